@@ -1,0 +1,42 @@
+cmake_minimum_required(VERSION 3.20)
+project(weft VERSION 0.1.0 LANGUAGES C)
+
+set(WEFT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+option(WEFT_WERROR "Treat warnings as errors" OFF)
+option(WEFT_TESTS "Build the tests" ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_FLAGS_RELEASE "-O2 -g1")
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# The build tree has the shape of an installed one, so both run the same way from any folder.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
+
+add_compile_definitions(_GNU_SOURCE WEFT_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -fno-plt -fno-semantic-interposition)
+if(WEFT_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(WEFT_SANITIZE)
+    add_compile_options(-O1 -fsanitize=${WEFT_SANITIZE} -fno-sanitize-recover=all
+                        -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=${WEFT_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+
+include_directories(src include)
+add_subdirectory(src)
+if(WEFT_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

@@ -1,0 +1,35 @@
+#include "base/base.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/error.h"
+
+static void *granted(void *memory) {
+    if (!memory)
+        weft_panic("out of memory");
+    return memory;
+}
+
+void *weft_alloc(size_t bytes) {
+    return granted(malloc(WEFT_MAX(bytes, 1)));
+}
+
+void *weft_alloc_zero(size_t count, size_t size) {
+    return granted(calloc(WEFT_MAX(count, 1), WEFT_MAX(size, 1)));
+}
+
+void *weft_resize(void *memory, size_t count, size_t size) {
+    return granted(reallocarray(memory, WEFT_MAX(count, 1), WEFT_MAX(size, 1)));
+}
+
+char *weft_copy_text(const char *text) {
+    return granted(strdup(text));
+}
+
+uint64_t weft_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
+}

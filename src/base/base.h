@@ -1,0 +1,50 @@
+// What every part uses: compiler hints, small arithmetic, allocation and the clock.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define weft_likely(condition) __builtin_expect(!!(condition), 1)
+#define weft_unlikely(condition) __builtin_expect(!!(condition), 0)
+#define WEFT_INLINE static inline __attribute__((always_inline))
+#define WEFT_NOINLINE __attribute__((noinline))
+#define WEFT_COLD __attribute__((cold, noinline))
+#define WEFT_PRINTF(position) __attribute__((format(printf, position, position + 1)))
+
+#define WEFT_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define WEFT_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define WEFT_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define WEFT_CONTAINER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+enum { WEFT_LINE = 64 }; // bytes in a cache line
+
+static inline size_t weft_round_up(size_t value, size_t unit) {
+    return (value + unit - 1) / unit * unit;
+}
+
+// Spreads every bit of `value` over the result (the SplitMix64 finaliser).
+static inline uint64_t weft_mix(uint64_t value) {
+    value = (value ^ (value >> 30)) * 0xbf58476d1ce4e5b9u;
+    value = (value ^ (value >> 27)) * 0x94d049bb133111ebu;
+    return value ^ (value >> 31);
+}
+
+// Tells the core that it is in a spin loop.
+static inline void weft_relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+// These never return NULL: with no memory for its own bookkeeping, a process cannot go on. Memory
+// whose size a user asks for comes from malloc, and its lack is an ordinary error.
+void *weft_alloc(size_t bytes);
+void *weft_alloc_zero(size_t count, size_t size);
+void *weft_resize(void *memory, size_t count, size_t size);
+char *weft_copy_text(const char *text);
+
+// Nanoseconds on the monotonic clock.
+uint64_t weft_now(void);

@@ -1,0 +1,33 @@
+// Who am I, and where are the others: the launcher's side of start-up. A process that no launcher
+// started is a world of one. One thread at a time may call these, but for weft_boot_abort.
+#pragma once
+
+#include "base/base.h"
+
+enum { WEFT_BOOT_KEY = 32, WEFT_BOOT_VALUE = 256 }; // longest key and value, in bytes
+
+typedef struct {
+    int rank, size;
+    int program;  // which of the launcher's programs this is (MPI_APPNUM), or -1
+    int universe; // how many ranks could usefully run (MPI_UNIVERSE_SIZE), or -1
+    int lifeline; // a descriptor that hangs up when the launcher dies, or -1; never read it
+} weft_boot;
+
+int weft_boot_start(weft_boot *self);
+
+// Publishes bytes under this rank's `key`, which is made of letters. Others see them after the
+// next fence.
+int weft_boot_put(const char *key, const void *value, size_t bytes);
+
+// Fetches what `rank` published. `*bytes` gives the room in `value`, and returns the length.
+int weft_boot_get(int rank, const char *key, void *value, size_t *bytes);
+
+// A barrier over the job. Until it is passed, `wait` (if not NULL) is called with a descriptor,
+// and returns when that is readable. It may call weft_boot_get meanwhile.
+int weft_boot_fence(void (*wait)(int descriptor));
+
+// Tells the launcher that this rank ends in good order.
+void weft_boot_finish(void);
+
+// Ends the whole job with `status`.
+_Noreturn void weft_boot_abort(int status);
