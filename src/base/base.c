@@ -1,5 +1,7 @@
 #include "base/base.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -26,6 +28,15 @@ void *weft_resize(void *memory, size_t count, size_t size) {
 
 char *weft_copy_text(const char *text) {
     return granted(strdup(text));
+}
+
+char *weft_format(const char *format, ...) {
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return granted(length < 0 ? NULL : text);
 }
 
 uint64_t weft_now(void) {

@@ -45,6 +45,7 @@ void *weft_alloc(size_t bytes);
 void *weft_alloc_zero(size_t count, size_t size);
 void *weft_resize(void *memory, size_t count, size_t size);
 char *weft_copy_text(const char *text);
+WEFT_PRINTF(1) char *weft_format(const char *format, ...);
 
 // Nanoseconds on the monotonic clock.
 uint64_t weft_now(void);

@@ -1,0 +1,65 @@
+// The frame of the `weft` program. A command is one constant struct, in a file of its own under
+// commands/, and one line in commands/list.h. The frame reads the command line, prints help, and
+// shows the command's result as tables or, with --json, as one object. It exits 0 on success, 2 if
+// the command fails with WEFT_ERR_INPUT, and 1 on any other failure.
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+
+typedef struct {
+    const char *name;  // without its dashes
+    const char *value; // what help calls the value, such as "FILE"; NULL for a flag
+    const char *help;
+} weft_option;
+
+typedef struct weft_command weft_command;
+
+typedef struct {
+    const weft_command *command;
+    char **operands; // ends with NULL
+    int count;
+    const char **values; // one for each of the command's options
+    bool json, help;
+} weft_arguments;
+
+struct weft_command {
+    const char *name;     // one word or two, as in "policy check"
+    const char *operands; // "FABRIC [TRAFFIC]" or "JOB CHANGE...": also says how many are allowed
+    const char *summary;  // one line
+    const char *details;  // further lines for --help, or NULL
+    const weft_option *options; // ends with {0}; or NULL
+    bool runs_program;          // everything after the first operand is an operand too
+
+    // Adds keys to `result`. A command that fails after adding some has them shown all the same.
+    int (*run)(const weft_arguments *arguments, json_t *result);
+
+    // Prints the result for people. If NULL, weft_show does.
+    void (*show)(const json_t *result);
+};
+
+#define COMMAND(name) extern const weft_command weft_command_##name;
+#include "cli/commands/list.h"
+#undef COMMAND
+
+// `words` holds what follows the command's name, and ends with NULL. It is reordered.
+int weft_arguments_read(const weft_command *command, char **words, weft_arguments *arguments);
+
+// An option's value, or `fallback` if it was not given.
+const char *weft_option_text(const weft_arguments *arguments, const char *name,
+                             const char *fallback);
+bool weft_option_given(const weft_arguments *arguments, const char *name);
+
+// These leave `*value` alone when the option was not given. The bounds are inclusive.
+int weft_option_integer(const weft_arguments *arguments, const char *name, long least, long most,
+                        long *value);
+int weft_option_number(const weft_arguments *arguments, const char *name, double least, double most,
+                       double *value);
+
+// Prints an object: a line for each plain value or list of them, and a table for each list of
+// objects.
+void weft_show(const json_t *object);
+
+// Prints a list of objects as a table, with a column for each key.
+void weft_show_table(const json_t *rows);

@@ -1,0 +1,23 @@
+#include <errno.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/install.h"
+
+static int run(const weft_arguments *arguments, json_t *result) {
+    (void)result;
+    WEFT_TRY(weft_redirect());
+    execvp(arguments->operands[0], arguments->operands);
+    return weft_fail(errno == ENOENT || errno == EACCES ? WEFT_ERR_INPUT : WEFT_ERR_SYSTEM,
+                     "cannot run '%s': %m", arguments->operands[0]);
+}
+
+const weft_command weft_command_exec = {
+    .name = "exec",
+    .operands = "PROGRAM [ARGUMENT...]",
+    .summary = "Run one rank of a program on Weft, under another launcher",
+    .details = "The program may have been built for Weft or for MPICH:\n\n"
+               "  srun --mpi=pmi2 weft exec ./app",
+    .runs_program = true,
+    .run = run,
+};

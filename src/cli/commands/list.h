@@ -1,0 +1,2 @@
+// Every command, in the order in which help lists them. The includer defines COMMAND.
+COMMAND(exec)

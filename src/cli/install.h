@@ -1,0 +1,11 @@
+// Where this copy of Weft is installed, and how a program is made to use it. Everything is found
+// from the running executable, so the tree can be moved.
+#pragma once
+
+#include "base/error.h"
+
+// The folder that holds bin/, lib/ and include/.
+const char *weft_prefix(void);
+
+// Sets this process's environment so that programs started from it load Weft in place of MPICH.
+int weft_redirect(void);

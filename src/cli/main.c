@@ -1,0 +1,113 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/command.h"
+
+static const weft_command *const commands[] = {
+#define COMMAND(name) &weft_command_##name,
+#include "cli/commands/list.h"
+#undef COMMAND
+};
+
+// How many of `words` spell the command's name, or 0 if they do not.
+static int match_name(const weft_command *command, char **words) {
+    int used = 0;
+    for (const char *name = command->name; *name; used++) {
+        size_t length = strcspn(name, " ");
+        if (!words[used] || strlen(words[used]) != length || memcmp(words[used], name, length))
+            return 0;
+        name += length + (name[length] == ' ');
+    }
+    return used;
+}
+
+static void list_commands(FILE *stream) {
+    fputs("usage: weft COMMAND [--json] ...\n\n", stream);
+    for (size_t i = 0; i < WEFT_COUNT(commands); i++)
+        fprintf(stream, "  %-14s%s\n", commands[i]->name, commands[i]->summary);
+    fputs("\n`weft COMMAND --help` describes one.\n", stream);
+}
+
+static void print_usage(FILE *stream, const weft_command *command) {
+    fprintf(stream, "usage: weft %s [OPTION...] %s\n", command->name,
+            command->operands ? command->operands : "");
+}
+
+static void print_option(const weft_option *option) {
+    int used = printf("  --%s %s", option->name, option->value ? option->value : "");
+    printf("%*s%s\n", WEFT_MAX(26 - used, 2), "", option->help);
+}
+
+static void print_help(const weft_command *command) {
+    print_usage(stdout, command);
+    printf("\n%s\n\n", command->summary);
+    for (const weft_option *option = command->options; option && option->name; option++)
+        print_option(option);
+    if (!command->runs_program)
+        print_option(&(weft_option){"json", NULL, "print the result as one JSON object"});
+    if (command->details)
+        printf("\n%s\n", command->details);
+}
+
+static int run(const weft_arguments *arguments) {
+    const weft_command *command = arguments->command;
+    json_t *result = json_object();
+    int failure = command->run(arguments, result);
+    if (!failure || json_object_size(result)) {
+        if (arguments->json) {
+            json_dumpf(result, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+            putchar('\n');
+        } else {
+            (command->show ? command->show : weft_show)(result);
+        }
+    }
+    json_decref(result);
+    if ((fflush(stdout) || ferror(stdout)) && !failure)
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot write the result: %m");
+    return failure;
+}
+
+static int dispatch(const weft_command *command, char **words) {
+    weft_arguments arguments;
+    int misuse = weft_arguments_read(command, words, &arguments), failure = misuse;
+    if (!misuse && arguments.help)
+        print_help(command);
+    else if (!misuse)
+        failure = run(&arguments);
+    free(arguments.values);
+
+    if (failure)
+        fprintf(stderr, "weft %s: %s\n", command->name, weft_error_text());
+    if (misuse)
+        print_usage(stderr, command);
+    return failure == WEFT_ERR_INPUT ? 2 : failure != WEFT_OK;
+}
+
+int main(int count, char **words) {
+    if (count < 2) {
+        list_commands(stderr);
+        return 2;
+    }
+    if (!strcmp(words[1], "--version")) {
+        puts("Weft " WEFT_VERSION);
+        return 0;
+    }
+    bool help = !strcmp(words[1], "help") || !strcmp(words[1], "--help") || !strcmp(words[1], "-h");
+    char **rest = words + 1 + help;
+    for (size_t i = 0; i < WEFT_COUNT(commands); i++) {
+        int used = match_name(commands[i], rest);
+        if (used && !help)
+            return dispatch(commands[i], rest + used);
+        if (used) {
+            print_help(commands[i]);
+            return 0;
+        }
+    }
+    if (!*rest) {
+        list_commands(stdout);
+        return 0;
+    }
+    fprintf(stderr, "weft: there is no command '%s'\n", *rest);
+    list_commands(stderr);
+    return 2;
+}

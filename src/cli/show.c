@@ -1,0 +1,119 @@
+// Results as people read them.
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/command.h"
+
+// Names come from users' files and may hold control characters, which a terminal would obey.
+static void write_text(FILE *stream, const char *text) {
+    for (; *text; text++)
+        fputc(iscntrl((unsigned char)*text) ? '?' : *text, stream);
+}
+
+static void write_value(FILE *stream, const json_t *value) {
+    const char *key, *separator = "";
+    size_t index;
+    json_t *member;
+    if (json_is_string(value)) {
+        write_text(stream, json_string_value(value));
+    } else if (json_is_integer(value)) {
+        fprintf(stream, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
+    } else if (json_is_real(value)) {
+        fprintf(stream, "%.6g", json_real_value(value));
+    } else if (json_is_boolean(value)) {
+        fputs(json_is_true(value) ? "yes" : "no", stream);
+    } else if (json_array_size(value)) {
+        json_array_foreach (value, index, member) {
+            fputs(index ? ", " : "", stream);
+            write_value(stream, member);
+        }
+    } else if (json_object_size(value)) {
+        json_object_foreach ((json_t *)value, key, member) {
+            fprintf(stream, "%s%s=", separator, key);
+            write_value(stream, member);
+            separator = " ";
+        }
+    } else {
+        fputc('-', stream);
+    }
+}
+
+static char *describe(const json_t *value) {
+    char *text;
+    size_t length;
+    FILE *stream = open_memstream(&text, &length);
+    if (!stream)
+        weft_panic("out of memory");
+    write_value(stream, value);
+    fclose(stream);
+    return text;
+}
+
+// Maps each key of the rows to the width of its column.
+static json_t *measure_columns(const json_t *rows) {
+    json_t *columns = json_object(), *row, *value;
+    const char *key;
+    size_t index;
+    json_array_foreach (rows, index, row) {
+        json_object_foreach (row, key, value) {
+            char *text = describe(value);
+            json_int_t width = (json_int_t)WEFT_MAX(strlen(text), strlen(key));
+            if (width > json_integer_value(json_object_get(columns, key)))
+                json_object_set_new(columns, key, json_integer(width));
+            free(text);
+        }
+    }
+    return columns;
+}
+
+// Without a row, prints the headings.
+static void show_row(json_t *columns, const json_t *row) {
+    const char *key;
+    json_t *width;
+    int padding = 0;
+    json_object_foreach (columns, key, width) {
+        char *text = row ? describe(json_object_get(row, key)) : weft_copy_text(key);
+        printf("%*s%s", padding, "", text);
+        padding = (int)(json_integer_value(width) - strlen(text)) + 2;
+        free(text);
+    }
+    putchar('\n');
+}
+
+void weft_show_table(const json_t *rows) {
+    json_t *columns = measure_columns(rows);
+    show_row(columns, NULL);
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        show_row(columns, json_array_get(rows, i));
+    json_decref(columns);
+}
+
+static bool is_table(const json_t *value) {
+    return json_is_object(json_array_get(value, 0));
+}
+
+void weft_show(const json_t *object) {
+    const char *key;
+    json_t *value;
+    int width = 0;
+    json_object_foreach ((json_t *)object, key, value) {
+        if (!is_table(value))
+            width = WEFT_MAX(width, (int)strlen(key));
+    }
+    json_object_foreach ((json_t *)object, key, value) {
+        if (is_table(value))
+            continue;
+        printf("%-*s  ", width, key);
+        write_value(stdout, value);
+        putchar('\n');
+    }
+    bool first = width == 0;
+    json_object_foreach ((json_t *)object, key, value) {
+        if (!is_table(value))
+            continue;
+        fputs(first ? "" : "\n", stdout);
+        weft_show_table(value);
+        first = false;
+    }
+}
