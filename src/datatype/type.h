@@ -1,0 +1,126 @@
+// Datatypes: where the bytes of an element lie in memory, and how to gather and scatter them.
+//
+// The "stream" of a buffer is the data of its consecutive elements in type-map order, without gaps.
+// Every function here takes any byte range of a stream, keeps no state between calls, and finds the
+// start of the range in time logarithmic in the type's description. A buffer's base may be NULL,
+// when its type holds addresses. A type's shape never changes, so any thread may read it; making,
+// holding and releasing types need the caller's lock.
+#pragma once
+
+#include "base/error.h"
+#include "datatype/predefined.h"
+
+#include <string.h>
+
+typedef struct weft_type {
+    int64_t size, extent, lb, true_lb, true_extent;
+    bool dense; // any count of elements is one run of bytes, which starts at base + true_lb
+    bool committed;
+    bool predefined;
+    int references;
+    const struct weft_type *basic;      // the one predefined type (maybe a pair) in it, or NULL
+    void *owner;                        // for the layer above
+    void (*release_owner)(void *owner); // called, if set, when the last reference goes
+
+    // The rest is private to this folder.
+    struct weft_layout *layout;       // NULL when one element is one run
+    struct weft_signature *signature; // NULL unless there are several predefined types in it
+    int64_t first;                    // where the first byte of the stream lies
+    uint8_t alignment;
+    bool marked_lb, marked_ub; // the bound was set by hand, and so prevails in derived types
+} weft_type;
+
+extern weft_type weft_types[WEFT_TYPE_COUNT]; // indexed by WEFT_BYTE, WEFT_INT and so on
+
+// The index of a predefined type in weft_types.
+static inline int weft_type_index(const weft_type *type) {
+    return (int)(type - weft_types);
+}
+
+// The name of a predefined type, such as "INT".
+const char *weft_type_name(const weft_type *type);
+
+void weft_type_destroy(weft_type *type);
+
+static inline void weft_type_hold(const weft_type *type) {
+    if (!type->predefined)
+        ((weft_type *)type)->references++;
+}
+
+static inline void weft_type_release(const weft_type *type) {
+    if (!type->predefined && --((weft_type *)type)->references == 0)
+        weft_type_destroy((weft_type *)type);
+}
+
+// Making types. A new type has one reference and is ready for use; `committed` is left false, for
+// the layer above to set. It does not depend on the types it was made from. Counts must not be
+// negative, strides and offsets are in bytes, and a type that overflows 63 bits is an error.
+
+typedef struct weft_block {
+    int64_t offset, count;
+    const weft_type *type;
+} weft_block;
+
+int weft_type_contiguous(int64_t count, const weft_type *old, weft_type **made);
+int weft_type_vector(int64_t count, int64_t block, int64_t stride, const weft_type *old,
+                     weft_type **made);
+// With `padded`, the extent is rounded up as a C compiler rounds that of a struct.
+int weft_type_blocks(int64_t count, const weft_block *blocks, bool padded, weft_type **made);
+int weft_type_resized(const weft_type *old, int64_t lb, int64_t extent, weft_type **made);
+weft_type *weft_type_duplicate(const weft_type *old);
+
+// Moving data.
+
+// base + offset, which C does not define for a NULL base.
+static inline char *weft_address(const void *base, int64_t offset) {
+    return (char *)((uintptr_t)base + (uintptr_t)offset);
+}
+
+// Whether the stream of `count` elements is one run of bytes, starting at base + true_lb.
+static inline bool weft_type_is_run(const weft_type *type, size_t count) {
+    return type->dense || (count <= 1 && !type->layout);
+}
+
+// How many bytes of memory `count` elements span, and where the lowest lies relative to the base.
+// A scratch buffer of that size has its base at weft_address(memory, -*lowest).
+static inline size_t weft_type_span(const weft_type *type, size_t count, int64_t *lowest) {
+    int64_t reach = count ? (int64_t)(count - 1) * type->extent : 0;
+    *lowest = type->true_lb + WEFT_MIN(reach, 0);
+    return count ? (size_t)(type->true_extent + (reach < 0 ? -reach : reach)) : 0;
+}
+
+void weft_pack(void *packed, const void *base, const weft_type *type, size_t offset, size_t bytes);
+void weft_unpack(void *base, const weft_type *type, size_t offset, const void *packed,
+                 size_t bytes);
+
+// Copies the first `bytes` of one stream to another.
+void weft_type_copy(void *to, const weft_type *to_type, const void *from,
+                    const weft_type *from_type, size_t bytes);
+
+// Calls `visit` in stream order for each run of adjacent bytes in the range, with its distance from
+// the base. Stops at, and returns, the first result that is not zero.
+typedef int weft_run_visitor(void *context, int64_t offset, size_t bytes);
+int weft_type_walk(const weft_type *type, size_t offset, size_t bytes, weft_run_visitor *visit,
+                   void *context);
+
+// Sending types. The encoding grows with the type's description, and suits any process of the same
+// byte order. It keeps the bounds, the layout and `basic`, but not the order of mixed basic types,
+// so a decoded type is not for weft_type_elements or external32.
+
+// Returns memory for the caller to free.
+void *weft_type_encode(const weft_type *type, size_t *bytes);
+// Refuses whatever weft_type_encode cannot have written. The caller releases the type.
+int weft_type_decode(const void *encoded, size_t bytes, weft_type **made);
+
+// Basic elements, of which a pair has two.
+
+// How many there are in the first `bytes` of a stream, or -1 if that would split one.
+int64_t weft_type_elements(const weft_type *type, int64_t bytes);
+// How many bytes the first `elements` of a stream take.
+int64_t weft_type_element_bytes(const weft_type *type, int64_t elements);
+
+// external32, the standard's portable representation.
+
+int64_t weft_external_size(const weft_type *type); // of one element
+void weft_external_pack(void *external, const void *base, const weft_type *type, size_t count);
+void weft_external_unpack(void *base, const weft_type *type, size_t count, const void *external);
