@@ -1,0 +1,73 @@
+// A channel is this process's state for one peer: the stack that it sends through, the frames that
+// wait for room, and the inlet that it reads. Frames arrive in the order in which they were
+// posted, across any number of switches. Only the pieces of a transfer may be overtaken.
+#pragma once
+
+#include "base/list.h"
+#include "engine/peer.h"
+#include "engine/stack.h"
+
+struct weft_channel {
+    // A message of fewer bytes goes eagerly and unfiltered, straight to the link. Zero whenever
+    // frames are waiting, or there is no link yet.
+    size_t short_limit;
+    int64_t credit;           // eager payload that may still be sent
+    weft_link *link;          // NULL until something is sent
+    uint64_t frames;          // sent on this link
+    uint64_t messages, bytes; // sent on this channel, ever
+    int64_t owed, repay_at;   // credit to give back, and how much is worth a frame
+
+    int peer;
+    weft_stack stack;
+    int64_t window;
+    size_t room;       // the largest payload that may be posted now
+    size_t idle_limit; // short_limit when no frames wait
+    weft_table protocols, filters;
+    weft_list backlog;
+    weft_list waiting; // in the list of channels with a backlog
+    weft_list member;  // in weft_channels
+
+    // Switch points (engine/switch.h).
+    uint32_t links, inlets; // how many have taken over so far
+    weft_inlet *inlet;
+    struct weft_switch *change; // under way
+    weft_list changes;          // waiting for their turn
+};
+
+extern weft_list weft_channels;
+
+weft_channel *weft_channel_create(int peer);
+void weft_channels_destroy(void);
+
+static inline weft_channel *weft_channel_to(int peer) {
+    weft_channel *channel = weft_peers[peer].channel;
+    return weft_likely(channel) ? channel : weft_channel_create(peer);
+}
+
+// Asks the chooser again for the protocols and filters of this channel's next messages.
+void weft_channel_choose(weft_channel *channel);
+
+// The filters for a message of this size, as a frame names them.
+uint8_t weft_channel_filters(const weft_channel *channel, size_t bytes);
+
+// These never wait, need no credit, and may be called from a frame's handler. If `request` is not
+// NULL, it has one more step to finish: the frame's leaving. The payload of weft_channel_post is
+// copied if it has to wait; the others read `data` until the request's step is over.
+void weft_channel_post(weft_channel *channel, const weft_frame *frame, const void *payload,
+                       weft_request *request);
+void weft_channel_send(weft_channel *channel, const weft_frame *frame, const weft_data *data,
+                       weft_request *request);
+
+// Sends the bytes of `data` from frame->word[1] up to `end` as many frames, each with its own
+// offset in that word. They may be overtaken by later frames, and go on over a new stack.
+void weft_channel_stream(weft_channel *channel, const weft_frame *frame, const weft_data *data,
+                         size_t end, weft_request *request);
+
+// Makes `link` take over once all that is now waiting has left. `takeover` is its first frame, and
+// gets in word[0] the number of frames that the old link carried.
+void weft_channel_relink(weft_channel *channel, weft_link *link, const weft_frame *takeover,
+                         weft_request *request);
+
+// Sends what it can of every backlog, and says whether anything left.
+extern weft_list weft_backlogged;
+bool weft_channels_flush(void);

@@ -1,0 +1,76 @@
+// Communicators: groups, and a context that keeps their messages apart from all others.
+#pragma once
+
+#include "base/list.h"
+#include "engine/group.h"
+#include "engine/slot.h"
+
+// A communicator owns the contexts from its own up, one for each plane.
+typedef enum {
+    WEFT_PLANE_USER,
+    WEFT_PLANE_COLLECTIVE,
+    WEFT_PLANE_CREATION,  // making communicators from a subgroup or through a bridge, under a tag
+    WEFT_PLANE_LOCAL = 4, // the context of an intercommunicator's `local` starts here
+    WEFT_PLANES = 8
+} weft_plane;
+
+// Contexts that weft_context_mint never gives.
+enum {
+    WEFT_CONTEXT_WORLD = 0,
+    WEFT_CONTEXT_SELF = WEFT_PLANES,
+    WEFT_CONTEXT_BOOTSTRAP = 2 * WEFT_PLANES, // for agreeing on a context without a parent
+};
+
+// The neighbours of a process topology, in the order of the standard's neighbourhood collectives.
+// They may repeat, or be WEFT_PROC_NULL.
+typedef struct {
+    bool defined;
+    bool cartesian; // then they come in pairs, and a message sent one way arrives from the other
+    int source_count, destination_count;
+    int *sources, *destinations; // freed with the communicator
+} weft_neighbours;
+
+struct weft_comm {
+    uint64_t context;
+    int rank, size;     // in `group`
+    weft_group *remote; // whom the ranks of messages name: `group`, unless an intercommunicator
+    weft_group *group;
+    weft_comm *local; // for an intercommunicator, one over `group`; otherwise NULL
+    int references;
+    void *owner;                            // the MPI layer's state
+    void (*release_owner)(weft_comm *comm); // optional; called when the last reference goes
+    struct weft_collectives *collectives;   // engine/collective.h's own; NULL until it needs it
+    void (*release_collectives)(weft_comm *comm);
+    weft_neighbours neighbours;
+    weft_list member; // in weft_comms
+    char name[128];
+};
+
+extern weft_list weft_comms;
+
+// A context that no process has minted or ever will. One member mints it and tells the others. A
+// process can mint 2^60 divided by the size of its job, so they are never reused.
+uint64_t weft_context_mint(void);
+
+// A local call, which holds the groups. `remote` is NULL but for an intercommunicator. Messages may
+// arrive before their communicator exists.
+weft_comm *weft_comm_create(weft_group *group, weft_group *remote, uint64_t context);
+
+// For a communicator that had to be made before its context was known. Nothing has used it yet.
+void weft_comm_set_context(weft_comm *comm, uint64_t context);
+
+void weft_comm_destroy(weft_comm *comm);
+
+static inline weft_comm *weft_comm_hold(weft_comm *comm) {
+    comm->references++;
+    return comm;
+}
+
+static inline void weft_comm_release(weft_comm *comm) {
+    if (weft_unlikely(!--comm->references))
+        weft_comm_destroy(comm);
+}
+
+// How far the farthest member of either group is from this process. Every member sees the same
+// answer to "is it WEFT_HOST or nearer".
+weft_locality weft_comm_locality(const weft_comm *comm);

@@ -1,0 +1,52 @@
+// A buffer as the engine sees it: a stream of bytes, of which any range can be read or written.
+#pragma once
+
+#include <string.h>
+
+#include "datatype/type.h"
+
+typedef struct {
+    char *base;
+    weft_type *type; // NULL if the bytes lie in one run from `base`
+    size_t bytes;
+} weft_data;
+
+WEFT_INLINE weft_data weft_data_bytes(const void *base, size_t bytes) {
+    return (weft_data){(char *)base, NULL, bytes};
+}
+
+// The address arithmetic is on integers, because `base` may be MPI_BOTTOM.
+WEFT_INLINE weft_data weft_data_of(const void *base, int64_t count, weft_type *type) {
+    size_t bytes = (size_t)count * (size_t)type->size;
+    if (weft_likely(type->dense))
+        return weft_data_bytes((char *)((uintptr_t)base + (uintptr_t)type->true_lb), bytes);
+    return (weft_data){(char *)base, type, bytes};
+}
+
+// memcpy, without the call for the smallest sizes, and accepting NULL for no bytes.
+WEFT_INLINE void weft_copy(void *to, const void *from, size_t bytes) {
+    if (bytes >= 8 && bytes <= 16) {
+        memcpy(to, from, 8);
+        memcpy((char *)to + bytes - 8, (const char *)from + bytes - 8, 8);
+    } else if (bytes >= 4 && bytes < 8) {
+        memcpy(to, from, 4);
+        memcpy((char *)to + bytes - 4, (const char *)from + bytes - 4, 4);
+    } else if (bytes) {
+        memcpy(to, from, bytes);
+    }
+}
+
+WEFT_INLINE void weft_data_read(const weft_data *data, size_t offset, void *out, size_t bytes) {
+    if (weft_unlikely(data->type))
+        weft_pack(out, data->base, data->type, offset, bytes);
+    else if (bytes)
+        weft_copy(out, data->base + offset, bytes);
+}
+
+WEFT_INLINE void weft_data_write(const weft_data *data, size_t offset, const void *in,
+                                 size_t bytes) {
+    if (weft_unlikely(data->type))
+        weft_unpack(data->base, data->type, offset, in, bytes);
+    else if (bytes)
+        weft_copy(data->base + offset, in, bytes);
+}

@@ -1,0 +1,64 @@
+// The memory that a job's ranks share on one host.
+//
+// It is one sparse anonymous file, handed from rank to rank over a socket. So it needs no room in
+// /dev/shm, only touched pages are committed, and it vanishes with the last rank however that
+// ends. A region of it is named by its offset, which means the same to every rank on the host.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/error.h"
+
+// One for each rank on the host.
+typedef struct {
+    // Set by the owner before it sleeps, and cleared by whoever wakes it.
+    _Alignas(WEFT_LINE) _Atomic uint32_t asleep;
+    int32_t rank, pid;
+    uint64_t job;
+    uint64_t address;          // of this mailbox in its owner, to check that `pid` is the owner
+    _Atomic uint64_t arrivals; // the shm transport's stack of new rings
+    _Alignas(2 * WEFT_LINE) _Atomic uint64_t share; // the single-copy protocol's open offer
+} weft_mailbox;
+
+typedef struct {
+    weft_mailbox *mailbox; // this rank's
+    int ranks;             // on this host
+    bool crowded;          // they outnumber the cores, or the CPU quota, that they may use
+    bool rationed;         // a CPU quota is what limits them, so even yielding costs
+} weft_host_state;
+
+extern weft_host_state weft_host;
+
+// Start-up: every rank joins, and after a fence each counts who is there.
+int weft_host_join(void);
+void weft_host_survey(void);
+void weft_host_leave(void);
+
+// Reserves a zeroed, page-aligned region. Offsets are never zero and never reused.
+int weft_host_reserve(size_t bytes, uint64_t *offset);
+
+// Maps a region or, from a page boundary, part of one. If `*address` is not NULL, the mapping
+// replaces what is there.
+int weft_host_map(uint64_t offset, size_t bytes, void **address);
+void weft_host_unmap(void *address, size_t bytes);
+
+// Gives a region's pages back. One rank calls it, when no rank will touch them again.
+void weft_host_discard(uint64_t offset, size_t bytes);
+
+void weft_host_ring(weft_mailbox *mailbox);
+
+// Call after each store to shared memory that the mailbox's owner may be waiting for.
+//
+// No fence orders that store before this load, since one would double the cost of a small send.
+// Instead the sleeper looks again some microseconds after setting the flag, and its sleeps are
+// bounded, so the rare missed wake-up costs time and nothing else.
+static inline void weft_host_wake(weft_mailbox *mailbox) {
+    atomic_signal_fence(memory_order_seq_cst);
+    if (weft_unlikely(atomic_load_explicit(&mailbox->asleep, memory_order_relaxed)))
+        weft_host_ring(mailbox);
+}
+
+// Copies from or to the memory of another rank on this host, or of this one, without its help.
+// False if the system forbids it or an address is bad; some bytes may then have been copied.
+bool weft_host_read(int peer, void *local, uint64_t remote, size_t bytes);
+bool weft_host_write(int peer, uint64_t remote, const void *local, size_t bytes);

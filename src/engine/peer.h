@@ -1,0 +1,27 @@
+// The table of processes that this one can name. The ranks of its own job come first, so their
+// peer numbers are their world ranks. The table may grow and move: keep numbers, not pointers.
+//
+// This is the one place that knows where a peer is. Nothing outside a module's own state may
+// remember that a peer is local.
+#pragma once
+
+#include "engine/host.h"
+#include "engine/slot.h"
+
+typedef struct {
+    weft_channel *channel; // NULL until first used
+    weft_mailbox *mailbox; // NULL unless on this host
+    uint8_t locality;
+    int8_t reachable; // by weft_host_read: 1 yes, -1 no, 0 not yet tried
+} weft_peer;
+
+extern weft_peer *weft_peers;
+extern int weft_peer_count;
+
+// Adds remote peers, and returns the number of the first.
+int weft_peers_add(int count);
+void weft_peers_clear(void);
+
+// The directory: where a peer listens for a transport. `*bytes` gives the room in `address`, and
+// returns the length.
+int weft_peer_address(int peer, const weft_module *transport, void *address, size_t *bytes);

@@ -1,0 +1,58 @@
+// Progress and waiting. Work advances only inside MPI calls, and every wait drives all of it.
+#pragma once
+
+#include "engine/engine.h"
+#include "engine/slot.h"
+
+// Advances what it can without waiting, and says whether it did anything. It runs on every turn
+// of every wait, so a part with no work should take its poller out.
+typedef bool weft_poller(void);
+
+// Both may be repeated, and may be called from a poller.
+void weft_poller_add(weft_poller *poller);
+void weft_poller_remove(weft_poller *poller);
+
+// A sleeping rank wakes when one of these descriptors has one of its epoll `events`. Some poller
+// must then consume the event. Watching again changes the events.
+int weft_progress_watch(int descriptor, uint32_t events);
+void weft_progress_unwatch(int descriptor);
+
+// One turn of every poller; says whether any did something.
+bool weft_progress(void);
+
+// One turn on behalf of a call that only tests. If nothing happens, it lets other threads, and on
+// a crowded host other ranks, run.
+void weft_progress_once(void);
+
+// Set it when something that another thread may be waiting for has happened outside a poller.
+extern bool weft_stirred;
+
+typedef struct {
+    unsigned turns; // since anything happened
+    uint64_t since; // the wait module's own
+} weft_waiter;
+
+void weft_wait_turn(weft_waiter *waiter);
+
+// The one way to wait. If the condition is in shared memory, whoever makes it true must call
+// weft_host_wake. Other threads run meanwhile. Never wait in a poller or a frame's handler.
+#define WEFT_WAIT_UNTIL(condition)                                                                 \
+    for (weft_waiter waiter_ = {0}; !(condition);)                                                 \
+    weft_wait_turn(&waiter_)
+
+// What a wait does after a turn in which nothing happened.
+typedef enum { WEFT_SPIN, WEFT_YIELD, WEFT_SLEEP } weft_pause;
+
+typedef struct {
+    weft_module module;
+    weft_pause (*pause)(weft_waiter *waiter);
+} weft_wait_strategy;
+
+extern weft_slot weft_wait_slot;
+extern const weft_wait_strategy *weft_wait;
+
+int weft_progress_start(void);
+void weft_progress_stop(void);
+
+// Ends the sleep of this process's waits. Any thread may call it, without the lock.
+void weft_progress_interrupt(void);

@@ -1,0 +1,25 @@
+// The switch point: the one way in which a channel changes its stack. It affects the direction
+// from this process to the peer, and needs the peer to make progress, but never a barrier.
+//
+//   OFFER     sender to receiver: names the new stack. The receiver checks it and listens.
+//   ANSWER    back: a refusal with its reason, or the address. The sender opens a link.
+//   TAKEOVER  the new link's first frame: says how many frames the old link carried. The receiver
+//             holds it until it has taken that many, and then retires the old inlet.
+//
+// A channel's first link has no predecessor, and starts with its TAKEOVER. tests/model/switch.pml
+// is a model of this protocol.
+#pragma once
+
+#include "engine/channel.h"
+
+// Moves the channel to a new link of `stack`, which may be the one in use. Switches take turns.
+// The request finishes when the new link is in force. If either end refuses, it carries an error
+// and its reason, and the channel goes on as it was.
+weft_request *weft_channel_switch(weft_channel *channel, const weft_stack *stack);
+
+// Gives a channel its first link, as the chooser wants it. Ends the job if there can be none.
+void weft_channel_connect(weft_channel *channel);
+
+// Listens on the transports that first links may use, and publishes their addresses. `*published`
+// says whether there was any, so that a fence must follow.
+int weft_switch_start(bool *published);

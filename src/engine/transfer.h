@@ -1,0 +1,40 @@
+// Transfers: how the payload of an announced message moves once a receive has matched it.
+//
+// A transfer is two request indices and a count of bytes, and belongs to no stack, so it goes on
+// through a switch point. Its method is chosen by the receiver, after matching. The send finishes
+// when it hears DONE, or has streamed what a last PULL asked for.
+#pragma once
+
+#include "engine/message.h"
+
+// The payload of an ANNOUNCE frame, whose `detail` is the protocol's position in its slot.
+typedef struct {
+    uint64_t bytes, sender, address;
+} weft_announcement;
+
+// Sends the envelope alone. With `expose`, the receiver learns where the bytes lie.
+void weft_transfer_announce(weft_channel *channel, weft_request *send,
+                            const weft_protocol *protocol, bool expose);
+
+// Starts the transfer for a matched receive, whose channel, partner, address and bytes are set.
+void weft_transfer_begin(weft_request *receive, const weft_protocol *protocol);
+
+// For a protocol's fetch. It ends with exactly one of these two: the first says that the receiver
+// will not touch the sender's memory again; the second, that too, and asks for a range through
+// the channel.
+void weft_transfer_release(weft_request *receive);
+void weft_transfer_pull(weft_request *receive, size_t offset, size_t end);
+
+// Counts bytes that have reached the receive's buffer. The last of them may finish it.
+void weft_transfer_arrived(weft_request *receive, size_t bytes);
+
+// At the sender: streams a range to the receive whose index is `receiver`.
+void weft_transfer_push(weft_request *send, uint64_t receiver, size_t offset, size_t end);
+
+// The request that a peer has named; ends the job if there is none.
+weft_request *weft_transfer_request(uint64_t index);
+
+// Asks the receiver to drop an announcement that it has not matched.
+int weft_transfer_cancel(weft_request *send);
+
+void weft_transfers_start(void);
