@@ -1,0 +1,115 @@
+// Windows: memory that the ranks of a group open to each other's one-sided accesses.
+//
+// The engine keeps the epochs and finds every misuse of them. What carries an access is the `rma`
+// slot's business, chosen for each target (engine/rma.h). Creating a window takes two small
+// collectives, and a target costs memory only once it is used.
+#pragma once
+
+#include "datatype/op.h"
+#include "engine/request.h"
+
+// Numbered as the standard's flavours are in MPICH's ABI.
+typedef enum {
+    WEFT_WINDOW_CREATED = 1,
+    WEFT_WINDOW_ALLOCATED,
+    WEFT_WINDOW_DYNAMIC,
+    WEFT_WINDOW_SHARED,
+} weft_flavour;
+
+typedef enum { WEFT_NO_EPOCH, WEFT_FENCED, WEFT_STARTED, WEFT_LOCKED, WEFT_LOCKED_ALL } weft_epoch;
+
+typedef struct weft_target weft_target;
+
+typedef struct weft_window {
+    weft_target **targets; // by rank; NULL until first used
+    int rank, size;
+    weft_epoch epoch; // of access
+    bool stored;      // into mapped memory, since the last memory fence
+    int countdown;    // of calls that need no progress, until one makes some anyway
+
+    void *owner;     // the MPI layer's state
+    weft_comm *comm; // the window's own, over the same group; rules see its name
+    weft_flavour flavour;
+    char *base;
+    int64_t bytes, unit;
+
+    bool uniform;              // every rank has the same `bytes` and `unit`
+    bool unchecked;            // the epoch over all ranks takes no locks
+    int locks;                 // held through weft_window_lock
+    bool posted;               // an exposure epoch is open
+    uint64_t completions;      // that will have arrived when it ends
+    const weft_module *wanted; // by the program, before any rule; or NULL
+    struct weft_exposure *exposure;
+    struct weft_shares *shares; // of a shared window
+    void *attached;             // of a dynamic window: a search tree of ranges
+    weft_list used, engaged;    // targets: all that exist, and those of the present epoch
+    weft_list member;           // in weft_windows
+} weft_window;
+
+extern weft_list weft_windows;
+
+typedef struct {
+    weft_flavour flavour;
+    void *base; // for WEFT_WINDOW_CREATED
+    int64_t bytes, unit;
+    size_t alignment; // of memory that the window allocates: a power of two, or zero
+    bool spread;      // each rank's part of a shared window may start on a page of its own
+} weft_window_plan;
+
+// Collective. If one rank fails, all do.
+int weft_window_create(weft_comm *comm, const weft_window_plan *plan, weft_window **made);
+
+// Collective. Fails, and does nothing, while an epoch is open.
+int weft_window_close(weft_window *window);
+
+// Frees a window that has been closed, and the memory that it allocated.
+void weft_window_destroy(weft_window *window);
+
+// Asks the chooser again. It never waits: each target changes module at its next use, in or out of
+// an epoch, once what the old module carries has arrived.
+void weft_window_choose(weft_window *window);
+
+int weft_window_attach(weft_window *window, void *base, int64_t bytes);
+int weft_window_detach(weft_window *window, const void *base);
+
+// Where a rank's memory can be loaded and stored; no bytes if it cannot. WEFT_PROC_NULL names the
+// first rank that has some.
+int weft_window_query(weft_window *window, int rank, void **base, int64_t *bytes, int64_t *unit);
+
+// Epochs. With `unchecked`, the program vouches that there is nothing to wait for.
+
+int weft_window_fence(weft_window *window, bool first, bool last);
+int weft_window_post(weft_window *window, weft_group *origins, bool unchecked);
+int weft_window_start(weft_window *window, weft_group *targets, bool unchecked);
+int weft_window_complete(weft_window *window);
+int weft_window_wait(weft_window *window);
+int weft_window_test(weft_window *window, bool *over);
+int weft_window_lock(weft_window *window, int rank, bool exclusive, bool unchecked);
+int weft_window_unlock(weft_window *window, int rank);
+int weft_window_lock_all(weft_window *window, bool unchecked);
+int weft_window_unlock_all(weft_window *window);
+
+// With `local`, accesses need only have finished with the origin's buffers.
+int weft_window_flush(weft_window *window, int rank, bool local);
+int weft_window_flush_all(weft_window *window, bool local);
+
+// Orders this process's loads and stores against those of others.
+void weft_window_sync(weft_window *window);
+
+typedef enum { WEFT_PUT, WEFT_GET, WEFT_ACCUMULATE, WEFT_COMPARE_AND_SWAP } weft_access_kind;
+
+typedef struct {
+    weft_access_kind kind;
+    int64_t displacement;
+    weft_type *type;       // at the target
+    size_t bytes;          // of its stream
+    weft_data origin;      // what goes to the target: no bytes, or as many as `bytes`
+    weft_data result;      // what comes back: no bytes, or at least as many
+    const weft_op *op;     // predefined, for WEFT_ACCUMULATE
+    const void *compare;   // for WEFT_COMPARE_AND_SWAP
+    weft_request *request; // optional: has more steps until the origin's buffers are free
+} weft_access;
+
+// An access out of range fails here if the target's bounds are known, and otherwise in the call
+// that completes it. Either way it changes nothing.
+int weft_window_access(weft_window *window, int rank, weft_access *access);
