@@ -52,15 +52,19 @@ int weft_setting_bytes(const char *name, uint64_t *value) {
     return WEFT_OK;
 }
 
-int weft_setting_number(const char *name, double *value) {
-    const char *text = weft_setting(name, NULL);
-    if (!text)
-        return WEFT_OK;
+int weft_parse_number(const char *text, double *value) {
     char *rest;
     double number = read_number(text, &rest);
     if (number < 0 || *rest)
-        return weft_fail(WEFT_ERR_INPUT, "%s: '%s' is not a number of zero or more", name, text);
+        return weft_fail(WEFT_ERR_INPUT, "'%s' is not a number of zero or more", text);
     *value = number;
+    return WEFT_OK;
+}
+
+int weft_setting_number(const char *name, double *value) {
+    const char *text = weft_setting(name, NULL);
+    if (text && weft_parse_number(text, value))
+        return weft_fail(WEFT_ERR_INPUT, "%s: %s", name, weft_error_text());
     return WEFT_OK;
 }
 

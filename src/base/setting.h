@@ -15,3 +15,6 @@ int weft_setting_flag(const char *name, bool *value);     // 1/0, yes/no, on/off
 // Reads a size such as 4096, 64K, 1.5 MiB or 2GB, in any letter case. K, M, G and T, alone or with
 // iB, are powers of 1024; with B they are powers of 1000.
 int weft_parse_bytes(const char *text, uint64_t *bytes);
+
+// Reads a number of zero or more, with a decimal point whatever the locale.
+int weft_parse_number(const char *text, double *value);
