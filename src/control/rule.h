@@ -1,0 +1,92 @@
+// Rules, and the text that they are written in (docs/policy.md):
+//
+//     SLOT = MODULE [when FACT OPERATOR VALUE [and FACT OPERATOR VALUE]...]
+//
+// Nothing here needs a running job, only registered modules, so commands check a policy with the
+// same code that ranks read it with.
+#pragma once
+
+#include "engine/slot.h"
+
+// What a slot belongs to, which decides the facts that its rules can see.
+typedef enum {
+    WEFT_OF_MESSAGE = 1 << 0, // protocol and filter
+    WEFT_OF_CHANNEL = 1 << 1,
+    WEFT_OF_COMMUNICATOR = 1 << 2,
+    WEFT_OF_WINDOW = 1 << 3,
+    WEFT_OF_PROCESS = 1 << 4,
+} weft_scope;
+
+weft_scope weft_slot_scope(const weft_slot *slot);
+
+typedef enum {
+    WEFT_FACT_PREPOSTED, // the observations come first
+    WEFT_FACT_DEPTH,
+    WEFT_FACT_LOSS,
+    WEFT_FACT_COMPRESSIBILITY,
+    WEFT_OBSERVATIONS,
+    WEFT_FACT_BYTES = WEFT_OBSERVATIONS,
+    WEFT_FACT_RANKS,
+    WEFT_FACT_LOCALITY,
+    WEFT_FACT_CLASS,
+    WEFT_FACT_PHASE,
+    WEFT_FACT_COMMUNICATOR,
+    WEFT_FACT_TRANSPORT,
+    WEFT_FACT_LOCAL_TRANSPORT,
+    WEFT_FACTS
+} weft_fact;
+
+enum { WEFT_CLASSES = 4 };
+extern const char *const weft_class_names[WEFT_CLASSES];
+
+// An operator is the set of outcomes that it accepts: <= is WEFT_LESS | WEFT_EQUAL.
+enum { WEFT_LESS = 1, WEFT_EQUAL = 2, WEFT_MORE = 4 };
+
+typedef struct {
+    uint8_t fact, accepts;
+    double number; // a locality counts up from `self`; a class is its position
+    char *word;    // for facts that are names; otherwise NULL
+} weft_condition;
+
+// What the right side of a rule names.
+typedef struct {
+    const weft_module *module, *also;
+} weft_pick;
+
+typedef struct {
+    const weft_slot *slot;
+    weft_pick pick;
+    size_t least, most; // from the conditions on `bytes`, which are not kept in `conditions`
+    int condition_count;
+    weft_condition *conditions;
+    char *reason; // where it was written, and how
+} weft_rule;
+
+typedef struct {
+    int count;
+    weft_rule *rules;
+    unsigned facts; // a bit for each that some rule asks about
+    int skipped;    // built-in rules that name something which this build lacks
+} weft_policy;
+
+enum { WEFT_POLICY_BYTES = 1 << 20 }; // the longest policy file
+
+extern const char weft_default_policy[];
+
+// These add rules behind those already there. Messages begin with `source` and the line.
+int weft_policy_parse(weft_policy *policy, const char *text, const char *source);
+int weft_policy_read(weft_policy *policy, const char *path);
+int weft_policy_add_defaults(weft_policy *policy);
+int weft_policy_add_settings(weft_policy *policy); // each WEFT_<SLOT>, then WEFT_POLICY
+
+void weft_policy_clear(weft_policy *policy);
+
+// Equal for policies that choose alike, wherever they were read from and however they are spelled.
+uint64_t weft_policy_hash(const weft_policy *policy);
+
+// The text of a policy file, to be freed.
+int weft_policy_text(const char *path, char **text);
+
+// The two sides of a rule. Each fails with the nearest valid word.
+int weft_slot_parse(const char *name, const weft_slot **slot);
+int weft_pick_parse(const weft_slot *slot, const char *text, weft_pick *pick);
