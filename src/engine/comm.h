@@ -10,6 +10,7 @@ typedef enum {
     WEFT_PLANE_USER,
     WEFT_PLANE_COLLECTIVE,
     WEFT_PLANE_CREATION,  // making communicators from a subgroup or through a bridge, under a tag
+    WEFT_PLANE_INNER,     // of `local`: its part in a collective of the intercommunicator
     WEFT_PLANE_LOCAL = 4, // the context of an intercommunicator's `local` starts here
     WEFT_PLANES = 8
 } weft_plane;

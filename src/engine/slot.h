@@ -56,6 +56,7 @@ typedef struct {
     weft_locality locality;      // of the peer; for a communicator, of its two farthest ranks
     const weft_channel *channel; // or NULL
     const weft_comm *comm;       // or NULL
+    int ranks;                   // if only some of its ranks take part, how many; otherwise zero
 } weft_situation;
 
 typedef struct {
