@@ -26,7 +26,7 @@ int weft_boot_get(int rank, const char *key, void *value, size_t *bytes);
 // and returns when that is readable. It may call weft_boot_get meanwhile.
 int weft_boot_fence(void (*wait)(int descriptor));
 
-// Tells the launcher that this rank ends in good order.
+// Tells the launcher that this rank ends in good order. It may then hang up the lifeline.
 void weft_boot_finish(void);
 
 // Ends the whole job with `status`.

@@ -20,9 +20,28 @@ const char *weft_prefix(void) {
     return prefix;
 }
 
+// Puts `entry` at the front of a variable that holds a list with colons between.
+static void prepend(const char *variable, const char *entry) {
+    const char *rest = weft_setting(variable, "");
+    if (!strncmp(rest, entry, strlen(entry)))
+        return;
+    char *list = weft_format("%s%s%s", entry, *rest ? ":" : "", rest);
+    setenv(variable, list, true);
+    free(list);
+}
+
 int weft_redirect(void) {
-    char *path = weft_format("%s/lib", weft_prefix());
-    int failure = setenv("LD_LIBRARY_PATH", path, true);
-    free(path);
-    return failure ? weft_fail(WEFT_ERR_SYSTEM, "cannot set the environment: %m") : WEFT_OK;
+    char module[PATH_MAX + sizeof "/lib/" WEFT_REDIRECT_MODULE];
+    snprintf(module, sizeof module, "%s/lib/" WEFT_REDIRECT_MODULE, weft_prefix());
+    if (strchr(module, ':'))
+        return weft_fail(WEFT_ERR_SYSTEM,
+                         "the loader cannot use %s; move Weft to a path without ':'", module);
+    if (access(module, R_OK))
+        return weft_fail(WEFT_ERR_SYSTEM, "Weft's installation is incomplete: %s: %m", module);
+    prepend("LD_AUDIT", module);
+
+    // An audited loader sizes static thread-local storage before it has seen the program's
+    // libraries. Those that need some, such as jemalloc and OpenMP, must fit in the spare room.
+    prepend("GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=32768");
+    return WEFT_OK;
 }

@@ -4,6 +4,9 @@
 
 #include "base/error.h"
 
+// The loader's audit module, from the library folder.
+#define WEFT_REDIRECT_MODULE "weft/redirect.so"
+
 // The folder that holds bin/, lib/ and include/.
 const char *weft_prefix(void);
 

@@ -1,0 +1,106 @@
+#include "boot/boot.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/setting.h"
+#include "boot/launcher.h"
+
+// Where launchers are nested, PMI's descriptor belongs to the innermost, so it is tried first.
+static const weft_launcher *const launchers[] = {&weft_launcher_pmi, &weft_launcher_singleton};
+
+static const weft_launcher *launcher;
+
+// What shows that this process is one of several, though nothing offers to introduce them.
+static const struct {
+    const char *variable;
+    bool is_size;
+    const char *cure;
+} strangers[] = {
+    {"PMI_PORT", false, "start Hydra without -pmi-port"},
+    {"PMI_SIZE", true, "the launcher must also pass PMI_FD"},
+    {"OMPI_COMM_WORLD_SIZE", true, "use Open MPI's launcher from version 3 on, or Weft's mpiexec"},
+    {"MV2_COMM_WORLD_SIZE", true, "use Hydra or Weft's mpiexec"},
+    {"PALS_RANKID", false, "start it with --pmi=pmix"},
+    {"ALPS_APP_PE", false, "use a launcher with PMI-1 or PMIx"},
+    {"FLUX_JOB_SIZE", true, "start it with -o pmi=simple"},
+    {"SLURM_STEP_NUM_TASKS", true, "start it with srun --mpi=pmi2 or --mpi=pmix"},
+};
+
+static int refuse_strangers(void) {
+    for (size_t i = 0; i < WEFT_COUNT(strangers); i++) {
+        const char *value = weft_setting(strangers[i].variable, NULL);
+        if (value && (!strangers[i].is_size || strcmp(value, "1")))
+            return weft_fail(WEFT_ERR_SYSTEM,
+                             "this process was started by a launcher that Weft cannot talk to "
+                             "(%s=%s): %s; or set WEFT_BOOT=singleton to run it as a world of one",
+                             strangers[i].variable, value, strangers[i].cure);
+    }
+    return WEFT_OK;
+}
+
+static int choose(const weft_launcher **choice) {
+    const char *wanted = weft_setting("WEFT_BOOT", NULL);
+    for (size_t i = 0; i < WEFT_COUNT(launchers); i++) {
+        const char *variable = launchers[i]->variable;
+        *choice = launchers[i];
+        if (wanted && !strcasecmp(wanted, launchers[i]->name))
+            return WEFT_OK;
+        if (!wanted && !variable)
+            return refuse_strangers();
+        if (!wanted && weft_setting(variable, NULL))
+            return WEFT_OK;
+    }
+    return weft_fail(WEFT_ERR_INPUT, "WEFT_BOOT: '%s' is not pmi, pmix or singleton", wanted);
+}
+
+int weft_boot_start(weft_boot *self) {
+    const weft_launcher *choice;
+    WEFT_TRY(choose(&choice));
+    *self = (weft_boot){.size = 1, .program = -1, .universe = -1, .lifeline = -1};
+    WEFT_TRY(choice->start(self));
+    launcher = choice;
+
+    // A launcher's pipe would hold back output until a block is full, and lose it if the job fails.
+    if (launcher->variable && lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0) {
+        fflush(stdout);
+        setvbuf(stdout, NULL, _IOLBF, 0);
+    }
+    return WEFT_OK;
+}
+
+int weft_boot_put(const char *key, const void *value, size_t bytes) {
+    if (strlen(key) > WEFT_BOOT_KEY || bytes > WEFT_BOOT_VALUE)
+        return weft_fail(WEFT_ERR_INTERN, "'%s' is too long to publish (%zu bytes)", key, bytes);
+    return launcher->put(key, value, bytes);
+}
+
+int weft_boot_get(int rank, const char *key, void *value, size_t *bytes) {
+    if (launcher->get(rank, key, value, bytes))
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot fetch the %s of rank %d: %s", key, rank,
+                         weft_error_text());
+    return WEFT_OK;
+}
+
+int weft_boot_fence(void (*wait)(int descriptor)) {
+    return launcher->fence ? launcher->fence(wait) : WEFT_OK;
+}
+
+void weft_boot_finish(void) {
+    if (launcher && launcher->finish)
+        launcher->finish();
+    launcher = NULL;
+}
+
+void weft_boot_abort(int status) {
+    // Only the low byte reaches the shell, and a failure must not read as success there.
+    status = status && !(status & 0xff) ? 1 : status & 0xff;
+    fflush(stdout);
+    fflush(stderr);
+    if (launcher && launcher->abort)
+        launcher->abort(status);
+    _exit(status);
+}

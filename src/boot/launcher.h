@@ -1,0 +1,18 @@
+// One way of talking to a launcher. The functions are those of boot.h, and any that a launcher has
+// no use for may be NULL.
+#pragma once
+
+#include "boot/boot.h"
+
+typedef struct {
+    const char *name;
+    const char *variable; // set in the environment by launchers of this kind
+    int (*start)(weft_boot *self);
+    int (*put)(const char *key, const void *value, size_t bytes);
+    int (*get)(int rank, const char *key, void *value, size_t *bytes);
+    int (*fence)(void (*wait)(int descriptor));
+    void (*finish)(void);
+    void (*abort)(int status);
+} weft_launcher;
+
+extern const weft_launcher weft_launcher_pmi, weft_launcher_singleton;

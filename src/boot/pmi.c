@@ -1,0 +1,192 @@
+// A PMI-1 client, for Weft's mpiexec, Hydra, Slurm's pmi2 plug-in and Flux. The launcher leaves a
+// connected socket open in each rank, and answers one request at a time on it.
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/sockios.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/setting.h"
+#include "boot/launcher.h"
+#include "boot/wire.h"
+
+static weft_pmi_stream stream;
+static char space[WEFT_PMI_NAME];
+static int own_rank;
+
+// A request made during a fence may be the one to read the fence's answer. It then signals
+// `fence_passed`, on which the fence's waiter also sleeps.
+static bool in_fence;
+static int fence_passed = -1;
+
+static int next_line(char **line) {
+    bool arrived;
+    while (!(*line = weft_pmi_line(&stream))) {
+        poll(&(struct pollfd){.fd = stream.descriptor, .events = POLLIN}, 1, -1);
+        if (weft_pmi_receive(&stream, &arrived))
+            return weft_fail(WEFT_ERR_SYSTEM, "lost the launcher: %s", weft_error_text());
+    }
+    return WEFT_OK;
+}
+
+static bool ends_fence(const char *line) {
+    if (!in_fence || !weft_pmi_is(line, "cmd", "barrier_out"))
+        return false;
+    in_fence = false;
+    if (fence_passed >= 0)
+        eventfd_write(fence_passed, 1);
+    return true;
+}
+
+static int await(const char *command, char **answer) {
+    do
+        WEFT_TRY(next_line(answer));
+    while (ends_fence(*answer));
+
+    // Nothing else is due, but the fence's answer may have come in the same read.
+    for (char *line; (line = weft_pmi_line(&stream));)
+        ends_fence(line);
+
+    int code = 0;
+    weft_pmi_integer(*answer, "rc", &code);
+    if (code || !weft_pmi_is(*answer, "cmd", command))
+        return weft_fail(WEFT_ERR_SYSTEM, "the launcher answered '%.200s'", *answer);
+    return WEFT_OK;
+}
+
+// Slurm takes each read for one request, and drops a second that arrives with it.
+static void let_launcher_read(void) {
+    int unread;
+    while (in_fence && !ioctl(stream.descriptor, SIOCOUTQ, &unread) && unread > 0)
+        poll(NULL, 0, 1);
+}
+
+#define ASK(answer, command, ...)                                                                  \
+    (let_launcher_read(), weft_pmi_send(stream.descriptor, __VA_ARGS__) ?: await(command, answer))
+
+static int read_variable(const char *name, long least, long most, int *value) {
+    const char *text = weft_setting(name, "");
+    char *rest;
+    long number = strtol(text, &rest, 10);
+    if (rest == text || *rest || number < least || number > most)
+        return weft_fail(WEFT_ERR_SYSTEM, "the launcher set %s to '%s', not to one of %ld to %ld",
+                         name, text, least, most);
+    *value = (int)number;
+    return WEFT_OK;
+}
+
+static int adopt_socket(void) {
+    struct stat status;
+    WEFT_TRY(read_variable("PMI_FD", 0, INT_MAX, &stream.descriptor));
+    if (fstat(stream.descriptor, &status) || !S_ISSOCK(status.st_mode))
+        return weft_fail(WEFT_ERR_SYSTEM,
+                         "cannot talk to the launcher: PMI_FD=%d is not an open socket. A wrapper "
+                         "must pass it on; a program that a rank starts needs WEFT_BOOT=singleton",
+                         stream.descriptor);
+    fcntl(stream.descriptor, F_SETFD, FD_CLOEXEC);
+    return WEFT_OK;
+}
+
+static int start(weft_boot *self) {
+    char *answer;
+    WEFT_TRY(adopt_socket());
+    WEFT_TRY(read_variable("PMI_SIZE", 1, INT_MAX, &self->size));
+    WEFT_TRY(read_variable("PMI_RANK", 0, self->size - 1, &self->rank));
+    own_rank = self->rank;
+    self->lifeline = stream.descriptor;
+
+    WEFT_TRY(ASK(&answer, "response_to_init", "cmd=init pmi_version=1 pmi_subversion=1"));
+    WEFT_TRY(ASK(&answer, "my_kvsname", "cmd=get_my_kvsname"));
+    if (!weft_pmi_text(answer, "kvsname", space, sizeof space))
+        return weft_fail(WEFT_ERR_SYSTEM, "the launcher named no key-value space: '%.200s'",
+                         answer);
+    WEFT_TRY(ASK(&answer, "universe_size", "cmd=get_universe_size"));
+    if (!weft_pmi_integer(answer, "size", &self->universe) || self->universe < 1)
+        self->universe = -1;
+
+    // When mpiexec hands a job over, the other launcher sees a single program.
+    if (weft_setting("WEFT_PROGRAM", NULL))
+        return read_variable("WEFT_PROGRAM", 0, INT_MAX, &self->program);
+    WEFT_TRY(ASK(&answer, "appnum", "cmd=get_appnum"));
+    weft_pmi_integer(answer, "appnum", &self->program);
+    return WEFT_OK;
+}
+
+static int put(const char *key, const void *value, size_t bytes) {
+    char *answer, text[WEFT_PMI_VALUE];
+    weft_pmi_encode(value, bytes, text);
+    return ASK(&answer, "put_result", "cmd=put kvsname=%s key=weft-%s-%d value=%s", space, key,
+               own_rank, text);
+}
+
+static int get(int rank, const char *key, void *value, size_t *bytes) {
+    char *answer, text[WEFT_PMI_VALUE];
+    WEFT_TRY(ASK(&answer, "get_result", "cmd=get kvsname=%s key=weft-%s-%d", space, key, rank));
+    if (!weft_pmi_text(answer, "value", text, sizeof text) || !weft_pmi_decode(text, value, bytes))
+        return weft_fail(WEFT_ERR_SYSTEM, "the launcher answered '%.200s'", answer);
+    return WEFT_OK;
+}
+
+static int wait_for_fence(void (*wait)(int descriptor)) {
+    struct epoll_event readable = {.events = EPOLLIN};
+    int either = epoll_create1(EPOLL_CLOEXEC);
+    fence_passed = eventfd(0, EFD_CLOEXEC);
+    int failure = WEFT_OK;
+    if (epoll_ctl(either, EPOLL_CTL_ADD, stream.descriptor, &readable) ||
+        epoll_ctl(either, EPOLL_CTL_ADD, fence_passed, &readable))
+        failure = weft_fail(WEFT_ERR_SYSTEM, "cannot wait for the launcher: %m");
+    else
+        wait(either);
+    close(either);
+    close(fence_passed);
+    fence_passed = -1;
+    return failure;
+}
+
+static int fence(void (*wait)(int descriptor)) {
+    WEFT_TRY(weft_pmi_send(stream.descriptor, "cmd=barrier_in"));
+    in_fence = true;
+    if (wait)
+        WEFT_TRY(wait_for_fence(wait));
+    if (!in_fence)
+        return WEFT_OK;
+    char *answer;
+    in_fence = false;
+    return await("barrier_out", &answer);
+}
+
+static void finish(void) {
+    char *answer;
+    (void)ASK(&answer, "finalize_ack", "cmd=finalize");
+}
+
+// Hydra drops output that it has not read by the time it hears of the abort.
+static void let_launcher_read_output(void) {
+    int unread;
+    for (int descriptor = STDOUT_FILENO; descriptor <= STDERR_FILENO; descriptor++) {
+        for (int tries = 0; tries < 100 && !ioctl(descriptor, FIONREAD, &unread) && unread; tries++)
+            poll(NULL, 0, 1);
+    }
+}
+
+static void abort_job(int status) {
+    let_launcher_read_output();
+    weft_pmi_send(stream.descriptor, "cmd=abort exitcode=%d", status);
+}
+
+const weft_launcher weft_launcher_pmi = {
+    .name = "pmi",
+    .variable = "PMI_FD",
+    .start = start,
+    .put = put,
+    .get = get,
+    .fence = fence,
+    .finish = finish,
+    .abort = abort_job,
+};

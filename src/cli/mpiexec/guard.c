@@ -1,0 +1,151 @@
+#include "cli/mpiexec/guard.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static pid_t parent_of(const char *process) {
+    char path[NAME_MAX + 16], text[256] = "";
+    snprintf(path, sizeof path, "/proc/%s/stat", process);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = read(file, text, sizeof text - 1);
+    close(file);
+    const char *name_end = length > 0 ? strrchr(text, ')') : NULL; // "PID (NAME) STATE PARENT"
+    return name_end ? (pid_t)strtol(name_end + 3, NULL, 10) : 0;
+}
+
+// A child's id cannot be reused until it is reaped, so this never hits a stranger.
+static int kill_children(void) {
+    int killed = 0;
+    DIR *processes = opendir("/proc");
+    for (struct dirent *entry; processes && (entry = readdir(processes));) {
+        pid_t process = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (process > 0 && parent_of(entry->d_name) == getpid())
+            killed += !kill(process, SIGKILL);
+    }
+    if (processes)
+        closedir(processes);
+    return killed;
+}
+
+// The children of each generation that dies are adopted here, and die in the next round.
+void weft_kill_descendants(void) {
+    for (pid_t reaped; (reaped = waitpid(-1, NULL, WNOHANG)) >= 0;) {
+        if (reaped)
+            continue;
+        int killed = kill_children();
+        if (!killed)
+            return;
+        while (killed--)
+            wait(NULL);
+    }
+}
+
+static int catch_signals(void) {
+    static const int caught[] = {SIGCHLD, SIGINT,  SIGTERM, SIGQUIT, SIGUSR1,
+                                 SIGUSR2, SIGALRM, SIGTSTP, SIGCONT, SIGHUP};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < WEFT_COUNT(caught); i++)
+        sigaddset(&set, caught[i]);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    for (size_t i = 0; i < WEFT_COUNT(caught); i++) {
+        // The ranks inherit these actions. Under nohup, a hang-up stays ignored.
+        if (signal(caught[i], SIG_DFL) == SIG_IGN && caught[i] == SIGHUP) {
+            signal(SIGHUP, SIG_IGN);
+            sigdelset(&set, SIGHUP);
+        }
+    }
+    int signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+
+    // With these blocked, the call that would have raised one fails or goes ahead instead.
+    sigaddset(&set, SIGPIPE);
+    sigaddset(&set, SIGTTIN);
+    sigaddset(&set, SIGTTOU);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    return signals;
+}
+
+static void handle_signals(int signals, pid_t supervisor) {
+    struct signalfd_siginfo caught;
+    while (read(signals, &caught, sizeof caught) > 0) {
+        if (caught.ssi_signo != SIGCHLD)
+            kill(supervisor, (int)caught.ssi_signo);
+        if (caught.ssi_signo == SIGTSTP)
+            raise(SIGSTOP);
+    }
+    int status;
+    if (waitpid(supervisor, &status, WNOHANG) != supervisor)
+        return;
+    if (WIFEXITED(status))
+        _exit(WEXITSTATUS(status));
+    weft_kill_descendants();
+    fprintf(stderr, "mpiexec: the job's supervisor was killed by signal %d\n", WTERMSIG(status));
+    _exit(128 + WTERMSIG(status));
+}
+
+// Only the terminal's foreground group may read it, and the ranks are in groups of their own. So
+// what is typed goes to them through the pipe `typed`, which is -1 if the input is not a terminal.
+static _Noreturn void guard(int signals, pid_t supervisor, int typed) {
+    for (bool has_room = false;;) {
+        pid_t foreground = typed >= 0 ? tcgetpgrp(STDIN_FILENO) : -1;
+        bool in_background = foreground > 0 && foreground != getpgrp();
+        struct pollfd watched[] = {
+            {.fd = signals, .events = POLLIN},
+            {.fd = typed >= 0 && has_room && !in_background ? STDIN_FILENO : -1, .events = POLLIN},
+            {.fd = has_room ? -1 : typed, .events = POLLOUT},
+        };
+        poll(watched, WEFT_COUNT(watched), in_background ? 200 : -1);
+        handle_signals(signals, supervisor);
+        has_room |= watched[2].revents != 0;
+        if (!watched[1].revents)
+            continue;
+        char text[PIPE_BUF];
+        ssize_t length = read(STDIN_FILENO, text, sizeof text);
+        if (length < 0 && tcgetpgrp(STDIN_FILENO) > 0) // just moved to the background
+            continue;
+        has_room = false;
+        if (length <= 0 || write(typed, text, length) < 0) {
+            close(typed);
+            typed = -1;
+        }
+    }
+}
+
+int weft_guard_start(weft_supervision *supervision) {
+    // A closed standard stream would lend its number to one of the pipes.
+    for (int stream = 0; stream <= STDERR_FILENO; stream++) {
+        if (fcntl(stream, F_GETFD) < 0)
+            open("/dev/null", O_RDWR);
+    }
+    int signals = catch_signals(), life[2], input[2] = {STDIN_FILENO, -1};
+    if (signals < 0 || pipe2(life, O_CLOEXEC) || (isatty(STDIN_FILENO) && pipe2(input, O_CLOEXEC)))
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot start: %m");
+
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    pid_t self = getpid(), supervisor = fork();
+    if (supervisor < 0)
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot start: %m");
+    if (supervisor > 0)
+        guard(signals, supervisor, input[1]);
+
+    // Under its own name and in its own group, it outlives `pkill -9 mpiexec` and `timeout -s 9`.
+    prctl(PR_SET_NAME, "weft-supervisor");
+    setpgid(0, 0);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    close(life[1]);
+    close(input[1]);
+    *supervision = (weft_supervision){
+        .signals = signals, .guard = life[0], .input = input[0], .guard_process = self};
+    return WEFT_OK;
+}

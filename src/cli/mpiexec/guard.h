@@ -1,0 +1,23 @@
+// Makes sure that a job leaves no process behind, whoever is killed and however.
+//
+// mpiexec is two processes. The one that the user started, the guard, only passes on signals and a
+// terminal's input. Its child, the supervisor, runs the job. Each adopts the orphans beneath it and
+// watches the other, so that the survivor can end every descendant.
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+typedef struct {
+    int signals; // a signalfd with SIGCHLD and the signals to pass on to the ranks
+    int guard;   // hangs up when the guard dies
+    int input;   // standard input, for the rank that reads it
+    pid_t guard_process;
+} weft_supervision;
+
+// Returns in the supervisor alone. The guard exits with the supervisor's status.
+int weft_guard_start(weft_supervision *supervision);
+
+// Kills and reaps all this process's descendants.
+void weft_kill_descendants(void);

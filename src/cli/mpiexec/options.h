@@ -1,0 +1,60 @@
+// What mpiexec was asked to do, read from the flags of the MPI standard, Hydra and Open MPI.
+#pragma once
+
+#include "base/error.h"
+#include "cli/mpiexec/words.h"
+
+enum { WEFT_MOST_RANKS = 1 << 24 };
+
+// Stands for `:` in a command line that passes through Hydra, which would act on a real one.
+#define WEFT_NEXT_PROGRAM "--weft-next-program"
+
+typedef struct {
+    weft_words settings; // NAME=VALUE
+    const char *kept;    // if not NULL, the only variables to inherit, with commas between
+} weft_environment;
+
+typedef struct {
+    const char *name;
+    int ranks; // how many it takes at a time; 0 if not stated
+} weft_host;
+
+typedef struct {
+    weft_host *items;
+    int count;
+} weft_hosts;
+
+typedef struct {
+    weft_words command;
+    int ranks; // 0 if not stated
+    weft_environment environment;
+    const char *folder, *path;
+    weft_hosts hosts;
+} weft_program;
+
+typedef struct {
+    weft_program *programs;
+    int program_count;
+    weft_environment environment;          // for every program
+    const char *binding;                   // NULL: an equal share of the cores
+    int ranks_per_host, universe, timeout; // 0 if not stated
+    int input_rank;                        // which rank reads standard input, or -1
+    bool label, report_binding, help, version;
+} weft_launch;
+
+int weft_launch_read(char **words, weft_launch *launch);
+void weft_launch_help(void);
+
+// The number of ranks in all the programs.
+int weft_launch_size(const weft_launch *launch);
+
+// Reads a whole number from `least` to WEFT_MOST_RANKS. `what` names it in an error.
+int weft_read_count(const char *what, const char *text, int least, int *count);
+
+// Adds hosts written as A,B:4, or those of a file in Hydra's or Open MPI's format.
+int weft_hosts_add_list(weft_hosts *hosts, const char *list);
+int weft_hosts_add_file(weft_hosts *hosts, const char *path);
+
+// Calls `take` with the words of each line that has any. Comments begin with #, and quotes join.
+int weft_read_word_lines(const char *path, int (*take)(weft_words line, void *context),
+                         void *context);

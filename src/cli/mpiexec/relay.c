@@ -1,0 +1,189 @@
+#include "cli/mpiexec/relay.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/list.h"
+
+enum { CHUNK = 64 << 10, MOST_HELD = 64 << 20, TICK_MILLISECONDS = 50 };
+static const uint64_t prompt_delay = 100000000, longest_turn = 3000000000; // nanoseconds
+
+typedef struct {
+    weft_list node; // in `waiting` while it holds text
+    int source;     // -1 once it has ended
+    int target, label;
+    bool inside_line; // its last write did not end a line
+    uint64_t since;   // when its oldest text arrived
+    char *text;
+    size_t length, room;
+} stream;
+
+static pthread_t thread;
+static int events, stop;
+static weft_list waiting = WEFT_LIST_EMPTY(waiting);
+static size_t held;
+static int errors[3]; // for each target
+
+// For each file written to, the stream whose unfinished line it ends with.
+static stream *speakers[2];
+static bool one_file;
+
+static stream **speaker_of(const stream *self) {
+    return &speakers[!one_file && self->target == STDERR_FILENO];
+}
+
+static void write_all(int target, const char *text, size_t length) {
+    while (length && !errors[target]) {
+        ssize_t written = write(target, text, length);
+        if (written >= 0) {
+            text += written;
+            length -= written;
+        } else if (errno == EAGAIN) {
+            poll(&(struct pollfd){.fd = target, .events = POLLOUT}, 1, -1);
+        } else if (errno != EINTR) {
+            errors[target] = errno;
+        }
+    }
+}
+
+static void write_labelled(const stream *self, size_t length) {
+    bool inside_line = self->inside_line;
+    for (const char *line = self->text, *end = line + length; line < end; inside_line = false) {
+        const char *newline = memchr(line, '\n', end - line), *next = newline ? newline + 1 : end;
+        char label[16];
+        if (!inside_line)
+            write_all(self->target, label, sprintf(label, "[%d] ", self->label));
+        write_all(self->target, line, next - line);
+        line = next;
+    }
+}
+
+static void emit(stream *self, size_t length, uint64_t now) {
+    if (self->label < 0)
+        write_all(self->target, self->text, length);
+    else
+        write_labelled(self, length);
+    self->inside_line = self->text[length - 1] != '\n';
+    *speaker_of(self) = self->inside_line && self->source >= 0 ? self : NULL;
+    self->since = now;
+    self->length -= length;
+    held -= length;
+    memmove(self->text, self->text + length, self->length);
+    if (self->length)
+        return;
+    weft_list_remove(&self->node);
+    free(self->text);
+    self->text = NULL;
+    self->room = 0;
+}
+
+// How much of the stream's text may be written now.
+static size_t ready_length(const stream *self, uint64_t now, bool last_chance) {
+    const stream *speaker = *speaker_of(self);
+    if (last_chance || held > MOST_HELD)
+        return self->length;
+    if (speaker && speaker != self && now - self->since < longest_turn)
+        return 0;
+    const char *newline = memrchr(self->text, '\n', self->length);
+    if (newline)
+        return newline + 1 - self->text;
+    bool overdue = now - self->since >= prompt_delay || self->length >= CHUNK;
+    return speaker == self || overdue || self->source < 0 ? self->length : 0;
+}
+
+static void emit_ready(bool last_chance) {
+    uint64_t now = weft_now();
+    for (bool again = true; again;) {
+        again = false;
+        weft_list_each (node, &waiting) {
+            stream *self = WEFT_CONTAINER(node, stream, node);
+            size_t length = ready_length(self, now, last_chance);
+            if (length)
+                emit(self, length, now);
+            again |= length > 0;
+        }
+    }
+}
+
+static void collect(stream *self) {
+    static char chunk[CHUNK];
+    // Closing the pipe of a target that has gone passes the broken pipe on to the rank.
+    ssize_t got = errors[self->target] == EPIPE ? 0 : read(self->source, chunk, sizeof chunk);
+    if (got <= 0) {
+        epoll_ctl(events, EPOLL_CTL_DEL, self->source, NULL);
+        close(self->source);
+        self->source = -1;
+        if (*speaker_of(self) == self)
+            *speaker_of(self) = NULL;
+        return;
+    }
+    if (!self->length) {
+        weft_list_append(&waiting, &self->node);
+        self->since = weft_now();
+    }
+    if (self->length + got > self->room) {
+        self->room = 2 * self->length + got;
+        self->text = weft_resize(self->text, self->room, 1);
+    }
+    memcpy(self->text + self->length, chunk, got);
+    self->length += got;
+    held += got;
+}
+
+static void *run(void *unused) {
+    for (bool stopping = false;;) {
+        struct epoll_event ready[64];
+        int patience = weft_list_empty(&waiting) ? -1 : TICK_MILLISECONDS;
+        int count = epoll_wait(events, ready, WEFT_COUNT(ready), stopping ? 0 : patience);
+        if (stopping && count == 0)
+            break;
+        for (int i = 0; i < count; i++) {
+            if (ready[i].data.ptr)
+                collect(ready[i].data.ptr);
+            else
+                stopping = true;
+        }
+        emit_ready(false);
+    }
+    emit_ready(true);
+    return unused;
+}
+
+int weft_relay_start(void) {
+    struct stat output, error;
+    one_file = !fstat(STDOUT_FILENO, &output) && !fstat(STDERR_FILENO, &error) &&
+               output.st_dev == error.st_dev && output.st_ino == error.st_ino;
+    events = epoll_create1(EPOLL_CLOEXEC);
+    stop = eventfd(0, EFD_CLOEXEC);
+    struct epoll_event once = {.events = EPOLLIN | EPOLLONESHOT};
+    if (epoll_ctl(events, EPOLL_CTL_ADD, stop, &once) ||
+        (errno = pthread_create(&thread, NULL, run, NULL)))
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot start to relay output: %m");
+    return WEFT_OK;
+}
+
+void weft_relay_add(int source, int target, int label) {
+    stream *added = weft_alloc(sizeof *added);
+    *added = (stream){.source = source, .target = target, .label = label};
+    struct epoll_event readable = {.events = EPOLLIN, .data.ptr = added};
+    if (epoll_ctl(events, EPOLL_CTL_ADD, source, &readable))
+        weft_panic("cannot watch a rank's output: %m");
+}
+
+int weft_relay_finish(void) {
+    eventfd_write(stop, 1);
+    pthread_join(thread, NULL);
+    for (int target = STDOUT_FILENO; target <= STDERR_FILENO; target++) {
+        if (errors[target] && errors[target] != EPIPE)
+            return weft_fail(WEFT_ERR_SYSTEM, "some output was lost: %s", strerror(errors[target]));
+    }
+    return WEFT_OK;
+}

@@ -1,0 +1,157 @@
+"""Fixtures for tests that drive Weft's commands as a user would.
+
+ctest names the build tree in WEFT_TEST_BUILD; by hand, the default is `build`. Every command runs
+under a time-out, with that tree's bin/ first on its PATH, and is killed when its test ends.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("WEFT_TEST_BUILD", ROOT / "build")).resolve()
+SANITIZE = os.environ.get("WEFT_TEST_SANITIZE", "")
+
+
+def environment(changes):
+    """The tests' environment. A value of None in `changes` removes that variable."""
+    merged = {**os.environ, "PATH": f"{BUILD}/bin:{os.environ['PATH']}", **(changes or {})}
+    return {name: str(value) for name, value in merged.items() if value is not None}
+
+
+def run_command(*words, env=None, status=0, timeout=60, **options):
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    result = subprocess.run(
+        [str(word) for word in words],
+        env=environment(env),
+        timeout=timeout,
+        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options},
+    )
+    assert status is None or result.returncode == status, f"{result.stdout}\n{result.stderr}"
+    return result
+
+
+def lacking(reason):
+    """Skips a test for want of something, except in CI, which must run them all."""
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def build():
+    """The build tree, which has bin/, lib/ and include/ like an installed one."""
+    return BUILD
+
+
+@pytest.fixture(scope="session")
+def run():
+    """run(*words, env={}, status=0, timeout=60, input=..., cwd=...) returns a CompletedProcess
+    with text in stdout and stderr. It asserts the exit status, unless that is None."""
+    return run_command
+
+
+@pytest.fixture(scope="session")
+def weft_json():
+    """weft_json("fabric", "torus:4x4") returns the object that the command prints."""
+    return lambda *words, **options: json.loads(
+        run_command("weft", *words, "--json", **options).stdout
+    )
+
+
+@pytest.fixture
+def start():
+    """start(*words, env={}) returns a Popen with text pipes for all three streams."""
+    started = []
+
+    def start_command(*words, env=None, **options):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        command = [str(word) for word in words]
+        started.append(
+            subprocess.Popen(command, env=environment(env), text=True, **{**pipes, **options})
+        )
+        return started[-1]
+
+    yield start_command
+    for process in started:
+        process.kill()
+        process.wait(10)
+
+
+@pytest.fixture(scope="session")
+def eventually():
+    """eventually(condition, seconds=10) waits for a true value from condition(), and returns it."""
+
+    def wait(condition, seconds=10):
+        deadline = time.monotonic() + seconds
+        while not (value := condition()):
+            assert time.monotonic() < deadline, f"still false after {seconds} s"
+            time.sleep(0.01)
+        return value
+
+    return wait
+
+
+@pytest.fixture(scope="session")
+def program(tmp_path_factory):
+    """program("hello") builds tests/system/programs/hello.c for Weft, and returns its path."""
+    built = {}
+
+    def compile_program(name, *flags):
+        if (name, flags) not in built:
+            target = tmp_path_factory.mktemp("program") / name
+            source = ROOT / "tests/system/programs" / f"{name}.c"
+            includes = [f"-I{ROOT}/tests", "-D_GNU_SOURCE"]
+            run_command("mpicc", *includes, source, "-o", target, *flags)
+            built[name, flags] = target
+        return built[name, flags]
+
+    return compile_program
+
+
+@pytest.fixture(scope="session")
+def need():
+    """need("srun", ...) skips the test unless those programs are installed."""
+
+    def check(*programs):
+        for name in programs:
+            if not shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/sbin"):
+                lacking(f"{name} is not installed")
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def unsanitized():
+    """For tests that load Weft into a program built without a sanitizer, or that measure memory."""
+    if SANITIZE:
+        pytest.skip("needs a build without sanitizers")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of real users' files beside the checkout."""
+    folder = ROOT.parent / "shared/data"
+    if not folder.is_dir():
+        pytest.skip(f"{folder} is not there")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def testbed(need):
+    """The path of tools/testbed: run(testbed, "--", "mpiexec", "-hosts", "h0,h1", ...)."""
+    need("ip", "unshare", "nsenter", "mpiexec.hydra")
+    if run_command("unshare", "--mount", "--net", "--pid", "--fork", "true", status=None).returncode:
+        lacking("the testbed needs the privilege to make namespaces")
+    return ROOT / "tools/testbed"
