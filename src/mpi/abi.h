@@ -1,0 +1,47 @@
+// All that differs between the two ABIs, beyond the values in mpi.h. This folder is compiled once
+// for each, so a chapter uses constants by name and treats handles and statuses through these.
+#pragma once
+
+#include "base/base.h"
+#include "mpi.h"
+
+#define WEFT_EXPORT __attribute__((visibility("default")))
+
+// In both ABIs a handle holds a 32-bit number, which is also its value in Fortran.
+#define WEFT_NUMBER(handle) ((uint32_t)(uintptr_t)(handle))
+#define WEFT_HANDLE(type, number) ((type)(uintptr_t)(uint32_t)(number))
+
+#ifdef MPI_ABI
+
+#define WEFT_ABI_NAME "standard ABI"
+#define MPI_LB MPI_DATATYPE_NULL
+#define MPI_UB MPI_DATATYPE_NULL
+#define MPI_C_FLOAT16 MPI_DATATYPE_NULL
+#define MPI_BFLOAT16 MPI_DATATYPE_NULL
+#define WEFT_STATUS_LOW(status) ((status)->MPI_internal[0])
+#define WEFT_STATUS_HIGH(status) ((status)->MPI_internal[1])
+
+#else
+
+#define WEFT_ABI_NAME "ABI of libmpi.so.12"
+#define MPI_C_FLOAT16 MPIX_C_FLOAT16
+#define MPI_BFLOAT16 MPIX_BFLOAT16
+#define WEFT_STATUS_LOW(status) ((status)->count_lo)
+#define WEFT_STATUS_HIGH(status) ((status)->count_hi_and_cancelled)
+
+#endif
+
+// A status keeps a count of bytes in its two private words, above one bit for "cancelled".
+static inline void weft_status_store(MPI_Status *status, uint64_t bytes, bool cancelled) {
+    WEFT_STATUS_LOW(status) = (int)(uint32_t)bytes;
+    WEFT_STATUS_HIGH(status) = (int)((uint32_t)(bytes >> 32) << 1 | cancelled);
+}
+
+static inline int64_t weft_status_bytes(const MPI_Status *status) {
+    return (int64_t)((uint32_t)WEFT_STATUS_HIGH(status) >> 1) << 32 |
+           (uint32_t)WEFT_STATUS_LOW(status);
+}
+
+static inline bool weft_status_cancelled(const MPI_Status *status) {
+    return WEFT_STATUS_HIGH(status) & 1;
+}

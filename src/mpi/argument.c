@@ -1,0 +1,92 @@
+#include "mpi/chapter.h"
+
+int weft_take_freed(const weft_handles *table, uint32_t handle, weft_owner **owner) {
+    WEFT_TRY(WEFT_TAKE(*table, handle, owner, *owner));
+    if (weft_is_predefined(handle))
+        return weft_fail(table->error, "a predefined %s cannot be freed", table->noun);
+    return WEFT_OK;
+}
+
+void *weft_scratch_take(weft_scratch *scratch, int64_t length) {
+    if ((size_t)length <= WEFT_COUNT(scratch->room) - scratch->used) {
+        scratch->used += length;
+        return scratch->room + scratch->used - length;
+    }
+    int64_t *block = weft_resize(NULL, length + 1, sizeof *block);
+    *(void ***)block = scratch->blocks;
+    scratch->blocks = (void **)block;
+    return block + 1;
+}
+
+void weft_scratch_free(weft_scratch *scratch) {
+    for (void **block = scratch->blocks, **next; block; block = next) {
+        next = *block;
+        free(block);
+    }
+}
+
+int weft_widen(weft_scratch *scratch, const void *array, size_t width, int64_t length, bool counts,
+               const char *name, const int64_t **wide) {
+    if (!array && length > 0)
+        return weft_fail(WEFT_ERR_ARG, "%s is NULL", name);
+    *wide = array;
+    if (width == sizeof(int)) {
+        int64_t *copy = weft_scratch_take(scratch, length);
+        for (int64_t index = 0; index < length; index++)
+            copy[index] = ((const int *)array)[index];
+        *wide = copy;
+    }
+    for (int64_t index = 0; counts && index < length; index++)
+        if ((*wide)[index] < 0)
+            return weft_fail(WEFT_ERR_COUNT, "%s[%lld] is negative (%lld)", name, (long long)index,
+                             (long long)(*wide)[index]);
+    return WEFT_OK;
+}
+
+static int take_types(weft_scratch *scratch, const MPI_Datatype *handles, const int64_t *counts,
+                      int64_t length, bool committed, weft_type ***result) {
+    if (!handles && length > 0)
+        return weft_fail(WEFT_ERR_ARG, "the array of datatypes is NULL");
+    weft_type **types = *result = weft_scratch_take(scratch, length);
+    for (int64_t index = 0; index < length; index++) {
+        types[index] = &weft_types[WEFT_BYTE];
+        if (!counts || counts[index])
+            WEFT_TRY(WEFT_TAKE(weft_type_table, handles[index], object, types[index]));
+        if (committed && !types[index]->committed)
+            return weft_fail(WEFT_ERR_TYPE, "datatype %lld is not committed", (long long)index);
+    }
+    return WEFT_OK;
+}
+
+int weft_take_types(weft_scratch *scratch, const MPI_Datatype *handles, int64_t length,
+                    bool committed, weft_type ***types) {
+    return take_types(scratch, handles, NULL, length, committed, types);
+}
+
+int weft_take_types_of(weft_scratch *scratch, const MPI_Datatype *handles, const int64_t *counts,
+                       int64_t length, weft_type ***types) {
+    return take_types(scratch, handles, counts, length, true, types);
+}
+
+int weft_bad_rank(int kind, const char *name, int rank, int size) {
+    return weft_fail(kind, "%s is %d, but the ranks are 0 to %d", name, rank, size - 1);
+}
+
+int weft_check_odd_buffer(const void *buffer, int64_t count, const weft_type *type,
+                          const char *name) {
+    int64_t bytes;
+    if (__builtin_mul_overflow(count, type->size, &bytes))
+        return weft_fail(WEFT_ERR_COUNT, "%s would hold more than 2^63 bytes", name);
+    if (bytes && buffer == MPI_IN_PLACE)
+        return weft_fail(WEFT_ERR_BUFFER, "%s may not be MPI_IN_PLACE here", name);
+    if (bytes && !buffer && !type->true_lb)
+        return weft_fail(WEFT_ERR_BUFFER, "%s is NULL", name);
+    return WEFT_OK;
+}
+
+int weft_check_buffer_of(const void *buffer, const int64_t *counts, int64_t length,
+                         const weft_type *type, const char *name) {
+    for (int64_t index = 0; index < length; index++)
+        WEFT_TRY(weft_check_buffer(buffer, counts[index], type, name));
+    return WEFT_OK;
+}

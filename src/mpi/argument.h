@@ -1,0 +1,112 @@
+// The checks and conversions that the kinds in api/*.kinds name. Each gives an error kind, and
+// keeps its failure out of line.
+#pragma once
+
+#include "datatype/type.h"
+#include "engine/comm.h"
+#include "mpi/handle.h"
+
+enum { WEFT_TAG_LIMIT = INT32_MAX }; // MPI_TAG_UB
+
+typedef void weft_callback(void);
+
+#define WEFT_REQUIRE(condition, kind, ...)                                                         \
+    (weft_likely(condition) ? WEFT_OK : weft_failed(weft_fail(WEFT_ERR_##kind, __VA_ARGS__)))
+
+#define WEFT_NEED(pointer) WEFT_REQUIRE(pointer, ARG, "%s is NULL", #pointer)
+#define WEFT_NEED_ARRAY(array, length)                                                             \
+    WEFT_REQUIRE((array) || (length) <= 0, ARG, "%s is NULL", #array)
+#define WEFT_NATURAL(value, kind)                                                                  \
+    WEFT_REQUIRE((value) >= 0, kind, "%s is negative (%lld)", #value, (long long)(value))
+
+// For a pointer to a handle that the call frees.
+#define WEFT_TAKE_FREED(table, pointer, result)                                                    \
+    ((pointer) ? weft_take_freed(&(table), WEFT_NUMBER(*(pointer)), &(result)) : WEFT_NEED(NULL))
+int weft_take_freed(const weft_handles *table, uint32_t handle, weft_owner **owner);
+
+// Stores a 64-bit result, which must fit.
+#define WEFT_NARROW(result, value)                                                                 \
+    WEFT_REQUIRE((*(result) = (value)) == (value), VALUE_TOO_LARGE,                                \
+                 "%s (%lld) does not fit: use the large-count form", #result, (long long)(value))
+// Stores a 64-bit result, or MPI_UNDEFINED if it does not fit.
+#define WEFT_NARROW_OR_UNDEFINED(result, value)                                                    \
+    ((*(result) = (value)) == (value) ? 0 : (*(result) = MPI_UNDEFINED))
+
+// Memory that lasts until the call returns.
+typedef struct {
+    size_t used;
+    void **blocks; // from the heap, each beginning with a link to the next
+    int64_t room[128];
+} weft_scratch;
+
+#define WEFT_SCRATCH(name)                                                                         \
+    weft_scratch name;                                                                             \
+    name.used = 0;                                                                                 \
+    name.blocks = NULL
+
+// Room for `length` elements of 8 bytes at most.
+void *weft_scratch_take(weft_scratch *scratch, int64_t length);
+void weft_scratch_free(weft_scratch *scratch);
+
+// Gives an array of ints or 64-bit integers as the latter, copying it only if it must.
+#define WEFT_WIDEN(scratch, array, length, counts, wide)                                           \
+    weft_widen(scratch, array, sizeof *(array), length, counts, #array, &(wide))
+int weft_widen(weft_scratch *scratch, const void *array, size_t width, int64_t length, bool counts,
+               const char *name, const int64_t **wide);
+
+int weft_take_types(weft_scratch *scratch, const MPI_Datatype *handles, int64_t length,
+                    bool committed, weft_type ***types);
+
+// For the w collectives, where programs leave anything in the place of a type with no data.
+int weft_take_types_of(weft_scratch *scratch, const MPI_Datatype *handles, const int64_t *counts,
+                       int64_t length, weft_type ***types);
+
+WEFT_COLD int weft_bad_rank(int kind, const char *name, int rank, int size);
+WEFT_COLD int weft_check_odd_buffer(const void *buffer, int64_t count, const weft_type *type,
+                                    const char *name);
+
+// NULL is MPI_BOTTOM, and so suits a type that holds addresses.
+WEFT_INLINE int weft_check_buffer(const void *buffer, int64_t count, const weft_type *type,
+                                  const char *name) {
+    if (weft_likely(buffer && buffer != MPI_IN_PLACE && count <= INT32_MAX))
+        return WEFT_OK;
+    return weft_check_odd_buffer(buffer, count, type, name);
+}
+
+// The same for a buffer with a count for each of `length` ranks.
+int weft_check_buffer_of(const void *buffer, const int64_t *counts, int64_t length,
+                         const weft_type *type, const char *name);
+
+// Ranks become the engine's: WEFT_PROC_NULL, WEFT_ANY_SOURCE and WEFT_ROOT.
+WEFT_INLINE int weft_take_rank(int rank, int size, bool wildcard, const char *name, int *result) {
+    *result = rank;
+    if (weft_likely((unsigned)rank < (unsigned)size))
+        return WEFT_OK;
+    *result = rank == MPI_PROC_NULL ? WEFT_PROC_NULL : WEFT_ANY_SOURCE;
+    if (rank == MPI_PROC_NULL || (wildcard && rank == MPI_ANY_SOURCE))
+        return WEFT_OK;
+    return weft_failed(weft_bad_rank(WEFT_ERR_RANK, name, rank, size));
+}
+
+WEFT_INLINE int weft_take_root(int root, const weft_comm *comm, int *result) {
+    *result = root;
+    if (weft_likely((unsigned)root < (unsigned)comm->remote->size))
+        return WEFT_OK;
+    *result = root == MPI_ROOT ? WEFT_ROOT : WEFT_PROC_NULL;
+    if (comm->local && (root == MPI_ROOT || root == MPI_PROC_NULL))
+        return WEFT_OK;
+    return weft_failed(weft_bad_rank(WEFT_ERR_ROOT, "root", root, comm->remote->size));
+}
+
+static inline int weft_give_rank(int rank) {
+    return rank == WEFT_PROC_NULL ? MPI_PROC_NULL : rank == WEFT_ANY_SOURCE ? MPI_ANY_SOURCE : rank;
+}
+
+static inline int weft_give_tag(int tag) {
+    return tag == WEFT_ANY_TAG ? MPI_ANY_TAG : tag;
+}
+
+// For the conditions of rooted collectives, where `root` is already the engine's.
+static inline bool weft_at_root(const weft_comm *comm, int root) {
+    return root == (comm->local ? WEFT_ROOT : comm->rank);
+}

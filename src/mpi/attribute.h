@@ -1,0 +1,15 @@
+// Attributes of communicators, datatypes and windows. Both functions run the program's callbacks,
+// so the handles must be open.
+#pragma once
+
+#include "mpi/handle.h"
+
+// On failure `to` is left without attributes.
+int weft_attributes_copy(weft_owner *from, weft_owner *to);
+
+// Deletes them all, latest first. On failure the rest remain.
+int weft_attributes_clear(weft_owner *owner);
+
+// Sets one of the attributes that MPI defines, such as MPI_WIN_SIZE. A program in C is given the
+// address of an int or an MPI_Aint, or for MPI_WIN_BASE the value itself.
+void weft_attribute_predefine(weft_owner *owner, int keyval, MPI_Aint value);

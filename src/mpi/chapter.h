@@ -1,0 +1,26 @@
+// What every chapter includes: all that its generated entry points need. See README.md.
+#pragma once
+
+#include "mpi/argument.h"
+#include "mpi/attribute.h"
+#include "mpi/errors.h"
+#include "mpi/info.h"
+#include "mpi/object.h"
+#include "mpi/process.h"
+
+#include <stdlib.h>
+
+#define WEFT_HOT static __attribute__((noinline, flatten, hot))
+
+// A call may turn threads on, so it remembers whether it took the lock.
+static inline bool weft_enter(void) {
+    if (weft_likely(!weft_threaded))
+        return false;
+    weft_lock();
+    return true;
+}
+
+static inline void weft_leave(bool locked) {
+    if (weft_unlikely(locked))
+        weft_unlock();
+}

@@ -1,0 +1,80 @@
+// What a program may ask about the library, the machine and the time.
+#include "mpi/chapter.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/utsname.h>
+#include <time.h>
+#include <unistd.h>
+
+static void describe_arguments(weft_info *info, int count, char *const *arguments) {
+    char text[MPI_MAX_INFO_VAL + 1] = "";
+    size_t length = 0;
+    for (int index = 1; index < count && arguments[index] && length < sizeof text; index++)
+        length += snprintf(text + length, sizeof text - length, "%s%s", index > 1 ? " " : "",
+                           arguments[index]);
+    if (length)
+        weft_info_set(info, "argv", text);
+}
+
+void weft_describe_launch(weft_info *info, int count, char *const *arguments) {
+    char text[MPI_MAX_INFO_VAL + 1];
+    struct utsname system;
+    weft_info_set(info, "command", program_invocation_name);
+    if (arguments)
+        describe_arguments(info, count, arguments);
+    if (weft_process_rank >= 0) {
+        snprintf(text, sizeof text, "%d", weft_self.boot.size);
+        weft_info_set(info, "maxprocs", text);
+        weft_info_set(info, "host", weft_self.host);
+    }
+    if (!uname(&system))
+        weft_info_set(info, "arch", system.machine);
+    if (getcwd(text, sizeof text))
+        weft_info_set(info, "wdir", text);
+    const char *handler = weft_initial_errhandler();
+    weft_info_set(info, "mpi_initial_errhandler", handler ? handler : "mpi_errors_are_fatal");
+    weft_info_set(info, "mpi_memory_alloc_kinds", WEFT_MEMORY_KINDS);
+}
+
+static int mpi_info_create_env(int count, char **arguments, weft_info **info) {
+    weft_describe_launch(*info = weft_info_new(), count, arguments);
+    return WEFT_OK;
+}
+
+static int mpi_get_library_version(char *text, int *length) {
+    *length = snprintf(text, MPI_MAX_LIBRARY_VERSION_STRING, "Weft %s (MPI %d.%d, %s)",
+                       WEFT_VERSION, MPI_VERSION, MPI_SUBVERSION, WEFT_ABI_NAME);
+    return WEFT_OK;
+}
+
+static int mpi_get_processor_name(char *name, int *length) {
+    *length = weft_give_text(name, MPI_MAX_PROCESSOR_NAME, weft_self.host);
+    return WEFT_OK;
+}
+
+// Counted from the loading of the library, so that a double keeps every nanosecond.
+static uint64_t epoch;
+
+__attribute__((constructor)) static void start_clock(void) {
+    epoch = weft_now();
+}
+
+static double mpi_wtime(void) {
+    return (double)(int64_t)(weft_now() - epoch) * 1e-9;
+}
+
+static double mpi_wtick(void) {
+    struct timespec step;
+    clock_getres(CLOCK_MONOTONIC, &step);
+    return (double)step.tv_sec + (double)step.tv_nsec * 1e-9;
+}
+
+static int give_pair(int *first, int *second, int first_value, int second_value) {
+    *first = first_value;
+    *second = second_value;
+    return WEFT_OK;
+}
+
+#include "api/environment.inc"

@@ -1,0 +1,159 @@
+// Error handlers: which one an error goes to, and what it does there.
+#include "mpi/chapter.h"
+
+#include <stdio.h>
+#include <strings.h>
+
+struct weft_errhandler {
+    weft_owner *owner;
+    int references;            // handles that the program holds, and objects that use it
+    const weft_handles *table; // the sort of object that it is for; NULL if predefined
+    weft_callback *function;
+};
+
+static weft_errhandler fatal, aborting, returning;
+
+static _Thread_local struct {
+    weft_errhandler *handler;
+    uint32_t handle;
+} blamed;
+
+// Files have a default of their own, which is set through MPI_FILE_NULL.
+static weft_owner no_file = {.table = &weft_file_table, .handle = WEFT_NUMBER(MPI_FILE_NULL)};
+
+__attribute__((constructor)) static void predefine_handlers(void) {
+    weft_handles *table = &weft_errhandler_table;
+    fatal.owner = weft_handle_predefine(table, WEFT_NUMBER(MPI_ERRORS_ARE_FATAL), &fatal, NULL);
+    aborting.owner = weft_handle_predefine(table, WEFT_NUMBER(MPI_ERRORS_ABORT), &aborting, NULL);
+    returning.owner =
+        weft_handle_predefine(table, WEFT_NUMBER(MPI_ERRORS_RETURN), &returning, NULL);
+    no_file.errhandler = &returning;
+}
+
+weft_errhandler *weft_errhandler_hold(weft_errhandler *handler) {
+    if (handler && handler->table)
+        handler->references++;
+    return handler;
+}
+
+void weft_errhandler_release(weft_errhandler *handler) {
+    if (!handler || !handler->table || --handler->references)
+        return;
+    weft_handle_free(handler->owner);
+    free(handler);
+}
+
+weft_errhandler *weft_file_errhandler(void) {
+    return no_file.errhandler;
+}
+
+weft_errhandler *weft_errhandler_named(const char *name) {
+    return !strcasecmp(name, "mpi_errors_are_fatal") ? &fatal
+           : !strcasecmp(name, "mpi_errors_abort")   ? &aborting
+           : !strcasecmp(name, "mpi_errors_return")  ? &returning
+                                                     : NULL;
+}
+
+// An object that was never given a handler has the initial one.
+static weft_errhandler *handler_of(const weft_owner *owner) {
+    if (owner && owner->errhandler)
+        return owner->errhandler;
+    bool window = owner && owner->table == &weft_window_table;
+    const char *initial = window ? NULL : weft_initial_errhandler();
+    return initial && weft_errhandler_named(initial) ? weft_errhandler_named(initial) : &fatal;
+}
+
+// The standard raises errors that belong to no object on MPI_COMM_SELF. Before MPI 4 it said
+// MPI_COMM_WORLD, which serves programs that have left MPI_COMM_SELF alone.
+static const weft_owner *default_owner(void) {
+    const weft_owner *self = weft_find_owner(&weft_comm_table, WEFT_NUMBER(MPI_COMM_SELF));
+    return self && self->errhandler
+               ? self
+               : weft_find_owner(&weft_comm_table, WEFT_NUMBER(MPI_COMM_WORLD));
+}
+
+static void invoke(weft_errhandler *handler, uint32_t number, int code, const char *message) {
+    if (handler->function) {
+        // A handle of any sort, in either language, begins with its number.
+        uintptr_t handle = number;
+        weft_errhandler_hold(handler);
+        ((void (*)(void *, int *, ...))handler->function)(&handle, &code);
+        weft_errhandler_release(handler);
+    } else if (handler != &returning) {
+        fprintf(stderr, "weft: %s\n", message);
+        int status = weft_error_class(code) & 0xff;
+        weft_abort(status ? status : 1);
+    }
+}
+
+void weft_blame(const weft_owner *owner) {
+    if (!owner || blamed.handler)
+        return;
+    blamed.handler = weft_errhandler_hold(handler_of(owner));
+    blamed.handle = owner->handle;
+}
+
+int weft_raise(int kind, const char *call, const weft_handles *table, uint32_t handle) {
+    const weft_owner *owner = table ? weft_find_owner(table, handle) : NULL;
+    if (!owner)
+        owner = table == &weft_file_table ? &no_file : default_owner();
+    weft_blame(owner);
+    weft_errhandler *handler = blamed.handler ? blamed.handler : handler_of(NULL);
+    blamed.handler = NULL;
+    char message[MPI_MAX_ERROR_STRING];
+    weft_describe_error(message, kind, call);
+    int code = weft_error_code(kind, call);
+    invoke(handler, blamed.handle, code, message);
+    weft_errhandler_release(handler);
+    return code;
+}
+
+static int create_errhandler(const weft_handles *table, weft_callback *function,
+                             MPI_Errhandler *result) {
+    WEFT_TRY(WEFT_NEED(function));
+    weft_errhandler *handler = weft_alloc(sizeof *handler);
+    *handler =
+        (weft_errhandler){weft_handle_new(&weft_errhandler_table, handler), 1, table, function};
+    *result = WEFT_HANDLE(MPI_Errhandler, handler->owner->handle);
+    return WEFT_OK;
+}
+
+int weft_errhandler_check(const weft_errhandler *handler, const weft_handles *table) {
+    if (handler->table && handler->table != table)
+        return weft_fail(WEFT_ERR_ARG, "the handler is for a %s, not a %s", handler->table->noun,
+                         table->noun);
+    return WEFT_OK;
+}
+
+static int mpi_set_errhandler(weft_owner *owner, weft_errhandler *handler) {
+    WEFT_TRY(weft_errhandler_check(handler, owner->table));
+    weft_errhandler_hold(handler);
+    weft_errhandler_release(owner->errhandler);
+    owner->errhandler = handler;
+    return WEFT_OK;
+}
+
+// A handler keeps its handle for as long as anything uses it, so that programs can compare them.
+static int mpi_get_errhandler(const weft_owner *owner, MPI_Errhandler *result) {
+    *result = WEFT_HANDLE(MPI_Errhandler, weft_errhandler_hold(handler_of(owner))->owner->handle);
+    return WEFT_OK;
+}
+
+static int mpi_errhandler_free(MPI_Errhandler *handle) {
+    weft_errhandler *handler;
+    WEFT_TRY(WEFT_TAKE(weft_errhandler_table, *handle, object, handler));
+    weft_errhandler_release(handler);
+    *handle = MPI_ERRHANDLER_NULL;
+    return WEFT_OK;
+}
+
+static int mpi_call_errhandler(const weft_owner *owner, int code) {
+    char text[MPI_MAX_ERROR_STRING], message[2 * MPI_MAX_ERROR_STRING];
+    weft_error_string(code, text);
+    snprintf(message, sizeof message, "rank %d: the program raised error %d on a %s: %s",
+             weft_process_rank, code, owner->table->noun, text);
+    invoke(handler_of(owner), owner->handle, code, message);
+    return WEFT_OK;
+}
+
+#include "api/errhandler.inc"

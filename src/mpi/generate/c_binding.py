@@ -1,0 +1,150 @@
+"""Writes the C binding: constants, prototypes, and an entry point for each function."""
+
+from __future__ import annotations
+
+import re
+from itertools import groupby
+
+from table import Constant, Function, Parameter, TableError, substitute
+
+BANNER = "/* Generated from the tables in src/mpi/api. */\n"
+
+
+def define_constants(constants: list[Constant], standard: bool) -> str:
+    lines = []
+    for c_type, members in groupby(constants, lambda constant: constant.type):
+        values = {c.name: c.standard if standard else c.mpich for c in members}
+        values = {name: value for name, value in values.items() if value}
+        if c_type.startswith("enum "):
+            body = ", ".join(f"{name} = {value}" for name, value in values.items())
+            lines.append(f"typedef {c_type} {{ {body} }} {c_type.split()[1]};")
+        elif c_type == "int":
+            lines += [f"#define {n} {f'({v})' if v[0] == '-' else v}" for n, v in values.items()]
+        else:
+            lines += [f"#define {name} (({c_type}){value})" for name, value in values.items()]
+    return "\n".join(lines) + "\n"
+
+
+def constants_header(constants: list[Constant]) -> str:
+    standard, mpich = define_constants(constants, True), define_constants(constants, False)
+    return f"{BANNER}#ifdef MPI_ABI\n{standard}#else\n{mpich}#endif\n"
+
+
+def guarded(function: Function, text: str) -> str:
+    return f"#ifndef MPI_ABI\n{text}#endif\n" if "mpich_only" in function.flags else text
+
+
+def functions_header(functions: list[Function]) -> str:
+    text = BANNER + "#pragma GCC visibility push(default)\n"
+    for function in functions:
+        prototypes = [
+            f"{function.result} {prefix}{name}({function.signature(large)});\n"
+            for name, large in function.forms()
+            for prefix in ("", "P")
+        ]
+        text += guarded(function, "".join(prototypes))
+    return text + "#pragma GCC visibility pop\n"
+
+
+class Entry:
+    """The C code between a caller and a function's body."""
+
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.parameters = [p for p in function.parameters if p.get("c") != "..."]
+        self.values = {p.name: p.name + "_" * bool(p.get("body")) for p in self.parameters}
+
+    def expand(self, parameter: Parameter, template: str) -> str:
+        text = template.replace("@", parameter.name).replace("$", self.values[parameter.name])
+        for formal, argument in parameter.arguments.items():
+            text = text.replace(f"{{{formal}}}", f"({substitute(argument, self.values)})")
+        return text
+
+    def steps(self, parameter: Parameter, key: str) -> list[str]:
+        """A line that ends in a semicolon is a statement; any other gives an error kind."""
+        lines = self.expand(parameter, parameter.get(key)).splitlines()
+        lines = [line if line.endswith(";") else f"WEFT_TRY({line});" for line in lines]
+        if lines and parameter.condition:
+            condition = substitute(parameter.condition, self.values)
+            return [f"if ({condition}) {{", *(f"    {line}" for line in lines), "}"]
+        return lines
+
+    def ordered(self) -> list[Parameter]:
+        """Objects that have error handlers first; then each after those that it mentions."""
+        waiting = sorted(self.parameters, key=lambda p: not p.get("raises"))
+        done: list[Parameter] = []
+        while waiting:
+            for parameter in waiting:
+                words = re.findall(r"\w+", " ".join(self.steps(parameter, "take")))
+                if not any(self.values[p.name] in words for p in waiting if p is not parameter):
+                    break
+            else:
+                raise TableError(f"the parameters of {self.function.name} depend on each other")
+            waiting.remove(parameter)
+            done.append(parameter)
+        return done
+
+    def call(self) -> str:
+        passed = {p.name: self.expand(p, p.get("pass") or "$") for p in self.parameters}
+        return substitute(self.function.call, passed).replace("...", ", ".join(passed.values()))
+
+    def work(self) -> list[str]:
+        lines = [f"{self.expand(p, p.get('body'))} = {{0}};" for p in self.parameters if p.get("body")]
+        lines += [line for p in self.ordered() for line in self.steps(p, "take")]
+        lines += [f"(void){p.name};" for p in self.parameters]
+        if "returns" in self.function.flags:
+            return [*lines, f"return {self.call()};"]
+        lines.append(f"WEFT_TRY({self.call()});")
+        lines += [line for p in self.parameters for line in self.steps(p, "give")]
+        return [*lines, "return WEFT_OK;"]
+
+    def culprit(self) -> str:
+        """The table and handle of the object on whose handler errors are raised."""
+        if "raises" in self.function.flags:
+            return self.function.flags["raises"]
+        raising = (self.expand(p, p.get("raises")) for p in self.parameters if p.get("raises"))
+        return next(raising, "NULL, 0")
+
+    def define(self, name: str, large: bool) -> str:
+        signature, flags, work = self.function.signature(large), self.function.flags, self.work()
+        exported = f"WEFT_EXPORT {self.function.result} P{name}({signature})"
+        alias = f'WEFT_EXPORT __typeof__(P{name}) {name} __attribute__((weak, alias("P{name}")));\n'
+        if "returns" in flags:
+            return block(exported, work) + alias
+        names = [p.name for p in self.parameters]
+        declared = [p.declaration(large) for p in self.parameters]
+        scratch = any(re.search(r"\bscratch\b", line) for line in work)
+        inner = ", ".join(declared + ["weft_scratch *scratch"] * scratch) or "void"
+        run = [f"int error = run_{name}({', '.join(names + ['&scratch'] * scratch)});"]
+        if scratch:
+            run = ["WEFT_SCRATCH(scratch);", *run, "weft_scratch_free(&scratch);"]
+        run.append("if (weft_unlikely(error))")
+        run.append(f'    error = weft_raise(error, "{name}", {self.culprit()});')
+        text = block(f"WEFT_INLINE int run_{name}({inner})", work)
+        if "unlocked" in flags:
+            return text + block(exported, [*run, "return error;"]) + alias
+        if "hot" not in flags:
+            return text + block(exported, locked(run)) + alias
+        # One test and a jump, after which the single-threaded path knows nothing of locks.
+        arguments = ", ".join(names)
+        text += block(f"WEFT_HOT int alone_{name}({signature})", [*run, "return error;"])
+        shared = locked([f"int error = alone_{name}({arguments});"])
+        text += block(f"static WEFT_NOINLINE int locked_{name}({signature})", shared)
+        choice = f"weft_unlikely(weft_threaded) ? locked_{name}({arguments})"
+        return text + block(exported, [f"return {choice} : alone_{name}({arguments});"]) + alias
+
+
+def locked(lines: list[str]) -> list[str]:
+    return ["bool locked = weft_enter();", *lines, "weft_leave(locked);", "return error;"]
+
+
+def block(heading: str, lines: list[str]) -> str:
+    return f"\n{heading} {{\n" + "".join(f"    {line}\n" for line in lines) + "}\n"
+
+
+def entry_points(functions: list[Function]) -> str:
+    text = BANNER
+    for function in functions:
+        entry = Entry(function)
+        text += guarded(function, "".join(entry.define(*form) for form in function.forms()))
+    return text

@@ -1,0 +1,143 @@
+// Info objects, and the chapter on them.
+#include "mpi/chapter.h"
+
+#include <strings.h>
+
+weft_info *weft_info_new(void) {
+    return weft_alloc_zero(1, sizeof(weft_info));
+}
+
+static struct weft_info_entry *find(const weft_info *info, const char *key) {
+    for (int index = 0; info && index < info->count; index++)
+        if (!strcmp(info->entries[index].key, key))
+            return &info->entries[index];
+    return NULL;
+}
+
+static void append(weft_info *info, const char *key, const char *value) {
+    info->entries = weft_resize(info->entries, info->count + 1, sizeof *info->entries);
+    info->entries[info->count++] =
+        (struct weft_info_entry){weft_copy_text(key), weft_copy_text(value)};
+}
+
+weft_info *weft_info_copy(const weft_info *info) {
+    weft_info *copy = weft_info_new();
+    for (int index = 0; info && index < info->count; index++)
+        append(copy, info->entries[index].key, info->entries[index].value);
+    return copy;
+}
+
+void weft_info_free(weft_info *info) {
+    if (!info)
+        return;
+    for (int index = 0; index < info->count; index++) {
+        free(info->entries[index].key);
+        free(info->entries[index].value);
+    }
+    free(info->entries);
+    free(info);
+}
+
+void weft_info_set(weft_info *info, const char *key, const char *value) {
+    struct weft_info_entry *entry = find(info, key);
+    if (!entry) {
+        append(info, key, value);
+        return;
+    }
+    char *old = entry->value;
+    entry->value = weft_copy_text(value);
+    free(old);
+}
+
+const char *weft_info_get(const weft_info *info, const char *key) {
+    const struct weft_info_entry *entry = find(info, key);
+    return entry ? entry->value : NULL;
+}
+
+bool weft_info_flag(const weft_info *info, const char *key, bool fallback) {
+    const char *value = weft_info_get(info, key);
+    return value && !strcasecmp(value, fallback ? "false" : "true") ? !fallback : fallback;
+}
+
+int weft_give_text(char *to, size_t room, const char *text) {
+    size_t length = strnlen(text, room - 1);
+    memcpy(to, text, length);
+    to[length] = '\0';
+    return (int)length;
+}
+
+void weft_give_sized_text(char *to, int *room, const char *text) {
+    if (to && *room > 0)
+        weft_give_text(to, *room, text);
+    *room = (int)strlen(text) + 1;
+}
+
+static int check_key(const char *key) {
+    if (key && *key && strlen(key) <= MPI_MAX_INFO_KEY)
+        return WEFT_OK;
+    return weft_fail(WEFT_ERR_INFO_KEY, "a key must have 1 to %d characters", MPI_MAX_INFO_KEY);
+}
+
+static int mpi_info_dup(const weft_info *info, weft_info **copy) {
+    *copy = weft_info_copy(info);
+    return WEFT_OK;
+}
+
+static int mpi_info_free(weft_owner *owner) {
+    weft_info_free(weft_object_of(owner));
+    weft_handle_free(owner);
+    return WEFT_OK;
+}
+
+static int mpi_info_set(weft_info *info, const char *key, const char *value) {
+    if (!value || strlen(value) > MPI_MAX_INFO_VAL)
+        return weft_fail(WEFT_ERR_INFO_VALUE, "a value must have 0 to %d characters",
+                         MPI_MAX_INFO_VAL);
+    weft_info_set(info, key, value);
+    return WEFT_OK;
+}
+
+static int mpi_info_delete(weft_info *info, const char *key) {
+    struct weft_info_entry *entry = find(info, key);
+    if (!entry)
+        return weft_fail(WEFT_ERR_INFO_NOKEY, "the key '%s' is not set", key);
+    free(entry->key);
+    free(entry->value);
+    memmove(entry, entry + 1, (info->entries + --info->count - entry) * sizeof *entry);
+    return WEFT_OK;
+}
+
+static int mpi_info_get(const weft_info *info, const char *key, int length, char *value,
+                        int *flag) {
+    const char *text = weft_info_get(info, key);
+    *flag = text != NULL;
+    if (text)
+        weft_give_text(value, (size_t)length + 1, text);
+    return WEFT_OK;
+}
+
+static int mpi_info_get_string(const weft_info *info, const char *key, int *room, char *value,
+                               int *flag) {
+    const char *text = weft_info_get(info, key);
+    *flag = text != NULL;
+    if (text)
+        weft_give_sized_text(value, room, text);
+    return WEFT_OK;
+}
+
+static int mpi_info_get_valuelen(const weft_info *info, const char *key, int *length, int *flag) {
+    const char *text = weft_info_get(info, key);
+    *flag = text != NULL;
+    if (text)
+        *length = (int)strlen(text);
+    return WEFT_OK;
+}
+
+static int mpi_info_get_nthkey(const weft_info *info, int index, char *key) {
+    if (index >= info->count)
+        return weft_fail(WEFT_ERR_ARG, "there is no key %d among %d", index, info->count);
+    weft_give_text(key, MPI_MAX_INFO_KEY + 1, info->entries[index].key);
+    return WEFT_OK;
+}
+
+#include "api/info.inc"

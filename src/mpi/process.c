@@ -1,0 +1,199 @@
+// The start and end of MPI in a process, where modules and control are wired into the engine.
+#include "base/setting.h"
+#include "control/control.h"
+#include "modules/modules.h"
+#include "mpi/chapter.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <unistd.h>
+
+int weft_process_rank = -1;
+
+// Any thread may read these at any time; a set flag publishes the state that it describes.
+static atomic_bool initialized, finalized;
+
+static int users; // MPI_Init, and each session
+static enum { IDLE, RUNNING, ENDED } engine_state;
+static bool used_sessions;
+static pid_t joined_process;
+static int thread_level = MPI_THREAD_SINGLE;
+static pthread_t main_thread;
+static weft_info *launch;
+
+static int (*hooks[16])(void);
+static size_t hook_count;
+
+__attribute__((constructor)) static void predefine_launch(void) {
+    launch = weft_info_new();
+    weft_handle_predefine(&weft_info_table, WEFT_NUMBER(MPI_INFO_ENV), launch, NULL);
+}
+
+weft_owner *weft_environment(void) {
+    static weft_owner environment;
+    return &environment;
+}
+
+const char *weft_initial_errhandler(void) {
+    return weft_setting("WEFT_INITIAL_ERRHANDLER", NULL);
+}
+
+void weft_abort(int status) {
+    fflush(NULL);
+    if (engine_state == RUNNING)
+        weft_boot_abort(status);
+    _exit(status);
+}
+
+static void report_panic(const char *message) {
+    fprintf(stderr, "weft: rank %d: %s\n", weft_self.boot.rank, message);
+    weft_abort(1);
+}
+
+void weft_at_finalize(int (*hook)(void)) {
+    for (size_t index = 0; index < hook_count; index++)
+        if (hooks[index] == hook)
+            return;
+    if (hook_count == WEFT_COUNT(hooks))
+        weft_panic("there is no room for another finalisation hook");
+    hooks[hook_count++] = hook;
+}
+
+const char *weft_thread_level_name(int level) {
+    return level == MPI_THREAD_SINGLE       ? "MPI_THREAD_SINGLE"
+           : level == MPI_THREAD_FUNNELED   ? "MPI_THREAD_FUNNELED"
+           : level == MPI_THREAD_SERIALIZED ? "MPI_THREAD_SERIALIZED"
+           : level == MPI_THREAD_MULTIPLE   ? "MPI_THREAD_MULTIPLE"
+                                            : NULL;
+}
+
+static void predefine_attributes(void) {
+    weft_owner *owner = weft_environment();
+    weft_attribute_predefine(owner, MPI_TAG_UB, WEFT_TAG_LIMIT);
+    weft_attribute_predefine(owner, MPI_HOST, MPI_PROC_NULL);
+    weft_attribute_predefine(owner, MPI_IO, MPI_ANY_SOURCE);
+    weft_attribute_predefine(owner, MPI_WTIME_IS_GLOBAL, false);
+    weft_note_last_code();
+    if (weft_self.boot.program >= 0)
+        weft_attribute_predefine(owner, MPI_APPNUM, weft_self.boot.program);
+    if (weft_self.boot.universe >= 0)
+        weft_attribute_predefine(owner, MPI_UNIVERSE_SIZE, weft_self.boot.universe);
+}
+
+static int start_engine(void) {
+    const char *handler = weft_initial_errhandler();
+    if (handler && !weft_errhandler_named(handler))
+        return weft_fail(WEFT_ERR_INPUT, "WEFT_INITIAL_ERRHANDLER must be mpi_errors_are_fatal, "
+                                         "mpi_errors_abort or mpi_errors_return");
+    weft_panic_handler = report_panic;
+    weft_modules_register();
+    WEFT_TRY(weft_control_prepare());
+    WEFT_TRY(weft_engine_start());
+    engine_state = RUNNING;
+    joined_process = getpid();
+    weft_process_rank = weft_self.boot.rank;
+    predefine_attributes();
+    return weft_control_start();
+}
+
+static int stop_engine(void) {
+    WEFT_TRY(weft_control_stop());
+    WEFT_TRY(weft_engine_stop());
+    engine_state = ENDED;
+    return WEFT_OK;
+}
+
+// A job cannot be joined twice, so a program that may begin another session stays in until it ends.
+static void stop_at_exit(void) {
+    if (users || engine_state != RUNNING || getpid() != joined_process)
+        return;
+    bool locked = weft_enter();
+    if (stop_engine())
+        report_panic(weft_error_text());
+    weft_leave(locked);
+}
+
+int weft_process_join(int level) {
+    static pthread_mutex_t joining = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&joining);
+    if (level == MPI_THREAD_MULTIPLE && !weft_threaded)
+        weft_threaded = true;
+    bool locked = weft_enter();
+    int error = engine_state == IDLE ? start_engine() : WEFT_OK;
+    if (engine_state == ENDED)
+        error = weft_fail(WEFT_ERR_OTHER, "this process has left its job: to use sessions after "
+                                          "MPI_Finalize, begin one before it");
+    users += !error;
+    weft_leave(locked);
+    pthread_mutex_unlock(&joining);
+    return error;
+}
+
+int weft_process_leave(bool for_good) {
+    if (!for_good && !used_sessions) {
+        used_sessions = true;
+        atexit(stop_at_exit);
+    }
+    if (--users)
+        return WEFT_OK;
+    while (hook_count)
+        WEFT_TRY(hooks[--hook_count]());
+    return used_sessions ? WEFT_OK : stop_engine();
+}
+
+static void predefine_comm(MPI_Comm handle, const char *name, weft_group *group, uint64_t context) {
+    weft_comm *comm = weft_comm_create(group, NULL, context);
+    weft_group_release(group);
+    weft_comm_adopt(comm, weft_handle_predefine(&weft_comm_table, WEFT_NUMBER(handle), comm, name));
+    weft_give_text(comm->name, sizeof comm->name, name);
+}
+
+static int mpi_init_thread(const int *count, char ***arguments, int required, int *provided) {
+    if (initialized)
+        return weft_fail(WEFT_ERR_OTHER, "MPI may be initialised only once");
+    if (!weft_thread_level_name(required))
+        return weft_fail(WEFT_ERR_ARG, "%d is not a level of thread support", required);
+    WEFT_TRY(weft_process_join(required));
+    bool locked = weft_enter();
+    thread_level = required;
+    main_thread = pthread_self();
+    predefine_comm(MPI_COMM_WORLD, "MPI_COMM_WORLD", weft_group_range(0, 1, weft_self.boot.size),
+                   WEFT_CONTEXT_WORLD);
+    predefine_comm(MPI_COMM_SELF, "MPI_COMM_SELF", weft_group_range(weft_self.boot.rank, 1, 1),
+                   WEFT_CONTEXT_SELF);
+    weft_describe_launch(launch, count && arguments ? *count : 0, arguments ? *arguments : NULL);
+    weft_info_set(launch, "thread_level", weft_thread_level_name(required));
+    if (provided)
+        *provided = required;
+    initialized = true;
+    weft_leave(locked);
+    return WEFT_OK;
+}
+
+static int mpi_finalize(void) {
+    weft_owner *self, *world;
+    WEFT_TRY(WEFT_TAKE(weft_comm_table, MPI_COMM_SELF, owner, self));
+    WEFT_TRY(WEFT_TAKE(weft_comm_table, MPI_COMM_WORLD, owner, world));
+    WEFT_TRY(weft_attributes_clear(self));
+    WEFT_TRY(weft_attributes_clear(world));
+    WEFT_TRY(weft_comm_handle_free(self));
+    WEFT_TRY(weft_comm_handle_free(world));
+    WEFT_TRY(weft_process_leave(true));
+    finalized = true;
+    return WEFT_OK;
+}
+
+static int mpi_abort(MPI_Comm comm, int status) {
+    (void)comm;
+    fprintf(stderr, "weft: rank %d: the program called MPI_Abort with the code %d\n",
+            WEFT_MAX(weft_process_rank, 0), status);
+    weft_abort(status);
+}
+
+static int mpi_is_thread_main(int *flag) {
+    *flag = pthread_equal(main_thread, pthread_self()) != 0;
+    return WEFT_OK;
+}
+
+#include "api/process.inc"

@@ -1,0 +1,32 @@
+// The state of MPI in this process.
+#pragma once
+
+#include "mpi/handle.h"
+
+// The value of the hint mpi_memory_alloc_kinds.
+#define WEFT_MEMORY_KINDS "mpi,system"
+
+// This process's rank in its job, or -1 before it has joined.
+extern int weft_process_rank;
+
+// Holds the attributes that MPI defines for communicators.
+weft_owner *weft_environment(void);
+
+// The name of the error handler that the launcher asked for, or NULL.
+const char *weft_initial_errhandler(void);
+
+// Ends the whole job.
+_Noreturn void weft_abort(int status);
+
+// Has `hook` called, latest first, when the program has finished with MPI and before the engine
+// stops. A hook that is already registered is not added again.
+void weft_at_finalize(int (*hook)(void));
+
+// Joining and leaving the job, for MPI_Init and for each session. `level` is of thread support.
+int weft_process_join(int level);
+int weft_process_leave(bool for_good);
+
+// Fills an info object as MPI_INFO_ENV is filled.
+void weft_describe_launch(struct weft_info *info, int count, char *const *arguments);
+
+const char *weft_thread_level_name(int level);
