@@ -16,6 +16,8 @@ struct weft_channel {
     uint64_t frames;          // sent on this link
     uint64_t messages, bytes; // sent on this channel, ever
     int64_t owed, repay_at;   // credit to give back, and how much is worth a frame
+    uint64_t fetches,
+        fetched; // reads of the peer's windows that it took no part in, and their bytes
 
     int peer;
     weft_stack stack;

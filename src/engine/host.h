@@ -17,6 +17,7 @@ typedef struct {
     uint64_t job;
     uint64_t address;          // of this mailbox in its owner, to check that `pid` is the owner
     _Atomic uint64_t arrivals; // the shm transport's stack of new rings
+    _Atomic uint64_t windows;  // the region that lists its windows (engine/exposure.h), or zero
     _Alignas(2 * WEFT_LINE) _Atomic uint64_t share; // the single-copy protocol's open offer
 } weft_mailbox;
 
