@@ -51,6 +51,9 @@ typedef void weft_kernel(void *out, const void *a, const void *b, size_t count);
 // Filled when the library is loaded, with the best that the processor can run.
 extern weft_kernel *weft_kernels[WEFT_TYPE_COUNT][WEFT_OP_COUNT];
 
+// Fills it again with vectors of at most `widest` bits, and returns the width that it chose.
+int weft_kernels_choose(int widest);
+
 // NULL for a user's operation, and for one that is not defined on the predefined type `basic`.
 static inline weft_kernel *weft_op_kernel(const weft_op *op, const weft_type *basic) {
     return weft_kernels[weft_type_index(basic)][op->index];

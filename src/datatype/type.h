@@ -107,7 +107,7 @@ int weft_type_walk(const weft_type *type, size_t offset, size_t bytes, weft_run_
 // byte order. It keeps the bounds, the layout and `basic`, but not the order of mixed basic types,
 // so a decoded type is not for weft_type_elements or external32.
 
-// Returns memory for the caller to free.
+// Returns memory for the caller to free, and needs the caller's lock.
 void *weft_type_encode(const weft_type *type, size_t *bytes);
 // Refuses whatever weft_type_encode cannot have written. The caller releases the type.
 int weft_type_decode(const void *encoded, size_t bytes, weft_type **made);
