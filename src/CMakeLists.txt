@@ -11,6 +11,16 @@ target_link_libraries(weft PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 target_link_options(weft PRIVATE -Wl,-Bsymbolic)
 install(TARGETS weft LIBRARY DESTINATION lib)
 
+# Builds lib/weft/NAME.so, for weft_load, as the target loadable_NAME.
+function(add_loadable name)
+    add_library(loadable_${name} MODULE ${ARGN})
+    set_target_properties(loadable_${name} PROPERTIES
+        PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft
+        INSTALL_RPATH "$ORIGIN/.." INSTALL_RPATH_USE_LINK_PATH ON)
+    target_link_libraries(loadable_${name} PRIVATE weft)
+    install(TARGETS loadable_${name} LIBRARY DESTINATION lib/weft)
+endfunction()
+
 file(GLOB_RECURSE parts CONFIGURE_DEPENDS */CMakeLists.txt)
 list(REMOVE_ITEM parts ${CMAKE_CURRENT_LIST_FILE})
 foreach(part ${parts})

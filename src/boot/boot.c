@@ -6,11 +6,10 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/load.h"
 #include "base/setting.h"
+#include "base/word.h"
 #include "boot/launcher.h"
-
-// Where launchers are nested, PMI's descriptor belongs to the innermost, so it is tried first.
-static const weft_launcher *const launchers[] = {&weft_launcher_pmi, &weft_launcher_singleton};
 
 static const weft_launcher *launcher;
 
@@ -42,19 +41,30 @@ static int refuse_strangers(void) {
     return WEFT_OK;
 }
 
+static int load_pmix(const weft_launcher **choice) {
+    if (weft_load("pmix", "weft_launcher_pmix", (const void **)choice))
+        return weft_fail(WEFT_ERR_SYSTEM,
+                         "the launcher speaks PMIx, which Weft cannot load (%s); install libpmix, "
+                         "or use a launcher with PMI-1, such as srun --mpi=pmi2",
+                         weft_error_text());
+    return WEFT_OK;
+}
+
 static int choose(const weft_launcher **choice) {
+    enum { PMI, PMIX, SINGLETON };
+    static const char *const names[] = {"pmi", "pmix", "singleton"};
+
+    // Where launchers are nested, PMI's descriptor belongs to the innermost.
+    int kind = weft_setting("PMI_FD", NULL)           ? PMI
+               : weft_setting("PMIX_NAMESPACE", NULL) ? PMIX
+                                                      : SINGLETON;
     const char *wanted = weft_setting("WEFT_BOOT", NULL);
-    for (size_t i = 0; i < WEFT_COUNT(launchers); i++) {
-        const char *variable = launchers[i]->variable;
-        *choice = launchers[i];
-        if (wanted && !strcasecmp(wanted, launchers[i]->name))
-            return WEFT_OK;
-        if (!wanted && !variable)
-            return refuse_strangers();
-        if (!wanted && weft_setting(variable, NULL))
-            return WEFT_OK;
-    }
-    return weft_fail(WEFT_ERR_INPUT, "WEFT_BOOT: '%s' is not pmi, pmix or singleton", wanted);
+    if (wanted && (kind = weft_word_find(wanted, "launcher", names, WEFT_COUNT(names))) < 0)
+        return weft_fail(WEFT_ERR_INPUT, "WEFT_BOOT: %s", weft_error_text());
+    if (kind == PMIX)
+        return load_pmix(choice);
+    *choice = kind == PMI ? &weft_launcher_pmi : &weft_launcher_singleton;
+    return kind == SINGLETON && !wanted ? refuse_strangers() : WEFT_OK;
 }
 
 int weft_boot_start(weft_boot *self) {
@@ -65,7 +75,7 @@ int weft_boot_start(weft_boot *self) {
     launcher = choice;
 
     // A launcher's pipe would hold back output until a block is full, and lose it if the job fails.
-    if (launcher->variable && lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0) {
+    if (launcher != &weft_launcher_singleton && lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0) {
         fflush(stdout);
         setvbuf(stdout, NULL, _IOLBF, 0);
     }

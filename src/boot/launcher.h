@@ -5,8 +5,6 @@
 #include "boot/boot.h"
 
 typedef struct {
-    const char *name;
-    const char *variable; // set in the environment by launchers of this kind
     int (*start)(weft_boot *self);
     int (*put)(const char *key, const void *value, size_t bytes);
     int (*get)(int rank, const char *key, void *value, size_t *bytes);

@@ -181,8 +181,6 @@ static void abort_job(int status) {
 }
 
 const weft_launcher weft_launcher_pmi = {
-    .name = "pmi",
-    .variable = "PMI_FD",
     .start = start,
     .put = put,
     .get = get,

@@ -50,4 +50,4 @@ static void finish(void) {
 }
 
 const weft_launcher weft_launcher_singleton = {
-    .name = "singleton", .start = start, .put = put, .get = get, .finish = finish};
+    .start = start, .put = put, .get = get, .finish = finish};

@@ -7,15 +7,21 @@ target_link_libraries(weft_command PRIVATE weft PkgConfig::JANSSON m)
 
 install(TARGETS weft_command RUNTIME DESTINATION bin)
 
+function(add_program_aliases program)
+    file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+    foreach(alias ${ARGN})
+        file(CREATE_LINK ${program} ${PROJECT_BINARY_DIR}/bin/${alias} SYMBOLIC)
+        install(FILES ${PROJECT_BINARY_DIR}/bin/${alias} DESTINATION bin)
+    endforeach()
+endfunction()
+
 pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc)
 file(GLOB sources CONFIGURE_DEPENDS mpiexec/*.c)
 add_executable(mpiexec ${sources} install.c)
 target_link_libraries(mpiexec PRIVATE weft PkgConfig::HWLOC Threads::Threads)
-file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-file(CREATE_LINK mpiexec ${PROJECT_BINARY_DIR}/bin/mpirun SYMBOLIC)
+add_program_aliases(mpiexec mpirun)
 configure_file(scripts/rsh ${PROJECT_BINARY_DIR}/libexec/weft/rsh COPYONLY)
 install(TARGETS mpiexec RUNTIME DESTINATION bin)
-install(FILES ${PROJECT_BINARY_DIR}/bin/mpirun DESTINATION bin)
 install(PROGRAMS scripts/rsh DESTINATION libexec/weft)
 
 # Loaded into every process of a job, before any C library or sanitizer.
@@ -27,3 +33,23 @@ target_link_options(redirect PRIVATE -nostdlib -fno-sanitize=all -Wl,--no-undefi
 add_dependencies(mpiexec redirect)
 add_dependencies(weft_command redirect)
 install(TARGETS redirect LIBRARY DESTINATION lib/weft)
+
+# A library built with a sanitizer works only in programs built with it.
+if(WEFT_SANITIZE)
+    set(WEFT_WRAPPER_FLAGS -fsanitize=${WEFT_SANITIZE})
+endif()
+configure_file(scripts/mpicc.in ${PROJECT_BINARY_DIR}/bin/mpicc @ONLY)
+install(PROGRAMS ${PROJECT_BINARY_DIR}/bin/mpicc DESTINATION bin)
+add_program_aliases(mpicc mpicxx mpic++ mpifort mpif90 mpif77 mpicc_abi mpicxx_abi)
+
+function(add_pkg_config compile link)
+    foreach(name ${ARGN})
+        configure_file(scripts/weft.pc.in ${PROJECT_BINARY_DIR}/lib/pkgconfig/${name}.pc @ONLY)
+        install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/${name}.pc DESTINATION lib/pkgconfig)
+    endforeach()
+endfunction()
+
+# Builds ask for MPI by Debian's names, or by that of the ABI.
+add_pkg_config("" "-lmpi" weft mpi mpi-c mpi-cxx mpich)
+add_pkg_config("" "-lmpifort -lmpi" weft-fort mpi-fort)
+add_pkg_config("-DMPI_ABI" "-lmpi_abi" weft-abi)

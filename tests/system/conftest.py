@@ -152,6 +152,6 @@ def shared_data():
 def testbed(need):
     """The path of tools/testbed: run(testbed, "--", "mpiexec", "-hosts", "h0,h1", ...)."""
     need("ip", "unshare", "nsenter", "mpiexec.hydra")
-    if run_command("unshare", "--mount", "--net", "--pid", "--fork", "true", status=None).returncode:
+    if run_command("unshare", "--mount", "--net", "true", status=None).returncode:
         lacking("the testbed needs the privilege to make namespaces")
     return ROOT / "tools/testbed"

@@ -1,0 +1,47 @@
+# The everyday commands. CMake does the building, and tools/setup installs what is missing.
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+
+.PHONY: all configure build demo test install lint sanitize fuzz clean
+.NOTPARALLEL:
+
+all: build
+
+configure:
+	@tools/setup build
+	@cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
+
+# What `make install` installs.
+build: configure
+	@cmake --build $(BUILD) -j $(JOBS) --target src/all
+
+demo: build
+	$(BUILD)/bin/mpicc -O2 examples/halo.c -o $(BUILD)/halo -lm
+	$(BUILD)/bin/mpiexec -n 4 $(BUILD)/halo
+
+test: configure
+	@tools/setup test
+	@cmake --build $(BUILD) -j $(JOBS)
+	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure $(CTEST_FLAGS)
+
+install: build
+	cmake --install $(BUILD) --prefix "$(PREFIX:~/%=$(HOME)/%)"
+
+lint: build
+	@tools/setup lint
+	tools/lint $(BUILD)
+
+sanitize:
+	$(MAKE) test BUILD=$(BUILD)-asan CMAKE_FLAGS="$(CMAKE_FLAGS) -DWEFT_SANITIZE=address,undefined"
+
+fuzz:
+	@tools/setup lint
+	$(MAKE) configure BUILD=$(BUILD)-fuzz CMAKE_FLAGS="$(CMAKE_FLAGS) -DCMAKE_C_COMPILER=clang \
+	    -DWEFT_SANITIZE=fuzzer-no-link,address,undefined"
+	@cmake --build $(BUILD)-fuzz -j $(JOBS) --target fuzzers
+	ctest --test-dir $(BUILD)-fuzz -j $(JOBS) --output-on-failure -L fuzz
+
+clean:
+	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-fuzz

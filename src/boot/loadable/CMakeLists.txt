@@ -1,0 +1,7 @@
+pkg_check_modules(PMIX IMPORTED_TARGET pmix)
+if(PMIX_FOUND)
+    add_loadable(pmix pmix.c)
+    target_link_libraries(loadable_pmix PRIVATE PkgConfig::PMIX)
+else()
+    message(WARNING "libpmix was not found: this Weft will not start under a PMIx launcher")
+endif()
