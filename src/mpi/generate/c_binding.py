@@ -107,6 +107,7 @@ class Entry:
 
     def define(self, name: str, large: bool) -> str:
         signature, flags, work = self.function.signature(large), self.function.flags, self.work()
+        work = [substitute(line, {"LARGE": str(large).lower()}) for line in work]
         exported = f"WEFT_EXPORT {self.function.result} P{name}({signature})"
         alias = f'WEFT_EXPORT __typeof__(P{name}) {name} __attribute__((weak, alias("P{name}")));\n'
         if "returns" in flags:
