@@ -26,8 +26,9 @@ struct weft_channel {
     size_t idle_limit; // short_limit when no frames wait
     weft_table protocols, filters;
     weft_list backlog;
-    weft_list waiting; // in the list of channels with a backlog
-    weft_list member;  // in weft_channels
+    struct weft_staged *staged; // the packed or filtered form of a frame that the link refused
+    weft_list waiting;          // in the list of channels with a backlog
+    weft_list member;           // in weft_channels
 
     // Switch points (engine/switch.h).
     uint32_t links, inlets; // how many have taken over so far
@@ -70,6 +71,5 @@ void weft_channel_stream(weft_channel *channel, const weft_frame *frame, const w
 void weft_channel_relink(weft_channel *channel, weft_link *link, const weft_frame *takeover,
                          weft_request *request);
 
-// Sends what it can of every backlog, and says whether anything left.
-extern weft_list weft_backlogged;
-bool weft_channels_flush(void);
+// Drops whatever waits, and closes the link.
+void weft_channel_close(weft_channel *channel);

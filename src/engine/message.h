@@ -63,5 +63,16 @@ weft_message *weft_probe(const weft_comm *comm, weft_plane plane, int rank, int 
 void weft_message_claim(weft_message *message);
 weft_request *weft_message_receive(weft_message *message, weft_comm *comm, const weft_data *data);
 
+// Eager payload has left the engine's hands. Its credit goes back once there is enough.
+void weft_credit_send(weft_channel *channel);
+WEFT_INLINE void weft_credit_repay(weft_channel *channel, size_t bytes) {
+    channel->owed += (int64_t)bytes;
+    if (weft_unlikely(channel->owed >= channel->repay_at))
+        weft_credit_send(channel);
+}
+
+// The class of every send and receive.
+extern const weft_request_class weft_message_class;
+
 void weft_messages_start(void);
 void weft_messages_stop(void);

@@ -24,12 +24,13 @@ struct weft_request {
     bool active;        // the user has yet to see it finish; always so unless it is persistent
     bool cancelled;
     bool synchronous;
+    bool announced;                  // a send whose receiver may yet be asked to drop it
     const weft_request_class *class; // NULL only while in the pool
     weft_comm *comm;                 // held, or NULL
     weft_data data;                  // its type is held
 
-    // Once a receive is matched, entry.envelope is the message's. In a request that receives
-    // nothing, source and tag stay wildcards and `bytes` zero, as in an empty status.
+    // A send's envelope; or what a receive wants and, once matched, what it got. In any other
+    // request source and tag stay wildcards and `bytes` zero, as in an empty status.
     weft_match_entry entry;
     size_t bytes; // received
 
@@ -62,7 +63,6 @@ extern weft_request weft_request_finished;
 extern const weft_request_class weft_plain_class;
 
 weft_request *weft_requests_grow(void);
-void weft_requests_destroy(void);
 
 // `index` is below weft_requests.count.
 static inline weft_request *weft_request_at(uint32_t index) {
@@ -79,6 +79,7 @@ WEFT_INLINE weft_request *weft_request_create(const weft_request_class *class, w
     request->active = true;
     request->cancelled = false;
     request->synchronous = false;
+    request->announced = false;
     request->class = class;
     request->comm = comm;
     if (comm)
@@ -121,6 +122,17 @@ void weft_request_then(weft_request *request, void (*then)(weft_request *), void
 
 // Gives up a request. If it is unfinished, the operation goes on.
 void weft_request_release(weft_request *request);
+
+// The end of a release, for a finished request with no error, type or state to dispose of.
+WEFT_INLINE void weft_request_recycle(weft_request *request) {
+    weft_comm *comm = request->comm;
+    request->class = NULL;
+    request->generation++;
+    request->owner = weft_requests.spare;
+    weft_requests.spare = request;
+    if (comm)
+        weft_comm_release(comm);
+}
 
 // Waits for the request, releases it, and returns its error.
 int weft_request_wait(weft_request *request);

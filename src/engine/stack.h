@@ -41,6 +41,8 @@ typedef struct {
 
 enum { WEFT_FILTER_GROWTH = 64 }; // the most that two filters together may add to a payload
 
+enum { WEFT_FILTER_ROOM = 256 << 10 }; // the largest payload that is filtered as one frame
+
 typedef struct {
     weft_module module;
     // Each turns frame->bytes of `in` into at most `room` bytes of `out`, and returns how many.
@@ -73,6 +75,10 @@ typedef struct {
 
 extern weft_slot weft_protocol_slot, weft_flow_slot, weft_filter_slot, weft_reliability_slot,
     weft_transport_slot;
+
+// Applies the frame's filters to `payload`, in place, and corrects frame->bytes. The payload has
+// room for WEFT_FILTER_GROWTH more bytes.
+void weft_filter_encode(weft_frame *frame, void *payload);
 
 // What the chooser wants for a situation. A transport that needs reliability brings it in.
 int weft_stack_choose(const weft_situation *situation, weft_stack *stack);

@@ -17,6 +17,9 @@
 // and its reason, and the channel goes on as it was.
 weft_request *weft_channel_switch(weft_channel *channel, const weft_stack *stack);
 
+// Forgets the channel's switches that are under way.
+void weft_switch_abandon(weft_channel *channel);
+
 // Gives a channel its first link, as the chooser wants it. Ends the job if there can be none.
 void weft_channel_connect(weft_channel *channel);
 

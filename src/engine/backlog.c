@@ -1,0 +1,189 @@
+// The sending side of a channel: frames go straight to the link, or wait in order until it has
+// room.
+#include <stdlib.h>
+
+#include "engine/request.h"
+#include "engine/switch.h"
+
+enum { PIECES = 8, LARGEST_STAGED_PIECE = WEFT_FILTER_ROOM };
+
+typedef struct {
+    weft_list node;
+    weft_frame frame;
+    weft_data data;
+    size_t end, piece; // of a stream; otherwise zero
+    weft_link *link;   // takes over with this frame
+    weft_request *request;
+    char copy[];
+} waiting_frame;
+
+typedef struct weft_staged {
+    weft_frame frame;
+    _Alignas(8) char payload[];
+} weft_staged;
+
+static weft_list backlogged = WEFT_LIST_EMPTY(backlogged);
+
+// A refused frame is the next to be offered, so its staged form is kept until it leaves.
+static bool emit_staged(weft_channel *channel, const weft_frame *frame, const weft_data *data,
+                        size_t offset) {
+    weft_staged *staged = channel->staged;
+    if (!staged) {
+        staged = channel->staged = weft_alloc(sizeof *staged + frame->bytes + WEFT_FILTER_GROWTH);
+        staged->frame = *frame;
+        weft_data_read(data, offset, staged->payload, frame->bytes);
+        weft_filter_encode(&staged->frame, staged->payload);
+    }
+    if (!channel->link->send(channel->link, &staged->frame, staged->payload))
+        return false;
+    free(staged);
+    channel->staged = NULL;
+    return true;
+}
+
+static bool emit(weft_channel *channel, const weft_frame *frame, const weft_data *data,
+                 size_t offset) {
+    weft_link *link = channel->link;
+    bool sent;
+    if (frame->filters || (data->type && !link->send_packed))
+        sent = emit_staged(channel, frame, data, offset);
+    else if (data->type)
+        sent = link->send_packed(link, frame, data, offset);
+    else
+        sent = link->send(link, frame, weft_address(data->base, (int64_t)offset));
+    channel->frames += sent;
+    return sent;
+}
+
+static void take_over(weft_channel *channel, waiting_frame *waiting) {
+    waiting->frame.word[0] = channel->frames;
+    if (channel->link)
+        channel->link->close(channel->link);
+    channel->link = waiting->link;
+    channel->frames = 0;
+    waiting->link = NULL;
+}
+
+// Pieces are cut as they leave, to suit the link of that moment.
+static bool emit_piece(weft_channel *channel, waiting_frame *stream) {
+    weft_frame *frame = &stream->frame;
+    size_t bytes = WEFT_MAX(stream->piece, channel->link->piece);
+    bytes = WEFT_MIN(bytes, (channel->link->room - WEFT_FILTER_GROWTH) & -(size_t)WEFT_LINE);
+    if (frame->filters || stream->data.type)
+        bytes = WEFT_MIN(bytes, (size_t)LARGEST_STAGED_PIECE);
+    frame->bytes = (uint32_t)WEFT_MIN(bytes, stream->end - frame->word[1]);
+    if (!emit(channel, frame, &stream->data, frame->word[1]))
+        return false;
+    frame->word[1] += frame->bytes;
+    return true;
+}
+
+static bool flush(weft_channel *channel) {
+    bool busy = false;
+    while (!weft_list_empty(&channel->backlog)) {
+        waiting_frame *first = WEFT_CONTAINER(channel->backlog.next, waiting_frame, node);
+        if (first->link)
+            take_over(channel, first);
+        if (first->end ? !emit_piece(channel, first)
+                       : !emit(channel, &first->frame, &first->data, 0))
+            return busy;
+        busy = true;
+        weft_list_remove(&first->node);
+        if (first->frame.word[1] < first->end) {
+            weft_list_append(&channel->backlog, &first->node);
+            continue;
+        }
+        weft_request *request = first->request;
+        free(first);
+        if (request)
+            weft_request_step(request);
+    }
+    channel->short_limit = channel->idle_limit;
+    return busy;
+}
+
+static void unlist(weft_channel *channel) {
+    weft_list_remove(&channel->waiting);
+    channel->waiting.next = NULL;
+}
+
+static bool flush_all(void) {
+    bool busy = false;
+    weft_list_each (node, &backlogged) {
+        weft_channel *channel = WEFT_CONTAINER(node, weft_channel, waiting);
+        busy |= flush(channel);
+        if (weft_list_empty(&channel->backlog))
+            unlist(channel);
+    }
+    if (weft_list_empty(&backlogged))
+        weft_poller_remove(flush_all);
+    return busy;
+}
+
+static waiting_frame *enqueue(weft_channel *channel, const weft_frame *frame, const weft_data *data,
+                              weft_request *request, size_t copied) {
+    waiting_frame *waiting = weft_alloc(sizeof *waiting + copied);
+    *waiting = (waiting_frame){.frame = *frame, .data = *data, .request = request};
+    if (copied)
+        waiting->data.base = memcpy(waiting->copy, data->base, copied);
+    if (request)
+        request->steps++;
+    weft_list_append(&channel->backlog, &waiting->node);
+    channel->short_limit = 0;
+    if (!channel->waiting.next) {
+        weft_list_append(&backlogged, &channel->waiting);
+        weft_poller_add(flush_all);
+    }
+    return waiting;
+}
+
+static void submit(weft_channel *channel, const weft_frame *frame, const weft_data *data,
+                   weft_request *request, size_t copied) {
+    if (weft_unlikely(!channel->links))
+        weft_channel_connect(channel);
+    if (!weft_list_empty(&channel->backlog) || !emit(channel, frame, data, 0))
+        enqueue(channel, frame, data, request, copied);
+}
+
+void weft_channel_post(weft_channel *channel, const weft_frame *frame, const void *payload,
+                       weft_request *request) {
+    weft_data data = weft_data_bytes(payload, frame->bytes);
+    submit(channel, frame, &data, request, frame->bytes);
+}
+
+void weft_channel_send(weft_channel *channel, const weft_frame *frame, const weft_data *data,
+                       weft_request *request) {
+    submit(channel, frame, data, request, 0);
+}
+
+void weft_channel_stream(weft_channel *channel, const weft_frame *frame, const weft_data *data,
+                         size_t end, weft_request *request) {
+    if (frame->word[1] >= end)
+        return;
+    if (!channel->links)
+        weft_channel_connect(channel);
+    waiting_frame *stream = enqueue(channel, frame, data, request, 0);
+    stream->end = end;
+    stream->piece = weft_round_up((end - frame->word[1]) / PIECES, WEFT_LINE);
+}
+
+void weft_channel_relink(weft_channel *channel, weft_link *link, const weft_frame *takeover,
+                         weft_request *request) {
+    enqueue(channel, takeover, &(weft_data){0}, request, 0)->link = link;
+    if (!channel->link)
+        flush(channel);
+}
+
+void weft_channel_close(weft_channel *channel) {
+    if (channel->link)
+        channel->link->close(channel->link);
+    weft_list_each (node, &channel->backlog) {
+        waiting_frame *waiting = WEFT_CONTAINER(node, waiting_frame, node);
+        if (waiting->link)
+            waiting->link->close(waiting->link);
+        free(waiting);
+    }
+    if (channel->waiting.next)
+        unlist(channel);
+    free(channel->staged);
+}

@@ -1,0 +1,59 @@
+#include "engine/channel.h"
+
+#include <stdlib.h>
+
+#include "engine/switch.h"
+
+weft_list weft_channels = WEFT_LIST_EMPTY(weft_channels);
+weft_frame_handler *weft_frame_handlers[WEFT_FRAME_KINDS];
+
+weft_channel *weft_channel_create(int peer) {
+    weft_channel *channel = weft_alloc_zero(1, sizeof *channel);
+    channel->peer = peer;
+    weft_list_init(&channel->backlog);
+    weft_list_init(&channel->changes);
+    weft_list_append(&weft_channels, &channel->member);
+    return weft_peers[peer].channel = channel;
+}
+
+void weft_channels_destroy(void) {
+    weft_list_each (node, &weft_channels) {
+        weft_channel *channel = WEFT_CONTAINER(node, weft_channel, member);
+        weft_switch_abandon(channel);
+        weft_channel_close(channel);
+        weft_table_clear(&channel->protocols);
+        weft_table_clear(&channel->filters);
+        weft_peers[channel->peer].channel = NULL;
+        free(channel);
+    }
+    weft_list_init(&weft_channels);
+}
+
+// The least size for which a table's first fitting choice is not its slot's first module.
+static size_t first_module_limit(const weft_table *table, const weft_slot *slot) {
+    for (size_t bytes = 0;;) {
+        size_t most = SIZE_MAX;
+        const weft_choice *choice = table->choices;
+        for (; !weft_choice_covers(choice, bytes); choice++)
+            if (choice->least > bytes)
+                most = WEFT_MIN(most, choice->least - 1);
+        if (choice->module != slot->modules[0] || choice->also)
+            return bytes;
+        most = WEFT_MIN(most, choice->most);
+        if (most == SIZE_MAX)
+            return SIZE_MAX;
+        bytes = most + 1;
+    }
+}
+
+// The first protocol is `eager` and the first filter `none`: what weft_send_short does.
+void weft_channel_choose(weft_channel *channel) {
+    weft_situation situation = {.locality = weft_peers[channel->peer].locality, .channel = channel};
+    weft_table_fill(&channel->protocols, &weft_protocol_slot, &situation);
+    weft_table_fill(&channel->filters, &weft_filter_slot, &situation);
+    size_t eager = first_module_limit(&channel->protocols, &weft_protocol_slot);
+    size_t unfiltered = first_module_limit(&channel->filters, &weft_filter_slot);
+    channel->idle_limit = WEFT_MIN(WEFT_MIN(eager, unfiltered), channel->room + 1);
+    channel->short_limit =
+        channel->link && weft_list_empty(&channel->backlog) ? channel->idle_limit : 0;
+}

@@ -1,0 +1,120 @@
+#include "engine/engine.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "base/setting.h"
+#include "engine/helper.h"
+#include "engine/switch.h"
+#include "engine/transfer.h"
+
+weft_identity weft_self;
+
+static int users;
+static bool stopped;
+
+static void end_job(const char *message) {
+    fprintf(stderr, "weft: rank %d: %s\n", weft_self.boot.rank, message);
+    weft_boot_abort(1);
+}
+
+static void launcher_died(weft_watch *watch) {
+    (void)watch;
+    kill(getpid(), SIGKILL);
+}
+
+static int watch_launcher(void) {
+    static weft_watch lifeline = {.events = EPOLLRDHUP, .ready = launcher_died};
+    lifeline.descriptor = weft_self.boot.lifeline;
+    return lifeline.descriptor < 0 ? WEFT_OK : weft_helper_watch(&lifeline);
+}
+
+static int learn_identity(void) {
+    struct {
+        uint8_t secret[WEFT_SECRET_BYTES];
+        uint64_t job;
+    } drawn;
+    size_t bytes = sizeof drawn;
+    if (weft_self.boot.rank == 0) {
+        if (getentropy(&drawn, bytes))
+            return weft_fail(WEFT_ERR_SYSTEM, "cannot draw the job's secret: %m");
+        WEFT_TRY(weft_boot_put("secret", &drawn, bytes));
+    }
+    WEFT_TRY(weft_boot_fence(NULL));
+    if (weft_self.boot.rank != 0)
+        WEFT_TRY(weft_boot_get(0, "secret", &drawn, &bytes));
+    memcpy(weft_self.secret, drawn.secret, sizeof drawn.secret);
+    weft_self.job = drawn.job;
+
+    char name[sizeof weft_self.host] = "";
+    gethostname(name, sizeof name - 1);
+    snprintf(weft_self.host, sizeof weft_self.host, "%s", weft_setting("WEFT_HOST", name));
+    return WEFT_OK;
+}
+
+static int join_job(void) {
+    WEFT_TRY(weft_boot_start(&weft_self.boot));
+    weft_panic_handler = end_job;
+    WEFT_TRY(watch_launcher());
+    WEFT_TRY(learn_identity());
+    // Where Yama allows only ancestors to read a process, this admits the launcher's descendants.
+    if (weft_self.boot.size > 1)
+        prctl(PR_SET_PTRACER, (unsigned long)getppid());
+
+    weft_peers_add(weft_self.boot.size);
+    WEFT_TRY(weft_progress_start());
+    WEFT_TRY(weft_host_join());
+    WEFT_TRY(weft_boot_fence(NULL));
+    weft_host_survey();
+
+    weft_situation here = {.locality = WEFT_SELF};
+    weft_wait = (const weft_wait_strategy *)weft_choose(&weft_wait_slot, &here, ~0u).module;
+    weft_match_use((const weft_matcher *)weft_choose(&weft_match_slot, &here, ~0u).module);
+    weft_messages_start();
+    weft_transfers_start();
+    bool published;
+    WEFT_TRY(weft_switch_start(&published));
+    return published ? weft_boot_fence(NULL) : WEFT_OK;
+}
+
+int weft_engine_start(void) {
+    if (stopped)
+        return weft_fail(WEFT_ERR_OTHER, "this process has already left its job");
+    if (!users)
+        WEFT_TRY(join_job());
+    users++;
+    return WEFT_OK;
+}
+
+// Peers may still need this rank: for a send that it has freed, say, or a switch point.
+static void serve_until_readable(int descriptor) {
+    struct pollfd launcher = {.fd = descriptor, .events = POLLIN};
+    weft_progress_watch(descriptor, EPOLLIN);
+    WEFT_WAIT_UNTIL(poll(&launcher, 1, 0) > 0);
+    weft_progress_unwatch(descriptor);
+}
+
+int weft_engine_stop(void) {
+    if (--users)
+        return WEFT_OK;
+    stopped = true;
+    WEFT_TRY(weft_boot_fence(serve_until_readable));
+    weft_helper_stop();
+    weft_messages_stop();
+    weft_channels_destroy();
+    for (int i = 0; i < weft_transport_slot.count; i++) {
+        const weft_transport *transport = (const weft_transport *)weft_transport_slot.modules[i];
+        if (transport->stop)
+            transport->stop();
+    }
+    weft_progress_stop();
+    weft_host_leave();
+    weft_peers_clear();
+    weft_boot_finish();
+    return WEFT_OK;
+}

@@ -1,0 +1,189 @@
+#include "engine/host.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/local_socket.h"
+#include "base/quota.h"
+#include "engine/engine.h"
+#include "engine/helper.h"
+#include "engine/peer.h"
+
+enum { MAILBOXES = 8192, CPU_WORDS = 128, JOIN_ATTEMPTS = 10000 };
+
+// The start of the file. The launcher's fence orders what is written here during the join before
+// the survey, so the atomics only need to be atomic.
+typedef struct {
+    uint64_t size;
+    double quota;
+    _Atomic uint64_t reserved;
+    _Atomic int members;
+    _Atomic unsigned long cpus[CPU_WORDS]; // the union of the members' affinity masks
+    weft_mailbox mailboxes[MAILBOXES];
+} registry;
+
+weft_host_state weft_host;
+
+static int memory = -1;
+static registry *shared;
+static weft_watch door = {.descriptor = -1};
+
+static size_t whole_pages(size_t bytes) {
+    return weft_round_up(bytes, (size_t)sysconf(_SC_PAGESIZE));
+}
+
+int weft_host_map(uint64_t offset, size_t bytes, void **address) {
+    void *mapped = mmap(*address, bytes, PROT_READ | PROT_WRITE,
+                        MAP_SHARED | (*address ? MAP_FIXED : 0), memory, (off_t)offset);
+    if (mapped == MAP_FAILED)
+        return weft_fail(WEFT_ERR_NO_MEM, "cannot map %zu bytes of shared memory: %m", bytes);
+    *address = mapped;
+    return WEFT_OK;
+}
+
+void weft_host_unmap(void *address, size_t bytes) {
+    munmap(address, bytes);
+}
+
+int weft_host_reserve(size_t bytes, uint64_t *offset) {
+    uint64_t start = atomic_load(&shared->reserved);
+    do {
+        if (bytes >= shared->size || whole_pages(bytes) > shared->size - start)
+            return weft_fail(WEFT_ERR_NO_MEM,
+                             "no room for %zu more bytes of shared memory; a limit on file size "
+                             "(ulimit -f) also limits it",
+                             bytes);
+    } while (!atomic_compare_exchange_weak(&shared->reserved, &start, start + whole_pages(bytes)));
+    *offset = start;
+    return WEFT_OK;
+}
+
+void weft_host_discard(uint64_t offset, size_t bytes) {
+    fallocate(memory, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
+              (off_t)whole_pages(bytes));
+}
+
+static int map_registry(void) {
+    void *address = NULL;
+    WEFT_TRY(weft_host_map(0, sizeof *shared, &address));
+    shared = address;
+    return WEFT_OK;
+}
+
+static void hand_out_memory(weft_watch *watch) {
+    int guest = accept4(watch->descriptor, NULL, NULL, SOCK_CLOEXEC);
+    if (guest < 0)
+        return;
+    if (weft_local_is_owner(guest))
+        weft_local_give_descriptor(guest, memory);
+    close(guest);
+}
+
+static int create_memory(void) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_FSIZE, &limit);
+    uint64_t size = WEFT_MIN(limit.rlim_cur, (uint64_t)1 << 62);
+    if (size < whole_pages(sizeof *shared))
+        return weft_fail(WEFT_ERR_SYSTEM, "the limit on file size (ulimit -f) leaves no room for "
+                                          "shared memory; raise it");
+    memory = memfd_create("weft", MFD_CLOEXEC);
+    if (memory < 0 || ftruncate(memory, (off_t)size))
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot create shared memory: %m");
+    WEFT_TRY(map_registry());
+    shared->size = size;
+    shared->reserved = whole_pages(sizeof *shared);
+    shared->quota = weft_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
+    return WEFT_OK;
+}
+
+static int open_door(int socket) {
+    door = (weft_watch){socket, EPOLLIN, hand_out_memory};
+    if (listen(socket, MAILBOXES))
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot listen for the ranks of this host: %m");
+    WEFT_TRY(create_memory());
+    return weft_helper_watch(&door);
+}
+
+static int fetch_memory(int socket, const weft_local_address *address) {
+    // The first rank may have taken the name and not yet be listening.
+    for (int attempt = 0; weft_local_connect(socket, address); attempt++) {
+        if (errno != ECONNREFUSED || attempt == JOIN_ATTEMPTS)
+            return weft_fail(WEFT_ERR_SYSTEM, "cannot reach the first rank on this host: %m");
+        usleep(1000);
+    }
+    if (!weft_local_is_owner(socket))
+        return weft_fail(WEFT_ERR_SYSTEM, "another user holds this job's socket");
+    memory = weft_local_take_descriptor(socket);
+    if (memory < 0)
+        return weft_fail(WEFT_ERR_SYSTEM, "the first rank on this host gave no shared memory");
+    return map_registry();
+}
+
+// Whoever binds the name first makes the memory. So ranks share a host if they have both the same
+// host name and the same network namespace, and no name is ever resolved.
+static int find_memory(void) {
+    if (weft_self.boot.size == 1)
+        return create_memory();
+    uint64_t host = 0;
+    for (const char *letter = weft_self.host; *letter; letter++)
+        host = weft_mix(host + (unsigned char)*letter);
+    weft_local_address address =
+        weft_local_name("weft/%" PRIx64 "/host/%" PRIx64, weft_self.job, host);
+    int meeting = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (meeting < 0)
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot make a socket: %m");
+    if (!weft_local_bind(meeting, &address))
+        return open_door(meeting);
+    int error = fetch_memory(meeting, &address);
+    close(meeting);
+    return error;
+}
+
+int weft_host_join(void) {
+    WEFT_TRY(find_memory());
+    int member = atomic_fetch_add(&shared->members, 1);
+    if (member >= MAILBOXES)
+        return weft_fail(WEFT_ERR_OTHER, "a host can hold at most %d ranks of a job", MAILBOXES);
+    weft_mailbox *mailbox = weft_host.mailbox = &shared->mailboxes[member];
+    mailbox->rank = weft_self.boot.rank;
+    mailbox->pid = getpid();
+    mailbox->job = weft_self.job;
+    mailbox->address = (uintptr_t)mailbox;
+
+    unsigned long cpus[CPU_WORDS] = {0};
+    sched_getaffinity(0, sizeof cpus, (cpu_set_t *)cpus);
+    for (int i = 0; i < CPU_WORDS; i++)
+        if (cpus[i])
+            atomic_fetch_or(&shared->cpus[i], cpus[i]);
+    return WEFT_OK;
+}
+
+void weft_host_survey(void) {
+    weft_host.ranks = atomic_load(&shared->members);
+    for (int i = 0; i < weft_host.ranks; i++) {
+        weft_mailbox *mailbox = &shared->mailboxes[i];
+        weft_peers[mailbox->rank].mailbox = mailbox;
+        weft_peers[mailbox->rank].locality = mailbox == weft_host.mailbox ? WEFT_SELF : WEFT_HOST;
+    }
+    int cores = 0;
+    for (int i = 0; i < CPU_WORDS; i++)
+        cores += __builtin_popcountl(atomic_load(&shared->cpus[i]));
+    weft_host.rationed = shared->quota < WEFT_MIN(cores, weft_host.ranks);
+    weft_host.crowded = weft_host.rationed || cores < weft_host.ranks;
+}
+
+void weft_host_leave(void) {
+    if (door.descriptor >= 0)
+        close(door.descriptor);
+    weft_host_unmap(shared, sizeof *shared);
+    close(memory);
+    door.descriptor = memory = -1;
+    weft_host.mailbox = NULL;
+}

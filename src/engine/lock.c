@@ -1,0 +1,77 @@
+#include "engine/lock.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+
+#include "engine/progress.h"
+
+bool weft_threaded;
+int weft_sleepers;
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t roused = PTHREAD_COND_INITIALIZER;
+static _Thread_local int held;
+static _Atomic int contenders; // a hint only; the mutex orders everything
+
+static void acquire(void) {
+    if (!pthread_mutex_trylock(&mutex))
+        return;
+    atomic_fetch_add_explicit(&contenders, 1, memory_order_relaxed);
+    pthread_mutex_lock(&mutex);
+    atomic_fetch_sub_explicit(&contenders, 1, memory_order_relaxed);
+}
+
+static void wake_sleepers(void) {
+    if (weft_sleepers && weft_stirred)
+        weft_progress_interrupt();
+    weft_stirred = false;
+}
+
+void weft_lock(void) {
+    if (!held++)
+        acquire();
+}
+
+void weft_unlock(void) {
+    if (--held)
+        return;
+    wake_sleepers();
+    pthread_mutex_unlock(&mutex);
+}
+
+int weft_lock_suspend(void) {
+    int depth = held;
+    if (depth) {
+        held = 1;
+        weft_unlock();
+    }
+    return depth;
+}
+
+void weft_lock_resume(int depth) {
+    if (depth)
+        acquire();
+    held = depth;
+}
+
+void weft_lock_share(void) {
+    if (!atomic_load_explicit(&contenders, memory_order_relaxed)) {
+        wake_sleepers();
+        return;
+    }
+    int depth = weft_lock_suspend();
+    sched_yield();
+    weft_lock_resume(depth);
+}
+
+void weft_lock_sleep(int milliseconds) {
+    wake_sleepers();
+    uint64_t end = weft_now() + (uint64_t)milliseconds * 1000000;
+    struct timespec deadline = {(time_t)(end / 1000000000), (long)(end % 1000000000)};
+    pthread_cond_clockwait(&roused, &mutex, CLOCK_MONOTONIC, &deadline);
+}
+
+void weft_lock_rouse(void) {
+    pthread_cond_broadcast(&roused);
+}

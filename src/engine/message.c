@@ -1,0 +1,191 @@
+#include "engine/message.h"
+
+#include <stdlib.h>
+
+#include "engine/switch.h"
+#include "engine/transfer.h"
+
+static int cancel(weft_request *request) {
+    if (request->announced)
+        return weft_transfer_cancel(request);
+    if (request->entry.node.next) {
+        weft_match_remove(&weft_posted, &request->entry);
+        request->cancelled = true;
+        weft_request_step(request);
+    }
+    return WEFT_OK;
+}
+
+const weft_request_class weft_message_class = {.cancel = cancel};
+
+weft_request *weft_send_start(weft_comm *comm, weft_plane plane, int rank, int tag,
+                              const weft_data *data, bool synchronous) {
+    weft_channel *channel = weft_channel_to(weft_group_peer(comm->remote, rank));
+    if (weft_unlikely(!channel->links))
+        weft_channel_connect(channel);
+    channel->messages++;
+    channel->bytes += data->bytes;
+
+    weft_request *send = weft_request_create(&weft_message_class, comm);
+    weft_request_set_data(send, *data);
+    send->entry.envelope = (weft_envelope){comm->context + plane, comm->rank, tag};
+    send->synchronous = synchronous;
+    send->channel = channel;
+    unsigned provided = weft_locality_provides(weft_peers[channel->peer].locality) | WEFT_RELIABLE;
+    // The table ends with every module, and rendezvous refuses nothing.
+    for (const weft_choice *choice = channel->protocols.choices;; choice++)
+        if (weft_choice_covers(choice, data->bytes) && !(choice->module->needs & ~provided) &&
+            ((const weft_protocol *)choice->module)->send(channel, send))
+            return send;
+}
+
+void weft_credit_send(weft_channel *channel) {
+    weft_frame frame = {.kind = WEFT_FRAME_CREDIT, .word[0] = (uint64_t)channel->owed};
+    channel->owed = 0;
+    weft_channel_post(channel, &frame, NULL, NULL);
+}
+
+static weft_delivery on_credit(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+    (void)payload;
+    inlet->channel->credit += (int64_t)frame->word[0];
+    return WEFT_TAKEN;
+}
+
+static WEFT_COLD void truncate_receive(weft_request *receive, size_t bytes) {
+    const weft_envelope *envelope = &receive->entry.envelope;
+    receive->bytes = receive->data.bytes;
+    weft_request_fail(receive,
+                      weft_fail(WEFT_ERR_TRUNCATE,
+                                "a message of %zu bytes from rank %d (tag %d) does not fit the "
+                                "receive buffer of %zu bytes",
+                                bytes, envelope->source, envelope->tag, receive->data.bytes));
+}
+
+WEFT_INLINE void pair(weft_request *receive, const weft_envelope *envelope, size_t bytes) {
+    receive->entry.envelope = *envelope;
+    receive->bytes = bytes;
+    if (weft_unlikely(bytes > receive->data.bytes))
+        truncate_receive(receive, bytes);
+}
+
+WEFT_INLINE void fill(weft_request *receive, weft_channel *channel, const void *payload,
+                      size_t bytes) {
+    weft_data_write(&receive->data, 0, payload, receive->bytes);
+    weft_credit_repay(channel, bytes);
+    weft_request_step(receive);
+}
+
+static void begin_transfer(weft_request *receive, const weft_message *message) {
+    receive->channel = message->channel;
+    receive->partner = message->sender;
+    receive->address = message->address;
+    weft_transfer_begin(receive, message->protocol);
+}
+
+WEFT_INLINE weft_request *take_posted(const weft_envelope *envelope, size_t bytes) {
+    weft_match_entry *entry = weft_match_find(&weft_posted, envelope);
+    if (weft_unlikely(!entry))
+        return NULL;
+    weft_match_remove(&weft_posted, entry);
+    weft_request *receive = WEFT_CONTAINER(entry, weft_request, entry);
+    pair(receive, envelope, bytes);
+    return receive;
+}
+
+static weft_message *keep(const weft_message *header, size_t payload) {
+    weft_message *message = weft_alloc(sizeof *message + payload);
+    *message = *header;
+    weft_match_add(&weft_unexpected, &message->entry);
+    return message;
+}
+
+static WEFT_NOINLINE void keep_eager(weft_channel *channel, const weft_frame *frame,
+                                     const void *payload) {
+    weft_message header = {
+        .entry.envelope = frame->envelope, .channel = channel, .bytes = frame->bytes};
+    weft_copy(keep(&header, frame->bytes)->payload, payload, frame->bytes);
+}
+
+static weft_delivery on_eager(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+    weft_request *receive = take_posted(&frame->envelope, frame->bytes);
+    if (weft_unlikely(!receive)) {
+        keep_eager(inlet->channel, frame, payload);
+        return WEFT_TAKEN;
+    }
+    fill(receive, inlet->channel, payload, frame->bytes);
+    return weft_list_empty(&weft_posted.entries) ? WEFT_SATED : WEFT_TAKEN;
+}
+
+static weft_delivery on_announce(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+    const weft_announcement *announced = payload;
+    if (frame->detail >= weft_protocol_slot.count)
+        weft_panic("rank %d uses a protocol that this rank does not have", inlet->channel->peer);
+    weft_message header = {.entry.envelope = frame->envelope,
+                           .channel = inlet->channel,
+                           .bytes = announced->bytes,
+                           .protocol =
+                               (const weft_protocol *)weft_protocol_slot.modules[frame->detail],
+                           .sender = announced->sender,
+                           .address = announced->address};
+    weft_request *receive = take_posted(&frame->envelope, header.bytes);
+    if (receive)
+        begin_transfer(receive, &header);
+    else
+        keep(&header, 0);
+    return WEFT_TAKEN;
+}
+
+static weft_request *create_receive(weft_comm *comm, const weft_data *data) {
+    weft_request *receive = weft_request_create(&weft_message_class, comm);
+    weft_request_set_data(receive, *data);
+    return receive;
+}
+
+weft_request *weft_message_receive(weft_message *message, weft_comm *comm, const weft_data *data) {
+    weft_request *receive = create_receive(comm, data);
+    pair(receive, &message->entry.envelope, message->bytes);
+    if (message->protocol)
+        begin_transfer(receive, message);
+    else
+        fill(receive, message->channel, message->payload, message->bytes);
+    free(message);
+    return receive;
+}
+
+weft_message *weft_probe(const weft_comm *comm, weft_plane plane, int rank, int tag) {
+    weft_envelope wanted = {comm->context + plane, rank, tag};
+    return (weft_message *)weft_match_find(&weft_unexpected, &wanted);
+}
+
+void weft_message_claim(weft_message *message) {
+    weft_match_remove(&weft_unexpected, &message->entry);
+}
+
+weft_request *weft_receive_start(weft_comm *comm, weft_plane plane, int rank, int tag,
+                                 const weft_data *data) {
+    if (weft_unlikely(!weft_list_empty(&weft_unexpected.entries))) {
+        weft_message *message = weft_probe(comm, plane, rank, tag);
+        if (message) {
+            weft_message_claim(message);
+            return weft_message_receive(message, comm, data);
+        }
+    }
+    weft_request *receive = create_receive(comm, data);
+    receive->entry.envelope = (weft_envelope){comm->context + plane, rank, tag};
+    weft_match_add(&weft_posted, &receive->entry);
+    return receive;
+}
+
+void weft_messages_start(void) {
+    weft_frame_handlers[WEFT_FRAME_EAGER] = on_eager;
+    weft_frame_handlers[WEFT_FRAME_ANNOUNCE] = on_announce;
+    weft_frame_handlers[WEFT_FRAME_CREDIT] = on_credit;
+}
+
+void weft_messages_stop(void) {
+    weft_match_use(NULL);
+    weft_list_each (node, &weft_unexpected.entries) {
+        free(WEFT_CONTAINER(node, weft_message, entry.node));
+    }
+    weft_list_init(&weft_unexpected.entries);
+}

@@ -1,0 +1,171 @@
+#include "engine/progress.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "base/local_socket.h"
+#include "engine/host.h"
+#include "engine/lock.h"
+
+// Sleeps start short, because a wake-up can be missed just after dozing off (see weft_host_wake).
+enum { POLLERS = 32, FIRST_SLEEP_MS = 1, LONGEST_SLEEP_MS = 128 };
+
+weft_slot weft_wait_slot = {.name = "wait"};
+const weft_wait_strategy *weft_wait;
+bool weft_stirred;
+
+static weft_poller *pollers[POLLERS];
+static int poller_count;
+
+static int watched = -1; // the one pollable set
+static int bell = -1;    // a datagram here ends this process's sleep
+static int sleep_ms;
+static bool watching; // a thread is asleep on the set; any others sleep on the lock
+
+void weft_poller_add(weft_poller *poller) {
+    for (int i = 0; i < poller_count; i++)
+        if (pollers[i] == poller)
+            return;
+    if (poller_count == POLLERS)
+        weft_panic("more than %d parts want polling", POLLERS);
+    pollers[poller_count++] = poller;
+    weft_stirred = true;
+}
+
+// weft_progress goes downwards, so a poller that this moves is at worst called twice in a turn.
+void weft_poller_remove(weft_poller *poller) {
+    for (int i = 0; i < poller_count; i++)
+        if (pollers[i] == poller)
+            pollers[i] = pollers[--poller_count];
+}
+
+WEFT_INLINE bool poll_all(void) {
+    bool busy = false;
+    for (int i = poller_count; i-- > 0;)
+        busy |= pollers[i]();
+    weft_stirred |= busy;
+    return busy;
+}
+
+bool weft_progress(void) {
+    return poll_all();
+}
+
+int weft_progress_watch(int descriptor, uint32_t events) {
+    struct epoll_event event = {.events = events, .data.fd = descriptor};
+    if (epoll_ctl(watched, EPOLL_CTL_ADD, descriptor, &event) &&
+        (errno != EEXIST || epoll_ctl(watched, EPOLL_CTL_MOD, descriptor, &event)))
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot watch a descriptor: %m");
+    return WEFT_OK;
+}
+
+void weft_progress_unwatch(int descriptor) {
+    epoll_ctl(watched, EPOLL_CTL_DEL, descriptor, NULL);
+}
+
+static weft_local_address bell_of(uint64_t job, int rank) {
+    return weft_local_name("weft/%" PRIx64 "/bell/%d", job, rank);
+}
+
+static void ring(uint64_t job, int rank) {
+    weft_local_address address = bell_of(job, rank);
+    sendto(bell, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&address.name, address.length);
+}
+
+// The system call orders the caller's earlier stores before the sleeper's next loads.
+void weft_host_ring(weft_mailbox *mailbox) {
+    if (atomic_exchange(&mailbox->asleep, 0))
+        ring(mailbox->job, mailbox->rank);
+}
+
+void weft_progress_interrupt(void) {
+    ring(weft_self.job, weft_self.boot.rank);
+}
+
+static void yield(void) {
+    int depth = weft_threaded ? weft_lock_suspend() : 0;
+    sched_yield();
+    if (depth)
+        weft_lock_resume(depth);
+}
+
+static void sleep_on_set(int milliseconds) {
+    watching = true;
+    int depth = weft_lock_suspend();
+    struct epoll_event event;
+    bool woken = epoll_wait(watched, &event, 1, milliseconds) > 0;
+    for (char byte; woken && recv(bell, &byte, 1, 0) >= 0;)
+        continue;
+    weft_lock_resume(depth);
+    watching = false;
+    weft_lock_rouse();
+}
+
+// The first call only raises the flag, so that the waiter looks once more before it sleeps.
+static void doze(void) {
+    _Atomic uint32_t *asleep = &weft_host.mailbox->asleep;
+    if (!atomic_load_explicit(asleep, memory_order_relaxed)) {
+        atomic_store(asleep, 1); // pairs with weft_host_wake
+        atomic_thread_fence(memory_order_seq_cst);
+        sleep_ms = FIRST_SLEEP_MS;
+        return;
+    }
+    if (weft_threaded && weft_stirred) {
+        weft_lock_share();
+        return;
+    }
+    int milliseconds = sleep_ms;
+    sleep_ms = WEFT_MIN(2 * sleep_ms, LONGEST_SLEEP_MS);
+    weft_sleepers++;
+    if (watching)
+        weft_lock_sleep(LONGEST_SLEEP_MS);
+    else
+        sleep_on_set(milliseconds);
+    weft_sleepers--;
+}
+
+void weft_wait_turn(weft_waiter *waiter) {
+    if (poll_all()) {
+        waiter->turns = 0;
+        return;
+    }
+    weft_pause pause = weft_wait->pause(waiter);
+    waiter->turns++;
+    if (weft_likely(pause == WEFT_SPIN)) {
+        weft_relax();
+        if (weft_unlikely(weft_threaded))
+            weft_lock_share();
+    } else if (pause == WEFT_YIELD) {
+        yield();
+    } else {
+        doze();
+    }
+}
+
+void weft_progress_once(void) {
+    if (poll_all())
+        return;
+    if (weft_host.crowded)
+        yield();
+    else if (weft_threaded)
+        weft_lock_share();
+}
+
+int weft_progress_start(void) {
+    weft_local_address address = bell_of(weft_self.job, weft_self.boot.rank);
+    watched = epoll_create1(EPOLL_CLOEXEC);
+    bell = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (watched < 0 || bell < 0 || weft_local_bind(bell, &address))
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot make the socket that wakes this rank: %m");
+    return weft_progress_watch(bell, EPOLLIN);
+}
+
+void weft_progress_stop(void) {
+    close(bell);
+    close(watched);
+    bell = watched = -1;
+    poller_count = 0;
+}

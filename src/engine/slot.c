@@ -1,0 +1,84 @@
+#include "engine/slot.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+weft_slot *weft_slots[WEFT_SLOTS];
+int weft_slot_count;
+
+void (*weft_chooser)(const weft_slot *slot, const weft_situation *situation, weft_table *table);
+
+const char *const weft_locality_names[WEFT_LOCALITIES] = {
+    [WEFT_REMOTE] = "remote", [WEFT_SWITCH] = "switch", [WEFT_HOST] = "host", [WEFT_SELF] = "self"};
+
+unsigned weft_locality_provides(weft_locality locality) {
+    return (locality >= WEFT_HOST ? WEFT_SAME_HOST : 0) |
+           (locality == WEFT_SELF ? WEFT_SAME_PROCESS : 0);
+}
+
+int weft_slot_add(weft_slot *slot, const weft_module *module) {
+    if (weft_module_named(slot, module->name))
+        return weft_fail(WEFT_ERR_INPUT, "the %s slot already has a module named '%s'", slot->name,
+                         module->name);
+    if (slot->count == WEFT_SLOT_MODULES || (!slot->count && weft_slot_count == WEFT_SLOTS))
+        return weft_fail(WEFT_ERR_INPUT, "the %s slot has no room for '%s'; it holds %d modules",
+                         slot->name, module->name, WEFT_SLOT_MODULES);
+    if (!slot->count)
+        weft_slots[weft_slot_count++] = slot;
+    slot->modules[slot->count++] = module;
+    return WEFT_OK;
+}
+
+weft_slot *weft_slot_named(const char *name) {
+    for (int i = 0; i < weft_slot_count; i++)
+        if (!strcasecmp(weft_slots[i]->name, name))
+            return weft_slots[i];
+    return NULL;
+}
+
+const weft_module *weft_module_named(const weft_slot *slot, const char *name) {
+    for (int i = 0; i < slot->count; i++)
+        if (!strcasecmp(slot->modules[i]->name, name))
+            return slot->modules[i];
+    return NULL;
+}
+
+int weft_module_position(const weft_slot *slot, const weft_module *module) {
+    for (int i = 0; i < slot->count; i++)
+        if (slot->modules[i] == module)
+            return i;
+    return -1;
+}
+
+void weft_table_add(weft_table *table, weft_choice choice) {
+    enum { STEP = 8 };
+    if (table->count % STEP == 0)
+        table->choices = weft_resize(table->choices, table->count + STEP, sizeof choice);
+    table->choices[table->count++] = choice;
+}
+
+void weft_table_clear(weft_table *table) {
+    free(table->choices);
+    *table = (weft_table){0};
+}
+
+void weft_table_fill(weft_table *table, const weft_slot *slot, const weft_situation *situation) {
+    weft_table_clear(table);
+    if (weft_chooser)
+        weft_chooser(slot, situation, table);
+    for (int i = 0; i < slot->count; i++)
+        weft_table_add(table, (weft_choice){.most = SIZE_MAX,
+                                            .module = slot->modules[i],
+                                            .reason = "the first module that can serve"});
+}
+
+weft_choice weft_choose(const weft_slot *slot, const weft_situation *situation, unsigned provided) {
+    weft_table table = {0};
+    weft_table_fill(&table, slot, situation);
+    weft_choice chosen = {0};
+    for (int i = 0; i < table.count && !chosen.module; i++)
+        if (!(table.choices[i].module->needs & ~provided))
+            chosen = table.choices[i];
+    weft_table_clear(&table);
+    return chosen;
+}

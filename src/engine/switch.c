@@ -1,0 +1,189 @@
+#include "engine/switch.h"
+
+#include <stdlib.h>
+
+#include "engine/message.h"
+
+typedef struct weft_switch {
+    weft_list node;
+    weft_stack stack;
+    weft_request *request;
+} weft_switch;
+
+// The payload of an OFFER: each module's position in its slot.
+typedef struct {
+    uint8_t transport, reliability, flow;
+} offer;
+
+enum { ACCEPTED, REFUSED }; // an ANSWER's detail; its payload is the address, or the reason
+
+// For each transport, whether its peers' addresses are in the directory.
+static bool in_directory[WEFT_SLOT_MODULES];
+
+static int transport_position(const weft_stack *stack) {
+    return weft_module_position(&weft_transport_slot, &stack->transport->module);
+}
+
+// From here on, what is posted suits the new stack and leaves through it. In a TAKEOVER, `detail`
+// counts the channel's links, and word[1] is the flow window.
+static int install(weft_channel *channel, const weft_stack *stack, const void *address,
+                   size_t bytes, weft_request *request) {
+    weft_link *link;
+    WEFT_TRY(stack->transport->open(channel->peer, address, bytes, &link));
+    if (stack->reliability->wrap)
+        link = stack->reliability->wrap(channel, stack->transport, link);
+    channel->stack = *stack;
+    channel->room = link->room - WEFT_FILTER_GROWTH;
+    int64_t window = stack->flow->window(channel);
+    channel->credit += window - channel->window;
+    channel->window = window;
+    weft_frame takeover = {.kind = WEFT_FRAME_TAKEOVER,
+                           .detail = (uint16_t)++channel->links,
+                           .word[1] = (uint64_t)window};
+    weft_channel_choose(channel);
+    weft_channel_relink(channel, link, &takeover, request);
+    return WEFT_OK;
+}
+
+static int connect_first(weft_channel *channel) {
+    weft_situation situation = {.locality = weft_peers[channel->peer].locality};
+    weft_stack stack;
+    WEFT_TRY(weft_stack_choose(&situation, &stack));
+    char address[WEFT_BOOT_VALUE];
+    size_t bytes = 0;
+    if (in_directory[transport_position(&stack)]) {
+        bytes = sizeof address;
+        WEFT_TRY(weft_peer_address(channel->peer, &stack.transport->module, address, &bytes));
+    }
+    return install(channel, &stack, address, bytes, NULL);
+}
+
+void weft_channel_connect(weft_channel *channel) {
+    if (connect_first(channel))
+        weft_panic("cannot reach rank %d: %s", channel->peer, weft_error_text());
+}
+
+static int prepare(weft_channel *channel, const weft_stack *stack, void *address, size_t *bytes) {
+    WEFT_TRY(weft_stack_check(stack, weft_peers[channel->peer].locality));
+    *bytes = 0;
+    return stack->transport->listen(address, bytes);
+}
+
+static void offer_next(weft_channel *channel) {
+    if (channel->change || weft_list_empty(&channel->changes))
+        return;
+    channel->change = WEFT_CONTAINER(channel->changes.next, weft_switch, node);
+    weft_list_remove(&channel->change->node);
+    const weft_stack *stack = &channel->change->stack;
+    offer named = {transport_position(stack),
+                   weft_module_position(&weft_reliability_slot, &stack->reliability->module),
+                   weft_module_position(&weft_flow_slot, &stack->flow->module)};
+    weft_channel_post(channel, &(weft_frame){.kind = WEFT_FRAME_OFFER, .bytes = sizeof named},
+                      &named, NULL);
+}
+
+weft_request *weft_channel_switch(weft_channel *channel, const weft_stack *stack) {
+    weft_request *request = weft_request_create(&weft_plain_class, NULL);
+    char address[WEFT_BOOT_VALUE];
+    size_t bytes;
+    int error = prepare(channel, stack, address, &bytes);
+    if (error) {
+        weft_request_fail(request, error);
+        weft_request_step(request);
+        return request;
+    }
+    weft_switch *change = weft_alloc(sizeof *change);
+    *change = (weft_switch){.stack = *stack, .request = request};
+    weft_list_append(&channel->changes, &change->node);
+    offer_next(channel);
+    return request;
+}
+
+static int consider(weft_channel *channel, const offer *named, void *address, size_t *bytes) {
+    if (named->transport >= weft_transport_slot.count ||
+        named->reliability >= weft_reliability_slot.count || named->flow >= weft_flow_slot.count)
+        return weft_fail(WEFT_ERR_OTHER, "it does not have that module");
+    weft_stack stack = {(const weft_transport *)weft_transport_slot.modules[named->transport],
+                        (const weft_reliability *)weft_reliability_slot.modules[named->reliability],
+                        (const weft_flow *)weft_flow_slot.modules[named->flow]};
+    return prepare(channel, &stack, address, bytes);
+}
+
+static weft_delivery on_offer(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+    (void)frame;
+    char address[WEFT_BOOT_VALUE];
+    size_t bytes;
+    bool refused = consider(inlet->channel, payload, address, &bytes);
+    weft_frame answer = {.kind = WEFT_FRAME_ANSWER,
+                         .detail = refused ? REFUSED : ACCEPTED,
+                         .bytes = (uint32_t)(refused ? strlen(weft_error_text()) : bytes)};
+    weft_channel_post(inlet->channel, &answer, refused ? weft_error_text() : address, NULL);
+    return WEFT_TAKEN;
+}
+
+static weft_delivery on_answer(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+    weft_channel *channel = inlet->channel;
+    weft_switch *change = channel->change;
+    weft_request *request = change->request;
+    int error = frame->detail == REFUSED
+                    ? weft_fail(WEFT_ERR_OTHER, "rank %d refused: %.*s", channel->peer,
+                                (int)frame->bytes, (const char *)payload)
+                    : install(channel, &change->stack, payload, frame->bytes, request);
+    if (error)
+        weft_request_fail(request, error);
+    free(change);
+    channel->change = NULL;
+    offer_next(channel);
+    weft_request_step(request);
+    return WEFT_TAKEN;
+}
+
+static weft_delivery on_takeover(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+    (void)payload;
+    weft_channel *channel = inlet->channel;
+    weft_inlet *old = channel->inlet;
+    if (frame->detail != (uint16_t)(channel->inlets + 1) || (old && old->frames != frame->word[0]))
+        return WEFT_HELD;
+    channel->inlets++;
+    channel->inlet = inlet;
+    if (old)
+        old->close(old);
+    channel->repay_at = (int64_t)frame->word[1] / 4 + 1;
+    weft_credit_repay(channel, 0);
+    return WEFT_TAKEN;
+}
+
+void weft_switch_abandon(weft_channel *channel) {
+    free(channel->change);
+    weft_list_each (node, &channel->changes) {
+        free(WEFT_CONTAINER(node, weft_switch, node));
+    }
+}
+
+static int listen_for(weft_locality locality, bool *listening) {
+    weft_stack stack;
+    WEFT_TRY(weft_stack_choose(&(weft_situation){.locality = locality}, &stack));
+    int position = transport_position(&stack);
+    if (listening[position])
+        return WEFT_OK;
+    listening[position] = true;
+    char address[WEFT_BOOT_VALUE];
+    size_t bytes = 0;
+    WEFT_TRY(stack.transport->listen(address, &bytes));
+    in_directory[position] = bytes;
+    return bytes ? weft_boot_put(stack.transport->module.name, address, bytes) : WEFT_OK;
+}
+
+int weft_switch_start(bool *published) {
+    weft_frame_handlers[WEFT_FRAME_OFFER] = on_offer;
+    weft_frame_handlers[WEFT_FRAME_ANSWER] = on_answer;
+    weft_frame_handlers[WEFT_FRAME_TAKEOVER] = on_takeover;
+
+    // Every rank finds the same: either all of them have peers on other hosts, or none has.
+    int farthest = weft_host.ranks < weft_self.boot.size ? WEFT_REMOTE : WEFT_HOST;
+    bool listening[WEFT_SLOT_MODULES] = {0};
+    for (int locality = farthest; locality <= WEFT_SELF; locality++)
+        WEFT_TRY(listen_for(locality, listening));
+    *published = memchr(in_directory, true, sizeof in_directory);
+    return WEFT_OK;
+}

@@ -1,0 +1,156 @@
+// In PULL, DONE and CANCEL frames word[0] is the send's index. In PULL word[1] is the receive's,
+// and in DATA word[0] is.
+#include "engine/transfer.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    uint64_t offset, end;
+} range;
+
+enum { RECEIVED, WITHDRAWN }; // a DONE's detail
+
+static weft_request *request_named(uint64_t index) {
+    weft_request *request = index < weft_requests.count ? weft_request_at((uint32_t)index) : NULL;
+    return request && request->class == &weft_message_class && request->steps ? request : NULL;
+}
+
+weft_request *weft_transfer_request(uint64_t index) {
+    weft_request *request = request_named(index);
+    if (!request)
+        weft_panic("a peer named a transfer that is not under way");
+    return request;
+}
+
+void weft_transfer_announce(weft_channel *channel, weft_request *send,
+                            const weft_protocol *protocol, bool expose) {
+    weft_announcement announced = {send->data.bytes, send->index,
+                                   expose ? (uintptr_t)send->data.base : 0};
+    weft_frame frame = {.bytes = sizeof announced,
+                        .kind = WEFT_FRAME_ANNOUNCE,
+                        .detail =
+                            (uint16_t)weft_module_position(&weft_protocol_slot, &protocol->module),
+                        .envelope = send->entry.envelope};
+    send->announced = true;
+    weft_channel_post(channel, &frame, &announced, NULL);
+}
+
+void weft_transfer_begin(weft_request *receive, const weft_protocol *protocol) {
+    receive->missing = receive->bytes;
+    if (!receive->bytes) {
+        weft_transfer_release(receive);
+        weft_request_step(receive);
+    } else if (!protocol->fetch || !protocol->fetch(receive)) {
+        weft_transfer_pull(receive, 0, receive->bytes);
+    }
+}
+
+// The receive waits for this frame to leave, or the sender would depend on the receiver's next
+// call.
+void weft_transfer_release(weft_request *receive) {
+    weft_frame frame = {.kind = WEFT_FRAME_DONE, .detail = RECEIVED, .word[0] = receive->partner};
+    weft_channel_post(receive->channel, &frame, NULL, receive);
+}
+
+void weft_transfer_pull(weft_request *receive, size_t offset, size_t end) {
+    range wanted = {offset, end};
+    weft_frame frame = {.bytes = sizeof wanted,
+                        .kind = WEFT_FRAME_PULL,
+                        .word = {receive->partner, receive->index}};
+    weft_channel_post(receive->channel, &frame, &wanted, NULL);
+}
+
+void weft_transfer_arrived(weft_request *receive, size_t bytes) {
+    receive->missing -= bytes;
+    if (!receive->missing)
+        weft_request_step(receive);
+}
+
+void weft_transfer_push(weft_request *send, uint64_t receiver, size_t offset, size_t end) {
+    if (end > send->data.bytes)
+        weft_panic("rank %d asked for more than a message holds", send->channel->peer);
+    weft_frame frame = {.kind = WEFT_FRAME_DATA,
+                        .filters = weft_channel_filters(send->channel, send->data.bytes),
+                        .word = {receiver, offset}};
+    weft_channel_stream(send->channel, &frame, &send->data, end, send);
+}
+
+static void settle(weft_request *send) {
+    send->announced = false;
+    weft_request_step(send);
+}
+
+static weft_delivery on_pull(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+    (void)inlet;
+    const range *wanted = payload;
+    weft_request *send = weft_transfer_request(frame->word[0]);
+    weft_transfer_push(send, frame->word[1], wanted->offset, wanted->end);
+    settle(send);
+    return WEFT_TAKEN;
+}
+
+static weft_delivery on_done(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+    (void)inlet, (void)payload;
+    weft_request *send = weft_transfer_request(frame->word[0]);
+    send->cancelled = frame->detail == WITHDRAWN;
+    settle(send);
+    return WEFT_TAKEN;
+}
+
+// The receive that a DATA frame belongs to, if its bytes lie within it.
+static weft_request *receive_of(const weft_frame *frame) {
+    weft_request *receive = request_named(frame->word[0]);
+    return receive && frame->word[1] <= receive->bytes &&
+                   frame->bytes <= receive->bytes - frame->word[1]
+               ? receive
+               : NULL;
+}
+
+void *weft_frame_destination(const weft_frame *frame) {
+    if (frame->kind != WEFT_FRAME_DATA || frame->filters)
+        return NULL;
+    weft_request *receive = receive_of(frame);
+    return receive && !receive->data.type ? receive->data.base + frame->word[1] : NULL;
+}
+
+static weft_delivery on_data(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+    weft_request *receive = receive_of(frame);
+    if (!receive)
+        weft_panic("rank %d sent data that no receive asked for", inlet->channel->peer);
+    if (receive->data.type || payload != receive->data.base + frame->word[1])
+        weft_data_write(&receive->data, frame->word[1], payload, frame->bytes);
+    weft_transfer_arrived(receive, frame->bytes);
+    return WEFT_TAKEN;
+}
+
+// If the message is matched first, nothing answers this, and the send ends as usual. The frame
+// precedes the announcement of any later send with the same index, so it cannot hit that one.
+int weft_transfer_cancel(weft_request *send) {
+    send->announced = false;
+    weft_channel_post(send->channel,
+                      &(weft_frame){.kind = WEFT_FRAME_CANCEL, .word[0] = send->index}, NULL, NULL);
+    return WEFT_OK;
+}
+
+static weft_delivery on_cancel(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+    (void)payload;
+    weft_list_each (node, &weft_unexpected.entries) {
+        weft_message *message = WEFT_CONTAINER(node, weft_message, entry.node);
+        if (message->channel != inlet->channel || !message->protocol ||
+            message->sender != frame->word[0])
+            continue;
+        weft_message_claim(message);
+        free(message);
+        weft_frame done = {.kind = WEFT_FRAME_DONE, .detail = WITHDRAWN, .word[0] = frame->word[0]};
+        weft_channel_post(inlet->channel, &done, NULL, NULL);
+        break;
+    }
+    return WEFT_TAKEN;
+}
+
+void weft_transfers_start(void) {
+    weft_frame_handlers[WEFT_FRAME_PULL] = on_pull;
+    weft_frame_handlers[WEFT_FRAME_DATA] = on_data;
+    weft_frame_handlers[WEFT_FRAME_DONE] = on_done;
+    weft_frame_handlers[WEFT_FRAME_CANCEL] = on_cancel;
+}

@@ -1,0 +1,20 @@
+#include "modules/modules.h"
+
+// Each folder's list.c defines one of these.
+#define LIST(folder)                                                                               \
+    do {                                                                                           \
+        extern void weft_list_##folder##_modules(void);                                            \
+        weft_list_##folder##_modules();                                                            \
+    } while (0)
+
+void weft_modules_register(void) {
+    if (weft_slot_count)
+        return;
+    LIST(protocol);
+    LIST(flow);
+    LIST(filter);
+    LIST(reliability);
+    LIST(transport);
+    LIST(match);
+    LIST(wait);
+}

@@ -1,0 +1,14 @@
+// The envelope goes first, and the receiver pulls the payload through the channel once it has a
+// place for it. The pieces overlap the sender's copying with the receiver's.
+#include "engine/transfer.h"
+
+extern const weft_protocol weft_protocol_rendezvous;
+
+static bool announce(weft_channel *channel, weft_request *send) {
+    weft_transfer_announce(channel, send, &weft_protocol_rendezvous, false);
+    return true;
+}
+
+const weft_protocol weft_protocol_rendezvous = {
+    .module = {"rendezvous", "Sends the payload in pieces, once its receive is posted"},
+    .send = announce};
