@@ -15,11 +15,10 @@ WEFT_INLINE weft_data weft_data_bytes(const void *base, size_t bytes) {
     return (weft_data){(char *)base, NULL, bytes};
 }
 
-// The address arithmetic is on integers, because `base` may be MPI_BOTTOM.
 WEFT_INLINE weft_data weft_data_of(const void *base, int64_t count, weft_type *type) {
     size_t bytes = (size_t)count * (size_t)type->size;
-    if (weft_likely(type->dense))
-        return weft_data_bytes((char *)((uintptr_t)base + (uintptr_t)type->true_lb), bytes);
+    if (weft_likely(weft_type_is_run(type, (size_t)count)))
+        return weft_data_bytes(weft_address(base, type->true_lb), bytes);
     return (weft_data){(char *)base, type, bytes};
 }
 
@@ -50,3 +49,6 @@ WEFT_INLINE void weft_data_write(const weft_data *data, size_t offset, const voi
     else if (bytes)
         weft_copy(data->base + offset, in, bytes);
 }
+
+// Packs the data into fresh memory, after `header` bytes for the caller's use. The caller frees it.
+int weft_data_snapshot(const weft_data *data, size_t header, void **memory);

@@ -18,11 +18,6 @@ weft_identity weft_self;
 static int users;
 static bool stopped;
 
-static void end_job(const char *message) {
-    fprintf(stderr, "weft: rank %d: %s\n", weft_self.boot.rank, message);
-    weft_boot_abort(1);
-}
-
 static void launcher_died(weft_watch *watch) {
     (void)watch;
     kill(getpid(), SIGKILL);
@@ -59,7 +54,6 @@ static int learn_identity(void) {
 
 static int join_job(void) {
     WEFT_TRY(weft_boot_start(&weft_self.boot));
-    weft_panic_handler = end_job;
     WEFT_TRY(watch_launcher());
     WEFT_TRY(learn_identity());
     // Where Yama allows only ancestors to read a process, this admits the launcher's descendants.

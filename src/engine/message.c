@@ -152,6 +152,13 @@ weft_request *weft_message_receive(weft_message *message, weft_comm *comm, const
     return receive;
 }
 
+weft_request *weft_receive_nothing(weft_comm *comm) {
+    weft_request *receive = create_receive(comm, &(weft_data){0});
+    receive->entry.envelope.source = WEFT_PROC_NULL;
+    receive->steps = 0;
+    return receive;
+}
+
 weft_message *weft_probe(const weft_comm *comm, weft_plane plane, int rank, int tag) {
     weft_envelope wanted = {comm->context + plane, rank, tag};
     return (weft_message *)weft_match_find(&weft_unexpected, &wanted);

@@ -56,6 +56,9 @@ WEFT_INLINE weft_request *weft_irecv(weft_comm *comm, weft_plane plane, int rank
     return weft_receive_start(comm, plane, rank, tag, &data);
 }
 
+// A finished receive from WEFT_PROC_NULL. `comm` may be NULL.
+weft_request *weft_receive_nothing(weft_comm *comm);
+
 // The oldest unexpected message that fits, or NULL. It makes no progress.
 weft_message *weft_probe(const weft_comm *comm, weft_plane plane, int rank, int tag);
 

@@ -1,0 +1,8 @@
+// Buffered sends. An attached buffer only sets how much may be outstanding: the copies are on the
+// heap, so that fragmentation never fails a send that the standard's accounting allows.
+#pragma once
+
+#include "engine/comm.h"
+#include "engine/data.h"
+
+int weft_send_buffered(weft_comm *comm, int rank, int tag, const weft_data *data);

@@ -1,0 +1,153 @@
+// Sends and receives, in every mode.
+#include "engine/message.h"
+
+#include "mpi/buffered.h"
+#include "mpi/chapter.h"
+#include "mpi/request.h"
+
+typedef enum { STANDARD, SYNCHRONOUS, BUFFERED, RECEIVE } mode;
+
+WEFT_INLINE int post_send(weft_data data, int rank, int tag, weft_comm *comm, mode how,
+                          weft_request **request) {
+    *request = &weft_request_finished;
+    if (weft_unlikely(rank == WEFT_PROC_NULL))
+        return WEFT_OK;
+    if (how == BUFFERED)
+        return weft_send_buffered(comm, rank, tag, &data);
+    *request = how == STANDARD ? weft_isend(comm, WEFT_PLANE_USER, rank, tag, data)
+                               : weft_send_start(comm, WEFT_PLANE_USER, rank, tag, &data, true);
+    return WEFT_OK;
+}
+
+WEFT_INLINE weft_request *post_receive(weft_data data, int rank, int tag, weft_comm *comm) {
+    return weft_unlikely(rank == WEFT_PROC_NULL)
+               ? weft_receive_nothing(comm)
+               : weft_irecv(comm, WEFT_PLANE_USER, rank, tag, data);
+}
+
+WEFT_INLINE int start_send(const void *buffer, int64_t count, weft_type *type, int rank, int tag,
+                           weft_comm *comm, weft_request **request, mode how) {
+    return post_send(weft_data_of(buffer, count, type), rank, tag, comm, how, request);
+}
+
+WEFT_INLINE int send_and_wait(const void *buffer, int64_t count, weft_type *type, int rank, int tag,
+                              weft_comm *comm, mode how) {
+    weft_request *request;
+    WEFT_TRY(start_send(buffer, count, type, rank, tag, comm, &request, how));
+    return request == &weft_request_finished ? WEFT_OK : weft_request_wait(request);
+}
+
+static int mpi_send(const void *buffer, int64_t count, weft_type *type, int rank, int tag,
+                    weft_comm *comm) {
+    return send_and_wait(buffer, count, type, rank, tag, comm, STANDARD);
+}
+
+static int mpi_irecv(void *buffer, int64_t count, weft_type *type, int rank, int tag,
+                     weft_comm *comm, weft_request **request) {
+    *request = post_receive(weft_data_of(buffer, count, type), rank, tag, comm);
+    return WEFT_OK;
+}
+
+static int mpi_recv(void *buffer, int64_t count, weft_type *type, int rank, int tag,
+                    weft_comm *comm, MPI_Status *status) {
+    return weft_await(post_receive(weft_data_of(buffer, count, type), rank, tag, comm), status);
+}
+
+static int mpi_sendrecv(const void *out, int64_t out_count, weft_type *out_type, int destination,
+                        int out_tag, void *in, int64_t in_count, weft_type *in_type, int source,
+                        int in_tag, weft_comm *comm, MPI_Status *status) {
+    weft_request *send;
+    WEFT_TRY(start_send(out, out_count, out_type, destination, out_tag, comm, &send, STANDARD));
+    int error = mpi_recv(in, in_count, in_type, source, in_tag, comm, status);
+    int unsent = send == &weft_request_finished ? WEFT_OK : weft_request_wait(send);
+    return unsent ? unsent : error;
+}
+
+static void free_state(weft_request *request) {
+    free(request->state);
+}
+
+// Its state is a copy of what it sends, or NULL.
+static const weft_request_class exchange_class = {.destroy = free_state};
+
+static int exchange(weft_data out, int destination, int out_tag, weft_data in, int source,
+                    int in_tag, weft_comm *comm, void *copy, weft_request **request) {
+    weft_request *send;
+    WEFT_TRY(post_send(out, destination, out_tag, comm, STANDARD, &send));
+    *request = weft_request_create(&exchange_class, comm);
+    (*request)->state = copy;
+    weft_request_include(*request, send, false);
+    weft_request_include(*request, post_receive(in, source, in_tag, comm), true);
+    weft_request_step(*request);
+    return WEFT_OK;
+}
+
+static int mpi_isendrecv(const void *out, int64_t out_count, weft_type *out_type, int destination,
+                         int out_tag, void *in, int64_t in_count, weft_type *in_type, int source,
+                         int in_tag, weft_comm *comm, weft_request **request) {
+    return exchange(weft_data_of(out, out_count, out_type), destination, out_tag,
+                    weft_data_of(in, in_count, in_type), source, in_tag, comm, NULL, request);
+}
+
+static int mpi_isendrecv_replace(void *buffer, int64_t count, weft_type *type, int destination,
+                                 int out_tag, int source, int in_tag, weft_comm *comm,
+                                 weft_request **request) {
+    weft_data data = weft_data_of(buffer, count, type), out = data;
+    void *copy = NULL;
+    if (destination != WEFT_PROC_NULL && source != WEFT_PROC_NULL) {
+        WEFT_TRY(weft_data_snapshot(&data, 0, &copy));
+        out = weft_data_bytes(copy, data.bytes);
+    }
+    return exchange(out, destination, out_tag, data, source, in_tag, comm, copy, request);
+}
+
+static int mpi_sendrecv_replace(void *buffer, int64_t count, weft_type *type, int destination,
+                                int out_tag, int source, int in_tag, weft_comm *comm,
+                                MPI_Status *status) {
+    weft_request *request;
+    WEFT_TRY(mpi_isendrecv_replace(buffer, count, type, destination, out_tag, source, in_tag, comm,
+                                   &request));
+    WEFT_WAIT_UNTIL(!request->steps);
+    weft_give_request_status(status, request);
+    return weft_request_wait(request);
+}
+
+// A persistent request posts an ordinary one at each start.
+typedef struct {
+    mode how;
+    int rank, tag;
+    weft_request *latest; // valid while the persistent request is unfinished
+} recipe;
+
+static int start_again(weft_request *request) {
+    recipe *own = request->state;
+    if (own->how == RECEIVE)
+        own->latest = post_receive(request->data, own->rank, own->tag, request->comm);
+    else
+        WEFT_TRY(
+            post_send(request->data, own->rank, own->tag, request->comm, own->how, &own->latest));
+    weft_request_include(request, own->latest, true);
+    weft_request_step(request);
+    return WEFT_OK;
+}
+
+static int cancel_latest(weft_request *request) {
+    const recipe *own = request->state;
+    return request->steps ? weft_message_class.cancel(own->latest) : WEFT_OK;
+}
+
+static const weft_request_class persistent_class = {
+    .start = start_again, .cancel = cancel_latest, .destroy = free_state};
+
+static int prepare(const void *buffer, int64_t count, weft_type *type, int rank, int tag,
+                   weft_comm *comm, weft_request **made, mode how) {
+    weft_request *request = *made = weft_request_create(&persistent_class, comm);
+    request->steps = 0;
+    request->active = false;
+    weft_request_set_data(request, weft_data_of(buffer, count, type));
+    recipe *own = request->state = weft_alloc(sizeof *own);
+    *own = (recipe){how, rank, tag, NULL};
+    return WEFT_OK;
+}
+
+#include "api/message.inc"

@@ -1,0 +1,300 @@
+// Completing, starting and freeing requests.
+#include "mpi/request.h"
+
+#include "engine/message.h"
+#include "mpi/chapter.h"
+
+// Whether a call that finds a request finished also completes it.
+typedef enum { CONSUME, PEEK } manner;
+
+int weft_bad_request(MPI_Request handle) {
+    if (handle == MPI_REQUEST_NULL)
+        return weft_fail(WEFT_ERR_REQUEST, "the request is MPI_REQUEST_NULL");
+    return weft_fail(WEFT_ERR_REQUEST, "%#x is not a request, or has been completed or freed",
+                     WEFT_NUMBER(handle));
+}
+
+static int blamed(const weft_request *request, int error) {
+    if (error && request->comm)
+        weft_blame(request->comm->owner);
+    return error;
+}
+
+static void pass_on_error(weft_request *inner) {
+    weft_request *outer = inner->owner;
+    int error = weft_request_take_error(inner);
+    if (error)
+        weft_request_fail(outer, error);
+    weft_request_release(inner);
+    weft_request_step(outer);
+}
+
+static void pass_on_status(weft_request *inner) {
+    weft_request *outer = inner->owner;
+    outer->entry.envelope = inner->entry.envelope;
+    outer->bytes = inner->bytes;
+    outer->cancelled = inner->cancelled;
+    pass_on_error(inner);
+}
+
+void weft_request_include(weft_request *outer, weft_request *inner, bool status) {
+    outer->steps++;
+    weft_request_then(inner, status ? pass_on_status : pass_on_error, outer);
+}
+
+// Gives NULL for a request that completion ignores: a null one, or an inactive one.
+WEFT_INLINE int take_active(MPI_Request handle, weft_request **request) {
+    *request = NULL;
+    if (handle == MPI_REQUEST_NULL)
+        return WEFT_OK;
+    WEFT_TRY(weft_take_request(handle, request));
+    if (weft_unlikely(!(*request)->active))
+        *request = NULL;
+    return WEFT_OK;
+}
+
+static void give_empty_status(MPI_Status *status) {
+    weft_give_status(status, WEFT_ANY_SOURCE, WEFT_ANY_TAG, 0, false);
+    if (status != MPI_STATUS_IGNORE)
+        status->MPI_ERROR = MPI_SUCCESS;
+}
+
+static int peek(weft_request *request, MPI_Status *status) {
+    if (request->class == &weft_generalized_class)
+        return weft_generalized_query(request, status);
+    weft_give_request_status(status, request);
+    return request->error ? blamed(request, weft_fail(request->error, "%s", request->reason))
+                          : WEFT_OK;
+}
+
+static WEFT_NOINLINE int consume(weft_request *request, MPI_Request *handle, MPI_Status *status) {
+    int error = peek(request, status);
+    if (request->class == &weft_generalized_class) {
+        int freeing = weft_generalized_free(request);
+        error = freeing ? freeing : error;
+    }
+    if (request->class->start) {
+        weft_request_take_error(request);
+        request->active = false;
+    } else {
+        weft_request_release(request);
+        *handle = MPI_REQUEST_NULL;
+    }
+    return error;
+}
+
+// For a request that has finished, or NULL.
+WEFT_INLINE int conclude(weft_request *request, MPI_Request *handle, MPI_Status *status,
+                         manner how) {
+    if (!request) {
+        give_empty_status(status);
+        return WEFT_OK;
+    }
+    if (how == PEEK)
+        return peek(request, status);
+    bool plain = request->class == &weft_message_class && !request->error && !request->data.type;
+    if (weft_unlikely(!plain && request != &weft_request_finished))
+        return consume(request, handle, status);
+    weft_give_request_status(status, request);
+    if (plain)
+        weft_request_recycle(request);
+    *handle = MPI_REQUEST_NULL;
+    return WEFT_OK;
+}
+
+static int mpi_wait(MPI_Request *handle, MPI_Status *status) {
+    weft_request *request;
+    WEFT_TRY(take_active(*handle, &request));
+    if (request)
+        WEFT_WAIT_UNTIL(!request->steps);
+    return conclude(request, handle, status, CONSUME);
+}
+
+WEFT_INLINE int test(MPI_Request *handle, int *flag, MPI_Status *status, manner how) {
+    weft_request *request;
+    WEFT_TRY(take_active(*handle, &request));
+    if (request && request->steps)
+        weft_progress_once();
+    *flag = !request || !request->steps;
+    return *flag ? conclude(request, handle, status, how) : WEFT_OK;
+}
+
+static int mpi_test(MPI_Request *handle, int *flag, MPI_Status *status) {
+    return test(handle, flag, status, CONSUME);
+}
+
+static int mpi_request_get_status(MPI_Request handle, int *flag, MPI_Status *status) {
+    return test(&handle, flag, status, PEEK);
+}
+
+// Concludes one of several requests, whose errors go in their statuses. `*failed` becomes the
+// call's own error.
+WEFT_INLINE void conclude_among(weft_request *request, MPI_Request *handle, MPI_Status *statuses,
+                                int position, const char *call, manner how, int *failed) {
+    MPI_Status *status = statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : &statuses[position];
+    int error = conclude(request, handle, status, how);
+    if (status != MPI_STATUS_IGNORE)
+        status->MPI_ERROR = weft_unlikely(error) ? weft_error_code(error, call) : MPI_SUCCESS;
+    if (weft_unlikely(error))
+        *failed = weft_fail(WEFT_ERR_IN_STATUS, "a request failed: %s", weft_error_text());
+}
+
+WEFT_INLINE int finish_all(int count, MPI_Request *handles, MPI_Status *statuses, const char *call,
+                           manner how) {
+    int failed = WEFT_OK;
+    for (int i = 0; i < count; i++) {
+        weft_request *request;
+        WEFT_TRY(take_active(handles[i], &request));
+        if (request)
+            WEFT_WAIT_UNTIL(!request->steps);
+        conclude_among(request, &handles[i], statuses, i, call, how, &failed);
+    }
+    return failed;
+}
+
+static int mpi_waitall(int count, MPI_Request *handles, MPI_Status *statuses) {
+    return finish_all(count, handles, statuses, "MPI_Waitall", CONSUME);
+}
+
+// Counts the requests that are active, and those of them that have finished.
+typedef struct {
+    int error, active, finished;
+    int first; // that has finished
+} census;
+
+static census survey(int count, const MPI_Request *handles, int enough) {
+    census found = {0};
+    for (int i = 0; i < count && found.finished < enough && !found.error; i++) {
+        weft_request *request;
+        found.error = take_active(handles[i], &request);
+        found.active += request != NULL;
+        if (request && !request->steps && !found.finished++)
+            found.first = i;
+    }
+    return found;
+}
+
+static bool none_finished(census found) {
+    return found.active && !found.finished && !found.error;
+}
+
+// Progress comes first, so that the early requests of an array cannot starve the later ones.
+static census poll_and_survey(int count, const MPI_Request *handles, int enough) {
+    bool busy = weft_progress();
+    census found = survey(count, handles, enough);
+    bool waiting = enough == 1 ? none_finished(found) : found.finished < found.active;
+    if (busy || !waiting)
+        return found;
+    weft_progress_once();
+    return survey(count, handles, enough);
+}
+
+static int test_all(int count, MPI_Request *handles, int *flag, MPI_Status *statuses,
+                    const char *call, manner how) {
+    census found = poll_and_survey(count, handles, count);
+    WEFT_TRY(found.error);
+    *flag = found.finished == found.active;
+    return *flag ? finish_all(count, handles, statuses, call, how) : WEFT_OK;
+}
+
+static int conclude_first(census found, MPI_Request *handles, int *index, MPI_Status *status,
+                          manner how) {
+    WEFT_TRY(found.error);
+    *index = found.finished ? found.first : MPI_UNDEFINED;
+    if (!found.active)
+        give_empty_status(status);
+    if (!found.finished)
+        return WEFT_OK;
+    return conclude(weft_request_numbered(WEFT_NUMBER(handles[*index])), &handles[*index], status,
+                    how);
+}
+
+static int test_any(int count, MPI_Request *handles, int *index, int *flag, MPI_Status *status,
+                    manner how) {
+    census found = poll_and_survey(count, handles, 1);
+    *flag = !none_finished(found);
+    return conclude_first(found, handles, index, status, how);
+}
+
+static census await_one(int count, const MPI_Request *handles) {
+    census found;
+    WEFT_WAIT_UNTIL(!none_finished(found = survey(count, handles, 1)));
+    return found;
+}
+
+static int mpi_waitany(int count, MPI_Request *handles, int *index, MPI_Status *status) {
+    return conclude_first(await_one(count, handles), handles, index, status, CONSUME);
+}
+
+static int conclude_some(census found, int count, MPI_Request *handles, int *done, int *indices,
+                         MPI_Status *statuses, const char *call, manner how) {
+    WEFT_TRY(found.error);
+    *done = found.active ? 0 : MPI_UNDEFINED;
+    int failed = WEFT_OK;
+    for (int i = found.first; found.finished && i < count; i++) {
+        weft_request *request;
+        WEFT_TRY(take_active(handles[i], &request));
+        if (!request || request->steps)
+            continue;
+        conclude_among(request, &handles[i], statuses, *done, call, how, &failed);
+        indices[(*done)++] = i;
+    }
+    return failed;
+}
+
+static int test_some(int count, MPI_Request *handles, int *done, int *indices, MPI_Status *statuses,
+                     const char *call, manner how) {
+    return conclude_some(poll_and_survey(count, handles, 1), count, handles, done, indices,
+                         statuses, call, how);
+}
+
+static int mpi_waitsome(int count, MPI_Request *handles, int *done, int *indices,
+                        MPI_Status *statuses) {
+    weft_progress();
+    return conclude_some(await_one(count, handles), count, handles, done, indices, statuses,
+                         "MPI_Waitsome", CONSUME);
+}
+
+static int mpi_start(weft_request *request) {
+    if (!request->class->start || request->active)
+        return blamed(request,
+                      weft_fail(WEFT_ERR_REQUEST, "the request is %s",
+                                request->class->start ? "already active" : "not persistent"));
+    request->active = true;
+    request->cancelled = false;
+    request->steps = 1;
+    int error = request->class->start(request);
+    if (error) {
+        request->active = false;
+        request->steps = 0;
+    }
+    return blamed(request, error);
+}
+
+static int mpi_startall(int count, MPI_Request *handles) {
+    for (int i = 0; i < count; i++) {
+        weft_request *request;
+        WEFT_TRY(weft_take_request(handles[i], &request));
+        WEFT_TRY(mpi_start(request));
+    }
+    return WEFT_OK;
+}
+
+static int mpi_cancel(weft_request *request) {
+    if (!request->active || request->class->keep)
+        return blamed(request, weft_fail(WEFT_ERR_REQUEST, "%s request cannot be cancelled",
+                                         request->active ? "a collective" : "an inactive"));
+    return request->class->cancel ? blamed(request, request->class->cancel(request)) : WEFT_OK;
+}
+
+static int mpi_request_free(weft_request *request) {
+    if (request->active && request->class->keep)
+        return blamed(request, weft_fail(WEFT_ERR_REQUEST,
+                                         "this request must be completed before it is freed"));
+    bool generalized = request->class == &weft_generalized_class && !request->steps;
+    int error = generalized ? weft_generalized_free(request) : WEFT_OK;
+    weft_request_release(request);
+    return error;
+}
+
+#include "api/request.inc"
