@@ -297,4 +297,14 @@ static int mpi_request_free(weft_request *request) {
     return error;
 }
 
+static int mpi_test_cancelled(const MPI_Status *status, int *flag) {
+    *flag = weft_status_cancelled(status);
+    return WEFT_OK;
+}
+
+static int mpi_status_set_cancelled(MPI_Status *status, int flag) {
+    weft_status_store(status, (uint64_t)weft_status_bytes(status), flag != 0);
+    return WEFT_OK;
+}
+
 #include "api/request.inc"
