@@ -1,0 +1,116 @@
+#include "mpi/datatype/recipe.h"
+
+// Releasing a recipe's types may free their recipes in turn. Those are queued, as the chain may be
+// longer than the stack is deep.
+static void free_recipe(void *detail) {
+    static weft_recipe *queue;
+    static bool draining;
+    ((weft_recipe *)detail)->next = queue;
+    queue = detail;
+    if (draining)
+        return;
+    draining = true;
+    while (queue) {
+        weft_recipe *recipe = queue;
+        queue = recipe->next;
+        for (int64_t i = 0; i < recipe->type_count; i++)
+            weft_type_release(recipe->types[i]);
+        for (int array = 0; array < WEFT_NUMBER_ARRAYS; array++)
+            free(recipe->numbers[array]);
+        free(recipe);
+    }
+    draining = false;
+}
+
+weft_recipe *weft_recipe_new(weft_type *made, int combiner, bool large, int64_t type_count,
+                             weft_type *const *types) {
+    weft_recipe *recipe = weft_alloc(sizeof *recipe + type_count * sizeof *types);
+    *recipe = (weft_recipe){.combiner = combiner, .large = large, .type_count = type_count};
+    for (int64_t i = 0; i < type_count; i++) {
+        recipe->types[i] = types[i];
+        weft_type_hold(types[i]);
+    }
+    weft_type_table.free_detail = free_recipe;
+    weft_type_owner(made)->detail = recipe;
+    return recipe;
+}
+
+static int64_t *extend(weft_recipe *recipe, int array, int64_t count) {
+    recipe->lengths[array] += count;
+    recipe->numbers[array] =
+        weft_resize(recipe->numbers[array], recipe->lengths[array], sizeof(int64_t));
+    return recipe->numbers[array] + recipe->lengths[array] - count;
+}
+
+void weft_recipe_add(weft_recipe *recipe, int array, int64_t count, const int64_t *numbers) {
+    if (count)
+        memcpy(extend(recipe, recipe->large ? WEFT_LARGE_COUNTS : array, count), numbers,
+               count * sizeof *numbers);
+}
+
+void weft_recipe_add_ints(weft_recipe *recipe, int64_t count, const int *numbers) {
+    int64_t *room = extend(recipe, WEFT_INTEGERS, count);
+    for (int64_t i = 0; i < count; i++)
+        room[i] = numbers[i];
+}
+
+static int mpi_type_get_envelope_c(const weft_type *type, MPI_Count *integers, MPI_Count *addresses,
+                                   MPI_Count *large_counts, MPI_Count *types, int *combiner) {
+    static const weft_recipe named = {.combiner = MPI_COMBINER_NAMED};
+    const weft_recipe *recipe = type->predefined ? &named : weft_recipe_of(type);
+    *integers = recipe->lengths[WEFT_INTEGERS];
+    *addresses = recipe->lengths[WEFT_ADDRESSES];
+    *large_counts = recipe->lengths[WEFT_LARGE_COUNTS];
+    *types = recipe->type_count;
+    *combiner = recipe->combiner;
+    return WEFT_OK;
+}
+
+static int check_small(const weft_type *type) {
+    return WEFT_REQUIRE(type->predefined || !weft_recipe_of(type)->large, TYPE,
+                        "the type was made with large counts: use the _c form of this call");
+}
+
+static int mpi_type_get_envelope(const weft_type *type, int *integers, int *addresses, int *types,
+                                 int *combiner) {
+    WEFT_TRY(check_small(type));
+    MPI_Count counts[4];
+    mpi_type_get_envelope_c(type, &counts[0], &counts[1], &counts[2], &counts[3], combiner);
+    WEFT_TRY(WEFT_NARROW(integers, counts[0]));
+    WEFT_TRY(WEFT_NARROW(addresses, counts[1]));
+    return WEFT_NARROW(types, counts[3]);
+}
+
+static int mpi_type_get_contents_c(const weft_type *type, int64_t most_integers,
+                                   int64_t most_addresses, int64_t most_large_counts,
+                                   int64_t most_types, int *integers, MPI_Aint *addresses,
+                                   MPI_Count *large_counts, MPI_Datatype *types) {
+    if (type->predefined)
+        return weft_fail(WEFT_ERR_TYPE, "a predefined type has no contents");
+    const weft_recipe *recipe = weft_recipe_of(type);
+    const int64_t *lengths = recipe->lengths;
+    if (most_integers < lengths[WEFT_INTEGERS] || most_addresses < lengths[WEFT_ADDRESSES] ||
+        most_large_counts < lengths[WEFT_LARGE_COUNTS] || most_types < recipe->type_count)
+        return weft_fail(WEFT_ERR_ARG, "an array is shorter than MPI_Type_get_envelope asks");
+    for (int64_t i = 0; i < lengths[WEFT_INTEGERS]; i++)
+        integers[i] = recipe->numbers[WEFT_INTEGERS][i];
+    for (int64_t i = 0; i < lengths[WEFT_ADDRESSES]; i++)
+        addresses[i] = recipe->numbers[WEFT_ADDRESSES][i];
+    for (int64_t i = 0; i < lengths[WEFT_LARGE_COUNTS]; i++)
+        large_counts[i] = recipe->numbers[WEFT_LARGE_COUNTS][i];
+    for (int64_t i = 0; i < recipe->type_count; i++) {
+        weft_type_hold(recipe->types[i]);
+        types[i] = weft_type_handle(recipe->types[i]);
+    }
+    return WEFT_OK;
+}
+
+static int mpi_type_get_contents(const weft_type *type, int most_integers, int most_addresses,
+                                 int most_types, int *integers, MPI_Aint *addresses,
+                                 MPI_Datatype *types) {
+    WEFT_TRY(check_small(type));
+    return mpi_type_get_contents_c(type, most_integers, most_addresses, 0, most_types, integers,
+                                   addresses, NULL, types);
+}
+
+#include "api/type_recipe.inc"
