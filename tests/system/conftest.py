@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import subprocess
+import threading
 import time
 from pathlib import Path
 
@@ -72,19 +73,21 @@ def weft_json():
 
 @pytest.fixture
 def start():
-    """start(*words, env={}) returns a Popen with text pipes for all three streams."""
+    """start(*words, env={}, timeout=60) returns a Popen with text pipes for all three streams."""
     started = []
 
-    def start_command(*words, env=None, **options):
+    def start_command(*words, env=None, timeout=60, **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         command = [str(word) for word in words]
-        started.append(
-            subprocess.Popen(command, env=environment(env), text=True, **{**pipes, **options})
-        )
-        return started[-1]
+        process = subprocess.Popen(command, env=environment(env), text=True, **{**pipes, **options})
+        watchdog = threading.Timer(timeout, process.kill)
+        watchdog.start()
+        started.append((process, watchdog))
+        return process
 
     yield start_command
-    for process in started:
+    for process, watchdog in started:
+        watchdog.cancel()
         process.kill()
         process.wait(10)
 

@@ -135,7 +135,7 @@ static int add_srun_options(const weft_launch *launch, weft_words *command) {
     weft_words_add(command, weft_format("--ntasks=%d", size));
     weft_words_add(command, launch->input_rank < 0 ? "--input=none"
                                                    : weft_format("--input=%d", launch->input_rank));
-    if (size > slurm_number("SLURM_NTASKS") || names_hosts(launch))
+    if (size > slurm_number("SLURM_NTASKS") || launch->ranks_per_host || names_hosts(launch))
         weft_words_add(command, "--overcommit");
     if (launch->label)
         weft_words_add(command, "--label");
@@ -145,7 +145,7 @@ static int add_srun_options(const weft_launch *launch, weft_words *command) {
         weft_words_add(command, "--cpu-bind=none");
     if (!names_hosts(launch)) {
         if (launch->ranks_per_host)
-            weft_words_add(command, weft_format("--distribution=plane=%d", launch->ranks_per_host));
+            weft_words_add(command, weft_format("--ntasks-per-node=%d", launch->ranks_per_host));
         return WEFT_OK;
     }
 
