@@ -14,6 +14,8 @@
 #ifdef MPI_ABI
 
 #define WEFT_ABI_NAME "standard ABI"
+#define WEFT_ABI_MAJOR MPI_ABI_VERSION
+#define WEFT_ABI_MINOR MPI_ABI_SUBVERSION
 #define MPI_LB MPI_DATATYPE_NULL
 #define MPI_UB MPI_DATATYPE_NULL
 #define MPI_C_FLOAT16 MPI_DATATYPE_NULL
@@ -24,6 +26,8 @@
 #else
 
 #define WEFT_ABI_NAME "ABI of libmpi.so.12"
+#define WEFT_ABI_MAJOR (-1)
+#define WEFT_ABI_MINOR (-1)
 #define MPI_C_FLOAT16 MPIX_C_FLOAT16
 #define MPI_BFLOAT16 MPIX_BFLOAT16
 #define WEFT_STATUS_LOW(status) ((status)->count_lo)

@@ -25,8 +25,7 @@ void weft_describe_launch(weft_info *info, int count, char *const *arguments) {
     if (arguments)
         describe_arguments(info, count, arguments);
     if (weft_process_rank >= 0) {
-        snprintf(text, sizeof text, "%d", weft_self.boot.size);
-        weft_info_set(info, "maxprocs", text);
+        weft_info_set_number(info, "maxprocs", weft_self.boot.size);
         weft_info_set(info, "host", weft_self.host);
     }
     if (!uname(&system))
@@ -40,6 +39,11 @@ void weft_describe_launch(weft_info *info, int count, char *const *arguments) {
 
 static int mpi_info_create_env(int count, char **arguments, weft_info **info) {
     weft_describe_launch(*info = weft_info_new(), count, arguments);
+    return WEFT_OK;
+}
+
+static int mpi_get_hw_resource_info(weft_info **info) {
+    weft_info_set(*info = weft_info_new(), WEFT_HOST_RESOURCE, "true");
     return WEFT_OK;
 }
 

@@ -1,6 +1,7 @@
 // Info objects, and the chapter on them.
 #include "mpi/chapter.h"
 
+#include <stdio.h>
 #include <strings.h>
 
 weft_info *weft_info_new(void) {
@@ -47,6 +48,12 @@ void weft_info_set(weft_info *info, const char *key, const char *value) {
     char *old = entry->value;
     entry->value = weft_copy_text(value);
     free(old);
+}
+
+void weft_info_set_number(weft_info *info, const char *key, long long value) {
+    char text[32];
+    snprintf(text, sizeof text, "%lld", value);
+    weft_info_set(info, key, text);
 }
 
 const char *weft_info_get(const weft_info *info, const char *key) {

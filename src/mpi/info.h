@@ -14,6 +14,7 @@ weft_info *weft_info_new(void);
 weft_info *weft_info_copy(const weft_info *info);
 void weft_info_free(weft_info *info);
 void weft_info_set(weft_info *info, const char *key, const char *value);
+void weft_info_set_number(weft_info *info, const char *key, long long value);
 
 // NULL if the key is not set.
 const char *weft_info_get(const weft_info *info, const char *key);

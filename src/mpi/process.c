@@ -15,7 +15,7 @@ int weft_process_rank = -1;
 static atomic_bool initialized, finalized;
 
 static int users; // MPI_Init, and each session
-static enum { IDLE, RUNNING, ENDED } engine_state;
+static enum { IDLE, STARTING, RUNNING, ENDED } engine_state;
 static bool used_sessions;
 static pid_t joined_process;
 static int thread_level = MPI_THREAD_SINGLE;
@@ -41,7 +41,7 @@ const char *weft_initial_errhandler(void) {
 
 void weft_abort(int status) {
     fflush(NULL);
-    if (engine_state == RUNNING)
+    if (weft_process_rank >= 0 && engine_state != ENDED)
         weft_boot_abort(status);
     _exit(status);
 }
@@ -90,7 +90,6 @@ static int start_engine(void) {
     weft_modules_register();
     WEFT_TRY(weft_control_prepare());
     WEFT_TRY(weft_engine_start());
-    engine_state = RUNNING;
     joined_process = getpid();
     weft_process_rank = weft_self.boot.rank;
     predefine_attributes();
@@ -114,27 +113,30 @@ static void stop_at_exit(void) {
     weft_leave(locked);
 }
 
-int weft_process_join(int level) {
-    static pthread_mutex_t joining = PTHREAD_MUTEX_INITIALIZER;
-    pthread_mutex_lock(&joining);
+int weft_process_join(int level, bool session) {
     if (level == MPI_THREAD_MULTIPLE && !weft_threaded)
         weft_threaded = true;
-    bool locked = weft_enter();
-    int error = engine_state == IDLE ? start_engine() : WEFT_OK;
+    while (engine_state == STARTING) { // in another thread, whose waits release the lock
+        weft_unlock();
+        sched_yield();
+        weft_lock();
+    }
     if (engine_state == ENDED)
-        error = weft_fail(WEFT_ERR_OTHER, "this process has left its job: to use sessions after "
-                                          "MPI_Finalize, begin one before it");
-    users += !error;
-    weft_leave(locked);
-    pthread_mutex_unlock(&joining);
-    return error;
+        return weft_fail(WEFT_ERR_OTHER, "this process has left its job: to use sessions after "
+                                         "MPI_Finalize, begin one before it");
+    if (engine_state == IDLE) {
+        engine_state = STARTING;
+        int error = start_engine();
+        engine_state = weft_process_rank < 0 ? IDLE : RUNNING;
+        WEFT_TRY(error);
+    }
+    if (session && !used_sessions)
+        used_sessions = !atexit(stop_at_exit);
+    users++;
+    return WEFT_OK;
 }
 
-int weft_process_leave(bool for_good) {
-    if (!for_good && !used_sessions) {
-        used_sessions = true;
-        atexit(stop_at_exit);
-    }
+int weft_process_leave(void) {
     if (--users)
         return WEFT_OK;
     while (hook_count)
@@ -154,8 +156,7 @@ static int mpi_init_thread(const int *count, char ***arguments, int required, in
         return weft_fail(WEFT_ERR_OTHER, "MPI may be initialised only once");
     if (!weft_thread_level_name(required))
         return weft_fail(WEFT_ERR_ARG, "%d is not a level of thread support", required);
-    WEFT_TRY(weft_process_join(required));
-    bool locked = weft_enter();
+    WEFT_TRY(weft_process_join(required, false));
     thread_level = required;
     main_thread = pthread_self();
     predefine_comm(MPI_COMM_WORLD, "MPI_COMM_WORLD", weft_group_range(0, 1, weft_self.boot.size),
@@ -167,7 +168,6 @@ static int mpi_init_thread(const int *count, char ***arguments, int required, in
     if (provided)
         *provided = required;
     initialized = true;
-    weft_leave(locked);
     return WEFT_OK;
 }
 
@@ -179,7 +179,7 @@ static int mpi_finalize(void) {
     WEFT_TRY(weft_attributes_clear(world));
     WEFT_TRY(weft_comm_handle_free(self));
     WEFT_TRY(weft_comm_handle_free(world));
-    WEFT_TRY(weft_process_leave(true));
+    WEFT_TRY(weft_process_leave());
     finalized = true;
     return WEFT_OK;
 }

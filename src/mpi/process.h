@@ -6,6 +6,12 @@
 // The value of the hint mpi_memory_alloc_kinds.
 #define WEFT_MEMORY_KINDS "mpi,system"
 
+// Whether a list of kinds of memory names no others.
+bool weft_memory_kinds_known(const char *kinds);
+
+// The one type of hardware resource by which communicators can be split.
+#define WEFT_HOST_RESOURCE "weft://host"
+
 // This process's rank in its job, or -1 before it has joined.
 extern int weft_process_rank;
 
@@ -23,8 +29,8 @@ _Noreturn void weft_abort(int status);
 void weft_at_finalize(int (*hook)(void));
 
 // Joining and leaving the job, for MPI_Init and for each session. `level` is of thread support.
-int weft_process_join(int level);
-int weft_process_leave(bool for_good);
+int weft_process_join(int level, bool session);
+int weft_process_leave(void);
 
 // Fills an info object as MPI_INFO_ENV is filled.
 void weft_describe_launch(struct weft_info *info, int count, char *const *arguments);

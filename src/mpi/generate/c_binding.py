@@ -91,7 +91,7 @@ class Entry:
     def work(self) -> list[str]:
         lines = [f"{self.expand(p, p.get('body'))} = {{0}};" for p in self.parameters if p.get("body")]
         lines += [line for p in self.ordered() for line in self.steps(p, "take")]
-        lines += [f"(void){p.name};" for p in self.parameters]
+        lines += [f"(void){name}, (void){value};" for name, value in self.values.items()]
         if "returns" in self.function.flags:
             return [*lines, f"return {self.call()};"]
         lines.append(f"WEFT_TRY({self.call()});")
@@ -124,6 +124,9 @@ class Entry:
         text = block(f"WEFT_INLINE int run_{name}({inner})", work)
         if "unlocked" in flags:
             return text + block(exported, [*run, "return error;"]) + alias
+        if "anytime" in flags:
+            steps = ["weft_lock();", *run, "weft_unlock();", "return error;"]
+            return text + block(exported, steps) + alias
         if "hot" not in flags:
             return text + block(exported, locked(run)) + alias
         # One test and a jump, after which the single-threaded path knows nothing of locks.

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 KIND_FIELDS = {"c", "large", "body", "pass", "take", "give", "raises", "fortran"}
-FLAGS = {"hot", "small", "unlocked", "returns", "c_only", "mpich_only", "extension", "raises"}
+FLAGS = {"hot", "small", "unlocked", "anytime", "returns", "c_only", "mpich_only", "extension", "raises"}
 
 
 class TableError(Exception):
@@ -37,7 +37,8 @@ class Parameter:
         return self.kind.fields.get(key, "")
 
     def declaration(self, large: bool) -> str:
-        return ((large and self.get("large")) or self.get("c")).replace("@", self.name)
+        template = (large and self.get("large")) or self.get("c")
+        return template.format_map(self.arguments).replace("@", self.name)
 
 
 @dataclass

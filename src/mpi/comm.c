@@ -1,0 +1,264 @@
+// Communicators: inquiries, hints, and making them from a parent in which every rank takes part.
+//
+// Contexts are never reused, so agreeing on one is a broadcast. The parts of a split share theirs,
+// since they have no member in common.
+#include "mpi/comm.h"
+#include "engine/peer.h"
+#include "mpi/request.h"
+
+#include <strings.h>
+
+weft_comm *weft_comm_derive(weft_comm *parent, weft_group *group, weft_group *remote,
+                            uint64_t context) {
+    weft_comm *comm = weft_comm_create(group, remote, context);
+    weft_comm_owner(comm)->errhandler = weft_errhandler_hold(weft_comm_owner(parent)->errhandler);
+    return comm;
+}
+
+// On an intercommunicator each group proposes a context, and the greater is used.
+typedef struct {
+    uint64_t proposed, ours, theirs;
+    weft_request *request;
+    weft_comm *waiting; // is given the context once it is known; or NULL
+    int steps;
+} agreement;
+
+static void agreement_step(weft_request *step) {
+    agreement *deal = step->owner;
+    int error = weft_request_take_error(step);
+    weft_request_release(step);
+    if (error)
+        weft_request_fail(deal->request, error);
+    if (--deal->steps)
+        return;
+    weft_request *request = deal->request;
+    if (deal->waiting) {
+        weft_comm_set_context(deal->waiting, WEFT_MAX(deal->ours, deal->theirs));
+        weft_comm_release(deal->waiting);
+        free(deal);
+    }
+    weft_request_step(request);
+}
+
+static weft_request *start_agreement(weft_comm *comm, agreement *deal) {
+    static const weft_request_class class = {.keep = true};
+    weft_type *word = &weft_types[WEFT_UINT64_T];
+    weft_comm *local = comm->local;
+    weft_request *request = deal->request = weft_request_create(&class, comm);
+    deal->ours = deal->proposed = comm->rank ? 0 : weft_context_mint();
+    deal->steps = local ? 2 : 1;
+    weft_call across = {.kind = WEFT_ALLREDUCE,
+                        .op = &weft_ops[WEFT_OP_MAX],
+                        .send = {&deal->proposed, 1, word, NULL},
+                        .receive = {&deal->theirs, 1, word, NULL}};
+    weft_call within = {.kind = WEFT_BCAST, .send = {&deal->ours, 1, word, NULL}};
+    if (local)
+        weft_request_then(weft_collective_start(comm, &across), agreement_step, deal);
+    weft_request_then(weft_collective_start(local ? local : comm, &within), agreement_step, deal);
+    return request;
+}
+
+int weft_comm_agree(weft_comm *comm, uint64_t *context, bool *first) {
+    agreement deal = {0};
+    WEFT_TRY(weft_request_wait(start_agreement(comm, &deal)));
+    *context = WEFT_MAX(deal.ours, deal.theirs);
+    if (first)
+        *first = deal.ours < deal.theirs;
+    return WEFT_OK;
+}
+
+static const char *const assertions[] = {
+    "mpi_assert_no_any_tag",
+    "mpi_assert_no_any_source",
+    "mpi_assert_exact_length",
+    "mpi_assert_allow_overtaking",
+    "mpi_assert_strict_persistent_collective_ordering",
+};
+
+void weft_comm_hint(weft_comm *comm, const weft_info *info) {
+    weft_owner *owner = weft_comm_owner(comm);
+    if (!info)
+        return;
+    if (!owner->hints)
+        owner->hints = weft_info_new();
+    for (size_t index = 0; index < WEFT_COUNT(assertions); index++) {
+        bool was = weft_info_flag(owner->hints, assertions[index], false);
+        bool holds = weft_info_flag(info, assertions[index], was);
+        weft_info_set(owner->hints, assertions[index], holds ? "true" : "false");
+    }
+    const char *kinds = weft_info_get(info, "mpi_assert_memory_alloc_kinds");
+    if (kinds && weft_memory_kinds_known(kinds))
+        weft_info_set(owner->hints, "mpi_assert_memory_alloc_kinds", kinds);
+}
+
+static int mpi_comm_get_info(const weft_owner *owner, weft_info **info) {
+    *info = weft_info_copy(owner->hints);
+    for (size_t index = 0; index < WEFT_COUNT(assertions); index++)
+        if (!weft_info_get(*info, assertions[index]))
+            weft_info_set(*info, assertions[index], "false");
+    weft_info_set(*info, "mpi_memory_alloc_kinds", WEFT_MEMORY_KINDS);
+    return WEFT_OK;
+}
+
+static int duplicate(weft_comm *comm, const weft_info *info, uint64_t context, weft_comm **made) {
+    weft_comm *copy = weft_comm_derive(comm, comm->group, comm->local ? comm->remote : NULL, context);
+    weft_topology_copy(comm, copy);
+    weft_comm_hint(copy, info);
+    weft_comm_handle(copy);
+    int error = weft_attributes_copy(comm->owner, copy->owner);
+    if (error)
+        weft_comm_handle_free(copy->owner);
+    else
+        *made = copy;
+    return error;
+}
+
+static int mpi_comm_dup_with_info(weft_comm *comm, const weft_info *info, weft_comm **made) {
+    uint64_t context;
+    WEFT_TRY(weft_comm_agree(comm, &context, NULL));
+    return duplicate(comm, info, context, made);
+}
+
+static int mpi_comm_idup_with_info(weft_comm *comm, const weft_info *info, weft_comm **made,
+                                   MPI_Request *request) {
+    WEFT_TRY(duplicate(comm, info, weft_context_mint(), made));
+    agreement *deal = weft_alloc_zero(1, sizeof *deal);
+    deal->waiting = weft_comm_hold(*made);
+    *request = weft_request_handle(start_agreement(comm, deal));
+    return WEFT_OK;
+}
+
+typedef struct {
+    int64_t colour;
+    uint64_t context; // proposed, by rank 0
+    int key, rank;
+} applicant;
+
+static int by_key(const void *left, const void *right) {
+    const applicant *first = left, *second = right;
+    if (first->key != second->key)
+        return first->key < second->key ? -1 : 1;
+    return first->rank - second->rank;
+}
+
+// The ranks that `comm` sends to which have the same colour as this one, in their new order.
+static int gather_part(weft_comm *comm, const applicant *mine, uint64_t *context,
+                       weft_group **part) {
+    applicant *all = weft_resize(NULL, comm->remote->size, sizeof *all);
+    int error = weft_allgather(comm, mine, all, sizeof *mine), count = 0;
+    for (int rank = 0; !error && rank < comm->remote->size; rank++) {
+        *context = WEFT_MAX(*context, all[rank].context);
+        if (all[rank].colour == mine->colour && mine->colour >= 0)
+            all[count++] = all[rank];
+    }
+    qsort(all, count, sizeof *all, by_key);
+    int *peers = weft_resize(NULL, count + 1, sizeof *peers);
+    for (int index = 0; index < count; index++)
+        peers[index] = weft_group_peer(comm->remote, all[index].rank);
+    *part = count ? weft_group_create(peers, count) : NULL;
+    free(peers);
+    free(all);
+    return error;
+}
+
+int weft_comm_split(weft_comm *comm, int64_t colour, int key, weft_comm **made) {
+    applicant mine = {colour, comm->rank ? 0 : weft_context_mint(), key, comm->rank};
+    weft_group *group = NULL, *remote = NULL;
+    uint64_t context = 0;
+    int error = gather_part(comm->local ? comm->local : comm, &mine, &context, &group);
+    if (!error && comm->local)
+        error = gather_part(comm, &mine, &context, &remote);
+    bool member = group && (remote || !comm->local);
+    *made = member ? weft_comm_derive(comm, group, remote, context) : NULL;
+    if (group)
+        weft_group_release(group);
+    if (remote)
+        weft_group_release(remote);
+    return error;
+}
+
+static int mpi_comm_split(weft_comm *comm, int colour, int key, weft_comm **made) {
+    if (colour < 0 && colour != MPI_UNDEFINED)
+        return weft_fail(WEFT_ERR_ARG, "the colour is negative (%d)", colour);
+    return weft_comm_split(comm, colour, key, made);
+}
+
+// A colour that the ranks on this host share: the name of the first of them.
+static int64_t host_colour(void) {
+    int peer = 0;
+    while (weft_peers[peer].locality < WEFT_HOST)
+        peer++;
+    return (int64_t)(weft_mix(weft_self.job + peer) >> 1);
+}
+
+static int64_t guided_colour(const weft_info *info, bool psets) {
+    const char *resource = weft_info_get(info, "mpi_hw_resource_type");
+    const char *pset = psets ? weft_info_get(info, "mpi_pset_name") : NULL;
+    weft_group *group = pset ? weft_pset_group(pset) : NULL;
+    if (group) {
+        int64_t colour = (int64_t)(weft_mix(weft_self.job + weft_group_peer(group, 0)) >> 1);
+        weft_group_release(group);
+        return colour;
+    }
+    bool host = resource && (!strcasecmp(resource, "mpi_shared_memory") ||
+                             !strcasecmp(resource, WEFT_HOST_RESOURCE));
+    return host ? host_colour() : -1;
+}
+
+static int mpi_comm_split_type(weft_comm *comm, int type, int key, weft_info *info,
+                               weft_comm **made) {
+    int64_t colour = -1;
+    if (type == MPI_COMM_TYPE_SHARED)
+        colour = host_colour();
+    else if (type == MPI_COMM_TYPE_HW_GUIDED || type == MPI_COMM_TYPE_RESOURCE_GUIDED)
+        colour = guided_colour(info, type == MPI_COMM_TYPE_RESOURCE_GUIDED);
+    else if (type == MPI_COMM_TYPE_HW_UNGUIDED) // must give a strict subset
+        colour = weft_comm_locality(comm) < WEFT_HOST ? host_colour() : -1;
+    else if (type != MPI_UNDEFINED)
+        return weft_fail(WEFT_ERR_ARG, "%d is not a type of split", type);
+    WEFT_TRY(weft_comm_split(comm, colour, key, made));
+    if (*made)
+        weft_comm_hint(*made, info);
+    if (*made && info && type == MPI_COMM_TYPE_HW_UNGUIDED)
+        weft_info_set(info, "mpi_hw_resource_type", WEFT_HOST_RESOURCE);
+    return WEFT_OK;
+}
+
+static int check_subgroup(const weft_comm *comm, const weft_group *group) {
+    if (weft_group_within(group, comm->group))
+        return WEFT_OK;
+    return weft_fail(WEFT_ERR_GROUP, "the group has members that the communicator lacks");
+}
+
+static int mpi_comm_create(weft_comm *comm, weft_group *group, weft_comm **made) {
+    if (comm->local)
+        return weft_comm_split(comm, group->rank == WEFT_UNDEFINED ? -1 : 0, group->rank, made);
+    uint64_t context;
+    WEFT_TRY(weft_comm_agree(comm, &context, NULL));
+    if (group->rank != WEFT_UNDEFINED)
+        *made = weft_comm_derive(comm, group, NULL, context);
+    return WEFT_OK;
+}
+
+static int mpi_comm_create_group(weft_comm *comm, weft_group *group, int tag, weft_comm **made) {
+    uint64_t context;
+    if (group->rank == WEFT_UNDEFINED)
+        return WEFT_OK;
+    WEFT_TRY(weft_group_agree(comm, group, tag, &context));
+    *made = weft_comm_derive(comm, group, NULL, context);
+    return WEFT_OK;
+}
+
+static int mpi_comm_compare(weft_comm *first, weft_comm *second, int *result) {
+    int local = weft_group_compare(first->group, second->group);
+    int remote = weft_group_compare(first->remote, second->remote);
+    if (first == second)
+        *result = MPI_IDENT;
+    else if (local == MPI_UNEQUAL || remote == MPI_UNEQUAL)
+        *result = MPI_UNEQUAL;
+    else
+        *result = local == MPI_IDENT && remote == MPI_IDENT ? MPI_CONGRUENT : MPI_SIMILAR;
+    return WEFT_OK;
+}
+
+#include "api/comm.inc"

@@ -1,0 +1,43 @@
+// What the chapters on groups, communicators, topologies and sessions share. A communicator made by
+// these functions has one reference, and no handle yet.
+#pragma once
+
+#include "engine/collective.h"
+#include "mpi/chapter.h"
+
+static inline bool weft_group_has(weft_group *group, int peer) {
+    return weft_group_find(group, peer) != WEFT_UNDEFINED;
+}
+
+bool weft_group_within(const weft_group *group, weft_group *whole);
+
+// MPI_IDENT, MPI_SIMILAR or MPI_UNEQUAL.
+int weft_group_compare(const weft_group *first, weft_group *second);
+
+// A local call: the new communicator has its parent's error handler.
+weft_comm *weft_comm_derive(weft_comm *parent, weft_group *group, weft_group *remote,
+                            uint64_t context);
+
+// Collective: a fresh context. On an intercommunicator, `first` (if not NULL) is true in one group.
+int weft_comm_agree(weft_comm *comm, uint64_t *context, bool *first);
+
+// Collective. A negative colour gives NULL.
+int weft_comm_split(weft_comm *comm, int64_t colour, int key, weft_comm **made);
+
+// Collective over `group` alone, whose members are in `through`: a fresh context.
+int weft_group_agree(weft_comm *through, const weft_group *group, int tag, uint64_t *context);
+
+// Collective over `group` alone, with no parent.
+int weft_comm_from_group(weft_group *group, const char *label, weft_comm **made);
+
+// Collective over both sides. `bridge` and `remote_leader` matter only at `leader`.
+int weft_comm_join(weft_comm *local, int leader, weft_comm *bridge, int remote_leader, int tag,
+                   weft_comm **made);
+
+// Keeps those of the hints that a communicator has.
+void weft_comm_hint(weft_comm *comm, const weft_info *info);
+
+void weft_topology_copy(weft_comm *from, weft_comm *to);
+
+// The group of a process set, or NULL if there is none of that name.
+weft_group *weft_pset_group(const char *name);
