@@ -1,0 +1,26 @@
+// A growable array of any type. All zeros is an empty one; free `items` when done.
+#pragma once
+
+#include "base/base.h"
+
+#define WEFT_ARRAY(type)                                                                           \
+    struct {                                                                                       \
+        type *items;                                                                               \
+        size_t count, room;                                                                        \
+    }
+
+// Appends a value, which must not itself push to the array. The items may move.
+#define WEFT_PUSH(array, ...)                                                                      \
+    do {                                                                                           \
+        if ((array).count == (array).room) {                                                       \
+            (array).room = WEFT_MAX(2 * (array).room, 8);                                          \
+            (array).items = weft_resize((array).items, (array).room, sizeof *(array).items);       \
+        }                                                                                          \
+        (array).items[(array).count] = (__VA_ARGS__);                                              \
+        (array).count++;                                                                           \
+    } while (0)
+
+typedef WEFT_ARRAY(int) weft_ints;
+
+// `count` zeroed values of a type.
+#define WEFT_NEW(type, count) ((type *)weft_alloc_zero(count, sizeof(type)))
