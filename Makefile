@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 
-.PHONY: all configure build demo test install lint sanitize fuzz clean
+.PHONY: all configure build demo test install lint sanitize fuzz conformance clean
 .NOTPARALLEL:
 
 all: build
@@ -42,6 +42,10 @@ fuzz:
 	    -DWEFT_SANITIZE=fuzzer-no-link,address,undefined"
 	@cmake --build $(BUILD)-fuzz -j $(JOBS) --target fuzzers
 	ctest --test-dir $(BUILD)-fuzz -j $(JOBS) --output-on-failure -L fuzz
+
+conformance: build
+	@tools/setup conformance
+	python3 -B tests/conformance/run.py --build $(BUILD) $(CONFORMANCE_FLAGS)
 
 clean:
 	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-fuzz

@@ -1,0 +1,141 @@
+"""Runs MPICH's test suite on Weft. A program passes if all of its runs do."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatch
+from pathlib import Path
+
+from suite import Run, configure, make, read_runs
+
+EXCEPTIONS = Path(__file__).with_name("exceptions.txt")
+HARMLESS = re.compile(r"\s*(No [Ee]rrors|Test Passed)\s*|.*FORTRAN STOP.*")
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", help="folders, programs or patterns, such as rma or 'coll/all*'")
+    add("--build", type=lambda text: Path(text).resolve(), default="build", help="Weft's tree")
+    add("--mpich", action="store_true", help="compile the suite against Debian's MPICH instead")
+    add("--quick", action="store_true", help="only the first run of each program")
+    add("--part", default="1/1", metavar="K/N", help="only the Kth of every N programs")
+    add("--timeout", type=float, help="seconds for each run, in place of the suite's own limits")
+    add("--jobs", type=int, default=1, help="programs to run at once")
+    add("--verbose", action="store_true", help="print every run, and all output of failures")
+    return parser.parse_args()
+
+
+def read_exceptions() -> dict[str, str]:
+    lines = [line for line in EXCEPTIONS.read_text().splitlines() if line and line[0] != "#"]
+    return {program: reason for program, reason in (line.split(maxsplit=1) for line in lines)}
+
+
+def choose(suite: Path, options: argparse.Namespace) -> dict[str, list[Run]]:
+    runs = list(dict.fromkeys(read_runs(suite)))
+    programs: dict[str, list[Run]] = {}
+    for name in options.names or ["*"]:
+        chosen = [r for r in runs if fnmatch(r.program, name) or r.program.startswith(f"{name}/")]
+        if not chosen:
+            sys.exit(f"conformance: the suite has no folder or program '{name}'")
+        for run in chosen:
+            known = programs.setdefault(run.program, [])
+            if run not in known and not (known and options.quick):
+                known.append(run)
+    part, parts = map(int, options.part.split("/"))
+    return dict(list(programs.items())[part - 1 :: parts])
+
+
+def judge(run: Run, status: int, output: str) -> str:
+    """Why the run failed, or nothing."""
+    if run.must_fail:
+        return "" if status else "it should have ended with an error"
+    if status:
+        return f"exit status {status}"
+    if not re.search(r"(?m)^\s*No [Ee]rrors\s*$", output):
+        return "it did not print No Errors"
+    return "" if all(map(HARMLESS.fullmatch, output.splitlines())) else "unexpected output"
+
+
+def execute(suite: Path, run: Run, options: argparse.Namespace) -> tuple[str, str]:
+    """Runs in a folder of its own, with links to the neighbours that it may spawn."""
+    program = suite / run.program
+    if not program.exists():
+        return f"it did not compile: see {suite}/build.log", ""
+    seconds = options.timeout or run.seconds
+    command = [options.build / "bin/mpiexec", "-n", str(run.ranks), f"./{program.name}"]
+    with tempfile.TemporaryDirectory(prefix="weft-conformance-") as folder:
+        for neighbour in program.parent.iterdir():
+            if os.access(neighbour, os.X_OK):
+                Path(folder, neighbour.name).symlink_to(neighbour)
+        try:
+            done = subprocess.run(
+                ["env", *run.settings, *command, *run.arguments],
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                timeout=seconds,
+            )
+        except subprocess.TimeoutExpired as late:
+            return f"not finished in {seconds:g} s", (late.stdout or b"").decode(errors="replace")
+    output = done.stdout.decode(errors="replace")
+    return judge(run, done.returncode, output), output
+
+
+def passes(suite: Path, runs: list[Run], excuse: str | None, options: argparse.Namespace) -> bool:
+    for run in runs:
+        start = time.monotonic()
+        fault, output = execute(suite, run, options)
+        if fault and excuse:
+            print(f"excepted {run.program}: {excuse}", flush=True)
+        elif fault:
+            shown = output.splitlines()[: None if options.verbose else 4]
+            print("\n    ".join([f"FAILED {run}: {fault}", *shown]), flush=True)
+        elif options.verbose:
+            print(f"passed {run} in {time.monotonic() - start:.1f} s", flush=True)
+        if fault:
+            return False
+    return True
+
+
+def summarise(results: dict[str, bool]) -> None:
+    totals = Counter(program.split("/")[0] for program in results)
+    passed = Counter(program.split("/")[0] for program in results if results[program])
+    rows = [(folder, passed[folder], total) for folder, total in totals.items()]
+    for folder, count, total in [*rows, ("all", passed.total(), totals.total())]:
+        print(f"{folder:10}{count:5} of {total:<5}{count / max(total, 1):7.1%}")
+
+
+def main() -> int:
+    options, exceptions = parse_options(), read_exceptions()
+    if not (options.build / "bin/mpiexec").exists():
+        sys.exit(f"conformance: {options.build} has no bin/mpiexec: build Weft first")
+    suite = configure(None if options.mpich else options.build)
+    programs = choose(suite, options)
+    make(suite, list(programs))
+    with ThreadPoolExecutor(options.jobs) as pool:
+        outcomes = pool.map(
+            lambda p: passes(suite, programs[p], exceptions.get(p), options), programs
+        )
+        results = dict(zip(programs, outcomes, strict=True))
+    summarise(results)
+    for program in results:
+        if results[program] and program in exceptions:
+            print(f"{program} passed, though {EXCEPTIONS.name} lists it")
+    failed = [program for program in results if not results[program] and program not in exceptions]
+    if failed:
+        print("failed without an exception:", *failed)
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
