@@ -19,6 +19,8 @@ struct weft_channel {
     uint64_t fetches,
         fetched; // reads of the peer's windows that it took no part in, and their bytes
 
+    float loss; // the share of recent packets that had to be sent again
+
     int peer;
     weft_stack stack;
     int64_t window;

@@ -51,9 +51,10 @@ void weft_comm_destroy(weft_comm *comm) {
 
 static weft_locality farthest(const weft_group *group) {
     weft_locality locality = WEFT_SELF;
-    for (int rank = 0; rank < group->size && locality != WEFT_REMOTE; rank++)
+    for (int rank = 0; rank < group->size && locality >= WEFT_HOST; rank++)
         locality = WEFT_MIN(locality, weft_peers[weft_group_peer(group, rank)].locality);
-    return locality;
+    // Ranks know the switches only of the peers that they have used, and so would disagree.
+    return locality == WEFT_SWITCH ? WEFT_REMOTE : locality;
 }
 
 weft_locality weft_comm_locality(const weft_comm *comm) {

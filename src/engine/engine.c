@@ -14,9 +14,9 @@
 #include "engine/transfer.h"
 
 weft_identity weft_self;
+_Atomic bool weft_leaving;
 
 static int users;
-static bool stopped;
 
 static void launcher_died(weft_watch *watch) {
     (void)watch;
@@ -63,6 +63,7 @@ static int join_job(void) {
     weft_peers_add(weft_self.boot.size);
     WEFT_TRY(weft_progress_start());
     WEFT_TRY(weft_host_join());
+    WEFT_TRY(weft_peers_publish_switch());
     WEFT_TRY(weft_boot_fence(NULL));
     weft_host_survey();
 
@@ -73,11 +74,15 @@ static int join_job(void) {
     weft_transfers_start();
     bool published;
     WEFT_TRY(weft_switch_start(&published));
-    return published ? weft_boot_fence(NULL) : WEFT_OK;
+    if (published) {
+        WEFT_TRY(weft_boot_fence(NULL));
+        weft_switch_watch_neighbour();
+    }
+    return WEFT_OK;
 }
 
 int weft_engine_start(void) {
-    if (stopped)
+    if (weft_leaving)
         return weft_fail(WEFT_ERR_OTHER, "this process has already left its job");
     if (!users)
         WEFT_TRY(join_job());
@@ -96,7 +101,7 @@ static void serve_until_readable(int descriptor) {
 int weft_engine_stop(void) {
     if (--users)
         return WEFT_OK;
-    stopped = true;
+    weft_leaving = true;
     WEFT_TRY(weft_boot_fence(serve_until_readable));
     weft_helper_stop();
     weft_messages_stop();

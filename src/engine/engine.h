@@ -20,6 +20,7 @@ typedef struct {
 
 extern weft_identity weft_self;
 extern bool weft_threaded;
+extern _Atomic bool weft_leaving; // this rank has finished, so from now on others may go away
 
 // Joins the job at the first call; later calls only count. Modules must be registered, and the
 // chooser set, before.

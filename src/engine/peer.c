@@ -3,10 +3,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "boot/boot.h"
+#include "base/checksum.h"
+#include "base/setting.h"
+#include "engine/engine.h"
 
 weft_peer *weft_peers;
 int weft_peer_count;
+
+// Hashes of the two parts of SLURM_TOPOLOGY_ADDR, which reads root.leaf.node; zero if unknown.
+typedef struct {
+    uint64_t switches, node;
+} placement;
+
+static placement here;
 
 int weft_peers_add(int count) {
     int first = weft_peer_count;
@@ -24,6 +33,34 @@ void weft_peers_clear(void) {
     free(weft_peers);
     weft_peers = NULL;
     weft_peer_count = 0;
+}
+
+int weft_peers_publish_switch(void) {
+    const char *path = weft_setting("SLURM_TOPOLOGY_ADDR", NULL);
+    if (!path)
+        return WEFT_OK;
+    // A node's own name may have dots, so the pattern (switch.switch.node) says where it begins.
+    const char *pattern = weft_setting("SLURM_TOPOLOGY_ADDR_PATTERN", path), *node = path;
+    for (; (pattern = strchr(pattern, '.')) && strchr(node, '.'); pattern++)
+        node = strchr(node, '.') + 1;
+    if (node != path)
+        here = (placement){weft_checksum(path, (size_t)(node - path), 0),
+                           weft_checksum(node, strlen(node), 0)};
+    return weft_boot_put("switch", &here, sizeof here);
+}
+
+weft_locality weft_peer_locate(int peer) {
+    weft_peer *entry = &weft_peers[peer];
+    if (!here.switches || entry->located || entry->locality != WEFT_REMOTE)
+        return entry->locality;
+    entry->located = true;
+    placement there;
+    size_t bytes = sizeof there;
+    // Two hosts that claim one node have inherited the variable from the shell that started them.
+    if (!weft_boot_get(peer, "switch", &there, &bytes) && bytes == sizeof there &&
+        there.switches == here.switches && there.node != here.node)
+        entry->locality = WEFT_SWITCH;
+    return entry->locality;
 }
 
 int weft_peer_address(int peer, const weft_module *transport, void *address, size_t *bytes) {

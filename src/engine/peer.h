@@ -11,7 +11,8 @@
 typedef struct {
     weft_channel *channel; // NULL until first used
     weft_mailbox *mailbox; // NULL unless on this host
-    uint8_t locality;
+    uint8_t locality;      // WEFT_REMOTE may yet become WEFT_SWITCH, until it is `located`
+    bool located;
     int8_t reachable; // by weft_host_read: 1 yes, -1 no, 0 not yet tried
 } weft_peer;
 
@@ -21,6 +22,15 @@ extern int weft_peer_count;
 // Adds remote peers, and returns the number of the first.
 int weft_peers_add(int count);
 void weft_peers_clear(void);
+
+// Tells the launcher, before a fence, which leaf switch this host is under, if Slurm has said.
+int weft_peers_publish_switch(void);
+
+// Settles a peer's locality. Making its channel does so: only peers that are used cost a look-up.
+weft_locality weft_peer_locate(int peer);
+
+// Whether loopback reaches the peer, whatever its host is called. Any thread may ask.
+bool weft_peer_on_machine(int peer);
 
 // The directory: where a peer listens for a transport. `*bytes` gives the room in `address`, and
 // returns the length.

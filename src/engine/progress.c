@@ -9,6 +9,7 @@
 #include "base/local_socket.h"
 #include "engine/host.h"
 #include "engine/lock.h"
+#include "engine/peer.h"
 
 // Sleeps start short, because a wake-up can be missed just after dozing off (see weft_host_wake).
 enum { POLLERS = 32, FIRST_SLEEP_MS = 1, LONGEST_SLEEP_MS = 128 };
@@ -22,6 +23,7 @@ static int poller_count;
 
 static int watched = -1; // the one pollable set
 static int bell = -1;    // a datagram here ends this process's sleep
+static int knocker = -1; // connects to other ranks' bells, and never rings them
 static int sleep_ms;
 static bool watching; // a thread is asleep on the set; any others sleep on the lock
 
@@ -79,6 +81,12 @@ static void ring(uint64_t job, int rank) {
 void weft_host_ring(weft_mailbox *mailbox) {
     if (atomic_exchange(&mailbox->asleep, 0))
         ring(mailbox->job, mailbox->rank);
+}
+
+// Bells have abstract names, which like loopback belong to one network namespace.
+bool weft_peer_on_machine(int peer) {
+    weft_local_address address = bell_of(weft_self.job, peer);
+    return !weft_local_connect(knocker, &address);
 }
 
 void weft_progress_interrupt(void) {
@@ -158,14 +166,16 @@ int weft_progress_start(void) {
     weft_local_address address = bell_of(weft_self.job, weft_self.boot.rank);
     watched = epoll_create1(EPOLL_CLOEXEC);
     bell = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (watched < 0 || bell < 0 || weft_local_bind(bell, &address))
+    knocker = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (watched < 0 || bell < 0 || knocker < 0 || weft_local_bind(bell, &address))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot make the socket that wakes this rank: %m");
     return weft_progress_watch(bell, EPOLLIN);
 }
 
 void weft_progress_stop(void) {
     close(bell);
+    close(knocker);
     close(watched);
-    bell = watched = -1;
+    bell = knocker = watched = -1;
     poller_count = 0;
 }

@@ -18,6 +18,7 @@ enum {
     WEFT_SAME_PROCESS = 1 << 0,
     WEFT_SAME_HOST = 1 << 1,
     WEFT_RELIABLE = 1 << 2, // frames arrive once and in order
+    WEFT_PACKETS = 1 << 3,  // it can carry the packets of `retransmit`
 };
 
 typedef struct {

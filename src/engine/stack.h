@@ -29,6 +29,8 @@ typedef struct {
     int (*listen)(void *address, size_t *bytes);
     // Starts a link without waiting. This process has listened too.
     int (*open)(int peer, const void *address, size_t bytes, weft_link **link);
+    // Optional. Ends the job if the peer's host falls silent, though no link to it is ever opened.
+    void (*watch)(int peer, const void *address, size_t bytes);
     // Optional. Every rank has finished: release everything. May come without a listen.
     void (*stop)(void);
 } weft_transport;
@@ -45,6 +47,8 @@ enum { WEFT_FILTER_ROOM = 256 << 10 }; // the largest payload that is filtered a
 
 typedef struct {
     weft_module module;
+    // Optional. Loads what it needs, so that a change to it can be refused before it is made.
+    int (*prepare)(void);
     // Each turns frame->bytes of `in` into at most `room` bytes of `out`, and returns how many.
     // A failed decode returns SIZE_MAX and leaves a message.
     size_t (*encode)(const weft_frame *frame, const void *in, void *out, size_t room);

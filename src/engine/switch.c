@@ -187,3 +187,15 @@ int weft_switch_start(bool *published) {
     *published = memchr(in_directory, true, sizeof in_directory);
     return WEFT_OK;
 }
+
+void weft_switch_watch_neighbour(void) {
+    int next = (weft_self.boot.rank + 1) % weft_self.boot.size;
+    weft_situation situation = {.locality = weft_peer_locate(next)};
+    weft_stack stack;
+    char address[WEFT_BOOT_VALUE];
+    size_t bytes = sizeof address;
+    if (situation.locality < WEFT_HOST && !weft_stack_choose(&situation, &stack) &&
+        stack.transport->watch &&
+        !weft_peer_address(next, &stack.transport->module, address, &bytes))
+        stack.transport->watch(next, address, bytes);
+}
