@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 
-.PHONY: all configure build demo test install lint sanitize fuzz conformance clean
+.PHONY: all configure build demo test install lint sanitize fuzz conformance bench clean
 .NOTPARALLEL:
 
 all: build
@@ -46,6 +46,12 @@ fuzz:
 conformance: build
 	@tools/setup conformance
 	python3 -B tests/conformance/run.py --build $(BUILD) $(CONFORMANCE_FLAGS)
+
+# Each suite is a script in bench/, and can be run alone: make bench SUITES=host
+SUITES ?= host
+bench: build
+	@tools/setup bench
+	@for suite in $(SUITES); do python3 -B bench/$$suite.py --build $(BUILD) || exit; done
 
 clean:
 	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-fuzz
