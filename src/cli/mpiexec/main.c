@@ -4,6 +4,7 @@
 
 #include "cli/mpiexec/handover.h"
 #include "cli/mpiexec/job.h"
+#include "cli/mpiexec/vet.h"
 
 static int launch_job(char **words, int *status) {
     static weft_launch launch;
@@ -18,6 +19,7 @@ static int launch_job(char **words, int *status) {
     if (as_rank)
         return weft_become_rank(&launch);
 
+    WEFT_TRY(weft_vet_policies(&launch));
     WEFT_TRY(weft_settle_sizes(&launch));
     if (weft_needs_handover(&launch))
         return weft_hand_over(&launch);

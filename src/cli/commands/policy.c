@@ -1,0 +1,57 @@
+#include "cli/command.h"
+#include "control/control.h"
+#include "control/rule.h"
+#include "modules/modules.h"
+
+static json_t *list_rules(const weft_policy *policy) {
+    json_t *rules = json_array();
+    for (const weft_rule *rule = policy->rules; rule < policy->rules + policy->count; rule++)
+        json_array_append_new(rules, json_pack("{ss ss so*}", "slot", rule->slot->name, "module",
+                                               rule->pick.module->name, "rule",
+                                               json_string(rule->reason)));
+    return rules;
+}
+
+static int print(const weft_arguments *arguments, json_t *result) {
+    (void)arguments;
+    weft_policy policy = {0};
+    weft_modules_register();
+    WEFT_TRY(weft_policy_add_defaults(&policy));
+    json_object_set_new(result, "text", json_string(weft_default_policy));
+    json_object_set_new(result, "rules", list_rules(&policy));
+    weft_policy_clear(&policy);
+    return WEFT_OK;
+}
+
+static void show_text(const json_t *result) {
+    fputs(json_string_value(json_object_get(result, "text")), stdout);
+}
+
+static int check(const weft_arguments *arguments, json_t *result) {
+    weft_policy policy = {0};
+    weft_modules_register();
+    int failure = weft_policy_read(&policy, arguments->operands[0]);
+    if (!failure) {
+        json_object_set_new(result, "valid", json_true());
+        json_object_set_new(result, "hash",
+                            json_sprintf("%016llx", (unsigned long long)weft_policy_hash(&policy)));
+        json_object_set_new(result, "rules", list_rules(&policy));
+    }
+    weft_policy_clear(&policy);
+    return failure;
+}
+
+const weft_command weft_command_policy = {
+    .name = "policy",
+    .summary = "Print the built-in rules that choose modules",
+    .details = "Put the rules that you want to change in a file, and name it in WEFT_POLICY.",
+    .run = print,
+    .show = show_text,
+};
+
+const weft_command weft_command_policy_check = {
+    .name = "policy check",
+    .operands = "FILE",
+    .summary = "Check a policy file without starting a job",
+    .run = check,
+};
