@@ -1,12 +1,19 @@
 file(GLOB tables CONFIGURE_DEPENDS api/*)
-file(GLOB generator CONFIGURE_DEPENDS generate/*.py)
-file(GLOB chapters CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} api/*.api)
-list(TRANSFORM chapters REPLACE "(.*)\\.api$" "${PROJECT_BINARY_DIR}/generated/\\1.inc")
-set(headers ${PROJECT_BINARY_DIR}/include/mpi_constants.h
-            ${PROJECT_BINARY_DIR}/include/mpi_functions.h)
+file(GLOB generator CONFIGURE_DEPENDS generate/*.py fortran/shared.inc)
+file(GLOB chapters CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/api api/*.api)
+set(generated ${PROJECT_BINARY_DIR}/generated)
+list(TRANSFORM chapters REPLACE "(.*)\\.api$" "${generated}/api/\\1.inc" OUTPUT_VARIABLE entries)
+list(TRANSFORM chapters REPLACE "(.*)\\.api$" "${generated}/fortran/\\1.c"
+     OUTPUT_VARIABLE fortran_entries)
+set(type_parts handle_types procedures f08_constants)
+set(module_parts object_callbacks f08_interfaces old_constants old_interfaces)
+list(TRANSFORM type_parts REPLACE ".+" "${generated}/fortran/\\0.inc")
+list(TRANSFORM module_parts REPLACE ".+" "${generated}/fortran/\\0.inc")
+set(headers mpi_constants.h mpi_functions.h mpif.h)
+list(TRANSFORM headers PREPEND ${PROJECT_BINARY_DIR}/include/)
 add_custom_command(
     OUTPUT generated.stamp
-    BYPRODUCTS ${headers} ${chapters}
+    BYPRODUCTS ${headers} ${entries} ${fortran_entries} ${type_parts} ${module_parts}
     COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/generate
             ${CMAKE_CURRENT_SOURCE_DIR}/api ${PROJECT_BINARY_DIR}
     COMMAND ${CMAKE_COMMAND} -E touch generated.stamp
@@ -25,7 +32,7 @@ function(add_mpi_library name version)
     set_target_properties(${name} PROPERTIES SOVERSION ${version} C_VISIBILITY_PRESET hidden)
     target_compile_definitions(${name} PRIVATE WEFT_BUILDING_MPI)
     target_include_directories(${name} PUBLIC ${PROJECT_BINARY_DIR}/include
-                                       PRIVATE ${PROJECT_BINARY_DIR}/generated)
+                                       PRIVATE ${generated})
     target_link_libraries(${name} PRIVATE weft Threads::Threads)
     install(TARGETS ${name} LIBRARY DESTINATION lib)
 endfunction()
@@ -39,3 +46,39 @@ endfunction()
 
 add_mpi_library(mpi 12)
 add_library_alias(libmpich.so.12 libmpi.so.12)
+
+add_mpi_library(mpi_abi 1)
+target_compile_definitions(mpi_abi PUBLIC MPI_ABI)
+
+# The Fortran library is written in C, and serves mpif.h with any compiler. A program's common
+# blocks must be able to take the place of its own.
+file(GLOB sources CONFIGURE_DEPENDS fortran/*.c)
+add_library(mpifort SHARED ${sources} ${fortran_entries})
+add_dependencies(mpifort bindings)
+set_target_properties(mpifort PROPERTIES SOVERSION 12)
+target_compile_options(mpifort PRIVATE -fsemantic-interposition)
+set_source_files_properties(${fortran_entries} PROPERTIES COMPILE_OPTIONS "-O1;-g0"
+                                                          COMPILE_DEFINITIONS WEFT_BUILDING_MPI)
+target_link_libraries(mpifort PUBLIC mpi PRIVATE weft)
+install(TARGETS mpifort LIBRARY DESTINATION lib)
+add_library_alias(libmpichfort.so.12 libmpifort.so.12)
+
+# The modules are for gfortran, whose array descriptors mpi_f08 reads.
+find_program(GFORTRAN gfortran)
+if(GFORTRAN)
+    set(compile ${GFORTRAN} -I${generated}/fortran -J${PROJECT_BINARY_DIR}/include)
+    add_custom_command(
+        OUTPUT types.o
+        COMMAND ${compile} -O1 -fPIC -c ${CMAKE_CURRENT_SOURCE_DIR}/fortran/types.f90 -o types.o
+        DEPENDS fortran/types.f90 ${type_parts})
+    add_custom_command(
+        OUTPUT modules.stamp
+        COMMAND ${compile} -fsyntax-only ${CMAKE_CURRENT_SOURCE_DIR}/fortran/modules.f90
+        COMMAND ${CMAKE_COMMAND} -E touch modules.stamp
+        DEPENDS fortran/modules.f90 ${CMAKE_CURRENT_BINARY_DIR}/types.o ${module_parts})
+    target_sources(mpifort PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/types.o modules.stamp)
+    install(DIRECTORY ${PROJECT_BINARY_DIR}/include/ DESTINATION include
+            FILES_MATCHING PATTERN *.mod)
+else()
+    message(WARNING "gfortran is missing, so the modules mpi and mpi_f08 will not be built")
+endif()

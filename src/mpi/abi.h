@@ -16,6 +16,7 @@
 #define WEFT_ABI_NAME "standard ABI"
 #define WEFT_ABI_MAJOR MPI_ABI_VERSION
 #define WEFT_ABI_MINOR MPI_ABI_SUBVERSION
+#define WEFT_IS_FORTRAN_KEY(key) false
 #define MPI_LB MPI_DATATYPE_NULL
 #define MPI_UB MPI_DATATYPE_NULL
 #define MPI_C_FLOAT16 MPI_DATATYPE_NULL
@@ -28,6 +29,8 @@
 #define WEFT_ABI_NAME "ABI of libmpi.so.12"
 #define WEFT_ABI_MAJOR (-1)
 #define WEFT_ABI_MINOR (-1)
+// In Fortran, each attribute that MPI defines has the key after its key in C.
+#define WEFT_IS_FORTRAN_KEY(key) ((key) >> 28 == 6 && (key) % 2 == 0)
 #define MPI_C_FLOAT16 MPIX_C_FLOAT16
 #define MPI_BFLOAT16 MPIX_BFLOAT16
 #define WEFT_STATUS_LOW(status) ((status)->count_lo)

@@ -209,6 +209,10 @@ static int mpi_set_attr(weft_owner *owner, int key, void *value) {
 static int mpi_get_attr(weft_owner *owner, int key, void *result, int *flag) {
     weft_language language = weft_take_language();
     weft_keyval *keyval;
+    if (WEFT_IS_FORTRAN_KEY(key)) {
+        key--;
+        language = WEFT_FORTRAN;
+    }
     WEFT_TRY(take_keyval(owner->table, key, true, &keyval));
     if (!keyval && owner->table == &weft_comm_table)
         owner = weft_environment();

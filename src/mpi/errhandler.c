@@ -1,5 +1,6 @@
 // Error handlers: which one an error goes to, and what it does there.
 #include "mpi/chapter.h"
+#include "mpi/foreign.h"
 
 #include <stdio.h>
 #include <strings.h>
@@ -105,6 +106,13 @@ int weft_raise(int kind, const char *call, const weft_handles *table, uint32_t h
     int code = weft_error_code(kind, call);
     invoke(handler, blamed.handle, code, message);
     weft_errhandler_release(handler);
+    return code;
+}
+
+int weft_raise_foreign(int kind, const char *call) {
+    bool locked = weft_enter();
+    int code = weft_raise(kind, call, NULL, 0);
+    weft_leave(locked);
     return code;
 }
 

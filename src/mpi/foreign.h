@@ -12,6 +12,9 @@ typedef enum {
 
 WEFT_EXPORT extern _Thread_local weft_language weft_caller_language;
 
+// Raises an error that the Fortran binding has found, and returns its code.
+WEFT_EXPORT int weft_raise_foreign(int kind, const char *call);
+
 // Callbacks that run during the call may be in C, so the announcement is used up.
 static inline weft_language weft_take_language(void) {
     weft_language language = weft_caller_language;

@@ -1,10 +1,11 @@
 """Generates the bindings from the API table: python3 generate TABLE_FOLDER BUILD_FOLDER."""
 
 import sys
-from itertools import groupby
 from pathlib import Path
 
 import c_binding
+import fortran_entries
+import fortran_modules
 from table import TableError, read_constants, read_functions
 
 
@@ -19,8 +20,13 @@ def generate(folder: Path, build: Path) -> None:
     functions, constants = read_functions(folder), read_constants(folder)
     write(build / "include/mpi_constants.h", c_binding.constants_header(constants))
     write(build / "include/mpi_functions.h", c_binding.functions_header(functions))
-    for chapter, members in groupby(functions, lambda function: function.chapter):
-        write(build / f"generated/api/{chapter}.inc", c_binding.entry_points(list(members)))
+    for chapter in sorted(path.stem for path in folder.glob("*.api")):
+        members = [function for function in functions if function.chapter == chapter]
+        write(build / f"generated/api/{chapter}.inc", c_binding.entry_points(members))
+        write(build / f"generated/fortran/{chapter}.c", fortran_entries.entry_points(members))
+    shared = (folder.parent / "fortran/shared.inc").read_text()
+    for name, text in fortran_modules.files(functions, constants, shared).items():
+        write(build / name, text)
 
 
 if __name__ == "__main__":
