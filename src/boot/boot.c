@@ -1,5 +1,6 @@
 #include "boot/boot.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,9 @@
 #include "boot/launcher.h"
 
 static const weft_launcher *launcher;
+
+static pthread_mutex_t talking = PTHREAD_MUTEX_INITIALIZER; // to the launcher
+static void (*callers_wait)(int descriptor);
 
 // What shows that this process is one of several, though nothing offers to introduce them.
 static const struct {
@@ -85,18 +89,36 @@ int weft_boot_start(weft_boot *self) {
 int weft_boot_put(const char *key, const void *value, size_t bytes) {
     if (strlen(key) > WEFT_BOOT_KEY || bytes > WEFT_BOOT_VALUE)
         return weft_fail(WEFT_ERR_INTERN, "'%s' is too long to publish (%zu bytes)", key, bytes);
-    return launcher->put(key, value, bytes);
+    pthread_mutex_lock(&talking);
+    int failure = launcher->put(key, value, bytes);
+    pthread_mutex_unlock(&talking);
+    return failure;
 }
 
 int weft_boot_get(int rank, const char *key, void *value, size_t *bytes) {
-    if (launcher->get(rank, key, value, bytes))
+    pthread_mutex_lock(&talking);
+    int failure = launcher->get(rank, key, value, bytes);
+    pthread_mutex_unlock(&talking);
+    if (failure)
         return weft_fail(WEFT_ERR_SYSTEM, "cannot fetch the %s of rank %d: %s", key, rank,
                          weft_error_text());
     return WEFT_OK;
 }
 
+static void wait_unlocked(int descriptor) {
+    pthread_mutex_unlock(&talking);
+    callers_wait(descriptor);
+    pthread_mutex_lock(&talking);
+}
+
 int weft_boot_fence(void (*wait)(int descriptor)) {
-    return launcher->fence ? launcher->fence(wait) : WEFT_OK;
+    if (!launcher->fence)
+        return WEFT_OK;
+    pthread_mutex_lock(&talking);
+    callers_wait = wait;
+    int failure = launcher->fence(wait ? wait_unlocked : NULL);
+    pthread_mutex_unlock(&talking);
+    return failure;
 }
 
 void weft_boot_finish(void) {

@@ -1,5 +1,5 @@
 // Who am I, and where are the others: the launcher's side of start-up. A process that no launcher
-// started is a world of one. One thread at a time may call these, but for weft_boot_abort.
+// started is a world of one. One thread at a time may call these, but any thread may get or abort.
 #pragma once
 
 #include "base/base.h"

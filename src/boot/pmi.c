@@ -141,7 +141,8 @@ static int wait_for_fence(void (*wait)(int descriptor)) {
     if (epoll_ctl(either, EPOLL_CTL_ADD, stream.descriptor, &readable) ||
         epoll_ctl(either, EPOLL_CTL_ADD, fence_passed, &readable))
         failure = weft_fail(WEFT_ERR_SYSTEM, "cannot wait for the launcher: %m");
-    else
+    // What ended a wait may have been the answer to another thread's request.
+    while (!failure && poll(&(struct pollfd){.fd = either, .events = POLLIN}, 1, 0) < 1)
         wait(either);
     close(either);
     close(fence_passed);

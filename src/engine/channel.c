@@ -5,6 +5,7 @@
 #include "engine/switch.h"
 
 weft_list weft_channels = WEFT_LIST_EMPTY(weft_channels);
+void (*weft_send_watcher)(weft_channel *channel, const weft_comm *comm, const weft_data *data);
 weft_frame_handler *weft_frame_handlers[WEFT_FRAME_KINDS];
 
 weft_channel *weft_channel_create(int peer) {
@@ -55,6 +56,8 @@ void weft_channel_choose(weft_channel *channel) {
     size_t eager = first_module_limit(&channel->protocols, &weft_protocol_slot);
     size_t unfiltered = first_module_limit(&channel->filters, &weft_filter_slot);
     channel->idle_limit = WEFT_MIN(WEFT_MIN(eager, unfiltered), channel->room + 1);
+    if (channel->watched)
+        channel->idle_limit = WEFT_MIN(channel->idle_limit, channel->unwatched);
     channel->short_limit =
         channel->link && weft_list_empty(&channel->backlog) ? channel->idle_limit : 0;
 }

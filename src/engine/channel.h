@@ -37,9 +37,19 @@ struct weft_channel {
     weft_inlet *inlet;
     struct weft_switch *change; // under way
     weft_list changes;          // waiting for their turn
+
+    // For the chooser.
+    struct weft_channel_record *control;
+    uint64_t late;    // messages from the peer that arrived before their receives
+    bool watched;     // weft_send_watcher sees each message, but for those that take the fast path
+    size_t unwatched; // and only messages of fewer bytes may take it
 };
 
 extern weft_list weft_channels;
+
+// Called before a message's protocol is looked up, so it may have the channel choose again.
+extern void (*weft_send_watcher)(weft_channel *channel, const weft_comm *comm,
+                                 const weft_data *data);
 
 weft_channel *weft_channel_create(int peer);
 void weft_channels_destroy(void);

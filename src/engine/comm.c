@@ -30,6 +30,7 @@ weft_comm *weft_comm_create(weft_group *group, weft_group *remote, uint64_t cont
 
 void weft_comm_set_context(weft_comm *comm, uint64_t context) {
     comm->context = context;
+    comm->unfinished = false;
     if (comm->local)
         comm->local->context = context + WEFT_PLANE_LOCAL;
 }

@@ -42,6 +42,9 @@ struct weft_comm {
     void (*release_owner)(weft_comm *comm); // optional; called when the last reference goes
     struct weft_collectives *collectives;   // engine/collective.h's own; NULL until it needs it
     void (*release_collectives)(weft_comm *comm);
+    struct weft_comm_record *control; // the chooser's
+    bool watched;                     // weft_collective_watcher sees each collective call
+    bool unfinished;                  // its context is not yet known
     weft_neighbours neighbours;
     weft_list member; // in weft_comms
     char name[128];

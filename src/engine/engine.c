@@ -14,6 +14,7 @@
 #include "engine/transfer.h"
 
 weft_identity weft_self;
+void (*weft_engine_leaving)(void);
 _Atomic bool weft_leaving;
 
 static int users;
@@ -32,17 +33,23 @@ static int watch_launcher(void) {
 static int learn_identity(void) {
     struct {
         uint8_t secret[WEFT_SECRET_BYTES];
-        uint64_t job;
+        uint64_t job, settings;
     } drawn;
     size_t bytes = sizeof drawn;
     if (weft_self.boot.rank == 0) {
         if (getentropy(&drawn, bytes))
             return weft_fail(WEFT_ERR_SYSTEM, "cannot draw the job's secret: %m");
+        drawn.settings = weft_self.settings;
         WEFT_TRY(weft_boot_put("secret", &drawn, bytes));
     }
     WEFT_TRY(weft_boot_fence(NULL));
     if (weft_self.boot.rank != 0)
         WEFT_TRY(weft_boot_get(0, "secret", &drawn, &bytes));
+    if (drawn.settings != weft_self.settings)
+        return weft_fail(WEFT_ERR_INPUT,
+                         "rank %d has another policy than rank 0; give every rank the same "
+                         "WEFT_POLICY file, modules, plug-ins and other WEFT_* settings",
+                         weft_self.boot.rank);
     memcpy(weft_self.secret, drawn.secret, sizeof drawn.secret);
     weft_self.job = drawn.job;
 
@@ -66,6 +73,9 @@ static int join_job(void) {
     WEFT_TRY(weft_peers_publish_switch());
     WEFT_TRY(weft_boot_fence(NULL));
     weft_host_survey();
+    // For `weft status`. Such a job also publishes addresses, so a fence follows.
+    if (weft_host.ranks < weft_self.boot.size)
+        WEFT_TRY(weft_boot_put("host", weft_self.host, strlen(weft_self.host)));
 
     weft_situation here = {.locality = WEFT_SELF};
     weft_wait = (const weft_wait_strategy *)weft_choose(&weft_wait_slot, &here, ~0u).module;
@@ -104,6 +114,8 @@ int weft_engine_stop(void) {
     weft_leaving = true;
     WEFT_TRY(weft_boot_fence(serve_until_readable));
     weft_helper_stop();
+    if (weft_engine_leaving)
+        weft_engine_leaving();
     weft_messages_stop();
     weft_channels_destroy();
     for (int i = 0; i < weft_transport_slot.count; i++) {

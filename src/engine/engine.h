@@ -15,6 +15,7 @@ typedef struct {
     weft_boot boot;                    // boot.rank is also this process's peer number
     uint8_t secret[WEFT_SECRET_BYTES]; // known to the job's ranks alone; never send it
     uint64_t job;                      // random, the same on every rank, and not secret
+    uint64_t settings;                 // a hash, set before the start, that all ranks must share
     char host[128];
 } weft_identity;
 
@@ -28,6 +29,9 @@ int weft_engine_start(void);
 
 // Undoes one start. The last waits until every rank has stopped, and leaves the job for good.
 int weft_engine_stop(void);
+
+// Optional. Called by that last stop, once no rank needs this one and the helper thread has ended.
+extern void (*weft_engine_leaving)(void);
 
 // Recursive, so that a user's callback may call MPI. Call them only if weft_threaded.
 void weft_lock(void);

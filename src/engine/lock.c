@@ -14,6 +14,10 @@ static pthread_cond_t roused = PTHREAD_COND_INITIALIZER;
 static _Thread_local int held;
 static _Atomic int contenders; // a hint only; the mutex orders everything
 
+static int inside; // threads in a call, whether they hold the lock or wait without it
+static bool timing;
+static uint64_t entered_at, time_inside;
+
 static void acquire(void) {
     if (!pthread_mutex_trylock(&mutex))
         return;
@@ -28,24 +32,41 @@ static void wake_sleepers(void) {
     weft_stirred = false;
 }
 
+static void release(void) {
+    wake_sleepers();
+    pthread_mutex_unlock(&mutex);
+}
+
+void weft_lock_time_calls(void) {
+    timing = weft_threaded = true;
+    entered_at = weft_now();
+}
+
+uint64_t weft_lock_time(void) {
+    return time_inside + (inside ? weft_now() - entered_at : 0);
+}
+
 void weft_lock(void) {
-    if (!held++)
-        acquire();
+    if (held++)
+        return;
+    acquire();
+    if (!inside++ && timing)
+        entered_at = weft_now();
 }
 
 void weft_unlock(void) {
     if (--held)
         return;
-    wake_sleepers();
-    pthread_mutex_unlock(&mutex);
+    if (!--inside && timing)
+        time_inside += weft_now() - entered_at;
+    release();
 }
 
 int weft_lock_suspend(void) {
     int depth = held;
-    if (depth) {
-        held = 1;
-        weft_unlock();
-    }
+    held = 0;
+    if (depth)
+        release();
     return depth;
 }
 

@@ -14,6 +14,11 @@ void weft_lock_share(void);
 void weft_lock_sleep(int milliseconds);
 void weft_lock_rouse(void);
 
+// From now on every call takes the lock, which measures for how many nanoseconds some thread is in
+// one. A job that does not ask pays nothing for it.
+void weft_lock_time_calls(void);
+uint64_t weft_lock_time(void);
+
 // How many threads are asleep in a wait. While there are any, a thread that releases the lock
 // wakes them if weft_stirred.
 extern int weft_sleepers;

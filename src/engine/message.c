@@ -23,6 +23,8 @@ weft_request *weft_send_start(weft_comm *comm, weft_plane plane, int rank, int t
     weft_channel *channel = weft_channel_to(weft_group_peer(comm->remote, rank));
     if (weft_unlikely(!channel->links))
         weft_channel_connect(channel);
+    if (weft_unlikely(channel->watched))
+        weft_send_watcher(channel, comm, data);
     channel->messages++;
     channel->bytes += data->bytes;
 
@@ -95,6 +97,7 @@ WEFT_INLINE weft_request *take_posted(const weft_envelope *envelope, size_t byte
 static weft_message *keep(const weft_message *header, size_t payload) {
     weft_message *message = weft_alloc(sizeof *message + payload);
     *message = *header;
+    header->channel->late++;
     weft_match_add(&weft_unexpected, &message->entry);
     return message;
 }

@@ -20,6 +20,7 @@ bool weft_stirred;
 
 static weft_poller *pollers[POLLERS];
 static int poller_count;
+static weft_poller *_Atomic summoned; // publishes nothing: the poller locks what it shares
 
 static int watched = -1; // the one pollable set
 static int bell = -1;    // a datagram here ends this process's sleep
@@ -44,8 +45,18 @@ void weft_poller_remove(weft_poller *poller) {
             pollers[i] = pollers[--poller_count];
 }
 
+void weft_progress_summon(weft_poller *poller) {
+    atomic_store(&summoned, poller);
+    weft_progress_interrupt();
+}
+
+static WEFT_COLD bool answer_summons(void) {
+    return atomic_exchange(&summoned, NULL)();
+}
+
 WEFT_INLINE bool poll_all(void) {
-    bool busy = false;
+    bool busy =
+        weft_unlikely(atomic_load_explicit(&summoned, memory_order_relaxed)) && answer_summons();
     for (int i = poller_count; i-- > 0;)
         busy |= pollers[i]();
     weft_stirred |= busy;

@@ -12,6 +12,10 @@ typedef bool weft_poller(void);
 void weft_poller_add(weft_poller *poller);
 void weft_poller_remove(weft_poller *poller);
 
+// Has the next turn of progress call `poller` once. Any thread may ask, without the lock; all that
+// do must name the same poller.
+void weft_progress_summon(weft_poller *poller);
+
 // A sleeping rank wakes when one of these descriptors has one of its epoll `events`. Some poller
 // must then consume the event. Watching again changes the events.
 int weft_progress_watch(int descriptor, uint32_t events);

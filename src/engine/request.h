@@ -24,7 +24,8 @@ struct weft_request {
     bool active;        // the user has yet to see it finish; always so unless it is persistent
     bool cancelled;
     bool synchronous;
-    bool announced;                  // a send whose receiver may yet be asked to drop it
+    uint8_t filters; // of an announced message, as they were chosen when it was sent
+    bool announced;  // a send whose receiver may yet be asked to drop it
     const weft_request_class *class; // NULL only while in the pool
     weft_comm *comm;                 // held, or NULL
     weft_data data;                  // its type is held

@@ -32,6 +32,7 @@ void weft_transfer_announce(weft_channel *channel, weft_request *send,
                             (uint16_t)weft_module_position(&weft_protocol_slot, &protocol->module),
                         .envelope = send->entry.envelope};
     send->announced = true;
+    send->filters = weft_channel_filters(channel, send->data.bytes);
     weft_channel_post(channel, &frame, &announced, NULL);
 }
 
@@ -69,9 +70,8 @@ void weft_transfer_arrived(weft_request *receive, size_t bytes) {
 void weft_transfer_push(weft_request *send, uint64_t receiver, size_t offset, size_t end) {
     if (end > send->data.bytes)
         weft_panic("rank %d asked for more than a message holds", send->channel->peer);
-    weft_frame frame = {.kind = WEFT_FRAME_DATA,
-                        .filters = weft_channel_filters(send->channel, send->data.bytes),
-                        .word = {receiver, offset}};
+    weft_frame frame = {
+        .kind = WEFT_FRAME_DATA, .filters = send->filters, .word = {receiver, offset}};
     weft_channel_stream(send->channel, &frame, &send->data, end, send);
 }
 
