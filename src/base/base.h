@@ -39,6 +39,16 @@ static inline void weft_relax(void) {
 #endif
 }
 
+// Asks for a cache line in a state in which it can be written. x86 compilers use the instruction
+// only if told to, though every 64-bit processor accepts it.
+static inline void weft_prefetch_to_write(const void *address) {
+#if defined(__x86_64__)
+    __asm__("prefetchw %0" : : "m"(*(const char *)address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 // These never return NULL: with no memory for its own bookkeeping, a process cannot go on. Memory
 // whose size a user asks for comes from malloc, and its lack is an ordinary error.
 void *weft_alloc(size_t bytes);

@@ -43,6 +43,7 @@ struct weft_request {
     // A transfer (engine/transfer.h).
     weft_channel *channel;
     size_t missing;   // bytes yet to arrive
+    float *cost;      // if not NULL, is lowered to the nanoseconds that a byte of any piece takes
     uint64_t partner; // the other end's request
     uint64_t address; // of the sender's bytes, if they lie in one run and may be read directly
 };

@@ -38,6 +38,7 @@ void weft_transfer_announce(weft_channel *channel, weft_request *send,
 
 void weft_transfer_begin(weft_request *receive, const weft_protocol *protocol) {
     receive->missing = receive->bytes;
+    receive->cost = NULL;
     if (!receive->bytes) {
         weft_transfer_release(receive);
         weft_request_step(receive);
@@ -117,8 +118,12 @@ static weft_delivery on_data(weft_inlet *inlet, const weft_frame *frame, const v
     weft_request *receive = receive_of(frame);
     if (!receive)
         weft_panic("rank %d sent data that no receive asked for", inlet->channel->peer);
+    uint64_t start = receive->cost ? weft_now() : 0;
     if (receive->data.type || payload != receive->data.base + frame->word[1])
         weft_data_write(&receive->data, frame->word[1], payload, frame->bytes);
+    // A short last piece would be mostly overhead.
+    if (receive->cost && frame->word[1] + frame->bytes < receive->bytes)
+        weft_transfer_note_cost(receive->cost, start, frame->bytes);
     weft_transfer_arrived(receive, frame->bytes);
     return WEFT_TAKEN;
 }

@@ -28,6 +28,12 @@ void weft_transfer_pull(weft_request *receive, size_t offset, size_t end);
 // Counts bytes that have reached the receive's buffer. The last of them may finish it.
 void weft_transfer_arrived(weft_request *receive, size_t bytes);
 
+// Lowers `*cost` to the nanoseconds per byte of a copy that began at `start`.
+static inline void weft_transfer_note_cost(float *cost, uint64_t start, size_t bytes) {
+    float taken = (float)(weft_now() - start) / (float)bytes;
+    *cost = WEFT_MIN(*cost, taken);
+}
+
 // At the sender: streams a range to the receive whose index is `receiver`.
 void weft_transfer_push(weft_request *send, uint64_t receiver, size_t offset, size_t end);
 

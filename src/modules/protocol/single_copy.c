@@ -3,9 +3,22 @@
 // The receiver starts on the first half, and offers the second to the sender. Whichever of them is
 // free first takes it: an idle sender doubles the speed, and one that computes delays nothing.
 // Whatever the kernel refuses goes through the channel instead.
+//
+// On some machines the kernel's one copy costs several times the channel's two. So, unless the user
+// has asked for this protocol by WEFT_PROTOCOL, the receiver times both now and then for each size,
+// and keeps to the cheaper.
+#include <math.h>
+
+#include "base/setting.h"
 #include "engine/transfer.h"
 
-enum { LEAST_SHARED = 32 << 10, PAGE = 4096 };
+enum { LEAST_SHARED = 32 << 10, PAGE = 4096, TRIALS = 8, TRANSFERS_PER_CONTEST = 4096 };
+
+// For the sizes of one power of two. Costs are the least seen, in nanoseconds per byte.
+typedef struct {
+    unsigned transfers;
+    float kernel, channel;
+} contest;
 
 // The payload of a SHARE frame, whose words are the indices of the send and the receive.
 typedef struct {
@@ -56,14 +69,38 @@ static uint64_t offer_share(weft_request *receive, size_t offset) {
     return offered.ticket;
 }
 
-static bool read_range(const weft_request *receive, size_t offset, size_t end) {
-    return weft_host_read(receive->channel->peer, receive->data.base + offset,
-                          receive->address + offset, end - offset);
+static bool read_range(weft_request *receive, size_t offset, size_t end) {
+    uint64_t start = receive->cost ? weft_now() : 0;
+    bool read = weft_host_read(receive->channel->peer, receive->data.base + offset,
+                               receive->address + offset, end - offset);
+    if (receive->cost && read)
+        weft_transfer_note_cost(receive->cost, start, end - offset);
+    return read;
+}
+
+// In a trial, this also has the copy timed. The sender's copy into the channel is taken to cost as
+// much as the receiver's out of it.
+static bool kernel_is_cheaper(weft_request *receive) {
+    static contest contests[64];
+    static int insisted = -1;
+    if (insisted < 0)
+        insisted = weft_setting("WEFT_PROTOCOL", NULL) != NULL;
+    if (insisted)
+        return true;
+    contest *own = &contests[__builtin_clzll(receive->bytes)];
+    unsigned turn = own->transfers++ % TRANSFERS_PER_CONTEST;
+    if (turn == 0)
+        own->kernel = own->channel = INFINITY;
+    if (turn >= TRIALS)
+        return own->kernel <= 2 * own->channel;
+    receive->cost = turn % 2 ? &own->channel : &own->kernel;
+    return turn % 2 == 0;
 }
 
 static bool fetch(weft_request *receive) {
     const weft_peer *sender = &weft_peers[receive->channel->peer];
-    if (receive->data.type || sender->reachable < 0)
+    if (receive->data.type || sender->reachable < 0 ||
+        (sender->locality != WEFT_SELF && !kernel_is_cheaper(receive)))
         return false;
     size_t end = receive->bytes;
     bool read;

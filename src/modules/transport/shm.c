@@ -9,7 +9,7 @@
 #include "engine/channel.h"
 #include "engine/progress.h"
 
-enum { IN_CELL = 32, PIECE = 8 << 10 };
+enum { IN_CELL = 32, PIECE = 8 << 10, MOST_PREPARED = 4 << 10 };
 
 // With many rings, a turn looks at those that spoke last and at a moving window of the others.
 enum { HOT = 16, WINDOW = 16 };
@@ -116,6 +116,15 @@ WEFT_INLINE void publish(writer *out, cell *next, const weft_frame *frame) {
     weft_host_wake(out->ring.other);
 }
 
+// Takes the next payload's lines from the receiver's cache now, while the last one is on its way,
+// guessing that it will be of the same size.
+static void prepare_bytes(const writer *out, uint32_t bytes) {
+    if (bytes > MOST_PREPARED)
+        return;
+    for (uint32_t offset = 0; offset < bytes; offset += WEFT_LINE)
+        weft_prefetch_to_write(out->ring.bytes + ((out->position + offset) & out->ring.byte_mask));
+}
+
 static bool send_packed(weft_link *link, const weft_frame *frame, const weft_data *data,
                         size_t offset) {
     writer *out = (writer *)link;
@@ -127,6 +136,8 @@ static bool send_packed(weft_link *link, const weft_frame *frame, const weft_dat
         return false;
     weft_data_read(data, offset, place, frame->bytes);
     publish(out, next, frame);
+    if (frame->bytes > IN_CELL)
+        prepare_bytes(out, frame->bytes);
     return true;
 }
 
