@@ -20,7 +20,8 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
 
 add_compile_definitions(_GNU_SOURCE WEFT_VERSION="${PROJECT_VERSION}")
-add_compile_options(-Wall -Wextra -fno-plt -fno-semantic-interposition)
+# Programs need -fPIC too: otherwise they get copies of libweft's variables, which it never sees.
+add_compile_options(-Wall -Wextra -fPIC -fno-plt -fno-semantic-interposition)
 if(WEFT_WERROR)
     add_compile_options(-Werror)
 endif()
