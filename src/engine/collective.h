@@ -36,7 +36,8 @@ extern weft_slot weft_collective_slots[WEFT_COLLECTIVES];
 // As the send buffer, or a scatter's receive buffer: this rank's data is in the other one.
 #define WEFT_IN_PLACE ((void *)-1)
 
-// Blocks of `count` elements, one after another; or, if `blocks` is set, `count` of those.
+// Blocks of `count` elements, one after another; or, if `blocks` is set, `count` of those. Then
+// `type` is the type of them all, or NULL.
 typedef struct {
     void *base;
     int64_t count;
@@ -61,7 +62,10 @@ int weft_collective_run(weft_comm *comm, weft_call *call);
 weft_request *weft_collective_start(weft_comm *comm, weft_call *call);
 weft_request *weft_collective_prepare(weft_comm *comm, weft_call *call); // persistent, inactive
 
-// The same, for the library's own use.
+// Sees each call on an intracommunicator that is `watched`, before the call is numbered.
+extern void (*weft_collective_watcher)(weft_comm *comm, weft_collective kind, size_t bytes);
+
+// For the library's own use.
 int weft_barrier(weft_comm *comm);
 int weft_bcast(weft_comm *comm, void *buffer, size_t bytes, int root);
 int weft_ibcast(weft_comm *comm, void *buffer, size_t bytes, int root, weft_request **request);
@@ -78,8 +82,7 @@ int weft_allreduce(weft_comm *comm, const void *mine, void *result, int64_t coun
 weft_request *weft_collective_propose(weft_comm *comm, weft_collective kind,
                                       const weft_table *table);
 
-// The table that this rank's next call will use, as far as it knows. Valid until the next call or
-// progress.
+// The newest table that this rank knows to be in force. Valid until the next call or progress.
 const weft_table *weft_collective_table(weft_comm *comm, weft_collective kind);
 
 // The module that served this rank's latest call of that kind, or NULL.

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/setting.h"
+#include "engine/agreement.h"
 #include "engine/helper.h"
 #include "engine/switch.h"
 #include "engine/transfer.h"
@@ -82,6 +83,7 @@ static int join_job(void) {
     weft_match_use((const weft_matcher *)weft_choose(&weft_match_slot, &here, ~0u).module);
     weft_messages_start();
     weft_transfers_start();
+    weft_agreement_listen();
     bool published;
     WEFT_TRY(weft_switch_start(&published));
     if (published) {

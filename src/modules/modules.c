@@ -17,4 +17,15 @@ void weft_modules_register(void) {
     LIST(transport);
     LIST(match);
     LIST(wait);
+    LIST(barrier);
+    LIST(bcast);
+    LIST(reduce);
+    LIST(allreduce);
+    LIST(reduce_scatter);
+    LIST(scan);
+    LIST(gather);
+    LIST(scatter);
+    LIST(allgather);
+    LIST(alltoall);
+    LIST(neighbor);
 }

@@ -1,0 +1,143 @@
+// The collectives of an intercommunicator. Most are collectives inside each group, joined by
+// messages between the groups' first ranks; the rest send each block straight to its place.
+#include "engine/schedule.h"
+
+static void leaders_exchange(weft_schedule *schedule, weft_data out, weft_data in) {
+    if (schedule->rank == 0)
+        weft_schedule_exchange(schedule, 0, out, 0, in);
+}
+
+static void inner_bcast(weft_schedule *schedule, weft_team *inner, weft_buffer buffer) {
+    weft_schedule_call(schedule, inner, NULL, &(weft_call){.kind = WEFT_BCAST, .send = buffer});
+}
+
+static weft_buffer leader_room(weft_schedule *schedule, int64_t count, weft_type *type) {
+    void *base = schedule->rank ? NULL : weft_schedule_elements(schedule, count, type);
+    return (weft_buffer){base, count, type, NULL};
+}
+
+// Gives the reduction of this group's first `count` elements, on its first rank.
+static weft_data inner_reduce(weft_schedule *schedule, weft_team *inner, const weft_call *call,
+                              int64_t count) {
+    weft_call part = {.kind = WEFT_REDUCE,
+                      .op = call->op,
+                      .send = {call->send.base, count, call->send.type, NULL},
+                      .receive = leader_room(schedule, count, call->send.type)};
+    weft_schedule_call(schedule, inner, NULL, &part);
+    return weft_buffer_data(&part.receive);
+}
+
+static void barrier(weft_schedule *schedule, weft_team *inner, const weft_call *call) {
+    weft_schedule_call(schedule, inner, NULL, call);
+    leaders_exchange(schedule, (weft_data){0}, (weft_data){0});
+    weft_schedule_call(schedule, inner, NULL, call);
+}
+
+static void bcast(weft_schedule *schedule, weft_team *inner, const weft_call *call) {
+    if (call->root == WEFT_ROOT) {
+        weft_schedule_send(schedule, 0, weft_buffer_data(&call->send));
+        return;
+    }
+    if (schedule->rank == 0)
+        weft_schedule_receive(schedule, call->root, weft_buffer_data(&call->send));
+    weft_schedule_wait(schedule);
+    inner_bcast(schedule, inner, call->send);
+}
+
+static void reduce(weft_schedule *schedule, weft_team *inner, const weft_call *call) {
+    if (call->root == WEFT_ROOT) {
+        weft_schedule_receive(schedule, 0, weft_buffer_data(&call->receive));
+        return;
+    }
+    weft_data sum = inner_reduce(schedule, inner, call, call->send.count);
+    if (schedule->rank == 0)
+        weft_schedule_send(schedule, call->root, sum);
+}
+
+static void allreduce(weft_schedule *schedule, weft_team *inner, const weft_call *call) {
+    leaders_exchange(schedule, inner_reduce(schedule, inner, call, call->send.count),
+                     weft_buffer_data(&call->receive));
+    inner_bcast(schedule, inner, call->receive);
+}
+
+static void reduce_scatter(weft_schedule *schedule, weft_team *inner, const weft_call *call) {
+    int64_t count = (int64_t)weft_buffer_elements(&call->send, inner->size);
+    weft_buffer theirs = leader_room(schedule, count, call->send.type);
+    leaders_exchange(schedule, inner_reduce(schedule, inner, call, count),
+                     weft_buffer_data(&theirs));
+    weft_call part = {.kind = WEFT_SCATTERV, .send = call->send, .receive = call->receive};
+    part.send.base = theirs.base;
+    weft_schedule_call(schedule, inner, NULL, &part);
+}
+
+static void allgather(weft_schedule *schedule, weft_team *inner, const weft_call *call) {
+    size_t each = weft_buffer_data(&call->send).bytes;
+    weft_data ours = weft_schedule_bytes(schedule, schedule->rank ? 0 : each * inner->size);
+    weft_call part = {
+        .kind = WEFT_GATHER, .send = call->send, .receive = weft_buffer_bytes(ours.base, each)};
+    weft_schedule_call(schedule, inner, NULL, &part);
+    weft_buffer theirs = call->receive;
+    theirs.count *= schedule->size;
+    leaders_exchange(schedule, ours, weft_buffer_data(&theirs));
+    inner_bcast(schedule, inner, theirs);
+}
+
+typedef void transfer(weft_schedule *schedule, int rank, weft_data data);
+
+static void with_one(weft_schedule *schedule, transfer *move, int rank, weft_data data) {
+    if (data.bytes)
+        move(schedule, rank, data);
+}
+
+static void with_each(weft_schedule *schedule, transfer *move, const weft_buffer *buffer,
+                      bool same_block) {
+    for (int step = 0; step < schedule->size; step++) {
+        int rank = (schedule->rank + step) % schedule->size;
+        with_one(schedule, move, rank, weft_buffer_block(buffer, same_block ? 0 : rank));
+    }
+}
+
+static void gather(weft_schedule *schedule, weft_team *inner, const weft_call *call) {
+    (void)inner;
+    if (call->root == WEFT_ROOT)
+        with_each(schedule, weft_schedule_receive, &call->receive, false);
+    else
+        with_one(schedule, weft_schedule_send, call->root, weft_buffer_data(&call->send));
+}
+
+static void scatter(weft_schedule *schedule, weft_team *inner, const weft_call *call) {
+    (void)inner;
+    if (call->root == WEFT_ROOT)
+        with_each(schedule, weft_schedule_send, &call->send, false);
+    else
+        with_one(schedule, weft_schedule_receive, call->root, weft_buffer_data(&call->receive));
+}
+
+static void exchange(weft_schedule *schedule, weft_team *inner, const weft_call *call) {
+    (void)inner;
+    with_each(schedule, weft_schedule_receive, &call->receive, false);
+    with_each(schedule, weft_schedule_send, &call->send, call->kind == WEFT_ALLGATHERV);
+}
+
+void weft_schedule_across(weft_schedule *schedule, weft_team *inner, const weft_call *call) {
+    static void (*const algorithms[])(weft_schedule *, weft_team *,
+                                      const weft_call *) = {[WEFT_BARRIER] = barrier,
+                                                            [WEFT_BCAST] = bcast,
+                                                            [WEFT_REDUCE] = reduce,
+                                                            [WEFT_ALLREDUCE] = allreduce,
+                                                            [WEFT_GATHER] = gather,
+                                                            [WEFT_GATHERV] = gather,
+                                                            [WEFT_SCATTER] = scatter,
+                                                            [WEFT_SCATTERV] = scatter,
+                                                            [WEFT_ALLGATHER] = allgather,
+                                                            [WEFT_ALLGATHERV] = exchange,
+                                                            [WEFT_ALLTOALL] = exchange,
+                                                            [WEFT_ALLTOALLV] = exchange,
+                                                            [WEFT_REDUCE_SCATTER] = reduce_scatter};
+    if (call->root == WEFT_PROC_NULL)
+        return;
+    schedule->rank = schedule->team->rank;
+    schedule->size = schedule->team->size;
+    algorithms[call->kind](schedule, inner, call);
+    weft_schedule_wait(schedule);
+}

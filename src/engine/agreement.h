@@ -1,0 +1,55 @@
+// Agreement: how all ranks change a collective's table at the same call, without a barrier.
+//
+// A sequence is a run of calls that every rank numbers alike: those on a communicator, or the
+// starts of one persistent request. Any rank may propose a change to one, out of band:
+//
+//   PAUSE    proposer to all: the new table. Each holds back the calls that it numbers from now on.
+//   COUNT    back: how many calls it has numbered, and its clock; or a refusal.
+//   VERDICT  proposer to all: the largest count, at which the change takes over; or its withdrawal.
+//
+// So no rank begins a call before it knows every change that could apply to it. Changes that take
+// over at the same call are ordered by their clocks, and then by proposer. A rank that has not yet
+// opened the sequence, or has closed it, answers zero. tests/model/agreement.pml is a model of
+// this.
+#pragma once
+
+#include "engine/collective.h"
+
+typedef struct weft_sequence {
+    uint64_t issued;   // calls numbered so far
+    weft_list changes; // heard of, and not yet taken
+    // Called from inside progress when calls that were held may go on.
+    void (*resume)(struct weft_sequence *sequence);
+    void *owner;
+    uint64_t context;
+    uint32_t id;
+    struct weft_sequence *next; // in its bucket
+} weft_sequence;
+
+// `id` tells a communicator's sequences apart.
+weft_sequence *weft_sequence_open(uint64_t context, uint32_t id,
+                                  void (*resume)(weft_sequence *sequence), void *owner);
+void weft_sequence_close(weft_sequence *sequence);
+
+// Whether the call with this number must wait for a verdict. If so, all later ones must too.
+bool weft_sequence_holds(const weft_sequence *sequence, uint64_t number);
+
+// Removes the next change that is due by a call that is not held, and gives up its table, which
+// ends with the slot's first module. False if there is none.
+bool weft_sequence_take(weft_sequence *sequence, uint64_t number, weft_collective *kind,
+                        weft_table *table);
+
+// The last table for `kind` that is decided and not yet taken, or NULL. With `mine`, the last of
+// those that this rank proposed.
+const weft_table *weft_sequence_coming(const weft_sequence *sequence, weft_collective kind,
+                                       bool mine);
+
+// Fails if the table cannot be proposed.
+int weft_agreement_check(weft_collective kind, const weft_table *table);
+
+// Adds a step to `client`, if not NULL, which ends with the verdict.
+void weft_sequence_propose(weft_sequence *sequence, weft_comm *comm, weft_collective kind,
+                           const weft_table *table, weft_request *client);
+
+// Makes this process answer proposals, from before its first message.
+void weft_agreement_listen(void);

@@ -1,0 +1,342 @@
+// Numbers the calls on a communicator, holds them back while a change is being agreed, and runs or
+// records their schedules.
+#include "engine/agreement.h"
+#include "engine/schedule.h"
+
+#include <stdlib.h>
+
+// A call's messages have its number as their tag. A persistent request's have a tag of their own,
+// since requests may be started in any order.
+enum { PERSISTENT_TAG = 1 << 30 };
+
+struct weft_collectives {
+    weft_sequence *sequence;
+    weft_team team;
+    weft_team *inner;     // an intercommunicator's own group
+    weft_list held;       // nonblocking operations, in order
+    weft_list persistent; // operations
+    uint32_t prepared;    // how many of those there have ever been
+};
+
+// The state of a nonblocking or persistent request.
+typedef struct {
+    weft_call call;
+    weft_schedule schedule;
+    weft_recording recording;
+    weft_list member;
+    weft_sequence *starts; // if it is persistent
+    bool held;             // its latest start
+    const weft_module *module;
+    weft_block blocks[];
+} operation;
+
+void (*weft_collective_watcher)(weft_comm *comm, weft_collective kind, size_t bytes);
+
+static void resume_calls(weft_sequence *sequence);
+
+static void release_collectives(weft_comm *comm) {
+    struct weft_collectives *state = comm->collectives;
+    weft_sequence_close(state->sequence);
+    weft_team_clear(&state->team);
+    if (state->inner)
+        weft_team_clear(state->inner);
+    free(state->inner);
+    free(state);
+}
+
+static WEFT_NOINLINE struct weft_collectives *open_collectives(weft_comm *comm) {
+    struct weft_collectives *state = weft_alloc(sizeof *state);
+    state->sequence = weft_sequence_open(comm->context, 0, resume_calls, state);
+    weft_team_init(&state->team, comm, WEFT_PLANE_COLLECTIVE);
+    state->inner = comm->local ? weft_alloc(sizeof *state->inner) : NULL;
+    if (state->inner)
+        weft_team_init(state->inner, comm->local, WEFT_PLANE_INNER);
+    weft_list_init(&state->held);
+    weft_list_init(&state->persistent);
+    state->prepared = 0;
+    comm->release_collectives = release_collectives;
+    return comm->collectives = state;
+}
+
+WEFT_INLINE struct weft_collectives *collectives_of(weft_comm *comm) {
+    return weft_likely(comm->collectives) ? comm->collectives : open_collectives(comm);
+}
+
+static weft_buffer own_block(const weft_buffer *buffer, int rank) {
+    weft_block block = weft_buffer_place(buffer, rank);
+    return (weft_buffer){weft_address(buffer->base, block.offset), block.count,
+                         (weft_type *)block.type, NULL};
+}
+
+static void resolve_in_place(weft_call *call, int rank) {
+    weft_collective kind = call->kind;
+    call->in_place = true;
+    if (kind == WEFT_SCATTER || kind == WEFT_SCATTERV)
+        call->receive = own_block(&call->send, rank);
+    else if (kind == WEFT_ALLTOALL || kind == WEFT_ALLTOALLV)
+        call->send = call->receive;
+    else if (call->op)
+        call->send.base = call->receive.base;
+    else
+        call->send = own_block(&call->receive, rank);
+}
+
+// Gives the call its number, and a schedule with nothing in it.
+WEFT_INLINE weft_schedule begin(struct weft_collectives *state, weft_call *call) {
+    if (call->send.base == WEFT_IN_PLACE || call->receive.base == WEFT_IN_PLACE)
+        resolve_in_place(call, state->team.rank);
+    weft_comm *comm = state->team.comm;
+    if (weft_unlikely(comm->watched) && !state->inner)
+        weft_collective_watcher(comm, call->kind, weft_call_bytes(call, comm->size));
+    uint64_t number = state->sequence->issued++;
+    return (weft_schedule){.team = &state->team,
+                           .number = number,
+                           .tag = (int)(number % PERSISTENT_TAG),
+                           .lenient = call->kind >= WEFT_GATHERV};
+}
+
+WEFT_INLINE void list(struct weft_collectives *state, weft_schedule *schedule,
+                      const weft_table *table, const weft_call *call) {
+    if (weft_unlikely(state->inner))
+        weft_schedule_across(schedule, state->inner, call);
+    else
+        weft_schedule_call(schedule, &state->team, table, call);
+}
+
+static void take_changes(struct weft_collectives *state, uint64_t number) {
+    weft_collective kind;
+    for (weft_table table; weft_sequence_take(state->sequence, number, &kind, &table);) {
+        weft_team_sift(&state->team, &table);
+        weft_table_clear(&state->team.tables[kind]);
+        state->team.tables[kind] = table;
+    }
+}
+
+static WEFT_NOINLINE void await_changes(struct weft_collectives *state, uint64_t number) {
+    WEFT_WAIT_UNTIL(!weft_sequence_holds(state->sequence, number));
+    take_changes(state, number);
+}
+
+int weft_collective_run(weft_comm *comm, weft_call *call) {
+    struct weft_collectives *state = collectives_of(comm);
+    weft_schedule schedule = begin(state, call);
+    if (weft_unlikely(!weft_list_empty(&state->sequence->changes)))
+        await_changes(state, schedule.number);
+    list(state, &schedule, NULL, call);
+    return schedule.scratch || schedule.error ? weft_schedule_clear(&schedule) : WEFT_OK;
+}
+
+// Operations that outlive the call which made them.
+
+static void visit_types(const weft_buffer *buffer, void (*visit)(const weft_type *type)) {
+    if (buffer->type)
+        visit(buffer->type);
+    for (int64_t i = 0; buffer->blocks && !buffer->type && i < buffer->count; i++)
+        visit(buffer->blocks[i].type);
+}
+
+static size_t block_count(const weft_buffer *buffer) {
+    return buffer->blocks ? (size_t)buffer->count : 0;
+}
+
+static void keep(weft_buffer *buffer, weft_block *room) {
+    if (buffer->blocks)
+        buffer->blocks = memcpy(room, buffer->blocks, block_count(buffer) * sizeof *room);
+    visit_types(buffer, weft_type_hold);
+}
+
+static operation *create_operation(const weft_request_class *class, weft_comm *comm,
+                                   weft_call *call) {
+    weft_schedule schedule = begin(collectives_of(comm), call);
+    size_t sent = block_count(&call->send), blocks = sent + block_count(&call->receive);
+    operation *made = weft_alloc(sizeof *made + blocks * sizeof(weft_block));
+    made->call = *call;
+    made->schedule = schedule;
+    made->schedule.recording = &made->recording;
+    made->recording = (weft_recording){.request = weft_request_create(class, comm)};
+    made->recording.request->state = made;
+    made->starts = NULL;
+    keep(&made->call.send, made->blocks);
+    keep(&made->call.receive, made->blocks + sent);
+    if (call->op)
+        weft_op_hold(call->op);
+    return made;
+}
+
+static void destroy_operation(weft_request *request) {
+    operation *old = request->state;
+    if (old->starts) {
+        weft_sequence_close(old->starts);
+        weft_list_remove(&old->member);
+    }
+    weft_schedule_clear(&old->schedule);
+    visit_types(&old->call.send, weft_type_release);
+    visit_types(&old->call.receive, weft_type_release);
+    if (old->call.op)
+        weft_op_release(old->call.op);
+    free(old);
+}
+
+static void launch(struct weft_collectives *state, operation *next) {
+    if (weft_unlikely(!weft_list_empty(&state->sequence->changes)))
+        take_changes(state, next->schedule.number);
+    list(state, &next->schedule, NULL, &next->call);
+    weft_schedule_play(&next->schedule);
+}
+
+static void resume_calls(weft_sequence *sequence) {
+    struct weft_collectives *state = sequence->owner;
+    weft_comm *comm = weft_comm_hold(state->team.comm);
+    while (!weft_list_empty(&state->held)) {
+        operation *next = WEFT_CONTAINER(state->held.next, operation, member);
+        if (weft_sequence_holds(sequence, next->schedule.number))
+            break;
+        weft_list_remove(&next->member);
+        launch(state, next);
+    }
+    weft_comm_release(comm);
+}
+
+weft_request *weft_collective_start(weft_comm *comm, weft_call *call) {
+    static const weft_request_class class = {.destroy = destroy_operation, .keep = true};
+    operation *made = create_operation(&class, comm, call);
+    weft_request *request = made->recording.request;
+    struct weft_collectives *state = comm->collectives;
+    if (!weft_list_empty(&state->held) ||
+        weft_sequence_holds(state->sequence, made->schedule.number))
+        weft_list_append(&state->held, &made->member);
+    else
+        launch(state, made);
+    return request;
+}
+
+// Persistent requests.
+
+static void record_persistent(struct weft_collectives *state, operation *persistent,
+                              const weft_table *table) {
+    weft_schedule_clear(&persistent->schedule);
+    list(state, &persistent->schedule, table, &persistent->call);
+    persistent->module = state->team.latest[persistent->call.kind];
+}
+
+static void resume_start(weft_sequence *starts) {
+    operation *persistent = starts->owner;
+    uint64_t number = starts->issued - 1;
+    if (!persistent->held || weft_sequence_holds(starts, number))
+        return;
+    persistent->held = false;
+    struct weft_collectives *state = persistent->recording.request->comm->collectives;
+    weft_collective kind;
+    for (weft_table table; weft_sequence_take(starts, number, &kind, &table);) {
+        weft_team_sift(&state->team, &table);
+        record_persistent(state, persistent, &table);
+        weft_table_clear(&table);
+    }
+    state->team.latest[persistent->call.kind] = persistent->module;
+    weft_schedule_play(&persistent->schedule);
+}
+
+static int start_persistent(weft_request *request) {
+    operation *persistent = request->state;
+    persistent->starts->issued++;
+    persistent->held = true;
+    resume_start(persistent->starts);
+    return WEFT_OK;
+}
+
+weft_request *weft_collective_prepare(weft_comm *comm, weft_call *call) {
+    static const weft_request_class class = {
+        .start = start_persistent, .destroy = destroy_operation, .keep = true};
+    operation *made = create_operation(&class, comm, call);
+    struct weft_collectives *state = comm->collectives;
+    uint32_t id = ++state->prepared;
+    await_changes(state, made->schedule.number);
+    made->schedule.tag = PERSISTENT_TAG + (int)(id % PERSISTENT_TAG);
+    made->held = false;
+    made->starts = weft_sequence_open(comm->context, id, resume_start, made);
+    weft_list_append(&state->persistent, &made->member);
+    record_persistent(state, made, NULL);
+    // Other ranks had made this request before they heard of a change that this rank proposed.
+    const weft_table *missed = weft_sequence_coming(state->sequence, call->kind, true);
+    if (missed)
+        weft_sequence_propose(made->starts, comm, call->kind, missed, NULL);
+    weft_request *request = made->recording.request;
+    request->steps = 0;
+    request->active = false;
+    return request;
+}
+
+// Changing modules.
+
+weft_request *weft_collective_propose(weft_comm *comm, weft_collective kind,
+                                      const weft_table *table) {
+    weft_request *request = weft_request_create(&weft_plain_class, comm);
+    int error = comm->local ? weft_fail(WEFT_ERR_COMM, "an intercommunicator's collectives have "
+                                                       "no modules to choose between")
+                            : weft_agreement_check(kind, table);
+    if (error) {
+        weft_request_fail(request, error);
+    } else {
+        struct weft_collectives *state = collectives_of(comm);
+        weft_sequence_propose(state->sequence, comm, kind, table, request);
+        weft_list_each (node, &state->persistent) {
+            operation *persistent = WEFT_CONTAINER(node, operation, member);
+            if (persistent->call.kind == kind)
+                weft_sequence_propose(persistent->starts, comm, kind, table, request);
+        }
+    }
+    weft_request_step(request);
+    return request;
+}
+
+const weft_table *weft_collective_table(weft_comm *comm, weft_collective kind) {
+    struct weft_collectives *state = collectives_of(comm);
+    const weft_table *coming = weft_sequence_coming(state->sequence, kind, false);
+    return coming ? coming : weft_team_table(&state->team, kind);
+}
+
+const weft_module *weft_collective_latest(const weft_comm *comm, weft_collective kind) {
+    return comm->collectives ? comm->collectives->team.latest[kind] : NULL;
+}
+
+// For the library's own use.
+
+int weft_barrier(weft_comm *comm) {
+    return weft_collective_run(comm, &(weft_call){.kind = WEFT_BARRIER});
+}
+
+int weft_bcast(weft_comm *comm, void *buffer, size_t bytes, int root) {
+    weft_call call = {.kind = WEFT_BCAST, .root = root, .send = weft_buffer_bytes(buffer, bytes)};
+    return weft_collective_run(comm, &call);
+}
+
+int weft_ibcast(weft_comm *comm, void *buffer, size_t bytes, int root, weft_request **request) {
+    weft_call call = {.kind = WEFT_BCAST, .root = root, .send = weft_buffer_bytes(buffer, bytes)};
+    *request = weft_collective_start(comm, &call);
+    return WEFT_OK;
+}
+
+static int run_on_bytes(weft_comm *comm, weft_collective kind, const void *out, void *in,
+                        size_t bytes_each) {
+    weft_call call = {.kind = kind,
+                      .send = weft_buffer_bytes(out, bytes_each),
+                      .receive = weft_buffer_bytes(in, bytes_each)};
+    return weft_collective_run(comm, &call);
+}
+
+int weft_allgather(weft_comm *comm, const void *mine, void *all, size_t bytes_each) {
+    return run_on_bytes(comm, WEFT_ALLGATHER, mine, all, bytes_each);
+}
+
+int weft_alltoall(weft_comm *comm, const void *out, void *in, size_t bytes_each) {
+    return run_on_bytes(comm, WEFT_ALLTOALL, out, in, bytes_each);
+}
+
+int weft_allreduce(weft_comm *comm, const void *mine, void *result, int64_t count, weft_type *type,
+                   weft_op *op) {
+    weft_call call = {.kind = WEFT_ALLREDUCE,
+                      .op = op,
+                      .send = {(void *)mine, count, type, NULL},
+                      .receive = {result, count, type, NULL}};
+    return weft_collective_run(comm, &call);
+}

@@ -1,0 +1,67 @@
+#include "engine/team.h"
+
+#include "engine/peer.h"
+
+weft_slot weft_collective_slots[WEFT_COLLECTIVES] = {
+#define X(kind, slot) {.name = #slot},
+    WEFT_COLLECTIVE_KINDS(X)
+#undef X
+};
+
+void weft_team_init(weft_team *team, weft_comm *comm, weft_plane plane) {
+    *team =
+        (weft_team){.rank = comm->rank, .size = comm->remote->size, .comm = comm, .plane = plane};
+}
+
+void weft_team_init_part(weft_team *team, const weft_team *parent, const int *members, int size,
+                         int rank) {
+    weft_team_init(team, parent->comm, parent->plane);
+    team->members = members;
+    team->size = size;
+    team->rank = rank;
+}
+
+static void forget(weft_team_memory *memory) {
+    if (memory->state)
+        memory->release(memory->state);
+}
+
+void weft_team_clear(weft_team *team) {
+    forget(&team->direct);
+    forget(&team->hierarchy);
+    for (int kind = 0; kind < WEFT_COLLECTIVES; kind++) {
+        if (team->tables[kind].choices)
+            weft_table_clear(&team->tables[kind]);
+    }
+}
+
+// Members may disagree on whether they share a switch, so that counts as remote.
+weft_locality weft_team_locality(weft_team *team) {
+    if (team->located)
+        return team->locality;
+    team->located = true;
+    team->locality = team->size == 1 ? WEFT_SELF : WEFT_HOST;
+    for (int rank = 0; rank < team->size && team->locality != WEFT_REMOTE; rank++) {
+        if (weft_peers[weft_team_peer(team, rank)].locality < WEFT_HOST)
+            team->locality = WEFT_REMOTE;
+    }
+    return team->locality;
+}
+
+void weft_team_sift(weft_team *team, weft_table *choices) {
+    unsigned provided = weft_locality_provides(weft_team_locality(team));
+    int kept = 0;
+    for (int i = 0; i < choices->count; i++) {
+        if (!(choices->choices[i].module->needs & ~provided))
+            choices->choices[kept++] = choices->choices[i];
+    }
+    choices->count = kept;
+}
+
+void weft_team_fill(weft_team *team, weft_collective kind) {
+    weft_situation situation = {.locality = weft_team_locality(team),
+                                .comm = team->comm,
+                                .ranks = team->members ? team->size : 0};
+    weft_table_fill(&team->tables[kind], &weft_collective_slots[kind], &situation);
+    weft_team_sift(team, &team->tables[kind]);
+}

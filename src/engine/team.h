@@ -1,0 +1,55 @@
+// A team is the ranks that run a collective algorithm together: all those of a communicator, or
+// some of them, when an algorithm hands part of its work to others. It has its own tables of
+// modules. Only a whole communicator's ever change.
+#pragma once
+
+#include "engine/collective.h"
+
+// What a family of modules keeps for a team.
+typedef struct {
+    void *state;
+    void (*release)(void *state);
+    uint64_t wanted; // the modules' own count of the calls that they have passed up
+} weft_team_memory;
+
+typedef struct weft_team {
+    int rank, size;
+    weft_team_memory direct, hierarchy;
+    weft_comm *comm; // carries its messages; not held
+    weft_plane plane;
+    const int *members; // their ranks in `comm`, or NULL if those are the same; not owned
+    bool located;
+    weft_locality locality; // of the farthest member, once located
+    weft_table tables[WEFT_COLLECTIVES];
+    const weft_module *latest[WEFT_COLLECTIVES];
+} weft_team;
+
+// All the ranks that messages on `comm` can name.
+void weft_team_init(weft_team *team, weft_comm *comm, weft_plane plane);
+
+// Some ranks of `parent`, given as ranks of its communicator. This process is the one at `rank`.
+void weft_team_init_part(weft_team *team, const weft_team *parent, const int *members, int size,
+                         int rank);
+
+void weft_team_clear(weft_team *team);
+
+static inline int weft_team_member(const weft_team *team, int rank) {
+    return team->members ? team->members[rank] : rank;
+}
+
+static inline int weft_team_peer(const weft_team *team, int rank) {
+    return weft_group_peer(team->comm->remote, weft_team_member(team, rank));
+}
+
+weft_locality weft_team_locality(weft_team *team);
+
+// Keeps those of `choices` whose needs the team meets.
+void weft_team_sift(weft_team *team, weft_table *choices);
+
+void weft_team_fill(weft_team *team, weft_collective kind);
+
+static inline const weft_table *weft_team_table(weft_team *team, weft_collective kind) {
+    if (weft_unlikely(!team->tables[kind].count))
+        weft_team_fill(team, kind);
+    return &team->tables[kind];
+}

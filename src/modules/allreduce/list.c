@@ -1,0 +1,6 @@
+#include "modules/collective/algorithm.h"
+#include "modules/modules.h"
+
+void weft_list_allreduce_modules(void) {
+    WEFT_LIST_ALGORITHM(ALLREDUCE, weft_allreduce_recursive_doubling);
+}

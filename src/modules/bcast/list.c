@@ -1,0 +1,6 @@
+#include "modules/collective/algorithm.h"
+#include "modules/modules.h"
+
+void weft_list_bcast_modules(void) {
+    WEFT_LIST_ALGORITHM(BCAST, weft_bcast_binomial);
+}

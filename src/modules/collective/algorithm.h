@@ -1,0 +1,68 @@
+// What the collectives' modules share: the shapes in which ranks talk, and the algorithms that
+// others are built from. engine/schedule.h says how an algorithm is written.
+#pragma once
+
+#include "engine/schedule.h"
+
+// In a list.c.
+#define WEFT_LIST_ALGORITHM(kind, symbol)                                                          \
+    WEFT_LIST_MODULE(weft_collective_slots[WEFT_##kind], weft_algorithm, symbol)
+
+extern const weft_algorithm weft_bcast_binomial, weft_reduce_binomial, weft_scatter_linear;
+
+// The rank `distance` places after `rank`, round the team. The distance may be negative, by less
+// than the team's size.
+static inline int weft_around(const weft_schedule *schedule, int rank, int distance) {
+    int sum = rank + distance;
+    return sum < 0 ? sum + schedule->size : sum >= schedule->size ? sum - schedule->size : sum;
+}
+
+// This rank's place in a binomial tree, whose nodes are the ranks counted from the root. Its
+// subtree is the `span` nodes from its own, and has a child at each power of two below `span`.
+typedef struct {
+    int node, span;
+    int parent; // a rank; the root has none
+} weft_tree;
+
+static inline weft_tree weft_tree_place(const weft_schedule *schedule, int root) {
+    int node = weft_around(schedule, schedule->rank, -root), lowest = node & -node;
+    return (weft_tree){node, node ? WEFT_MIN(lowest, schedule->size - node) : schedule->size,
+                       weft_around(schedule, schedule->rank, -lowest)};
+}
+
+// The largest power of two that is at most `number`, or zero.
+static inline int weft_power_within(int number) {
+    return number ? 1 << (31 - __builtin_clz((unsigned)number)) : 0;
+}
+
+// Where part `index` starts when `total` is cut into `parts` that differ by one at most.
+static inline size_t weft_part_start(size_t total, int parts, int index) {
+    return total / parts * index + WEFT_MIN((size_t)index, total % parts);
+}
+
+// Elements `first` up to `end` of a vector of the reduction's type.
+static inline weft_data weft_vector_part(const weft_call *call, const void *base, size_t first,
+                                         size_t end) {
+    return weft_data_of(weft_element(base, first, call->send.type), (int64_t)(end - first),
+                        call->send.type);
+}
+
+static inline weft_data weft_vector(const weft_call *call, const void *base) {
+    return weft_data_of(base, call->send.count, call->send.type);
+}
+
+static inline void *weft_vector_room(weft_schedule *schedule, const weft_call *call) {
+    return weft_schedule_elements(schedule, call->send.count, call->send.type);
+}
+
+// In the v forms, an empty block is no message.
+
+static inline void weft_send_block(weft_schedule *schedule, int rank, weft_data data) {
+    if (data.bytes)
+        weft_schedule_send(schedule, rank, data);
+}
+
+static inline void weft_receive_block(weft_schedule *schedule, int rank, weft_data data) {
+    if (data.bytes)
+        weft_schedule_receive(schedule, rank, data);
+}

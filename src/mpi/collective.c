@@ -1,0 +1,221 @@
+// Collective communication: each body describes its call to the engine, in any of the three forms.
+// A buffer that does not matter on this rank arrives here with no type.
+#include "engine/schedule.h"
+#include "mpi/chapter.h"
+#include "mpi/request.h"
+
+typedef enum { BLOCKING, NONBLOCKING, PERSISTENT } form;
+
+WEFT_INLINE weft_buffer even(const void *base, int64_t count, weft_type *type) {
+    return (weft_buffer){(void *)base, count, type, NULL};
+}
+
+// Displacements are in extents of `type`, or with `types` in bytes. Without any, blocks are
+// adjacent.
+static weft_buffer uneven(weft_scratch *scratch, const void *base, int length,
+                          const int64_t *counts, const int64_t *displacements, weft_type *type,
+                          weft_type **types) {
+    if (!type && !types)
+        return even(base, 0, NULL);
+    weft_block *blocks = weft_scratch_take(scratch, length * (int64_t)(sizeof *blocks / 8));
+    for (int64_t i = 0, next = 0; i < length; next += counts[i++]) {
+        int64_t place = displacements ? displacements[i] : next;
+        blocks[i] = types ? (weft_block){place, counts[i], types[i]}
+                          : (weft_block){place * type->extent, counts[i], type};
+    }
+    return (weft_buffer){(void *)base, length, type, blocks};
+}
+
+static int sent_blocks(weft_collective kind, const weft_comm *comm) {
+    return kind < WEFT_NEIGHBOR_ALLGATHER ? comm->remote->size : comm->neighbours.destination_count;
+}
+
+static int received_blocks(weft_collective kind, const weft_comm *comm) {
+    return kind < WEFT_NEIGHBOR_ALLGATHER ? comm->remote->size : comm->neighbours.source_count;
+}
+
+WEFT_INLINE int check(weft_buffer *buffer, const char *name) {
+    if (buffer->blocks) {
+        for (const weft_block *b = buffer->blocks; b < buffer->blocks + buffer->count; b++) {
+            if (buffer->base || !b->offset) // MPI_BOTTOM suits a block that has an address
+                WEFT_TRY(weft_check_buffer(buffer->base, b->count, b->type, name));
+        }
+    } else if (buffer->type) {
+        WEFT_TRY(weft_check_buffer(buffer->base, buffer->count, buffer->type, name));
+    }
+    if (weft_unlikely(buffer->base == MPI_IN_PLACE))
+        buffer->base = NULL;
+    return WEFT_OK;
+}
+
+WEFT_INLINE bool same_block(const weft_call *call, int sent, int received) {
+    weft_block out = weft_buffer_place(&call->send, sent);
+    weft_block in = weft_buffer_place(&call->receive, received);
+    return weft_address(call->send.base, out.offset) ==
+               weft_address(call->receive.base, in.offset) &&
+           out.type == in.type && out.count == in.count;
+}
+
+// Whether the program passed one buffer twice, where it should have said MPI_IN_PLACE.
+WEFT_INLINE bool aliased(const weft_call *call, const weft_comm *comm) {
+    const weft_buffer *send = &call->send, *receive = &call->receive;
+    if (!send->base || !send->count || !receive->count)
+        return false;
+    if (call->op)
+        return send->base == receive->base && send->type->size;
+    if (call->kind != WEFT_ALLTOALLV) {
+        bool scatters = call->kind == WEFT_SCATTER || call->kind == WEFT_SCATTERV;
+        int sent = scatters || call->kind == WEFT_ALLTOALL ? comm->rank : 0;
+        return same_block(call, sent, scatters ? 0 : comm->rank) &&
+               weft_buffer_block(send, sent).bytes;
+    }
+    // Programs do leave their own block where it is, and move the others round it.
+    bool crosses = false;
+    for (int rank = 0; rank < comm->size; rank++) {
+        if (!same_block(call, rank, rank))
+            return false;
+        crosses |= rank != comm->rank && weft_buffer_block(send, rank).bytes;
+    }
+    return crosses;
+}
+
+WEFT_INLINE int issue(weft_call *call, weft_comm *comm, form how, weft_request **request) {
+    if (how == BLOCKING)
+        return weft_collective_run(comm, call);
+    *request = (how == PERSISTENT ? weft_collective_prepare : weft_collective_start)(comm, call);
+    return WEFT_OK;
+}
+
+// `both` says that this rank both gives and gets data within one group.
+WEFT_INLINE int submit(weft_call *call, bool both, weft_comm *comm, form how,
+                       weft_request **request) {
+    both = both && !comm->local && call->kind < WEFT_NEIGHBOR_ALLGATHER;
+    bool scatters = call->kind == WEFT_SCATTER || call->kind == WEFT_SCATTERV;
+    weft_buffer *optional = scatters ? &call->receive : &call->send;
+    if (both && optional->base == MPI_IN_PLACE) {
+        optional->base = WEFT_IN_PLACE;
+        WEFT_TRY(scatters ? check(&call->send, "sendbuf") : check(&call->receive, "recvbuf"));
+    } else {
+        WEFT_TRY(check(&call->send, "sendbuf"));
+        WEFT_TRY(check(&call->receive, "recvbuf"));
+        WEFT_TRY(WEFT_REQUIRE(!both || !aliased(call, comm), BUFFER,
+                              "sendbuf and recvbuf are the same memory: use MPI_IN_PLACE"));
+    }
+    return issue(call, comm, how, request);
+}
+
+static int barrier(weft_comm *comm, form how, weft_request **request) {
+    return issue(&(weft_call){.kind = WEFT_BARRIER}, comm, how, request);
+}
+
+static int bcast(void *buffer, int64_t count, weft_type *type, int root, weft_comm *comm, form how,
+                 weft_request **request) {
+    weft_call call = {.kind = WEFT_BCAST, .root = root, .send = even(buffer, count, type)};
+    WEFT_TRY(check(&call.send, "buffer"));
+    return issue(&call, comm, how, request);
+}
+
+static int reduce(const void *out, void *in, int64_t count, weft_type *type, weft_op *op, int root,
+                  weft_comm *comm, form how, weft_request **request) {
+    weft_call call = {.kind = WEFT_REDUCE, .root = root, .op = op};
+    if (root >= 0)
+        call.send = even(out, count, type);
+    if (weft_at_root(comm, root))
+        call.receive = even(in, count, type);
+    return submit(&call, root == comm->rank, comm, how, request);
+}
+
+WEFT_INLINE int combine(weft_collective kind, const void *out, void *in, int64_t count,
+                        weft_type *type, weft_op *op, weft_comm *comm, form how,
+                        weft_request **request) {
+    weft_call call = {kind, .op = op, even(out, count, type), even(in, count, type)};
+    if (kind == WEFT_EXSCAN && comm->rank == 0 && out != MPI_IN_PLACE)
+        call.receive = even(NULL, 0, type);
+    return submit(&call, true, comm, how, request);
+}
+
+static int reduce_scatter(weft_scratch *scratch, const void *out, void *in, const int64_t *counts,
+                          weft_type *type, weft_op *op, weft_comm *comm, form how,
+                          weft_request **request) {
+    weft_call call = {WEFT_REDUCE_SCATTER, .op = op,
+                      uneven(scratch, out, comm->size, counts, NULL, type, NULL),
+                      even(in, counts[comm->rank], type)};
+    if (out == MPI_IN_PLACE) // then `in` holds every block
+        WEFT_TRY(weft_check_buffer_of(in, counts, comm->size, type, "recvbuf"));
+    return submit(&call, true, comm, how, request);
+}
+
+static int rooted(weft_collective kind, const void *out, int64_t out_count, weft_type *out_type,
+                  void *in, int64_t in_count, weft_type *in_type, int root, weft_comm *comm,
+                  form how, weft_request **request) {
+    weft_call call = {kind, root, .send = even(out, out_count, out_type),
+                      even(in, in_count, in_type)};
+    return submit(&call, root == comm->rank, comm, how, request);
+}
+
+static int gatherv(weft_scratch *scratch, const void *out, int64_t out_count, weft_type *out_type,
+                   void *in, const int64_t *counts, const int64_t *places, weft_type *in_type,
+                   int root, weft_comm *comm, form how, weft_request **request) {
+    weft_call call = {WEFT_GATHERV, root, .send = even(out, out_count, out_type),
+                      uneven(scratch, in, comm->remote->size, counts, places, in_type, NULL)};
+    return submit(&call, root == comm->rank, comm, how, request);
+}
+
+static int scatterv(weft_scratch *scratch, const void *out, const int64_t *counts,
+                    const int64_t *places, weft_type *out_type, void *in, int64_t in_count,
+                    weft_type *in_type, int root, weft_comm *comm, form how,
+                    weft_request **request) {
+    weft_call call = {WEFT_SCATTERV, root,
+                      .send =
+                          uneven(scratch, out, comm->remote->size, counts, places, out_type, NULL),
+                      even(in, in_count, in_type)};
+    return submit(&call, root == comm->rank, comm, how, request);
+}
+
+static int exchange(weft_collective kind, const void *out, int64_t out_count, weft_type *out_type,
+                    void *in, int64_t in_count, weft_type *in_type, weft_comm *comm, form how,
+                    weft_request **request) {
+    weft_call call = {kind, .send = even(out, out_count, out_type), even(in, in_count, in_type)};
+    // A rank with no neighbours on one side need have no buffer for them.
+    if (!sent_blocks(kind, comm))
+        call.send.count = 0;
+    if (!received_blocks(kind, comm))
+        call.receive.count = 0;
+    return submit(&call, true, comm, how, request);
+}
+
+static int allgatherv(weft_collective kind, weft_scratch *scratch, const void *out,
+                      int64_t out_count, weft_type *out_type, void *in, const int64_t *counts,
+                      const int64_t *places, weft_type *in_type, weft_comm *comm, form how,
+                      weft_request **request) {
+    weft_call call = {
+        kind, .send = even(out, out_count, out_type),
+        uneven(scratch, in, received_blocks(kind, comm), counts, places, in_type, NULL)};
+    return submit(&call, true, comm, how, request);
+}
+
+static int alltoallv(weft_collective kind, weft_scratch *scratch, const void *out,
+                     const int64_t *out_counts, const int64_t *out_places, weft_type *out_type,
+                     void *in, const int64_t *in_counts, const int64_t *in_places,
+                     weft_type *in_type, weft_comm *comm, form how, weft_request **request) {
+    weft_call call = {
+        kind,
+        .send =
+            uneven(scratch, out, sent_blocks(kind, comm), out_counts, out_places, out_type, NULL),
+        uneven(scratch, in, received_blocks(kind, comm), in_counts, in_places, in_type, NULL)};
+    return submit(&call, true, comm, how, request);
+}
+
+static int alltoallw(weft_collective kind, weft_scratch *scratch, const void *out,
+                     const int64_t *out_counts, const int64_t *out_places, weft_type **out_types,
+                     void *in, const int64_t *in_counts, const int64_t *in_places,
+                     weft_type **in_types, weft_comm *comm, form how, weft_request **request) {
+    weft_call call = {
+        kind,
+        .send =
+            uneven(scratch, out, sent_blocks(kind, comm), out_counts, out_places, NULL, out_types),
+        uneven(scratch, in, received_blocks(kind, comm), in_counts, in_places, NULL, in_types)};
+    return submit(&call, true, comm, how, request);
+}
+
+#include "api/collective.inc"
