@@ -1,7 +1,10 @@
 // ranks: 1 2 3
 // env: WEFT_PROTOCOL=rendezvous
+// env: STACKS=shm,tcp
+// env: STACKS=udp,tcp,tcp+retransmit,tcp,shm,tcp+retransmit,udp
 // Every rank moves its channels to fresh links 1,000 times, while messages of every size are in
 // flight on them. Receives take any tag, so a message that is lost, repeated or overtaken shows.
+// STACKS names transports to take in turn.
 #include "engine/switch.h"
 
 #include <mpi.h>
@@ -23,9 +26,23 @@ static int size_of(uint64_t key) {
     return (int)random_size(&seed, SIZE_BITS);
 }
 
+static void name_next(weft_stack *stack) {
+    static const char *next = "";
+    next = *next ? next + 1 : getenv("STACKS");
+    char *name = strndup(next, strcspn(next, "+,"));
+    bool retransmit = next[strlen(name)] == '+' || !strcmp(name, "udp");
+    stack->transport = (const weft_transport *)weft_module_named(&weft_transport_slot, name);
+    stack->reliability = (const weft_reliability *)weft_module_named(
+        &weft_reliability_slot, retransmit ? "retransmit" : "none");
+    next += strcspn(next, ",");
+    free(name);
+}
+
 static weft_stack stack_for(int peer, uint64_t *seed) {
     weft_stack stack;
     CHECK(!weft_stack_choose(&(weft_situation){.locality = weft_peers[peer].locality}, &stack));
+    if (getenv("STACKS"))
+        name_next(&stack);
     stack.flow =
         (const weft_flow *)weft_flow_slot.modules[random_below(seed, weft_flow_slot.count)];
     return stack;

@@ -158,3 +158,13 @@ def testbed(need):
     if run_command("unshare", "--mount", "--net", "true", status=None).returncode:
         lacking("the testbed needs the privilege to make namespaces")
     return ROOT / "tools/testbed"
+
+
+@pytest.fixture(scope="module")
+def cluster(testbed):
+    """The words that run a command on h0 of a testbed which the tests of one file share."""
+    command = [testbed, "--", "sh", "-c", "echo ready; cat"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as bed:
+        assert bed.stdout.readline() == b"ready\n"
+        first = Path(f"/proc/{bed.pid}/task/{bed.pid}/children").read_text().split()[0]
+        yield ["nsenter", "-t", first, "-m", "-n", "-p", "/run/enter", "h0", "env", "WEFT_RSH=/run/rsh"]

@@ -1,0 +1,271 @@
+#include "modules/transport/net/address.h"
+
+#include <arpa/inet.h>
+#include <fnmatch.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/setting.h"
+#include "engine/engine.h"
+#include "engine/peer.h"
+
+_Static_assert(sizeof(weft_addresses) <= WEFT_BOOT_VALUE, "an address must fit in the directory");
+
+enum { IP_BITS = 128, MAPPED_BITS = 96 }; // an IPv4 address follows MAPPED_BITS fixed ones
+
+typedef struct {
+    struct in6_addr ip;
+    int bits; // of its network
+    bool chosen;
+    long megabits;
+} interface;
+
+// This host's addresses, fastest first. They are read once.
+enum { MOST_INTERFACES = 256 };
+static interface interfaces[MOST_INTERFACES];
+static int interface_count;
+static struct in6_addr last_worked;
+
+static struct in6_addr mapped(struct in_addr v4) {
+    struct in6_addr ip = {.s6_addr = {[10] = 0xff, [11] = 0xff}};
+    memcpy(&ip.s6_addr[MAPPED_BITS / 8], &v4, sizeof v4);
+    return ip;
+}
+
+static struct in6_addr loopback(void) {
+    return mapped((struct in_addr){htonl(INADDR_LOOPBACK)});
+}
+
+static struct in6_addr ip_of(const struct sockaddr *address) {
+    weft_endpoint endpoint;
+    bool v4 = address->sa_family == AF_INET;
+    memcpy(&endpoint, address, v4 ? sizeof endpoint.v4 : sizeof endpoint.v6);
+    return v4 ? mapped(endpoint.v4.sin_addr) : endpoint.v6.sin6_addr;
+}
+
+static int common_bits(const struct in6_addr *first, const struct in6_addr *second) {
+    for (int i = 0; i < IP_BITS / 8; i++) {
+        unsigned difference = first->s6_addr[i] ^ second->s6_addr[i];
+        if (difference)
+            return 8 * i + __builtin_clz(difference << 24);
+    }
+    return IP_BITS;
+}
+
+static int network_bits(const struct sockaddr *netmask) {
+    struct in6_addr mask = ip_of(netmask), ones;
+    memset(&ones, 0xff, sizeof ones);
+    if (netmask->sa_family == AF_INET)
+        memset(&mask, 0xff, MAPPED_BITS / 8);
+    return common_bits(&mask, &ones);
+}
+
+// `word` is a name that may have wildcards, an address, or a network such as 10.1.0.0/16.
+static bool word_selects(char *word, const char *name, const struct in6_addr *ip) {
+    if (!fnmatch(word, name, FNM_CASEFOLD))
+        return true;
+    const char *text = strsep(&word, "/");
+    struct in_addr v4;
+    struct in6_addr network;
+    long bits = 0;
+    if (inet_pton(AF_INET, text, &v4)) {
+        network = mapped(v4);
+        bits = MAPPED_BITS;
+    } else if (!inet_pton(AF_INET6, text, &network)) {
+        return false;
+    }
+    if (!word)
+        return common_bits(&network, ip) == IP_BITS;
+    char *rest;
+    long length = strtol(word, &rest, 10);
+    return rest != word && !*rest && length >= 0 && common_bits(&network, ip) - bits >= length;
+}
+
+static bool setting_selects(const char *setting, const char *name, const struct in6_addr *ip) {
+    char *words = weft_copy_text(setting), *rest = words;
+    bool selected = false;
+    while (rest && !selected)
+        selected = word_selects(strsep(&rest, ",; "), name, ip);
+    free(words);
+    return selected;
+}
+
+// Zero if the kernel does not know.
+static long speed_of(const char *name) {
+    char *path = weft_format("/sys/class/net/%s/speed", name), line[32] = "";
+    FILE *file = fopen(path, "re");
+    free(path);
+    if (!file)
+        return 0;
+    long megabits = fgets(line, sizeof line, file) ? strtol(line, NULL, 10) : 0;
+    fclose(file);
+    return WEFT_MAX(megabits, 0);
+}
+
+static void add_interface(interface added) {
+    int place = interface_count++;
+    for (; place && interfaces[place - 1].megabits < added.megabits; place--)
+        interfaces[place] = interfaces[place - 1];
+    interfaces[place] = added;
+}
+
+static bool job_is_spread(void) {
+    for (int peer = 0; peer < weft_peer_count; peer++)
+        if (weft_peers[peer].locality < WEFT_HOST && !weft_peer_on_machine(peer))
+            return true;
+    return false;
+}
+
+static int survey(bool spread) {
+    const char *setting = weft_setting("WEFT_INTERFACE", NULL);
+    struct ifaddrs *all;
+    if (getifaddrs(&all))
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot list the network interfaces: %m");
+    bool found = false;
+    for (struct ifaddrs *each = all; each; each = each->ifa_next) {
+        int family = each->ifa_addr ? each->ifa_addr->sa_family : AF_UNSPEC;
+        if ((family != AF_INET && family != AF_INET6) || !(each->ifa_flags & IFF_UP))
+            continue;
+        interface added = {.ip = ip_of(each->ifa_addr), .bits = network_bits(each->ifa_netmask)};
+        if (IN6_IS_ADDR_LINKLOCAL(&added.ip))
+            continue;
+        added.chosen = setting ? setting_selects(setting, each->ifa_name, &added.ip)
+                               : each->ifa_flags & IFF_RUNNING;
+        found |= added.chosen;
+        if (each->ifa_flags & IFF_LOOPBACK || interface_count == MOST_INTERFACES)
+            continue;
+        if (added.chosen && spread)
+            added.megabits = speed_of(each->ifa_name);
+        add_interface(added);
+    }
+    freeifaddrs(all);
+    if (found || !setting)
+        return WEFT_OK;
+    interface_count = 0;
+    return weft_fail(WEFT_ERR_INPUT,
+                     "WEFT_INTERFACE: host %s has no interface or address '%s'; `ip address` lists "
+                     "those that it has",
+                     weft_self.host, setting);
+}
+
+int weft_address_bind(int type, int *descriptor, weft_addresses *address) {
+    bool spread = job_is_spread();
+    if (!interface_count)
+        WEFT_TRY(survey(spread));
+    *address = (weft_addresses){0};
+    memcpy(address->host, weft_self.host, strnlen(weft_self.host, sizeof address->host - 1));
+    weft_endpoint own = {.v6.sin6_family = AF_INET};
+    for (int i = 0; spread && i < interface_count; i++) {
+        if (!interfaces[i].chosen || address->count == WEFT_ADDRESS_CHOICES)
+            continue;
+        address->ips[address->count++] = interfaces[i].ip;
+        if (!IN6_IS_ADDR_V4MAPPED(&interfaces[i].ip))
+            own.any.sa_family = AF_INET6;
+    }
+    if (!address->count)
+        own.v4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+
+    int made = socket(own.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (own.any.sa_family == AF_INET6)
+        setsockopt(made, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
+    socklen_t bytes = weft_endpoint_bytes(&own);
+    if (made < 0 || bind(made, &own.any, bytes) || getsockname(made, &own.any, &bytes)) {
+        int failure = weft_fail(WEFT_ERR_SYSTEM, "cannot listen on the network: %m");
+        close(made);
+        return failure;
+    }
+    address->port = own.any.sa_family == AF_INET ? own.v4.sin_port : own.v6.sin6_port;
+    *descriptor = made;
+    return WEFT_OK;
+}
+
+static size_t used_bytes(const weft_addresses *address) {
+    return offsetof(weft_addresses, ips) + address->count * sizeof address->ips[0];
+}
+
+void weft_address_write(const weft_addresses *address, void *out, size_t *bytes) {
+    *bytes = used_bytes(address);
+    memcpy(out, address, *bytes);
+}
+
+int weft_address_read(weft_addresses *address, const void *in, size_t bytes) {
+    *address = (weft_addresses){0};
+    memcpy(address, in, WEFT_MIN(bytes, sizeof *address));
+    address->host[sizeof address->host - 1] = 0;
+    if (bytes > sizeof *address || bytes != used_bytes(address))
+        return weft_fail(WEFT_ERR_OTHER, "a peer's network address is malformed; do all hosts have "
+                                         "the same version of Weft?");
+    return WEFT_OK;
+}
+
+// Higher is likelier; negative if the address can only lead back to this host.
+static int likelihood(const struct in6_addr *ip) {
+    bool neighbour = false;
+    int score = 0;
+    for (int i = 0; i < interface_count; i++) {
+        int bits = common_bits(ip, &interfaces[i].ip);
+        if (bits == IP_BITS)
+            return -1;
+        if (!interfaces[i].chosen || bits < interfaces[i].bits)
+            continue;
+        neighbour = true;
+        if (common_bits(&last_worked, &interfaces[i].ip) >= interfaces[i].bits)
+            score = 2;
+    }
+    // A routed network, if nothing nearer has worked: its hosts usually share a long prefix.
+    int wide = IN6_IS_ADDR_V4MAPPED(ip) ? MAPPED_BITS + 16 : 48;
+    if (!neighbour && common_bits(ip, &last_worked) >= wide)
+        score = 2;
+    return score + neighbour;
+}
+
+void weft_address_rank(weft_addresses *address, int peer) {
+    if (weft_peer_on_machine(peer)) {
+        address->ips[0] = loopback();
+        address->count = 1;
+        return;
+    }
+    weft_addresses given = *address;
+    address->count = 0;
+    for (int score = 3; score >= 0; score--)
+        for (int i = 0; i < given.count; i++)
+            if (likelihood(&given.ips[i]) == score)
+                address->ips[address->count++] = given.ips[i];
+}
+
+void weft_address_worked(const struct in6_addr *ip) {
+    struct in6_addr own = loopback();
+    if (common_bits(ip, &own) < IP_BITS)
+        last_worked = *ip;
+}
+
+bool weft_address_is_loopback(const weft_addresses *ranked) {
+    struct in6_addr own = loopback();
+    return common_bits(&ranked->ips[0], &own) == IP_BITS;
+}
+
+weft_endpoint weft_address_endpoint(const weft_addresses *address, int choice, int family) {
+    const struct in6_addr *ip = &address->ips[choice];
+    if (family == AF_INET6 || !IN6_IS_ADDR_V4MAPPED(ip))
+        return (weft_endpoint){
+            .v6 = {.sin6_family = AF_INET6, .sin6_port = address->port, .sin6_addr = *ip}};
+    weft_endpoint endpoint = {.v4 = {.sin_family = AF_INET, .sin_port = address->port}};
+    memcpy(&endpoint.v4.sin_addr, &ip->s6_addr[MAPPED_BITS / 8], sizeof endpoint.v4.sin_addr);
+    return endpoint;
+}
+
+socklen_t weft_endpoint_bytes(const weft_endpoint *endpoint) {
+    return endpoint->any.sa_family == AF_INET ? sizeof endpoint->v4 : sizeof endpoint->v6;
+}
+
+char *weft_address_text(const weft_addresses *address, int choice) {
+    char text[INET6_ADDRSTRLEN];
+    const struct in6_addr *ip = &address->ips[choice];
+    bool v4 = IN6_IS_ADDR_V4MAPPED(ip);
+    inet_ntop(v4 ? AF_INET : AF_INET6, &ip->s6_addr[v4 ? MAPPED_BITS / 8 : 0], text, sizeof text);
+    return weft_format("%s port %d", text, ntohs(address->port));
+}

@@ -1,0 +1,47 @@
+// Where a rank listens, and in which order to try the addresses of another.
+//
+// No rule can tell a working interface from a dead bridge, so a rank publishes all that might work
+// and the transports try them in turn until one proves to be the peer.
+#pragma once
+
+#include <netinet/in.h>
+
+#include "base/error.h"
+
+enum { WEFT_ADDRESS_CHOICES = 12 };
+
+// It has no padding, and goes on the wire as it is.
+typedef struct {
+    uint16_t port;
+    uint16_t count;
+    char host[60];                             // for messages
+    struct in6_addr ips[WEFT_ADDRESS_CHOICES]; // fastest interface first; IPv4 as ::ffff:a.b.c.d
+} weft_addresses;
+
+typedef union {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+} weft_endpoint;
+
+// Makes a socket of `type` on a free port, and its address. A job that lies wholly on this machine
+// is bound to loopback alone.
+int weft_address_bind(int type, int *descriptor, weft_addresses *address);
+
+// An address is published without its unused entries.
+void weft_address_write(const weft_addresses *address, void *out, size_t *bytes);
+int weft_address_read(weft_addresses *address, const void *in, size_t bytes);
+
+// These two need weft_net_lock. The first leaves in a peer's address what is worth trying from
+// here, likeliest first. The second makes addresses like one that has worked come first hereafter.
+void weft_address_rank(weft_addresses *address, int peer);
+void weft_address_worked(const struct in6_addr *ip);
+
+bool weft_address_is_loopback(const weft_addresses *ranked);
+
+// The `choice`th address, in the form that a socket of `family` takes. With AF_UNSPEC, in its own.
+weft_endpoint weft_address_endpoint(const weft_addresses *address, int choice, int family);
+socklen_t weft_endpoint_bytes(const weft_endpoint *endpoint);
+
+// For messages: the caller frees it.
+char *weft_address_text(const weft_addresses *address, int choice);

@@ -1,0 +1,195 @@
+#include "modules/transport/tcp/tcp.h"
+
+#include <linux/tcp.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+
+#include "engine/progress.h"
+
+enum { PACKET_BYTES = 32 * 1024 };
+
+static weft_peer_map routes;
+static weft_addresses own;
+static weft_timer heartbeat;
+static bool listening;
+
+static void close_link(weft_link *link) {
+    (void)link;
+}
+
+weft_route *weft_tcp_find(int peer) {
+    return *weft_peer_entry(&routes, peer);
+}
+
+weft_route *weft_tcp_route(int peer, const weft_addresses *address) {
+    weft_route *route = weft_tcp_find(peer);
+    if (route)
+        return route;
+    route = weft_alloc_zero(1, sizeof *route);
+    route->carrier = (weft_carrier){.link = {.send = weft_tcp_send,
+                                             .close = close_link,
+                                             .room = WEFT_STREAM_ROOM,
+                                             .piece = WEFT_STREAM_ROOM / 2},
+                                    .peer = peer,
+                                    .packet_bytes = PACKET_BYTES,
+                                    .post = weft_tcp_post};
+    route->address = *address;
+    weft_address_rank(&route->address, peer);
+    route->socket = -1;
+    weft_list_init(&route->dialling);
+    weft_list_init(&route->handshakes);
+    weft_list_init(&route->unwritten);
+    weft_tcp_receive_prepare(route);
+    *weft_peer_entry(&routes, peer) = route;
+    weft_timer_arm(&heartbeat, weft_net_beat);
+    return route;
+}
+
+static void set_option(int socket, int level, int name, int value) {
+    setsockopt(socket, level, name, &value, sizeof value);
+}
+
+void weft_tcp_tune(int socket, bool loopback) {
+    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+    // Loopback has no congestion, and an algorithm that paces only slows it.
+    if (loopback)
+        setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof "reno");
+}
+
+// The kernels at both ends keep an idle connection talking, whatever the ranks are doing. They are
+// not left to judge it: TCP_USER_TIMEOUT would end one whose reader only computes.
+static void keep_alive(int socket) {
+    enum { MOST_PROBES = 127 };
+    int seconds = WEFT_MAX(1, (int)(2 * weft_net_beat / WEFT_MILLISECOND / 1000));
+    set_option(socket, SOL_SOCKET, SO_KEEPALIVE, weft_net_beat != 0);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, seconds);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, MOST_PROBES);
+}
+
+static void abandon(weft_route *route) {
+    shutdown(route->socket, SHUT_RDWR);
+    route->socket = -1;
+    weft_tcp_restart(route);
+}
+
+void weft_tcp_connected(weft_route *route, int socket, uint32_t generation) {
+    if (route->socket >= 0)
+        abandon(route);
+    weft_tcp_hang_up(route);
+    keep_alive(socket);
+    route->socket = socket;
+    route->generation = generation + 1;
+    route->segments = route->silence = 0;
+    weft_tcp_receive_from(route, socket);
+    weft_tcp_write(route);
+    weft_retransmit_resume(&route->carrier);
+    weft_progress_interrupt(); // frames that were refused can now be offered again
+}
+
+void weft_tcp_disconnected(weft_route *route) {
+    abandon(route);
+    weft_tcp_dial(route);
+}
+
+// When the buffers are full both ways, neither kernel sends keep-alives, and their probes of the
+// window grow minutes apart. Silence then means nothing until a probe goes unanswered.
+static bool is_stalled(int socket, const struct tcp_info *state) {
+    int unread = 0;
+    ioctl(socket, FIONREAD, &unread);
+    return unread && state->tcpi_notsent_bytes && !state->tcpi_unacked && state->tcpi_probes < 2;
+}
+
+static void check_pulse(weft_route *route) {
+    enum { ESTABLISHED = 1 }; // the header that names it clashes with linux/tcp.h
+    struct tcp_info state = {0};
+    getsockopt(route->socket, IPPROTO_TCP, TCP_INFO, &state, &(socklen_t){sizeof state});
+    if (state.tcpi_state != ESTABLISHED) {
+        weft_tcp_disconnected(route);
+    } else if (state.tcpi_segs_in != route->segments || is_stalled(route->socket, &state)) {
+        route->segments = state.tcpi_segs_in;
+        route->silence = 0;
+    } else if (++route->silence == WEFT_NET_PATIENCE) {
+        weft_net_silent(route->carrier.peer, route->address.host,
+                        "its host is down or the network to it has failed");
+    }
+}
+
+static void on_beat(void) {
+    for (size_t peer = 0; peer < routes.count; peer++) {
+        weft_route *route = routes.entries[peer];
+        if (route && route->socket >= 0)
+            check_pulse(route);
+        else if (route && route->sentinel)
+            weft_tcp_dial(route);
+    }
+    weft_timer_arm(&heartbeat, weft_net_beat);
+}
+
+static void stop(void) {
+    if (!listening)
+        return;
+    weft_net_lock();
+    for (size_t peer = 0; peer < routes.count; peer++) {
+        weft_route *route = routes.entries[peer];
+        if (!route)
+            continue;
+        weft_tcp_hang_up(route);
+        weft_tcp_receive_release(route);
+        weft_retransmit_release(&route->carrier);
+        weft_list_remove(&route->unwritten);
+        free(route->out);
+        free(route);
+    }
+    weft_peer_map_clear(&routes);
+    weft_tcp_dial_stop();
+    weft_tcp_send_stop();
+    weft_tcp_receive_stop();
+    weft_timer_close(&heartbeat);
+    weft_net_unlock();
+    weft_net_stop();
+    listening = false;
+}
+
+static int start(void) {
+    WEFT_TRY(weft_timer_open(&heartbeat, on_beat));
+    WEFT_TRY(weft_tcp_send_start());
+    WEFT_TRY(weft_tcp_receive_start());
+    return weft_tcp_dial_start(&own);
+}
+
+static int listen_once(void *address, size_t *bytes) {
+    WEFT_TRY(weft_net_listen(&listening, start, stop));
+    weft_address_write(&own, address, bytes);
+    return WEFT_OK;
+}
+
+static int open_link(int peer, const void *published, size_t bytes, weft_link **link) {
+    weft_addresses address;
+    WEFT_TRY(weft_address_read(&address, published, bytes));
+    weft_net_lock();
+    weft_route *route = weft_tcp_route(peer, &address);
+    weft_tcp_dial(route);
+    weft_net_unlock();
+    *link = &route->carrier.link;
+    return WEFT_OK;
+}
+
+static void watch(int peer, const void *published, size_t bytes) {
+    weft_addresses address;
+    if (weft_address_read(&address, published, bytes))
+        return;
+    weft_net_lock();
+    weft_tcp_route(peer, &address)->sentinel = true;
+    weft_net_unlock();
+}
+
+const weft_transport weft_transport_tcp = {
+    .module = {.name = "tcp",
+               .summary = "A TCP connection for each pair of ranks that talk",
+               .provides = WEFT_RELIABLE | WEFT_PACKETS},
+    .listen = listen_once,
+    .open = open_link,
+    .watch = watch,
+    .stop = stop,
+};
