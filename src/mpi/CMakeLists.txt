@@ -57,8 +57,11 @@ add_library(mpifort SHARED ${sources} ${fortran_entries})
 add_dependencies(mpifort bindings)
 set_target_properties(mpifort PROPERTIES SOVERSION 12)
 target_compile_options(mpifort PRIVATE -fsemantic-interposition)
-set_source_files_properties(${fortran_entries} PROPERTIES COMPILE_OPTIONS "-O1;-g0"
-                                                          COMPILE_DEFINITIONS WEFT_BUILDING_MPI)
+# The generated glue is long and only passes arguments on, so little of it is worth optimising.
+set_source_files_properties(${fortran_entries} PROPERTIES
+    COMPILE_OPTIONS "-O0;-g0;-fno-sanitize=all" COMPILE_DEFINITIONS WEFT_BUILDING_MPI)
+set_property(SOURCE ${generated}/fortran/message.c ${generated}/fortran/request.c
+             APPEND PROPERTY COMPILE_OPTIONS -O1)
 target_link_libraries(mpifort PUBLIC mpi PRIVATE weft)
 install(TARGETS mpifort LIBRARY DESTINATION lib)
 add_library_alias(libmpichfort.so.12 libmpifort.so.12)
