@@ -11,6 +11,7 @@ typedef struct weft_group {
     int *peers;
     int *by_peer; // ranks in order of their peers; made by the first search
     int references;
+    uint32_t session; // the MPI layer's: the one that the group derives from, or 0
 } weft_group;
 
 weft_group *weft_group_range(int first, int stride, int size);

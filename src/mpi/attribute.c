@@ -13,6 +13,11 @@ typedef struct {
     weft_language language;
     weft_callback *copy, *discard;
     void *state;
+    // MPICH's C++ library has the callbacks called through these. A `sort` of 0 is a pointer.
+    int (*relay_copy)(weft_callback *copy, int handle, int key, void *state, int sort, void *value,
+                      void *result, int *keep);
+    int (*relay_discard)(weft_callback *discard, int handle, int key, int sort, void *value,
+                         void *state);
 } weft_keyval;
 
 typedef struct weft_attribute {
@@ -33,6 +38,9 @@ static int call_copy(const weft_attribute *from, uint32_t handle, MPI_Aint *valu
     if (!keyval->copy || keyval->copy == (weft_callback *)MPI_DUP_FN)
         return MPI_SUCCESS;
     *keep = false;
+    if (keyval->relay_copy)
+        return keyval->relay_copy(keyval->copy, (int)handle, from->key, keyval->state, 0,
+                                  (void *)from->value, value, keep);
     if (keyval->language == WEFT_C)
         return ((MPI_Copy_function *)keyval->copy)(WEFT_HANDLE(MPI_Comm, handle), from->key,
                                                    keyval->state, (void *)from->value, value, keep);
@@ -64,7 +72,10 @@ static int call_delete(weft_attribute *attribute, uint32_t handle) {
     int code = MPI_SUCCESS, key = attribute->key, narrow_state = (int)(intptr_t)keyval->state;
     MPI_Aint state = (MPI_Aint)keyval->state;
     void (*discard)(void *, int *, void *, void *, int *) = (void *)keyval->discard;
-    if (keyval->language == WEFT_C)
+    if (keyval->relay_discard)
+        code = keyval->relay_discard(keyval->discard, (int)handle, key, 0,
+                                     (void *)value_for(attribute, WEFT_C), keyval->state);
+    else if (keyval->language == WEFT_C)
         code = ((MPI_Delete_function *)keyval->discard)(WEFT_HANDLE(MPI_Comm, handle), key,
                                                         (void *)value_for(attribute, WEFT_C),
                                                         keyval->state);
@@ -265,6 +276,14 @@ static int get_name(const weft_handles *table, const char *null, uint32_t handle
 }
 
 #ifndef MPI_ABI
+static int mpi_keyval_set_proxy(int key, void *copy, void *discard) {
+    weft_keyval *keyval;
+    WEFT_TRY(WEFT_TAKE(weft_keyval_table, key, object, keyval));
+    keyval->relay_copy = copy;
+    keyval->relay_discard = discard;
+    return WEFT_OK;
+}
+
 int MPIR_Dup_fn(MPI_Comm comm, int keyval, void *state, void *value, void *copy, int *flag) {
     (void)comm, (void)keyval, (void)state;
     memcpy(copy, &value, sizeof value);

@@ -5,7 +5,7 @@
 #include "mpi/request.h"
 
 // What a buffer is attached to. A communicator's key is its context, which is even and never
-// reused.
+// reused; the others are odd.
 typedef uint64_t key;
 static const key PROCESS = 1;
 
@@ -29,6 +29,10 @@ static weft_list buffers = WEFT_LIST_EMPTY(buffers);
 
 static key key_of(const weft_comm *comm) {
     return comm->context;
+}
+
+static key key_of_session(uint32_t session) {
+    return PROCESS + 2 * (key)session;
 }
 
 static buffer *find(key owner) {
@@ -67,7 +71,7 @@ static bool has_room(const buffer *from, int64_t charge) {
 
 int weft_send_buffered(weft_comm *comm, int rank, int tag, const weft_data *data) {
     buffer *from = find(key_of(comm));
-    if (!from && !(from = find(PROCESS)))
+    if (!from && !(from = find(key_of_session(comm->group->session))) && !(from = find(PROCESS)))
         return weft_fail(WEFT_ERR_BUFFER, "no buffer is attached: call MPI_Buffer_attach");
     int64_t charge = (int64_t)data->bytes + MPI_BSEND_OVERHEAD;
     while (!has_room(from, charge))
@@ -117,6 +121,10 @@ static int detach(key owner, void **address, int64_t *size) {
         free(from);
     }
     return WEFT_OK;
+}
+
+int weft_session_drop_buffer(uint32_t session) {
+    return detach(key_of_session(session), &(void *){NULL}, &(int64_t){0});
 }
 
 static int detach_all(void) {

@@ -6,3 +6,6 @@
 #include "engine/data.h"
 
 int weft_send_buffered(weft_comm *comm, int rank, int tag, const weft_data *data);
+
+// Waits for the sends from a session's buffer, if it has one, and detaches it.
+int weft_session_drop_buffer(uint32_t session);

@@ -101,7 +101,8 @@ static int mpi_comm_get_info(const weft_owner *owner, weft_info **info) {
 }
 
 static int duplicate(weft_comm *comm, const weft_info *info, uint64_t context, weft_comm **made) {
-    weft_comm *copy = weft_comm_derive(comm, comm->group, comm->local ? comm->remote : NULL, context);
+    weft_comm *copy =
+        weft_comm_derive(comm, comm->group, comm->local ? comm->remote : NULL, context);
     weft_topology_copy(comm, copy);
     weft_comm_hint(copy, info);
     weft_comm_handle(copy);
@@ -124,6 +125,7 @@ static int mpi_comm_idup_with_info(weft_comm *comm, const weft_info *info, weft_
     WEFT_TRY(duplicate(comm, info, weft_context_mint(), made));
     agreement *deal = weft_alloc_zero(1, sizeof *deal);
     deal->waiting = weft_comm_hold(*made);
+    deal->waiting->unfinished = true;
     *request = weft_request_handle(start_agreement(comm, deal));
     return WEFT_OK;
 }
@@ -155,7 +157,7 @@ static int gather_part(weft_comm *comm, const applicant *mine, uint64_t *context
     int *peers = weft_resize(NULL, count + 1, sizeof *peers);
     for (int index = 0; index < count; index++)
         peers[index] = weft_group_peer(comm->remote, all[index].rank);
-    *part = count ? weft_group_create(peers, count) : NULL;
+    *part = count ? weft_group_derive(comm->group, peers, count) : NULL;
     free(peers);
     free(all);
     return error;

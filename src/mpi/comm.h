@@ -9,6 +9,9 @@ static inline bool weft_group_has(weft_group *group, int peer) {
     return weft_group_find(group, peer) != WEFT_UNDEFINED;
 }
 
+// A group of `peers`, in the same session as `origin`.
+weft_group *weft_group_derive(const weft_group *origin, const int *peers, int size);
+
 bool weft_group_within(const weft_group *group, weft_group *whole);
 
 // MPI_IDENT, MPI_SIMILAR or MPI_UNEQUAL.

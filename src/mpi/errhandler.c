@@ -10,6 +10,11 @@ struct weft_errhandler {
     int references;            // handles that the program holds, and objects that use it
     const weft_handles *table; // the sort of object that it is for; NULL if predefined
     weft_callback *function;
+    // MPICH's C++ library either has the function called by a relay, or gives it a state.
+    void (*relay)(int sort, void *handle, int *code, weft_callback *function);
+    bool stateful;
+    void *state;
+    void (*destroy)(void *state);
 };
 
 static weft_errhandler fatal, aborting, returning;
@@ -29,6 +34,11 @@ __attribute__((constructor)) static void predefine_handlers(void) {
     returning.owner =
         weft_handle_predefine(table, WEFT_NUMBER(MPI_ERRORS_RETURN), &returning, NULL);
     no_file.errhandler = &returning;
+#ifndef MPI_ABI
+    // MPI::ERRORS_THROW_EXCEPTIONS, for which the C++ library throws once the call has returned.
+    static weft_errhandler throwing;
+    throwing.owner = weft_handle_predefine(table, 0x54000002, &throwing, NULL);
+#endif
 }
 
 weft_errhandler *weft_errhandler_hold(weft_errhandler *handler) {
@@ -40,6 +50,8 @@ weft_errhandler *weft_errhandler_hold(weft_errhandler *handler) {
 void weft_errhandler_release(weft_errhandler *handler) {
     if (!handler || !handler->table || --handler->references)
         return;
+    if (handler->destroy)
+        handler->destroy(handler->state);
     weft_handle_free(handler->owner);
     free(handler);
 }
@@ -73,14 +85,22 @@ static const weft_owner *default_owner(void) {
                : weft_find_owner(&weft_comm_table, WEFT_NUMBER(MPI_COMM_WORLD));
 }
 
+// A handle of any sort, in any language, begins with its number.
+static void call_function(const weft_errhandler *handler, uintptr_t handle, int code) {
+    int sort = (handler->table == &weft_file_table) + 2 * (handler->table == &weft_window_table);
+    if (handler->relay)
+        handler->relay(sort, &handle, &code, handler->function);
+    else if (handler->stateful)
+        ((void (*)(uintptr_t, int, void *))handler->function)(handle, code, handler->state);
+    else
+        ((void (*)(void *, int *, ...))handler->function)(&handle, &code);
+}
+
 static void invoke(weft_errhandler *handler, uint32_t number, int code, const char *message) {
     if (handler->function) {
-        // A handle of any sort, in either language, begins with its number.
-        uintptr_t handle = number;
-        weft_errhandler_hold(handler);
-        ((void (*)(void *, int *, ...))handler->function)(&handle, &code);
+        call_function(weft_errhandler_hold(handler), number, code);
         weft_errhandler_release(handler);
-    } else if (handler != &returning) {
+    } else if (handler == &fatal || handler == &aborting) {
         fprintf(stderr, "weft: %s\n", message);
         int status = weft_error_class(code) & 0xff;
         weft_abort(status ? status : 1);
@@ -120,11 +140,25 @@ static int create_errhandler(const weft_handles *table, weft_callback *function,
                              MPI_Errhandler *result) {
     WEFT_TRY(WEFT_NEED(function));
     weft_errhandler *handler = weft_alloc(sizeof *handler);
-    *handler =
-        (weft_errhandler){weft_handle_new(&weft_errhandler_table, handler), 1, table, function};
+    *handler = (weft_errhandler){.owner = weft_handle_new(&weft_errhandler_table, handler),
+                                 .references = 1,
+                                 .table = table,
+                                 .function = function};
     *result = WEFT_HANDLE(MPI_Errhandler, handler->owner->handle);
     return WEFT_OK;
 }
+
+#ifndef MPI_ABI
+static int create_stateful(const weft_handles *table, weft_callback *function, void *destroy,
+                           void *state, MPI_Errhandler *result) {
+    WEFT_TRY(create_errhandler(table, function, result));
+    weft_errhandler *handler = weft_entry_of(&weft_errhandler_table, *result)->object;
+    handler->stateful = true;
+    handler->state = state;
+    handler->destroy = destroy;
+    return WEFT_OK;
+}
+#endif
 
 int weft_errhandler_check(const weft_errhandler *handler, const weft_handles *table) {
     if (handler->table && handler->table != table)

@@ -9,6 +9,12 @@ typedef struct {
     int count;
 } selection;
 
+weft_group *weft_group_derive(const weft_group *origin, const int *peers, int size) {
+    weft_group *group = weft_group_create(peers, size);
+    group->session = origin->session;
+    return group;
+}
+
 static selection select_from(const weft_group *group) {
     return (selection){group, weft_alloc_zero(group->size + 1, sizeof(bool)),
                        weft_resize(NULL, group->size + 1, sizeof(int)), 0};
@@ -41,7 +47,7 @@ static int finish_selection(selection *chosen, int error, bool included, weft_gr
                 chosen->peers[chosen->count++] = weft_group_peer(chosen->group, rank);
     }
     if (!error)
-        *result = weft_group_create(chosen->peers, chosen->count);
+        *result = weft_group_derive(chosen->group, chosen->peers, chosen->count);
     free(chosen->named);
     free(chosen->peers);
     return error;
@@ -75,7 +81,7 @@ static int combine(const weft_group *whole, const weft_group *group, bool inside
     for (int rank = 0; rank < group->size; rank++)
         if (weft_group_has(other, weft_group_peer(group, rank)) == inside)
             peers[count++] = weft_group_peer(group, rank);
-    *result = weft_group_create(peers, count);
+    *result = weft_group_derive(group->size ? group : other, peers, count);
     free(peers);
     return WEFT_OK;
 }

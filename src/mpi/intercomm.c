@@ -76,8 +76,8 @@ typedef struct {
 } introduction;
 
 // The leaders tell each other of their groups. The caller frees `names`.
-static int meet(const weft_group *group, weft_comm *bridge, int other, int tag, introduction *theirs,
-                process_name **names) {
+static int meet(const weft_group *group, weft_comm *bridge, int other, int tag,
+                introduction *theirs, process_name **names) {
     introduction ours = {weft_context_mint(), group->size};
     WEFT_TRY(transfer(bridge, other, tag, &ours, sizeof ours, theirs, sizeof *theirs));
     theirs->context = WEFT_MAX(ours.context, theirs->context);
@@ -91,7 +91,8 @@ static int meet(const weft_group *group, weft_comm *bridge, int other, int tag, 
     return error;
 }
 
-static int take_remote(weft_group *local, const process_name *names, int size, weft_group **remote) {
+static int take_remote(weft_group *local, const process_name *names, int size,
+                       weft_group **remote) {
     int *peers = weft_resize(NULL, size, sizeof *peers), error = WEFT_OK;
     for (int rank = 0; rank < size && !error; rank++) {
         error = peer_named(names[rank], &peers[rank]);
@@ -99,7 +100,7 @@ static int take_remote(weft_group *local, const process_name *names, int size, w
             error = weft_fail(WEFT_ERR_COMM, "rank %d of the remote group is also local", rank);
     }
     if (!error)
-        *remote = weft_group_create(peers, size);
+        *remote = weft_group_derive(local, peers, size);
     free(peers);
     return error;
 }
@@ -132,15 +133,17 @@ static int mpi_intercomm_merge(weft_comm *comm, int high, weft_comm **made) {
     bool first;
     int ours = high != 0, theirs;
     WEFT_TRY(weft_comm_agree(comm, &context, &first));
-    WEFT_TRY(weft_allreduce(comm, &ours, &theirs, 1, &weft_types[WEFT_INT], &weft_ops[WEFT_OP_MAX]));
+    WEFT_TRY(
+        weft_allreduce(comm, &ours, &theirs, 1, &weft_types[WEFT_INT], &weft_ops[WEFT_OP_MAX]));
     if (ours != theirs)
         first = !ours;
-    weft_group *low = first ? comm->group : comm->remote, *rest = first ? comm->remote : comm->group;
+    weft_group *low = first ? comm->group : comm->remote,
+               *rest = first ? comm->remote : comm->group;
     int size = low->size + rest->size, *peers = weft_resize(NULL, size, sizeof *peers);
     for (int rank = 0; rank < size; rank++)
         peers[rank] =
             rank < low->size ? weft_group_peer(low, rank) : weft_group_peer(rest, rank - low->size);
-    weft_group *group = weft_group_create(peers, size);
+    weft_group *group = weft_group_derive(comm->group, peers, size);
     *made = weft_comm_derive(comm, group, NULL, context);
     weft_group_release(group);
     free(peers);

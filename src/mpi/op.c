@@ -6,7 +6,16 @@ typedef struct {
     weft_op op;
     weft_callback *function;
     bool large;
+    // MPICH's C++ library either has the function called by a relay, or gives it a state.
+    void (*relay)(const void *in, void *inout, int count, MPI_Datatype type,
+                  weft_callback *function);
+    bool stateful;
+    void *state;
+    void (*destroy)(void *state);
 } user_op;
+
+typedef void stateful_function(const void *in, void *inout, MPI_Count count, MPI_Datatype type,
+                               void *state);
 
 static void apply(const weft_op *op, const void *in, void *inout, size_t count,
                   const weft_type *type) {
@@ -15,7 +24,11 @@ static void apply(const weft_op *op, const void *in, void *inout, size_t count,
     const MPI_Datatype handle = weft_type_handle(type);
     while (count) {
         size_t taken = user->large ? count : WEFT_MIN(count, INT_MAX);
-        if (user->large)
+        if (user->relay)
+            user->relay(in, inout, (int)taken, handle, user->function);
+        else if (user->stateful)
+            ((stateful_function *)user->function)(in, inout, (MPI_Count)taken, handle, user->state);
+        else if (user->large)
             ((MPI_User_function_c *)user->function)((void *)in, inout, &(MPI_Count){taken},
                                                     &(MPI_Datatype){handle});
         else
@@ -29,6 +42,13 @@ static void apply(const weft_op *op, const void *in, void *inout, size_t count,
         weft_owner_close(type->owner);
 }
 
+static void release(void *owner) {
+    user_op *user = owner;
+    if (user->destroy)
+        user->destroy(user->state);
+    free(user);
+}
+
 static int mpi_op_create(bool large, weft_callback *function, int commute, weft_op **op) {
     weft_take_language(); // a function in Fortran is called just as one in C
     user_op *user = weft_alloc(sizeof *user);
@@ -38,10 +58,29 @@ static int mpi_op_create(bool large, weft_callback *function, int commute, weft_
                          .references = 1,
                          .apply = apply,
                          .owner = user,
-                         .release_owner = free};
+                         .release_owner = release};
     *op = &user->op;
     return WEFT_OK;
 }
+
+#ifndef MPI_ABI
+static int mpi_op_create_x(weft_callback *function, void *destroy, int commute, void *state,
+                           weft_op **op) {
+    WEFT_TRY(WEFT_NEED(function));
+    WEFT_TRY(mpi_op_create(true, function, commute, op));
+    user_op *user = (*op)->owner;
+    user->stateful = true;
+    user->state = state;
+    user->destroy = destroy;
+    return WEFT_OK;
+}
+
+static int mpi_op_set_cxx(const weft_op *op, void *relay) {
+    WEFT_TRY(WEFT_REQUIRE(op->index == WEFT_OP_USER, OP, "the operation is predefined"));
+    ((user_op *)op->owner)->relay = relay;
+    return WEFT_OK;
+}
+#endif
 
 static int mpi_op_free(weft_owner *owner) {
     weft_op_release(weft_object_of(owner));

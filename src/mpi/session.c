@@ -1,4 +1,5 @@
 // Sessions and process sets. Each session counts as a user of the one engine.
+#include "mpi/buffered.h"
 #include "mpi/comm.h"
 
 #include <strings.h>
@@ -51,6 +52,7 @@ static int mpi_session_init(MPI_Info info, weft_errhandler *handler, MPI_Session
 }
 
 static int mpi_session_finalize(weft_owner *session) {
+    WEFT_TRY(weft_session_drop_buffer(session->handle));
     WEFT_TRY(weft_process_leave());
     weft_handle_free(session);
     return WEFT_OK;
@@ -66,6 +68,13 @@ static int mpi_session_get_nth_pset(int index, int *room, char *name) {
 static int take_pset(const char *name, weft_group **group) {
     *group = weft_pset_group(name);
     return WEFT_REQUIRE(*group, ARG, "there is no process set '%s'", name);
+}
+
+static int mpi_group_from_session_pset(const weft_owner *session, const char *name,
+                                       weft_group **group) {
+    WEFT_TRY(take_pset(name, group));
+    (*group)->session = session->handle;
+    return WEFT_OK;
 }
 
 static int mpi_session_get_pset_info(const char *name, weft_info **info) {

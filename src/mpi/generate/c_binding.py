@@ -36,7 +36,7 @@ def guarded(function: Function, text: str) -> str:
 
 def functions_header(functions: list[Function]) -> str:
     text = BANNER + "#pragma GCC visibility push(default)\n"
-    for function in functions:
+    for function in (f for f in functions if "unlisted" not in f.flags):
         prototypes = [
             f"{function.result} {prefix}{name}({function.signature(large)});\n"
             for name, large in function.forms()

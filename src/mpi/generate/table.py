@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 KIND_FIELDS = {"c", "large", "body", "pass", "take", "give", "raises", "fortran"}
-FLAGS = {"hot", "small", "unlocked", "anytime", "returns", "c_only", "mpich_only", "extension", "raises"}
+FLAGS = {"hot", "small", "unlocked", "anytime", "returns", "raises"}
+FLAGS |= {"c_only", "mpich_only", "extension", "unlisted"}
 
 
 class TableError(Exception):
@@ -51,7 +52,8 @@ class Function:
 
     @property
     def name(self) -> str:
-        return ("MPIX_" if "extension" in self.flags else "MPI_") + self.stem
+        prefix = (self.flags["extension"] or "MPIX") if "extension" in self.flags else "MPI"
+        return f"{prefix}_{self.stem}"
 
     @property
     def result(self) -> str:

@@ -1,0 +1,24 @@
+// MPICH's extensions: the few that have an answer here, and a refusal for the rest.
+#include "mpi/comm.h"
+#include "mpi/request.h"
+
+#ifndef MPI_ABI
+static int decline(void) {
+    return weft_fail(WEFT_ERR_UNSUPPORTED_OPERATION, "Weft lacks this extension of MPICH's");
+}
+
+static int mpi_request_is_complete(MPI_Request handle) {
+    bool locked = weft_enter();
+    const weft_request *request = weft_request_numbered(WEFT_NUMBER(handle));
+    bool complete = !request || !request->steps;
+    weft_leave(locked);
+    return complete;
+}
+
+static int mpi_comm_agree(weft_comm *comm, int *flag) {
+    int own = *flag;
+    return weft_allreduce(comm, &own, flag, 1, &weft_types[WEFT_INT], &weft_ops[WEFT_OP_BAND]);
+}
+#endif
+
+#include "api/extension.inc"
