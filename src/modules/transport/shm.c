@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "engine/channel.h"
+#include "engine/copier.h"
 #include "engine/progress.h"
 
 enum { IN_CELL = 32, PIECE = 8 << 10, MOST_PREPARED = 4 << 10 };
@@ -47,6 +48,7 @@ typedef struct {
     view ring;
     uint32_t position;
     uint32_t frame_limit, position_limit; // how far it may write, as last seen
+    weft_copier copier;
 } writer;
 
 typedef struct {
@@ -119,10 +121,18 @@ WEFT_INLINE void publish(writer *out, cell *next, const weft_frame *frame) {
 // Takes the next payload's lines from the receiver's cache now, while the last one is on its way,
 // guessing that it will be of the same size.
 static void prepare_bytes(const writer *out, uint32_t bytes) {
-    if (bytes > MOST_PREPARED)
+    if (bytes > MOST_PREPARED || (bytes >= WEFT_LEAST_STREAMED && out->copier.streams))
         return;
     for (uint32_t offset = 0; offset < bytes; offset += WEFT_LINE)
         weft_prefetch_to_write(out->ring.bytes + ((out->position + offset) & out->ring.byte_mask));
+}
+
+// How much is free from a place just taken. In the first lap the receiver has read none of it, so
+// a trial would learn nothing.
+WEFT_INLINE size_t room_for_trial(const writer *out, const char *place, uint32_t bytes) {
+    uint32_t size = out->ring.byte_mask + 1;
+    uint32_t unread = whole_lines(bytes) + (out->position_limit - out->position);
+    return out->position <= size ? 0 : WEFT_MIN(unread, size - (uint32_t)(place - out->ring.bytes));
 }
 
 static bool send_packed(weft_link *link, const weft_frame *frame, const weft_data *data,
@@ -134,7 +144,8 @@ static bool send_packed(weft_link *link, const weft_frame *frame, const weft_dat
     char *place = frame->bytes <= IN_CELL ? next->payload : take_bytes(out, frame->bytes);
     if (!place)
         return false;
-    weft_data_read(data, offset, place, frame->bytes);
+    size_t room = frame->bytes < WEFT_LEAST_STREAMED ? 0 : room_for_trial(out, place, frame->bytes);
+    weft_copier_write(&out->copier, place, room, data, offset, frame->bytes);
     publish(out, next, frame);
     if (frame->bytes > IN_CELL)
         prepare_bytes(out, frame->bytes);
