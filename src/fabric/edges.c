@@ -1,0 +1,115 @@
+// Reads an edge list: a line for each cable, with two switches and perhaps a speed.
+#include <stdlib.h>
+#include <string.h>
+
+#include "fabric/draft.h"
+
+typedef struct {
+    weft_text *text;
+    weft_names vertices;
+    weft_names pairs; // "a b" for each cable, by the vertices' numbers
+    WEFT_ARRAY(weft_draft_cable) cables;
+} edge_list;
+
+// Blanks separate if there are any, because grids name their vertices `x,y`.
+static int split_line(char *line, char **words, int room) {
+    const char *separators = strchr(line, ';') ? ";" : strpbrk(line, " \t") ? " \t" : ",|";
+    int count = 0;
+    for (char *word; count < room && (word = strsep(&line, separators));) {
+        word += strspn(word, " \t\",");
+        for (size_t length = strlen(word); length && strchr(" \t\",", word[length - 1]);)
+            word[--length] = 0;
+        if (*word && strcmp(word, "{}")) // networkx ends each line so
+            words[count++] = word;
+    }
+    return count;
+}
+
+static int add_edge(edge_list *list, char **words, int count) {
+    weft_draft_cable cable = {0};
+    if (count < 2 || count > 3)
+        return weft_text_fail(list->text,
+                              "expected two switches, as in an edge list; nor is this file "
+                              "topology.conf, topology.yaml or the output of ibnetdiscover");
+    if (count == 3 && weft_parse_bandwidth(words[2], &cable.rate))
+        return weft_text_fail(list->text, "in an edge list, a third word is the cable's speed: %s",
+                              weft_error_text());
+    for (int end = 0; end < 2; end++) {
+        if (strchr(words[end], '=') || *words[end] == '-')
+            return weft_text_fail(list->text, "'%.60s' cannot name a switch in an edge list",
+                                  words[end]);
+        cable.ends[end] = weft_names_add(&list->vertices, words[end]);
+    }
+    if (cable.ends[0] == cable.ends[1])
+        return weft_text_fail(list->text, "%.60s is joined to itself", words[0]);
+
+    // Lists of arcs give each cable from both ends. The same line twice is a second cable.
+    char pair[32];
+    snprintf(pair, sizeof pair, "%d %d", cable.ends[1], cable.ends[0]);
+    if (weft_names_find(&list->pairs, pair) >= 0)
+        return WEFT_OK;
+    snprintf(pair, sizeof pair, "%d %d", cable.ends[0], cable.ends[1]);
+    weft_names_add(&list->pairs, pair);
+    WEFT_PUSH(list->cables, cable);
+    WEFT_TEXT_TRY(list->text, weft_check_size(0, list->vertices.count, (double)list->cables.count));
+    return WEFT_OK;
+}
+
+static int read_edges(edge_list *list) {
+    for (char *line, *words[4]; (line = weft_text_line(list->text));) {
+        line[strcspn(line, "#%")] = 0;
+        int count = split_line(weft_trim(line), words, WEFT_COUNT(words));
+        bool heading = count >= 2 && !list->cables.count &&
+                       weft_word_among(words[0], "src|source|from") &&
+                       weft_word_among(words[1], "dst|dest|destination|target|to");
+        if (count && !heading)
+            WEFT_TRY(add_edge(list, words, count));
+    }
+    if (!list->cables.count)
+        return weft_fail(WEFT_ERR_INPUT, "%s describes no network", list->text->name);
+    return WEFT_OK;
+}
+
+// Numbered vertices go in numerical order, so that h5 is on switch 5; others as they first appear.
+static int *order_vertices(const weft_names *vertices) {
+    double *keys = WEFT_NEW(double, vertices->count);
+    for (int i = 0; i < vertices->count; i++) {
+        long number;
+        keys[i] = weft_scan_whole(vertices->items[i], &number) ? (double)number : 1e19;
+    }
+    int *order = weft_order_by(keys, vertices->count);
+    free(keys);
+    return order;
+}
+
+static int build(const edge_list *list, weft_draft *draft) {
+    int count = list->vertices.count;
+    long hosts = WEFT_MAX(draft->hosts_per_switch, 1);
+    WEFT_TEXT_TRY(list->text, weft_check_size((double)hosts * count, count, 0));
+    int *order = order_vertices(&list->vertices), *nodes = WEFT_NEW(int, count);
+    for (int i = 0; i < count; i++) {
+        nodes[order[i]] = weft_draft_switch(draft, "%s", list->vertices.items[order[i]]);
+        weft_draft_add_hosts(draft, nodes[order[i]], hosts);
+    }
+    for (size_t i = 0; i < list->cables.count; i++) {
+        weft_draft_cable cable = list->cables.items[i];
+        cable.ends[0] = nodes[cable.ends[0]];
+        cable.ends[1] = nodes[cable.ends[1]];
+        weft_draft_add_cable(draft, cable);
+    }
+    free(order);
+    free(nodes);
+    return WEFT_OK;
+}
+
+int weft_read_edges(weft_text *text, weft_draft *draft) {
+    edge_list list = {.text = text};
+    draft->format = "edges";
+    int failure = read_edges(&list);
+    if (!failure)
+        failure = build(&list, draft);
+    weft_names_free(&list.vertices);
+    weft_names_free(&list.pairs);
+    free(list.cables.items);
+    return failure;
+}

@@ -1,0 +1,312 @@
+// The regular families, each with its usual routing rule. Switches are added before hosts, so that
+// a switch's number in the draft is its number in the rule.
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/random.h"
+#include "fabric/draft.h"
+#include "fabric/recipe.h"
+
+// Call this once every value has been taken. `cables` counts those between switches.
+static int admit(const weft_recipe *recipe, double hosts, double switches, double cables) {
+    WEFT_TRY(weft_recipe_finish(recipe));
+    if (weft_check_size(hosts, switches, hosts + cables))
+        return weft_recipe_fail(recipe, "%s", weft_error_text());
+    return WEFT_OK;
+}
+
+static int take_count(weft_recipe *recipe, const char *key, long *value) {
+    return weft_recipe_whole(recipe, key, 1, WEFT_MAX_HOSTS, value);
+}
+
+static void add_switches(weft_draft *draft, const char *stem, long count) {
+    for (long i = 0; i < count; i++)
+        weft_draft_switch(draft, "%s%ld", stem, i);
+}
+
+static void populate(weft_draft *draft, long switches, long hosts) {
+    for (int node = 0; node < switches; node++)
+        weft_draft_add_hosts(draft, node, hosts);
+}
+
+static int through_spine(const weft_fabric *fabric, int at, int goal, int host) {
+    int leaves = fabric->shape.sizes[0], spines = fabric->shape.sizes[1];
+    return at < leaves ? leaves + host % spines : goal;
+}
+
+static int two_level_tree(weft_recipe *recipe, weft_draft *draft) {
+    long leaves = 0, hosts = 0, spines = 0;
+    WEFT_TRY(take_count(recipe, "leaves", &leaves));
+    WEFT_TRY(take_count(recipe, "hosts", &hosts));
+    WEFT_TRY(weft_recipe_whole(recipe, "spines", 0, WEFT_MAX_SWITCHES, &spines));
+    if (!spines && leaves > 1)
+        return weft_recipe_fail(recipe, "give spines=NUMBER, at least 1, to join the leaves");
+    WEFT_TRY(admit(recipe, leaves * hosts, leaves + spines, leaves * spines));
+    add_switches(draft, "leaf", leaves);
+    add_switches(draft, "spine", spines);
+    for (int leaf = 0; leaf < leaves; leaf++) {
+        for (int spine = 0; spine < spines; spine++)
+            weft_draft_join(draft, leaf, leaves + spine);
+    }
+    populate(draft, leaves, hosts);
+    draft->shape = (weft_shape){through_spine, .sizes = {leaves, spines}};
+    return WEFT_OK;
+}
+
+// Destination mod k: successive digits of the host's number choose the way up.
+static int through_core(const weft_fabric *fabric, int at, int goal, int host) {
+    int half = fabric->shape.sizes[0], layer = 2 * half * half;
+    if (at < layer)
+        return layer + at / half * half + host % half;
+    if (at >= 2 * layer)
+        return layer + goal / half * half + (at - 2 * layer) / half;
+    if ((at - layer) / half == goal / half)
+        return goal;
+    return 2 * layer + at % half * half + host / half % half;
+}
+
+static int fat_tree(weft_recipe *recipe, weft_draft *draft) {
+    if (!weft_recipe_take(recipe, "k"))
+        return two_level_tree(recipe, draft);
+    long ports = 0;
+    WEFT_TRY(weft_recipe_whole(recipe, "k", 2, 1024, &ports));
+    if (ports % 2)
+        return weft_recipe_fail(recipe, "k must be even");
+    long half = ports / 2, layer = ports * half, hosts = half;
+    WEFT_TRY(take_count(recipe, "hosts", &hosts));
+    WEFT_TRY(admit(recipe, layer * hosts, 2 * layer + half * half, 2 * layer * half));
+    add_switches(draft, "leaf", layer);
+    add_switches(draft, "spine", layer);
+    add_switches(draft, "core", half * half);
+    for (int i = 0; i < layer; i++) {
+        for (int up = 0; up < half; up++) {
+            weft_draft_join(draft, i, layer + i / half * half + up);
+            weft_draft_join(draft, layer + i, 2 * layer + i % half * half + up);
+        }
+    }
+    populate(draft, layer, hosts);
+    draft->shape = (weft_shape){through_core, .sizes = {half}};
+    return WEFT_OK;
+}
+
+// Corrects one dimension after another, the shorter way round; upwards if the ways are equal.
+static int in_dimension_order(const weft_fabric *fabric, int at, int goal, int host) {
+    (void)host;
+    for (int dimension = 0, stride = 1;; stride *= fabric->shape.sizes[dimension++]) {
+        int side = fabric->shape.sizes[dimension];
+        int here = at / stride % side, there = goal / stride % side;
+        if (here == there)
+            continue;
+        bool up = fabric->shape.wraps ? (there - here + side) % side <= side / 2 : there > here;
+        return at + ((here + (up ? 1 : side - 1)) % side - here) * stride;
+    }
+}
+
+static int grid(weft_recipe *recipe, weft_draft *draft) {
+    weft_shape *shape = &draft->shape;
+    long hosts = 1;
+    double switches = 1;
+    WEFT_TRY(take_count(recipe, "hosts", &hosts));
+    for (int i = 0; i < shape->dimensions; i++)
+        switches *= shape->sizes[i];
+    WEFT_TRY(admit(recipe, switches * hosts, switches, 0));
+    shape->rule = in_dimension_order;
+    add_switches(draft, "s", (long)switches);
+    for (int node = 0; node < switches; node++) {
+        for (int i = 0, stride = 1; i < shape->dimensions; stride *= shape->sizes[i++]) {
+            int side = shape->sizes[i], here = node / stride % side;
+            if (here + 1 < side)
+                weft_draft_join(draft, node, node + stride);
+            else if (shape->wraps && side > 2)
+                weft_draft_join(draft, node, node - here * stride);
+        }
+    }
+    populate(draft, (long)switches, hosts);
+    return WEFT_OK;
+}
+
+static int mesh(weft_recipe *recipe, weft_draft *draft) {
+    weft_shape *shape = &draft->shape;
+    const char *sides = weft_recipe_take(recipe, "");
+    for (char *rest = ""; sides && shape->dimensions < WEFT_MAX_DIMENSIONS; sides = rest + 1) {
+        long side = strtol(sides, &rest, 10);
+        if (side < 1 || (*rest && *rest != 'x' && *rest != 'X'))
+            break;
+        shape->sizes[shape->dimensions++] = (int)WEFT_MIN(side, WEFT_MAX_SWITCHES + 1);
+        if (!*rest)
+            return grid(recipe, draft);
+    }
+    return weft_recipe_fail(recipe, "give from 1 to %d sides of 1 or more, as in %s:8x8x4",
+                            WEFT_MAX_DIMENSIONS, recipe->family);
+}
+
+static int torus(weft_recipe *recipe, weft_draft *draft) {
+    draft->shape.wraps = true;
+    return mesh(recipe, draft);
+}
+
+static int hypercube(weft_recipe *recipe, weft_draft *draft) {
+    long dimensions = 1;
+    if (!weft_recipe_take(recipe, ""))
+        return weft_recipe_fail(recipe, "give the number of dimensions, as in hypercube:8");
+    WEFT_TRY(weft_recipe_whole(recipe, "", 1, WEFT_MAX_DIMENSIONS, &dimensions));
+    while (draft->shape.dimensions < dimensions)
+        draft->shape.sizes[draft->shape.dimensions++] = 2;
+    return grid(recipe, draft);
+}
+
+// The router of `group` that has the cable to `other`. A group's cables, in the order of the groups
+// that follow it, are shared out among its routers in equal runs.
+static int gateway(const weft_shape *shape, int group, int other) {
+    int groups = shape->sizes[0], routers = shape->sizes[1];
+    int run = (groups - 1 + routers - 1) / routers;
+    return group * routers + (other - group - 1 + groups) % groups / run;
+}
+
+static int through_gateway(const weft_fabric *fabric, int at, int goal, int host) {
+    (void)host;
+    int group = at / fabric->shape.sizes[1], other = goal / fabric->shape.sizes[1];
+    if (group == other)
+        return goal;
+    int exit = gateway(&fabric->shape, group, other);
+    return at == exit ? gateway(&fabric->shape, other, group) : exit;
+}
+
+static int dragonfly(weft_recipe *recipe, weft_draft *draft) {
+    long groups = 0, routers = 0, hosts = 1;
+    WEFT_TRY(take_count(recipe, "groups", &groups));
+    WEFT_TRY(take_count(recipe, "routers", &routers));
+    WEFT_TRY(take_count(recipe, "hosts", &hosts));
+    double switches = (double)(groups * routers);
+    WEFT_TRY(admit(recipe, switches * hosts, switches,
+                   (switches * (routers - 1) + groups * (groups - 1)) / 2));
+    draft->shape = (weft_shape){through_gateway, .sizes = {groups, routers}};
+    add_switches(draft, "s", groups * routers);
+    for (int node = 0; node < switches; node++) {
+        for (int other = node + 1; other % routers; other++)
+            weft_draft_join(draft, node, other);
+    }
+    for (int group = 0; group < groups; group++) {
+        for (int other = group + 1; other < groups; other++)
+            weft_draft_join(draft, gateway(&draft->shape, group, other),
+                            gateway(&draft->shape, other, group));
+    }
+    populate(draft, groups * routers, hosts);
+    return WEFT_OK;
+}
+
+// A regular graph: switch s has the neighbours peers[s * degree] onwards.
+typedef struct {
+    int switches, degree, *peers;
+} regular_graph;
+
+static int *find_peer(const regular_graph *graph, int node, int peer) {
+    for (int i = node * graph->degree; i < (node + 1) * graph->degree; i++) {
+        if (graph->peers[i] == peer)
+            return &graph->peers[i];
+    }
+    return NULL;
+}
+
+// Joins each switch to its nearest neighbours round a ring in random order, and if the degree is
+// odd to the one opposite.
+static void lay_ring(regular_graph *graph, uint64_t *seed) {
+    int count = graph->switches, *ring = WEFT_NEW(int, count);
+    for (int i = 0; i < count; i++)
+        ring[i] = i;
+    weft_shuffle(seed, ring, count);
+    for (int i = 0; i < count; i++) {
+        for (int j = 0; j < graph->degree; j++) {
+            int step = j % 2 ? count - 1 - j / 2 : j + 1 == graph->degree ? count / 2 : 1 + j / 2;
+            graph->peers[ring[i] * graph->degree + j] = ring[(i + step) % count];
+        }
+    }
+    free(ring);
+}
+
+// Exchanges the ends of random pairs of cables, which keeps every degree.
+static void rewire(regular_graph *graph, uint64_t *seed) {
+    int ends = graph->switches * graph->degree;
+    for (long swap = 0; swap < 3L * ends; swap++) {
+        int first = weft_random_below(seed, ends), second = weft_random_below(seed, ends);
+        int a = first / graph->degree, b = graph->peers[first];
+        int c = second / graph->degree, d = graph->peers[second];
+        if (a == d || b == c || find_peer(graph, a, d) || find_peer(graph, c, b))
+            continue;
+        graph->peers[first] = d;
+        graph->peers[second] = b;
+        *find_peer(graph, b, a) = c;
+        *find_peer(graph, d, c) = a;
+    }
+}
+
+static bool is_connected(const regular_graph *graph) {
+    int *queue = WEFT_NEW(int, graph->switches), queued = 1;
+    bool *seen = WEFT_NEW(bool, graph->switches);
+    seen[0] = true;
+    for (int i = 0; i < queued * graph->degree; i++) {
+        int peer = graph->peers[queue[i / graph->degree] * graph->degree + i % graph->degree];
+        if (!seen[peer])
+            seen[queue[queued++] = peer] = true;
+    }
+    free(queue);
+    free(seen);
+    return queued == graph->switches;
+}
+
+static int random_network(weft_recipe *recipe, weft_draft *draft) {
+    long switches = 0, degree = 0, hosts = 1, first_seed = 1;
+    WEFT_TRY(weft_recipe_whole(recipe, "switches", 2, WEFT_MAX_SWITCHES, &switches));
+    WEFT_TRY(weft_recipe_whole(recipe, "degree", switches > 2 ? 2 : 1, WEFT_MIN(switches - 1, 256),
+                               &degree));
+    WEFT_TRY(take_count(recipe, "hosts", &hosts));
+    WEFT_TRY(weft_recipe_whole(recipe, "seed", 0, INT64_MAX, &first_seed));
+    if (switches * degree % 2)
+        return weft_recipe_fail(recipe, "a cable has two ends, so switches or degree must be even");
+    WEFT_TRY(admit(recipe, switches * hosts, switches, (double)(switches * degree) / 2));
+
+    uint64_t seed = first_seed;
+    regular_graph graph = {switches, degree, WEFT_NEW(int, switches *degree)};
+    lay_ring(&graph, &seed);
+    if (degree > 2) { // with less, the ring is the only connected graph
+        do {
+            rewire(&graph, &seed);
+        } while (!is_connected(&graph));
+    }
+    add_switches(draft, "s", switches);
+    for (int i = 0; i < switches * degree; i++) {
+        if (i / degree < graph.peers[i])
+            weft_draft_join(draft, i / degree, graph.peers[i]);
+    }
+    free(graph.peers);
+    populate(draft, switches, hosts);
+    return WEFT_OK;
+}
+
+static const struct family {
+    const char *name;
+    int (*make)(weft_recipe *recipe, weft_draft *draft);
+} families[] = {
+    {"fat-tree", fat_tree},   {"torus", torus},         {"mesh", mesh},
+    {"hypercube", hypercube}, {"dragonfly", dragonfly}, {"random", random_network},
+};
+
+static const struct family *find_family(const char *source) {
+    for (size_t i = 0; i < WEFT_COUNT(families); i++) {
+        if (weft_recipe_is(source, families[i].name))
+            return &families[i];
+    }
+    return NULL;
+}
+
+bool weft_is_generator(const char *source) {
+    return find_family(source);
+}
+
+int weft_generate(const char *source, weft_draft *draft) {
+    const struct family *family = find_family(source);
+    weft_recipe recipe;
+    WEFT_TRY(weft_recipe_read(&recipe, source));
+    draft->format = family->name;
+    return family->make(&recipe, draft);
+}

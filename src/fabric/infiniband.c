@@ -1,0 +1,278 @@
+// Reads the output of ibnetdiscover: records of nodes and their ports, or with -p a line for each
+// port. Either way a cable is seen from both ends.
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "fabric/draft.h"
+
+enum { HIGHEST_PORT = 254, HIGHEST_LID = 0xbfff, DESCRIPTION = 128 };
+
+typedef struct {
+    bool is_switch, described; // described: it has a record or a line of its own
+    uint64_t system;           // the GUID of what it is part of, or 0
+    char description[DESCRIPTION];
+    int node; // in the draft
+} device;
+
+// One end of a cable, as a line gives it.
+typedef struct {
+    bool is_switch;
+    uint64_t guid;
+    unsigned long port, lid;
+} plug;
+
+typedef struct {
+    weft_text *text;
+    weft_names guids;
+    WEFT_ARRAY(device) devices; // beside `guids`
+    weft_names ports;           // "device port": two for each cable, in its order
+    WEFT_ARRAY(weft_draft_cable) cables;
+    plug owner; // the node whose record is being read
+    bool in_record;
+    uint64_t system; // of the record that comes next
+} survey;
+
+static device *find_device(survey *state, const plug *end) {
+    char key[24];
+    snprintf(key, sizeof key, "%016" PRIx64, end->guid);
+    size_t number = weft_names_add(&state->guids, key);
+    if (number == state->devices.count)
+        WEFT_PUSH(state->devices, (device){.is_switch = end->is_switch});
+    return &state->devices.items[number];
+}
+
+// Takes the text from `start` up to `end`, unless either is missing.
+static void describe(device *item, const char *start, const char *end) {
+    if (start && end && end > start)
+        snprintf(item->description, DESCRIPTION, "%.*s", (int)(end - start), start);
+}
+
+// Bytes a second for a word like `4xQDR` or `4x QDR` in `text`, after line coding; or 0.
+static double read_speed(const char *text) {
+    static const struct {
+        const char *name;
+        double gigabits; // of one lane
+    } lanes[] = {{"SDR", 2},  {"DDR", 4},  {"QDR", 8},   {"FDR10", 10}, {"FDR", 14.0625 * 64 / 66},
+                 {"EDR", 25}, {"HDR", 50}, {"NDR", 100}, {"XDR", 200}};
+    for (const char *word = text; *word; word += strcspn(word, " \t")) {
+        char *rest;
+        word += strspn(word, " \t");
+        unsigned long width = strtoul(word, &rest, 10);
+        if (!width || width > 12 || *rest != 'x')
+            continue;
+        rest += 1 + (rest[1] == ' ');
+        for (size_t i = 0; i < WEFT_COUNT(lanes); i++) {
+            if (!strncasecmp(rest, lanes[i].name, strlen(lanes[i].name)))
+                return (double)width * lanes[i].gigabits * 1e9 / 8;
+        }
+    }
+    return 0;
+}
+
+static int add_cable(survey *state, const plug ends[2], double rate) {
+    weft_draft_cable cable = {.rate = rate};
+    int known[2];
+    for (int i = 0; i < 2; i++) {
+        if (ends[i].port > HIGHEST_PORT || ends[i].lid > HIGHEST_LID)
+            return weft_text_fail(state->text, "a port is above %d, or a LID above %d",
+                                  HIGHEST_PORT, HIGHEST_LID);
+        const device *item = find_device(state, &ends[i]);
+        if (item->is_switch != ends[i].is_switch)
+            return weft_text_fail(state->text, "0x%" PRIx64 " is both a switch and an adapter",
+                                  ends[i].guid);
+        char key[32];
+        cable.ends[i] = (int)(item - state->devices.items);
+        cable.ports[i] = ends[i].port;
+        cable.lids[i] = ends[i].lid;
+        snprintf(key, sizeof key, "%d %lu", cable.ends[i], ends[i].port);
+        known[i] = weft_names_add(&state->ports, key);
+    }
+    if (!ends[0].is_switch && !ends[1].is_switch)
+        return weft_text_fail(state->text, "two adapters are cabled together, with no switch");
+    if ((known[0] ^ 1) != known[1])
+        return weft_text_fail(state->text,
+                              "port %lu of 0x%" PRIx64 ", or its peer, is already cabled elsewhere",
+                              ends[0].port, ends[0].guid);
+    if ((size_t)known[0] / 2 == state->cables.count)
+        WEFT_PUSH(state->cables, cable);
+    WEFT_TEXT_TRY(state->text, weft_check_size(state->guids.count, 0, (double)state->cables.count));
+    return WEFT_OK;
+}
+
+// Reads `SW 19 8 0x00066a00ec002dea`: kind, LID, port and GUID. Returns what follows, or NULL.
+static char *read_plug(char *text, plug *end) {
+    end->is_switch = !strncmp(text, "SW", 2);
+    if (!end->is_switch && strncmp(text, "CA", 2) && strncmp(text, "RT", 2))
+        return NULL;
+    end->lid = strtoul(text + 2, &text, 10);
+    end->port = strtoul(text, &text, 10);
+    end->guid = strtoull(text, &text, 16);
+    return end->guid ? text : NULL;
+}
+
+// SW 19 8 0x... 4x QDR - CA 232 1 0x... ( 'this end' - 'that end' )
+static int read_port_line(survey *state, char *line) {
+    plug ends[2];
+    char *rest = read_plug(line, &ends[0]), *names = strchr(line, '\'');
+    if (!rest || !names || names < rest)
+        return weft_text_fail(state->text, "expected a LID, port, GUID and description");
+    *names++ = 0;
+    char *peer = strstr(rest, " - "), *middle = strstr(names, "' - '");
+    find_device(state, &ends[0])->described = true;
+    if (!peer) { // nothing is plugged in
+        describe(find_device(state, &ends[0]), names, strrchr(names, '\''));
+        return WEFT_OK;
+    }
+    if (!read_plug(peer + 3, &ends[1]) || !middle)
+        return weft_text_fail(state->text, "the other end of the cable is incomplete");
+    describe(find_device(state, &ends[0]), names, middle);
+    describe(find_device(state, &ends[1]), middle + 5, strrchr(middle, '\''));
+    return add_cable(state, ends, read_speed(rest));
+}
+
+// Reads the first `"S-005442ba00003080"` in `text`. Returns what follows, or NULL.
+static char *read_identity(char *text, plug *end) {
+    text = strchr(text, '"');
+    if (!text || !text[1] || text[2] != '-')
+        return NULL;
+    *end = (plug){.is_switch = text[1] == 'S'};
+    end->guid = strtoull(text + 3, &text, 16);
+    return *text == '"' ? text + 1 : NULL;
+}
+
+// Takes the quoted description in `text`, and returns what follows it.
+static char *read_description(survey *state, const plug *end, char *text) {
+    char *open = strchr(text, '"'), *close = strrchr(text, '"');
+    describe(find_device(state, end), open ? open + 1 : NULL, close);
+    return close ? close : text;
+}
+
+static unsigned long read_lid(const char *text) {
+    text = strstr(text, "lid ");
+    return text ? strtoul(text + 4, NULL, 10) : 0;
+}
+
+// Switch 24 "S-005442ba00003080" # "ISR9024 Voltaire" base port 0 lid 6 lmc 0
+static int read_node(survey *state, char *line) {
+    char *rest = read_identity(line, &state->owner);
+    if (!rest)
+        return weft_text_fail(state->text, "expected a node such as \"S-005442ba00003080\"");
+    state->owner.lid = read_lid(read_description(state, &state->owner, rest));
+    device *item = find_device(state, &state->owner);
+    item->described = state->in_record = true;
+    item->system = state->system;
+    state->system = 0;
+    return WEFT_OK;
+}
+
+// [1](8f10403960985) "S-0008f10400410015"[6] # lid 16 lmc 1 "SW-6IB4 Voltaire" lid 3 4xSDR
+static int read_port(survey *state, char *line) {
+    plug ends[2] = {state->owner};
+    char *rest = read_identity(line, &ends[1]);
+    if (!state->in_record || !rest || *rest != '[')
+        return weft_text_fail(state->text, "expected a port and its peer, below a Switch or Ca");
+    ends[0].port = strtoul(line + 1, NULL, 10);
+    ends[1].port = strtoul(rest + 1, NULL, 10);
+    if (!ends[0].is_switch)
+        ends[0].lid = read_lid(rest);
+    rest = read_description(state, &ends[1], rest);
+    ends[1].lid = read_lid(rest);
+    return add_cable(state, ends, read_speed(rest));
+}
+
+// Other lines are progress, warnings, chassis headings and vendors' numbers.
+static int read_line(survey *state, char *line) {
+    char word[8];
+    snprintf(word, sizeof word, "%.*s", (int)strcspn(line, " \t"), line);
+    if (*line == '[')
+        return read_port(state, line);
+    if (!strncasecmp(line, "sysimgguid=", 11))
+        state->system = strtoull(line + 11, NULL, 16);
+    if (!weft_word_among(word, "Switch|Ca|Hca|Rt|SW"))
+        return WEFT_OK;
+    bool port_format = word[1] >= 'A' && word[1] <= 'Z' && !word[2];
+    return port_format ? read_port_line(state, line) : read_node(state, line);
+}
+
+// Linux describes an adapter as `HOST DEVICE`. One that still has its maker's text, or the name of
+// a host that was never set up, tells us nothing, and counts as a host named after its GUID.
+static void name_host(const device *item, const char *guid, char name[DESCRIPTION]) {
+    size_t length = 0;
+    while (weft_name_character(item->description[length]))
+        length++;
+    const char *rest = item->description + length;
+    snprintf(name, DESCRIPTION, "%.*s", (int)length, item->description);
+    bool plain = length && (!*rest || (*rest == ' ' && !strchr(rest + 1, ' ')));
+    if (!plain || weft_word_among(name, "localhost|localhost.localdomain|ubuntu|debian"))
+        snprintf(name, DESCRIPTION, "0x%s", guid);
+}
+
+static void add_device(survey *state, int number, bool cabled, weft_draft *draft) {
+    device *item = &state->devices.items[number];
+    const char *guid = state->guids.items[number];
+    char host[DESCRIPTION], system[24];
+    if (item->is_switch) {
+        weft_names_add(&draft->guids, guid);
+        item->node = weft_draft_switch(draft, "%s", *item->description ? item->description : guid);
+    } else if (cabled) {
+        snprintf(system, sizeof system, "%016" PRIx64, item->system);
+        int whole = weft_names_find(&state->guids, system);
+        bool inside = (whole >= 0 && state->devices.items[whole].is_switch) ||
+                      strstr(item->description, "Aggregation Node");
+        name_host(item, guid, host);
+        bool named = !strncmp(item->description, host, strlen(host));
+        item->node = weft_draft_adapter(draft, named || inside ? item->description : host,
+                                        inside ? NULL : host);
+    }
+    if (!item->described)
+        weft_add_fault(&draft->faults, "0x%s has no entry of its own; the file may be cut short",
+                       guid);
+}
+
+static int compare_devices(const void *a, const void *b, void *context) {
+    const survey *state = context;
+    int first = *(const int *)a, second = *(const int *)b;
+    int order = strverscmp(state->devices.items[first].description,
+                           state->devices.items[second].description);
+    return order ? order : strcmp(state->guids.items[first], state->guids.items[second]);
+}
+
+// Nodes go in the order of their names, not of their discovery, which depends on where it began.
+static void build(survey *state, weft_draft *draft) {
+    int count = state->guids.count, *order = WEFT_NEW(int, count);
+    bool *cabled = WEFT_NEW(bool, count);
+    for (int i = 0; i < count; i++)
+        order[i] = i;
+    qsort_r(order, count, sizeof *order, compare_devices, state);
+    for (size_t i = 0; i < 2 * state->cables.count; i++)
+        cabled[state->cables.items[i / 2].ends[i % 2]] = true;
+    for (int i = 0; i < count; i++)
+        add_device(state, order[i], cabled[order[i]], draft);
+    for (size_t i = 0; i < state->cables.count; i++) {
+        weft_draft_cable cable = state->cables.items[i];
+        if (cable.ends[0] == cable.ends[1])
+            weft_add_fault(&draft->faults, "0x%s is cabled to itself",
+                           state->guids.items[cable.ends[0]]);
+        for (int end = 0; end < 2; end++)
+            cable.ends[end] = state->devices.items[cable.ends[end]].node;
+        weft_draft_add_cable(draft, cable);
+    }
+    free(order);
+    free(cabled);
+}
+
+int weft_read_infiniband(weft_text *text, weft_draft *draft) {
+    survey state = {.text = text};
+    int failure = WEFT_OK;
+    draft->format = "ibnetdiscover";
+    for (char *line; !failure && (line = weft_text_line(text));)
+        failure = read_line(&state, line);
+    if (!failure)
+        build(&state, draft);
+    weft_names_free(&state.guids);
+    weft_names_free(&state.ports);
+    free(state.devices.items);
+    free(state.cables.items);
+    return failure;
+}

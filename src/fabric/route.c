@@ -1,0 +1,205 @@
+#include "fabric/route.h"
+
+#include <stdlib.h>
+
+enum { REMEMBERED_DISTANCES = 1 << 25, LONGEST_TABLE_ROUTE = 64 }; // InfiniBand's own limit
+
+// For one destination, each switch's distance to it in links, or 0 if there is no way.
+typedef struct {
+    int key; // the destination's only switch, or else the adapter itself, as a node
+    int *distance;
+} distance_row;
+
+struct weft_router {
+    const weft_fabric *fabric;
+    distance_row *rows; // a cache, indexed by key
+    int row_count;
+    int *queue;
+};
+
+weft_router *weft_router_make(const weft_fabric *fabric) {
+    weft_router *router = WEFT_NEW(weft_router, 1);
+    router->fabric = fabric;
+    if (!fabric->shape.rule && !fabric->subnet.table) {
+        router->row_count = WEFT_MIN(fabric->nodes, REMEMBERED_DISTANCES / fabric->switches);
+        router->rows = WEFT_NEW(distance_row, router->row_count);
+        router->queue = WEFT_NEW(int, fabric->switches);
+    }
+    return router;
+}
+
+void weft_router_free(weft_router *router) {
+    if (!router)
+        return;
+    for (int i = 0; i < router->row_count; i++)
+        free(router->rows[i].distance);
+    free(router->rows);
+    free(router->queue);
+    free(router);
+}
+
+const weft_fabric *weft_router_fabric(const weft_router *router) {
+    return router->fabric;
+}
+
+const char *weft_routing_name(const weft_fabric *fabric) {
+    return fabric->subnet.table ? "tables" : fabric->shape.rule ? "rule" : "shortest paths";
+}
+
+static const int *distances_to(weft_router *router, int adapter) {
+    const weft_fabric *fabric = router->fabric;
+    bool single = weft_node_degree(fabric, adapter) == 1;
+    int key = single ? fabric->to[weft_adapter_link(fabric, adapter)] : adapter;
+    distance_row *row = &router->rows[key % router->row_count];
+    if (row->distance && row->key == key)
+        return row->distance;
+    free(row->distance);
+    *row = (distance_row){key, WEFT_NEW(int, fabric->switches)};
+    for (int head = -1, queued = 0; head < queued; head++) {
+        int node = head < 0 ? adapter : fabric->adapters + router->queue[head];
+        int further = head < 0 ? 1 : row->distance[router->queue[head]] + 1;
+        weft_each_link (link, fabric, node) {
+            int next = fabric->to[link] - fabric->adapters;
+            if (next >= 0 && !row->distance[next])
+                row->distance[router->queue[queued++] = next] = further;
+        }
+    }
+    return row->distance;
+}
+
+// How far a link's far end is from `goal`; INT32_MAX if it is no way there.
+static int distance_after(const weft_fabric *fabric, const int *distance, int link, int goal) {
+    int next = fabric->to[link] - fabric->adapters;
+    if (next < 0)
+        return fabric->to[link] == goal ? 0 : INT32_MAX;
+    return distance[next] ? distance[next] : INT32_MAX;
+}
+
+// Each choice among equal links takes the next digit of the destination's number, which on a fat
+// tree is destination mod k. Once the digits are used up, a hash of it and the switch chooses.
+static int by_shortest_path(weft_router *router, int at, int goal, weft_ints *links) {
+    const weft_fabric *fabric = router->fabric;
+    const int *distance = distances_to(router, goal);
+    for (long place = 1; at != goal;) {
+        int nearest = INT32_MAX, choices = 0;
+        weft_each_link (link, fabric, at) {
+            int after = distance_after(fabric, distance, link, goal);
+            choices = after < nearest ? 1 : choices + (after == nearest);
+            nearest = WEFT_MIN(nearest, after);
+        }
+        if (nearest == INT32_MAX)
+            return weft_fail(WEFT_ERR_INPUT, "no path joins them");
+        bool has_digit = place < fabric->adapters;
+        uint64_t digits =
+            has_digit ? (uint64_t)(goal / place) : weft_mix((uint64_t)goal << 32 | at);
+        int skip = (int)(digits % choices);
+        place *= has_digit ? choices : 1;
+        weft_each_link (link, fabric, at) {
+            if (distance_after(fabric, distance, link, goal) == nearest && !skip--)
+                WEFT_PUSH(*links, link);
+        }
+        at = fabric->to[links->items[links->count - 1]];
+    }
+    return WEFT_OK;
+}
+
+static void by_rule(const weft_fabric *fabric, int source, int destination, weft_ints *links) {
+    int goal = weft_adapter_switch(fabric, destination);
+    WEFT_PUSH(*links, weft_adapter_link(fabric, source));
+    for (int at = weft_adapter_switch(fabric, source), next; at != goal; at = next) {
+        next = fabric->shape.rule(fabric, at, goal, destination);
+        WEFT_PUSH(*links, weft_fabric_link(fabric, fabric->adapters + at, fabric->adapters + next));
+    }
+    WEFT_PUSH(*links, weft_adapter_link(fabric, destination) ^ 1);
+}
+
+// Appends the links from a switch to an adapter. Returns the node at which the tables left it.
+static int follow_tables(const weft_fabric *fabric, int at, int goal, weft_ints *links) {
+    size_t lid = fabric->subnet.lid[weft_adapter_link(fabric, goal)];
+    for (int hops = 0; weft_is_switch(fabric, at) && hops < LONGEST_TABLE_ROUTE; hops++) {
+        const weft_ints *table = &fabric->subnet.table[at - fabric->adapters];
+        if (lid >= table->count || table->items[lid] < 0)
+            break;
+        WEFT_PUSH(*links, table->items[lid]);
+        at = fabric->to[table->items[lid]];
+    }
+    return at;
+}
+
+static int by_tables(const weft_fabric *fabric, int source, int goal, weft_ints *links) {
+    size_t first = links->count;
+    WEFT_PUSH(*links, weft_adapter_link(fabric, source));
+    int end = follow_tables(fabric, fabric->to[links->items[first]], goal, links);
+    if (end == goal)
+        return WEFT_OK;
+    const char *fault = !weft_is_switch(fabric, end)                 ? "deliver it to"
+                        : links->count - first > LONGEST_TABLE_ROUTE ? "form a cycle through"
+                                                                     : "have no entry for it at";
+    return weft_fail(WEFT_ERR_INPUT, "the forwarding tables %s %s", fault, fabric->names[end]);
+}
+
+static int choose_adapter(const weft_fabric *fabric, int host, int turn) {
+    int first = fabric->rails.first[host], count = fabric->rails.first[host + 1] - first;
+    return count == 1 ? host : fabric->rails.items[first + turn % count];
+}
+
+int weft_route(weft_router *router, int source, int destination, weft_ints *links) {
+    const weft_fabric *fabric = router->fabric;
+    if (source == destination)
+        return WEFT_OK;
+    if (fabric->shape.rule) {
+        by_rule(fabric, source, destination, links);
+        return WEFT_OK;
+    }
+    int from = choose_adapter(fabric, source, source + destination);
+    int to = choose_adapter(fabric, destination, source + destination);
+    if (fabric->subnet.table ? by_tables(fabric, from, to, links)
+                             : by_shortest_path(router, from, to, links))
+        return weft_fail(WEFT_ERR_INPUT, "there is no route from %s to %s: %s",
+                         fabric->host_names.items[source], fabric->host_names.items[destination],
+                         weft_error_text());
+    return WEFT_OK;
+}
+
+// Adapters on one switch share their route to any other, so it is followed once for them all.
+static void audit_pairs(const weft_fabric *fabric, const int *sources, int count, int goal,
+                        weft_ints *links, long *pairs_on_link, weft_table_audit *audit) {
+    int home = weft_adapter_switch(fabric, sources[0]);
+    int pairs = count - (weft_adapter_switch(fabric, goal) == home);
+    if (!pairs)
+        return;
+    links->count = 0;
+    if (follow_tables(fabric, fabric->adapters + home, goal, links) != goal) {
+        audit->unroutable += pairs;
+        audit->example[0] = sources[sources[0] == goal];
+        audit->example[1] = goal;
+        return;
+    }
+    while (audit->by_length.count <= links->count + 1)
+        WEFT_PUSH(audit->by_length, 0);
+    audit->by_length.items[links->count + 1] += pairs;
+    for (size_t i = 0; i + 1 < links->count; i++) {
+        pairs_on_link[links->items[i]] += pairs;
+        audit->busiest = WEFT_MAX(audit->busiest, pairs_on_link[links->items[i]]);
+    }
+}
+
+weft_table_audit weft_audit_tables(const weft_fabric *fabric) {
+    weft_table_audit audit = {0};
+    weft_ints links = {0};
+    long *pairs_on_link = WEFT_NEW(long, fabric->links);
+    int *homes = WEFT_NEW(int, fabric->adapters);
+    for (int adapter = 0; adapter < fabric->adapters; adapter++)
+        homes[adapter] = weft_adapter_switch(fabric, adapter);
+    weft_buckets under = weft_buckets_make(homes, fabric->adapters, fabric->switches);
+    for (int home = 0; home < fabric->switches; home++) {
+        int first = under.first[home], count = under.first[home + 1] - first;
+        for (int goal = 0; count && goal < fabric->adapters; goal++)
+            audit_pairs(fabric, under.items + first, count, goal, &links, pairs_on_link, &audit);
+    }
+    weft_buckets_free(&under);
+    free(homes);
+    free(pairs_on_link);
+    free(links.items);
+    return audit;
+}
