@@ -1,10 +1,10 @@
 # libweft holds everything below the MPI layer, so that a process has one engine whichever ABIs
 # it loads.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-     base/*.c datatype/*.c boot/*.c engine/*.c modules/*.c control/*.c)
+     base/*.c fabric/*.c flow/*.c datatype/*.c boot/*.c engine/*.c modules/*.c control/*.c)
 # A folder named `loadable` holds code that needs more than the C library. Its own build file
 # makes it a separate object, loaded on first use.
-list(FILTER sources EXCLUDE REGEX "/loadable/")
+list(FILTER sources EXCLUDE REGEX "/loadable/|/flow/files/")
 add_library(weft SHARED ${sources})
 set_target_properties(weft PROPERTIES SOVERSION 0)
 target_link_libraries(weft PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)

@@ -2,3 +2,6 @@
 COMMAND(exec)
 COMMAND(policy_check)
 COMMAND(policy)
+COMMAND(fabric)
+COMMAND(simulate)
+COMMAND(schedule)

@@ -1,0 +1,108 @@
+#include <stdlib.h>
+
+#include "cli/network.h"
+#include "fabric/distance.h"
+
+static void write_slurm(const void *fabric, FILE *stream) {
+    weft_fabric_write_slurm(fabric, stream);
+}
+
+static void write_graphviz(const void *fabric, FILE *stream) {
+    weft_fabric_write_graphviz(fabric, stream);
+}
+
+static void count_parts(const weft_fabric *fabric, json_t *result) {
+    int leaves = 0, trunks = 0;
+    for (int node = fabric->adapters; node < fabric->nodes; node++)
+        leaves += fabric->level[node] == 1;
+    for (int link = 0; link < fabric->links; link += 2)
+        trunks += weft_is_switch(fabric, WEFT_MIN(fabric->to[link], fabric->to[link + 1]));
+    weft_put_text(result, "format", fabric->format);
+    weft_put_whole(result, "hosts", fabric->hosts);
+    weft_put_whole(result, "adapters", fabric->adapters);
+    weft_put_whole(result, "switches", fabric->switches);
+    weft_put_whole(result, "leaf_switches", leaves);
+    if (fabric->blocks)
+        weft_put_whole(result, "blocks", fabric->blocks);
+    weft_put_whole(result, "links", fabric->links / 2);
+    weft_put_whole(result, "switch_links", trunks);
+    weft_put_whole(result, "components", fabric->components);
+}
+
+static void measure(const weft_fabric *fabric, json_t *result) {
+    weft_distances ends = weft_adapter_distances(fabric, NULL, 0);
+    weft_distances switches = weft_switch_distances(fabric);
+    double ratio = weft_fabric_oversubscription(fabric);
+    weft_put_whole(result, "diameter", ends.diameter);
+    weft_put_real(result, "aspl", ends.aspl);
+    weft_put_whole(result, "switch_diameter", switches.diameter);
+    weft_put_real(result, "switch_aspl", switches.aspl);
+    json_object_set_new(result, "estimated", json_boolean(ends.estimated || switches.estimated));
+    json_object_set_new(result, "oversubscription", ratio > 0 ? json_real(ratio) : json_null());
+}
+
+static void audit_tables(const weft_fabric *fabric, json_t *result, json_t *faults) {
+    weft_table_audit audit = weft_audit_tables(fabric);
+    json_t *lengths = json_object();
+    for (size_t length = 0; length < audit.by_length.count; length++) {
+        char key[24];
+        snprintf(key, sizeof key, "%zu", length);
+        if (audit.by_length.items[length])
+            weft_put_whole(lengths, key, audit.by_length.items[length]);
+    }
+    free(audit.by_length.items);
+    json_object_set_new(result, "pairs_by_links", lengths);
+    weft_put_whole(result, "most_pairs_on_a_link", audit.busiest);
+    weft_put_whole(result, "unroutable_pairs", audit.unroutable);
+    if (audit.unroutable)
+        json_array_append_new(
+            faults, json_sprintf("%ld pairs are unroutable, such as %s to %s", audit.unroutable,
+                                 fabric->names[audit.example[0]], fabric->names[audit.example[1]]));
+}
+
+static void describe(const weft_fabric *fabric, json_t *result) {
+    json_t *faults = json_array();
+    for (int i = 0; i < fabric->faults.count; i++)
+        json_array_append_new(faults, json_string(fabric->faults.items[i]));
+    count_parts(fabric, result);
+    measure(fabric, result);
+    weft_put_text(result, "routing", weft_routing_name(fabric));
+    if (fabric->subnet.table)
+        audit_tables(fabric, result, faults);
+    json_object_set_new(result, "faults", faults);
+}
+
+static int run(const weft_arguments *arguments, json_t *result) {
+    weft_fabric *fabric;
+    WEFT_TRY(weft_open_fabric(arguments, arguments->operands[0], &fabric));
+    int failure = weft_option_write(arguments, "slurm-conf", write_slurm, fabric);
+    if (!failure)
+        failure = weft_option_write(arguments, "dot", write_graphviz, fabric);
+    if (!failure)
+        describe(fabric, result);
+    weft_fabric_free(fabric);
+    return failure;
+}
+
+static void show(const json_t *result) {
+    const json_t *faults = json_object_get(result, "faults");
+    weft_show_without(result, "faults");
+    for (size_t i = 0; i < json_array_size(faults); i++)
+        printf("%sfault: %s\n", i ? "" : "\n", json_string_value(json_array_get(faults, i)));
+}
+
+const weft_command weft_command_fabric = {
+    .name = "fabric",
+    .operands = "FABRIC",
+    .summary = "Describe a network: its size, distances and faults",
+    .details = WEFT_FABRIC_HELP,
+    .options =
+        (const weft_option[]){
+            WEFT_FABRIC_OPTIONS,
+            {"slurm-conf", "FILE", "write the network as Slurm's topology.conf"},
+            {"dot", "FILE", "write the network for Graphviz"},
+            {0},
+        },
+    .run = run,
+    .show = show,
+};

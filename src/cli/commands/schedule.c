@@ -1,0 +1,102 @@
+#include <math.h>
+#include <string.h>
+
+#include "cli/network.h"
+#include "flow/model.h"
+#include "flow/schedule.h"
+
+typedef struct {
+    const weft_scene *scene;
+    const weft_rounds *rounds; // NULL for the other methods
+} plan;
+
+static void write_row(FILE *stream, const weft_scene *scene, int flow, double bytes, double start) {
+    const weft_message *message = &scene->traffic.messages.items[flow];
+    fprintf(stream, "%d,%d,%.0f,%.17g,", message->source, message->destination, bytes, start);
+}
+
+// The result is traffic that `weft simulate` can read.
+static void write_plan(const void *subject, FILE *stream) {
+    const weft_scene *scene = ((const plan *)subject)->scene;
+    const weft_rounds *rounds = ((const plan *)subject)->rounds;
+    fprintf(stream, "src,dst,bytes,start,%s\n", rounds ? "round" : "bytes_per_second");
+    for (size_t i = 0; rounds && i < rounds->pieces.count; i++) {
+        const weft_piece *piece = &rounds->pieces.items[i];
+        write_row(stream, scene, piece->flow, piece->bytes, rounds->starts[piece->round]);
+        fprintf(stream, "%d\n", piece->round);
+    }
+    for (int i = 0; !rounds && i < scene->batch.count; i++) {
+        const weft_flow *flow = &scene->batch.flows[i];
+        write_row(stream, scene, i, flow->bytes, flow->start);
+        if (isfinite(flow->limit))
+            fprintf(stream, "%.17g", flow->limit);
+        fputc('\n', stream);
+    }
+}
+
+static int schedule(const weft_arguments *arguments, weft_scene *scene, json_t *result) {
+    const char *method = weft_option_text(arguments, "method", "paced");
+    weft_batch *batch = &scene->batch;
+    double headroom = 0, pause = 0;
+    if (!weft_word_among(method, "none|rounds|paced|local"))
+        return weft_fail(WEFT_ERR_INPUT, "--method is none, rounds, paced or local, not '%s'",
+                         method);
+    WEFT_TRY(weft_option_number(arguments, "headroom", 0, 10, &headroom));
+    WEFT_TRY(weft_option_duration(arguments, "pause", &pause));
+
+    double unscheduled = weft_simulate(batch, scene->tolerance, NULL), seconds = unscheduled;
+    bool in_rounds = !strcasecmp(method, "rounds");
+    weft_rounds rounds = {0};
+    int most_messages = -1;
+    uint64_t began = weft_now();
+    if (in_rounds)
+        rounds = weft_schedule_rounds(batch, &scene->traffic, pause);
+    else if (!strcasecmp(method, "paced"))
+        weft_schedule_paced(batch, headroom);
+    else if (!strcasecmp(method, "local"))
+        most_messages = weft_schedule_local(batch, headroom);
+    double planning = (double)(weft_now() - began) / 1e9;
+    if (strcasecmp(method, "none"))
+        seconds = in_rounds ? rounds.seconds : weft_simulate(batch, scene->tolerance, NULL);
+
+    int failure = weft_option_write(arguments, "output", write_plan,
+                                    &(plan){scene, in_rounds ? &rounds : NULL});
+    weft_rounds_free(&rounds);
+    WEFT_TRY(failure);
+    weft_put_text(result, "method", method);
+    weft_put_real(result, "seconds", seconds);
+    weft_put_real(result, "unscheduled_seconds", unscheduled);
+    weft_put_real(result, "bound_seconds", weft_batch_bound(batch));
+    if (in_rounds) {
+        weft_put_whole(result, "rounds", rounds.rounds);
+        weft_put_whole(result, "pieces", (long)rounds.pieces.count);
+    }
+    if (most_messages >= 0)
+        weft_put_whole(result, "most_messages", most_messages);
+    if (weft_option_given(arguments, "timing"))
+        weft_put_real(result, "planning_seconds", planning);
+    return WEFT_OK;
+}
+
+static int run(const weft_arguments *arguments, json_t *result) {
+    return weft_with_scene(arguments, result, schedule);
+}
+
+const weft_command weft_command_schedule = {
+    .name = "schedule",
+    .operands = "FABRIC TRAFFIC",
+    .summary = "Schedule a batch of messages round the network's congestion",
+    .details = WEFT_FABRIC_HELP "\n\n" WEFT_TRAFFIC_HELP,
+    .options =
+        (const weft_option[]){
+            {"method", "METHOD", "none, rounds, paced or local (paced)"},
+            WEFT_FABRIC_OPTIONS,
+            WEFT_TRAFFIC_OPTIONS,
+            {"headroom", "SHARE", "slow paced and local rates by this share (0)"},
+            {"pause", "TIME", "lost between rounds, as to a barrier (0)"},
+            {"output", "FILE", "write each message's rate or round, as CSV"},
+            {"timing", NULL, "also report how long the planning took"},
+            {0},
+        },
+    .run = run,
+};

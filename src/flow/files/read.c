@@ -1,0 +1,235 @@
+// Reads traffic: a table with a heading that names its columns, or a square matrix of bytes. Lines
+// above either are a title.
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/setting.h"
+#include "flow/files/cells.h"
+#include "flow/traffic.h"
+
+enum { SOURCE, DESTINATION, BYTES, MESSAGES, START, COLUMNS };
+
+static const char *const headings[COLUMNS] = {"src|source|from", "dst|dest|destination|to",
+                                              "bytes|size", "messages", "start"};
+
+typedef struct {
+    weft_text *text;
+    const weft_fabric *fabric;
+    weft_traffic *traffic;
+    weft_cells cells;
+    enum { TITLE, TABLE, MATRIX } part;
+    int columns[COLUMNS], width; // where each column is, or -1; and how many cells a row has
+    int rows;                    // of the matrix
+    bool labelled;               // the matrix has the ranks above it and to its left
+    bool by_rank;
+} reader;
+
+static int read_share(reader *state, const char *comment) {
+    comment += strspn(comment, "#\" \t");
+    if (strncasecmp(comment, "share", 5))
+        return WEFT_OK;
+    comment += 5 + strspn(comment + 5, " ");
+    if (*comment != '=')
+        return WEFT_OK;
+    char value[32];
+    comment += 1 + strspn(comment + 1, " ");
+    snprintf(value, sizeof value, "%s", comment);
+    if (value[0] == '0' && value[1] == ',')
+        value[1] = '.';
+    double *share = &state->traffic->share;
+    const char *rest = weft_scan_number(value, share);
+    if (rest && *rest == '%')
+        *share /= 100;
+    if (!rest || *share < 0 || *share > 1)
+        return weft_text_fail(state->text, "the share '%s' must be from 0 to 1", value);
+    state->traffic->has_share = true;
+    return WEFT_OK;
+}
+
+static int read_bytes(const reader *state, const char *cell, double *bytes) {
+    char plain[64];
+    uint64_t size;
+    long whole;
+    if (weft_scan_whole(cell, &whole)) {
+        *bytes = (double)whole;
+        return WEFT_OK;
+    }
+    if (*cell == '-')
+        return weft_text_fail(state->text, "the size '%.40s' is negative", cell);
+    WEFT_TEXT_TRY(state->text, weft_plain_number(cell, state->cells.separator, true, plain));
+    WEFT_TEXT_TRY(state->text, weft_parse_bytes(plain, &size));
+    *bytes = (double)size;
+    return WEFT_OK;
+}
+
+// A number is a rank, and anything else a host.
+static int read_end(reader *state, const char *cell, int *rank) {
+    char plain[64];
+    double number;
+    const char *rest = NULL;
+    if (weft_names_find(&state->fabric->host_names, cell) < 0 || !cell[strspn(cell, "0123456789")])
+        rest = weft_plain_number(cell, state->cells.separator, true, plain)
+                   ? NULL
+                   : weft_scan_number(plain, &number);
+    if (rest && !*rest && !strchr(cell, 'x')) {
+        if (number < 0 || number >= WEFT_MAX_RANKS || number != (int)number)
+            return weft_text_fail(state->text, "the rank '%s' must be a whole number from 0 to %d",
+                                  cell, WEFT_MAX_RANKS - 1);
+        *rank = (int)number;
+        state->by_rank = true;
+    } else {
+        WEFT_TEXT_TRY(state->text, weft_fabric_host(state->fabric, cell, rank));
+        state->traffic->by_host = true;
+    }
+    if (state->by_rank && state->traffic->by_host)
+        return weft_text_fail(state->text, "'%.60s': give either ranks or hosts, not both", cell);
+    return WEFT_OK;
+}
+
+// Returns how many of the three columns that a table must have this line names.
+static int find_columns(const weft_cells *cells, int *columns) {
+    int found = 0;
+    for (int column = 0; column < COLUMNS; column++) {
+        columns[column] = -1;
+        for (int i = cells->count - 1; i >= 0; i--) {
+            if (weft_word_among(weft_cell(cells, i), headings[column]))
+                columns[column] = i;
+        }
+        found += column <= BYTES && columns[column] >= 0;
+    }
+    return found;
+}
+
+static int read_message(reader *state) {
+    const char *cells[COLUMNS];
+    weft_message message = {0};
+    for (int column = 0; column < COLUMNS; column++) {
+        cells[column] = weft_cell(&state->cells, state->columns[column]);
+        if (column <= BYTES && !*cells[column])
+            return weft_text_fail(state->text, "a row needs src, dst and bytes");
+    }
+    if (weft_word_among(cells[BYTES], headings[BYTES])) // files joined end to end
+        return WEFT_OK;
+    if (state->cells.count > state->width)
+        return weft_text_fail(state->text, "this row has %d cells, but the heading has %d",
+                              state->cells.count, state->width);
+    WEFT_TRY(read_end(state, cells[SOURCE], &message.source));
+    WEFT_TRY(read_end(state, cells[DESTINATION], &message.destination));
+    WEFT_TRY(read_bytes(state, cells[BYTES], &message.bytes));
+    double count;
+    if (*cells[MESSAGES] && read_bytes(state, cells[MESSAGES], &count))
+        return weft_text_fail(state->text, "'%.40s' is not a number of messages", cells[MESSAGES]);
+    if (*cells[START]) {
+        char plain[64];
+        WEFT_TEXT_TRY(state->text,
+                      weft_plain_number(cells[START], state->cells.separator, false, plain));
+        WEFT_TEXT_TRY(state->text, weft_parse_duration(plain, &message.start));
+    }
+    WEFT_TEXT_TRY(state->text, weft_traffic_add(state->traffic, message));
+    return WEFT_OK;
+}
+
+static int fail_square(const reader *state, const char *what, int count) {
+    return weft_text_fail(state->text,
+                          "a matrix must be square, but has %d columns and then %d %s; a list of "
+                          "messages needs the heading src,dst,bytes",
+                          state->width, count, what);
+}
+
+static int read_matrix_row(reader *state) {
+    if (state->cells.count - state->labelled != state->width)
+        return fail_square(state, "columns", state->cells.count - state->labelled);
+    if (state->rows == state->width)
+        return fail_square(state, "rows or more", state->rows + 1);
+    for (int column = 0; column < state->width; column++) {
+        weft_message message = {.source = state->rows, .destination = column};
+        const char *cell = weft_cell(&state->cells, column + state->labelled);
+        WEFT_TRY(read_bytes(state, cell, &message.bytes));
+        if (message.bytes > 0)
+            WEFT_TEXT_TRY(state->text, weft_traffic_add(state->traffic, message));
+    }
+    state->traffic->ranks = state->width;
+    state->rows++;
+    return WEFT_OK;
+}
+
+// One bad cell must not turn a matrix's first row into a title.
+static bool is_mostly_numbers(const weft_cells *cells) {
+    int numbers = 0;
+    for (int i = 0; i < cells->count; i++) {
+        const char *cell = weft_cell(cells, i);
+        numbers += isdigit((unsigned char)cell[*cell == '-']) && !strpbrk(cell + 1, ":/-");
+    }
+    return 2 * numbers > cells->count;
+}
+
+// Labels count up by one, after an empty corner.
+static bool is_labels(const weft_cells *cells) {
+    long first = 0, label;
+    bool counting = !*weft_cell(cells, 0) && weft_scan_whole(weft_cell(cells, 1), &first);
+    for (int i = 2; counting && i < cells->count; i++)
+        counting = weft_scan_whole(weft_cell(cells, i), &label) && label == first + i - 1;
+    return counting;
+}
+
+static int read_title(reader *state, const char *line) {
+    state->cells.separator = weft_guess_separator(line);
+    weft_cells_split(&state->cells, *line == '#' ? line + 1 : line); // a heading may be a comment
+    int found = find_columns(&state->cells, state->columns);
+    if (found == 3) {
+        state->part = TABLE;
+        state->width = state->cells.count;
+    } else if (*line == '#') {
+        return WEFT_OK;
+    } else if (found == 2 && state->cells.separator != ' ') {
+        return weft_text_fail(state->text, "the heading needs the columns src, dst and bytes");
+    } else if (state->cells.count > 1 || !weft_text_has_line(state->text, "")) {
+        state->labelled = is_labels(&state->cells);
+        if (!is_mostly_numbers(&state->cells))
+            return WEFT_OK;
+        state->part = MATRIX;
+        state->width = state->cells.count - state->labelled;
+        return state->labelled ? WEFT_OK : read_matrix_row(state);
+    }
+    return WEFT_OK;
+}
+
+// A spreadsheet's errors begin with '#' too, and a row that begins with one must not be skipped.
+static bool is_comment(const char *line) {
+    char word[16];
+    snprintf(word, sizeof word, "%.*s", (int)strcspn(line, ",;|\t\" "), line);
+    return *line == '#' &&
+           !weft_word_among(word, "#N/A|#REF!|#DIV/0!|#VALUE!|#NAME?|#NUM!|#NULL!|#SPILL!");
+}
+
+static int read_lines(reader *state) {
+    for (char *line, *start; (start = state->text->rest, line = weft_text_line(state->text));) {
+        bool comment = is_comment(line + (*line == '"'));
+        if (comment)
+            WEFT_TRY(read_share(state, line));
+        if (*start == '\t' && state->part == TABLE && state->cells.separator == '\t')
+            line = start; // the first cell is empty
+        if (state->part == TITLE) {
+            WEFT_TRY(read_title(state, line));
+        } else if (!comment) {
+            weft_cells_split(&state->cells, line);
+            if (state->cells.count)
+                WEFT_TRY(state->part == TABLE ? read_message(state) : read_matrix_row(state));
+        }
+    }
+    if (state->part == TITLE)
+        return weft_fail(WEFT_ERR_INPUT,
+                         "%s has neither the heading src,dst,bytes nor a square matrix of bytes",
+                         state->text->name);
+    if (state->part == MATRIX && state->rows != state->width)
+        return fail_square(state, "rows", state->rows);
+    return WEFT_OK;
+}
+
+int weft_traffic_read(weft_text *text, const weft_fabric *fabric, weft_traffic *traffic) {
+    reader state = {.text = text, .fabric = fabric, .traffic = traffic};
+    int failure = read_lines(&state);
+    weft_cells_free(&state.cells);
+    return failure;
+}

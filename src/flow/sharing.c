@@ -1,0 +1,284 @@
+#include "flow/sharing.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+// A link this close to its capacity is full; the margin is just above the rounding of long sums.
+#define SLACK 1e-12
+
+enum { ABSENT, SETTLED, RISING };
+
+weft_sharing weft_sharing_make(const weft_batch *batch) {
+    weft_sharing sharing = {
+        .batch = batch,
+        .flows = WEFT_NEW(weft_shared_flow, batch->count),
+        .links = WEFT_NEW(weft_shared_link, batch->links),
+        .levels = WEFT_NEW(double, batch->links),
+        .states = WEFT_NEW(uint8_t, batch->count),
+        .unsettled = weft_heap_make(batch->links),
+        .limited = weft_heap_make(batch->count),
+    };
+    for (int i = 0; i < batch->count; i++) {
+        const weft_flow *flow = &batch->flows[i];
+        double capacity = weft_flow_capacity(batch, flow);
+        sharing.flows[i] = (weft_shared_flow){
+            .limit = WEFT_MIN(flow->limit, capacity), .first = flow->first, .hops = flow->hops};
+        for (int hop = 0; hop < flow->hops; hop++)
+            sharing.links[weft_flow_path(batch, flow)[hop]].count++;
+    }
+    int total = 0, most = 0;
+    for (int link = 0; link < batch->links; link++) {
+        int count = sharing.links[link].count;
+        sharing.links[link] = (weft_shared_link){batch->capacity[link], .first = total};
+        sharing.levels[link] = INFINITY;
+        total += count;
+        most = WEFT_MAX(most, count);
+    }
+    sharing.members = WEFT_NEW(int, total);
+    sharing.offers = WEFT_NEW(double, most);
+    sharing.spare = WEFT_NEW(double, most);
+    sharing.chosen = WEFT_NEW(int, most);
+    return sharing;
+}
+
+void weft_sharing_free(weft_sharing *sharing) {
+    free(sharing->flows);
+    free(sharing->links);
+    free(sharing->levels);
+    free(sharing->members);
+    free(sharing->states);
+    free(sharing->present.items);
+    free(sharing->changed.items);
+    free(sharing->newcomers.items);
+    free(sharing->offers);
+    free(sharing->spare);
+    free(sharing->chosen);
+    weft_heap_free(&sharing->unsettled);
+    weft_heap_free(&sharing->limited);
+}
+
+void weft_sharing_add(weft_sharing *sharing, int number) {
+    weft_shared_flow *flow = &sharing->flows[number];
+    for (int hop = 0; hop < flow->hops; hop++) {
+        weft_shared_link *link = &sharing->links[sharing->batch->paths[flow->first + hop]];
+        sharing->members[link->first + link->count++] = number;
+        link->live++;
+    }
+    sharing->states[number] = SETTLED;
+    WEFT_PUSH(sharing->present, number);
+    sharing->active_hops += flow->hops;
+    WEFT_PUSH(sharing->newcomers, number);
+}
+
+void weft_sharing_remove(weft_sharing *sharing, int number) {
+    const weft_shared_flow *flow = &sharing->flows[number];
+    for (int hop = 0; hop < flow->hops; hop++)
+        sharing->links[sharing->batch->paths[flow->first + hop]].live--;
+    sharing->states[number] = ABSENT;
+    sharing->active_hops -= flow->hops;
+    WEFT_PUSH(sharing->newcomers, number);
+}
+
+static void forget_changes(weft_sharing *sharing) {
+    while (sharing->changed.count)
+        sharing->flows[sharing->changed.items[--sharing->changed.count]].changed = false;
+}
+
+static void record_rate(weft_sharing *sharing, int number, double rate) {
+    weft_shared_flow *flow = &sharing->flows[number];
+    if (rate != flow->rate && sharing->states[number] != ABSENT && !flow->changed) {
+        flow->changed = true;
+        WEFT_PUSH(sharing->changed, number);
+    }
+    flow->rate = rate;
+}
+
+// Returns the link's flows, after dropping those that have ended.
+static int *live_members(weft_sharing *sharing, weft_shared_link *link) {
+    int *members = sharing->members + link->first, count = 0;
+    if (link->count == link->live)
+        return members;
+    for (int i = 0; i < link->count; i++) {
+        members[count] = members[i];
+        count += sharing->states[members[i]] != ABSENT;
+    }
+    link->count = count;
+    return members;
+}
+
+static void freeze(weft_sharing *sharing, int number, double rate) {
+    weft_shared_flow *flow = &sharing->flows[number];
+    sharing->states[number] = SETTLED;
+    record_rate(sharing, number, rate);
+    for (int hop = 0; hop < flow->hops; hop++) {
+        weft_shared_link *link = &sharing->links[sharing->batch->paths[flow->first + hop]];
+        link->load += rate;
+        link->rising--;
+    }
+}
+
+// Fixes every rising flow of a link at the link's level.
+static void saturate(weft_sharing *sharing, int number, double level) {
+    weft_shared_link *link = &sharing->links[number];
+    const int *members = live_members(sharing, link);
+    int *rising = sharing->chosen, count = 0;
+    sharing->levels[number] = level;
+    for (int i = 0; i < link->count; i++) {
+        rising[count] = members[i];
+        count += sharing->states[members[i]] == RISING;
+    }
+    // In a large batch nearly every flow and path misses the cache, so ask for them ahead.
+    for (int i = 0; i < count; i++) {
+        __builtin_prefetch(&sharing->flows[rising[WEFT_MIN(i + 16, count - 1)]]);
+        __builtin_prefetch(
+            &sharing->batch->paths[sharing->flows[rising[WEFT_MIN(i + 8, count - 1)]].first]);
+        freeze(sharing, rising[i], level);
+    }
+}
+
+// Empties every link, and queues it under the share that it could give each of its flows.
+static void drain(weft_sharing *sharing) {
+    weft_ints *present = &sharing->present;
+    size_t kept = 0;
+    for (size_t i = 0; i < present->count; i++) {
+        if (sharing->states[present->items[i]] != ABSENT)
+            sharing->states[present->items[kept++] = present->items[i]] = RISING;
+    }
+    present->count = kept;
+    sharing->horizon = 0;
+    weft_heap_clear(&sharing->unsettled);
+    weft_heap_clear(&sharing->limited);
+    for (int number = 0; number < sharing->batch->links; number++) {
+        weft_shared_link *link = &sharing->links[number];
+        link->load = 0;
+        link->rising = link->live;
+        sharing->levels[number] = INFINITY;
+        if (link->live)
+            weft_heap_set(&sharing->unsettled, number, link->capacity / link->live);
+    }
+}
+
+// Most limits are far above any level, so they are put in order only as the levels come near.
+static void look_ahead(weft_sharing *sharing, double horizon) {
+    sharing->horizon = horizon;
+    for (size_t i = 0; i < sharing->present.count; i++) {
+        int number = sharing->present.items[i];
+        if (sharing->states[number] == RISING && sharing->flows[number].limit < horizon)
+            weft_heap_set(&sharing->limited, number, sharing->flows[number].limit);
+    }
+}
+
+// Progressive filling. A link's share only grows as flows are frozen elsewhere, so its key may lag
+// and is brought up to date when it comes to the top.
+static void fill(weft_sharing *sharing) {
+    weft_heap *links = &sharing->unsettled, *limited = &sharing->limited;
+    drain(sharing);
+    while (links->count) {
+        int number = links->entries[0].item;
+        weft_shared_link *link = &sharing->links[number];
+        double share = (link->capacity - link->load) / WEFT_MAX(link->rising, 1);
+        if (!link->rising) {
+            weft_heap_pop(links);
+        } else if (share > links->entries[0].key) {
+            weft_heap_set(links, number, share);
+        } else if (share > sharing->horizon) {
+            look_ahead(sharing, 1.5 * share);
+        } else if (limited->count && limited->entries[0].key < share) {
+            int flow = weft_heap_pop(limited);
+            if (sharing->states[flow] == RISING)
+                freeze(sharing, flow, sharing->flows[flow].limit);
+        } else {
+            saturate(sharing, number, share);
+        }
+    }
+    sharing->newcomers.count = 0;
+}
+
+void weft_sharing_fill(weft_sharing *sharing) {
+    forget_changes(sharing);
+    fill(sharing);
+}
+
+// Moves a flow's load on its links, but for `except`, and queues those that it unsettles.
+static void change_rate(weft_sharing *sharing, int number, double rate, int except) {
+    const weft_shared_flow *flow = &sharing->flows[number];
+    double growth = rate - flow->rate;
+    for (int hop = 0; hop < flow->hops; hop++) {
+        int other = sharing->batch->paths[flow->first + hop];
+        weft_shared_link *link = &sharing->links[other];
+        double level = sharing->levels[other], excess = (link->load += growth) - link->capacity;
+        if (other == except || sharing->unsettled.place[other])
+            continue;
+        if ((level < INFINITY ? fabs(excess) : excess) > SLACK * link->capacity)
+            weft_heap_set(&sharing->unsettled, other, level < INFINITY ? level : rate);
+    }
+    record_rate(sharing, number, rate);
+}
+
+static double lowest_level(const weft_sharing *sharing, const weft_shared_flow *flow) {
+    const int *path = sharing->batch->paths + flow->first;
+    double lowest = flow->limit;
+    for (int hop = 0; hop < flow->hops; hop++)
+        lowest = WEFT_MIN(lowest, sharing->levels[path[hop]]);
+    return lowest;
+}
+
+// The level at which flows that could otherwise have `offers` just fill the capacity, which their
+// sum exceeds. Each pass grants the offers below an even share, and so raises that share.
+static double find_level(const double *offers, int count, double capacity, double *spare) {
+    for (;; offers = spare) {
+        double level = capacity / count;
+        int kept = 0;
+        for (int i = 0; i < count; i++) {
+            double offer = offers[i];
+            spare[kept] = offer;
+            kept += offer >= level;
+            capacity -= (offer < level) * offer;
+        }
+        if (kept == count || !kept)
+            return level;
+        count = kept;
+    }
+}
+
+// Gives a link the level that suits the levels of all the others.
+static void solve_link(weft_sharing *sharing, int number) {
+    weft_shared_link *link = &sharing->links[number];
+    const int *members = live_members(sharing, link);
+    double *offers = sharing->offers, wanted = 0, level = sharing->levels[number] = INFINITY;
+    for (int i = 0; i < link->count; i++)
+        wanted += offers[i] = lowest_level(sharing, &sharing->flows[members[i]]);
+    if (wanted > link->capacity * (1 + SLACK))
+        level = find_level(offers, link->count, link->capacity, sharing->spare);
+    sharing->levels[number] = level;
+    for (int i = 0; i < link->count; i++) {
+        double rate = WEFT_MIN(offers[i], level);
+        if (rate != sharing->flows[members[i]].rate)
+            change_rate(sharing, members[i], rate, number);
+    }
+    link->load = level < INFINITY ? link->capacity : wanted;
+}
+
+void weft_sharing_settle(weft_sharing *sharing) {
+    // Filling costs about this much. Spreading gives up once it has spent a few times as much,
+    // which also guarantees that it ends.
+    long whole = sharing->active_hops + sharing->batch->links, spent = 0;
+    forget_changes(sharing);
+    if ((long)sharing->newcomers.count * 64 > whole) {
+        fill(sharing);
+        return;
+    }
+    while (sharing->newcomers.count) {
+        int number = sharing->newcomers.items[--sharing->newcomers.count];
+        const weft_shared_flow *flow = &sharing->flows[number];
+        change_rate(sharing, number,
+                    sharing->states[number] == ABSENT ? 0 : lowest_level(sharing, flow), -1);
+    }
+    while (sharing->unsettled.count && spent <= 2 * whole) {
+        int link = weft_heap_pop(&sharing->unsettled);
+        spent += sharing->links[link].count + 1;
+        solve_link(sharing, link);
+    }
+    if (sharing->unsettled.count)
+        fill(sharing);
+}

@@ -1,0 +1,52 @@
+// Max-min fair rates for a changing set of a batch's flows.
+//
+// Each link has a level: the most that it lets any one flow have, which is infinite unless the link
+// is full. A flow's rate is the lowest level on its path, or its own limit if that is lower. Rates
+// are max-min fair exactly when every link with a finite level is full and no link is over. After a
+// change, only links that break that rule are solved again, the lowest first, and each may unsettle
+// others. When much has changed, filling the whole network from nothing is quicker.
+#pragma once
+
+#include "flow/batch.h"
+
+typedef struct {
+    double rate, limit;
+    int first, hops; // as in the batch, and kept here to share the rate's cache line
+    bool changed;
+} weft_shared_flow;
+
+typedef struct {
+    double capacity, load;
+    int first, count; // its flows in `members`, among them some that have ended
+    int rising;       // while filling: flows whose rate is not yet fixed
+    int live;         // flows that have not ended
+} weft_shared_link;
+
+typedef struct {
+    const weft_batch *batch;
+    weft_shared_flow *flows;
+    weft_shared_link *links;
+    double *levels; // by link
+    int *members;
+    uint8_t *states;     // by flow, and apart from the rest so that millions fit in the cache
+    weft_ints present;   // the flows added, among them some that have ended
+    weft_ints changed;   // flows given a new rate by the latest settling
+    weft_ints newcomers; // flows added or removed since then
+    long active_hops;
+    weft_heap unsettled;
+    weft_heap limited; // while filling: rising flows whose limits are below `horizon`
+    double horizon;
+    double *offers, *spare; // room for one link's flows
+    int *chosen;            // likewise
+} weft_sharing;
+
+weft_sharing weft_sharing_make(const weft_batch *batch);
+void weft_sharing_free(weft_sharing *sharing);
+
+// A flow is added once at most, and must have a path. Rates are stale until the next settling.
+void weft_sharing_add(weft_sharing *sharing, int number);
+void weft_sharing_remove(weft_sharing *sharing, int number);
+void weft_sharing_settle(weft_sharing *sharing);
+
+// Settles from nothing. This is the one to call after changing the limits in `flows`.
+void weft_sharing_fill(weft_sharing *sharing);

@@ -1,0 +1,184 @@
+#include "flow/traffic.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/random.h"
+#include "base/setting.h"
+#include "fabric/recipe.h"
+
+static int check_count(double messages) {
+    if (messages > WEFT_MAX_MESSAGES)
+        return weft_fail(WEFT_ERR_INPUT, "the traffic is over the limit of %d messages",
+                         WEFT_MAX_MESSAGES);
+    return WEFT_OK;
+}
+
+int weft_traffic_add(weft_traffic *traffic, weft_message message) {
+    WEFT_TRY(check_count((double)traffic->messages.count + 1));
+    WEFT_PUSH(traffic->messages, message);
+    traffic->ranks = WEFT_MAX(traffic->ranks, WEFT_MAX(message.source, message.destination) + 1);
+    return WEFT_OK;
+}
+
+void weft_traffic_free(weft_traffic *traffic) {
+    free(traffic->messages.items);
+    *traffic = (weft_traffic){0};
+}
+
+// The smallest possible longest side. Writes the sides that go with it.
+static int split_evenly(int count, int dimensions, int *sides) {
+    if (dimensions == 1)
+        return *sides = count;
+    for (int side = (int)pow(count, 1.0 / dimensions);; side++) {
+        if (count % side == 0 && split_evenly(count / side, dimensions - 1, sides + 1) <= side)
+            return *sides = side;
+    }
+}
+
+void weft_even_sides(int count, int dimensions, int *sides) {
+    split_evenly(count, dimensions, sides);
+}
+
+typedef struct {
+    weft_recipe recipe;
+    weft_traffic *traffic;
+    int ranks;
+    double bytes, spread;
+    uint64_t seed;
+} pattern;
+
+// Call this once every value has been taken, with the most messages that there will be.
+static int admit(pattern *state, double messages) {
+    WEFT_TRY(weft_recipe_finish(&state->recipe));
+    if (check_count(messages))
+        return weft_recipe_fail(&state->recipe, "over %d ranks, %s; give fewer with --ranks",
+                                state->ranks, weft_error_text());
+    return WEFT_OK;
+}
+
+static void emit(pattern *state, int source, int destination) {
+    double factor = 1 + state->spread * (2 * weft_random_unit(&state->seed) - 1);
+    if (source != destination)
+        WEFT_PUSH(state->traffic->messages,
+                  (weft_message){source, destination, round(state->bytes * factor), 0});
+}
+
+static int all_to_all(pattern *state) {
+    WEFT_TRY(admit(state, (double)state->ranks * (state->ranks - 1)));
+    for (int source = 0; source < state->ranks; source++) {
+        for (int destination = 0; destination < state->ranks; destination++)
+            emit(state, source, destination);
+    }
+    return WEFT_OK;
+}
+
+// Each rank sends to its distinct neighbours in a grid that wraps round.
+static int stencil(pattern *state, int dimensions) {
+    int sides[3];
+    WEFT_TRY(admit(state, 2.0 * dimensions * state->ranks));
+    weft_even_sides(state->ranks, dimensions, sides);
+    for (int rank = 0; rank < state->ranks; rank++) {
+        for (int i = 0, stride = 1; i < dimensions; stride *= sides[i++]) {
+            int side = sides[i], here = rank / stride % side;
+            emit(state, rank, rank + ((here + 1) % side - here) * stride);
+            if (side > 2)
+                emit(state, rank, rank + ((here + side - 1) % side - here) * stride);
+        }
+    }
+    return WEFT_OK;
+}
+
+static int stencil_2d(pattern *state) {
+    return stencil(state, 2);
+}
+
+static int stencil_3d(pattern *state) {
+    return stencil(state, 3);
+}
+
+static int shift_by(pattern *state, long distance) {
+    WEFT_TRY(admit(state, state->ranks));
+    for (int rank = 0; rank < state->ranks; rank++)
+        emit(state, rank, (int)((rank + distance) % state->ranks));
+    return WEFT_OK;
+}
+
+static int ring(pattern *state) {
+    return shift_by(state, 1);
+}
+
+static int shift(pattern *state) {
+    long distance = state->ranks / 2;
+    WEFT_TRY(weft_recipe_whole(&state->recipe, "by", 0, WEFT_MAX_RANKS, &distance));
+    return shift_by(state, distance);
+}
+
+static int incast(pattern *state) {
+    WEFT_TRY(admit(state, state->ranks));
+    for (int rank = 1; rank < state->ranks; rank++)
+        emit(state, rank, 0);
+    return WEFT_OK;
+}
+
+// Each rank sends to `degree` distinct others: the first steps of a shuffle of the distances.
+static int random_peers(pattern *state) {
+    long degree = 0;
+    int others = state->ranks - 1;
+    WEFT_TRY(weft_recipe_whole(&state->recipe, "degree", 1, others, &degree));
+    WEFT_TRY(admit(state, (double)degree * state->ranks));
+    int *distances = WEFT_NEW(int, others);
+    for (int i = 0; i < others; i++)
+        distances[i] = i + 1;
+    for (int rank = 0; rank < state->ranks; rank++) {
+        for (int i = 0; i < degree; i++) {
+            int pick = i + weft_random_below(&state->seed, others - i), distance = distances[pick];
+            distances[pick] = distances[i];
+            distances[i] = distance;
+            emit(state, rank, (rank + distance) % state->ranks);
+        }
+    }
+    free(distances);
+    return WEFT_OK;
+}
+
+static const struct family {
+    const char *name;
+    int (*make)(pattern *state);
+} families[] = {
+    {"alltoall", all_to_all}, {"stencil2d", stencil_2d}, {"stencil3d", stencil_3d}, {"ring", ring},
+    {"shift", shift},         {"incast", incast},        {"random", random_peers},
+};
+
+static const struct family *find_family(const char *source) {
+    for (size_t i = 0; i < WEFT_COUNT(families); i++) {
+        if (weft_recipe_is(source, families[i].name))
+            return &families[i];
+    }
+    return NULL;
+}
+
+bool weft_is_pattern(const char *source) {
+    return find_family(source);
+}
+
+int weft_traffic_generate(const char *source, int ranks, weft_traffic *traffic) {
+    pattern state = {.traffic = traffic, .ranks = ranks};
+    weft_recipe *recipe = &state.recipe;
+    WEFT_TRY(weft_recipe_read(recipe, source));
+    if (!find_family(source))
+        return weft_recipe_fail(recipe, "there is no such pattern");
+    const char *size = weft_recipe_take(recipe, "bytes");
+    if (!size && !(size = weft_recipe_take(recipe, "")))
+        return weft_recipe_fail(recipe, "give the size of a message, as in bytes=64KiB");
+    uint64_t bytes;
+    long seed = 1;
+    if (weft_parse_bytes(size, &bytes))
+        return weft_recipe_fail(recipe, "%s", weft_error_text());
+    WEFT_TRY(weft_recipe_number(recipe, "spread", 0, 1, &state.spread));
+    WEFT_TRY(weft_recipe_whole(recipe, "seed", 0, INT64_MAX, &seed));
+    state.bytes = (double)bytes;
+    state.seed = seed;
+    traffic->ranks = ranks;
+    return find_family(source)->make(&state);
+}

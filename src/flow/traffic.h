@@ -1,0 +1,36 @@
+// Who sends how much to whom. All zeros is traffic with no messages.
+#pragma once
+
+#include "fabric/fabric.h"
+
+enum { WEFT_MAX_MESSAGES = 1 << 25, WEFT_MAX_RANKS = 1 << 24 };
+
+typedef struct {
+    int source, destination; // ranks
+    double bytes;
+    double start; // seconds
+} weft_message;
+
+typedef struct {
+    WEFT_ARRAY(weft_message) messages;
+    int ranks;      // above every source and destination
+    bool has_share; // whether the source gave `share`
+    double share;   // of the job's time that is spent communicating
+    bool by_host;   // the source named hosts, and the ranks are their numbers
+} weft_traffic;
+
+int weft_traffic_add(weft_traffic *traffic, weft_message message);
+void weft_traffic_free(weft_traffic *traffic);
+
+// Whether `source` has the form of a pattern, such as `alltoall:64KiB`.
+bool weft_is_pattern(const char *source);
+
+// Fills empty traffic with a pattern over that many ranks.
+int weft_traffic_generate(const char *source, int ranks, weft_traffic *traffic);
+
+// Reads a table of messages, or a matrix of bytes. Hosts' names are looked up in `fabric`. This is
+// in files/, and needs libcsv; the rest of the folder needs only the C library.
+int weft_traffic_read(weft_text *text, const weft_fabric *fabric, weft_traffic *traffic);
+
+// Writes `count` as a product of `dimensions` sides that are as even as can be, the longest first.
+void weft_even_sides(int count, int dimensions, int *sides);

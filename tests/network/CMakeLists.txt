@@ -1,0 +1,10 @@
+# Property tests of the network's routes, model and schedules.
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+foreach(source ${sources})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(network_${name} ${source})
+    target_link_libraries(network_${name} weft m)
+    add_test(NAME network/${name} COMMAND network_${name})
+    set_tests_properties(network/${name} PROPERTIES TIMEOUT 120 LABELS unit)
+endforeach()
+add_dependencies(fuzzers loadable_yaml)

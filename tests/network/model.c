@@ -1,0 +1,134 @@
+// Properties of the model and the schedules, on seeded random cases.
+#include "flow/model.h"
+#include "cases.h"
+#include "flow/local.h"
+#include "flow/schedule.h"
+#include "flow/sharing.h"
+
+enum { FLOWS = 300 };
+
+// The definition: no link is over, and each flow is at its limit or is the largest on a full link.
+static void check_fair(const weft_sharing *sharing, const bool *active) {
+    const weft_batch *batch = sharing->batch;
+    double *load = WEFT_NEW(double, batch->links), *largest = WEFT_NEW(double, batch->links);
+    for (int i = 0; i < batch->count; i++) {
+        for (int hop = 0; active[i] && hop < batch->flows[i].hops; hop++) {
+            int link = weft_flow_path(batch, &batch->flows[i])[hop];
+            load[link] += sharing->flows[i].rate;
+            largest[link] = fmax(largest[link], sharing->flows[i].rate);
+            CHECK(load[link] <= batch->capacity[link] * (1 + 1e-9));
+        }
+    }
+    for (int i = 0; i < batch->count; i++) {
+        double rate = sharing->flows[i].rate;
+        bool held = !active[i] || near(batch->flows[i].limit, rate, 1e-9);
+        for (int hop = 0; hop < batch->flows[i].hops; hop++) {
+            int link = weft_flow_path(batch, &batch->flows[i])[hop];
+            held |=
+                near(load[link], batch->capacity[link], 1e-9) && near(rate, largest[link], 1e-9);
+        }
+        CHECK(held && rate <= batch->flows[i].limit);
+    }
+    free(load);
+    free(largest);
+}
+
+static void rates_stay_fair(uint64_t seed) {
+    test_case made = make_case(seed, FLOWS, false);
+    for (int i = 0; i < FLOWS; i += 5)
+        made.batch.flows[i].limit = 1e4 * (double)(1 + random_below(&seed, 20));
+    weft_sharing sharing = weft_sharing_make(&made.batch);
+    bool active[FLOWS] = {0};
+    for (int added = 0; added < FLOWS; added++) {
+        int leaver = (int)random_below(&seed, FLOWS);
+        if ((active[added] = made.batch.flows[added].hops))
+            weft_sharing_add(&sharing, added);
+        if (active[leaver]) {
+            weft_sharing_remove(&sharing, leaver);
+            active[leaver] = false;
+        }
+        (added % 50 ? weft_sharing_settle : weft_sharing_fill)(&sharing);
+        check_fair(&sharing, active);
+    }
+    weft_sharing_free(&sharing);
+    free_case(&made);
+}
+
+static void tolerance_holds(uint64_t seed) {
+    test_case made = make_case(seed, seed % 4 < 2 ? 30 : FLOWS, seed % 2);
+    double exact = weft_simulate(&made.batch, 0, NULL), bound = weft_batch_bound(&made.batch);
+    double merged = weft_simulate(&made.batch, 0.01, NULL);
+    CHECK(exact >= bound * (1 - 1e-9) && merged >= bound * (1 - 1e-6));
+    CHECK(near(merged, exact, 0.01));
+    free_case(&made);
+}
+
+static void check_unloaded(const weft_batch *batch, bool adapters_only) {
+    double *load = WEFT_NEW(double, batch->links);
+    for (const weft_flow *flow = batch->flows; flow < batch->flows + batch->count; flow++) {
+        for (int hop = 0; weft_flow_moves(flow) && hop < flow->hops; hop++) {
+            int link = weft_flow_path(batch, flow)[hop];
+            if (!adapters_only || hop == 0 || hop == flow->hops - 1)
+                CHECK((load[link] += flow->limit) <= batch->capacity[link] * (1 + 1e-9));
+        }
+    }
+    free(load);
+}
+
+static void pacing_overloads_nothing(uint64_t seed) {
+    test_case made = make_case(seed, FLOWS, false);
+    double bound = weft_batch_bound(&made.batch);
+    weft_schedule_paced(&made.batch, 0.03);
+    check_unloaded(&made.batch, false);
+    CHECK(near(weft_simulate(&made.batch, 0, NULL), 1.03 * bound, 1e-9));
+    weft_schedule_local(&made.batch, 0);
+    check_unloaded(&made.batch, true);
+    CHECK(weft_simulate(&made.batch, 0, NULL) >= bound * (1 - 1e-9));
+    free_case(&made);
+}
+
+static void rounds_share_no_link(uint64_t seed) {
+    test_case made = make_case(seed, FLOWS, seed % 2);
+    const weft_batch *batch = &made.batch;
+    weft_rounds plan = weft_schedule_rounds(batch, &made.traffic, 0);
+    bool *taken = WEFT_NEW(bool, plan.rounds * batch->links);
+    double sent[FLOWS] = {0};
+    for (const weft_piece *piece = plan.pieces.items; piece < plan.pieces.items + plan.pieces.count;
+         piece++) {
+        const weft_flow *flow = &batch->flows[piece->flow];
+        double start = plan.starts[piece->round];
+        double end = piece->round + 1 < plan.rounds ? plan.starts[piece->round + 1] : plan.seconds;
+        CHECK(start >= flow->start);
+        CHECK(start + piece->bytes / weft_flow_capacity(batch, flow) <= end * (1 + 1e-9));
+        sent[piece->flow] += piece->bytes;
+        for (int hop = 0; hop < flow->hops; hop++) {
+            bool *slot = &taken[piece->round * batch->links + weft_flow_path(batch, flow)[hop]];
+            CHECK(!*slot);
+            *slot = true;
+        }
+    }
+    for (int i = 0; i < FLOWS; i++)
+        CHECK(sent[i] == (batch->flows[i].hops ? batch->flows[i].bytes : 0));
+    free(taken);
+    weft_rounds_free(&plan);
+    free_case(&made);
+}
+
+static void one_rank_plans_alone(void) {
+    double sends[] = {100, 300, 0}, rates[3];
+    weft_adapter_load own = weft_local_load(sends, 3, (double[]){50}, 1, 100);
+    CHECK(own.sending == 4 && own.receiving == 0.5);
+    weft_local_rates(own, sends, (weft_adapter_load[]){{9, 10}, {9, 3}, {0, 0}}, 3, 0, rates);
+    CHECK(rates[0] == 10 && rates[1] == 75 && isinf(rates[2]));
+}
+
+int main(void) {
+    for (uint64_t seed = 0; seed < 42; seed++) {
+        rates_stay_fair(seed);
+        tolerance_holds(seed);
+        pacing_overloads_nothing(seed);
+        rounds_share_no_link(seed);
+    }
+    one_rank_plans_alone();
+    return 0;
+}
