@@ -1,30 +1,40 @@
 // A link between two ranks of a host is a ring in shared memory, with one writer and one reader.
 //
 // Each frame takes one cell: a cache line with its stamp, its header and a small payload, so that
-// a short message crosses between cores in one transfer. Larger payloads go in a second ring of
-// bytes behind the cells. The sender makes the ring on first use and pushes it on the receiver's
-// mailbox, so memory is committed only for pairs that talk, and only as far as they have written.
+// a short message crosses between cores in one transfer. A larger payload goes in a block
+// (blocks.h), or else in a second ring of bytes behind the cells. The sender makes the ring on
+// first use and pushes it on the receiver's mailbox, so memory is committed only for pairs that
+// talk, and only as far as they have written.
 #include <stdlib.h>
 
 #include "engine/channel.h"
 #include "engine/copier.h"
 #include "engine/progress.h"
+#include "modules/transport/shm/blocks.h"
 
 enum { IN_CELL = 32, PIECE = 8 << 10, MOST_PREPARED = 4 << 10 };
+
+// A line is several times cheaper to write again once it has left the reader's own cache. So a few
+// busy links of each process send their large payloads round a ring that is larger than that,
+// unless the host is too full to have cache to spare.
+enum { WIDE_BYTES = 2 << 20, LEAST_WIDE = 1 << 10, WIDE_LINKS = 4, LAPS_BEFORE_WIDE = 8 };
+
+#define IN_BLOCK (1u << 31)
 
 // With many rings, a turn looks at those that spoke last and at a moving window of the others.
 enum { HOT = 16, WINDOW = 16 };
 
 typedef struct {
     _Atomic uint32_t stamp; // the frame's number, from 1: released last, and acquired first
-    uint32_t end;           // the position in the byte ring after this frame's payload
+    uint32_t end;           // of the payload in the byte ring; or IN_BLOCK and a block's number
     weft_frame frame;
     char payload[IN_CELL];
 } cell;
 
-// Sizes are powers of two, and positions count on for ever, wrapping at 2^32.
+// The count of cells is a power of two, and frames count on for ever, wrapping at 2^32.
 typedef struct {
-    uint64_t older; // the next ring in the mailbox's stack of arrivals
+    uint64_t older;  // the next ring in the mailbox's stack of arrivals
+    uint64_t blocks; // the sender's share
     int32_t sender;
     uint32_t cell_count, byte_count;
     // The receiver's cells and bytes, released when it has read them. The sender acquires them
@@ -39,15 +49,18 @@ typedef struct {
     ring *shared;
     char *bytes;
     weft_mailbox *other;
-    uint32_t cell_mask, byte_mask;
+    weft_shm_blocks *blocks;
+    uint32_t cell_mask, byte_count;
     uint32_t frames; // written or read
 } view;
 
 typedef struct {
     weft_link link;
     view ring;
-    uint32_t position;
-    uint32_t frame_limit, position_limit; // how far it may write, as last seen
+    uint32_t frame_limit; // how far it may write, as last seen
+    uint32_t head, tail;  // in the byte ring: where it writes, and where it last saw the receiver
+    uint32_t size, laps;  // of the byte ring, for all but large payloads on a wide link
+    bool wide;
     weft_copier copier;
 } writer;
 
@@ -59,23 +72,24 @@ typedef struct {
 } reader;
 
 static reader **readers;
-static int reader_count;
+static int reader_count, wide_links;
 static bool any_retired;
 
 static size_t ring_size(uint32_t cells, uint32_t bytes) {
     return sizeof(ring) + cells * sizeof(cell) + bytes;
 }
 
-static view view_of(ring *shared, int peer) {
+static view view_of(ring *shared, int peer, weft_shm_blocks *blocks) {
     return (view){.shared = shared,
                   .bytes = (char *)&shared->cells[shared->cell_count],
                   .other = weft_peers[peer].mailbox,
+                  .blocks = blocks,
                   .cell_mask = shared->cell_count - 1,
-                  .byte_mask = shared->byte_count - 1};
+                  .byte_count = shared->byte_count};
 }
 
 static size_t view_size(const view *ring) {
-    return ring_size(ring->cell_mask + 1, ring->byte_mask + 1);
+    return ring_size(ring->cell_mask + 1, ring->byte_count);
 }
 
 WEFT_INLINE cell *next_cell(const view *ring) {
@@ -94,45 +108,63 @@ WEFT_INLINE bool has_cell(writer *out) {
     return out->ring.frames != out->frame_limit;
 }
 
-// Room for a payload in one run, or NULL.
-static char *take_bytes(writer *out, uint32_t bytes) {
-    uint32_t size = out->ring.byte_mask + 1, start = out->position;
-    uint32_t before_wrap = size - (start & out->ring.byte_mask);
-    if (bytes > before_wrap)
-        start += before_wrap;
-    uint32_t end = start + whole_lines(bytes);
-    if ((int32_t)(out->position_limit - end) < 0) {
-        out->position_limit =
-            atomic_load_explicit(&out->ring.shared->bytes_read, memory_order_acquire) + size;
-        if ((int32_t)(out->position_limit - end) < 0)
-            return NULL;
+// How many bytes are free in one run from the head, after wrapping if `bytes` need that. The head
+// never catches up with the tail, since that would look like an empty ring.
+static uint32_t free_run(writer *out, uint32_t bytes) {
+    uint32_t size = out->wide && bytes >= LEAST_WIDE ? out->ring.byte_count : out->size;
+    if (out->head >= out->tail) {
+        if (out->head + bytes <= size)
+            return size - out->head;
+        if (bytes >= out->tail)
+            return 0;
+        out->head = 0;
+        if (++out->laps >= LAPS_BEFORE_WIDE && !out->wide && bytes >= LEAST_WIDE &&
+            wide_links < WIDE_LINKS) {
+            out->wide = true;
+            wide_links++;
+        }
     }
-    out->position = end;
-    return out->ring.bytes + (start & out->ring.byte_mask);
+    return out->tail - out->head - WEFT_LINE;
 }
 
-WEFT_INLINE void publish(writer *out, cell *next, const weft_frame *frame) {
-    next->end = out->position;
+WEFT_INLINE void publish(writer *out, const weft_frame *frame, uint32_t end) {
+    cell *next = next_cell(&out->ring);
+    next->end = end;
     next->frame = *frame;
     atomic_store_explicit(&next->stamp, ++out->ring.frames, memory_order_release);
     weft_host_wake(out->ring.other);
 }
 
-// Takes the next payload's lines from the receiver's cache now, while the last one is on its way,
-// guessing that it will be of the same size.
-static void prepare_bytes(const writer *out, uint32_t bytes) {
-    if (bytes > MOST_PREPARED || (bytes >= WEFT_LEAST_STREAMED && out->copier.streams))
-        return;
-    for (uint32_t offset = 0; offset < bytes; offset += WEFT_LINE)
-        weft_prefetch_to_write(out->ring.bytes + ((out->position + offset) & out->ring.byte_mask));
+static void send_in_block(writer *out, const weft_frame *frame, const weft_data *data,
+                          size_t offset) {
+    weft_shm_block block = out->ring.blocks->held[--out->ring.blocks->count];
+    if (frame->bytes <= 2 * block.warm)
+        weft_data_read(data, offset, block.bytes, frame->bytes);
+    else
+        weft_copier_write(&out->copier, block.bytes, frame->bytes, data, offset, frame->bytes);
+    publish(out, frame, IN_BLOCK | block.number);
 }
 
-// How much is free from a place just taken. In the first lap the receiver has read none of it, so
-// a trial would learn nothing.
-WEFT_INLINE size_t room_for_trial(const writer *out, const char *place, uint32_t bytes) {
-    uint32_t size = out->ring.byte_mask + 1;
-    uint32_t unread = whole_lines(bytes) + (out->position_limit - out->position);
-    return out->position <= size ? 0 : WEFT_MIN(unread, size - (uint32_t)(place - out->ring.bytes));
+static bool send_in_ring(writer *out, const weft_frame *frame, const weft_data *data,
+                         size_t offset) {
+    uint32_t bytes = whole_lines(frame->bytes), room = free_run(out, bytes);
+    if (room < bytes) {
+        out->tail = atomic_load_explicit(&out->ring.shared->bytes_read, memory_order_acquire);
+        room = free_run(out, bytes);
+        if (room < bytes)
+            return false;
+    }
+    char *place = out->ring.bytes + out->head;
+    // In the first lap the receiver has read nothing there, so a trial would learn nothing.
+    weft_copier_write(&out->copier, place, out->laps ? room : 0, data, offset, frame->bytes);
+    publish(out, frame, out->head += bytes);
+    // Takes the next payload's lines from the receiver's cache while this one is on its way,
+    // guessing that it will be of the same size.
+    if (bytes <= MOST_PREPARED && 2 * bytes <= room &&
+        (bytes < WEFT_LEAST_STREAMED || !out->copier.streams))
+        for (uint32_t line = 0; line < bytes; line += WEFT_LINE)
+            weft_prefetch_to_write(place + bytes + line);
+    return true;
 }
 
 static bool send_packed(weft_link *link, const weft_frame *frame, const weft_data *data,
@@ -140,15 +172,14 @@ static bool send_packed(weft_link *link, const weft_frame *frame, const weft_dat
     writer *out = (writer *)link;
     if (!has_cell(out))
         return false;
-    cell *next = next_cell(&out->ring);
-    char *place = frame->bytes <= IN_CELL ? next->payload : take_bytes(out, frame->bytes);
-    if (!place)
-        return false;
-    size_t room = frame->bytes < WEFT_LEAST_STREAMED ? 0 : room_for_trial(out, place, frame->bytes);
-    weft_copier_write(&out->copier, place, room, data, offset, frame->bytes);
-    publish(out, next, frame);
-    if (frame->bytes > IN_CELL)
-        prepare_bytes(out, frame->bytes);
+    if (frame->bytes <= IN_CELL) {
+        weft_data_read(data, offset, next_cell(&out->ring)->payload, frame->bytes);
+        publish(out, frame, 0);
+    } else if (frame->bytes <= WEFT_BLOCK_BYTES && out->ring.blocks->count) {
+        send_in_block(out, frame, data, offset);
+    } else {
+        return send_in_ring(out, frame, data, offset);
+    }
     return true;
 }
 
@@ -162,14 +193,14 @@ static bool send_frame(weft_link *link, const weft_frame *frame, const void *pay
     writer *out = (writer *)link;
     if (frame->bytes > IN_CELL || !has_cell(out))
         return send_longer(link, frame, payload);
-    cell *next = next_cell(&out->ring);
-    weft_copy(next->payload, payload, frame->bytes);
-    publish(out, next, frame);
+    weft_copy(next_cell(&out->ring)->payload, payload, frame->bytes);
+    publish(out, frame, 0);
     return true;
 }
 
 static void close_writer(weft_link *link) {
     writer *out = (writer *)link;
+    wide_links -= out->wide;
     weft_host_unmap(out->ring.shared, view_size(&out->ring));
     free(out);
 }
@@ -180,19 +211,24 @@ static int open_writer(int peer, const void *address, size_t address_bytes, weft
     int ranks = weft_host.ranks;
     uint32_t cells = ranks <= 64 ? 256 : 64;
     uint32_t bytes = (ranks <= 16 ? 256 : ranks <= 64 ? 128 : 32) << 10;
+    uint32_t most = ranks <= 16 ? WIDE_BYTES : bytes;
     uint64_t offset;
     void *memory = NULL;
-    WEFT_TRY(weft_host_reserve(ring_size(cells, bytes), &offset));
-    WEFT_TRY(weft_host_map(offset, ring_size(cells, bytes), &memory));
+    weft_shm_blocks *blocks;
+    WEFT_TRY(weft_shm_blocks_offer(peer, &blocks));
+    WEFT_TRY(weft_host_reserve(ring_size(cells, most), &offset));
+    WEFT_TRY(weft_host_map(offset, ring_size(cells, most), &memory));
     ring *shared = memory;
     shared->sender = weft_self.boot.rank;
     shared->cell_count = cells;
-    shared->byte_count = bytes;
+    shared->byte_count = most;
+    shared->blocks = blocks->offset;
 
     writer *out = weft_alloc(sizeof *out);
     *out = (writer){.link = {send_frame, send_packed, close_writer,
                              .room = bytes / 4 + WEFT_FILTER_GROWTH, .piece = PIECE},
-                    .ring = view_of(shared, peer)};
+                    .ring = view_of(shared, peer, blocks),
+                    .size = bytes};
     *link = &out->link;
     // Pairs with the exchange in adopt_arrivals.
     _Atomic uint64_t *arrivals = &out->ring.other->arrivals;
@@ -233,9 +269,12 @@ static void adopt_arrivals(void) {
         ring *header = map_ring(offset, sizeof *header);
         ring *shared = map_ring(offset, ring_size(header->cell_count, header->byte_count));
         weft_host_unmap(header, sizeof *header);
+        weft_shm_blocks *blocks;
+        if (weft_shm_blocks_accept(shared->sender, shared->blocks, &blocks))
+            weft_panic("%s", weft_error_text());
         reader *in = weft_alloc(sizeof *in);
         *in = (reader){.inlet = {.channel = weft_channel_to(shared->sender), .close = retire},
-                       .ring = view_of(shared, shared->sender),
+                       .ring = view_of(shared, shared->sender, blocks),
                        .offset = offset};
         readers = weft_resize(readers, reader_count + 1, sizeof *readers);
         readers[reader_count++] = in;
@@ -248,6 +287,23 @@ WEFT_INLINE bool has_frame(const reader *in) {
            in->ring.frames + 1;
 }
 
+static weft_delivery deliver_longer(reader *in, const cell *next) {
+    view *ring = &in->ring;
+    uint32_t bytes = next->frame.bytes, end = next->end;
+    weft_shm_block block = {0};
+    if (end & IN_BLOCK)
+        block = weft_shm_block_named(ring->blocks, end - IN_BLOCK, bytes);
+    const char *payload = block.bytes ? block.bytes : ring->bytes + end - whole_lines(bytes);
+    weft_delivery result = weft_deliver(&in->inlet, &next->frame, payload);
+    if (result == WEFT_HELD)
+        return result;
+    if (block.bytes)
+        ring->blocks->held[ring->blocks->count++] = block;
+    else
+        atomic_store_explicit(&ring->shared->bytes_read, end, memory_order_release);
+    return result;
+}
+
 // Takes at most a ring's worth, so that a flood from one peer cannot starve the others.
 static WEFT_NOINLINE bool drain(reader *in) {
     view *ring = &in->ring;
@@ -255,14 +311,11 @@ static WEFT_NOINLINE bool drain(reader *in) {
     weft_delivery result;
     do {
         const cell *next = next_cell(ring);
-        uint32_t bytes = next->frame.bytes, end = next->end;
-        const char *payload = bytes <= IN_CELL
-                                  ? next->payload
-                                  : ring->bytes + ((end - whole_lines(bytes)) & ring->byte_mask);
-        result = weft_deliver(&in->inlet, &next->frame, payload);
+        result = next->frame.bytes <= IN_CELL
+                     ? weft_deliver(&in->inlet, &next->frame, next->payload)
+                     : deliver_longer(in, next);
         if (weft_unlikely(result == WEFT_HELD))
             break;
-        atomic_store_explicit(&ring->shared->bytes_read, end, memory_order_release);
         atomic_store_explicit(&ring->shared->cells_read, ++ring->frames, memory_order_release);
     } while (result == WEFT_TAKEN && has_frame(in) && ring->frames - first <= ring->cell_mask);
     if (ring->frames == first)
@@ -317,6 +370,7 @@ static void stop(void) {
     }
     free(readers);
     readers = NULL;
+    weft_shm_blocks_stop();
 }
 
 const weft_transport weft_transport_shm = {
