@@ -11,6 +11,7 @@ typedef struct {
     weft_list node;
     weft_frame frame;
     weft_data data;
+    size_t offset;     // in `data`, unless it is a stream
     size_t end, piece; // of a stream; otherwise zero
     weft_link *link;   // takes over with this frame
     weft_request *request;
@@ -85,7 +86,7 @@ static bool flush(weft_channel *channel) {
         if (first->link)
             take_over(channel, first);
         if (first->end ? !emit_piece(channel, first)
-                       : !emit(channel, &first->frame, &first->data, 0))
+                       : !emit(channel, &first->frame, &first->data, first->offset))
             return busy;
         busy = true;
         weft_list_remove(&first->node);
@@ -138,22 +139,22 @@ static waiting_frame *enqueue(weft_channel *channel, const weft_frame *frame, co
 }
 
 static void submit(weft_channel *channel, const weft_frame *frame, const weft_data *data,
-                   weft_request *request, size_t copied) {
+                   size_t offset, weft_request *request, size_t copied) {
     if (weft_unlikely(!channel->links))
         weft_channel_connect(channel);
-    if (!weft_list_empty(&channel->backlog) || !emit(channel, frame, data, 0))
-        enqueue(channel, frame, data, request, copied);
+    if (!weft_list_empty(&channel->backlog) || !emit(channel, frame, data, offset))
+        enqueue(channel, frame, data, request, copied)->offset = offset;
 }
 
 void weft_channel_post(weft_channel *channel, const weft_frame *frame, const void *payload,
                        weft_request *request) {
     weft_data data = weft_data_bytes(payload, frame->bytes);
-    submit(channel, frame, &data, request, frame->bytes);
+    submit(channel, frame, &data, 0, request, frame->bytes);
 }
 
 void weft_channel_send(weft_channel *channel, const weft_frame *frame, const weft_data *data,
-                       weft_request *request) {
-    submit(channel, frame, data, request, 0);
+                       size_t offset, weft_request *request) {
+    submit(channel, frame, data, offset, request, 0);
 }
 
 void weft_channel_stream(weft_channel *channel, const weft_frame *frame, const weft_data *data,

@@ -55,7 +55,7 @@ void weft_channel_choose(weft_channel *channel) {
     weft_table_fill(&channel->filters, &weft_filter_slot, &situation);
     size_t eager = first_module_limit(&channel->protocols, &weft_protocol_slot);
     size_t unfiltered = first_module_limit(&channel->filters, &weft_filter_slot);
-    channel->idle_limit = WEFT_MIN(WEFT_MIN(eager, unfiltered), channel->room + 1);
+    channel->idle_limit = WEFT_MIN(WEFT_MIN(eager, unfiltered), weft_channel_whole(channel) + 1);
     if (channel->watched)
         channel->idle_limit = WEFT_MIN(channel->idle_limit, channel->unwatched);
     channel->short_limit =

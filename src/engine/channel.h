@@ -25,12 +25,18 @@ struct weft_channel {
     weft_stack stack;
     int64_t window;
     size_t room;       // the largest payload that may be posted now
+    size_t piece;      // what the link likes to carry at once; no more than `room`
     size_t idle_limit; // short_limit when no frames wait
     weft_table protocols, filters;
     weft_list backlog;
     struct weft_staged *staged; // the packed or filtered form of a frame that the link refused
     weft_list waiting;          // in the list of channels with a backlog
     weft_list member;           // in weft_channels
+
+    // The eager message from the peer whose parts are arriving: into a receive, or not yet.
+    weft_request *filling;
+    struct weft_message *gathering;
+    size_t parts_taken, parts_total; // in bytes
 
     // Switch points (engine/switch.h).
     uint32_t links, inlets; // how many have taken over so far
@@ -62,6 +68,11 @@ static inline weft_channel *weft_channel_to(int peer) {
 // Asks the chooser again for the protocols and filters of this channel's next messages.
 void weft_channel_choose(weft_channel *channel);
 
+// The most that an eager message sends as one frame. In parts, the receiver can start sooner.
+static inline size_t weft_channel_whole(const weft_channel *channel) {
+    return WEFT_MIN(2 * channel->piece, channel->room);
+}
+
 // The filters for a message of this size, as a frame names them.
 uint8_t weft_channel_filters(const weft_channel *channel, size_t bytes);
 
@@ -71,7 +82,7 @@ uint8_t weft_channel_filters(const weft_channel *channel, size_t bytes);
 void weft_channel_post(weft_channel *channel, const weft_frame *frame, const void *payload,
                        weft_request *request);
 void weft_channel_send(weft_channel *channel, const weft_frame *frame, const weft_data *data,
-                       weft_request *request);
+                       size_t offset, weft_request *request);
 
 // Sends the bytes of `data` from frame->word[1] up to `end` as many frames, each with its own
 // offset in that word. They may be overtaken by later frames, and go on over a new stack.

@@ -28,7 +28,7 @@ void weft_stream(char *place, const weft_data *data, size_t offset, size_t bytes
     _mm_sfence();
 }
 
-// Streaming also costs the reader a trip to memory, so it must win by half again. It takes two
+// Streaming also costs the reader a trip to memory, so it must win by a wide margin. It takes two
 // trials in a row to change, since an interrupt can spoil one.
 void weft_copier_try(weft_copier *copier, char *lines) {
     char source[HALF] = {0};
@@ -42,7 +42,7 @@ void weft_copier_try(weft_copier *copier, char *lines) {
     uint64_t middle = weft_now();
     memcpy(lines + HALF, source, HALF);
     _mm_mfence();
-    bool better = 2 * (weft_now() - middle) > 3 * (middle - start);
+    bool better = 2 * (weft_now() - middle) > 5 * (middle - start);
     if (copier->doubted)
         copier->streams = better;
     copier->doubted = better != copier->streams;

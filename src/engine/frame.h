@@ -11,6 +11,8 @@ typedef struct {
 
 typedef enum {
     WEFT_FRAME_EAGER,    // a whole message
+    WEFT_FRAME_HEAD,     // the envelope of a message whose payload follows unasked, and its size
+    WEFT_FRAME_PART,     // the next bytes of that payload
     WEFT_FRAME_ANNOUNCE, // a message's envelope; its payload waits at the sender
     WEFT_FRAME_PULL,     // the receiver asks for a range of an announced message
     WEFT_FRAME_DATA,     // a piece of that range

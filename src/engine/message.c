@@ -119,6 +119,47 @@ static weft_delivery on_eager(weft_inlet *inlet, const weft_frame *frame, const 
     return weft_list_empty(&weft_posted.entries) ? WEFT_SATED : WEFT_TAKEN;
 }
 
+static weft_delivery on_head(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+    weft_channel *channel = inlet->channel;
+    size_t bytes = *(const uint64_t *)payload;
+    channel->parts_taken = 0;
+    channel->parts_total = bytes;
+    channel->filling = take_posted(&frame->envelope, bytes);
+    weft_message header = {.entry.envelope = frame->envelope, .channel = channel, .bytes = bytes};
+    if (!channel->filling)
+        channel->gathering = keep(&header, bytes);
+    return WEFT_TAKEN;
+}
+
+// Whatever does not fit a truncated receive is dropped.
+static void fill_part(weft_channel *channel, size_t offset, const void *part, size_t bytes) {
+    const weft_request *receive = channel->filling;
+    if (offset < receive->bytes)
+        weft_data_write(&receive->data, offset, part, WEFT_MIN(bytes, receive->bytes - offset));
+    weft_credit_repay(channel, bytes);
+}
+
+static weft_delivery on_part(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+    weft_channel *channel = inlet->channel;
+    weft_request *receive = channel->filling;
+    size_t offset = channel->parts_taken;
+    if (!frame->bytes || frame->bytes > channel->parts_total - offset)
+        weft_panic("rank %d sent a part of no message", channel->peer);
+    if (receive)
+        fill_part(channel, offset, payload, frame->bytes);
+    else
+        memcpy(channel->gathering->payload + offset, payload, frame->bytes);
+    channel->parts_taken += frame->bytes;
+    if (channel->parts_taken < channel->parts_total)
+        return WEFT_TAKEN;
+    channel->filling = NULL;
+    channel->gathering = NULL;
+    if (!receive)
+        return WEFT_TAKEN;
+    weft_request_step(receive);
+    return weft_list_empty(&weft_posted.entries) ? WEFT_SATED : WEFT_TAKEN;
+}
+
 static weft_delivery on_announce(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
     const weft_announcement *announced = payload;
     if (frame->detail >= weft_protocol_slot.count)
@@ -147,10 +188,16 @@ static weft_request *create_receive(weft_comm *comm, const weft_data *data) {
 weft_request *weft_message_receive(weft_message *message, weft_comm *comm, const weft_data *data) {
     weft_request *receive = create_receive(comm, data);
     pair(receive, &message->entry.envelope, message->bytes);
-    if (message->protocol)
+    weft_channel *channel = message->channel;
+    if (message->protocol) {
         begin_transfer(receive, message);
-    else
-        fill(receive, message->channel, message->payload, message->bytes);
+    } else if (channel->gathering == message) {
+        channel->gathering = NULL;
+        channel->filling = receive;
+        fill_part(channel, 0, message->payload, channel->parts_taken);
+    } else {
+        fill(receive, channel, message->payload, message->bytes);
+    }
     free(message);
     return receive;
 }
@@ -188,6 +235,8 @@ weft_request *weft_receive_start(weft_comm *comm, weft_plane plane, int rank, in
 
 void weft_messages_start(void) {
     weft_frame_handlers[WEFT_FRAME_EAGER] = on_eager;
+    weft_frame_handlers[WEFT_FRAME_HEAD] = on_head;
+    weft_frame_handlers[WEFT_FRAME_PART] = on_part;
     weft_frame_handlers[WEFT_FRAME_ANNOUNCE] = on_announce;
     weft_frame_handlers[WEFT_FRAME_CREDIT] = on_credit;
 }

@@ -6,7 +6,7 @@
 #include "engine/request.h"
 
 // A message that arrived before its receive.
-typedef struct {
+typedef struct weft_message {
     weft_match_entry entry;
     weft_channel *channel;
     size_t bytes;

@@ -34,6 +34,7 @@ static int install(weft_channel *channel, const weft_stack *stack, const void *a
         link = stack->reliability->wrap(channel, stack->transport, link);
     channel->stack = *stack;
     channel->room = link->room - WEFT_FILTER_GROWTH;
+    channel->piece = WEFT_MIN(link->piece, channel->room);
     int64_t window = stack->flow->window(channel);
     channel->credit += window - channel->window;
     channel->window = window;

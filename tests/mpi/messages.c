@@ -1,4 +1,5 @@
 // ranks: 1 2 3
+// env: WEFT_PROTOCOL=eager
 // env: WEFT_PROTOCOL=rendezvous
 // env: WEFT_PROTOCOL=single-copy
 // Every mode of sending, at sizes round each threshold, into posted and unexpected receives. Each
@@ -143,7 +144,8 @@ static void matched_probe_hides_its_message(int bytes) {
 }
 
 static void buffered_sends_return_at_once(void) {
-    enum { BYTES = 100000, ROOM = 2 * (BYTES + MPI_BSEND_OVERHEAD) };
+    // Too large to go eagerly, which would free their room at once.
+    enum { BYTES = 4200000, ROOM = 2 * (BYTES + MPI_BSEND_OVERHEAD) };
     char *room = malloc(ROOM), *detached;
     unsigned char *data = make_payload(rank, BYTES);
     MPI_Comm comm;

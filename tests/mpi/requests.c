@@ -221,6 +221,7 @@ int main(void) {
     cancelling();
     freed_send_still_arrives();
     truncation(2);
+    truncation(10000);
     truncation(100000);
     MPI_Barrier(world);
     bad_arguments();

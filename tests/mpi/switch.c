@@ -1,4 +1,5 @@
 // ranks: 1 2 3
+// env: WEFT_PROTOCOL=eager
 // env: WEFT_PROTOCOL=rendezvous
 // env: STACKS=shm,tcp
 // env: STACKS=udp,tcp,tcp+retransmit,tcp,shm,tcp+retransmit,udp

@@ -1,18 +1,28 @@
-// The whole message goes in one frame, whether or not its receive is posted.
+// The whole message goes at once, whether or not its receive is posted.
 #include "engine/message.h"
 
 static bool send_eagerly(weft_channel *channel, weft_request *send) {
-    size_t bytes = send->data.bytes;
-    uint8_t filters = weft_channel_filters(channel, bytes);
-    if (send->synchronous || bytes > channel->room || (bytes && (int64_t)bytes > channel->credit) ||
-        (filters && bytes > WEFT_FILTER_ROOM))
+    uint64_t bytes = send->data.bytes;
+    if (send->synchronous || (bytes && (int64_t)bytes > channel->credit))
         return false;
     channel->credit -= (int64_t)bytes;
-    weft_frame frame = {.bytes = (uint32_t)bytes,
-                        .kind = WEFT_FRAME_EAGER,
-                        .filters = filters,
+    weft_frame frame = {.kind = WEFT_FRAME_EAGER,
+                        .filters = weft_channel_filters(channel, bytes),
                         .envelope = send->entry.envelope};
-    weft_channel_send(channel, &frame, &send->data, send);
+    size_t most = frame.filters ? WEFT_FILTER_ROOM : SIZE_MAX, part = bytes;
+    if (bytes > WEFT_MIN(weft_channel_whole(channel), most)) {
+        weft_frame head = {
+            .bytes = sizeof bytes, .kind = WEFT_FRAME_HEAD, .envelope = frame.envelope};
+        weft_channel_post(channel, &head, &bytes, NULL);
+        frame.kind = WEFT_FRAME_PART;
+        part = WEFT_MIN(channel->piece, most);
+    }
+    size_t offset = 0;
+    do {
+        frame.bytes = (uint32_t)WEFT_MIN(part, bytes - offset);
+        weft_channel_send(channel, &frame, &send->data, offset, send);
+        offset += frame.bytes;
+    } while (offset < bytes);
     weft_request_step(send);
     return true;
 }

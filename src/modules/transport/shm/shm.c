@@ -135,6 +135,14 @@ WEFT_INLINE void publish(writer *out, const weft_frame *frame, uint32_t end) {
     weft_host_wake(out->ring.other);
 }
 
+// Far cores read large payloads faster from memory than from each other's caches. Only the ring can
+// tell whether they are far, so it also gets those for which a trial is due.
+WEFT_INLINE bool suits_block(writer *out, uint32_t bytes) {
+    if (bytes > WEFT_BLOCK_BYTES || !out->ring.blocks->count)
+        return false;
+    return bytes < PIECE || (!out->copier.streams && (out->copier.until_trial -= bytes) > 0);
+}
+
 static void send_in_block(writer *out, const weft_frame *frame, const weft_data *data,
                           size_t offset) {
     weft_shm_block block = out->ring.blocks->held[--out->ring.blocks->count];
@@ -175,7 +183,7 @@ static bool send_packed(weft_link *link, const weft_frame *frame, const weft_dat
     if (frame->bytes <= IN_CELL) {
         weft_data_read(data, offset, next_cell(&out->ring)->payload, frame->bytes);
         publish(out, frame, 0);
-    } else if (frame->bytes <= WEFT_BLOCK_BYTES && out->ring.blocks->count) {
+    } else if (suits_block(out, frame->bytes)) {
         send_in_block(out, frame, data, offset);
     } else {
         return send_in_ring(out, frame, data, offset);
