@@ -11,6 +11,8 @@ typedef enum {
     WEFT_PLANE_COLLECTIVE,
     WEFT_PLANE_CREATION,  // making communicators from a subgroup or through a bridge, under a tag
     WEFT_PLANE_INNER,     // of `local`: its part in a collective of the intercommunicator
+    // No program has a handle to a `local`, so this shares its number.
+    WEFT_PLANE_PARTITIONED = WEFT_PLANE_INNER,
     WEFT_PLANE_LOCAL = 4, // the context of an intercommunicator's `local` starts here
     WEFT_PLANES = 8
 } weft_plane;

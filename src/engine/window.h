@@ -35,7 +35,8 @@ typedef struct weft_window {
 
     bool uniform;              // every rank has the same `bytes` and `unit`
     bool unchecked;            // the epoch over all ranks takes no locks
-    int locks;                 // held through weft_window_lock
+    bool unmapped;             // some target has had a module that is not a mapped one
+    weft_target *unconfirmed;  // its lock is the latest, and may not have been granted yet
     bool posted;               // an exposure epoch is open
     uint64_t completions;      // that will have arrived when it ends
     const weft_module *wanted; // by the program, before any rule; or NULL
@@ -44,6 +45,7 @@ typedef struct weft_window {
     void *attached;             // of a dynamic window: a search tree of ranges
     weft_list used, engaged;    // targets: all that exist, and those of the present epoch
     weft_list member;           // in weft_windows
+    struct weft_window *next_in_bucket;
 } weft_window;
 
 extern weft_list weft_windows;
@@ -108,6 +110,10 @@ typedef struct {
     const weft_op *op;     // predefined, for WEFT_ACCUMULATE
     const void *compare;   // for WEFT_COMPARE_AND_SWAP
     weft_request *request; // optional: has more steps until the origin's buffers are free
+
+    // Set by the engine, for the module.
+    bool checked;   // against the target's bounds
+    int64_t offset; // if so, from the start of its memory to the base of `type`
 } weft_access;
 
 // An access out of range fails here if the target's bounds are known, and otherwise in the call

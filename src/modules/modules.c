@@ -15,6 +15,7 @@ void weft_modules_register(void) {
     LIST(filter);
     LIST(reliability);
     LIST(transport);
+    LIST(rma);
     LIST(match);
     LIST(wait);
     LIST(barrier);

@@ -1,0 +1,22 @@
+// Memory for programs that other ranks on the host can map: what MPI_Alloc_mem and windows hand
+// out. It comes from the host's file in whole pages, so that it can be remapped in place.
+#pragma once
+
+#include "base/error.h"
+
+// `alignment` is a power of two, or zero. The result is aligned to a cache line at least.
+int weft_memory_alloc(size_t bytes, size_t alignment, void **memory);
+
+// Fails with WEFT_ERR_BASE if `memory` did not come from weft_memory_alloc.
+int weft_memory_free(void *memory);
+
+// Where a range lies in the host's file, or zero if it is not wholly in such memory.
+uint64_t weft_memory_offset(const void *memory, size_t bytes);
+
+// Fails unless the host could ever hold so much. Its file is sparse, and would not refuse.
+int weft_memory_check(size_t bytes);
+
+// Like weft_host_map and weft_host_unmap, but from any byte, and with a choice of alignment for
+// the page that holds it.
+int weft_memory_map(uint64_t offset, size_t bytes, size_t alignment, char **memory);
+void weft_memory_unmap(char *memory, size_t bytes);

@@ -1,0 +1,174 @@
+// A window's targets: finding their memory, choosing their modules, and checking accesses.
+#include <inttypes.h>
+
+#include "engine/memory.h"
+#include "engine/rma.h"
+
+weft_slot weft_rma_slot = {.name = "rma"};
+
+weft_target *weft_target_create(weft_window *window, int rank) {
+    weft_target *target = weft_alloc_zero(1, sizeof *target);
+    target->window = window;
+    target->rank = rank;
+    target->channel = weft_channel_to(weft_group_peer(window->comm->group, rank));
+    target->stale = true;
+    if (window->uniform || rank == window->rank) {
+        target->unit = window->unit;
+        target->bytes = window->bytes;
+    }
+    weft_list_append(&window->used, &target->in_used);
+    return window->targets[rank] = target;
+}
+
+bool weft_target_find(weft_target *target) {
+    if (!target->exposure && !(target->exposure = weft_exposure_find(target->window, target->rank)))
+        return false;
+    target->unit = target->exposure->unit;
+    target->bytes = target->exposure->bytes;
+    return true;
+}
+
+bool weft_target_map(weft_target *target) {
+    weft_window *window = target->window;
+    if (!weft_target_find(target))
+        return false;
+    if (target->rank == window->rank) {
+        target->memory = window->base;
+        return true;
+    }
+    if (window->flavour == WEFT_WINDOW_DYNAMIC)
+        return false;
+    if (target->memory || !target->bytes)
+        return true;
+    if (window->flavour == WEFT_WINDOW_SHARED)
+        return !weft_window_query(window, target->rank, (void **)&target->memory, &target->bytes,
+                                  &target->unit);
+    uint64_t offset = target->exposure->offset;
+    return target->own_mapping =
+               offset && !weft_memory_map(offset, (size_t)target->bytes, 0, &target->memory);
+}
+
+static bool try_module(weft_target *target, const weft_module *module, const char *reason) {
+    unsigned provided = weft_locality_provides(weft_peers[target->channel->peer].locality);
+    const weft_rma *rma = (const weft_rma *)module;
+    if (module->needs & ~provided || !rma->open(target))
+        return false;
+    target->module = rma;
+    target->reason = reason;
+    target->window->unmapped |= !rma->mapped;
+    return true;
+}
+
+static void choose_module(weft_target *target) {
+    weft_window *window = target->window;
+    if (window->wanted && try_module(target, window->wanted, "the window's weft_rma hint"))
+        return;
+    weft_situation situation = {.locality = weft_peers[target->channel->peer].locality,
+                                .channel = target->channel,
+                                .comm = window->comm};
+    weft_table table = {0};
+    weft_table_fill(&table, &weft_rma_slot, &situation);
+    int i = 0;
+    while (i < table.count && !try_module(target, table.choices[i].module, table.choices[i].reason))
+        i++;
+    if (i == table.count)
+        weft_panic("no rma module can reach rank %d of a window", target->rank);
+    weft_table_clear(&table);
+}
+
+// The switch point of a target: the old module drains before the new one starts.
+static void change_module(weft_target *target) {
+    target->busy = true;
+    WEFT_WAIT_UNTIL(!target->users);
+    const weft_rma *old = target->module;
+    if (old) {
+        old->end(target, WEFT_DRAIN);
+        if (old->wait)
+            old->wait(target);
+        weft_window_settle(target->window);
+    }
+    target->stale = false;
+    choose_module(target);
+    target->busy = false;
+    weft_stirred = true;
+}
+
+const weft_rma *weft_target_enter(weft_target *target) {
+    WEFT_WAIT_UNTIL(!target->busy);
+    if (weft_unlikely(target->stale))
+        change_module(target);
+    target->users++;
+    return target->module;
+}
+
+void weft_target_leave(weft_target *target) {
+    if (!--target->users && target->busy)
+        weft_stirred = true;
+}
+
+void weft_window_choose(weft_window *window) {
+    weft_list_each (node, &window->used) {
+        weft_target *target = WEFT_CONTAINER(node, weft_target, in_used);
+        target->stale = true;
+        target->reach = 0;
+    }
+}
+
+int weft_target_fail_range(const weft_target *target) {
+    return weft_fail(WEFT_ERR_RMA_RANGE, "an access was outside rank %d's window", target->rank);
+}
+
+int weft_target_locate(const weft_target *target, int64_t displacement, const weft_type *type,
+                       size_t bytes, int64_t *offset) {
+    size_t count = bytes / (size_t)type->size + (bytes % (size_t)type->size != 0);
+    int64_t lowest, first, end, stretch;
+    bool absurd = __builtin_mul_overflow(displacement, target->unit, offset) ||
+                  __builtin_mul_overflow(count, type->extent, &stretch);
+    if (!absurd) {
+        size_t span = weft_type_span(type, count, &lowest);
+        absurd = __builtin_add_overflow(*offset, lowest, &first) ||
+                 __builtin_add_overflow(first, span, &end);
+    }
+    if (absurd)
+        return weft_fail(WEFT_ERR_RMA_RANGE, "displacement %" PRId64 " is far outside the window",
+                         displacement);
+    if (target->window->flavour == WEFT_WINDOW_DYNAMIC)
+        return weft_window_check_attached(target->window, *offset, type, bytes, first, end);
+    if (first < 0 || end > target->bytes)
+        return weft_fail(WEFT_ERR_RMA_RANGE,
+                         "bytes %" PRId64 " to %" PRId64 " are outside rank %d's window of %" PRId64
+                         " bytes",
+                         first, end - 1, target->rank, target->bytes);
+    return WEFT_OK;
+}
+
+int weft_window_access(weft_window *window, int rank, weft_access *access) {
+    if (window->epoch == WEFT_NO_EPOCH)
+        return weft_fail(WEFT_ERR_RMA_SYNC, "no access epoch is open: call MPI_Win_fence, "
+                                            "MPI_Win_start or MPI_Win_lock first");
+    if (rank == WEFT_PROC_NULL)
+        return WEFT_OK;
+    weft_target *target = weft_target_of(window, rank);
+    WEFT_TRY(weft_target_admit(target));
+    if (!access->bytes)
+        return WEFT_OK;
+    // A plain run is named by a predefined type, which no module has to describe to anybody.
+    const weft_type *type = access->type;
+    if (type->dense && !type->true_lb && (access->kind <= WEFT_GET || !type->basic))
+        access->type = &weft_types[WEFT_BYTE];
+    else if (type->dense && !type->true_lb && type->basic->dense)
+        access->type = (weft_type *)type->basic;
+
+    const weft_rma *module = weft_target_enter(target);
+    int error = WEFT_OK;
+    access->checked = window->flavour == WEFT_WINDOW_DYNAMIC ? rank == window->rank : target->unit;
+    if (access->checked)
+        error = weft_target_locate(target, access->displacement, access->type, access->bytes,
+                                   &access->offset);
+    if (!error)
+        module->access(target, access);
+    if (module->mapped && !target->stale && !target->refused)
+        target->reach = (uint64_t)target->bytes;
+    weft_target_leave(target);
+    return error;
+}

@@ -1,0 +1,263 @@
+// The life of a window, and of the memory behind each flavour.
+#include <inttypes.h>
+#include <search.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "engine/collective.h"
+#include "engine/memory.h"
+#include "engine/rma.h"
+
+typedef struct {
+    int64_t start, bytes, unit;
+} share;
+
+// The one region of a shared window, and each rank's part of it.
+struct weft_shares {
+    char *memory;
+    uint64_t offset;
+    size_t bytes;
+    share of[];
+};
+
+typedef struct {
+    int64_t first, end;
+} range;
+
+weft_list weft_windows = WEFT_LIST_EMPTY(weft_windows);
+
+static weft_window *buckets[256];
+
+static weft_window **link_to(uint64_t context) {
+    weft_window **link = &buckets[weft_mix(context) % WEFT_COUNT(buckets)];
+    while (*link && (*link)->comm->context != context)
+        link = &(*link)->next_in_bucket;
+    return link;
+}
+
+weft_window *weft_window_find(uint64_t context) {
+    return *link_to(context);
+}
+
+static size_t page_bytes(void) {
+    return (size_t)getpagesize();
+}
+
+// Collective. The first rank reserves the region, and all of them map it.
+static int allocate_shared(weft_window *window, weft_comm *comm, const weft_window_plan *plan) {
+    if (weft_comm_locality(comm) < WEFT_HOST)
+        return weft_fail(WEFT_ERR_RMA_SHARED, "the ranks are not on one host: split the "
+                                              "communicator with MPI_COMM_TYPE_SHARED");
+    struct weft_shares *shares = window->shares =
+        weft_alloc_zero(1, sizeof *shares + (size_t)comm->size * sizeof(share));
+    // Until the parts are laid out, `start` says what it must be a multiple of.
+    size_t alignment = WEFT_MAX(plan->alignment, page_bytes());
+    share mine = {plan->spread ? (int64_t)alignment : 1, plan->bytes, plan->unit};
+    WEFT_TRY(weft_allgather(comm, &mine, shares->of, sizeof mine));
+    for (int rank = 0; rank < comm->size; rank++) {
+        share *part = &shares->of[rank];
+        part->start = (int64_t)weft_round_up(shares->bytes, (size_t)part->start);
+        shares->bytes = (size_t)part->start + (size_t)part->bytes;
+        WEFT_TRY(weft_memory_check(shares->bytes));
+    }
+    shares->bytes = weft_round_up(WEFT_MAX(shares->bytes, 1), page_bytes());
+    int error = comm->rank ? WEFT_OK : weft_host_reserve(shares->bytes, &shares->offset);
+    WEFT_TRY(weft_bcast(comm, &shares->offset, sizeof shares->offset, 0));
+    if (error || !shares->offset)
+        return weft_fail(WEFT_ERR_NO_MEM, "cannot reserve %zu shared bytes", shares->bytes);
+    WEFT_TRY(weft_memory_map(shares->offset, shares->bytes, alignment, &shares->memory));
+    window->base = shares->memory + shares->of[comm->rank].start;
+    return WEFT_OK;
+}
+
+// Gives the window its memory, and says where that is in the host's file, if anywhere.
+static int provide_memory(weft_window *window, weft_comm *comm, const weft_window_plan *plan,
+                          uint64_t *offset) {
+    if (plan->flavour == WEFT_WINDOW_SHARED) {
+        WEFT_TRY(allocate_shared(window, comm, plan));
+        *offset = window->shares->offset + (uint64_t)window->shares->of[comm->rank].start;
+        return WEFT_OK;
+    }
+    if (plan->flavour == WEFT_WINDOW_CREATED)
+        window->base = plan->base;
+    if (plan->flavour == WEFT_WINDOW_ALLOCATED && plan->bytes)
+        WEFT_TRY(weft_memory_alloc((size_t)plan->bytes, WEFT_MAX(plan->alignment, page_bytes()),
+                                   (void **)&window->base));
+    *offset = weft_memory_offset(window->base, (size_t)window->bytes);
+    return WEFT_OK;
+}
+
+// Collective, and passed by nobody until every rank's window can be accessed.
+static int agree(weft_window *window, weft_comm *comm, int error) {
+    int64_t most[] = {error, window->bytes, -window->bytes, window->unit, -window->unit};
+    WEFT_TRY(weft_allreduce(comm, WEFT_IN_PLACE, most, WEFT_COUNT(most), &weft_types[WEFT_INT64_T],
+                            &weft_ops[WEFT_OP_MAX]));
+    window->uniform = most[1] == -most[2] && most[3] == -most[4];
+    if (most[0] && !error)
+        return weft_fail((int)most[0], "another rank could not create its part of the window");
+    return error;
+}
+
+int weft_window_create(weft_comm *comm, const weft_window_plan *plan, weft_window **made) {
+    uint64_t context = comm->rank ? 0 : weft_context_mint(), offset = 0;
+    WEFT_TRY(weft_bcast(comm, &context, sizeof context, 0));
+    weft_window *window = weft_alloc(sizeof *window);
+    *window = (weft_window){
+        // Pages of this that are never touched cost nothing.
+        .targets = weft_alloc_zero((size_t)comm->size, sizeof *window->targets),
+        .rank = comm->rank,
+        .size = comm->size,
+        .comm = weft_comm_create(comm->group, NULL, context),
+        .flavour = plan->flavour,
+        .bytes = plan->bytes,
+        .unit = plan->unit,
+    };
+    memcpy(window->comm->name, comm->name, sizeof comm->name);
+    weft_list_init(&window->used);
+    weft_list_init(&window->engaged);
+    weft_list_append(&weft_windows, &window->member);
+    *link_to(context) = window;
+    int error = provide_memory(window, comm, plan, &offset);
+    weft_exposure_create(window, offset);
+    if ((error = agree(window, comm, error)))
+        weft_window_destroy(window);
+    else
+        *made = window;
+    return error;
+}
+
+static void destroy_target(weft_target *target) {
+    for (int i = 0; i < weft_rma_slot.count; i++) {
+        const weft_rma *module = (const weft_rma *)weft_rma_slot.modules[i];
+        if (module->forget)
+            module->forget(target);
+    }
+    if (target->own_mapping)
+        weft_memory_unmap(target->memory, (size_t)target->bytes);
+    free(target);
+}
+
+void weft_window_destroy(weft_window *window) {
+    weft_list_each (node, &window->used)
+        destroy_target(WEFT_CONTAINER(node, weft_target, in_used));
+    weft_exposure_destroy(window);
+    if (window->flavour == WEFT_WINDOW_ALLOCATED && window->base)
+        weft_memory_free(window->base);
+    if (window->shares && window->shares->memory) {
+        weft_memory_unmap(window->shares->memory, window->shares->bytes);
+        if (!window->rank)
+            weft_host_discard(window->shares->offset, window->shares->bytes);
+    }
+    tdestroy(window->attached, free);
+    *link_to(window->comm->context) = window->next_in_bucket;
+    weft_list_remove(&window->member);
+    weft_comm_release(window->comm);
+    free(window->shares);
+    free(window->targets);
+    free(window);
+}
+
+static int query_shared(const weft_window *window, int rank, void **base, int64_t *bytes,
+                        int64_t *unit) {
+    const share *part = &window->shares->of[rank == WEFT_PROC_NULL ? 0 : rank];
+    for (int i = 0; rank == WEFT_PROC_NULL && i < window->size && !part->bytes; i++)
+        part = &window->shares->of[i];
+    *base = window->shares->memory + part->start;
+    *bytes = part->bytes;
+    *unit = part->unit;
+    return WEFT_OK;
+}
+
+int weft_window_query(weft_window *window, int rank, void **base, int64_t *bytes, int64_t *unit) {
+    if (window->flavour == WEFT_WINDOW_DYNAMIC)
+        return weft_fail(WEFT_ERR_RMA_FLAVOR, "a dynamic window has no memory to share");
+    if (window->shares)
+        return query_shared(window, rank, base, bytes, unit);
+    *base = NULL;
+    *bytes = 0;
+    *unit = window->unit;
+    int first = WEFT_MAX(rank, 0), last = rank == WEFT_PROC_NULL ? window->size - 1 : rank;
+    for (int i = first; i <= last && !*bytes; i++) {
+        if (!weft_exposure_find(window, i) || !weft_target_map(weft_target_of(window, i)))
+            continue;
+        *base = window->targets[i]->memory;
+        *bytes = window->targets[i]->bytes;
+        *unit = window->targets[i]->unit;
+    }
+    return WEFT_OK;
+}
+
+// Ranges that overlap count as equal. An empty one takes up its first address.
+static int compare_ranges(const void *first, const void *second) {
+    const range *a = first, *b = second;
+    if (a->first < b->first)
+        return a->end <= b->first ? -1 : 0;
+    return b->first < a->first && b->end <= a->first;
+}
+
+static range *range_holding(const weft_window *window, int64_t address) {
+    range **found = tfind(&(range){address, address}, &window->attached, compare_ranges);
+    return found ? *found : NULL;
+}
+
+static int check_dynamic(const weft_window *window) {
+    if (window->flavour != WEFT_WINDOW_DYNAMIC)
+        return weft_fail(WEFT_ERR_RMA_FLAVOR, "the window is not from MPI_Win_create_dynamic");
+    return WEFT_OK;
+}
+
+int weft_window_attach(weft_window *window, void *base, int64_t bytes) {
+    WEFT_TRY(check_dynamic(window));
+    range wanted = {.first = (intptr_t)base};
+    if (__builtin_add_overflow(wanted.first, bytes, &wanted.end) ||
+        tfind(&wanted, &window->attached, compare_ranges))
+        return weft_fail(WEFT_ERR_RMA_ATTACH,
+                         "%" PRId64 " bytes at %p overlap memory that is already attached", bytes,
+                         base);
+    if (!base && !bytes)
+        return WEFT_OK;
+    range *kept = weft_alloc(sizeof *kept);
+    *kept = wanted;
+    if (!tsearch(kept, &window->attached, compare_ranges))
+        weft_panic("out of memory");
+    return WEFT_OK;
+}
+
+int weft_window_detach(weft_window *window, const void *base) {
+    WEFT_TRY(check_dynamic(window));
+    range *found = range_holding(window, (intptr_t)base);
+    if (!found || found->first != (intptr_t)base)
+        return base ? weft_fail(WEFT_ERR_BASE, "no memory is attached at %p", base) : WEFT_OK;
+    tdelete(found, &window->attached, compare_ranges);
+    free(found);
+    return WEFT_OK;
+}
+
+typedef struct {
+    const weft_window *window;
+    int64_t base;
+} attached_search;
+
+// Says whether any of a run is not attached. It may span ranges that touch.
+static int run_is_loose(void *context, int64_t offset, size_t bytes) {
+    const attached_search *search = context;
+    int64_t next = search->base + offset, end = next + (int64_t)bytes;
+    while (next < end) {
+        const range *found = range_holding(search->window, next);
+        if (!found || found->end == next)
+            return true;
+        next = found->end;
+    }
+    return false;
+}
+
+int weft_window_check_attached(const weft_window *window, int64_t base, const weft_type *type,
+                               size_t bytes, int64_t first, int64_t end) {
+    attached_search search = {window, base};
+    if (run_is_loose(&search, first - base, (size_t)(end - first)) &&
+        weft_type_walk(type, 0, bytes, run_is_loose, &search))
+        return weft_fail(WEFT_ERR_RMA_RANGE,
+                         "addresses %#" PRIx64 " to %#" PRIx64 " are not attached at rank %d",
+                         (uint64_t)first, (uint64_t)end - 1, window->rank);
+    return WEFT_OK;
+}

@@ -1,0 +1,74 @@
+// Loads and stores in the target's memory, which this process has mapped. The target takes no part.
+#include "engine/rma.h"
+
+// The guard is held for so many bytes at a time, so that a long accumulate starves nobody.
+enum { STEP = 16 << 10 };
+
+static const weft_type *type_of(const weft_data *data) {
+    return data->type ? data->type : &weft_types[WEFT_BYTE];
+}
+
+static void update_in_steps(weft_target *target, char *base, const weft_access *access) {
+    static _Alignas(WEFT_LINE) char operand[STEP], before[STEP];
+    const weft_data *origin = &access->origin, *result = &access->result;
+    size_t step = weft_update_step(access->type, STEP);
+    for (size_t done = 0; done < access->bytes; done += step) {
+        weft_update update = {.type = access->type,
+                              .offset = done,
+                              .bytes = WEFT_MIN(step, access->bytes - done),
+                              .op = access->op,
+                              .compare = access->compare};
+        if (origin->bytes)
+            update.operand = origin->type ? operand : origin->base + done;
+        if (origin->bytes && origin->type)
+            weft_data_read(origin, done, operand, update.bytes);
+        // Programs do pass one buffer as both the operand and the result.
+        if (result->bytes)
+            update.before = before;
+        weft_guard_enter(target->exposure);
+        weft_update_apply(base, &update);
+        weft_guard_leave(target->exposure);
+        if (result->bytes)
+            weft_data_write(result, done, before, update.bytes);
+    }
+}
+
+static void access_memory(weft_target *target, const weft_access *access) {
+    char *base = weft_address(target->memory, access->offset);
+    const weft_data *origin = &access->origin, *result = &access->result;
+    if (access->kind == WEFT_PUT)
+        weft_type_copy(base, access->type, origin->base, type_of(origin), access->bytes);
+    else if (access->kind == WEFT_GET)
+        weft_type_copy(result->base, type_of(result), base, access->type, access->bytes);
+    else
+        update_in_steps(target, base, access);
+    if (origin->bytes)
+        weft_target_count_write(target, access->bytes);
+    if (result->bytes)
+        weft_target_count_read(target, access->bytes);
+}
+
+static void take_lock(weft_target *target) {
+    weft_claim claim = weft_claim_make(target->exposure, target->lock);
+    WEFT_WAIT_UNTIL(weft_claim_granted(target->window, target->exposure, &claim));
+}
+
+static void end_accesses(weft_target *target, weft_ending ending) {
+    if (ending == WEFT_UNLOCK) {
+        weft_claim_release(target->window, target->exposure, target->lock);
+    } else if (ending == WEFT_COMPLETE) {
+        atomic_fetch_add(&target->exposure->completions, 1);
+        weft_host_wake(weft_peers[target->channel->peer].mailbox);
+        weft_stirred = true;
+    } else {
+        weft_window_settle(target->window);
+    }
+}
+
+const weft_rma weft_rma_direct = {
+    .module = {"direct", "Loads and stores in memory that the ranks share", WEFT_SAME_HOST},
+    .mapped = true,
+    .open = weft_target_map,
+    .access = access_memory,
+    .lock = take_lock,
+    .end = end_accesses};

@@ -1,0 +1,71 @@
+// What the two ends of the `messages` module say to each other.
+//
+// A target carries out each origin's frames in order, and answers in order. So accumulates keep
+// their order, an access may follow its lock without waiting for it, and an answer needs no name.
+// The payload of a long put or get is an ordinary message on the window's communicator, and moves
+// by whichever protocol is best.
+//
+// In every frame word[0] is the window's context.
+#pragma once
+
+#include "engine/rma.h"
+
+typedef enum {
+    // word[1] is the displacement, and the payload starts with a weft_rma_piece.
+    WEFT_RMA_UPDATE, // the operand follows
+    WEFT_RMA_FETCH,  // the same, unless the operation is NO_OP; answered by a RESULT
+    WEFT_RMA_SWAP,   // the operand and then the value to compare; answered by a RESULT
+    WEFT_RMA_LONG_PUT,
+    WEFT_RMA_LONG_GET,
+
+    WEFT_RMA_TYPE, // part of the encoding, of word[1] bytes, of the type that later accesses use
+    WEFT_RMA_LOCK, // word[1] is its kind
+    // Once all before it is done: an ending, whose number takes the place of the operation.
+    // word[1] is the lock's kind. It is answered by an ACK if the place of the type is not zero.
+    WEFT_RMA_END,
+
+    // From the target. word[1] says whether it has refused: this access, or any since the last ACK.
+    WEFT_RMA_RESULT,
+    WEFT_RMA_ACK,
+} weft_rma_action;
+
+// A frame's `detail`. Type 0 is the derived type that was last sent.
+static inline uint16_t weft_rma_detail(weft_rma_action action, int op, int type) {
+    return (uint16_t)(action | op << 4 | type << 8);
+}
+
+static inline weft_rma_action weft_rma_action_of(const weft_frame *frame) {
+    return frame->detail & 15;
+}
+
+static inline int weft_rma_op_of(const weft_frame *frame) {
+    return frame->detail >> 4 & 15;
+}
+
+static inline int weft_rma_type_of(const weft_frame *frame) {
+    return frame->detail >> 8;
+}
+
+// Each piece names the whole access, so that one which is out of range is refused as a whole.
+typedef struct {
+    uint64_t total, offset;
+} weft_rma_piece;
+
+enum { WEFT_RMA_PIECE = WEFT_FRAME_ROOM - sizeof(weft_rma_piece) };
+
+static inline size_t weft_rma_piece_bytes(const weft_rma_piece *piece, const weft_type *type) {
+    return WEFT_MIN(piece->total - piece->offset, weft_update_step(type, WEFT_RMA_PIECE));
+}
+
+enum { WEFT_TAG_LONG_PUT = WEFT_TAG_RMA, WEFT_TAG_LONG_GET };
+
+extern const weft_rma weft_rma_messages;
+
+// Sends a frame of the target's window to it. `request` is as for weft_channel_post.
+void weft_rma_post(weft_target *target, weft_frame frame, const void *payload,
+                   weft_request *request);
+
+// The handler of all these frames, and its parts: for an answer, and when a window goes.
+weft_frame_handler weft_serve_frame;
+void weft_rma_answered(weft_target *target, const weft_frame *frame, const void *payload);
+void weft_serve_forget(weft_target *origin);

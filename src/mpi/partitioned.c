@@ -1,0 +1,244 @@
+// Partitioned communication.
+//
+// The two requests meet once: the sender's first message names a context for the pair alone. From
+// then on each of the sender's partitions is an ordinary message in it, tagged with its number,
+// which leaves as soon as it is ready.
+#include "engine/message.h"
+#include "mpi/chapter.h"
+#include "mpi/request.h"
+
+typedef struct {
+    uint64_t context;
+    int64_t partitions, bytes; // in each of them
+} layout;
+
+typedef struct {
+    layout own, sender;
+    int rank, tag;
+    weft_comm *parent;     // held
+    weft_comm *pair;       // NULL until the two have met
+    weft_request *request; // NULL once it has been freed
+    bool meeting;          // the first message is still on its way
+    char *staging;         // for a receive whose elements the sender's partitions would split
+    int64_t pending[];     // for each partition: whether it is not ready, or the bytes yet to come
+} partitioned;
+
+static void free_state(partitioned *state) {
+    if (state->pair)
+        weft_comm_release(state->pair);
+    weft_comm_release(state->parent);
+    free(state->staging);
+    free(state);
+}
+
+// The first message is seen through, or the peer's later requests would meet the wrong ones.
+static void destroy(weft_request *request) {
+    partitioned *state = request->state;
+    state->request = NULL;
+    if (!state->meeting)
+        free_state(state);
+}
+
+// `offset` is at the start of an element.
+static weft_data part_of(const weft_data *whole, size_t offset, size_t bytes) {
+    const weft_type *type = whole->type;
+    int64_t distance =
+        type && offset ? (int64_t)offset / type->size * type->extent : (int64_t)offset;
+    return (weft_data){weft_address(whole->base, distance), whole->type, bytes};
+}
+
+static int start_send(weft_request *request) {
+    partitioned *state = request->state;
+    for (int i = 0; i < state->own.partitions; i++)
+        state->pending[i] = true;
+    request->steps += (int)state->own.partitions;
+    weft_request_step(request);
+    return WEFT_OK;
+}
+
+static void partition_arrived(weft_request *message) {
+    partitioned *state = message->owner;
+    weft_request *request = state->request;
+    int64_t first = message->entry.envelope.tag * state->sender.bytes, each = state->own.bytes;
+    int64_t end = first + (int64_t)message->bytes;
+    if (state->staging && message->bytes)
+        weft_data_write(&request->data, (size_t)first, state->staging + first, message->bytes);
+    for (int64_t next; first < end; first = next) {
+        next = WEFT_MIN(end, (first / each + 1) * each);
+        state->pending[first / each] -= next - first;
+    }
+    request->bytes += message->bytes;
+    if (message->error)
+        weft_request_fail(request, weft_request_take_error(message));
+    weft_request_release(message);
+    weft_request_step(request);
+}
+
+// Ends the step with which the request was started.
+static void post_receives(partitioned *state) {
+    weft_request *request = state->request;
+    weft_data whole = request->data;
+    size_t each = (size_t)state->sender.bytes;
+    if (whole.type && whole.bytes && each % (size_t)whole.type->size) {
+        if (!state->staging)
+            state->staging = weft_alloc(whole.bytes);
+        whole = weft_data_bytes(state->staging, whole.bytes);
+    }
+    for (int i = 0; i < state->sender.partitions; i++) {
+        size_t offset = WEFT_MIN((size_t)i * each, whole.bytes);
+        weft_data part = part_of(&whole, offset, WEFT_MIN(each, whole.bytes - offset));
+        request->steps++;
+        weft_request_then(weft_irecv(state->pair, WEFT_PLANE_USER, state->rank, i, part),
+                          partition_arrived, state);
+    }
+    weft_request_step(request);
+}
+
+static int start_receive(weft_request *request) {
+    partitioned *state = request->state;
+    for (int i = 0; i < state->own.partitions; i++)
+        state->pending[i] = state->own.bytes;
+    request->bytes = 0;
+    request->entry.envelope.source = state->rank;
+    request->entry.envelope.tag = state->rank == WEFT_PROC_NULL ? WEFT_ANY_TAG : state->tag;
+    if (!state->meeting)
+        post_receives(state);
+    return WEFT_OK;
+}
+
+static const weft_request_class send_class = {.start = start_send,
+                                              .destroy = destroy,
+                                              .keep = true},
+                                receive_class = {
+                                    .start = start_receive, .destroy = destroy, .keep = true};
+
+static void make_pair(partitioned *state, uint64_t context) {
+    weft_comm *parent = state->parent;
+    state->pair = weft_comm_create(parent->group, parent->local ? parent->remote : NULL, context);
+}
+
+static void met(weft_request *first) {
+    partitioned *state = first->owner;
+    weft_request_release(first);
+    state->meeting = false;
+    if (!state->request) {
+        free_state(state);
+    } else if (state->request->class == &receive_class) {
+        make_pair(state, state->sender.context);
+        if (state->request->active)
+            post_receives(state);
+    }
+}
+
+static int prepare(const weft_request_class *class, const void *buf, int partitions, int64_t count,
+                   weft_type *type, int rank, int tag, weft_comm *comm, weft_request **made) {
+    int64_t elements;
+    WEFT_TRY(WEFT_NATURAL(count, COUNT));
+    WEFT_TRY(WEFT_REQUIRE(!__builtin_mul_overflow(count, partitions, &elements), COUNT,
+                          "%d partitions of %lld elements are too many", partitions,
+                          (long long)count));
+    WEFT_TRY(weft_check_buffer(buf, elements, type, "buf"));
+    partitioned *state = calloc(1, sizeof *state + (size_t)partitions * sizeof(int64_t));
+    WEFT_TRY(WEFT_REQUIRE(state, NO_MEM, "no memory for %d partitions", partitions));
+    weft_request *request = *made = weft_request_create(class, comm);
+    request->steps = 0;
+    request->active = false;
+    request->state = state;
+    weft_request_set_data(request, weft_data_of(buf, elements, type));
+    *state = (partitioned){.own = {0, partitions, partitions ? count * type->size : 0},
+                           .rank = rank,
+                           .tag = tag,
+                           .parent = weft_comm_hold(comm),
+                           .request = request,
+                           .meeting = rank != WEFT_PROC_NULL};
+    if (!state->meeting)
+        return WEFT_OK;
+    weft_data first = weft_data_bytes(&state->sender, sizeof state->sender);
+    if (class == &send_class) {
+        state->own.context = weft_context_mint();
+        state->sender = state->own;
+        make_pair(state, state->own.context);
+    }
+    weft_request_then(class == &send_class
+                          ? weft_send_start(comm, WEFT_PLANE_PARTITIONED, rank, tag, &first, false)
+                          : weft_irecv(comm, WEFT_PLANE_PARTITIONED, rank, tag, first),
+                      met, state);
+    return WEFT_OK;
+}
+
+static int check_partition(const weft_request *request, const weft_request_class *class,
+                           int partition) {
+    if (request->class != class)
+        return weft_fail(WEFT_ERR_REQUEST, "the request is not from %s",
+                         class == &send_class ? "MPI_Psend_init" : "MPI_Precv_init");
+    const partitioned *state = request->state;
+    if (partition < 0 || partition >= state->own.partitions)
+        return weft_fail(WEFT_ERR_ARG, "there is no partition %d; the request has %d", partition,
+                         (int)state->own.partitions);
+    if (class == &send_class && !request->active)
+        return weft_fail(WEFT_ERR_REQUEST, "the request has not been started");
+    if (class == &send_class && !state->pending[partition])
+        return weft_fail(WEFT_ERR_ARG, "partition %d is already ready", partition);
+    return WEFT_OK;
+}
+
+static int check(const weft_request *request, const weft_request_class *class, int partition) {
+    int error = check_partition(request, class, partition);
+    if (error && request->comm)
+        weft_blame(request->comm->owner);
+    return error;
+}
+
+static int send_partition(weft_request *request, int partition) {
+    WEFT_TRY(check(request, &send_class, partition));
+    partitioned *state = request->state;
+    size_t each = (size_t)state->own.bytes;
+    state->pending[partition] = false;
+    if (state->pair) {
+        weft_data part = part_of(&request->data, (size_t)partition * each, each);
+        weft_request *message =
+            weft_isend(state->pair, WEFT_PLANE_USER, state->rank, partition, part);
+        if (message != &weft_request_finished)
+            weft_request_include(request, message, false);
+    }
+    weft_request_step(request);
+    return WEFT_OK;
+}
+
+// Large partitions wait for the receiver to ask, so each of these calls answers what it can.
+static int mpi_pready_range(int low, int high, weft_request *request) {
+    WEFT_TRY(check(request, &send_class, low));
+    WEFT_TRY(check(request, &send_class, high));
+    if (high < low) {
+        weft_blame(request->comm->owner);
+        return weft_fail(WEFT_ERR_ARG, "partition_low (%d) is above partition_high (%d)", low,
+                         high);
+    }
+    for (int partition = low; partition <= high; partition++)
+        WEFT_TRY(send_partition(request, partition));
+    weft_progress();
+    return WEFT_OK;
+}
+
+static int mpi_pready_list(int length, const int *partitions, weft_request *request) {
+    for (int i = 0; i < length; i++)
+        WEFT_TRY(send_partition(request, partitions[i]));
+    weft_progress();
+    return WEFT_OK;
+}
+
+static int mpi_parrived(MPI_Request handle, int partition, int *flag) {
+    weft_request *request;
+    *flag = true;
+    if (handle == MPI_REQUEST_NULL)
+        return WEFT_OK;
+    WEFT_TRY(weft_take_request(handle, &request));
+    WEFT_TRY(check(request, &receive_class, partition));
+    const partitioned *state = request->state;
+    if (request->steps && state->pending[partition])
+        weft_progress_once();
+    *flag = !request->steps || !state->pending[partition];
+    return WEFT_OK;
+}
+
+#include "api/partitioned.inc"

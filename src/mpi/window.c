@@ -1,0 +1,145 @@
+// Windows: making them, their hints, and their synchronisation.
+#include "engine/rma.h"
+#include "mpi/chapter.h"
+#include "mpi/memory.h"
+
+// The standard's hints. None changes what Weft does once the window exists, since it always gives
+// the strictest of what they allow.
+static const struct {
+    const char *key, *initial;
+} hints[] = {
+    {"no_locks", "false"},
+    {"accumulate_ordering", "rar,raw,war,waw"},
+    {"accumulate_ops", "same_op_no_op"},
+    {"mpi_accumulate_granularity", "0"},
+    {"same_size", "false"},
+    {"same_disp_unit", "false"},
+    {"alloc_shared_noncontig", "false"},
+};
+
+// Any other name, such as `auto`, leaves the choice to the rules again.
+static void want_module(weft_window *window, const char *name) {
+    window->wanted = weft_module_named(&weft_rma_slot, name);
+    weft_info_set(((weft_owner *)window->owner)->hints, "weft_rma",
+                  window->wanted ? window->wanted->name : "auto");
+    weft_window_choose(window);
+}
+
+static int mpi_win_set_info(weft_window *window, const weft_info *info) {
+    weft_info *used = ((weft_owner *)window->owner)->hints;
+    for (size_t i = 0; i < WEFT_COUNT(hints); i++)
+        if (weft_info_get(info, hints[i].key))
+            weft_info_set(used, hints[i].key, weft_info_get(info, hints[i].key));
+    const char *kinds = weft_info_get(info, "mpi_assert_memory_alloc_kinds");
+    if (kinds && weft_memory_kinds_known(kinds))
+        weft_info_set(used, "mpi_assert_memory_alloc_kinds", kinds);
+    if (weft_info_get(info, "weft_rma"))
+        want_module(window, weft_info_get(info, "weft_rma"));
+    return WEFT_OK;
+}
+
+static weft_owner *give_handle(weft_window *window, const weft_info *info) {
+    static const int flavours[] = {[WEFT_WINDOW_CREATED] = MPI_WIN_FLAVOR_CREATE,
+                                   [WEFT_WINDOW_ALLOCATED] = MPI_WIN_FLAVOR_ALLOCATE,
+                                   [WEFT_WINDOW_DYNAMIC] = MPI_WIN_FLAVOR_DYNAMIC,
+                                   [WEFT_WINDOW_SHARED] = MPI_WIN_FLAVOR_SHARED};
+    weft_owner *owner = window->owner = weft_handle_new(&weft_window_table, window);
+    // A request's error goes to the owner of its communicator.
+    window->comm->owner = owner;
+    weft_attribute_predefine(owner, MPI_WIN_BASE, (MPI_Aint)window->base);
+    weft_attribute_predefine(owner, MPI_WIN_SIZE, window->bytes);
+    weft_attribute_predefine(owner, MPI_WIN_DISP_UNIT, window->unit);
+    weft_attribute_predefine(owner, MPI_WIN_CREATE_FLAVOR, flavours[window->flavour]);
+    weft_attribute_predefine(owner, MPI_WIN_MODEL, MPI_WIN_UNIFIED);
+    owner->hints = weft_info_new();
+    for (size_t i = 0; i < WEFT_COUNT(hints); i++)
+        weft_info_set(owner->hints, hints[i].key, hints[i].initial);
+    weft_info_set(owner->hints, "mpi_memory_alloc_kinds", WEFT_MEMORY_KINDS);
+    weft_info_set(owner->hints, "weft_rma", "auto");
+    mpi_win_set_info(window, info);
+    return owner;
+}
+
+static int check_memory(const void *base, int64_t size) {
+    WEFT_TRY(WEFT_NATURAL(size, SIZE));
+    return WEFT_REQUIRE(base || !size, BASE, "base is NULL, but size is %lld", (long long)size);
+}
+
+static int check_plan(weft_window_plan *plan, const weft_info *info) {
+    int64_t size = plan->bytes;
+    WEFT_TRY(plan->flavour == WEFT_WINDOW_CREATED ? check_memory(plan->base, size)
+                                                  : WEFT_NATURAL(size, SIZE));
+    WEFT_TRY(WEFT_REQUIRE(plan->unit > 0, DISP, "disp_unit is not positive (%lld)",
+                          (long long)plan->unit));
+    return weft_take_alignment(info, &plan->alignment);
+}
+
+static int create(weft_flavour flavour, void *base, int64_t bytes, int64_t unit,
+                  const weft_info *info, weft_comm *comm, weft_owner **made) {
+    weft_window_plan plan = {.flavour = flavour,
+                             .base = base,
+                             .bytes = bytes,
+                             .unit = unit,
+                             .spread = weft_info_flag(info, "alloc_shared_noncontig", false)};
+    weft_window *window;
+    WEFT_TRY(check_plan(&plan, info));
+    WEFT_TRY(weft_window_create(comm, &plan, &window));
+    *made = give_handle(window, info);
+    if (plan.alignment && flavour != WEFT_WINDOW_CREATED)
+        weft_info_set_number((*made)->hints, "mpi_minimum_memory_alignment",
+                             (long long)plan.alignment);
+    return WEFT_OK;
+}
+
+static int allocate(weft_flavour flavour, int64_t bytes, int64_t unit, const weft_info *info,
+                    weft_comm *comm, void **base, weft_owner **made) {
+    WEFT_TRY(create(flavour, NULL, bytes, unit, info, comm, made));
+    memcpy(base, &((weft_window *)weft_object_of(*made))->base, sizeof *base);
+    return WEFT_OK;
+}
+
+static int mpi_win_free(weft_owner *owner) {
+    weft_window *window = weft_object_of(owner);
+    WEFT_TRY(weft_window_close(window));
+    WEFT_TRY(weft_attributes_clear(owner));
+    window->comm->owner = NULL;
+    weft_window_destroy(window);
+    weft_handle_free(owner);
+    return WEFT_OK;
+}
+
+static int mpi_win_attach(weft_window *window, void *base, int64_t bytes) {
+    WEFT_TRY(check_memory(base, bytes));
+    return weft_window_attach(window, base, bytes);
+}
+
+static int mpi_win_shared_query(weft_window *window, int rank, MPI_Aint *size, int64_t *unit,
+                                void **base) {
+    void *memory;
+    int64_t bytes;
+    WEFT_TRY(weft_window_query(window, rank, &memory, &bytes, unit));
+    *size = bytes;
+    memcpy(base, &memory, sizeof memory);
+    return WEFT_OK;
+}
+
+static int mpi_win_test(weft_window *window, int *flag) {
+    bool over;
+    WEFT_TRY(weft_window_test(window, &over));
+    *flag = over;
+    return WEFT_OK;
+}
+
+static int mpi_win_lock(int type, int rank, int assertion, weft_window *window) {
+    WEFT_TRY(WEFT_REQUIRE(type == MPI_LOCK_SHARED || type == MPI_LOCK_EXCLUSIVE, LOCKTYPE,
+                          "%d is neither MPI_LOCK_SHARED nor MPI_LOCK_EXCLUSIVE", type));
+    return weft_window_lock(window, rank, type == MPI_LOCK_EXCLUSIVE, assertion);
+}
+
+WEFT_INLINE int flush(int rank, weft_window *window, bool local) {
+    return weft_likely(weft_window_flush_mapped(window, rank, local))
+               ? WEFT_OK
+               : weft_window_flush(window, rank, local);
+}
+
+#include "api/window.inc"
