@@ -3,8 +3,6 @@
 #include "mpi/chapter.h"
 #include "mpi/foreign.h"
 
-_Thread_local weft_language weft_caller_language;
-
 typedef struct {
     weft_owner *owner;
     const weft_handles *table; // the sort of object that the key is for
@@ -197,10 +195,11 @@ static int create_keyval(const weft_handles *table, weft_callback *copy, weft_ca
 static int free_keyval(const weft_handles *table, int *key) {
     weft_keyval *keyval;
     WEFT_TRY(take_keyval(table, *key, false, &keyval));
-    if (keyval->freed)
-        return weft_bad_handle(&weft_keyval_table, *key);
+    // Delete functions often free their key, which lives on while any attribute has it.
+    bool held = !keyval->freed;
     keyval->freed = true;
-    release_keyval(keyval);
+    if (held)
+        release_keyval(keyval);
     *key = MPI_KEYVAL_INVALID;
     return WEFT_OK;
 }

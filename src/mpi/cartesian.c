@@ -20,12 +20,24 @@ static bool power_reaches(int64_t base, int exponent, int64_t limit) {
     return power >= limit;
 }
 
+// A tie goes to the greater small factors, as in MPICH, so that both cut a domain up alike.
+static void consider(factoring *state) {
+    int last = state->count - 1, spread = state->trial[0] - state->trial[last];
+    if (spread == state->best_spread) {
+        while (last && state->trial[last] == state->best[last])
+            last--;
+        if (state->trial[last] < state->best[last])
+            return;
+    }
+    state->best_spread = spread;
+    memcpy(state->best, state->trial, sizeof state->best);
+}
+
 // Tries each descending way to finish `trial` from `place` on, smallest first.
 static void search(factoring *state, int place, int rest) {
     int left = state->count - place;
     if (!left) {
-        state->best_spread = state->trial[0] - state->trial[place - 1];
-        memcpy(state->best, state->trial, sizeof state->best);
+        consider(state);
         return;
     }
     for (int index = 0; index < state->divisor_count; index++) {
@@ -35,8 +47,8 @@ static void search(factoring *state, int place, int rest) {
         if (rest % factor || !power_reaches(factor, left, rest))
             continue;
         state->trial[place] = factor;
-        // To do better, every factor from here on must be at least this.
-        int least = WEFT_MAX(state->trial[0] - state->best_spread + 1, 1);
+        // To do as well, every factor from here on must be at least this.
+        int least = WEFT_MAX(state->trial[0] - state->best_spread, 1);
         if (factor >= least && !power_reaches(least, left - 1, (int64_t)(rest / factor) + 1))
             search(state, place + 1, rest / factor);
     }

@@ -24,10 +24,6 @@ void weft_describe_launch(weft_info *info, int count, char *const *arguments) {
     weft_info_set(info, "command", program_invocation_name);
     if (arguments)
         describe_arguments(info, count, arguments);
-    if (weft_process_rank >= 0) {
-        weft_info_set_number(info, "maxprocs", weft_self.boot.size);
-        weft_info_set(info, "host", weft_self.host);
-    }
     if (!uname(&system))
         weft_info_set(info, "arch", system.machine);
     if (getcwd(text, sizeof text))

@@ -1,6 +1,5 @@
 // Error handlers: which one an error goes to, and what it does there.
 #include "mpi/chapter.h"
-#include "mpi/foreign.h"
 
 #include <stdio.h>
 #include <strings.h>
@@ -110,8 +109,13 @@ static void invoke(weft_errhandler *handler, uint32_t number, int code, const ch
 void weft_blame(const weft_owner *owner) {
     if (!owner || blamed.handler)
         return;
-    blamed.handler = weft_errhandler_hold(handler_of(owner));
     blamed.handle = owner->handle;
+#ifndef MPI_ABI
+    // Programs built with MPICH may count on this for a communicator that never had a handler.
+    if (owner->table == &weft_comm_table && !owner->errhandler)
+        owner = weft_find_owner(&weft_comm_table, MPI_COMM_WORLD);
+#endif
+    blamed.handler = weft_errhandler_hold(handler_of(owner));
 }
 
 int weft_raise(int kind, const char *call, const weft_handles *table, uint32_t handle) {
@@ -126,13 +130,6 @@ int weft_raise(int kind, const char *call, const weft_handles *table, uint32_t h
     int code = weft_error_code(kind, call);
     invoke(handler, blamed.handle, code, message);
     weft_errhandler_release(handler);
-    return code;
-}
-
-int weft_raise_foreign(int kind, const char *call) {
-    bool locked = weft_enter();
-    int code = weft_raise(kind, call, NULL, 0);
-    weft_leave(locked);
     return code;
 }
 

@@ -15,6 +15,9 @@ WEFT_EXPORT extern _Thread_local weft_language weft_caller_language;
 // Raises an error that the Fortran binding has found, and returns its code.
 WEFT_EXPORT int weft_raise_foreign(int kind, const char *call);
 
+// Replaces a nonblocking call's request with one that also does `action`, as its last step.
+WEFT_EXPORT void weft_request_append(MPI_Request *request, void (*action)(void *), void *context);
+
 // Callbacks that run during the call may be in C, so the announcement is used up.
 static inline weft_language weft_take_language(void) {
     weft_language language = weft_caller_language;

@@ -128,6 +128,13 @@ int weft_comm_join(weft_comm *local, int leader, weft_comm *bridge, int remote_l
     return WEFT_OK;
 }
 
+static int mpi_intercomm_create(weft_comm *local, int leader, weft_comm *bridge, int remote_leader,
+                                int tag, weft_comm **made) {
+    if (bridge && (remote_leader < 0 || remote_leader >= bridge->remote->size))
+        return weft_bad_rank(WEFT_ERR_RANK, "remote_leader", remote_leader, bridge->remote->size);
+    return weft_comm_join(local, leader, bridge, remote_leader, tag, made);
+}
+
 static int mpi_intercomm_merge(weft_comm *comm, int high, weft_comm **made) {
     uint64_t context;
     bool first;

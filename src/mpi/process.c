@@ -164,6 +164,8 @@ static int mpi_init_thread(const int *count, char ***arguments, int required, in
     predefine_comm(MPI_COMM_SELF, "MPI_COMM_SELF", weft_group_range(weft_self.boot.rank, 1, 1),
                    WEFT_CONTEXT_SELF);
     weft_describe_launch(launch, count && arguments ? *count : 0, arguments ? *arguments : NULL);
+    weft_info_set_number(launch, "maxprocs", weft_self.boot.size);
+    weft_info_set(launch, "host", weft_self.host);
     weft_info_set(launch, "thread_level", weft_thread_level_name(required));
     if (provided)
         *provided = required;

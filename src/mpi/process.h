@@ -32,7 +32,7 @@ void weft_at_finalize(int (*hook)(void));
 int weft_process_join(int level, bool session);
 int weft_process_leave(void);
 
-// Fills an info object as MPI_INFO_ENV is filled.
+// Gives an info object those keys of MPI_INFO_ENV that are known before MPI starts.
 void weft_describe_launch(struct weft_info *info, int count, char *const *arguments);
 
 const char *weft_thread_level_name(int level);

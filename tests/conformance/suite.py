@@ -139,6 +139,8 @@ def read_runs(suite: Path, folder: Path = Path()) -> Iterator[Run]:
         options = dict(pairs)
         if options.get("strict", "").lower() == "false" or float(options.get("mem", 0)) > MEMORY_GB:
             continue
+        if words[0] == "timeout":  # it tests that the launcher ends a job in time
+            pairs.append(("env", "MPIEXEC_TIMEOUT=2"))
         yield Run(
             program=str(folder / words[0]),
             ranks=int(words[1]),

@@ -74,6 +74,7 @@ static void test_attributes(void) {
     CHECK(!MPI_Comm_get_attr(copy, dropped, &value, &found) && !found);
     int stale = copied;
     CHECK(!MPI_Comm_free_keyval(&copied) && copied == MPI_KEYVAL_INVALID);
+    CHECK_OK(MPI_Comm_free_keyval(&(int){stale}));
     MPI_Comm_free(&comm);
     MPI_Comm_free(&copy);
     CHECK(!strcmp(deleted, "adbcc"));
@@ -180,6 +181,9 @@ int main(int count, char **arguments) {
     CHECK(!MPI_Is_thread_main(&level) && level);
     double start = MPI_Wtime();
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+#ifndef MPI_ABI
+    CHECK_FAILS(MPI_Comm_size(MPI_COMM_SELF, NULL), ARG);
+#endif
     CHECK_FAILS(MPI_Init(NULL, NULL), OTHER);
     test_info();
     test_attributes();

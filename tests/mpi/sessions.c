@@ -35,6 +35,36 @@ static void use_and_end(MPI_Session session) {
     CHECK(!MPI_Session_finalize(&session) && session == MPI_SESSION_NULL);
 }
 
+// A communicator draws on its session's buffer, however it came from the session's groups.
+static void test_buffer(void) {
+    MPI_Session session = begin(), other = begin();
+    MPI_Group world, first;
+    MPI_Comm whole, alone;
+    MPI_Request flushed;
+    static char message[1 << 20], room[sizeof message + MPI_BSEND_OVERHEAD];
+    void *address;
+    int size, done;
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &world);
+    MPI_Group_union(MPI_GROUP_EMPTY, world, &first);
+    MPI_Comm_create_from_group(first, "buffered", MPI_INFO_NULL, MPI_ERRORS_RETURN, &whole);
+    MPI_Comm_split(whole, rank_in(whole), 0, &alone);
+    CHECK_OK(MPI_Session_attach_buffer(other, MPI_BUFFER_AUTOMATIC, 0));
+    CHECK_FAILS(MPI_Bsend(message, sizeof message, MPI_CHAR, 0, 0, alone), BUFFER);
+    CHECK_OK(MPI_Session_attach_buffer(session, room, sizeof room));
+    CHECK_OK(MPI_Bsend(message, sizeof message, MPI_CHAR, 0, 0, alone));
+    CHECK_OK(MPI_Session_iflush_buffer(session, &flushed));
+    CHECK_OK(MPI_Recv(message, sizeof message, MPI_CHAR, 0, 0, alone, MPI_STATUS_IGNORE));
+    CHECK_OK(MPI_Session_flush_buffer(session));
+    CHECK(!MPI_Test(&flushed, &done, MPI_STATUS_IGNORE) && done);
+    CHECK_OK(MPI_Session_detach_buffer(session, &address, &size));
+    CHECK(address == room && size == sizeof room);
+    MPI_Comm_free(&alone);
+    MPI_Comm_free(&whole);
+    MPI_Group_free(&first);
+    MPI_Group_free(&world);
+    CHECK(!MPI_Session_finalize(&other) && !MPI_Session_finalize(&session));
+}
+
 int main(void) {
     MPI_Info info, used;
     MPI_Session session;
@@ -47,6 +77,8 @@ int main(void) {
     CHECK_OK(MPI_Session_get_info(session, &used));
     CHECK(info_says(used, "thread_level", "MPI_THREAD_SERIALIZED"));
     use_and_end(session);
+
+    test_buffer();
 
     session = begin();
     MPI_Init(NULL, NULL);

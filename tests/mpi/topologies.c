@@ -33,6 +33,8 @@ static void test_dimensions(void) {
     CHECK(!MPI_Dims_create(1 << 30, 40, many) && many[0] == 2 && many[29] == 2 && many[39] == 1);
     CHECK_OK(MPI_Dims_create(2095133040, 4, rich)); // has more divisors than any other int
     CHECK_EQ(rich[0] * rich[1] * rich[2] * rich[3], 2095133040);
+    int tied[3] = {0}; // 20 x 18 x 14 is as even
+    CHECK(!MPI_Dims_create(5040, 3, tied) && tied[0] == 21 && tied[1] == 16);
     CHECK_FAILS(MPI_Dims_create(7, 2, ((int[]){2, 0})), DIMS);
     CHECK_FAILS(MPI_Dims_create(8, 2, ((int[]){2, 2})), DIMS);
     CHECK_FAILS(MPI_Dims_create(8, -1, fixed), DIMS);

@@ -28,7 +28,7 @@ extern int MPIR_F08_MPI_BOTTOM, MPIR_F08_MPI_IN_PLACE, WEFT_F08(buffer_automatic
 extern MPI_Status MPIR_F08_MPI_STATUS_IGNORE_OBJ, MPIR_F08_MPI_STATUSES_IGNORE_OBJ;
 extern char WEFT_F08(argv_null), WEFT_F08(argvs_null);
 
-static inline void *weft_fortran_buffer(void *buffer) {
+WEFT_INLINE void *weft_fortran_buffer(void *buffer) {
     return buffer == &mpipriv1_.bottom     ? MPI_BOTTOM
            : buffer == &mpipriv1_.in_place ? MPI_IN_PLACE
            : buffer == &mpifcmba_          ? MPI_BUFFER_AUTOMATIC
@@ -38,6 +38,7 @@ static inline void *weft_fortran_buffer(void *buffer) {
 MPI_Status *weft_fortran_status(MPI_Status *status);
 int *weft_fortran_weights(int *weights);
 int *weft_fortran_codes(int *codes);
+void *weft_fortran_converter(void *function);
 
 // Counts from 1 the indices that a call has returned.
 void weft_fortran_indices(int *indices, int count, int error);
@@ -47,7 +48,7 @@ MPI_Aint *weft_c_addresses(const int *addresses, int count);
 
 // Copies of Fortran's strings, without the blanks round them. A list has `count` strings, or if
 // that is negative ends at a blank one; they lie `stride` apart.
-char *weft_c_text(const char *text, int length);
+char *weft_c_text(const char *text, int length, bool keep_leading);
 char **weft_c_texts(const char *texts, int length, int count, int stride);
 char ***weft_c_text_table(const char *texts, int length, int rows);
 #define weft_free_text free
@@ -84,7 +85,10 @@ weft_section weft_section_of(const struct weft_descriptor *descriptor);
 void weft_section_copy_in(weft_section *section);
 void weft_section_copy_out(weft_section *section, bool changed);
 
-// For the others: a datatype for the first `count` of `type` in the section. Fails, with a value
+// For a nonblocking call: the same, when its request finishes. `request` is NULL if the call failed.
+void weft_section_copy_out_later(weft_section *section, MPI_Request *request, bool changed);
+
+// Where it can be had: a datatype for the first `count` of `type` in the section. Fails, with a value
 // other than zero, if there can be none.
 int weft_section_describe(weft_section *section, MPI_Count count, MPI_Datatype type);
 void weft_section_forget(weft_section *section);

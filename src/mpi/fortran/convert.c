@@ -57,10 +57,10 @@ MPI_Aint *weft_c_addresses(const int *addresses, int count) {
     return wide;
 }
 
-char *weft_c_text(const char *text, int length) {
+char *weft_c_text(const char *text, int length, bool keep_leading) {
     while (length && text[length - 1] == ' ')
         length--;
-    while (length && *text == ' ')
+    while (length && !keep_leading && *text == ' ')
         text++, length--;
     char *copy = memcpy(weft_alloc((size_t)length + 1), text, length);
     copy[length] = '\0';
@@ -74,7 +74,7 @@ char **weft_c_texts(const char *texts, int length, int count, int stride) {
     for (int index = 0;; index++) {
         list = weft_resize(list, (size_t)index + 1, sizeof *list);
         const char *next = texts + (size_t)index * stride * length;
-        list[index] = weft_c_text(next, index == count ? 0 : length);
+        list[index] = weft_c_text(next, index == count ? 0 : length, false);
         if (index == count || (count < 0 && !*list[index])) {
             free(list[index]);
             list[index] = NULL;

@@ -76,6 +76,31 @@ void weft_section_copy_out(weft_section *section, bool changed) {
     free(section->base);
 }
 
+typedef struct {
+    weft_section section; // with a copy of the descriptor, which is on the caller's stack
+    bool changed;
+} pending_copy;
+
+static void finish_copy(void *context) {
+    pending_copy *pending = context;
+    weft_section_copy_out(&pending->section, pending->changed);
+    free((void *)pending->section.descriptor);
+    free(pending);
+}
+
+void weft_section_copy_out_later(weft_section *section, MPI_Request *request, bool changed) {
+    if (section->contiguous || !request) {
+        weft_section_copy_out(section, false);
+        return;
+    }
+    const weft_descriptor *array = section->descriptor;
+    size_t bytes = sizeof *array + array->rank * sizeof *array->axes;
+    pending_copy *pending = weft_alloc(sizeof *pending);
+    *pending = (pending_copy){*section, changed};
+    pending->section.descriptor = memcpy(weft_alloc(bytes), array, bytes);
+    weft_request_append(request, finish_copy, pending);
+}
+
 // The first `count` of `type` in the section: so many whole slabs of the last axis, then of the one
 // before it, and so on down to part of an element.
 static MPI_Datatype describe(const weft_descriptor *array, MPI_Count count, MPI_Datatype type,

@@ -54,6 +54,15 @@ CALLBACK(nothing, conversion_fn_null_c);
 WEFT_ALIAS(nothing, mpi_f_sync_reg_);
 WEFT_ALIAS(nothing, mpi_f_sync_reg_f08ts_);
 
+// A program may have an address of its own for each name, so every name is looked up.
+void *weft_fortran_converter(void *function) {
+    bool null = function == alias_mpi_conversion_fn_null_ ||
+                function == alias_mpi_conversion_fn_null_c_ ||
+                function == alias___mpi_f08_callbacks_MOD_mpi_conversion_fn_null ||
+                function == alias___mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c;
+    return null ? NULL : function;
+}
+
 static void copy_status(const MPI_Status *from, MPI_Status *to, int *error) {
     int code = PMPI_Status_f2f08((const MPI_Fint *)from, (MPI_F08_status *)to);
     if (error)

@@ -54,6 +54,8 @@ class Wrapper:
             return self.convert_narrow(argument)
         if sort in ("buffer", "status", "weights", "codes"):
             return f"weft_fortran_{sort}({name})"
+        if argument.base.startswith("MPI_Datarep_conversion_function"):
+            return f"weft_fortran_converter({name})"
         if sort == "pointer_out" and "etach" in self.procedure.name and not self.f08:
             self.after.append(f"(void){name};")  # the older bindings have no use for the address
             return "&(void *){NULL}"
@@ -80,7 +82,8 @@ class Wrapper:
             self.after.append(f"weft_fortran_text({whole}, {name}_);")
             return f"{name}_"
         if argument.sort == "text":
-            start = f"weft_c_text({whole})"
+            keeps_leading = self.procedure.name.endswith(("_set_name", "_error_string"))
+            start = f"weft_c_text({whole}, {int(keeps_leading)})"
         elif argument.sort == "texts":
             start = f"weft_c_texts({whole}, {'-1' if name == 'argv' else '*(int *)count'}, 1)"
         else:
@@ -118,7 +121,8 @@ class Wrapper:
         return None
 
     def section(self, buffer: Argument) -> str:
-        """An array section is copied for a blocking call, and otherwise described by a datatype."""
+        """An array section is copied for a blocking call. For others a datatype describes it, or
+        failing that a copy lasts as long as the request."""
         name, shape = buffer.name, self.shape_of(buffer)
         self.before.append(f"weft_section {name}_ = weft_section_of({name});")
         if not self.procedure.outlives_call:
@@ -130,6 +134,10 @@ class Wrapper:
             self.after.append(f"weft_section_forget(&{name}_);")
             self.passed[shape[0].name] = f"{name}_.count"
             self.passed[shape[1].name] = f"{name}_.type"
+        elif self.procedure.is_immediate:
+            self.before.append(f"weft_section_copy_in(&{name}_);")
+            request = f"error ? NULL : request, {int(not buffer.constant)}"
+            self.after.append(f"weft_section_copy_out_later(&{name}_, {request});")
         elif "address" not in self.procedure.name:
             self.before.append(f"error |= !{name}_.contiguous;")
         return f"{name}_.base"
@@ -168,6 +176,7 @@ def define(procedure: Procedure) -> str:
     lower = procedure.name.lower()
     old = [lower + "_", lower, lower + "__", lower.upper()] * procedure.in_old
     f08 = [procedure.f08_name.lower() + "_"] * procedure.in_f08
+    f08 += [name.replace("_c_f08", "_f08") + "large_" for name in f08 if "_c_f08" in name]  # 4.0's
     if old and any(argument.sort == "pointer_out" for argument in procedure.arguments):
         old += [] if "etach" in lower else [lower + "_cptr_"]
     if not procedure.has_buffer and "etach" not in lower:

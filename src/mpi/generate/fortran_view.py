@@ -85,6 +85,11 @@ class Procedure:
         return self.name + ("_f08ts" if self.has_buffer else "_f08")
 
     @property
+    def is_immediate(self) -> bool:
+        """Whether it starts one operation, and gives a request for it."""
+        return "_init" not in self.name and any(a.name == "request" for a in self.arguments)
+
+    @property
     def outlives_call(self) -> bool:
         """Whether MPI goes on using its buffers after it has returned."""
         bases = {argument.base for argument in self.arguments}
