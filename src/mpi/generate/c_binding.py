@@ -30,8 +30,9 @@ def constants_header(constants: list[Constant]) -> str:
     return f"{BANNER}#ifdef MPI_ABI\n{standard}#else\n{mpich}#endif\n"
 
 
-def guarded(function: Function, text: str) -> str:
-    return f"#ifndef MPI_ABI\n{text}#endif\n" if "mpich_only" in function.flags else text
+def guarded(function: Function, text: str, *flags: str) -> str:
+    """Keeps the text from the standard ABI if the function has one of the flags."""
+    return f"#ifndef MPI_ABI\n{text}#endif\n" if function.flags.keys() & flags else text
 
 
 def functions_header(functions: list[Function]) -> str:
@@ -42,7 +43,7 @@ def functions_header(functions: list[Function]) -> str:
             for name, large in function.forms()
             for prefix in ("", "P")
         ]
-        text += guarded(function, "".join(prototypes))
+        text += guarded(function, "".join(prototypes), "mpich_only", "removed")
     return text + "#pragma GCC visibility pop\n"
 
 
@@ -150,5 +151,6 @@ def entry_points(functions: list[Function]) -> str:
     text = BANNER
     for function in functions:
         entry = Entry(function)
-        text += guarded(function, "".join(entry.define(*form) for form in function.forms()))
+        forms = "".join(entry.define(*form) for form in function.forms())
+        text += guarded(function, forms, "mpich_only")
     return text

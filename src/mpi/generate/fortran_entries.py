@@ -177,8 +177,7 @@ def define(procedure: Procedure) -> str:
     old = [lower + "_", lower, lower + "__", lower.upper()] * procedure.in_old
     f08 = [procedure.f08_name.lower() + "_"] * procedure.in_f08
     f08 += [name.replace("_c_f08", "_f08") + "large_" for name in f08 if "_c_f08" in name]  # 4.0's
-    if old and any(argument.sort == "pointer_out" for argument in procedure.arguments):
-        old += [] if "etach" in lower else [lower + "_cptr_"]
+    old += [lower + "_cptr_"] * procedure.has_cptr_form
     if not procedure.has_buffer and "etach" not in lower:
         return Wrapper(procedure, False).define(old + f08)
     forms = ((False, old), (True, f08))

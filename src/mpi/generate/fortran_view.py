@@ -32,8 +32,8 @@ class Argument:
 def view(parameter: Parameter, large: bool) -> Argument:
     text = parameter.declaration(large)
     base = text.removeprefix("const ").split()[0]
-    array = "[" in text or parameter.name.startswith("array_of_")
     sort = parameter.get("fortran")
+    array = "[" in text or parameter.name.startswith("array_of_") or sort == "weights"
     if base == "...":
         sort = "absent"
     elif base == "char" and sort not in ("absent", "buffer"):
@@ -78,7 +78,14 @@ class Procedure:
 
     @property
     def in_f08(self) -> bool:
-        return "mpich_only" not in self.function.flags and self.function.stem not in NOT_IN_F08
+        obsolete = self.function.flags.keys() & {"mpich_only", "removed"}
+        return not obsolete and self.function.stem not in NOT_IN_F08
+
+    @property
+    def has_cptr_form(self) -> bool:
+        """Whether the older bindings also name it for a result of type C_PTR."""
+        allocates = any(argument.sort == "pointer_out" for argument in self.arguments)
+        return self.in_old and allocates and "etach" not in self.name
 
     @property
     def f08_name(self) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 KIND_FIELDS = {"c", "large", "body", "pass", "take", "give", "raises", "fortran"}
 FLAGS = {"hot", "small", "unlocked", "anytime", "returns", "raises"}
-FLAGS |= {"c_only", "mpich_only", "extension", "unlisted"}
+FLAGS |= {"c_only", "mpich_only", "extension", "unlisted", "removed"}
 
 
 class TableError(Exception):
