@@ -1,3 +1,4 @@
+// Building layouts.
 #include "datatype/layout.h"
 
 #include <stdlib.h>
@@ -51,6 +52,20 @@ static weft_layout *new_node(int64_t count, int64_t size, int64_t low, int64_t h
     return node;
 }
 
+// Takes account of `count` pieces like this one, whose next lies `step` further on.
+static void note_piece(weft_layout *node, weft_piece piece, int64_t count, int64_t step) {
+    const weft_layout *inner = piece.layout;
+    weft_order order = step >= high_of(piece) - piece.offset ? WEFT_ASCENDING
+                       : step >= 0                           ? WEFT_OVERLAPPING
+                                                             : WEFT_UNORDERED;
+    node->order = WEFT_MAX(node->order, order);
+    node->runs += count * (inner ? inner->runs : 1);
+    if (inner) {
+        node->order = WEFT_MAX(node->order, inner->order);
+        node->depth = WEFT_MAX(node->depth, inner->depth + 1);
+    }
+}
+
 static bool is_strided(const weft_layout *layout) {
     return layout && !layout->offsets && !layout->starts && !layout->parts;
 }
@@ -80,7 +95,7 @@ int weft_piece_repeat(weft_piece piece, int64_t count, int64_t stride, weft_piec
     node->stride = stride;
     node->block = piece.size;
     node->body = weft_layout_hold(piece.layout);
-    node->depth = piece.layout ? piece.layout->depth + 1 : 0;
+    note_piece(node, piece, count, stride);
     made->layout = node;
     return WEFT_OK;
 }
@@ -143,8 +158,8 @@ static void fill_node(weft_layout *node, const weft_piece *list) {
             node->starts[i + 1] = node->starts[i] + list[i].size;
         if (node->parts)
             node->parts[i] = weft_layout_hold(list[i].layout);
-        if (list[i].layout)
-            node->depth = WEFT_MAX(node->depth, list[i].layout->depth + 1);
+        note_piece(node, list[i], 1,
+                   i + 1 < node->count ? list[i + 1].offset - list[i].offset : INT64_MAX);
     }
 }
 
@@ -197,100 +212,10 @@ int weft_type_of_piece(weft_piece piece, weft_wide lb, weft_wide ub, weft_type *
     return WEFT_OK;
 }
 
-int64_t weft_layout_find(const weft_layout *layout, int64_t position) {
-    if (position == 0)
-        return 0;
-    if (!layout->starts)
-        return position / layout->block;
-    int64_t low = 0, high = layout->count;
-    while (high - low > 1) {
-        int64_t middle = low + (high - low) / 2;
-        *(layout->starts[middle] <= position ? &low : &high) = middle;
-    }
-    return low;
+weft_order weft_type_order(const weft_type *type) {
+    return type->layout ? type->layout->order : WEFT_ASCENDING;
 }
 
-static bool is_leaf(const weft_layout *layout, bool twofold) {
-    return !layout || layout->depth == 0 || (twofold && layout->depth == 1 && !layout->parts);
-}
-
-int weft_layout_traverse(const weft_type *type, int64_t offset, int64_t bytes, bool twofold,
-                         weft_leaf_visitor *visit, void *context) {
-    if (bytes == 0)
-        return 0;
-    weft_layout buffer = {.count = INT64_MAX,
-                          .stride = type->extent,
-                          .block = type->size,
-                          .body = type->layout,
-                          .depth = type->layout ? type->layout->depth + 1 : 0};
-    struct frame {
-        const weft_layout *layout;
-        int64_t origin, index;
-    } shallow[16], *stack = shallow;
-    if (buffer.depth > (int64_t)WEFT_COUNT(shallow))
-        stack = weft_resize(NULL, buffer.depth, sizeof *stack);
-
-    weft_piece piece = {type->first, INT64_MAX, type->dense ? NULL : &buffer};
-    int64_t height = 0;
-    int result;
-    for (;;) {
-        if (is_leaf(piece.layout, twofold)) {
-            int64_t taken = WEFT_MIN(bytes, piece.size - offset);
-            result = visit(context, piece.layout, piece.offset, offset, taken);
-            bytes -= taken;
-            if (result || bytes == 0)
-                break;
-            offset = 0;
-            while (++stack[height - 1].index == stack[height - 1].layout->count)
-                height--;
-        } else {
-            int64_t index = weft_layout_find(piece.layout, offset);
-            offset -= weft_layout_start(piece.layout, index);
-            stack[height++] = (struct frame){piece.layout, piece.offset, index};
-        }
-        piece = weft_layout_piece(stack[height - 1].layout, stack[height - 1].index);
-        piece.offset += stack[height - 1].origin;
-    }
-    if (stack != shallow)
-        free(stack);
-    return result;
-}
-
-// A run is held back until the next is known not to continue it.
-struct walk {
-    weft_run_visitor *visit;
-    void *context;
-    int64_t offset, bytes;
-};
-
-static int add_run(struct walk *walk, int64_t offset, int64_t bytes) {
-    if (walk->offset + walk->bytes != offset) {
-        if (walk->bytes)
-            WEFT_TRY(walk->visit(walk->context, walk->offset, walk->bytes));
-        walk->offset = offset;
-        walk->bytes = 0;
-    }
-    walk->bytes += bytes;
-    return 0;
-}
-
-static int walk_leaf(void *context, const weft_layout *leaf, int64_t origin, int64_t skip,
-                     int64_t bytes) {
-    if (!leaf)
-        return add_run(context, origin + skip, bytes);
-    int64_t index = weft_layout_find(leaf, skip);
-    for (skip -= weft_layout_start(leaf, index); bytes; index++, skip = 0) {
-        weft_piece run = weft_layout_piece(leaf, index);
-        int64_t taken = WEFT_MIN(bytes, run.size - skip);
-        WEFT_TRY(add_run(context, origin + run.offset + skip, taken));
-        bytes -= taken;
-    }
-    return 0;
-}
-
-int weft_type_walk(const weft_type *type, size_t offset, size_t bytes, weft_run_visitor *visit,
-                   void *context) {
-    struct walk walk = {visit, context, 0, 0};
-    WEFT_TRY(weft_layout_traverse(type, offset, bytes, false, walk_leaf, &walk));
-    return walk.bytes ? visit(context, walk.offset, walk.bytes) : 0;
+int64_t weft_type_runs(const weft_type *type) {
+    return type->layout ? type->layout->runs : 1;
 }

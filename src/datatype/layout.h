@@ -14,6 +14,8 @@ typedef struct weft_layout {
     int64_t block, *starts;            // `starts` has count + 1 positions in the stream
     struct weft_layout *body, **parts; // NULL stands for a run
     int64_t depth;                     // 0 when all pieces are runs
+    int64_t runs;
+    weft_order order;
     int64_t references;
     int64_t number;           // scratch for encoding, and 0 otherwise
     struct weft_layout *next; // scratch for freeing

@@ -8,6 +8,7 @@ static weft_layout short_int = {
     .high = sizeof(format_I16_I32),
     .stride = offsetof(format_I16_I32, index),
     .starts = (int64_t[]){0, sizeof(short), sizeof(short) + sizeof(int)},
+    .runs = 2,
     .references = 1,
 };
 

@@ -103,6 +103,21 @@ typedef int weft_run_visitor(void *context, int64_t offset, size_t bytes);
 int weft_type_walk(const weft_type *type, size_t offset, size_t bytes, weft_run_visitor *visit,
                    void *context);
 
+// Where byte `position` of the stream lies, as a distance from the base.
+int64_t weft_type_place(const weft_type *type, size_t position);
+
+// Makes a type of which one element is a range of the stream, each byte in its place. It has only
+// a layout, and its description is no longer than that of the range.
+int weft_type_slice(const weft_type *type, size_t offset, size_t bytes, weft_type **made);
+
+// How the runs of one element follow each other: each above the last, each starting no lower than
+// the last (which is judged leniently), or neither.
+typedef enum { WEFT_ASCENDING, WEFT_OVERLAPPING, WEFT_UNORDERED } weft_order;
+weft_order weft_type_order(const weft_type *type);
+
+// How many runs one element has, at most.
+int64_t weft_type_runs(const weft_type *type);
+
 // Sending types. The encoding grows with the type's description, and suits any process of the same
 // byte order. It keeps the bounds, the layout and `basic`, but not the order of mixed basic types,
 // so a decoded type is not for weft_type_elements or external32.

@@ -143,11 +143,14 @@ static int64_t *list_places(const struct model *model, int count, int64_t *bytes
 
 static void check_bounds(const struct model *model, const weft_type *type) {
     int64_t bytes, *places = list_places(model, 1, &bytes), low = places[0], high = places[0];
+    bool ascending = true;
     for (int64_t i = 0; i < bytes; i++) {
+        ascending &= places[i] >= high;
         low = WEFT_MIN(low, places[i]);
         high = WEFT_MAX(high, places[i] + 1);
     }
     CHECK_EQ(type->size, bytes);
+    CHECK_EQ(weft_type_order(type) == WEFT_ASCENDING, ascending);
     CHECK_EQ(type->lb, model->lb);
     CHECK_EQ(type->extent, model->ub - model->lb);
     CHECK_EQ(type->true_lb, low);
@@ -196,6 +199,13 @@ static void check_range(const weft_type *type, int count, const int64_t *places,
     const int64_t *place = places + offset;
     CHECK(!weft_type_walk(type, offset, bytes, check_run, &place));
     CHECK_EQ(place - places, offset + bytes);
+
+    weft_type *slice;
+    CHECK(!weft_type_slice(type, offset, bytes, &slice));
+    CHECK_EQ(slice->size, bytes);
+    place = places + offset;
+    CHECK(!weft_type_walk(slice, 0, bytes, check_run, &place));
+    weft_type_release(slice);
     free(memory);
     free(expected);
     free(packed);

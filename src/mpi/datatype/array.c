@@ -25,47 +25,6 @@ static int select_from(struct selection wanted, const weft_type *old, weft_type 
     return error;
 }
 
-static int select_all(int dimensions, const struct selection *wanted, int order,
-                      const weft_type *old, weft_type **made) {
-    if (dimensions == 0)
-        return weft_fail(WEFT_ERR_ARG, "an array needs at least one dimension");
-    if (order != MPI_ORDER_C && order != MPI_ORDER_FORTRAN)
-        return weft_fail(WEFT_ERR_ARG, "order is neither MPI_ORDER_C nor MPI_ORDER_FORTRAN");
-    weft_type_hold(old);
-    for (int i = 0; i < dimensions; i++) {
-        int error = select_from(wanted[order == MPI_ORDER_C ? dimensions - 1 - i : i], old, made);
-        weft_type_release(old);
-        WEFT_TRY(error);
-        old = *made;
-    }
-    return WEFT_OK;
-}
-
-static int mpi_type_create_subarray(bool large, int dimensions, const int64_t *sizes,
-                                    const int64_t *lengths, const int64_t *starts, int order,
-                                    weft_type *old, weft_type **made) {
-    for (int i = 0; i < dimensions; i++)
-        if (sizes[i] < 0 || lengths[i] < 0 || starts[i] < 0 || lengths[i] > sizes[i] - starts[i])
-            return weft_fail(
-                WEFT_ERR_ARG,
-                "in dimension %d, %lld indices from %lld do not lie within a size of %lld", i,
-                (long long)lengths[i], (long long)starts[i], (long long)sizes[i]);
-    struct selection *wanted = weft_resize(NULL, dimensions, sizeof *wanted);
-    for (int i = 0; i < dimensions; i++)
-        wanted[i] = (struct selection){sizes[i], starts[i], lengths[i], INT64_MAX};
-    int error = select_all(dimensions, wanted, order, old, made);
-    free(wanted);
-    WEFT_TRY(error);
-
-    weft_recipe *recipe = weft_recipe_new(*made, MPI_COMBINER_SUBARRAY, large, 1, &old);
-    weft_recipe_add_ints(recipe, 1, &dimensions);
-    weft_recipe_add(recipe, WEFT_INTEGERS, dimensions, sizes);
-    weft_recipe_add(recipe, WEFT_INTEGERS, dimensions, lengths);
-    weft_recipe_add(recipe, WEFT_INTEGERS, dimensions, starts);
-    weft_recipe_add_ints(recipe, 1, &order);
-    return WEFT_OK;
-}
-
 // Every distribution is a cyclic one, with blocks of some length.
 static int distribute(int64_t size, int distribution, int argument, int processes, int coordinate,
                       struct selection *wanted) {
@@ -90,34 +49,79 @@ static int distribute(int64_t size, int distribution, int argument, int processe
     return WEFT_OK;
 }
 
+// The numbers are ndims, sizes, subsizes, starts and order.
+static int select_subarray(const int64_t *numbers, int i, struct selection *wanted) {
+    int64_t dimensions = numbers[0], size = numbers[1 + i];
+    int64_t length = numbers[1 + dimensions + i], start = numbers[1 + 2 * dimensions + i];
+    if (size < 0 || length < 0 || start < 0 || length > size - start)
+        return weft_fail(WEFT_ERR_ARG, "%lld indices from %lld do not lie within a size of %lld",
+                         (long long)length, (long long)start, (long long)size);
+    *wanted = (struct selection){size, start, length, INT64_MAX};
+    return WEFT_OK;
+}
+
+// The numbers are size, rank, ndims, gsizes, distribs, dargs, psizes and order.
+static int select_darray(const int64_t *numbers, int i, struct selection *wanted) {
+    int64_t rank = numbers[1], dimensions = numbers[2];
+    const int64_t *sizes = numbers + 3, *distributions = sizes + dimensions;
+    const int64_t *arguments = distributions + dimensions, *grid = arguments + dimensions;
+    for (int later = i + 1; later < dimensions; later++)
+        rank /= grid[later];
+    return distribute(sizes[i], distributions[i], arguments[i], grid[i], rank % grid[i], wanted);
+}
+
+int weft_recipe_follow_array(const weft_recipe *recipe, const weft_type *old, weft_type **made) {
+    bool is_subarray = recipe->combiner == MPI_COMBINER_SUBARRAY;
+    const int64_t *numbers = recipe->numbers;
+    int dimensions = numbers[is_subarray ? 0 : 2], order = numbers[recipe->number_count - 1];
+    if (dimensions == 0)
+        return weft_fail(WEFT_ERR_ARG, "an array needs at least one dimension");
+    if (order != MPI_ORDER_C && order != MPI_ORDER_FORTRAN)
+        return weft_fail(WEFT_ERR_ARG, "order is neither MPI_ORDER_C nor MPI_ORDER_FORTRAN");
+    weft_type_hold(old);
+    for (int step = 0; step < dimensions; step++) {
+        int i = order == MPI_ORDER_C ? dimensions - 1 - step : step;
+        struct selection wanted;
+        int error = (is_subarray ? select_subarray : select_darray)(numbers, i, &wanted);
+        if (!error)
+            error = select_from(wanted, old, made);
+        weft_type_release(old);
+        if (error)
+            return weft_fail(error, "in dimension %d, %s", i, weft_error_text());
+        old = *made;
+    }
+    return WEFT_OK;
+}
+
+static int mpi_type_create_subarray(bool large, int dimensions, const int64_t *sizes,
+                                    const int64_t *lengths, const int64_t *starts, int order,
+                                    weft_type *old, weft_type **made) {
+    weft_recipe *recipe = weft_recipe_new(MPI_COMBINER_SUBARRAY, large, 1, &old);
+    weft_recipe_add_ints(recipe, 1, &dimensions);
+    weft_recipe_add(recipe, WEFT_INTEGERS, dimensions, sizes);
+    weft_recipe_add(recipe, WEFT_INTEGERS, dimensions, lengths);
+    weft_recipe_add(recipe, WEFT_INTEGERS, dimensions, starts);
+    weft_recipe_add_ints(recipe, 1, &order);
+    return weft_recipe_finish(recipe, made);
+}
+
 static int mpi_type_create_darray(bool large, int size, int rank, int dimensions,
                                   const int64_t *sizes, const int *distributions,
                                   const int *arguments, const int *grid, int order, weft_type *old,
                                   weft_type **made) {
     int64_t processes = 1;
-    for (int i = 0; i < dimensions && processes <= size; i++)
-        processes *= WEFT_MAX(grid[i], 0);
+    for (int i = 0; i < dimensions; i++)
+        processes = WEFT_MIN(processes * WEFT_MAX(grid[i], 0), (int64_t)size + 1);
     if (processes != size)
         return weft_fail(WEFT_ERR_ARG, "the process grid does not have %d processes", size);
-    struct selection *wanted = weft_resize(NULL, dimensions, sizeof *wanted);
-    int error = WEFT_OK;
-    for (int i = dimensions - 1, rest = rank; i >= 0 && !error; rest /= grid[i--])
-        if (distribute(sizes[i], distributions[i], arguments[i], grid[i], rest % grid[i],
-                       &wanted[i]))
-            error = weft_fail(WEFT_ERR_ARG, "in dimension %d, %s", i, weft_error_text());
-    if (!error)
-        error = select_all(dimensions, wanted, order, old, made);
-    free(wanted);
-    WEFT_TRY(error);
-
-    weft_recipe *recipe = weft_recipe_new(*made, MPI_COMBINER_DARRAY, large, 1, &old);
+    weft_recipe *recipe = weft_recipe_new(MPI_COMBINER_DARRAY, large, 1, &old);
     weft_recipe_add_ints(recipe, 3, (int[]){size, rank, dimensions});
     weft_recipe_add(recipe, WEFT_INTEGERS, dimensions, sizes);
     weft_recipe_add_ints(recipe, dimensions, distributions);
     weft_recipe_add_ints(recipe, dimensions, arguments);
     weft_recipe_add_ints(recipe, dimensions, grid);
     weft_recipe_add_ints(recipe, 1, &order);
-    return WEFT_OK;
+    return weft_recipe_finish(recipe, made);
 }
 
 #include "api/type_array.inc"

@@ -91,8 +91,9 @@ static MPI_Datatype f90_type(int combiner, int count, int precision, int range, 
             return entry->handle;
     weft_type *type = weft_type_duplicate(&weft_types[index]);
     type->committed = true;
-    weft_recipe *recipe = weft_recipe_new(type, combiner, false, 0, NULL);
+    weft_recipe *recipe = weft_recipe_new(combiner, false, 0, NULL);
     weft_recipe_add_ints(recipe, count, (int[]){precision, range} + 2 - count);
+    weft_recipe_attach(recipe, type);
     struct known *entry = weft_alloc(sizeof *entry);
     *entry = (struct known){known, combiner, precision, range, weft_type_handle(type)};
     known = entry;

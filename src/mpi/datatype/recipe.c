@@ -15,14 +15,13 @@ static void free_recipe(void *detail) {
         queue = recipe->next;
         for (int64_t i = 0; i < recipe->type_count; i++)
             weft_type_release(recipe->types[i]);
-        for (int array = 0; array < WEFT_NUMBER_ARRAYS; array++)
-            free(recipe->numbers[array]);
+        free(recipe->numbers);
         free(recipe);
     }
     draining = false;
 }
 
-weft_recipe *weft_recipe_new(weft_type *made, int combiner, bool large, int64_t type_count,
+weft_recipe *weft_recipe_new(int combiner, bool large, int64_t type_count,
                              weft_type *const *types) {
     weft_recipe *recipe = weft_alloc(sizeof *recipe + type_count * sizeof *types);
     *recipe = (weft_recipe){.combiner = combiner, .large = large, .type_count = type_count};
@@ -30,16 +29,15 @@ weft_recipe *weft_recipe_new(weft_type *made, int combiner, bool large, int64_t 
         recipe->types[i] = types[i];
         weft_type_hold(types[i]);
     }
-    weft_type_table.free_detail = free_recipe;
-    weft_type_owner(made)->detail = recipe;
     return recipe;
 }
 
 static int64_t *extend(weft_recipe *recipe, int array, int64_t count) {
+    recipe->arguments[recipe->argument_count++] = (weft_argument){array, count};
     recipe->lengths[array] += count;
-    recipe->numbers[array] =
-        weft_resize(recipe->numbers[array], recipe->lengths[array], sizeof(int64_t));
-    return recipe->numbers[array] + recipe->lengths[array] - count;
+    recipe->number_count += count;
+    recipe->numbers = weft_resize(recipe->numbers, recipe->number_count, sizeof *recipe->numbers);
+    return recipe->numbers + recipe->number_count - count;
 }
 
 void weft_recipe_add(weft_recipe *recipe, int array, int64_t count, const int64_t *numbers) {
@@ -52,6 +50,20 @@ void weft_recipe_add_ints(weft_recipe *recipe, int64_t count, const int *numbers
     int64_t *room = extend(recipe, WEFT_INTEGERS, count);
     for (int64_t i = 0; i < count; i++)
         room[i] = numbers[i];
+}
+
+void weft_recipe_attach(weft_recipe *recipe, weft_type *type) {
+    weft_type_table.free_detail = free_recipe;
+    weft_type_owner(type)->detail = recipe;
+}
+
+int weft_recipe_finish(weft_recipe *recipe, weft_type **made) {
+    int error = weft_recipe_follow(recipe, recipe->types, made);
+    if (error)
+        free_recipe(recipe);
+    else
+        weft_recipe_attach(recipe, *made);
+    return error;
 }
 
 static int mpi_type_get_envelope_c(const weft_type *type, MPI_Count *integers, MPI_Count *addresses,
@@ -92,12 +104,18 @@ static int mpi_type_get_contents_c(const weft_type *type, int64_t most_integers,
     if (most_integers < lengths[WEFT_INTEGERS] || most_addresses < lengths[WEFT_ADDRESSES] ||
         most_large_counts < lengths[WEFT_LARGE_COUNTS] || most_types < recipe->type_count)
         return weft_fail(WEFT_ERR_ARG, "an array is shorter than MPI_Type_get_envelope asks");
-    for (int64_t i = 0; i < lengths[WEFT_INTEGERS]; i++)
-        integers[i] = recipe->numbers[WEFT_INTEGERS][i];
-    for (int64_t i = 0; i < lengths[WEFT_ADDRESSES]; i++)
-        addresses[i] = recipe->numbers[WEFT_ADDRESSES][i];
-    for (int64_t i = 0; i < lengths[WEFT_LARGE_COUNTS]; i++)
-        large_counts[i] = recipe->numbers[WEFT_LARGE_COUNTS][i];
+    const int64_t *number = recipe->numbers;
+    for (int i = 0; i < recipe->argument_count; i++) {
+        weft_argument argument = recipe->arguments[i];
+        for (const int64_t *end = number + argument.count; number < end; number++) {
+            if (argument.array == WEFT_INTEGERS)
+                *integers++ = *number;
+            else if (argument.array == WEFT_ADDRESSES)
+                *addresses++ = *number;
+            else
+                *large_counts++ = *number;
+        }
+    }
     for (int64_t i = 0; i < recipe->type_count; i++) {
         weft_type_hold(recipe->types[i]);
         types[i] = weft_type_handle(recipe->types[i]);
