@@ -1,0 +1,178 @@
+// The reading and writing calls, which differ in where they start, in whether all ranks take part,
+// and in how they report their end. The nonblocking and split forms do their work at once.
+#include "mpi/io/file.h"
+
+#include "engine/collective.h"
+#include "mpi/request.h"
+
+enum {
+    READ = 0,
+    WRITE = 1,
+    ALL = 2, // collective
+    // Where it starts, if not at the individual pointer.
+    AT = 4,
+    SHARED = 8,
+    ORDERED = 16,
+};
+
+struct call {
+    int how;
+    weft_file *file;
+    int64_t offset;
+    const void *base;
+    int64_t count;
+    weft_type *type;
+};
+
+// Gives the size in the file of one element, and of them all.
+static int measure(const struct call *call, int64_t *size, int64_t *bytes) {
+    const weft_file *file = call->file;
+    if (call->how & WRITE && file->mode & MPI_MODE_RDONLY)
+        return weft_fail(WEFT_ERR_READ_ONLY, "the file was opened with MPI_MODE_RDONLY");
+    if (!(call->how & WRITE) && file->mode & MPI_MODE_WRONLY)
+        return weft_fail(WEFT_ERR_ACCESS, "the file was opened with MPI_MODE_WRONLY");
+    if (!(call->how & (SHARED | ORDERED)))
+        WEFT_TRY(weft_file_check_seekable(file));
+    weft_type *layout;
+    WEFT_TRY(weft_datarep_layout(file->view.datarep, call->type, &layout));
+    *size = layout->size;
+    weft_type_release(layout);
+    if (__builtin_mul_overflow(call->count, *size, bytes))
+        return weft_fail(WEFT_ERR_COUNT, "the data would take more than 2^63 bytes");
+    if (*bytes % file->view.unit)
+        return weft_fail(WEFT_ERR_TYPE,
+                         "%lld bytes are not a whole number of the view's etypes, of %lld each",
+                         (long long)*bytes, (long long)file->view.unit);
+    if (*bytes && !file->view.layout->size && call->how & WRITE)
+        return weft_fail(WEFT_ERR_IO, "the view's filetype is empty, so the data has no place");
+    *bytes = file->view.layout->size ? *bytes : 0;
+    return WEFT_OK;
+}
+
+// The last rank learns the total from a scan, and moves the shared pointer for all.
+static int reserve_in_order(weft_file *file, int64_t etypes, int64_t *offset) {
+    weft_comm *comm = file->comm;
+    weft_type *type = &weft_types[WEFT_INT64_T];
+    int64_t through, start = 0;
+    weft_call scan = {.kind = WEFT_SCAN,
+                      .op = &weft_ops[WEFT_OP_SUM],
+                      .send = {&etypes, 1, type, NULL},
+                      .receive = {&through, 1, type, NULL}};
+    WEFT_TRY(weft_collective_run(comm, &scan));
+    bool last = comm->rank == comm->size - 1;
+    int error = last ? weft_shared_update(file, WEFT_OP_SUM, through, &start) : WEFT_OK;
+    WEFT_TRY(weft_bcast(comm, &start, sizeof start, comm->size - 1));
+    *offset = start + through - etypes;
+    return error;
+}
+
+// Finds where the access starts, and moves the pointer that it uses past what it asks for.
+static int reserve(const struct call *call, int64_t bytes, int64_t *position) {
+    weft_file *file = call->file;
+    int64_t etypes = bytes / file->view.unit;
+    int64_t offset = call->how & AT ? call->offset : file->position;
+    if (call->how & SHARED)
+        WEFT_TRY(weft_shared_update(file, WEFT_OP_SUM, etypes, &offset));
+    if (call->how & ORDERED)
+        WEFT_TRY(reserve_in_order(file, etypes, &offset));
+    WEFT_TRY(weft_view_locate(&file->view, offset, bytes, position));
+    if (!(call->how & (AT | SHARED | ORDERED)))
+        file->position += etypes;
+    return WEFT_OK;
+}
+
+// Gives the range memory of its own, for the data as the file holds it.
+static int stage_converted(const struct call *call, weft_range *range) {
+    range->data = weft_data_bytes(malloc(range->data.bytes), range->data.bytes);
+    if (!range->data.base)
+        return weft_fail(WEFT_ERR_NO_MEM, "no memory to convert %zu bytes", range->data.bytes);
+    if (!range->writing)
+        return WEFT_OK;
+    return weft_datarep_convert(call->file->view.datarep, true, (void *)call->base, call->count,
+                                call->type, range->data.base);
+}
+
+// Gives the bytes of memory that were moved. A rank that fails still does its part in a collective.
+static int perform(const struct call *call, size_t *moved) {
+    weft_file *file = call->file;
+    int64_t size = 0, bytes = 0;
+    weft_range range = {call->how & WRITE, 0, weft_data_of(call->base, call->count, call->type)};
+    int error = measure(call, &size, &bytes);
+    if (!error)
+        error = reserve(call, bytes, &range.position);
+    else if (call->how & ORDERED)
+        reserve_in_order(file, 0, &range.position);
+    range.data.bytes = error ? 0 : bytes;
+    bool converting = file->view.datarep && range.data.bytes;
+    if (converting)
+        error = stage_converted(call, &range);
+
+    *moved = 0;
+    if (call->how & (ALL | ORDERED))
+        error = weft_file_transfer_all(file, &range, error, moved);
+    else if (!error)
+        error = weft_file_transfer(file, &range, moved);
+    if (converting) {
+        int64_t count = *moved / size;
+        if (!error && !range.writing && count)
+            error = weft_datarep_convert(file->view.datarep, false, (void *)call->base, count,
+                                         call->type, range.data.base);
+        *moved = count * call->type->size;
+        free(range.data.base);
+    }
+    return error;
+}
+
+static int blocking_at(int how, weft_file *file, int64_t offset, const void *base, int64_t count,
+                       weft_type *type, MPI_Status *status) {
+    size_t moved;
+    int error = perform(&(struct call){how, file, offset, base, count, type}, &moved);
+    weft_give_status(status, WEFT_ANY_SOURCE, WEFT_ANY_TAG, moved, false);
+    return error;
+}
+
+static int blocking(int how, weft_file *file, const void *base, int64_t count, weft_type *type,
+                    MPI_Status *status) {
+    return blocking_at(how, file, 0, base, count, type, status);
+}
+
+// The collective forms come here without ALL, since they may not wait for other ranks.
+static int immediate_at(int how, weft_file *file, int64_t offset, const void *base, int64_t count,
+                        weft_type *type, weft_request **request) {
+    size_t moved;
+    WEFT_TRY(perform(&(struct call){how, file, offset, base, count, type}, &moved));
+    *request = weft_request_create(&weft_plain_class, NULL);
+    (*request)->bytes = moved;
+    weft_request_step(*request);
+    return WEFT_OK;
+}
+
+static int immediate(int how, weft_file *file, const void *base, int64_t count, weft_type *type,
+                     weft_request **request) {
+    return immediate_at(how, file, 0, base, count, type, request);
+}
+
+static int begin_at(int how, weft_file *file, int64_t offset, const void *base, int64_t count,
+                    weft_type *type) {
+    if (file->split.active)
+        return weft_fail(WEFT_ERR_IO, "the file's last split collective has not been ended");
+    size_t moved;
+    WEFT_TRY(perform(&(struct call){how, file, offset, base, count, type}, &moved));
+    file->split.active = true;
+    file->split.bytes = moved;
+    return WEFT_OK;
+}
+
+static int begin(int how, weft_file *file, const void *base, int64_t count, weft_type *type) {
+    return begin_at(how, file, 0, base, count, type);
+}
+
+static int end(weft_file *file, MPI_Status *status) {
+    if (!file->split.active)
+        return weft_fail(WEFT_ERR_IO, "the file has no split collective to end");
+    file->split.active = false;
+    weft_give_status(status, WEFT_ANY_SOURCE, WEFT_ANY_TAG, file->split.bytes, false);
+    return WEFT_OK;
+}
+
+#include "api/file_access.inc"

@@ -1,0 +1,171 @@
+// Representations of data in files, other than the native one: external32, and the program's own.
+#include "mpi/datatype/recipe.h"
+#include "mpi/foreign.h"
+#include "mpi/io/file.h"
+
+#include <strings.h>
+
+// Following recipes recurses, so here alone the nesting of types has a limit.
+enum { MOST_NESTING = 1000 };
+
+struct weft_datarep {
+    const struct weft_datarep *next;
+    char name[MPI_MAX_DATAREP_STRING];
+    bool large;
+    weft_callback *convert[2]; // for reading, and for writing; NULL if the bytes are the same
+    MPI_Datarep_extent_function *extent;
+    MPI_Aint state;
+    weft_language language;
+};
+
+static const weft_datarep external32 = {.name = "external32"};
+static const weft_datarep *datareps = &external32;
+
+int weft_datarep_find(const char *name, const weft_datarep **found) {
+    *found = NULL;
+    if (strcasecmp(name, "native") == 0 || strcasecmp(name, "internal") == 0)
+        return WEFT_OK;
+    for (*found = datareps; *found; *found = (*found)->next)
+        if ((*found == &external32 ? strcasecmp : strcmp)(name, (*found)->name) == 0)
+            return WEFT_OK;
+    return weft_fail(WEFT_ERR_UNSUPPORTED_DATAREP,
+                     "'%.128s' is not native, internal, external32 or a registered representation",
+                     name);
+}
+
+const char *weft_datarep_name(const weft_datarep *datarep) {
+    return datarep ? datarep->name : "native";
+}
+
+static int register_datarep(bool large, const char *name, weft_callback *read, weft_callback *write,
+                            weft_callback *extent, void *state) {
+    weft_language language = weft_take_language();
+    const weft_datarep *known;
+    if (!*name || strlen(name) >= MPI_MAX_DATAREP_STRING)
+        return weft_fail(WEFT_ERR_ARG, "datarep must have 1 to %d characters",
+                         MPI_MAX_DATAREP_STRING - 1);
+    if (weft_datarep_find(name, &known) == WEFT_OK)
+        return weft_fail(WEFT_ERR_DUP_DATAREP, "there is already a representation '%s'", name);
+    weft_datarep *datarep = weft_alloc(sizeof *datarep);
+    *datarep = (weft_datarep){.next = datareps,
+                              .large = large,
+                              .convert = {read, write},
+                              .extent = (MPI_Datarep_extent_function *)extent,
+                              .state = (MPI_Aint)state,
+                              .language = language};
+    weft_give_text(datarep->name, sizeof datarep->name, name);
+    datareps = datarep;
+    return WEFT_OK;
+}
+
+static int ask_extent(const weft_datarep *datarep, const weft_type *type, MPI_Aint *extent) {
+    MPI_Datatype handle = weft_type_handle(type);
+    int code;
+    if (datarep->language == WEFT_C)
+        code = datarep->extent(handle, extent, (void *)datarep->state);
+    else
+        ((void (*)(MPI_Datatype *, MPI_Aint *, const MPI_Aint *, int *))(
+             weft_callback *)datarep->extent)(&handle, extent, &datarep->state, &code);
+    return WEFT_REQUIRE(code == MPI_SUCCESS && *extent > 0, CONVERSION,
+                        "'%s' has no extent for MPI_%s", datarep->name, weft_type_name(type));
+}
+
+// Values are stored without alignment, so each is just so many bytes.
+static int lay_out_basic(const weft_datarep *datarep, weft_type *type, weft_type **layout) {
+    if (type->size == 0) { // a marker of a bound
+        *layout = type;
+        return WEFT_OK;
+    }
+    MPI_Aint extent = weft_external_size(type);
+    if (datarep != &external32)
+        WEFT_TRY(ask_extent(datarep, type->basic, &extent));
+    return weft_type_contiguous(extent, &weft_types[WEFT_BYTE], layout);
+}
+
+static int lay_out(const weft_datarep *datarep, weft_type *type, int depth, weft_type **layout) {
+    const weft_recipe *recipe = weft_recipe_of(type);
+    if (!recipe || (recipe->type_count == 0 && type->basic))
+        return lay_out_basic(datarep, type, layout);
+    if (depth == MOST_NESTING)
+        return weft_fail(WEFT_ERR_TYPE,
+                         "a type nested more than %d deep needs the native representation",
+                         MOST_NESTING);
+    weft_type **types = weft_resize(NULL, recipe->type_count, sizeof *types);
+    int error = WEFT_OK;
+    int64_t done = 0;
+    while (done < recipe->type_count && !error) {
+        if (done && recipe->types[done] == recipe->types[done - 1])
+            weft_type_hold(types[done] = types[done - 1]);
+        else
+            error = lay_out(datarep, recipe->types[done], depth + 1, &types[done]);
+        done += !error;
+    }
+    weft_type *made;
+    if (!error)
+        error = weft_recipe_follow(recipe, types, &made);
+    if (!error)
+        *layout = made;
+    while (done)
+        weft_type_release(types[--done]);
+    free(types);
+    return error;
+}
+
+int weft_datarep_layout(const weft_datarep *datarep, weft_type *type, weft_type **layout) {
+    if (datarep)
+        return lay_out(datarep, type, 0, layout);
+    weft_type_hold(*layout = type);
+    return WEFT_OK;
+}
+
+static int call_converter(const weft_datarep *datarep, weft_callback *function, void *base,
+                          MPI_Datatype handle, MPI_Count elements, void *stored) {
+    void *state = (void *)datarep->state;
+    if (datarep->language == WEFT_C && datarep->large)
+        return ((MPI_Datarep_conversion_function_c *)function)(base, handle, elements, stored, 0,
+                                                               state);
+    if (datarep->language == WEFT_C)
+        return ((MPI_Datarep_conversion_function *)function)(base, handle, elements, stored, 0,
+                                                             state);
+    int code;
+    ((void (*)(void *, MPI_Datatype *, void *, void *, MPI_Offset *, const MPI_Aint *,
+               int *))function)(base, &handle,
+                                datarep->large ? (void *)&elements : &(int){elements}, stored,
+                                &(MPI_Offset){0}, &datarep->state, &code);
+    return code;
+}
+
+int weft_datarep_convert(const weft_datarep *datarep, bool writing, void *base, int64_t count,
+                         weft_type *type, void *stored) {
+    if (datarep == &external32) {
+        if (writing)
+            weft_external_pack(stored, base, type, count);
+        else
+            weft_external_unpack(base, type, count, stored);
+        return WEFT_OK;
+    }
+    size_t bytes = count * type->size;
+    if (!datarep->convert[writing]) {
+        weft_type *layout;
+        WEFT_TRY(lay_out(datarep, type, 0, &layout));
+        bool same = layout->size == type->size;
+        weft_type_release(layout);
+        WEFT_TRY(WEFT_REQUIRE(same, CONVERSION,
+                              "'%s' changes the data's size, but has no function to convert it",
+                              datarep->name));
+        if (writing)
+            weft_pack(stored, base, type, 0, bytes);
+        else
+            weft_unpack(base, type, 0, stored, bytes);
+        return WEFT_OK;
+    }
+    int64_t elements = weft_type_elements(type, bytes);
+    if (elements > INT_MAX && !datarep->large)
+        return weft_fail(WEFT_ERR_VALUE_TOO_LARGE, "so many elements need MPI_Register_datarep_c");
+    MPI_Datatype handle = WEFT_HANDLE(MPI_Datatype, weft_type_owner(type)->handle);
+    int code = call_converter(datarep, datarep->convert[writing], base, handle, elements, stored);
+    return WEFT_REQUIRE(code == MPI_SUCCESS, CONVERSION,
+                        "the conversion function of '%s' returned %d", datarep->name, code);
+}
+
+#include "api/file_datarep.inc"

@@ -1,0 +1,323 @@
+// Opening and closing files, their hints, and what concerns a file as a whole.
+#include "mpi/io/file.h"
+
+#include "base/setting.h"
+#include "engine/collective.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { DEFAULT_BUFFER = 1 << 20, LEAST_BUFFER = 4096, MOST_BUFFER = 1 << 30 };
+
+static int kind_of_errno(void) {
+    switch (errno) {
+    case ENOENT:
+        return WEFT_ERR_NO_SUCH_FILE;
+    case EEXIST:
+        return WEFT_ERR_FILE_EXISTS;
+    case EACCES:
+    case EPERM:
+        return WEFT_ERR_ACCESS;
+    case EROFS:
+        return WEFT_ERR_READ_ONLY;
+    case ENOSPC:
+        return WEFT_ERR_NO_SPACE;
+    case EDQUOT:
+        return WEFT_ERR_QUOTA;
+    case EBUSY:
+    case ETXTBSY:
+        return WEFT_ERR_FILE_IN_USE;
+    case EISDIR:
+    case ELOOP:
+    case ENAMETOOLONG:
+    case ENOTDIR:
+        return WEFT_ERR_BAD_FILE;
+    default:
+        return WEFT_ERR_IO;
+    }
+}
+
+int weft_file_fail(const char *name, const char *action) {
+    return weft_fail(kind_of_errno(), "cannot %s '%.200s': %m", action, name);
+}
+
+int weft_file_agree(weft_comm *comm, int error) {
+    struct {
+        int kind;
+        char text[MPI_MAX_ERROR_STRING];
+    } fault = {0};
+    if (error) {
+        fault.kind = error;
+        weft_give_text(fault.text, sizeof fault.text, weft_error_text());
+    }
+    int mine = error ? comm->rank : comm->size, first;
+    WEFT_TRY(weft_allreduce(comm, &mine, &first, 1, &weft_types[WEFT_INT], &weft_ops[WEFT_OP_MIN]));
+    if (first == comm->size)
+        return WEFT_OK;
+    WEFT_TRY(weft_bcast(comm, &fault, sizeof fault, first));
+    if (first == comm->rank)
+        return weft_fail(fault.kind, "%s", fault.text);
+    return weft_fail(fault.kind, "on rank %d, %s", first, fault.text);
+}
+
+int weft_file_same(weft_comm *comm, int64_t value, const char *name) {
+    int64_t mine[] = {value, ~value}, most[2];
+    WEFT_TRY(
+        weft_allreduce(comm, mine, most, 2, &weft_types[WEFT_INT64_T], &weft_ops[WEFT_OP_MAX]));
+    return WEFT_REQUIRE(most[0] == ~most[1], NOT_SAME, "%s differs between ranks", name);
+}
+
+// Programs written for MPICH may begin a name with the kind of file system, which Weft need not
+// know.
+static const char *without_prefix(const char *name) {
+    static const char *const prefixes[] = {"ufs:", "nfs:", "xfs:", "gpfs:", "lustre:", "panfs:"};
+    for (size_t i = 0; i < WEFT_COUNT(prefixes); i++)
+        if (strncasecmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+            return name + strlen(prefixes[i]);
+    return name;
+}
+
+// A hint that cannot be read is ignored, as the standard asks.
+static int64_t number_hint(const weft_info *info, const char *key, int64_t fallback, int64_t least,
+                           int64_t most) {
+    const char *text = weft_info_get(info, key);
+    uint64_t value;
+    if (!text || weft_parse_bytes(text, &value))
+        return fallback;
+    return WEFT_MAX(least, (int64_t)WEFT_MIN(value, (uint64_t)most));
+}
+
+static const char *const choices[] = {"automatic", "enable", "disable"};
+static const char *const buffering_keys[] = {"romio_cb_read", "romio_cb_write"};
+
+static int choice_hint(const weft_info *info, const char *key, int fallback) {
+    const char *text = weft_info_get(info, key);
+    for (size_t i = 0; text && i < WEFT_COUNT(choices); i++)
+        if (strcasecmp(text, choices[i]) == 0)
+            return i;
+    return fallback;
+}
+
+int weft_file_take_hints(weft_file *file, const weft_info *info) {
+    int64_t mine[5], agreed[5];
+    for (int writing = 0; writing < 2; writing++)
+        mine[writing] = weft_info_flag(info, "collective_buffering", true)
+                            ? choice_hint(info, buffering_keys[writing], file->buffering[writing])
+                            : WEFT_NEVER;
+    mine[2] = number_hint(info, "cb_nodes", file->aggregators, 1, file->comm->size);
+    mine[3] = number_hint(info, "cb_buffer_size", file->buffer_bytes, LEAST_BUFFER, MOST_BUFFER);
+    int sieving = choice_hint(info, "romio_ds_write", file->locking ? WEFT_AUTOMATIC : WEFT_NEVER);
+    mine[4] = sieving == WEFT_NEVER || !weft_file_can_lock(file);
+    // The ranks must act alike, even if they were told otherwise.
+    WEFT_TRY(weft_allreduce(file->comm, mine, agreed, WEFT_COUNT(mine), &weft_types[WEFT_INT64_T],
+                            &weft_ops[WEFT_OP_MAX]));
+    file->buffering[0] = agreed[0];
+    file->buffering[1] = agreed[1];
+    file->aggregators = agreed[2];
+    file->buffer_bytes = agreed[3];
+    file->locking = !agreed[4];
+    return WEFT_OK;
+}
+
+static void set_number(weft_info *info, const char *key, int64_t value) {
+    char text[24];
+    snprintf(text, sizeof text, "%lld", (long long)value);
+    weft_info_set(info, key, text);
+}
+
+static int mpi_file_get_info(const weft_file *file, weft_info **result) {
+    weft_info *info = *result = weft_info_new();
+    bool buffering = file->buffering[0] != WEFT_NEVER || file->buffering[1] != WEFT_NEVER;
+    weft_info_set(info, "filename", file->name);
+    weft_info_set(info, "collective_buffering", buffering ? "true" : "false");
+    set_number(info, "cb_nodes", file->aggregators);
+    set_number(info, "cb_buffer_size", file->buffer_bytes);
+    for (int writing = 0; writing < 2; writing++)
+        weft_info_set(info, buffering_keys[writing], choices[file->buffering[writing]]);
+    weft_info_set(info, "romio_ds_write", choices[file->locking ? WEFT_AUTOMATIC : WEFT_NEVER]);
+    weft_info_set(info, "mpi_memory_alloc_kinds", WEFT_MEMORY_KINDS);
+    return WEFT_OK;
+}
+
+static int check_mode(int mode) {
+    int access = mode & (MPI_MODE_RDONLY | MPI_MODE_WRONLY | MPI_MODE_RDWR);
+    int others = MPI_MODE_CREATE | MPI_MODE_EXCL | MPI_MODE_DELETE_ON_CLOSE | MPI_MODE_UNIQUE_OPEN |
+                 MPI_MODE_APPEND | MPI_MODE_SEQUENTIAL;
+    if (__builtin_popcount(access) != 1)
+        return weft_fail(WEFT_ERR_AMODE, "amode needs exactly one of MPI_MODE_RDONLY, "
+                                         "MPI_MODE_WRONLY and MPI_MODE_RDWR");
+    if (mode & ~(access | others))
+        return weft_fail(WEFT_ERR_AMODE, "amode %#x has bits that are no file mode", mode);
+    if (access == MPI_MODE_RDONLY && mode & (MPI_MODE_CREATE | MPI_MODE_EXCL))
+        return weft_fail(WEFT_ERR_AMODE, "a file opened with MPI_MODE_RDONLY cannot be created");
+    if (access == MPI_MODE_RDWR && mode & MPI_MODE_SEQUENTIAL)
+        return weft_fail(WEFT_ERR_AMODE, "MPI_MODE_SEQUENTIAL cannot go with MPI_MODE_RDWR");
+    return WEFT_OK;
+}
+
+// Only rank 0 creates the file.
+static int open_descriptor(weft_file *file, const weft_info *info) {
+    const char *name = without_prefix(file->name), *permissions = weft_info_get(info, "file_perm");
+    if (!*name)
+        return weft_fail(WEFT_ERR_BAD_FILE, "the file's name is empty");
+    int flags = O_CLOEXEC | O_NOCTTY, mode = file->mode;
+    if (file->comm->rank == 0 && mode & MPI_MODE_CREATE)
+        flags |= O_CREAT | (mode & MPI_MODE_EXCL ? O_EXCL : 0);
+    unsigned bits = 0666;
+    if (permissions && *permissions && !permissions[strspn(permissions, "01234567")])
+        bits = strtoul(permissions, NULL, 8) & 0777;
+    file->descriptor = open(name, flags | (mode & MPI_MODE_RDONLY ? O_RDONLY : O_RDWR), bits);
+    file->readable = file->descriptor >= 0;
+    if (file->descriptor < 0 && errno == EACCES && mode & MPI_MODE_WRONLY)
+        file->descriptor = open(name, flags | O_WRONLY, bits);
+    struct stat status;
+    if (file->descriptor < 0 || fstat(file->descriptor, &status))
+        return weft_file_fail(name, "open");
+    if (S_ISDIR(status.st_mode))
+        return weft_fail(WEFT_ERR_BAD_FILE, "'%.200s' is a directory", name);
+    if (mode & MPI_MODE_APPEND)
+        file->position = status.st_size;
+    char *folder = *name == '/' ? NULL : getcwd(NULL, 0);
+    file->path = folder ? weft_format("%s/%s", folder, name) : weft_copy_text(name);
+    free(folder);
+    return WEFT_OK;
+}
+
+static int open_everywhere(weft_file *file, const weft_info *info) {
+    weft_comm *comm = file->comm;
+    WEFT_TRY(weft_file_agree(comm, comm->rank == 0 ? open_descriptor(file, info) : WEFT_OK));
+    WEFT_TRY(weft_file_agree(comm, comm->rank != 0 ? open_descriptor(file, info) : WEFT_OK));
+    weft_window_plan plan = {.flavour = WEFT_WINDOW_ALLOCATED,
+                             .bytes = comm->rank == 0 ? sizeof file->position : 0,
+                             .unit = 1};
+    WEFT_TRY(weft_window_create(comm, &plan, &file->shared));
+    if (comm->rank == 0)
+        memcpy(file->shared->base, &file->position, sizeof file->position);
+    weft_window_sync(file->shared);
+    WEFT_TRY(weft_window_lock_all(file->shared, true));
+    return weft_file_take_hints(file, info); // which also keeps everyone waiting for rank 0
+}
+
+static void destroy(weft_file *file) {
+    if (file->descriptor >= 0)
+        close(file->descriptor);
+    if (file->shared)
+        weft_window_destroy(file->shared);
+    weft_view_release(&file->view);
+    weft_comm_release(file->comm);
+    free(file->name);
+    free(file->path);
+    free(file);
+}
+
+static int mpi_file_open(weft_comm *comm, const char *name, int mode, const weft_info *info,
+                         MPI_File *handle) {
+    *handle = MPI_FILE_NULL;
+    WEFT_TRY(weft_file_same(comm, mode, "amode"));
+    WEFT_TRY(check_mode(mode));
+    uint64_t context = comm->rank == 0 ? weft_context_mint() : 0;
+    WEFT_TRY(weft_bcast(comm, &context, sizeof context, 0));
+    weft_file *file = weft_alloc(sizeof *file);
+    *file = (weft_file){
+        .descriptor = -1,
+        .mode = mode,
+        .name = weft_copy_text(name),
+        .comm = weft_comm_create(comm->group, NULL, context),
+        .view = weft_view_default(),
+        .locking = true,
+        .aggregators = WEFT_MIN(comm->size, WEFT_MAX(8, comm->size / 16)),
+        .buffer_bytes = DEFAULT_BUFFER,
+    };
+    int error = open_everywhere(file, info);
+    if (error) {
+        destroy(file);
+        return error;
+    }
+    file->owner = weft_handle_new(&weft_file_table, file);
+    file->owner->errhandler = weft_errhandler_hold(weft_file_errhandler());
+    *handle = WEFT_HANDLE(MPI_File, file->owner->handle);
+    return WEFT_OK;
+}
+
+static int mpi_file_delete(const char *name) {
+    name = without_prefix(name);
+    return unlink(name) ? weft_file_fail(name, "delete") : WEFT_OK;
+}
+
+// Some file systems report a failed write only now. The handle is freed whatever happens.
+static int mpi_file_close(weft_owner *owner, MPI_File *handle) {
+    weft_file *file = weft_object_of(owner);
+    int error = close(file->descriptor) ? weft_file_fail(file->name, "close") : WEFT_OK;
+    file->descriptor = -1;
+    error = weft_file_agree(file->comm, error);
+    if (file->mode & MPI_MODE_DELETE_ON_CLOSE) {
+        int failure = error || file->comm->rank ? error : mpi_file_delete(file->path);
+        error = weft_file_agree(file->comm, failure);
+    }
+    int failure = weft_window_unlock_all(file->shared);
+    if (!failure)
+        failure = weft_window_close(file->shared);
+    if (error || failure)
+        weft_blame(owner);
+    destroy(file);
+    weft_handle_free(owner);
+    *handle = MPI_FILE_NULL;
+    return error ? error : failure;
+}
+
+int weft_file_size(const weft_file *file, int64_t *bytes) {
+    off_t end = lseek(file->descriptor, 0, SEEK_END); // unlike fstat, it knows a block device's
+    *bytes = end;
+    return end < 0 ? weft_file_fail(file->name, "find the size of") : WEFT_OK;
+}
+
+static int mpi_file_get_size(const weft_file *file, MPI_Offset *size) {
+    int64_t bytes;
+    WEFT_TRY(weft_file_size(file, &bytes));
+    *size = bytes;
+    return WEFT_OK;
+}
+
+int weft_file_check_seekable(const weft_file *file) {
+    return WEFT_REQUIRE(!(file->mode & MPI_MODE_SEQUENTIAL), UNSUPPORTED_OPERATION,
+                        "a file opened with MPI_MODE_SEQUENTIAL has only its shared pointer");
+}
+
+static int resize(weft_file *file, int64_t size, bool allocating) {
+    WEFT_TRY(weft_file_same(file->comm, size, "size"));
+    WEFT_TRY(WEFT_NATURAL(size, ARG));
+    WEFT_TRY(weft_file_check_seekable(file));
+    if (file->mode & MPI_MODE_RDONLY)
+        return weft_fail(WEFT_ERR_READ_ONLY, "the file was opened with MPI_MODE_RDONLY");
+    int error = WEFT_OK;
+    if (file->comm->rank == 0 && !allocating && ftruncate(file->descriptor, size))
+        error = weft_file_fail(file->name, "resize");
+    if (file->comm->rank == 0 && allocating && size) {
+        errno = posix_fallocate(file->descriptor, 0, size);
+        error = errno ? weft_file_fail(file->name, "allocate space for") : WEFT_OK;
+    }
+    return weft_file_agree(file->comm, error);
+}
+
+static int mpi_file_sync(weft_file *file) {
+    // EINVAL means that there is nothing to synchronise, as with /dev/null.
+    bool failed = !(file->mode & MPI_MODE_RDONLY) && fsync(file->descriptor) && errno != EINVAL;
+    return weft_file_agree(file->comm, failed ? weft_file_fail(file->name, "sync") : WEFT_OK);
+}
+
+static int mpi_file_set_atomicity(weft_file *file, int flag) {
+    WEFT_TRY(weft_file_same(file->comm, flag != 0, "flag"));
+    bool possible = !flag || weft_file_can_lock(file);
+    WEFT_TRY(
+        weft_file_agree(file->comm, WEFT_REQUIRE(possible, UNSUPPORTED_OPERATION,
+                                                 "atomic mode needs fcntl locks, which this file "
+                                                 "system lacks (on Lustre, mount with flock)")));
+    file->atomic = flag;
+    return WEFT_OK;
+}
+
+#include "api/file.inc"

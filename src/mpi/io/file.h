@@ -1,0 +1,129 @@
+// MPI-IO. A file is a POSIX descriptor on every rank, seen through a view: the stream of the view's
+// filetype, laid from its displacement. Every access comes down to a range of that stream.
+//
+// Weft keeps no file data between calls. To serve many short runs with one system call, it reads a
+// whole stretch of the file and, if writing, puts it back. That is safe because every write holds a
+// lock on its bytes, through any handle and in any job.
+#pragma once
+
+#include "engine/data.h"
+#include "engine/window.h"
+#include "mpi/chapter.h"
+
+typedef struct weft_datarep weft_datarep;
+
+typedef struct {
+    int64_t displacement;
+    weft_type *etype, *filetype; // as the program gave them
+    const weft_datarep *datarep; // NULL if native
+    weft_type *layout;           // the filetype as it lies in the file
+    int64_t unit;                // the size there of an etype
+} weft_view;
+
+typedef struct weft_file {
+    int descriptor, mode;
+    bool readable; // the descriptor, which may be so though the mode is MPI_MODE_WRONLY
+    bool atomic;
+    char *name, *path; // as given, and as it can be reached from any working directory
+    weft_comm *comm;   // the file's own
+    weft_owner *owner;
+    weft_view view;
+    int64_t position;    // the individual pointer, in etypes
+    weft_window *shared; // holds the shared pointer, on rank 0
+
+    // From hints.
+    bool locking; // false if told not to, or the file system cannot: then no stretch is put back
+    enum { WEFT_AUTOMATIC, WEFT_ALWAYS, WEFT_NEVER } buffering[2]; // for reading, and for writing
+    int aggregators;
+    int64_t buffer_bytes;
+
+    struct {
+        bool active;
+        int64_t bytes;
+    } split;
+} weft_file;
+
+// A range of the view's stream, and the memory at its other end.
+typedef struct {
+    bool writing;
+    int64_t position;
+    weft_data data;
+} weft_range;
+
+// file.c
+
+// Fails with the class that errno deserves, as in "cannot `action` the file".
+WEFT_COLD int weft_file_fail(const char *name, const char *action);
+
+// Collective. If any rank brings an error, all return one, with its message.
+int weft_file_agree(weft_comm *comm, int error);
+
+// Collective. Fails on all ranks unless they give the same value.
+int weft_file_same(weft_comm *comm, int64_t value, const char *name);
+
+// Collective.
+int weft_file_take_hints(weft_file *file, const weft_info *info);
+
+int weft_file_size(const weft_file *file, int64_t *bytes);
+
+// Fails for a file opened with MPI_MODE_SEQUENTIAL.
+int weft_file_check_seekable(const weft_file *file);
+
+// view.c
+
+weft_view weft_view_default(void);
+void weft_view_release(weft_view *view);
+
+// Where in the file a byte of the stream lies.
+static inline int64_t weft_view_place(const weft_view *view, int64_t position) {
+    return view->displacement + weft_type_place(view->layout, position);
+}
+
+// Whether each byte of a range of the stream lies above the one before.
+bool weft_view_ascends(const weft_view *view, int64_t position, int64_t bytes);
+
+// How many bytes of an ascending range lie below `offset` in the file.
+int64_t weft_view_below(const weft_view *view, int64_t position, int64_t bytes, int64_t offset);
+
+// The position of etype number `offset`. Fails unless all of `bytes` from there have a place.
+int weft_view_locate(const weft_view *view, int64_t offset, int64_t bytes, int64_t *position);
+
+// Applies `op` to the shared pointer, atomically, and gives its value before.
+int weft_shared_update(weft_file *file, int op, int64_t operand, int64_t *before);
+
+// datarep.c
+
+// Gives NULL for a representation that needs no conversion.
+int weft_datarep_find(const char *name, const weft_datarep **found);
+const char *weft_datarep_name(const weft_datarep *datarep);
+
+// The type as it lies in a file, for the caller to release.
+int weft_datarep_layout(const weft_datarep *datarep, weft_type *type, weft_type **layout);
+
+int weft_datarep_convert(const weft_datarep *datarep, bool writing, void *base, int64_t count,
+                         weft_type *type, void *stored);
+
+// storage.c
+
+// Both go on until all is moved. Reading stops early only at the end of the file.
+int weft_file_read(const weft_file *file, int64_t offset, void *memory, size_t bytes, size_t *got);
+int weft_file_write(const weft_file *file, int64_t offset, const void *memory, size_t bytes);
+
+// Reads what is there, and gives zeros for what lies past the end.
+int weft_file_fill(const weft_file *file, int64_t offset, void *memory, size_t bytes);
+
+// Guards a write, or with `rewriting` a read and a write. These do nothing in atomic mode, where
+// the whole access is locked, or without `locking`.
+int weft_file_guard(weft_file *file, int64_t offset, int64_t bytes, bool rewriting);
+void weft_file_unguard(const weft_file *file);
+
+// Whether the file system has the locks that all this needs.
+bool weft_file_can_lock(const weft_file *file);
+
+// Moves a range by this rank's efforts alone.
+int weft_file_transfer(weft_file *file, const weft_range *range, size_t *moved);
+
+// collective.c
+
+// Moves a range of each rank. A rank that brings an error moves nothing, and all fail with it.
+int weft_file_transfer_all(weft_file *file, const weft_range *range, int error, size_t *moved);
