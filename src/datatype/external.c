@@ -83,6 +83,7 @@ static void convert_stretch(struct conversion *at, weft_stretch whole) {
             continue;
         }
         weft_stretch stretch = top->signature->stretches[top->index++ % top->signature->count];
+        stretch.bytes = WEFT_MIN(stretch.bytes, top->end - at->native);
         if (stretch.signature)
             stack[height++] = (struct frame){stretch.signature, at->native + stretch.bytes, 0};
         else
@@ -91,8 +92,7 @@ static void convert_stretch(struct conversion *at, weft_stretch whole) {
     free(stack);
 }
 
-static void convert(bool writing, void *base, const weft_type *type, size_t count, void *external) {
-    size_t total = count * type->size;
+static void convert(bool writing, void *base, const weft_type *type, size_t total, void *external) {
     if (total == 0)
         return;
     size_t unit = type->signature ? type->signature->measure.in[WEFT_IN_BYTES] : type->basic->size;
@@ -111,10 +111,10 @@ static void convert(bool writing, void *base, const weft_type *type, size_t coun
     free(native);
 }
 
-void weft_external_pack(void *external, const void *base, const weft_type *type, size_t count) {
-    convert(true, (void *)base, type, count, external);
+void weft_external_pack(void *external, const void *base, const weft_type *type, size_t bytes) {
+    convert(true, (void *)base, type, bytes, external);
 }
 
-void weft_external_unpack(void *base, const weft_type *type, size_t count, const void *external) {
-    convert(false, base, type, count, (void *)external);
+void weft_external_unpack(void *base, const weft_type *type, size_t bytes, const void *external) {
+    convert(false, base, type, bytes, (void *)external);
 }

@@ -73,6 +73,7 @@ void weft_signature_release(weft_signature *signature) {
 }
 
 // Expresses the start of a stream in another unit, or gives -1 if it ends inside a basic element.
+// From external32, it leaves that element out instead.
 static int64_t convert(const weft_type *type, int64_t amount, int from, int to) {
     if (type->size == 0)
         return amount ? -1 : 0;
@@ -97,6 +98,8 @@ static int64_t convert(const weft_type *type, int64_t amount, int from, int to) 
         }
         stretch = *inner;
     }
+    if (from == WEFT_IN_EXTERNAL)
+        return result;
     // What is left is less than one basic type, and valid only as the first half of a pair.
     weft_measure half = {{weft_basic_of(stretch.basic)->value_bytes, 1, 0}};
     if (amount != half.in[from] || __builtin_add_overflow(result, half.in[to], &result))
@@ -114,4 +117,8 @@ int64_t weft_type_element_bytes(const weft_type *type, int64_t elements) {
 
 int64_t weft_external_size(const weft_type *type) {
     return convert(type, type->size, WEFT_IN_BYTES, WEFT_IN_EXTERNAL);
+}
+
+int64_t weft_external_stream_bytes(const weft_type *type, int64_t external_bytes) {
+    return convert(type, external_bytes, WEFT_IN_EXTERNAL, WEFT_IN_BYTES);
 }

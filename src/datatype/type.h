@@ -137,5 +137,8 @@ int64_t weft_type_element_bytes(const weft_type *type, int64_t elements);
 // external32, the standard's portable representation.
 
 int64_t weft_external_size(const weft_type *type); // of one element
-void weft_external_pack(void *external, const void *base, const weft_type *type, size_t count);
-void weft_external_unpack(void *base, const weft_type *type, size_t count, const void *external);
+// How much of a stream so many external bytes hold, in whole basic types.
+int64_t weft_external_stream_bytes(const weft_type *type, int64_t external_bytes);
+// These convert the first `bytes` of a stream, which must not split a basic type.
+void weft_external_pack(void *external, const void *base, const weft_type *type, size_t bytes);
+void weft_external_unpack(void *base, const weft_type *type, size_t bytes, const void *external);

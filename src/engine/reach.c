@@ -27,7 +27,7 @@ static bool reachable(weft_peer *peer) {
     if (!mailbox)
         return false;
     if (!peer->reachable) {
-        weft_mailbox seen;
+        weft_mailbox seen = {0};
         bool same = mailbox->pid != weft_host.mailbox->pid &&
                     move(process_vm_readv, mailbox->pid, &seen, mailbox->address, sizeof seen) &&
                     seen.job == mailbox->job && seen.rank == mailbox->rank;

@@ -244,9 +244,9 @@ static void check_external(const struct model *model) {
     uint8_t *memory = malloc(type->true_extent + 1), *external = malloc(type->size + 1);
     for (int64_t i = 0; i < type->true_extent; i++)
         memory[i] = value_at(type->true_lb + i);
-    weft_external_pack(external, weft_address(memory, -type->true_lb), type, 1);
+    weft_external_pack(external, weft_address(memory, -type->true_lb), type, type->size);
     memset(memory, GUARD, type->true_extent);
-    weft_external_unpack(weft_address(memory, -type->true_lb), type, 1, external);
+    weft_external_unpack(weft_address(memory, -type->true_lb), type, type->size, external);
     const uint8_t *next = external;
     for (int i = 0; i < model->count; i++) {
         struct entry entry = model->entries[i];
@@ -312,7 +312,7 @@ static void test_deep_nesting(void) {
     void *encoded = weft_type_encode(type, &bytes);
     CHECK(!weft_type_decode(encoded, bytes, &copy));
     weft_pack(packed, memory, copy, 0, DEPTH);
-    weft_external_pack(external, memory, type, 1);
+    weft_external_pack(external, memory, type, type->size);
     for (int i = 0; i < DEPTH; i++)
         CHECK(packed[i] == memory[2 * i] && external[i] == packed[i]);
     CHECK_EQ(weft_type_elements(type, 3), 3);
@@ -347,9 +347,9 @@ static void test_external_widths(void) {
     CHECK(!weft_type_blocks(2, blocks, true, &type));
     uint8_t external[20], expected[20] = {0xff, 0xff, 0xff, 0xfe, 0xbf, 0xff, 0x80};
     CHECK_EQ(weft_external_size(type), sizeof external);
-    weft_external_pack(external, &value, type, 1);
+    weft_external_pack(external, &value, type, type->size);
     CHECK(memcmp(external, expected, sizeof external) == 0);
-    weft_external_unpack(&back, type, 1, external);
+    weft_external_unpack(&back, type, type->size, external);
     CHECK(back.integer == value.integer && back.real == value.real);
     weft_type_release(type);
 }

@@ -29,7 +29,7 @@ static int pack(bool external, const void *base, int64_t count, const weft_type 
     WEFT_TRY(packed_size(external, count, type, &bytes));
     WEFT_TRY(check_room(packed, size, *position, bytes));
     if (external)
-        weft_external_pack(weft_address(packed, *position), base, type, count);
+        weft_external_pack(weft_address(packed, *position), base, type, count * type->size);
     else
         weft_pack(weft_address(packed, *position), base, type, 0, bytes);
     *position += bytes;
@@ -42,7 +42,7 @@ static int unpack(bool external, const void *packed, int64_t size, int64_t *posi
     WEFT_TRY(packed_size(external, count, type, &bytes));
     WEFT_TRY(check_room(packed, size, *position, bytes));
     if (external)
-        weft_external_unpack(base, type, count, weft_address(packed, *position));
+        weft_external_unpack(base, type, count * type->size, weft_address(packed, *position));
     else
         weft_unpack(base, type, 0, weft_address(packed, *position), bytes);
     *position += bytes;

@@ -88,8 +88,8 @@ static int stage_converted(const struct call *call, weft_range *range) {
         return weft_fail(WEFT_ERR_NO_MEM, "no memory to convert %zu bytes", range->data.bytes);
     if (!range->writing)
         return WEFT_OK;
-    return weft_datarep_convert(call->file->view.datarep, true, (void *)call->base, call->count,
-                                call->type, range->data.base);
+    return weft_datarep_convert(call->file->view.datarep, true, (void *)call->base, call->type,
+                                call->count * call->type->size, range->data.base);
 }
 
 // Gives the bytes of memory that were moved. A rank that fails still does its part in a collective.
@@ -113,11 +113,10 @@ static int perform(const struct call *call, size_t *moved) {
     else if (!error)
         error = weft_file_transfer(file, &range, moved);
     if (converting) {
-        int64_t count = *moved / size;
-        if (!error && !range.writing && count)
-            error = weft_datarep_convert(file->view.datarep, false, (void *)call->base, count,
-                                         call->type, range.data.base);
-        *moved = count * call->type->size;
+        *moved = weft_datarep_stream_bytes(file->view.datarep, call->type, size, *moved);
+        if (!error && !range.writing && *moved)
+            error = weft_datarep_convert(file->view.datarep, false, (void *)call->base, call->type,
+                                         *moved, range.data.base);
         free(range.data.base);
     }
     return error;

@@ -135,16 +135,23 @@ static int call_converter(const weft_datarep *datarep, weft_callback *function, 
     return code;
 }
 
-int weft_datarep_convert(const weft_datarep *datarep, bool writing, void *base, int64_t count,
-                         weft_type *type, void *stored) {
+int64_t weft_datarep_stream_bytes(const weft_datarep *datarep, const weft_type *type, int64_t size,
+                                  int64_t stored_bytes) {
+    if (datarep == &external32)
+        return weft_external_stream_bytes(type, stored_bytes);
+    int64_t grain = type->basic ? type->basic->size : type->size;
+    return stored_bytes / (size / (type->size / grain)) * grain;
+}
+
+int weft_datarep_convert(const weft_datarep *datarep, bool writing, void *base, weft_type *type,
+                         int64_t bytes, void *stored) {
     if (datarep == &external32) {
         if (writing)
-            weft_external_pack(stored, base, type, count);
+            weft_external_pack(stored, base, type, bytes);
         else
-            weft_external_unpack(base, type, count, stored);
+            weft_external_unpack(base, type, bytes, stored);
         return WEFT_OK;
     }
-    size_t bytes = count * type->size;
     if (!datarep->convert[writing]) {
         weft_type *layout;
         WEFT_TRY(lay_out(datarep, type, 0, &layout));

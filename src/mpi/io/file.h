@@ -100,8 +100,14 @@ const char *weft_datarep_name(const weft_datarep *datarep);
 // The type as it lies in a file, for the caller to release.
 int weft_datarep_layout(const weft_datarep *datarep, weft_type *type, weft_type **layout);
 
-int weft_datarep_convert(const weft_datarep *datarep, bool writing, void *base, int64_t count,
-                         weft_type *type, void *stored);
+// How much of a type's stream is in `stored_bytes` of a file, where one element takes `size`. It
+// counts whole values; or, for mixed values in a program's own representation, whole elements.
+int64_t weft_datarep_stream_bytes(const weft_datarep *datarep, const weft_type *type, int64_t size,
+                                  int64_t stored_bytes);
+
+// Converts the first `bytes` of the stream.
+int weft_datarep_convert(const weft_datarep *datarep, bool writing, void *base, weft_type *type,
+                         int64_t bytes, void *stored);
 
 // storage.c
 
