@@ -184,8 +184,9 @@ static void add_choice(change *new, size_t least, size_t most, const weft_module
 }
 
 static void add_last_resort(change *new) {
-    add_choice(new, 0, SIZE_MAX, weft_collective_slots[new->notice.kind].modules[0],
-               "the slot's first module");
+    if (new->notice.kind != WEFT_PLACEMENT)
+        add_choice(new, 0, SIZE_MAX, weft_collective_slots[new->notice.kind].modules[0],
+                   "the slot's first module");
 }
 
 static void decide(uint64_t context, uint32_t id, const notice *verdict) {
@@ -293,6 +294,7 @@ void weft_sequence_propose(weft_sequence *sequence, weft_comm *comm, weft_collec
 
 static void hear_pause(weft_channel *channel, const weft_frame *frame, const pause_notice *pause) {
     if (frame->bytes < offsetof(pause_notice, choices) ||
+        (pause->count && pause->notice.kind == WEFT_PLACEMENT) ||
         frame->bytes != offsetof(pause_notice, choices) + pause->count * sizeof(wire_choice))
         weft_panic("peer %d proposed a malformed table of collectives", channel->peer);
     const weft_slot *slot = &weft_collective_slots[pause->notice.kind];
@@ -325,7 +327,7 @@ static void hear_count(const weft_channel *channel, const notice *answer) {
 
 static weft_delivery hear(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
     const notice *heard = payload;
-    if (frame->bytes < sizeof *heard || heard->kind >= WEFT_COLLECTIVES)
+    if (frame->bytes < sizeof *heard || heard->kind > WEFT_PLACEMENT)
         weft_panic("peer %d sent a malformed notice about collectives", inlet->channel->peer);
     if (frame->detail == PAUSE)
         hear_pause(inlet->channel, frame, payload);

@@ -9,11 +9,13 @@
 //
 // So no rank begins a call before it knows every change that could apply to it. Changes that take
 // over at the same call are ordered by their clocks, and then by proposer. A rank that has not yet
-// opened the sequence, or has closed it, answers zero. tests/model/agreement.pml is a model of
-// this.
+// opened the sequence, or has closed it, answers zero. tests/model/agreement.pml models this.
 #pragma once
 
 #include "engine/collective.h"
+
+// In place of a kind, with an empty table: the change is that ranks have moved.
+#define WEFT_PLACEMENT WEFT_COLLECTIVES
 
 typedef struct weft_sequence {
     uint64_t issued;   // calls numbered so far

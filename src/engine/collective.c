@@ -106,6 +106,11 @@ WEFT_INLINE void list(struct weft_collectives *state, weft_schedule *schedule,
 static void take_changes(struct weft_collectives *state, uint64_t number) {
     weft_collective kind;
     for (weft_table table; weft_sequence_take(state->sequence, number, &kind, &table);) {
+        if (kind == WEFT_PLACEMENT) {
+            weft_team_relocate(&state->team);
+            continue;
+        }
+        state->team.agreed |= 1U << kind;
         weft_team_sift(&state->team, &table);
         weft_table_clear(&state->team.tables[kind]);
         state->team.tables[kind] = table;
@@ -271,9 +276,12 @@ weft_request *weft_collective_prepare(weft_comm *comm, weft_call *call) {
 weft_request *weft_collective_propose(weft_comm *comm, weft_collective kind,
                                       const weft_table *table) {
     weft_request *request = weft_request_create(&weft_plain_class, comm);
-    int error = comm->local ? weft_fail(WEFT_ERR_COMM, "an intercommunicator's collectives have "
-                                                       "no modules to choose between")
-                            : weft_agreement_check(kind, table);
+    int error = WEFT_OK;
+    if (comm->local)
+        error = weft_fail(WEFT_ERR_COMM,
+                          "an intercommunicator's collectives have no modules to choose between");
+    else if (kind != WEFT_PLACEMENT)
+        error = weft_agreement_check(kind, table);
     if (error) {
         weft_request_fail(request, error);
     } else {
@@ -287,6 +295,10 @@ weft_request *weft_collective_propose(weft_comm *comm, weft_collective kind,
     }
     weft_request_step(request);
     return request;
+}
+
+weft_request *weft_collective_relocate(weft_comm *comm) {
+    return weft_collective_propose(comm, WEFT_PLACEMENT, &(weft_table){0});
 }
 
 const weft_table *weft_collective_table(weft_comm *comm, weft_collective kind) {

@@ -82,6 +82,11 @@ int weft_allreduce(weft_comm *comm, const void *mine, void *result, int64_t coun
 weft_request *weft_collective_propose(weft_comm *comm, weft_collective kind,
                                       const weft_table *table);
 
+// Proposes, in the same way, that the ranks of an intracommunicator read the table of peers anew,
+// which must be up to date on them all. They give up their shared memory, group themselves by host
+// again, and ask the chooser for every table that no proposal has set.
+weft_request *weft_collective_relocate(weft_comm *comm);
+
 // The newest table that this rank knows to be in force. Valid until the next call or progress.
 const weft_table *weft_collective_table(weft_comm *comm, weft_collective kind);
 

@@ -19,16 +19,18 @@ void weft_team_init_part(weft_team *team, const weft_team *parent, const int *me
     team->members = members;
     team->size = size;
     team->rank = rank;
+    weft_team_locality(team); // now, while all members see the same
 }
 
-static void forget(weft_team_memory *memory) {
+void weft_team_forget(weft_team_memory *memory) {
     if (memory->state)
         memory->release(memory->state);
+    *memory = (weft_team_memory){0};
 }
 
 void weft_team_clear(weft_team *team) {
-    forget(&team->direct);
-    forget(&team->hierarchy);
+    weft_team_forget(&team->direct);
+    weft_team_forget(&team->hierarchy);
     for (int kind = 0; kind < WEFT_COLLECTIVES; kind++) {
         if (team->tables[kind].choices)
             weft_table_clear(&team->tables[kind]);
@@ -56,6 +58,18 @@ void weft_team_sift(weft_team *team, weft_table *choices) {
             choices->choices[kept++] = choices->choices[i];
     }
     choices->count = kept;
+}
+
+void weft_team_relocate(weft_team *team) {
+    weft_team_forget(&team->direct);
+    team->hierarchy.wanted = 0;
+    team->located = false;
+    for (int kind = 0; kind < WEFT_COLLECTIVES; kind++) {
+        if (team->agreed >> kind & 1)
+            weft_team_sift(team, &team->tables[kind]);
+        else
+            weft_table_clear(&team->tables[kind]);
+    }
 }
 
 void weft_team_fill(weft_team *team, weft_collective kind) {

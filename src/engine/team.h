@@ -20,6 +20,7 @@ typedef struct weft_team {
     const int *members; // their ranks in `comm`, or NULL if those are the same; not owned
     bool located;
     weft_locality locality; // of the farthest member, once located
+    uint32_t agreed;        // a bit for each table that came from a proposal, not from the chooser
     weft_table tables[WEFT_COLLECTIVES];
     const weft_module *latest[WEFT_COLLECTIVES];
 } weft_team;
@@ -32,6 +33,10 @@ void weft_team_init_part(weft_team *team, const weft_team *parent, const int *me
                          int rank);
 
 void weft_team_clear(weft_team *team);
+void weft_team_forget(weft_team_memory *memory);
+
+// Drops what the team has learnt from the table of peers. All members do so at the same call.
+void weft_team_relocate(weft_team *team);
 
 static inline int weft_team_member(const weft_team *team, int rank) {
     return team->members ? team->members[rank] : rank;

@@ -8,7 +8,23 @@
 #define WEFT_LIST_ALGORITHM(kind, symbol)                                                          \
     WEFT_LIST_MODULE(weft_collective_slots[WEFT_##kind], weft_algorithm, symbol)
 
-extern const weft_algorithm weft_bcast_binomial, weft_reduce_binomial, weft_scatter_linear;
+extern const weft_algorithm weft_bcast_binomial, weft_reduce_binomial, weft_scatter_linear,
+    weft_allreduce_recursive_doubling, weft_allgather_bruck;
+
+// Runs what a module must do before its first blocking call. That has a schedule of its own, so
+// that an earlier error in the call cannot leave the ranks in disagreement.
+static inline void weft_run_aside(const weft_schedule *schedule, const weft_algorithm *algorithm,
+                                  const weft_call *call) {
+    weft_schedule setup = {.team = schedule->team,
+                           .rank = schedule->rank,
+                           .size = schedule->size,
+                           .tag = schedule->tag};
+    algorithm->list(&setup, call);
+    weft_schedule_wait(&setup);
+    if (weft_schedule_clear(&setup))
+        weft_panic("the ranks of a communicator are in different collectives: %s",
+                   weft_error_text());
+}
 
 // The rank `distance` places after `rank`, round the team. The distance may be negative, by less
 // than the team's size.

@@ -3,5 +3,6 @@
 
 void weft_list_gather_modules(void) {
     WEFT_LIST_ALGORITHM(GATHER, weft_gather_linear);
+    WEFT_LIST_ALGORITHM(GATHER, weft_gather_binomial);
     WEFT_LIST_ALGORITHM(GATHERV, weft_gather_linear);
 }

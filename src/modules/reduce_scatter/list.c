@@ -3,4 +3,6 @@
 
 void weft_list_reduce_scatter_modules(void) {
     WEFT_LIST_ALGORITHM(REDUCE_SCATTER, weft_reduce_scatter_binomial);
+    WEFT_LIST_ALGORITHM(REDUCE_SCATTER, weft_reduce_scatter_halving);
+    WEFT_LIST_ALGORITHM(REDUCE_SCATTER, weft_reduce_scatter_pairwise);
 }

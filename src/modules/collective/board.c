@@ -1,0 +1,108 @@
+#include "modules/collective/board.h"
+
+#include <stdlib.h>
+
+// A board costs some system calls and page faults, which a communicator that is used once would
+// not repay. The limit on boards bounds a process's mappings and memory.
+enum { CALLS_PASSED_UP = 3, MOST_BOARDS = 128, PAGE = 4096 };
+
+#define REFUSED UINT64_MAX
+
+typedef struct {
+    _Atomic int left; // ranks that have let go of it; orders their use before its discarding
+    weft_seat seats[];
+} region;
+
+static int boards;
+
+uint64_t weft_board_await(weft_board *board, int rank, _Atomic uint64_t *counter, uint64_t least) {
+    for (weft_waiter waiter = {0};; weft_wait_turn(&waiter)) {
+        // A wait raises this flag one turn before it sleeps. Pairs with weft_board_advance.
+        if (weft_unlikely(atomic_load_explicit(&weft_host.mailbox->asleep, memory_order_relaxed)))
+            atomic_fetch_or(&board->seats[rank].sleepers, (uint64_t)1 << board->team->rank % 64);
+        uint64_t value = atomic_load_explicit(counter, memory_order_acquire);
+        if (value >= least)
+            return value;
+    }
+}
+
+void weft_board_wake(weft_board *board) {
+    uint64_t sleepers = atomic_exchange(&board->own->sleepers, 0);
+    for (int rank = 0; rank < board->size; rank++) {
+        if (sleepers >> rank % 64 & 1)
+            weft_host_wake(weft_peers[weft_team_peer(board->team, rank)].mailbox);
+    }
+}
+
+void weft_board_settle(weft_board *board, uint64_t step) {
+    uint64_t least = UINT64_MAX;
+    for (int rank = 0; rank < board->size; rank++) {
+        uint64_t finished = weft_board_await(board, rank, &board->seats[rank].finished, step);
+        least = WEFT_MIN(least, finished);
+    }
+    board->settled = least;
+}
+
+static void close_board(void *state) {
+    weft_board *board = state;
+    region *shared = WEFT_CONTAINER(board->seats, region, seats);
+    if (atomic_fetch_add(&shared->left, 1) == board->size - 1)
+        weft_host_discard(board->offset, board->bytes);
+    weft_host_unmap(shared, board->bytes);
+    free(board);
+    boards--;
+}
+
+// Collective: a fresh region that every rank has mapped, or NULL on them all.
+static region *share(const weft_schedule *schedule, size_t bytes, uint64_t *offset) {
+    if (schedule->rank == 0 && (boards >= MOST_BOARDS || weft_host_reserve(bytes, offset)))
+        *offset = 0;
+    weft_run_aside(schedule, &weft_bcast_binomial,
+                   &(weft_call){WEFT_BCAST, .send = weft_buffer_bytes(offset, sizeof *offset)});
+    if (!*offset)
+        return NULL;
+    void *memory = NULL;
+    char mapped = (char)(boards < MOST_BOARDS && !weft_host_map(*offset, bytes, &memory));
+    weft_buffer flag = weft_buffer_bytes(&mapped, 1);
+    weft_run_aside(schedule, &weft_allreduce_recursive_doubling,
+                   &(weft_call){WEFT_ALLREDUCE, .op = &weft_ops[WEFT_OP_BAND], flag, flag});
+    if (!mapped && memory)
+        weft_host_unmap(memory, bytes);
+    return mapped ? memory : NULL;
+}
+
+// A sum that may round never waits for its board, so that its first result has the bits of all
+// later.
+static bool may_round(const weft_op *op) {
+    return op &&
+           (op->index == WEFT_OP_SUM || op->index == WEFT_OP_PROD || op->index == WEFT_OP_USER);
+}
+
+weft_board *weft_board_open(weft_schedule *schedule, const weft_call *call) {
+    weft_team *team = schedule->team;
+    if (team->direct.wanted == REFUSED ||
+        (team->direct.wanted++ < CALLS_PASSED_UP && !may_round(call->op)))
+        return NULL;
+    unsigned depth = team->size <= 16 ? 8 : 4;
+    size_t head = weft_round_up(sizeof(region) + team->size * sizeof(weft_seat), PAGE);
+    size_t bytes = head + (size_t)team->size * depth * WEFT_SLAB;
+    uint64_t offset = 0;
+    region *shared = share(schedule, bytes, &offset);
+    if (!shared) {
+        team->direct.wanted = REFUSED;
+        return NULL;
+    }
+    weft_board *board = weft_alloc_zero(1, sizeof *board + team->size * sizeof(weft_channel *));
+    *board = (weft_board){.step = 1,
+                          .seats = shared->seats,
+                          .own = &shared->seats[team->rank],
+                          .slabs = (char *)shared + head,
+                          .depth = depth,
+                          .size = team->size,
+                          .team = team,
+                          .offset = offset,
+                          .bytes = bytes};
+    boards++;
+    team->direct.release = close_board;
+    return team->direct.state = board;
+}

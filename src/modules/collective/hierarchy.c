@@ -1,0 +1,98 @@
+#include "modules/collective/hierarchy.h"
+
+#include <stdlib.h>
+
+#include "engine/peer.h"
+
+static void release(void *state) {
+    weft_hierarchy *levels = state;
+    if (levels->older)
+        release(levels->older);
+    weft_team_clear(&levels->host);
+    weft_team_clear(&levels->leaders);
+    free(levels->host_of);
+    free(levels->ranks);
+    free(levels->starts);
+    free(levels->leader_ranks);
+    free(levels);
+}
+
+// Collective: each rank's leader.
+static int *gather_leaders(const weft_schedule *schedule) {
+    int leader = 0, *leaders = weft_resize(NULL, schedule->size, sizeof *leaders);
+    while (weft_peers[weft_team_peer(schedule->team, leader)].locality < WEFT_HOST)
+        leader++;
+    weft_run_aside(schedule, &weft_allgather_bruck,
+                   &(weft_call){WEFT_ALLGATHER, .send = weft_buffer_bytes(&leader, sizeof leader),
+                                weft_buffer_bytes(leaders, sizeof leader)});
+    return leaders;
+}
+
+// A counting sort. It turns each rank's leader into its host, which works in one pass because no
+// leader comes after its ranks.
+static void sort_by_host(weft_hierarchy *levels, int size) {
+    int *host_of = levels->host_of;
+    for (int rank = 0; rank < size; rank++) {
+        host_of[rank] = host_of[rank] == rank ? levels->hosts++ : host_of[host_of[rank]];
+        levels->ordered &= host_of[rank] == levels->hosts - 1;
+    }
+    int *starts = levels->starts = weft_alloc_zero(levels->hosts + 1, sizeof *starts);
+    for (int rank = 0; rank < size; rank++)
+        starts[host_of[rank]]++;
+    for (int host = 1; host <= levels->hosts; host++)
+        starts[host] += starts[host - 1];
+    levels->ranks = weft_resize(NULL, size, sizeof(int));
+    for (int rank = size; rank-- > 0;)
+        levels->ranks[--starts[host_of[rank]]] = rank;
+    levels->leader_ranks = weft_resize(NULL, levels->hosts, sizeof(int));
+    for (int host = 0; host < levels->hosts; host++)
+        levels->leader_ranks[host] = levels->ranks[starts[host]];
+}
+
+int weft_hierarchy_local(const weft_hierarchy *levels, int rank) {
+    const int *members = levels->ranks + levels->starts[levels->host_of[rank]];
+    int place = 0;
+    while (members[place] != rank)
+        place++;
+    return place;
+}
+
+static void divide(weft_schedule *schedule, weft_hierarchy *levels) {
+    weft_team *team = schedule->team;
+    levels->ordered = true;
+    levels->host_of = gather_leaders(schedule);
+    sort_by_host(levels, team->size);
+    int host = levels->host_of[team->rank], start = levels->starts[host];
+    weft_team_init_part(&levels->host, team, levels->ranks + start,
+                        levels->starts[host + 1] - start, weft_hierarchy_local(levels, team->rank));
+    levels->leads = levels->host.rank == 0;
+    if (levels->leads)
+        weft_team_init_part(&levels->leaders, team, levels->leader_ranks, levels->hosts, host);
+}
+
+static void survey(weft_schedule *schedule) {
+    weft_team_memory *memory = &schedule->team->hierarchy;
+    weft_hierarchy *levels = weft_alloc_zero(1, sizeof *levels);
+    levels->since = schedule->number;
+    levels->older = memory->state;
+    if (levels->older)
+        weft_team_forget(&levels->older->host.direct);
+    if (weft_team_locality(schedule->team) < WEFT_HOST)
+        divide(schedule, levels);
+    *memory = (weft_team_memory){levels, release, .wanted = 1};
+}
+
+weft_hierarchy *weft_hierarchy_for(weft_schedule *schedule, const weft_call *call) {
+    weft_team *team = schedule->team;
+    if (team->members)
+        return NULL;
+    if (!team->hierarchy.wanted && !schedule->recording)
+        survey(schedule);
+    // A persistent request may be listed again at any time, which is not the same on all ranks.
+    weft_hierarchy *levels = team->hierarchy.state;
+    while (levels && levels->since > schedule->number)
+        levels = levels->older;
+    if (!levels || levels->hosts < 2 || levels->hosts == team->size)
+        return NULL;
+    return !call->op || call->op->commutative || levels->ordered ? levels : NULL;
+}

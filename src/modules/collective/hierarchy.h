@@ -1,0 +1,39 @@
+// A communicator's ranks by host: a team for this host, and one of the hosts' first ranks, their
+// leaders. Each has its own rules, so a hierarchical module only says which team does what.
+//
+// A rank knows only who shares its own host. The rest is learnt in the first blocking call that
+// wants it, since a nonblocking call has to list its actions before it can hear from anyone.
+#pragma once
+
+#include "modules/collective/algorithm.h"
+
+typedef struct weft_hierarchy {
+    struct weft_hierarchy *older; // from before ranks moved; recorded schedules may still use it
+    uint64_t since;               // the number of the call that made it
+    weft_team host, leaders;      // the second only if this rank `leads`
+    bool leads;
+    bool ordered; // each host's ranks are consecutive
+    int hosts;
+    int *host_of; // by rank; hosts are numbered in the order of their leaders
+    int *ranks;   // all of them, host by host
+    int *starts;  // where each host's begin there, and the last host's end
+    int *leader_ranks;
+} weft_hierarchy;
+
+// NULL, on every rank, unless there are several hosts, some with several ranks, and the call's
+// operation allows them to be combined host by host.
+weft_hierarchy *weft_hierarchy_for(weft_schedule *schedule, const weft_call *call);
+
+// The place of a rank of this host in the host's team.
+int weft_hierarchy_local(const weft_hierarchy *levels, int rank);
+
+static inline void weft_within_host(weft_schedule *schedule, weft_hierarchy *levels,
+                                    const weft_call *call) {
+    weft_schedule_call(schedule, &levels->host, NULL, call);
+}
+
+static inline void weft_between_leaders(weft_schedule *schedule, weft_hierarchy *levels,
+                                        const weft_call *call) {
+    if (levels->leads)
+        weft_schedule_call(schedule, &levels->leaders, NULL, call);
+}
