@@ -167,4 +167,5 @@ def cluster(testbed):
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as bed:
         assert bed.stdout.readline() == b"ready\n"
         first = Path(f"/proc/{bed.pid}/task/{bed.pid}/children").read_text().split()[0]
-        yield ["nsenter", "-t", first, "-m", "-n", "-p", "/run/enter", "h0", "env", "WEFT_RSH=/run/rsh"]
+        enter = ["nsenter", "--target", first, "--mount", "--net", "--pid"]
+        yield [*enter, "/run/enter", "h0", "env", "WEFT_RSH=/run/rsh"]
