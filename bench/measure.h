@@ -4,36 +4,39 @@
 // line takes between the first two ranks, with no MPI involved, or 0 where that has no meaning.
 #pragma once
 
+#include <fcntl.h>
 #include <mpi.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
-enum { BATCHES = 7, FLOOR_EXCHANGES = 2000 };
+enum { BATCHES = 7, FLOOR_EXCHANGES = 2000, FLOOR_BYTES = 4096 };
 static const double BATCH_SECONDS = 0.004;
 
 static int rank, ranks;
-static MPI_Win floor_window = MPI_WIN_NULL;
 static _Atomic long *floor_lines;
 
-// Only for two ranks that share memory and have a core each.
+// Only for two ranks on one machine that have a core each. The page is not MPI's, which may have
+// been told to share no memory.
 static inline void start_floor(void) {
-    MPI_Aint size;
-    int unit;
-    char *base;
-    MPI_Win_allocate_shared(rank ? 0 : 4096, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base,
-                            &floor_window);
-    MPI_Win_shared_query(floor_window, 0, &size, &unit, &base);
-    floor_lines = (_Atomic long *)(base + 256 - (size_t)base % 256);
-    if (rank == 0)
-        memset(base, 0, 4096);
+    char name[32];
+    snprintf(name, sizeof name, "/weft-floor-%d", getpid());
+    MPI_Bcast(name, sizeof name, MPI_CHAR, 0, MPI_COMM_WORLD);
+    int page = shm_open(name, O_RDWR | O_CREAT, 0600);
+    if (page < 0 || ftruncate(page, FLOOR_BYTES))
+        MPI_Abort(MPI_COMM_WORLD, 1);
+    floor_lines = mmap(NULL, FLOOR_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, page, 0);
+    close(page);
     MPI_Barrier(MPI_COMM_WORLD);
+    shm_unlink(name);
 }
 
 static inline void stop_floor(void) {
-    if (floor_window != MPI_WIN_NULL)
-        MPI_Win_free(&floor_window);
+    if (floor_lines)
+        munmap(floor_lines, FLOOR_BYTES);
 }
 
 static inline double measure_floor(void) {
