@@ -1,6 +1,7 @@
 // A write costs microseconds however little it carries. So when small frames come faster than that,
 // with no turn of progress between them, the first few go at once and the rest are gathered. They
 // leave with the next turn or, if the program has gone off to compute, when a timer rings.
+// A program that did so after its last burst will probably do so again, and gets a longer head.
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,16 +12,21 @@
 enum {
     BURST_GAP = 4 * WEFT_MICROSECOND, // a longer pause between sends ends a burst
     BURST_HEAD = 2,                   // how many frames of a burst go to each peer at once
+    LONG_HEAD = 32,                   // about as many as can be written before the timer rings
     GATHER_FRAME = 4096,              // the largest payload that is gathered
     GATHER_BYTES = 32 * 1024,
     KEEP_BYTES = 128 * 1024, // what may be copied, for a socket that is full or not yet made
-    FIRST_DELAY = 200 * WEFT_MICROSECOND,
+    FIRST_DELAY = 100 * WEFT_MICROSECOND,
     LAST_DELAY = 8 * WEFT_MILLISECOND,
 };
 
+// The engine's thread alone uses these.
 static uint64_t burst, last_send;
+static unsigned head = BURST_HEAD;
+static bool long_burst; // this one has sent more than BURST_HEAD frames to some peer
+static bool gathered;   // since the last turn
+
 static weft_list unwritten = WEFT_LIST_EMPTY(unwritten); // connected routes with bytes in `out`
-static bool gathered; // since the last turn; the engine's thread alone uses it
 static weft_timer prompt, retry;
 static uint64_t retry_delay;
 
@@ -129,14 +135,22 @@ static bool write_through(weft_route *route, const weft_frame *frame, const void
     return true;
 }
 
+static void next_burst(void) {
+    if (long_burst)
+        head = weft_now() - last_send > FIRST_DELAY / 2 ? LONG_HEAD : BURST_HEAD;
+    long_burst = false;
+    burst++;
+}
+
 static bool joins_burst(weft_route *route, uint64_t now) {
     if (now - last_send > BURST_GAP)
-        burst++;
+        next_burst();
     if (route->burst != burst) {
         route->burst = burst;
         route->sends = 0;
     }
-    return ++route->sends > BURST_HEAD;
+    long_burst |= ++route->sends > BURST_HEAD;
+    return route->sends > head;
 }
 
 bool weft_tcp_send(weft_link *link, const weft_frame *frame, const void *payload) {
@@ -178,7 +192,7 @@ bool weft_tcp_post(weft_carrier *carrier, const weft_frame *frame, const void *p
 }
 
 bool weft_tcp_end_burst(void) {
-    burst++;
+    next_burst();
     if (!gathered)
         return false;
     gathered = false;
