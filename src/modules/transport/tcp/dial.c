@@ -7,6 +7,7 @@
 //
 // If two ranks' proofs cross, the lower rank declines and the higher accepts.
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -301,9 +302,26 @@ static void on_tick(void) {
         weft_timer_arm(&ticker, TICK);
 }
 
+// A socket that is connected to its own address reads what it writes.
+static void dial_self(weft_route *route) {
+    weft_endpoint own_end = weft_address_endpoint(&route->address, 0, AF_UNSPEC);
+    socklen_t bytes = weft_endpoint_bytes(&own_end);
+    own_end.v4.sin_port = 0;
+    int made = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    weft_tcp_tune(made, true);
+    if (bind(made, &own_end.any, bytes) || getsockname(made, &own_end.any, &bytes) ||
+        connect(made, &own_end.any, bytes) || fcntl(made, F_SETFL, O_NONBLOCK))
+        weft_panic("this rank cannot reach itself over tcp: %m");
+    weft_tcp_connected(route, made, route->generation);
+}
+
 void weft_tcp_dial(weft_route *route) {
     if (route->socket >= 0 || !weft_list_empty(&route->dialling))
         return;
+    if (route->carrier.peer == weft_self.boot.rank) {
+        dial_self(route);
+        return;
+    }
     if (!route->address.count)
         weft_net_unaddressed(route->carrier.peer, route->address.host);
     route->tries = route->ticks = 0;
