@@ -1,5 +1,6 @@
-// However bytes are cut into reads, the frame parser delivers the same frames and ends the same
-// way. sources: modules/transport/net/stream.c
+// However bytes are cut into reads, the parser delivers the same frames and ends the same way.
+//
+// sources: modules/transport/net/stream.c
 #include "fuzz.h"
 #include "streams.h"
 
