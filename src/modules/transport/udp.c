@@ -14,6 +14,7 @@
 #include "base/list.h"
 #include "engine/progress.h"
 #include "modules/transport/net/address.h"
+#include "modules/transport/net/burst.h"
 #include "modules/transport/net/carrier.h"
 #include "modules/transport/net/net.h"
 #include "modules/transport/net/stream.h"
@@ -22,7 +23,6 @@ enum { QUESTION = 1, ANSWER, PACKET };
 
 enum {
     SAFE_BYTES = 1232, // fit in a datagram on any IPv6 path
-    MOST_BYTES = 32 * 1024,
     IP_HEADERS = 48,
     SOCKET_BUFFER = 4 * 1024 * 1024,
     BATCH = 64, // datagrams read in one turn
@@ -114,7 +114,7 @@ static size_t datagram_bytes(const weft_endpoint *to) {
         getsockopt(probe, family == AF_INET ? IPPROTO_IP : IPPROTO_IPV6,
                    family == AF_INET ? IP_MTU : IPV6_MTU, &mtu, &(socklen_t){sizeof mtu});
     close(probe);
-    return (size_t)WEFT_MIN(WEFT_MAX(mtu - IP_HEADERS, SAFE_BYTES), MOST_BYTES);
+    return (size_t)WEFT_MIN(WEFT_MAX(mtu - IP_HEADERS, SAFE_BYTES), WEFT_PACKET_BYTES);
 }
 
 static void found(path *way, const weft_endpoint *endpoint) {
@@ -166,7 +166,7 @@ static void take(const header *head, size_t bytes, const weft_endpoint *source) 
 static bool read_datagrams(void) {
     static struct {
         header head;
-        char payload[MOST_BYTES];
+        char payload[WEFT_PACKET_BYTES];
     } datagram;
     int count = 0;
     for (; count < BATCH; count++) {

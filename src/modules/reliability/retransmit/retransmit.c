@@ -9,7 +9,8 @@
 enum {
     ROOM = 64 * 1024 + 1024, // a frame must fit in far fewer than WEFT_SEGMENTS small segments
     TICK = WEFT_MILLISECOND,
-    TELL_AFTER = 16, // segments; fewer are told of with the next packet, turn or tick
+    TELL_AFTER = 16,        // segments; fewer are told of with the next packet, turn or tick
+    SPARE_ROOM = 16 * 1024, // the least that is worth keeping
 };
 
 _Static_assert(offsetof(weft_segment, data) == offsetof(weft_segment, packet) + sizeof(weft_packet),
@@ -24,9 +25,30 @@ typedef struct {
 
 static roster busy = {WEFT_LIST_EMPTY(busy.sessions), 0};
 static roster readable = {WEFT_LIST_EMPTY(readable.sessions), 0};
-static weft_timer ticker;
+static weft_timer ticker, prompt;
+static bool gathered; // since the last turn; the engine's thread alone uses it
 static int session_count;
 static _Thread_local bool polling; // this thread runs the engine, and needs no waking
+
+static weft_segment *spares[WEFT_SEGMENTS / 2];
+static size_t spare_count;
+
+weft_segment *weft_segment_make(size_t room) {
+    bool spare = room >= SPARE_ROOM;
+    weft_segment *segment = spare && spare_count
+                                ? spares[--spare_count]
+                                : weft_alloc(sizeof *segment + (spare ? WEFT_PACKET_BYTES : room));
+    *segment = (weft_segment){.room = (uint32_t)room};
+    return segment;
+}
+
+void weft_segment_drop(weft_segment **segment) {
+    if ((*segment)->room >= SPARE_ROOM && spare_count < WEFT_COUNT(spares))
+        spares[spare_count++] = *segment;
+    else
+        free(*segment);
+    *segment = NULL;
+}
 
 static int count(roster *list) {
     return atomic_load_explicit(&list->count, memory_order_relaxed);
@@ -89,6 +111,8 @@ static void run_all(void) {
 
 void weft_retransmit_serve(void) {
     polling = true;
+    gathered = false;
+    weft_burst_end();
     if (!count(&busy))
         return;
     weft_net_lock();
@@ -112,8 +136,7 @@ static ssize_t read_segments(weft_stream *stream, struct iovec *parts, int part_
             in->offset += bytes;
             if (in->offset < (*segment)->bytes)
                 break;
-            free(*segment);
-            *segment = NULL;
+            weft_segment_drop(segment);
             in->offset = 0;
             in->read++;
         }
@@ -146,6 +169,8 @@ bool weft_retransmit_deliver(void) {
             enlist(&readable, &session->readable);
         weft_net_unlock();
     }
+    if (gathered) // in answer
+        weft_retransmit_serve();
     return moved;
 }
 
@@ -154,8 +179,18 @@ static bool send_frame(weft_link *link, const weft_frame *frame, const void *pay
     weft_net_lock();
     bool accepted = weft_sender_add(session, frame, payload);
     session->refused = !accepted;
-    if (accepted)
+    bool gather = accepted && frame->bytes <= WEFT_BURST_PAYLOAD &&
+                  weft_burst_gathers(&session->burst) &&
+                  session->out.made <= session->out.sent + 1; // and no segment is full
+    if (gather) {
+        (gathered ? weft_timer_arm : weft_timer_renew)(&prompt, WEFT_BURST_DELAY);
+        enlist(&busy, &session->busy);
+    } else if (accepted) {
         run(session, TELL_AFTER);
+    }
+    if (!gather || !gathered)
+        weft_burst_resume();
+    gathered |= gather;
     session->channel->loss = (float)session->out.loss;
     weft_net_unlock();
     return accepted;
@@ -168,7 +203,8 @@ static void close_link(weft_link *link) {
 static weft_session *session_of(weft_carrier *carrier) {
     if (carrier->session)
         return carrier->session;
-    if (!session_count++ && weft_timer_open(&ticker, run_all))
+    if (!session_count++ &&
+        (weft_timer_open(&ticker, run_all) || weft_timer_open(&prompt, run_all)))
         weft_panic("%s", weft_error_text());
     weft_session *session = weft_alloc_zero(1, sizeof *session);
     session->link =
@@ -196,7 +232,7 @@ static bool store(weft_session *session, const weft_packet *packet, size_t bytes
     in->echo = WEFT_MAX(in->echo, packet->sent_at);
     if (packet->number < in->arrived || *slot)
         return false;
-    *slot = weft_alloc(sizeof **slot + bytes);
+    *slot = weft_segment_make(bytes);
     (*slot)->bytes = (uint32_t)bytes;
     memcpy((*slot)->data, packet + 1, bytes);
     uint64_t ahead = packet->number - in->arrived;
@@ -213,7 +249,8 @@ static bool store(weft_session *session, const weft_packet *packet, size_t bytes
 
 bool weft_retransmit_take(weft_carrier *carrier, const weft_frame *frame, const void *payload) {
     const weft_packet *packet = payload;
-    if (frame->bytes < sizeof *packet || frame->word[0] != weft_checksum(payload, frame->bytes, 0))
+    if (frame->bytes < sizeof *packet || frame->bytes > WEFT_PACKET_BYTES ||
+        frame->word[0] != weft_checksum(payload, frame->bytes, 0))
         return false;
     weft_session *session = session_of(carrier);
     if (!weft_sender_hear(&session->out, packet, weft_now()))
@@ -252,8 +289,12 @@ void weft_retransmit_release(weft_carrier *carrier) {
     weft_stream_reset(&session->stream);
     free(session);
     carrier->session = NULL;
-    if (!--session_count)
-        weft_timer_close(&ticker);
+    if (--session_count)
+        return;
+    weft_timer_close(&ticker);
+    weft_timer_close(&prompt);
+    while (spare_count)
+        free(spares[--spare_count]);
 }
 
 static weft_link *wrap(weft_channel *channel, const weft_transport *transport, weft_link *lower) {

@@ -12,7 +12,8 @@ enum {
     FIRST_TIMEOUT = 20 * WEFT_MILLISECOND,
     ANSWER_DELAY = 2 * WEFT_MILLISECOND, // of a peer that computes
     LONGEST_TIMEOUT = 1000 * WEFT_MILLISECOND,
-    LOSS_MEMORY = 256, // in packets
+    LOSS_MEMORY = 256,           // in packets
+    MOST_HELD = 2 * 1024 * 1024, // bytes, for each peer
 };
 
 static weft_segment **slot(weft_sender *sender, uint64_t number) {
@@ -29,8 +30,8 @@ static void append(weft_sender *sender, size_t room, const char *bytes, size_t c
     while (count) {
         weft_segment *last = sender->made > sender->sent ? *slot(sender, sender->made - 1) : NULL;
         if (!last || last->bytes == last->room || last->packet.sent_at) {
-            last = weft_alloc(sizeof *last + room);
-            *last = (weft_segment){.room = (uint32_t)room, .packet.number = sender->made};
+            last = weft_segment_make(room);
+            last->packet.number = sender->made;
             *slot(sender, sender->made++) = last;
         }
         size_t part = WEFT_MIN(count, last->room - last->bytes);
@@ -45,7 +46,8 @@ bool weft_sender_add(weft_session *session, const weft_frame *frame, const void 
     static const char padding[8];
     weft_sender *sender = &session->out;
     size_t room = session->carrier->packet_bytes - sizeof(weft_packet);
-    if (sender->made - sender->acknowledged + weft_stream_bytes(frame) / room >= WEFT_SEGMENTS)
+    size_t most = WEFT_MIN((size_t)WEFT_SEGMENTS, MOST_HELD / room);
+    if (sender->made - sender->acknowledged + weft_stream_bytes(frame) / room >= most)
         return false;
     append(sender, room, (const char *)frame, sizeof *frame);
     append(sender, room, payload, frame->bytes);
@@ -75,8 +77,7 @@ static void acknowledge(weft_sender *sender, uint64_t number, uint64_t now) {
     sender->quiet_since = now;
     note_fate(sender, false);
     set_state(sender, segment, WEFT_UNSENT);
-    free(segment);
-    *slot(sender, number) = NULL;
+    weft_segment_drop(slot(sender, number));
 }
 
 static void measure(weft_sender *sender, uint64_t sample) {

@@ -13,6 +13,7 @@
 #pragma once
 
 #include "base/list.h"
+#include "modules/transport/net/burst.h"
 #include "modules/transport/net/carrier.h"
 #include "modules/transport/net/net.h"
 #include "modules/transport/net/stream.h"
@@ -62,12 +63,17 @@ typedef struct weft_session {
     weft_link link;
     weft_carrier *carrier;
     weft_channel *channel; // NULL until a link is opened
+    weft_burst burst;
     weft_sender out;
     weft_receiver in;
     bool refused;             // the engine has a frame waiting for room
     weft_list busy, readable; // nodes, or lists by themselves
     weft_stream stream;       // the engine's thread alone uses it, without the lock
 } weft_session;
+
+// Long segments are kept for reuse: malloc would give their pages back, to be faulted in again.
+weft_segment *weft_segment_make(size_t room);
+void weft_segment_drop(weft_segment **segment);
 
 // Fills in what the receiving side has to tell, and sends the packet with `bytes` of data after it.
 bool weft_session_post(weft_session *session, weft_packet *packet, size_t bytes);

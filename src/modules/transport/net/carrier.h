@@ -4,6 +4,8 @@
 
 #include "engine/stack.h"
 
+enum { WEFT_PACKET_BYTES = 32 * 1024 }; // the most that any carrier posts
+
 typedef struct weft_carrier {
     weft_link link;
     int peer;

@@ -117,7 +117,7 @@ static void on_timer(weft_watch *watch) {
     uint64_t expiries;
     if (read(watch->descriptor, &expiries, sizeof expiries) < 0)
         return;
-    timer->armed = false;
+    timer->due = 0;
     timer->ring();
 }
 
@@ -139,12 +139,18 @@ void weft_timer_close(weft_timer *timer) {
 }
 
 void weft_timer_arm(weft_timer *timer, uint64_t nanoseconds) {
-    if (timer->armed || !nanoseconds)
+    if (timer->due || !nanoseconds)
         return;
     struct itimerspec when = {
         .it_value = {(time_t)(nanoseconds / SECOND), (long)(nanoseconds % SECOND)}};
     timerfd_settime(timer->watch.descriptor, 0, &when, NULL);
-    timer->armed = true;
+    timer->due = weft_now() + nanoseconds;
+}
+
+void weft_timer_renew(weft_timer *timer, uint64_t nanoseconds) {
+    if (timer->due < weft_now() + nanoseconds / 2)
+        timer->due = 0;
+    weft_timer_arm(timer, nanoseconds);
 }
 
 void weft_net_silent(int peer, const char *host, const char *detail) {

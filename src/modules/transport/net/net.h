@@ -16,23 +16,6 @@ enum { WEFT_MICROSECOND = 1000, WEFT_MILLISECOND = 1000 * 1000 };
 int weft_net_listen(bool *listening, int (*start)(void), void (*stop)(void));
 void weft_net_stop(void);
 
-// A look at a socket is a system call, which would slow every wait for shared memory. So a poller
-// looks on each turn only just after traffic, and otherwise now and then.
-typedef struct {
-    uint64_t traffic, look; // when each last happened
-} weft_looks;
-
-static inline bool weft_looks_lively(const weft_looks *looks, uint64_t now) {
-    return now < looks->traffic + 200 * WEFT_MICROSECOND;
-}
-
-static inline bool weft_looks_due(weft_looks *looks, uint64_t now) {
-    if (!weft_looks_lively(looks, now) && now < looks->look + 4 * WEFT_MICROSECOND)
-        return false;
-    looks->look = now;
-    return true;
-}
-
 void weft_net_lock(void);
 void weft_net_unlock(void);
 
@@ -46,7 +29,7 @@ void weft_net_unwatch(weft_watch *watch);
 
 typedef struct {
     weft_watch watch;
-    bool armed;
+    uint64_t due; // zero unless it is armed
     void (*ring)(void);
 } weft_timer;
 
@@ -55,6 +38,10 @@ void weft_timer_close(weft_timer *timer);
 
 // Rings once, after `nanoseconds`. Does nothing if the timer is armed already or the time is zero.
 void weft_timer_arm(weft_timer *timer, uint64_t nanoseconds);
+
+// For a timer whose earlier work is all done: rings after between half and all of `nanoseconds`.
+// Putting off a ring is much cheaper than waking the helper thread for nothing.
+void weft_timer_renew(weft_timer *timer, uint64_t nanoseconds);
 
 // A peer is given up after this many beats of silence, which is within WEFT_TIMEOUT. Silence is
 // counted in beats rather than read from the clock so that a job may be suspended and resumed.

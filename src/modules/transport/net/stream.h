@@ -10,7 +10,8 @@
 
 #include "engine/frame.h"
 
-enum { WEFT_STREAM_ROOM = 1024 * 1024 }; // the largest payload
+// The largest payload. Long writes are much the faster when two cores share no cache.
+enum { WEFT_STREAM_ROOM = (4096 + 1) * 1024 };
 
 typedef enum {
     WEFT_STREAM_IDLE,    // nothing has come

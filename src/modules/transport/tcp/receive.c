@@ -18,8 +18,7 @@ typedef struct {
     int descriptor;
 } connection;
 
-weft_looks weft_tcp_looks;
-
+static weft_looks looks;
 static int set = -1;
 static _Atomic int connections; // only a hint, so relaxed: the set itself wakes a sleeper
 static weft_list held = WEFT_LIST_EMPTY(held);
@@ -148,12 +147,12 @@ static bool survey(void) {
 static bool look(void) {
     uint64_t now = weft_now();
     bool moved = false;
-    if (favourite && weft_looks_lively(&weft_tcp_looks, now) && ++turns % SURVEY_TURNS)
+    if (favourite && weft_looks_lively(&looks, now) && ++turns % SURVEY_TURNS)
         moved = receive(favourite);
-    else if (weft_looks_due(&weft_tcp_looks, now))
+    else if (weft_looks_due(&looks, now))
         moved = survey();
     if (moved)
-        weft_tcp_looks.traffic = now;
+        looks.traffic = now;
     return moved;
 }
 

@@ -1,7 +1,5 @@
-// A write costs microseconds however little it carries. So when small frames come faster than that,
-// with no turn of progress between them, the first few go at once and the rest are gathered. They
-// leave with the next turn or, if the program has gone off to compute, when a timer rings.
-// A program that did so after its last burst will probably do so again, and gets a longer head.
+// Small frames are copied, so that a burst of them can share a write (net/burst.h). Large ones go
+// to the kernel from where they lie.
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,22 +8,12 @@
 #include "modules/transport/tcp/tcp.h"
 
 enum {
-    BURST_GAP = 4 * WEFT_MICROSECOND, // a longer pause between sends ends a burst
-    BURST_HEAD = 2,                   // how many frames of a burst go to each peer at once
-    LONG_HEAD = 32,                   // about as many as can be written before the timer rings
-    GATHER_FRAME = 4096,              // the largest payload that is gathered
     GATHER_BYTES = 32 * 1024,
     KEEP_BYTES = 128 * 1024, // what may be copied, for a socket that is full or not yet made
-    FIRST_DELAY = 100 * WEFT_MICROSECOND,
     LAST_DELAY = 8 * WEFT_MILLISECOND,
 };
 
-// The engine's thread alone uses these.
-static uint64_t burst, last_send;
-static unsigned head = BURST_HEAD;
-static bool long_burst; // this one has sent more than BURST_HEAD frames to some peer
-static bool gathered;   // since the last turn
-
+static bool gathered; // since the last turn; the engine's thread alone uses it
 static weft_list unwritten = WEFT_LIST_EMPTY(unwritten); // connected routes with bytes in `out`
 static weft_timer prompt, retry;
 static uint64_t retry_delay;
@@ -81,8 +69,9 @@ static void settle(weft_route *route) {
         weft_list_remove(&route->unwritten);
         weft_list_init(&route->unwritten);
     } else if (!listed) {
+        (weft_list_empty(&unwritten) ? weft_timer_renew : weft_timer_arm)(&prompt,
+                                                                          WEFT_BURST_DELAY);
         weft_list_append(&unwritten, &route->unwritten);
-        weft_timer_arm(&prompt, FIRST_DELAY);
     }
 }
 
@@ -135,37 +124,19 @@ static bool write_through(weft_route *route, const weft_frame *frame, const void
     return true;
 }
 
-static void next_burst(void) {
-    if (long_burst)
-        head = weft_now() - last_send > FIRST_DELAY / 2 ? LONG_HEAD : BURST_HEAD;
-    long_burst = false;
-    burst++;
-}
-
-static bool joins_burst(weft_route *route, uint64_t now) {
-    if (now - last_send > BURST_GAP)
-        next_burst();
-    if (route->burst != burst) {
-        route->burst = burst;
-        route->sends = 0;
-    }
-    long_burst |= ++route->sends > BURST_HEAD;
-    return route->sends > head;
-}
-
 bool weft_tcp_send(weft_link *link, const weft_frame *frame, const void *payload) {
     weft_route *route = WEFT_CONTAINER(link, weft_route, carrier.link);
-    uint64_t now = weft_now();
     bool accepted = true, gather = false;
     weft_net_lock();
     if (weft_unlikely(frame->kind == WEFT_FRAME_TAKEOVER) &&
         !weft_retransmit_is_drained(&route->carrier)) {
         // The peer would hold it, and with it the packets behind it that it is waiting for.
         accepted = false;
-    } else if (frame->bytes <= GATHER_FRAME && !route->partial && kept(route) < GATHER_BYTES) {
+    } else if (frame->bytes <= WEFT_BURST_PAYLOAD && !route->partial &&
+               kept(route) < GATHER_BYTES) {
         keep_frame(route, frame, payload, 0);
         route->frames++;
-        gather = joins_burst(route, now) && kept(route) < GATHER_BYTES;
+        gather = weft_burst_gathers(&route->burst) && kept(route) < GATHER_BYTES;
         if (!gather && !route->blocked)
             weft_tcp_write(route);
     } else {
@@ -174,8 +145,9 @@ bool weft_tcp_send(weft_link *link, const weft_frame *frame, const void *payload
     }
     settle(route);
     weft_net_unlock();
+    if (!gather || !gathered)
+        weft_burst_resume();
     gathered |= gather;
-    weft_tcp_looks.traffic = last_send = gather ? now : weft_now();
     return accepted;
 }
 
@@ -192,7 +164,7 @@ bool weft_tcp_post(weft_carrier *carrier, const weft_frame *frame, const void *p
 }
 
 bool weft_tcp_end_burst(void) {
-    next_burst();
+    weft_burst_end();
     if (!gathered)
         return false;
     gathered = false;
@@ -232,7 +204,7 @@ static void on_retry(void) {
 }
 
 static void on_prompt(void) {
-    retry_delay = FIRST_DELAY;
+    retry_delay = WEFT_BURST_DELAY;
     on_retry();
 }
 

@@ -6,8 +6,6 @@
 
 #include "engine/progress.h"
 
-enum { PACKET_BYTES = 32 * 1024 };
-
 static weft_peer_map routes;
 static weft_addresses own;
 static weft_timer heartbeat;
@@ -29,9 +27,9 @@ weft_route *weft_tcp_route(int peer, const weft_addresses *address) {
     route->carrier = (weft_carrier){.link = {.send = weft_tcp_send,
                                              .close = close_link,
                                              .room = WEFT_STREAM_ROOM,
-                                             .piece = WEFT_STREAM_ROOM / 2},
+                                             .piece = WEFT_STREAM_ROOM},
                                     .peer = peer,
-                                    .packet_bytes = PACKET_BYTES,
+                                    .packet_bytes = WEFT_PACKET_BYTES,
                                     .post = weft_tcp_post};
     route->address = *address;
     weft_address_rank(&route->address, peer);

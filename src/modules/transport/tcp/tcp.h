@@ -14,6 +14,7 @@
 
 #include "base/list.h"
 #include "modules/transport/net/address.h"
+#include "modules/transport/net/burst.h"
 #include "modules/transport/net/carrier.h"
 #include "modules/transport/net/net.h"
 #include "modules/transport/net/stream.h"
@@ -40,8 +41,7 @@ typedef struct {
     uint64_t frames; // accepted from links
     bool blocked;    // the socket is full
     weft_list unwritten;
-    uint64_t burst; // in which this route last sent,
-    unsigned sends; // and how often
+    weft_burst burst;
 
     uint32_t segments; // received at the last beat
     unsigned silence;  // in beats
@@ -80,7 +80,6 @@ bool weft_tcp_post(weft_carrier *carrier, const weft_frame *frame, const void *p
 // These two take the lock themselves. A turn of progress ends a burst and writes what it left.
 bool weft_tcp_send(weft_link *link, const weft_frame *frame, const void *payload);
 bool weft_tcp_end_burst(void);
-extern weft_looks weft_tcp_looks; // the engine's thread alone uses it
 
 int weft_tcp_receive_start(void);
 void weft_tcp_receive_stop(void);
