@@ -1,19 +1,47 @@
 #include "control/choose.h"
 
+#include <math.h>
+
 #include "base/word.h"
-#include "engine/channel.h"
-#include "engine/comm.h"
+#include "control/observe.h"
+#include "control/steer.h"
+#include "control/tune.h"
 
-weft_policy weft_rules;
+enum { LARGEST_ASKED = 40 }; // a callback's answer for this power of two holds for all above
 
-typedef struct {
-    weft_locality locality;
-    int ranks;
-    const char *communicator;
-    const weft_module *transport; // if it is settled already
-} circumstances;
+weft_steering_state weft_steering;
+const weft_channel weft_any_channel = {.peer = -1};
 
-static bool rule_fits(const weft_rule *rule, const circumstances *now);
+static int compare(double fact, double value) {
+    return fact < value ? WEFT_LESS : fact > value ? WEFT_MORE : WEFT_EQUAL;
+}
+
+static int compare_words(const char *fact, const char *value) {
+    return weft_word_same(fact, value) ? WEFT_EQUAL : WEFT_MORE;
+}
+
+static int outcome(const weft_condition *condition, const weft_circumstances *now) {
+    switch (condition->fact) {
+    case WEFT_FACT_RANKS:
+        return compare(now->ranks, condition->number);
+    case WEFT_FACT_LOCALITY:
+        return compare(WEFT_SELF - now->locality, condition->number);
+    case WEFT_FACT_CLASS:
+        return compare(now->class, condition->number);
+    case WEFT_FACT_PHASE:
+        return compare_words(now->phase, condition->word);
+    case WEFT_FACT_COMMUNICATOR:
+        return compare_words(now->communicator, condition->word);
+    case WEFT_FACT_TRANSPORT:
+        return compare_words(weft_transport_at(now->locality, now), condition->word);
+    case WEFT_FACT_LOCAL_TRANSPORT:
+        return compare_words(weft_transport_at(WEFT_HOST, now), condition->word);
+    default: {
+        double seen = now->live ? weft_observed(now->channel, condition->fact) : NAN;
+        return isnan(seen) ? 0 : compare(seen, condition->number);
+    }
+    }
+}
 
 // A process reaches itself directly, unless a rule is about exactly that.
 static bool reaches_self(const weft_rule *rule) {
@@ -25,82 +53,203 @@ static bool reaches_self(const weft_rule *rule) {
     return rule->pick.module->needs & WEFT_SAME_PROCESS;
 }
 
-static const char *transport_at(weft_locality locality, const circumstances *now) {
-    circumstances there = {.locality = locality, .ranks = weft_self.boot.size};
-    unsigned provided = weft_locality_provides(locality);
-    if (now->transport && locality == now->locality)
-        return now->transport->name;
-    for (int i = 0; i < weft_rules.count; i++) {
-        const weft_rule *rule = &weft_rules.rules[i];
-        if (rule->slot == &weft_transport_slot && rule_fits(rule, &there) &&
-            !(rule->pick.module->needs & (WEFT_SAME_PROCESS | WEFT_SAME_HOST) & ~provided))
-            return rule->pick.module->name;
-    }
-    return "";
-}
-
-static int compare(double fact, double value) {
-    return fact < value ? WEFT_LESS : fact > value ? WEFT_MORE : WEFT_EQUAL;
-}
-
-static int compare_words(const char *fact, const char *value) {
-    return weft_word_same(fact, value) ? WEFT_EQUAL : WEFT_MORE;
-}
-
-static int outcome(const weft_condition *condition, const circumstances *now) {
-    switch (condition->fact) {
-    case WEFT_FACT_RANKS:
-        return compare(now->ranks, condition->number);
-    case WEFT_FACT_LOCALITY:
-        return compare(WEFT_SELF - now->locality, condition->number);
-    case WEFT_FACT_CLASS:
-        return compare(0, condition->number);
-    case WEFT_FACT_PHASE:
-        return compare_words("", condition->word);
-    case WEFT_FACT_COMMUNICATOR:
-        return compare_words(now->communicator, condition->word);
-    case WEFT_FACT_TRANSPORT:
-        return compare_words(transport_at(now->locality, now), condition->word);
-    case WEFT_FACT_LOCAL_TRANSPORT:
-        return compare_words(transport_at(WEFT_HOST, now), condition->word);
-    default:
-        return 0; // not yet observed, so no operator accepts it
-    }
-}
-
-static bool rule_fits(const weft_rule *rule, const circumstances *now) {
+// Asking for an observation starts it, so those are asked last.
+static bool rule_fits(const weft_rule *rule, const weft_circumstances *now) {
     if (rule->slot == &weft_transport_slot && now->locality == WEFT_SELF && !reaches_self(rule))
         return false;
-    for (int i = 0; i < rule->condition_count; i++) {
-        if (!(outcome(&rule->conditions[i], now) & rule->conditions[i].accepts))
-            return false;
+    for (int observed = 0; observed < 2; observed++) {
+        for (int i = 0; i < rule->condition_count; i++) {
+            const weft_condition *condition = &rule->conditions[i];
+            if ((condition->fact < WEFT_OBSERVATIONS) == observed &&
+                !(outcome(condition, now) & condition->accepts))
+                return false;
+        }
     }
     return true;
 }
 
-static circumstances survey(const weft_slot *slot, const weft_situation *situation) {
-    circumstances now = {situation->locality, weft_self.boot.size, "", NULL};
-    const weft_comm *comm = situation->comm;
-    weft_scope scope = weft_slot_scope(slot);
-    if (comm) {
-        now.ranks = situation->ranks ? situation->ranks : comm->remote->size;
-        now.communicator = comm->context == WEFT_CONTEXT_WORLD ? "MPI_COMM_WORLD" : "";
+static void add_rules(const weft_policy *policy, const weft_slot *slot,
+                      const weft_circumstances *now, weft_table *table) {
+    for (int i = 0; i < policy->count; i++) {
+        const weft_rule *rule = &policy->rules[i];
+        if (rule->slot != slot || rule->pick.module == &weft_default || !rule_fits(rule, now))
+            continue;
+        if (rule->pick.module == &weft_auto && !now->live)
+            continue;
+        if (rule->pick.module == &weft_auto)
+            weft_tune_choose(rule, now, table);
+        weft_table_add(table, (weft_choice){rule->least, rule->most, rule->pick.module,
+                                            rule->pick.also, rule->reason});
     }
+}
+
+// A communicator's change of a channel's stack is for the channels to its ranks.
+static bool change_applies(const weft_change *change, const weft_slot *slot,
+                           const weft_circumstances *now) {
+    if (!change->comm || change->comm == now->comm)
+        return true;
+    if (weft_slot_scope(slot) != WEFT_OF_CHANNEL || !now->channel)
+        return false;
+    return weft_group_find(change->comm->comm->remote, now->channel->peer) != WEFT_UNDEFINED;
+}
+
+static bool is_hidden(const weft_change *change, weft_slot_set slot) {
+    for (const weft_change *newer = weft_steering.changes; newer != change; newer = newer->older) {
+        if (newer->comm == change->comm && newer->slots & slot)
+            return true;
+    }
+    return false;
+}
+
+static void add_answer(const weft_slot *slot, const char *answer, size_t least, size_t most,
+                       weft_table *table) {
+    static const char reason[] = "the policy function";
+    weft_pick pick;
+    if (weft_pick_parse(slot, answer, &pick) || pick.module == &weft_auto) {
+        weft_fail(WEFT_ERR_INPUT, "%s answered '%.64s' for %s, which has no such module", reason,
+                  answer, slot->name);
+        weft_note_refusal(WEFT_ERR_INPUT);
+        return;
+    }
+    weft_choice *last = table->count ? &table->choices[table->count - 1] : NULL;
+    if (last && last->reason == reason && last->module == pick.module && last->also == pick.also &&
+        last->most + 1 == least)
+        last->most = most;
+    else
+        weft_table_add(table, (weft_choice){least, most, pick.module, pick.also, reason});
+}
+
+static void add_answers(const weft_slot *slot, const weft_circumstances *now, weft_table *table) {
+    weft_query query = {.slot = slot->name,
+                        .locality = weft_locality_names[now->locality],
+                        .peer = now->channel ? now->channel->peer : -1,
+                        .ranks = now->ranks,
+                        .communicator = now->communicator,
+                        .phase = now->phase,
+                        .service = weft_class_names[now->class]};
+    int kind = weft_slot_collective(slot);
+    bool sized = kind < 0 ? weft_slot_scope(slot) == WEFT_OF_MESSAGE : weft_collective_sized(kind);
+    if (slot == &weft_transport_slot && now->locality == WEFT_SELF)
+        return;
+    for (int power = 0, last = sized ? LARGEST_ASKED : 0; power <= last; power++) {
+        query.bytes = (size_t)sized << power;
+        const char *answer =
+            weft_steering.callback.function(&query, weft_steering.callback.context);
+        if (answer)
+            add_answer(slot, answer, power ? query.bytes / 2 + 1 : 0,
+                       power < last ? query.bytes : SIZE_MAX, table);
+    }
+}
+
+void weft_choose_raw(const weft_slot *slot, const weft_circumstances *now, weft_table *table) {
+    add_rules(&weft_steering.reproducible, slot, now, table);
+    weft_change *newest = now->live ? weft_steering.changes : NULL;
+    weft_slot_set bit = newest ? weft_slot_bit(slot) : 0;
+    for (const weft_change *change = newest; change; change = change->older) {
+        if (change->slots & bit && change_applies(change, slot, now) && !is_hidden(change, bit))
+            add_rules(change->policy, slot, now, table);
+    }
+    if (now->live && weft_steering.callback.function)
+        add_answers(slot, now, table);
+    add_rules(&weft_steering.rules, slot, now, table);
+}
+
+const char *weft_transport_at(weft_locality locality, const weft_circumstances *now) {
+    if (now->transport && locality == now->locality)
+        return now->transport->name;
+    weft_circumstances there =
+        weft_survey(&weft_transport_slot, &(weft_situation){.locality = locality}, now->live);
+    there.comm = now->comm;
+    there.channel = locality == now->locality ? now->channel : NULL;
+    weft_table table = {0};
+    weft_choose_raw(&weft_transport_slot, &there, &table);
+    const weft_choice *choice = weft_table_first(&table, 0, weft_locality_provides(locality));
+    const char *name = choice ? choice->module->name : "";
+    weft_table_clear(&table);
+    return name;
+}
+
+static void survey_comm(const weft_comm *comm, weft_circumstances *now) {
+    now->ranks = comm->remote->size;
+    if (!now->live) {
+        now->communicator = comm->context == WEFT_CONTEXT_WORLD ? "MPI_COMM_WORLD" : "";
+        return;
+    }
+    now->communicator = comm->name;
+    now->comm = comm->control;
+    if (now->comm && *now->comm->labels.phase)
+        now->phase = now->comm->labels.phase;
+    if (now->comm && now->comm->labels.class)
+        now->class = now->comm->labels.class;
+}
+
+weft_circumstances weft_survey(const weft_slot *slot, const weft_situation *situation, bool live) {
+    weft_circumstances now = {.live = live,
+                              .locality = situation->locality,
+                              .ranks = weft_self.boot.size,
+                              .communicator = "",
+                              .phase = live ? weft_steering.labels.phase : "",
+                              .class =
+                                  live ? weft_steering.labels.class : weft_steering.first_class};
+    const weft_comm *comm = situation->comm;
+    const weft_channel *channel = situation->channel;
+    now.channel = channel ? channel->control : NULL;
+    if (now.channel && weft_slot_scope(slot) == WEFT_OF_MESSAGE) {
+        now.transport = channel->stack.transport ? &channel->stack.transport->module : NULL;
+        if (!comm && weft_steering.by_comm && now.channel->latest)
+            comm = now.channel->latest->comm;
+    }
+    if (comm)
+        survey_comm(comm, &now);
+    if (situation->ranks)
+        now.ranks = situation->ranks;
     // Members of a communicator may disagree on whether they share a switch.
-    if (scope == WEFT_OF_COMMUNICATOR && now.locality == WEFT_SWITCH)
+    if (now.locality == WEFT_SWITCH && weft_slot_scope(slot) == WEFT_OF_COMMUNICATOR)
         now.locality = WEFT_REMOTE;
-    if (scope == WEFT_OF_MESSAGE && situation->channel && situation->channel->stack.transport)
-        now.transport = &situation->channel->stack.transport->module;
     return now;
+}
+
+void weft_table_add_real(weft_table *table, const weft_table *raw) {
+    for (int i = 0; i < raw->count; i++) {
+        if (raw->choices[i].module != &weft_auto)
+            weft_table_add(table, raw->choices[i]);
+    }
 }
 
 void weft_choose_by_rules(const weft_slot *slot, const weft_situation *situation,
                           weft_table *table) {
-    circumstances now = survey(slot, situation);
-    for (int i = 0; i < weft_rules.count; i++) {
-        const weft_rule *rule = &weft_rules.rules[i];
-        if (rule->slot == slot && rule_fits(rule, &now))
-            weft_table_add(table, (weft_choice){rule->least, rule->most, rule->pick.module,
-                                                rule->pick.also, rule->reason});
+    weft_scope scope = weft_slot_scope(slot);
+    weft_channel *channel = (weft_channel *)situation->channel;
+    if (scope == WEFT_OF_MESSAGE && channel && channel != &weft_any_channel)
+        weft_steer_channel_choosing(channel);
+
+    bool live = scope != WEFT_OF_COMMUNICATOR && (scope != WEFT_OF_CHANNEL || channel);
+    weft_circumstances now = weft_survey(slot, situation, live);
+    weft_table raw = {0};
+    weft_choose_raw(slot, &now, &raw);
+    weft_table_add_real(table, &raw);
+
+    weft_comm_record *comm = situation->comm ? situation->comm->control : NULL;
+    if (scope == WEFT_OF_MESSAGE && now.channel) {
+        weft_shown_put(&now.channel->shown, slot, &raw);
+        weft_observe_plan(channel);
+    } else if (scope == WEFT_OF_PROCESS || scope == WEFT_OF_WINDOW) {
+        weft_shown_put(&weft_process_shown, slot, &raw);
+    } else if (comm && comm->leads && !situation->ranks && !weft_shown_get(&comm->shown, slot)) {
+        weft_shown_put(&comm->shown, slot, &raw);
     }
+    weft_table_clear(&raw);
+}
+
+weft_slot_set weft_slots_seeing(weft_fact fact) {
+    if (weft_steering.callback.function && fact >= WEFT_OBSERVATIONS)
+        return ~(weft_slot_set)0;
+    // What `auto` finds is kept for each phase.
+    bool phase = fact == WEFT_FACT_PHASE;
+    const weft_policy *rules = &weft_steering.rules;
+    weft_slot_set slots = rules->seeing[fact] | (phase ? rules->automatic : 0);
+    for (const weft_change *change = weft_steering.changes; change; change = change->older)
+        slots |= (change->policy->seeing[fact] | (phase ? change->policy->automatic : 0)) &
+                 change->slots;
+    return slots;
 }

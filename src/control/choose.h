@@ -1,10 +1,71 @@
 // The chooser: turns rules into the engine's tables of size thresholds. It runs when a channel or
 // a communicator is first used and when something has changed, never for a message.
+//
+// It knows two states. What the job started with is the same on every rank, and gives what ranks
+// decide apart and must decide alike: a channel's first link, and a communicator's first tables.
+// The live state is this process's own, and reaches those only through a switch (control/steer.h).
 #pragma once
 
-#include "control/rule.h"
+#include "control/record.h"
+#include "weft_policy.h"
 
-extern weft_policy weft_rules;
+// Rules that were given to a running job. A change hides older ones for the slots that it names.
+typedef struct weft_change {
+    struct weft_change *older;
+    const weft_policy *policy;
+    weft_slot_set slots;
+    weft_comm_record *comm; // whose it is, or NULL
+    bool kept;              // can no longer be undone
+} weft_change;
 
+typedef struct {
+    weft_policy_function *function;
+    void *context;
+} weft_callback_policy;
+
+// The sources of choices, in the order in which they are asked.
+typedef struct {
+    weft_policy reproducible; // empty unless WEFT_REPRODUCIBLE is set
+    weft_change *changes;     // newest first
+    weft_callback_policy callback;
+    weft_policy rules;
+
+    int first_class;
+    weft_labels labels;
+    bool by_comm; // the protocol or filter may depend on a message's communicator
+} weft_steering_state;
+
+extern weft_steering_state weft_steering;
+
+// Everything that a rule can see.
+typedef struct {
+    bool live;
+    weft_locality locality;
+    int ranks;
+    const char *communicator, *phase;
+    int class;
+    weft_comm_record *comm;       // or NULL
+    weft_channel_record *channel; // or NULL
+    const weft_module *transport; // if it is settled already
+} weft_circumstances;
+
+weft_circumstances weft_survey(const weft_slot *slot, const weft_situation *situation, bool live);
+
+// Adds the choices of every rule that fits. Those of `auto` are followed by one for weft_auto.
+void weft_choose_raw(const weft_slot *slot, const weft_circumstances *now, weft_table *table);
+
+// Adds the choices of a raw table that name real modules.
+void weft_table_add_real(weft_table *table, const weft_table *raw);
+
+// The name of the transport that the policy gives a peer at that distance.
+const char *weft_transport_at(weft_locality locality, const weft_circumstances *now);
+
+// The engine's chooser.
 void weft_choose_by_rules(const weft_slot *slot, const weft_situation *situation,
                           weft_table *table);
+
+// The slots whose live choice may depend on a fact.
+weft_slot_set weft_slots_seeing(weft_fact fact);
+
+// In a situation, stands for any peer at that distance, and asks for the live state.
+extern const weft_channel weft_any_channel;

@@ -1,24 +1,66 @@
 #include "control/control.h"
 
-#include "control/choose.h"
+#include "base/setting.h"
+#include "control/change.h"
+#include "control/plugin.h"
+#include "control/report.h"
+#include "control/server.h"
+#include "control/steer.h"
+
+static int read_policy(void) {
+    bool reproducible = false;
+    WEFT_TRY(weft_plugins_start());
+    WEFT_TRY(weft_policy_add_settings(&weft_steering.rules));
+    WEFT_TRY(weft_policy_prepare(&weft_steering.rules));
+    WEFT_TRY(
+        weft_policy_parse(&weft_steering.rules, weft_default_policy, "default", WEFT_FROM_BUILD));
+    if (weft_change_class(NULL, weft_setting("WEFT_CLASS", weft_class_names[0])))
+        return weft_fail(WEFT_ERR_INPUT, "WEFT_CLASS: %s", weft_error_text());
+    weft_steering.first_class = weft_steering.labels.class;
+    WEFT_TRY(weft_setting_flag("WEFT_REPRODUCIBLE", &reproducible));
+    if (!reproducible)
+        return WEFT_OK;
+    return weft_policy_parse(&weft_steering.reproducible, weft_reproducible_policy,
+                             "WEFT_REPRODUCIBLE", WEFT_FROM_FILE);
+}
+
+// Covers all that ranks assume of each other without asking.
+static uint64_t fingerprint(void) {
+    uint64_t hash =
+        weft_policy_hash(&weft_steering.rules) + weft_policy_hash(&weft_steering.reproducible);
+    hash = weft_mix(hash + (uint64_t)weft_steering.first_class) + weft_reports_wanted();
+    return weft_mix(hash) + weft_modules_hash();
+}
 
 int weft_control_prepare(void) {
-    if (weft_chooser == weft_choose_by_rules)
+    static bool prepared;
+    if (prepared)
         return WEFT_OK;
-    int failure = weft_policy_add_settings(&weft_rules);
-    if (!failure)
-        failure = weft_policy_add_defaults(&weft_rules);
-    if (failure)
-        weft_policy_clear(&weft_rules);
-    else
-        weft_chooser = weft_choose_by_rules;
-    return failure;
+    int failure = read_policy();
+    if (failure) {
+        weft_policy_clear(&weft_steering.rules);
+        weft_policy_clear(&weft_steering.reproducible);
+        return failure;
+    }
+    prepared = true;
+    weft_chooser = weft_choose_by_rules;
+    weft_self.settings = fingerprint();
+    return WEFT_OK;
+}
+
+// A rank can be inspected and steered until every rank has finished.
+static void leave(void) {
+    weft_server_stop();
+    weft_steer_stop();
 }
 
 int weft_control_start(void) {
-    return WEFT_OK;
+    weft_steer_start();
+    weft_engine_leaving = leave;
+    WEFT_TRY(weft_reports_start());
+    return weft_server_start();
 }
 
 int weft_control_stop(void) {
-    return WEFT_OK;
+    return weft_reports_write();
 }

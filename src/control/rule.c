@@ -7,7 +7,7 @@
 
 #include "base/setting.h"
 #include "base/word.h"
-#include "engine/stack.h"
+#include "engine/collective.h"
 
 enum { WORD_BYTES = 128, MOST_CONDITIONS = 16 };
 enum { OF_PEER = WEFT_OF_MESSAGE | WEFT_OF_CHANNEL, OF_ANY = 0xff };
@@ -19,7 +19,7 @@ static const struct {
     value_kind kind;
     unsigned scopes;
 } facts[WEFT_FACTS] = {
-    [WEFT_FACT_PREPOSTED] = {"preposted", SHARE, OF_PEER | WEFT_OF_PROCESS},
+    [WEFT_FACT_PREPOSTED] = {"preposted", SHARE, OF_PEER},
     [WEFT_FACT_DEPTH] = {"depth", COUNT, OF_PEER | WEFT_OF_PROCESS},
     [WEFT_FACT_LOSS] = {"loss", SHARE, OF_PEER},
     [WEFT_FACT_COMPRESSIBILITY] = {"compressibility", SHARE, OF_PEER},
@@ -28,12 +28,15 @@ static const struct {
     [WEFT_FACT_LOCALITY] = {"locality", LOCALITY, OF_ANY & ~WEFT_OF_PROCESS},
     [WEFT_FACT_CLASS] = {"class", CLASS, OF_ANY},
     [WEFT_FACT_PHASE] = {"phase", NAME, OF_ANY},
-    [WEFT_FACT_COMMUNICATOR] = {"communicator", NAME, WEFT_OF_COMMUNICATOR},
+    [WEFT_FACT_COMMUNICATOR] = {"communicator", NAME,
+                                OF_ANY & ~(WEFT_OF_CHANNEL | WEFT_OF_PROCESS)},
     [WEFT_FACT_TRANSPORT] = {"transport", TRANSPORT, OF_ANY & ~WEFT_OF_PROCESS},
     [WEFT_FACT_LOCAL_TRANSPORT] = {"local-transport", TRANSPORT, OF_ANY},
 };
 
 const char *const weft_class_names[WEFT_CLASSES] = {"none", "latency", "bandwidth", "integrity"};
+
+const weft_module weft_auto = {.name = "auto"}, weft_default = {.name = "default"};
 
 weft_scope weft_slot_scope(const weft_slot *slot) {
     if (slot == &weft_protocol_slot || slot == &weft_filter_slot)
@@ -43,6 +46,30 @@ weft_scope weft_slot_scope(const weft_slot *slot) {
     if (!strcmp(slot->name, "match") || !strcmp(slot->name, "wait"))
         return WEFT_OF_PROCESS;
     return strcmp(slot->name, "rma") ? WEFT_OF_COMMUNICATOR : WEFT_OF_WINDOW;
+}
+
+weft_slot_set weft_slot_bit(const weft_slot *slot) {
+    for (int i = 0; i < weft_slot_count; i++) {
+        if (weft_slots[i] == slot)
+            return (weft_slot_set)1 << i;
+    }
+    return 0;
+}
+
+weft_slot_set weft_slots_of(unsigned scopes) {
+    static weft_slot_set known[2 * WEFT_OF_PROCESS]; // plug-ins add modules, but never slots
+    for (int i = known[scopes] ? weft_slot_count : 0; i < weft_slot_count; i++)
+        known[scopes] |= (weft_slot_set) !!(weft_slot_scope(weft_slots[i]) & scopes) << i;
+    return known[scopes];
+}
+
+int weft_slot_collective(const weft_slot *slot) {
+    uintptr_t kind = ((uintptr_t)slot - (uintptr_t)weft_collective_slots) / sizeof *slot;
+    return kind < WEFT_COLLECTIVES ? (int)kind : -1;
+}
+
+bool weft_slot_tunable(const weft_slot *slot) {
+    return weft_slot_scope(slot) == WEFT_OF_MESSAGE || weft_slot_collective(slot) >= 0;
 }
 
 // Takes the next token: an operator, a word, or anything between quotes. It is empty at the end.
@@ -102,6 +129,14 @@ int weft_pick_parse(const weft_slot *slot, const char *text, weft_pick *pick) {
     if (!first)
         return weft_fail(WEFT_ERR_INPUT, "%s needs a module, such as '%s'", slot->name,
                          slot->modules[0]->name);
+    if (!second && weft_word_same(first, weft_auto.name)) {
+        pick->module = &weft_auto;
+        return weft_slot_tunable(slot)
+                   ? WEFT_OK
+                   : weft_fail(WEFT_ERR_INPUT,
+                               "'auto' can time protocols, filters and collectives, but not %s",
+                               slot->name);
+    }
     WEFT_TRY(parse_module(slot, first, &pick->module));
     if (!second)
         return WEFT_OK;
@@ -188,6 +223,12 @@ static int parse_fact(const weft_slot *slot, const char *token, uint8_t *fact) {
     *fact = (uint8_t)position;
 
     weft_scope scope = weft_slot_scope(slot);
+    int kind = weft_slot_collective(slot);
+    if (position == WEFT_FACT_BYTES && kind >= 0 && !weft_collective_sized(kind))
+        return weft_fail(
+            WEFT_ERR_INPUT,
+            "a rule for %s cannot depend on 'bytes', because its ranks have no size in common",
+            slot->name);
     bool circular = slot == &weft_transport_slot && facts[position].kind == TRANSPORT;
     if (facts[position].scopes & scope && !circular)
         return WEFT_OK;
@@ -256,7 +297,7 @@ static int take_modules(const char **cursor, char text[WORD_BYTES]) {
     return WEFT_OK;
 }
 
-static int parse_rule(const char *cursor, weft_rule *rule) {
+int weft_rule_parse(const char *cursor, weft_origin origin, weft_rule *rule) {
     char slot[WORD_BYTES], token[WORD_BYTES];
     WEFT_TRY(take(&cursor, slot));
     WEFT_TRY(take(&cursor, token));
@@ -267,7 +308,10 @@ static int parse_rule(const char *cursor, weft_rule *rule) {
                          slot);
     WEFT_TRY(weft_slot_parse(slot, &rule->slot));
     WEFT_TRY(take_modules(&cursor, token));
-    WEFT_TRY(weft_pick_parse(rule->slot, token, &rule->pick));
+    if (origin == WEFT_FROM_CHANGE && weft_word_same(token, weft_default.name) && at_end(cursor))
+        rule->pick.module = &weft_default;
+    else
+        WEFT_TRY(weft_pick_parse(rule->slot, token, &rule->pick));
 
     for (const char *joint = "when"; !at_end(cursor); joint = "and") {
         WEFT_TRY(take(&cursor, token));
@@ -279,150 +323,4 @@ static int parse_rule(const char *cursor, weft_rule *rule) {
         WEFT_TRY(parse_condition(&cursor, rule));
     }
     return WEFT_OK;
-}
-
-static void clear_rule(weft_rule *rule) {
-    for (int i = 0; i < rule->condition_count; i++)
-        free(rule->conditions[i].word);
-    free(rule->conditions);
-    free(rule->reason);
-}
-
-static void add_rule(weft_policy *policy, const weft_rule *rule) {
-    if (!(policy->count & (policy->count - 1)))
-        policy->rules = weft_resize(policy->rules, 2 * (size_t)policy->count, sizeof *rule);
-    policy->rules[policy->count++] = *rule;
-    for (int i = 0; i < rule->condition_count; i++)
-        policy->facts |= 1u << rule->conditions[i].fact;
-}
-
-// Copies a line without its comment, and with one space for each run of blanks. Editors put byte
-// order marks and no-break spaces where nobody sees them, so those are blanks too.
-static char *tidy(const char *line, size_t length) {
-    char *text = weft_alloc(length + 1), *end = text, quote = 0;
-    for (const char *at = line; at < line + length && (quote || *at != '#');) {
-        size_t blank = isspace((unsigned char)*at)       ? 1
-                       : !strncmp(at, "\xc2\xa0", 2)     ? 2
-                       : !strncmp(at, "\xef\xbb\xbf", 3) ? 3
-                                                         : 0;
-        if (*at == '"' || *at == '\'')
-            quote = !quote ? *at : quote == *at ? 0 : quote;
-        if (!blank)
-            *end++ = *at++;
-        else if (end > text && end[-1] != ' ')
-            *end++ = ' ';
-        at += blank;
-    }
-    end[end > text && end[-1] == ' ' ? -1 : 0] = '\0';
-    return text;
-}
-
-static int parse_lines(weft_policy *policy, const char *text, const char *source, bool built_in) {
-    for (int number = 1; *text; number++) {
-        size_t length = strcspn(text, "\r\n");
-        char *line = *text == '#' || !length ? NULL : tidy(text, length);
-        text += length + (text[length] == '\r');
-        text += *text == '\n';
-
-        weft_rule rule = {.most = SIZE_MAX};
-        int failure = line && *line ? parse_rule(line, &rule) : WEFT_OK;
-        if (rule.slot && !failure) {
-            rule.reason = weft_format("%s:%d: %s", source, number, line);
-            add_rule(policy, &rule);
-        }
-        free(line);
-        if (!failure)
-            continue;
-        clear_rule(&rule);
-        if (!built_in)
-            return weft_fail(failure, "%s, line %d: %s", source, number, weft_error_text());
-        policy->skipped++;
-    }
-    return WEFT_OK;
-}
-
-int weft_policy_parse(weft_policy *policy, const char *text, const char *source) {
-    return parse_lines(policy, text, source, false);
-}
-
-int weft_policy_add_defaults(weft_policy *policy) {
-    return parse_lines(policy, weft_default_policy, "default", true);
-}
-
-int weft_policy_text(const char *path, char **text) {
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return weft_fail(WEFT_ERR_INPUT, "cannot read the policy '%s': %m", path);
-    *text = weft_alloc(WEFT_POLICY_BYTES + 1);
-    size_t length = fread(*text, 1, WEFT_POLICY_BYTES + 1, file);
-    int failure = WEFT_OK;
-    if (ferror(file))
-        failure = weft_fail(WEFT_ERR_INPUT, "cannot read the policy '%s': %m", path);
-    else if (length > WEFT_POLICY_BYTES)
-        failure = weft_fail(WEFT_ERR_INPUT, "%s: a policy may be at most 1 MiB long", path);
-    else if (memchr(*text, 0, length))
-        failure = weft_fail(WEFT_ERR_INPUT, "%s is not plain text; save it as UTF-8", path);
-    fclose(file);
-    if (failure)
-        free(*text);
-    else
-        (*text)[length] = '\0';
-    return failure;
-}
-
-int weft_policy_read(weft_policy *policy, const char *path) {
-    char *text;
-    WEFT_TRY(weft_policy_text(path, &text));
-    int failure = weft_policy_parse(policy, text, path);
-    free(text);
-    return failure;
-}
-
-int weft_policy_add_settings(weft_policy *policy) {
-    for (int i = 0; i < weft_slot_count; i++) {
-        char name[WORD_BYTES];
-        snprintf(name, sizeof name, "WEFT_%s", weft_slots[i]->name);
-        for (char *letter = name; *letter; letter++)
-            *letter = *letter == '-' ? '_' : *letter >= 'a' ? (char)(*letter - 'a' + 'A') : *letter;
-        const char *value = weft_setting(name, NULL);
-        if (!value)
-            continue;
-        weft_rule rule = {.slot = weft_slots[i], .most = SIZE_MAX};
-        if (weft_pick_parse(rule.slot, value, &rule.pick))
-            return weft_fail(WEFT_ERR_INPUT, "%s: %s", name, weft_error_text());
-        rule.reason = weft_format("%s=%s", name, value);
-        add_rule(policy, &rule);
-    }
-    const char *path = weft_setting("WEFT_POLICY", NULL);
-    return path ? weft_policy_read(policy, path) : WEFT_OK;
-}
-
-void weft_policy_clear(weft_policy *policy) {
-    for (int i = 0; i < policy->count; i++)
-        clear_rule(&policy->rules[i]);
-    free(policy->rules);
-    *policy = (weft_policy){0};
-}
-
-static uint64_t hash_word(uint64_t hash, const char *word) {
-    for (; word && *word; word++)
-        hash = hash * 131 + (uint8_t)(*word | 0x20);
-    return weft_mix(hash + 1);
-}
-
-uint64_t weft_policy_hash(const weft_policy *policy) {
-    uint64_t hash = 0;
-    for (const weft_rule *rule = policy->rules; rule < policy->rules + policy->count; rule++) {
-        hash = hash_word(hash_word(hash, rule->slot->name), rule->pick.module->name);
-        hash = hash_word(hash, rule->pick.also ? rule->pick.also->name : NULL);
-        hash = weft_mix(weft_mix(hash + rule->least) + rule->most);
-        for (int i = 0; i < rule->condition_count; i++) {
-            const weft_condition *condition = &rule->conditions[i];
-            uint64_t bits;
-            memcpy(&bits, &condition->number, sizeof bits);
-            hash = weft_mix(hash + condition->fact * 8u + condition->accepts);
-            hash = hash_word(hash ^ bits, condition->word);
-        }
-    }
-    return hash;
 }

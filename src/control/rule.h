@@ -19,6 +19,18 @@ typedef enum {
 
 weft_scope weft_slot_scope(const weft_slot *slot);
 
+// A set of slots, with a bit for each position in weft_slots.
+typedef uint64_t weft_slot_set;
+
+weft_slot_set weft_slot_bit(const weft_slot *slot);
+weft_slot_set weft_slots_of(unsigned scopes);
+
+// A slot's place among weft_collective_slots, or -1.
+int weft_slot_collective(const weft_slot *slot);
+
+// Whether it takes `auto`.
+bool weft_slot_tunable(const weft_slot *slot);
+
 typedef enum {
     WEFT_FACT_PREPOSTED, // the observations come first
     WEFT_FACT_DEPTH,
@@ -48,6 +60,9 @@ typedef struct {
     char *word;    // for facts that are names; otherwise NULL
 } weft_condition;
 
+// Words that stand where a module would. The second takes back an earlier change of its slot.
+extern const weft_module weft_auto, weft_default;
+
 // What the right side of a rule names.
 typedef struct {
     const weft_module *module, *also;
@@ -59,33 +74,50 @@ typedef struct {
     size_t least, most; // from the conditions on `bytes`, which are not kept in `conditions`
     int condition_count;
     weft_condition *conditions;
-    char *reason; // where it was written, and how
+    char *reason;     // where it was written, and how
+    const char *text; // the end of that, from the module on
 } weft_rule;
 
 typedef struct {
     int count;
     weft_rule *rules;
-    unsigned facts; // a bit for each that some rule asks about
-    int skipped;    // built-in rules that name something which this build lacks
+    weft_slot_set named, automatic;   // the slots that have rules, and those that have `auto`
+    weft_slot_set seeing[WEFT_FACTS]; // those whose rules ask about each fact
+    int skipped;                      // built-in rules that name something which this build lacks
 } weft_policy;
 
 enum { WEFT_POLICY_BYTES = 1 << 20 }; // the longest policy file
 
-extern const char weft_default_policy[];
+extern const char weft_default_policy[], weft_reproducible_policy[];
+
+typedef enum {
+    WEFT_FROM_FILE,
+    WEFT_FROM_BUILD,  // a rule that cannot be read is skipped
+    WEFT_FROM_CHANGE, // `default` is a module, and a single line may hold rules with `;` between
+} weft_origin;
 
 // These add rules behind those already there. Messages begin with `source` and the line.
-int weft_policy_parse(weft_policy *policy, const char *text, const char *source);
+int weft_policy_parse(weft_policy *policy, const char *text, const char *source,
+                      weft_origin origin);
 int weft_policy_read(weft_policy *policy, const char *path);
-int weft_policy_add_defaults(weft_policy *policy);
 int weft_policy_add_settings(weft_policy *policy); // each WEFT_<SLOT>, then WEFT_POLICY
+
+// Loads what the modules of these rules need.
+int weft_policy_prepare(const weft_policy *policy);
 
 void weft_policy_clear(weft_policy *policy);
 
 // Equal for policies that choose alike, wherever they were read from and however they are spelled.
 uint64_t weft_policy_hash(const weft_policy *policy);
 
+// Equal for processes that have the same modules in the same places.
+uint64_t weft_modules_hash(void);
+
 // The text of a policy file, to be freed.
 int weft_policy_text(const char *path, char **text);
+
+// Reads one line, which has no comment, and single spaces for blanks.
+int weft_rule_parse(const char *cursor, weft_origin origin, weft_rule *rule);
 
 // The two sides of a rule. Each fails with the nearest valid word.
 int weft_slot_parse(const char *name, const weft_slot **slot);

@@ -38,8 +38,9 @@ static void release(void) {
 }
 
 void weft_lock_time_calls(void) {
+    if (!timing)
+        entered_at = weft_now();
     timing = weft_threaded = true;
-    entered_at = weft_now();
 }
 
 uint64_t weft_lock_time(void) {

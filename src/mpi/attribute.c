@@ -1,4 +1,5 @@
 // Attributes and names: what a program may hang on a communicator, datatype or window.
+#include "control/steer.h"
 #include "engine/window.h"
 #include "mpi/chapter.h"
 #include "mpi/foreign.h"
@@ -253,6 +254,7 @@ static int mpi_comm_set_name(weft_owner *owner, const char *name) {
     weft_comm *comm = weft_object_of(owner);
     WEFT_TRY(mpi_set_name(owner, name));
     weft_give_text(comm->name, sizeof comm->name, owner->name);
+    weft_steer_comm(comm);
     return WEFT_OK;
 }
 

@@ -89,6 +89,7 @@ void weft_comm_hint(weft_comm *comm, const weft_info *info) {
     const char *kinds = weft_info_get(info, "mpi_assert_memory_alloc_kinds");
     if (kinds && weft_memory_kinds_known(kinds))
         weft_info_set(owner->hints, "mpi_assert_memory_alloc_kinds", kinds);
+    weft_comm_steer_by_hints(comm, info, owner->hints);
 }
 
 static int mpi_comm_get_info(const weft_owner *owner, weft_info **info) {
@@ -100,9 +101,11 @@ static int mpi_comm_get_info(const weft_owner *owner, weft_info **info) {
     return WEFT_OK;
 }
 
-static int duplicate(weft_comm *comm, const weft_info *info, uint64_t context, weft_comm **made) {
+static int duplicate(weft_comm *comm, const weft_info *info, uint64_t context, bool unfinished,
+                     weft_comm **made) {
     weft_comm *copy =
         weft_comm_derive(comm, comm->group, comm->local ? comm->remote : NULL, context);
+    copy->unfinished = unfinished;
     weft_topology_copy(comm, copy);
     weft_comm_hint(copy, info);
     weft_comm_handle(copy);
@@ -117,15 +120,14 @@ static int duplicate(weft_comm *comm, const weft_info *info, uint64_t context, w
 static int mpi_comm_dup_with_info(weft_comm *comm, const weft_info *info, weft_comm **made) {
     uint64_t context;
     WEFT_TRY(weft_comm_agree(comm, &context, NULL));
-    return duplicate(comm, info, context, made);
+    return duplicate(comm, info, context, false, made);
 }
 
 static int mpi_comm_idup_with_info(weft_comm *comm, const weft_info *info, weft_comm **made,
                                    MPI_Request *request) {
-    WEFT_TRY(duplicate(comm, info, weft_context_mint(), made));
+    WEFT_TRY(duplicate(comm, info, weft_context_mint(), true, made));
     agreement *deal = weft_alloc_zero(1, sizeof *deal);
     deal->waiting = weft_comm_hold(*made);
-    deal->waiting->unfinished = true;
     *request = weft_request_handle(start_agreement(comm, deal));
     return WEFT_OK;
 }

@@ -40,6 +40,9 @@ int weft_comm_join(weft_comm *local, int leader, weft_comm *bridge, int remote_l
 // Keeps those of the hints that a communicator has.
 void weft_comm_hint(weft_comm *comm, const weft_info *info);
 
+// Acts on the hints that steer a communicator, and adds those that it accepts to `kept`.
+void weft_comm_steer_by_hints(weft_comm *comm, const weft_info *info, weft_info *kept);
+
 void weft_topology_copy(weft_comm *from, weft_comm *to);
 
 // The group of a process set, or NULL if there is none of that name.

@@ -1,3 +1,4 @@
+#include "control/steer.h"
 #include "mpi/chapter.h"
 
 static weft_owner *predefined_types[WEFT_TYPE_COUNT];
@@ -25,6 +26,7 @@ __attribute__((constructor)) static void predefine_objects(void) {
 }
 
 static void release_comm_owner(weft_comm *comm) {
+    weft_steer_forget(comm);
     weft_owner_free(comm->owner);
 }
 
@@ -43,12 +45,15 @@ MPI_Comm weft_comm_handle(weft_comm *comm) {
     if (!comm)
         return MPI_COMM_NULL;
     weft_owner *owner = weft_comm_owner(comm);
+    if (!owner->users)
+        weft_steer_comm(comm);
     return WEFT_HANDLE(MPI_Comm, owner->users ? owner->handle : weft_owner_open(owner, comm));
 }
 
 int weft_comm_handle_free(weft_owner *owner) {
     weft_comm *comm = weft_object_of(owner);
     WEFT_TRY(weft_attributes_clear(owner));
+    weft_steer_forget(comm);
     weft_owner_close(owner);
     weft_comm_release(comm);
     return WEFT_OK;

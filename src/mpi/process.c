@@ -1,6 +1,7 @@
 // The start and end of MPI in a process, where modules and control are wired into the engine.
 #include "base/setting.h"
 #include "control/control.h"
+#include "control/steer.h"
 #include "modules/modules.h"
 #include "mpi/chapter.h"
 
@@ -149,6 +150,7 @@ static void predefine_comm(MPI_Comm handle, const char *name, weft_group *group,
     weft_group_release(group);
     weft_comm_adopt(comm, weft_handle_predefine(&weft_comm_table, WEFT_NUMBER(handle), comm, name));
     weft_give_text(comm->name, sizeof comm->name, name);
+    weft_steer_comm(comm);
 }
 
 static int mpi_init_thread(const int *count, char ***arguments, int required, int *provided) {

@@ -1,14 +1,16 @@
 #include "cli/command.h"
-#include "control/control.h"
+#include "control/plugin.h"
 #include "control/rule.h"
 #include "modules/modules.h"
 
 static json_t *list_rules(const weft_policy *policy) {
     json_t *rules = json_array();
-    for (const weft_rule *rule = policy->rules; rule < policy->rules + policy->count; rule++)
+    for (int i = 0; i < policy->count; i++) {
+        const weft_rule *rule = &policy->rules[i];
         json_array_append_new(rules, json_pack("{ss ss so*}", "slot", rule->slot->name, "module",
                                                rule->pick.module->name, "rule",
                                                json_string(rule->reason)));
+    }
     return rules;
 }
 
@@ -16,7 +18,7 @@ static int print(const weft_arguments *arguments, json_t *result) {
     (void)arguments;
     weft_policy policy = {0};
     weft_modules_register();
-    WEFT_TRY(weft_policy_add_defaults(&policy));
+    WEFT_TRY(weft_policy_parse(&policy, weft_default_policy, "default", WEFT_FROM_BUILD));
     json_object_set_new(result, "text", json_string(weft_default_policy));
     json_object_set_new(result, "rules", list_rules(&policy));
     weft_policy_clear(&policy);
@@ -30,6 +32,7 @@ static void show_text(const json_t *result) {
 static int check(const weft_arguments *arguments, json_t *result) {
     weft_policy policy = {0};
     weft_modules_register();
+    WEFT_TRY(weft_plugins_start());
     int failure = weft_policy_read(&policy, arguments->operands[0]);
     if (!failure) {
         json_object_set_new(result, "valid", json_true());

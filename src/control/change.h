@@ -1,0 +1,37 @@
+// Changes of the live state: rules given to a running job, its phase and class, and its policy
+// function. A change is applied, and then kept or undone, so that one which fails anywhere can be
+// taken back everywhere. Changes do not exclude each other, so none can wait on another. The
+// caller holds the engine's lock.
+#pragma once
+
+#include "control/choose.h"
+
+// Any thread may call this. The policy lasts as long as the process, and equal texts share one.
+int weft_change_parse(const char *text, const char *source, const weft_policy **policy);
+
+// Fails, having changed nothing, if the rules are unsound here. Otherwise the switches begin, and
+// weft_settled and weft_refused_since tell how they end. `comm` may be NULL.
+int weft_change_apply(const weft_policy *policy, weft_comm_record *comm, weft_change **change);
+void weft_change_keep(weft_change *change);
+void weft_change_undo(weft_change *change);
+
+// Removes a communicator's changes, and returns their slots.
+weft_slot_set weft_changes_drop(const weft_comm_record *comm);
+
+// All the steps in one call, which waits. With a communicator it is collective.
+int weft_change_now(const char *text, const char *source, weft_comm *comm);
+int weft_change_callback(weft_callback_policy callback);
+
+// Sets "phase", "class" or a slot, without waiting for the switches or for any other rank.
+int weft_change_named(const char *name, const char *value, const char *source, weft_comm *comm);
+
+// The rules of the latest change of a slot, for the process or for `comm`; or NULL.
+const weft_policy *weft_change_of(const weft_slot *slot, const weft_comm *comm);
+
+// Of the process, or of `comm` if it is not NULL. These never wait.
+int weft_change_phase(weft_comm *comm, const char *phase);
+int weft_change_class(weft_comm *comm, const char *name);
+
+// The module that is offered first. `peer` matters only to the slots of channels and messages.
+const weft_module *weft_module_in_use(const weft_slot *slot, weft_comm *comm, int peer,
+                                      size_t bytes);

@@ -1,0 +1,87 @@
+// What control remembers of each channel and communicator, and what was chosen for them.
+//
+// Only the engine's thread writes any of this. `weft status` reads it from another thread while
+// the program computes, so the lists, and all that is marked as shown, change under
+// weft_records_lock.
+#pragma once
+
+#include <pthread.h>
+
+#include "control/rule.h"
+#include "engine/channel.h"
+#include "engine/collective.h"
+
+extern pthread_mutex_t weft_records_lock;
+
+typedef struct {
+    char phase[64];
+    int class;
+} weft_labels;
+
+// The raw table that was last chosen for each of some slots.
+typedef struct {
+    int count;
+    struct weft_shown_entry {
+        const weft_slot *slot;
+        weft_table table;
+    } * entries;
+} weft_shown;
+
+// Exchanges `*table` with the one that was there.
+void weft_shown_put(weft_shown *shown, const weft_slot *slot, weft_table *table);
+const weft_table *weft_shown_get(const weft_shown *shown, const weft_slot *slot);
+void weft_shown_clear(weft_shown *shown);
+
+// The first choice that covers the size and needs no more nearness than `provided`; or NULL.
+const weft_choice *weft_table_first(const weft_table *table, size_t bytes, unsigned provided);
+
+// A value that follows its samples only once they have clearly left it.
+typedef struct {
+    float value; // NAN until the first sample
+    int8_t run;  // how many samples in a row were above it, or if negative below
+} weft_observation;
+
+typedef struct weft_comm_record {
+    weft_list member;
+    weft_comm *comm;
+    bool leads;            // this process chooses its collectives
+    weft_slot_set stale;   // slots to choose again
+    weft_slot_set pending; // and those being switched
+    weft_labels labels;    // its own, where it has any
+
+    // Shown.
+    char name[sizeof((weft_comm *)0)->name];
+    int size;
+    weft_locality locality;
+    weft_shown shown;
+} weft_comm_record;
+
+typedef struct weft_channel_record {
+    weft_list member;
+    weft_channel *channel;
+    weft_comm_record *latest; // the communicator that its tables were chosen for, or NULL
+    bool stale, pending;      // its stack is to be chosen again, or is being switched
+    unsigned wanted;          // a bit for each observation that a rule has asked for
+    struct weft_observer *observer;
+
+    // Shown.
+    int peer;
+    weft_locality locality;
+    weft_choice stack[3]; // transport, reliability and flow
+    weft_observation observations[WEFT_OBSERVATIONS];
+    weft_shown shown;
+} weft_channel_record;
+
+extern weft_list weft_channel_records, weft_comm_records;
+extern weft_shown weft_process_shown;
+extern const weft_slot *const weft_stack_slots[3];
+
+#define weft_channel_record_at(node) WEFT_CONTAINER(node, weft_channel_record, member)
+#define weft_comm_record_at(node) WEFT_CONTAINER(node, weft_comm_record, member)
+
+// These make the record if there is none.
+weft_channel_record *weft_channel_record_of(weft_channel *channel);
+weft_comm_record *weft_comm_record_of(weft_comm *comm);
+
+void weft_comm_record_free(weft_comm_record *record);
+void weft_records_free(void);

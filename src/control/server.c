@@ -1,0 +1,183 @@
+#include "control/server.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/local_socket.h"
+#include "base/setting.h"
+#include "control/order.h"
+#include "engine/helper.h"
+
+enum { VISITORS = 32, LONGEST_REQUEST = WEFT_POLICY_BYTES + 8192 };
+
+typedef struct {
+    int socket;
+    weft_orders *orders; // NULL until it changes something
+    bool claimed;
+} visitor;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // for the four below
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static visitor *visitors[VISITORS];
+static int visitor_count;
+static bool claimed, stopping;
+
+static weft_watch door = {.descriptor = -1, .events = EPOLLIN};
+static char *job_name, *rsh; // the program may change its environment at any time
+static time_t started;
+
+void weft_describe_job(FILE *stream) {
+    fprintf(stream, ",\"id\":\"%016" PRIx64 "\",\"ranks\":%d,\"pid\":%d,\"seconds\":%lld",
+            weft_self.job, weft_self.boot.size, getpid(), (long long)(time(NULL) - started));
+    fprintf(stream, ",\"modules\":\"%016" PRIx64 "\"", weft_modules_hash());
+    weft_json_member(stream, "name", job_name);
+    weft_json_member(stream, "program", program_invocation_short_name);
+    weft_json_member(stream, "host", weft_self.host);
+    weft_json_member(stream, "rsh", rsh);
+    weft_json_member(stream, "version", WEFT_VERSION);
+}
+
+// One visitor changes the job at a time, so that all ranks see changes in one order.
+static int claim(visitor *self) {
+    pthread_mutex_lock(&lock);
+    while (!weft_self.boot.rank && claimed && !self->claimed && !stopping)
+        pthread_cond_wait(&changed, &lock);
+    claimed = self->claimed = true;
+    pthread_mutex_unlock(&lock);
+    return WEFT_OK;
+}
+
+static int obey(visitor *self, const char *verb, char *argument, FILE *answer) {
+    if (!strcmp(verb, "hello")) {
+        weft_describe_job(answer);
+        return WEFT_OK;
+    }
+    if (!strcmp(verb, "status")) {
+        weft_describe_rank(answer);
+        return WEFT_OK;
+    }
+    if (!strcmp(verb, "hosts"))
+        return strtol(argument, NULL, 10) == weft_self.boot.rank ? weft_describe_hosts(answer)
+                                                                 : WEFT_OK;
+    if (!strcmp(verb, "claim"))
+        return claim(self);
+    return weft_orders_give(&self->orders, verb, argument, self->socket);
+}
+
+static bool answer(visitor *self, char *request) {
+    char *text, *argument = request + strcspn(request, " ");
+    if (*argument)
+        *argument++ = '\0';
+    size_t length;
+    FILE *stream = open_memstream(&text, &length);
+    if (!stream)
+        return false;
+    fprintf(stream, "{\"rank\":%d", weft_self.boot.rank);
+    int failure = obey(self, request, argument, stream);
+    if (failure)
+        weft_json_member(stream, "error", weft_error_text());
+    fputs(failure == WEFT_ERR_INPUT ? ",\"input\":true}\n" : "}\n", stream);
+    bool sent =
+        !fclose(stream) && send(self->socket, text, length, MSG_NOSIGNAL) == (ssize_t)length;
+    free(text);
+    return sent;
+}
+
+// A visitor sends nothing more until it has its answer.
+static bool read_request(int socket, char *request) {
+    for (size_t length = 0; length < LONGEST_REQUEST;) {
+        ssize_t got = recv(socket, request + length, LONGEST_REQUEST - length, 0);
+        if (got <= 0)
+            return false;
+        length += (size_t)got;
+        if (!request[length - 1])
+            return true;
+    }
+    return false;
+}
+
+static void dismiss(visitor *self) {
+    for (int i = 0; i < visitor_count; i++) {
+        if (visitors[i] == self)
+            visitors[i] = visitors[--visitor_count];
+    }
+    claimed &= !self->claimed;
+    close(self->socket);
+    free(self);
+    pthread_cond_broadcast(&changed);
+}
+
+static void *attend(void *argument) {
+    visitor *self = argument;
+    char *request = weft_alloc(LONGEST_REQUEST);
+    memcpy(request, "hello", sizeof "hello");
+    while (answer(self, request) && read_request(self->socket, request))
+        continue;
+    free(request);
+    weft_orders_abandon(self->orders);
+    pthread_mutex_lock(&lock);
+    dismiss(self);
+    pthread_mutex_unlock(&lock);
+    return NULL;
+}
+
+// The new thread inherits the helper's mask, which blocks every signal.
+static void admit(weft_watch *watch) {
+    pthread_mutex_lock(&lock);
+    int socket = accept4(watch->descriptor, NULL, NULL, SOCK_CLOEXEC);
+    bool exhausted = socket < 0 && errno != EAGAIN;
+    if (socket >= 0 && !stopping && visitor_count < VISITORS && weft_local_is_owner(socket)) {
+        visitor *self = visitors[visitor_count++] = weft_alloc_zero(1, sizeof *self);
+        self->socket = socket;
+        pthread_t thread;
+        if (pthread_create(&thread, NULL, attend, self))
+            dismiss(self);
+        else
+            pthread_detach(thread);
+    } else if (socket >= 0) {
+        close(socket);
+    }
+    pthread_mutex_unlock(&lock);
+    if (exhausted) // the visitor is still there, and would be reported again at once
+        poll(NULL, 0, 10);
+}
+
+int weft_server_start(void) {
+    job_name = weft_copy_text(weft_setting("WEFT_JOB", program_invocation_short_name));
+    rsh = weft_copy_text(weft_setting("WEFT_RSH", ""));
+    const char *allocation = weft_setting("SLURM_JOB_ID", NULL);
+    if (!*rsh && allocation) {
+        free(rsh);
+        rsh = weft_format("sh -c 'h=$1; shift; exec srun --overlap --jobid=%ld --mpi=none -N1 -n1 "
+                          "-u -w \"$h\" sh -c \"$*\"' sh",
+                          strtol(allocation, NULL, 10));
+    }
+    started = time(NULL);
+    weft_local_address address =
+        weft_local_name(WEFT_SERVER_NAME, geteuid(), weft_self.job, weft_self.boot.rank);
+    door.descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    door.ready = admit;
+    if (door.descriptor < 0 || weft_local_bind(door.descriptor, &address) ||
+        listen(door.descriptor, VISITORS))
+        return weft_fail(WEFT_ERR_SYSTEM,
+                         "cannot make the socket by which this rank is steered: %m");
+    return weft_helper_watch(&door);
+}
+
+// The helper has stopped by now.
+void weft_server_stop(void) {
+    close(door.descriptor);
+    pthread_mutex_lock(&lock);
+    stopping = true;
+    for (int i = 0; i < visitor_count; i++)
+        shutdown(visitors[i]->socket, SHUT_RDWR);
+    pthread_cond_broadcast(&changed);
+    while (visitor_count)
+        pthread_cond_wait(&changed, &lock);
+    pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,37 @@
+// How `weft ps`, `status` and `set` reach a rank.
+//
+// Each rank listens on an abstract socket, which leaves nothing behind however the rank ends, and
+// admits its own user alone. Until someone connects, that costs a descriptor. A visitor gets a
+// thread, which describes the rank even while the program computes, and hands changes to the
+// engine's next turn of progress. No port is opened: the command reaches other hosts by WEFT_RSH.
+//
+// The rank opens with its hello. A request is a verb, a space, an argument and a NUL. Each gets one
+// line of JSON with the key "rank", and after a failure "error", and "input" if the user is wrong.
+//
+//   status          hosts RANK      that rank names the host of every rank
+//   claim           rank 0 answers when no other visitor is changing the job
+//   check PATH      add PATH        the two steps of loading a plug-in
+//   adopt PATH      apply SOURCE\nRULES   answered once its policy, or the rules, are in force
+//   class NAME      await           the same for a class, and for channels that others' changes
+//   made keep            undo            ends those; hanging up undoes them too
+#pragma once
+
+#include <stdio.h>
+
+#include "base/error.h"
+
+// The name of a rank's socket, from the user's id, the job's id and the rank.
+#define WEFT_SERVER_NAME "weft/control/%u/%016" PRIx64 "/%d"
+
+// And of one that a launcher holds, to say on which host its job's first rank is: from the user's
+// id, the launcher's process id and that host.
+#define WEFT_SIGNPOST_NAME "weft/launcher/%u/%d/%s"
+
+int weft_server_start(void);
+void weft_server_stop(void);
+
+// These write the members of an answer, each after a comma. Any thread may call them.
+void weft_describe_job(FILE *stream);
+void weft_describe_rank(FILE *stream);
+int weft_describe_hosts(FILE *stream);
+void weft_json_member(FILE *stream, const char *key, const char *text);

@@ -1,0 +1,389 @@
+#include "control/steer.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "control/change.h"
+#include "control/observe.h"
+#include "control/tune.h"
+#include "engine/switch.h"
+#include "engine/window.h"
+
+weft_refusal_log weft_refusals;
+uint64_t weft_channel_switches, weft_collective_switches;
+void (*weft_on_channel_switch)(const weft_channel *channel);
+void (*weft_on_collective_switch)(const weft_comm *comm, const weft_slot *slot);
+
+static bool running;
+static int unsettled_channels, unsettled_collectives;
+
+void weft_note_refusal(int kind) {
+    pthread_mutex_lock(&weft_records_lock);
+    weft_refusals.count++;
+    weft_refusals.kind = kind;
+    snprintf(weft_refusals.text, sizeof weft_refusals.text, "%s", weft_error_text());
+    pthread_mutex_unlock(&weft_records_lock);
+}
+
+int weft_refused_since(uint64_t before) {
+    return weft_refusals.count == before ? WEFT_OK
+                                         : weft_fail(weft_refusals.kind, "%s", weft_refusals.text);
+}
+
+// Modules that bypass the channel follow the transport.
+static weft_slot_set with_dependents(weft_slot_set slots) {
+    if (slots & weft_slot_bit(&weft_transport_slot))
+        slots |=
+            weft_slots_seeing(WEFT_FACT_TRANSPORT) | weft_slots_seeing(WEFT_FACT_LOCAL_TRANSPORT);
+    return slots;
+}
+
+bool weft_settled(weft_slot_set slots) {
+    slots = with_dependents(slots);
+    return !(unsettled_channels && slots & weft_slots_of(WEFT_OF_CHANNEL)) &&
+           !(unsettled_collectives && slots & weft_slots_of(WEFT_OF_COMMUNICATOR));
+}
+
+// The slots whose live choice may differ from the one that the job started with.
+static weft_slot_set live_slots(const weft_comm_record *comm) {
+    const weft_labels *labels = &weft_steering.labels;
+    weft_slot_set slots = weft_steering.rules.automatic | weft_slots_seeing(WEFT_FACT_COMMUNICATOR);
+    for (int fact = 0; fact < WEFT_OBSERVATIONS; fact++)
+        slots |= weft_slots_seeing(fact);
+    for (const weft_change *change = weft_steering.changes; change; change = change->older)
+        slots |= change->slots;
+    if (*labels->phase || (comm && *comm->labels.phase))
+        slots |= weft_slots_seeing(WEFT_FACT_PHASE);
+    if (labels->class != weft_steering.first_class || (comm && comm->labels.class))
+        slots |= weft_slots_seeing(WEFT_FACT_CLASS);
+    return with_dependents(slots);
+}
+
+// Channels.
+
+static weft_situation situation_of(const weft_channel *channel) {
+    return (weft_situation){.locality = weft_peers[channel->peer].locality, .channel = channel};
+}
+
+static const weft_module *layer_of(const weft_stack *stack, int layer) {
+    const void *layers[] = {stack->transport, stack->reliability, stack->flow};
+    return layers[layer];
+}
+
+// The rule that names a module in use: a live one, or else one that the job started with.
+static const char *reason_for(const weft_slot *slot, const weft_module *module,
+                              const weft_situation *situation) {
+    const char *reason = NULL;
+    for (int live = 1; live >= 0 && !reason; live--) {
+        weft_circumstances now = weft_survey(slot, situation, live);
+        weft_table table = {0};
+        weft_choose_raw(slot, &now, &table);
+        for (int i = 0; i < table.count && !reason; i++)
+            reason = table.choices[i].module == module ? table.choices[i].reason : NULL;
+        weft_table_clear(&table);
+    }
+    return reason ? reason : "the first module that can serve";
+}
+
+static void show_stack(weft_channel_record *record) {
+    weft_situation situation = situation_of(record->channel);
+    weft_choice stack[3];
+    for (int i = 0; i < 3; i++) {
+        const weft_module *module = layer_of(&record->channel->stack, i);
+        stack[i] = (weft_choice){.most = SIZE_MAX,
+                                 .module = module,
+                                 .reason = reason_for(weft_stack_slots[i], module, &situation)};
+    }
+    pthread_mutex_lock(&weft_records_lock);
+    memcpy(record->stack, stack, sizeof stack);
+    record->locality = situation.locality;
+    pthread_mutex_unlock(&weft_records_lock);
+}
+
+static void switch_channel(weft_channel_record *record);
+
+static void channel_switched(weft_request *request) {
+    weft_channel_record *record = request->owner;
+    int error = weft_request_take_error(request);
+    weft_request_release(request);
+    if (!running)
+        return;
+    if (error)
+        weft_note_refusal(
+            weft_fail(error, "the channel to rank %d: %s", record->peer, weft_error_text()));
+    weft_channel_switches += !error;
+    if (!error && weft_on_channel_switch)
+        weft_on_channel_switch(record->channel);
+    record->pending = false;
+    unsettled_channels--;
+    if (record->stale)
+        switch_channel(record);
+}
+
+static void switch_channel(weft_channel_record *record) {
+    unsettled_channels -= record->stale;
+    record->stale = false;
+    weft_situation situation = situation_of(record->channel);
+    weft_stack stack;
+    int error = weft_stack_choose(&situation, &stack);
+    if (error) {
+        weft_note_refusal(error);
+    } else if (!memcmp(&stack, &record->channel->stack, sizeof stack)) {
+        show_stack(record);
+    } else {
+        record->pending = true;
+        unsettled_channels++;
+        weft_request_then(weft_channel_switch(record->channel, &stack), channel_switched, record);
+    }
+}
+
+static void mark_stale(weft_channel_record *record) {
+    unsettled_channels += !record->stale;
+    record->stale = true;
+}
+
+static bool switch_new_channels(void) {
+    weft_poller_remove(switch_new_channels);
+    weft_list_each (node, &weft_channel_records) {
+        weft_channel_record *record = weft_channel_record_at(node);
+        if (record->stale && !record->pending)
+            switch_channel(record);
+    }
+    return true;
+}
+
+// A first link is still being installed, so its switch has to wait for the next turn of progress.
+void weft_steer_channel_choosing(weft_channel *channel) {
+    weft_channel_record *record = weft_channel_record_of(channel);
+    bool first = !record->stack[0].module, same = true;
+    for (int i = 0; i < 3; i++)
+        same &= record->stack[i].module == layer_of(&channel->stack, i);
+    if (same)
+        return;
+    show_stack(record);
+    if (first && live_slots(NULL) & weft_slots_of(WEFT_OF_CHANNEL)) {
+        mark_stale(record);
+        weft_poller_add(switch_new_channels);
+    }
+}
+
+void weft_refresh_channel(weft_channel_record *record, weft_slot_set slots) {
+    if (slots & weft_slots_of(WEFT_OF_MESSAGE))
+        weft_channel_choose(record->channel);
+    if (!(slots & weft_slots_of(WEFT_OF_CHANNEL)))
+        return;
+    mark_stale(record);
+    if (!record->pending)
+        switch_channel(record);
+}
+
+// Communicators.
+
+static bool same_choices(const weft_table *a, const weft_table *b) {
+    weft_table real[2] = {0};
+    weft_table_add_real(&real[0], a);
+    weft_table_add_real(&real[1], b);
+    bool same = real[0].count == real[1].count;
+    for (int i = 0; same && i < real[0].count; i++) {
+        const weft_choice *x = &real[0].choices[i], *y = &real[1].choices[i];
+        same = x->module == y->module && x->least == y->least && x->most == y->most;
+    }
+    weft_table_clear(&real[0]);
+    weft_table_clear(&real[1]);
+    return same;
+}
+
+typedef struct {
+    const weft_slot *slot;
+    weft_table raw;
+} proposal;
+
+// The request holds its communicator, whose record is gone if the program has freed it.
+static void collective_switched(weft_request *request) {
+    proposal *made = request->owner;
+    weft_comm_record *record = request->comm->control;
+    int error = weft_request_take_error(request);
+    unsettled_collectives--;
+    if (record && error)
+        weft_note_refusal(weft_fail(error, "%s: %s", made->slot->name, weft_error_text()));
+    else if (record)
+        weft_shown_put(&record->shown, made->slot, &made->raw);
+    weft_collective_switches += !error;
+    if (!error && weft_on_collective_switch)
+        weft_on_collective_switch(request->comm, made->slot);
+    if (record) {
+        record->pending &= ~weft_slot_bit(made->slot);
+        weft_refresh_comm(record, 0);
+    }
+    weft_table_clear(&made->raw);
+    free(made);
+    weft_request_release(request);
+}
+
+static void propose(weft_comm_record *record, weft_collective kind, weft_table raw) {
+    const weft_slot *slot = &weft_collective_slots[kind];
+    weft_table table = {0};
+    weft_table_add_real(&table, &raw);
+    for (int i = 0; i < slot->count; i++)
+        weft_table_add(&table, (weft_choice){.most = SIZE_MAX, .module = slot->modules[i]});
+    proposal *made = weft_alloc(sizeof *made);
+    *made = (proposal){slot, raw};
+    record->pending |= weft_slot_bit(slot);
+    unsettled_collectives++;
+    weft_request_then(weft_collective_propose(record->comm, kind, &table), collective_switched,
+                      made);
+    weft_table_clear(&table);
+}
+
+static void switch_collective(weft_comm_record *record, weft_collective kind) {
+    const weft_slot *slot = &weft_collective_slots[kind];
+    weft_situation situation = {.locality = record->locality, .comm = record->comm};
+    weft_table raw = {0};
+    if (!weft_shown_get(&record->shown, slot)) {
+        weft_circumstances first = weft_survey(slot, &situation, false);
+        weft_choose_raw(slot, &first, &raw);
+        weft_shown_put(&record->shown, slot, &raw);
+    }
+    weft_circumstances now = weft_survey(slot, &situation, true);
+    weft_choose_raw(slot, &now, &raw);
+    record->comm->watched |= weft_tune_wanted(&raw);
+    if (!same_choices(&raw, weft_shown_get(&record->shown, slot))) {
+        propose(record, kind, raw);
+        return;
+    }
+    weft_shown_put(&record->shown, slot, &raw);
+    weft_table_clear(&raw);
+}
+
+void weft_refresh_comm(weft_comm_record *record, weft_slot_set slots) {
+    if (!running || !record->leads || record->size == 1)
+        return;
+    record->stale |= slots & weft_slots_of(WEFT_OF_COMMUNICATOR);
+    // One that is still being made, without blocking, is looked at again in its first collective.
+    if (record->comm->unfinished) {
+        record->comm->watched |= record->stale != 0;
+        return;
+    }
+    for (weft_slot_set due; (due = record->stale & ~record->pending);) {
+        int position = __builtin_ctzll(due), kind = weft_slot_collective(weft_slots[position]);
+        record->stale &= ~((weft_slot_set)1 << position);
+        if (kind >= 0)
+            switch_collective(record, kind);
+    }
+}
+
+static void watch_collective(weft_comm *comm, weft_collective kind, size_t bytes) {
+    weft_refresh_comm(comm->control, 0);
+    weft_tune_collective(comm->control, kind, bytes);
+}
+
+void weft_steer_comm(weft_comm *comm) {
+    weft_comm_record *record = weft_comm_record_of(comm);
+    bool renamed = strcmp(record->name, comm->name);
+    pthread_mutex_lock(&weft_records_lock);
+    memcpy(record->name, comm->name, sizeof record->name);
+    pthread_mutex_unlock(&weft_records_lock);
+    if (record->leads)
+        weft_refresh_comm(record, live_slots(record));
+    if (renamed && weft_steering.by_comm)
+        weft_refresh(weft_slots_of(WEFT_OF_MESSAGE));
+}
+
+void weft_steer_forget(weft_comm *comm) {
+    weft_comm_record *record = comm->control;
+    if (!record)
+        return;
+    weft_slot_set slots = weft_changes_drop(record) & ~weft_slots_of(WEFT_OF_COMMUNICATOR);
+    if (weft_steering.by_comm) {
+        slots |= weft_slots_of(WEFT_OF_MESSAGE);
+        weft_list_each (node, &weft_channel_records)
+            weft_channel_record_at(node)->latest = NULL;
+    }
+    weft_comm_record_free(record);
+    weft_refresh(slots);
+}
+
+// Everything.
+
+static bool messages_depend_on_comm(void) {
+    weft_slot_set slots = weft_steering.rules.seeing[WEFT_FACT_COMMUNICATOR] |
+                          weft_steering.rules.seeing[WEFT_FACT_RANKS];
+    for (const weft_change *change = weft_steering.changes; change; change = change->older) {
+        const weft_slot_set *seeing = change->policy->seeing;
+        slots |= change->comm
+                     ? change->slots
+                     : change->slots & (seeing[WEFT_FACT_COMMUNICATOR] | seeing[WEFT_FACT_RANKS]);
+    }
+    weft_list_each (node, &weft_comm_records) {
+        const weft_labels *labels = &weft_comm_record_at(node)->labels;
+        slots |= (*labels->phase ? weft_slots_seeing(WEFT_FACT_PHASE) : 0) |
+                 (labels->class ? weft_slots_seeing(WEFT_FACT_CLASS) : 0);
+    }
+    return slots & weft_slots_of(WEFT_OF_MESSAGE);
+}
+
+static void refresh_process(void) {
+    weft_situation here = {.locality = WEFT_SELF};
+    weft_wait = (const weft_wait_strategy *)weft_choose(&weft_wait_slot, &here, ~0u).module;
+    const weft_matcher *matcher = (const void *)weft_choose(&weft_match_slot, &here, ~0u).module;
+    if (matcher != weft_match)
+        weft_match_use(matcher);
+}
+
+static void refresh_channels(weft_slot_set slots) {
+    if (slots & weft_slots_of(WEFT_OF_MESSAGE))
+        weft_steering.by_comm = messages_depend_on_comm();
+    // An observation ends unless a rule asks for it again.
+    unsigned unaffected = 0;
+    for (int fact = 0; fact < WEFT_OBSERVATIONS; fact++) {
+        weft_slot_set seeing = weft_slots_seeing(fact) & ~weft_slots_of(WEFT_OF_PROCESS);
+        unaffected |= (unsigned)!!(seeing & ~slots) << fact;
+    }
+    weft_list_each (node, &weft_channels) {
+        weft_channel *channel = WEFT_CONTAINER(node, weft_channel, member);
+        // One that has only received will soon answer an offer, so it has to be switched too.
+        if (!channel->links && slots & weft_slots_of(WEFT_OF_CHANNEL))
+            weft_channel_connect(channel);
+        if (!channel->links)
+            continue;
+        if (!weft_steering.by_comm)
+            channel->control->latest = NULL;
+        channel->control->wanted &= unaffected;
+        weft_refresh_channel(channel->control, slots);
+    }
+}
+
+void weft_refresh(weft_slot_set slots) {
+    if (!running || !slots)
+        return;
+    slots = with_dependents(slots);
+    if (slots & weft_slots_of(WEFT_OF_PROCESS))
+        refresh_process();
+    if (slots & weft_slots_of(WEFT_OF_MESSAGE | WEFT_OF_CHANNEL))
+        refresh_channels(slots);
+    if (slots & weft_slots_of(WEFT_OF_WINDOW)) {
+        weft_list_each (node, &weft_windows)
+            weft_window_choose(WEFT_CONTAINER(node, weft_window, member));
+    }
+    if (slots & weft_slots_of(WEFT_OF_COMMUNICATOR)) {
+        weft_list_each (node, &weft_comm_records)
+            weft_refresh_comm(weft_comm_record_at(node), slots);
+    }
+}
+
+void weft_steer_start(void) {
+    running = true;
+    weft_collective_watcher = watch_collective;
+    weft_steering.by_comm = messages_depend_on_comm();
+    weft_observe_start();
+}
+
+void weft_steer_stop(void) {
+    running = false;
+    weft_chooser = NULL;
+    weft_records_free();
+}
+
+bool weft_steer_running(void) {
+    return running;
+}

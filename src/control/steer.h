@@ -1,0 +1,49 @@
+// Brings a running job into line with the live state (control/choose.h).
+//
+// Whatever a process decides alone changes at once. A channel's stack changes through its switch
+// point. A communicator's collectives are chosen by its rank 0 alone, which proposes them to the
+// others, so ranks whose phases, observations or rules differ still cannot disagree. Each channel,
+// and each collective of a communicator, has one switch under way at most, and is looked at again
+// when that ends. Nothing here waits, and the caller holds the engine's lock.
+#pragma once
+
+#include "control/choose.h"
+
+// From here on there is a job to steer; until then, changes are only noted.
+void weft_steer_start(void);
+void weft_steer_stop(void);
+bool weft_steer_running(void);
+
+// Chooses these slots again, everywhere or for one channel or communicator.
+void weft_refresh(weft_slot_set slots);
+void weft_refresh_channel(weft_channel_record *record, weft_slot_set slots);
+void weft_refresh_comm(weft_comm_record *record, weft_slot_set slots);
+
+// Whether no switch that concerns these slots is under way.
+bool weft_settled(weft_slot_set slots);
+
+// A switch that fails has no caller to return to. It is counted, and its message kept.
+typedef struct {
+    uint64_t count;
+    int kind;
+    char text[512]; // shown
+} weft_refusal_log;
+
+extern weft_refusal_log weft_refusals;
+void weft_note_refusal(int kind);
+
+// Fails with the latest refusal, if there has been one since the count was `before`.
+int weft_refused_since(uint64_t before);
+
+// How many switches have finished, and who wants to hear of each, inside progress.
+extern uint64_t weft_channel_switches, weft_collective_switches;
+extern void (*weft_on_channel_switch)(const weft_channel *channel);
+extern void (*weft_on_collective_switch)(const weft_comm *comm, const weft_slot *slot);
+
+// The chooser is about to fill this channel's tables, as it does for each new link.
+void weft_steer_channel_choosing(weft_channel *channel);
+
+// The MPI layer tells of each communicator that the program holds: when it is made or renamed,
+// and when it is freed.
+void weft_steer_comm(weft_comm *comm);
+void weft_steer_forget(weft_comm *comm);

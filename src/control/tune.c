@@ -1,0 +1,210 @@
+#include "control/tune.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/word.h"
+#include "control/steer.h"
+
+enum {
+    ROUNDS = 2,  // each module's best round counts
+    WARM_UP = 2, // calls that are not timed after a change of module
+    CALLS = 16,  // a run has this many calls and RUN_NS; or, if they are slow, fewer
+    FEW_CALLS = 4,
+    RUN_NS = 4000000,
+    LONG_RUN_NS = 100000000,
+    IDLE_NS = 250000000, // after which a trial that sees no call gives way to another
+};
+
+typedef struct finding {
+    struct finding *next;
+    const weft_slot *slot;
+    weft_locality locality;
+    int ranks; // for a collective
+    char phase[sizeof weft_steering.labels.phase];
+    size_t least, most;
+
+    const weft_module *module; // on trial, or the winner
+    char *rule;                // shown; NULL until there is a winner
+    int candidates, step;
+    const weft_module *modules[WEFT_SLOT_MODULES];
+    double pace[WEFT_SLOT_MODULES];
+
+    // The present run.
+    int calls;
+    uint64_t elapsed, bytes, last_at, last_bytes;
+} finding;
+
+static finding *findings, *on_trial;
+
+static bool concerns(const finding *entry, const weft_slot *slot, const weft_circumstances *now) {
+    return entry->slot == slot && entry->locality == now->locality &&
+           (!entry->ranks || entry->ranks == now->ranks) &&
+           weft_word_same(entry->phase, now->phase);
+}
+
+void weft_tune_choose(const weft_rule *rule, const weft_circumstances *now, weft_table *table) {
+    for (const finding *entry = findings; entry; entry = entry->next) {
+        size_t least = WEFT_MAX(entry->least, rule->least),
+               most = WEFT_MIN(entry->most, rule->most);
+        if ((entry->rule || entry == on_trial) && least <= most && concerns(entry, rule->slot, now))
+            weft_table_add(table, (weft_choice){least, most, entry->module, NULL, rule->reason});
+    }
+}
+
+bool weft_tune_wanted(const weft_table *raw) {
+    for (int i = 0; raw && i < raw->count; i++) {
+        if (raw->choices[i].module == &weft_auto)
+            return true;
+    }
+    return false;
+}
+
+// Whether the rule that wins at this size is an `auto`.
+static bool is_tuned(const weft_table *raw, size_t bytes, weft_locality locality) {
+    const weft_choice *first = weft_table_first(raw, bytes, weft_locality_provides(locality));
+    for (const weft_choice *choice = first; first && choice < raw->choices + raw->count; choice++) {
+        if (choice->module == &weft_auto && choice->reason == first->reason)
+            return true;
+    }
+    return false;
+}
+
+// Modules that bypass the channel stay out where the policy has ranks of one host use a network.
+static void list_candidates(finding *entry, const weft_circumstances *now) {
+    unsigned provided = weft_locality_provides(now->locality) | WEFT_RELIABLE;
+    if (now->locality == WEFT_HOST && strcmp(weft_transport_at(WEFT_HOST, now), "shm"))
+        provided = WEFT_RELIABLE;
+    for (int i = 0; i < entry->slot->count; i++) {
+        const weft_module *module = entry->slot->modules[i];
+        int (*prepare)(void) =
+            entry->slot == &weft_filter_slot ? ((const weft_filter *)module)->prepare : NULL;
+        if (!(module->needs & ~provided) && !(prepare && prepare())) {
+            entry->pace[entry->candidates] = INFINITY;
+            entry->modules[entry->candidates++] = module;
+        }
+    }
+    entry->module = entry->modules[0];
+}
+
+static finding *finding_for(const weft_slot *slot, const weft_circumstances *now, size_t bytes) {
+    for (finding *entry = findings; entry; entry = entry->next) {
+        if (bytes >= entry->least && bytes <= entry->most && concerns(entry, slot, now))
+            return entry;
+    }
+    finding *made = weft_alloc_zero(1, sizeof *made);
+    int kind = weft_slot_collective(slot);
+    made->slot = slot;
+    made->locality = now->locality;
+    made->ranks = kind < 0 ? 0 : now->ranks;
+    memcpy(made->phase, now->phase, strlen(now->phase));
+    made->most = SIZE_MAX;
+    if (kind < 0 || weft_collective_sized(kind)) {
+        made->most = bytes > 1 ? (size_t)2 << (63 - __builtin_clzll(bytes - 1)) : 1;
+        made->least = bytes > 1 ? made->most / 2 + 1 : 0;
+        made->least = WEFT_MAX(made->least, kind < 0 ? (size_t)WEFT_LEAST_WATCHED : 0);
+    }
+    list_candidates(made, now);
+    made->next = findings;
+    pthread_mutex_lock(&weft_records_lock);
+    findings = made;
+    pthread_mutex_unlock(&weft_records_lock);
+    return made;
+}
+
+static char *write_rule(const finding *entry) {
+    char sizes[96] = "", ranks[32] = "";
+    if (entry->most != SIZE_MAX)
+        snprintf(sizes, sizeof sizes, " and bytes >= %zu and bytes <= %zu", entry->least,
+                 entry->most);
+    if (entry->ranks)
+        snprintf(ranks, sizeof ranks, " and ranks == %d", entry->ranks);
+    return weft_format("%s = %s when phase == \"%s\" and locality == %s%s%s", entry->slot->name,
+                       entry->module->name, entry->phase, weft_locality_names[entry->locality],
+                       ranks, sizes);
+}
+
+static void declare_winner(finding *entry) {
+    int best = 0;
+    for (int i = 1; i < entry->candidates; i++)
+        best = entry->pace[i] < entry->pace[best] ? i : best;
+    entry->module = entry->modules[best];
+    char *rule = write_rule(entry);
+    pthread_mutex_lock(&weft_records_lock);
+    entry->rule = rule;
+    pthread_mutex_unlock(&weft_records_lock);
+    on_trial = NULL;
+}
+
+static void end_run(finding *entry) {
+    double *pace = &entry->pace[entry->step % entry->candidates];
+    *pace = fmin(*pace, (double)entry->elapsed / (double)entry->bytes);
+    entry->calls = 0;
+    entry->elapsed = entry->bytes = 0;
+    entry->module = entry->modules[++entry->step % entry->candidates];
+    if (entry->step == ROUNDS * entry->candidates)
+        declare_winner(entry);
+    weft_refresh(weft_slot_bit(entry->slot));
+}
+
+static void count_call(finding *entry, size_t bytes) {
+    if (entry->rule)
+        return;
+    uint64_t now = weft_now();
+    if (entry != on_trial) {
+        if (on_trial && on_trial->last_bytes && now - on_trial->last_at < IDLE_NS)
+            return;
+        weft_slot_set slots =
+            weft_slot_bit(entry->slot) | (on_trial ? weft_slot_bit(on_trial->slot) : 0);
+        on_trial = entry;
+        entry->last_bytes = 0;
+        weft_refresh(slots);
+    }
+    if (entry->last_bytes && ++entry->calls > WARM_UP) {
+        entry->elapsed += now - entry->last_at;
+        entry->bytes += entry->last_bytes;
+    }
+    entry->last_at = now;
+    entry->last_bytes = WEFT_MAX(bytes, 1);
+    int timed = entry->calls - WARM_UP;
+    if ((timed >= CALLS && entry->elapsed >= RUN_NS) ||
+        (timed >= FEW_CALLS && entry->elapsed >= LONG_RUN_NS))
+        end_run(entry);
+}
+
+void weft_tune_message(weft_channel_record *record, size_t bytes) {
+    const weft_slot *slots[] = {&weft_protocol_slot, &weft_filter_slot};
+    weft_situation situation = {.locality = record->locality, .channel = record->channel};
+    for (size_t i = 0; i < WEFT_COUNT(slots); i++) {
+        if (!is_tuned(weft_shown_get(&record->shown, slots[i]), bytes, record->locality))
+            continue;
+        weft_circumstances now = weft_survey(slots[i], &situation, true);
+        count_call(finding_for(slots[i], &now, bytes), bytes);
+    }
+}
+
+void weft_tune_collective(weft_comm_record *record, weft_collective kind, size_t bytes) {
+    const weft_slot *slot = &weft_collective_slots[kind];
+    if (!is_tuned(weft_shown_get(&record->shown, slot), bytes, record->locality))
+        return;
+    weft_situation situation = {.locality = record->locality, .comm = record->comm};
+    weft_circumstances now = weft_survey(slot, &situation, true);
+    finding *entry = finding_for(slot, &now, bytes);
+    // Until the ranks have agreed, calls still use the module before.
+    if (entry == on_trial && record->pending & weft_slot_bit(slot))
+        entry->last_at = weft_now();
+    else
+        count_call(entry, bytes);
+}
+
+void weft_tune_interrupt(void) {
+    if (on_trial)
+        on_trial->last_bytes = 0;
+}
+
+void weft_tune_each(void (*take)(const char *rule, FILE *stream), FILE *stream) {
+    for (const finding *entry = findings; entry; entry = entry->next) {
+        if (entry->rule)
+            take(entry->rule, stream);
+    }
+}

@@ -1,0 +1,16 @@
+// Walks the queue from its oldest entry. It keeps no index, so it costs no memory, and nothing when
+// entries come and go; but a search takes as long as the queue is deep.
+#include "engine/match.h"
+
+static weft_match_entry *find(weft_match_queue *queue, const weft_envelope *envelope) {
+    weft_list_each (node, &queue->entries) {
+        weft_match_entry *entry = WEFT_CONTAINER(node, weft_match_entry, node);
+        if (queue->wild ? weft_envelope_fits(&entry->envelope, envelope)
+                        : weft_envelope_fits(envelope, &entry->envelope))
+            return entry;
+    }
+    return NULL;
+}
+
+const weft_matcher weft_match_linear = {
+    .module = {"linear", "Walks the queues, and keeps no index"}, .find = find};
