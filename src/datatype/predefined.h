@@ -75,7 +75,7 @@
     X(UINT32_T, 0x3d, U32, INTEGER, 4)                                                             \
     X(UINT64_T, 0x3e, U64, INTEGER, 8)                                                             \
     X(C_BOOL, 0x3f, U8, LOGICAL, 1)                                                                \
-    X(C_FLOAT_COMPLEX, 0x40, C32, COMPLEX, 8)                                                      \
+    X(C_COMPLEX, 0x40, C32, COMPLEX, 8)                                                            \
     X(C_DOUBLE_COMPLEX, 0x41, C64, COMPLEX, 16)                                                    \
     X(C_LONG_DOUBLE_COMPLEX, 0x42, CLONG, COMPLEX, 32)                                             \
     X(AINT, 0x43, I64, INTEGER, 8)                                                                 \

@@ -84,8 +84,8 @@ static const weft_owner *default_owner(void) {
                : weft_find_owner(&weft_comm_table, WEFT_NUMBER(MPI_COMM_WORLD));
 }
 
-// A handle of any sort, in any language, begins with its number.
-static void call_function(const weft_errhandler *handler, uintptr_t handle, int code) {
+// A handle of any sort, in any language, begins with its number. The function may change the code.
+static int call_function(const weft_errhandler *handler, uintptr_t handle, int code) {
     int sort = (handler->table == &weft_file_table) + 2 * (handler->table == &weft_window_table);
     if (handler->relay)
         handler->relay(sort, &handle, &code, handler->function);
@@ -93,17 +93,19 @@ static void call_function(const weft_errhandler *handler, uintptr_t handle, int 
         ((void (*)(uintptr_t, int, void *))handler->function)(handle, code, handler->state);
     else
         ((void (*)(void *, int *, ...))handler->function)(&handle, &code);
+    return code;
 }
 
-static void invoke(weft_errhandler *handler, uint32_t number, int code, const char *message) {
+static int invoke(weft_errhandler *handler, uint32_t number, int code, const char *message) {
     if (handler->function) {
-        call_function(weft_errhandler_hold(handler), number, code);
+        code = call_function(weft_errhandler_hold(handler), number, code);
         weft_errhandler_release(handler);
     } else if (handler == &fatal || handler == &aborting) {
         fprintf(stderr, "weft: %s\n", message);
         int status = weft_error_class(code) & 0xff;
         weft_abort(status ? status : 1);
     }
+    return code;
 }
 
 void weft_blame(const weft_owner *owner) {
@@ -127,8 +129,7 @@ int weft_raise(int kind, const char *call, const weft_handles *table, uint32_t h
     blamed.handler = NULL;
     char message[MPI_MAX_ERROR_STRING];
     weft_describe_error(message, kind, call);
-    int code = weft_error_code(kind, call);
-    invoke(handler, blamed.handle, code, message);
+    int code = invoke(handler, blamed.handle, weft_error_code(kind, call), message);
     weft_errhandler_release(handler);
     return code;
 }

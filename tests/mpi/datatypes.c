@@ -178,6 +178,16 @@ static void sizes_past_int(void) {
     MPI_Type_free(&huge);
 }
 
+// Of two synonyms, programs expect the older name.
+static void names_of_synonyms(void) {
+    char name[MPI_MAX_OBJECT_NAME];
+    int length;
+    MPI_Type_get_name(MPI_C_FLOAT_COMPLEX, name, &length);
+    CHECK(!strcmp(name, "MPI_C_COMPLEX"));
+    MPI_Type_get_name(MPI_LONG_LONG, name, &length);
+    CHECK(!strcmp(name, "MPI_LONG_LONG_INT"));
+}
+
 static void misuse(void) {
     MPI_Datatype type = MPI_INT, stale;
     int values[4] = {0}, packed[4], position = 0;
@@ -205,6 +215,7 @@ int main(void) {
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     random_types();
     mixed_struct();
+    names_of_synonyms();
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     sizes_past_int();

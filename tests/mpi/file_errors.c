@@ -123,11 +123,26 @@ static void short_writes(void) {
     MPI_File_close(&file);
 }
 
+static void forgive(MPI_File *file, int *code, ...) {
+    CHECK(*file == MPI_FILE_NULL);
+    FAILS(*code, NO_SUCH_FILE);
+    *code = MPI_SUCCESS;
+}
+
+static void handler_changes_the_code(void) {
+    MPI_Errhandler handler;
+    MPI_File_create_errhandler(forgive, &handler);
+    MPI_File_set_errhandler(MPI_FILE_NULL, handler);
+    MPI_Errhandler_free(&handler);
+    CHECK_EQ(try_open("absent", MPI_MODE_RDONLY), MPI_SUCCESS);
+}
+
 int main(void) {
     enter_scratch();
     MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_RETURN);
     refused_paths();
     misuse();
     short_writes();
+    handler_changes_the_code();
     return leave_scratch();
 }
