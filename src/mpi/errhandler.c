@@ -114,7 +114,8 @@ void weft_blame(const weft_owner *owner) {
     blamed.handle = owner->handle;
 #ifndef MPI_ABI
     // Programs built with MPICH may count on this for an object that never had a handler.
-    if (!owner->errhandler && (owner->table == &weft_comm_table || owner->table == &weft_window_table))
+    if (!owner->errhandler &&
+        (owner->table == &weft_comm_table || owner->table == &weft_window_table))
         owner = weft_find_owner(&weft_comm_table, MPI_COMM_WORLD);
 #endif
     blamed.handler = weft_errhandler_hold(handler_of(owner));

@@ -20,7 +20,7 @@ static int check_room(const void *packed, int64_t size, int64_t position, int64_
         return weft_fail(WEFT_ERR_TRUNCATE,
                          "%lld bytes at position %lld pass the end of a buffer of %lld",
                          (long long)bytes, (long long)position, (long long)size);
-    return WEFT_REQUIRE(packed || !bytes, ARG, "the packed buffer is NULL");
+    return WEFT_REQUIRE(packed || !bytes, BUFFER, "the packed buffer is NULL");
 }
 
 static int pack(bool external, const void *base, int64_t count, const weft_type *type, void *packed,

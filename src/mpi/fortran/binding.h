@@ -85,11 +85,12 @@ weft_section weft_section_of(const struct weft_descriptor *descriptor);
 void weft_section_copy_in(weft_section *section);
 void weft_section_copy_out(weft_section *section, bool changed);
 
-// For a nonblocking call: the same, when its request finishes. `request` is NULL if the call failed.
+// For a nonblocking call: the same, when its request finishes. `request` is NULL if the call
+// failed.
 void weft_section_copy_out_later(weft_section *section, MPI_Request *request, bool changed);
 
-// Where it can be had: a datatype for the first `count` of `type` in the section. Fails, with a value
-// other than zero, if there can be none.
+// Where it can be had: a datatype for the first `count` of `type` in the section. Fails, with a
+// value other than zero, if there can be none.
 int weft_section_describe(weft_section *section, MPI_Count count, MPI_Datatype type);
 void weft_section_forget(weft_section *section);
 int weft_section_refuse(const char *call);

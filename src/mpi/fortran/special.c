@@ -5,7 +5,7 @@
 #define CALLBACK(target, lower)                                                                    \
     WEFT_ALIAS(target, mpi_##lower);                                                               \
     WEFT_ALIAS(target, mpi_##lower##_);                                                            \
-    WEFT_ALIAS(target, pmpi_##lower##_);  \
+    WEFT_ALIAS(target, pmpi_##lower##_);                                                           \
     WEFT_ALIAS(target, mpi_##lower##__);                                                           \
     WEFT_ALIAS(target, __mpi_f08_callbacks_MOD_mpi_##lower)
 #define UNUSED __attribute__((unused))

@@ -90,7 +90,9 @@ class Entry:
         return substitute(self.function.call, passed).replace("...", ", ".join(passed.values()))
 
     def work(self) -> list[str]:
-        lines = [f"{self.expand(p, p.get('body'))} = {{0}};" for p in self.parameters if p.get("body")]
+        lines = [
+            f"{self.expand(p, p.get('body'))} = {{0}};" for p in self.parameters if p.get("body")
+        ]
         lines += [line for p in self.ordered() for line in self.steps(p, "take")]
         lines += [f"(void){name}, (void){value};" for name, value in self.values.items()]
         if "returns" in self.function.flags:

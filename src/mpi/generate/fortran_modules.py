@@ -173,7 +173,9 @@ def interface_body(procedure: Procedure, name: str, f08: bool) -> str:
 
 def old_interfaces(functions: list[Function]) -> str:
     chosen = [p for function in functions for p in procedures(function) if p.in_old]
-    named = [(p, p.name) for p in chosen] + [(p, p.name + "_cptr") for p in chosen if p.has_cptr_form]
+    named = [(p, p.name) for p in chosen] + [
+        (p, p.name + "_cptr") for p in chosen if p.has_cptr_form
+    ]
     bodies = (interface_body(p, prefix + name, False) for p, name in named for prefix in ("", "P"))
     return f"{BANNER}interface\n{''.join(bodies)}end interface\n"
 
