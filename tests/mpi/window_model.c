@@ -166,6 +166,10 @@ static void use_lane(MPI_Win win, int target, MPI_Aint at, int *copy, bool passi
 // `copies` has, for each target, this rank's share of the common lane and then its own lanes.
 static void run_epoch(const window *in, mode how, int *copies) {
     bool passive = how >= LOCK_SHARED;
+    // MPI_Win_lock_all locks in no set order, so it must not meet a rank that is collecting
+    // exclusive locks.
+    if (how == LOCK_ALL)
+        MPI_Barrier(MPI_COMM_WORLD);
     open_epoch(in->win, how);
     for (int pass = 0; pass <= passive; pass++) {
         for (int target = 0; target < ranks; target++) {
