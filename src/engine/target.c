@@ -143,11 +143,11 @@ int weft_target_locate(const weft_target *target, int64_t displacement, const we
 }
 
 int weft_window_access(weft_window *window, int rank, weft_access *access) {
+    if (rank == WEFT_PROC_NULL)
+        return WEFT_OK;
     if (window->epoch == WEFT_NO_EPOCH)
         return weft_fail(WEFT_ERR_RMA_SYNC, "no access epoch is open: call MPI_Win_fence, "
                                             "MPI_Win_start or MPI_Win_lock first");
-    if (rank == WEFT_PROC_NULL)
-        return WEFT_OK;
     weft_target *target = weft_target_of(window, rank);
     WEFT_TRY(weft_target_admit(target));
     if (!access->bytes)

@@ -43,6 +43,10 @@ static size_t page_bytes(void) {
     return (size_t)getpagesize();
 }
 
+static char *share_base(const struct weft_shares *shares, const share *part) {
+    return part->bytes ? shares->memory + part->start : NULL;
+}
+
 // Collective. The first rank reserves the region, and all of them map it.
 static int allocate_shared(weft_window *window, weft_comm *comm, const weft_window_plan *plan) {
     if (weft_comm_locality(comm) < WEFT_HOST)
@@ -66,7 +70,7 @@ static int allocate_shared(weft_window *window, weft_comm *comm, const weft_wind
     if (error || !shares->offset)
         return weft_fail(WEFT_ERR_NO_MEM, "cannot reserve %zu shared bytes", shares->bytes);
     WEFT_TRY(weft_memory_map(shares->offset, shares->bytes, alignment, &shares->memory));
-    window->base = shares->memory + shares->of[comm->rank].start;
+    window->base = share_base(shares, &shares->of[comm->rank]);
     return WEFT_OK;
 }
 
@@ -162,7 +166,7 @@ static int query_shared(const weft_window *window, int rank, void **base, int64_
     const share *part = &window->shares->of[rank == WEFT_PROC_NULL ? 0 : rank];
     for (int i = 0; rank == WEFT_PROC_NULL && i < window->size && !part->bytes; i++)
         part = &window->shares->of[i];
-    *base = window->shares->memory + part->start;
+    *base = share_base(window->shares, part);
     *bytes = part->bytes;
     *unit = part->unit;
     return WEFT_OK;

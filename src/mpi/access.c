@@ -21,7 +21,7 @@ static int start_access(weft_window *window, int rank, weft_access *access,
                          (long long)access->displacement);
     if (!request)
         return weft_window_access(window, rank, access);
-    if (window->epoch < WEFT_LOCKED)
+    if (window->epoch < WEFT_LOCKED && rank != WEFT_PROC_NULL)
         return weft_fail(WEFT_ERR_RMA_SYNC,
                          "a request-based access needs MPI_Win_lock or MPI_Win_lock_all");
     *request = access->request = weft_request_create(&weft_plain_class, window->comm);
@@ -86,8 +86,8 @@ static bool alike(const weft_type *a, const weft_type *b) {
                       weft_op_kernel(bitwise, b));
 }
 
-static int check_alike(const weft_type *type, const weft_type *target_type, const char *name) {
-    return WEFT_REQUIRE(!type->size || !target_type->size || alike(type->basic, target_type->basic),
+static int check_alike(const weft_type *type, const weft_access *access, const char *name) {
+    return WEFT_REQUIRE(!access->bytes || !type->size || alike(type->basic, access->type->basic),
                         TYPE, "%s and target_datatype are not made of the same predefined type",
                         name);
 }
@@ -104,13 +104,13 @@ static int get_accumulate(const void *buffer, int64_t count, weft_type *type, vo
     WEFT_TRY(stream_bytes(target_count, target_type, &access.bytes));
     if (type && rank != WEFT_PROC_NULL) {
         access.origin = weft_data_of(buffer, count, type);
-        WEFT_TRY(check_alike(type, target_type, "origin_datatype"));
+        WEFT_TRY(check_alike(type, &access, "origin_datatype"));
         WEFT_TRY(check_fits(access.origin.bytes, access.bytes, "target"));
         access.bytes = access.origin.bytes;
     }
     if (result_type && rank != WEFT_PROC_NULL) {
         access.result = weft_data_of(result, result_count, result_type);
-        WEFT_TRY(check_alike(result_type, target_type, "result_datatype"));
+        WEFT_TRY(check_alike(result_type, &access, "result_datatype"));
         WEFT_TRY(check_fits(access.bytes, access.result.bytes, "result"));
     }
     return start_access(window, rank, &access, request);
