@@ -6,6 +6,8 @@
 // Of calls that finish at once, one in so many makes progress.
 enum { CALLS_PER_BREATH = 64 };
 
+weft_windows_state weft_mapped;
+
 static const char *const epoch_openers[] = {
     [WEFT_FENCED] = "MPI_Win_fence",
     [WEFT_STARTED] = "MPI_Win_start",
@@ -40,8 +42,8 @@ static void disengage(weft_target *target) {
     weft_list_remove(&target->in_engaged);
 }
 
-void weft_window_breathe(weft_window *window) {
-    window->countdown = CALLS_PER_BREATH;
+void weft_windows_breathe(void) {
+    weft_mapped.countdown = CALLS_PER_BREATH;
     weft_progress_once();
 }
 
@@ -101,7 +103,7 @@ static int end_used(weft_window *window, weft_ending ending) {
             error = failure ? failure : error;
         }
     }
-    weft_window_settle(window);
+    weft_windows_settle();
     return error;
 }
 
@@ -214,6 +216,7 @@ static void take_lock(weft_target *target, weft_lock_kind kind) {
     target->lock = kind;
     const weft_rma *module = weft_target_enter(target);
     module->lock(target);
+    weft_target_grant(target);
     weft_target_leave(target);
     // Memory that the program can load and store must be locked by the time that it goes on.
     if (!module->mapped && (target->rank == window->rank || window->flavour == WEFT_WINDOW_SHARED))
@@ -272,7 +275,7 @@ int weft_window_unlock(weft_window *window, int rank) {
     disengage(target);
     if (weft_list_empty(&window->engaged))
         window->epoch = WEFT_NO_EPOCH;
-    weft_window_tick(window);
+    weft_windows_tick();
     return error;
 }
 
@@ -291,7 +294,7 @@ int weft_window_unlock_all(weft_window *window) {
     if (window->epoch != WEFT_LOCKED_ALL)
         return fail_unopened("MPI_Win_lock_all");
     int error = end_engaged(window, WEFT_UNLOCK);
-    weft_window_tick(window);
+    weft_windows_tick();
     return error;
 }
 
@@ -304,20 +307,20 @@ int weft_window_flush(weft_window *window, int rank, bool local) {
     WEFT_TRY(weft_target_admit(target));
     if (!local && window->unconfirmed == target)
         window->unconfirmed = NULL;
-    weft_window_tick(window);
+    weft_windows_tick();
     return end_target(target, local ? WEFT_FLUSH_LOCAL : WEFT_FLUSH);
 }
 
 int weft_window_flush_all(weft_window *window, bool local) {
     if (window->epoch < WEFT_LOCKED)
         return fail_unopened("MPI_Win_lock or MPI_Win_lock_all");
-    weft_window_tick(window);
+    weft_windows_tick();
     return end_used(window, local ? WEFT_FLUSH_LOCAL : WEFT_FLUSH);
 }
 
-void weft_window_sync(weft_window *window) {
+void weft_windows_sync(void) {
     // Whoever calls this in a loop is waiting for another rank, so it breathes more often.
-    window->countdown -= CALLS_PER_BREATH / 8;
-    weft_window_tick(window);
+    weft_mapped.countdown -= CALLS_PER_BREATH / 8;
+    weft_windows_tick();
     atomic_thread_fence(memory_order_seq_cst);
 }

@@ -81,9 +81,26 @@ static inline weft_target *weft_target_of(weft_window *window, int rank) {
 bool weft_target_find(weft_target *target);
 bool weft_target_map(weft_target *target);
 
-// Brackets every call of the target's module. Entering makes any change of module that is due.
-const weft_rma *weft_target_enter(weft_target *target);
-void weft_target_leave(weft_target *target);
+void weft_target_renew(weft_target *target);
+
+// These bracket every call of the target's module. Entering makes any change of module that is due.
+WEFT_INLINE const weft_rma *weft_target_enter(weft_target *target) {
+    if (weft_unlikely(target->busy || target->stale))
+        weft_target_renew(target);
+    target->users++;
+    return target->module;
+}
+
+WEFT_INLINE void weft_target_leave(weft_target *target) {
+    if (!--target->users && weft_unlikely(target->busy))
+        weft_stirred = true;
+}
+
+// The epoch has granted access: opens the fast paths, if the module allows them.
+WEFT_INLINE void weft_target_grant(weft_target *target) {
+    if (target->module->mapped && !target->stale && !target->refused)
+        target->reach = (uint64_t)target->bytes;
+}
 
 // Waits until the present epoch lets this process access the target, or fails if it never will.
 int weft_target_admit(weft_target *target);
@@ -103,6 +120,14 @@ int weft_window_check_attached(const weft_window *window, int64_t base, const we
 // The fast paths. They return NULL or false to send the caller to the general function, which also
 // finds the errors.
 
+// For all windows together, since neither a memory fence nor progress belongs to one.
+typedef struct {
+    bool stored;   // into mapped memory, since the last memory fence
+    int countdown; // of calls that need no progress, until one makes some anyway
+} weft_windows_state;
+
+extern weft_windows_state weft_mapped;
+
 WEFT_INLINE weft_target *weft_window_mapped(const weft_window *window, int rank) {
     weft_target *target = (unsigned)rank < (unsigned)window->size ? window->targets[rank] : NULL;
     return target && target->reach ? target : NULL;
@@ -119,7 +144,7 @@ WEFT_INLINE char *weft_target_address(const weft_target *target, int64_t displac
 }
 
 WEFT_INLINE void weft_target_count_write(const weft_target *target, size_t bytes) {
-    target->window->stored = true;
+    weft_mapped.stored = true;
     target->channel->messages++;
     target->channel->bytes += bytes;
 }
@@ -129,21 +154,21 @@ WEFT_INLINE void weft_target_count_read(const weft_target *target, size_t bytes)
     target->channel->fetched += bytes;
 }
 
-void weft_window_breathe(weft_window *window);
+void weft_windows_breathe(void);
 
 // A program may poll with calls that finish at once. They must still serve other ranks' accesses,
 // and on a crowded host let those ranks run.
-WEFT_INLINE void weft_window_tick(weft_window *window) {
-    if (weft_unlikely(--window->countdown < 0))
-        weft_window_breathe(window);
+WEFT_INLINE void weft_windows_tick(void) {
+    if (weft_unlikely(--weft_mapped.countdown < 0))
+        weft_windows_breathe();
 }
 
 // Completes accesses to mapped memory. Only stores need the full fence, which keeps later loads
 // behind them: without it, two ranks that each put a flag, flush, and get the other's could both
 // see none.
-WEFT_INLINE void weft_window_settle(weft_window *window) {
-    if (window->stored) {
-        window->stored = false;
+WEFT_INLINE void weft_windows_settle(void) {
+    if (weft_mapped.stored) {
+        weft_mapped.stored = false;
         atomic_thread_fence(memory_order_seq_cst);
     } else {
         atomic_thread_fence(memory_order_acquire);
@@ -156,7 +181,7 @@ WEFT_INLINE bool weft_window_flush_mapped(weft_window *window, int rank, bool lo
     if (local)
         atomic_thread_fence(memory_order_acquire);
     else
-        weft_window_settle(window);
-    weft_window_tick(window);
+        weft_windows_settle();
+    weft_windows_tick();
     return true;
 }

@@ -85,7 +85,7 @@ static void change_module(weft_target *target) {
         old->end(target, WEFT_DRAIN);
         if (old->wait)
             old->wait(target);
-        weft_window_settle(target->window);
+        weft_windows_settle();
     }
     target->stale = false;
     choose_module(target);
@@ -93,17 +93,10 @@ static void change_module(weft_target *target) {
     weft_stirred = true;
 }
 
-const weft_rma *weft_target_enter(weft_target *target) {
+void weft_target_renew(weft_target *target) {
     WEFT_WAIT_UNTIL(!target->busy);
-    if (weft_unlikely(target->stale))
+    if (target->stale)
         change_module(target);
-    target->users++;
-    return target->module;
-}
-
-void weft_target_leave(weft_target *target) {
-    if (!--target->users && target->busy)
-        weft_stirred = true;
 }
 
 void weft_window_choose(weft_window *window) {
@@ -167,8 +160,7 @@ int weft_window_access(weft_window *window, int rank, weft_access *access) {
                                    &access->offset);
     if (!error)
         module->access(target, access);
-    if (module->mapped && !target->stale && !target->refused)
-        target->reach = (uint64_t)target->bytes;
+    weft_target_grant(target);
     weft_target_leave(target);
     return error;
 }

@@ -24,8 +24,6 @@ typedef struct weft_window {
     weft_target **targets; // by rank; NULL until first used
     int rank, size;
     weft_epoch epoch; // of access
-    bool stored;      // into mapped memory, since the last memory fence
-    int countdown;    // of calls that need no progress, until one makes some anyway
 
     void *owner;     // the MPI layer's state
     weft_comm *comm; // the window's own, over the same group; rules see its name
@@ -96,7 +94,7 @@ int weft_window_flush(weft_window *window, int rank, bool local);
 int weft_window_flush_all(weft_window *window, bool local);
 
 // Orders this process's loads and stores against those of others.
-void weft_window_sync(weft_window *window);
+void weft_windows_sync(void);
 
 typedef enum { WEFT_PUT, WEFT_GET, WEFT_ACCUMULATE, WEFT_COMPARE_AND_SWAP } weft_access_kind;
 

@@ -30,7 +30,7 @@ static int start_access(weft_window *window, int rank, weft_access *access,
     if (error)
         weft_request_release(*request);
     // A program may poll with requests that are always finished.
-    weft_window_tick(window);
+    weft_windows_tick();
     return error;
 }
 
@@ -93,7 +93,7 @@ static int check_alike(const weft_type *type, const weft_access *access, const c
 }
 
 // `type` is NULL for MPI_NO_OP, and `result_type` if nothing is fetched.
-static int get_accumulate(const void *buffer, int64_t count, weft_type *type, void *result,
+static WEFT_NOINLINE int get_accumulate(const void *buffer, int64_t count, weft_type *type, void *result,
                           int64_t result_count, weft_type *result_type, int rank,
                           int64_t displacement, int64_t target_count, weft_type *target_type,
                           const weft_op *op, weft_window *window, weft_request **request) {
@@ -116,42 +116,55 @@ static int get_accumulate(const void *buffer, int64_t count, weft_type *type, vo
     return start_access(window, rank, &access, request);
 }
 
+// With a constant size, the comparison needs no call.
+WEFT_INLINE bool same_bytes(const void *a, const void *b, size_t bytes) {
+    return !(bytes == 8 ? memcmp(a, b, 8) : bytes == 4 ? memcmp(a, b, 4) : memcmp(a, b, bytes));
+}
+
+// Counters, locks and sums are built on updates of a few elements, so in mapped memory those go no
+// further than here. `compare` and `result` are optional.
+WEFT_INLINE bool update_mapped(const void *operand, const void *compare, void *result,
+                               int64_t count, const weft_type *type, int rank, int64_t displacement,
+                               const weft_op *op, weft_window *window) {
+    char *there = mapped_array(window, rank, displacement, count, type), before[512];
+    weft_kernel *kernel = there ? weft_op_kernel(op, type) : NULL;
+    size_t bytes = (size_t)count * (size_t)type->size;
+    if (!there || bytes > sizeof before ||
+        (!kernel && op->index != WEFT_OP_REPLACE && op->index != WEFT_OP_NO_OP))
+        return false;
+    weft_target *target = window->targets[rank];
+    weft_guard_enter(target->exposure);
+    if (result)
+        weft_copy(before, there, bytes);
+    if (op->index < WEFT_OP_REPLACE)
+        kernel(there, operand, there, (size_t)count);
+    else if (op->index == WEFT_OP_REPLACE && (!compare || same_bytes(there, compare, bytes)))
+        weft_copy(there, operand, bytes);
+    weft_guard_leave(target->exposure);
+    if (op->index != WEFT_OP_NO_OP)
+        weft_target_count_write(target, bytes);
+    if (result) {
+        weft_copy(result, before, bytes);
+        weft_target_count_read(target, bytes);
+    }
+    return true;
+}
+
 static int accumulate(const void *buffer, int64_t count, weft_type *type, int rank,
                       int64_t displacement, int64_t target_count, weft_type *target_type,
                       const weft_op *op, weft_window *window, weft_request **request) {
     WEFT_TRY(
         WEFT_REQUIRE(op->index != WEFT_OP_NO_OP, OP, "MPI_NO_OP is only for calls that fetch"));
+    if (!request && type == target_type && count == target_count &&
+        update_mapped(buffer, NULL, NULL, count, type, rank, displacement, op, window))
+        return WEFT_OK;
     return get_accumulate(buffer, count, type, NULL, 0, NULL, rank, displacement, target_count,
                           target_type, op, window, request);
 }
 
-// Counters and locks are built on these two calls, so one element in mapped memory goes no further.
-WEFT_INLINE bool update_mapped(const void *operand, const void *compare, void *result,
-                               const weft_type *type, int rank, int64_t displacement,
-                               const weft_op *op, weft_window *window) {
-    char *there = mapped_array(window, rank, displacement, 1, type), before[32];
-    weft_kernel *kernel = there ? weft_op_kernel(op, type) : NULL;
-    size_t bytes = (size_t)type->size;
-    if (!there || bytes > sizeof before || (!kernel && op->index < WEFT_OP_REPLACE))
-        return false;
-    weft_target *target = window->targets[rank];
-    weft_guard_enter(target->exposure);
-    weft_copy(before, there, bytes);
-    if (op->index < WEFT_OP_REPLACE)
-        kernel(there, operand, there, 1);
-    else if (op->index == WEFT_OP_REPLACE && (!compare || !memcmp(before, compare, bytes)))
-        weft_copy(there, operand, bytes);
-    weft_guard_leave(target->exposure);
-    weft_copy(result, before, bytes);
-    if (op->index != WEFT_OP_NO_OP)
-        weft_target_count_write(target, bytes);
-    weft_target_count_read(target, bytes);
-    return true;
-}
-
 static int mpi_fetch_and_op(const void *operand, void *result, weft_type *type, int rank,
                             int64_t displacement, const weft_op *op, weft_window *window) {
-    if (update_mapped(operand, NULL, result, type, rank, displacement, op, window))
+    if (update_mapped(operand, NULL, result, 1, type, rank, displacement, op, window))
         return WEFT_OK;
     WEFT_TRY(WEFT_REQUIRE(type->predefined, TYPE, "datatype must be a predefined type"));
     return get_accumulate(operand, 1, op->index == WEFT_OP_NO_OP ? NULL : type, result, 1, type,
@@ -172,7 +185,7 @@ static int mpi_compare_and_swap(const void *operand, const void *compare, void *
     const weft_op *replace = &weft_ops[WEFT_OP_REPLACE];
     WEFT_TRY(WEFT_REQUIRE(comparable(type), TYPE,
                           "datatype must be a predefined integer, logical or byte type"));
-    if (update_mapped(operand, compare, result, type, rank, displacement, replace, window))
+    if (update_mapped(operand, compare, result, 1, type, rank, displacement, replace, window))
         return WEFT_OK;
     weft_access access = {.kind = WEFT_COMPARE_AND_SWAP,
                           .displacement = displacement,

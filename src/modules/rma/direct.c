@@ -61,7 +61,7 @@ static void end_accesses(weft_target *target, weft_ending ending) {
         weft_host_wake(weft_peers[target->channel->peer].mailbox);
         weft_stirred = true;
     } else {
-        weft_window_settle(target->window);
+        weft_windows_settle();
     }
 }
 
