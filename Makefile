@@ -48,7 +48,7 @@ conformance: build
 	python3 -B tests/conformance/run.py --build $(BUILD) $(CONFORMANCE_FLAGS)
 
 # Each suite is a script in bench/, and can be run alone: make bench SUITES=host
-SUITES ?= host model io
+SUITES ?= host model io windows
 bench: build
 	@tools/setup bench
 	@for suite in $(SUITES); do python3 -B bench/$$suite.py --build $(BUILD) || exit; done

@@ -197,7 +197,7 @@ static int open_everywhere(weft_file *file, const weft_info *info) {
     WEFT_TRY(weft_window_create(comm, &plan, &file->shared));
     if (comm->rank == 0)
         memcpy(file->shared->base, &file->position, sizeof file->position);
-    weft_window_sync(file->shared);
+    weft_windows_sync();
     WEFT_TRY(weft_window_lock_all(file->shared, true));
     return weft_file_take_hints(file, info); // which also keeps everyone waiting for rank 0
 }
