@@ -1,4 +1,4 @@
-/* Plug-ins: modules and policies built outside Weft; docs/plugins.md shows how.
+/* Plug-ins: modules and policies built outside Weft; docs/plug-ins.md shows how.
  *
  * A plug-in is a shared object that defines one weft_plugin with WEFT_PLUGIN. Its modules use the
  * same interfaces as Weft's own, which the headers below describe. Those may change between

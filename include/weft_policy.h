@@ -9,6 +9,7 @@ typedef struct weft_query {
     const char *slot;
     size_t bytes;             /* a power of two, standing for the sizes above its half; or 0 */
     const char *locality;     /* "self", "host", "switch" or "remote" */
+    int rank;                 /* of this process, in MPI_COMM_WORLD */
     int peer;                 /* its rank in MPI_COMM_WORLD, or -1 */
     int ranks;                /* of the communicator, or else of the job */
     const char *communicator; /* its name, or "" */

@@ -122,6 +122,7 @@ static void add_answer(const weft_slot *slot, const char *answer, size_t least, 
 static void add_answers(const weft_slot *slot, const weft_circumstances *now, weft_table *table) {
     weft_query query = {.slot = slot->name,
                         .locality = weft_locality_names[now->locality],
+                        .rank = weft_self.boot.rank,
                         .peer = now->channel ? now->channel->peer : -1,
                         .ranks = now->ranks,
                         .communicator = now->communicator,

@@ -26,17 +26,25 @@ static void add_rule(weft_policy *policy, const weft_rule *rule) {
         policy->seeing[rule->conditions[i].fact] |= slot;
 }
 
-// Copies a line without its comment, and with one space for each run of blanks. Editors put byte
-// order marks and no-break spaces where nobody sees them, so those are blanks too.
+// A rule ends with its line, or outside quotes at a comment or a semicolon.
+static size_t rule_length(const char *text) {
+    const char *at = text;
+    for (char quote = 0; !strchr(quote ? "\r\n" : "\r\n#;", *at); at++) {
+        if (*at == '"' || *at == '\'')
+            quote = !quote ? *at : quote == *at ? 0 : quote;
+    }
+    return (size_t)(at - text);
+}
+
+// Copies a rule with one space for each run of blanks. Editors put byte order marks and no-break
+// spaces where nobody sees them, so those are blanks too.
 static char *tidy(const char *line, size_t length) {
-    char *text = weft_alloc(length + 1), *end = text, quote = 0;
-    for (const char *at = line; at < line + length && (quote || *at != '#');) {
+    char *text = weft_alloc(length + 1), *end = text;
+    for (const char *at = line; at < line + length;) {
         size_t blank = isspace((unsigned char)*at)       ? 1
                        : !strncmp(at, "\xc2\xa0", 2)     ? 2
                        : !strncmp(at, "\xef\xbb\xbf", 3) ? 3
                                                          : 0;
-        if (*at == '"' || *at == '\'')
-            quote = !quote ? *at : quote == *at ? 0 : quote;
         if (!blank)
             *end++ = *at++;
         else if (end > text && end[-1] != ' ')
@@ -71,13 +79,16 @@ int weft_policy_parse(weft_policy *policy, const char *text, const char *source,
                       weft_origin origin) {
     bool numbered = origin != WEFT_FROM_CHANGE || strpbrk(text, "\r\n");
     int failure = WEFT_OK;
-    for (int number = 1; *text && !failure; number++) {
-        size_t length = strcspn(text, numbered ? "\r\n" : ";");
-        char *line = *text == '#' || !length ? NULL : tidy(text, length);
+    for (int number = 1; *text && !failure;) {
+        size_t length = rule_length(text);
+        char *line = length ? tidy(text, length) : NULL;
         if (line && *line)
             failure = add_line(policy, line, source, numbered ? number : 0, origin);
         free(line);
         text += length;
+        if (*text == '#')
+            text += strcspn(text, "\r\n");
+        number += *text != ';';
         text += !*text ? 0 : strncmp(text, "\r\n", 2) ? 1 : 2;
     }
     return failure;

@@ -93,7 +93,7 @@ extern const char weft_default_policy[], weft_reproducible_policy[];
 typedef enum {
     WEFT_FROM_FILE,
     WEFT_FROM_BUILD,  // a rule that cannot be read is skipped
-    WEFT_FROM_CHANGE, // `default` is a module, and a single line may hold rules with `;` between
+    WEFT_FROM_CHANGE, // `default` is a module, and a text of one line has no line number
 } weft_origin;
 
 // These add rules behind those already there. Messages begin with `source` and the line.

@@ -147,16 +147,19 @@ static void admit(weft_watch *watch) {
         poll(NULL, 0, 10);
 }
 
+char *weft_remote_shell(void) {
+    const char *given = weft_setting("WEFT_RSH", ""),
+               *allocation = weft_setting("SLURM_JOB_ID", "");
+    if (*given || !*allocation)
+        return weft_copy_text(given);
+    return weft_format("sh -c 'h=$1; shift; exec srun --overlap --jobid=%ld --mpi=none -N1 -n1 "
+                       "--input=0 -w \"$h\" sh -c \"$*\"' sh",
+                       strtol(allocation, NULL, 10));
+}
+
 int weft_server_start(void) {
     job_name = weft_copy_text(weft_setting("WEFT_JOB", program_invocation_short_name));
-    rsh = weft_copy_text(weft_setting("WEFT_RSH", ""));
-    const char *allocation = weft_setting("SLURM_JOB_ID", NULL);
-    if (!*rsh && allocation) {
-        free(rsh);
-        rsh = weft_format("sh -c 'h=$1; shift; exec srun --overlap --jobid=%ld --mpi=none -N1 -n1 "
-                          "-u -w \"$h\" sh -c \"$*\"' sh",
-                          strtol(allocation, NULL, 10));
-    }
+    rsh = weft_remote_shell();
     started = time(NULL);
     weft_local_address address =
         weft_local_name(WEFT_SERVER_NAME, geteuid(), weft_self.job, weft_self.boot.rank);

@@ -21,11 +21,16 @@
 #include "base/error.h"
 
 // The name of a rank's socket, from the user's id, the job's id and the rank.
-#define WEFT_SERVER_NAME "weft/control/%u/%016" PRIx64 "/%d"
+#define WEFT_SERVER_PREFIX "weft/control/%u/"
+#define WEFT_SERVER_NAME WEFT_SERVER_PREFIX "%016" PRIx64 "/%d"
 
 // And of one that a launcher holds, to say on which host its job's first rank is: from the user's
-// id, the launcher's process id and that host.
-#define WEFT_SIGNPOST_NAME "weft/launcher/%u/%d/%s"
+// id, the launcher's process id, the socket's descriptor in it, and that host.
+#define WEFT_SIGNPOST_PREFIX "weft/launcher/%u/"
+#define WEFT_SIGNPOST_NAME WEFT_SIGNPOST_PREFIX "%d/%d/%s"
+
+// WEFT_RSH, or in a Slurm allocation a command that does the same, or else "". To be freed.
+char *weft_remote_shell(void);
 
 int weft_server_start(void);
 void weft_server_stop(void);

@@ -1,7 +1,11 @@
 // Every command, in the order in which help lists them. The includer defines COMMAND.
 COMMAND(exec)
+COMMAND(ps)
+COMMAND(status)
+COMMAND(set)
 COMMAND(policy_check)
 COMMAND(policy)
 COMMAND(fabric)
 COMMAND(simulate)
 COMMAND(schedule)
+COMMAND(relay)

@@ -8,10 +8,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/local_socket.h"
 #include "base/setting.h"
 #include "cli/install.h"
 #include "cli/mpiexec/binding.h"
 #include "cli/mpiexec/program.h"
+#include "control/server.h"
 
 static int slurm_number(const char *variable) {
     return (int)strtol(weft_setting(variable, "0"), NULL, 10);
@@ -210,7 +212,19 @@ static void add_program(const weft_launch *launch, const weft_program *program,
         weft_words_add(command, program->command.items[i]);
 }
 
+// Lets `weft ps` find a job that has no rank on this host. The next launcher inherits the socket.
+static void put_up_signpost(const weft_launch *launch) {
+    const char *first = names_hosts(launch) ? deal(launch).items[0] : "localhost";
+    if (is_here(first))
+        return;
+    int signpost = socket(AF_UNIX, SOCK_STREAM, 0);
+    weft_local_address address =
+        weft_local_name(WEFT_SIGNPOST_NAME, geteuid(), getpid(), signpost, first);
+    weft_local_bind(signpost, &address);
+}
+
 int weft_hand_over(const weft_launch *launch) {
+    put_up_signpost(launch);
     bool slurm = in_allocation() && !weft_setting("WEFT_RSH", NULL);
     weft_words command = {0};
     weft_words_add(&command, slurm ? "srun" : "mpiexec.hydra");

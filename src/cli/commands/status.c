@@ -1,0 +1,144 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/visit.h"
+
+enum { PATIENCE_SECONDS = 60, MOST_ROWS = 64 };
+
+// Moves a list out of each rank's answer.
+static json_t *pool(json_t *ranks, const char *key) {
+    json_t *all = json_array(), *rank;
+    size_t index;
+    json_array_foreach (ranks, index, rank) {
+        json_array_extend(all, json_object_get(rank, key));
+        json_object_del(rank, key);
+    }
+    return all;
+}
+
+static int describe(const weft_arguments *arguments, weft_visit *visit, json_t *result) {
+    long only = -1;
+    json_t *ranks;
+    WEFT_TRY(weft_option_integer(arguments, "rank", 0, weft_member_number(visit->job, "ranks") - 1,
+                                 &only));
+    WEFT_TRY(weft_visit_ask(visit, "status", "", &ranks));
+    json_object_set(result, "name", json_object_get(visit->job, "name"));
+    json_object_set(result, "id", json_object_get(visit->job, "id"));
+    json_object_set_new(result, "communicators", pool(ranks, "communicators"));
+    json_object_set_new(result, "ranks",
+                        only < 0 ? json_incref(ranks)
+                                 : json_pack("[O]", json_array_get(ranks, only)));
+    json_decref(ranks);
+    return WEFT_OK;
+}
+
+static int status(const weft_arguments *arguments, json_t *result) {
+    weft_visit visit;
+    int failure =
+        weft_visit_open(arguments, PATIENCE_SECONDS, &visit) ?: describe(arguments, &visit, result);
+    weft_visit_close(&visit);
+    return failure;
+}
+
+// Copies those of the keys, with spaces between, that have a value.
+static void add_row(json_t *rows, json_t *row, const json_t *source, const char *keys) {
+    for (size_t length; (length = strcspn(keys, " ")); keys += length + (keys[length] == ' ')) {
+        json_t *value = json_object_getn(source, keys, length);
+        if (value && (!json_is_string(value) || json_string_length(value)))
+            json_object_setn(row, keys, length, value);
+    }
+    json_array_append_new(rows, row);
+}
+
+static json_t *size_range(const json_t *choice) {
+    json_int_t least = weft_member_number(choice, "least");
+    if (json_object_get(choice, "most"))
+        return json_sprintf("%lld-%lld", least, weft_member_number(choice, "most"));
+    return least ? json_sprintf("%lld and up", least) : json_string("any");
+}
+
+// Counts, for each distinct choice, the ranks, channels or communicators that have made it.
+static void count_choices(json_t *counts, const json_t *user, const char *kind) {
+    size_t index;
+    json_t *choice;
+    json_array_foreach (json_object_get(user, "choices"), index, choice) {
+        char *key = json_dumps(choice, JSON_COMPACT);
+        if (!json_object_get(counts, key))
+            json_object_set_new(
+                counts, key,
+                json_pack("{sO so sO si ss sO}", "slot", json_object_get(choice, "slot"), "bytes",
+                          size_range(choice), "module", json_object_get(choice, "module"), "users",
+                          0, "of", kind, "rule", json_object_get(choice, "rule")));
+        json_t *users = json_object_get(json_object_get(counts, key), "users");
+        json_integer_set(users, json_integer_value(users) + 1);
+        free(key);
+    }
+}
+
+static void show_rows(const char *title, json_t *rows, size_t most) {
+    size_t count = json_array_size(rows);
+    while (json_array_size(rows) > most)
+        json_array_remove(rows, json_array_size(rows) - 1);
+    if (count) {
+        printf("\n%s\n", title);
+        weft_show_table(rows);
+    }
+    if (count > most)
+        printf("and %zu more; see --rank and --json\n", count - most);
+    json_decref(rows);
+}
+
+static json_t *values_of(json_t *object) {
+    json_t *values = json_array(), *value;
+    const char *key;
+    json_object_foreach (object, key, value)
+        json_array_append(values, value);
+    json_decref(object);
+    return values;
+}
+
+static void show(const json_t *result) {
+    json_t *ranks = json_array(), *channels = json_array(), *comms = json_array();
+    json_t *choices = json_object(), *findings = json_object(), *rank, *item;
+    size_t index, inner;
+    json_array_foreach (json_object_get(result, "ranks"), index, rank) {
+        add_row(ranks, json_object(), rank, "rank host pid class match wait phase refusal");
+        count_choices(choices, rank, "ranks");
+        json_array_foreach (json_object_get(rank, "peers"), inner, item) {
+            add_row(channels,
+                    json_pack("{sO sO}", "from", json_object_get(rank, "rank"), "to",
+                              json_object_get(item, "rank")),
+                    item,
+                    "locality protocol flow filter reliability transport messages bytes preposted "
+                    "depth loss compressibility");
+            count_choices(choices, item, "channels");
+        }
+        json_array_foreach (json_object_get(rank, "findings"), inner, item)
+            json_object_set_new(findings, json_string_value(item), json_pack("{sO}", "rule", item));
+    }
+    json_array_foreach (json_object_get(result, "communicators"), index, item) {
+        add_row(comms, json_object(), item, "leader size class name phase");
+        count_choices(choices, item, "communicators");
+    }
+    json_t *job = json_pack("{sO sO}", "job", json_object_get(result, "name"), "id",
+                            json_object_get(result, "id"));
+    weft_show(job);
+    json_decref(job);
+    show_rows("Ranks", ranks, MOST_ROWS);
+    show_rows("Channels, with the protocol and filter for their mean size of message", channels,
+              MOST_ROWS);
+    show_rows("Communicators", comms, MOST_ROWS);
+    show_rows("Modules in use, and the rules that chose them", values_of(choices), SIZE_MAX);
+    show_rows("What auto has found", values_of(findings), SIZE_MAX);
+}
+
+const weft_command weft_command_status = {
+    .name = "status",
+    .operands = "JOB",
+    .summary = "Show which modules a running job uses, and the rules that chose them",
+    .details = "JOB is a name or an id from `weft ps`. Ranks answer even while they compute.",
+    .options =
+        (const weft_option[]){{"rank", "R", "show that rank alone"}, WEFT_VISIT_OPTIONS, {0}},
+    .run = status,
+    .show = show,
+};

@@ -1,0 +1,61 @@
+// How a command reaches the ranks of a running job (control/server.h).
+//
+// Each of the job's hosts runs `weft relay`, started directly here and by WEFT_RSH elsewhere. A
+// relay passes each request on to the ranks of its host, and prints their answers as one line. So
+// whoever may log in as the job's owner can steer it, and nobody else.
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/array.h"
+#include "cli/command.h"
+
+// Begins a relay's lines, since a login may print others.
+#define WEFT_RELAY_MARK "weft-relay "
+
+// Has an abstract socket's name after its prefix, and its inode.
+typedef void weft_socket_visitor(const char *rest, ino_t inode, void *context);
+
+// Visits the unconnected sockets of this host whose names begin with `prefix`.
+int weft_sockets_each(const char *prefix, weft_socket_visitor *visit, void *context);
+
+// Reads until what has come ends with `end`, which is dropped. The text is to be freed. Gives NULL
+// if the stream closes, `watched` (or -1) becomes readable, or the deadline (or 0) passes.
+char *weft_read_until(int descriptor, char end, int watched, uint64_t deadline);
+
+// Raises the limit on open files as far as it goes.
+void weft_allow_descriptors(void);
+
+typedef struct {
+    char *host; // NULL for this one
+    pid_t process;
+    int socket;
+} weft_relay;
+
+typedef struct {
+    json_t *job; // the hello of one of its ranks
+    uint64_t deadline;
+    WEFT_ARRAY(weft_relay) relays;
+} weft_visit;
+
+// clang-format off
+#define WEFT_VISIT_OPTIONS                                                                         \
+    {"host", "HOST", "look for jobs on that host instead of this one"},                            \
+    {"timeout", "SECONDS", "give up after that long"}
+// clang-format on
+
+// Adds a hello for each of the user's jobs that has a rank or its launcher here.
+int weft_jobs_list(const weft_arguments *arguments, json_t *jobs);
+
+// Reaches every rank of the job that the first operand names. `seconds` is the time-out if the user
+// gives none; 0 means never. The visit must be closed even after a failure.
+int weft_visit_open(const weft_arguments *arguments, double seconds, weft_visit *visit);
+void weft_visit_close(weft_visit *visit);
+
+// Asks every rank, and fails with the reason of the first that fails. `answers`, if not NULL, gets
+// a list by rank.
+int weft_visit_ask(weft_visit *visit, const char *verb, const char *argument, json_t **answers);
+
+// A member of an answer; "" or 0 if there is none.
+const char *weft_member_text(const json_t *object, const char *key);
+json_int_t weft_member_number(const json_t *object, const char *key);
