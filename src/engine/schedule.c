@@ -263,9 +263,9 @@ static void list_by_table(weft_schedule *schedule, const weft_table *table, cons
     while (!weft_choice_covers(choice, bytes) ||
            !((const weft_algorithm *)choice->module)->list(schedule, call))
         choice++;
-    schedule->team->latest[call->kind] = choice->module;
     if (schedule->pending || schedule->recording)
         weft_schedule_wait(schedule);
+    schedule->team->latest[call->kind] = choice->module;
 }
 
 static void enter(weft_schedule *schedule, weft_team *team) {

@@ -129,7 +129,7 @@ WEFT_INLINE int combine(weft_collective kind, const void *out, void *in, int64_t
                         weft_type *type, weft_op *op, weft_comm *comm, form how,
                         weft_request **request) {
     weft_call call = {kind, .op = op, even(out, count, type), even(in, count, type)};
-    if (kind == WEFT_EXSCAN && comm->rank == 0 && out != MPI_IN_PLACE)
+    if (kind == WEFT_EXSCAN && comm->rank == 0 && out != MPI_IN_PLACE && out != in)
         call.receive = even(NULL, 0, type);
     return submit(&call, true, comm, how, request);
 }
