@@ -83,6 +83,8 @@ static int read_variable(const char *name, long least, long most, int *value) {
 
 static int adopt_socket(void) {
     struct stat status;
+    stream.start = stream.end = 0;
+    in_fence = false;
     WEFT_TRY(read_variable("PMI_FD", 0, INT_MAX, &stream.descriptor));
     if (fstat(stream.descriptor, &status) || !S_ISSOCK(status.st_mode))
         return weft_fail(WEFT_ERR_SYSTEM,

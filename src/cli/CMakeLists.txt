@@ -53,3 +53,9 @@ endfunction()
 add_pkg_config("" "-lmpi" weft mpi mpi-c mpi-cxx mpich)
 add_pkg_config("" "-lmpifort -lmpi" weft-fort mpi-fort)
 add_pkg_config("-DMPI_ABI" "-lmpi_abi" weft-abi)
+
+add_executable(probe probe/probe.c)
+set_target_properties(probe PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/weft SKIP_BUILD_RPATH ON INSTALL_RPATH "")
+target_link_libraries(probe PRIVATE mpi)
+install(TARGETS probe RUNTIME DESTINATION libexec/weft)

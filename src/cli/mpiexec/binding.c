@@ -4,13 +4,6 @@
 #include <hwloc/glibc-sched.h>
 #include <limits.h>
 
-int weft_processor_count(void) {
-    weft_processors allowed;
-    if (sched_getaffinity(0, sizeof allowed, allowed.sets))
-        return 1;
-    return CPU_COUNT_S(sizeof allowed, allowed.sets);
-}
-
 static int read_kind(const char *binding, hwloc_obj_type_t *kind) {
     char name[32];
     snprintf(name, sizeof name, "%.*s", (int)strcspn(binding, ":"), binding);

@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -76,6 +77,23 @@ static int catch_signals(void) {
     return signals;
 }
 
+static int spawner = -1; // a socket
+
+static _Noreturn void leave(int status) {
+    if (spawner >= 0)
+        send(spawner, &(unsigned char){status}, 1, MSG_NOSIGNAL);
+    _exit(status);
+}
+
+// The supervisor may have become srun or Hydra, which need a moment to end their distant ranks.
+static _Noreturn void follow_spawner(pid_t supervisor) {
+    kill(supervisor, SIGTERM);
+    for (int tries = 0; tries < 50 && !waitpid(supervisor, NULL, WNOHANG); tries++)
+        poll(NULL, 0, 10);
+    weft_kill_descendants();
+    _exit(1);
+}
+
 static void handle_signals(int signals, pid_t supervisor) {
     struct signalfd_siginfo caught;
     while (read(signals, &caught, sizeof caught) > 0) {
@@ -88,10 +106,10 @@ static void handle_signals(int signals, pid_t supervisor) {
     if (waitpid(supervisor, &status, WNOHANG) != supervisor)
         return;
     if (WIFEXITED(status))
-        _exit(WEXITSTATUS(status));
+        leave(WEXITSTATUS(status));
     weft_kill_descendants();
     fprintf(stderr, "mpiexec: the job's supervisor was killed by signal %d\n", WTERMSIG(status));
-    _exit(128 + WTERMSIG(status));
+    leave(128 + WTERMSIG(status));
 }
 
 // Only the terminal's foreground group may read it, and the ranks are in groups of their own. So
@@ -104,9 +122,12 @@ static _Noreturn void guard(int signals, pid_t supervisor, int typed) {
             {.fd = signals, .events = POLLIN},
             {.fd = typed >= 0 && has_room && !in_background ? STDIN_FILENO : -1, .events = POLLIN},
             {.fd = has_room ? -1 : typed, .events = POLLOUT},
+            {.fd = spawner, .events = POLLIN},
         };
         poll(watched, WEFT_COUNT(watched), in_background ? 200 : -1);
         handle_signals(signals, supervisor);
+        if (watched[3].revents)
+            follow_spawner(supervisor);
         has_room |= watched[2].revents != 0;
         if (!watched[1].revents)
             continue;
@@ -122,7 +143,11 @@ static _Noreturn void guard(int signals, pid_t supervisor, int typed) {
     }
 }
 
-int weft_guard_start(weft_supervision *supervision) {
+int weft_guard_start(bool spawned, weft_supervision *supervision) {
+    if (spawned) {
+        spawner = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+        close(STDIN_FILENO);
+    }
     // A closed standard stream would lend its number to one of the pipes.
     for (int stream = 0; stream <= STDERR_FILENO; stream++) {
         if (fcntl(stream, F_GETFD) < 0)
@@ -143,6 +168,7 @@ int weft_guard_start(weft_supervision *supervision) {
     prctl(PR_SET_NAME, "weft-supervisor");
     setpgid(0, 0);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
+    close(spawner);
     close(life[1]);
     close(input[1]);
     *supervision = (weft_supervision){

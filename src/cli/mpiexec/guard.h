@@ -16,8 +16,9 @@ typedef struct {
     pid_t guard_process;
 } weft_supervision;
 
-// Returns in the supervisor alone. The guard exits with the supervisor's status.
-int weft_guard_start(weft_supervision *supervision);
+// Returns in the supervisor alone. The guard exits with the supervisor's status. If the job is
+// `spawned`, the guard also keeps in touch with the spawner, as boot/spawn.h describes.
+int weft_guard_start(bool spawned, weft_supervision *supervision);
 
 // Kills and reaps all this process's descendants.
 void weft_kill_descendants(void);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,9 +11,10 @@
 
 #include "base/local_socket.h"
 #include "base/setting.h"
+#include "boot/spawn.h"
 #include "cli/install.h"
-#include "cli/mpiexec/binding.h"
 #include "cli/mpiexec/program.h"
+#include "cli/processors.h"
 #include "control/server.h"
 
 static int slurm_number(const char *variable) {
@@ -134,6 +136,7 @@ static int add_srun_options(const weft_launch *launch, weft_words *command) {
     weft_words_add(command, "--mpi=pmi2");
     weft_words_add(command, "--kill-on-bad-exit");
     weft_words_add(command, "--export=ALL");
+    weft_words_add(command, "--overlap");
     weft_words_add(command, weft_format("--ntasks=%d", size));
     weft_words_add(command, launch->input_rank < 0 ? "--input=none"
                                                    : weft_format("--input=%d", launch->input_rank));
@@ -237,6 +240,9 @@ int weft_hand_over(const weft_launch *launch) {
             weft_words_add(&command, WEFT_NEXT_PROGRAM);
         add_program(launch, &launch->programs[i], &command);
     }
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
     execvp(command.items[0], command.items);
     return weft_fail(WEFT_ERR_SYSTEM,
                      "other hosts are reached through %s, which cannot be run: %m%s",
@@ -251,6 +257,7 @@ int weft_become_rank(const weft_launch *launch) {
     const weft_program *program = &launch->programs[index];
     WEFT_TRY(weft_program_environment(launch, program));
     weft_set_number("WEFT_PROGRAM", index);
+    unsetenv("WEFT_LAUNCHER");
     weft_words places = weft_program_places(program);
     bool in_folder = weft_program_execute(program, &places);
     return weft_program_fail(program, in_folder, errno);

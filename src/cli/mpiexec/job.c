@@ -27,54 +27,46 @@ static void set_deadline(weft_job *job, double seconds) {
 }
 
 static void signal_ranks(const weft_job *job, int signal) {
-    for (const weft_world *world = job->worlds; world; world = world->next) {
-        for (int i = 0; i < world->size; i++) {
-            pid_t process = world->ranks[i].process;
-            if (process && kill(-process, signal))
-                kill(process, signal);
-        }
+    for (int i = 0; i < job->size; i++) {
+        pid_t process = job->ranks[i].process;
+        if (process && kill(-process, signal))
+            kill(process, signal);
     }
 }
 
-void weft_job_end(weft_job *job, int status, const weft_rank *rank, const char *format, ...) {
+void weft_job_end(weft_job *job, int status, const char *format, ...) {
     if (job->ending)
         return;
-    char cause[1024];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(cause, sizeof cause, format, arguments);
+    vsnprintf(job->message, sizeof job->message, format, arguments);
     va_end(arguments);
-    job->message = !rank ? weft_copy_text(cause)
-                         : weft_format("%srank %d %s", rank->world->number ? "spawned " : "",
-                                       rank->number, cause);
     job->ending = true;
     job->status = status;
     set_deadline(job, failure_grace);
     signal_ranks(job, SIGTERM);
 }
 
-static void judge_exit(weft_job *job, weft_rank *rank, int how) {
+static void judge_exit(weft_job *job, const weft_rank *rank, int how) {
     int status = WIFEXITED(how) ? WEXITSTATUS(how) : 128 + WTERMSIG(how);
     if (WIFSIGNALED(how))
-        weft_job_end(job, status, rank, "was killed by signal %d (%s)", WTERMSIG(how),
-                     strsignal(WTERMSIG(how)));
+        weft_job_end(job, status, "rank %d was killed by signal %d (%s)", rank->number,
+                     WTERMSIG(how), strsignal(WTERMSIG(how)));
     else if (rank->initialized && !rank->finalized)
-        weft_job_end(job, status ?: 1, rank, "exited with status %d without calling MPI_Finalize",
-                     status);
+        weft_job_end(job, status ?: 1, "rank %d exited with status %d without calling MPI_Finalize",
+                     rank->number, status);
     else if (status && !rank->finalized)
-        weft_job_end(job, status, rank, "exited with status %d", status);
-    if (!job->status && !job->message)
+        weft_job_end(job, status, "rank %d exited with status %d", rank->number, status);
+    if (!job->status && !*job->message)
         job->status = status;
-    rank->world->absent = rank;
-    weft_check_barrier(job, rank->world);
+    job->absent = rank;
+    weft_check_barrier(job);
 }
 
 static weft_rank *find_rank(const weft_job *job, pid_t process) {
-    for (weft_world *world = job->worlds; world; world = world->next) {
-        for (int i = 0; i < world->size; i++) {
-            if (world->ranks[i].process == process)
-                return &world->ranks[i];
-        }
+    for (int i = 0; i < job->size; i++) {
+        if (job->ranks[i].process == process)
+            return &job->ranks[i];
     }
     return NULL;
 }
@@ -123,7 +115,7 @@ static void supervise(weft_job *job) {
         if (!patience && (job->ending || !job->running))
             return;
         if (!patience)
-            weft_job_end(job, STATUS_TIMEOUT, NULL, "the job ran into its time-out of %d seconds",
+            weft_job_end(job, STATUS_TIMEOUT, "the job ran into its time-out of %d seconds",
                          job->launch->timeout);
 
         struct epoll_event ready[64];
@@ -177,14 +169,14 @@ int weft_job_run(const weft_launch *launch, const weft_supervision *supervision)
     }
     if (launch->timeout)
         set_deadline(&job, launch->timeout);
-    failure = weft_world_start(&job, launch);
+    failure = weft_ranks_start(&job);
     if (failure) {
-        int status = failure != WEFT_ERR_INPUT ? 1 : job.worlds ? STATUS_CANNOT_RUN : 2;
-        weft_job_end(&job, status, NULL, "%s", weft_error_text());
+        int status = failure != WEFT_ERR_INPUT ? 1 : job.ranks ? STATUS_CANNOT_RUN : 2;
+        weft_job_end(&job, status, "%s", weft_error_text());
     }
 
     supervise(&job);
-    if (job.running && !job.status && !job.message)
+    if (job.running && !job.status && !*job.message)
         job.status = 128 + SIGKILL;
     signal_ranks(&job, SIGKILL);
     weft_kill_descendants();
@@ -194,7 +186,7 @@ int weft_job_run(const weft_launch *launch, const weft_supervision *supervision)
         fprintf(stderr, "mpiexec: %s\n", weft_error_text());
         job.status = job.status ?: 1;
     }
-    if (job.message)
+    if (*job.message)
         fprintf(stderr, "mpiexec: %s\n", job.message);
     return job.status;
 }

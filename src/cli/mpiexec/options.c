@@ -26,6 +26,7 @@ typedef enum {
     TIMEOUT,
     UNIVERSE,
     INTERFACE,
+    ERROR_HANDLER,
     PROGRAM_FILE,
     HELP,
     VERSION,
@@ -62,6 +63,7 @@ static const option options[] = {
     {TIMEOUT, "timeout ", "SECONDS", "end the job after this long"},
     {UNIVERSE, "usize ", "N", "the value of MPI_UNIVERSE_SIZE"},
     {INTERFACE, "iface ", "NAME", "the network interface to use"},
+    {ERROR_HANDLER, "initial-errhandler ", "NAME", "such as mpi_errors_return"},
     {PROGRAM_FILE, "configfile app ", "FILE", "read programs and their options, one a line"},
     {HELP, "help h ", NULL, NULL},
     {VERSION, "version V info ", NULL, NULL},
@@ -75,7 +77,7 @@ static const option options[] = {
 typedef struct {
     weft_launch *launch;
     char **next;
-    const char *soft;
+    const char *separator, *soft;
     bool in_file;
 } reader;
 
@@ -160,7 +162,8 @@ static int read_soft(const char *list, int most, int *count) {
 }
 
 static int read_file_line(weft_words line, void *launch) {
-    return read_programs(&(reader){.launch = launch, .next = line.items, .in_file = true});
+    return read_programs(
+        &(reader){.launch = launch, .next = line.items, .separator = ":", .in_file = true});
 }
 
 static int apply(reader *input, const option *known, const char *flag, const char *value,
@@ -195,6 +198,8 @@ static int apply(reader *input, const option *known, const char *flag, const cha
         return add_setting(&launch->environment, value, getenv(value));
     case INTERFACE:
         return add_setting(&launch->environment, "WEFT_INTERFACE", value);
+    case ERROR_HANDLER:
+        return add_setting(&program->environment, "WEFT_INITIAL_ERRHANDLER", value);
     case PROGRAM_FILE:
         if (input->in_file)
             return weft_fail(WEFT_ERR_INPUT, "%s cannot be used inside such a file", flag);
@@ -255,8 +260,8 @@ static int read_option(reader *input, weft_program *program) {
     return apply(input, known, flag, value, program);
 }
 
-static bool ends_program(const char *word) {
-    return !word || !strcmp(word, ":") || !strcmp(word, WEFT_NEXT_PROGRAM);
+static bool at_program_end(const reader *input) {
+    return !*input->next || !strcmp(*input->next, input->separator);
 }
 
 static int read_program(reader *input) {
@@ -264,10 +269,10 @@ static int read_program(reader *input) {
     weft_program program = {0};
     int before = launch->program_count;
     input->soft = NULL;
-    while (!ends_program(*input->next) && **input->next == '-' && strcmp(*input->next, "--"))
+    while (!at_program_end(input) && **input->next == '-' && strcmp(*input->next, "--"))
         WEFT_TRY(read_option(input, &program));
     input->next += *input->next && !strcmp(*input->next, "--");
-    while (!ends_program(*input->next))
+    while (!at_program_end(input))
         weft_words_add(&program.command, *input->next++);
 
     bool from_file = launch->program_count > before;
@@ -296,9 +301,9 @@ static int read_count_variable(const char *name, int least, int *count) {
     return text ? weft_read_count(name, text, least, count) : WEFT_OK;
 }
 
-int weft_launch_read(char **words, weft_launch *launch) {
+int weft_launch_read(char **words, const char *separator, weft_launch *launch) {
     *launch = (weft_launch){0};
     WEFT_TRY(read_count_variable("MPIEXEC_TIMEOUT", 0, &launch->timeout));
     WEFT_TRY(read_count_variable("MPIEXEC_UNIVERSE_SIZE", 1, &launch->universe));
-    return read_programs(&(reader){.launch = launch, .next = words});
+    return read_programs(&(reader){.launch = launch, .next = words, .separator = separator});
 }

@@ -2,12 +2,9 @@
 #pragma once
 
 #include "base/error.h"
-#include "cli/mpiexec/words.h"
+#include "base/words.h"
 
 enum { WEFT_MOST_RANKS = 1 << 24 };
-
-// Stands for `:` in a command line that passes through Hydra, which would act on a real one.
-#define WEFT_NEXT_PROGRAM "--weft-next-program"
 
 typedef struct {
     weft_words settings; // NAME=VALUE
@@ -42,7 +39,8 @@ typedef struct {
     bool label, report_binding, help, version;
 } weft_launch;
 
-int weft_launch_read(char **words, weft_launch *launch);
+// `separator` is the word that comes between programs.
+int weft_launch_read(char **words, const char *separator, weft_launch *launch);
 void weft_launch_help(void);
 
 // The number of ranks in all the programs.

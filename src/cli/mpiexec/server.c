@@ -7,8 +7,8 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "cli/mpiexec/binding.h"
 #include "cli/mpiexec/job.h"
+#include "cli/processors.h"
 
 // A rank that has gone is judged when it is reaped, so a reply that fails is no error here.
 #define REPLY(rank, ...) ((void)weft_pmi_send((rank)->stream.descriptor, __VA_ARGS__), WEFT_OK)
@@ -48,42 +48,39 @@ static int serve_init(weft_job *job, weft_rank *rank, const char *line) {
 }
 
 static int serve_put(weft_job *job, weft_rank *rank, const char *line) {
-    (void)job;
     char key[WEFT_PMI_KEY], value[WEFT_PMI_VALUE];
     WEFT_TRY(need(line, "key", key, sizeof key));
     WEFT_TRY(need(line, "value", value, sizeof value));
-    store(&rank->world->values, key, value);
+    store(&job->values, key, value);
     return REPLY(rank, "cmd=put_result rc=0 msg=success");
 }
 
 static int serve_get(weft_job *job, weft_rank *rank, const char *line) {
-    (void)job;
     char key[WEFT_PMI_KEY];
     WEFT_TRY(need(line, "key", key, sizeof key));
-    const char *value = look_up(&rank->world->values, key);
+    const char *value = look_up(&job->values, key);
     if (!value)
         return REPLY(rank, "cmd=get_result rc=-1 msg=key_not_found");
     return REPLY(rank, "cmd=get_result rc=0 msg=success value=%s", value);
 }
 
-void weft_check_barrier(weft_job *job, const weft_world *world) {
-    if (world->absent && world->in_barrier)
-        weft_job_end(job, 1, world->absent, "has exited, but other ranks wait for it in %s",
-                     world->absent->initialized ? "MPI" : "MPI_Init");
+void weft_check_barrier(weft_job *job) {
+    if (job->absent && job->in_barrier)
+        weft_job_end(job, 1, "rank %d has exited, but other ranks wait for it in %s",
+                     job->absent->number, job->absent->initialized ? "MPI" : "MPI_Init");
 }
 
 static int serve_barrier(weft_job *job, weft_rank *rank, const char *line) {
     (void)line;
-    weft_world *world = rank->world;
     if (rank->in_barrier)
         return weft_fail(WEFT_ERR_INPUT, "it is in the barrier already");
     rank->in_barrier = true;
-    if (++world->in_barrier < world->size) {
-        weft_check_barrier(job, world);
+    if (++job->in_barrier < job->size) {
+        weft_check_barrier(job);
         return WEFT_OK;
     }
-    world->in_barrier = 0;
-    for (weft_rank *member = world->ranks; member < world->ranks + world->size; member++) {
+    job->in_barrier = 0;
+    for (weft_rank *member = job->ranks; member < job->ranks + job->size; member++) {
         member->in_barrier = false;
         weft_pmi_send(member->stream.descriptor, "cmd=barrier_out");
     }
@@ -99,7 +96,8 @@ static int serve_finalize(weft_job *job, weft_rank *rank, const char *line) {
 static int serve_abort(weft_job *job, weft_rank *rank, const char *line) {
     int status = 1;
     weft_pmi_integer(line, "exitcode", &status);
-    weft_job_end(job, status & 0xff, rank, "aborted the job with status %d", status);
+    weft_job_end(job, status & 0xff, "rank %d aborted the job with status %d", rank->number,
+                 status);
     return WEFT_OK;
 }
 
@@ -113,20 +111,19 @@ static const struct {
 
 static int answer_question(const weft_job *job, const weft_rank *rank, const char *command) {
     if (!strcmp(command, "get_my_kvsname"))
-        return REPLY(rank, "cmd=my_kvsname kvsname=world-%d", rank->world->number);
+        return REPLY(rank, "cmd=my_kvsname kvsname=weft");
     if (!strcmp(command, "get_appnum"))
         return REPLY(rank, "cmd=appnum appnum=%d", rank->program);
     if (!strcmp(command, "get_universe_size"))
         return REPLY(rank, "cmd=universe_size size=%d",
-                     job->launch->universe
-                         ?: WEFT_MAX(weft_processor_count(), weft_launch_size(job->launch)));
+                     job->launch->universe ?: WEFT_MAX(weft_processor_count(), job->size));
     if (!strcmp(command, "get_maxes"))
         return REPLY(rank, "cmd=maxes kvsname_max=%d keylen_max=%d vallen_max=%d", WEFT_PMI_NAME,
                      WEFT_PMI_KEY, WEFT_PMI_VALUE);
     return weft_fail(WEFT_ERR_INPUT, "there is no such command");
 }
 
-int weft_serve_line(weft_job *job, weft_rank *rank, const char *line) {
+static int serve_line(weft_job *job, weft_rank *rank, const char *line) {
     char command[WEFT_PMI_KEY];
     WEFT_TRY(need(line, "cmd", command, sizeof command));
     for (size_t i = 0; i < WEFT_COUNT(requests); i++) {
@@ -141,9 +138,10 @@ void weft_serve(weft_job *job, weft_rank *rank) {
     for (bool arrived = true; arrived && stream->descriptor >= 0;) {
         int failure = weft_pmi_receive(stream, &arrived);
         for (const char *line; !failure && (line = weft_pmi_line(stream));)
-            failure = weft_serve_line(job, rank, line);
+            failure = serve_line(job, rank, line);
         if (failure == WEFT_ERR_INPUT)
-            weft_job_end(job, 1, rank, "sent a bad PMI request: %s", weft_error_text());
+            weft_job_end(job, 1, "rank %d sent a bad PMI request: %s", rank->number,
+                         weft_error_text());
         if (failure) {
             epoll_ctl(job->events, EPOLL_CTL_DEL, stream->descriptor, NULL);
             close(stream->descriptor);

@@ -1,4 +1,4 @@
-// Starting the ranks of a world.
+// Starting the ranks.
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -34,10 +34,8 @@ static struct rlimit users_file_limit;
 static int nothing = -1;
 
 static int prepare_files(int ranks) {
-    if (nothing < 0) {
-        nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
-        getrlimit(RLIMIT_NOFILE, &users_file_limit);
-    }
+    nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    getrlimit(RLIMIT_NOFILE, &users_file_limit);
     rlim_t most = users_file_limit.rlim_max, needed = (rlim_t)ranks * FILES_PER_RANK + SPARE_FILES;
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
     if (needed > most)
@@ -105,6 +103,7 @@ static int prepare_environment(const weft_launch *launch, const weft_program *pr
     weft_set_number("PMI_SIZE", size);
     weft_set_number("MPI_LOCALNRANKS", size);
     weft_set_number("WEFT_CORES", weft_processor_count());
+    weft_set_number("WEFT_LAUNCHER", getpid());
 
     // These describe the job in which this mpiexec was itself started.
     unsetenv("WEFT_BOOT");
@@ -112,32 +111,21 @@ static int prepare_environment(const weft_launch *launch, const weft_program *pr
     return WEFT_OK;
 }
 
-static weft_world *add_world(weft_job *job, int size) {
-    weft_world *world = weft_alloc(sizeof *world);
-    *world = (weft_world){
-        .next = job->worlds,
-        .number = job->worlds ? job->worlds->number + 1 : 0,
-        .size = size,
-        .ranks = weft_alloc_zero(size, sizeof(weft_rank)),
-    };
-    job->worlds = world;
-    return world;
-}
-
-int weft_world_start(weft_job *job, const weft_launch *launch) {
+int weft_ranks_start(weft_job *job) {
+    const weft_launch *launch = job->launch;
     int size = weft_launch_size(launch), number = 0, failure = WEFT_OK;
     weft_processors *sets;
-    WEFT_TRY(prepare_files(job->running + size));
+    WEFT_TRY(prepare_files(size));
     WEFT_TRY(weft_bind(launch->binding, size, launch->report_binding, &sets));
-    weft_world *world = add_world(job, size);
+    job->ranks = weft_alloc_zero(size, sizeof *job->ranks);
+    job->size = size;
 
     for (int index = 0; index < launch->program_count && !failure; index++) {
         const weft_program *program = &launch->programs[index];
         failure = prepare_environment(launch, program, size);
         birth child = {.program = program, .places = weft_program_places(program)};
         for (int i = 0; i < program->ranks && !failure; i++, number++) {
-            weft_rank *rank = &world->ranks[number];
-            rank->world = world;
+            weft_rank *rank = &job->ranks[number];
             rank->number = number;
             rank->program = index;
             child.input = number == launch->input_rank ? job->supervision.input : nothing;

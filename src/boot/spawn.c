@@ -1,0 +1,70 @@
+#include "boot/spawn.h"
+
+#include <errno.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/load.h"
+
+static bool is_inherited(const char *setting) {
+    static const char *const of_this_job[] = {
+        "WEFT_PARENT=", "WEFT_JOB=", "WEFT_TRAFFIC=", "WEFT_MIGRATE=", "MPIEXEC_TIMEOUT="};
+    for (size_t i = 0; i < WEFT_COUNT(of_this_job); i++) {
+        if (!strncmp(setting, of_this_job[i], strlen(of_this_job[i])))
+            return false;
+    }
+    return true;
+}
+
+static int run(char **command, char **environment, weft_offspring *job) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+        return weft_fail(WEFT_ERR_SPAWN, "cannot make a socket: %m");
+    posix_spawn_file_actions_t files;
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_adddup2(&files, ends[1], STDIN_FILENO);
+    int error = posix_spawn(&job->launcher, command[0], &files, NULL, command, environment);
+    posix_spawn_file_actions_destroy(&files);
+    close(ends[1]);
+    job->socket = ends[0];
+    if (!error)
+        return WEFT_OK;
+    close(ends[0]);
+    return weft_fail(WEFT_ERR_SPAWN, "cannot run %s: %s", command[0], strerror(error));
+}
+
+int weft_boot_spawn(const weft_words *programs, const char *parent, weft_offspring *job) {
+    weft_words command = {0}, environment = {0};
+    weft_words_add(&command, weft_format("%s/../bin/mpiexec", weft_library_folder()));
+    weft_words_add(&command, WEFT_SPAWNED);
+    weft_words_add(&command, "-bind-to=none"); // the parents have the cores already
+    for (int i = 0; i < programs->count; i++)
+        weft_words_add(&command, programs->items[i]);
+
+    // A port's name admits whoever knows it, and a command line is there for all to read.
+    weft_words_add(&environment, weft_format("WEFT_PARENT=%s", parent));
+    for (char **setting = environ; *setting; setting++) {
+        if (is_inherited(*setting))
+            weft_words_add(&environment, *setting);
+    }
+
+    int failure = run(command.items, environment.items, job);
+    free(command.items[0]);
+    free(command.items);
+    free(environment.items[0]);
+    free(environment.items);
+    return failure;
+}
+
+int weft_offspring_wait(const weft_offspring *job) {
+    unsigned char status = 1;
+    while (read(job->socket, &status, 1) < 0 && errno == EINTR)
+        continue;
+    close(job->socket);
+    waitpid(job->launcher, NULL, 0);
+    return status;
+}

@@ -1,0 +1,26 @@
+// Starting another job from a rank. Under every launcher the rank runs Weft's own mpiexec, whose
+// standard input is then a socket to the rank: mpiexec ends the job if it hangs up, and writes the
+// job's exit status to it as one byte.
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/words.h"
+
+// The first word of such an mpiexec's command line.
+#define WEFT_SPAWNED "--weft-spawned"
+
+// Comes between the programs in a command line that Weft writes, where `:` may be an argument.
+#define WEFT_NEXT_PROGRAM "--weft-next-program"
+
+typedef struct {
+    pid_t launcher;
+    int socket; // readable once the job has ended
+} weft_offspring;
+
+// `programs` is a command line for mpiexec. Its ranks find `parent` in WEFT_PARENT.
+int weft_boot_spawn(const weft_words *programs, const char *parent, weft_offspring *job);
+
+// Waits for the job to end, closes the socket, and returns the exit status.
+int weft_offspring_wait(const weft_offspring *job);

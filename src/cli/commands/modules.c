@@ -1,0 +1,33 @@
+#include "modules/modules.h"
+#include "cli/command.h"
+
+static void add_slot(json_t *rows, const weft_slot *slot) {
+    for (int i = 0; i < slot->count; i++) {
+        const weft_module *module = slot->modules[i];
+        json_array_append_new(rows, json_pack("{ss ss ss?}", "slot", slot->name, "name",
+                                              module->name, "summary", module->summary));
+    }
+}
+
+static int run(const weft_arguments *arguments, json_t *result) {
+    weft_modules_register();
+    const char *name = arguments->operands[0];
+    const weft_slot *wanted = name ? weft_slot_named(name) : NULL;
+    if (name && !wanted)
+        return weft_fail(WEFT_ERR_INPUT, "there is no slot '%s'; `weft modules` lists them", name);
+    json_t *rows = json_array();
+    for (int i = 0; i < weft_slot_count; i++) {
+        if (!wanted || wanted == weft_slots[i])
+            add_slot(rows, weft_slots[i]);
+    }
+    json_object_set_new(result, "modules", rows);
+    return WEFT_OK;
+}
+
+const weft_command weft_command_modules = {
+    .name = "modules",
+    .operands = "[SLOT]",
+    .summary = "List the slots, and the modules that can fill them",
+    .details = "WEFT_<SLOT>=MODULE starts a job with that module wherever it can serve.",
+    .run = run,
+};
