@@ -71,8 +71,7 @@ def weft_json():
     )
 
 
-@pytest.fixture
-def start():
+def starter():
     """start(*words, env={}, timeout=60) returns a Popen with text pipes for all three streams."""
     started = []
 
@@ -90,6 +89,10 @@ def start():
         watchdog.cancel()
         process.kill()
         process.wait(10)
+
+
+start = pytest.fixture(starter, name="start")
+start_for_module = pytest.fixture(starter, name="start_for_module", scope="module")
 
 
 @pytest.fixture(scope="session")

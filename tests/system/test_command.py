@@ -1,0 +1,61 @@
+"""What all of `weft`'s commands share, and the commands that describe the installation."""
+
+import re
+
+import pytest
+
+
+def test_every_command_has_help(run):
+    names = re.findall(r"^  (\S+(?: \S+)?)  ", run("weft", "--help").stdout, re.MULTILINE)
+    assert {"exec", "doctor", "modules"} <= set(names)
+    for name in names:
+        assert run("weft", *name.split(), "--help").stdout.startswith(f"usage: weft {name} ")
+
+
+@pytest.mark.parametrize(
+    "words, message",
+    [
+        ("", "usage"),
+        ("frobnicate", "no command 'frobnicate'"),
+        ("exec", "PROGRAM is missing"),
+        ("exec ./absent", "cannot run './absent'"),
+        ("modules a b", "'b' is one word too many"),
+        ("modules moon", "no slot 'moon'"),
+        ("modules --colour", "no option '--colour'"),
+        ("doctor --hosts", "--hosts needs a value"),
+    ],
+)
+def test_bad_usage(run, words, message):
+    result = run("weft", *words.split(), status=2)
+    assert message in result.stderr and not result.stdout
+
+
+def test_exec_passes_everything_on(run):
+    assert run("weft", "exec", "echo", "--json", "--", "-h").stdout == "--json -- -h\n"
+
+
+def test_a_result_that_cannot_be_written(run):
+    assert "cannot write" in run("sh", "-c", "weft modules >/dev/full", status=1).stderr
+
+
+def test_modules(run, weft_json):
+    listed = {(row["slot"], row["name"]) for row in weft_json("modules")["modules"]}
+    assert {("transport", "shm"), ("protocol", "eager"), ("flow", "credit")} <= listed
+    table = [line.split()[:2] for line in run("weft", "modules", "FLOW").stdout.splitlines()]
+    assert sorted(table) == [["flow", "credit"], ["flow", "none"], ["slot", "name"]]
+
+
+def test_doctor(weft_json):
+    def statuses(**options):
+        return {row["check"]: row["status"] for row in weft_json("doctor", **options)["checks"]}
+
+    healthy = statuses()
+    assert healthy["job"] == healthy["mpiexec"] == "ok"
+    assert statuses(env={"WEFT_TRANSPORT": "pigeon"}, status=1)["job"] == "failed"
+
+
+def test_layering_faults_are_found(run, root, tmp_path):
+    (tmp_path / "base").mkdir()
+    (tmp_path / "base/a.c").write_text('#include "base/a.h"\n#include "engine/peer.h"\n')
+    result = run("python3", root / "tools/layers.py", tmp_path, status=1)
+    assert result.stderr == f"{tmp_path}/base/a.c:2: base may not use engine\n"

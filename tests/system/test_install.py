@@ -1,0 +1,109 @@
+"""An installed Weft can be moved, and builds find it rather than the system's MPICH."""
+
+import os
+import shlex
+import shutil
+
+import pytest
+
+pytestmark = pytest.mark.usefixtures("unsanitized")
+
+
+@pytest.fixture(scope="module")
+def prefix(run, build, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("install")
+    run("cmake", "--install", build, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved")
+
+
+@pytest.fixture
+def there(run, prefix, root, tmp_path):
+    """Runs a command in a folder that holds hello.c, with the installed Weft first on the paths."""
+    shutil.copy(root / "tests/system/programs/hello.c", tmp_path)
+    env = {
+        "PATH": f"{prefix}/bin:{os.environ['PATH']}",
+        "PKG_CONFIG_PATH": prefix / "lib/pkgconfig",
+    }
+    return lambda *words: run(*words, env=env, cwd=tmp_path).stdout
+
+
+@pytest.fixture
+def check_linked(there, prefix):
+    """The program must find Weft by itself, without mpiexec's redirection."""
+
+    def check(program):
+        assert f"{prefix}/lib" in there("ldd", program).replace("pkgconfig/../../", "")
+        assert there(program).endswith(" Weft\n")
+
+    return check
+
+
+def test_the_tree_is_whole_and_stands_alone(there, prefix, build):
+    for name in "weft mpiexec mpirun mpicc mpicxx mpifort mpicc_abi".split():
+        assert os.access(prefix / "bin" / name, os.X_OK)
+    assert "2 ranks" in there("weft", "doctor")
+    for path in [*prefix.glob("bin/*"), *prefix.glob("lib/**/*.so*")]:
+        assert str(build) not in there("sh", "-c", 'ldd "$0" || cat "$0"', path)
+
+
+@pytest.mark.parametrize("wrapper", ["mpicc", "mpicxx", "mpicc_abi"])
+def test_wrappers(there, check_linked, wrapper):
+    there(wrapper, "-v")
+    there(wrapper, "-c", "hello.c")
+    there(wrapper, "hello.o", "-o", "hello")
+    check_linked("./hello")
+
+
+def test_a_wrapper_shows_words_as_a_shell_reads_them(there, prefix):
+    words = ['-DTEXT="a $b"', "-I/some where", "it's.c"]
+    shown = there("mpicc", "-show", "-cc=clang", "-c", *words)
+    read_back = there("sh", "-c", f"printf '%s\\n' {shown}").splitlines()
+    assert read_back == ["clang", f"-I{prefix}/include", "-c", *words]
+
+
+def test_cmake(there, check_linked, prefix, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text("""
+        cmake_minimum_required(VERSION 3.20)
+        project(hello C CXX)
+        find_package(MPI 5.0 REQUIRED)
+        message(STATUS "launcher ${MPIEXEC_EXECUTABLE}")
+        add_executable(hello hello.c)
+        target_link_libraries(hello MPI::MPI_C)""")
+    assert f"launcher {prefix}/bin/mpiexec" in there("cmake", "-B", "out")
+    there("cmake", "--build", "out")
+    check_linked("out/hello")
+
+
+def test_meson(there, need, check_linked, tmp_path):
+    need("meson")
+    (tmp_path / "meson.build").write_text("""
+        project('hello', 'c')
+        executable('hello', 'hello.c', dependencies: dependency('mpi', method: 'config-tool'))""")
+    there("meson", "setup", "out")
+    there("meson", "compile", "-C", "out")
+    check_linked("out/hello")
+
+
+def test_autoconf(there, need, check_linked, tmp_path):
+    need("autoconf")
+    (tmp_path / "configure.ac").write_text("""
+        AC_INIT([hello], [1])
+        AC_PROG_CC([mpicc cc])
+        AC_CHECK_DECL([WEFT_MPI], [], [AC_MSG_ERROR([not Weft])], [#include <mpi.h>])
+        AC_SEARCH_LIBS([MPI_Init], [mpich mpi], [], [AC_MSG_ERROR([no MPI])])
+        $CC $CFLAGS hello.c -o hello $LIBS""")
+    there("autoconf")
+    there("./configure")
+    check_linked("./hello")
+
+
+@pytest.mark.parametrize("name", ["weft", "mpi", "mpich", "weft-abi"])
+def test_pkg_config(there, check_linked, name):
+    there(
+        "cc",
+        "hello.c",
+        "-o",
+        "hello",
+        *shlex.split(there("pkg-config", "--cflags", "--libs", name)),
+    )
+    check_linked("./hello")

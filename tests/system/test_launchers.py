@@ -1,0 +1,83 @@
+"""Jobs across the testbed's hosts, under Hydra, a PMIx server and Slurm."""
+
+import shlex
+
+import pytest
+
+OPEN_MPI = "mpiexec.openmpi --allow-run-as-root --bind-to none --mca plm_rsh_agent $WEFT_RSH"
+ALLOCATION = "env -u WEFT_RSH salloc --quiet --nodelist=h[0-2]"
+
+# How a job is started, and the host of each rank.
+STARTS = {
+    "mpiexec -hosts h1:2,h5 -n 5": "h1 h1 h5 h1 h1",
+    "WEFT_RSH='sh /run/rsh -q' mpiexec -hosts h2,localhost -n 3": "h2 h0 h2",
+    "mpiexec -hosts h3,h4 -ppn 2": "h3 h3 h4 h4",
+    "mpiexec.hydra -launcher ssh -launcher-exec $WEFT_RSH -hosts h0,h4 -n 3 weft exec": "h0 h4 h0",
+    f"{OPEN_MPI} -H h0:2,h1:1 -n 3 weft exec": "h0 h0 h1",
+    "srun --mpi=pmi2 -w h1,h6 -n 4 --ntasks-per-node=2 weft exec": "h1 h1 h6 h6",
+    "srun --mpi=pmix -w h1,h6 -n 4 --ntasks-per-node=2 weft exec": "h1 h1 h6 h6",
+    f"{ALLOCATION} mpiexec -hosts h2:2,h0 -n 4": "h2 h2 h0 h2",
+    f"{ALLOCATION} mpiexec": "h0 h1 h2",
+    f"{ALLOCATION} mpiexec -ppn 2": "h0 h0 h1 h1 h2 h2",
+}
+
+
+@pytest.fixture(scope="module")
+def cluster(testbed, need, start_for_module):
+    """cluster(COMMAND) runs a shell command on h0, and returns its status and sorted output."""
+    need("slurmctld", "slurmd", "srun", "munged", "mpiexec.openmpi")
+    shell = start_for_module(testbed, "--slurm", "--", "sh", timeout=300, stderr=None)
+
+    def run_there(command):
+        print(f"timeout 30 sh -c {shlex.quote(command)} </dev/null 2>&1", file=shell.stdin)
+        print(r"printf '\nstatus %d\n' $?", file=shell.stdin, flush=True)
+        output = []
+        while not (text := shell.stdout.readline()).startswith("status "):
+            assert text, "the testbed has ended"
+            output += filter(None, [text.strip()])
+        return int(text.split()[1]), sorted(output)
+
+    return run_there
+
+
+@pytest.fixture(scope="module")
+def hello(program):
+    return program("hello")
+
+
+@pytest.mark.parametrize("launch", STARTS)
+def test_ranks_start_where_they_are_dealt(cluster, hello, launch):
+    hosts = STARTS[launch].split()
+    expected = [f"{rank}/{len(hosts)} {host} 0 Weft" for rank, host in enumerate(hosts)]
+    assert cluster(f"{launch} {hello}") == (0, expected)
+
+
+@pytest.mark.parametrize("launch", list(STARTS)[3:7])
+def test_values_arrive_even_during_a_fence(cluster, build, launch):
+    status, output = cluster(f"{launch} {build}/tests/system/system_boot")
+    assert (status, len(output)) == (0, len(STARTS[launch].split())), output
+
+
+@pytest.mark.parametrize("launch", list(STARTS)[3:8])
+def test_an_abort_ends_the_job(cluster, hello, launch):
+    status, output = cluster(f"{launch} {hello} abort 7")
+    assert status not in (0, 124), output
+    assert cluster("sleep 0.2; pgrep -x hello -r R,S,D")[1] == []
+
+
+@pytest.mark.parametrize("prefix", ["", ALLOCATION])
+def test_programs_keep_their_numbers_and_settings(cluster, hello, prefix):
+    second = f"-n 1 -env WORD 'a b' -wdir /run sh -c 'echo $WORD $PWD; exec {hello}'"
+    status, output = cluster(f"{prefix} mpiexec -hosts h1,h2 -n 1 {hello} : {second}")
+    assert (status, output) == (0, ["0/2 h1 0 Weft", "1/2 h2 1 Weft", "a b /run"])
+
+
+def test_srun_without_pmi_is_refused(cluster, hello):
+    status, output = cluster(f"srun --mpi=none -n 2 {hello}")
+    assert status and any("srun --mpi=pmi2" in line for line in output)
+    assert not any(line.startswith("0/1") for line in output)
+
+
+def test_doctor_tries_other_hosts(cluster):
+    status, output = cluster("weft doctor --hosts h0,h3,h7")
+    assert status == 0 and any("3 ranks" in line for line in output)

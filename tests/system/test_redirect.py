@@ -1,0 +1,92 @@
+"""Programs that were built for MPICH, or load it by name, run on Weft."""
+
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.usefixtures("unsanitized")
+
+LAUNCHERS = [["mpiexec", "-n", 1], ["weft", "exec"]]
+
+
+@pytest.fixture
+def for_mpich(run, need, root, tmp_path):
+    """Builds hello.c with MPICH's wrapper."""
+    need("mpicc.mpich")
+
+    def compile_hello(*flags):
+        run("mpicc.mpich", root / "tests/system/programs/hello.c", "-o", tmp_path / "hello", *flags)
+        return tmp_path / "hello"
+
+    return compile_hello
+
+
+def shared_library(run, path, source, *flags, compiler="cc"):
+    run(compiler, "-shared", "-fPIC", "-o", path, "-xc", "-", "-xnone", *flags, input=source)
+    return path
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_a_binary_for_mpich(run, for_mpich, launcher):
+    assert run(*launcher, for_mpich()).stdout.endswith(" Weft\n")
+
+
+def test_rpath_and_library_path_lose(run, build, root, tmp_path):
+    names = "Init Finalize Abort Comm_rank Comm_size Comm_get_attr Sendrecv Get_processor_name"
+    other = "".join(f"void MPI_{name}(void) {{ _Exit(9); }}" for name in names.split())
+    source = f"#include <stdlib.h>\n{other} void MPI_Get_library_version(void) {{}}"
+    library = shared_library(run, tmp_path / "libmpi.so.12", source, "-Wl,-soname,libmpi.so.12")
+    hello, rpath = tmp_path / "hello", f"-Wl,--disable-new-dtags,-rpath,{tmp_path}"
+    run(
+        "cc",
+        f"-I{build}/include",
+        root / "tests/system/programs/hello.c",
+        library,
+        rpath,
+        "-o",
+        hello,
+    )
+    run(hello, status=9)
+    output = run("mpiexec", "-n", 2, "-env", "LD_LIBRARY_PATH", tmp_path, hello).stdout
+    assert output.count("Weft") == 2
+
+
+def test_a_linked_profiling_tool_still_sees_calls(run, for_mpich, tmp_path):
+    source = """#include <mpi.h>
+        #include <stdio.h>
+        int MPI_Finalize(void) { puts("tool"); return PMPI_Finalize(); }"""
+    tool = shared_library(run, tmp_path / "libtool.so", source, compiler="mpicc.mpich")
+    output = run("mpiexec", "-n", 2, for_mpich(tool)).stdout
+    assert (output.count("tool"), output.count("Weft")) == (2, 2)
+
+
+@pytest.mark.parametrize("name", ["libmpich.so.12", "libmpi.so", "/elsewhere/libmpi.so.12.4.1"])
+def test_python_loads_weft_once(run, name):
+    script = f"""
+import ctypes
+mpi, size = ctypes.CDLL({name!r}), ctypes.c_int()
+mpi.MPI_Init(None, None)
+ctypes.CDLL("libmpi.so.12").MPI_Comm_size(0x44000000, ctypes.byref(size))
+print(size.value, "libweft" in open("/proc/self/maps").read())
+mpi.MPI_Finalize()
+"""
+    assert run("mpiexec", "-n", 2, sys.executable, "-c", script).stdout == "2 True\n" * 2
+
+
+def test_static_thread_local_storage_fits(run, for_mpich, tmp_path):
+    source = """__attribute__((tls_model("initial-exec"))) __thread char cache[20000];
+        char *get_cache(void) { return cache; }"""
+    library = shared_library(run, tmp_path / "libcache.so", source)
+    assert "Weft" in run("weft", "exec", for_mpich("-Wl,--no-as-needed", library)).stdout
+
+
+@pytest.mark.parametrize("sanitizer", ["address", "undefined"])
+def test_a_sanitized_program(run, for_mpich, sanitizer):
+    assert run("mpiexec", "-n", 2, for_mpich(f"-fsanitize={sanitizer}")).stdout.count("Weft") == 2
+
+
+def test_a_binary_for_open_mpi_is_named_as_such(run):
+    script = "import ctypes; ctypes.CDLL('/elsewhere/libmpi.so.40')"
+    assert (
+        "built for Open MPI" in run("weft", "exec", sys.executable, "-c", script, status=1).stderr
+    )
