@@ -1,4 +1,5 @@
-// One rank of bench/scale.py's simulated job: says how long MPI_Init took, and waits to be measured.
+// One rank of bench/scale.py's simulated job: says how long MPI_Init took, and waits to be
+// measured.
 #include <mpi.h>
 #include <stdio.h>
 #include <time.h>

@@ -1,18 +1,29 @@
 #include "boot/spawn.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "base/load.h"
+#include "base/setting.h"
+
+static WEFT_ARRAY(weft_offspring) kept;
+static pid_t outliving; // this process and not one that it forks, once it has left its job
 
 static bool is_inherited(const char *setting) {
-    static const char *const of_this_job[] = {
-        "WEFT_PARENT=", "WEFT_JOB=", "WEFT_TRAFFIC=", "WEFT_MIGRATE=", "MPIEXEC_TIMEOUT="};
+    static const char *const of_this_job[] = {"WEFT_PARENT=",
+                                              "WEFT_JOB=",
+                                              "WEFT_TRAFFIC=",
+                                              "WEFT_MIGRATE=",
+                                              "WEFT_INITIAL_ERRHANDLER=",
+                                              "MPIEXEC_TIMEOUT="};
     for (size_t i = 0; i < WEFT_COUNT(of_this_job); i++) {
         if (!strncmp(setting, of_this_job[i], strlen(of_this_job[i])))
             return false;
@@ -67,4 +78,35 @@ int weft_offspring_wait(const weft_offspring *job) {
     close(job->socket);
     waitpid(job->launcher, NULL, 0);
     return status;
+}
+
+void weft_offspring_keep(const weft_offspring *job) {
+    WEFT_PUSH(kept, *job);
+}
+
+void weft_offspring_reap(void) {
+    for (size_t i = kept.count; i-- > 0;) {
+        if (poll(&(struct pollfd){.fd = kept.items[i].socket, .events = POLLIN}, 1, 0) < 1)
+            continue;
+        weft_offspring_wait(&kept.items[i]);
+        kept.items[i] = kept.items[--kept.count];
+    }
+}
+
+void weft_offspring_outlive(void) {
+    outliving = getpid();
+}
+
+// Later than every atexit handler, of which one may be what leaves the job.
+__attribute__((destructor)) static void wait_for_all(void) {
+    if (!kept.count || outliving != getpid())
+        return;
+    fflush(stdout);
+    while (kept.count)
+        weft_offspring_wait(&kept.items[--kept.count]);
+}
+
+// A program that a spawned rank starts as a world of one inherits the variable.
+const char *weft_boot_parent(void) {
+    return weft_setting("WEFT_BOOT", NULL) ? NULL : weft_setting("WEFT_PARENT", NULL);
 }

@@ -24,3 +24,13 @@ int weft_boot_spawn(const weft_words *programs, const char *parent, weft_offspri
 
 // Waits for the job to end, closes the socket, and returns the exit status.
 int weft_offspring_wait(const weft_offspring *job);
+
+// Or else keeps it, to be reaped once it has ended.
+void weft_offspring_keep(const weft_offspring *job);
+void weft_offspring_reap(void);
+
+// Makes this process wait for the jobs that it has kept when it exits, rather than end them.
+void weft_offspring_outlive(void);
+
+// The port of the process that spawned this job, or NULL.
+const char *weft_boot_parent(void);

@@ -9,7 +9,10 @@
 #include <unistd.h>
 
 #include "base/setting.h"
+#include "boot/service.h"
+#include "boot/spawn.h"
 #include "engine/agreement.h"
+#include "engine/guest.h"
 #include "engine/helper.h"
 #include "engine/switch.h"
 #include "engine/transfer.h"
@@ -115,6 +118,8 @@ int weft_engine_stop(void) {
         return WEFT_OK;
     weft_leaving = true;
     WEFT_TRY(weft_boot_fence(serve_until_readable));
+    weft_services_withdraw();
+    weft_guests_leave();
     weft_helper_stop();
     if (weft_engine_leaving)
         weft_engine_leaving();
@@ -127,7 +132,9 @@ int weft_engine_stop(void) {
     }
     weft_progress_stop();
     weft_host_leave();
+    weft_guests_clear();
     weft_peers_clear();
+    weft_offspring_outlive();
     weft_boot_finish();
     return WEFT_OK;
 }

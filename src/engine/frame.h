@@ -24,6 +24,7 @@ typedef enum {
     WEFT_FRAME_TAKEOVER,
     WEFT_FRAME_SHARE, // single-copy
     WEFT_FRAME_COPIED,
+    WEFT_FRAME_FAREWELL, // to a process of another job
     // These belong to the part that they name, which tells its frames apart by `detail`.
     WEFT_FRAME_AGREE,
     WEFT_FRAME_RMA,

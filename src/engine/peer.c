@@ -5,7 +5,7 @@
 
 #include "base/checksum.h"
 #include "base/setting.h"
-#include "engine/engine.h"
+#include "engine/guest.h"
 
 weft_peer *weft_peers;
 int weft_peer_count;
@@ -51,7 +51,7 @@ int weft_peers_publish_switch(void) {
 
 weft_locality weft_peer_locate(int peer) {
     weft_peer *entry = &weft_peers[peer];
-    if (!here.switches || entry->located || entry->locality != WEFT_REMOTE)
+    if (!here.switches || entry->located || entry->locality != WEFT_REMOTE || weft_is_guest(peer))
         return entry->locality;
     entry->located = true;
     placement there;

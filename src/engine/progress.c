@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/local_socket.h"
+#include "engine/guest.h"
 #include "engine/host.h"
 #include "engine/lock.h"
 #include "engine/peer.h"
@@ -96,7 +97,8 @@ void weft_host_ring(weft_mailbox *mailbox) {
 
 // Bells have abstract names, which like loopback belong to one network namespace.
 bool weft_peer_on_machine(int peer) {
-    weft_local_address address = bell_of(weft_self.job, peer);
+    weft_process_name name = weft_peer_name(peer);
+    weft_local_address address = bell_of(name.job, (int)name.rank);
     return !weft_local_connect(knocker, &address);
 }
 

@@ -31,6 +31,11 @@ typedef struct {
     int (*open)(int peer, const void *address, size_t bytes, weft_link **link);
     // Optional. Ends the job if the peer's host falls silent, though no link to it is ever opened.
     void (*watch)(int peer, const void *address, size_t bytes);
+    // Optional, but together, for guests (engine/guest.h). The first is `listen` for processes of
+    // other jobs on any host. The second says whether all that was sent to one would still arrive
+    // if this process ended now.
+    int (*invite)(void *address, size_t *bytes);
+    bool (*delivered)(int peer);
     // Optional. Every rank has finished: release everything. May come without a listen.
     void (*stop)(void);
 } weft_transport;

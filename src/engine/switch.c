@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "engine/guest.h"
 #include "engine/message.h"
 
 typedef struct weft_switch {
@@ -52,7 +53,9 @@ static int connect_first(weft_channel *channel) {
     WEFT_TRY(weft_stack_choose(&situation, &stack));
     char address[WEFT_BOOT_VALUE];
     size_t bytes = 0;
-    if (in_directory[transport_position(&stack)]) {
+    if (weft_is_guest(channel->peer)) {
+        weft_guest_route(channel->peer, &stack, address, &bytes);
+    } else if (in_directory[transport_position(&stack)]) {
         bytes = sizeof address;
         WEFT_TRY(weft_peer_address(channel->peer, &stack.transport->module, address, &bytes));
     }
@@ -87,9 +90,10 @@ weft_request *weft_channel_switch(weft_channel *channel, const weft_stack *stack
     weft_request *request = weft_request_create(&weft_plain_class, NULL);
     char address[WEFT_BOOT_VALUE];
     size_t bytes;
-    int error = prepare(channel, stack, address, &bytes);
-    if (error) {
+    int error = weft_is_guest(channel->peer) ? WEFT_OK : prepare(channel, stack, address, &bytes);
+    if (error)
         weft_request_fail(request, error);
+    if (error || weft_is_guest(channel->peer)) {
         weft_request_step(request);
         return request;
     }

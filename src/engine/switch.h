@@ -14,7 +14,7 @@
 
 // Moves the channel to a new link of `stack`, which may be the one in use. Switches take turns.
 // The request finishes when the new link is in force. If either end refuses, it carries an error
-// and its reason, and the channel goes on as it was.
+// and its reason, and the channel goes on as it was. A guest's channel keeps its first stack.
 weft_request *weft_channel_switch(weft_channel *channel, const weft_stack *stack);
 
 // Forgets the channel's switches that are under way.

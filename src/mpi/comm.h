@@ -33,6 +33,20 @@ int weft_group_agree(weft_comm *through, const weft_group *group, int tag, uint6
 // Collective over `group` alone, with no parent.
 int weft_comm_from_group(weft_group *group, const char *label, weft_comm **made);
 
+// How one leader reaches the other: a rank and tag of `comm`, or if that is NULL a socket.
+typedef struct {
+    weft_comm *comm;
+    int rank, tag, socket;
+} weft_bridge;
+
+// Collective over both sides, which may be of different jobs. `bridge` and `error` matter only at
+// `leader`, whose whole group fails with that error if it is not zero.
+int weft_comm_meet(weft_comm *local, int leader, const weft_bridge *bridge, int error,
+                   weft_comm **made);
+
+// Collective: if this job was spawned, makes the communicator that MPI_Comm_get_parent gives.
+int weft_meet_parent(weft_comm *world);
+
 // Collective over both sides. `bridge` and `remote_leader` matter only at `leader`.
 int weft_comm_join(weft_comm *local, int leader, weft_comm *bridge, int remote_leader, int tag,
                    weft_comm **made);

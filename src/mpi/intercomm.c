@@ -1,21 +1,8 @@
 // Making communicators without a parent that spans them: from bare groups, and between two groups.
+#include "engine/guest.h"
 #include "engine/message.h"
+#include "modules/transport/net/port.h"
 #include "mpi/comm.h"
-
-// A process as any other can name it.
-typedef struct {
-    uint64_t job;
-    int64_t rank;
-} process_name;
-
-static process_name name_of(int peer) {
-    return (process_name){weft_self.job, peer};
-}
-
-static int peer_named(process_name name, int *peer) {
-    *peer = (int)name.rank;
-    return WEFT_REQUIRE(name.job == weft_self.job, OTHER, "a process is in an unconnected job");
-}
 
 static int transfer(weft_comm *comm, int rank, int tag, const void *out, size_t out_bytes, void *in,
                     size_t in_bytes) {
@@ -55,7 +42,7 @@ static uint64_t hash_members(const char *label, const weft_group *group) {
     while (*label)
         hash = weft_mix(hash + (unsigned char)*label++);
     for (int rank = 0; rank < group->size; rank++) {
-        process_name name = name_of(weft_group_peer(group, rank));
+        weft_process_name name = weft_peer_name(weft_group_peer(group, rank));
         hash = weft_mix(hash + name.job + name.rank);
     }
     return hash;
@@ -70,62 +57,124 @@ int weft_comm_from_group(weft_group *group, const char *label, weft_comm **made)
     return error;
 }
 
+enum { PROTOCOL = 0x774d4501 }; // differs with the version of what follows, and the byte order
+
 typedef struct {
+    int32_t protocol, size;
     uint64_t context;
-    int64_t size;
+    uint64_t job; // of all the group's members, or zero if they are of several
 } introduction;
 
-// The leaders tell each other of their groups. The caller frees `names`.
-static int meet(const weft_group *group, weft_comm *bridge, int other, int tag,
-                introduction *theirs, process_name **names) {
-    introduction ours = {weft_context_mint(), group->size};
-    WEFT_TRY(transfer(bridge, other, tag, &ours, sizeof ours, theirs, sizeof *theirs));
-    theirs->context = WEFT_MAX(ours.context, theirs->context);
-    process_name *own = weft_resize(NULL, group->size, sizeof *own);
+// What the members of one group know while they meet the other.
+typedef struct {
+    weft_comm *local;
+    int leader;
+    const weft_bridge *bridge; // NULL but at the leader
+} meeting;
+
+// Collective: all get the leader's error.
+static int share_error(const meeting *with, int error) {
+    char text[MPI_MAX_ERROR_STRING] = "";
+    if (error)
+        weft_give_text(text, sizeof text, weft_error_text());
+    WEFT_TRY(weft_bcast(with->local, &error, sizeof error, with->leader));
+    if (!error)
+        return WEFT_OK;
+    WEFT_TRY(weft_bcast(with->local, text, sizeof text, with->leader));
+    return weft_fail(error, "%s", text);
+}
+
+// Collective: the leaders swap, unless this one has an `error`, and each tells its group.
+static int swap(const meeting *with, int error, const void *out, size_t out_bytes, void *in,
+                size_t in_bytes) {
+    const weft_bridge *bridge = with->bridge;
+    if (bridge && !error)
+        error = bridge->comm ? transfer(bridge->comm, bridge->rank, bridge->tag, out, out_bytes, in,
+                                        in_bytes)
+                             : weft_socket_exchange(bridge->socket, out, out_bytes, in, in_bytes);
+    WEFT_TRY(share_error(with, error));
+    return weft_bcast(with->local, in, in_bytes, with->leader);
+}
+
+static introduction introduce(const weft_group *group) {
+    introduction ours = {PROTOCOL, group->size, weft_context_mint(), weft_self.job};
+    for (int rank = 0; rank < group->size && ours.job; rank++)
+        if (weft_is_guest(weft_group_peer(group, rank)))
+            ours.job = 0;
+    return ours;
+}
+
+// Within one job, peers have the same numbers everywhere.
+static int swap_peers(const meeting *with, int *peers, int size) {
+    const weft_group *group = with->local->group;
+    int *own = weft_resize(NULL, group->size, sizeof *own);
     for (int rank = 0; rank < group->size; rank++)
-        own[rank] = name_of(weft_group_peer(group, rank));
-    *names = weft_resize(NULL, theirs->size, sizeof **names);
-    int error = transfer(bridge, other, tag, own, group->size * sizeof *own, *names,
-                         theirs->size * sizeof *own);
+        own[rank] = weft_group_peer(group, rank);
+    int error = swap(with, WEFT_OK, own, group->size * sizeof *own, peers, size * sizeof *peers);
     free(own);
     return error;
 }
 
-static int take_remote(weft_group *local, const process_name *names, int size,
-                       weft_group **remote) {
-    int *peers = weft_resize(NULL, size, sizeof *peers), error = WEFT_OK;
-    for (int rank = 0; rank < size && !error; rank++) {
-        error = peer_named(names[rank], &peers[rank]);
-        if (!error && weft_group_has(local, peers[rank]))
-            error = weft_fail(WEFT_ERR_COMM, "rank %d of the remote group is also local", rank);
+// Both groups check the cards of both, so that all of them fail or none.
+static int swap_cards(const meeting *with, int *peers, int size) {
+    int here = with->local->size;
+    weft_card own, *cards = weft_resize(NULL, (size_t)here + (size_t)size, sizeof own);
+    char *reason = weft_card_make(&own) ? weft_copy_text(weft_error_text()) : NULL;
+    int error = weft_allgather(with->local, &own, cards, sizeof own)
+                    ?: swap(with, WEFT_OK, cards, here * sizeof own, cards + here, size * sizeof own)
+                    ?: weft_guests_admit(cards, here + size);
+    for (int rank = 0; rank < size && !error; rank++)
+        peers[rank] = weft_peer_named(cards[here + rank].name);
+    if (reason)
+        error = weft_fail(WEFT_ERR_OTHER, "%s", reason);
+    free(reason);
+    free(cards);
+    WEFT_TRY(error);
+
+    // Nobody may call a process that has yet to admit it.
+    WEFT_TRY(weft_barrier(with->local));
+    return swap(with, WEFT_OK, "", 1, &(char){0}, 1);
+}
+
+static int check_remote(weft_group *local, const int *peers, int size) {
+    for (int rank = 0; rank < size; rank++) {
+        if (peers[rank] < 0 || peers[rank] >= weft_peer_count)
+            return weft_fail(WEFT_ERR_COMM, "rank %d of the remote group does not exist", rank);
+        if (weft_group_has(local, peers[rank]))
+            return weft_fail(WEFT_ERR_COMM, "rank %d of the remote group is also local", rank);
     }
-    if (!error)
-        *remote = weft_group_derive(local, peers, size);
+    return WEFT_OK;
+}
+
+int weft_comm_meet(weft_comm *local, int leader, const weft_bridge *bridge, int error,
+                   weft_comm **made) {
+    enum { MOST_RANKS = 1 << 24 };
+    meeting with = {local, leader, local->rank == leader ? bridge : NULL};
+    introduction ours = introduce(local->group), theirs;
+    WEFT_TRY(swap(&with, error, &ours, sizeof ours, &theirs, sizeof theirs));
+    if (theirs.protocol != PROTOCOL || theirs.size < 1 || theirs.size > MOST_RANKS)
+        return weft_fail(WEFT_ERR_OTHER, "the other side is not this version of Weft");
+    WEFT_TRY(weft_bcast(local, &ours.context, sizeof ours.context, leader));
+
+    bool one_job = ours.job && ours.job == theirs.job;
+    int *peers = weft_resize(NULL, theirs.size, sizeof *peers);
+    error = (one_job ? swap_peers : swap_cards)(&with, peers, theirs.size)
+                ?: check_remote(local->group, peers, theirs.size);
+    weft_group *remote = error ? NULL : weft_group_create(peers, theirs.size);
     free(peers);
-    return error;
+    WEFT_TRY(error);
+    *made = weft_comm_derive(local, local->group, remote, WEFT_MAX(ours.context, theirs.context));
+    weft_group_release(remote);
+
+    // This also opens a connection between the jobs, by whose end each learns of the other's death.
+    return one_job ? WEFT_OK : weft_barrier(*made);
 }
 
 int weft_comm_join(weft_comm *local, int leader, weft_comm *bridge, int remote_leader, int tag,
                    weft_comm **made) {
-    introduction theirs;
-    process_name *names = NULL;
-    weft_group *remote;
-    int error = WEFT_OK;
-    if (local->rank == leader)
-        error = meet(local->group, bridge, remote_leader, tag, &theirs, &names);
-    if (!error)
-        error = weft_bcast(local, &theirs, sizeof theirs, leader);
-    if (!error && !names)
-        names = weft_resize(NULL, theirs.size, sizeof *names);
-    if (!error)
-        error = weft_bcast(local, names, theirs.size * sizeof *names, leader);
-    if (!error)
-        error = take_remote(local->group, names, (int)theirs.size, &remote);
-    free(names);
-    WEFT_TRY(error);
-    *made = weft_comm_derive(local, local->group, remote, theirs.context);
-    weft_group_release(remote);
-    return WEFT_OK;
+    return weft_comm_meet(local, leader,
+                          &(weft_bridge){.comm = bridge, .rank = remote_leader, .tag = tag},
+                          WEFT_OK, made);
 }
 
 static int mpi_intercomm_create(weft_comm *local, int leader, weft_comm *bridge, int remote_leader,

@@ -3,7 +3,7 @@
 #include "control/control.h"
 #include "control/steer.h"
 #include "modules/modules.h"
-#include "mpi/chapter.h"
+#include "mpi/comm.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -169,6 +169,9 @@ static int mpi_init_thread(const int *count, char ***arguments, int required, in
     weft_info_set_number(launch, "maxprocs", weft_self.boot.size);
     weft_info_set(launch, "host", weft_self.host);
     weft_info_set(launch, "thread_level", weft_thread_level_name(required));
+    weft_comm *world;
+    WEFT_TRY(WEFT_TAKE(weft_comm_table, MPI_COMM_WORLD, object, world));
+    WEFT_TRY(weft_meet_parent(world));
     if (provided)
         *provided = required;
     initialized = true;

@@ -25,7 +25,7 @@ def test_programs_share_a_world(run, hello):
 
 
 def test_boot_alone_and_under_mpiexec(run, build):
-    boot = build / "tests/system/system_boot"
+    boot = build / "tests/system_boot"
     assert run(boot).stdout == f"0/1 {HOST} 0\n"
     assert len(run("mpiexec", "-n", 9, boot).stdout.splitlines()) == 9
 

@@ -54,7 +54,7 @@ def test_ranks_start_where_they_are_dealt(cluster, hello, launch):
 
 @pytest.mark.parametrize("launch", list(STARTS)[3:7])
 def test_values_arrive_even_during_a_fence(cluster, build, launch):
-    status, output = cluster(f"{launch} {build}/tests/system/system_boot")
+    status, output = cluster(f"{launch} {build}/tests/system_boot")
     assert (status, len(output)) == (0, len(STARTS[launch].split())), output
 
 

@@ -111,7 +111,8 @@ static void check_processors(json_t *checks) {
     double quota = weft_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
     if (quota < count)
         report(checks, "processors", "warning",
-               "%d, but a CPU quota allows %g; ranks beyond that sleep when they wait", count, quota);
+               "%d, but a CPU quota allows %g; ranks beyond that sleep when they wait", count,
+               quota);
     else
         report(checks, "processors", "ok", "%d", count);
 }
@@ -129,7 +130,8 @@ static void check_single_copy(json_t *checks) {
     if (child > 0 && process_vm_readv(child, &here, 1, &there, 1, 0) == 1)
         report(checks, "single-copy", "ok", "ranks may read each other's memory");
     else
-        report(checks, "single-copy", "note", "process_vm_readv: %m; large messages are copied twice");
+        report(checks, "single-copy", "note",
+               "process_vm_readv: %m; large messages are copied twice");
     if (child > 0) {
         kill(child, SIGKILL);
         waitpid(child, NULL, 0);

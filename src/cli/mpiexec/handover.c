@@ -258,6 +258,7 @@ int weft_become_rank(const weft_launch *launch) {
     WEFT_TRY(weft_program_environment(launch, program));
     weft_set_number("WEFT_PROGRAM", index);
     unsetenv("WEFT_LAUNCHER");
+    unsetenv("WEFT_BOOT");
     weft_words places = weft_program_places(program);
     bool in_folder = weft_program_execute(program, &places);
     return weft_program_fail(program, in_folder, errno);

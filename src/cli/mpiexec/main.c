@@ -23,6 +23,8 @@ static int launch_job(weft_launch *launch, bool spawned, int *status) {
     WEFT_TRY(weft_settle_sizes(launch));
     if (spawned)
         use_launchers_processors();
+    else
+        unsetenv("WEFT_PARENT");
     bool elsewhere = weft_needs_handover(launch);
     weft_supervision supervision;
     if (spawned || !elsewhere)

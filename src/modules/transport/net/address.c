@@ -12,6 +12,7 @@
 #include "base/setting.h"
 #include "engine/engine.h"
 #include "engine/peer.h"
+#include "modules/transport/net/net.h"
 
 _Static_assert(sizeof(weft_addresses) <= WEFT_BOOT_VALUE, "an address must fit in the directory");
 
@@ -152,8 +153,7 @@ static int survey(bool spread) {
                      weft_self.host, setting);
 }
 
-int weft_address_bind(int type, int *descriptor, weft_addresses *address) {
-    bool spread = job_is_spread();
+static int bind_free_port(int type, bool spread, int *descriptor, weft_addresses *address) {
     if (!interface_count)
         WEFT_TRY(survey(spread));
     *address = (weft_addresses){0};
@@ -181,6 +181,17 @@ int weft_address_bind(int type, int *descriptor, weft_addresses *address) {
     address->port = own.any.sa_family == AF_INET ? own.v4.sin_port : own.v6.sin6_port;
     *descriptor = made;
     return WEFT_OK;
+}
+
+int weft_address_bind(int type, int *descriptor, weft_addresses *address) {
+    return bind_free_port(type, job_is_spread(), descriptor, address);
+}
+
+int weft_address_bind_wide(int *descriptor, weft_addresses *address) {
+    weft_net_lock();
+    int failure = bind_free_port(SOCK_STREAM, true, descriptor, address);
+    weft_net_unlock();
+    return failure;
 }
 
 static size_t used_bytes(const weft_addresses *address) {
@@ -221,6 +232,15 @@ static int likelihood(const struct in6_addr *ip) {
     if (!neighbour && common_bits(ip, &last_worked) >= wide)
         score = 2;
     return score + neighbour;
+}
+
+bool weft_endpoint_is_own(const weft_endpoint *endpoint) {
+    struct in6_addr ip = ip_of(&endpoint->any), own = loopback();
+    weft_net_lock();
+    bool listed = (!interface_count && survey(true)) || likelihood(&ip) < 0;
+    weft_net_unlock();
+    return listed || IN6_IS_ADDR_LOOPBACK(&ip) || IN6_IS_ADDR_LINKLOCAL(&ip) ||
+           common_bits(&ip, &own) >= MAPPED_BITS + 8;
 }
 
 void weft_address_rank(weft_addresses *address, int peer) {

@@ -28,6 +28,12 @@ typedef union {
 // is bound to loopback alone.
 int weft_address_bind(int type, int *descriptor, weft_addresses *address);
 
+// The same for TCP, on every interface wherever the job lies: other jobs may be anywhere. These two
+// take weft_net_lock.
+int weft_address_bind_wide(int *descriptor, weft_addresses *address);
+bool weft_endpoint_is_own(
+    const weft_endpoint *endpoint); // whether it is an address of this machine
+
 // An address is published without its unused entries.
 void weft_address_write(const weft_addresses *address, void *out, size_t *bytes);
 int weft_address_read(weft_addresses *address, const void *in, size_t bytes);

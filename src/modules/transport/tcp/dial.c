@@ -15,7 +15,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "engine/engine.h"
+#include "engine/guest.h"
 #include "modules/transport/tcp/tcp.h"
 
 enum { HELLO = 1, CHALLENGE, PROOF, WELCOME };
@@ -31,7 +31,7 @@ enum {
 
 typedef struct {
     uint32_t protocol, step;
-    int32_t from, to;
+    weft_process_name from, to;
     uint64_t generation; // of the dialler's route
     uint8_t nonces[2][16];
     weft_addresses address; // the dialler's, so that the listener can dial it in turn
@@ -49,7 +49,7 @@ typedef struct {
 
 _Atomic int weft_tcp_dials;
 
-static weft_watch listener = {.descriptor = -1};
+static weft_watch listener = {.descriptor = -1}, guest_listener = {.descriptor = -1};
 static const weft_addresses *own;
 static weft_timer ticker;
 static weft_list dialling = WEFT_LIST_EMPTY(dialling);
@@ -94,8 +94,15 @@ static void fail(handshake *shake, int error) {
     try_untried(route);
 }
 
+// Between jobs the key is the one on the listener's card.
 static void sign(greeting *words) {
-    weft_net_sign(words, offsetof(greeting, tag), words->tag);
+    uint8_t key[WEFT_SIPHASH_BYTES];
+    if (words->from.job == words->to.job) {
+        weft_net_sign(words, offsetof(greeting, tag), words->tag);
+    } else {
+        weft_peer_guest_key(weft_peer_named(words->to), key);
+        weft_siphash(key, words, offsetof(greeting, tag), words->tag);
+    }
 }
 
 // A new socket always has room for a greeting. If the write fails, so will the next read.
@@ -115,19 +122,24 @@ static bool heard_truly(const handshake *shake) {
     expected.protocol = PROTOCOL;
     expected.step = shake->said.step + 1;
     if (expected.step == HELLO)
-        expected.to = weft_self.boot.rank;
+        expected.to = weft_peer_name(weft_self.boot.rank);
     if (expected.step == CHALLENGE)
         memcpy(expected.nonces[1], heard->nonces[1], sizeof expected.nonces[1]);
     sign(&expected);
-    return weft_secrets_equal(&expected, heard, sizeof expected);
+    return weft_secrets_equal(&expected, heard, sizeof expected) &&
+           weft_peer_named(heard->from) >= 0;
+}
+
+static bool is_lower(weft_process_name first, weft_process_name second) {
+    return first.job != second.job ? first.job < second.job : first.rank < second.rank;
 }
 
 static void answer_proof(handshake *shake) {
     const greeting *heard = &shake->heard;
-    weft_route *route = weft_tcp_route(heard->from, &heard->address);
+    weft_route *route = weft_tcp_route(weft_peer_named(heard->from), &heard->address);
     uint32_t generation = (uint32_t)heard->generation;
     bool stale = route->socket >= 0 && generation < route->generation;
-    if (stale || (route->committed && heard->to < heard->from)) {
+    if (stale || (route->committed && is_lower(heard->to, heard->from))) {
         close(finish(shake));
         return;
     }
@@ -186,8 +198,8 @@ static void on_connect(weft_watch *watch) {
         return;
     }
     greeting hello = {.protocol = PROTOCOL,
-                      .from = weft_self.boot.rank,
-                      .to = shake->route->carrier.peer,
+                      .from = weft_peer_name(weft_self.boot.rank),
+                      .to = weft_peer_name(shake->route->carrier.peer),
                       .generation = shake->route->generation,
                       .address = *own};
     say(shake, &hello, HELLO);
@@ -322,6 +334,8 @@ void weft_tcp_dial(weft_route *route) {
         dial_self(route);
         return;
     }
+    if (weft_is_guest(route->carrier.peer) && route->generation)
+        return;
     if (!route->address.count)
         weft_net_unaddressed(route->carrier.peer, route->address.host);
     route->tries = route->ticks = 0;
@@ -357,11 +371,30 @@ int weft_tcp_dial_start(weft_addresses *address) {
     return WEFT_OK;
 }
 
+int weft_tcp_dial_invite(weft_addresses *wide) {
+    if (guest_listener.descriptor >= 0)
+        return WEFT_OK;
+    int socket;
+    WEFT_TRY(weft_address_bind_wide(&socket, wide));
+    if (listen(socket, SOMAXCONN)) {
+        int failure = weft_fail(WEFT_ERR_SYSTEM, "cannot listen on the network: %m");
+        close(socket);
+        return failure;
+    }
+    weft_net_lock();
+    guest_listener = (weft_watch){socket, EPOLLIN, on_caller};
+    weft_net_watch(&guest_listener);
+    weft_net_unlock();
+    return WEFT_OK;
+}
+
 void weft_tcp_dial_stop(void) {
     drop_all_but(&strangers, NULL);
     drop_all_but(&callers, NULL);
     weft_timer_close(&ticker);
     weft_net_unwatch(&listener);
+    weft_net_unwatch(&guest_listener);
     close(listener.descriptor);
-    listener.descriptor = -1;
+    close(guest_listener.descriptor);
+    listener.descriptor = guest_listener.descriptor = -1;
 }

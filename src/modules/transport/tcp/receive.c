@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "engine/guest.h"
 #include "engine/progress.h"
 #include "modules/transport/tcp/tcp.h"
 
@@ -99,6 +100,8 @@ static void end_connection(weft_route *route) {
     close_oldest(route);
     read_oldest(route);
     weft_net_unlock();
+    if (weft_is_guest(route->carrier.peer))
+        weft_guest_lost(route->carrier.peer);
 }
 
 static bool receive(weft_route *route) {

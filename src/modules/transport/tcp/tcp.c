@@ -1,9 +1,11 @@
 #include "modules/transport/tcp/tcp.h"
 
+#include <linux/sockios.h>
 #include <linux/tcp.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 
+#include "engine/guest.h"
 #include "engine/progress.h"
 
 static weft_peer_map routes;
@@ -108,8 +110,11 @@ static void check_pulse(weft_route *route) {
         route->segments = state.tcpi_segs_in;
         route->silence = 0;
     } else if (++route->silence == WEFT_NET_PATIENCE) {
-        weft_net_silent(route->carrier.peer, route->address.host,
-                        "its host is down or the network to it has failed");
+        if (weft_is_guest(route->carrier.peer))
+            weft_tcp_disconnected(route);
+        else
+            weft_net_silent(route->carrier.peer, route->address.host,
+                            "its host is down or the network to it has failed");
     }
 }
 
@@ -162,6 +167,29 @@ static int listen_once(void *address, size_t *bytes) {
     return WEFT_OK;
 }
 
+static int invite(void *address, size_t *bytes) {
+    static weft_addresses wide;
+    WEFT_TRY(weft_net_listen(&listening, start, stop));
+    WEFT_TRY(weft_tcp_dial_invite(&wide));
+    weft_address_write(&wide, address, bytes);
+    return WEFT_OK;
+}
+
+// If the peer writes to a closed socket, the kernel forgets what that socket had yet to deliver.
+// Loopback loses nothing, so there it need not wait for acknowledgements, which are delayed.
+static bool delivered(int peer) {
+    weft_net_lock();
+    const weft_route *route = weft_tcp_find(peer);
+    int queued = route && !weft_list_empty(&route->dialling);
+    if (route && route->socket >= 0) {
+        ioctl(route->socket, weft_address_is_loopback(&route->address) ? SIOCOUTQNSD : SIOCOUTQ,
+              &queued);
+        queued |= route->out_end != route->out_begin;
+    }
+    weft_net_unlock();
+    return !queued;
+}
+
 static int open_link(int peer, const void *published, size_t bytes, weft_link **link) {
     weft_addresses address;
     WEFT_TRY(weft_address_read(&address, published, bytes));
@@ -189,5 +217,7 @@ const weft_transport weft_transport_tcp = {
     .listen = listen_once,
     .open = open_link,
     .watch = watch,
+    .invite = invite,
+    .delivered = delivered,
     .stop = stop,
 };

@@ -7,7 +7,8 @@
 //
 // A connection that ends is made again. The new one starts with a count of the frames sent before
 // it, so the receiver knows whether any was lost. Only then, or if the peer is gone, does the job
-// end. Packets of `retransmit` are not counted, since it sends them again.
+// end. Packets of `retransmit` are not counted, since it sends them again. A guest's connection
+// is made only once, and the engine judges its end.
 #pragma once
 
 #include <stdatomic.h>
@@ -65,6 +66,7 @@ void weft_tcp_disconnected(weft_route *route);
 void weft_tcp_tune(int socket, bool loopback);
 
 int weft_tcp_dial_start(weft_addresses *own);
+int weft_tcp_dial_invite(weft_addresses *wide); // takes the lock itself
 void weft_tcp_dial_stop(void);
 void weft_tcp_dial(weft_route *route); // unless it is connected or being dialled
 void weft_tcp_hang_up(weft_route *route);

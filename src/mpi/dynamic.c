@@ -1,0 +1,211 @@
+// Dynamic processes. Every way of meeting gives the two leaders a socket, over which they introduce
+// their groups. A spawned job connects to a port that its parent has opened for the purpose.
+#include "base/setting.h"
+#include "boot/service.h"
+#include "boot/spawn.h"
+#include "engine/guest.h"
+#include "engine/message.h"
+#include "modules/transport/net/port.h"
+#include "mpi/comm.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+_Static_assert(WEFT_PORT_NAME <= MPI_MAX_PORT_NAME, "a port's name must fit");
+
+static uint32_t parent_handle; // stale once the program has freed it
+
+// `socket` and `error` matter only at the root, which closes the socket.
+static int meet(weft_comm *comm, int root, int socket, int error, weft_comm **made) {
+    error = weft_comm_meet(comm, root, &(weft_bridge){.socket = socket}, error, made);
+    if (socket >= 0)
+        close(socket);
+    return error;
+}
+
+static int mpi_open_port(const weft_info *info, char *name) {
+    (void)info;
+    weft_at_finalize(weft_ports_close);
+    return weft_port_open(name);
+}
+
+static int mpi_comm_accept(const char *name, const weft_info *info, int root, weft_comm *comm,
+                           weft_comm **made) {
+    (void)info;
+    int socket = -1, error = comm->rank == root ? weft_port_accept(name, -1, &socket) : WEFT_OK;
+    return meet(comm, root, socket, error, made);
+}
+
+static int call_port(const char *name, const weft_info *info, int *socket) {
+    double seconds = 180;
+    const char *hint = weft_info_get(info, "timeout");
+    WEFT_TRY(weft_setting_number("WEFT_CONNECT_TIMEOUT", &seconds));
+    if (hint && weft_parse_number(hint, &seconds))
+        return weft_fail(WEFT_ERR_INFO_VALUE, "the hint 'timeout': %s", weft_error_text());
+    return weft_port_connect(name, seconds, socket);
+}
+
+static int mpi_comm_connect(const char *name, const weft_info *info, int root, weft_comm *comm,
+                            weft_comm **made) {
+    int socket = -1, error = comm->rank == root ? call_port(name, info, &socket) : WEFT_OK;
+    return meet(comm, root, socket, error, made);
+}
+
+static int mpi_comm_join(int socket, weft_comm **made) {
+    int type = 0;
+    getsockopt(socket, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
+    if (type != SOCK_STREAM)
+        return weft_fail(WEFT_ERR_ARG, "descriptor %d is not a stream socket", socket);
+    weft_group *group = weft_group_range(weft_self.boot.rank, 1, 1);
+    weft_comm *alone = weft_comm_create(group, NULL, weft_context_mint());
+    int error = weft_comm_meet(alone, 0, &(weft_bridge){.socket = socket}, WEFT_OK, made);
+    weft_comm_release(alone);
+    weft_group_release(group);
+    return error;
+}
+
+static bool has_pending_messages(const weft_comm *comm) {
+    for (uint32_t index = 1; index < weft_requests.count; index++) {
+        const weft_request *request = weft_request_at(index);
+        if (request->class == &weft_message_class && request->steps && request->comm == comm)
+            return true;
+    }
+    return false;
+}
+
+static int mpi_comm_disconnect(weft_owner *owner) {
+    weft_comm *comm = weft_object_of(owner);
+    WEFT_TRY(weft_attributes_clear(owner)); // their callbacks may still communicate
+    WEFT_WAIT_UNTIL(!has_pending_messages(comm));
+    WEFT_TRY(weft_barrier(comm));
+    weft_offspring_reap();
+    return weft_comm_handle_free(owner);
+}
+
+static int nearness(uint64_t job) {
+    return job == weft_self.job ? 2 : weft_peer_named((weft_process_name){job, 0}) >= 0;
+}
+
+// The command line for mpiexec, less the options that every spawned job has.
+typedef struct {
+    weft_words words; // owned
+    int64_t ranks;
+} order;
+
+static void add_program(order *wanted, const char *command, char *const *arguments, int ranks,
+                        const weft_info *info) {
+    static const char *const hints[][2] = {{"host", "hosts"},
+                                           {"hostfile", "hostfile"},
+                                           {"wdir", "wdir"},
+                                           {"path", "path"},
+                                           {"mpi_initial_errhandler", "initial-errhandler"}};
+    if (!ranks)
+        return;
+    if (wanted->ranks)
+        weft_words_add(&wanted->words, weft_copy_text(WEFT_NEXT_PROGRAM));
+    wanted->ranks += ranks;
+    weft_words_add(&wanted->words, weft_format("-n=%d", ranks));
+    for (size_t i = 0; i < WEFT_COUNT(hints); i++) {
+        const char *value = weft_info_get(info, hints[i][0]);
+        if (value)
+            weft_words_add(&wanted->words, weft_format("-%s=%s", hints[i][1], value));
+    }
+    weft_words_add(&wanted->words, weft_copy_text("--"));
+    weft_words_add(&wanted->words, weft_copy_text(command));
+    for (; arguments && *arguments; arguments++)
+        weft_words_add(&wanted->words, weft_copy_text(*arguments));
+}
+
+static int start_job(const order *wanted, int *socket) {
+    char port[WEFT_PORT_NAME];
+    weft_offspring job;
+    if (wanted->ranks < 1 || wanted->ranks > INT32_MAX)
+        return weft_fail(WEFT_ERR_ARG, "cannot spawn %lld processes", (long long)wanted->ranks);
+    weft_offspring_reap();
+    WEFT_TRY(weft_port_open(port));
+    int error = weft_boot_spawn(&wanted->words, port, &job);
+    if (!error) {
+        error = weft_port_accept(port, job.socket, socket);
+        if (!error && *socket < 0)
+            error = weft_fail(WEFT_ERR_SPAWN,
+                              "the new job ended with status %d before it had finished MPI_Init",
+                              weft_offspring_wait(&job));
+        else
+            weft_offspring_keep(&job);
+    }
+    weft_port_close(port);
+    return error;
+}
+
+// Only the root has an order, or an error so far.
+static int spawn(order *wanted, int error, int root, weft_comm *comm, weft_comm **made,
+                 int *codes) {
+    int socket = -1;
+    if (comm->rank == root && !error)
+        error = start_job(wanted, &socket);
+    for (int i = 0; i < wanted->words.count; i++)
+        free(wanted->words.items[i]);
+    free(wanted->words.items);
+    error = meet(comm, root, socket, error, made);
+    if (error && error != WEFT_ERR_SPAWN)
+        return error;
+    WEFT_TRY(weft_bcast(comm, &wanted->ranks, sizeof wanted->ranks, root));
+    for (int i = 0; codes != MPI_ERRCODES_IGNORE && i < wanted->ranks; i++)
+        codes[i] = error ? MPI_ERR_SPAWN : MPI_SUCCESS;
+    return error;
+}
+
+static int mpi_comm_spawn(const char *command, char **arguments, int ranks, const weft_info *info,
+                          int root, weft_comm *comm, weft_comm **made, int *codes) {
+    order wanted = {0};
+    if (comm->rank == root)
+        add_program(&wanted, command, arguments, ranks, info);
+    return spawn(&wanted, WEFT_OK, root, comm, made, codes);
+}
+
+static int add_programs(order *wanted, int count, char **commands, char ***arguments,
+                        const int *ranks, const MPI_Info *infos) {
+    WEFT_TRY(WEFT_NEED_ARRAY(commands, count));
+    WEFT_TRY(WEFT_NEED_ARRAY(infos, count));
+    for (int i = 0; i < count; i++) {
+        const weft_info *info = NULL;
+        WEFT_TRY(WEFT_NEED(commands[i]));
+        WEFT_TRY(WEFT_NATURAL(ranks[i], ARG));
+        if (infos[i] != MPI_INFO_NULL)
+            WEFT_TRY(WEFT_TAKE(weft_info_table, infos[i], object, info));
+        add_program(wanted, commands[i], arguments ? arguments[i] : NULL, ranks[i], info);
+    }
+    return WEFT_OK;
+}
+
+static int mpi_comm_spawn_multiple(int count, char **commands, char ***arguments, const int *ranks,
+                                   const MPI_Info *infos, int root, weft_comm *comm,
+                                   weft_comm **made, int *codes) {
+    order wanted = {0};
+    int error = WEFT_OK;
+    if (comm->rank == root)
+        error = add_programs(&wanted, count, commands, arguments, ranks, infos);
+    return spawn(&wanted, error, root, comm, made, codes);
+}
+
+int weft_meet_parent(weft_comm *world) {
+    const char *port = weft_boot_parent();
+    if (!port)
+        return WEFT_OK;
+    weft_comm *parent;
+    int socket = -1, error = world->rank ? WEFT_OK : weft_port_connect(port, 0, &socket);
+    if (meet(world, 0, socket, error, &parent))
+        return weft_fail(WEFT_ERR_SPAWN, "cannot reach the parent job: %s", weft_error_text());
+    weft_give_text(parent->name, sizeof parent->name, "MPI_COMM_PARENT");
+    weft_comm_owner(parent)->name = weft_copy_text(parent->name);
+    parent_handle = WEFT_NUMBER(weft_comm_handle(parent));
+    return WEFT_OK;
+}
+
+static int mpi_comm_get_parent(MPI_Comm *parent) {
+    bool open = parent_handle && weft_find_owner(&weft_comm_table, parent_handle);
+    *parent = open ? WEFT_HANDLE(MPI_Comm, parent_handle) : MPI_COMM_NULL;
+    return WEFT_OK;
+}
+
+#include "api/dynamic.inc"
