@@ -19,7 +19,7 @@ static pid_t outliving; // this process and not one that it forks, once it has l
 
 static bool is_inherited(const char *setting) {
     static const char *const of_this_job[] = {"WEFT_PARENT=",
-                                              "WEFT_JOB=",
+                                              "WEFT_GENERATION=", "WEFT_JOB=",
                                               "WEFT_TRAFFIC=",
                                               "WEFT_MIGRATE=",
                                               "WEFT_INITIAL_ERRHANDLER=",
@@ -48,7 +48,23 @@ static int run(char **command, char **environment, weft_offspring *job) {
     return weft_fail(WEFT_ERR_SPAWN, "cannot run %s: %s", command[0], strerror(error));
 }
 
+// A program that forgets to ask for its parent would otherwise spawn itself for ever.
+static int next_generation(double *generation) {
+    double most = 8;
+    WEFT_TRY(weft_setting_number("WEFT_SPAWN_DEPTH", &most));
+    WEFT_TRY(weft_setting_number("WEFT_GENERATION", generation));
+    *generation = WEFT_MAX(*generation, 0) + 1;
+    if (*generation > WEFT_MIN(most, 1000))
+        return weft_fail(WEFT_ERR_SPAWN,
+                         "spawned jobs may be nested only %g deep; if the program is meant to go "
+                         "deeper, raise WEFT_SPAWN_DEPTH (at most 1000)",
+                         WEFT_MIN(most, 1000));
+    return WEFT_OK;
+}
+
 int weft_boot_spawn(const weft_words *programs, const char *parent, weft_offspring *job) {
+    double generation = 0;
+    WEFT_TRY(next_generation(&generation));
     weft_words command = {0}, environment = {0};
     weft_words_add(&command, weft_format("%s/../bin/mpiexec", weft_library_folder()));
     weft_words_add(&command, WEFT_SPAWNED);
@@ -58,6 +74,7 @@ int weft_boot_spawn(const weft_words *programs, const char *parent, weft_offspri
 
     // A port's name admits whoever knows it, and a command line is there for all to read.
     weft_words_add(&environment, weft_format("WEFT_PARENT=%s", parent));
+    weft_words_add(&environment, weft_format("WEFT_GENERATION=%g", generation));
     for (char **setting = environ; *setting; setting++) {
         if (is_inherited(*setting))
             weft_words_add(&environment, *setting);
@@ -67,6 +84,7 @@ int weft_boot_spawn(const weft_words *programs, const char *parent, weft_offspri
     free(command.items[0]);
     free(command.items);
     free(environment.items[0]);
+    free(environment.items[1]);
     free(environment.items);
     return failure;
 }

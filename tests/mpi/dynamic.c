@@ -226,7 +226,8 @@ int main(int count, char **words) {
     MPI_Init(&count, &words);
     MPI_Comm_get_parent(&parent);
     self = words[0];
-    if (parent != MPI_COMM_NULL) {
+    CHECK((count > 1) == (parent != MPI_COMM_NULL));
+    if (count > 1) {
         play(parent, words);
         return MPI_Finalize();
     }

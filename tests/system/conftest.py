@@ -7,6 +7,7 @@ under a time-out, with that tree's bin/ first on its PATH, and is killed when it
 import json
 import os
 import shutil
+import signal
 import subprocess
 import threading
 import time
@@ -93,6 +94,20 @@ def starter():
 
 start = pytest.fixture(starter, name="start")
 start_for_module = pytest.fixture(starter, name="start_for_module", scope="module")
+
+
+@pytest.fixture(scope="session")
+def kill_within():
+    """kill_within(job, pid) sends SIGKILL to a process, which must descend from that Popen."""
+
+    def kill(job, process):
+        ancestor = process = int(process)
+        while ancestor != job.pid:
+            assert ancestor > 1, f"process {process} is not the job's"
+            ancestor = int(Path(f"/proc/{ancestor}/stat").read_text().rpartition(")")[2].split()[1])
+        os.kill(process, signal.SIGKILL)
+
+    return kill
 
 
 @pytest.fixture(scope="session")

@@ -56,6 +56,12 @@ def test_a_program_that_cannot_be_spawned(run, meet):
     assert "ended with status 127" in result.stderr
 
 
+def test_spawning_cannot_go_on_for_ever(run, meet):
+    assert run(meet, *["spawn", "--"] * 2, "say=deep", env={"WEFT_SPAWN_DEPTH": 2}).stdout == "deep\n"
+    result = run(meet, *["spawn", "--"] * 9, "say=deep", status=None)
+    assert "nested only 8 deep" in result.stderr and not result.stdout
+
+
 def test_a_childs_death_ends_its_parents(run, meet):
     result = run("mpiexec", "-n", 2, meet, "spawn", "listen", "--", "idle", "die", status=1)
     assert "of a connected job has died" in result.stderr

@@ -1,6 +1,5 @@
 """MPI jobs on one host: how they start, and how they end when something goes wrong."""
 
-import os
 import signal
 import socket
 from pathlib import Path
@@ -13,6 +12,10 @@ HOST = socket.gethostname()
 @pytest.fixture(scope="module")
 def hello(program):
     return program("hello")
+
+
+def children(process):
+    return Path(f"/proc/{process}/task/{process}/children").read_text().split()
 
 
 def test_a_program_alone_is_a_world_of_one(run, hello):
@@ -52,16 +55,35 @@ def test_how_a_job_ends(run, hello, way, status, message):
     assert "is about to" in result.stdout
 
 
+@pytest.mark.parametrize("victim", ["rank", "supervisor", "launcher"])
+def test_a_killed_job_leaves_no_process_or_file(start, eventually, kill_within, testbed, hello, victim):
+    """The job has folders of its own for /dev/shm and temporary files, which are listed after it."""
+    script = """mount -t tmpfs -o size=1m private /dev/shm; cd /dev/shm
+        HOME=$PWD TMPDIR=$PWD XDG_RUNTIME_DIR=$PWD mpiexec -n 3 "$0" hang &
+        wait $!; echo status $?; read go; find . ! -type d"""
+    job = start("unshare", "--mount", "sh", "-c", script, hello)
+    while "about to" not in (line := job.stdout.readline()):
+        assert line
+    (launcher,) = children(job.pid)
+    (supervisor,) = children(launcher)
+    ranks = children(supervisor)
+    kill_within(job, {"rank": ranks[0], "supervisor": supervisor, "launcher": launcher}[victim])
+    everyone = [launcher, supervisor, *ranks]
+    eventually(lambda: not any(Path(f"/proc/{each}/exe").exists() for each in everyone), seconds=2)
+    job.stdin.close()
+    assert [line for line in job.stdout if "Weft" not in line] == ["status 137\n"]
+
+
 def test_a_rank_that_never_joins(run, hello):
     result = run("mpiexec", "-n", 2, hello, ":", "true", status=1, timeout=10)
     assert "rank 2 has exited, but other ranks wait for it in MPI_Init" in result.stderr
 
 
-def test_a_wrapped_rank_dies_with_both_halves_of_the_launcher(start, eventually, hello):
+def test_a_wrapped_rank_dies_with_both_halves_of_the_launcher(start, eventually, kill_within, hello):
     job = start("mpiexec", "-n", 1, "sh", "-c", f"echo $PPID; {hello} hang; :")
     supervisor, rank = (int(job.stdout.readline().split()[0]) for _ in range(2))
     job.send_signal(signal.SIGSTOP)
-    os.kill(supervisor, signal.SIGKILL)
+    kill_within(job, supervisor)
     job.kill()
     eventually(lambda: not Path(f"/proc/{rank}/exe").exists(), seconds=2)
 

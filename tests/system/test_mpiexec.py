@@ -98,7 +98,6 @@ def test_file_of_programs(run, tmp_path):
         ("-n 2 -stdin 2 true", 2, "no rank 2"),
         ("-n 8 ./absent", 127, "cannot run './absent': No such file"),
         ("-wdir /absent true", 127, "cannot enter '/absent'"),
-        ("-n 10000000 true", 1, "ulimit -Hn"),
     ],
 )
 def test_bad_usage(run, tmp_path, words, status, message):
@@ -187,7 +186,7 @@ def test_ranks_that_ignore_a_signal_are_killed(start):
 
 
 @pytest.mark.parametrize("victim", ["rank", "supervisor", "launcher", "launcher's group"])
-def test_nothing_survives_a_kill(start, eventually, victim):
+def test_nothing_survives_a_kill(start, eventually, kill_within, victim):
     """Each rank leaves a detached grandchild, and one fills an output pipe that nobody reads."""
     mark = uuid.uuid4().hex
     script = "(setsid sleep 100 &); echo $$ $PPID; read go && yes; sleep 100"
@@ -195,17 +194,44 @@ def test_nothing_survives_a_kill(start, eventually, victim):
     rank, supervisor = [job.stdout.readline() for _ in range(3)][0].split()
     print("go", file=job.stdin, flush=True)
     assert job.stdout.readline() == "y\n"
-    victims = {"rank": rank, "supervisor": supervisor, "launcher": job.pid}
-    os.kill(int(victims.get(victim, -job.pid)), signal.SIGKILL)
+    if victim == "launcher's group":
+        os.killpg(job.pid, signal.SIGKILL)
+    else:
+        kill_within(job, {"rank": rank, "supervisor": supervisor, "launcher": job.pid}[victim])
     eventually(lambda: set(marked_processes(mark)) <= {job.pid, int(supervisor)}, seconds=2)
     job.communicate(timeout=10)
     assert job.returncode != 0
     eventually(lambda: not marked_processes(mark), seconds=2)
 
 
+@pytest.mark.parametrize("victim", ["supervisor", "launcher"])
+def test_a_child_from_before_mpiexec_is_spared(start, eventually, kill_within, victim):
+    mark = uuid.uuid4().hex
+    script = f"""exec 3<&0; (read word <&3; echo $word) &
+        MARK={mark} exec mpiexec -stdin none -n 1 sh -c '(setsid sleep 99 &); echo $PPID; sleep 99'"""
+    job = start(*shell(script))
+    supervisor = job.stdout.readline()
+    kill_within(job, supervisor if victim == "supervisor" else job.pid)
+    eventually(lambda: not marked_processes(f"MARK={mark}"), seconds=2)
+    assert job.communicate("alive\n", timeout=10)[0] == "alive\n" and job.returncode
+
+
+def test_the_proc_of_another_namespace_misleads_nobody(run, testbed, unsanitized, tmp_path):
+    """In the outer namespace 3 to 22 are children of 2. In the inner they are bystanders of 2."""
+    inner = """(read word <go; exec mpiexec -n 1 sh -c '[ $PPID -gt 2 ] && kill -9 $PPID') &
+        job=$!; for i in $(seq 20); do sleep 99 & others="$others $!"; done
+        echo >go; wait $job; for other in $others; do kill $other; wait $other; echo $?; done"""
+    outer = 'for i in $(seq 20); do sleep 99 & done; unshare --pid --fork sh -c "$0"'
+    os.mkfifo(tmp_path / "go")
+    private = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    result = run(*private, *shell('sh -c "$0" "$1"; :'), outer, inner, cwd=tmp_path)
+    assert lines(result) == [str(128 + signal.SIGTERM)] * 20
+
+
 def test_many_ranks_under_a_low_file_limit(run):
-    result = run(*shell("ulimit -Sn 1024; mpiexec -n 400 sh -c 'ulimit -Sn'"))
-    assert lines(result) == ["1024"] * 400
+    result = run(*shell("ulimit -Sn 64; mpiexec -n 100 sh -c 'ulimit -Sn'"))
+    assert lines(result) == ["64"] * 100
+    assert "ulimit -Hn" in run(*shell("ulimit -n 64; mpiexec -n 100 true"), status=1).stderr
 
 
 @pytest.mark.skipif(CORES < 2, reason="needs two processors")

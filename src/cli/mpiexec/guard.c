@@ -8,32 +8,36 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-static pid_t parent_of(const char *process) {
-    char path[NAME_MAX + 16], text[256] = "";
-    snprintf(path, sizeof path, "/proc/%s/stat", process);
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t length = read(file, text, sizeof text - 1);
-    close(file);
-    const char *name_end = length > 0 ? strrchr(text, ')') : NULL; // "PID (NAME) STATE PARENT"
-    return name_end ? (pid_t)strtol(name_end + 3, NULL, 10) : 0;
+static pid_t adopter; // this process, if all that descends from it is the job's
+
+static void adopt_orphans(void) {
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    adopter = getpid();
 }
 
-// A child's id cannot be reused until it is reaped, so this never hits a stranger.
+static bool has_child(idtype_t kind, pid_t process) {
+    return !waitid(kind, (id_t)process, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT);
+}
+
+// A child's id cannot be reused until it is reaped, neither for a process nor for a group.
+bool weft_signal_child(pid_t child, bool with_group, int signal) {
+    if (child <= 1 || !has_child(P_PID, child))
+        return false;
+    return (with_group && !kill(-child, signal)) || !kill(child, signal);
+}
+
+// /proc only suggests the ids, since it may be that of another PID namespace.
 static int kill_children(void) {
     int killed = 0;
     DIR *processes = opendir("/proc");
-    for (struct dirent *entry; processes && (entry = readdir(processes));) {
-        pid_t process = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (process > 0 && parent_of(entry->d_name) == getpid())
-            killed += !kill(process, SIGKILL);
-    }
+    for (struct dirent *entry; processes && (entry = readdir(processes));)
+        killed += weft_signal_child((pid_t)strtol(entry->d_name, NULL, 10), false, SIGKILL);
     if (processes)
         closedir(processes);
     return killed;
@@ -41,6 +45,8 @@ static int kill_children(void) {
 
 // The children of each generation that dies are adopted here, and die in the next round.
 void weft_kill_descendants(void) {
+    if (adopter != getpid())
+        return;
     for (pid_t reaped; (reaped = waitpid(-1, NULL, WNOHANG)) >= 0;) {
         if (reaped)
             continue;
@@ -87,7 +93,7 @@ static _Noreturn void leave(int status) {
 
 // The supervisor may have become srun or Hydra, which need a moment to end their distant ranks.
 static _Noreturn void follow_spawner(pid_t supervisor) {
-    kill(supervisor, SIGTERM);
+    weft_signal_child(supervisor, false, SIGTERM);
     for (int tries = 0; tries < 50 && !waitpid(supervisor, NULL, WNOHANG); tries++)
         poll(NULL, 0, 10);
     weft_kill_descendants();
@@ -98,7 +104,7 @@ static void handle_signals(int signals, pid_t supervisor) {
     struct signalfd_siginfo caught;
     while (read(signals, &caught, sizeof caught) > 0) {
         if (caught.ssi_signo != SIGCHLD)
-            kill(supervisor, (int)caught.ssi_signo);
+            weft_signal_child(supervisor, false, (int)caught.ssi_signo);
         if (caught.ssi_signo == SIGTSTP)
             raise(SIGSTOP);
     }
@@ -143,6 +149,24 @@ static _Noreturn void guard(int signals, pid_t supervisor, int typed) {
     }
 }
 
+// After `helper & exec mpiexec`, this process has children that are not the job's, and could not
+// tell their orphans from the job's. So it leaves the adopting to a second guard, which returns.
+static int stand_aside(int signals, int *typed) {
+    pid_t self = getpid(), second = fork();
+    if (second < 0)
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot start: %m");
+    if (second > 0)
+        guard(signals, second, *typed);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != self)
+        _exit(1);
+    setpgid(0, 0);
+    close(*typed);
+    close(spawner);
+    *typed = spawner = -1;
+    return WEFT_OK;
+}
+
 int weft_guard_start(bool spawned, weft_supervision *supervision) {
     if (spawned) {
         spawner = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
@@ -154,11 +178,13 @@ int weft_guard_start(bool spawned, weft_supervision *supervision) {
             open("/dev/null", O_RDWR);
     }
     int signals = catch_signals(), life[2], input[2] = {STDIN_FILENO, -1};
-    if (signals < 0 || pipe2(life, O_CLOEXEC) || (isatty(STDIN_FILENO) && pipe2(input, O_CLOEXEC)))
+    if (signals < 0 || (isatty(STDIN_FILENO) && pipe2(input, O_CLOEXEC)))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot start: %m");
+    if (has_child(P_ALL, 0))
+        WEFT_TRY(stand_aside(signals, &input[1]));
 
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-    pid_t self = getpid(), supervisor = fork();
+    adopt_orphans();
+    pid_t self = getpid(), supervisor = pipe2(life, O_CLOEXEC) ? -1 : fork();
     if (supervisor < 0)
         return weft_fail(WEFT_ERR_SYSTEM, "cannot start: %m");
     if (supervisor > 0)
@@ -167,7 +193,7 @@ int weft_guard_start(bool spawned, weft_supervision *supervision) {
     // Under its own name and in its own group, it outlives `pkill -9 mpiexec` and `timeout -s 9`.
     prctl(PR_SET_NAME, "weft-supervisor");
     setpgid(0, 0);
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    adopt_orphans();
     close(spawner);
     close(life[1]);
     close(input[1]);

@@ -20,5 +20,9 @@ typedef struct {
 // `spawned`, the guard also keeps in touch with the spawner, as boot/spawn.h describes.
 int weft_guard_start(bool spawned, weft_supervision *supervision);
 
-// Kills and reaps all this process's descendants.
+// Every signal that mpiexec sends goes through here. It sends none, and returns false, unless the
+// kernel confirms that `child` is a child of this process. The group is the one that `child` leads.
+bool weft_signal_child(pid_t child, bool with_group, int signal);
+
+// Kills and reaps this process's descendants, if they are all the job's.
 void weft_kill_descendants(void);

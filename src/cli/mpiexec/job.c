@@ -27,11 +27,8 @@ static void set_deadline(weft_job *job, double seconds) {
 }
 
 static void signal_ranks(const weft_job *job, int signal) {
-    for (int i = 0; i < job->size; i++) {
-        pid_t process = job->ranks[i].process;
-        if (process && kill(-process, signal))
-            kill(process, signal);
-    }
+    for (int i = 0; i < job->size; i++)
+        weft_signal_child(job->ranks[i].process, true, signal);
 }
 
 void weft_job_end(weft_job *job, int status, const char *format, ...) {
