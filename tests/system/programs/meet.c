@@ -17,9 +17,9 @@ static void say(const char *text) {
     fflush(stdout);
 }
 
-// Every rank hears from every rank of the other job.
+// Every rank hears from every rank of the other job. A name has room for either ABI's longest.
 static void greet(void) {
-    char host[MPI_MAX_PROCESSOR_NAME], hosts[8][MPI_MAX_PROCESSOR_NAME], text[4096] = "met";
+    char host[256], hosts[8][256], text[4096] = "met";
     int size;
     MPI_Get_processor_name(host, &size);
     MPI_Comm_remote_size(other, &size);
