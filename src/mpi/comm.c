@@ -3,10 +3,7 @@
 // Contexts are never reused, so agreeing on one is a broadcast. The parts of a split share theirs,
 // since they have no member in common.
 #include "mpi/comm.h"
-#include "engine/peer.h"
 #include "mpi/request.h"
-
-#include <strings.h>
 
 weft_comm *weft_comm_derive(weft_comm *parent, weft_group *group, weft_group *remote,
                             uint64_t context) {
@@ -185,47 +182,6 @@ static int mpi_comm_split(weft_comm *comm, int colour, int key, weft_comm **made
     if (colour < 0 && colour != MPI_UNDEFINED)
         return weft_fail(WEFT_ERR_ARG, "the colour is negative (%d)", colour);
     return weft_comm_split(comm, colour, key, made);
-}
-
-// A colour that the ranks on this host share: the name of the first of them.
-static int64_t host_colour(void) {
-    int peer = 0;
-    while (weft_peers[peer].locality < WEFT_HOST)
-        peer++;
-    return (int64_t)(weft_mix(weft_self.job + peer) >> 1);
-}
-
-static int64_t guided_colour(const weft_info *info, bool psets) {
-    const char *resource = weft_info_get(info, "mpi_hw_resource_type");
-    const char *pset = psets ? weft_info_get(info, "mpi_pset_name") : NULL;
-    weft_group *group = pset ? weft_pset_group(pset) : NULL;
-    if (group) {
-        int64_t colour = (int64_t)(weft_mix(weft_self.job + weft_group_peer(group, 0)) >> 1);
-        weft_group_release(group);
-        return colour;
-    }
-    bool host = resource && (!strcasecmp(resource, "mpi_shared_memory") ||
-                             !strcasecmp(resource, WEFT_HOST_RESOURCE));
-    return host ? host_colour() : -1;
-}
-
-static int mpi_comm_split_type(weft_comm *comm, int type, int key, weft_info *info,
-                               weft_comm **made) {
-    int64_t colour = -1;
-    if (type == MPI_COMM_TYPE_SHARED)
-        colour = host_colour();
-    else if (type == MPI_COMM_TYPE_HW_GUIDED || type == MPI_COMM_TYPE_RESOURCE_GUIDED)
-        colour = guided_colour(info, type == MPI_COMM_TYPE_RESOURCE_GUIDED);
-    else if (type == MPI_COMM_TYPE_HW_UNGUIDED) // must give a strict subset
-        colour = weft_comm_locality(comm) < WEFT_HOST ? host_colour() : -1;
-    else if (type != MPI_UNDEFINED)
-        return weft_fail(WEFT_ERR_ARG, "%d is not a type of split", type);
-    WEFT_TRY(weft_comm_split(comm, colour, key, made));
-    if (*made)
-        weft_comm_hint(*made, info);
-    if (*made && info && type == MPI_COMM_TYPE_HW_UNGUIDED)
-        weft_info_set(info, "mpi_hw_resource_type", WEFT_HOST_RESOURCE);
-    return WEFT_OK;
 }
 
 static int check_subgroup(const weft_comm *comm, const weft_group *group) {

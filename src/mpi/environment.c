@@ -38,11 +38,6 @@ static int mpi_info_create_env(int count, char **arguments, weft_info **info) {
     return WEFT_OK;
 }
 
-static int mpi_get_hw_resource_info(weft_info **info) {
-    weft_info_set(*info = weft_info_new(), WEFT_HOST_RESOURCE, "true");
-    return WEFT_OK;
-}
-
 static int mpi_get_library_version(char *text, int *length) {
     *length = snprintf(text, MPI_MAX_LIBRARY_VERSION_STRING, "Weft %s (MPI %d.%d, %s)",
                        WEFT_VERSION, MPI_VERSION, MPI_SUBVERSION, WEFT_ABI_NAME);

@@ -9,9 +9,6 @@
 // Whether a list of kinds of memory names no others.
 bool weft_memory_kinds_known(const char *kinds);
 
-// The one type of hardware resource by which communicators can be split.
-#define WEFT_HOST_RESOURCE "weft://host"
-
 // This process's rank in its job, or -1 before it has joined.
 extern int weft_process_rank;
 
