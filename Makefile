@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 
-.PHONY: all configure build demo test install lint sanitize fuzz conformance bench clean
+.PHONY: all configure build demo test install lint sanitize fuzz minimal conformance bench clean
 .NOTPARALLEL:
 
 all: build
@@ -43,15 +43,22 @@ fuzz:
 	@cmake --build $(BUILD)-fuzz -j $(JOBS) --target fuzzers
 	ctest --test-dir $(BUILD)-fuzz -j $(JOBS) --output-on-failure -L fuzz
 
+# A build with shared memory alone. To be quick it is not optimised, which misleads some warnings.
+minimal:
+	$(MAKE) configure BUILD=$(BUILD)-minimal CMAKE_FLAGS="$(CMAKE_FLAGS) -DCMAKE_BUILD_TYPE=Plain -DWEFT_WERROR=OFF \
+	    -DWEFT_MODULES='transport=shm reliability=none filter=none'"
+	@cmake --build $(BUILD)-minimal -j $(JOBS) --target mpiexec weft_command mpi_messages
+	tests/minimal $(BUILD)-minimal
+
 conformance: build
 	@tools/setup conformance
 	python3 -B tests/conformance/run.py --build $(BUILD) $(CONFORMANCE_FLAGS)
 
 # Each suite is a script in bench/, and can be run alone: make bench SUITES=host
-SUITES ?= host model io windows
+SUITES ?= host model io windows policy
 bench: build
 	@tools/setup bench
 	@for suite in $(SUITES); do python3 -B bench/$$suite.py --build $(BUILD) || exit; done
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-fuzz
+	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-fuzz $(BUILD)-minimal $(BUILD)-before

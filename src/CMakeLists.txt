@@ -5,7 +5,19 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS
 # A folder named `loadable` holds code that needs more than the C library. Its own build file
 # makes it a separate object, loaded on first use.
 list(FILTER sources EXCLUDE REGEX "/loadable/|/flow/files/")
+include(modules/choose.cmake)
+set(spare_sources ${sources})
+list(FILTER spare_sources INCLUDE REGEX "${left_out_files}")
+list(FILTER sources EXCLUDE REGEX "${left_out_files}")
 add_library(weft SHARED ${sources})
+set(lists ${sources})
+list(FILTER lists INCLUDE REGEX "/modules/.*/list.c$")
+set_property(SOURCE ${lists} PROPERTY COMPILE_DEFINITIONS WEFT_LEFT_OUT="${left_out}")
+# The linker takes from an archive only what is still used, as when one algorithm builds on another.
+if(spare_sources)
+    add_library(weft_spare STATIC ${spare_sources})
+    target_link_libraries(weft PRIVATE weft_spare)
+endif()
 set_target_properties(weft PROPERTIES SOVERSION 0)
 target_link_libraries(weft PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 target_link_options(weft PRIVATE -Wl,-Bsymbolic)
@@ -23,6 +35,7 @@ endfunction()
 
 file(GLOB_RECURSE parts CONFIGURE_DEPENDS */CMakeLists.txt)
 list(REMOVE_ITEM parts ${CMAKE_CURRENT_LIST_FILE})
+list(FILTER parts EXCLUDE REGEX "${left_out_files}")
 foreach(part ${parts})
     get_filename_component(folder ${part} DIRECTORY)
     add_subdirectory(${folder})

@@ -7,9 +7,11 @@
 // Fills every slot. Later calls do nothing.
 void weft_modules_register(void);
 
-// In a list.c: adds the module that is defined as `const TYPE SYMBOL`.
+// In a list.c: adds the module that is defined as `const TYPE SYMBOL`, unless the build leaves it
+// out (choose.cmake). The compiler decides that test, so nothing then refers to the module.
 #define WEFT_LIST_MODULE(slot, type, symbol)                                                       \
     do {                                                                                           \
         extern const type symbol;                                                                  \
-        weft_slot_add(&(slot), &(symbol).module);                                                  \
+        if (!__builtin_strstr(WEFT_LEFT_OUT, " " #symbol " "))                                     \
+            weft_slot_add(&(slot), &(symbol).module);                                              \
     } while (0)
