@@ -92,6 +92,14 @@ static void alltoall(int bytes) {
     MPI_Alltoall(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, MPI_COMM_WORLD);
 }
 
+static void reduce(int bytes) {
+    MPI_Reduce(out, in, bytes / (int)sizeof(double), MPI_DOUBLE, MPI_SUM, 0, MPI_COMM_WORLD);
+}
+
+static void allgather(int bytes) {
+    MPI_Allgather(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, MPI_COMM_WORLD);
+}
+
 static void put(int bytes) {
     if (rank == 0) {
         MPI_Put(out, bytes, MPI_BYTE, 1, 0, bytes, MPI_BYTE, window);
@@ -121,6 +129,8 @@ static const struct kind {
     {"allreduce", allreduce, 1},
     {"bcast", bcast, 1},
     {"alltoall", alltoall, 1},
+    {"reduce", reduce, 1},
+    {"allgather", allgather, 1},
     {"put", put, 1},
     {"get", get, 1},
 };

@@ -27,7 +27,7 @@ static void try_kind(const circle *c, weft_collective kind, uint64_t *own_seed) 
         for (size_t i = 0; i < sizeof lengths / sizeof *lengths; i++)
             try_once(c, kind, form, lengths[i], own_seed);
     }
-    try_once(c, kind, BLOCKING, c->size < 4 ? 4 * LONG : LONG, own_seed);
+    try_once(c, kind, BLOCKING, c->size < 4 ? 8 * LONG : 2 * LONG, own_seed);
     try_once(c, kind, NONBLOCKING, LONG, own_seed);
 }
 

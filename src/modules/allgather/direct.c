@@ -13,9 +13,9 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
     weft_data own = weft_buffer_data(&call->send);
     for (size_t done = 0, longest = 1; done < longest; done += WEFT_SLAB) {
         size_t bytes = piece_of(&own, done);
-        char *room = weft_board_room(schedule, board, bytes);
+        char *room = weft_board_room(board, schedule->rank, bytes);
         if (bytes && !schedule->error)
-            weft_data_read(&own, done, room, bytes);
+            weft_board_write(board, room, &own, done, bytes);
         weft_board_post(schedule, board, own.bytes);
         if (!done) {
             weft_board_count(board, WEFT_EVERYONE, own.bytes);

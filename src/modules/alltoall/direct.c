@@ -33,7 +33,7 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
     size_t total = own.bytes * (schedule->size == 2 ? 1 : schedule->size);
     for (size_t done = 0; done < total; done += WEFT_SLAB) {
         size_t bytes = WEFT_MIN(total - done, (size_t)WEFT_SLAB);
-        move(schedule, board, call, done, bytes, weft_board_room(schedule, board, bytes));
+        move(schedule, board, call, done, bytes, weft_board_room(board, schedule->rank, bytes));
         weft_board_post(schedule, board, own.bytes);
         if (!done) {
             weft_board_count(board, WEFT_EVERYONE, own.bytes);

@@ -2,17 +2,32 @@
 // and so stay in step with it even if their own is wrong.
 #include "modules/collective/board.h"
 
-enum { LEAST_PIECE = 4 << 10, PIECES = 8 };
+enum { LEAST_PIECE = WEFT_COPIER_TRIAL, PIECES = 8 };
 
+// A power of two.
 static size_t piece_of(size_t total) {
-    return WEFT_MIN(weft_round_up(total / PIECES + 1, LEAST_PIECE), (size_t)WEFT_SLAB);
+    size_t piece = LEAST_PIECE;
+    while (piece < WEFT_SLAB && piece * PIECES < total)
+        piece *= 2;
+    return piece;
+}
+
+// Only the root writes, so it takes the slabs of several ranks in turn; and, on each round of them,
+// another part of each. Its lines have then left the readers' caches before it comes back to them.
+static char *place_of(const weft_board *board, int root, size_t total, size_t piece) {
+    if (total <= WEFT_NOTE_BYTES)
+        return weft_board_data(board, root, total);
+    int lender = (int)(board->step % WEFT_LEAST_SLABS >> __builtin_ctz(board->depth));
+    size_t offset = total > piece ? board->step / WEFT_LEAST_SLABS * piece % WEFT_SLAB : 0;
+    return weft_board_data(board, lender, total) + offset;
 }
 
 static void give(weft_schedule *schedule, weft_board *board, const weft_data *data) {
     size_t total = schedule->error ? 0 : data->bytes, piece = piece_of(total), done = 0;
     do {
-        size_t bytes = WEFT_MIN(piece, total - done);
-        weft_data_read(data, done, weft_board_room(schedule, board, bytes), bytes);
+        weft_board_room(board, schedule->rank, total);
+        weft_copier_write(&board->copier, place_of(board, schedule->rank, total, piece), piece,
+                          data, done, WEFT_MIN(piece, total - done));
         weft_board_post(schedule, board, total);
         weft_board_finish(board, false);
     } while ((done += piece) < total);
@@ -21,13 +36,13 @@ static void give(weft_schedule *schedule, weft_board *board, const weft_data *da
 
 static void take(weft_schedule *schedule, weft_board *board, int root, const weft_data *data) {
     size_t total = weft_board_read(schedule, board, root, data->bytes);
-    size_t piece = piece_of(total), done = 0;
+    size_t piece = piece_of(total), done = 0,
+           kept = schedule->starved ? 0 : WEFT_MIN(total, data->bytes);
     do {
-        size_t bytes = WEFT_MIN(piece, total - done);
         weft_board_read(schedule, board, root, total);
-        if (done < data->bytes && !schedule->starved)
-            weft_data_write(data, done, weft_board_data(board, root, bytes),
-                            WEFT_MIN(bytes, data->bytes - done));
+        if (done < kept)
+            weft_data_write(data, done, place_of(board, root, total, piece),
+                            WEFT_MIN(piece, kept - done));
         weft_board_finish(board, false);
     } while ((done += piece) < total);
 }

@@ -4,7 +4,7 @@
 
 // A board costs some system calls and page faults, which a communicator that is used once would
 // not repay. The limit on boards bounds a process's mappings and memory.
-enum { CALLS_PASSED_UP = 3, MOST_BOARDS = 128, PAGE = 4096 };
+enum { CALLS_PASSED_UP = 3, MOST_BOARDS = 128, LEAST_DEPTH = 4, PAGE = 4096 };
 
 #define REFUSED UINT64_MAX
 
@@ -83,9 +83,10 @@ weft_board *weft_board_open(weft_schedule *schedule, const weft_call *call) {
     if (team->direct.wanted == REFUSED ||
         (team->direct.wanted++ < CALLS_PASSED_UP && !may_round(call->op)))
         return NULL;
-    unsigned depth = team->size <= 16 ? 8 : 4;
+    unsigned depth = WEFT_MAX(WEFT_LEAST_SLABS / weft_power_within(team->size), LEAST_DEPTH);
     size_t head = weft_round_up(sizeof(region) + team->size * sizeof(weft_seat), PAGE);
-    size_t bytes = head + (size_t)team->size * depth * WEFT_SLAB;
+    size_t slabs = (size_t)team->size * depth * WEFT_SLAB;
+    size_t bytes = head + slabs + (size_t)team->size * WEFT_TRAYS_EACH * WEFT_TRAY;
     uint64_t offset = 0;
     region *shared = share(schedule, bytes, &offset);
     if (!shared) {
@@ -97,6 +98,8 @@ weft_board *weft_board_open(weft_schedule *schedule, const weft_call *call) {
                           .seats = shared->seats,
                           .own = &shared->seats[team->rank],
                           .slabs = (char *)shared + head,
+                          .trays = (char *)shared + head + slabs,
+                          .tray = team->rank * WEFT_TRAYS_EACH + 2,
                           .depth = depth,
                           .size = team->size,
                           .team = team,

@@ -4,12 +4,19 @@
 // All ranks go through the same numbered steps. In a step a rank may post one note, with up to a
 // slab of data, and read any other rank's. Notes and slabs are reused in turn, so a rank can run
 // some steps ahead of the slowest. Pages are committed only as ranks post to them.
+//
+// What costs most is to write a line that another core's cache still holds. So slabs, whose data
+// goes one way, come round again only after more than such a cache's worth. Trays are for data that
+// goes back and forth: they are reused at once, by the rank that read them last.
 #pragma once
 
 #include "engine/channel.h"
+#include "engine/copier.h"
 #include "modules/collective/algorithm.h"
 
-enum { WEFT_NOTES = 32, WEFT_NOTE_BYTES = 48, WEFT_SLAB = 32 << 10, WEFT_EVERYONE = -1 };
+enum { WEFT_NOTES = 32, WEFT_NOTE_BYTES = 48, WEFT_EVERYONE = -1 };
+enum { WEFT_SLAB = 64 << 10, WEFT_LEAST_SLABS = 32 };
+enum { WEFT_TRAY = 128 << 10, WEFT_TRAYS_EACH = 3 }; // two that stay with a rank, and one to swap
 
 // The call has failed at the poster, whose data is undefined.
 #define WEFT_SPOILT ((uint64_t)1 << 63)
@@ -20,6 +27,7 @@ typedef struct {
     union {
         char data[WEFT_NOTE_BYTES];
         _Atomic uint64_t turns; // for a step with several; released after each
+        uint32_t tray;          // that holds the data
     };
 } weft_note;
 
@@ -36,7 +44,9 @@ typedef struct {
     uint64_t step;
     uint64_t settled; // every rank is known to have finished this one
     weft_seat *seats, *own;
-    char *slabs;
+    char *slabs, *trays;
+    uint32_t tray; // the one that this rank has to swap
+    weft_copier copier;
     unsigned depth; // slabs for each rank; a power of two
     int size;
     const weft_team *team;
@@ -72,6 +82,10 @@ WEFT_INLINE weft_note *weft_board_note(const weft_board *board, int rank) {
     return &board->seats[rank].notes[board->step % WEFT_NOTES];
 }
 
+WEFT_INLINE char *weft_board_tray(const weft_board *board, uint32_t tray) {
+    return board->trays + (size_t)tray * WEFT_TRAY;
+}
+
 // Where a rank's data lies in this step.
 WEFT_INLINE char *weft_board_data(const weft_board *board, int rank, size_t bytes) {
     if (bytes <= WEFT_NOTE_BYTES)
@@ -80,12 +94,22 @@ WEFT_INLINE char *weft_board_data(const weft_board *board, int rank, size_t byte
     return board->slabs + slab * WEFT_SLAB;
 }
 
-// The same for this rank, once it is free to be written. It must come before a post.
-WEFT_INLINE char *weft_board_room(const weft_schedule *schedule, weft_board *board, size_t bytes) {
-    unsigned depth = bytes <= WEFT_NOTE_BYTES ? WEFT_NOTES : board->depth;
+// Waits until what was posted `depth` steps ago may be overwritten. It must come before a post.
+WEFT_INLINE void weft_board_reclaim(weft_board *board, unsigned depth) {
     if (weft_unlikely(board->step - board->settled > depth))
         weft_board_settle(board, board->step - depth);
-    return weft_board_data(board, schedule->rank, bytes);
+}
+
+// Reclaims, and gives weft_board_data.
+WEFT_INLINE char *weft_board_room(weft_board *board, int rank, size_t bytes) {
+    weft_board_reclaim(board, bytes <= WEFT_NOTE_BYTES ? WEFT_NOTES : board->depth);
+    return weft_board_data(board, rank, bytes);
+}
+
+// Copies into a room.
+WEFT_INLINE void weft_board_write(weft_board *board, char *room, const weft_data *data,
+                                  size_t offset, size_t bytes) {
+    weft_copier_write(&board->copier, room, WEFT_SLAB, data, offset, bytes);
 }
 
 WEFT_INLINE void weft_board_post(const weft_schedule *schedule, weft_board *board, size_t total) {
