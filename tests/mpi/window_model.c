@@ -1,11 +1,13 @@
 // ranks: 1 3
-// env: WEFT_TRANSPORT=tcp
+// env: TRANSPORTS=shm,tcp
 // Random accesses, checked against a copy that each origin keeps, for every flavour of window and
-// every kind of epoch. Modules change at random in the midst of it all.
+// every kind of epoch. Modules change at random in the midst of it all, and so do channels,
+// between the two TRANSPORTS if those are named.
 //
 // Each origin has lanes of its own at every target. In an epoch a lane has one put, one get, or a
 // run of accumulates, whose order MPI guarantees. The first lane is common, and only ever added to.
 #include "engine/rma.h"
+#include "engine/switch.h"
 #include "window.h"
 
 enum { LANES = 3, LANE = 1 << 14, EPOCHS = 4 * MODES, MOST_ACCESSES = 4096 };
@@ -27,6 +29,7 @@ typedef struct {
 static uint64_t seed;
 static buffer buffers[MOST_ACCESSES];
 static int buffer_count, changes;
+static weft_request *moving; // the latest change of transport
 
 static int draw(int bound) {
     return (int)random_below(&seed, (uint64_t)bound);
@@ -146,6 +149,21 @@ static void perhaps_change_module(MPI_Win win) {
     changes++;
 }
 
+static void change_transport(int target) {
+    const char *names = getenv("TRANSPORTS");
+    if (!names || target == rank)
+        return;
+    names += draw(2) ? strcspn(names, ",") + 1 : 0;
+    char *name = strndup(names, strcspn(names, ","));
+    weft_stack stack;
+    CHECK(!weft_stack_choose(&(weft_situation){.locality = weft_peers[target].locality}, &stack));
+    stack.transport = (const weft_transport *)weft_module_named(&weft_transport_slot, name);
+    if (moving)
+        CHECK(!weft_request_wait(moving));
+    moving = weft_channel_switch(weft_channel_to(target), &stack);
+    free(name);
+}
+
 static void use_lane(MPI_Win win, int target, MPI_Aint at, int *copy, bool passive) {
     const MPI_Op ops[] = {MPI_SUM, MPI_BXOR, MPI_REPLACE, MPI_NO_OP};
     int use = draw(3);
@@ -175,6 +193,7 @@ static void run_epoch(const window *in, mode how, int *copies) {
         for (int target = 0; target < ranks; target++) {
             int *copy = copies + (size_t)target * (1 + LANES) * LANE;
             access_lane(in->win, target, place(in, target, 0), copy, ACCUMULATE, MPI_SUM, false);
+            change_transport(target);
             for (int lane = 1; lane <= LANES; lane++)
                 use_lane(in->win, target, place(in, target, (rank * LANES + lane) * LANE),
                          copy + (size_t)lane * LANE, passive);
@@ -223,7 +242,7 @@ int main(int count, char **arguments) {
         free(copies);
         close_window(&in);
     }
-    CHECK(changes > 100);
+    CHECK(changes > 100 && !(moving && weft_request_wait(moving)));
     MPI_Finalize();
     return 0;
 }

@@ -3,6 +3,7 @@
 // What windows promise beyond moving data: exclusion, atomicity, shared memory, attributes, hints,
 // the choice of module, and counters. Threads contend as well as ranks.
 #include <pthread.h>
+#include <sys/mman.h>
 
 #include "engine/rma.h"
 #include "window.h"
@@ -114,12 +115,42 @@ static void floods_arrive(void) {
     MPI_Win_free(&win);
 }
 
+// Only the pages that are touched take memory.
+static void displacements_are_wide(void) {
+    const MPI_Aint far = (MPI_Aint)1 << 32;
+    MPI_Win win;
+    char *base = mmap(NULL, far + 4096, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    CHECK(base != MAP_FAILED);
+    MPI_Win_create_c(base, far + 4096, far / 2, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_fence(0, win);
+    MPI_Put_c(&ranks, 1, MPI_INT, (rank + 1) % ranks, 2, 1, MPI_INT, win);
+    MPI_Win_fence(0, win);
+    CHECK(*(int *)(base + far) == ranks && !*(int *)base);
+    MPI_Win_free(&win);
+    munmap(base, far + 4096);
+}
+
+// What programs do under MPICH: no epoch for MPI_PROC_NULL, and any types for no elements.
+static void nothing_is_accessed(void) {
+    window in = open_window(ALLOCATED, 1);
+    MPI_Request request;
+    CHECK(!MPI_Rput(&rank, 1, MPI_INT, MPI_PROC_NULL, 0, 1, MPI_INT, in.win, &request));
+    CHECK(!MPI_Wait(&request, MPI_STATUS_IGNORE));
+    MPI_Win_fence(0, in.win);
+    CHECK(!MPI_Accumulate(NULL, 0, MPI_DOUBLE, 0, 0, 0, MPI_INT, MPI_SUM, in.win));
+    MPI_Win_fence(0, in.win);
+    close_window(&in);
+    CHECK(!MPI_Send(NULL, 0, MPI_DATATYPE_NULL, MPI_PROC_NULL, 0, MPI_COMM_WORLD));
+}
+
 static void shared_parts_are_adjacent(void) {
     MPI_Win win;
     MPI_Aint size;
     int *own, *first, *part, unit;
     MPI_Win_allocate_shared(rank * (MPI_Aint)sizeof(int), 4, MPI_INFO_NULL, MPI_COMM_WORLD, &own,
                             &win);
+    CHECK(rank || !own);
     MPI_Win_fence(0, win);
     for (int i = 0; i < rank; i++)
         own[i] = rank;
@@ -222,6 +253,8 @@ int main(void) {
         accumulates_are_atomic(kind);
     }
     floods_arrive();
+    displacements_are_wide();
+    nothing_is_accessed();
     allocations_are_aligned();
     if (on_one_host())
         shared_parts_are_adjacent();

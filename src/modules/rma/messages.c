@@ -9,6 +9,8 @@
 // What bounds the copies that a flood of accesses leaves at the origin and at the target.
 enum { MOST_UNSENT = 512, MOST_FETCHING = 512, MOST_BEHIND_LOCK = 256 << 10 };
 
+enum { LONGEST_OPERAND = 128 << 10 }; // the target holds its guard for each
+
 // A RESULT that is due.
 typedef struct {
     weft_list node;
@@ -29,7 +31,7 @@ typedef struct weft_errands {
     const weft_type *type; // the derived type that the target has; held
 } errands;
 
-// The message of a long put or get.
+// A long access that still has the origin's buffer.
 typedef struct {
     weft_list node;
     uint64_t number;
@@ -38,15 +40,19 @@ typedef struct {
     weft_request *request;
 } transfer;
 
-void weft_rma_post(weft_target *target, weft_frame frame, const void *payload,
-                   weft_request *request) {
+static void address_frame(const weft_target *target, weft_frame *frame) {
     weft_channel *channel = target->channel;
     if (weft_unlikely(!channel->links))
         weft_channel_connect(channel);
-    frame.kind = WEFT_FRAME_RMA;
-    frame.filters = frame.bytes ? weft_channel_filters(channel, frame.bytes) : 0;
-    frame.word[0] = target->window->comm->context;
-    weft_channel_post(channel, &frame, payload, request);
+    frame->kind = WEFT_FRAME_RMA;
+    frame->filters = frame->bytes ? weft_channel_filters(channel, frame->bytes) : 0;
+    frame->word[0] = target->window->comm->context;
+}
+
+void weft_rma_post(weft_target *target, weft_frame frame, const void *payload,
+                   weft_request *request) {
+    address_frame(target, &frame);
+    weft_channel_post(target->channel, &frame, payload, request);
 }
 
 static void post(weft_target *target, uint16_t detail, uint64_t word, const void *payload,
@@ -169,27 +175,66 @@ static void transfer_ended(weft_request *message) {
     free(ended);
 }
 
-static void start_transfer(weft_target *target, const weft_access *access) {
+// Endings, and the access's request, will wait for `moving`.
+static void track(weft_target *target, const weft_access *access, weft_request *moving,
+                  size_t expected) {
     errands *own = target->errands;
-    weft_comm *comm = target->window->comm;
-    bool put = access->kind == WEFT_PUT;
-    int type = introduce(target, access->type);
-    post(target, weft_rma_detail(put ? WEFT_RMA_LONG_PUT : WEFT_RMA_LONG_GET, 0, type),
-         (uint64_t)access->displacement, &(weft_rma_piece){access->bytes, 0},
-         sizeof(weft_rma_piece));
     transfer *begun = weft_alloc(sizeof *begun);
     *begun = (transfer){.number = own->transfers_begun++,
                         .target = target,
-                        .expected = put ? 0 : access->bytes,
+                        .expected = expected,
                         .request = access->request};
     weft_list_append(&own->transfers, &begun->node);
     if (access->request)
         access->request->steps++;
-    weft_request_then(
-        put ? weft_send_start(comm, WEFT_PLANE_USER, target->rank, WEFT_TAG_LONG_PUT,
-                              &access->origin, false)
-            : weft_irecv(comm, WEFT_PLANE_USER, target->rank, WEFT_TAG_LONG_GET, access->result),
-        transfer_ended, begun);
+    weft_request_then(moving, transfer_ended, begun);
+}
+
+static int op_of(const weft_access *access) {
+    return access->kind == WEFT_PUT   ? WEFT_OP_REPLACE
+           : access->kind == WEFT_GET ? WEFT_OP_NO_OP
+                                      : access->op->index;
+}
+
+static weft_request *send_operand(weft_target *target, const weft_access *access) {
+    weft_channel *channel = target->channel;
+    weft_request *moving = weft_request_create(&weft_plain_class, NULL);
+    weft_request_set_data(moving, access->origin);
+    size_t step = weft_update_step(access->type,
+                                   WEFT_MIN(weft_channel_whole(channel), (size_t)LONGEST_OPERAND));
+    for (size_t done = 0; done < access->bytes; done += step) {
+        weft_frame frame = {.bytes = (uint32_t)WEFT_MIN(step, access->bytes - done),
+                            .detail = weft_rma_detail(WEFT_RMA_OPERAND, 0, 0),
+                            .word[1] = done};
+        address_frame(target, &frame);
+        weft_channel_send(channel, &frame, &moving->data, done, moving);
+    }
+    channel->messages++;
+    channel->bytes += access->bytes;
+    weft_request_step(moving);
+    return moving;
+}
+
+static void start_transfer(weft_target *target, const weft_access *access) {
+    weft_comm *comm = target->window->comm;
+    weft_rma_action action = access->kind == WEFT_PUT   ? WEFT_RMA_LONG_PUT
+                             : access->kind == WEFT_GET ? WEFT_RMA_LONG_GET
+                                                        : WEFT_RMA_LONG_UPDATE;
+    if (action == WEFT_RMA_LONG_UPDATE)
+        target->errands->behind_lock += access->bytes;
+    keep_pace(target);
+    int type = introduce(target, access->type);
+    post(target, weft_rma_detail(action, op_of(access), type), (uint64_t)access->displacement,
+         &(weft_rma_piece){access->bytes, 0}, sizeof(weft_rma_piece));
+    weft_request *moving;
+    if (action == WEFT_RMA_LONG_PUT)
+        moving = weft_send_start(comm, WEFT_PLANE_USER, target->rank, WEFT_TAG_LONG_PUT,
+                                 &access->origin, false);
+    else if (action == WEFT_RMA_LONG_GET)
+        moving = weft_irecv(comm, WEFT_PLANE_USER, target->rank, WEFT_TAG_LONG_GET, access->result);
+    else
+        moving = send_operand(target, access);
+    track(target, access, moving, action == WEFT_RMA_LONG_GET ? access->bytes : 0);
 }
 
 static void expect_result(errands *own, const weft_access *access, size_t offset) {
@@ -224,18 +269,14 @@ static size_t send_piece(weft_target *target, const weft_access *access, size_t 
     }
     if (access->result.bytes)
         expect_result(target->errands, access, offset);
-    int op = access->kind == WEFT_PUT   ? WEFT_OP_REPLACE
-             : access->kind == WEFT_GET ? WEFT_OP_NO_OP
-                                        : access->op->index;
-    post(target, weft_rma_detail(action, op, type), (uint64_t)access->displacement, &out,
+    post(target, weft_rma_detail(action, op_of(access), type), (uint64_t)access->displacement, &out,
          sizeof out.piece + carried);
     return covered;
 }
 
 static void send_access(weft_target *target, const weft_access *access) {
     errands *own = target->errands;
-    if (access->kind <= WEFT_GET && access->bytes > WEFT_RMA_PIECE) {
-        keep_pace(target);
+    if (access->bytes > WEFT_RMA_PIECE && (access->kind == WEFT_GET || !access->result.bytes)) {
         start_transfer(target, access);
     } else {
         for (size_t done = 0; done < access->bytes; done += send_piece(target, access, done))

@@ -23,6 +23,8 @@ typedef struct weft_visitor {
     weft_type *type;
     char *encoded; // of the next type, as far as it has arrived
     size_t encoded_bytes;
+    weft_update update; // the latest long one; its type is NULL if it was refused
+    char *base;         // and where it applies
 } visitor;
 
 static weft_list stalled = WEFT_LIST_EMPTY(stalled);
@@ -50,6 +52,21 @@ static void start_transfer(visitor *guest, bool put, const weft_data *data) {
         transfer_ended, guest);
 }
 
+static void apply(const visitor *guest, char *base, const weft_update *update) {
+    weft_exposure *exposure = guest->origin->window->exposure;
+    weft_guard_enter(exposure);
+    weft_update_apply(base, update);
+    weft_guard_leave(exposure);
+}
+
+static void apply_operand(visitor *guest, const weft_frame *frame, const void *payload) {
+    guest->update.offset = frame->word[1];
+    guest->update.bytes = frame->bytes;
+    guest->update.operand = payload;
+    if (guest->update.type)
+        apply(guest, guest->base, &guest->update);
+}
+
 static void carry_out_access(visitor *guest, const weft_frame *frame, const weft_rma_piece *piece) {
     static _Alignas(WEFT_LINE) char before[WEFT_RMA_PIECE];
     weft_window *window = guest->origin->window;
@@ -59,7 +76,14 @@ static void carry_out_access(visitor *guest, const weft_frame *frame, const weft
     bool refused = weft_target_locate(weft_target_of(window, window->rank), (int64_t)frame->word[1],
                                       type, piece->total, &offset);
     char *base = weft_address(window->base, offset);
-    guest->refused |= refused && (action == WEFT_RMA_UPDATE || action == WEFT_RMA_LONG_PUT);
+    const weft_op *op = &weft_ops[weft_rma_op_of(frame)];
+    guest->refused |= refused && (action == WEFT_RMA_UPDATE || action == WEFT_RMA_LONG_PUT ||
+                                  action == WEFT_RMA_LONG_UPDATE);
+    if (action == WEFT_RMA_LONG_UPDATE) {
+        guest->update = (weft_update){.type = refused ? NULL : type, .op = op};
+        guest->base = base;
+        return;
+    }
     if (action >= WEFT_RMA_LONG_PUT) {
         weft_data data = weft_data_of(base, ((int64_t)piece->total - 1) / type->size + 1, type);
         data.bytes = refused ? 0 : piece->total;
@@ -72,13 +96,11 @@ static void carry_out_access(visitor *guest, const weft_frame *frame, const weft
         weft_update update = {.type = type,
                               .offset = piece->offset,
                               .bytes = bytes,
-                              .op = &weft_ops[weft_rma_op_of(frame)],
+                              .op = op,
                               .operand = operand,
                               .compare = action == WEFT_RMA_SWAP ? operand + bytes : NULL,
                               .before = action == WEFT_RMA_UPDATE ? NULL : before};
-        weft_guard_enter(window->exposure);
-        weft_update_apply(base, &update);
-        weft_guard_leave(window->exposure);
+        apply(guest, base, &update);
     }
     if (action == WEFT_RMA_UPDATE)
         return;
@@ -136,6 +158,9 @@ static bool carry_out(visitor *guest, const weft_frame *frame, const void *paylo
         return take_lock(guest, (weft_lock_kind)frame->word[1]);
     case WEFT_RMA_END:
         return end_accesses(guest, frame);
+    case WEFT_RMA_OPERAND:
+        apply_operand(guest, frame, payload);
+        return true;
     case WEFT_RMA_TYPE:
         learn_type(guest, frame, payload);
         return true;

@@ -3,7 +3,7 @@
 // A target carries out each origin's frames in order, and answers in order. So accumulates keep
 // their order, an access may follow its lock without waiting for it, and an answer needs no name.
 // The payload of a long put or get is an ordinary message on the window's communicator, and moves
-// by whichever protocol is best.
+// by whichever protocol is best. A long accumulate is sent straight from the origin's buffer.
 //
 // In every frame word[0] is the window's context.
 #pragma once
@@ -17,7 +17,9 @@ typedef enum {
     WEFT_RMA_SWAP,   // the operand and then the value to compare; answered by a RESULT
     WEFT_RMA_LONG_PUT,
     WEFT_RMA_LONG_GET,
+    WEFT_RMA_LONG_UPDATE, // its OPERAND frames follow, with no other between
 
+    WEFT_RMA_OPERAND, // whole elements, from word[1] in the stream
     WEFT_RMA_TYPE, // part of the encoding, of word[1] bytes, of the type that later accesses use
     WEFT_RMA_LOCK, // word[1] is its kind
     // Once all before it is done: an ending, whose number takes the place of the operation.
