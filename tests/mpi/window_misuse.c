@@ -147,6 +147,13 @@ static void out_of_range(const window *in) {
     }
     MPI_Request request;
     MPI_Win_lock_all(0, in->win);
+    // By the second of these, a put asks for its own answer.
+    for (int trial = 0; trial < 4; trial++) {
+        MPI_Aint at = place(in, other, trial % 2 ? INTS : 0);
+        int error = MPI_Put(&(int){0}, 1, MPI_INT, other, at, 1, MPI_INT, in->win);
+        int late = MPI_Win_flush(other, in->win);
+        CHECK_CLASS(error ? error : late, trial % 2 ? MPI_ERR_RMA_RANGE : MPI_SUCCESS);
+    }
     int error = MPI_Rget(ints, 1, MPI_INT, other, INT64_MAX - 2, 1, MPI_INT, in->win, &request);
     CHECK_CLASS(error ? error : MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_ERR_RMA_RANGE);
     CHECK(!MPI_Win_unlock_all(in->win));

@@ -25,8 +25,10 @@ typedef struct weft_errands {
     uint64_t fetches_asked, fetches_answered, acks_asked, acks_answered, transfers_begun;
     bool unseen;           // something has been sent that no answer will vouch for
     bool unchecked;        // and the target may refuse it
-    bool used;             // anything has been sent since an ACK was last asked for
+    bool used;             // anything has been sent since an ending last asked for an ACK
     bool locking;          // no ACK has been asked for since the lock
+    bool lone;             // the latest flush was of one access
+    uint64_t accesses;     // since then, or any other ending
     size_t behind_lock;    // bytes sent meanwhile
     const weft_type *type; // the derived type that the target has; held
 } errands;
@@ -86,18 +88,26 @@ static void forget_target(weft_target *target) {
     free(own);
 }
 
+static void expect_ack(errands *own) {
+    own->acks_asked++;
+    own->unseen = own->unchecked = own->locking = false;
+}
+
 static void ask_for_ending(weft_target *target, weft_ending ending, bool ack) {
-    errands *own = target->errands;
     post(target, weft_rma_detail(WEFT_RMA_END, ending, ack), target->lock, NULL, 0);
     if (!ack)
         return;
-    own->acks_asked++;
-    own->unseen = own->unchecked = own->used = own->locking = false;
+    expect_ack(target->errands);
+    target->errands->used = false;
 }
 
 // Answers vouch for gets and fetches, so flushing those costs no further round trip.
 static void end_accesses(weft_target *target, weft_ending ending) {
     errands *own = target->errands;
+    if (ending != WEFT_FLUSH_LOCAL && own->accesses) {
+        own->lone = ending == WEFT_FLUSH && own->accesses == 1;
+        own->accesses = 0;
+    }
     if (ending == WEFT_COMPLETE)
         ask_for_ending(target, ending, own->unchecked);
     else if (ending == WEFT_UNLOCK)
@@ -249,7 +259,8 @@ static void expect_result(errands *own, const weft_access *access, size_t offset
 }
 
 // Returns how many bytes of the access it covers.
-static size_t send_piece(weft_target *target, const weft_access *access, size_t offset) {
+static size_t send_piece(weft_target *target, const weft_access *access, size_t offset,
+                         weft_rma_action action) {
     static struct {
         weft_rma_piece piece;
         char operand[WEFT_RMA_PIECE];
@@ -261,9 +272,7 @@ static size_t send_piece(weft_target *target, const weft_access *access, size_t 
     weft_data_read(&access->origin, offset, out.operand, carried);
     target->channel->messages += carried != 0;
     target->channel->bytes += carried;
-    weft_rma_action action = access->result.bytes ? WEFT_RMA_FETCH : WEFT_RMA_UPDATE;
-    if (access->kind == WEFT_COMPARE_AND_SWAP) {
-        action = WEFT_RMA_SWAP;
+    if (action == WEFT_RMA_SWAP) {
         memcpy(out.operand + covered, access->compare, covered);
         carried += covered;
     }
@@ -274,18 +283,37 @@ static size_t send_piece(weft_target *target, const weft_access *access, size_t 
     return covered;
 }
 
-static void send_access(weft_target *target, const weft_access *access) {
-    errands *own = target->errands;
-    if (access->bytes > WEFT_RMA_PIECE && (access->kind == WEFT_GET || !access->result.bytes)) {
+static void send_fetch(weft_target *target, const weft_access *access) {
+    weft_rma_action action = access->compare ? WEFT_RMA_SWAP : WEFT_RMA_FETCH;
+    if (access->kind == WEFT_GET && access->bytes > WEFT_RMA_PIECE) {
         start_transfer(target, access);
+        return;
+    }
+    for (size_t done = 0; done < access->bytes; done += send_piece(target, access, done, action))
+        keep_pace(target);
+}
+
+// A program that flushed after one access will probably do so again. Then the access itself asks
+// for the ACK, and the flush has nothing to send.
+static void send_update(weft_target *target, const weft_access *access) {
+    errands *own = target->errands;
+    if (access->bytes > weft_update_step(access->type, WEFT_RMA_PIECE)) {
+        start_transfer(target, access);
+    } else if (own->lone && !own->accesses) {
+        send_piece(target, access, 0, WEFT_RMA_LONE_UPDATE);
+        expect_ack(own);
+        return;
     } else {
-        for (size_t done = 0; done < access->bytes; done += send_piece(target, access, done))
-            keep_pace(target);
+        keep_pace(target);
+        send_piece(target, access, 0, WEFT_RMA_UPDATE);
     }
-    if (!access->result.bytes) {
-        own->unseen = true;
-        own->unchecked |= !access->checked;
-    }
+    own->unseen = true;
+    own->unchecked |= !access->checked;
+}
+
+static void send_access(weft_target *target, const weft_access *access) {
+    (access->result.bytes ? send_fetch : send_update)(target, access);
+    target->errands->accesses++;
 }
 
 void weft_rma_answered(weft_target *target, const weft_frame *frame, const void *payload) {

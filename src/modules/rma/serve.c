@@ -36,6 +36,11 @@ static void answer(visitor *guest, weft_rma_action action, bool refused, const v
     weft_rma_post(guest->origin, frame, payload, guest->moving);
 }
 
+static void acknowledge(visitor *guest) {
+    answer(guest, WEFT_RMA_ACK, guest->refused, NULL, 0);
+    guest->refused = false;
+}
+
 static void transfer_ended(weft_request *message) {
     weft_request_step(((visitor *)message->owner)->moving);
     weft_request_release(message);
@@ -77,8 +82,9 @@ static void carry_out_access(visitor *guest, const weft_frame *frame, const weft
                                       type, piece->total, &offset);
     char *base = weft_address(window->base, offset);
     const weft_op *op = &weft_ops[weft_rma_op_of(frame)];
-    guest->refused |= refused && (action == WEFT_RMA_UPDATE || action == WEFT_RMA_LONG_PUT ||
-                                  action == WEFT_RMA_LONG_UPDATE);
+    bool fetches =
+        action == WEFT_RMA_FETCH || action == WEFT_RMA_SWAP || action == WEFT_RMA_LONG_GET;
+    guest->refused |= refused && !fetches;
     if (action == WEFT_RMA_LONG_UPDATE) {
         guest->update = (weft_update){.type = refused ? NULL : type, .op = op};
         guest->base = base;
@@ -99,10 +105,12 @@ static void carry_out_access(visitor *guest, const weft_frame *frame, const weft
                               .op = op,
                               .operand = operand,
                               .compare = action == WEFT_RMA_SWAP ? operand + bytes : NULL,
-                              .before = action == WEFT_RMA_UPDATE ? NULL : before};
+                              .before = fetches ? before : NULL};
         apply(guest, base, &update);
     }
-    if (action == WEFT_RMA_UPDATE)
+    if (action == WEFT_RMA_LONE_UPDATE)
+        acknowledge(guest);
+    if (!fetches)
         return;
     guest->origin->channel->messages++;
     guest->origin->channel->bytes += bytes;
@@ -140,10 +148,8 @@ static bool end_accesses(visitor *guest, const weft_frame *frame) {
     weft_window *window = guest->origin->window;
     if (guest->moving->steps > 1)
         return false;
-    if (weft_rma_type_of(frame)) {
-        answer(guest, WEFT_RMA_ACK, guest->refused, NULL, 0);
-        guest->refused = false;
-    }
+    if (weft_rma_type_of(frame))
+        acknowledge(guest);
     if (weft_rma_op_of(frame) == WEFT_UNLOCK)
         weft_claim_release(window, window->exposure, (weft_lock_kind)frame->word[1]);
     if (weft_rma_op_of(frame) == WEFT_COMPLETE)

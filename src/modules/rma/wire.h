@@ -12,16 +12,17 @@
 
 typedef enum {
     // word[1] is the displacement, and the payload starts with a weft_rma_piece.
-    WEFT_RMA_UPDATE, // the operand follows
-    WEFT_RMA_FETCH,  // the same, unless the operation is NO_OP; answered by a RESULT
-    WEFT_RMA_SWAP,   // the operand and then the value to compare; answered by a RESULT
+    WEFT_RMA_UPDATE,      // the operand follows
+    WEFT_RMA_LONE_UPDATE, // the same; answered by an ACK
+    WEFT_RMA_FETCH,       // the same, unless the operation is NO_OP; answered by a RESULT
+    WEFT_RMA_SWAP,        // the operand and then the value to compare; answered by a RESULT
     WEFT_RMA_LONG_PUT,
     WEFT_RMA_LONG_GET,
     WEFT_RMA_LONG_UPDATE, // its OPERAND frames follow, with no other between
 
     WEFT_RMA_OPERAND, // whole elements, from word[1] in the stream
-    WEFT_RMA_TYPE, // part of the encoding, of word[1] bytes, of the type that later accesses use
-    WEFT_RMA_LOCK, // word[1] is its kind
+    WEFT_RMA_TYPE,    // part of the encoding, of word[1] bytes, of the type that later accesses use
+    WEFT_RMA_LOCK,    // word[1] is its kind
     // Once all before it is done: an ending, whose number takes the place of the operation.
     // word[1] is the lock's kind. It is answered by an ACK if the place of the type is not zero.
     WEFT_RMA_END,
