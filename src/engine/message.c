@@ -81,6 +81,7 @@ static void begin_transfer(weft_request *receive, const weft_message *message) {
     receive->channel = message->channel;
     receive->partner = message->sender;
     receive->address = message->address;
+    receive->key = message->key;
     weft_transfer_begin(receive, message->protocol);
 }
 
@@ -170,7 +171,8 @@ static weft_delivery on_announce(weft_inlet *inlet, const weft_frame *frame, con
                            .protocol =
                                (const weft_protocol *)weft_protocol_slot.modules[frame->detail],
                            .sender = announced->sender,
-                           .address = announced->address};
+                           .address = announced->address,
+                           .key = announced->key};
     weft_request *receive = take_posted(&frame->envelope, header.bytes);
     if (receive)
         begin_transfer(receive, &header);

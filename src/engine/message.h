@@ -11,7 +11,7 @@ typedef struct weft_message {
     weft_channel *channel;
     size_t bytes;
     const weft_protocol *protocol; // that announced it; NULL if the payload is here
-    uint64_t sender, address;      // if announced
+    uint64_t sender, address, key; // if announced
     _Alignas(8) char payload[];
 } weft_message;
 

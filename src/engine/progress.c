@@ -26,7 +26,7 @@ static weft_poller *_Atomic summoned; // publishes nothing: the poller locks wha
 static int watched = -1; // the one pollable set
 static int bell = -1;    // a datagram here ends this process's sleep
 static int knocker = -1; // connects to other ranks' bells, and never rings them
-static int sleep_ms;
+static int sleep_ms, longest_sleep_ms = LONGEST_SLEEP_MS;
 static bool watching; // a thread is asleep on the set; any others sleep on the lock
 
 void weft_poller_add(weft_poller *poller) {
@@ -78,6 +78,10 @@ int weft_progress_watch(int descriptor, uint32_t events) {
 
 void weft_progress_unwatch(int descriptor) {
     epoll_ctl(watched, EPOLL_CTL_DEL, descriptor, NULL);
+}
+
+void weft_progress_sleep_lightly(void) {
+    sleep_ms = longest_sleep_ms = FIRST_SLEEP_MS;
 }
 
 static weft_local_address bell_of(uint64_t job, int rank) {
@@ -139,7 +143,7 @@ static void doze(void) {
         return;
     }
     int milliseconds = sleep_ms;
-    sleep_ms = WEFT_MIN(2 * sleep_ms, LONGEST_SLEEP_MS);
+    sleep_ms = WEFT_MIN(2 * sleep_ms, longest_sleep_ms);
     weft_sleepers++;
     if (watching)
         weft_lock_sleep(LONGEST_SLEEP_MS);

@@ -21,6 +21,9 @@ void weft_progress_summon(weft_poller *poller);
 int weft_progress_watch(int descriptor, uint32_t events);
 void weft_progress_unwatch(int descriptor);
 
+// For a poller that has no such descriptor: from now on, no sleep is longer than a millisecond.
+void weft_progress_sleep_lightly(void);
+
 // One turn of every poller; says whether any did something.
 bool weft_progress(void);
 

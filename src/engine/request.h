@@ -46,6 +46,8 @@ struct weft_request {
     float *cost;      // if not NULL, is lowered to the nanoseconds that a byte of any piece takes
     uint64_t partner; // the other end's request
     uint64_t address; // of the sender's bytes, if they lie in one run and may be read directly
+    uint64_t key;     // which lets a network adapter read them
+    struct weft_region *region; // a send's bytes, while that key is good; otherwise NULL
 };
 
 enum { WEFT_REQUEST_INDEX_BITS = 24, WEFT_REQUEST_BLOCK = 128 };

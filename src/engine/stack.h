@@ -38,6 +38,8 @@ typedef struct {
     bool (*delivered)(int peer);
     // Optional. Every rank has finished: release everything. May come without a listen.
     void (*stop)(void);
+    // Optional. How many of this host's RDMA adapters it can drive. May come without a listen.
+    int (*adapters)(void);
 } weft_transport;
 
 typedef struct {
@@ -88,6 +90,10 @@ extern weft_slot weft_protocol_slot, weft_flow_slot, weft_filter_slot, weft_reli
 // Applies the frame's filters to `payload`, in place, and corrects frame->bytes. The payload has
 // room for WEFT_FILTER_GROWTH more bytes.
 void weft_filter_encode(weft_frame *frame, void *payload);
+
+// For rules: the most adapters that any transport can drive. Looking can be slow, so a job on one
+// host has none.
+int weft_adapters(void);
 
 // What the chooser wants for a situation. A transport that needs reliability brings it in.
 int weft_stack_choose(const weft_situation *situation, weft_stack *stack);

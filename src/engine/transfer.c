@@ -25,7 +25,11 @@ weft_request *weft_transfer_request(uint64_t index) {
 void weft_transfer_announce(weft_channel *channel, weft_request *send,
                             const weft_protocol *protocol, bool expose) {
     weft_announcement announced = {send->data.bytes, send->index,
-                                   expose ? (uintptr_t)send->data.base : 0};
+                                   expose ? (uintptr_t)send->data.base : 0, 0};
+    if (send->region) {
+        announced.address = send->region->address;
+        announced.key = send->region->key;
+    }
     weft_frame frame = {.bytes = sizeof announced,
                         .kind = WEFT_FRAME_ANNOUNCE,
                         .detail =
@@ -77,6 +81,9 @@ void weft_transfer_push(weft_request *send, uint64_t receiver, size_t offset, si
 }
 
 static void settle(weft_request *send) {
+    if (send->region)
+        send->region->close(send->region);
+    send->region = NULL;
     send->announced = false;
     weft_request_step(send);
 }

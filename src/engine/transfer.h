@@ -9,8 +9,15 @@
 
 // The payload of an ANNOUNCE frame, whose `detail` is the protocol's position in its slot.
 typedef struct {
-    uint64_t bytes, sender, address;
+    uint64_t bytes, sender, address, key;
 } weft_announcement;
+
+// Memory that a transport has opened to reads from other hosts. If a send has one when it is
+// announced, the receiver learns its address and key, and it is closed when the receiver is done.
+typedef struct weft_region {
+    uint64_t address, key;
+    void (*close)(struct weft_region *region);
+} weft_region;
 
 // Sends the envelope alone. With `expose`, the receiver learns where the bytes lie.
 void weft_transfer_announce(weft_channel *channel, weft_request *send,

@@ -7,6 +7,8 @@
 // env: WEFT_TRANSPORT=udp
 // env: WEFT_TRANSPORT=udp FAULT=loss
 // env: WEFT_TRANSPORT=udp FAULT=damage
+// env: WEFT_TRANSPORT=ofi FI_PROVIDER=tcp
+// env: WEFT_TRANSPORT=ofi FI_PROVIDER=shm
 // env: WEFT_FILTER=checksum
 #include <mpi.h>
 #include <string.h>

@@ -157,15 +157,9 @@ bool weft_retransmit_deliver(void) {
         weft_session *session = WEFT_CONTAINER(readable.sessions.next, weft_session, readable);
         delist(&readable, &session->readable);
         weft_net_unlock();
-
-        uint64_t frames = session->stream.frames;
-        weft_stream_state state = weft_stream_advance(&session->stream);
-        if (state == WEFT_STREAM_INVALID)
-            weft_panic("rank %d sent a frame that makes no sense", session->stream.peer);
-        moved |= state == WEFT_STREAM_MOVED || session->stream.frames != frames;
-
+        bool held = weft_stream_serve(&session->stream, &moved);
         weft_net_lock();
-        if (state == WEFT_STREAM_HELD || session->in.read < session->in.arrived)
+        if (held || session->in.read < session->in.arrived)
             enlist(&readable, &session->readable);
         weft_net_unlock();
     }

@@ -121,6 +121,14 @@ static bool job_is_spread(void) {
     return false;
 }
 
+static void list_chosen(bool spread, weft_addresses *address) {
+    *address = (weft_addresses){0};
+    memcpy(address->host, weft_self.host, strnlen(weft_self.host, sizeof address->host - 1));
+    for (int i = 0; spread && i < interface_count; i++)
+        if (interfaces[i].chosen && address->count < WEFT_ADDRESS_CHOICES)
+            address->ips[address->count++] = interfaces[i].ip;
+}
+
 static int survey(bool spread) {
     const char *setting = weft_setting("WEFT_INTERFACE", NULL);
     struct ifaddrs *all;
@@ -156,16 +164,11 @@ static int survey(bool spread) {
 static int bind_free_port(int type, bool spread, int *descriptor, weft_addresses *address) {
     if (!interface_count)
         WEFT_TRY(survey(spread));
-    *address = (weft_addresses){0};
-    memcpy(address->host, weft_self.host, strnlen(weft_self.host, sizeof address->host - 1));
+    list_chosen(spread, address);
     weft_endpoint own = {.v6.sin6_family = AF_INET};
-    for (int i = 0; spread && i < interface_count; i++) {
-        if (!interfaces[i].chosen || address->count == WEFT_ADDRESS_CHOICES)
-            continue;
-        address->ips[address->count++] = interfaces[i].ip;
-        if (!IN6_IS_ADDR_V4MAPPED(&interfaces[i].ip))
+    for (int i = 0; i < address->count; i++)
+        if (!IN6_IS_ADDR_V4MAPPED(&address->ips[i]))
             own.any.sa_family = AF_INET6;
-    }
     if (!address->count)
         own.v4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
 
@@ -196,6 +199,22 @@ int weft_address_bind_wide(int *descriptor, weft_addresses *address) {
 
 static size_t used_bytes(const weft_addresses *address) {
     return offsetof(weft_addresses, ips) + address->count * sizeof address->ips[0];
+}
+
+int weft_address_list(weft_addresses *address) {
+    bool spread = job_is_spread();
+    if (!interface_count)
+        WEFT_TRY(survey(spread));
+    list_chosen(spread, address);
+    return WEFT_OK;
+}
+
+int weft_address_place(const weft_addresses *own, const struct sockaddr *address) {
+    struct in6_addr ip = ip_of(address), only = loopback();
+    for (int i = 0; i < WEFT_MAX(own->count, 1); i++)
+        if (common_bits(&ip, own->count ? &own->ips[i] : &only) == IP_BITS)
+            return i;
+    return -1;
 }
 
 void weft_address_write(const weft_addresses *address, void *out, size_t *bytes) {

@@ -24,6 +24,12 @@ typedef union {
     struct sockaddr_in6 v6;
 } weft_endpoint;
 
+// What this rank would publish, without a port: no address at all if loopback will do.
+int weft_address_list(weft_addresses *address);
+
+// Where an IP address comes in that list, or -1. An empty list holds loopback.
+int weft_address_place(const weft_addresses *own, const struct sockaddr *address);
+
 // Makes a socket of `type` on a free port, and its address. A job that lies wholly on this machine
 // is bound to loopback alone.
 int weft_address_bind(int type, int *descriptor, weft_addresses *address);

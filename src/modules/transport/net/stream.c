@@ -152,3 +152,12 @@ weft_stream_state weft_stream_advance(weft_stream *stream) {
         release_buffer(stream);
     return state;
 }
+
+bool weft_stream_serve(weft_stream *stream, bool *moved) {
+    uint64_t frames = stream->frames;
+    weft_stream_state state = weft_stream_advance(stream);
+    if (state == WEFT_STREAM_INVALID)
+        weft_panic("rank %d sent a frame that makes no sense", stream->peer);
+    *moved |= state == WEFT_STREAM_MOVED || stream->frames != frames;
+    return state == WEFT_STREAM_HELD;
+}

@@ -46,6 +46,10 @@ typedef struct weft_stream {
 // Reads once from the source, and delivers every frame that is then whole.
 weft_stream_state weft_stream_advance(weft_stream *stream);
 
+// The same for a source that never ends or errs, so that nonsense ends the job. Sets `*moved` if
+// anything did, and says whether a frame is held.
+bool weft_stream_serve(weft_stream *stream, bool *moved);
+
 // Forgets a frame that has come in part, so that the stream can go on from another source.
 void weft_stream_reset(weft_stream *stream);
 

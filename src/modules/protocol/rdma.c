@@ -1,0 +1,26 @@
+// The envelope goes first, with a key to the sender's buffer, and the receiver's network adapter
+// reads the payload from there. Whatever cannot be registered goes through the channel instead.
+#include "modules/transport/ofi/ofi.h"
+
+extern const weft_protocol weft_protocol_rdma;
+
+static bool announce(weft_channel *channel, weft_request *send) {
+    if (channel->stack.transport != &weft_transport_ofi || send->data.type || !send->data.bytes ||
+        weft_channel_filters(channel, send->data.bytes))
+        return false;
+    send->region = weft_ofi->expose(send->data.base, send->data.bytes);
+    if (!send->region)
+        return false;
+    weft_transfer_announce(channel, send, &weft_protocol_rdma, false);
+    return true;
+}
+
+// The announcement came over ofi, so this process has listened on it.
+static bool fetch(weft_request *receive) {
+    return !receive->data.type && weft_ofi->read(receive);
+}
+
+const weft_protocol weft_protocol_rdma = {
+    .module = {"rdma", "Has the receiver read the sender's memory across the network, over ofi"},
+    .send = announce,
+    .fetch = fetch};

@@ -1,0 +1,129 @@
+// One endpoint serves all peers.
+//
+//   provider.c  chooses the provider, opens it, and registers memory as it demands
+//   packets.c   links: each peer's frames form a stream, cut into numbered packets
+//   reads.c     RMA reads, for the rdma protocol
+//   endpoint.c  the module, peers, completions and liveness
+//
+// No order is asked of the provider, of messages or of completions: the receiver sorts packets by
+// their numbers. Nor is progress: when the engine is not polling, the helper thread does. It copies
+// packets out as they come, so a rank that computes still answers, and stalls no shared queue.
+//
+// libfabric is called only under weft_net_lock. Functions here need it unless they say otherwise.
+#pragma once
+
+#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+
+#include "base/list.h"
+#include "modules/transport/net/net.h"
+#include "modules/transport/net/stream.h"
+#include "modules/transport/ofi/ofi.h"
+
+enum { WEFT_OFI_RECEIVES = 64 }; // the most that are posted
+
+// What a rank publishes, less the unused end of `name`.
+typedef struct {
+    char host[60], provider[36];
+    char name[WEFT_BOOT_VALUE - 96];
+} weft_ofi_address;
+
+typedef struct {
+    struct fi_info *info;
+    struct fid_fabric *fabric;
+    struct fid_domain *domain;
+    struct fid_av *vector;
+    struct fid_cq *queue;
+    struct fid_ep *endpoint;
+    weft_ofi_address address;
+    size_t address_bytes;
+} weft_ofi_provider;
+
+extern weft_ofi_provider weft_provider;
+
+// It lasts until the transport stops.
+typedef struct {
+    weft_link link;     // serves each link to the peer in turn
+    weft_stream stream; // the engine's thread alone uses it, without the lock
+    char host[sizeof weft_provider.address.host];
+    fi_addr_t address; // FI_ADDR_NOTAVAIL until it is known
+
+    weft_list unposted; // operations, in order
+    weft_list stalled;  // a node while there are any; otherwise a list by itself
+    unsigned posted;    // and not yet complete
+    unsigned packets;   // among the unposted
+    uint64_t made;      // packets, ever
+    uint64_t proof_out, proof_in;
+
+    weft_list early, ready; // packets that have come: out of turn, and for the stream to read
+    weft_list readable;     // a node, or a list by itself
+    uint64_t arrived;       // every packet below this has
+
+    unsigned silence; // in beats
+    int error;        // of the first operation that failed
+    unsigned grace;   // ticks since then
+} weft_ofi_peer;
+
+// The context of each operation.
+typedef struct weft_ofi_operation {
+    struct fi_context2 context; // the provider's
+    weft_list node;
+    weft_ofi_peer *peer; // NULL for a receive
+    ssize_t (*post)(struct weft_ofi_operation *operation);
+    void (*complete)(struct weft_ofi_operation *operation, size_t bytes);
+} weft_ofi_operation;
+
+// Needs no lock.
+int weft_provider_adapters(void);
+
+// Close it even if opening failed.
+int weft_provider_open(void);
+void weft_provider_close_endpoint(void); // ends all operations, so that their memory can go
+void weft_provider_close(void);
+
+// Leaves `*region` NULL if the access is local and the provider needs nothing for that.
+int weft_provider_register(const void *base, size_t bytes, uint64_t access, struct fid_mr **region);
+void weft_provider_deregister(struct fid_mr *region);
+
+static inline void *weft_provider_descriptor(struct fid_mr *region) {
+    return region ? fi_mr_desc(region) : NULL;
+}
+
+weft_ofi_peer *weft_ofi_find(int peer); // NULL if it is new
+weft_ofi_peer *weft_ofi_add(int peer);
+int weft_ofi_learn(weft_ofi_peer *peer, const void *address, size_t bytes);
+
+// Posts the peer's operations, as far as the provider has room, and sees that the rest will follow.
+void weft_ofi_flush(weft_ofi_peer *peer);
+
+// Takes completions, and posts what was waiting. Says whether there were any.
+bool weft_ofi_advance(void);
+
+// Has the helper thread advance soon, and for as long as anything is under way.
+void weft_ofi_attend(void);
+
+int weft_packets_start(void);
+void weft_packets_stop(void);
+void weft_packets_prepare(weft_ofi_peer *peer, int number);
+void weft_packets_release(weft_ofi_peer *peer);
+void weft_packets_ask(weft_ofi_peer *peer); // for a sign of life
+void weft_packets_repost(void);
+
+weft_region *weft_reads_expose(const void *base, size_t bytes); // these two take the lock
+bool weft_reads_begin(weft_request *receive);
+bool weft_reads_are_invited(void); // some region is exposed
+void weft_reads_stop(void);
+
+// Each hands the engine what has come for it, and says whether there was anything. They release the
+// lock while they do.
+bool weft_packets_deliver(void);
+bool weft_reads_deliver(void);
+
+// Moves a node, which may be a list by itself, to the end of a list; or with NULL, out of any.
+static inline void weft_ofi_move(weft_list *node, weft_list *list) {
+    weft_list_remove(node);
+    weft_list_init(node);
+    if (list)
+        weft_list_append(list, node);
+}

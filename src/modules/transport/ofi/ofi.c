@@ -1,0 +1,86 @@
+#include "modules/transport/ofi/ofi.h"
+
+#include <glob.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/load.h"
+
+const weft_ofi_calls *weft_ofi;
+
+// Libraries that libfabric links (PSM's) take over fatal signals as they load.
+static int load(void) {
+    static const int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGABRT, SIGINT, SIGTERM};
+    struct sigaction actions[WEFT_COUNT(signals)];
+    if (weft_ofi)
+        return WEFT_OK;
+    for (size_t i = 0; i < WEFT_COUNT(signals); i++)
+        sigaction(signals[i], NULL, &actions[i]);
+    const void *calls;
+    int failure = weft_load("ofi", "weft_ofi_loaded", &calls);
+    for (size_t i = 0; i < WEFT_COUNT(signals); i++)
+        sigaction(signals[i], &actions[i], NULL);
+    weft_ofi = calls;
+    return failure ? weft_fail(failure, "ofi needs libfabric, and a Weft built with it: %s",
+                               weft_error_text())
+                   : WEFT_OK;
+}
+
+// A port's state reads "4: ACTIVE" when it can carry traffic.
+static bool is_active(const char *path) {
+    FILE *file = fopen(path, "re");
+    bool active = file && fgetc(file) == '4';
+    if (file)
+        fclose(file);
+    return active;
+}
+
+// InfiniBand, RoCE, Omni-Path and EFA share one class of device; Slingshot has its own.
+static bool kernel_has_adapter(void) {
+    glob_t found = {0};
+    bool any = !glob("/sys/class/cxi/*", 0, NULL, &found);
+    globfree(&found);
+    found = (glob_t){0};
+    glob("/sys/class/infiniband/*/ports/*/state", 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc && !any; i++)
+        any = is_active(found.gl_pathv[i]);
+    globfree(&found);
+    return any;
+}
+
+static int count_adapters(void) {
+    static int count = -1;
+    if (count < 0)
+        count = kernel_has_adapter() && !load() ? weft_ofi->transport.adapters() : 0;
+    return count;
+}
+
+static int listen_once(void *address, size_t *bytes) {
+    WEFT_TRY(load());
+    return weft_ofi->transport.listen(address, bytes);
+}
+
+static int open_link(int peer, const void *address, size_t bytes, weft_link **link) {
+    return weft_ofi->transport.open(peer, address, bytes, link);
+}
+
+static void watch(int peer, const void *address, size_t bytes) {
+    weft_ofi->transport.watch(peer, address, bytes);
+}
+
+static void stop(void) {
+    if (weft_ofi)
+        weft_ofi->transport.stop();
+}
+
+const weft_transport weft_transport_ofi = {
+    .module = {.name = "ofi",
+               .summary = "libfabric, for InfiniBand, RoCE, Omni-Path, Slingshot and EFA",
+               .provides = WEFT_RELIABLE},
+    .listen = listen_once,
+    .open = open_link,
+    .watch = watch,
+    .stop = stop,
+    .adapters = count_adapters,
+};

@@ -1,0 +1,98 @@
+"""The ofi transport: its providers, the rules that hardware would impose, and when it is chosen."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+OFI = {"WEFT_TRANSPORT": "ofi"}
+
+
+@pytest.fixture(scope="module")
+def strict(program, root):
+    """strict("mpi/transport") builds that test against a provider that poses as hardware."""
+    return lambda name: program("strict_fabric", f"{root}/tests/{name}.c", "-rdynamic")
+
+
+def bytes_read(result):
+    return [int(count) for count in re.findall(r"(?m)^read (\d+)$", result.stdout)]
+
+
+@pytest.mark.parametrize("name", ["mpi/transport", "mpi/windows"])
+def test_the_providers_rules_are_kept_and_long_transfers_use_rma(run, strict, name):
+    assert sum(bytes_read(run("mpiexec", "-n", 3, strict(name), env=OFI))) > 100_000
+
+
+@pytest.mark.parametrize("name", ["messages", "windows"])
+def test_on_the_shm_provider(run, build, name):
+    run("mpiexec", "-n", 3, build / f"tests/mpi_{name}", env={"FI_PROVIDER": "shm", **OFI})
+
+
+def test_a_provider_that_cannot_serve_is_named(run, program, cluster):
+    for provider, hosts in (("nonesuch", "h0"), ("shm", "h0,h1")):
+        job = ["mpiexec", "-n", 2, "-hosts", hosts, program("talk"), "ring"]
+        result = run(*cluster, *job, env={"FI_PROVIDER": provider, **OFI}, status=None)
+        assert result.returncode
+        assert f"FI_PROVIDER is '{provider}'" in result.stderr
+
+
+def test_hosts_with_different_providers_are_named(run, program):
+    steps = [program("talk"), "ring"]
+    job = ["-env", "FI_PROVIDER", "shm", *steps, ":", "-env", "FI_PROVIDER", "tcp", *steps]
+    result = run("mpiexec", *job, env=OFI, status=None)
+    assert result.returncode
+    assert "name one that all hosts have" in result.stderr
+
+
+def test_loading_libfabric_leaves_signals_alone(start, program):
+    def caught(transport):
+        settings = {"WEFT_TRANSPORT": transport, "FI_PROVIDER": "tcp"}
+        job = start("mpiexec", "-n", 2, program("talk"), "ring", "say", "hang", env=settings)
+        status = Path(f"/proc/{job.stdout.readline().split()[1]}/status").read_text()
+        return re.search(r"SigCgt:.*", status)[0]
+
+    assert caught("ofi") == caught("tcp")
+
+
+# The rank sees one InfiniBand port in the given state, and no other device.
+WITH_PORT = """
+mount -t tmpfs none /sys/class
+mkdir -p /sys/class/infiniband/mock0/ports/1
+echo "$0" >/sys/class/infiniband/mock0/ports/1/state
+exec "$@"
+"""
+ACTIVE, DOWN = "4: ACTIVE", "1: DOWN"
+
+
+def ranks_on(hosts, states, *command):
+    words = []
+    for host, state in zip(hosts, states, strict=True):
+        words += [":", "-env", "WEFT_HOST", host, "unshare", "--mount"]
+        words += ["sh", "-ec", WITH_PORT, state, *command]
+    return ["mpiexec", *words[1:]]
+
+
+@pytest.mark.usefixtures("testbed")
+def test_it_is_the_default_on_hardware(run, strict):
+    result = run(*ranks_on("aab", [ACTIVE] * 3, strict("mpi/transport")))
+    # Rank 1 hears from rank 0, through shared memory.
+    assert sorted(count > 0 for count in bytes_read(result)) == [False, True, True]
+
+
+@pytest.mark.usefixtures("testbed")
+@pytest.mark.parametrize(
+    ("hosts", "state", "loaded"), [("ab", DOWN, False), ("aa", ACTIVE, False), ("ab", ACTIVE, True)]
+)
+def test_libfabric_is_loaded_only_where_it_may_serve(start, program, hosts, state, loaded):
+    """With no provider for the port, the last job goes on over tcp."""
+    job = start(*ranks_on(hosts, [state] * 2, program("talk"), "ring", "say", "hang"))
+    maps = Path(f"/proc/{job.stdout.readline().split()[1]}/maps").read_text()
+    assert ("libfabric" in maps) == loaded
+
+
+@pytest.mark.usefixtures("testbed")
+def test_a_host_without_an_adapter_is_named(run, strict):
+    job = ranks_on("ab", [ACTIVE, DOWN], strict("system/programs/talk"), "ring")
+    result = run(*job, status=None)
+    assert result.returncode
+    assert "host b has no RDMA adapter" in result.stderr
