@@ -24,6 +24,8 @@ static int outcome(const weft_condition *condition, const weft_circumstances *no
     switch (condition->fact) {
     case WEFT_FACT_RANKS:
         return compare(now->ranks, condition->number);
+    case WEFT_FACT_ADAPTERS:
+        return compare(weft_adapters(), condition->number);
     case WEFT_FACT_LOCALITY:
         return compare(WEFT_SELF - now->locality, condition->number);
     case WEFT_FACT_CLASS:
@@ -68,11 +70,21 @@ static bool rule_fits(const weft_rule *rule, const weft_circumstances *now) {
     return true;
 }
 
+// Counting adapters may load a library, which a job that is told to use tcp should be spared.
+static bool is_moot(const weft_rule *rule, const weft_circumstances *now, const weft_table *table) {
+    if (rule->slot != &weft_transport_slot || !rule->condition_count ||
+        rule->conditions[0].fact != WEFT_FACT_ADAPTERS)
+        return false;
+    const weft_choice *first = weft_table_first(table, 0, weft_locality_provides(now->locality));
+    return first && first->module != &weft_auto;
+}
+
 static void add_rules(const weft_policy *policy, const weft_slot *slot,
                       const weft_circumstances *now, weft_table *table) {
     for (int i = 0; i < policy->count; i++) {
         const weft_rule *rule = &policy->rules[i];
-        if (rule->slot != slot || rule->pick.module == &weft_default || !rule_fits(rule, now))
+        if (rule->slot != slot || rule->pick.module == &weft_default || is_moot(rule, now, table) ||
+            !rule_fits(rule, now))
             continue;
         if (rule->pick.module == &weft_auto && !now->live)
             continue;

@@ -32,6 +32,7 @@ static const struct {
                                 OF_ANY & ~(WEFT_OF_CHANNEL | WEFT_OF_PROCESS)},
     [WEFT_FACT_TRANSPORT] = {"transport", TRANSPORT, OF_ANY & ~WEFT_OF_PROCESS},
     [WEFT_FACT_LOCAL_TRANSPORT] = {"local-transport", TRANSPORT, OF_ANY},
+    [WEFT_FACT_ADAPTERS] = {"adapters", COUNT, WEFT_OF_CHANNEL},
 };
 
 const char *const weft_class_names[WEFT_CLASSES] = {"none", "latency", "bandwidth", "integrity"};

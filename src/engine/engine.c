@@ -91,6 +91,7 @@ static int join_job(void) {
     WEFT_TRY(weft_switch_start(&published));
     if (published) {
         WEFT_TRY(weft_boot_fence(NULL));
+        WEFT_TRY(weft_switch_compare());
         weft_switch_watch_neighbour();
     }
     return WEFT_OK;

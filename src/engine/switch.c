@@ -179,6 +179,11 @@ static int listen_for(weft_locality locality, bool *listening) {
     return bytes ? weft_boot_put(stack.transport->module.name, address, bytes) : WEFT_OK;
 }
 
+static const char *remote_transport(void) {
+    weft_situation remote = {.locality = WEFT_REMOTE};
+    return weft_choose(&weft_transport_slot, &remote, 0).module->name;
+}
+
 int weft_switch_start(bool *published) {
     weft_frame_handlers[WEFT_FRAME_OFFER] = on_offer;
     weft_frame_handlers[WEFT_FRAME_ANSWER] = on_answer;
@@ -190,7 +195,24 @@ int weft_switch_start(bool *published) {
     for (int locality = farthest; locality <= WEFT_SELF; locality++)
         WEFT_TRY(listen_for(locality, listening));
     *published = memchr(in_directory, true, sizeof in_directory);
-    return WEFT_OK;
+    if (farthest == WEFT_HOST || weft_self.boot.rank)
+        return WEFT_OK;
+    return weft_boot_put("transport", remote_transport(), strlen(remote_transport()));
+}
+
+// All ranks have the same rules, and only their adapters can differ.
+int weft_switch_compare(void) {
+    char first[WEFT_BOOT_VALUE + 1] = "";
+    if (weft_host.ranks == weft_self.boot.size)
+        return WEFT_OK;
+    WEFT_TRY(weft_boot_get(0, "transport", first, &(size_t){WEFT_BOOT_VALUE}));
+    if (!strcmp(first, remote_transport()))
+        return WEFT_OK;
+    return weft_fail(WEFT_ERR_OTHER,
+                     "host %s has %s RDMA adapter and would use %s, but rank 0's host uses %s; "
+                     "WEFT_TRANSPORT=tcp, or the rule 'transport = tcp when locality > host', "
+                     "suits all hosts",
+                     weft_self.host, weft_adapters() ? "an" : "no", remote_transport(), first);
 }
 
 void weft_switch_watch_neighbour(void) {

@@ -27,6 +27,9 @@ void weft_channel_connect(weft_channel *channel);
 // says whether there was any, so that a fence must follow.
 int weft_switch_start(bool *published);
 
+// After that fence: fails unless this rank has chosen as rank 0 has, between hosts.
+int weft_switch_compare(void);
+
 // After that fence: watches the next rank if it is on another host. The ranks form a ring, so some
 // rank notices any host that is cut off, even one with which nobody has yet talked.
 void weft_switch_watch_neighbour(void);

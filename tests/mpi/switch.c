@@ -2,7 +2,7 @@
 // env: WEFT_PROTOCOL=eager
 // env: WEFT_PROTOCOL=rendezvous
 // env: STACKS=shm,tcp
-// env: STACKS=udp,tcp,tcp+retransmit,tcp,shm,tcp+retransmit,udp
+// env: STACKS=udp,tcp,tcp+retransmit,tcp,shm,ofi,tcp+retransmit,udp,ofi,ofi
 // Every rank moves its channels to fresh links 1,000 times, while messages of every size are in
 // flight on them. Receives take any tag, so a message that is lost, repeated or overtaken shows.
 // STACKS names transports to take in turn.

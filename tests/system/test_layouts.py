@@ -1,11 +1,13 @@
-"""Every program of tests/mpi again: over tcp alone, and on two hosts with shared memory in each.
+"""Every program of tests/mpi again: over tcp, over ofi, and on two hosts of three ranks.
 
-A program that takes several job sizes, one of them above two, runs on 2 hosts by 3 ranks. Any other
-has its largest size dealt over the two hosts. One that can only work through shared memory says why
-in a line `// local: REASON`.
+Over one transport a program has the smallest of its job sizes that has peers. If it takes several
+sizes, one of them above two, it runs on 2 hosts by 3 ranks; otherwise its largest size is dealt
+over the two hosts. One that can only work through shared memory says why in a line
+`// local: REASON`.
 """
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -24,10 +26,29 @@ def job_sizes(source):
     return sizes
 
 
+def run_over(transport, run, build, source):
+    ranks = min(size for size in job_sizes(source) if size > 1)
+    job = ["-n", ranks, build / f"tests/mpi_{source.stem}"]
+    run("mpiexec", *job, env={"WEFT_TRANSPORT": transport, "FI_PROVIDER": "tcp"}, timeout=12)
+
+
+@pytest.fixture(scope="module")
+def ofi_jobs(request, run, build):
+    """Ranks sleep for most of a second while libfabric loads, so these jobs overlap."""
+    tests = [test for test in request.session.items if test.originalname == "test_over_ofi"]
+    sources = [test.callspec.params["source"] for test in tests]
+    with ThreadPoolExecutor(4) as pool:
+        yield {source: pool.submit(run_over, "ofi", run, build, source) for source in sources}
+
+
 @each_program
 def test_over_tcp(run, build, source):
-    job = ["-n", max(job_sizes(source)), build / f"tests/mpi_{source.stem}"]
-    run("mpiexec", *job, env={"WEFT_TRANSPORT": "tcp"}, timeout=120)
+    run_over("tcp", run, build, source)
+
+
+@each_program
+def test_over_ofi(ofi_jobs, source):
+    ofi_jobs[source].result()
 
 
 @each_program
@@ -36,4 +57,4 @@ def test_on_two_hosts(run, build, cluster, source):
     ranks = 6 if len(sizes) > 1 and max(sizes) > 2 else max(sizes)
     hosts = "h0:3,h7:3" if ranks == 6 else "h0,h7"
     job = ["-n", ranks, "-hosts", hosts, build / f"tests/mpi_{source.stem}"]
-    run(*cluster, "mpiexec", *job, timeout=120)
+    run(*cluster, "mpiexec", *job, timeout=12)

@@ -1,4 +1,4 @@
-"""The tcp and udp transports among strangers, dead hosts and misleading interfaces.
+"""The network transports among strangers, dead hosts and misleading interfaces.
 
 Jobs on one machine use loopback. Everything else happens inside a testbed.
 """
@@ -12,7 +12,8 @@ import time
 
 import pytest
 
-TRANSPORTS = ("tcp", "udp")
+SOCKETS = ("tcp", "udp")
+TRANSPORTS = (*SOCKETS, "ofi")
 TIMEOUT = 3
 
 
@@ -46,7 +47,7 @@ def test_ranks_that_dial_each_other_share_one_connection(run, start, talk, event
     finish(job)
 
 
-@pytest.mark.parametrize("transport", TRANSPORTS)
+@pytest.mark.parametrize("transport", SOCKETS)
 def test_strangers_disturb_nothing(run, start, talk, tmp_path, transport):
     steps = [talk, "say", f"await={tmp_path}/go", "ring", "flood", "drain"]
     job = start(
@@ -156,7 +157,8 @@ def test_the_working_interface_is_found_or_can_be_named(run, start, talk, cluste
         job("h1,h2", "tcp", "docker0"): "has no address that can be reached",
         job("h1,h2", "udp", "ib*"): "has no interface or address 'ib*'",
     }
-    for transport in TRANSPORTS:
+    finish(job("h1,h2", "ofi", "eth0"))
+    for transport in SOCKETS:
         finish(job("h1,h2", transport))
         finish(job("h1,h2", transport, "ib0, ETH*"))
         finish(job("h3,h4", transport, "fd77::/64"))
@@ -176,3 +178,52 @@ def test_a_bad_timeout_is_refused(run, talk):
     result = run("mpiexec", "-n", 2, talk, "ring", env=settings, status=None)
     assert result.returncode
     assert "WEFT_TIMEOUT" in result.stderr
+
+
+def test_a_reset_that_loses_messages_ends_a_job_without_retransmit(run, build):
+    settings = {"WEFT_TRANSPORT": "tcp", "FAULT": "reset"}
+    result = run("mpiexec", "-n", 3, build / "tests/mpi_transport", env=settings, status=None)
+    assert result.returncode
+    assert "WEFT_RELIABILITY=retransmit" in result.stderr
+
+
+# By rank: its host, Slurm's address for it, and how far it is from rank 0.
+PLACES = [
+    ("a", "top.leaf0.a", "self"),
+    ("a", "top.leaf0.a", "host"),
+    ("b", "top.leaf0.b", "switch"),
+    ("c", "top.leaf0.c.example.org", "switch"),
+    ("d", "top.leaf1.d", "remote"),
+    ("e", "top.leaf01.e", "remote"),
+    ("f", "top.leaf0.a", "remote"),  # inherited from the shell that started the job
+    ("g", "g", "remote"),
+    ("h", "", "remote"),
+]
+
+
+def test_slurms_topology_says_who_shares_a_switch(run, program, root, build):
+    locality = program("locality", "-fPIC", f"-I{root}/src", f"-L{build}/lib", "-lweft")
+    words = []
+    for host, address, _ in PLACES:
+        pattern = "switch.switch.node" if "." in address else "node"
+        words += [":", "env", f"WEFT_HOST={host}", f"SLURM_TOPOLOGY_ADDR={address}"]
+        words += [f"SLURM_TOPOLOGY_ADDR_PATTERN={pattern}", locality]
+    assert run("mpiexec", *words[1:]).stdout.split() == [place[2] for place in PLACES]
+
+
+@pytest.mark.parametrize("transport", ["shm", "tcp", "tcp+retransmit", "udp", "ofi"])
+def test_every_module_works_over(start, talk, transport):
+    transport, _, reliability = transport.partition("+")
+    stack = {"WEFT_TRANSPORT": transport, "WEFT_RELIABILITY": reliability}
+    jobs = []
+    for protocol, flow, filters, match, wait in [
+        ("eager", "none", "checksum", "linear", "spin"),
+        ("rendezvous", "credit", "compress+checksum", "hash", "sleep"),
+        ("single-copy", "none", "none", "hash", "adaptive"),
+        ("rdma", "credit", "none", "linear", "adaptive"),
+    ]:
+        modules = {"PROTOCOL": protocol, "FLOW": flow, "FILTER": filters, "MATCH": match, "WAIT": wait}
+        settings = {f"WEFT_{slot}": module for slot, module in modules.items()}
+        jobs.append(start("mpiexec", "-n", 2, talk, "sizes", "window", env=stack | settings))
+    for job in jobs:
+        finish(job)

@@ -10,22 +10,23 @@ OFI = {"WEFT_TRANSPORT": "ofi"}
 
 @pytest.fixture(scope="module")
 def strict(program, root):
-    """strict("mpi/transport") builds that test against a provider that poses as hardware."""
-    return lambda name: program("strict_fabric", f"{root}/tests/{name}.c", "-rdynamic")
+    """The program `talk`, with a provider that poses as hardware."""
+    return program("strict_fabric", root / "tests/system/programs/talk.c", "-rdynamic")
 
 
 def bytes_read(result):
     return [int(count) for count in re.findall(r"(?m)^read (\d+)$", result.stdout)]
 
 
-@pytest.mark.parametrize("name", ["mpi/transport", "mpi/windows"])
-def test_the_providers_rules_are_kept_and_long_transfers_use_rma(run, strict, name):
-    assert sum(bytes_read(run("mpiexec", "-n", 3, strict(name), env=OFI))) > 100_000
+@pytest.mark.parametrize("step", ["sizes", "window"])
+def test_the_providers_rules_are_kept_and_long_transfers_use_rma(run, strict, step):
+    counts = bytes_read(run("mpiexec", "-n", 3, strict, step, env=OFI))
+    assert [count > 100_000 for count in counts] == [True] * 3
 
 
-@pytest.mark.parametrize("name", ["messages", "windows"])
-def test_on_the_shm_provider(run, build, name):
-    run("mpiexec", "-n", 3, build / f"tests/mpi_{name}", env={"FI_PROVIDER": "shm", **OFI})
+def test_on_the_shm_provider(run, program):
+    steps = [program("talk"), "everyone", "sizes", "window"]
+    run("mpiexec", "-n", 3, *steps, env={"FI_PROVIDER": "shm", **OFI})
 
 
 def test_a_provider_that_cannot_serve_is_named(run, program, cluster):
@@ -74,25 +75,27 @@ def ranks_on(hosts, states, *command):
 
 @pytest.mark.usefixtures("testbed")
 def test_it_is_the_default_on_hardware(run, strict):
-    result = run(*ranks_on("aab", [ACTIVE] * 3, strict("mpi/transport")))
+    result = run(*ranks_on("aab", [ACTIVE] * 3, strict, "sizes"))
     # Rank 1 hears from rank 0, through shared memory.
     assert sorted(count > 0 for count in bytes_read(result)) == [False, True, True]
 
 
 @pytest.mark.usefixtures("testbed")
 @pytest.mark.parametrize(
-    ("hosts", "state", "loaded"), [("ab", DOWN, False), ("aa", ACTIVE, False), ("ab", ACTIVE, True)]
+    ("hosts", "state", "told", "loaded"),
+    [("ab", DOWN, "", False), ("aa", ACTIVE, "", False), ("ab", ACTIVE, "tcp", False), ("ab", ACTIVE, "", True)]
 )
-def test_libfabric_is_loaded_only_where_it_may_serve(start, program, hosts, state, loaded):
+def test_libfabric_is_loaded_only_where_it_may_serve(start, program, hosts, state, told, loaded):
     """With no provider for the port, the last job goes on over tcp."""
-    job = start(*ranks_on(hosts, [state] * 2, program("talk"), "ring", "say", "hang"))
+    words = ranks_on(hosts, [state] * 2, program("talk"), "ring", "say", "hang")
+    job = start(*words, env={"WEFT_TRANSPORT": told})
     maps = Path(f"/proc/{job.stdout.readline().split()[1]}/maps").read_text()
     assert ("libfabric" in maps) == loaded
 
 
 @pytest.mark.usefixtures("testbed")
 def test_a_host_without_an_adapter_is_named(run, strict):
-    job = ranks_on("ab", [ACTIVE, DOWN], strict("system/programs/talk"), "ring")
+    job = ranks_on("ab", [ACTIVE, DOWN], strict, "ring")
     result = run(*job, status=None)
     assert result.returncode
     assert "host b has no RDMA adapter" in result.stderr

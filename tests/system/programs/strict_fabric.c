@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
+#include <stdbool.h>
 #include <string.h>
 
 #include "check.h"

@@ -2,6 +2,8 @@
 //
 //   ring      passes a number to the next rank
 //   everyone  passes one to every rank
+//   sizes     passes it checked messages of up to a megabyte, all at once
+//   window    puts blocks of such sizes into its memory, and gets them back
 //   flood     sends the next rank more than sockets hold; a later `drain` receives it
 //   say       prints a line with the rank and its process id
 //   await=F   computes until the file F exists
@@ -13,9 +15,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "check.h"
+#include "payload.h"
 
-enum { FLOOD = 4000, FLOOD_BYTES = 8000 };
+enum { FLOOD = 4000, FLOOD_BYTES = 8000, SIZES = 41, MOST = 1 << 20 };
 
 static int rank, size, next, previous;
 static MPI_Request requests[FLOOD];
@@ -28,12 +30,55 @@ static void pass(int distance) {
     CHECK_EQ(heard, from);
 }
 
+static int size_of(int i) {
+    return (1 << i / 2) + i % 2 * i;
+}
+
+static void pass_every_size(void) {
+    static unsigned char *out[SIZES], in[MOST];
+    for (int i = 0; i < SIZES; i++) {
+        out[i] = make_payload(rank + i, size_of(i));
+        MPI_Isend(out[i], size_of(i), MPI_BYTE, next, 3, MPI_COMM_WORLD, &requests[i]);
+    }
+    for (int i = 0; i < SIZES; i++) {
+        MPI_Recv(in, MOST, MPI_BYTE, previous, 3, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        CHECK(is_payload(in, previous + i, size_of(i)));
+    }
+    MPI_Waitall(SIZES, requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < SIZES; i++)
+        free(out[i]);
+}
+
+static void put_and_get(void) {
+    static unsigned char memory[MOST], in[MOST];
+    MPI_Win window;
+    MPI_Win_create(memory, MOST, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next, 0, window);
+    for (int i = 0; i < SIZES; i++) {
+        int bytes = size_of(i);
+        unsigned char *out = make_payload(rank + i, bytes);
+        MPI_Put(out, bytes, MPI_BYTE, next, 0, bytes, MPI_BYTE, window);
+        MPI_Win_flush(next, window);
+        MPI_Get(in, bytes, MPI_BYTE, next, 0, bytes, MPI_BYTE, window);
+        MPI_Win_flush(next, window);
+        CHECK(is_payload(in, rank + i, bytes));
+        free(out);
+    }
+    MPI_Win_unlock(next, window);
+    MPI_Win_free(&window);
+    CHECK(is_payload(memory, previous + SIZES - 1, MOST));
+}
+
 static void step(const char *what) {
     if (!strcmp(what, "ring")) {
         pass(1);
     } else if (!strcmp(what, "everyone")) {
         for (int distance = 1; distance < size; distance++)
             pass(distance);
+    } else if (!strcmp(what, "sizes")) {
+        pass_every_size();
+    } else if (!strcmp(what, "window")) {
+        put_and_get();
     } else if (!strcmp(what, "flood")) {
         for (int i = 0; i < FLOOD; i++)
             MPI_Isend(payload, FLOOD_BYTES, MPI_CHAR, next, 1, MPI_COMM_WORLD, &requests[i]);
