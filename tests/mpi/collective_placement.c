@@ -1,4 +1,5 @@
 // ranks: 6
+// local: it invents its own hosts, and expects shared memory within each
 // env: WEFT_ALLREDUCE=direct WEFT_BCAST=direct
 // The table of peers changes under a communicator, as it would if ranks had moved. Its collectives
 // must stay right, and the channels' counts must show that only leaders talk between hosts.

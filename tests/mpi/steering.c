@@ -1,4 +1,5 @@
 // ranks: 2 3
+// local: it expects channels to start on shm
 // What a program can do through weft.h and hints, and that each change really takes effect.
 #include <string.h>
 #include <unistd.h>

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 SOURCES = sorted((Path(__file__).parents[1] / "mpi").glob("*.c"))
+SMALLER = {"collectives": [3, 6]}  # than it takes in shared memory, where it is far quicker
 each_program = pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.stem)
 
 
@@ -21,6 +22,7 @@ def job_sizes(source):
     if local := re.search(r"(?m)^// local: (.+)", text):
         pytest.skip(local[1])
     sizes = [int(size) for size in re.search(r"(?m)^// ranks:(.+)", text)[1].split()]
+    sizes = SMALLER.get(source.stem, sizes)
     if sizes == [1]:
         pytest.skip("it has no peers")
     return sizes
@@ -29,7 +31,9 @@ def job_sizes(source):
 def run_over(transport, run, build, source):
     ranks = min(size for size in job_sizes(source) if size > 1)
     job = ["-n", ranks, build / f"tests/mpi_{source.stem}"]
-    run("mpiexec", *job, env={"WEFT_TRANSPORT": transport, "FI_PROVIDER": "tcp"}, timeout=12)
+    # By default that provider clears 70 MB of buffers in each rank.
+    provider = {"FI_PROVIDER": "tcp", "FI_OFI_RXM_MSG_RX_SIZE": 128}
+    run("mpiexec", *job, env={"WEFT_TRANSPORT": transport, **provider}, timeout=120)
 
 
 @pytest.fixture(scope="module")
@@ -57,4 +61,4 @@ def test_on_two_hosts(run, build, cluster, source):
     ranks = 6 if len(sizes) > 1 and max(sizes) > 2 else max(sizes)
     hosts = "h0:3,h7:3" if ranks == 6 else "h0,h7"
     job = ["-n", ranks, "-hosts", hosts, build / f"tests/mpi_{source.stem}"]
-    run(*cluster, "mpiexec", *job, timeout=12)
+    run(*cluster, "mpiexec", *job, timeout=120)

@@ -222,7 +222,13 @@ def test_every_module_works_over(start, talk, transport):
         ("single-copy", "none", "none", "hash", "adaptive"),
         ("rdma", "credit", "none", "linear", "adaptive"),
     ]:
-        modules = {"PROTOCOL": protocol, "FLOW": flow, "FILTER": filters, "MATCH": match, "WAIT": wait}
+        modules = {
+            "PROTOCOL": protocol,
+            "FLOW": flow,
+            "FILTER": filters,
+            "MATCH": match,
+            "WAIT": wait,
+        }
         settings = {f"WEFT_{slot}": module for slot, module in modules.items()}
         jobs.append(start("mpiexec", "-n", 2, talk, "sizes", "window", env=stack | settings))
     for job in jobs:

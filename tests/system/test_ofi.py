@@ -83,7 +83,12 @@ def test_it_is_the_default_on_hardware(run, strict):
 @pytest.mark.usefixtures("testbed")
 @pytest.mark.parametrize(
     ("hosts", "state", "told", "loaded"),
-    [("ab", DOWN, "", False), ("aa", ACTIVE, "", False), ("ab", ACTIVE, "tcp", False), ("ab", ACTIVE, "", True)]
+    [
+        ("ab", DOWN, "", False),
+        ("aa", ACTIVE, "", False),
+        ("ab", ACTIVE, "tcp", False),
+        ("ab", ACTIVE, "", True),
+    ],
 )
 def test_libfabric_is_loaded_only_where_it_may_serve(start, program, hosts, state, told, loaded):
     """With no provider for the port, the last job goes on over tcp."""

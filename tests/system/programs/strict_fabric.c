@@ -1,7 +1,7 @@
 // Linked into a program, this makes libfabric's tcp provider pose as the most demanding hardware
-// that Weft accepts. Every buffer must be registered, bound and enabled; keys are the provider's and
-// addresses virtual; messages and queues are short; contexts are overwritten; completions come in
-// any order; and some calls are refused. At the end it prints how many bytes were read by RMA.
+// that Weft accepts. Every buffer must be registered, bound and enabled; keys are the provider's
+// and addresses virtual; messages and queues are short; contexts are overwritten; completions come
+// in any order; and some calls are refused. At the end it prints how many bytes were read by RMA.
 //
 // Weft calls libfabric under one lock, which therefore guards this state too.
 #include <dlfcn.h>

@@ -108,8 +108,8 @@ int weft_provider_open(void) {
     WEFT_TRY(check(fi_cq_open(own->domain, &queue, &own->queue, NULL), "make a queue"));
     WEFT_TRY(check(fi_endpoint(own->domain, info, &own->endpoint, NULL), "make an endpoint"));
     WEFT_TRY(check(fi_ep_bind(own->endpoint, &own->vector->fid, 0), "bind addresses"));
-    WEFT_TRY(check(fi_ep_bind(own->endpoint, &own->queue->fid, FI_TRANSMIT | FI_RECV),
-                   "bind a queue"));
+    WEFT_TRY(
+        check(fi_ep_bind(own->endpoint, &own->queue->fid, FI_TRANSMIT | FI_RECV), "bind a queue"));
     WEFT_TRY(check(fi_enable(own->endpoint), "enable its endpoint"));
     size_t bytes = sizeof own->address.name;
     WEFT_TRY(check(fi_getname(&own->endpoint->fid, own->address.name, &bytes), "give its name"));
