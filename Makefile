@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 
-.PHONY: all configure build demo test install lint sanitize fuzz minimal conformance bench clean
+.PHONY: all configure build demo test install lint sanitize fuzz minimal conformance ecosystem bench clean
 .NOTPARALLEL:
 
 all: build
@@ -53,6 +53,11 @@ minimal:
 conformance: build
 	@tools/setup conformance
 	python3 -B tests/conformance/run.py --build $(BUILD) $(CONFORMANCE_FLAGS)
+
+# Programs that others built for MPICH. To run some: make ecosystem PARTS="hdf5 scalapack/xdlu"
+ecosystem: build
+	@tools/setup ecosystem
+	python3 -B tests/ecosystem/run.py --build $(BUILD) $(ECOSYSTEM_FLAGS) $(PARTS)
 
 # Each suite is a script in bench/, and can be run alone: make bench SUITES=host
 SUITES ?= host model io windows policy

@@ -11,7 +11,12 @@ from pathlib import Path
 
 BENCH = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weft"
-PACKAGES = {"mpich": "mpich=5", "openmpi": "openmpi=5", "intel": "impi_rt"}
+PACKAGES = {
+    "mpich": "mpich=5",
+    "openmpi": "openmpi=5",
+    "intel": "impi_rt",
+    "mpi4py": "mpi4py numpy mpich=5",  # for tests/ecosystem
+}
 SECONDS = 300
 
 
@@ -20,9 +25,9 @@ def installed(name: str) -> Path:
     prefix = CACHE / name
     if not (prefix / "bin/mpiexec").exists():
         if not shutil.which("micromamba"):
-            sys.exit("bench: install micromamba, which fetches the other MPIs from conda-forge")
+            sys.exit("install micromamba, which fetches the other MPIs from conda-forge")
         command = ["micromamba", "create", "-qy", "-p", str(prefix), "-c", "conda-forge"]
-        subprocess.run([*command, PACKAGES[name]], check=True)
+        subprocess.run([*command, *PACKAGES[name].split()], check=True)
     return prefix
 
 

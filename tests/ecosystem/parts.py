@@ -1,0 +1,147 @@
+"""The outside programs: where each comes from, how it is run, and what it prints if all is well."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+sys.path.append(str(HERE.parents[1] / "bench"))
+
+from peers import installed  # noqa: E402
+
+SIZES = (1, 2, 4)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    ranks: int
+    command: list[str | Path]
+    success: str  # a regular expression that the output must hold
+    failure: str = "FAILED"  # and one that it must not
+    status: int = 0
+    files: dict[str, str] = field(default_factory=dict)  # for its working directory
+
+
+def debian_folder(pattern: str) -> Path:
+    for folder in Path("/usr/lib").glob(f"*/{pattern}"):
+        return folder
+    sys.exit(f"ecosystem: /usr/lib has no {pattern}: run tools/setup ecosystem")
+
+
+def inputs(folder: Path) -> dict[str, str]:
+    return {path.name: path.read_text() for path in folder.glob("*.dat")}
+
+
+def netpipe(build: Path) -> Iterator[Case]:
+    """It is written for two ranks. Its -z hangs on MPICH too: it takes -1 for MPI_ANY_SOURCE."""
+    modes = {"plain": [], "preposted": ["-a"], "synchronous": ["-S"]}
+    for name, flags in modes.items():
+        command = ["NPmpich2", "-i", "-n", "20", "-u", str(1 << 22), *flags]
+        yield Case(name, 2, command, r"3145729 bytes.*Integrity check passed", "check failed")
+
+
+def imb(build: Path) -> Iterator[Case]:
+    """Intel builds these without their checks of the data, so they show only that the calls end."""
+    for name in ("IMB-MPI1", "IMB-NBC", "IMB-RMA"):
+        command = [installed("intel") / "bin" / name, "-msglog", "0:18", "-iter", "5"]
+        for ranks in SIZES:
+            success = r"(?s)\n +262144 .*All processes entering MPI_Finalize"
+            yield Case(name, ranks, [*command, "-npmin", str(ranks)], success)
+
+
+def scalapack(build: Path) -> Iterator[Case]:
+    """Most programs pass over the grids that are too large for the job. The others need 4 ranks."""
+    folder = debian_folder("scalapack/mpich-tests")
+    files = inputs(folder) | inputs(folder / "PBLAS")
+    failure = r"FAILED|\bFailed|[1-9]\d* tests completed and failed|\|  P\w+ +\d+ +\d+ +[1-9]"
+    for program in sorted([*folder.glob("x[sdcz]*"), *folder.glob("PBLAS/?pb?tst")]):
+        name = program.name
+        success = r"[1-9]\d* tests completed and passed"
+        if name.endswith("tst"):
+            success = r"(?s)\|  P\w+ +\d+ +[1-9].*End of Tests"
+        elif name.endswith(("svd", "hseqr")):
+            success = r"(?s)Passed.*End of tests" if name.endswith("svd") else "PASSED"
+        for ranks in (4,) if name.endswith(("sep", "svd", "evr", "tst", "evc")) else SIZES:
+            yield Case(name, ranks, [program], success, failure, files=files)
+
+
+def blacs(build: Path) -> Iterator[Case]:
+    """The inputs' grids need 4 ranks; smaller jobs get a row and a column. The auxiliary tests need
+    2, and end by testing BLACS_ABORT."""
+    folder = debian_folder("scalapack/mpich-tests/BLACS")
+    for ranks in SIZES:
+        files = inputs(folder)
+        if ranks < 4:
+            grids = f"2\n1 {ranks}\n{ranks} 1\n"
+            files = {n: re.sub(r"(?s)\d+ +Number of grids.*", grids, t) for n, t in files.items()}
+        if ranks == 1:
+            files["bt.dat"] = re.sub(r"'T'( +Run AUX)", r"'F'\1", files["bt.dat"])
+        success = r"(?s)DOUBLE COMPLEX AMN TESTS: [^\n]*PASSED.*"
+        success += "killed other procs" if ranks > 1 else "NO FAILURES"
+        failure = r"[1-9]\d* FAILED|^ *FAILED"
+        for name in ("xCbtest", "xFbtest"):
+            yield Case(name, ranks, [folder / name], success, failure, 255 * (ranks > 1), files)
+
+
+# The sizes at which OpenCoarrays' tests are meant to run. The first match counts.
+COARRAY_SIZES = {
+    "image_fail*": (),  # they need a job to outlive one of its ranks
+    "issue-488-*": (),  # it fails in reading a value, before any communication, on MPICH too
+    "increment_my_neighbor": (1, 2),  # it has a race at 4, on MPICH too
+    "issue-493-*": (8,),
+    "sync_team": (8,),
+    "team_number": (8,),
+    "issue-515-*": (2,),
+    "issue-552-*": (2,),
+    "*sendget_convert_*": (4,),
+    "*event_post*": (4,),
+    "issue-422-send-get": (4,),
+    "strided_sendget": (4,),
+    "sync_image_ring_*": (4,),
+    "co_*": SIZES,
+    "register_*": SIZES,
+    "atomics": SIZES,
+    "coarray_*": SIZES,
+    "*": (2, 4),
+}
+
+
+def coarrays(build: Path) -> Iterator[Case]:
+    for program in sorted(debian_folder("open-coarrays/mpich/bin/OpenCoarrays-*-tests").iterdir()):
+        sizes = next(sizes for name, sizes in COARRAY_SIZES.items() if fnmatch(program.name, name))
+        for ranks in sizes:
+            yield Case(program.name, ranks, [program], "(?i)test passed", "(?i:test failed)")
+
+
+def hdf5(build: Path) -> Iterator[Case]:
+    """Debian has no tests of its parallel HDF5, so this builds one, against MPICH."""
+    program = build / "ecosystem-hdf5"
+    flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", "hdf5-mpich"], text=True)
+    command = ["mpicc.mpich", "-O1", f"-I{HERE.parent}", HERE / "hdf5.c", "-o", program]
+    subprocess.run([*command, *flags.split()], check=True)
+    for layout in ("contiguous", "chunked", "compressed"):
+        for ranks in SIZES:
+            yield Case(layout, ranks, [program, layout], "all values are right")
+
+
+def mpi4py(build: Path) -> Iterator[Case]:
+    python = installed("mpi4py") / "bin/python"
+    script = ["-B", "-m", "mpi4py", HERE / "with_mpi4py.py"]
+    for ranks in SIZES:
+        for name in ("objects", "buffers", "files", "windows"):
+            yield Case(name, ranks, [python, *script, name], f"{name}: right")
+        command = [python, "-B", "-m", "mpi4py.futures", script[-1], "futures", str(ranks)]
+        yield Case("futures", ranks, command, "futures: right")
+        yield Case(
+            f"futures-spawning-{ranks}", 1, [python, *script, *command[-2:]], "futures: right"
+        )
+
+
+PARTS = {part.__name__: part for part in (netpipe, imb, hdf5, mpi4py, coarrays, blacs, scalapack)}
