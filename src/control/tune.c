@@ -1,20 +1,30 @@
 #include "control/tune.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #include "base/word.h"
 #include "control/steer.h"
 
 enum {
-    ROUNDS = 2,  // each module's best round counts
+    FEW_ROUNDS = 2, // in which every module runs; close ones then go on, while there is time
+    ROUNDS = 7,
+    TRIAL_NS = 400000000,
     WARM_UP = 2, // calls that are not timed after a change of module
     CALLS = 16,  // a run has this many calls and RUN_NS; or, if they are slow, fewer
     FEW_CALLS = 4,
     RUN_NS = 4000000,
-    LONG_RUN_NS = 100000000,
+    LONG_RUN_NS = 20000000,
     IDLE_NS = 250000000, // after which a trial that sees no call gives way to another
+    MOST_FINDINGS = 1024,
 };
+
+static const double HOPELESS = 1.5; // times the best pace
+static const double CLEAR_GAIN = 0.97;
+
+typedef struct {
+    const weft_module *module;
+    double pace[ROUNDS]; // nanoseconds a byte
+} candidate;
 
 typedef struct finding {
     struct finding *next;
@@ -26,9 +36,10 @@ typedef struct finding {
 
     const weft_module *module; // on trial, or the winner
     char *rule;                // shown; NULL until there is a winner
-    int candidates, step;
-    const weft_module *modules[WEFT_SLOT_MODULES];
-    double pace[WEFT_SLOT_MODULES];
+    const weft_module *usual;  // what the rules behind `auto` would choose
+    int count, turn, round;
+    candidate candidates[WEFT_SLOT_MODULES];
+    uint64_t spent;
 
     // The present run.
     int calls;
@@ -36,6 +47,7 @@ typedef struct finding {
 } finding;
 
 static finding *findings, *on_trial;
+static int finding_count;
 
 static bool concerns(const finding *entry, const weft_slot *slot, const weft_circumstances *now) {
     return entry->slot == slot && entry->locality == now->locality &&
@@ -60,14 +72,20 @@ bool weft_tune_wanted(const weft_table *raw) {
     return false;
 }
 
-// Whether the rule that wins at this size is an `auto`.
-static bool is_tuned(const weft_table *raw, size_t bytes, weft_locality locality) {
-    const weft_choice *first = weft_table_first(raw, bytes, weft_locality_provides(locality));
-    for (const weft_choice *choice = first; first && choice < raw->choices + raw->count; choice++) {
-        if (choice->module == &weft_auto && choice->reason == first->reason)
-            return true;
+// If the rule that wins at this size is an `auto`, gives the module of the next; otherwise NULL.
+static const weft_module *behind_auto(const weft_shown *shown, const weft_slot *slot, size_t bytes,
+                                      weft_locality locality) {
+    const weft_table *raw = weft_shown_get(shown, slot);
+    unsigned provided = weft_locality_provides(locality);
+    const weft_choice *first = weft_table_first(raw, bytes, provided);
+    for (int i = 0; first && i < raw->count; i++) {
+        if (raw->choices[i].module != &weft_auto || raw->choices[i].reason != first->reason)
+            continue;
+        weft_table rest = {raw->count - i - 1, raw->choices + i + 1};
+        const weft_choice *next = weft_table_first(&rest, bytes, provided);
+        return next ? next->module : slot->modules[0];
     }
-    return false;
+    return NULL;
 }
 
 // Modules that bypass the channel stay out where the policy has ranks of one host use a network.
@@ -79,20 +97,23 @@ static void list_candidates(finding *entry, const weft_circumstances *now) {
         const weft_module *module = entry->slot->modules[i];
         int (*prepare)(void) =
             entry->slot == &weft_filter_slot ? ((const weft_filter *)module)->prepare : NULL;
-        if (!(module->needs & ~provided) && !(prepare && prepare())) {
-            entry->pace[entry->candidates] = INFINITY;
-            entry->modules[entry->candidates++] = module;
-        }
+        if (!(module->needs & ~provided) && !(prepare && prepare()))
+            entry->candidates[entry->count++].module = module;
     }
-    entry->module = entry->modules[0];
+    entry->module = entry->candidates->module;
 }
 
-static finding *finding_for(const weft_slot *slot, const weft_circumstances *now, size_t bytes) {
+// NULL if there is no room for another.
+static finding *finding_for(const weft_slot *slot, const weft_circumstances *now, size_t bytes, const weft_module *usual) {
     for (finding *entry = findings; entry; entry = entry->next) {
         if (bytes >= entry->least && bytes <= entry->most && concerns(entry, slot, now))
             return entry;
     }
+    if (finding_count == MOST_FINDINGS)
+        return NULL;
+    finding_count++;
     finding *made = weft_alloc_zero(1, sizeof *made);
+    made->usual = usual;
     int kind = weft_slot_collective(slot);
     made->slot = slot;
     made->locality = now->locality;
@@ -124,11 +145,24 @@ static char *write_rule(const finding *entry) {
                        ranks, sizes);
 }
 
-static void declare_winner(finding *entry) {
-    int best = 0;
-    for (int i = 1; i < entry->candidates; i++)
-        best = entry->pace[i] < entry->pace[best] ? i : best;
-    entry->module = entry->modules[best];
+static int compare_paces(const void *left, const void *right) {
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+// The median over rounds of a module's pace, relative to the first's in the same round, since
+// a machine's speed drifts. Noise alone must not displace the usual module.
+static double score_of(const finding *entry, const candidate *one) {
+    double ratios[ROUNDS];
+    for (int i = 0; i < entry->round; i++)
+        ratios[i] = one->pace[i] / entry->candidates->pace[i];
+    qsort(ratios, entry->round, sizeof *ratios, compare_paces);
+    double median = (ratios[(entry->round - 1) / 2] + ratios[entry->round / 2]) / 2;
+    return median * (one->module == entry->usual ? CLEAR_GAIN : 1);
+}
+
+static void declare_winner(finding *entry, const weft_module *winner) {
+    entry->module = winner;
     char *rule = write_rule(entry);
     pthread_mutex_lock(&weft_records_lock);
     entry->rule = rule;
@@ -136,19 +170,38 @@ static void declare_winner(finding *entry) {
     on_trial = NULL;
 }
 
+static void end_round(finding *entry) {
+    double scores[WEFT_SLOT_MODULES] = {0};
+    int best = 0, kept = 0;
+    for (int i = 0; i < entry->count; i++) {
+        scores[i] = score_of(entry, &entry->candidates[i]);
+        best = scores[i] < scores[best] ? i : best;
+    }
+    const weft_module *leader = entry->candidates[best].module;
+    for (int i = 0; i < entry->count; i++) {
+        if (scores[i] <= HOPELESS * scores[best])
+            entry->candidates[kept++] = entry->candidates[i];
+    }
+    entry->count = kept;
+    if (kept == 1 || entry->round == ROUNDS || entry->spent >= TRIAL_NS)
+        declare_winner(entry, leader);
+}
+
 static void end_run(finding *entry) {
-    double *pace = &entry->pace[entry->step % entry->candidates];
-    *pace = fmin(*pace, (double)entry->elapsed / (double)entry->bytes);
+    entry->candidates[entry->turn].pace[entry->round] = (double)entry->elapsed / (double)entry->bytes;
+    entry->spent += entry->elapsed;
     entry->calls = 0;
     entry->elapsed = entry->bytes = 0;
-    entry->module = entry->modules[++entry->step % entry->candidates];
-    if (entry->step == ROUNDS * entry->candidates)
-        declare_winner(entry);
+    entry->turn = (entry->turn + 1) % entry->count;
+    if (!entry->turn && ++entry->round >= FEW_ROUNDS)
+        end_round(entry);
+    if (!entry->rule)
+        entry->module = entry->candidates[entry->turn].module;
     weft_refresh(weft_slot_bit(entry->slot));
 }
 
 static void count_call(finding *entry, size_t bytes) {
-    if (entry->rule)
+    if (!entry || entry->rule)
         return;
     uint64_t now = weft_now();
     if (entry != on_trial) {
@@ -173,25 +226,28 @@ static void count_call(finding *entry, size_t bytes) {
 }
 
 void weft_tune_message(weft_channel_record *record, size_t bytes) {
-    const weft_slot *slots[] = {&weft_protocol_slot, &weft_filter_slot};
+    // The filter is tried first, since it decides which protocols can serve.
+    const weft_slot *slots[] = {&weft_filter_slot, &weft_protocol_slot};
     weft_situation situation = {.locality = record->locality, .channel = record->channel};
     for (size_t i = 0; i < WEFT_COUNT(slots); i++) {
-        if (!is_tuned(weft_shown_get(&record->shown, slots[i]), bytes, record->locality))
+        const weft_module *usual = behind_auto(&record->shown, slots[i], bytes, record->locality);
+        if (!usual)
             continue;
         weft_circumstances now = weft_survey(slots[i], &situation, true);
-        count_call(finding_for(slots[i], &now, bytes), bytes);
+        count_call(finding_for(slots[i], &now, bytes, usual), bytes);
     }
 }
 
 void weft_tune_collective(weft_comm_record *record, weft_collective kind, size_t bytes) {
     const weft_slot *slot = &weft_collective_slots[kind];
-    if (!is_tuned(weft_shown_get(&record->shown, slot), bytes, record->locality))
+    const weft_module *usual = behind_auto(&record->shown, slot, bytes, record->locality);
+    if (!usual)
         return;
     weft_situation situation = {.locality = record->locality, .comm = record->comm};
     weft_circumstances now = weft_survey(slot, &situation, true);
-    finding *entry = finding_for(slot, &now, bytes);
+    finding *entry = finding_for(slot, &now, bytes, usual);
     // Until the ranks have agreed, calls still use the module before.
-    if (entry == on_trial && record->pending & weft_slot_bit(slot))
+    if (entry && entry == on_trial && record->pending & weft_slot_bit(slot))
         entry->last_at = weft_now();
     else
         count_call(entry, bytes);
