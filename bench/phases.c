@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <weft.h>
 
-enum { FACE = 1 << 16, EXCHANGES = 2000, BLOCK = 1 << 14, BLOCKS = 50, WRITER = 2 };
+enum { FACE = 1 << 16, EXCHANGES = 1000, BLOCK = 1 << 14, BLOCKS = 25, WRITER = 2 };
 
 static int rank;
 static double face[FACE], ghost[FACE], block[BLOCK];

@@ -31,7 +31,7 @@ SWITCHES += ["allreduce=ring:allreduce=direct", "transport=shm:transport=tcp"]
 CLASSES = ["none", "latency", "bandwidth", "integrity"]
 POLICY = "filter = compress when phase == checkpoint\n"
 CYCLES = 2
-AUTO_CYCLES = 4
+AUTO_CYCLES = 6
 
 
 def trial_of(build: Path, name: str, ranks: int, *arguments: str) -> Trial:

@@ -4,6 +4,8 @@
 // env: WEFT_TRANSPORT=tcp WEFT_FILTER=compress
 // env: WEFT_TRANSPORT=tcp WEFT_RELIABILITY=retransmit FAULT=reset
 // env: WEFT_TRANSPORT=tcp WEFT_RELIABILITY=retransmit FAULT=damage WEFT_FILTER=checksum
+// env: WEFT_TRANSPORT=tcp WEFT_CLASS=integrity FAULT=damage
+// env: WEFT_TRANSPORT=tcp WEFT_CLASS=integrity FAULT=reset
 // env: WEFT_TRANSPORT=udp
 // env: WEFT_TRANSPORT=udp FAULT=loss
 // env: WEFT_TRANSPORT=udp FAULT=damage

@@ -298,3 +298,17 @@ def test_traffic_that_cannot_be_written_is_reported_at_the_start(run, program, t
     assert result.returncode
     assert "WEFT_TRAFFIC: cannot write" in result.stderr
     assert not result.stdout
+
+
+def test_a_slurm_job_is_reached_through_srun(run, need, testbed, program, tmp_path):
+    need("slurmctld", "srun", "munged")
+    script = f"""
+        srun --mpi=pmi2 -n 2 weft exec {program("steady")} {tmp_path} | {{
+            read running
+            weft set steady transport=udp >&2 && weft status steady --json
+            touch {tmp_path}/stop
+        }}"""
+    allocate = ["env", "-u", "WEFT_RSH", "salloc", "-N", 2, "-w", "h2,h6"]
+    report = json.loads(run(testbed, "--slurm", "--", *allocate, "sh", "-c", script).stdout)
+    assert [rank["host"] for rank in report["ranks"]] == ["h2", "h6"]
+    assert used(report, "transport") == {"udp"}
