@@ -27,6 +27,9 @@ foreach(choice ${choices})
     # A slot's first module is its last resort, and `rendezvous` is that of `eager`.
     list(POP_FRONT modules)
     list(REMOVE_ITEM modules ${wanted} rendezvous)
+    if(slot STREQUAL "allgather")
+        list(REMOVE_ITEM modules bruck) # by which ranks learn each other's hosts
+    endif()
     foreach(module ${modules})
         string(APPEND left_out "weft_${slot}_${module} ")
         string(APPEND left_out_files "|/modules/${slot}/${module}(\\.c$|/)")

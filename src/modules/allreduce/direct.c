@@ -3,8 +3,3 @@
 const weft_algorithm weft_allreduce_direct = {
     .module = {"direct", "Combines vectors in shared memory, in rank order", WEFT_SAME_HOST},
     .list = weft_board_sum_tree};
-
-const weft_algorithm weft_allreduce_direct_ring = {
-    .module = {"direct-ring", "Ranks take turns to add to each part in shared memory",
-               WEFT_SAME_HOST},
-    .list = weft_board_sum_ring};

@@ -2,7 +2,7 @@
 
 #include "modules/collective/board.h"
 
-enum { RADIX = 8, HOT_BYTES = 4 << 10 };
+enum { RADIX = 8, HOT_BYTES = 8 << 10 };
 
 // Elements lie on a board as they do in memory, so each must stay within its extent.
 WEFT_INLINE bool fits(const weft_type *type) {
@@ -125,7 +125,7 @@ static void await_turn(weft_schedule *schedule, weft_board *board, int rank, int
 static void complete(weft_schedule *schedule, const weft_call *call, char *tray, size_t first,
                      size_t count) {
     const weft_type *type = call->send.type;
-    size_t most = HOT_BYTES / type->extent + 1;
+    size_t most = WEFT_MAX(HOT_BYTES / type->extent, 1);
     for (size_t done = 0; done < count; done += most) {
         size_t length = WEFT_MIN(most, count - done);
         char *sum = weft_element(tray, done, type);
