@@ -7,6 +7,7 @@
 #include "control/steer.h"
 #include "control/tune.h"
 #include "engine/switch.h"
+#include "modules/batch/batch.h"
 
 typedef struct {
     const char *text, *source;
@@ -86,8 +87,6 @@ static int check_change(const weft_change *change) {
         if (weft_steering.reproducible.named & weft_slot_bit(rule->slot) &&
             rule->pick.module != &weft_default)
             return weft_fail(WEFT_ERR_INPUT, "%s is fixed by WEFT_REPRODUCIBLE", name);
-        if (scope == WEFT_OF_COMMUNICATOR && weft_slot_collective(rule->slot) < 0)
-            return weft_fail(WEFT_ERR_INPUT, "%s can be chosen only when the job starts", name);
         if (change->comm && scope & (WEFT_OF_PROCESS | WEFT_OF_WINDOW))
             return weft_fail(WEFT_ERR_INPUT, "%s cannot be set for one communicator", name);
     }
@@ -312,13 +311,15 @@ const weft_module *weft_module_in_use(const weft_slot *slot, weft_comm *comm, in
 
     weft_table raw = {0}, table = {0};
     int kind = weft_slot_collective(slot);
-    weft_circumstances now = weft_survey(slot, &situation, scope != WEFT_OF_COMMUNICATOR);
+    weft_circumstances now = weft_survey(slot, &situation, kind < 0);
     if (kind < 0)
         weft_choose_raw(slot, &now, &raw);
     weft_table_add_real(&table, kind < 0 ? &raw : weft_collective_table(comm, kind));
     const weft_choice *choice =
         weft_table_first(&table, bytes, weft_locality_provides(situation.locality));
-    const weft_module *module = choice ? choice->module : slot->modules[0];
+    const weft_module *module = choice                     ? choice->module
+                                : slot == &weft_batch_slot ? weft_batch_default()
+                                                           : slot->modules[0];
     weft_table_clear(&raw);
     weft_table_clear(&table);
     return module;

@@ -6,6 +6,7 @@
 #include "control/observe.h"
 #include "control/steer.h"
 #include "control/tune.h"
+#include "modules/batch/batch.h"
 
 enum { LARGEST_ASKED = 40 }; // a callback's answer for this power of two holds for all above
 
@@ -236,7 +237,7 @@ void weft_choose_by_rules(const weft_slot *slot, const weft_situation *situation
     if (scope == WEFT_OF_MESSAGE && channel && channel != &weft_any_channel)
         weft_steer_channel_choosing(channel);
 
-    bool live = scope != WEFT_OF_COMMUNICATOR && (scope != WEFT_OF_CHANNEL || channel);
+    bool live = weft_slot_collective(slot) < 0 && (scope != WEFT_OF_CHANNEL || channel);
     weft_circumstances now = weft_survey(slot, situation, live);
     weft_table raw = {0};
     weft_choose_raw(slot, &now, &raw);
@@ -248,6 +249,12 @@ void weft_choose_by_rules(const weft_slot *slot, const weft_situation *situation
         weft_observe_plan(channel);
     } else if (scope == WEFT_OF_PROCESS || scope == WEFT_OF_WINDOW) {
         weft_shown_put(&weft_process_shown, slot, &raw);
+    } else if (comm && slot == &weft_batch_slot) {
+        weft_table_add(&raw,
+                       (weft_choice){.most = SIZE_MAX,
+                                     .module = weft_batch_default(),
+                                     .reason = "the default, by WEFT_FABRIC and WEFT_BANDWIDTH"});
+        weft_shown_put(&comm->shown, slot, &raw);
     } else if (comm && comm->leads && !situation->ranks && !weft_shown_get(&comm->shown, slot)) {
         weft_shown_put(&comm->shown, slot, &raw);
     }

@@ -8,6 +8,7 @@
 #include "control/tune.h"
 #include "engine/switch.h"
 #include "engine/window.h"
+#include "modules/batch/batch.h"
 
 weft_refusal_log weft_refusals;
 uint64_t weft_channel_switches, weft_collective_switches;
@@ -269,6 +270,8 @@ void weft_refresh_comm(weft_comm_record *record, weft_slot_set slots) {
         record->stale &= ~((weft_slot_set)1 << position);
         if (kind >= 0)
             switch_collective(record, kind);
+        else // only to show it: ranks need not agree on `batch`
+            weft_choose(&weft_batch_slot, &(weft_situation){.comm = record->comm}, 0);
     }
 }
 
@@ -283,6 +286,7 @@ void weft_steer_comm(weft_comm *comm) {
     pthread_mutex_lock(&weft_records_lock);
     memcpy(record->name, comm->name, sizeof record->name);
     pthread_mutex_unlock(&weft_records_lock);
+    weft_batches_choose();
     if (record->leads)
         weft_refresh_comm(record, live_slots(record));
     if (renamed && weft_steering.by_comm)
@@ -357,6 +361,7 @@ void weft_refresh(weft_slot_set slots) {
     if (!running || !slots)
         return;
     slots = with_dependents(slots);
+    weft_batches_choose();
     if (slots & weft_slots_of(WEFT_OF_PROCESS))
         refresh_process();
     if (slots & weft_slots_of(WEFT_OF_MESSAGE | WEFT_OF_CHANNEL))

@@ -99,7 +99,7 @@ static bool flush(weft_channel *channel) {
         if (request)
             weft_request_step(request);
     }
-    channel->short_limit = channel->idle_limit;
+    weft_channel_set_gate(channel, channel->gate);
     return busy;
 }
 
@@ -142,6 +142,9 @@ static void submit(weft_channel *channel, const weft_frame *frame, const weft_da
                    size_t offset, weft_request *request, size_t copied) {
     if (weft_unlikely(!channel->links))
         weft_channel_connect(channel);
+    if (weft_unlikely(channel->gate) && channel->gate->take(channel->gate, frame, data, offset,
+                                                            offset + frame->bytes, request, copied))
+        return;
     if (!weft_list_empty(&channel->backlog) || !emit(channel, frame, data, offset))
         enqueue(channel, frame, data, request, copied)->offset = offset;
 }
@@ -163,6 +166,9 @@ void weft_channel_stream(weft_channel *channel, const weft_frame *frame, const w
         return;
     if (!channel->links)
         weft_channel_connect(channel);
+    if (channel->gate &&
+        channel->gate->take(channel->gate, frame, data, frame->word[1], end, request, 0))
+        return;
     waiting_frame *stream = enqueue(channel, frame, data, request, 0);
     stream->end = end;
     stream->piece = weft_round_up((end - frame->word[1]) / PIECES, WEFT_LINE);

@@ -6,6 +6,8 @@
 
 weft_list weft_channels = WEFT_LIST_EMPTY(weft_channels);
 void (*weft_send_watcher)(weft_channel *channel, const weft_comm *comm, const weft_data *data);
+size_t weft_large_bytes = SIZE_MAX;
+void (*weft_large_watcher)(weft_channel *channel, weft_comm *comm, size_t bytes);
 weft_frame_handler *weft_frame_handlers[WEFT_FRAME_KINDS];
 
 weft_channel *weft_channel_create(int peer) {
@@ -58,6 +60,7 @@ void weft_channel_choose(weft_channel *channel) {
     channel->idle_limit = WEFT_MIN(WEFT_MIN(eager, unfiltered), weft_channel_whole(channel) + 1);
     if (channel->watched)
         channel->idle_limit = WEFT_MIN(channel->idle_limit, channel->unwatched);
-    channel->short_limit =
-        channel->link && weft_list_empty(&channel->backlog) ? channel->idle_limit : 0;
+    if (situation.locality < WEFT_HOST)
+        channel->idle_limit = WEFT_MIN(channel->idle_limit, weft_large_bytes);
+    weft_channel_set_gate(channel, channel->gate);
 }

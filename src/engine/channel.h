@@ -7,6 +7,14 @@
 #include "engine/peer.h"
 #include "engine/stack.h"
 
+// Sees each frame, or range of a stream, before it is posted, and may keep it to post later. It
+// then adds a step to `request`, copies `copied` bytes of `data`, and answers for the order of
+// messages.
+typedef struct weft_gate {
+    bool (*take)(struct weft_gate *gate, const weft_frame *frame, const weft_data *data,
+                 size_t offset, size_t end, weft_request *request, size_t copied);
+} weft_gate;
+
 struct weft_channel {
     // A message of fewer bytes goes eagerly and unfiltered, straight to the link. Zero whenever
     // frames are waiting, or there is no link yet.
@@ -28,6 +36,7 @@ struct weft_channel {
     size_t piece;      // what the link likes to carry at once; no more than `room`
     size_t idle_limit; // short_limit when no frames wait
     weft_table protocols, filters;
+    weft_gate *gate; // NULL unless a batch is being paced
     weft_list backlog;
     struct weft_staged *staged; // the packed or filtered form of a frame that the link refused
     weft_list waiting;          // in the list of channels with a backlog
@@ -57,6 +66,10 @@ extern weft_list weft_channels;
 extern void (*weft_send_watcher)(weft_channel *channel, const weft_comm *comm,
                                  const weft_data *data);
 
+// Sees each of the program's sends to another host that has this many bytes or more.
+extern size_t weft_large_bytes;
+extern void (*weft_large_watcher)(weft_channel *channel, weft_comm *comm, size_t bytes);
+
 weft_channel *weft_channel_create(int peer);
 void weft_channels_destroy(void);
 
@@ -67,6 +80,13 @@ static inline weft_channel *weft_channel_to(int peer) {
 
 // Asks the chooser again for the protocols and filters of this channel's next messages.
 void weft_channel_choose(weft_channel *channel);
+
+// Sets the gate, or with NULL removes it, and opens or closes the fast path to suit.
+static inline void weft_channel_set_gate(weft_channel *channel, weft_gate *gate) {
+    channel->gate = gate;
+    bool clear = channel->link && !gate && weft_list_empty(&channel->backlog);
+    channel->short_limit = clear ? channel->idle_limit : 0;
+}
 
 // The most that an eager message sends as one frame. In parts, the receiver can start sooner.
 static inline size_t weft_channel_whole(const weft_channel *channel) {
@@ -83,6 +103,13 @@ void weft_channel_post(weft_channel *channel, const weft_frame *frame, const voi
                        weft_request *request);
 void weft_channel_send(weft_channel *channel, const weft_frame *frame, const weft_data *data,
                        size_t offset, weft_request *request);
+
+// Posts the envelope of an eager message whose payload follows in parts.
+static inline void weft_eager_head(weft_channel *channel, const weft_envelope *envelope,
+                                   uint64_t bytes) {
+    weft_frame head = {.bytes = sizeof bytes, .kind = WEFT_FRAME_HEAD, .envelope = *envelope};
+    weft_channel_post(channel, &head, &bytes, NULL);
+}
 
 // Sends the bytes of `data` from frame->word[1] up to `end` as many frames, each with its own
 // offset in that word. They may be overtaken by later frames, and go on over a new stack.

@@ -38,6 +38,8 @@ void weft_comm_set_context(weft_comm *comm, uint64_t context) {
 void weft_comm_destroy(weft_comm *comm) {
     if (comm->release_collectives)
         comm->release_collectives(comm);
+    if (comm->release_batches)
+        comm->release_batches(comm);
     if (comm->release_owner)
         comm->release_owner(comm);
     if (comm->local)

@@ -9,8 +9,8 @@
 typedef enum {
     WEFT_PLANE_USER,
     WEFT_PLANE_COLLECTIVE,
-    WEFT_PLANE_CREATION,  // making communicators from a subgroup or through a bridge, under a tag
-    WEFT_PLANE_INNER,     // of `local`: its part in a collective of the intercommunicator
+    WEFT_PLANE_CREATION, // making communicators from a subgroup or through a bridge, under a tag
+    WEFT_PLANE_INNER,    // of `local`: its part in a collective of the intercommunicator
     // No program has a handle to a `local`, so this shares its number.
     WEFT_PLANE_PARTITIONED = WEFT_PLANE_INNER,
     WEFT_PLANE_LOCAL = 4, // the context of an intercommunicator's `local` starts here
@@ -44,6 +44,8 @@ struct weft_comm {
     void (*release_owner)(weft_comm *comm); // optional; called when the last reference goes
     struct weft_collectives *collectives;   // engine/collective.h's own; NULL until it needs it
     void (*release_collectives)(weft_comm *comm);
+    struct weft_batches *batches; // the batch modules' own, likewise
+    void (*release_batches)(weft_comm *comm);
     struct weft_comm_record *control; // the chooser's
     bool watched;                     // weft_collective_watcher sees each collective call
     bool unfinished;                  // its context is not yet known

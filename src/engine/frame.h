@@ -30,6 +30,7 @@ typedef enum {
     WEFT_FRAME_RMA,
     WEFT_FRAME_RETRANSMIT,
     WEFT_FRAME_CONTROL,
+    WEFT_FRAME_BATCH,
     WEFT_FRAME_KINDS
 } weft_frame_kind;
 

@@ -25,6 +25,8 @@ weft_request *weft_send_start(weft_comm *comm, weft_plane plane, int rank, int t
         weft_channel_connect(channel);
     if (weft_unlikely(channel->watched))
         weft_send_watcher(channel, comm, data);
+    if (weft_unlikely(data->bytes >= weft_large_bytes) && plane == WEFT_PLANE_USER)
+        weft_large_watcher(channel, comm, data->bytes);
     channel->messages++;
     channel->bytes += data->bytes;
 

@@ -9,6 +9,7 @@
 
 weft_peer *weft_peers;
 int weft_peer_count;
+int (*weft_switch_finder)(int *leaf, int *node);
 
 // Hashes of the two parts of SLURM_TOPOLOGY_ADDR, which reads root.leaf.node; zero if unknown.
 typedef struct {
@@ -36,6 +37,13 @@ void weft_peers_clear(void) {
 }
 
 int weft_peers_publish_switch(void) {
+    int leaf = -1, host = -1;
+    if (weft_switch_finder)
+        WEFT_TRY(weft_switch_finder(&leaf, &host));
+    if (leaf >= 0) {
+        here = (placement){(uint64_t)leaf + 1, (uint64_t)host};
+        return weft_boot_put("switch", &here, sizeof here);
+    }
     const char *path = weft_setting("SLURM_TOPOLOGY_ADDR", NULL);
     if (!path)
         return WEFT_OK;

@@ -23,7 +23,11 @@ extern int weft_peer_count;
 int weft_peers_add(int count);
 void weft_peers_clear(void);
 
-// Tells the launcher, before a fence, which leaf switch this host is under, if Slurm has said.
+// Optional. Numbers this host and its leaf switch, or gives -1 for both.
+extern int (*weft_switch_finder)(int *leaf, int *node);
+
+// Tells the launcher, before a fence, which leaf switch this host is under, if the finder or else
+// Slurm says.
 int weft_peers_publish_switch(void);
 
 // Settles a peer's locality. Making its channel does so: only peers that are used cost a look-up.

@@ -99,6 +99,9 @@ static void perform(weft_schedule *schedule, const weft_action *action) {
             weft_reduce_into(action->reduce.op, action->reduce.out, action->reduce.a,
                              action->reduce.b, action->reduce.count, action->reduce.type);
         break;
+    case WEFT_ACTION_DO:
+        action->deed.function(action->deed.argument);
+        break;
     case WEFT_ACTION_WAIT:
         break;
     }
@@ -182,6 +185,14 @@ void weft_schedule_wait(weft_schedule *schedule) {
         record(schedule->recording, WEFT_ACTION_WAIT);
     else
         WEFT_WAIT_UNTIL(!schedule->pending);
+}
+
+void weft_schedule_do(weft_schedule *schedule, void (*function)(void *argument), void *argument) {
+    if (schedule->recording)
+        *record(schedule->recording, WEFT_ACTION_DO) =
+            (weft_action){.verb = WEFT_ACTION_DO, .deed = {function, argument}};
+    else
+        function(argument);
 }
 
 void weft_schedule_exchange(weft_schedule *schedule, int to, weft_data out, int from,

@@ -18,6 +18,7 @@ typedef enum {
     WEFT_ACTION_COPY,
     WEFT_ACTION_REDUCE,
     WEFT_ACTION_WAIT,
+    WEFT_ACTION_DO,
 } weft_verb;
 
 typedef struct {
@@ -38,6 +39,10 @@ typedef struct {
             const weft_op *op;
             const weft_type *type;
         } reduce;
+        struct {
+            void (*function)(void *argument);
+            void *argument;
+        } deed;
     };
 } weft_action;
 
@@ -72,6 +77,9 @@ typedef struct {
 void weft_schedule_send(weft_schedule *schedule, int rank, weft_data data);
 void weft_schedule_receive(weft_schedule *schedule, int rank, weft_data data);
 void weft_schedule_wait(weft_schedule *schedule);
+
+// Calls a function, which must not wait, whenever the schedule comes to this point.
+void weft_schedule_do(weft_schedule *schedule, void (*function)(void *argument), void *argument);
 
 // A send, a receive and a wait.
 void weft_schedule_exchange(weft_schedule *schedule, int to, weft_data out, int from, weft_data in);

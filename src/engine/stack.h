@@ -17,6 +17,11 @@ typedef struct weft_link {
                         size_t offset);
     // No more frames follow. Those already accepted must still arrive.
     void (*close)(struct weft_link *link);
+    // Optional. From now on, what has been accepted leaves at no more than this many bytes a
+    // second.
+    void (*pace)(struct weft_link *link, double rate);
+    // Optional. A count that grows whenever the network loses something that the link has sent.
+    uint32_t (*losses)(struct weft_link *link);
     size_t room;  // the largest payload of a frame; at least WEFT_FRAME_ROOM + WEFT_FILTER_GROWTH
     size_t piece; // long transfers are cut into about eight pieces, of this size at least
 } weft_link;

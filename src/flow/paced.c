@@ -6,12 +6,14 @@
 #include "flow/schedule.h"
 
 void weft_schedule_paced(weft_batch *batch, double headroom) {
-    double *loads = weft_batch_loads(batch), busiest = 0;
-    for (int link = 0; link < batch->links; link++)
-        busiest = WEFT_MAX(busiest, loads[link]);
-    free(loads);
-    for (weft_flow *flow = batch->flows; flow < batch->flows + batch->count; flow++)
+    double *loads = weft_batch_loads(batch);
+    for (weft_flow *flow = batch->flows; flow < batch->flows + batch->count; flow++) {
+        double busiest = 0;
+        for (int hop = 0; hop < flow->hops; hop++)
+            busiest = WEFT_MAX(busiest, loads[weft_flow_path(batch, flow)[hop]]);
         flow->limit = weft_flow_moves(flow) ? flow->bytes / (busiest * (1 + headroom)) : INFINITY;
+    }
+    free(loads);
 }
 
 // A path begins with its sender's adapter and ends with its receiver's.

@@ -5,8 +5,8 @@
 
 #include "flow/batch.h"
 
-// Paces every flow to last as long as the busiest link needs, times 1 + `headroom`. No link is then
-// overloaded, whenever the flows start. A flow that moves nothing gets no limit.
+// Paces every flow to last as long as the busiest link on its path needs, times 1 + `headroom`. No
+// link is then overloaded, whenever the flows start. A flow that moves nothing gets no limit.
 void weft_schedule_paced(weft_batch *batch, double headroom);
 
 // Does for each adapter in turn what its rank would do with local.h. Returns the most messages

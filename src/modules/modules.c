@@ -29,4 +29,5 @@ void weft_modules_register(void) {
     LIST(allgather);
     LIST(alltoall);
     LIST(neighbor);
+    LIST(batch);
 }

@@ -2,6 +2,7 @@
 #include "base/setting.h"
 #include "control/control.h"
 #include "control/steer.h"
+#include "modules/batch/batch.h"
 #include "modules/modules.h"
 #include "mpi/comm.h"
 
@@ -94,12 +95,17 @@ static int start_engine(void) {
     joined_process = getpid();
     weft_process_rank = weft_self.boot.rank;
     predefine_attributes();
+    const char *warning;
+    WEFT_TRY(weft_batches_start(&warning));
+    if (warning)
+        fprintf(stderr, "weft: rank %d: %s\n", weft_self.boot.rank, warning);
     return weft_control_start();
 }
 
 static int stop_engine(void) {
     WEFT_TRY(weft_control_stop());
     WEFT_TRY(weft_engine_stop());
+    weft_batches_stop();
     engine_state = ENDED;
     return WEFT_OK;
 }

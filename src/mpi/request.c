@@ -2,6 +2,7 @@
 #include "mpi/request.h"
 
 #include "engine/message.h"
+#include "modules/batch/batch.h"
 #include "mpi/chapter.h"
 
 // Whether a call that finds a request finished also completes it.
@@ -152,7 +153,21 @@ WEFT_INLINE int finish_all(int count, MPI_Request *handles, MPI_Status *statuses
     return failed;
 }
 
+// Shows the batch modules what has arrived. Bad handles are left for the caller to find.
+static WEFT_NOINLINE void await_step(int count, const MPI_Request *handles) {
+    weft_request *request;
+    for (int i = 0; i < count && !take_active(handles[i], &request); i++) {
+        if (!request)
+            continue;
+        WEFT_WAIT_UNTIL(!request->steps);
+        weft_step_received(request);
+    }
+    weft_step_over();
+}
+
 static int mpi_waitall(int count, MPI_Request *handles, MPI_Status *statuses) {
+    if (weft_unlikely(weft_batching))
+        await_step(count, handles);
     return finish_all(count, handles, statuses, "MPI_Waitall", CONSUME);
 }
 
@@ -271,13 +286,22 @@ static int mpi_start(weft_request *request) {
     return blamed(request, error);
 }
 
-static int mpi_startall(int count, MPI_Request *handles) {
+static int start_each(int count, MPI_Request *handles) {
     for (int i = 0; i < count; i++) {
         weft_request *request;
         WEFT_TRY(weft_take_request(handles[i], &request));
         WEFT_TRY(mpi_start(request));
     }
     return WEFT_OK;
+}
+
+static int mpi_startall(int count, MPI_Request *handles) {
+    if (weft_likely(!weft_batching))
+        return start_each(count, handles);
+    weft_step_begin();
+    int error = start_each(count, handles);
+    weft_step_end();
+    return error;
 }
 
 static int mpi_cancel(weft_request *request) {

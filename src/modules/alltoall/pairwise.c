@@ -1,5 +1,6 @@
 // In round r the partners are those whose ranks add up to r. As the two swap with each other, one
 // spare block is enough to work in place.
+#include "modules/batch/batch.h"
 #include "modules/collective/algorithm.h"
 
 static weft_data spare_block(weft_schedule *schedule, const weft_buffer *buffer) {
@@ -10,6 +11,8 @@ static weft_data spare_block(weft_schedule *schedule, const weft_buffer *buffer)
 }
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
+    if (weft_batching && weft_batch_list(schedule, call))
+        return true;
     weft_data spare = call->in_place ? spare_block(schedule, &call->send) : (weft_data){0};
     for (int round = 0; round < schedule->size; round++) {
         int partner = weft_around(schedule, round, -schedule->rank);

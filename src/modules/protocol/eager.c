@@ -11,9 +11,7 @@ static bool send_eagerly(weft_channel *channel, weft_request *send) {
                         .envelope = send->entry.envelope};
     size_t most = frame.filters ? WEFT_FILTER_ROOM : SIZE_MAX, part = bytes;
     if (bytes > WEFT_MIN(weft_channel_whole(channel), most)) {
-        weft_frame head = {
-            .bytes = sizeof bytes, .kind = WEFT_FRAME_HEAD, .envelope = frame.envelope};
-        weft_channel_post(channel, &head, &bytes, NULL);
+        weft_eager_head(channel, &frame.envelope, bytes);
         frame.kind = WEFT_FRAME_PART;
         part = WEFT_MIN(channel->piece, most);
     }

@@ -6,6 +6,7 @@
 #include "control/observe.h"
 #include "control/steer.h"
 #include "engine/lock.h"
+#include "modules/batch/batch.h"
 
 #ifndef MPI_ABI
 static char all_handles;
@@ -47,6 +48,10 @@ static uint64_t posted(void) { return weft_queue_length(&weft_posted, UINT64_MAX
 static uint64_t unexpected(void) { return weft_queue_length(&weft_unexpected, UINT64_MAX); }
 static uint64_t channel_switches(void) { return weft_channel_switches; }
 static uint64_t collective_switches(void) { return weft_collective_switches; }
+static uint64_t batches(void) { return weft_batch_counters.batches; }
+static uint64_t planned(void) { return weft_batch_counters.planned; }
+static uint64_t plans(void) { return weft_batch_counters.plans; }
+static uint64_t metered(void) { return weft_batch_counters.metered; }
 static uint64_t refusals(void) { return weft_refusals.count; }
 
 #define COUNTER MPI_T_PVAR_CLASS_COUNTER
@@ -69,6 +74,10 @@ static const variable variables[] = {
     {"weft_refusals", "Switches and hints that were refused", COUNTER, .of_process = refusals},
     {"weft_seconds_in_mpi", "Time for which some thread was in an MPI call", MPI_T_PVAR_CLASS_TIMER,
      .of_process = weft_lock_time},
+    {"weft_batches", "Scheduled batches in which this rank sent", COUNTER, .of_process = batches},
+    {"weft_batches_planned", "Those that began with a leader's plan", COUNTER, .of_process = planned},
+    {"weft_plans_made", "Plans for batches that this rank made", COUNTER, .of_process = plans},
+    {"weft_bytes_metered", "Payload that meters let out", AGGREGATE, .of_process = metered},
 };
 // clang-format on
 

@@ -2,6 +2,7 @@
 
 #include <linux/sockios.h>
 #include <linux/tcp.h>
+#include <math.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 
@@ -13,8 +14,28 @@ static weft_addresses own;
 static weft_timer heartbeat;
 static bool listening;
 
+// The kernel paces a TCP socket whatever the queueing discipline is.
+static void pace_link(weft_link *link, double rate) {
+    weft_route *route = WEFT_CONTAINER(link, weft_route, carrier.link);
+    uint64_t limit = rate < (double)INT64_MAX ? (uint64_t)rate + 1 : UINT64_MAX;
+    weft_net_lock();
+    if (route->socket >= 0)
+        setsockopt(route->socket, SOL_SOCKET, SO_MAX_PACING_RATE, &limit, sizeof limit);
+    weft_net_unlock();
+}
+
+// A segment that the peer then reports twice was only late.
+static uint32_t count_losses(weft_link *link) {
+    const weft_route *route = WEFT_CONTAINER(link, weft_route, carrier.link);
+    struct tcp_info state = {0};
+    weft_net_lock();
+    getsockopt(route->socket, IPPROTO_TCP, TCP_INFO, &state, &(socklen_t){sizeof state});
+    weft_net_unlock();
+    return state.tcpi_total_retrans - state.tcpi_dsack_dups;
+}
+
 static void close_link(weft_link *link) {
-    (void)link;
+    pace_link(link, INFINITY);
 }
 
 weft_route *weft_tcp_find(int peer) {
@@ -28,6 +49,8 @@ weft_route *weft_tcp_route(int peer, const weft_addresses *address) {
     route = weft_alloc_zero(1, sizeof *route);
     route->carrier = (weft_carrier){.link = {.send = weft_tcp_send,
                                              .close = close_link,
+                                             .pace = pace_link,
+                                             .losses = count_losses,
                                              .room = WEFT_STREAM_ROOM,
                                              .piece = WEFT_STREAM_ROOM},
                                     .peer = peer,

@@ -1,0 +1,265 @@
+#include "modules/batch/meter.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "modules/batch/batch.h"
+#include "modules/batch/site.h"
+
+// A meter that has fallen behind makes up only for as long as the adapter needs for this many
+// chunks, or for a sleeper's usual delay. More would be the very burst that it is there to prevent.
+enum { SLACK_CHUNKS = 6 };
+static const double LEAST_SLACK = 100e-6;
+
+typedef struct {
+    weft_list member;
+    weft_frame frame;
+    weft_data data;
+    size_t offset, end;
+    weft_request *request;
+    char copy[];
+} held_frame;
+
+static weft_list meters = WEFT_LIST_EMPTY(meters);
+static double next_due; // no meter has anything to do before then
+static int timer = -1;  // ends a sleep at that time
+
+static bool turn(void);
+
+static void stir(void) {
+    next_due = 0;
+    weft_poller_add(turn);
+}
+
+static void delegate(weft_meter *meter, bool wanted) {
+    weft_link *link = meter->channel->link;
+    double bytes = (double)meter->expected * (1 + weft_site.headroom);
+    if ((wanted || meter->delegated) && link && link->pace)
+        link->pace(link, wanted && bytes > 0 ? bytes / meter->seconds : INFINITY);
+    meter->delegated = wanted;
+}
+
+static size_t chunk_of(const weft_meter *meter) {
+    return WEFT_MIN(weft_site.chunk, meter->channel->room);
+}
+
+static bool is_payload(const weft_meter *meter, const weft_frame *frame) {
+    return frame->kind == WEFT_FRAME_DATA || frame->kind == WEFT_FRAME_PART ||
+           (frame->kind == WEFT_FRAME_EAGER && frame->bytes > chunk_of(meter));
+}
+
+static bool is_of_message(const weft_frame *frame) {
+    return frame->kind == WEFT_FRAME_EAGER || frame->kind == WEFT_FRAME_HEAD ||
+           frame->kind == WEFT_FRAME_PART || frame->kind == WEFT_FRAME_ANNOUNCE ||
+           frame->kind == WEFT_FRAME_CANCEL;
+}
+
+static uint64_t payload_of(const weft_frame *frame, size_t bytes) {
+    bool counts = frame->kind == WEFT_FRAME_EAGER || frame->kind == WEFT_FRAME_PART ||
+                  frame->kind == WEFT_FRAME_DATA;
+    return counts ? bytes : 0;
+}
+
+static bool take(weft_gate *gate, const weft_frame *frame, const weft_data *data, size_t offset,
+                 size_t end, weft_request *request, size_t copied) {
+    weft_meter *meter = WEFT_CONTAINER(gate, weft_meter, gate);
+    bool piece = frame->kind == WEFT_FRAME_DATA;
+    if (!piece && !is_of_message(frame))
+        return false;
+    if (!piece && weft_list_empty(&meter->messages) &&
+        (meter->ahead || !is_payload(meter, frame))) {
+        if (is_payload(meter, frame))
+            delegate(meter, true);
+        meter->sent += payload_of(frame, frame->bytes);
+        stir();
+        return false;
+    }
+    held_frame *held = weft_alloc(sizeof *held + copied);
+    *held = (held_frame){
+        .frame = *frame, .data = *data, .offset = offset, .end = end, .request = request};
+    if (copied)
+        held->data.base = memcpy(held->copy, data->base, copied);
+    if (request)
+        request->steps++;
+    weft_list_append(piece ? &meter->pieces : &meter->messages, &held->member);
+    meter->held += payload_of(frame, end - offset);
+    stir();
+    return true;
+}
+
+// When the byte at `position` should leave.
+static double time_of(weft_meter *meter, uint64_t position) {
+    const weft_stretch *now = &meter->course.items[meter->stretch];
+    for (; meter->stretch + 1 < meter->course.count && position >= meter->before + now->bytes;
+         now++) {
+        meter->before += now->bytes;
+        meter->stretch++;
+    }
+    double share = (double)(position - meter->before) / (double)WEFT_MAX(now->bytes, 1);
+    return meter->origin + now->begin + share * now->seconds;
+}
+
+// Flows with equal rates would all let out their chunks at the same moments. So each is late by its
+// own share of a chunk, which the golden ratio spreads evenly over senders and over receivers.
+static double due_time(weft_meter *meter, size_t bytes) {
+    double due = time_of(meter, meter->sent);
+    const weft_stretch *now = &meter->course.items[meter->stretch];
+    uint32_t phase = (uint32_t)(meter->channel->peer + 3 * weft_self.boot.rank) * 0x9e3779b9U;
+    return due + phase / 0x1p32 * now->seconds * (double)bytes / (double)WEFT_MAX(now->bytes, 1);
+}
+
+// Posts the next bytes of a held frame, behind the gate. An eager message becomes one in parts.
+static void let_out(weft_meter *meter, held_frame *held, size_t bytes) {
+    weft_channel *channel = meter->channel;
+    weft_frame frame = held->frame;
+    channel->gate = NULL;
+    if (frame.kind == WEFT_FRAME_EAGER && bytes < frame.bytes) {
+        weft_eager_head(channel, &frame.envelope, frame.bytes);
+        frame.kind = held->frame.kind = WEFT_FRAME_PART;
+    }
+    frame.bytes = (uint32_t)bytes;
+    if (held->data.base == held->copy)
+        weft_channel_post(channel, &frame, held->copy + held->offset, held->request);
+    else
+        weft_channel_send(channel, &frame, &held->data, held->offset, held->request);
+    channel->gate = &meter->gate;
+    held->offset += bytes;
+    held->frame.word[1] += frame.kind == WEFT_FRAME_DATA ? bytes : 0;
+    meter->held -= payload_of(&frame, bytes);
+    meter->sent += payload_of(&frame, bytes);
+    weft_batch_counters.metered += payload_of(&frame, bytes);
+}
+
+static void leave_channel(weft_meter *meter) {
+    delegate(meter, false);
+    weft_list_remove(&meter->member);
+    weft_channel_set_gate(meter->channel, NULL);
+}
+
+// Returns when it next has something to do. Frames that have wholly left go to `finished`.
+static double serve(weft_meter *meter, double now, weft_list *finished, bool *busy) {
+    double chunk_seconds = (double)weft_site.chunk / weft_site.bandwidth;
+    double slack = fmax(SLACK_CHUNKS * chunk_seconds, LEAST_SLACK);
+    if (!meter->course.count)
+        return INFINITY;
+    while (!weft_list_empty(&meter->messages) || !weft_list_empty(&meter->pieces)) {
+        weft_list *queue = weft_list_empty(&meter->messages) ? &meter->pieces : &meter->messages;
+        held_frame *held = WEFT_CONTAINER(queue->next, held_frame, member);
+        size_t bytes = held->end - held->offset;
+        if (is_payload(meter, &held->frame)) {
+            bytes = WEFT_MIN(bytes, chunk_of(meter));
+            double due = due_time(meter, bytes);
+            if (due > now)
+                return due;
+            if (!weft_list_empty(&meter->channel->backlog))
+                return now + chunk_seconds;
+            meter->origin += fmax(now - slack - due, 0);
+            delegate(meter, false);
+        }
+        let_out(meter, held, bytes);
+        *busy = true;
+        if (held->offset == held->end) {
+            weft_list_remove(&held->member);
+            weft_list_append(finished, &held->member);
+        }
+    }
+    double end = meter->delegated ? time_of(meter, meter->sent) : 0;
+    if (end > now)
+        return end;
+    delegate(meter, false);
+    if (meter->sent >= meter->expected)
+        leave_channel(meter);
+    return INFINITY;
+}
+
+static bool turn(void) {
+    double now = weft_seconds();
+    if (now < next_due)
+        return false;
+    bool busy = false;
+    weft_list finished = WEFT_LIST_EMPTY(finished);
+    next_due = INFINITY;
+    weft_list_each (node, &meters) {
+        double due = serve(WEFT_CONTAINER(node, weft_meter, member), now, &finished, &busy);
+        next_due = fmin(next_due, due);
+    }
+    // Setting the timer, even to never, also takes its last event.
+    struct itimerspec ring = {0};
+    if (isinf(next_due))
+        weft_poller_remove(turn);
+    else
+        ring.it_value = (struct timespec){(time_t)next_due, (long)(fmod(next_due, 1) * 1e9)};
+    timerfd_settime(timer, TFD_TIMER_ABSTIME, &ring, NULL);
+    // Last, because a request's end may begin the next batch.
+    weft_list_each (node, &finished) {
+        held_frame *held = WEFT_CONTAINER(node, held_frame, member);
+        if (held->request)
+            weft_request_step(held->request);
+        free(held);
+    }
+    return busy;
+}
+
+void weft_meter_begin(weft_meter *meter, bool ahead, double seconds) {
+    if (!meter->channel->gate) {
+        weft_list_append(&meters, &meter->member);
+        weft_channel_set_gate(meter->channel, &meter->gate);
+    }
+    meter->origin = weft_seconds();
+    meter->expected = meter->held;
+    meter->sent = meter->course.count = 0;
+    meter->ahead = ahead;
+    meter->seconds = seconds;
+    delegate(meter, false);
+}
+
+void weft_meter_expect(weft_meter *meter, uint64_t bytes) {
+    meter->expected += bytes;
+}
+
+void weft_meter_set(weft_meter *meter, const weft_stretch *course, size_t count) {
+    meter->seconds = course[count - 1].begin + course[count - 1].seconds;
+    meter->course.count = meter->stretch = meter->before = 0;
+    for (size_t i = 0; i < count; i++)
+        WEFT_PUSH(meter->course, course[i]);
+    if (meter->delegated)
+        delegate(meter, true);
+    // With no limit to keep, the link may cut the payload as it likes.
+    if (meter->channel->gate && meter->seconds == 0 && !meter->held &&
+        weft_list_empty(&meter->messages))
+        leave_channel(meter);
+    stir();
+}
+
+void weft_meter_init(weft_meter *meter, weft_channel *channel) {
+    *meter = (weft_meter){.gate = {take}, .channel = channel};
+    weft_list_init(&meter->messages);
+    weft_list_init(&meter->pieces);
+}
+
+void weft_meter_clear(weft_meter *meter) {
+    weft_list_each (node, &meter->messages)
+        free(WEFT_CONTAINER(node, held_frame, member));
+    weft_list_each (node, &meter->pieces)
+        free(WEFT_CONTAINER(node, held_frame, member));
+    free(meter->course.items);
+}
+
+int weft_meters_start(void) {
+    if (timer >= 0)
+        return WEFT_OK;
+    timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+    if (timer < 0)
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot make the timer that paces batches: %m");
+    return weft_progress_watch(timer, EPOLLIN);
+}
+
+void weft_meters_stop(void) {
+    if (timer >= 0)
+        close(timer);
+    timer = -1;
+    weft_list_init(&meters);
+}

@@ -1,0 +1,45 @@
+// A meter is a channel's gate for the length of a batch. It lets payload out in chunks, at the
+// times that a course gives. Messages keep their order, and frames that belong to none pass at
+// once. Whatever the course, all that is held leaves in the end.
+#pragma once
+
+#include "engine/channel.h"
+#include "modules/batch/plan.h"
+
+typedef struct {
+    weft_gate gate;
+    weft_channel *channel;
+    weft_list member;           // among the meters that are in a channel
+    weft_list messages, pieces; // held frames: those whose order matters, and the others
+    uint64_t held;              // their payload
+    uint64_t expected, sent;    // in this batch
+    weft_course course;
+    size_t stretch;  // of the course, that is being sent
+    uint64_t before; // the bytes of the earlier stretches
+    double origin;   // when the course began, or should have, in seconds
+    double seconds;  // that the course takes, or is expected to
+    bool ahead;      // eager payload is not held
+    bool delegated;  // the link is pacing
+} weft_meter;
+
+int weft_meters_start(void);
+void weft_meters_stop(void);
+
+void weft_meter_init(weft_meter *meter, weft_channel *channel);
+void weft_meter_clear(weft_meter *meter);
+
+// Begins a batch, whose payload is held until it has a course. With `ahead`, for a program that
+// will make no progress for a while, eager payload goes straight to the link, which paces if it
+// can: over `seconds`, until there is a course.
+void weft_meter_begin(weft_meter *meter, bool ahead, double seconds);
+
+// The meter leaves its channel when all the bytes that it was told to expect are through.
+void weft_meter_expect(weft_meter *meter, uint64_t bytes);
+
+// May be repeated during a batch. Past the course's end, its last rate holds; and a stretch that
+// takes no time sets no limit.
+void weft_meter_set(weft_meter *meter, const weft_stretch *course, size_t count);
+
+static inline double weft_seconds(void) {
+    return (double)weft_now() / 1e9;
+}

@@ -1,0 +1,130 @@
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/checksum.h"
+#include "modules/batch/state.h"
+
+bool weft_portions_add(weft_portions *portions, bool receives, int peer, int rank, uint64_t bytes) {
+    size_t *place = &weft_partner_of(peer)->place[receives];
+    bool new = *place >= portions->count || portions->items[*place].rank != rank;
+    if (new) {
+        *place = portions->count;
+        WEFT_PUSH(*portions, (weft_portion){rank, 0});
+    }
+    portions->items[*place].bytes += bytes;
+    return new;
+}
+
+double weft_portions_bytes(const weft_portions *portions) {
+    double bytes = 0;
+    for (size_t i = 0; i < portions->count; i++)
+        bytes += (double)portions->items[i].bytes;
+    return bytes;
+}
+
+static uint64_t hash(const weft_portions *portions, uint64_t seed) {
+    return portions->count
+               ? weft_checksum(portions->items, portions->count * sizeof(weft_portion), seed)
+               : weft_mix(seed);
+}
+
+static void copy_portions(weft_portions *to, const weft_portions *from) {
+    to->count = 0;
+    for (size_t i = 0; i < from->count; i++)
+        WEFT_PUSH(*to, from->items[i]);
+}
+
+weft_pattern *weft_pattern_enter(weft_party *party, uint64_t number, const weft_batcher *module,
+                                 const weft_portions *sends, const weft_portions *receives) {
+    uint64_t position = (uint64_t)weft_module_position(&weft_batch_slot, &module->module);
+    uint64_t key = hash(receives, hash(sends, position + 1));
+    if (party->latest)
+        weft_load_learn(party, party->latest, true);
+    weft_pattern *found = party->patterns;
+    for (weft_pattern *each = found; each < party->patterns + WEFT_PATTERNS; each++) {
+        if (found->key != key && (each->key == key || each->used < found->used))
+            found = each;
+    }
+    if (found->key != key) {
+        found->key = key;
+        found->module = module;
+        copy_portions(&found->sends, sends);
+        copy_portions(&found->receives, receives);
+        found->course.count = 0;
+        found->unattended = false;
+        found->caution = 0;
+    }
+    if (found != party->latest) {
+        weft_load_learn(party, found, false);
+        found->doubted = true;
+        found->first = found->last = number;
+    }
+    found->first = WEFT_MIN(found->first, number);
+    found->last = number;
+    found->used = ++party->clock;
+    double now = weft_seconds();
+    party->interval = party->latest ? now - party->began : 0;
+    party->began = now;
+    return party->latest = found;
+}
+
+// A send that is known to have the wire to itself is better left alone.
+static void set_meter(weft_party *party, weft_meter *meter, const weft_stretch *course,
+                      size_t count, bool certain) {
+    double end = course[count - 1].begin + course[count - 1].seconds;
+    double alone = (double)course->bytes / weft_site.bandwidth * (1 + weft_site.headroom);
+    party->seconds = fmax(party->seconds, end);
+    bool unhindered = certain && count == 1 && end < 1.01 * alone;
+    weft_meter_set(meter, unhindered ? &(weft_stretch){0} : course, count);
+}
+
+void weft_pattern_steer(weft_party *party, bool outset) {
+    const weft_pattern *pattern = party->latest;
+    const weft_stretch *stretches = pattern->course.items;
+    double total = weft_portions_bytes(&pattern->sends);
+    party->seconds = 0;
+    for (size_t i = 0, next = 0; i < pattern->sends.count; i++) {
+        const weft_portion *send = &pattern->sends.items[i];
+        weft_partner *partner = weft_partner_of(weft_party_peer(party, send->rank));
+        size_t first = next;
+        while (next < pattern->course.count && stretches[next].send == (int64_t)i)
+            next++;
+        if (partner->pattern != pattern)
+            continue;
+        if (next > first) {
+            set_meter(party, &partner->meter, stretches + first, next - first,
+                      outset && !pattern->doubted);
+            continue;
+        }
+        bool heard;
+        weft_stretch own = {.seconds = weft_load_seconds(party, send, total, &heard),
+                            .bytes = send->bytes};
+        set_meter(party, &partner->meter, &own, 1, outset && heard && !pattern->module->plan);
+    }
+}
+
+// A meter works only inside MPI calls, so it would hold up a batch that the program leaves alone.
+static bool note_attention(void) {
+    weft_poller_remove(note_attention);
+    double now = weft_seconds();
+    weft_list_each (node, &weft_parties) {
+        weft_party *party = WEFT_CONTAINER(node, weft_party, member);
+        if (party->watching)
+            party->latest->unattended = now - party->began > party->seconds / 4;
+        party->watching = false;
+    }
+    return false;
+}
+
+void weft_pattern_run(weft_party *party) {
+    const weft_pattern *pattern = party->latest;
+    weft_batch_counters.batches += pattern->sends.count > 0;
+    weft_batch_counters.planned += pattern->course.count > 0;
+    weft_load_share(party, pattern);
+    weft_load_tell(party, &pattern->receives);
+    weft_pattern_steer(party, true);
+    weft_census_join(party);
+    party->watching = pattern->sends.count;
+    if (party->watching)
+        weft_poller_add(note_attention);
+}

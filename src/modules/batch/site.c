@@ -1,0 +1,102 @@
+#include "modules/batch/site.h"
+
+#include <ifaddrs.h>
+#include <limits.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <net/if.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/setting.h"
+#include "fabric/fabric.h"
+
+// A chunk and its frame's header fill whole TCP segments of an Ethernet with the usual MTU.
+enum { SEGMENT = 1448, FRAME_HEADER = 24, FEWEST_SEGMENTS = 2, MOST_SEGMENTS = 90 };
+
+static const double CHUNK_SECONDS = 20e-6; // several times what it costs to send one
+
+// Two segments carry 2,872 bytes of payload in 3,028, and draw an acknowledgement of 66.
+static const double HEADROOM = 0.08;
+
+weft_site_facts weft_site;
+
+static weft_fabric *kept;
+static double link_speed; // WEFT_BANDWIDTH, or zero
+
+int weft_site_fabric(const weft_fabric **fabric) {
+    weft_fabric_options options = {link_speed, weft_setting("WEFT_ROUTES", NULL)};
+    if (!kept && weft_fabric_open(weft_setting("WEFT_FABRIC", ""), &options, &kept))
+        return weft_fail(WEFT_ERR_INPUT, "WEFT_FABRIC: %s", weft_error_text());
+    *fabric = kept;
+    return WEFT_OK;
+}
+
+void weft_site_forget(void) {
+    weft_fabric_free(kept);
+    kept = NULL;
+}
+
+static void find_host(const weft_fabric *fabric, const char *name) {
+    int host;
+    if (weft_fabric_host(fabric, name, &host))
+        return;
+    weft_site.host = host;
+    weft_site.leaf = weft_adapter_switch(fabric, host);
+    weft_site.bandwidth = 0;
+    for (int i = fabric->rails.first[host]; i < fabric->rails.first[host + 1]; i++)
+        weft_site.bandwidth += fabric->rate[weft_adapter_link(fabric, fabric->rails.items[i])];
+}
+
+int weft_site_survey(const char *host) {
+    const char *speed = weft_setting("WEFT_BANDWIDTH", NULL);
+    if (speed && weft_parse_bandwidth(speed, &link_speed))
+        return weft_fail(WEFT_ERR_INPUT, "WEFT_BANDWIDTH: %s", weft_error_text());
+    weft_site = (weft_site_facts){.mapped = weft_setting("WEFT_FABRIC", NULL),
+                                  .rated = speed,
+                                  .host = -1,
+                                  .leaf = -1,
+                                  .bandwidth = link_speed,
+                                  .headroom = HEADROOM};
+    WEFT_TRY(weft_setting_number("WEFT_HEADROOM", &weft_site.headroom));
+    if (weft_site.headroom > 1)
+        return weft_fail(WEFT_ERR_INPUT, "WEFT_HEADROOM is a share from 0 to 1, such as 0.08");
+    if (!weft_site.mapped)
+        return WEFT_OK;
+    const weft_fabric *fabric = NULL;
+    WEFT_TRY(weft_site_fabric(&fabric));
+    find_host(fabric, host);
+    weft_site_forget();
+    return WEFT_OK;
+}
+
+// Of the interfaces that have an address. Too high a guess only means less pacing.
+static double fastest_interface(void) {
+    struct ifaddrs *interfaces;
+    if (getifaddrs(&interfaces))
+        return WEFT_DEFAULT_BANDWIDTH;
+    int handle = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    uint32_t megabits = 0;
+    for (const struct ifaddrs *each = interfaces; each; each = each->ifa_next) {
+        struct ethtool_cmd settings = {.cmd = ETHTOOL_GSET};
+        struct ifreq request = {.ifr_data = (void *)&settings};
+        strncat(request.ifr_name, each->ifa_name, IFNAMSIZ - 1);
+        if (!each->ifa_addr || each->ifa_addr->sa_family == AF_PACKET ||
+            !(each->ifa_flags & IFF_RUNNING) || ioctl(handle, SIOCETHTOOL, &request))
+            continue;
+        uint32_t speed = (uint32_t)settings.speed_hi << 16 | settings.speed;
+        megabits = speed <= INT_MAX ? WEFT_MAX(megabits, speed) : megabits;
+    }
+    close(handle);
+    freeifaddrs(interfaces);
+    return megabits ? megabits * 1e6 / 8 : WEFT_DEFAULT_BANDWIDTH;
+}
+
+void weft_site_measure(void) {
+    if (weft_site.bandwidth == 0)
+        weft_site.bandwidth = fastest_interface();
+    double segments = WEFT_MIN(weft_site.bandwidth * CHUNK_SECONDS / SEGMENT, MOST_SEGMENTS);
+    weft_site.chunk = (size_t)WEFT_MAX(segments, FEWEST_SEGMENTS) * SEGMENT - FRAME_HEADER;
+}

@@ -1,0 +1,106 @@
+"""The batch modules, across the hosts of a testbed.
+
+Its links are not shaped, so a batch that takes as long as WEFT_BANDWIDTH needs has been paced.
+Times are only ever checked from below.
+"""
+
+import json
+
+import pytest
+
+FABRIC = "fat-tree:leaves=2,hosts=4,spines=2"
+MAPPED = {"WEFT_FABRIC": FABRIC, "WEFT_BANDWIDTH": "40Mbit"}
+SENDERS, REPETITIONS, BYTES = 3, 8, 16384
+# Each sender's last chunk may leave at once, and ranks leave a barrier at different times.
+PACED_SECONDS = 0.7 * SENDERS * BYTES / 5e6
+
+
+@pytest.fixture(scope="module")
+def incast(run, cluster, program):
+    def start(*steps, hosts="h0,h1,h4,h5", status=0, **settings):
+        job = ["mpiexec", "-n", SENDERS + 1, "-hosts", hosts, program("incast"), *steps]
+        return run(*cluster, *job, env=settings, status=status)
+
+    return start
+
+
+def reports(result):
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "WEFT_BATCH=paced",
+        "WEFT_BATCH=rounds",
+        "WEFT_BATCH=local",
+        "WEFT_BATCH=paced WEFT_TRANSPORT=udp WEFT_FILTER=checksum",
+        "WEFT_BATCH=paced WEFT_PROTOCOL=rendezvous WEFT_WAIT=sleep",
+        "WEFT_BATCH=rounds WEFT_FABRIC=torus:3",
+        "WEFT_POLICY=POLICY",
+    ],
+)
+def test_schedules_change_no_result(run, build, cluster, tmp_path, settings):
+    """Under the policy, ranks choose different modules for one batch."""
+    policy = tmp_path / "policy"
+    policy.write_text("batch = none when bytes < 30K\nbatch = rounds when bytes < 200K\n")
+    words = settings.replace("=POLICY", f"={policy}").split()
+    job = ["mpiexec", "-n", 5, "-hosts", "h0:2,h1,h6,h7", build / "tests/mpi_batches"]
+    run(*cluster, "env", *words, *job, env=MAPPED | {"WEFT_BANDWIDTH": "1Gbit"}, timeout=20)
+
+
+@pytest.mark.parametrize("module", ["paced", "rounds", "local"])
+def test_an_incast_takes_as_long_as_its_receiver_needs(incast, module):
+    for report in reports(incast("alltoallv", "startall", "isend", WEFT_BATCH=module, **MAPPED)):
+        assert report["batches"] == SENDERS * REPETITIONS and report["module"] == module
+        assert report["seconds"] > PACED_SECONDS
+        assert (report["batches_planned"] > 0) == (module != "local")
+
+
+def test_a_plan_is_kept_while_its_pattern_holds(incast):
+    _, again = reports(incast("alltoallv", "alltoallv", **MAPPED))
+    assert again["plans_made"] == 0 and again["batches_planned"] == SENDERS * REPETITIONS
+    assert again["bytes_metered"] == SENDERS * REPETITIONS * BYTES
+
+
+@pytest.mark.parametrize(
+    ("settings", "module"), [(MAPPED, "paced"), ({"WEFT_BANDWIDTH": "40 Mbit/s"}, "local")]
+)
+def test_plain_sends_are_scheduled_only_if_a_rule_asks(incast, settings, module):
+    steps = ["startall", "isend", f"batch = {module}", "isend", "batch = none", "alltoallv"]
+    found = reports(incast(*steps, **settings))
+    assert [report["batches"] > 0 for report in found] == [True, False, True, False]
+    assert [report["module"] for report in found] == [module, module, module, "none"]
+
+
+def test_nothing_is_scheduled_unasked_or_within_a_host(incast):
+    for result in incast("alltoallv"), incast("alltoallv", hosts="h0", **MAPPED):
+        assert reports(result)[0]["batches"] == 0 and not result.stderr
+
+
+def test_ranks_of_one_host_share_its_adapter(run, cluster, program):
+    job = ["mpiexec", "-n", 6, "-hosts", "h0:3,h1,h2,h3", program("incast"), "pairs"]
+    result = run(*cluster, *job, env={"WEFT_BANDWIDTH": "40Mbit"})
+    assert reports(result)[0]["seconds"] > PACED_SECONDS
+
+
+def test_an_unknown_host_is_named_and_still_takes_part(incast):
+    result = incast("alltoallv", **MAPPED | {"WEFT_FABRIC": "torus:5"})
+    assert result.stderr.count("WEFT_FABRIC has no host") == 1 and "'h5'" in result.stderr
+    assert reports(result)[0]["batches"] == SENDERS * REPETITIONS
+
+
+def test_the_fabric_says_who_shares_a_switch(run, cluster, program, tmp_path):
+    (tmp_path / "policy").write_text("filter = checksum when locality == switch\n")
+    job = ["mpiexec", "-n", 3, "-hosts", "h0,h3,h4", program("incast"), "filters"]
+    result = run(*cluster, *job, env=MAPPED | {"WEFT_POLICY": tmp_path / "policy"})
+    assert result.stdout.split() == ["none", "checksum", "none"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("WEFT_FABRIC", "/no/such/file"), ("WEFT_BANDWIDTH", "25"), ("WEFT_HEADROOM", "8")],
+)
+def test_bad_settings_are_named(run, program, name, value):
+    result = run("mpiexec", "-n", 1, program("incast"), env={name: value}, status=None)
+    assert result.returncode and name in result.stderr
