@@ -56,6 +56,25 @@ def test_a_program_that_cannot_be_spawned(run, meet):
     assert "ended with status 127" in result.stderr
 
 
+def test_a_parent_finishes_after_a_child_that_it_never_talked_to(run, meet):
+    run(meet, "spawn", "cancel", "disconnect", "idle", "--", "disconnect")
+
+
+def test_a_window_spans_two_jobs(run, meet):
+    actions = "spawn window disconnect -- window disconnect".split()
+    assert run("mpiexec", "-n", 2, meet, *actions).stdout == "counted 16\n"
+
+
+def test_a_universe_leaves_room_to_spawn(run, meet):
+    def universe(*flags):
+        return int(run(*flags, meet, "universe").stdout)
+
+    cores = sorted(os.sched_getaffinity(0))
+    assert universe("mpiexec", "-n", 1) == (len(cores) if cores[1:] else -1)
+    assert universe("taskset", "-c", cores[0], "mpiexec", "-n", 1) == -1
+    assert universe("mpiexec", "-n", 2, "-usize", 7) == 7
+
+
 def test_spawning_cannot_go_on_for_ever(run, meet):
     assert run(meet, *["spawn", "--"] * 2, "say=deep", env={"WEFT_SPAWN_DEPTH": 2}).stdout == "deep\n"
     result = run(meet, *["spawn", "--"] * 9, "say=deep", status=None)

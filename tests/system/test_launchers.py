@@ -72,6 +72,21 @@ def test_programs_keep_their_numbers_and_settings(cluster, hello, prefix):
     assert (status, output) == (0, ["0/2 h1 0 Weft", "1/2 h2 1 Weft", "a b /run"])
 
 
+@pytest.mark.parametrize("launch", list(STARTS)[3:7])
+def test_spawning_under_another_launcher(cluster, program, launch):
+    hosts = STARTS[launch].split()
+    status, output = cluster(f"{launch} {program('meet')} spawn greet -- greet")
+    assert (status, output) == (0, sorted([f"met {hosts[0]} {hosts[0]}", f"met {STARTS[launch]}"]))
+
+
+@pytest.mark.parametrize("prefix", ["", ALLOCATION])
+def test_a_host_file_and_input(cluster, hello, prefix, tmp_path):
+    (tmp_path / "hosts").write_text("h2 slots=2\nh1\n")
+    job = f"mpiexec -hostfile {tmp_path}/hosts sh -c '[ $PMI_RANK != 0 ] || cat; exec {hello}'"
+    expected = ["0/3 h2 0 Weft", "1/3 h2 0 Weft", "2/3 h1 0 Weft", "typed"]
+    assert cluster(f"echo typed | {prefix} {job}") == (0, expected)
+
+
 def test_srun_without_pmi_is_refused(cluster, hello):
     status, output = cluster(f"srun --mpi=none -n 2 {hello}")
     assert status and any("srun --mpi=pmi2" in line for line in output)

@@ -109,14 +109,19 @@ static const struct {
     {"barrier_in", serve_barrier}, {"finalize", serve_finalize}, {"abort", serve_abort},
 };
 
+// Programs take a universe no larger than their world to mean that they cannot spawn.
+static int universe_size(const weft_job *job) {
+    int processors = weft_processor_count();
+    return job->launch->universe ?: processors > job->size ? processors : -1;
+}
+
 static int answer_question(const weft_job *job, const weft_rank *rank, const char *command) {
     if (!strcmp(command, "get_my_kvsname"))
         return REPLY(rank, "cmd=my_kvsname kvsname=weft");
     if (!strcmp(command, "get_appnum"))
         return REPLY(rank, "cmd=appnum appnum=%d", rank->program);
     if (!strcmp(command, "get_universe_size"))
-        return REPLY(rank, "cmd=universe_size size=%d",
-                     job->launch->universe ?: WEFT_MAX(weft_processor_count(), job->size));
+        return REPLY(rank, "cmd=universe_size size=%d", universe_size(job));
     if (!strcmp(command, "get_maxes"))
         return REPLY(rank, "cmd=maxes kvsname_max=%d keylen_max=%d vallen_max=%d", WEFT_PMI_NAME,
                      WEFT_PMI_KEY, WEFT_PMI_VALUE);

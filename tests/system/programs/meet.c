@@ -34,6 +34,39 @@ static void greet(void) {
     say(text);
 }
 
+static void cancel_receive(void) {
+    MPI_Request request;
+    MPI_Irecv(NULL, 0, MPI_INT, 1, 1, other, &request);
+    MPI_Cancel(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+// The ranks of both jobs add to a counter at the first of them.
+static void share_window(void) {
+    MPI_Comm all;
+    MPI_Win window;
+    int *counter, size, place;
+    MPI_Intercomm_merge(other, 0, &all);
+    MPI_Comm_size(all, &size);
+    MPI_Comm_rank(all, &place);
+    MPI_Win_allocate(sizeof size, sizeof size, MPI_INFO_NULL, all, &counter, &window);
+    *counter = 0;
+    MPI_Win_fence(0, window);
+    MPI_Accumulate(&size, 1, MPI_INT, 0, 0, 1, MPI_INT, MPI_SUM, window);
+    MPI_Win_fence(0, window);
+    if (!place)
+        printf("counted %d\n", *counter);
+    MPI_Win_free(&window);
+    MPI_Comm_free(&all);
+}
+
+static void say_universe(void) {
+    int *size, found;
+    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_UNIVERSE_SIZE, &size, &found);
+    if (!rank)
+        printf("%d\n", found ? *size : -1);
+}
+
 // The children's actions are the rest of the words.
 static void spawn(char *program, const char *hosts, char **words) {
     MPI_Info info;
@@ -66,8 +99,12 @@ static void act(const char *action, const char *value, char **words, char **chil
     if (!strcmp(action, "idle")) // inside MPI, for longer than it takes to judge a death
         for (double end = MPI_Wtime() + 0.7; MPI_Wtime() < end; usleep(10000))
             MPI_Iprobe(0, 0, MPI_COMM_SELF, &(int){0}, MPI_STATUS_IGNORE);
-    if (!strcmp(action, "read"))
-        getchar();
+    if (!strcmp(action, "cancel")) // a receive from the other job's second rank
+        cancel_receive();
+    if (!strcmp(action, "window"))
+        share_window();
+    if (!strcmp(action, "universe"))
+        say_universe();
     if (!strcmp(action, "say"))
         say(value);
     if (!strcmp(action, "pid"))

@@ -334,7 +334,9 @@ void weft_tcp_dial(weft_route *route) {
         dial_self(route);
         return;
     }
-    if (weft_is_guest(route->carrier.peer) && route->generation)
+    // A guest of this machine that has already left has no address.
+    if (weft_is_guest(route->carrier.peer) &&
+        (route->generation || (weft_leaving && !route->address.count)))
         return;
     if (!route->address.count)
         weft_net_unaddressed(route->carrier.peer, route->address.host);
