@@ -77,6 +77,27 @@ def test_host_files_as_people_write_them(run, tmp_path, text):
     assert len(lines(run("mpiexec", "-hostfile", tmp_path / "hosts", "echo"))) == 3
 
 
+@pytest.mark.parametrize(
+    "text, expected",
+    [
+        ("n[08-09,11]:2,m", "n08:2 n09:2 n11:2 m:1"),
+        ("n[1-2] slots=3\nm 2 all.q=1", "n1:3 n2:3 m:2"),
+        ("a\nb,2", "hosts:2: '2' is not a host name"),
+        ("a slots = 2", "hosts:1: 'slots' is not a host name"),
+        ("n[1-", "hosts:1: "),
+    ],
+)
+def test_the_hosts_that_hydra_is_given(run, tmp_path, text, expected):
+    (tmp_path / "hosts").write_text(text)
+    (tmp_path / "mpiexec.hydra").write_text('#!/bin/sh\necho $(/bin/cat "$2")\n')
+    (tmp_path / "mpiexec.hydra").chmod(0o755)
+    words = ["env", f"PATH={tmp_path}", run("which", "mpiexec").stdout.strip(), "-f", "hosts", "x"]
+    if expected.startswith("hosts:"):
+        assert expected in run(*words, cwd=tmp_path, status=2).stderr
+    else:
+        assert run(*words, cwd=tmp_path).stdout == f"{expected}\n"
+
+
 def test_file_of_programs(run, tmp_path):
     (tmp_path / "job").write_text("# two programs\n-n 2 echo 'a  b'\n\n-n 1 echo c\n")
     assert lines(run("mpiexec", "-configfile", tmp_path / "job")) == ["a  b", "a  b", "c"]

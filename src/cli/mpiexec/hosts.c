@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cli/mpiexec/options.h"
+#include "fabric/hostlist.h"
 
 enum { LONGEST_FILE = 64 << 20 };
 
@@ -17,22 +18,47 @@ static bool is_host_name(const char *name) {
     return *name && *name != '-';
 }
 
-static int add_host(weft_hosts *hosts, char *entry) {
-    weft_host host = {.name = strsep(&entry, ":")};
-    if (!is_host_name(host.name))
-        return weft_fail(WEFT_ERR_INPUT, "'%.80s' is not a host name", host.name);
-    if (entry)
-        WEFT_TRY(weft_read_count(host.name, entry, 1, &host.ranks));
+static bool is_number(const char *word) {
+    return !word[strspn(word, "0123456789")];
+}
+
+// A count or a keyword that has come adrift from its host must not pass for one.
+static int add_host(void *list, const char *name) {
+    weft_hosts *hosts = list;
+    if (!is_host_name(name) || is_number(name) || !strcasecmp(name, "slots"))
+        return weft_fail(WEFT_ERR_INPUT,
+                         "'%.80s' is not a host name; write HOST or HOST:4, or in a file also "
+                         "HOST slots=4",
+                         name);
+    if (hosts->count == WEFT_MAX_HOSTS)
+        return weft_fail(WEFT_ERR_INPUT, "there are more than %d hosts", WEFT_MAX_HOSTS);
     if (!(hosts->count & (hosts->count - 1)))
-        hosts->items = weft_resize(hosts->items, 2 * (size_t)hosts->count + 1, sizeof host);
-    hosts->items[hosts->count++] = host;
+        hosts->items = weft_resize(hosts->items, 2 * (size_t)hosts->count + 1, sizeof(weft_host));
+    hosts->items[hosts->count++] = (weft_host){.name = weft_copy_text(name)};
+    return WEFT_OK;
+}
+
+// An entry is a name or one of Slurm's ranges, and then perhaps a colon and a count for each host.
+static int add_entry(weft_hosts *hosts, char *entry) {
+    const char *names = strsep(&entry, ":");
+    int first = hosts->count;
+    WEFT_TRY(strchr(names, '[') ? weft_hostlist_each(names, add_host, hosts)
+                                : add_host(hosts, names));
+    for (int i = first; entry && i < hosts->count; i++)
+        WEFT_TRY(weft_read_count(names, entry, 1, &hosts->items[i].ranks));
     return WEFT_OK;
 }
 
 static int add_hosts(weft_hosts *hosts, char *list) {
-    for (char *entry; (entry = strsep(&list, ",; \t\r\n"));) {
+    bool in_range = false;
+    for (char *letter = list; *letter; letter++) {
+        in_range = *letter == '[' || (in_range && *letter != ']');
+        if (!in_range && strchr(",; \t\r", *letter))
+            *letter = '\n';
+    }
+    for (char *entry; (entry = strsep(&list, "\n"));) {
         if (*entry)
-            WEFT_TRY(add_host(hosts, entry));
+            WEFT_TRY(add_entry(hosts, entry));
     }
     return WEFT_OK;
 }
@@ -45,16 +71,19 @@ int weft_hosts_add_list(weft_hosts *hosts, const char *list) {
 // After its name, a host may have Open MPI's `slots=4`, or a bare count as Grid Engine writes.
 static int add_host_line(weft_words line, void *context) {
     weft_hosts *hosts = context;
-    int before = hosts->count;
+    int latest = hosts->count; // the first host of the last word that named any
     for (int i = 0; i < line.count; i++) {
         char *word = line.items[i], *count = word;
         if (!strncasecmp(word, "slots=", 6) || !strncasecmp(word, "cpu=", 4))
             count = strchr(word, '=') + 1;
-        bool counts = count != word || !word[strspn(word, "0123456789")];
-        if (counts && hosts->count > before)
-            WEFT_TRY(weft_read_count("slots", count, 1, &hosts->items[hosts->count - 1].ranks));
-        else if (hosts->count == before || !strchr(word, '=')) // the rest tunes other launchers
+        bool counts = count != word || is_number(word);
+        if (counts && hosts->count > latest) {
+            for (int host = latest; host < hosts->count; host++)
+                WEFT_TRY(weft_read_count("slots", count, 1, &hosts->items[host].ranks));
+        } else if (hosts->count == latest || !strchr(word, '=')) { // the rest tunes other launchers
+            latest = hosts->count;
             WEFT_TRY(add_hosts(hosts, word));
+        }
     }
     free(line.items);
     return WEFT_OK;
