@@ -49,9 +49,9 @@ function(add_pkg_config compile link)
     endforeach()
 endfunction()
 
-# Builds ask for MPI by Debian's names, or by that of the ABI.
-add_pkg_config("" "-lmpi" weft mpi mpi-c mpi-cxx mpich)
-add_pkg_config("" "-lmpifort -lmpi" weft-fort mpi-fort)
+# Builds ask for MPI by Debian's names, or by that of the ABI. Meson knows only Open MPI's.
+add_pkg_config("" "-lmpi" weft mpi mpi-c mpi-cxx mpich ompi-c ompi-cxx)
+add_pkg_config("" "-lmpifort -lmpi" weft-fort mpi-fort ompi-fort)
 add_pkg_config("-DMPI_ABI" "-lmpi_abi" weft-abi)
 
 add_executable(probe probe/probe.c)

@@ -39,7 +39,6 @@ static int mpi_comm_accept(const char *name, const weft_info *info, int root, we
 static int call_port(const char *name, const weft_info *info, int *socket) {
     double seconds = 180;
     const char *hint = weft_info_get(info, "timeout");
-    WEFT_TRY(weft_setting_number("MPIR_CVAR_CH4_COMM_CONNECT_TIMEOUT", &seconds)); // MPICH's name
     WEFT_TRY(weft_setting_number("WEFT_CONNECT_TIMEOUT", &seconds));
     if (hint && weft_parse_number(hint, &seconds))
         return weft_fail(WEFT_ERR_INFO_VALUE, "the hint 'timeout': %s", weft_error_text());

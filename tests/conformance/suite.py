@@ -141,6 +141,7 @@ def read_runs(suite: Path, folder: Path = Path()) -> Iterator[Run]:
             continue
         if words[0] == "timeout":  # it tests that the launcher ends a job in time
             pairs.append(("env", "MPIEXEC_TIMEOUT=2"))
+        pairs = [(k, v.replace("MPIR_CVAR_CH4_COMM_CONNECT", "WEFT_CONNECT")) for k, v in pairs]
         yield Run(
             program=str(folder / words[0]),
             ranks=int(words[1]),

@@ -22,7 +22,7 @@ def there(run, prefix, root, tmp_path):
     shutil.copy(root / "tests/system/programs/hello.c", tmp_path)
     env = {
         "PATH": f"{prefix}/bin:{os.environ['PATH']}",
-        "PKG_CONFIG_PATH": prefix / "lib/pkgconfig",
+        "PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig:{tmp_path}",
     }
     return lambda *words: run(*words, env=env, cwd=tmp_path).stdout
 
@@ -78,9 +78,12 @@ def test_meson(there, need, check_linked, tmp_path):
     need("meson")
     (tmp_path / "meson.build").write_text("""
         project('hello', 'c')
+        executable('plain', 'hello.c', dependencies: dependency('mpi'))
         executable('hello', 'hello.c', dependencies: dependency('mpi', method: 'config-tool'))""")
+    (tmp_path / "ompi-c.pc").write_text("Name: other\nDescription: MPI\nVersion: 4\nLibs: -lmpich\n")
     there("meson", "setup", "out")
     there("meson", "compile", "-C", "out")
+    check_linked("out/plain")
     check_linked("out/hello")
 
 
