@@ -76,7 +76,9 @@ def test_a_universe_leaves_room_to_spawn(run, meet):
 
 
 def test_spawning_cannot_go_on_for_ever(run, meet):
-    assert run(meet, *["spawn", "--"] * 2, "say=deep", env={"WEFT_SPAWN_DEPTH": 2}).stdout == "deep\n"
+    assert (
+        run(meet, *["spawn", "--"] * 2, "say=deep", env={"WEFT_SPAWN_DEPTH": 2}).stdout == "deep\n"
+    )
     result = run(meet, *["spawn", "--"] * 9, "say=deep", status=None)
     assert "nested only 8 deep" in result.stderr and not result.stdout
 

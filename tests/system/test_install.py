@@ -80,7 +80,9 @@ def test_meson(there, need, check_linked, tmp_path):
         project('hello', 'c')
         executable('plain', 'hello.c', dependencies: dependency('mpi'))
         executable('hello', 'hello.c', dependencies: dependency('mpi', method: 'config-tool'))""")
-    (tmp_path / "ompi-c.pc").write_text("Name: other\nDescription: MPI\nVersion: 4\nLibs: -lmpich\n")
+    (tmp_path / "ompi-c.pc").write_text(
+        "Name: other\nDescription: MPI\nVersion: 4\nLibs: -lmpich\n"
+    )
     there("meson", "setup", "out")
     there("meson", "compile", "-C", "out")
     check_linked("out/plain")

@@ -56,8 +56,10 @@ def test_how_a_job_ends(run, hello, way, status, message):
 
 
 @pytest.mark.parametrize("victim", ["rank", "supervisor", "launcher"])
-def test_a_killed_job_leaves_no_process_or_file(start, eventually, kill_within, testbed, hello, victim):
-    """The job has folders of its own for /dev/shm and temporary files, which are listed after it."""
+def test_a_killed_job_leaves_no_process_or_file(
+    start, eventually, kill_within, testbed, hello, victim
+):
+    """The job has a /dev/shm of its own, for temporary files too, which is listed after it."""
     script = """mount -t tmpfs -o size=1m private /dev/shm; cd /dev/shm
         HOME=$PWD TMPDIR=$PWD XDG_RUNTIME_DIR=$PWD mpiexec -n 3 "$0" hang &
         wait $!; echo status $?; read go; find . ! -type d"""
@@ -79,7 +81,9 @@ def test_a_rank_that_never_joins(run, hello):
     assert "rank 2 has exited, but other ranks wait for it in MPI_Init" in result.stderr
 
 
-def test_a_wrapped_rank_dies_with_both_halves_of_the_launcher(start, eventually, kill_within, hello):
+def test_a_wrapped_rank_dies_with_both_halves_of_the_launcher(
+    start, eventually, kill_within, hello
+):
     job = start("mpiexec", "-n", 1, "sh", "-c", f"echo $PPID; {hello} hang; :")
     supervisor, rank = (int(job.stdout.readline().split()[0]) for _ in range(2))
     job.send_signal(signal.SIGSTOP)

@@ -229,7 +229,8 @@ def test_nothing_survives_a_kill(start, eventually, kill_within, victim):
 def test_a_child_from_before_mpiexec_is_spared(start, eventually, kill_within, victim):
     mark = uuid.uuid4().hex
     script = f"""exec 3<&0; (read word <&3; echo $word) &
-        MARK={mark} exec mpiexec -stdin none -n 1 sh -c '(setsid sleep 99 &); echo $PPID; sleep 99'"""
+        export MARK={mark}
+        exec mpiexec -stdin none -n 1 sh -c '(setsid sleep 99 &); echo $PPID; sleep 99'"""
     job = start(*shell(script))
     supervisor = job.stdout.readline()
     kill_within(job, supervisor if victim == "supervisor" else job.pid)
