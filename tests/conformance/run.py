@@ -26,6 +26,7 @@ def parse_options() -> argparse.Namespace:
     add("names", nargs="*", help="folders, programs or patterns, such as rma or 'coll/all*'")
     add("--build", type=lambda text: Path(text).resolve(), default="build", help="Weft's tree")
     add("--mpich", action="store_true", help="compile the suite against Debian's MPICH instead")
+    add("--abi", action="store_true", help="compile its C programs for the standard ABI instead")
     add("--quick", action="store_true", help="only the first run of each program")
     add("--part", default="1/1", metavar="K/N", help="only the Kth of every N programs")
     add("--timeout", type=float, help="seconds for each run, in place of the suite's own limits")
@@ -119,7 +120,7 @@ def main() -> int:
     options, exceptions = parse_options(), read_exceptions()
     if not (options.build / "bin/mpiexec").exists():
         sys.exit(f"conformance: {options.build} has no bin/mpiexec: build Weft first")
-    suite = configure(None if options.mpich else options.build)
+    suite = configure(None if options.mpich else options.build, options.abi)
     programs = choose(suite, options)
     make(suite, list(programs))
     with ThreadPoolExecutor(options.jobs) as pool:

@@ -86,14 +86,15 @@ def logged(suite: Path, command: list[str]) -> bool:
         return subprocess.run(command, cwd=suite, stdout=log, stderr=log).returncode == 0
 
 
-def configure(build: Path | None) -> Path:
+def configure(build: Path | None, abi: bool) -> Path:
     """Gives a suite for Weft's compiler wrappers in `build`, or for Debian's MPICH."""
     if build:
         digest = hashlib.sha256(bytes(build))
         for header in sorted((build / "include").glob("mpi*.h")):
             digest.update(header.read_bytes())
-        suite, fortran = CACHE / f"weft-{digest.hexdigest()[:12]}", "all"
-        compilers = [f"MPICC={build}/bin/mpicc"]
+        wrapper, fortran = ("mpicc_abi", "none") if abi else ("mpicc", "all")
+        suite = CACHE / f"weft-{wrapper}-{digest.hexdigest()[:12]}"
+        compilers = [f"MPICC={build}/bin/{wrapper}"]
         compilers += [f"{name}={build}/bin/mpifort" for name in ("MPIF77", "MPIFC")]
     else:
         suite, fortran = CACHE / "debian", "f77,f90"

@@ -19,7 +19,7 @@ PASSED_OVER = r"""
     MPI_Status_set_(source:source|tag:tag):.*     MPI_(Free_mem|Win_detach):base:.*
     MPI_(Comm_remote_.*|Intercomm_merge):.*:ARG   MPI_Imrecv.*:request:REQUEST
     MPI_Dist_graph_neighbors:.*weights:ARG        MPI_Type_get_contents_c:.*:COUNT
-    .*:(array_of_errcodes|argv|array_of_argv):ARG
+    .*:(array_of_errcodes|argv|array_of_argv):ARG MPI_Comm_spawn_multiple:array_of_info:INFO
 """.split()
 
 NULL_CLASSES = {r"\w*buf|buffer|(origin|result|compare)_addr": "BUFFER", "base": "BASE"}
