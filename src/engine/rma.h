@@ -30,6 +30,8 @@ typedef struct {
     // optional, and sets target->refused if the target has refused an access.
     void (*end)(weft_target *target, weft_ending ending);
     void (*wait)(weft_target *target);
+    // Optional. Takes a frame from the same module at that rank, even if it is not in use here.
+    void (*hear)(weft_target *other, const weft_frame *frame, const void *payload);
     // Optional. The window is going: frees what the module keeps for a target, if anything.
     void (*forget)(weft_target *target);
 } weft_rma;
@@ -62,6 +64,7 @@ struct weft_target {
     // The modules' own: what this process has asked of that rank, and what it does for it.
     struct weft_errands *errands;
     struct weft_visitor *visitor;
+    struct weft_keys *keys;
 };
 
 // Tags on the window's communicator. Modules may use those from WEFT_TAG_RMA up.

@@ -35,9 +35,9 @@ static int draw(int bound) {
     return (int)random_below(&seed, (uint64_t)bound);
 }
 
-static shape draw_shape(int count) {
+static shape draw_shape(int count, bool plain) {
     shape drawn = {count, malloc(count * sizeof(int)), 1, MPI_INT};
-    int kind = draw(4), first = draw(3);
+    int kind = plain ? 0 : draw(4), first = draw(3);
     for (int i = 0; i < count; i++)
         drawn.index[i] = kind == 0   ? i
                          : kind == 1 ? 2 * i
@@ -59,11 +59,11 @@ static void free_type(shape *old) {
         MPI_Type_free(&old->type);
 }
 
-static buffer *draw_buffer(int count) {
+static buffer *draw_buffer(int count, bool plain) {
     CHECK(buffer_count < MOST_ACCESSES);
     buffer *drawn = &buffers[buffer_count++];
     size_t bytes = (2 * (size_t)count + 2) * sizeof(int);
-    *drawn = (buffer){draw_shape(count), malloc(bytes), malloc(bytes), MPI_REQUEST_NULL};
+    *drawn = (buffer){draw_shape(count, plain), malloc(bytes), malloc(bytes), MPI_REQUEST_NULL};
     for (int i = 0; i < 2 * count + 2; i++)
         drawn->memory[i] = drawn->expected[i] = draw(1000);
     return drawn;
@@ -96,8 +96,9 @@ typedef enum { PUT, GET, ACCUMULATE, GET_ACCUMULATE, SWAP } verb;
 static void access_lane(MPI_Win win, int target, MPI_Aint at, int *copy, verb what, MPI_Op op,
                         bool requested) {
     int count = 1 + draw(draw(4) ? 8 : LANE / 2 - 2);
-    shape there = draw_shape(count);
-    buffer *out = draw_buffer(count), *in = draw_buffer(count);
+    bool plain = draw(2);
+    shape there = draw_shape(count, plain);
+    buffer *out = draw_buffer(count, plain), *in = draw_buffer(count, plain);
     MPI_Request *request = &in->request;
     if (what == PUT)
         requested ? MPI_Rput(BUFFER(out), TARGET, win, request) : MPI_Put(BUFFER(out), TARGET, win);
@@ -128,7 +129,7 @@ static void access_lane(MPI_Win win, int target, MPI_Aint at, int *copy, verb wh
 }
 
 static void access_first_int(MPI_Win win, int target, MPI_Aint at, int *copy, MPI_Op op) {
-    buffer *own = draw_buffer(1);
+    buffer *own = draw_buffer(1, false);
     int *operand = &own->memory[0], *compare = &own->memory[1], *result = &own->memory[2];
     free_type(&own->layout);
     own->expected[2] = *copy;

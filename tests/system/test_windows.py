@@ -1,6 +1,7 @@
-"""Windows across faked hosts, in a small /dev/shm, under rules, and in the traffic record."""
+"""Windows across faked hosts, in a small /dev/shm, over libfabric, and in the traffic record."""
 
 import csv
+import re
 
 import pytest
 
@@ -11,9 +12,15 @@ def on_hosts(hosts, *command):
     return ["mpiexec", *words[1:]]
 
 
+def over_ofi(provider):
+    return {"WEFT_TRANSPORT": "ofi", "FI_PROVIDER": provider}
+
+
 @pytest.fixture(scope="module")
-def one_sided(program, root, build):
-    return program("one_sided", "-fPIC", f"-I{root}/src", f"-L{build}/lib", "-lweft")
+def insider(program, root, build):
+    """Builds a program that looks into the engine."""
+    flags = ["-O2", "-fPIC", f"-I{root}/src", f"-L{build}/lib", "-lweft"]
+    return lambda name, *more: program(name, *more, *flags)
 
 
 @pytest.mark.parametrize(("name", "hosts"), [("window_model", "aba"), ("windows", "abab")])
@@ -27,6 +34,19 @@ def test_windows_larger_than_dev_shm(run, testbed, build):
     assert result.stdout == ""
 
 
+@pytest.mark.parametrize("settings", [{}, over_ofi("tcp"), over_ofi("shm")], ids=str)
+def test_long_accesses_need_nothing_of_the_target(run, program, settings):
+    run("mpiexec", "-n", 2, program("passive"), env=settings)
+
+
+def test_the_model_keeps_the_rules_of_rdma_hardware(run, insider, root):
+    model = insider("strict_fabric", root / "tests/mpi/window_model.c", "-rdynamic")
+    result = run("mpiexec", "-n", 2, model, env={"WEFT_TRANSPORT": "ofi"})
+    for verb in ("read", "written"):
+        counts = re.findall(rf"(?m)^{verb} (\d+)$", result.stdout)
+        assert [int(count) > 50_000 for count in counts] == [True, True]
+
+
 @pytest.mark.parametrize(
     ("hosts", "memory", "settings", "modules"),
     [
@@ -36,11 +56,13 @@ def test_windows_larger_than_dev_shm(run, testbed, build):
         ("abab", "allocated", {"WEFT_RMA": "direct"}, "messages direct messages"),
         ("aaaa", "allocated", {"WEFT_RMA": "messages"}, "messages messages messages"),
         ("aaaa", "allocated", {"WEFT_TRANSPORT": "tcp"}, "messages messages messages"),
+        ("aaaa", "heap", over_ofi("tcp"), "rdma rdma rdma"),
     ],
 )
-def test_choice_and_traffic(run, one_sided, tmp_path, hosts, memory, settings, modules):
+def test_choice_and_traffic(run, insider, tmp_path, hosts, memory, settings, modules):
     record = tmp_path / "traffic.csv"
-    result = run(*on_hosts(hosts, one_sided, memory), env={"WEFT_TRAFFIC": record, **settings})
+    job = on_hosts(hosts, insider("one_sided"), memory)
+    result = run(*job, env={"WEFT_TRAFFIC": record, **settings})
     assert result.stdout.split() == modules.split()
     rows = csv.DictReader(line for line in record.read_text().splitlines() if line[0] != "#")
     flows = {(int(row["src"]), int(row["dst"])): int(row["bytes"]) for row in rows}

@@ -8,16 +8,27 @@ static bool announce(weft_channel *channel, weft_request *send) {
     if (channel->stack.transport != &weft_transport_ofi || send->data.type || !send->data.bytes ||
         weft_channel_filters(channel, send->data.bytes))
         return false;
-    send->region = weft_ofi->expose(send->data.base, send->data.bytes);
+    send->region = weft_ofi->expose(send->data.base, send->data.bytes, false);
     if (!send->region)
         return false;
     weft_transfer_announce(channel, send, &weft_protocol_rdma, false);
     return true;
 }
 
+static void fetched(weft_request *receive) {
+    weft_transfer_release(receive);
+    weft_transfer_arrived(receive, receive->bytes);
+}
+
 // The announcement came over ofi, so this process has listened on it.
 static bool fetch(weft_request *receive) {
-    return !receive->data.type && weft_ofi->read(receive);
+    return !receive->data.type && weft_ofi->copy(&(weft_ofi_copy){.peer = receive->channel->peer,
+                                                                  .local = receive->data.base,
+                                                                  .bytes = receive->bytes,
+                                                                  .address = receive->address,
+                                                                  .key = receive->key,
+                                                                  .request = receive,
+                                                                  .done = fetched});
 }
 
 const weft_protocol weft_protocol_rdma = {

@@ -27,6 +27,7 @@ typedef struct weft_errands {
     bool unchecked;        // and the target may refuse it
     bool used;             // anything has been sent since an ending last asked for an ACK
     bool locking;          // no ACK has been asked for since the lock
+    uint64_t lock_ack;     // the first that was
     bool lone;             // the latest flush was of one access
     uint64_t accesses;     // since then, or any other ending
     size_t behind_lock;    // bytes sent meanwhile
@@ -90,6 +91,8 @@ static void forget_target(weft_target *target) {
 
 static void expect_ack(errands *own) {
     own->acks_asked++;
+    if (own->locking)
+        own->lock_ack = own->acks_asked;
     own->unseen = own->unchecked = own->locking = false;
 }
 
@@ -134,6 +137,11 @@ static void ask_for_lock(weft_target *target) {
     post(target, weft_rma_detail(WEFT_RMA_LOCK, 0, 0), target->lock, NULL, 0);
     own->unseen = own->locking = true;
     own->behind_lock = 0;
+}
+
+bool weft_rma_admitted(const weft_target *target) {
+    const errands *own = target->errands;
+    return !own->locking && own->acks_answered >= own->lock_ack;
 }
 
 // Returns the number by which the next frame can name the type.
@@ -185,9 +193,8 @@ static void transfer_ended(weft_request *message) {
     free(ended);
 }
 
-// Endings, and the access's request, will wait for `moving`.
-static void track(weft_target *target, const weft_access *access, weft_request *moving,
-                  size_t expected) {
+void weft_rma_track(weft_target *target, const weft_access *access, weft_request *moving,
+                    size_t expected) {
     errands *own = target->errands;
     transfer *begun = weft_alloc(sizeof *begun);
     *begun = (transfer){.number = own->transfers_begun++,
@@ -195,6 +202,7 @@ static void track(weft_target *target, const weft_access *access, weft_request *
                         .expected = expected,
                         .request = access->request};
     weft_list_append(&own->transfers, &begun->node);
+    own->used = true;
     if (access->request)
         access->request->steps++;
     weft_request_then(moving, transfer_ended, begun);
@@ -244,7 +252,7 @@ static void start_transfer(weft_target *target, const weft_access *access) {
         moving = weft_irecv(comm, WEFT_PLANE_USER, target->rank, WEFT_TAG_LONG_GET, access->result);
     else
         moving = send_operand(target, access);
-    track(target, access, moving, action == WEFT_RMA_LONG_GET ? access->bytes : 0);
+    weft_rma_track(target, access, moving, action == WEFT_RMA_LONG_GET ? access->bytes : 0);
 }
 
 static void expect_result(errands *own, const weft_access *access, size_t offset) {

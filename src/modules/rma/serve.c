@@ -223,6 +223,11 @@ weft_delivery weft_serve_frame(weft_inlet *inlet, const weft_frame *frame, const
         weft_panic("rank %d has accessed a window that no longer exists", inlet->channel->peer);
     weft_target *other =
         weft_target_of(window, weft_group_find(window->comm->group, inlet->channel->peer));
+    if (weft_rma_action_of(frame) == WEFT_RMA_ASIDE) {
+        const weft_rma *module = (const weft_rma *)weft_rma_slot.modules[weft_rma_op_of(frame)];
+        module->hear(other, frame, payload);
+        return WEFT_TAKEN;
+    }
     if (weft_rma_action_of(frame) >= WEFT_RMA_RESULT) {
         weft_rma_answered(other, frame, payload);
         return WEFT_TAKEN;

@@ -27,6 +27,9 @@ typedef enum {
     // word[1] is the lock's kind. It is answered by an ACK if the place of the type is not zero.
     WEFT_RMA_END,
 
+    // Either way and out of turn, for the module whose position takes the place of the operation.
+    WEFT_RMA_ASIDE,
+
     // From the target. word[1] says whether it has refused: this access, or any since the last ACK.
     WEFT_RMA_RESULT,
     WEFT_RMA_ACK,
@@ -67,6 +70,13 @@ extern const weft_rma weft_rma_messages;
 // Sends a frame of the target's window to it. `request` is as for weft_channel_post.
 void weft_rma_post(weft_target *target, weft_frame frame, const void *payload,
                    weft_request *request);
+
+// For a module that builds on this one. The first says that no lock is still being waited for. The
+// second has endings, and the access's request, wait for `moving`, which is then released; unless
+// it has received the `expected` bytes, the access was refused.
+bool weft_rma_admitted(const weft_target *target);
+void weft_rma_track(weft_target *target, const weft_access *access, weft_request *moving,
+                    size_t expected);
 
 // The handler of all these frames, and its parts: for an answer, and when a window goes.
 weft_frame_handler weft_serve_frame;

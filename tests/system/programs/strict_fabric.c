@@ -1,7 +1,8 @@
 // Linked into a program, this makes libfabric's tcp provider pose as the most demanding hardware
 // that Weft accepts. Every buffer must be registered, bound and enabled; keys are the provider's
 // and addresses virtual; messages and queues are short; contexts are overwritten; completions come
-// in any order; and some calls are refused. At the end it prints how many bytes were read by RMA.
+// in any order; and some calls are refused. At the end it prints how many bytes were read and
+// written by RMA.
 //
 // Weft calls libfabric under one lock, which therefore guards this state too.
 #include <dlfcn.h>
@@ -24,7 +25,7 @@ typedef struct {
 
 static struct fi_info *true_offers, *true_info;
 static uint64_t seed = 1;
-static long regions, sends, receives, bytes_read;
+static long regions, sends, receives, bytes_read, bytes_written;
 
 // Each table of functions that is changed, as it was.
 static struct fi_ops_fabric true_fabric;
@@ -119,14 +120,34 @@ static ssize_t receive_message(struct fid_ep *endpoint, void *base, size_t bytes
     return count(true_msg.recv(endpoint, base, bytes, NULL, from, context), &receives, RECEIVES);
 }
 
+static uint64_t offset_of(uint64_t address, uint64_t key) {
+    uint64_t start = key & (((uint64_t)1 << ADDRESS_BITS) - 1);
+    CHECK(address >= start);
+    return address - start;
+}
+
+static ssize_t write_memory(struct fid_ep *endpoint, const struct fi_msg_rma *asked,
+                            uint64_t flags) {
+    const struct iovec *local = asked->msg_iov;
+    CHECK(flags & FI_DELIVERY_COMPLETE && asked->iov_count == 1 && asked->rma_iov_count == 1);
+    if (!admit(local->iov_base, local->iov_len, *asked->desc, FI_WRITE, asked->context))
+        return -FI_EAGAIN;
+    struct fi_msg_rma write = *asked;
+    struct fi_rma_iov remote = *asked->rma_iov;
+    remote.addr = offset_of(remote.addr, remote.key);
+    write.rma_iov = &remote;
+    write.desc = NULL;
+    ssize_t result = true_rma.writemsg(endpoint, &write, flags);
+    bytes_written += result ? 0 : (long)local->iov_len;
+    return count(result, &sends, SENDS);
+}
+
 static ssize_t read_memory(struct fid_ep *endpoint, void *base, size_t bytes, void *within,
                            fi_addr_t from, uint64_t address, uint64_t key, void *context) {
     if (!admit(base, bytes, within, FI_READ, context))
         return -FI_EAGAIN;
-    uint64_t start = key & (((uint64_t)1 << ADDRESS_BITS) - 1);
-    CHECK(address >= start);
     ssize_t result =
-        true_rma.read(endpoint, base, bytes, NULL, from, address - start, key, context);
+        true_rma.read(endpoint, base, bytes, NULL, from, offset_of(address, key), key, context);
     bytes_read += result ? 0 : (long)bytes;
     return count(result, &sends, SENDS);
 }
@@ -160,7 +181,8 @@ static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct
     CHECK(!true_domain.endpoint(domain, true_info, endpoint, context));
     REPLACE((*endpoint)->msg, true_msg, changed.send = send_message,
             changed.recv = receive_message);
-    REPLACE((*endpoint)->rma, true_rma, changed.read = read_memory);
+    REPLACE((*endpoint)->rma, true_rma, changed.read = read_memory,
+            changed.writemsg = write_memory);
     return 0;
 }
 
@@ -208,5 +230,5 @@ int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t
 
 __attribute__((destructor)) static void report(void) {
     CHECK_EQ(regions, 0);
-    printf("read %ld\n", bytes_read);
+    printf("read %ld\nwritten %ld\n", bytes_read, bytes_written);
 }

@@ -4,14 +4,25 @@
 
 #include "engine/transfer.h"
 
+// A read or write of a region that a peer has exposed.
+typedef struct {
+    int peer;
+    bool write;
+    char *local;
+    size_t bytes;
+    uint64_t address, key;
+    weft_request *request;
+    void (*done)(weft_request *request); // called by progress, once the bytes are in place
+} weft_ofi_copy;
+
 typedef struct {
     weft_transport transport;
 
-    // Lets peers read the bytes until the region is closed. NULL if the provider will not.
-    weft_region *(*expose)(const void *base, size_t bytes);
+    // Lets peers at the bytes until the region is closed. NULL if the provider will not.
+    weft_region *(*expose)(const void *base, size_t bytes, bool writable);
 
-    // A protocol's `fetch`, from a region that the sender has exposed.
-    bool (*read)(weft_request *receive);
+    // Starts it, unless the provider will not register the local bytes.
+    bool (*copy)(const weft_ofi_copy *copy);
 } weft_ofi_calls;
 
 extern const weft_transport weft_transport_ofi;

@@ -235,4 +235,4 @@ const weft_ofi_calls weft_ofi_loaded = {.transport = {.listen = listen_once,
                                                       .stop = stop,
                                                       .adapters = weft_provider_adapters},
                                         .expose = weft_reads_expose,
-                                        .read = weft_reads_begin};
+                                        .copy = weft_reads_begin};

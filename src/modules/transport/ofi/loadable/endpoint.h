@@ -2,7 +2,7 @@
 //
 //   provider.c  chooses the provider, opens it, and registers memory as it demands
 //   packets.c   links: each peer's frames form a stream, cut into numbered packets
-//   reads.c     RMA reads, for the rdma protocol
+//   reads.c     RMA reads and writes, for the rdma protocol and for windows
 //   endpoint.c  the module, peers, completions and liveness
 //
 // No order is asked of the provider, of messages or of completions: the receiver sorts packets by
@@ -110,8 +110,10 @@ void weft_packets_release(weft_ofi_peer *peer);
 void weft_packets_ask(weft_ofi_peer *peer); // for a sign of life
 void weft_packets_repost(void);
 
-weft_region *weft_reads_expose(const void *base, size_t bytes); // these two take the lock
-bool weft_reads_begin(weft_request *receive);
+// These two take the lock.
+weft_region *weft_reads_expose(const void *base, size_t bytes, bool writable);
+bool weft_reads_begin(const weft_ofi_copy *copy);
+
 bool weft_reads_are_invited(void); // some region is exposed
 void weft_reads_stop(void);
 

@@ -14,7 +14,8 @@ static struct fi_info *list_offers(void) {
     struct fi_info *hints = fi_allocinfo(), *offers = NULL;
     if (!hints)
         return NULL;
-    hints->caps = FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_READ | FI_REMOTE_READ;
+    hints->caps =
+        FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_READ | FI_REMOTE_READ | FI_WRITE | FI_REMOTE_WRITE;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;

@@ -1,11 +1,11 @@
-// Memory is registered for one transfer at a time. Providers for which that is slow keep a cache of
-// registrations, and watch for the memory's being unmapped.
+// Memory is registered for one transfer, or window, at a time. Providers for which that is slow
+// keep a cache of registrations, and watch for the memory's being unmapped.
 #include <rdma/fi_rma.h>
 #include <stdlib.h>
 
 #include "modules/transport/ofi/loadable/endpoint.h"
 
-// Each piece that completes is a sign of the sender's life.
+// Each piece that completes is a sign of the peer's life.
 enum { LONGEST_PIECE = 4 << 20, PIECES_AT_ONCE = 4 };
 
 typedef struct {
@@ -22,7 +22,7 @@ typedef struct {
 
 typedef struct transfer {
     weft_list node;
-    weft_request *receive; // the helper thread reads only what stays fixed during a transfer
+    weft_ofi_copy copy;
     struct fid_mr *registration;
     size_t asked, missing;
     piece pieces[PIECES_AT_ONCE];
@@ -43,11 +43,12 @@ static void close_region(weft_region *region) {
     weft_net_unlock();
 }
 
-weft_region *weft_reads_expose(const void *base, size_t bytes) {
+weft_region *weft_reads_expose(const void *base, size_t bytes, bool writable) {
+    uint64_t access = FI_REMOTE_READ | (writable ? FI_REMOTE_WRITE : 0);
     struct fid_mr *registration;
     exposure *exposed = NULL;
     weft_net_lock();
-    if (!weft_provider_register(base, bytes, FI_REMOTE_READ, &registration)) {
+    if (!weft_provider_register(base, bytes, access, &registration)) {
         bool virtual = weft_provider.info->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
         exposed = weft_alloc(sizeof *exposed);
         *exposed = (exposure){
@@ -63,19 +64,31 @@ bool weft_reads_are_invited(void) {
     return !weft_list_empty(&exposures);
 }
 
-static ssize_t post_read(weft_ofi_operation *operation) {
+// Unless asked, a provider may report a write before the target can see it.
+static ssize_t post_piece(weft_ofi_operation *operation) {
     const piece *part = WEFT_CONTAINER(operation, piece, operation);
-    const weft_request *receive = part->whole->receive;
-    return fi_read(weft_provider.endpoint, receive->data.base + part->offset, part->bytes,
-                   weft_provider_descriptor(part->whole->registration), operation->peer->address,
-                   receive->address + part->offset, receive->key, &operation->context);
+    const weft_ofi_copy *copy = &part->whole->copy;
+    void *descriptor = weft_provider_descriptor(part->whole->registration);
+    struct iovec local = {copy->local + part->offset, part->bytes};
+    struct fi_rma_iov remote = {copy->address + part->offset, part->bytes, copy->key};
+    if (!copy->write)
+        return fi_read(weft_provider.endpoint, local.iov_base, local.iov_len, descriptor,
+                       operation->peer->address, remote.addr, remote.key, &operation->context);
+    struct fi_msg_rma write = {.msg_iov = &local,
+                               .desc = &descriptor,
+                               .iov_count = 1,
+                               .addr = operation->peer->address,
+                               .rma_iov = &remote,
+                               .rma_iov_count = 1,
+                               .context = &operation->context};
+    return fi_writemsg(weft_provider.endpoint, &write, FI_COMPLETION | FI_DELIVERY_COMPLETE);
 }
 
 static void ask_for_more(piece *part) {
     transfer *whole = part->whole;
     size_t most = WEFT_MIN((size_t)LONGEST_PIECE, weft_provider.info->ep_attr->max_msg_size);
     part->offset = whole->asked;
-    part->bytes = WEFT_MIN(most, whole->receive->bytes - whole->asked);
+    part->bytes = WEFT_MIN(most, whole->copy.bytes - whole->asked);
     whole->asked += part->bytes;
     if (!part->bytes)
         return;
@@ -83,7 +96,7 @@ static void ask_for_more(piece *part) {
     weft_ofi_flush(part->operation.peer);
 }
 
-static void on_read(weft_ofi_operation *operation, size_t bytes) {
+static void on_moved(weft_ofi_operation *operation, size_t bytes) {
     (void)bytes;
     piece *part = WEFT_CONTAINER(operation, piece, operation);
     operation->peer->silence = 0;
@@ -94,20 +107,19 @@ static void on_read(weft_ofi_operation *operation, size_t bytes) {
         weft_ofi_move(&part->whole->node, &finished);
 }
 
-bool weft_reads_begin(weft_request *receive) {
+bool weft_reads_begin(const weft_ofi_copy *copy) {
     struct fid_mr *registration;
     weft_net_lock();
-    bool registered =
-        !weft_provider_register(receive->data.base, receive->bytes, FI_READ, &registration);
+    bool registered = !weft_provider_register(copy->local, copy->bytes,
+                                              copy->write ? FI_WRITE : FI_READ, &registration);
     if (registered) {
         transfer *whole = weft_alloc(sizeof *whole);
-        *whole =
-            (transfer){.receive = receive, .registration = registration, .missing = receive->bytes};
+        *whole = (transfer){.copy = *copy, .registration = registration, .missing = copy->bytes};
         weft_list_append(&moving, &whole->node);
         for (piece *part = whole->pieces; part < whole->pieces + PIECES_AT_ONCE; part++) {
-            part->operation.peer = weft_ofi_find(receive->channel->peer);
-            part->operation.post = post_read;
-            part->operation.complete = on_read;
+            part->operation.peer = weft_ofi_find(copy->peer);
+            part->operation.post = post_piece;
+            part->operation.complete = on_moved;
             part->whole = whole;
             ask_for_more(part);
         }
@@ -127,11 +139,10 @@ bool weft_reads_deliver(void) {
     bool any = !weft_list_empty(&finished);
     while (!weft_list_empty(&finished)) {
         transfer *whole = WEFT_CONTAINER(finished.next, transfer, node);
-        weft_request *receive = whole->receive;
+        weft_ofi_copy copy = whole->copy;
         drop_transfer(whole);
         weft_net_unlock();
-        weft_transfer_release(receive);
-        weft_transfer_arrived(receive, receive->bytes);
+        copy.done(copy.request);
         weft_net_lock();
     }
     return any;

@@ -1,0 +1,160 @@
+// Long puts and gets as writes and reads of the target's memory, by libfabric's RMA. The target's
+// program takes no part in them. Everything else is left to `messages`: synchronisation,
+// accumulates, short or scattered accesses, and those that must wait behind a lock.
+//
+// An origin asks for the window's key at its first long access, and does not wait for the answer.
+// Only then does the target register its memory, once for all origins.
+#include <stdlib.h>
+
+#include "engine/switch.h"
+#include "modules/rma/wire.h"
+#include "modules/transport/ofi/ofi.h"
+
+enum { REMINDER_NS = 1000000 };
+
+// The answer. The question has no payload.
+typedef struct {
+    uint64_t address, key;
+    int64_t bytes, unit;
+} grant;
+
+typedef struct weft_keys {
+    bool asking, known;
+    uint64_t asked_at;
+    uint64_t address, key;
+    int copies;          // under way
+    weft_region *region; // of this process's own memory
+} keys;
+
+extern const weft_rma weft_rma_rdma;
+
+static keys *keys_of(weft_target *target) {
+    return target->keys ? target->keys : (target->keys = weft_alloc_zero(1, sizeof(keys)));
+}
+
+static void tell(weft_target *target, const grant *granted) {
+    int position = weft_module_position(&weft_rma_slot, &weft_rma_rdma.module);
+    weft_frame frame = {.bytes = granted ? sizeof *granted : 0,
+                        .detail = weft_rma_detail(WEFT_RMA_ASIDE, position, 0)};
+    weft_rma_post(target, frame, granted, NULL);
+}
+
+// The asker's channel was on ofi, so this process has listened on it. If the provider refuses the
+// memory, there is no answer.
+static void grant_access(weft_target *origin) {
+    weft_window *window = origin->window;
+    keys *own = keys_of(weft_target_of(window, window->rank));
+    if (!own->region && window->bytes)
+        own->region = weft_ofi->expose(window->base, (size_t)window->bytes, true);
+    if (own->region)
+        tell(origin, &(grant){own->region->address, own->region->key, window->bytes, window->unit});
+}
+
+static void hear(weft_target *other, const weft_frame *frame, const void *payload) {
+    const grant *granted = payload;
+    if (!frame->bytes) {
+        grant_access(other);
+        return;
+    }
+    other->keys->asking = false;
+    other->keys->known = true;
+    other->keys->address = granted->address;
+    other->keys->key = granted->key;
+    other->bytes = granted->bytes;
+    other->unit = granted->unit;
+}
+
+static bool on_ofi(weft_channel *channel) {
+    if (!channel->links)
+        weft_channel_connect(channel);
+    return channel->stack.transport == &weft_transport_ofi;
+}
+
+static bool open_target(weft_target *target) {
+    return target->window->flavour != WEFT_WINDOW_DYNAMIC && on_ofi(target->channel) &&
+           keys_of(target) && weft_rma_messages.open(target);
+}
+
+// A provider without hardware copies only when the target polls, and a target that waits sees no
+// sign of that, and would fall asleep. So while copies go on, the question is repeated.
+static void ask(weft_target *target) {
+    keys *own = target->keys;
+    if (own->asking || (own->known && weft_now() - own->asked_at < REMINDER_NS))
+        return;
+    own->asking = true;
+    own->asked_at = weft_now();
+    tell(target, NULL);
+}
+
+static void copied(weft_request *moving) {
+    ((keys *)moving->state)->copies--;
+    weft_request_step(moving);
+}
+
+static bool copy(weft_target *target, const weft_access *access) {
+    keys *own = target->keys;
+    bool put = access->kind == WEFT_PUT;
+    const weft_data *here = put ? &access->origin : &access->result;
+    if (access->kind > WEFT_GET || access->bytes <= WEFT_RMA_PIECE || here->type ||
+        access->type != &weft_types[WEFT_BYTE] || !on_ofi(target->channel) ||
+        weft_channel_filters(target->channel, access->bytes))
+        return false;
+    ask(target);
+    if (!own->known || !access->checked || !weft_rma_admitted(target))
+        return false;
+    weft_request *moving = weft_request_create(&weft_plain_class, NULL);
+    moving->state = own;
+    own->copies++;
+    if (!weft_ofi->copy(&(weft_ofi_copy){.peer = target->channel->peer,
+                                         .write = put,
+                                         .local = here->base,
+                                         .bytes = access->bytes,
+                                         .address = own->address + (uint64_t)access->offset,
+                                         .key = own->key,
+                                         .request = moving,
+                                         .done = copied})) {
+        copied(moving);
+        weft_request_release(moving);
+        return false;
+    }
+    put ? weft_target_count_write(target, access->bytes)
+        : weft_target_count_read(target, access->bytes);
+    weft_rma_track(target, access, moving, 0);
+    return true;
+}
+
+static void access_target(weft_target *target, const weft_access *access) {
+    if (!copy(target, access))
+        weft_rma_messages.access(target, access);
+}
+
+static void take_lock(weft_target *target) {
+    weft_rma_messages.lock(target);
+}
+
+// The target cannot see copies, so what lets others at its memory must wait for them here.
+static void end_accesses(weft_target *target, weft_ending ending) {
+    if (ending == WEFT_UNLOCK || ending == WEFT_COMPLETE)
+        WEFT_WAIT_UNTIL(!target->keys->copies);
+    weft_rma_messages.end(target, ending);
+}
+
+static void await_ending(weft_target *target) {
+    weft_rma_messages.wait(target);
+}
+
+static void forget_target(weft_target *target) {
+    if (target->keys && target->keys->region)
+        target->keys->region->close(target->keys->region);
+    free(target->keys);
+}
+
+const weft_rma weft_rma_rdma = {
+    .module = {"rdma", "Has the network write and read the target's memory, over ofi"},
+    .open = open_target,
+    .access = access_target,
+    .lock = take_lock,
+    .end = end_accesses,
+    .wait = await_ending,
+    .hear = hear,
+    .forget = forget_target};
