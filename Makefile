@@ -60,7 +60,7 @@ ecosystem: build
 	python3 -B tests/ecosystem/run.py --build $(BUILD) $(ECOSYSTEM_FLAGS) $(PARTS)
 
 # Each suite is a script in bench/, and can be run alone: make bench SUITES=host
-SUITES ?= host model io windows policy batch
+SUITES ?= host tcp model io windows policy batch
 bench: build
 	@tools/setup bench
 	@for suite in $(SUITES); do python3 -B bench/$$suite.py --build $(BUILD) || exit; done
