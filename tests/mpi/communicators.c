@@ -20,6 +20,18 @@ static list stepped(int first, int step) {
     return members;
 }
 
+static list on_this_host(void) {
+    char names[MOST][MPI_MAX_PROCESSOR_NAME] = {0};
+    list members = {0};
+    CHECK_OK(MPI_Get_processor_name(names[me], &(int){0}));
+    CHECK_OK(
+        MPI_Allgather(MPI_IN_PLACE, 0, MPI_CHAR, names, sizeof *names, MPI_CHAR, MPI_COMM_WORLD));
+    for (int rank = 0; rank < size; rank++)
+        if (!strcmp(names[rank], names[me]))
+            members.ranks[members.size++] = rank;
+    return members;
+}
+
 static list joined(list first, list second) {
     for (int index = 0; index < second.size; index++)
         first.ranks[first.size++] = second.ranks[index];
@@ -85,7 +97,7 @@ static void test_subsets(void) {
     if (comm != MPI_COMM_NULL)
         expect(comm, stepped(me % 3, 3));
     CHECK_OK(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &comm));
-    expect(comm, stepped(0, 1));
+    expect(comm, on_this_host());
     CHECK_OK(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_HW_GUIDED, 0, MPI_INFO_NULL, &comm));
     CHECK(comm == MPI_COMM_NULL);
 

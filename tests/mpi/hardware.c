@@ -1,4 +1,5 @@
 // ranks: 1 4
+// local: it divides one host
 // Splits by hardware, with the ranks bound to two processors in turn.
 #include "mpi/outcome.h"
 

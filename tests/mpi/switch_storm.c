@@ -7,6 +7,7 @@
 #include <weft.h>
 
 #include "control/rule.h"
+#include "engine/host.h"
 #include "engine/stack.h"
 #include "payload.h"
 
@@ -30,6 +31,17 @@ static const char *in_use(const weft_slot *slot) {
     return name;
 }
 
+static bool can_serve(const weft_module *module) {
+    return !(module->needs & WEFT_SAME_HOST) || weft_host.ranks == ranks;
+}
+
+static bool has_choice(const weft_slot *slot) {
+    int serving = 0;
+    for (int i = 0; i < slot->count; i++)
+        serving += can_serve(slot->modules[i]);
+    return serving > 1;
+}
+
 // Half of the changes are to the slots of messages, channels, windows and the process.
 static void switch_something(lane *own) {
     int bound = random_below(&own->seed, 2) ? 8 : weft_slot_count;
@@ -48,7 +60,7 @@ static void switch_something(lane *own) {
         return;
     }
     // The other thread's transport decides which reliability is sound.
-    if (slot != &weft_reliability_slot)
+    if (slot != &weft_reliability_slot && can_serve(module))
         CHECK(!strcmp(in_use(slot), module->name));
     bool changed = strcmp(before, in_use(slot));
     own->switches += changed;
@@ -213,7 +225,7 @@ int main(void) {
         MPI_Comm_free(&lanes[i].comm);
     }
     for (int i = 0; i < weft_slot_count / 2 * 2; i++)
-        CHECK(lanes[i % 2].of_slot[i] > 0 || weft_slots[i]->count == 1);
+        CHECK(lanes[i % 2].of_slot[i] > 0 || !has_choice(weft_slots[i]));
     for (int leader = 0; leader < ranks; leader++)
         MPI_Comm_free(&led_by[leader]);
     MPI_Finalize();

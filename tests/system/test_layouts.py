@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 
 SOURCES = sorted((Path(__file__).parents[1] / "mpi").glob("*.c"))
-SMALLER = {"collectives": [3, 6]}  # than it takes in shared memory, where it is far quicker
+# For programs whose own sizes would be slow here, or which cannot have six ranks.
+SIZES = {"collectives": [3, 6], "files": [4]}
 each_program = pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.stem)
 
 
@@ -22,7 +23,7 @@ def job_sizes(source):
     if local := re.search(r"(?m)^// local: (.+)", text):
         pytest.skip(local[1])
     sizes = [int(size) for size in re.search(r"(?m)^// ranks:(.+)", text)[1].split()]
-    sizes = SMALLER.get(source.stem, sizes)
+    sizes = SIZES.get(source.stem, sizes)
     if sizes == [1]:
         pytest.skip("it has no peers")
     return sizes
