@@ -42,3 +42,8 @@ def test_tool_in_c_sees_fortran_calls(run, tmp_path):
     (tmp_path / "a.f90").write_text("\ncall ".join(["use mpi_f08", *calls]) + "\nend\n")
     run("mpifort", "a.f90", "tool.c", cwd=tmp_path)
     assert run(tmp_path / "a.out").stdout == "seen\n"
+
+
+def test_datarep_and_spawn(run, root, tmp_path):
+    run("mpifort", root / "tests/system/programs/offspring.f90", cwd=tmp_path)
+    run("mpiexec", "-n", 1, "./a.out", cwd=tmp_path)
