@@ -10,6 +10,14 @@
 #include "base/error.h"
 #include "boot/launcher.h"
 
+// libpmix never frees some of what PMIx_Init allocates.
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#define EXCUSE_LEAKS(excused) ((excused) ? __lsan_disable() : __lsan_enable())
+#else
+#define EXCUSE_LEAKS(excused) ((void)0)
+#endif
+
 static pmix_proc_t own;
 static int lifeline[2];
 static _Atomic int lifeline_holder = -1; // whoever exchanges it away closes it
@@ -79,7 +87,9 @@ static int connect_to_server(void) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
+    EXCUSE_LEAKS(true);
     pmix_status_t status = PMIx_Init(&own, NULL, 0);
+    EXCUSE_LEAKS(false);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (status != PMIX_SUCCESS)
         return weft_fail(WEFT_ERR_SYSTEM,

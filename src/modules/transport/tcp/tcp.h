@@ -65,7 +65,7 @@ void weft_tcp_connected(weft_route *route, int socket, uint32_t generation);
 void weft_tcp_disconnected(weft_route *route);
 void weft_tcp_tune(int socket, bool loopback);
 
-int weft_tcp_dial_start(weft_addresses *own);
+int weft_tcp_dial_start(weft_addresses *address);
 int weft_tcp_dial_invite(weft_addresses *wide); // takes the lock itself
 void weft_tcp_dial_stop(void);
 void weft_tcp_dial(weft_route *route); // unless it is connected or being dialled
