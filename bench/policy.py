@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import itertools
+import math
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path
@@ -30,20 +31,20 @@ SWITCHES = [PROTOCOL, "filter=none:filter=checksum", "flow=none:flow=credit"]
 SWITCHES += ["allreduce=ring:allreduce=direct", "transport=shm:transport=tcp"]
 CLASSES = ["none", "latency", "bandwidth", "integrity"]
 POLICY = "filter = compress when phase == checkpoint\n"
-CYCLES = 2
-AUTO_CYCLES = 6
+CYCLES = "4"
+WARM_UP, AUTO_WARM_UP = "1", "8"  # cycles; auto makes its trials in them
 
 
 def trial_of(build: Path, name: str, ranks: int, *arguments: str) -> Trial:
-    """Builds a program of this folder that uses weft.h. Its lines begin with a case and a value."""
+    """Builds a program of this folder that uses weft.h. It prints as measure.h does."""
     program = build / "bench" / name
     program.parent.mkdir(exist_ok=True)
     subprocess.run([build / "bin/mpicc", "-O2", BENCH / f"{name}.c", "-o", program], check=True)
 
     def trial(contestant: Contestant) -> Iterable[Sample]:
         for line in contestant.run(ranks, program, *arguments).splitlines():
-            case, value, *_ = line.split()
-            yield Sample(case, float(value))
+            case, value, before, after = line.split()
+            yield Sample(case, float(value), (float(before), float(after)))
 
     return trial
 
@@ -54,20 +55,22 @@ def on_testbed(build: Path, hosts: str) -> Contestant:
 
 
 def medians(results: Results, case: str) -> dict[str, float]:
-    return like_medians(results[case])[1]
+    """Not a number for a contestant that was never measured at the floor of the others."""
+    return dict.fromkeys(results[case], math.nan) | like_medians(results[case])[1]
 
 
 def print_medians(title: str, results: Results) -> None:
     """A row for each contestant."""
-    names = list(next(iter(results.values())))
-    width = max(map(len, names))
-    print(f"\n{title}\n\n{'':{width}}", *(f"{case:>11}" for case in results))
-    for name in names:
-        print(f"{name:{width}}", *(f"{medians(results, case)[name]:11.4g}" for case in results))
+    rows = [["", *results], ["Floor", *(f"{like_medians(s)[0]:.3f}" for s in results.values())]]
+    for name in next(iter(results.values())):
+        rows.append([name, *(f"{medians(results, case)[name]:.4g}" for case in results)])
+    print(f"\n{title}\n")
+    for first, *rest in rows:
+        print(f"{first:22}", *(f"{cell:>11}" for cell in rest), flush=True)
 
 
 def switch(options: argparse.Namespace) -> None:
-    trials = [trial_of(options.build, "steering", 2, case) for case in ["trip", *SWITCHES]]
+    trials = [trial_of(options.build, "steering", 2, "--floor", case) for case in ["trip", *SWITCHES]]
     results = take_turns([peers.weft(options.build)], trials, options.rounds)
     report("A round trip on one host, with a change before it, microseconds", results, ["Weft"])
     print()
@@ -99,7 +102,7 @@ def unsteered(options: argparse.Namespace) -> None:
 
 def classes(options: argparse.Namespace) -> None:
     for title, base, cases in [
-        ("on one host", peers.weft(options.build), ["trip", "wake", "sparse"]),
+        ("on one host", peers.weft(options.build), ["--floor", "trip", "wake", "sparse"]),
         (f"between hosts at {RATE}", on_testbed(options.build, "h0,h1"), ["sparse"]),
     ]:
         contestants = [base.variant(name, WEFT_CLASS=name) for name in CLASSES]
@@ -115,8 +118,8 @@ def phases(options: argparse.Namespace) -> None:
         base.variant(f"{protocol}, {filter_}", WEFT_PROTOCOL=protocol, WEFT_FILTER=filter_)
         for protocol, filter_ in itertools.product(protocols, filters)
     ]
-    trial = trial_of(options.build, "phases", 3, str(CYCLES))
-    longer = trial_of(options.build, "phases", 3, str(AUTO_CYCLES))
+    trial = trial_of(options.build, "phases", 3, WARM_UP, CYCLES)
+    longer = trial_of(options.build, "phases", 3, AUTO_WARM_UP, CYCLES)
     path = options.build / "bench/phases.policy"
     path.write_text(POLICY)
     ruled = base.variant("policy", WEFT_POLICY=str(path.resolve()))
@@ -126,16 +129,19 @@ def phases(options: argparse.Namespace) -> None:
         [lambda contestant: (longer if contestant is auto else trial)(contestant)],
         options.rounds,
     )
-    print_medians(f"Phases on the testbed at {RATE}: milliseconds in the last cycle", results)
+    print_medians(f"Phases on the testbed at {RATE}, milliseconds", results)
 
-    def over_best_fixed(case: str, contestant: Contestant) -> float:
-        times = medians(results, case)
-        return times[contestant.name] / min(times[choice.name] for choice in fixed)
+    def over_best_fixed(contestant: Contestant, *cases: str) -> float:
+        def time_of(one: Contestant) -> float:
+            return sum(medians(results, case)[one.name] for case in cases)
+
+        times = [time_of(choice) for choice in fixed]
+        return math.nan if math.isnan(sum(times)) else time_of(contestant) / min(times)
 
     print()
-    judge("The policy's time over the best fixed choice's", over_best_fixed("cycle", ruled), 0.769)
-    for phase in ("exchange", "checkpoint"):
-        judge(f"auto's time over the best choice's in {phase}", over_best_fixed(phase, auto), 1.1)
+    judge("The policy's time over the best fixed choice's", over_best_fixed(ruled, *results), 0.769)
+    for phase in results:
+        judge(f"auto's time over the best choice's in {phase}", over_best_fixed(auto, phase), 1.1)
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 // steering CASE...: what a change costs, and what a class of service does, between two ranks.
 //
+//   --floor     not a case: measures the floor (measure.h) beside those that follow
 //   RULE:RULE   a round trip of 8 bytes with a change before it, taking the two rules in turn
 //   trip        the round trip alone
 //   wake        a round trip to a rank that has waited for 10 ms
@@ -52,7 +53,9 @@ int main(int count, char **words) {
         char *copy = strdup(words[i]), *second = copy;
         rules[0] = strsep(&second, ":");
         rules[1] = second;
-        if (second)
+        if (!strcmp(words[i], "--floor"))
+            start_floor();
+        else if (second)
             measure(words[i], change_and_trip, 1, 1);
         else if (!strcmp(words[i], "wake"))
             measure_waking();
@@ -60,6 +63,7 @@ int main(int count, char **words) {
             measure(words[i], trip, strcmp(words[i], "trip") ? BLOCK : 1, 1);
         free(copy);
     }
+    stop_floor();
     MPI_Finalize();
     return 0;
 }

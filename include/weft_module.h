@@ -8,6 +8,7 @@
 #define WEFT_MODULE_H
 
 #ifndef WEFT_VERSION /* Weft itself has them under other names */
+#include "weft/engine/rma.h"
 #include "weft/engine/schedule.h"
 #include "weft/engine/transfer.h"
 #endif
