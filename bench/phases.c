@@ -1,12 +1,13 @@
 // phases WARM_UP CYCLES: a program whose phases favour different modules. Ranks 0 and 1 share a host
 // and exchange large faces of a noisy field; then rank 0 sends a sparse checkpoint to rank 2 on
 // another. Prints as measure.h does, in milliseconds, for each cycle after those that warm up.
+#include <stdio.h>
+#include <stdlib.h>
 #include <weft.h>
-
-#include "measure.h"
 
 enum { FACE = 1 << 16, EXCHANGES = 500, BLOCK = 1 << 14, BLOCKS = 12, WRITER = 2 };
 
+static int rank;
 static double face[FACE], ghost[FACE], block[BLOCK];
 
 static void exchange(void) {
@@ -32,13 +33,6 @@ static double time_phase(const char *name, void (*phase)(void)) {
     return (MPI_Wtime() - start) * 1000;
 }
 
-static double floor_of_pair(void) {
-    if (rank != WRITER)
-        return measure_floor();
-    MPI_Barrier(MPI_COMM_WORLD);
-    return 0;
-}
-
 int main(int count, char **words) {
     MPI_Init(&count, &words);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -46,14 +40,12 @@ int main(int count, char **words) {
         face[i] = drand48();
     for (int i = 0; i < BLOCK; i++)
         block[i] = drand48() < 0.1 ? drand48() : 0;
-    start_floor();
     for (long cycle = -strtol(words[1], NULL, 10); cycle < strtol(words[2], NULL, 10); cycle++) {
-        double before = floor_of_pair(), exchanging = time_phase("exchange", exchange);
-        double after = floor_of_pair(), saving = time_phase("checkpoint", checkpoint);
+        double exchanging = time_phase("exchange", exchange);
+        double saving = time_phase("checkpoint", checkpoint);
         if (rank == 0 && cycle >= 0)
-            printf("exchange %g %g %g\ncheckpoint %g 0 0\n", exchanging, before, after, saving);
+            printf("exchange %g 0 0\ncheckpoint %g 0 0\n", exchanging, saving);
     }
-    stop_floor();
     MPI_Finalize();
     return 0;
 }

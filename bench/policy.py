@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import itertools
-import math
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path
@@ -51,22 +50,20 @@ def trial_of(build: Path, name: str, ranks: int, *arguments: str) -> Trial:
 
 def on_testbed(build: Path, hosts: str) -> Contestant:
     testbed = [str(ROOT / "tools/testbed"), RATE, "--"]
-    return Contestant("Weft", [*testbed, *peers.weft(build).launcher, "-hosts", hosts], "mpich")
+    launcher = [*peers.weft(build).launcher, "-bind-to", "core", "-hosts", hosts]
+    return Contestant("Weft", [*testbed, *launcher], "mpich")
 
 
-def medians(results: Results, case: str) -> dict[str, float]:
-    """Not a number for a contestant that was never measured at the floor of the others."""
-    return dict.fromkeys(results[case], math.nan) | like_medians(results[case])[1]
+def fastest(results: Results, case: str, name: str) -> float:
+    """Cores that drift apart can double a time, and a median would mix the two states."""
+    return min(sample.value for sample in results[case][name])
 
 
-def print_medians(title: str, results: Results) -> None:
+def print_fastest(title: str, results: Results) -> None:
     """A row for each contestant."""
-    rows = [["", *results], ["Floor", *(f"{like_medians(s)[0]:.3f}" for s in results.values())]]
+    print(f"\n{title}\n\n{'':22}", *(f"{case:>11}" for case in results))
     for name in next(iter(results.values())):
-        rows.append([name, *(f"{medians(results, case)[name]:.4g}" for case in results)])
-    print(f"\n{title}\n")
-    for first, *rest in rows:
-        print(f"{first:22}", *(f"{cell:>11}" for cell in rest), flush=True)
+        print(f"{name:22}", *(f"{fastest(results, case, name):11.5g}" for case in results))
 
 
 def switch(options: argparse.Namespace) -> None:
@@ -74,7 +71,7 @@ def switch(options: argparse.Namespace) -> None:
     results = take_turns([peers.weft(options.build)], trials, options.rounds)
     report("A round trip on one host, with a change before it, microseconds", results, ["Weft"])
     print()
-    judge("A protocol switch and the round trip, us", medians(results, PROTOCOL)["Weft"], 10)
+    judge("A protocol switch and the round trip, us", like_medians(results[PROTOCOL])[1]["Weft"], 10)
 
 
 def build_before_steering(build: Path) -> Path:
@@ -102,13 +99,13 @@ def unsteered(options: argparse.Namespace) -> None:
 
 def classes(options: argparse.Namespace) -> None:
     for title, base, cases in [
-        ("on one host", peers.weft(options.build), ["--floor", "trip", "wake", "sparse"]),
+        ("on one host", peers.weft(options.build), ["trip", "wake", "sparse"]),
         (f"between hosts at {RATE}", on_testbed(options.build, "h0,h1"), ["sparse"]),
     ]:
         contestants = [base.variant(name, WEFT_CLASS=name) for name in CLASSES]
         trial = trial_of(options.build, "steering", 2, *cases)
         results = take_turns(contestants, [trial], options.rounds)
-        print_medians(f"Round trips in each class {title}, microseconds", results)
+        print_fastest(f"Round trips in each class {title}, microseconds", results)
 
 
 def phases(options: argparse.Namespace) -> None:
@@ -129,14 +126,13 @@ def phases(options: argparse.Namespace) -> None:
         [lambda contestant: (longer if contestant is auto else trial)(contestant)],
         options.rounds,
     )
-    print_medians(f"Phases on the testbed at {RATE}, milliseconds", results)
+    print_fastest(f"Phases on the testbed at {RATE}, milliseconds", results)
 
     def over_best_fixed(contestant: Contestant, *cases: str) -> float:
         def time_of(one: Contestant) -> float:
-            return sum(medians(results, case)[one.name] for case in cases)
+            return sum(fastest(results, case, one.name) for case in cases)
 
-        times = [time_of(choice) for choice in fixed]
-        return math.nan if math.isnan(sum(times)) else time_of(contestant) / min(times)
+        return time_of(contestant) / min(map(time_of, fixed))
 
     print()
     judge("The policy's time over the best fixed choice's", over_best_fixed(ruled, *results), 0.769)

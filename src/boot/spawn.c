@@ -18,9 +18,14 @@ static WEFT_ARRAY(weft_offspring) kept;
 static pid_t outliving; // this process and not one that it forks, once it has left its job
 
 static bool is_inherited(const char *setting) {
-    static const char *const of_this_job[] = {
-        "WEFT_PARENT=",  "WEFT_GENERATION=",         "WEFT_JOB=",       "WEFT_TRAFFIC=",
-        "WEFT_MIGRATE=", "WEFT_INITIAL_ERRHANDLER=", "MPIEXEC_TIMEOUT="};
+    static const char *const of_this_job[] = {"WEFT_PARENT=",
+                                              "WEFT_GENERATION=",
+                                              "WEFT_JOB=",
+                                              "WEFT_TRAFFIC=",
+                                              "WEFT_FINDINGS=",
+                                              "WEFT_MIGRATE=",
+                                              "WEFT_INITIAL_ERRHANDLER=",
+                                              "MPIEXEC_TIMEOUT="};
     for (size_t i = 0; i < WEFT_COUNT(of_this_job); i++) {
         if (!strncmp(setting, of_this_job[i], strlen(of_this_job[i])))
             return false;

@@ -52,15 +52,16 @@ static const weft_rule *rule_naming(const weft_policy *policy, const weft_module
 }
 
 // The chooser passes over a module that cannot serve. One that was asked for by name is refused
-// instead, unless the same change says what to use in its place.
-static int check_stack(const weft_change *change, weft_locality locality) {
+// instead, unless the same change says what to use in its place. `strict` is how many layers, from
+// the transport up, are held to that.
+static int check_stack(const weft_change *change, weft_locality locality, int strict) {
     weft_situation situation = {.locality = locality,
                                 .channel = &weft_any_channel,
                                 .comm = change->comm ? change->comm->comm : NULL};
     weft_stack stack;
     WEFT_TRY(weft_stack_choose(&situation, &stack));
     const weft_module *layers[] = {&stack.transport->module, &stack.reliability->module};
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < strict; i++) {
         weft_choice first = weft_choose(weft_stack_slots[i], &situation, ~0u);
         const weft_rule *rule = rule_naming(change->policy, first.module);
         if (rule && rule->reason == first.reason && !rule_naming(change->policy, layers[i]))
@@ -93,11 +94,12 @@ static int check_change(const weft_change *change) {
     WEFT_TRY(weft_policy_prepare(change->policy));
     if (!weft_steer_running() || !(change->slots & weft_slots_of(WEFT_OF_CHANNEL)))
         return WEFT_OK;
-    if (weft_host.ranks > 1)
-        WEFT_TRY(check_stack(change, WEFT_HOST));
     bool spans_hosts = change->comm ? weft_comm_locality(change->comm->comm) < WEFT_HOST
                                     : weft_host.ranks < weft_self.boot.size;
-    return spans_hosts ? check_stack(change, WEFT_REMOTE) : WEFT_OK;
+    // Where there is a network, a reliability module is meant for that.
+    if (weft_host.ranks > 1)
+        WEFT_TRY(check_stack(change, WEFT_HOST, spans_hosts ? 1 : 2));
+    return spans_hosts ? check_stack(change, WEFT_REMOTE, 2) : WEFT_OK;
 }
 
 static void remove_empty_changes(void) {

@@ -79,6 +79,11 @@ extern const weft_slot *const weft_stack_slots[3];
 #define weft_channel_record_at(node) WEFT_CONTAINER(node, weft_channel_record, member)
 #define weft_comm_record_at(node) WEFT_CONTAINER(node, weft_comm_record, member)
 
+// Another job may have ended since it was last spoken to, so control never sends it anything.
+static inline bool weft_is_own_job(const weft_channel_record *record) {
+    return record->peer < weft_self.boot.size;
+}
+
 // These make the record if there is none.
 weft_channel_record *weft_channel_record_of(weft_channel *channel);
 weft_comm_record *weft_comm_record_of(weft_comm *comm);

@@ -134,7 +134,7 @@ void weft_describe_rank(FILE *stream) {
     open_list(stream, "peers");
     weft_list_each (node, &weft_channel_records) {
         const weft_channel_record *record = weft_channel_record_at(node);
-        if (record->stack[0].module && record->locality != WEFT_SELF && record->shown.count == 2)
+        if (record->stack[0].module && record->locality != WEFT_SELF && weft_is_own_job(record) && record->shown.count == 2)
             put_peer(stream, record);
     }
     fputc(']', stream);

@@ -83,6 +83,8 @@ static const char *reason_for(const weft_slot *slot, const weft_module *module,
             reason = table.choices[i].module == module ? table.choices[i].reason : NULL;
         weft_table_clear(&table);
     }
+    if (!reason && slot == &weft_reliability_slot)
+        return "the transport needs it";
     return reason ? reason : "the first module that can serve";
 }
 
@@ -162,7 +164,7 @@ void weft_steer_channel_choosing(weft_channel *channel) {
     if (same)
         return;
     show_stack(record);
-    if (first && live_slots(NULL) & weft_slots_of(WEFT_OF_CHANNEL)) {
+    if (first && weft_is_own_job(record) && live_slots(NULL) & weft_slots_of(WEFT_OF_CHANNEL)) {
         mark_stale(record);
         weft_poller_add(switch_new_channels);
     }
@@ -171,7 +173,7 @@ void weft_steer_channel_choosing(weft_channel *channel) {
 void weft_refresh_channel(weft_channel_record *record, weft_slot_set slots) {
     if (slots & weft_slots_of(WEFT_OF_MESSAGE))
         weft_channel_choose(record->channel);
-    if (!(slots & weft_slots_of(WEFT_OF_CHANNEL)))
+    if (!(slots & weft_slots_of(WEFT_OF_CHANNEL)) || !weft_is_own_job(record))
         return;
     mark_stale(record);
     if (!record->pending)
@@ -346,7 +348,7 @@ static void refresh_channels(weft_slot_set slots) {
     weft_list_each (node, &weft_channels) {
         weft_channel *channel = WEFT_CONTAINER(node, weft_channel, member);
         // One that has only received will soon answer an offer, so it has to be switched too.
-        if (!channel->links && slots & weft_slots_of(WEFT_OF_CHANNEL))
+        if (!channel->links && channel->peer < weft_self.boot.size && slots & weft_slots_of(WEFT_OF_CHANNEL))
             weft_channel_connect(channel);
         if (!channel->links)
             continue;

@@ -239,9 +239,41 @@ static void rules_follow_what_is_observed(void) {
     CHECK(!weft_set("filter = default; match = default"));
 }
 
-int main(void) {
+static void other_jobs_are_left_alone(char *program) {
+    MPI_Comm child;
+    MPI_Comm_spawn(program, (char *[]){"child", NULL}, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &child, MPI_ERRCODES_IGNORE);
+    MPI_Send(NULL, 0, MPI_BYTE, 0, TAG, child);
+    MPI_Comm_disconnect(&child);
+    usleep(100000); // it has most likely gone by then
     CHECK(!weft_set("flow = none"));
-    MPI_Init(NULL, NULL);
+}
+
+static void be_child(MPI_Comm parent) {
+    MPI_Comm_remote_size(parent, &ranks);
+    for (int i = 0; i < ranks; i++)
+        MPI_Recv(NULL, 0, MPI_BYTE, i, TAG, parent, MPI_STATUS_IGNORE);
+    MPI_Comm_disconnect(&parent);
+}
+
+static void finish_amid_switches(void) {
+    MPI_Comm brief;
+    MPI_Comm_dup(MPI_COMM_WORLD, &brief);
+    CHECK(!weft_set("transport = tcp when phase == last; allreduce = ring when phase == last"));
+    usleep(rank ? 0 : 20000);
+    CHECK(!weft_set_phase("last"));
+    MPI_Comm_free(&brief);
+    MPI_Finalize();
+}
+
+int main(int count, char **words) {
+    CHECK(!weft_set("flow = none"));
+    MPI_Init(&count, &words);
+    MPI_Comm parent;
+    MPI_Comm_get_parent(&parent);
+    if (parent != MPI_COMM_NULL) {
+        be_child(parent);
+        return MPI_Finalize();
+    }
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     next = (rank + 1) % ranks;
@@ -257,6 +289,7 @@ int main(void) {
     classes_have_default_rules();
     a_function_can_be_the_policy();
     rules_follow_what_is_observed();
-    MPI_Finalize();
+    other_jobs_are_left_alone(words[0]);
+    finish_amid_switches();
     return 0;
 }

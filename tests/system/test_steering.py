@@ -120,6 +120,8 @@ def test_a_job_on_other_hosts(launch, weft, status):
     assert [rank["host"] for rank in report["ranks"]] == ["h1", "h5", "h1", "h5"]
     assert used(report, "transport") == {"shm", "tcp"}
     assert "span hosts" in weft("set", "steady", "transport=shm", status=2).stderr
+    weft("set", "steady", "reliability=retransmit")
+    assert used(status(), "reliability") == {"none", "retransmit"}
     weft("set", "steady", "transport=udp when locality > host")
     assert used(status(), "transport") == {"shm", "udp"}
 
