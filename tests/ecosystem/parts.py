@@ -57,10 +57,16 @@ def imb(build: Path) -> Iterator[Case]:
 
 
 def scalapack(build: Path) -> Iterator[Case]:
-    """Most programs pass over the grids that are too large for the job. The others need 4 ranks."""
+    """Most programs pass over the grids that are too large for the job. The others need 4 ranks.
+
+    On a 2 x 2 grid, the ranks of three programs can part ways in the condition estimates and hang,
+    on Open MPI too (issue 121 of Reference-ScaLAPACK/scalapack). They run without those.
+    """
     folder = debian_folder("scalapack/mpich-tests")
-    files = inputs(folder) | inputs(folder / "PBLAS")
-    failure = r"FAILED|\bFailed|[1-9]\d* tests completed and failed|\|  P\w+ +\d+ +\d+ +[1-9]"
+    shipped = inputs(folder) | inputs(folder / "PBLAS")
+    shorter = {n: re.sub(r"(?m)^T(?=\s.*Test Cond)", "F", text) for n, text in shipped.items()}
+    failure = r"FAILED(?!  SKIPPED)|\bFailed|[1-9]\d* tests completed and failed"
+    failure += r"|\|  P\w+ +\d+ +\d+ +[1-9]"  # a row of PBLAS's table: all, passed, failed
     for program in sorted([*folder.glob("x[sdcz]*"), *folder.glob("PBLAS/?pb?tst")]):
         name = program.name
         success = r"[1-9]\d* tests completed and passed"
@@ -69,6 +75,7 @@ def scalapack(build: Path) -> Iterator[Case]:
         elif name.endswith(("svd", "hseqr")):
             success = r"(?s)Passed.*End of tests" if name.endswith("svd") else "PASSED"
         for ranks in (4,) if name.endswith(("sep", "svd", "evr", "tst", "evc")) else SIZES:
+            files = shorter if ranks == 4 and name in ("xslu", "xsllt", "xdllt") else shipped
             yield Case(name, ranks, [program], success, failure, files=files)
 
 
@@ -93,8 +100,8 @@ def blacs(build: Path) -> Iterator[Case]:
 # The sizes at which OpenCoarrays' tests are meant to run. The first match counts.
 COARRAY_SIZES = {
     "image_fail*": (),  # they need a job to outlive one of its ranks
-    "issue-488-*": (),  # it fails in reading a value, before any communication, on MPICH too
-    "increment_my_neighbor": (1, 2),  # it has a race at 4, on MPICH too
+    "issue-488-*": (),  # it fails in reading a value, on MPICH too
+    "increment_my_neighbor": (1, 2),  # it fails at 4, on MPICH too
     "issue-493-*": (8,),
     "sync_team": (8,),
     "team_number": (8,),
