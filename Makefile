@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 
-.PHONY: all configure build demo test install lint sanitize fuzz minimal conformance ecosystem bench clean
+.PHONY: all configure criu build demo test install lint sanitize fuzz minimal conformance ecosystem bench clean
 .NOTPARALLEL:
 
 all: build
@@ -17,16 +17,20 @@ configure:
 build: configure
 	@cmake --build $(BUILD) -j $(JOBS) --target src/all
 
+# Only migration needs it, so nothing else stops where it cannot be had.
+criu:
+	@tools/setup-criu $(BUILD)/libexec/weft || echo "setup: going on without CRIU" >&2
+
 demo: build
 	$(BUILD)/bin/mpicc -O2 examples/halo.c -o $(BUILD)/halo -lm
 	$(BUILD)/bin/mpiexec -n 4 $(BUILD)/halo
 
-test: configure
+test: configure criu
 	@tools/setup test
 	@cmake --build $(BUILD) -j $(JOBS)
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure $(CTEST_FLAGS)
 
-install: build
+install: build criu
 	cmake --install $(BUILD) --prefix "$(PREFIX:~/%=$(HOME)/%)"
 
 lint: build
@@ -60,8 +64,8 @@ ecosystem: build
 	python3 -B tests/ecosystem/run.py --build $(BUILD) $(ECOSYSTEM_FLAGS) $(PARTS)
 
 # Each suite is a script in bench/, and can be run alone: make bench SUITES=host
-SUITES ?= host tcp model io windows policy batch
-bench: build
+SUITES ?= host tcp model io windows policy batch migration
+bench: build criu
 	@tools/setup bench
 	@for suite in $(SUITES); do python3 -B bench/$$suite.py --build $(BUILD) || exit; done
 

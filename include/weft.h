@@ -37,6 +37,20 @@ int weft_set_policy(weft_policy_function *function, void *context);
  * depend on a size or a rank ignore them. The name lives as long as the process. */
 int weft_get(MPI_Comm comm, int rank, const char *slot, size_t bytes, const char **module);
 
+/* Moves `count` ranks of MPI_COMM_WORLD to `host`, as `weft migrate` does; the caller may be one of
+ * them. One rank calls it, and all others must make MPI calls meanwhile. `flags` is 0 or
+ * WEFT_MIGRATE_FORCE. docs/migration.md has the rest. */
+#define WEFT_MIGRATE_FORCE 1
+int weft_migrate(int count, const int ranks[], const char *host, int flags);
+
+/* How many moves there have been. */
+int weft_topology_epoch(void);
+
+/* Has `function` called on this rank after each move, inside one of the program's MPI calls; NULL
+ * ends that. It may ask MPI questions, but must not communicate. */
+typedef void weft_topology_function(int epoch, void *context);
+int weft_set_topology_callback(weft_topology_function *function, void *context);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

@@ -58,6 +58,13 @@ static int choose(const weft_launcher **choice) {
     enum { PMI, PMIX, SINGLETON };
     static const char *const names[] = {"pmi", "pmix", "singleton"};
 
+    bool movable = false;
+    WEFT_TRY(weft_setting_flag("WEFT_MIGRATE", &movable));
+    if (movable && !weft_setting("WEFT_BOOT", NULL)) {
+        *choice = &weft_launcher_keeper;
+        return WEFT_OK;
+    }
+
     // Where launchers are nested, PMI's descriptor belongs to the innermost.
     int kind = weft_setting("PMI_FD", NULL)           ? PMI
                : weft_setting("PMIX_NAMESPACE", NULL) ? PMIX

@@ -13,4 +13,4 @@ typedef struct {
     void (*abort)(int status);
 } weft_launcher;
 
-extern const weft_launcher weft_launcher_pmi, weft_launcher_singleton;
+extern const weft_launcher weft_launcher_pmi, weft_launcher_singleton, weft_launcher_keeper;

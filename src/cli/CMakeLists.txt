@@ -1,9 +1,9 @@
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c commands/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c commands/*.c keeper/*.c)
 add_executable(weft_command ${sources})
 set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft)
-target_link_libraries(weft_command PRIVATE weft_flow_files weft PkgConfig::JANSSON m)
+target_link_libraries(weft_command PRIVATE weft_flow_files weft PkgConfig::JANSSON Threads::Threads m)
 
 install(TARGETS weft_command RUNTIME DESTINATION bin)
 
@@ -23,6 +23,11 @@ add_program_aliases(mpiexec mpirun)
 configure_file(scripts/rsh ${PROJECT_BINARY_DIR}/libexec/weft/rsh COPYONLY)
 install(TARGETS mpiexec RUNTIME DESTINATION bin)
 install(PROGRAMS scripts/rsh DESTINATION libexec/weft)
+
+# These are there if `make criu` has put them there.
+install(PROGRAMS ${PROJECT_BINARY_DIR}/libexec/weft/criu DESTINATION libexec/weft OPTIONAL)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/libexec/weft/criu.d DESTINATION libexec/weft
+        USE_SOURCE_PERMISSIONS OPTIONAL)
 
 # Loaded into every process of a job, before any C library or sanitizer.
 add_library(redirect MODULE redirect/audit.c)

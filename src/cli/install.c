@@ -45,3 +45,24 @@ int weft_redirect(void) {
     prepend("GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=32768");
     return WEFT_OK;
 }
+
+// A variable that cannot be read is left for the rank to report.
+bool weft_needs_keeper(void) {
+    bool movable = false;
+    return !weft_setting_flag("WEFT_MIGRATE", &movable) && movable &&
+           (!weft_setting("WEFT_KEEPER", NULL) || weft_setting("PMI_FD", NULL));
+}
+
+void weft_execute_kept(const char *place, char *const *command) {
+    size_t count = 0;
+    while (command[count])
+        count++;
+    char weft[PATH_MAX + sizeof "/bin/weft"];
+    snprintf(weft, sizeof weft, "%s/bin/weft", weft_prefix());
+    const char *words[count + 3];
+    memcpy(words + 2, command, (count + 1) * sizeof *words);
+    words[0] = weft;
+    words[1] = "keep";
+    words[2] = place;
+    execv(weft, (char **)words);
+}

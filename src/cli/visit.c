@@ -1,6 +1,7 @@
 #include "cli/visit.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
@@ -31,8 +32,7 @@ static const char *place_of(const weft_relay *relay) {
     return relay->host ?: "this host";
 }
 
-// The remote shell joins its words into one line for another shell.
-static char *shell_quoted(const char *text) {
+char *weft_shell_quoted(const char *text) {
     char *quoted = weft_alloc(4 * strlen(text) + 3), *end = quoted;
     *end++ = '\'';
     for (; *text; text++)
@@ -41,14 +41,20 @@ static char *shell_quoted(const char *text) {
     return quoted;
 }
 
+int weft_check_host(const char *host) {
+    if (*host == '-' || !*host || strpbrk(host, " \t\n'\"`$;&|<>()\\"))
+        return weft_fail(WEFT_ERR_INPUT, "'%.80s' is not a host name", host);
+    return WEFT_OK;
+}
+
 // With no `job`, the relay lists the jobs of its host and ends.
 static int start_relay(weft_visit *visit, const char *host, const char *job) {
-    if (host && (*host == '-' || !*host || strpbrk(host, " \t\n'\"`$;&|<>()\\")))
-        return weft_fail(WEFT_ERR_INPUT, "'%.80s' is not a host name", host);
+    if (host)
+        WEFT_TRY(weft_check_host(host));
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot make a socket: %m");
-    char *program = weft_format("%s/bin/weft", weft_prefix()), *quoted = shell_quoted(program);
+    char *program = weft_format("%s/bin/weft", weft_prefix()), *quoted = weft_shell_quoted(program);
     char *script = weft_format("%s/libexec/weft/rsh", weft_prefix());
     const char *here[] = {program, "relay", job, NULL};
     const char *there[] = {script, host, quoted, "relay", job, NULL};
@@ -160,8 +166,13 @@ static const json_t *job_with_id(const json_t *jobs, const char *id) {
     return NULL;
 }
 
+static void default_rsh(const char *command) {
+    if (*command && !weft_setting("WEFT_RSH", NULL))
+        setenv("WEFT_RSH", command, true);
+}
+
 // Each job gets the key "via" if it was found on another host.
-static int list_host(weft_visit *visit, const char *host, json_t *jobs) {
+static int list_host(weft_visit *visit, const char *host, bool follow, json_t *jobs) {
     json_t *found = NULL, *job;
     size_t index;
     WEFT_TRY(start_relay(visit, host, NULL));
@@ -170,8 +181,16 @@ static int list_host(weft_visit *visit, const char *host, json_t *jobs) {
     json_array_foreach (found, index, job) {
         if (host)
             json_object_set_new(job, "via", json_string(host));
-        if (!job_with_id(jobs, weft_member_text(job, "id")))
+        if (failure || job_with_id(jobs, weft_member_text(job, "id")))
+            continue;
+        // A keeper stands in for a job whose ranks have all left this host.
+        const char *forward = json_string_value(json_object_get(job, "forward"));
+        if (forward)
+            default_rsh(weft_member_text(job, "rsh"));
+        if (!forward)
             json_array_append(jobs, job);
+        else if (follow && list_host(visit, forward, false, jobs))
+            fprintf(stderr, "weft: %s\n", weft_error_text());
     }
     json_decref(found);
     return failure;
@@ -190,11 +209,6 @@ static bool has_job(const json_t *jobs, const char *name) {
     return false;
 }
 
-static void default_rsh(const char *command) {
-    if (*command && !weft_setting("WEFT_RSH", NULL))
-        setenv("WEFT_RSH", command, true);
-}
-
 // Goes no further than this host if the job called `name` is here.
 static int list_jobs(const weft_arguments *arguments, weft_visit *visit, const char *name,
                      json_t *jobs) {
@@ -202,7 +216,7 @@ static int list_jobs(const weft_arguments *arguments, weft_visit *visit, const c
     default_rsh(rsh);
     free(rsh);
     const char *host = weft_option_text(arguments, "host", NULL);
-    WEFT_TRY(list_host(visit, host, jobs));
+    WEFT_TRY(list_host(visit, host, true, jobs));
     if (host || has_job(jobs, name))
         return WEFT_OK;
 
@@ -212,7 +226,7 @@ static int list_jobs(const weft_arguments *arguments, weft_visit *visit, const c
     free(prefix);
     weft_hostlist_each(weft_setting("SLURM_JOB_NODELIST", ""), take_first_host, hosts);
     json_object_foreach (hosts, host, unused) {
-        if (!failure && !has_job(jobs, name) && list_host(visit, host, jobs))
+        if (!failure && !has_job(jobs, name) && list_host(visit, host, true, jobs))
             fprintf(stderr, "weft: %s\n", weft_error_text());
     }
     json_decref(hosts);
@@ -372,6 +386,33 @@ int weft_visit_open(const weft_arguments *arguments, double seconds, weft_visit 
     WEFT_TRY(failure);
     default_rsh(weft_member_text(visit->job, "rsh"));
     return reach_ranks(visit);
+}
+
+int weft_visit_ask_keeper(weft_visit *visit, const char *request, json_t **answer) {
+    const char *home = json_string_value(json_object_get(visit->job, "home"));
+    if (!home)
+        return weft_fail(WEFT_ERR_OTHER,
+                         "the ranks of '%s' cannot move: start it with WEFT_MIGRATE=1",
+                         weft_member_text(visit->job, "name"));
+    end_relays(visit);
+    visit->deadline = 0; // the keeper sees to the time-out
+    char own[HOST_NAME_MAX + 1] = "", id[32];
+    gethostname(own, sizeof own - 1);
+    snprintf(id, sizeof id, WEFT_RELAY_KEEPER "%s", weft_member_text(visit->job, "id"));
+    json_t *hello = NULL, *answers = NULL;
+    int failure = start_relay(visit, strcmp(home, own) ? home : NULL, id)
+                      ?: hear(visit, visit->relays.items, &hello);
+    if (!failure) {
+        send(visit->relays.items->socket, request, strlen(request) + 1, MSG_NOSIGNAL);
+        failure = hear(visit, visit->relays.items, &answers);
+    }
+    if (!failure && !json_array_size(answers))
+        failure = weft_fail(WEFT_ERR_OTHER, "the job has ended");
+    failure = failure ?: check_answers(answers);
+    *answer = failure ? NULL : json_incref(json_array_get(answers, 0));
+    json_decref(hello);
+    json_decref(answers);
+    return failure;
 }
 
 void weft_visit_close(weft_visit *visit) {

@@ -13,6 +13,9 @@
 // Begins a relay's lines, since a login may print others.
 #define WEFT_RELAY_MARK "weft-relay "
 
+// Comes before a job's id, for a relay that is to reach its first keeper and not its ranks.
+#define WEFT_RELAY_KEEPER "keeper:"
+
 // Has an abstract socket's name after its prefix, and its inode.
 typedef void weft_socket_visitor(const char *rest, ino_t inode, void *context);
 
@@ -55,6 +58,15 @@ void weft_visit_close(weft_visit *visit);
 // Asks every rank, and fails with the reason of the first that fails. `answers`, if not NULL, gets
 // a list by rank.
 int weft_visit_ask(weft_visit *visit, const char *verb, const char *argument, json_t **answers);
+
+// Ends the visit to the ranks, and asks the job's first keeper (cli/keeper/keeper.h) instead.
+int weft_visit_ask_keeper(weft_visit *visit, const char *request, json_t **answer);
+
+// Fails unless `host` can be given to a remote shell.
+int weft_check_host(const char *host);
+
+// For a remote shell, which joins its words into one line for another shell. To be freed.
+char *weft_shell_quoted(const char *text);
 
 // A member of an answer; "" or 0 if there is none.
 const char *weft_member_text(const json_t *object, const char *key);

@@ -255,7 +255,8 @@ void weft_choose_by_rules(const weft_slot *slot, const weft_situation *situation
                                      .module = weft_batch_default(),
                                      .reason = "the default, by WEFT_FABRIC and WEFT_BANDWIDTH"});
         weft_shown_put(&comm->shown, slot, &raw);
-    } else if (comm && comm->leads && !situation->ranks && !weft_shown_get(&comm->shown, slot)) {
+    } else if (comm && comm->leads && !situation->ranks && situation->locality == comm->locality &&
+               !weft_shown_get(&comm->shown, slot)) {
         weft_shown_put(&comm->shown, slot, &raw);
     }
     weft_table_clear(&raw);

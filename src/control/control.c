@@ -2,6 +2,7 @@
 
 #include "base/setting.h"
 #include "control/change.h"
+#include "control/migration.h"
 #include "control/plugin.h"
 #include "control/report.h"
 #include "control/server.h"
@@ -58,6 +59,8 @@ int weft_control_start(void) {
     weft_steer_start();
     weft_engine_leaving = leave;
     WEFT_TRY(weft_reports_start());
+    if (weft_self.boot.movable)
+        WEFT_TRY(weft_migration_start());
     return weft_server_start();
 }
 

@@ -10,6 +10,7 @@
 
 #include "base/local_socket.h"
 #include "base/setting.h"
+#include "control/migration.h"
 #include "control/order.h"
 #include "engine/helper.h"
 
@@ -39,6 +40,8 @@ void weft_describe_job(FILE *stream) {
     weft_json_member(stream, "program", program_invocation_short_name);
     weft_json_member(stream, "host", weft_self.host);
     weft_json_member(stream, "rsh", rsh);
+    if (weft_self.boot.movable)
+        weft_json_member(stream, "home", weft_migration_home);
     weft_json_member(stream, "version", WEFT_VERSION);
 }
 
@@ -158,9 +161,12 @@ char *weft_remote_shell(void) {
 }
 
 int weft_server_start(void) {
-    job_name = weft_copy_text(weft_setting("WEFT_JOB", program_invocation_short_name));
-    rsh = weft_remote_shell();
-    started = time(NULL);
+    if (!job_name) {
+        job_name = weft_copy_text(weft_setting("WEFT_JOB", program_invocation_short_name));
+        rsh = weft_remote_shell();
+        started = time(NULL);
+    }
+    stopping = false;
     weft_local_address address =
         weft_local_name(WEFT_SERVER_NAME, geteuid(), weft_self.job, weft_self.boot.rank);
     door.descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -172,10 +178,11 @@ int weft_server_start(void) {
     return weft_helper_watch(&door);
 }
 
-// The helper has stopped by now.
 void weft_server_stop(void) {
-    close(door.descriptor);
     pthread_mutex_lock(&lock);
+    weft_helper_unwatch(&door);
+    close(door.descriptor);
+    door.descriptor = -1;
     stopping = true;
     for (int i = 0; i < visitor_count; i++)
         shutdown(visitors[i]->socket, SHUT_RDWR);

@@ -24,6 +24,9 @@
 #define WEFT_SERVER_PREFIX "weft/control/%u/"
 #define WEFT_SERVER_NAME WEFT_SERVER_PREFIX "%016" PRIx64 "/%d"
 
+// Takes the place of the rank for the first keeper of a job that can move.
+enum { WEFT_SERVER_OF_KEEPER = INT32_MAX };
+
 // And of one that a launcher holds, to say on which host its job's first rank is: from the user's
 // id, the launcher's process id, the socket's descriptor in it, and that host.
 #define WEFT_SIGNPOST_PREFIX "weft/launcher/%u/"

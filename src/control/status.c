@@ -134,7 +134,8 @@ void weft_describe_rank(FILE *stream) {
     open_list(stream, "peers");
     weft_list_each (node, &weft_channel_records) {
         const weft_channel_record *record = weft_channel_record_at(node);
-        if (record->stack[0].module && record->locality != WEFT_SELF && weft_is_own_job(record) && record->shown.count == 2)
+        if (record->stack[0].module && record->locality != WEFT_SELF && weft_is_own_job(record) &&
+            record->shown.count == 2)
             put_peer(stream, record);
     }
     fputc(']', stream);
@@ -157,7 +158,7 @@ int weft_describe_hosts(FILE *stream) {
     for (int rank = 0; rank < weft_self.boot.size && !failure; rank++) {
         char name[sizeof weft_self.host] = "";
         size_t bytes = sizeof name - 1;
-        if (weft_host.ranks < weft_self.boot.size)
+        if (weft_host.ranks < weft_self.boot.size || weft_self.boot.movable)
             failure = weft_boot_get(rank, "host", name, &bytes);
         put_item(*name ? name : weft_self.host, stream);
     }

@@ -348,7 +348,8 @@ static void refresh_channels(weft_slot_set slots) {
     weft_list_each (node, &weft_channels) {
         weft_channel *channel = WEFT_CONTAINER(node, weft_channel, member);
         // One that has only received will soon answer an offer, so it has to be switched too.
-        if (!channel->links && channel->peer < weft_self.boot.size && slots & weft_slots_of(WEFT_OF_CHANNEL))
+        if (!channel->links && channel->peer < weft_self.boot.size &&
+            slots & weft_slots_of(WEFT_OF_CHANNEL))
             weft_channel_connect(channel);
         if (!channel->links)
             continue;
@@ -376,6 +377,17 @@ void weft_refresh(weft_slot_set slots) {
         weft_list_each (node, &weft_comm_records)
             weft_refresh_comm(weft_comm_record_at(node), slots);
     }
+}
+
+void weft_steer_relocate(void) {
+    pthread_mutex_lock(&weft_records_lock);
+    weft_list_each (node, &weft_comm_records) {
+        weft_comm_record *record = weft_comm_record_at(node);
+        record->locality = weft_comm_locality(record->comm);
+    }
+    pthread_mutex_unlock(&weft_records_lock);
+    weft_tune_interrupt();
+    weft_refresh(~(weft_slot_set)0);
 }
 
 void weft_steer_start(void) {

@@ -19,6 +19,9 @@ void weft_refresh(weft_slot_set slots);
 void weft_refresh_channel(weft_channel_record *record, weft_slot_set slots);
 void weft_refresh_comm(weft_comm_record *record, weft_slot_set slots);
 
+// Ranks have moved: chooses everything again for their new places.
+void weft_steer_relocate(void);
+
 // Whether no switch that concerns these slots is under way.
 bool weft_settled(weft_slot_set slots);
 

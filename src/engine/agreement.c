@@ -127,6 +127,19 @@ bool weft_sequence_holds(const weft_sequence *sequence, uint64_t number) {
     return false;
 }
 
+bool weft_sequence_due(const weft_sequence *sequence, uint64_t number) {
+    weft_list_each (node, &sequence->changes) {
+        const change *each = WEFT_CONTAINER(node, change, member);
+        if (each->decided && each->notice.number <= number)
+            return true;
+    }
+    return false;
+}
+
+static uint64_t count_for(const weft_sequence *sequence, int kind) {
+    return sequence->issued - (kind == WEFT_PLACEMENT && sequence->revocable);
+}
+
 bool weft_sequence_take(weft_sequence *sequence, uint64_t number, weft_collective *kind,
                         weft_table *table) {
     change *first = NULL;
@@ -173,7 +186,7 @@ static void drop_superseded(weft_sequence *sequence, change *new) {
 static change *add_change(weft_sequence *sequence, const notice *heard) {
     change *new = weft_alloc_zero(1, sizeof *new);
     new->notice = *heard;
-    new->notice.number = sequence->issued;
+    new->notice.number = count_for(sequence, heard->kind);
     weft_list_append(&sequence->changes, &new->member);
     return new;
 }
@@ -262,7 +275,7 @@ void weft_sequence_propose(weft_sequence *sequence, weft_comm *comm, weft_collec
                            const weft_table *table, weft_request *client) {
     weft_request *request = weft_request_create(&ballot_class, comm);
     ballot *vote = request->state = weft_alloc(sizeof *vote);
-    *vote = (ballot){{request->index, comm->rank, kind, -1, sequence->issued, 0},
+    *vote = (ballot){{request->index, comm->rank, kind, -1, count_for(sequence, kind), 0},
                      sequence->context,
                      sequence->id,
                      client};

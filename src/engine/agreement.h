@@ -19,6 +19,7 @@
 
 typedef struct weft_sequence {
     uint64_t issued;   // calls numbered so far
+    bool revocable;    // the last of them may be begun again, so a move need not wait for it
     weft_list changes; // heard of, and not yet taken
     // Called from inside progress when calls that were held may go on.
     void (*resume)(struct weft_sequence *sequence);
@@ -35,6 +36,9 @@ void weft_sequence_close(weft_sequence *sequence);
 
 // Whether the call with this number must wait for a verdict. If so, all later ones must too.
 bool weft_sequence_holds(const weft_sequence *sequence, uint64_t number);
+
+// Whether a change has been decided that takes over by that call.
+bool weft_sequence_due(const weft_sequence *sequence, uint64_t number);
 
 // Removes the next change that is due by a call that is not held, and gives up its table, which
 // ends with the slot's first module. False if there is none.

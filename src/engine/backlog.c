@@ -15,6 +15,7 @@ typedef struct {
     size_t end, piece; // of a stream; otherwise zero
     weft_link *link;   // takes over with this frame
     weft_request *request;
+    weft_channel *channel; // while it is held
     char copy[];
 } waiting_frame;
 
@@ -24,6 +25,8 @@ typedef struct weft_staged {
 } weft_staged;
 
 static weft_list backlogged = WEFT_LIST_EMPTY(backlogged);
+static weft_list held_streams = WEFT_LIST_EMPTY(held_streams);
+static bool holding;
 
 // A refused frame is the next to be offered, so its staged form is kept until it leaves.
 static bool emit_staged(weft_channel *channel, const weft_frame *frame, const weft_data *data,
@@ -91,7 +94,8 @@ static bool flush(weft_channel *channel) {
         busy = true;
         weft_list_remove(&first->node);
         if (first->frame.word[1] < first->end) {
-            weft_list_append(&channel->backlog, &first->node);
+            first->channel = channel;
+            weft_list_append(holding ? &held_streams : &channel->backlog, &first->node);
             continue;
         }
         weft_request *request = first->request;
@@ -121,6 +125,30 @@ static bool flush_all(void) {
     return busy;
 }
 
+static void line_up(weft_channel *channel, waiting_frame *waiting) {
+    weft_list_append(&channel->backlog, &waiting->node);
+    channel->short_limit = 0;
+    if (!channel->waiting.next) {
+        weft_list_append(&backlogged, &channel->waiting);
+        weft_poller_add(flush_all);
+    }
+}
+
+void weft_streams_hold(void) {
+    holding = true;
+}
+
+void weft_streams_release(void) {
+    holding = false;
+    weft_list_each (node, &held_streams) {
+        waiting_frame *stream = WEFT_CONTAINER(node, waiting_frame, node);
+        if (!stream->channel->links)
+            weft_channel_connect(stream->channel);
+        line_up(stream->channel, stream);
+    }
+    weft_list_init(&held_streams);
+}
+
 static waiting_frame *enqueue(weft_channel *channel, const weft_frame *frame, const weft_data *data,
                               weft_request *request, size_t copied) {
     waiting_frame *waiting = weft_alloc(sizeof *waiting + copied);
@@ -129,12 +157,7 @@ static waiting_frame *enqueue(weft_channel *channel, const weft_frame *frame, co
         waiting->data.base = memcpy(waiting->copy, data->base, copied);
     if (request)
         request->steps++;
-    weft_list_append(&channel->backlog, &waiting->node);
-    channel->short_limit = 0;
-    if (!channel->waiting.next) {
-        weft_list_append(&backlogged, &channel->waiting);
-        weft_poller_add(flush_all);
-    }
+    line_up(channel, waiting);
     return waiting;
 }
 

@@ -121,5 +121,10 @@ void weft_channel_stream(weft_channel *channel, const weft_frame *frame, const w
 void weft_channel_relink(weft_channel *channel, weft_link *link, const weft_frame *takeover,
                          weft_request *request);
 
+// While streams are held, each waits aside after its current piece, and its channel may lose its
+// link. Releasing them makes new links.
+void weft_streams_hold(void);
+void weft_streams_release(void);
+
 // Drops whatever waits, and closes the link.
 void weft_channel_close(weft_channel *channel);

@@ -3,6 +3,7 @@
 #include "engine/agreement.h"
 #include "engine/schedule.h"
 
+#include <setjmp.h>
 #include <stdlib.h>
 
 // A call's messages have its number as their tag. A persistent request's have a tag of their own,
@@ -16,6 +17,7 @@ struct weft_collectives {
     weft_list held;       // nonblocking operations, in order
     weft_list persistent; // operations
     uint32_t prepared;    // how many of those there have ever been
+    bool running;         // a blocking call is, in a job that can move
 };
 
 // The state of a nonblocking or persistent request.
@@ -54,6 +56,7 @@ static WEFT_NOINLINE struct weft_collectives *open_collectives(weft_comm *comm) 
     weft_list_init(&state->held);
     weft_list_init(&state->persistent);
     state->prepared = 0;
+    state->running = false;
     comm->release_collectives = release_collectives;
     return comm->collectives = state;
 }
@@ -110,10 +113,7 @@ static void take_changes(struct weft_collectives *state, uint64_t number) {
             weft_team_relocate(&state->team);
             continue;
         }
-        state->team.agreed |= 1U << kind;
-        weft_team_sift(&state->team, &table);
-        weft_table_clear(&state->team.tables[kind]);
-        state->team.tables[kind] = table;
+        weft_team_adopt(&state->team, kind, table);
     }
 }
 
@@ -122,12 +122,85 @@ static WEFT_NOINLINE void await_changes(struct weft_collectives *state, uint64_t
     take_changes(state, number);
 }
 
+// Blocking calls in a job that can move.
+
+typedef struct weft_retreat {
+    sigjmp_buf start;
+    uint64_t number;
+} weft_retreat;
+
+void weft_team_wait_turn(const weft_team *team, weft_waiter *waiter) {
+    weft_retreat *retreat = team->retreat;
+    weft_sequence *sequence = team->comm->collectives->sequence;
+    sequence->revocable = true;
+    weft_wait_turn(waiter);
+    bool changing = !weft_list_empty(&sequence->changes);
+    if (changing)
+        WEFT_WAIT_UNTIL(!weft_sequence_holds(sequence, retreat->number));
+    sequence->revocable = false;
+    if (changing && weft_sequence_due(sequence, retreat->number))
+        siglongjmp(retreat->start, 1);
+}
+
+static void place_team(struct weft_collectives *state, weft_schedule *schedule) {
+    weft_team *team = &state->team;
+    char near = (char)(weft_comm_locality(team->comm) >= WEFT_HOST);
+    weft_buffer flag = weft_buffer_bytes(&near, 1);
+    list(state, schedule, NULL,
+         &(weft_call){WEFT_ALLREDUCE, .in_place = true, &weft_ops[WEFT_OP_BAND], flag, flag});
+    weft_schedule_wait(schedule);
+    weft_schedule_clear(schedule);
+    weft_team_place(team, near ? WEFT_HOST : WEFT_REMOTE);
+}
+
+// A call that overwrites its input can begin again only if that is small enough to keep.
+static WEFT_NOINLINE void run_movably(struct weft_collectives *state, weft_schedule *schedule,
+                                      const weft_call *call) {
+    _Alignas(WEFT_LINE) char input[256];
+    weft_retreat retreat;
+    retreat.number = schedule->number;
+    volatile bool overwrites =
+        call->in_place && (call->op || call->kind == WEFT_ALLTOALL || call->kind == WEFT_ALLTOALLV);
+    weft_data operand = {0};
+    if (overwrites && call->op && !call->send.blocks)
+        operand = weft_buffer_data(&call->send);
+    volatile bool kept =
+        operand.bytes && operand.bytes <= sizeof input && call->kind != WEFT_REDUCE_SCATTER;
+    if (kept)
+        weft_data_read(&operand, 0, input, operand.bytes);
+    state->running = true;
+    if (sigsetjmp(retreat.start, false)) {
+        weft_schedule_clear(schedule);
+        if (kept)
+            weft_data_write(&operand, 0, input, operand.bytes);
+    }
+    if (!weft_list_empty(&state->sequence->changes))
+        await_changes(state, schedule->number);
+    if (state->team.unplaced && state->team.size > 1)
+        place_team(state, schedule);
+    state->team.retreat = !overwrites || kept ? &retreat : NULL;
+    list(state, schedule, NULL, call);
+    state->team.retreat = NULL;
+    state->running = false;
+}
+
+void weft_collective_settle(weft_comm *comm) {
+    struct weft_collectives *state = comm->collectives;
+    if (state && !state->running && weft_list_empty(&state->held) &&
+        !weft_sequence_holds(state->sequence, state->sequence->issued))
+        take_changes(state, state->sequence->issued);
+}
+
 int weft_collective_run(weft_comm *comm, weft_call *call) {
     struct weft_collectives *state = collectives_of(comm);
     weft_schedule schedule = begin(state, call);
-    if (weft_unlikely(!weft_list_empty(&state->sequence->changes)))
-        await_changes(state, schedule.number);
-    list(state, &schedule, NULL, call);
+    if (weft_unlikely(weft_self.boot.movable) && !state->inner) {
+        run_movably(state, &schedule, call);
+    } else {
+        if (weft_unlikely(!weft_list_empty(&state->sequence->changes)))
+            await_changes(state, schedule.number);
+        list(state, &schedule, NULL, call);
+    }
     return schedule.scratch || schedule.error ? weft_schedule_clear(&schedule) : WEFT_OK;
 }
 
@@ -255,7 +328,9 @@ weft_request *weft_collective_prepare(weft_comm *comm, weft_call *call) {
     operation *made = create_operation(&class, comm, call);
     struct weft_collectives *state = comm->collectives;
     uint32_t id = ++state->prepared;
+    state->running = true;
     await_changes(state, made->schedule.number);
+    state->running = false;
     made->schedule.tag = PERSISTENT_TAG + (int)(id % PERSISTENT_TAG);
     made->held = false;
     made->starts = weft_sequence_open(comm->context, id, resume_start, made);

@@ -60,6 +60,18 @@ static weft_locality farthest(const weft_group *group) {
     return locality == WEFT_SWITCH ? WEFT_REMOTE : locality;
 }
 
+static bool any_moving(const weft_group *group) {
+    for (int rank = 0; rank < group->size; rank++)
+        if (weft_peers[weft_group_peer(group, rank)].moving)
+            return true;
+    return false;
+}
+
+bool weft_comm_moving(const weft_comm *comm) {
+    return weft_self.boot.movable &&
+           (any_moving(comm->group) || (comm->local && any_moving(comm->remote)));
+}
+
 weft_locality weft_comm_locality(const weft_comm *comm) {
     weft_locality near = farthest(comm->group), far = comm->local ? farthest(comm->remote) : near;
     return WEFT_MIN(near, far);

@@ -49,6 +49,8 @@ struct weft_comm {
     struct weft_comm_record *control; // the chooser's
     bool watched;                     // weft_collective_watcher sees each collective call
     bool unfinished;                  // its context is not yet known
+    bool together; // it was made of ranks that share a host, and the program may rely on that
+    int pins;      // uses of shared memory for it, which must end before any of its ranks moves
     weft_neighbours neighbours;
     weft_list member; // in weft_comms
     char name[128];
@@ -78,6 +80,9 @@ static inline void weft_comm_release(weft_comm *comm) {
     if (weft_unlikely(!--comm->references))
         weft_comm_destroy(comm);
 }
+
+// Whether a move of any member is being prepared.
+bool weft_comm_moving(const weft_comm *comm);
 
 // How far the farthest member of either group is from this process. Every member sees the same
 // answer to "is it WEFT_HOST or nearer".

@@ -78,7 +78,7 @@ static int join_job(void) {
     WEFT_TRY(weft_boot_fence(NULL));
     weft_host_survey();
     // For `weft status`. Such a job also publishes addresses, so a fence follows.
-    if (weft_host.ranks < weft_self.boot.size)
+    if (weft_host.ranks < weft_self.boot.size || weft_self.boot.movable)
         WEFT_TRY(weft_boot_put("host", weft_self.host, strlen(weft_self.host)));
 
     weft_situation here = {.locality = WEFT_SELF};
@@ -89,7 +89,7 @@ static int join_job(void) {
     weft_agreement_listen();
     bool published;
     WEFT_TRY(weft_switch_start(&published));
-    if (published) {
+    if (published || weft_self.boot.movable) {
         WEFT_TRY(weft_boot_fence(NULL));
         WEFT_TRY(weft_switch_compare());
         weft_switch_watch_neighbour();
@@ -114,6 +114,14 @@ static void serve_until_readable(int descriptor) {
     weft_progress_unwatch(descriptor);
 }
 
+void weft_transports_stop(void) {
+    for (int i = 0; i < weft_transport_slot.count; i++) {
+        const weft_transport *transport = (const weft_transport *)weft_transport_slot.modules[i];
+        if (transport->stop)
+            transport->stop();
+    }
+}
+
 int weft_engine_stop(void) {
     if (--users)
         return WEFT_OK;
@@ -126,11 +134,7 @@ int weft_engine_stop(void) {
         weft_engine_leaving();
     weft_messages_stop();
     weft_channels_destroy();
-    for (int i = 0; i < weft_transport_slot.count; i++) {
-        const weft_transport *transport = (const weft_transport *)weft_transport_slot.modules[i];
-        if (transport->stop)
-            transport->stop();
-    }
+    weft_transports_stop();
     weft_progress_stop();
     weft_host_leave();
     weft_guests_clear();

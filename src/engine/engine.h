@@ -16,6 +16,8 @@ typedef struct {
     uint8_t secret[WEFT_SECRET_BYTES]; // known to the job's ranks alone; never send it
     uint64_t job;                      // random, the same on every rank, and not secret
     uint64_t settings;                 // a hash, set before the start, that all ranks must share
+    uint32_t moves;                    // how often the job has stopped for ranks to move
+    int64_t clock_shift;               // what moving has added to weft_now, in nanoseconds
     char host[128];
 } weft_identity;
 
@@ -29,6 +31,9 @@ int weft_engine_start(void);
 
 // Undoes one start. The last waits until every rank has stopped, and leaves the job for good.
 int weft_engine_stop(void);
+
+// Releases all that the transports hold. No other rank may still need them.
+void weft_transports_stop(void);
 
 // Optional. Called by that last stop, once no rank needs this one and the helper thread has ended.
 extern void (*weft_engine_leaving)(void);

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "engine/memory.h"
 #include "engine/peer.h"
@@ -35,6 +36,22 @@ static directory *map_directory(uint64_t offset) {
     known = weft_resize(known, (size_t)known_count + 1, sizeof *known);
     known[known_count++] = (known_directory){offset, (directory *)mapped};
     return (directory *)mapped;
+}
+
+void weft_exposures_move(weft_region_visitor *visit) {
+    int count = known_count;
+    known_count = 0;
+    for (int i = 0; i < count; i++) {
+        if (known[i].mapped == own)
+            known[known_count++] = known[i];
+        else
+            weft_memory_unmap((char *)known[i].mapped, sizeof(directory));
+    }
+    if (!own)
+        return;
+    visit((char *)own, weft_round_up(sizeof *own, (size_t)getpagesize()), &known->offset);
+    if (weft_host.mailbox)
+        atomic_store(&weft_host.mailbox->windows, known->offset);
 }
 
 static weft_exposure *take_entry(void) {

@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 
 #include "engine/host.h"
+#include "engine/memory.h"
 #include "engine/window.h"
 
 typedef struct weft_exposure {
@@ -36,6 +37,9 @@ void weft_exposure_destroy(weft_window *window);
 
 // That of another rank of the window, or NULL if it is out of reach.
 weft_exposure *weft_exposure_find(const weft_window *window, int rank);
+
+// For a rank that moves: forgets all other ranks' exposures, and visits the region of its own.
+void weft_exposures_move(weft_region_visitor *visit);
 
 // Shared and exclusive claims are granted in the order in which they were made.
 //

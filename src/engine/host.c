@@ -70,6 +70,27 @@ void weft_host_discard(uint64_t offset, size_t bytes) {
               (off_t)whole_pages(bytes));
 }
 
+void weft_host_save(uint64_t offset, char *copy, size_t bytes) {
+    off_t end = (off_t)(offset + bytes);
+    for (off_t at = (off_t)offset; (at = lseek(memory, at, SEEK_DATA)) >= 0 && at < end;) {
+        off_t hole = lseek(memory, at, SEEK_HOLE);
+        ssize_t got = pread(memory, copy + (at - offset), (size_t)(WEFT_MIN(hole, end) - at), at);
+        if (got <= 0)
+            weft_panic("cannot read shared memory: %m");
+        at += got;
+    }
+}
+
+void weft_host_load(uint64_t offset, const char *copy, size_t bytes) {
+    size_t page = whole_pages(1);
+    for (size_t done = 0; done < bytes; done += page) {
+        const char *next = copy + done;
+        if ((*next || memcmp(next, next + 1, page - 1)) &&
+            pwrite(memory, next, page, (off_t)(offset + done)) != (ssize_t)page)
+            weft_panic("cannot write shared memory: %m");
+    }
+}
+
 static int map_registry(void) {
     void *address = NULL;
     WEFT_TRY(weft_host_map(0, sizeof *shared, &address));
@@ -107,7 +128,8 @@ static int open_door(int socket) {
     door = (weft_watch){socket, EPOLLIN, hand_out_memory};
     if (listen(socket, MAILBOXES))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot listen for the ranks of this host: %m");
-    WEFT_TRY(create_memory());
+    if (memory < 0)
+        WEFT_TRY(create_memory());
     return weft_helper_watch(&door);
 }
 
@@ -130,7 +152,7 @@ static int fetch_memory(int socket, const weft_local_address *address) {
 // host name and the same network namespace, and no name is ever resolved.
 static int find_memory(void) {
     if (weft_self.boot.size == 1)
-        return create_memory();
+        return memory < 0 ? create_memory() : WEFT_OK;
     uint64_t host = 0;
     for (const char *letter = weft_self.host; *letter; letter++)
         host = weft_mix(host + (unsigned char)*letter);
@@ -141,14 +163,28 @@ static int find_memory(void) {
         return weft_fail(WEFT_ERR_SYSTEM, "cannot make a socket: %m");
     if (!weft_local_bind(meeting, &address))
         return open_door(meeting);
-    int error = fetch_memory(meeting, &address);
+    int error = memory < 0 ? fetch_memory(meeting, &address) : WEFT_OK;
     close(meeting);
     return error;
 }
 
+int weft_host_keep_door(void) {
+    return door.descriptor < 0 ? find_memory() : WEFT_OK;
+}
+
+static int take_mailbox(void) {
+    for (int member = weft_self.moves ? atomic_load(&shared->members) : 0; member-- > 0;) {
+        int32_t nobody = -1;
+        if (member < MAILBOXES && atomic_compare_exchange_strong(&shared->mailboxes[member].rank,
+                                                                 &nobody, weft_self.boot.rank))
+            return member;
+    }
+    return atomic_fetch_add(&shared->members, 1);
+}
+
 int weft_host_join(void) {
     WEFT_TRY(find_memory());
-    int member = atomic_fetch_add(&shared->members, 1);
+    int member = take_mailbox();
     if (member >= MAILBOXES)
         return weft_fail(WEFT_ERR_OTHER, "a host can hold at most %d ranks of a job", MAILBOXES);
     weft_mailbox *mailbox = weft_host.mailbox = &shared->mailboxes[member];
@@ -166,9 +202,12 @@ int weft_host_join(void) {
 }
 
 void weft_host_survey(void) {
-    weft_host.ranks = atomic_load(&shared->members);
-    for (int i = 0; i < weft_host.ranks; i++) {
+    weft_host.ranks = 0;
+    for (int i = atomic_load(&shared->members); i-- > 0;) {
         weft_mailbox *mailbox = &shared->mailboxes[i];
+        if (mailbox->rank < 0)
+            continue;
+        weft_host.ranks++;
         weft_peers[mailbox->rank].mailbox = mailbox;
         weft_peers[mailbox->rank].locality = mailbox == weft_host.mailbox ? WEFT_SELF : WEFT_HOST;
     }
@@ -177,6 +216,15 @@ void weft_host_survey(void) {
         cores += __builtin_popcountl(atomic_load(&shared->cpus[i]));
     weft_host.rationed = shared->quota < WEFT_MIN(cores, weft_host.ranks);
     weft_host.crowded = weft_host.rationed || cores < weft_host.ranks;
+}
+
+void weft_host_depart(void) {
+    weft_mailbox *mailbox = weft_host.mailbox;
+    mailbox->windows = mailbox->share = mailbox->asleep = 0;
+    mailbox->rank = -1;
+    if (door.descriptor >= 0)
+        weft_helper_unwatch(&door);
+    weft_host_leave();
 }
 
 void weft_host_leave(void) {

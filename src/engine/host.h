@@ -13,7 +13,8 @@
 typedef struct {
     // Set by the owner before it sleeps, and cleared by whoever wakes it.
     _Alignas(WEFT_LINE) _Atomic uint32_t asleep;
-    int32_t rank, pid;
+    _Atomic int32_t rank; // negative while nobody owns it
+    int32_t pid;
     uint64_t job;
     uint64_t address;          // of this mailbox in its owner, to check that `pid` is the owner
     _Atomic uint64_t arrivals; // the shm transport's stack of new rings
@@ -35,6 +36,11 @@ int weft_host_join(void);
 void weft_host_survey(void);
 void weft_host_leave(void);
 
+// A rank that moves gives up its place and leaves. Then every rank that stays keeps the door open
+// for newcomers, in case the one that did so has gone.
+void weft_host_depart(void);
+int weft_host_keep_door(void);
+
 // Reserves a zeroed, page-aligned region. Offsets are never zero and never reused.
 int weft_host_reserve(size_t bytes, uint64_t *offset);
 
@@ -45,6 +51,10 @@ void weft_host_unmap(void *address, size_t bytes);
 
 // Gives a region's pages back. One rank calls it, when no rank will touch them again.
 void weft_host_discard(uint64_t offset, size_t bytes);
+
+// Copy between a region and private memory that starts as zero. Untouched pages stay untouched.
+void weft_host_save(uint64_t offset, char *copy, size_t bytes);
+void weft_host_load(uint64_t offset, const char *copy, size_t bytes);
 
 void weft_host_ring(weft_mailbox *mailbox);
 

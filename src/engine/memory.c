@@ -179,3 +179,13 @@ uint64_t weft_memory_offset(const void *memory, size_t bytes) {
     size_t distance = (size_t)((const char *)memory - home->start);
     return bytes <= home->bytes - distance ? home->offset + distance : 0;
 }
+
+static void visit_region(const void *node, VISIT order, void *visit) {
+    region *each = *(region *const *)node;
+    if (order == postorder || order == leaf)
+        (*(weft_region_visitor **)visit)(each->start, each->bytes, &each->offset);
+}
+
+void weft_memory_each(weft_region_visitor *visit) {
+    twalk_r(regions, visit_region, &visit);
+}

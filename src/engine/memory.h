@@ -16,6 +16,10 @@ uint64_t weft_memory_offset(const void *memory, size_t bytes);
 // Fails unless the host could ever hold so much. Its file is sparse, and would not refuse.
 int weft_memory_check(size_t bytes);
 
+// Calls `visit` for each region that holds such memory. It may change the offset.
+typedef void weft_region_visitor(char *start, size_t bytes, uint64_t *offset);
+void weft_memory_each(weft_region_visitor *visit);
+
 // Like weft_host_map and weft_host_unmap, but from any byte, and with a choice of alignment for
 // the page that holds it.
 int weft_memory_map(uint64_t offset, size_t bytes, size_t alignment, char **memory);

@@ -45,7 +45,7 @@ int weft_peers_publish_switch(void) {
         return weft_boot_put("switch", &here, sizeof here);
     }
     const char *path = weft_setting("SLURM_TOPOLOGY_ADDR", NULL);
-    if (!path)
+    if (!path || weft_self.moves) // it tells where the rank began
         return WEFT_OK;
     // A node's own name may have dots, so the pattern (switch.switch.node) says where it begins.
     const char *pattern = weft_setting("SLURM_TOPOLOGY_ADDR_PATTERN", path), *node = path;
@@ -54,6 +54,18 @@ int weft_peers_publish_switch(void) {
     if (node != path)
         here = (placement){weft_checksum(path, (size_t)(node - path), 0),
                            weft_checksum(node, strlen(node), 0)};
+    return weft_boot_put("switch", &here, sizeof here);
+}
+
+int weft_peers_relocate(bool moved) {
+    for (int peer = 0; peer < weft_peer_count; peer++) {
+        weft_peer *entry = &weft_peers[peer];
+        if (entry->mailbox || entry->located)
+            *entry = (weft_peer){.channel = entry->channel, .moving = entry->moving};
+    }
+    if (!moved || !here.switches)
+        return WEFT_OK;
+    here = (placement){0};
     return weft_boot_put("switch", &here, sizeof here);
 }
 

@@ -13,6 +13,7 @@ typedef struct {
     weft_mailbox *mailbox; // NULL unless on this host
     uint8_t locality;      // WEFT_REMOTE may yet become WEFT_SWITCH, until it is `located`
     bool located;
+    bool moving;      // a move of it is being prepared (engine/move.h)
     int8_t reachable; // by weft_host_read: 1 yes, -1 no, 0 not yet tried
 } weft_peer;
 
@@ -29,6 +30,10 @@ extern int (*weft_switch_finder)(int *leaf, int *node);
 // Tells the launcher, before a fence, which leaf switch this host is under, if the finder or else
 // Slurm says.
 int weft_peers_publish_switch(void);
+
+// Ranks are moving: every peer is remote until the next weft_host_survey. One that moves itself
+// withdraws its switch.
+int weft_peers_relocate(bool moved);
 
 // Settles a peer's locality. Making its channel does so: only peers that are used cost a look-up.
 weft_locality weft_peer_locate(int peer);

@@ -1,6 +1,7 @@
 #include "engine/progress.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sched.h>
 #include <sys/epoll.h>
@@ -21,7 +22,10 @@ bool weft_stirred;
 
 static weft_poller *pollers[POLLERS];
 static int poller_count;
-static weft_poller *_Atomic summoned; // publishes nothing: the poller locks what it shares
+
+// These publish nothing: each poller locks what it shares.
+static weft_poller *_Atomic summons[4];
+static _Atomic bool summoned;
 
 static int watched = -1; // the one pollable set
 static int bell = -1;    // a datagram here ends this process's sleep
@@ -47,12 +51,23 @@ void weft_poller_remove(weft_poller *poller) {
 }
 
 void weft_progress_summon(weft_poller *poller) {
-    atomic_store(&summoned, poller);
+    for (size_t i = 0; i < WEFT_COUNT(summons); i++) {
+        weft_poller *there = NULL;
+        if (atomic_compare_exchange_strong(&summons[i], &there, poller) || there == poller)
+            break;
+    }
+    atomic_store(&summoned, true);
     weft_progress_interrupt();
 }
 
 static WEFT_COLD bool answer_summons(void) {
-    return atomic_exchange(&summoned, NULL)();
+    bool busy = false;
+    atomic_store(&summoned, false);
+    for (size_t i = 0; i < WEFT_COUNT(summons); i++) {
+        weft_poller *poller = atomic_exchange(&summons[i], NULL);
+        busy |= poller && poller();
+    }
+    return busy;
 }
 
 WEFT_INLINE bool poll_all(void) {
@@ -179,14 +194,35 @@ void weft_progress_once(void) {
         weft_lock_share();
 }
 
-int weft_progress_start(void) {
+// Other threads may be using the descriptor, so its number stays.
+static void renew_socket(int *descriptor) {
+    int fresh = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (*descriptor < 0) {
+        *descriptor = fresh;
+        return;
+    }
+    dup3(fresh, *descriptor, O_CLOEXEC);
+    close(fresh);
+}
+
+void weft_progress_depart(void) {
+    weft_progress_unwatch(bell);
+    renew_socket(&bell);
+    renew_socket(&knocker);
+}
+
+int weft_progress_arrive(void) {
     weft_local_address address = bell_of(weft_self.job, weft_self.boot.rank);
-    watched = epoll_create1(EPOLL_CLOEXEC);
-    bell = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    knocker = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (watched < 0 || bell < 0 || knocker < 0 || weft_local_bind(bell, &address))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot make the socket that wakes this rank: %m");
     return weft_progress_watch(bell, EPOLLIN);
+}
+
+int weft_progress_start(void) {
+    watched = epoll_create1(EPOLL_CLOEXEC);
+    renew_socket(&bell);
+    renew_socket(&knocker);
+    return weft_progress_arrive();
 }
 
 void weft_progress_stop(void) {

@@ -12,8 +12,7 @@ typedef bool weft_poller(void);
 void weft_poller_add(weft_poller *poller);
 void weft_poller_remove(weft_poller *poller);
 
-// Has the next turn of progress call `poller` once. Any thread may ask, without the lock; all that
-// do must name the same poller.
+// Has the next turn of progress call `poller` once. Any thread may ask, without the lock.
 void weft_progress_summon(weft_poller *poller);
 
 // A sleeping rank wakes when one of these descriptors has one of its epoll `events`. Some poller
@@ -60,6 +59,10 @@ extern const weft_wait_strategy *weft_wait;
 
 int weft_progress_start(void);
 void weft_progress_stop(void);
+
+// Gives up the name by which other processes of the host wake this one, and takes it again.
+void weft_progress_depart(void);
+int weft_progress_arrive(void);
 
 // Ends the sleep of this process's waits. Any thread may call it, without the lock.
 void weft_progress_interrupt(void);

@@ -20,7 +20,11 @@ typedef struct weft_team {
     const int *members; // their ranks in `comm`, or NULL if those are the same; not owned
     bool located;
     weft_locality locality; // of the farthest member, once located
-    uint32_t agreed;        // a bit for each table that came from a proposal, not from the chooser
+    // Where ranks can move, members read the table of peers at different moments and may disagree.
+    // So a team counts as remote until they have compared notes, and a part of one always does.
+    bool unplaced;
+    struct weft_retreat *retreat; // while a call that may be begun again is running; or NULL
+    weft_table *agreed; // those of its tables that came from proposals, before sifting; or NULL
     weft_table tables[WEFT_COLLECTIVES];
     const weft_module *latest[WEFT_COLLECTIVES];
 } weft_team;
@@ -37,6 +41,16 @@ void weft_team_forget(weft_team_memory *memory);
 
 // Drops what the team has learnt from the table of peers. All members do so at the same call.
 void weft_team_relocate(weft_team *team);
+
+// Ends the count as remote.
+void weft_team_place(weft_team *team, weft_locality locality);
+
+// Takes over a table that has been agreed.
+void weft_team_adopt(weft_team *team, weft_collective kind, weft_table table);
+
+// A turn of a wait in the team's shared memory. If ranks are about to move, and none has finished
+// the call, it does not return: the call begins again without that memory.
+void weft_team_wait_turn(const weft_team *team, weft_waiter *waiter);
 
 static inline int weft_team_member(const weft_team *team, int rank) {
     return team->members ? team->members[rank] : rank;

@@ -9,18 +9,6 @@
 #include "engine/rma.h"
 
 typedef struct {
-    int64_t start, bytes, unit;
-} share;
-
-// The one region of a shared window, and each rank's part of it.
-struct weft_shares {
-    char *memory;
-    uint64_t offset;
-    size_t bytes;
-    share of[];
-};
-
-typedef struct {
     int64_t first, end;
 } range;
 
@@ -43,7 +31,7 @@ static size_t page_bytes(void) {
     return (size_t)getpagesize();
 }
 
-static char *share_base(const struct weft_shares *shares, const share *part) {
+static char *share_base(const struct weft_shares *shares, const weft_share *part) {
     return part->bytes ? shares->memory + part->start : NULL;
 }
 
@@ -53,13 +41,13 @@ static int allocate_shared(weft_window *window, weft_comm *comm, const weft_wind
         return weft_fail(WEFT_ERR_RMA_SHARED, "the ranks are not on one host: split the "
                                               "communicator with MPI_COMM_TYPE_SHARED");
     struct weft_shares *shares = window->shares =
-        weft_alloc_zero(1, sizeof *shares + (size_t)comm->size * sizeof(share));
+        weft_alloc_zero(1, sizeof *shares + (size_t)comm->size * sizeof(weft_share));
     // Until the parts are laid out, `start` says what it must be a multiple of.
     size_t alignment = WEFT_MAX(plan->alignment, page_bytes());
-    share mine = {plan->spread ? (int64_t)alignment : 1, plan->bytes, plan->unit};
+    weft_share mine = {plan->spread ? (int64_t)alignment : 1, plan->bytes, plan->unit};
     WEFT_TRY(weft_allgather(comm, &mine, shares->of, sizeof mine));
     for (int rank = 0; rank < comm->size; rank++) {
-        share *part = &shares->of[rank];
+        weft_share *part = &shares->of[rank];
         part->start = (int64_t)weft_round_up(shares->bytes, (size_t)part->start);
         shares->bytes = (size_t)part->start + (size_t)part->bytes;
         WEFT_TRY(weft_memory_check(shares->bytes));
@@ -78,7 +66,10 @@ static int allocate_shared(weft_window *window, weft_comm *comm, const weft_wind
 static int provide_memory(weft_window *window, weft_comm *comm, const weft_window_plan *plan,
                           uint64_t *offset) {
     if (plan->flavour == WEFT_WINDOW_SHARED) {
-        WEFT_TRY(allocate_shared(window, comm, plan));
+        window->comm->pins++;
+        int failure = allocate_shared(window, comm, plan);
+        window->comm->pins--;
+        WEFT_TRY(failure);
         *offset = window->shares->offset + (uint64_t)window->shares->of[comm->rank].start;
         return WEFT_OK;
     }
@@ -163,7 +154,7 @@ void weft_window_destroy(weft_window *window) {
 
 static int query_shared(const weft_window *window, int rank, void **base, int64_t *bytes,
                         int64_t *unit) {
-    const share *part = &window->shares->of[rank == WEFT_PROC_NULL ? 0 : rank];
+    const weft_share *part = &window->shares->of[rank == WEFT_PROC_NULL ? 0 : rank];
     for (int i = 0; rank == WEFT_PROC_NULL && i < window->size && !part->bytes; i++)
         part = &window->shares->of[i];
     *base = share_base(window->shares, part);
@@ -180,6 +171,9 @@ int weft_window_query(weft_window *window, int rank, void **base, int64_t *bytes
     *base = NULL;
     *bytes = 0;
     *unit = window->unit;
+    // Another rank's memory could not follow it to another host.
+    if (weft_self.boot.movable && rank != window->rank)
+        return WEFT_OK;
     int first = WEFT_MAX(rank, 0), last = rank == WEFT_PROC_NULL ? window->size - 1 : rank;
     for (int i = first; i <= last && !*bytes; i++) {
         if (!weft_exposure_find(window, i) || !weft_target_map(weft_target_of(window, i)))

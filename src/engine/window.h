@@ -20,6 +20,18 @@ typedef enum { WEFT_NO_EPOCH, WEFT_FENCED, WEFT_STARTED, WEFT_LOCKED, WEFT_LOCKE
 
 typedef struct weft_target weft_target;
 
+typedef struct {
+    int64_t start, bytes, unit;
+} weft_share;
+
+// The one region of a shared window, and each rank's part of it.
+struct weft_shares {
+    char *memory;
+    uint64_t offset;
+    size_t bytes;
+    weft_share of[];
+};
+
 typedef struct weft_window {
     weft_target **targets; // by rank; NULL until first used
     int rank, size;

@@ -57,7 +57,7 @@ __attribute__((constructor)) static void start_clock(void) {
 }
 
 static double mpi_wtime(void) {
-    return (double)(int64_t)(weft_now() - epoch) * 1e-9;
+    return (double)(int64_t)(weft_now() - epoch - (uint64_t)weft_self.clock_shift) * 1e-9;
 }
 
 static double mpi_wtick(void) {

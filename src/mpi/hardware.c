@@ -124,6 +124,8 @@ static int mpi_comm_split_type(weft_comm *comm, int type, int key, weft_info *in
     if (type == MPI_COMM_TYPE_HW_UNGUIDED)
         WEFT_TRY(narrow(comm, key, info, made));
     if (*made)
+        (*made)->together = !info || !weft_info_get(info, "mpi_pset_name");
+    if (*made)
         weft_comm_hint(*made, info);
     return WEFT_OK;
 }

@@ -1,6 +1,7 @@
 // How a program steers Weft: the functions of weft.h, and a communicator's hints.
 #include "control/change.h"
 #include "control/control.h"
+#include "control/migration.h"
 #include "control/steer.h"
 #include "modules/modules.h"
 #include "mpi/comm.h"
@@ -68,6 +69,19 @@ static int get(MPI_Comm handle, int rank, const char *name, size_t bytes, const 
 
 int weft_get(MPI_Comm comm, int rank, const char *slot, size_t bytes, const char **module) {
     return STEER(get(comm, rank, slot, bytes, module));
+}
+
+int weft_migrate(int count, const int ranks[], const char *host, int flags) {
+    return STEER(WEFT_REQUIRE(ranks && host, ARG, "ranks or host is NULL")
+                     ?: weft_migration_ask(count, ranks, host, flags & WEFT_MIGRATE_FORCE));
+}
+
+int weft_topology_epoch(void) {
+    return weft_migration_epoch;
+}
+
+int weft_set_topology_callback(weft_topology_function *function, void *context) {
+    return STEER(weft_migration_watch(function, context));
 }
 
 // A wrong hint must not end a program that works without it, so it earns only a warning.

@@ -17,6 +17,7 @@
 #include "base/setting.h"
 #include "cli/command.h"
 #include "cli/install.h"
+#include "cli/keeper/image.h"
 #include "cli/processors.h"
 
 static WEFT_PRINTF(4) void report(json_t *checks, const char *name, const char *status,
@@ -106,6 +107,13 @@ static void check_pmix(json_t *checks) {
         report(checks, "pmix", "ok", "libpmix loads");
 }
 
+static void check_migration(json_t *checks) {
+    if (weft_image_try())
+        report(checks, "migration", "note", "%s; needed only to move ranks", weft_error_text());
+    else
+        report(checks, "migration", "ok", "CRIU dumps a process");
+}
+
 static void check_processors(json_t *checks) {
     int count = weft_processor_count();
     double quota = weft_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
@@ -148,6 +156,7 @@ static int run(const weft_arguments *arguments, json_t *result) {
     check_launcher(checks, "mpiexec.hydra", "for other hosts without Slurm");
     check_launcher(checks, "srun", "on a Slurm cluster");
     check_pmix(checks);
+    check_migration(checks);
 
     json_object_set_new(result, "version", json_string(WEFT_VERSION));
     json_object_set_new(result, "prefix", json_string(weft_prefix()));

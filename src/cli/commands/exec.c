@@ -7,7 +7,10 @@
 static int run(const weft_arguments *arguments, json_t *result) {
     (void)result;
     WEFT_TRY(weft_redirect());
-    execvp(arguments->operands[0], arguments->operands);
+    if (weft_needs_keeper())
+        weft_execute_kept(arguments->operands[0], arguments->operands);
+    else
+        execvp(arguments->operands[0], arguments->operands);
     return weft_fail(errno == ENOENT || errno == EACCES ? WEFT_ERR_INPUT : WEFT_ERR_SYSTEM,
                      "cannot run '%s': %m", arguments->operands[0]);
 }

@@ -91,8 +91,10 @@ static bool knock(door *next) {
     return false;
 }
 
-// Keeps those of one job; or with none, the first of each.
+// Keeps those of one job's ranks, or of its keeper; or with no job, the first of each.
 static void open_doors(doors *found, const char *job) {
+    bool keeper = job && !strncmp(job, WEFT_RELAY_KEEPER, strlen(WEFT_RELAY_KEEPER));
+    uint64_t id = job ? strtoull(job + (keeper ? strlen(WEFT_RELAY_KEEPER) : 0), NULL, 16) : 0;
     if (found->count)
         qsort(found->items, found->count, sizeof *found->items, compare_doors);
     size_t kept = 0;
@@ -100,7 +102,8 @@ static void open_doors(doors *found, const char *job) {
         door next = found->items[i];
         const door *last = kept ? &found->items[kept - 1] : NULL;
         bool repeated = last && last->job == next.job && (!job || last->rank == next.rank);
-        if (!repeated && (!job || next.job == strtoull(job, NULL, 16)) && knock(&next))
+        bool wanted = !job || (next.job == id && keeper == (next.rank == WEFT_SERVER_OF_KEEPER));
+        if (!repeated && wanted && knock(&next))
             found->items[kept++] = next;
     }
     found->count = kept;

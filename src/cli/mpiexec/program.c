@@ -73,7 +73,11 @@ bool weft_program_execute(const weft_program *program, const weft_words *places)
         return true;
     int error = ENOENT;
     for (int i = 0; i < places->count; i++) {
-        execvp(places->items[i], program->command.items);
+        const char *place = places->items[i];
+        if (weft_needs_keeper() && (!strchr(place, '/') || !access(place, X_OK)))
+            weft_execute_kept(place, program->command.items);
+        else
+            execvp(place, program->command.items);
         error = errno == ENOENT ? error : errno;
     }
     errno = error;

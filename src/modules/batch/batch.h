@@ -29,10 +29,13 @@ extern weft_slot weft_batch_slot;
 // Whether the job spans hosts. Unless it does, none of the hooks below need be called.
 extern bool weft_batching;
 
-// Once the engine has started, and again if ranks have moved. `*warning` is NULL, or something that
+// Once the engine has started. `*warning` is NULL, or something that
 // the user should be told.
 int weft_batches_start(const char **warning);
 void weft_batches_stop(void);
+
+// Ranks have moved, so every plan is in doubt.
+int weft_batches_relocate(void);
 
 // Makes later batches ask the chooser again.
 void weft_batches_choose(void);

@@ -117,6 +117,19 @@ int weft_batches_start(const char **warning) {
     return WEFT_OK;
 }
 
+int weft_batches_relocate(void) {
+    weft_list_each (node, &weft_parties) {
+        weft_party *party = WEFT_CONTAINER(node, weft_party, member);
+        party->mates_known = false;
+        party->mates.count = 0;
+        party->own[0] = party->own[1] = party->shared[0] = party->shared[1] = 0;
+        for (int i = 0; i < WEFT_PATTERNS; i++)
+            party->patterns[i].doubted = true;
+    }
+    const char *warning;
+    return weft_batches_start(&warning);
+}
+
 void weft_batches_stop(void) {
     if (!weft_batching)
         return;

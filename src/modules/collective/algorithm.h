@@ -8,8 +8,8 @@
 #define WEFT_LIST_ALGORITHM(kind, symbol)                                                          \
     WEFT_LIST_MODULE(weft_collective_slots[WEFT_##kind], weft_algorithm, symbol)
 
-extern const weft_algorithm weft_bcast_binomial, weft_reduce_binomial, weft_scatter_linear,
-    weft_allreduce_recursive_doubling, weft_allgather_bruck;
+extern const weft_algorithm weft_barrier_dissemination, weft_bcast_binomial, weft_reduce_binomial,
+    weft_scatter_linear, weft_allreduce_recursive_doubling, weft_allgather_bruck;
 
 // Runs what a module must do before its first blocking call. That has a schedule of its own, so
 // that an earlier error in the call cannot leave the ranks in disagreement.

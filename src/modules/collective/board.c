@@ -16,13 +16,17 @@ typedef struct {
 static int boards;
 
 uint64_t weft_board_await(weft_board *board, int rank, _Atomic uint64_t *counter, uint64_t least) {
-    for (weft_waiter waiter = {0};; weft_wait_turn(&waiter)) {
+    for (weft_waiter waiter = {0};;) {
         // A wait raises this flag one turn before it sleeps. Pairs with weft_board_advance.
         if (weft_unlikely(atomic_load_explicit(&weft_host.mailbox->asleep, memory_order_relaxed)))
             atomic_fetch_or(&board->seats[rank].sleepers, (uint64_t)1 << board->team->rank % 64);
         uint64_t value = atomic_load_explicit(counter, memory_order_acquire);
         if (value >= least)
             return value;
+        if (weft_unlikely(board->team->retreat))
+            weft_team_wait_turn(board->team, &waiter);
+        else
+            weft_wait_turn(&waiter);
     }
 }
 
@@ -49,20 +53,28 @@ static void close_board(void *state) {
     if (atomic_fetch_add(&shared->left, 1) == board->size - 1)
         weft_host_discard(board->offset, board->bytes);
     weft_host_unmap(shared, board->bytes);
+    board->team->comm->pins--;
     free(board);
     boards--;
 }
 
+// The team's ranks may have parted since they last compared notes, or be about to.
+static bool may_share(const weft_comm *comm) {
+    return boards < MOST_BOARDS &&
+           (!weft_self.boot.movable ||
+            (!weft_comm_moving(comm) && weft_comm_locality(comm) >= WEFT_HOST));
+}
+
 // Collective: a fresh region that every rank has mapped, or NULL on them all.
-static region *share(const weft_schedule *schedule, size_t bytes, uint64_t *offset) {
-    if (schedule->rank == 0 && (boards >= MOST_BOARDS || weft_host_reserve(bytes, offset)))
+static region *share(const weft_schedule *schedule, bool willing, size_t bytes, uint64_t *offset) {
+    if (schedule->rank == 0 && (!willing || weft_host_reserve(bytes, offset)))
         *offset = 0;
     weft_run_aside(schedule, &weft_bcast_binomial,
                    &(weft_call){WEFT_BCAST, .send = weft_buffer_bytes(offset, sizeof *offset)});
     if (!*offset)
         return NULL;
     void *memory = NULL;
-    char mapped = (char)(boards < MOST_BOARDS && !weft_host_map(*offset, bytes, &memory));
+    char mapped = (char)(willing && !weft_host_map(*offset, bytes, &memory));
     weft_buffer flag = weft_buffer_bytes(&mapped, 1);
     weft_run_aside(schedule, &weft_allreduce_recursive_doubling,
                    &(weft_call){WEFT_ALLREDUCE, .op = &weft_ops[WEFT_OP_BAND], flag, flag});
@@ -88,8 +100,14 @@ weft_board *weft_board_open(weft_schedule *schedule, const weft_call *call) {
     size_t slabs = (size_t)team->size * depth * WEFT_SLAB;
     size_t bytes = head + slabs + (size_t)team->size * WEFT_TRAYS_EACH * WEFT_TRAY;
     uint64_t offset = 0;
-    region *shared = share(schedule, bytes, &offset);
+    // No rank pins the communicator until all are here, so that none holds up a move for long.
+    if (weft_self.boot.movable)
+        weft_run_aside(schedule, &weft_barrier_dissemination, &(weft_call){.kind = WEFT_BARRIER});
+    bool willing = may_share(team->comm);
+    team->comm->pins += willing;
+    region *shared = share(schedule, willing, bytes, &offset);
     if (!shared) {
+        team->comm->pins -= willing;
         team->direct.wanted = REFUSED;
         return NULL;
     }

@@ -25,6 +25,12 @@ static int *gather_leaders(const weft_schedule *schedule) {
     weft_run_aside(schedule, &weft_allgather_bruck,
                    &(weft_call){WEFT_ALLGATHER, .send = weft_buffer_bytes(&leader, sizeof leader),
                                 weft_buffer_bytes(leaders, sizeof leader)});
+    // Ranks that looked before and after a move may disagree. Then each leads itself.
+    bool sound = true;
+    for (int rank = 0; rank < schedule->size; rank++)
+        sound &= leaders[leaders[rank]] == leaders[rank];
+    for (int rank = 0; rank < schedule->size && !sound; rank++)
+        leaders[rank] = rank;
     return leaders;
 }
 

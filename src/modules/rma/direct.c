@@ -50,7 +50,13 @@ static void access_memory(weft_target *target, const weft_access *access) {
 
 static void take_lock(weft_target *target) {
     weft_claim claim = weft_claim_make(target->exposure, target->lock);
+    target->window->comm->pins++;
     WEFT_WAIT_UNTIL(weft_claim_granted(target->window, target->exposure, &claim));
+    target->window->comm->pins--;
+}
+
+static bool open_target(weft_target *target) {
+    return !weft_comm_moving(target->window->comm) && weft_target_map(target);
 }
 
 static void end_accesses(weft_target *target, weft_ending ending) {
@@ -68,7 +74,7 @@ static void end_accesses(weft_target *target, weft_ending ending) {
 const weft_rma weft_rma_direct = {
     .module = {"direct", "Loads and stores in memory that the ranks share", WEFT_SAME_HOST},
     .mapped = true,
-    .open = weft_target_map,
+    .open = open_target,
     .access = access_memory,
     .lock = take_lock,
     .end = end_accesses};

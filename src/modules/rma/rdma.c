@@ -71,8 +71,9 @@ static bool on_ofi(weft_channel *channel) {
 }
 
 static bool open_target(weft_target *target) {
-    return target->window->flavour != WEFT_WINDOW_DYNAMIC && on_ofi(target->channel) &&
-           keys_of(target) && weft_rma_messages.open(target);
+    // A key would not outlast a move.
+    return !weft_self.boot.movable && target->window->flavour != WEFT_WINDOW_DYNAMIC &&
+           on_ofi(target->channel) && keys_of(target) && weft_rma_messages.open(target);
 }
 
 // A provider without hardware copies only when the target polls, and a target that waits sees no

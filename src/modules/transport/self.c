@@ -106,6 +106,7 @@ static void stop(void) {
     weft_list_each (member, &loops) {
         destroy(WEFT_CONTAINER(member, loop, member));
     }
+    weft_poller_remove(poll_loops);
 }
 
 const weft_transport weft_transport_self = {

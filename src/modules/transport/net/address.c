@@ -186,6 +186,10 @@ static int bind_free_port(int type, bool spread, int *descriptor, weft_addresses
     return WEFT_OK;
 }
 
+void weft_address_forget(void) {
+    interface_count = 0;
+}
+
 int weft_address_bind(int type, int *descriptor, weft_addresses *address) {
     return bind_free_port(type, job_is_spread(), descriptor, address);
 }

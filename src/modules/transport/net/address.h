@@ -40,6 +40,9 @@ int weft_address_bind_wide(int *descriptor, weft_addresses *address);
 bool weft_endpoint_is_own(
     const weft_endpoint *endpoint); // whether it is an address of this machine
 
+// Has this host's interfaces listed again when they are next needed.
+void weft_address_forget(void);
+
 // An address is published without its unused entries.
 void weft_address_write(const weft_addresses *address, void *out, size_t *bytes);
 int weft_address_read(weft_addresses *address, const void *in, size_t bytes);

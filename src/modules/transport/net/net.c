@@ -10,6 +10,7 @@
 
 #include "base/setting.h"
 #include "engine/engine.h"
+#include "modules/transport/net/address.h"
 
 enum { SECOND = 1000 * WEFT_MILLISECOND };
 
@@ -97,6 +98,7 @@ void weft_net_stop(void) {
     weft_helper_unwatch(&service);
     close(service.descriptor);
     service.descriptor = -1;
+    weft_address_forget();
     weft_net_unlock();
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "engine/engine.h"
 #include "engine/host.h"
 
 enum { REGION_BYTES = WEFT_BLOCKS_EACH * WEFT_BLOCK_BYTES };
@@ -49,6 +50,8 @@ void weft_shm_blocks_stop(void) {
         for (int i = 0; i < 2; i++)
             if (pair->regions[i])
                 weft_host_unmap(pair->regions[i], REGION_BYTES);
+        if (pair->regions[0] && weft_self.boot.movable)
+            weft_host_discard(pair->offset, REGION_BYTES);
         free(pair);
     }
 }

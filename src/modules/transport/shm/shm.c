@@ -374,11 +374,14 @@ static void stop(void) {
     while (reader_count) {
         reader *in = readers[--reader_count];
         weft_host_unmap(in->ring.shared, view_size(&in->ring));
+        if (weft_self.boot.movable) // the host's memory may outlast the transport
+            weft_host_discard(in->offset, view_size(&in->ring));
         free(in);
     }
     free(readers);
     readers = NULL;
     weft_shm_blocks_stop();
+    weft_poller_remove(poll_rings);
 }
 
 const weft_transport weft_transport_shm = {

@@ -1,0 +1,101 @@
+// The launcher of a rank that can move: its keeper, which passes each call on.
+#include "boot/keeper.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/setting.h"
+#include "boot/launcher.h"
+
+void weft_note_set_failure(weft_keeper_note *note, int failure) {
+    note->failure = failure;
+    snprintf(note->text, sizeof note->text, "%s", failure ? weft_error_text() : "");
+}
+
+int weft_note_failure(const weft_keeper_note *note) {
+    return note->failure ? weft_fail(note->failure, "%s", note->text) : WEFT_OK;
+}
+
+bool weft_note_moves(const weft_keeper_note *note, int rank) {
+    for (int i = 0; i < note->count; i++)
+        if (note->ranks[i] == rank)
+            return true;
+    return false;
+}
+
+static int check_whole(ssize_t bytes) {
+    return bytes == sizeof(weft_keeper_note) ? WEFT_OK
+                                             : weft_fail(WEFT_ERR_SYSTEM, "lost the keeper");
+}
+
+int weft_keeper_tell(const weft_keeper_note *note) {
+    return check_whole(
+        TEMP_FAILURE_RETRY(write(weft_pipe_descriptor(WEFT_PIPE_REQUESTS), note, sizeof *note)));
+}
+
+int weft_keeper_hear(weft_pipe pipe, weft_keeper_note *note) {
+    WEFT_TRY(check_whole(TEMP_FAILURE_RETRY(read(weft_pipe_descriptor(pipe), note, sizeof *note))));
+    return weft_note_failure(note);
+}
+
+static int ask(weft_keeper_note *note) {
+    return weft_keeper_tell(note) ?: weft_keeper_hear(WEFT_PIPE_ANSWERS, note);
+}
+
+static int start(weft_boot *self) {
+    for (weft_pipe pipe = WEFT_PIPE_REQUESTS; pipe < WEFT_PIPES; pipe++) {
+        struct stat status;
+        int descriptor = weft_pipe_descriptor(pipe);
+        if (!weft_setting("WEFT_KEEPER", NULL) || fstat(descriptor, &status) ||
+            !S_ISFIFO(status.st_mode))
+            return weft_fail(WEFT_ERR_INPUT, "under WEFT_MIGRATE, start the program with Weft's "
+                                             "mpiexec, or with `weft exec` under another launcher");
+        fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+    }
+    weft_keeper_note note = {.kind = WEFT_NOTE_START};
+    WEFT_TRY(ask(&note));
+    memcpy(self, note.value, sizeof *self);
+    self->lifeline = weft_pipe_descriptor(WEFT_PIPE_ANSWERS);
+    self->movable = true;
+    return WEFT_OK;
+}
+
+static int put(const char *key, const void *value, size_t bytes) {
+    weft_keeper_note note = {.kind = WEFT_NOTE_PUT, .bytes = (uint32_t)bytes};
+    strncat(note.key, key, WEFT_BOOT_KEY);
+    memcpy(note.value, value, bytes);
+    return ask(&note);
+}
+
+static int get(int rank, const char *key, void *value, size_t *bytes) {
+    weft_keeper_note note = {.kind = WEFT_NOTE_GET,
+                             .number = rank,
+                             .bytes = (uint32_t)WEFT_MIN(*bytes, (size_t)WEFT_BOOT_VALUE)};
+    strncat(note.key, key, WEFT_BOOT_KEY);
+    WEFT_TRY(ask(&note));
+    memcpy(value, note.value, *bytes = WEFT_MIN(*bytes, note.bytes));
+    return WEFT_OK;
+}
+
+static int fence(void (*wait)(int descriptor)) {
+    weft_keeper_note note = {.kind = WEFT_NOTE_FENCE};
+    WEFT_TRY(weft_keeper_tell(&note));
+    if (wait)
+        wait(weft_pipe_descriptor(WEFT_PIPE_FENCES));
+    return weft_keeper_hear(WEFT_PIPE_FENCES, &note);
+}
+
+static void finish(void) {
+    (void)ask(&(weft_keeper_note){.kind = WEFT_NOTE_FINISH});
+}
+
+static void abort_job(int status) {
+    weft_keeper_tell(&(weft_keeper_note){.kind = WEFT_NOTE_ABORT, .number = status});
+}
+
+const weft_launcher weft_launcher_keeper = {
+    .start = start, .put = put, .get = get, .fence = fence, .finish = finish, .abort = abort_job};

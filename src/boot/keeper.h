@@ -1,0 +1,93 @@
+// What a rank that can move says to its keeper.
+//
+// A launcher ends the job when its child goes. So under WEFT_MIGRATE its child is a keeper, which
+// stays where it is, talks to the launcher, and passes on the rank's input, output and status
+// (cli/keeper). The rank has nothing but pipes to it, which are made anew on each host.
+#pragma once
+
+#include <limits.h>
+
+#include "base/error.h"
+#include "boot/boot.h"
+
+// The first three are the standard streams. The others carry notes, and have the descriptors from
+// WEFT_KEEPER_DESCRIPTOR up.
+typedef enum {
+    WEFT_PIPE_INPUT,
+    WEFT_PIPE_OUTPUT,
+    WEFT_PIPE_ERRORS,
+    WEFT_PIPE_REQUESTS, // from the rank
+    WEFT_PIPE_ANSWERS,
+    WEFT_PIPE_FENCES,
+    WEFT_PIPE_ORDERS,
+    WEFT_PIPES
+} weft_pipe;
+
+enum { WEFT_KEEPER_DESCRIPTOR = 200, WEFT_MOST_MOVERS = 512, WEFT_MOVE_SECONDS = 60 };
+
+static inline int weft_pipe_descriptor(weft_pipe pipe) {
+    return pipe < WEFT_PIPE_REQUESTS ? (int)pipe
+                                     : WEFT_KEEPER_DESCRIPTOR + (int)pipe - WEFT_PIPE_REQUESTS;
+}
+
+typedef enum {
+    // Requests. The first six are the calls of boot.h; those that return something are answered.
+    WEFT_NOTE_START,
+    WEFT_NOTE_PUT,
+    WEFT_NOTE_GET,
+    WEFT_NOTE_FENCE,
+    WEFT_NOTE_FINISH,
+    WEFT_NOTE_ABORT,
+    WEFT_NOTE_IDENTITY, // `value` is the rank's weft_identity
+    WEFT_NOTE_MOVE,     // asks for one; its outcome comes among the orders
+    WEFT_NOTE_DONE,     // with the order that has this serial number
+
+    // Orders: the steps of a move. Every rank finishes one before any is given the next.
+    WEFT_STEP_PREPARE, // is it allowed, and can the destination be reached
+    WEFT_STEP_RETREAT, // from memory that is shared with the movers
+    WEFT_STEP_DRAIN,   // stop the program, and deliver what is on its way; repeated until all has
+    WEFT_STEP_ABANDON, // in place of any of those, or of the next: go on as before
+    WEFT_STEP_PARK,
+    WEFT_STEP_LEAVE,
+    WEFT_STEP_SHIP,   // the keepers copy the movers, while the other ranks wait
+    WEFT_STEP_COMMIT, // these two are for the keepers alone, and let one copy live
+    WEFT_STEP_RECALL,
+    WEFT_STEP_JOIN, // the new host, or after a recall the old one
+    WEFT_STEP_SURVEY,
+    WEFT_STEP_RESUME,
+} weft_note_kind;
+
+typedef struct {
+    int32_t kind;
+    int32_t failure; // a kind of error, which `text` explains
+    uint64_t serial;
+    char text[512];
+
+    // For the calls of boot.h.
+    int32_t number; // a rank, or a status
+    uint32_t bytes;
+    char key[WEFT_BOOT_KEY + 8];
+    _Alignas(8) char value[WEFT_BOOT_VALUE];
+
+    // For a move.
+    char host[128];
+    double timeout;
+    bool force, moved;
+    int32_t count, ranks[WEFT_MOST_MOVERS];
+
+    // What its steps give: a sum over the ranks, and the largest of each of the others.
+    uint64_t balance;
+    double pause_seconds, dump_seconds, restore_seconds, image_bytes;
+} weft_keeper_note;
+
+_Static_assert(sizeof(weft_keeper_note) <= PIPE_BUF, "a note is written in one piece");
+
+// These fail if the keeper has gone. The second also gives the failure that the note carries.
+int weft_keeper_tell(const weft_keeper_note *note);
+int weft_keeper_hear(weft_pipe pipe, weft_keeper_note *note);
+
+// Puts a failure and the thread's latest message in a note, or takes them out.
+void weft_note_set_failure(weft_keeper_note *note, int failure);
+int weft_note_failure(const weft_keeper_note *note);
+
+bool weft_note_moves(const weft_keeper_note *note, int rank);

@@ -1,0 +1,43 @@
+// The two processes that stand between a launcher and a rank that can move (cli/keeper/keeper.h).
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/keeper/keeper.h"
+#include "cli/keeper/warden.h"
+
+static int keep(const weft_arguments *arguments, json_t *result) {
+    (void)result;
+    weft_keeper_run(arguments->operands);
+}
+
+static int ward(const weft_arguments *arguments, json_t *result) {
+    (void)arguments, (void)result;
+    static weft_invitation invitation;
+    if (!weft_read_all(STDIN_FILENO, &invitation, sizeof invitation) ||
+        strncmp(invitation.version, WEFT_VERSION, sizeof invitation.version))
+        return weft_fail(WEFT_ERR_INPUT, "only a job that runs on Weft %s can move here",
+                         WEFT_VERSION);
+    weft_self = invitation.identity;
+    if (*invitation.criu)
+        setenv("WEFT_CRIU", invitation.criu, true);
+    int link;
+    WEFT_TRY(weft_link_dial(&invitation.address, weft_self.boot.rank, &link));
+    weft_warden_adopt(link, invitation.serial);
+}
+
+const weft_command weft_command_keep = {
+    .name = "keep",
+    .operands = "PROGRAM [ARGUMENT...]",
+    .summary = "Stand in for a rank that can move; mpiexec and exec start it themselves",
+    .runs_program = true,
+    .run = keep,
+};
+
+const weft_command weft_command_ward = {
+    .name = "ward",
+    .operands = "",
+    .summary = "Receive a rank on its new host; a move starts it itself",
+    .run = ward,
+};

@@ -1,0 +1,150 @@
+// To `weft`, the first keeper looks like one more rank (control/server.h). Its one request is a
+// JSON object with "ranks", "host", "force" and "timeout". A move goes on even if its visitor hangs
+// up.
+#include <inttypes.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/local_socket.h"
+#include "cli/keeper/keeper.h"
+#include "cli/visit.h"
+#include "control/server.h"
+
+static pthread_mutex_t moving = PTHREAD_MUTEX_INITIALIZER;
+
+static int take(weft_keeper_note *note, weft_note_kind step) {
+    static uint64_t serial;
+    note->kind = (int32_t)step;
+    note->serial = ++serial;
+    return weft_steps_take(note);
+}
+
+// Each of these steps gets what is left of the time.
+static int take_by(weft_keeper_note *note, weft_note_kind step, uint64_t deadline) {
+    uint64_t now = weft_now();
+    if (now >= deadline)
+        return weft_fail(WEFT_ERR_OTHER, "the ranks' messages did not come to rest in time");
+    note->timeout = (double)(deadline - now) / 1e9;
+    return take(note, step);
+}
+
+static int stop_job(weft_keeper_note *note, uint64_t *stopped_at) {
+    uint64_t deadline = weft_now() + (uint64_t)(note->timeout * 1e9);
+    WEFT_TRY(take_by(note, WEFT_STEP_PREPARE, deadline));
+    WEFT_TRY(take_by(note, WEFT_STEP_RETREAT, deadline));
+    *stopped_at = weft_now();
+    do
+        WEFT_TRY(take_by(note, WEFT_STEP_DRAIN, deadline));
+    while (note->balance);
+    return WEFT_OK;
+}
+
+// Ranks that have given up their links can only go forward.
+static void insist(weft_keeper_note *note, weft_note_kind step) {
+    if (take(note, step))
+        weft_panic("cannot finish a move: %s", weft_error_text());
+}
+
+static int check_move(const weft_keeper_note *note) {
+    for (int i = 0; i < note->count; i++)
+        if (note->ranks[i] < 0 || note->ranks[i] >= weft_self.boot.size)
+            return weft_fail(WEFT_ERR_INPUT, "there is no rank %d: the job has ranks 0 to %d",
+                             note->ranks[i], weft_self.boot.size - 1);
+    return weft_check_host(note->host);
+}
+
+static void move(weft_keeper_note *note, weft_keeper_note *outcome) {
+    uint64_t stopped_at = 0;
+    weft_note_set_failure(outcome, stop_job(note, &stopped_at));
+    if (outcome->failure) {
+        take(note, WEFT_STEP_ABANDON);
+        return;
+    }
+    insist(note, WEFT_STEP_PARK);
+    insist(note, WEFT_STEP_LEAVE);
+    note->moved = !take(note, WEFT_STEP_SHIP);
+    *outcome = *note;
+    insist(note, note->moved ? WEFT_STEP_COMMIT : WEFT_STEP_RECALL);
+    insist(note, WEFT_STEP_JOIN);
+    insist(note, WEFT_STEP_SURVEY);
+    take(note, WEFT_STEP_RESUME); // a rank that has resumed may already have ended
+    outcome->pause_seconds = (double)(weft_now() - stopped_at) / 1e9;
+}
+
+void weft_leader_move(weft_keeper_note *note) {
+    weft_keeper_note steps = *note;
+    weft_note_set_failure(note, check_move(note));
+    if (note->failure)
+        return;
+    pthread_mutex_lock(&moving);
+    move(&steps, note);
+    pthread_mutex_unlock(&moving);
+    if (note->failure)
+        weft_note_set_failure(
+            note, weft_fail(note->failure, "%s. The job goes on where it was", note->text));
+}
+
+static json_t *serve(const char *text) {
+    json_t *request = json_loads(text, 0, NULL), *rank;
+    weft_keeper_note note = {.force = json_is_true(json_object_get(request, "force")),
+                             .timeout = json_number_value(json_object_get(request, "timeout"))};
+    snprintf(note.host, sizeof note.host, "%s", weft_member_text(request, "host"));
+    size_t index;
+    json_array_foreach (json_object_get(request, "ranks"), index, rank) {
+        if (index < WEFT_MOST_MOVERS)
+            note.ranks[note.count++] = (int32_t)json_integer_value(rank);
+    }
+    json_decref(request);
+    weft_leader_move(&note);
+    if (note.failure)
+        return json_pack("{so so*}", "error", json_string_nocheck(note.text), "input",
+                         note.failure == WEFT_ERR_INPUT ? json_true() : NULL);
+    return json_pack("{sf sf sf sI}", "pause_seconds", note.pause_seconds, "dump_seconds",
+                     note.dump_seconds, "restore_seconds", note.restore_seconds, "image_bytes",
+                     (json_int_t)note.image_bytes);
+}
+
+static void say(int visitor, json_t *answer) {
+    json_dumpfd(answer, visitor, JSON_COMPACT);
+    weft_write_all(visitor, "\n", 1);
+    json_decref(answer);
+}
+
+static void *attend(void *connection) {
+    int visitor = (int)(intptr_t)connection;
+    char id[24], *shell = weft_remote_shell();
+    snprintf(id, sizeof id, "%016" PRIx64, weft_self.job);
+    say(visitor, json_pack("{ss ss ss}", "id", id, "forward", weft_self.host, "rsh", shell));
+    char *request = weft_read_until(visitor, '\0', -1, 0);
+    if (request)
+        say(visitor, serve(request));
+    free(request);
+    free(shell);
+    close(visitor);
+    return NULL;
+}
+
+static _Noreturn void *admit(void *door) {
+    for (;;) {
+        int visitor = accept4((int)(intptr_t)door, NULL, NULL, SOCK_CLOEXEC);
+        if (visitor < 0)
+            poll(NULL, 0, 10);
+        else if (weft_local_is_owner(visitor))
+            weft_keeper_thread(attend, (void *)(intptr_t)visitor);
+        else
+            close(visitor);
+    }
+}
+
+void weft_leader_open_door(void) {
+    weft_local_address address =
+        weft_local_name(WEFT_SERVER_NAME, geteuid(), weft_self.job, WEFT_SERVER_OF_KEEPER);
+    int door = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (door < 0 || weft_local_bind(door, &address) || listen(door, SOMAXCONN))
+        weft_panic("cannot make the socket by which this job is moved: %m");
+    weft_keeper_thread(admit, (void *)(intptr_t)door);
+}

@@ -1,0 +1,72 @@
+// The connections of migration: between the keepers of a job, and from a keeper to the warden that
+// is its rank's parent. Both ends prove that they know the job's secret before anything else is
+// said. All of these calls block, and a link may be sent on by one thread at a time.
+#pragma once
+
+#include "boot/keeper.h"
+#include "engine/engine.h"
+#include "modules/transport/net/address.h"
+
+// A frame's kind is one of these, or the weft_pipe to or from which its bytes go.
+enum {
+    WEFT_LINK_NOTE = WEFT_PIPES, // between keepers
+
+    // To a warden. Hanging up kills its copy of the rank.
+    WEFT_LINK_SIGNAL,
+    WEFT_LINK_DUMP,     // stop the rank, and send its image
+    WEFT_LINK_CONTINUE, // let the stopped rank run
+
+    // From a warden.
+    WEFT_LINK_TAKEN, // the rank has read its input, so more may come
+    WEFT_LINK_EXIT,  // as waitpid gives it
+    WEFT_LINK_READY, // a note: it can take a rank, has restored one, or has failed to do as asked
+
+    // An image, which the keeper passes from one warden to the next.
+    WEFT_LINK_FILE, // its name
+    WEFT_LINK_PIECE,
+    WEFT_LINK_UNREAD, // a weft_pipe in one byte, and what the rank has yet to read from it
+    WEFT_LINK_IMAGE,  // ends it
+};
+
+enum { WEFT_LINK_ROOM = 256 << 10 };
+
+typedef struct {
+    uint32_t kind, bytes;
+} weft_link_header;
+
+typedef struct {
+    weft_link_header header;
+    union {
+        char payload[WEFT_LINK_ROOM + 1]; // a NUL follows it
+        weft_keeper_note note;
+        int number;
+    };
+} weft_link_frame;
+
+bool weft_write_all(int descriptor, const void *bytes, size_t count);
+bool weft_read_all(int descriptor, void *bytes, size_t count);
+
+bool weft_link_send(int link, int kind, const void *payload, size_t bytes);
+bool weft_link_receive(int link, weft_link_frame *frame);
+
+// The second gives the failure that the note carries, or else one of its own.
+bool weft_link_tell(int link, int kind, const weft_keeper_note *note);
+int weft_link_hear(int link, int kind, weft_keeper_note *note);
+
+// Makes receives fail after that many seconds of silence, or with 0 never.
+void weft_link_patience(int link, double seconds);
+
+// Reaches the keeper of `rank`. The secret is weft_self's.
+int weft_link_dial(const weft_addresses *address, int rank, int *link);
+
+// For a connection that the keeper has accepted.
+bool weft_link_admit(int link);
+
+// What a keeper writes to the standard input of `weft ward` on another host.
+typedef struct {
+    char version[16];
+    weft_identity identity;
+    weft_addresses address;
+    uint64_t serial;
+    char criu[PATH_MAX]; // WEFT_CRIU, or ""
+} weft_invitation;

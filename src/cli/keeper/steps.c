@@ -1,0 +1,134 @@
+// The keepers form a tree, whose links last for one move. A keeper passes each step down, takes it
+// itself, and then gathers the answers.
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/keeper/keeper.h"
+
+enum { BRANCHES = 16, GRACE_SECONDS = 40 };
+
+static pthread_mutex_t busy = PTHREAD_MUTEX_INITIALIZER; // with a move
+static int branches[BRANCHES], branch_count;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // for the rank's latest answer
+static pthread_cond_t answered = PTHREAD_COND_INITIALIZER;
+static weft_keeper_note latest;
+
+void weft_steps_done(const weft_keeper_note *done) {
+    pthread_mutex_lock(&lock);
+    latest = *done;
+    pthread_cond_signal(&answered);
+    pthread_mutex_unlock(&lock);
+}
+
+static bool may_time_out(const weft_keeper_note *note) {
+    return note->kind < WEFT_STEP_ABANDON;
+}
+
+static int fail_late(const weft_keeper_note *note) {
+    if (note->kind == WEFT_STEP_RETREAT)
+        return weft_fail(WEFT_ERR_OTHER,
+                         "rank %d was not ready in time: it or another rank made no MPI call, lags "
+                         "behind in a collective, or waits for a window's lock",
+                         weft_self.boot.rank);
+    return weft_fail(WEFT_ERR_OTHER, "rank %d made no MPI call in time", weft_self.boot.rank);
+}
+
+static int await_rank(weft_keeper_note *note, uint64_t deadline) {
+    struct timespec end = {(time_t)(deadline / 1000000000), (long)(deadline % 1000000000)};
+    int error = 0;
+    pthread_mutex_lock(&lock);
+    while (latest.serial != note->serial && error != ETIMEDOUT)
+        error = may_time_out(note) ? pthread_cond_clockwait(&answered, &lock, CLOCK_MONOTONIC, &end)
+                                   : pthread_cond_wait(&answered, &lock);
+    int failure = latest.serial == note->serial ? weft_note_failure(&latest) : fail_late(note);
+    note->balance = latest.balance;
+    pthread_mutex_unlock(&lock);
+    return failure;
+}
+
+static int take_here(weft_keeper_note *note) {
+    uint64_t deadline = weft_now() + (uint64_t)(note->timeout * 1e9);
+    bool mover = weft_note_moves(note, weft_self.boot.rank);
+    if (note->kind == WEFT_STEP_PARK)
+        weft_directory_renew();
+    if (mover)
+        WEFT_TRY(weft_shipping_step(note));
+    if (note->kind == WEFT_STEP_COMMIT || note->kind == WEFT_STEP_RECALL ||
+        (note->kind == WEFT_STEP_SHIP && mover))
+        return WEFT_OK;
+    weft_keeper_note order = *note;
+    memcpy(order.host, weft_self.host, sizeof order.host);
+    weft_keeper_send(WEFT_PIPE_ORDERS, &order, sizeof order);
+    return note->kind == WEFT_STEP_ABANDON ? WEFT_OK : await_rank(note, deadline);
+}
+
+static int64_t rank_of_branch(int branch) {
+    return (int64_t)weft_self.boot.rank * BRANCHES + 1 + branch;
+}
+
+static int dial_branches(void) {
+    for (; branch_count < BRANCHES && rank_of_branch(branch_count) < weft_self.boot.size;
+         branch_count++)
+        WEFT_TRY(weft_directory_dial((int)rank_of_branch(branch_count), &branches[branch_count]));
+    return WEFT_OK;
+}
+
+static void merge(weft_keeper_note *all, const weft_keeper_note *part) {
+    if (part->failure && !all->failure) {
+        all->failure = part->failure;
+        memcpy(all->text, part->text, sizeof all->text);
+    }
+    all->balance += part->balance;
+    all->dump_seconds = WEFT_MAX(all->dump_seconds, part->dump_seconds);
+    all->restore_seconds = WEFT_MAX(all->restore_seconds, part->restore_seconds);
+    all->image_bytes = WEFT_MAX(all->image_bytes, part->image_bytes);
+}
+
+static void gather(weft_keeper_note *all, int branch) {
+    weft_keeper_note part = {0};
+    bool bounded = may_time_out(all) || all->kind == WEFT_STEP_ABANDON;
+    weft_link_patience(branches[branch], bounded ? all->timeout + GRACE_SECONDS : 0);
+    if (weft_link_hear(branches[branch], WEFT_LINK_NOTE, &part) && !part.failure) {
+        weft_note_set_failure(&part, weft_fail(WEFT_ERR_SYSTEM, "the keeper of rank %d: %s",
+                                               (int)rank_of_branch(branch), weft_error_text()));
+        shutdown(branches[branch], SHUT_RDWR);
+    }
+    merge(all, &part);
+}
+
+int weft_steps_take(weft_keeper_note *note) {
+    note->failure = WEFT_OK;
+    note->balance = 0;
+    int failure = note->kind == WEFT_STEP_PREPARE ? dial_branches() : WEFT_OK;
+    for (int i = 0; i < branch_count; i++)
+        weft_link_tell(branches[i], WEFT_LINK_NOTE, note);
+    weft_note_set_failure(note, failure ?: take_here(note));
+    for (int i = 0; i < branch_count; i++)
+        gather(note, i);
+    while (branch_count && (note->kind == WEFT_STEP_RESUME || note->kind == WEFT_STEP_ABANDON))
+        close(branches[--branch_count]);
+    return weft_note_failure(note);
+}
+
+void weft_steps_serve(int parent, weft_keeper_note *first) {
+    weft_keeper_note note = *first, next;
+    pthread_mutex_lock(&busy);
+    for (;; note = next) {
+        weft_steps_take(&note);
+        weft_link_tell(parent, WEFT_LINK_NOTE, &note);
+        if (note.kind == WEFT_STEP_RESUME || note.kind == WEFT_STEP_ABANDON)
+            break;
+        if (!weft_link_hear(parent, WEFT_LINK_NOTE, &next))
+            continue;
+        if (note.kind > WEFT_STEP_ABANDON)
+            weft_panic("the keeper of rank %d was cut off in the middle of a move",
+                       weft_self.boot.rank);
+        next = note;
+        next.kind = WEFT_STEP_ABANDON;
+    }
+    pthread_mutex_unlock(&busy);
+}

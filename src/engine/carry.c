@@ -1,0 +1,110 @@
+#include "engine/carry.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/mman.h>
+
+#include "engine/rma.h"
+
+static struct sigaction programs_action;
+static _Atomic bool travelling;
+static int failure;
+
+// The faulting instruction runs again afterwards. If the fault was a real one, it then gets the
+// program's own handler.
+static void hold_thread(int signal) {
+    (void)signal;
+    while (travelling)
+        poll(NULL, 0, 1);
+}
+
+static bool shares_memory(const weft_window *window) {
+    return window->shares && window->shares->memory;
+}
+
+// The first rank of a shared window carries all of it.
+static void each_region(weft_region_visitor *visit, weft_region_visitor *visit_others) {
+    weft_memory_each(visit);
+    weft_exposures_move(visit);
+    weft_list_each (node, &weft_windows) {
+        weft_window *window = WEFT_CONTAINER(node, weft_window, member);
+        weft_region_visitor *chosen = window->rank ? visit_others : visit;
+        if (shares_memory(window) && chosen)
+            chosen(window->shares->memory, window->shares->bytes, &window->shares->offset);
+    }
+}
+
+static void protect(char *start, size_t bytes, uint64_t *offset) {
+    (void)offset;
+    mprotect(start, bytes, PROT_READ);
+}
+
+// Until the first rank has brought the contents, not even a read can be answered.
+static void blank(char *start, size_t bytes, uint64_t *offset) {
+    (void)offset;
+    if (mmap(start, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
+        weft_panic("cannot let go of a shared window: %m");
+}
+
+void weft_carry_protect(void) {
+    travelling = true;
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = hold_thread, .sa_flags = SA_ONSTACK},
+              &programs_action);
+    each_region(protect, blank);
+}
+
+static void make_private(char *start, size_t bytes, uint64_t *offset) {
+    char *copy = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (copy == MAP_FAILED)
+        weft_panic("no memory for a copy of %zu shared bytes: %m", bytes);
+    weft_host_save(*offset, copy, bytes);
+    if (mprotect(copy, bytes, PROT_READ) ||
+        mremap(copy, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start) == MAP_FAILED)
+        weft_panic("cannot make %zu shared bytes private: %m", bytes);
+    weft_host_discard(*offset, bytes);
+}
+
+void weft_carry_out(void) {
+    each_region(make_private, NULL);
+}
+
+static void make_shared(char *start, size_t bytes, uint64_t *offset) {
+    if (failure || (failure = weft_host_reserve(bytes, offset)))
+        return;
+    weft_host_load(*offset, start, bytes);
+    failure = weft_host_map(*offset, bytes, (void **)&start);
+}
+
+static void expose(const weft_window *window) {
+    const struct weft_shares *shares = window->shares;
+    window->exposure->offset = shares_memory(window)
+                                   ? shares->offset + (uint64_t)shares->of[window->rank].start
+                                   : weft_memory_offset(window->base, (size_t)window->bytes);
+}
+
+int weft_carry_in(void) {
+    each_region(make_shared, NULL);
+    weft_list_each (node, &weft_windows) {
+        if (!failure)
+            expose(WEFT_CONTAINER(node, weft_window, member));
+    }
+    return failure;
+}
+
+int weft_carry_share(void) {
+    weft_list_each (node, &weft_windows) {
+        weft_window *window = WEFT_CONTAINER(node, weft_window, member);
+        if (!shares_memory(window) || !window->rank)
+            continue;
+        const weft_exposure *first = weft_exposure_find(window, 0);
+        if (!first)
+            return weft_fail(WEFT_ERR_OTHER, "the ranks of a shared window have parted");
+        struct weft_shares *shares = window->shares;
+        shares->offset = first->offset;
+        WEFT_TRY(weft_host_map(shares->offset, shares->bytes, (void **)&shares->memory));
+        expose(window);
+    }
+    sigaction(SIGSEGV, &programs_action, NULL);
+    travelling = false;
+    return WEFT_OK;
+}

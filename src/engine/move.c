@@ -1,0 +1,215 @@
+#include "engine/move.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "engine/carry.h"
+#include "engine/collective.h"
+#include "engine/rma.h"
+#include "engine/switch.h"
+
+static int relocations; // that this rank has proposed, and that are not yet in force
+static bool retreated, parked, was_leaving;
+static int64_t clocks_apart;
+
+static bool is_mover(void) {
+    return weft_peers[weft_self.boot.rank].moving;
+}
+
+// A member that is on this host and stays, if this rank moves; otherwise -1.
+static int left_behind(const weft_comm *comm) {
+    for (int rank = 0; rank < comm->size && is_mover(); rank++) {
+        int peer = weft_group_peer(comm->group, rank);
+        if (weft_peers[peer].locality == WEFT_HOST && !weft_peers[peer].moving)
+            return peer;
+    }
+    return -1;
+}
+
+static int check_companions(bool force) {
+    weft_list_each (node, &weft_windows) {
+        const weft_window *window = WEFT_CONTAINER(node, weft_window, member);
+        int peer = window->flavour == WEFT_WINDOW_SHARED ? left_behind(window->comm) : -1;
+        if (peer >= 0)
+            return weft_fail(WEFT_ERR_OTHER,
+                             "ranks %d and %d share a window from MPI_Win_allocate_shared, and can "
+                             "only move together",
+                             weft_self.boot.rank, peer);
+    }
+    weft_list_each (node, &weft_comms) {
+        const weft_comm *comm = WEFT_CONTAINER(node, weft_comm, member);
+        int peer = comm->together && !force ? left_behind(comm) : -1;
+        if (peer >= 0)
+            return weft_fail(WEFT_ERR_OTHER,
+                             "ranks %d and %d have a communicator from MPI_Comm_split_type, so the "
+                             "program may take them to share a host; move both, or use --force",
+                             weft_self.boot.rank, peer);
+    }
+    return WEFT_OK;
+}
+
+int weft_move_prepare(const int32_t *ranks, int count, bool force) {
+    if (weft_peer_count > weft_self.boot.size)
+        return weft_fail(WEFT_ERR_OTHER,
+                         "a job that has met other jobs, by spawning or connecting, "
+                         "cannot move");
+    for (int i = 0; i < count; i++)
+        weft_peers[ranks[i]].moving = true;
+    return check_companions(force);
+}
+
+static void relocated(weft_request *request) {
+    relocations--;
+    weft_request_take_error(request);
+    weft_request_release(request);
+}
+
+// Has every communicator and window with a mover choose again.
+static void reconsider(void) {
+    weft_list_each (node, &weft_comms) {
+        weft_comm *comm = WEFT_CONTAINER(node, weft_comm, member);
+        if (comm->rank || comm->local || comm->size == 1 || !comm->collectives ||
+            !weft_comm_moving(comm))
+            continue;
+        relocations++;
+        weft_request_then(weft_collective_relocate(comm), relocated, NULL);
+    }
+    weft_list_each (node, &weft_windows) {
+        weft_window *window = WEFT_CONTAINER(node, weft_window, member);
+        if (weft_comm_moving(window->comm))
+            weft_window_choose(window);
+    }
+}
+
+void weft_move_retreat(void) {
+    retreated = true;
+    reconsider();
+}
+
+bool weft_move_has_retreated(void) {
+    bool pinned = false;
+    weft_list_each (node, &weft_comms) {
+        weft_comm *comm = WEFT_CONTAINER(node, weft_comm, member);
+        if (comm->pins && weft_comm_moving(comm)) {
+            weft_collective_settle(comm);
+            pinned |= comm->pins;
+        }
+    }
+    return !pinned && !relocations;
+}
+
+// Both ends of a link get the same value once the receiver has taken all that was sent.
+static uint64_t link_mark(int sender, int receiver, uint32_t links, uint64_t frames) {
+    uint64_t pair = (uint64_t)sender << 32 | (uint32_t)receiver;
+    return links ? weft_mix(weft_mix(weft_mix(pair) + links) + frames) : 0;
+}
+
+uint64_t weft_move_drain(uint64_t nanoseconds) {
+    weft_streams_hold();
+    for (uint64_t end = weft_now() + nanoseconds; weft_now() < end;)
+        if (!weft_progress())
+            sched_yield();
+    int self = weft_self.boot.rank;
+    uint64_t balance = 0;
+    weft_list_each (node, &weft_channels) {
+        const weft_channel *channel = WEFT_CONTAINER(node, weft_channel, member);
+        balance += link_mark(self, channel->peer, channel->links, channel->frames);
+        if (channel->inlet)
+            balance -= link_mark(channel->peer, self, channel->inlets, channel->inlet->frames);
+        balance += !weft_list_empty(&channel->backlog);
+    }
+    // A shared window may have been made since the move was allowed.
+    return balance + !weft_move_has_retreated() + (check_companions(true) != WEFT_OK);
+}
+
+static void forget_target(weft_target *target) {
+    if (target->own_mapping)
+        weft_memory_unmap(target->memory, (size_t)target->bytes);
+    target->own_mapping = false;
+    target->memory = NULL;
+    target->exposure = NULL;
+}
+
+static int64_t wall_clock(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+void weft_move_park(void) {
+    parked = true;
+    was_leaving = weft_leaving;
+    weft_leaving = true;
+    weft_list_each (node, &weft_windows) {
+        weft_window *window = WEFT_CONTAINER(node, weft_window, member);
+        if (!weft_comm_moving(window->comm))
+            continue;
+        weft_window_choose(window);
+        weft_list_each (used, &window->used)
+            forget_target(WEFT_CONTAINER(used, weft_target, in_used));
+    }
+    if (is_mover())
+        weft_carry_protect();
+    clocks_apart = (int64_t)weft_now() - wall_clock();
+}
+
+static void unlink_channel(weft_channel *channel) {
+    weft_channel_close(channel);
+    channel->link = NULL;
+    channel->inlet = NULL;
+    channel->links = channel->inlets = 0;
+    channel->frames = channel->short_limit = 0;
+}
+
+int weft_move_leave(void) {
+    weft_list_each (node, &weft_channels)
+        unlink_channel(WEFT_CONTAINER(node, weft_channel, member));
+    weft_transports_stop();
+    weft_self.moves++;
+    WEFT_TRY(weft_peers_relocate(is_mover()));
+    if (!is_mover())
+        return WEFT_OK;
+    weft_carry_out();
+    weft_host_depart();
+    weft_progress_depart();
+    return WEFT_OK;
+}
+
+int weft_move_join(const char *host) {
+    if (!is_mover())
+        return WEFT_OK;
+    // Monotonic clocks start when their hosts do.
+    weft_self.clock_shift += (int64_t)weft_now() - wall_clock() - clocks_apart;
+    snprintf(weft_self.host, sizeof weft_self.host, "%s", host);
+    WEFT_TRY(weft_boot_put("host", host, strlen(host)));
+    WEFT_TRY(weft_peers_publish_switch());
+    WEFT_TRY(weft_progress_arrive());
+    WEFT_TRY(weft_host_join());
+    return weft_carry_in();
+}
+
+int weft_move_survey(void) {
+    weft_host_survey();
+    if (is_mover())
+        WEFT_TRY(weft_carry_share());
+    bool published;
+    return weft_switch_start(&published);
+}
+
+void weft_move_advance(void) {
+    if (parked) {
+        weft_leaving = was_leaving;
+        weft_list_each (node, &weft_channels)
+            weft_peer_locate(WEFT_CONTAINER(node, weft_channel, member)->peer);
+        if (weft_host.ranks < weft_self.boot.size)
+            weft_switch_watch_neighbour();
+    }
+    weft_streams_release();
+    if (retreated)
+        reconsider();
+    for (int peer = 0; peer < weft_self.boot.size; peer++)
+        if (weft_peers[peer].moving)
+            weft_peers[peer].moving = false;
+    retreated = parked = false;
+}

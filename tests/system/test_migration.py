@@ -1,0 +1,233 @@
+"""Ranks are moved between the hosts of a testbed, by the real CRIU, under checked traffic.
+
+WEFT_TEST_MOVES sets the length of the random test.
+"""
+
+import json
+import os
+import random
+import shutil
+
+import pytest
+
+HOSTS = [f"h{number}" for number in range(4)]
+
+# Stands in for CRIU. A file named after its verb holds what it does instead, or beforehand.
+FAULTY_CRIU = """#!/bin/sh
+[ ! -f "{folder}/$1" ] || . "{folder}/$1"
+exec "{criu}" "$@"
+"""
+
+
+@pytest.fixture(scope="module")
+def criu(build, cluster, need, unsanitized):
+    path = build / "libexec/weft/criu"
+    need(path)
+    return path
+
+
+class Job:
+    def __init__(self, process, folder, weft):
+        self.process, self.folder, self.weft = process, folder, weft
+        assert process.stdout.readline() == "running\n", process.stderr.read()
+
+    def move(self, ranks, host, *words, **options):
+        return self.weft("migrate", "wander", "--rank", ranks, "--to", host, *words, **options)
+
+    def status(self):
+        return json.loads(self.weft("status", "wander", "--json").stdout)
+
+    def hosts(self):
+        return [rank["host"] for rank in self.status()["ranks"]]
+
+    def finish(self, hosts, moves, text=""):
+        """Checks the program's own view of where it has come to be."""
+        (self.folder / "stop").touch()
+        output, errors = self.process.communicate(text)
+        assert self.process.returncode == 0, errors
+        reports = sorted(map(json.loads, output.splitlines()), key=lambda report: report["rank"])
+        assert [report["host"] for report in reports] == hosts
+        for report, following in zip(reports, [*hosts[1:], hosts[0]], strict=True):
+            assert report["epoch"] == moves
+            assert report["neighbours"] == hosts.count(report["host"])
+            if "WEFT_TRANSPORT" not in " ".join(self.process.args):
+                assert report["next"] == ("shm" if following == report["host"] else "tcp")
+                assert (report["allreduce"] == "direct") == (len(set(hosts)) == 1)
+        return errors
+
+
+@pytest.fixture
+def launch(start, run, cluster, program, criu, tmp_path):
+    started = []
+
+    def launch_job(hosts, *mode, settings=(), timeout=120):
+        wrapper = tmp_path / "criu"
+        wrapper.write_text(FAULTY_CRIU.format(folder=tmp_path, criu=criu))
+        wrapper.chmod(0o755)
+        words = ["env", "WEFT_MIGRATE=1", f"WEFT_CRIU={wrapper}", *settings]
+        words += ["mpiexec", "-n", len(hosts), "-hosts", ",".join(hosts)]
+        process = start(*cluster, *words, program("wander"), tmp_path, *mode, timeout=timeout)
+        started.append(process)
+        return Job(process, tmp_path, lambda *w, **o: run(*cluster, "weft", *w, **o))
+
+    yield launch_job
+    (tmp_path / "pause").unlink(missing_ok=True)
+    (tmp_path / "stop").touch()
+    for process in started:
+        if process.poll() is None:
+            print(process.communicate(timeout=20))
+
+
+def test_random_moves(launch):
+    moves = int(os.environ.get("WEFT_TEST_MOVES", "8"))
+    hosts, chance = ["h0", "h0", "h1", "h2"], random.Random(7)
+    job = launch(hosts, "threads", timeout=60 + 5 * moves)
+    typed = ""
+    for number in range(moves):
+        typed += f"line {number}\n"
+        job.process.stdin.write(f"line {number}\n")
+        job.process.stdin.flush()
+        ranks = chance.sample(range(4), chance.choice([1, 1, 2]))
+        host = chance.choice([name for name in HOSTS if name != hosts[ranks[0]]])
+        result = json.loads(job.move(",".join(map(str, ranks)), host, "--json").stdout)
+        assert result["pause_seconds"] > result["moves"][0]["dump_seconds"] > 0
+        for rank in ranks:
+            hosts[rank] = host
+    assert job.hosts() == hosts
+    assert job.finish(hosts, moves) == typed
+
+
+def test_collectives_follow_the_ranks(launch, eventually):
+    job = launch(["h0", "h0", "h0"])
+
+    def allreduce():
+        comms = job.status()["communicators"]
+        return next(comm["allreduce"] for comm in comms if comm["name"] == "MPI_COMM_WORLD")
+
+    together = allreduce()
+    job.move(1, "h1")
+    eventually(lambda: allreduce() != together)
+    job.weft("drain", "wander", "h0")
+    eventually(lambda: allreduce() == together)
+    job.finish(["h1"] * 3, 2)
+
+
+def test_rebalance_joins_neighbours_in_the_ring(launch):
+    job = launch(["h0", "h1", "h0", "h1"])
+
+    def rebalance(*words):
+        return json.loads(job.weft("rebalance", "wander", "--json", *words).stdout)
+
+    proposed = rebalance("--fabric", "fat-tree:leaves=2,hosts=4,spines=2")
+    assert len(proposed["proposals"]) == 2
+    assert 0.3 < proposed["gain"] < 0.6  # two of the ring's four links leave the network
+    assert job.hosts() == ["h0", "h1", "h0", "h1"]
+    assert rebalance("--ranks-per-host", 4)["predicted_seconds"] == 0
+    assert len(rebalance("--apply")["moves"]) == 2
+    hosts = job.hosts()
+    assert sum(hosts[rank] == hosts[rank - 1] for rank in range(4)) == 2
+    assert not rebalance()["proposals"]
+    job.finish(hosts, 2)
+
+
+@pytest.mark.parametrize("transport", ["udp", "ofi"])
+def test_other_transports(launch, transport):
+    job = launch(["h0", "h1"], settings=[f"WEFT_TRANSPORT={transport}", "FI_PROVIDER=tcp;ofi_rxm"])
+    job.move(1, "h2")
+    job.finish(["h0", "h2"], 1)
+
+
+def test_a_program_moves_itself(launch):
+    launch(["h0"] * 3, "call").finish(["h5", "h0", "h5"], 2)
+
+
+def test_a_shared_window_moves_whole_or_not_at_all(launch):
+    job = launch(["h0", "h0", "h1"], "shared")
+    assert "MPI_Win_allocate_shared" in job.move(1, "h2", "--force", status=1).stderr
+    job.move("0-1", "h1")
+    job.finish(["h1"] * 3, 1)
+
+
+def test_parting_a_hosts_communicator_needs_force(launch):
+    job = launch(["h0", "h0"], "split")
+    assert "--force" in job.move(1, "h2", status=1).stderr
+    job.move(1, "h2", "--force")
+    job.finish(["h0", "h2"], 1)
+
+
+def test_a_failure_at_any_step_leaves_the_job_where_it_was(launch, run, cluster, criu):
+    hosts = ["h0", "h0", "h1"]
+    job = launch(hosts)
+
+    def refused(ranks, host, reason, *words):
+        errors = job.move(ranks, host, *words, status=1).stderr
+        assert reason in errors
+        assert "The job goes on where it was" in errors
+
+    refused(1, "nowhere", "cannot reach it by WEFT_RSH")
+    run(*cluster, "ip", "-n", "h7", "link", "set", "eth0", "down")
+    refused(1, "h7", "h7", "--timeout", 2)
+    (job.folder / "pause").touch()
+    refused(1, "h2", "rank 0", "--timeout", 1)
+    (job.folder / "pause").unlink()
+    faults = [
+        ("--version", "exit 127", "--version` failed"),
+        ("dump", "echo Error: no room; exit 1", "dump` failed: Error: no room"),
+        ("dump", f'"{criu}" "$@"; exit 1', "dump` failed"),  # which leaves the rank stopped
+        ("restore", "echo Error: no room; exit 1", "restore` failed: Error: no room"),
+        ("restore", f'"{criu}" "$@"; exit 1', "restore` failed"),  # with a second copy made
+        ("restore", f'mkdir "{job.folder}/once" && exit 1', "restore` failed"),  # one of the two
+    ]
+    for verb, fault, reason in faults:
+        (job.folder / verb).write_text(fault)
+        refused("1,2", "h2", reason)
+        (job.folder / verb).unlink()
+    assert job.hosts() == hosts
+    job.move(1, "h1")
+    job.finish(["h0", "h1", "h1"], 1)
+    assert not run(*cluster, "sh", "-c", "ls /run/disk/*/run | grep weft-image", status=1).stdout
+
+
+def test_wrong_requests(launch):
+    job = launch(["h0", "h0"])
+    for ranks, host, reason in [
+        (2, "h1", "no rank 2"),
+        ("1-", "h1", "--rank"),
+        (1, "a;b", "host name"),
+    ]:
+        assert reason in job.move(ranks, host, status=2).stderr
+    assert "--to" in job.weft("drain", "wander", "h0", status=2).stderr
+    assert "no rank on 'h3'" in job.weft("drain", "wander", "h3", status=2).stderr
+    assert json.loads(job.move(1, "h0", "--json").stdout)["pause_seconds"] == 0
+    job.finish(["h0", "h0"], 0)
+
+
+def test_a_job_must_opt_in(launch, run, program):
+    job = launch(["h0", "h0"], settings=["WEFT_MIGRATE=0"])
+    assert "WEFT_MIGRATE=1" in job.move(1, "h1", status=1).stderr
+    job.finish(["h0", "h0"], 0)
+    alone = run(program("wander"), job.folder, env={"WEFT_MIGRATE": 1}, status=None)
+    assert alone.returncode and "weft exec" in alone.stderr
+
+
+def test_status_and_signals_reach_a_moved_rank(start, run, cluster, program, criu, tmp_path):
+    script = f"trap 'exit 42' TERM; {program('wander')} {tmp_path} & wait"
+    process = start(*cluster, "env", "WEFT_MIGRATE=1", "mpiexec", "-n", 1, "sh", "-c", script)
+    job = Job(process, tmp_path, lambda *words, **options: run(*cluster, "weft", *words, **options))
+    job.move(0, "h3")
+    assert job.hosts() == ["h3"]
+    launcher = run("pgrep", "--parent", process.pid).stdout.split()[0]
+    run("kill", "-TERM", launcher)
+    assert process.wait(20) in (42, 143)
+    assert "wander" not in run(*cluster, "weft", "ps", "--host", "h3").stdout
+
+
+def test_under_slurm(run, testbed, need, program, criu, tmp_path):
+    need("slurmctld", "munged")
+    moved = shutil.copy(program("wander"), tmp_path)
+    script = f"""WEFT_MIGRATE=1 srun --mpi=pmix -N2 -n2 weft exec {moved} {tmp_path} </dev/null |
+        {{ read -r _; weft migrate wander --rank 1 --to h2 >&2; touch {tmp_path}/stop; cat; }}"""
+    words = ["env", "-u", "WEFT_RSH", "salloc", "-Q", "-w", "h[0-2]", "sh", "-c", script]
+    result = run(testbed, "--slurm", "--", *words, timeout=120)
+    hosts = {json.loads(line)["host"] for line in result.stdout.splitlines()}
+    assert hosts == {"h0", "h2"}, result.stderr
