@@ -1,4 +1,4 @@
-// The ofi transport: libfabric's reliable datagram endpoints. Loading libfabric can take a third of
+// The ofi transport: libfabric's reliable datagram endpoints. Loading libfabric can take most of
 // a second, so all that needs it is in loadable/, and this is what the rest of Weft sees of it.
 #pragma once
 
