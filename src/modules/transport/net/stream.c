@@ -80,13 +80,14 @@ static void find_place(weft_stream *stream) {
         return;
     memcpy(stream->place, frame + 1, arrived);
     stream->placed = arrived;
-    stream->end -= arrived;
+    stream->end = stream->begin + sizeof *frame + frame->bytes % 8;
 }
 
-// What the first frame takes up in the buffer, where a placed payload leaves only its padding.
+// What the first frame takes up in the buffer. A placed payload leaves its padding there, and a gap
+// for its odd bytes, so that the next frame is aligned.
 static size_t buffered_bytes(const weft_stream *stream) {
     const weft_frame *frame = first_frame(stream);
-    return weft_stream_bytes(frame) - (stream->place ? frame->bytes : 0);
+    return weft_stream_bytes(frame) - (stream->place ? frame->bytes / 8 * 8 : 0);
 }
 
 static weft_stream_state deliver_all(weft_stream *stream) {
