@@ -41,10 +41,9 @@ static int mpi_abi_get_info(weft_info **info) {
 // Fortran's types are built in, as gfortran lays them out.
 static int mpi_abi_get_fortran_info(weft_info **info) {
     static const char *const optional[] = {
-        "logical1", "logical2", "logical4", "logical8",  "logical16", "integer1",
-        "integer2", "integer4", "integer8", "integer16", "real2",     "real4",
-        "real8",    "real16",   "complex4", "complex8",  "complex16", "complex32",
-        "double_complex"};
+        "logical1", "logical2", "logical4",  "logical8",  "logical16",     "integer1", "integer2",
+        "integer4", "integer8", "integer16", "real2",     "real4",         "real8",    "real16",
+        "complex4", "complex8", "complex16", "complex32", "double_complex"};
     *info = weft_info_new();
     weft_info_set_number(*info, "mpi_logical_size", weft_types[WEFT_LOGICAL].size);
     weft_info_set_number(*info, "mpi_integer_size", weft_types[WEFT_INTEGER].size);

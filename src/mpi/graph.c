@@ -33,12 +33,13 @@ static int *copy_list(const int *list, int count) {
 void weft_neighbours_set(weft_comm *comm, int source_count, const int *sources,
                          int destination_count, const int *destinations) {
     const weft_topology *topology = weft_comm_owner(comm)->detail;
-    comm->neighbours = (weft_neighbours){.defined = true,
-                                         .cartesian = topology->kind == MPI_CART,
-                                         .source_count = source_count,
-                                         .destination_count = destination_count,
-                                         .sources = copy_list(sources, source_count),
-                                         .destinations = copy_list(destinations, destination_count)};
+    comm->neighbours =
+        (weft_neighbours){.defined = true,
+                          .cartesian = topology->kind == MPI_CART,
+                          .source_count = source_count,
+                          .destination_count = destination_count,
+                          .sources = copy_list(sources, source_count),
+                          .destinations = copy_list(destinations, destination_count)};
 }
 
 void weft_topology_copy(weft_comm *from, weft_comm *to) {
@@ -136,7 +137,8 @@ static bool has_weights(const int *weights) {
     return weights != MPI_UNWEIGHTED && weights != MPI_WEIGHTS_EMPTY;
 }
 
-static int check_edges(const char *name, const int *ranks, const int *weights, int count, int size) {
+static int check_edges(const char *name, const int *ranks, const int *weights, int count,
+                       int size) {
     WEFT_TRY(check_ranks(name, ranks, count, size));
     if (count && (!weights || weights == MPI_WEIGHTS_EMPTY))
         return weft_fail(WEFT_ERR_ARG, "the weights are missing: pass MPI_UNWEIGHTED for none");

@@ -76,7 +76,7 @@ WEFT_INLINE int weft_failed(int error) {
 
 // An owner with no handle yet.
 weft_owner *weft_owner_new(weft_handles *table);
-void weft_owner_free(void *owner);
+void weft_owner_free(void *memory);
 
 // Counts one more user of the owner's handle, making the handle if it has none, and returns it.
 uint32_t weft_owner_open(weft_owner *owner, void *object);

@@ -79,7 +79,7 @@ typedef struct {
     MPI_Datatype type;
 } weft_section;
 
-weft_section weft_section_of(const struct weft_descriptor *descriptor);
+weft_section weft_section_of(const struct weft_descriptor *array);
 
 // For blocking calls: a contiguous copy, which is written back if `changed`.
 void weft_section_copy_in(weft_section *section);
