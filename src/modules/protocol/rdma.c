@@ -33,6 +33,7 @@ static bool fetch(weft_request *receive) {
 }
 
 const weft_protocol weft_protocol_rdma = {
-    .module = {"rdma", "Has the receiver read the sender's memory across the network, over ofi"},
+    .module = {.name = "rdma",
+               .summary = "Has the receiver read the sender's memory across the network, over ofi"},
     .send = announce,
     .fetch = fetch};

@@ -91,8 +91,8 @@ static inline void *weft_provider_descriptor(struct fid_mr *region) {
 }
 
 weft_ofi_peer *weft_ofi_find(int peer); // NULL if it is new
-weft_ofi_peer *weft_ofi_add(int peer);
-int weft_ofi_learn(weft_ofi_peer *peer, const void *address, size_t bytes);
+weft_ofi_peer *weft_ofi_add(int number);
+int weft_ofi_learn(weft_ofi_peer *peer, const void *published, size_t bytes);
 
 // Posts the peer's operations, as far as the provider has room, and sees that the rest will follow.
 void weft_ofi_flush(weft_ofi_peer *peer);
