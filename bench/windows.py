@@ -12,7 +12,7 @@ CASES = [f"{memory}/{kind}" for memory in ("allocated", "heap") for kind in KIND
 
 def main() -> None:
     options = parse_options(__doc__)
-    # Left to choose, Open MPI 5.0 tries its network components for windows on the heap, and crashes.
+    # Left to choose among its network components, Open MPI 5.0 can crash on windows on the heap.
     local = "--mca pml ob1 --mca btl sm,self --mca osc ^ucx".split()
     others = [peers.mpich(), peers.open_mpi().variant("Open MPI", *local), peers.intel_mpi()]
     contestants = [peers.weft(options.build), *(p for p in others if options.peers in p.name)]

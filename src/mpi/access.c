@@ -93,10 +93,11 @@ static int check_alike(const weft_type *type, const weft_access *access, const c
 }
 
 // `type` is NULL for MPI_NO_OP, and `result_type` if nothing is fetched.
-static WEFT_NOINLINE int get_accumulate(const void *buffer, int64_t count, weft_type *type, void *result,
-                          int64_t result_count, weft_type *result_type, int rank,
-                          int64_t displacement, int64_t target_count, weft_type *target_type,
-                          const weft_op *op, weft_window *window, weft_request **request) {
+static WEFT_NOINLINE int get_accumulate(const void *buffer, int64_t count, weft_type *type,
+                                        void *result, int64_t result_count, weft_type *result_type,
+                                        int rank, int64_t displacement, int64_t target_count,
+                                        weft_type *target_type, const weft_op *op,
+                                        weft_window *window, weft_request **request) {
     weft_access access = {
         .kind = WEFT_ACCUMULATE, .displacement = displacement, .type = target_type, .op = op};
     WEFT_TRY(WEFT_REQUIRE(op->index != WEFT_OP_USER, OP, "op must be a predefined operation"));

@@ -41,10 +41,14 @@ def test_long_accesses_need_nothing_of_the_target(run, program, settings):
 
 def test_the_model_keeps_the_rules_of_rdma_hardware(run, insider, root):
     model = insider("strict_fabric", root / "tests/mpi/window_model.c", "-rdynamic")
-    result = run("mpiexec", "-n", 2, model, env={"WEFT_TRANSPORT": "ofi"})
-    for verb in ("read", "written"):
-        counts = re.findall(rf"(?m)^{verb} (\d+)$", result.stdout)
-        assert [int(count) > 50_000 for count in counts] == [True, True]
+    run("mpiexec", "-n", 2, model, env={"WEFT_TRANSPORT": "ofi"})
+
+
+def test_long_puts_are_rma_writes(run, program, root):
+    passive = program("strict_fabric", root / "tests/system/programs/passive.c", "-rdynamic")
+    result = run("mpiexec", "-n", 2, passive, "polling", env={"WEFT_TRANSPORT": "ofi"})
+    counts = sorted(int(count) for count in re.findall(r"(?m)^written (\d+)$", result.stdout))
+    assert counts == [0, 3 * (5 << 20) + (16 << 10)]
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,9 @@ static void end_accesses(weft_target *target, weft_ending ending) {
 }
 
 const weft_rma weft_rma_direct = {
-    .module = {"direct", "Loads and stores in memory that the ranks share", WEFT_SAME_HOST},
+    .module = {.name = "direct",
+               .summary = "Loads and stores in memory that the ranks share",
+               .needs = WEFT_SAME_HOST},
     .mapped = true,
     .open = open_target,
     .access = access_memory,

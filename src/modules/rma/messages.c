@@ -342,7 +342,8 @@ void weft_rma_answered(weft_target *target, const weft_frame *frame, const void 
 }
 
 const weft_rma weft_rma_messages = {
-    .module = {"messages", "Sends accesses through the channel, for the target to carry out"},
+    .module = {.name = "messages",
+               .summary = "Sends accesses through the channel, for the target to carry out"},
     .open = open_target,
     .access = send_access,
     .lock = ask_for_lock,

@@ -151,7 +151,8 @@ static void forget_target(weft_target *target) {
 }
 
 const weft_rma weft_rma_rdma = {
-    .module = {"rdma", "Has the network write and read the target's memory, over ofi"},
+    .module = {.name = "rdma",
+               .summary = "Has the network write and read the target's memory, over ofi"},
     .open = open_target,
     .access = access_target,
     .lock = take_lock,

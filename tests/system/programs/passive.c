@@ -1,4 +1,5 @@
-// Rank 1 makes no MPI call while rank 0 puts long blocks in its window and gets them back.
+// Rank 1 makes no MPI call while rank 0 puts long blocks in its window and gets them back. With
+// an argument it does, for a provider that may refuse to take part.
 #include <unistd.h>
 
 #include "payload.h"
@@ -21,7 +22,8 @@ static void put_and_get(int round, MPI_Win win) {
     free(block);
 }
 
-int main(void) {
+int main(int count, char **words) {
+    (void)words;
     static unsigned char ones[FLAG];
     join_job(MPI_THREAD_SINGLE);
     unsigned char *memory;
@@ -39,7 +41,7 @@ int main(void) {
         put(memset(ones, 1, FLAG), FLAG, 0, win);
     } else {
         while (!*(volatile unsigned char *)memory)
-            usleep(1000);
+            count > 1 ? MPI_Win_sync(win) : usleep(1000);
         MPI_Win_sync(win);
         unsigned char *block = make_payload(ROUNDS, BYTES);
         CHECK(!memcmp(block, memory + FLAG, BYTES));

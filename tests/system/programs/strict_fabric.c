@@ -77,8 +77,9 @@ static int register_region(struct fid *domain, const void *base, size_t bytes, u
                            void *context) {
     static struct fi_ops calls = {
         .close = close_region, .bind = bind_region, .control = enable_region};
-    static uint64_t made;
-    if (!(access & FI_SEND) && !random_below(&seed, 5))
+    static uint64_t made, writable;
+    bool writes = access & (FI_WRITE | FI_REMOTE_WRITE); // tests count on the first few of these
+    if (writes ? ++writable % 5 == 0 : !(access & FI_SEND) && !random_below(&seed, 5))
         return -FI_ENOMEM;
     region *added = malloc(sizeof *added);
     key = ++made << ADDRESS_BITS | (uintptr_t)base;
