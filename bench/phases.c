@@ -1,6 +1,6 @@
-// phases WARM_UP CYCLES: a program whose phases favour different modules. Ranks 0 and 1 share a host
-// and exchange large faces of a noisy field; then rank 0 sends a sparse checkpoint to rank 2 on
-// another. Prints as measure.h does, in milliseconds, for each cycle after those that warm up.
+// phases WARM_UP CYCLES: a program whose phases favour different modules. Ranks 0 and 1 share a
+// host and exchange large faces of a noisy field; then rank 0 sends a sparse checkpoint to rank 2
+// on another. Prints as measure.h does, in milliseconds, for each cycle after those that warm up.
 #include <stdio.h>
 #include <stdlib.h>
 #include <weft.h>
@@ -12,13 +12,15 @@ static double face[FACE], ghost[FACE], block[BLOCK];
 
 static void exchange(void) {
     for (int i = 0; i < EXCHANGES && rank != WRITER; i++)
-        MPI_Sendrecv(face, FACE, MPI_DOUBLE, !rank, 0, ghost, FACE, MPI_DOUBLE, !rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Sendrecv(face, FACE, MPI_DOUBLE, !rank, 0, ghost, FACE, MPI_DOUBLE, !rank, 0,
+                     MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
 // The writer confirms each block.
 static void checkpoint(void) {
     for (int i = 0; i < BLOCKS && rank == 0; i++)
-        MPI_Sendrecv(block, BLOCK, MPI_DOUBLE, WRITER, 0, NULL, 0, MPI_BYTE, WRITER, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Sendrecv(block, BLOCK, MPI_DOUBLE, WRITER, 0, NULL, 0, MPI_BYTE, WRITER, 0,
+                     MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     for (int i = 0; i < BLOCKS && rank == WRITER; i++) {
         MPI_Recv(block, BLOCK, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         MPI_Send(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD);

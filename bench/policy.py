@@ -67,11 +67,15 @@ def print_fastest(title: str, results: Results) -> None:
 
 
 def switch(options: argparse.Namespace) -> None:
-    trials = [trial_of(options.build, "steering", 2, "--floor", case) for case in ["trip", *SWITCHES]]
+    trials = [
+        trial_of(options.build, "steering", 2, "--floor", case) for case in ["trip", *SWITCHES]
+    ]
     results = take_turns([peers.weft(options.build)], trials, options.rounds)
     report("A round trip on one host, with a change before it, microseconds", results, ["Weft"])
     print()
-    judge("A protocol switch and the round trip, us", like_medians(results[PROTOCOL])[1]["Weft"], 10)
+    judge(
+        "A protocol switch and the round trip, us", like_medians(results[PROTOCOL])[1]["Weft"], 10
+    )
 
 
 def build_before_steering(build: Path) -> Path:

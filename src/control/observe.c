@@ -112,7 +112,8 @@ static bool observe(void) {
     weft_list_each (node, &weft_channel_records) {
         weft_channel_record *record = weft_channel_record_at(node);
         wanted |= record->wanted;
-        if (record->wanted & (1u << WEFT_FACT_PREPOSTED | 1u << WEFT_FACT_DEPTH) && weft_is_own_job(record))
+        if (record->wanted & (1u << WEFT_FACT_PREPOSTED | 1u << WEFT_FACT_DEPTH) &&
+            weft_is_own_job(record))
             ask_receiver(record);
         add_sample(record, WEFT_FACT_LOSS, record->channel->loss);
     }

@@ -104,7 +104,8 @@ static void list_candidates(finding *entry, const weft_circumstances *now) {
 }
 
 // NULL if there is no room for another.
-static finding *finding_for(const weft_slot *slot, const weft_circumstances *now, size_t bytes, const weft_module *usual) {
+static finding *finding_for(const weft_slot *slot, const weft_circumstances *now, size_t bytes,
+                            const weft_module *usual) {
     for (finding *entry = findings; entry; entry = entry->next) {
         if (bytes >= entry->least && bytes <= entry->most && concerns(entry, slot, now))
             return entry;
@@ -188,7 +189,8 @@ static void end_round(finding *entry) {
 }
 
 static void end_run(finding *entry) {
-    entry->candidates[entry->turn].pace[entry->round] = (double)entry->elapsed / (double)entry->bytes;
+    entry->candidates[entry->turn].pace[entry->round] =
+        (double)entry->elapsed / (double)entry->bytes;
     entry->spent += entry->elapsed;
     entry->calls = 0;
     entry->elapsed = entry->bytes = 0;

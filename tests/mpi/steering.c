@@ -241,7 +241,8 @@ static void rules_follow_what_is_observed(void) {
 
 static void other_jobs_are_left_alone(char *program) {
     MPI_Comm child;
-    MPI_Comm_spawn(program, (char *[]){"child", NULL}, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &child, MPI_ERRCODES_IGNORE);
+    MPI_Comm_spawn(program, (char *[]){"child", NULL}, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &child,
+                   MPI_ERRCODES_IGNORE);
     MPI_Send(NULL, 0, MPI_BYTE, 0, TAG, child);
     MPI_Comm_disconnect(&child);
     usleep(100000); // it has most likely gone by then

@@ -20,8 +20,8 @@ static void spelling_does_not_matter(void) {
     static const char *const alike[] = {
         "protocol = single-copy when bytes > 64K and preposted > 0.9\nflow = none\n",
         "PROTOCOL=Single_Copy WHEN bytes>=65537 AND preposted>90%\r\nFlow=None",
-        "\xef\xbb\xbf# a title; with a semicolon\n\n\tprotocol\t=\xc2\xa0single-copy when bytes > "
-        "64 KiB and preposted > .9 # it's fast\rflow = 'none'\r",
+        ("\xef\xbb\xbf# a title; with a semicolon\n\n\tprotocol\t=\xc2\xa0single-copy when bytes > "
+         "64 KiB and preposted > .9 # it's fast\rflow = 'none'\r"),
         "protocol = single-copy when preposted > 0.9 and bytes > 64k; flow = none;",
     };
     for (size_t i = 1; i < WEFT_COUNT(alike); i++)
