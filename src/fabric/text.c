@@ -9,6 +9,17 @@
 #include <string.h>
 #include <unistd.h>
 
+// Text that was copied from a web page has no-break spaces where it shows blanks.
+static void plain_spaces(char *text) {
+    char *out = strstr(text, "\xc2\xa0");
+    for (const char *in = out; in && (*out = *in++); out++) {
+        if (*out == '\xc2' && *in == '\xa0') {
+            *out = ' ';
+            in++;
+        }
+    }
+}
+
 int weft_text_gather(weft_text *text, const char *name, weft_text_source *source, void *context) {
     *text = (weft_text){.name = name};
     size_t length = 0, room = 0;
@@ -29,6 +40,7 @@ int weft_text_gather(weft_text *text, const char *name, weft_text_source *source
                              name);
     }
     text->data[length] = 0;
+    plain_spaces(text->data);
     text->rest = text->data + (strncmp(text->data, "\xef\xbb\xbf", 3) ? 0 : 3);
     return WEFT_OK;
 }

@@ -94,6 +94,7 @@ def test_real_files_agree_with_their_facts(weft_json, shared_data):
     [
         "\ufeff" + TREE.replace("\n", "\r\n\r\n"),
         TREE.lower().replace("=", " = "),
+        TREE.replace(" ", "\u00a0"),
         TREE.replace("n[01-04]", "n01, n02,\\\n  n0[3-4] \\\n LinkSpeed=9 # Nodes=x"),
         TREE.replace("n[01-04]", '"r[1-2]n[8,10]"'),
         "SwitchName=s0 Level=0 LinkSpeed=1 Nodes=n[01-04]\n"
