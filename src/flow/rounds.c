@@ -1,13 +1,14 @@
 // Each flow, the longest first, takes the earliest rounds in which all its links are free. A round
 // lasts as long as its longest piece, so skewed sizes waste time; cutting long flows into pieces of
 // one length wastes less but makes more rounds. Several lengths are tried, and the best kept.
+// A small batch can also afford to have its rounds filled one by one (rounds_by_load.c).
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "flow/schedule.h"
 
-enum { MAX_PIECES = 1 << 22, FINEST_CUT = 16 };
+enum { MAX_PIECES = 1 << 22, FINEST_CUT = 16, SMALL_BATCH = 1024 };
 
 // The rounds in which a link is taken: a bit for each, kept only over the stretch that has any.
 typedef struct {
@@ -55,14 +56,15 @@ static int book_path(calendar *calendars, const int *path, int hops, int round) 
     return round;
 }
 
-static void time_rounds(const weft_batch *batch, double pause, weft_rounds *plan) {
+static void time_rounds(const weft_batch *batch, double pause, double headroom, weft_rounds *plan) {
     double *lengths = WEFT_NEW(double, plan->rounds), end = -pause;
+    free(plan->starts);
     plan->starts = WEFT_NEW(double, plan->rounds);
     for (size_t i = 0; i < plan->pieces.count; i++) {
         const weft_piece *piece = &plan->pieces.items[i];
         const weft_flow *flow = &batch->flows[piece->flow];
-        double length =
-            piece->bytes / weft_flow_capacity(batch, flow) + flow->hops * batch->latency;
+        double length = piece->bytes * (1 + headroom) / weft_flow_capacity(batch, flow) +
+                        flow->hops * batch->latency;
         lengths[piece->round] = WEFT_MAX(lengths[piece->round], length);
         plan->starts[piece->round] = WEFT_MAX(plan->starts[piece->round], flow->start);
     }
@@ -95,7 +97,7 @@ static weft_rounds make_rounds(const weft_batch *batch, const int *order, const 
     for (int link = 0; link < batch->links; link++)
         free(calendars[link].words);
     free(calendars);
-    time_rounds(batch, pause, &plan);
+    time_rounds(batch, pause, 0, &plan);
     return plan;
 }
 
@@ -140,8 +142,14 @@ static void put_pressed_first(const weft_batch *batch, const weft_traffic *traff
     free(pressures);
 }
 
-weft_rounds weft_schedule_rounds(const weft_batch *batch, const weft_traffic *traffic,
-                                 double pause) {
+static void keep_better(weft_rounds *best, weft_rounds other) {
+    bool better = other.seconds < best->seconds * (1 - 1e-9);
+    weft_rounds_free(better ? best : &other);
+    *best = better ? other : *best;
+}
+
+weft_rounds weft_schedule_rounds(const weft_batch *batch, const weft_traffic *traffic, double pause,
+                                 double headroom) {
     double *lengths = WEFT_NEW(double, batch->count), total = 0, longest = 0;
     int *order = WEFT_NEW(int, batch->count), moving = 0;
     for (int i = 0; i < batch->count; i++) {
@@ -154,17 +162,22 @@ weft_rounds weft_schedule_rounds(const weft_batch *batch, const weft_traffic *tr
     weft_rounds best = make_rounds(batch, order, lengths, INFINITY, pause);
     bool even = longest * moving <= total * (1 + 1e-9); // cutting cannot help
     double good_enough = 1.01 * weft_batch_bound(batch);
+    if (best.seconds > good_enough && batch->count <= SMALL_BATCH) {
+        weft_rounds other = weft_rounds_by_load(batch);
+        time_rounds(batch, pause, 0, &other);
+        keep_better(&best, other);
+        good_enough *= 1.04;
+    }
     if (best.seconds > good_enough)
         put_pressed_first(batch, traffic, lengths, order);
     for (long parts = 1; parts <= FINEST_CUT && moving * (parts + 1) <= MAX_PIECES; parts *= 2) {
         double cut = total / moving / (double)parts;
         if (best.seconds <= good_enough || !(cut > 0) || (parts > 1 && even))
             continue;
-        weft_rounds other = make_rounds(batch, order, lengths, cut, pause);
-        bool better = other.seconds < best.seconds * (1 - 1e-9);
-        weft_rounds_free(better ? &best : &other);
-        best = better ? other : best;
+        keep_better(&best, make_rounds(batch, order, lengths, cut, pause));
     }
+    if (headroom > 0)
+        time_rounds(batch, pause, headroom, &best);
     free(lengths);
     free(order);
     return best;

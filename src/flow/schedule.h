@@ -26,7 +26,11 @@ typedef struct {
     double seconds;
 } weft_rounds;
 
-// `pause` is the seconds lost between rounds, as to a barrier. `traffic` is the batch's own.
-weft_rounds weft_schedule_rounds(const weft_batch *batch, const weft_traffic *traffic,
-                                 double pause);
+// `pause` is the seconds lost between rounds, as to a barrier. `traffic` is the batch's own. Rounds
+// last longer by the factor 1 + `headroom`.
+weft_rounds weft_schedule_rounds(const weft_batch *batch, const weft_traffic *traffic, double pause,
+                                 double headroom);
+
+// One of the ways that it tries. It gives no times, and its work grows as the square of the flows.
+weft_rounds weft_rounds_by_load(const weft_batch *batch);
 void weft_rounds_free(weft_rounds *rounds);

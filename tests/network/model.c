@@ -90,7 +90,7 @@ static void pacing_overloads_nothing(uint64_t seed) {
 static void rounds_share_no_link(uint64_t seed) {
     test_case made = make_case(seed, FLOWS, seed % 2);
     const weft_batch *batch = &made.batch;
-    weft_rounds plan = weft_schedule_rounds(batch, &made.traffic, 0);
+    weft_rounds plan = weft_schedule_rounds(batch, &made.traffic, 0, 0);
     bool *taken = WEFT_NEW(bool, plan.rounds * batch->links);
     double sent[FLOWS] = {0};
     for (const weft_piece *piece = plan.pieces.items; piece < plan.pieces.items + plan.pieces.count;

@@ -144,6 +144,12 @@ def test_pacing_beats_fair_sharing(weft_json, saved):
     assert [result["seconds"], result["unscheduled_seconds"]] == approx([4, 5])
 
 
+def test_rounds_keep_the_uplinks_of_a_thin_tree_busy(weft_json):
+    words = ("schedule", TESTBED, "alltoall:1000", "--method", "rounds", *SLOW)
+    assert weft_json(*words)["seconds"] == approx(8)
+    assert weft_json(*words, "--headroom", 0.25)["seconds"] == approx(10)
+
+
 def test_written_rounds_take_the_predicted_time(weft_json, tmp_path):
     plan, skewed = tmp_path / "plan.csv", "alltoall:64KiB,spread=1"
     result = weft_json("schedule", TESTBED, skewed, "--method", "rounds", "--output", plan)

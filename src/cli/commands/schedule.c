@@ -50,7 +50,7 @@ static int schedule(const weft_arguments *arguments, weft_scene *scene, json_t *
     int most_messages = -1;
     uint64_t began = weft_now();
     if (in_rounds)
-        rounds = weft_schedule_rounds(batch, &scene->traffic, pause);
+        rounds = weft_schedule_rounds(batch, &scene->traffic, pause, headroom);
     else if (!strcasecmp(method, "paced"))
         weft_schedule_paced(batch, headroom);
     else if (!strcasecmp(method, "local"))
@@ -92,7 +92,7 @@ const weft_command weft_command_schedule = {
             {"method", "METHOD", "none, rounds, paced or local (paced)"},
             WEFT_FABRIC_OPTIONS,
             WEFT_TRAFFIC_OPTIONS,
-            {"headroom", "SHARE", "slow paced and local rates by this share (0)"},
+            {"headroom", "SHARE", "slow the schedule by this share (0)"},
             {"pause", "TIME", "lost between rounds, as to a barrier (0)"},
             {"output", "FILE", "write each message's rate or round, as CSV"},
             {"timing", NULL, "also report how long the planning took"},

@@ -51,13 +51,12 @@ static void pace(scene *laid, weft_row *rows) {
 
 // No barrier parts the rounds: each rank keeps to their times by its own clock.
 static void divide(scene *laid, weft_row *rows) {
-    weft_rounds plan = weft_schedule_rounds(&laid->batch, &laid->traffic, 0);
-    double slower = 1 + weft_site.headroom;
+    weft_rounds plan = weft_schedule_rounds(&laid->batch, &laid->traffic, 0, weft_site.headroom);
     for (size_t i = 0; i < plan.pieces.count; i++) {
         const weft_piece *piece = &plan.pieces.items[i];
         double rate = weft_flow_capacity(&laid->batch, &laid->batch.flows[piece->flow]);
-        add_stretch(laid, rows, piece->flow, plan.starts[piece->round] * slower, piece->bytes,
-                    rate / slower);
+        add_stretch(laid, rows, piece->flow, plan.starts[piece->round], piece->bytes,
+                    rate / (1 + weft_site.headroom));
     }
     weft_rounds_free(&plan);
 }
