@@ -13,7 +13,7 @@ static void exercise(const weft_fabric *fabric, const weft_traffic *traffic) {
     double least = weft_batch_bound(&batch) * (1 - 1e-6), exact = weft_simulate(&batch, 0, NULL);
     CHECK(isfinite(exact) && exact >= least);
     CHECK(weft_simulate(&batch, 0.1, NULL) >= least);
-    weft_rounds rounds = weft_schedule_rounds(&batch, traffic, 0);
+    weft_rounds rounds = weft_schedule_rounds(&batch, traffic, 0, 0);
     CHECK(rounds.seconds >= least);
     weft_rounds_free(&rounds);
     weft_schedule_local(&batch, 0);

@@ -3,18 +3,21 @@
 
 weft_slot weft_batch_slot = {.name = "batch"};
 
-const weft_batcher weft_batch_none = {.module = {"none", "Sends everything as fast as it can"}};
+const weft_batcher weft_batch_none = {
+    .module = {.name = "none", .summary = "Sends everything as fast as it can"}};
 
 const weft_batcher weft_batch_rounds = {
-    .module = {"rounds", "Sends in timed rounds, in which no two messages share a link"},
+    .module = {.name = "rounds",
+               .summary = "Sends in timed rounds, in which no two messages share a link"},
     .plan = weft_plan_rounds};
 
 const weft_batcher weft_batch_paced = {
-    .module = {"paced", "Gives each message a rate that overloads no link"},
+    .module = {.name = "paced", .summary = "Gives each message a rate that overloads no link"},
     .plan = weft_plan_paced};
 
 const weft_batcher weft_batch_local = {
-    .module = {"local", "Gives each message a rate that overloads no adapter; needs no fabric"}};
+    .module = {.name = "local",
+               .summary = "Gives each message a rate that overloads no adapter; needs no fabric"}};
 
 const weft_module *weft_batch_default(void) {
     return weft_site.mapped  ? &weft_batch_paced.module
