@@ -68,13 +68,14 @@ weft_pattern *weft_pattern_enter(weft_party *party, uint64_t number, const weft_
     return party->latest = found;
 }
 
-// A send that is known to have the wire to itself is better left alone.
+// A lone send that is known to have the wire to itself is better left alone.
 static void set_meter(weft_party *party, weft_meter *meter, const weft_stretch *course,
                       size_t count, bool certain) {
     double end = course[count - 1].begin + course[count - 1].seconds;
     double alone = (double)course->bytes / weft_site.bandwidth * (1 + weft_site.headroom);
     party->seconds = fmax(party->seconds, end);
-    bool unhindered = certain && count == 1 && end < 1.01 * alone;
+    bool unhindered =
+        certain && party->latest->sends.count == 1 && count == 1 && end < 1.01 * alone;
     weft_meter_set(meter, unhindered ? &(weft_stretch){0} : course, count);
 }
 
