@@ -16,7 +16,7 @@
 
 enum { WEFT_NOTES = 32, WEFT_NOTE_BYTES = 48, WEFT_EVERYONE = -1 };
 enum { WEFT_SLAB = 64 << 10, WEFT_LEAST_SLABS = 32 };
-enum { WEFT_TRAY = 128 << 10, WEFT_TRAYS_EACH = 3 }; // two that stay with a rank, and one to swap
+enum { WEFT_TRAY = 256 << 10, WEFT_TRAYS_EACH = 3 }; // two that stay with a rank, and one to swap
 
 // The call has failed at the poster, whose data is undefined.
 #define WEFT_SPOILT ((uint64_t)1 << 63)
