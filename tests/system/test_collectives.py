@@ -12,7 +12,9 @@ def sums(program):
 
 def hashes(run, sums, hosts, rules, **env):
     """Runs a rank on each of `hosts`, before and after it asks for `rules`."""
-    ranks = [word for host in hosts for word in (":", "-env", "WEFT_HOST", host, sums, 40000, rules)]
+    ranks = [
+        word for host in hosts for word in (":", "-env", "WEFT_HOST", host, sums, 40000, rules)
+    ]
     return run("mpiexec", *ranks[1:], env=env).stdout.split()
 
 

@@ -50,4 +50,5 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_allgather_bruck = {
-    .module = {"bruck", "Doubles the blocks that each rank holds in each round"}, .list = list};
+    .module = {.name = "bruck", .summary = "Doubles the blocks that each rank holds in each round"},
+    .list = list};

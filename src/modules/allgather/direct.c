@@ -37,5 +37,7 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_allgather_direct = {
-    .module = {"direct", "Every rank copies from every other's shared memory", WEFT_SAME_HOST},
+    .module = {.name = "direct",
+               .summary = "Every rank copies from every other's shared memory",
+               .needs = WEFT_SAME_HOST},
     .list = list};

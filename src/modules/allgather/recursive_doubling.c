@@ -14,6 +14,7 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_allgather_recursive_doubling = {
-    .module = {"recursive-doubling",
-               "Swaps all that it holds at doubling distances; for a power of two of ranks"},
+    .module = {.name = "recursive-doubling",
+               .summary =
+                   "Swaps all that it holds at doubling distances; for a power of two of ranks"},
     .list = list};

@@ -15,5 +15,5 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
     return true;
 }
 
-const weft_algorithm weft_allgather_ring = {.module = {"ring", "Passes each block round a ring"},
-                                            .list = list};
+const weft_algorithm weft_allgather_ring = {
+    .module = {.name = "ring", .summary = "Passes each block round a ring"}, .list = list};

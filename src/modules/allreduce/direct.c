@@ -1,5 +1,7 @@
 #include "modules/collective/board_sum.h"
 
 const weft_algorithm weft_allreduce_direct = {
-    .module = {"direct", "Combines vectors in shared memory, in rank order", WEFT_SAME_HOST},
+    .module = {.name = "direct",
+               .summary = "Combines vectors in shared memory, in rank order",
+               .needs = WEFT_SAME_HOST},
     .list = weft_board_sum_tree};

@@ -16,5 +16,6 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_allreduce_halving = {
-    .module = {"halving", "A reduce-scatter by recursive halving, then an allgather"},
+    .module = {.name = "halving",
+               .summary = "A reduce-scatter by recursive halving, then an allgather"},
     .list = list};

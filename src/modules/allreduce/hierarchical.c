@@ -14,4 +14,6 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_allreduce_hierarchical = {
-    .module = {"hierarchical", "Within each host, and between the hosts' leaders"}, .list = list};
+    .module = {.name = "hierarchical",
+               .summary = "Within each host, and between the hosts' leaders"},
+    .list = list};

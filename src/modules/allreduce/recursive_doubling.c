@@ -21,5 +21,6 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_allreduce_recursive_doubling = {
-    .module = {"recursive-doubling", "Swaps whole vectors with partners at doubling distances"},
+    .module = {.name = "recursive-doubling",
+               .summary = "Swaps whole vectors with partners at doubling distances"},
     .list = list};

@@ -38,5 +38,6 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_allreduce_ring = {
-    .module = {"ring", "Sums each part of the vector round a ring, then passes it round again"},
+    .module = {.name = "ring",
+               .summary = "Sums each part of the vector round a ring, then passes it round again"},
     .list = list};

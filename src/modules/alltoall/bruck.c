@@ -40,4 +40,6 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_alltoall_bruck = {
-    .module = {"bruck", "Forwards half of the blocks in each of log(ranks) rounds"}, .list = list};
+    .module = {.name = "bruck",
+               .summary = "Forwards half of the blocks in each of log(ranks) rounds"},
+    .list = list};

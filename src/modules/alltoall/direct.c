@@ -46,6 +46,7 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_alltoall_direct = {
-    .module = {"direct", "Swaps blocks through shared memory, with no link for each pair",
-               WEFT_SAME_HOST},
+    .module = {.name = "direct",
+               .summary = "Swaps blocks through shared memory, with no link for each pair",
+               .needs = WEFT_SAME_HOST},
     .list = list};

@@ -29,4 +29,5 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_alltoall_linear = {
-    .module = {"linear", "Starts the messages to many ranks at once"}, .list = list};
+    .module = {.name = "linear", .summary = "Starts the messages to many ranks at once"},
+    .list = list};

@@ -34,4 +34,5 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_alltoall_pairwise = {
-    .module = {"pairwise", "Swaps blocks with one partner at a time"}, .list = list};
+    .module = {.name = "pairwise", .summary = "Swaps blocks with one partner at a time"},
+    .list = list};

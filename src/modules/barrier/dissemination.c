@@ -11,4 +11,5 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_barrier_dissemination = {
-    .module = {"dissemination", "Signals ranks at doubling distances"}, .list = list};
+    .module = {.name = "dissemination", .summary = "Signals ranks at doubling distances"},
+    .list = list};

@@ -14,4 +14,5 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_bcast_binomial = {
-    .module = {"binomial", "Passes the data down a binomial tree"}, .list = list};
+    .module = {.name = "binomial", .summary = "Passes the data down a binomial tree"},
+    .list = list};

@@ -42,5 +42,6 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_bcast_scatter_ring = {
-    .module = {"scatter-ring", "Scatters the data down a tree, then passes its parts round a ring"},
+    .module = {.name = "scatter-ring",
+               .summary = "Scatters the data down a tree, then passes its parts round a ring"},
     .list = list};

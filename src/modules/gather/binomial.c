@@ -27,4 +27,4 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_gather_binomial = {
-    .module = {"binomial", "Collects blocks up a binomial tree"}, .list = list};
+    .module = {.name = "binomial", .summary = "Collects blocks up a binomial tree"}, .list = list};

@@ -15,4 +15,4 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_gather_linear = {
-    .module = {"linear", "Each rank sends straight to the root"}, .list = list};
+    .module = {.name = "linear", .summary = "Each rank sends straight to the root"}, .list = list};

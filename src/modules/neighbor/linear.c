@@ -23,4 +23,5 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_neighbor_linear = {
-    .module = {"linear", "Starts every neighbour's message at once"}, .list = list};
+    .module = {.name = "linear", .summary = "Starts every neighbour's message at once"},
+    .list = list};

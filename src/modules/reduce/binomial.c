@@ -29,4 +29,4 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_reduce_binomial = {
-    .module = {"binomial", "Combines vectors up a binomial tree"}, .list = list};
+    .module = {.name = "binomial", .summary = "Combines vectors up a binomial tree"}, .list = list};

@@ -26,4 +26,6 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_reduce_halving = {
-    .module = {"halving", "A reduce-scatter by recursive halving, then a gather"}, .list = list};
+    .module = {.name = "halving",
+               .summary = "A reduce-scatter by recursive halving, then a gather"},
+    .list = list};

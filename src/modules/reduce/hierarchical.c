@@ -23,4 +23,6 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_reduce_hierarchical = {
-    .module = {"hierarchical", "Within each host, and between the hosts' leaders"}, .list = list};
+    .module = {.name = "hierarchical",
+               .summary = "Within each host, and between the hosts' leaders"},
+    .list = list};

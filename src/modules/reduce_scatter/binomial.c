@@ -14,4 +14,6 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_reduce_scatter_binomial = {
-    .module = {"binomial", "Reduces up a binomial tree, then scatters from rank 0"}, .list = list};
+    .module = {.name = "binomial",
+               .summary = "Reduces up a binomial tree, then scatters from rank 0"},
+    .list = list};

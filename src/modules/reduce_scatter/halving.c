@@ -43,4 +43,6 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_reduce_scatter_halving = {
-    .module = {"halving", "Swaps half of the remaining blocks at halving distances"}, .list = list};
+    .module = {.name = "halving",
+               .summary = "Swaps half of the remaining blocks at halving distances"},
+    .list = list};

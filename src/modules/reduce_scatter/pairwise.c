@@ -36,4 +36,5 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_reduce_scatter_pairwise = {
-    .module = {"pairwise", "Sends each block straight to the rank that sums it"}, .list = list};
+    .module = {.name = "pairwise", .summary = "Sends each block straight to the rank that sums it"},
+    .list = list};

@@ -31,4 +31,6 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_scan_recursive_doubling = {
-    .module = {"recursive-doubling", "Passes partial sums over doubling distances"}, .list = list};
+    .module = {.name = "recursive-doubling",
+               .summary = "Passes partial sums over doubling distances"},
+    .list = list};

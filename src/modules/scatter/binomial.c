@@ -30,4 +30,4 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_scatter_binomial = {
-    .module = {"binomial", "Deals blocks down a binomial tree"}, .list = list};
+    .module = {.name = "binomial", .summary = "Deals blocks down a binomial tree"}, .list = list};

@@ -15,4 +15,4 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
 }
 
 const weft_algorithm weft_scatter_linear = {
-    .module = {"linear", "The root sends straight to each rank"}, .list = list};
+    .module = {.name = "linear", .summary = "The root sends straight to each rank"}, .list = list};
