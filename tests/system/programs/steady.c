@@ -31,11 +31,12 @@ int main(int count, char **words) {
 
         if (!rank && !round)
             puts("running");
-        if (!rank && !access("pause", F_OK))
-            puts("paused");
-        do
+        usleep(2000);
+        for (int waits = 0; !rank && !access("pause", F_OK); waits++) {
+            if (!waits)
+                puts("paused");
             usleep(2000);
-        while (!rank && !access("pause", F_OK));
+        }
         MPI_Allreduce(&(int){!access("stop", F_OK)}, &stop, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     }
     MPI_Finalize();
