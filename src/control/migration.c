@@ -147,7 +147,7 @@ int weft_migration_start(void) {
 }
 
 int weft_migration_ask(int count, const int *ranks, const char *host, bool force) {
-    static bool asking; // another thread is
+    static _Atomic bool asking; // another thread is
     weft_keeper_note note = {
         .kind = WEFT_NOTE_MOVE, .timeout = WEFT_MOVE_SECONDS, .force = force, .count = count};
     if (!weft_self.boot.movable || !weft_steer_running())

@@ -19,10 +19,10 @@ void weft_keeper_thread(void *(*function)(void *), void *argument);
 // Sends to the rank's warden. While the rank is being copied, it is kept for the copy that lives.
 void weft_keeper_send(int kind, const void *payload, size_t bytes);
 
-// Has the rank stopped, and its image sent to `arrival`. Exactly one weft_keeper_settle follows,
+// Has the rank stopped, and its image sent on `link`. Exactly one weft_keeper_settle follows,
 // even after a failure: with that link, or with -1 to let the rank go on where it was.
-int weft_keeper_ship(int arrival);
-void weft_keeper_settle(int arrival);
+int weft_keeper_ship(int link);
+void weft_keeper_settle(int link);
 
 // Does what the rank has asked.
 void weft_directory_serve(weft_keeper_note *request);
