@@ -16,7 +16,7 @@
 enum { BATCHES = 7, FLOOR_EXCHANGES = 2000, FLOOR_BYTES = 4096 };
 static const double BATCH_SECONDS = 0.004;
 
-static int rank, ranks;
+__attribute__((unused)) static int rank, ranks;
 static _Atomic long *floor_lines;
 
 // Only for two ranks on one machine that have a core each. The page is not MPI's, which may have
@@ -71,7 +71,7 @@ static inline double time_batch(void (*step)(int), int argument, long steps) {
 
 static inline int compare_doubles(const void *left, const void *right) {
     double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
+    return a < b ? -1 : a > b;
 }
 
 // Prints the median over batches of a step's time, divided by the `operations` in it. The batches
