@@ -25,8 +25,8 @@ MEBIBYTES = 256
 def program(build: Path) -> Path:
     path = build / "bench/moved"
     path.parent.mkdir(exist_ok=True)
-    command = [build / "bin/mpicc", "-O2", "-D_GNU_SOURCE", BENCH / "moved.c", "-o", path]
-    subprocess.run(command, check=True)
+    flags = ["-O2", "-D_GNU_SOURCE"]
+    subprocess.run([build / "bin/mpicc", *flags, BENCH / "moved.c", "-o", path], check=True)
     return path
 
 
@@ -111,7 +111,7 @@ def pause(options: argparse.Namespace) -> None:
 def main() -> None:
     options = parse_options(__doc__)
     if os.environ.get("WEFT_RSH") != "/run/rsh":
-        testbed = BENCH.parent / "tools/testbed"
+        testbed = str(BENCH.parent / "tools/testbed")
         os.execv(testbed, [testbed, "--", sys.executable, "-B", *sys.argv])
     for case in (after, idle, pause):
         if not options.cases or case.__name__ in options.cases:

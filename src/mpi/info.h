@@ -7,7 +7,7 @@ typedef struct weft_info {
     int count;
     struct weft_info_entry {
         char *key, *value;
-    } *entries;
+    } * entries;
 } weft_info;
 
 weft_info *weft_info_new(void);
