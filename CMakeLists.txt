@@ -22,6 +22,8 @@ set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
 add_compile_definitions(_GNU_SOURCE WEFT_VERSION="${PROJECT_VERSION}")
 # Programs need -fPIC too: otherwise they get copies of libweft's variables, which it never sees.
 add_compile_options(-Wall -Wextra -fPIC -fno-plt -fno-semantic-interposition)
+# A module that needs and provides nothing leaves those out, which gcc allows and clang does not.
+add_compile_options($<$<COMPILE_LANG_AND_ID:C,Clang>:-Wno-missing-field-initializers>)
 if(WEFT_WERROR)
     add_compile_options(-Werror)
 endif()

@@ -220,7 +220,9 @@ void weft_host_survey(void) {
 
 void weft_host_depart(void) {
     weft_mailbox *mailbox = weft_host.mailbox;
-    mailbox->windows = mailbox->share = mailbox->asleep = 0;
+    mailbox->windows = 0;
+    mailbox->share = 0;
+    mailbox->asleep = 0;
     mailbox->rank = -1;
     if (door.descriptor >= 0)
         weft_helper_unwatch(&door);
