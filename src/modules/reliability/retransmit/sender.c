@@ -194,7 +194,10 @@ bool weft_sender_run(weft_session *session, uint64_t now) {
 void weft_sender_rewind(weft_sender *sender) {
     for (; sender->sent > sender->acknowledged; sender->sent--) {
         weft_segment *segment = *slot(sender, sender->sent - 1);
-        if (segment)
-            set_state(sender, segment, WEFT_UNSENT);
+        if (!segment)
+            continue;
+        if (segment->state == WEFT_IN_FLIGHT)
+            note_fate(sender, true);
+        set_state(sender, segment, WEFT_UNSENT);
     }
 }
