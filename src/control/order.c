@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/word.h"
 #include "control/plugin.h"
 #include "control/steer.h"
 
@@ -63,7 +64,9 @@ static int adopt(weft_orders *orders) {
 static int classify(weft_orders *orders) {
     if (!orders->classified)
         orders->class_before = weft_steering.labels.class;
-    WEFT_TRY(weft_change_class(NULL, orders->argument));
+    bool back = weft_word_same(orders->argument, weft_default.name);
+    WEFT_TRY(weft_change_class(NULL, back ? weft_class_names[weft_steering.first_class]
+                                          : orders->argument));
     orders->classified = true;
     orders->slots |= weft_slots_seeing(WEFT_FACT_CLASS);
     return WEFT_OK;

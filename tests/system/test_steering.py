@@ -110,6 +110,9 @@ def test_a_job_is_listed_shown_and_changed(launch, weft, status):
     after = status()
     assert used(after, "transport") == {"shm"}
     assert {rank["wait"] for rank in after["ranks"]} == {"spin"}
+    for words, name in [(["class", "=", "bandwidth"], "bandwidth"), (["Class = default"], "none")]:
+        weft("set", "steady", *words, "flow=none")
+        assert {rank["class"] for rank in status()["ranks"]} == {name}
 
 
 def test_a_job_on_other_hosts(launch, weft, status):

@@ -5,6 +5,8 @@
 #include "cli/visit.h"
 #include "control/rule.h"
 
+enum { CLASS_LETTERS = sizeof "class" - 1 };
+
 // Each member is NULL or to be freed.
 typedef struct {
     char *rules; // their source, a line break, and their text
@@ -27,13 +29,21 @@ static void append(char **text, const char *joint, const char *word) {
     *text = longer;
 }
 
+// Like a rule, `class=NAME` may be spread over several words. This moves on to the last of them.
+static const char *read_class(const weft_arguments *arguments, int *index) {
+    const char *rest = arguments->operands[*index] + CLASS_LETTERS;
+    while (!*(rest += strspn(rest, "= ")) && *index + 1 < arguments->count)
+        rest = arguments->operands[++*index];
+    return rest;
+}
+
 static int read_change(const weft_arguments *arguments, change *wanted) {
-    static const char class[] = "class=";
     for (int i = 1; i < arguments->count; i++) {
         const char *word = arguments->operands[i];
         bool begins = begins_rule(arguments->operands, i);
-        if (begins && !wanted->class && !strncasecmp(word, class, strlen(class)))
-            wanted->class = weft_copy_text(word + strlen(class));
+        if (begins && !wanted->class && strcspn(word, "= ") == CLASS_LETTERS &&
+            !strncasecmp(word, "class", CLASS_LETTERS))
+            wanted->class = weft_copy_text(read_class(arguments, &i));
         else
             append(&wanted->rules, begins ? ";" : " ", word);
     }
