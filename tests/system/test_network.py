@@ -105,6 +105,19 @@ def test_a_dead_rank_is_named_even_if_the_launcher_sees_nothing(start, talk):
         assert job.returncode
 
 
+def test_a_dead_rank_is_named_by_one_that_waits_in_finalize(start, talk):
+    jobs = []
+    for name in SOCKETS:
+        for steps in (["say"], ["ring", "say"]):
+            shell = ["sh", "-c", f"WEFT_HOST=h$PMI_RANK {talk} {' '.join(steps)} 1:hang; sleep 30"]
+            settings = {"WEFT_TRANSPORT": name, "WEFT_TIMEOUT": TIMEOUT}
+            jobs.append(start("mpiexec", "-n", 2, *shell, env=settings))
+            os.kill(process_ids(jobs[-1])[1], signal.SIGKILL)
+    for job in jobs:
+        assert "rank 1 on host h1" in job.communicate(timeout=TIMEOUT + 5)[1]
+        assert job.returncode
+
+
 def test_an_unreachable_host_ends_the_job(run, start, talk, cluster):
     plots = [["say"], ["ring", "say"], ["ring", "0:flood", "say", "1:sleep=30"]]
     settings = {"WEFT_TIMEOUT": TIMEOUT, "WEFT_FLOW": "none"}

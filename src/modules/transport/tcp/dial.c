@@ -294,6 +294,9 @@ static bool is_refused(const weft_route *route) {
 static void tick(weft_route *route) {
     route->ticks++;
     if (is_refused(route) && weft_leaving) {
+        // Had the peer left in good order, this rank would have been let go by now as well.
+        if (route->sentinel && weft_net_beat && ++route->refusals == WEFT_NET_PATIENCE - 1)
+            give_up(route);
         weft_tcp_hang_up(route);
         return;
     }

@@ -47,6 +47,7 @@ typedef struct {
     uint32_t segments; // received at the last beat
     unsigned silence;  // in beats
     bool sentinel;     // to be dialled at the next beat
+    unsigned refusals; // of those dials, since this rank finished
 
     // The engine's thread reads these without the lock.
     weft_stream stream;
