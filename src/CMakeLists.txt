@@ -20,7 +20,8 @@ if(spare_sources)
 endif()
 set_target_properties(weft PROPERTIES SOVERSION 0)
 target_link_libraries(weft PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
-target_link_options(weft PRIVATE -Wl,-Bsymbolic)
+# It is never unloaded, since it has a handler that runs at exit.
+target_link_options(weft PRIVATE -Wl,-Bsymbolic -Wl,-z,nodelete)
 install(TARGETS weft LIBRARY DESTINATION lib)
 
 # Builds lib/weft/NAME.so, for weft_load, as the target loadable_NAME.

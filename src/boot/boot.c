@@ -13,6 +13,8 @@
 #include "boot/launcher.h"
 
 static const weft_launcher *launcher;
+static pid_t starter; // the process that called on the launcher, if any has
+static int own_rank, exit_status = -1;
 
 static pthread_mutex_t talking = PTHREAD_MUTEX_INITIALIZER; // to the launcher
 static void (*callers_wait)(int descriptor);
@@ -78,12 +80,36 @@ static int choose(const weft_launcher **choice) {
     return kind == SINGLETON && !wanted ? refuse_strangers() : WEFT_OK;
 }
 
+// Weft's mpiexec and PMIx servers end a job when a rank exits early. Others may only wait.
+static bool must_be_told(const weft_launcher *choice) {
+    return choice == &weft_launcher_pmi && !weft_setting("WEFT_LAUNCHER", NULL);
+}
+
+static void note_exit(int status, void *unused) {
+    (void)unused;
+    exit_status = status & 0xff;
+}
+
+// Runs after the program's own exit handlers and destructors, any of which may call MPI_Finalize.
+__attribute__((destructor)) static void report_early_exit(void) {
+    if (exit_status < 0 || !launcher || getpid() != starter)
+        return;
+    fprintf(stderr, "weft: rank %d exited with status %d before MPI_Finalize\n", own_rank,
+            exit_status);
+    fflush(NULL);
+    launcher->abort(exit_status ?: 1);
+}
+
 int weft_boot_start(weft_boot *self) {
     const weft_launcher *choice;
+    starter = getpid();
     WEFT_TRY(choose(&choice));
     *self = (weft_boot){.size = 1, .program = -1, .universe = -1, .lifeline = -1};
     WEFT_TRY(choice->start(self));
     launcher = choice;
+    own_rank = self->rank;
+    if (must_be_told(launcher))
+        on_exit(note_exit, NULL);
 
     // A launcher's pipe would hold back output until a block is full, and lose it if the job fails.
     if (launcher != &weft_launcher_singleton && lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0) {
@@ -132,6 +158,14 @@ void weft_boot_finish(void) {
     if (launcher && launcher->finish)
         launcher->finish();
     launcher = NULL;
+}
+
+void weft_boot_give_up(int status) {
+    const weft_launcher *choice = launcher;
+    if (!starter && weft_setting("PMI_FD", NULL) && choose(&choice))
+        return;
+    if (must_be_told(choice) && (launcher || !choice->start(&(weft_boot){0})))
+        choice->abort(status & 0xff ?: 1);
 }
 
 void weft_boot_abort(int status) {

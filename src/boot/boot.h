@@ -30,5 +30,9 @@ int weft_boot_fence(void (*wait)(int descriptor));
 // Tells the launcher that this rank ends in good order. It may then hang up the lifeline.
 void weft_boot_finish(void);
 
+// For a process that is about to exit with `status` without having joined its job. Hydra and srun
+// would leave the other ranks waiting for it, so they are told to end the job.
+void weft_boot_give_up(int status);
+
 // Ends the whole job with `status`.
 _Noreturn void weft_boot_abort(int status);

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "boot/boot.h"
 #include "cli/command.h"
 
 static const weft_command *const commands[] = {
@@ -80,7 +81,10 @@ static int dispatch(const weft_command *command, char **words) {
         fprintf(stderr, "weft %s: %s\n", command->name, weft_error_text());
     if (misuse)
         print_usage(stderr, command);
-    return failure == WEFT_ERR_INPUT ? 2 : failure != WEFT_OK;
+    int status = failure == WEFT_ERR_INPUT ? 2 : failure != WEFT_OK;
+    if (failure && command->runs_program)
+        weft_boot_give_up(status);
+    return status;
 }
 
 int main(int count, char **words) {

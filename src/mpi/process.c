@@ -45,6 +45,7 @@ void weft_abort(int status) {
     fflush(NULL);
     if (weft_process_rank >= 0 && engine_state != ENDED)
         weft_boot_abort(status);
+    weft_boot_give_up(status);
     _exit(status);
 }
 

@@ -65,6 +65,41 @@ def test_an_abort_ends_the_job(cluster, hello, launch):
     assert cluster("sleep 0.2; pgrep -x hello -r R,S,D")[1] == []
 
 
+@pytest.mark.parametrize("launch", [list(STARTS)[n] for n in (0, 3, 5)])
+@pytest.mark.parametrize("given", [0, 7])
+def test_an_exit_without_finalize_ends_the_job(cluster, hello, launch, given):
+    status, output = cluster(f"{launch} {hello} exit {given}")
+    last = len(STARTS[launch].split()) - 1
+    assert f"weft: rank {last} exited with status {given} before MPI_Finalize" in output
+    assert status not in (0, 124), output
+    assert "srun" in launch or status == (given or 1)
+
+
+def test_finalize_may_be_left_to_an_exit_handler(cluster, hello):
+    job = f"HELLO_DEFERS=1 mpiexec -hosts h1,h2 -n 2 {hello}"
+    assert cluster(job) == (0, ["0/2 h1 0 Weft", "1/2 h2 0 Weft"])
+
+
+@pytest.mark.parametrize("launch", [list(STARTS)[n] for n in (3, 5)])
+@pytest.mark.parametrize(
+    "mishap",
+    ["export WEFT_POLICY=/absent", "export WEFT_INTERFACE=absent", "exec weft exec /absent"],
+)
+def test_a_rank_that_cannot_start_ends_the_job(cluster, hello, launch, mishap):
+    status, output = cluster(f"{launch} sh -c '[ $PMI_RANK != 1 ] || {mishap}; exec {hello}'")
+    assert status not in (0, 124) and any("absent" in line for line in output), output
+
+
+def test_a_program_that_one_host_lacks_ends_the_job(cluster, hello):
+    status, output = cluster(f"mpiexec -hosts h1,h2 -n 1 {hello} : -n 1 /absent")
+    assert status == 2 and any("cannot run '/absent'" in line for line in output), output
+
+
+def test_a_login_that_fails_ends_the_job(cluster, hello):
+    status, output = cluster(f"mpiexec -hosts h1,absent -n 2 {hello}")
+    assert status not in (0, 124) and any("login to host absent" in line for line in output), output
+
+
 @pytest.mark.parametrize("prefix", ["", ALLOCATION])
 def test_programs_keep_their_numbers_and_settings(cluster, hello, prefix):
     second = f"-n 1 -env WORD 'a b' -wdir /run sh -c 'echo $WORD $PWD; exec {hello}'"

@@ -183,7 +183,7 @@ static int add_hydra_options(const weft_launch *launch, weft_words *command) {
         add_pair(command, "-ppn", weft_format("%d", launch->ranks_per_host));
     }
     add_pair(command, "-launcher", "rsh");
-    add_pair(command, "-launcher-exec", weft_format("%s/libexec/weft/rsh", weft_prefix()));
+    add_pair(command, "-launcher-exec", weft_format("%s/libexec/weft/reach", weft_prefix()));
     if (launch->label)
         weft_words_add(command, "-prepend-rank");
     if (launch->binding)

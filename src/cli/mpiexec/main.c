@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/setting.h"
+#include "boot/boot.h"
 #include "boot/spawn.h"
 #include "cli/mpiexec/handover.h"
 #include "cli/mpiexec/job.h"
@@ -55,6 +56,8 @@ int main(int count, char **words) {
     if (failure) {
         fprintf(stderr, "mpiexec: %s\n", weft_error_text());
         status = failure == WEFT_ERR_INPUT ? 2 : 1;
+        if (count > 1 && !strcmp(words[1], WEFT_AS_RANK))
+            weft_boot_give_up(status);
     }
     // What describes the job lasts as long as the process, and is not taken apart first.
     fflush(stdout);

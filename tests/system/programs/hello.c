@@ -1,5 +1,5 @@
 // Passes a token round the ranks, and prints who each is. With arguments, the last rank goes wrong
-// in that way while the others wait for it.
+// in that way while the others wait for it. With HELLO_DEFERS set, an exit handler finalises.
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
@@ -19,9 +19,14 @@ static void go_wrong(const char *way, int status) {
         pause();
 }
 
+static void finalize(void) {
+    MPI_Finalize();
+}
+
 int main(int count, char **words) {
     int rank, size, length, found, *program, heard = -1;
     char host[MPI_MAX_PROCESSOR_NAME], library[MPI_MAX_LIBRARY_VERSION_STRING];
+    int deferred = getenv("HELLO_DEFERS") && !atexit(finalize);
     MPI_Init(&count, &words);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
@@ -36,6 +41,7 @@ int main(int count, char **words) {
     MPI_Sendrecv(&rank, 1, MPI_INT, (rank + 1) % size, 0, &heard, 1, MPI_INT, source, 0,
                  MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     printf("%d/%d %s %d %.4s\n", rank, size, host, found ? *program : 0, library);
-    MPI_Finalize();
+    if (!deferred)
+        finalize();
     return heard != source ? 1 : rank == size - 1 ? status : 0;
 }
