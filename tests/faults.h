@@ -80,25 +80,25 @@ static ssize_t send_carelessly(int socket, const flat_message *flat) {
     return (ssize_t)flat->bytes;
 }
 
-ssize_t sendmsg(int socket, const struct msghdr *message, int flags) {
+ssize_t sendmsg(int fd, const struct msghdr *message, int flags) {
     static flat_message flat;
     bool loss = !strcmp(fault, "loss");
-    if (!*fault || socket_option(socket, SO_DOMAIN) == AF_UNIX ||
-        (loss ? socket_option(socket, SO_TYPE) != SOCK_DGRAM : random_below(&fault_seed, 50) != 0))
-        return syscall(SYS_sendmsg, socket, message, flags);
+    if (!*fault || socket_option(fd, SO_DOMAIN) == AF_UNIX ||
+        (loss ? socket_option(fd, SO_TYPE) != SOCK_DGRAM : random_below(&fault_seed, 50) != 0))
+        return syscall(SYS_sendmsg, fd, message, flags);
     flatten(&flat, message);
     if (loss)
-        return send_carelessly(socket, &flat);
+        return send_carelessly(fd, &flat);
     faults_made++;
     if (!strcmp(fault, "damage")) {
         // Half of the hits are on headers.
         size_t span = random_below(&fault_seed, 2) || flat.bytes < 100 ? flat.bytes : 100;
         flat.data[random_below(&fault_seed, span)] ^= (char)(1 << random_below(&fault_seed, 8));
-        return send_flat(socket, &flat);
+        return send_flat(fd, &flat);
     }
     size_t bytes = flat.bytes;
     flat.bytes = random_below(&fault_seed, bytes + 1);
-    send_flat(socket, &flat);
-    CHECK(!connect(socket, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)));
+    send_flat(fd, &flat);
+    CHECK(!connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)));
     return (ssize_t)bytes;
 }
