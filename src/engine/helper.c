@@ -1,11 +1,12 @@
 #include "engine/helper.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
+
+#include "base/thread.h"
 
 static int watched = -1;
 static weft_watch quit; // has no callback
@@ -38,7 +39,7 @@ static int start(void) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    errno = pthread_create(&thread, NULL, serve, NULL);
+    errno = weft_thread_create(&thread, serve, NULL);
     int error = errno ? weft_fail(WEFT_ERR_SYSTEM, "cannot start a thread: %m") : WEFT_OK;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return error;

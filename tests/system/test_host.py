@@ -39,6 +39,16 @@ def test_limit_on_file_size(run, messages):
     assert result.returncode and "ulimit -f" in result.stderr
 
 
+def test_a_stack_limit_as_large_as_the_memory_limit(run, program, unsanitized):
+    script = 'ulimit -s 4000000 && ulimit -v 4000000 && mpiexec -n 2 "$0"'
+    assert run("sh", "-c", script, program("hello")).stdout.count("Weft") == 2
+
+
+def test_more_thread_local_storage_than_stack(run, program, tmp_path):
+    (tmp_path / "large.c").write_text("_Thread_local char large[20 << 20];")
+    assert run("mpiexec", "-n", 2, program("hello", tmp_path / "large.c")).stdout.count("Weft") == 2
+
+
 def test_256_ranks_commit_memory_only_for_pairs_that_talk(run, program, unsanitized):
     page = os.sysconf("SC_PAGESIZE") // 1024
     for distances in (1, 20):

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/list.h"
+#include "base/thread.h"
 
 enum { CHUNK = 64 << 10, MOST_HELD = 64 << 20, TICK_MILLISECONDS = 50 };
 static const uint64_t prompt_delay = 100000000, longest_turn = 3000000000; // nanoseconds
@@ -165,7 +165,7 @@ int weft_relay_start(void) {
     stop = eventfd(0, EFD_CLOEXEC);
     struct epoll_event once = {.events = EPOLLIN | EPOLLONESHOT};
     if (epoll_ctl(events, EPOLL_CTL_ADD, stop, &once) ||
-        (errno = pthread_create(&thread, NULL, run, NULL)))
+        (errno = weft_thread_create(&thread, run, NULL)))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot start to relay output: %m");
     return WEFT_OK;
 }
