@@ -122,6 +122,26 @@ static void null_process(void) {
     CHECK(message == MPI_MESSAGE_NULL && value == 5);
 }
 
+static void empty_messages_need_no_type(void) {
+    MPI_Datatype none = MPI_DATATYPE_NULL;
+    MPI_Status status;
+    MPI_Request request;
+    MPI_Message message;
+    int value = -1;
+    // The two ends of a halo exchange that does not wrap round.
+    MPI_Sendrecv(&rank, next != 0, next ? MPI_INT : none, next ? next : MPI_PROC_NULL, 0, &value,
+                 rank != 0, rank ? MPI_INT : none, rank ? previous : MPI_PROC_NULL, 0, world,
+                 &status);
+    CHECK_EQ(value, rank - 1);
+    MPI_Sendrecv_replace(NULL, 0, none, next, 1, previous, 1, world, &status);
+    check_status(&status, previous, 1, 0);
+    MPI_Isend(NULL, 0, none, next, 2, world, &request);
+    MPI_Mprobe(previous, 2, world, &message, &status);
+    MPI_Mrecv(NULL, 0, none, &message, &status);
+    check_status(&status, previous, 2, 0);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 static void matched_probe_hides_its_message(int bytes) {
     unsigned char *first = make_payload(1, bytes), *second = make_payload(2, bytes);
     unsigned char *in = malloc(bytes);
@@ -215,6 +235,7 @@ int main(void) {
     }
     synchronous_waits_for_its_match();
     null_process();
+    empty_messages_need_no_type();
     buffered_sends_return_at_once();
     order_under_wildcards();
     MPI_Finalize();
