@@ -85,6 +85,16 @@ def test_a_sanitized_program(run, for_mpich, sanitizer):
     assert run("mpiexec", "-n", 2, for_mpich(f"-fsanitize={sanitizer}")).stdout.count("Weft") == 2
 
 
+@pytest.mark.parametrize("sanitizer", ["thread", "leak"])
+def test_a_sanitizer_that_needs_room_is_told_the_cure(run, for_mpich, sanitizer):
+    hello = for_mpich(f"-fsanitize={sanitizer}")
+    advice = run("weft", "exec", hello, status=None).stderr.splitlines()[0]
+    name, _, value = advice.split()[-1].partition("=")
+    # Older thread sanitizers cannot cope with the randomness of newer kernels' addresses.
+    result = run("mpiexec", "-n", 2, "setarch", "-R", hello, env={name: value})
+    assert (result.stdout.count("Weft"), result.stderr) == (2, "")
+
+
 def test_a_binary_for_open_mpi_is_named_as_such(run):
     script = "import ctypes; ctypes.CDLL('/elsewhere/libmpi.so.40')"
     assert (

@@ -22,6 +22,9 @@ static const struct {
 // Weft's library folder, then room for a name. The loader holds its lock while it uses the answer.
 static char path[PATH_MAX + NAME_MAX];
 static size_t folder_length;
+static bool roomy; // the user has made room for a sanitizer's thread-local storage
+
+#define MORE_ROOM "glibc.rtld.optional_static_tls=1000000"
 
 // What follows `prefix` in `text`, or NULL if the text does not begin with it.
 static const char *after(const char *text, const char *prefix) {
@@ -46,25 +49,27 @@ __attribute__((constructor)) static void start(int count, char **words, char **e
     for (; *environment; environment++) {
         if (after(*environment, "LD_AUDIT="))
             find_folder(after(*environment, "LD_AUDIT="));
+        for (const char *rest = after(*environment, "GLIBC_TUNABLES="); rest && *rest; rest++)
+            roomy |= after(rest, MORE_ROOM) != NULL;
     }
 }
 
-static void warn_of_open_mpi(void) {
-    static const char text[] = "weft: this program is built for Open MPI, so it will not run on "
-                               "Weft; build it with Weft's or MPICH's mpicc\n";
+#define WARN(text) write_error("weft: " text "\n", sizeof "weft: " text "\n" - 1)
+
+static void write_error(const char *text, size_t bytes) {
 #if defined(__x86_64__)
     long call = SYS_write;
     __asm__ volatile("syscall"
                      : "+a"(call)
-                     : "D"(2L), "S"(text), "d"(sizeof text - 1)
+                     : "D"(2L), "S"(text), "d"(bytes)
                      : "rcx", "r11", "memory");
 #elif defined(__aarch64__)
     register long call __asm__("x8") = SYS_write, stream __asm__("x0") = 2;
     register const char *start __asm__("x1") = text;
-    register size_t length __asm__("x2") = sizeof text - 1;
+    register size_t length __asm__("x2") = bytes;
     __asm__ volatile("svc 0" : "+r"(stream) : "r"(call), "r"(start), "r"(length) : "memory");
 #else
-    (void)text;
+    (void)text, (void)bytes;
 #endif
 }
 
@@ -98,6 +103,10 @@ char *la_objsearch(const char *name, uintptr_t *cookie, unsigned stage) {
         return path;
     }
     if (after(file, "libmpi.so.40"))
-        warn_of_open_mpi();
+        WARN("this program is built for Open MPI, so it will not run on Weft; build it with "
+             "Weft's or MPICH's mpicc");
+    // Every thread's stack pays for the room, so not all programs can be given this much.
+    if (!roomy && (after(file, "libtsan.so") || after(file, "liblsan.so")))
+        WARN("to load this sanitizer, set GLIBC_TUNABLES=" MORE_ROOM);
     return (char *)name;
 }
