@@ -231,3 +231,10 @@ def test_under_slurm(run, testbed, need, program, criu, tmp_path):
     result = run(testbed, "--slurm", "--", *words, timeout=120)
     hosts = {json.loads(line)["host"] for line in result.stdout.splitlines()}
     assert hosts == {"h0", "h2"}, result.stderr
+
+
+@pytest.mark.parametrize("to", ["h0", "h2"])
+def test_a_rank_moves_during_a_paced_batch(run, cluster, program, criu, to):
+    settings = ["WEFT_MIGRATE=1", "WEFT_BATCH=local", "WEFT_BANDWIDTH=2Mbit", "WEFT_PROTOCOL=eager"]
+    job = ["mpiexec", "-n", 2, "-hosts", "h0,h1", program("move_in_batch"), to]
+    run(*cluster, "env", *settings, "timeout", 50, *job)

@@ -125,7 +125,7 @@ static void let_out(weft_meter *meter, held_frame *held, size_t bytes) {
         weft_channel_post(channel, &frame, held->copy + held->offset, held->request);
     else
         weft_channel_send(channel, &frame, &held->data, held->offset, held->request);
-    channel->gate = &meter->gate;
+    weft_channel_set_gate(channel, &meter->gate); // a new link has opened the fast path
     held->offset += bytes;
     held->frame.word[1] += frame.kind == WEFT_FRAME_DATA ? bytes : 0;
     meter->held -= payload_of(&frame, bytes);
@@ -255,6 +255,14 @@ int weft_meters_start(void) {
     if (timer < 0)
         return weft_fail(WEFT_ERR_SYSTEM, "cannot make the timer that paces batches: %m");
     return weft_progress_watch(timer, EPOLLIN);
+}
+
+void weft_meters_relocate(void) {
+    weft_list_each (node, &meters) {
+        weft_meter *meter = WEFT_CONTAINER(node, weft_meter, member);
+        meter->origin = fmin(meter->origin, weft_seconds());
+        stir();
+    }
 }
 
 void weft_meters_stop(void) {

@@ -25,6 +25,9 @@ typedef struct {
 int weft_meters_start(void);
 void weft_meters_stop(void);
 
+// After a move, which may have set the monotonic clock back.
+void weft_meters_relocate(void);
+
 void weft_meter_init(weft_meter *meter, weft_channel *channel);
 void weft_meter_clear(weft_meter *meter);
 

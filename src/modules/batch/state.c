@@ -126,6 +126,10 @@ int weft_batches_relocate(void) {
         for (int i = 0; i < WEFT_PATTERNS; i++)
             party->patterns[i].doubted = true;
     }
+    // Even if all ranks are now on one host, meters must let out what they hold.
+    if (weft_batching)
+        weft_site_measure();
+    weft_meters_relocate();
     const char *warning;
     return weft_batches_start(&warning);
 }
