@@ -71,12 +71,23 @@ static int place_ranks(const weft_arguments *arguments, weft_scene *scene) {
     return failure;
 }
 
+static int check_room(const weft_scene *scene, const char *source, long ranks) {
+    if ((size_t)ranks <= scene->hosts.count)
+        return WEFT_OK;
+    return weft_fail(WEFT_ERR_INPUT,
+                     "%s: rank %ld has no host, as there is room for only %zu ranks; see "
+                     "--hosts and --ranks-per-host",
+                     source, ranks - 1, scene->hosts.count);
+}
+
 static int read_traffic(const weft_arguments *arguments, weft_scene *scene) {
     const char *source = arguments->operands[1];
     long ranks = (long)scene->hosts.count;
     WEFT_TRY(weft_option_integer(arguments, "ranks", 1, WEFT_MAX_RANKS, &ranks));
-    if (weft_is_pattern(source) && access(source, F_OK))
+    if (weft_is_pattern(source) && access(source, F_OK)) {
+        WEFT_TRY(check_room(scene, source, ranks));
         return weft_traffic_generate(source, (int)ranks, &scene->traffic);
+    }
     weft_text text;
     int failure = weft_text_open(&text, source);
     if (failure && access(source, F_OK))
@@ -115,11 +126,7 @@ static int open_scene(const weft_arguments *arguments, weft_scene *scene) {
     WEFT_TRY(weft_open_fabric(arguments, arguments->operands[0], &scene->fabric));
     WEFT_TRY(place_ranks(arguments, scene));
     WEFT_TRY(read_traffic(arguments, scene));
-    if ((size_t)scene->traffic.ranks > scene->hosts.count)
-        return weft_fail(WEFT_ERR_INPUT,
-                         "%s: rank %d has no host, as there is room for only %zu ranks; see "
-                         "--hosts and --ranks-per-host",
-                         arguments->operands[1], scene->traffic.ranks - 1, scene->hosts.count);
+    WEFT_TRY(check_room(scene, arguments->operands[1], scene->traffic.ranks));
     scene->router = weft_router_make(scene->fabric);
     WEFT_TRY(weft_batch_route(&scene->batch, scene->router, &scene->traffic, scene->hosts.items,
                               latency));

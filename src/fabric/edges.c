@@ -1,4 +1,5 @@
 // Reads an edge list: a line for each cable, with two switches and perhaps a speed.
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,6 +11,17 @@ typedef struct {
     weft_names pairs; // "a b" for each cable, by the vertices' numbers
     WEFT_ARRAY(weft_draft_cable) cables;
 } edge_list;
+
+// Closes the gap in a final `100 Gbit`.
+static void join_speed(char *line) {
+    char *gap = strrchr(line, ' '), speed[16];
+    if (!gap || gap == line || !isdigit((unsigned char)gap[-1]) ||
+        !isalpha((unsigned char)gap[1]) || strlen(gap + 1) < 3)
+        return;
+    snprintf(speed, sizeof speed, "1%s", gap);
+    if (!weft_parse_bandwidth(speed, &(double){0}))
+        memmove(gap, gap + 1, strlen(gap));
+}
 
 // Blanks separate if there are any, because grids name their vertices `x,y`.
 static int split_line(char *line, char **words, int room) {
@@ -58,7 +70,8 @@ static int add_edge(edge_list *list, char **words, int count) {
 static int read_edges(edge_list *list) {
     for (char *line, *words[4]; (line = weft_text_line(list->text));) {
         line[strcspn(line, "#%")] = 0;
-        int count = split_line(weft_trim(line), words, WEFT_COUNT(words));
+        join_speed(line = weft_trim(line));
+        int count = split_line(line, words, WEFT_COUNT(words));
         bool heading = count >= 2 && !list->cables.count &&
                        weft_word_among(words[0], "src|source|from") &&
                        weft_word_among(words[1], "dst|dest|destination|target|to");
@@ -82,16 +95,27 @@ static int *order_vertices(const weft_names *vertices) {
     return order;
 }
 
+// Whether the first line is two words that never recur, above a list of numbers.
+static bool has_heading(const edge_list *list) {
+    bool heading = list->cables.count > 1;
+    for (int i = 0; heading && i < list->vertices.count; i++)
+        heading = weft_scan_whole(list->vertices.items[i], &(long){0}) == (i > 1);
+    for (size_t i = 1; heading && i < list->cables.count; i++)
+        heading = list->cables.items[i].ends[0] > 1 && list->cables.items[i].ends[1] > 1;
+    return heading;
+}
+
 static int build(const edge_list *list, weft_draft *draft) {
-    int count = list->vertices.count;
+    bool heading = has_heading(list); // its words come last in the order
+    int count = list->vertices.count - 2 * heading;
     long hosts = WEFT_MAX(draft->hosts_per_switch, 1);
     WEFT_TEXT_TRY(list->text, weft_check_size((double)hosts * count, count, 0));
-    int *order = order_vertices(&list->vertices), *nodes = WEFT_NEW(int, count);
+    int *order = order_vertices(&list->vertices), *nodes = WEFT_NEW(int, list->vertices.count);
     for (int i = 0; i < count; i++) {
         nodes[order[i]] = weft_draft_switch(draft, "%s", list->vertices.items[order[i]]);
         weft_draft_add_hosts(draft, nodes[order[i]], hosts);
     }
-    for (size_t i = 0; i < list->cables.count; i++) {
+    for (size_t i = heading; i < list->cables.count; i++) {
         weft_draft_cable cable = list->cables.items[i];
         cable.ends[0] = nodes[cable.ends[0]];
         cable.ends[1] = nodes[cable.ends[1]];

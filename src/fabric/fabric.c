@@ -27,7 +27,8 @@ static int read_yaml(weft_text *text, weft_draft *draft) {
 static int read_by_content(weft_text *text, weft_draft *draft) {
     if (HAS_LINE(text, "SwitchName", "BlockName", "RingName"))
         return weft_read_slurm(text, draft);
-    if (HAS_LINE(text, "- topology", "topology:", "---", "[{", "- {", "- \"topology"))
+    if (HAS_LINE(text, "- topology", "topology:", "---", "[{", "- {", "- \"topology",
+                 "tree:", "block:", "ring:", "{\"topology\"", "\"topology\":"))
         return read_yaml(text, draft);
     if (HAS_LINE(text, "Unicast lids"))
         return weft_fail(WEFT_ERR_INPUT,

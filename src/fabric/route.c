@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 enum { REMEMBERED_DISTANCES = 1 << 25, LONGEST_TABLE_ROUTE = 64 }; // InfiniBand's own limit
+enum { TREE_LEVELS = 8 };
 
 // For one destination, each switch's distance to it in links, or 0 if there is no way.
 typedef struct {
@@ -15,7 +16,17 @@ struct weft_router {
     distance_row *rows; // a cache, indexed by key
     int row_count;
     int *queue;
+    int *number; // by adapter: its place when they are counted switch by switch
 };
+
+static weft_buckets adapters_by_switch(const weft_fabric *fabric) {
+    int *homes = WEFT_NEW(int, fabric->adapters);
+    for (int adapter = 0; adapter < fabric->adapters; adapter++)
+        homes[adapter] = weft_adapter_switch(fabric, adapter);
+    weft_buckets under = weft_buckets_make(homes, fabric->adapters, fabric->switches);
+    free(homes);
+    return under;
+}
 
 weft_router *weft_router_make(const weft_fabric *fabric) {
     weft_router *router = WEFT_NEW(weft_router, 1);
@@ -24,6 +35,11 @@ weft_router *weft_router_make(const weft_fabric *fabric) {
         router->row_count = WEFT_MIN(fabric->nodes, REMEMBERED_DISTANCES / fabric->switches);
         router->rows = WEFT_NEW(distance_row, router->row_count);
         router->queue = WEFT_NEW(int, fabric->switches);
+        router->number = WEFT_NEW(int, fabric->adapters);
+        weft_buckets under = adapters_by_switch(fabric);
+        for (int i = 0; i < fabric->adapters; i++)
+            router->number[under.items[i]] = i;
+        weft_buckets_free(&under);
     }
     return router;
 }
@@ -35,6 +51,7 @@ void weft_router_free(weft_router *router) {
         free(router->rows[i].distance);
     free(router->rows);
     free(router->queue);
+    free(router->number);
     free(router);
 }
 
@@ -77,9 +94,12 @@ static int distance_after(const weft_fabric *fabric, const int *distance, int li
 
 // Each choice among equal links takes the next digit of the destination's number, which on a fat
 // tree is destination mod k. Once the digits are used up, a hash of it and the switch chooses.
+// Hosts of one leaf share their higher digits, so the way down a tree repeats the choices of the
+// way up, which spreads them over parallel cables.
 static int by_shortest_path(weft_router *router, int at, int goal, weft_ints *links) {
     const weft_fabric *fabric = router->fabric;
     const int *distance = distances_to(router, goal);
+    int chosen[TREE_LEVELS] = {0}; // on the way up from each level
     for (long place = 1; at != goal;) {
         int nearest = INT32_MAX, choices = 0;
         weft_each_link (link, fabric, at) {
@@ -90,9 +110,15 @@ static int by_shortest_path(weft_router *router, int at, int goal, weft_ints *li
         if (nearest == INT32_MAX)
             return weft_fail(WEFT_ERR_INPUT, "no path joins them");
         bool has_digit = place < fabric->adapters;
-        uint64_t digits =
-            has_digit ? (uint64_t)(goal / place) : weft_mix((uint64_t)goal << 32 | at);
+        uint64_t digits = has_digit ? (uint64_t)(router->number[goal] / place)
+                                    : weft_mix((uint64_t)goal << 32 | at);
+        int level = fabric->level[at];
+        bool in_tree = level > 0 && level < TREE_LEVELS;
+        if (in_tree && level > 1 && nearest < level)
+            digits = (uint64_t)chosen[level - 1];
         int skip = (int)(digits % choices);
+        if (in_tree)
+            chosen[level] = skip;
         place *= has_digit ? choices : 1;
         weft_each_link (link, fabric, at) {
             if (distance_after(fabric, distance, link, goal) == nearest && !skip--)
@@ -188,17 +214,13 @@ weft_table_audit weft_audit_tables(const weft_fabric *fabric) {
     weft_table_audit audit = {0};
     weft_ints links = {0};
     long *pairs_on_link = WEFT_NEW(long, fabric->links);
-    int *homes = WEFT_NEW(int, fabric->adapters);
-    for (int adapter = 0; adapter < fabric->adapters; adapter++)
-        homes[adapter] = weft_adapter_switch(fabric, adapter);
-    weft_buckets under = weft_buckets_make(homes, fabric->adapters, fabric->switches);
+    weft_buckets under = adapters_by_switch(fabric);
     for (int home = 0; home < fabric->switches; home++) {
         int first = under.first[home], count = under.first[home + 1] - first;
         for (int goal = 0; count && goal < fabric->adapters; goal++)
             audit_pairs(fabric, under.items + first, count, goal, &links, pairs_on_link, &audit);
     }
     weft_buckets_free(&under);
-    free(homes);
     free(pairs_on_link);
     free(links.items);
     return audit;

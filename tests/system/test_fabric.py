@@ -100,6 +100,10 @@ def test_real_files_agree_with_their_facts(weft_json, shared_data):
         "SwitchName=s0 Level=0 LinkSpeed=1 Nodes=n[01-04]\n"
         "SwitchName=s1 Level=0 LinkSpeed=1 Nodes=n[05-06] Switches=(null)\n"
         "SwitchName=top Level=1 LinkSpeed=1 Nodes=n[01-06] Switches=s[0-1]\n",
+        "-   topology: a\n    block:\n        blocks:\n"
+        "        -   {block: a, nodes: 'n[1-4]'}\n        -   {block: b, nodes: 'n[5-6]'}\n",
+        '[\n  {\n    "topology": "a",\n    "block": {"blocks": [\n'
+        '{"block": "a", "nodes": "n[1-4]"}, {"block": "b", "nodes": "n[5-6]"}]}\n  }\n]\n',
         "BlockName=a BlockIndex=0 Nodes=n[1-4] BlockSize=4\nBlockName=b Nodes=n[5-6]\n"
         "AggregatedBlock=a,b BlockIndex=2 Nodes=n[1-6] BlockSize=8\n",
     ],
@@ -126,10 +130,24 @@ def test_formats(weft_json, samples, name, expected):
 
 @pytest.mark.parametrize(
     "text",
-    ["Source,Target\n0,1\n1,2\n", "0; 1\n1; 2\n", "0 1 {}\n1 0 {}\n1\t2", "0,0 0,1\n0,1 1,1"],
+    [
+        "Source,Target\n0,1\n1,2\n",
+        "node1,node2\n0,1\n1,2\n",
+        "My network\n0 1\n1 2\n",
+        "a b\n0 a\n",
+        "0; 1\n1; 2\n",
+        "0 1 {}\n1 0 {}\n1\t2",
+        "0,0 0,1\n0,1 1,1",
+        "0 1 100 Gbit\n1\t2\t12.5 GB/s",
+    ],
 )
 def test_spellings_of_one_edge_list(weft_json, saved, text):
     assert sizes(weft_json("fabric", saved(text))) == (3, 3, 5, 4)
+
+
+def test_a_speed_may_have_a_blank_before_its_unit(weft_json, saved):
+    result = weft_json("simulate", saved("0,1,8 kbit\n"), "ring:1000")
+    assert result["flows"] == approx([1, 1])
 
 
 def test_faults_are_named(weft_json, saved, samples):

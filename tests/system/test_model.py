@@ -48,6 +48,14 @@ def test_finish_times_agree_with_simgrid(weft_json, need, tmp_path, fabric, rout
         "# src dst bytes\nh0  h2.example.org 1000\nh1 h2 3000",
         "0,0,1000\n0,0,3000\n0,0,0\n",
         "0 0 1000 \n0 0 3000 \n0 0 0 \n",
+        "Traffic from rank to rank in bytes\nsrc,dst,bytes\n0,2,1000\n1,2,3000\n",
+        "# bytes from row to column\n0 0 1000\n0 0 3000\n0 0 0\n",
+        "# src, dst, bytes\nsrc;dst;bytes\n0;2;1000\n1;2;3000\n",
+        "from to size\n0\t2\t1000\n1 \t2 3000\n",
+        "src,dst,size,bytes\n0,2,8,1000\n1,2,8,3000\n",
+        "\t0\t1\t2\n0\t0\t0\t1000\n1\t0\t0\t3000\n2\t0\t0\t0\n",
+        "\t0\t0\t1000\n\t0\t0\t3000\n\t0\t0\t0\n",
+        "rank,0,1,2\n0,0,0,1000\n1,0,0,3000\n2,0,0,0\n",
         ",0,1,2\n0,0,0,1000\n1,0,0,3000\n2,0,0,0\n",
     ],
 )
@@ -113,6 +121,8 @@ def test_real_matrices_agree_with_their_facts(weft_json, shared_data):
         ("src,dst,bytes\n0,-1,1\n", "the rank '-1'"),
         ("src,dst,bytes\n0,8,1\n", "rank 8 has no host"),
         ("src,dst,bytes,start\n0,1,1,-2\n", "not a time"),
+        ("src,dst,bytes,start_ms\n0,1,1,2\n", ":1: name the column 'start_ms' just start"),
+        ("src,dst,bytes,Bytes\n0,1,1,2\n", ":1: the heading has two columns named bytes"),
         ("src,dst,volume\n0,1,1\n", "needs the columns"),
         ("# share=3\nsrc,dst,bytes\n", "from 0 to 1"),
         ("0,1,500\n1,0,500\n", "must be square"),
@@ -128,6 +138,24 @@ def test_bad_traffic(run, saved, text, message):
 def test_too_much_traffic_is_refused(run):
     message = run("weft", "simulate", "torus:100x100", "alltoall:1", status=2).stderr
     assert "over the limit" in message
+    message = run("weft", "simulate", TESTBED, "alltoall:1", "--ranks", 9999, status=2).stderr
+    assert "rank 9998 has no host" in message
+
+
+@pytest.mark.parametrize("spines, cables", [(1, 4), (2, 2), (2, 4)])
+def test_parallel_cables_share_the_load(weft_json, tmp_path, spines, cables):
+    hosts, lines = spines * cables, []  # each leaf has as many hosts as uplinks
+    for number in range(4 * hosts):
+        leaf, spine, port = number % 4, number // 4 % spines, number + 1  # names alternate leaves
+        up = f"SW 1 {port} 0x{10 + leaf:x} 4x QDR"
+        lines.append(f"{up} - SW 1 {port} 0x{20 + spine:x} ( 'leaf{leaf}' - 'spine{spine}' )")
+        lines.append(
+            f"CA 1 1 0x{100 + number:x} 4x QDR - SW 1 {100 + port} 0x{10 + leaf:x} "
+            f"( 'h{number} hca' - 'leaf{leaf}' )"
+        )
+    (tmp_path / "fabric").write_text("\n".join(lines))
+    result = weft_json("simulate", tmp_path / "fabric", "alltoall:4e9")
+    assert result["bound_seconds"] == approx(4 * hosts - 1)  # what each host's own link needs
 
 
 @pytest.mark.parametrize("method", ["none", "rounds", "paced", "local"])

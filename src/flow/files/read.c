@@ -87,18 +87,43 @@ static int read_end(reader *state, const char *cell, int *rank) {
     return WEFT_OK;
 }
 
-// Returns how many of the three columns that a table must have this line names.
+static bool is_first_spelling(const char *cell, int column) {
+    size_t length = strcspn(headings[column], "|");
+    return strlen(cell) == length && !strncasecmp(cell, headings[column], length);
+}
+
+// Returns how many of the three columns that a table must have this line names. In a sentence,
+// `from` and `to` name none.
 static int find_columns(const weft_cells *cells, int *columns) {
-    int found = 0;
+    int found = 0, known = 0;
     for (int column = 0; column < COLUMNS; column++) {
         columns[column] = -1;
         for (int i = cells->count - 1; i >= 0; i--) {
-            if (weft_word_among(weft_cell(cells, i), headings[column]))
+            if (weft_word_among(weft_cell(cells, i), headings[column]) &&
+                !is_first_spelling(weft_cell(cells, columns[column]), column))
                 columns[column] = i;
         }
         found += column <= BYTES && columns[column] >= 0;
+        known += columns[column] >= 0;
     }
-    return found;
+    bool sentence = cells->separator == ' ' && known < cells->count &&
+                    !strcasecmp(weft_cell(cells, columns[SOURCE]), "from");
+    return sentence ? 0 : found;
+}
+
+// Other columns are ignored, but not one that was probably meant.
+static int check_heading(const reader *state) {
+    for (int i = 0; i < state->cells.count; i++) {
+        const char *cell = weft_cell(&state->cells, i);
+        if (state->columns[START] < 0 && !strncasecmp(cell, "start", strlen("start")))
+            return weft_text_fail(state->text, "name the column '%.40s' just start, in seconds",
+                                  cell);
+        for (int column = 0; column < COLUMNS; column++) {
+            if (i != state->columns[column] && is_first_spelling(cell, column))
+                return weft_text_fail(state->text, "the heading has two columns named %s", cell);
+        }
+    }
+    return WEFT_OK;
 }
 
 static int read_message(reader *state) {
@@ -164,27 +189,35 @@ static bool is_mostly_numbers(const weft_cells *cells) {
     return 2 * numbers > cells->count;
 }
 
-// Labels count up by one, after an empty corner.
+// Labels count up by one, after a corner that is empty or a word.
 static bool is_labels(const weft_cells *cells) {
     long first = 0, label;
-    bool counting = !*weft_cell(cells, 0) && weft_scan_whole(weft_cell(cells, 1), &first);
+    unsigned char corner = *weft_cell(cells, 0);
+    bool counting = (!corner || isalpha(corner)) && weft_scan_whole(weft_cell(cells, 1), &first);
     for (int i = 2; counting && i < cells->count; i++)
         counting = weft_scan_whole(weft_cell(cells, i), &label) && label == first + i - 1;
     return counting;
 }
 
-static int read_title(reader *state, const char *line) {
+// `start` is the line with its indentation.
+static int read_title(reader *state, const char *start, const char *line) {
     state->cells.separator = weft_guess_separator(line);
-    weft_cells_split(&state->cells, *line == '#' ? line + 1 : line); // a heading may be a comment
+    bool indented = *start == '\t' && state->cells.separator == '\t';
+    if (indented)
+        weft_cells_split(&state->cells, start);
+    if (!indented || !is_labels(&state->cells))
+        weft_cells_split(&state->cells, line + (*line == '#')); // a heading may be a comment
     int found = find_columns(&state->cells, state->columns);
     if (found == 3) {
         state->part = TABLE;
         state->width = state->cells.count;
-    } else if (*line == '#') {
+        return *line == '#' ? WEFT_OK : check_heading(state);
+    }
+    if (*line == '#')
         return WEFT_OK;
-    } else if (found == 2 && state->cells.separator != ' ') {
+    if (found == 2 && state->cells.separator != ' ')
         return weft_text_fail(state->text, "the heading needs the columns src, dst and bytes");
-    } else if (state->cells.count > 1 || !weft_text_has_line(state->text, "")) {
+    if (state->cells.count > 1 || !weft_text_has_line(state->text, "")) {
         state->labelled = is_labels(&state->cells);
         if (!is_mostly_numbers(&state->cells))
             return WEFT_OK;
@@ -203,6 +236,17 @@ static bool is_comment(const char *line) {
            !weft_word_among(word, "#N/A|#REF!|#DIV/0!|#VALUE!|#NAME?|#NUM!|#NULL!|#SPILL!");
 }
 
+// What was taken for the heading is only a title if another follows before any row.
+static bool is_another_heading(const reader *state, const char *line) {
+    if (state->part != TABLE || state->traffic->messages.count)
+        return false;
+    weft_cells cells = {.separator = weft_guess_separator(line)};
+    weft_cells_split(&cells, line);
+    bool heading = find_columns(&cells, (int[COLUMNS]){0}) == 3;
+    weft_cells_free(&cells);
+    return heading;
+}
+
 static int read_lines(reader *state) {
     for (char *line, *start; (start = state->text->rest, line = weft_text_line(state->text));) {
         bool comment = is_comment(line + (*line == '"'));
@@ -210,9 +254,11 @@ static int read_lines(reader *state) {
             WEFT_TRY(read_share(state, line));
         if (*start == '\t' && state->part == TABLE && state->cells.separator == '\t')
             line = start; // the first cell is empty
-        if (state->part == TITLE) {
-            WEFT_TRY(read_title(state, line));
+        if (state->part == TITLE || (!comment && is_another_heading(state, line))) {
+            WEFT_TRY(read_title(state, start, line));
         } else if (!comment) {
+            for (char *tab = line; state->cells.separator == ' ' && (tab = strchr(tab, '\t'));)
+                *tab = ' ';
             weft_cells_split(&state->cells, line);
             if (state->cells.count)
                 WEFT_TRY(state->part == TABLE ? read_message(state) : read_matrix_row(state));
