@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 
-.PHONY: all configure criu build demo test install lint sanitize fuzz minimal conformance ecosystem bench clean
+.PHONY: all configure criu build demo test install lint sanitize fuzz minimal conformance ecosystem moves bench clean
 .NOTPARALLEL:
 
 all: build
@@ -62,6 +62,12 @@ conformance: build
 ecosystem: build
 	@tools/setup ecosystem
 	python3 -B tests/ecosystem/run.py --build $(BUILD) $(ECOSYSTEM_FLAGS) $(PARTS)
+
+# The long form of the test that moves ranks at random.
+moves: build criu
+	@tools/setup test
+	WEFT_TEST_MOVES=50 WEFT_TEST_BUILD=$(BUILD) pytest-3 -p no:cacheprovider \
+	    tests/system/test_migration.py::test_random_moves
 
 # Each suite is a script in bench/, and can be run alone: make bench SUITES=host
 SUITES ?= host tcp model io windows policy batch migration

@@ -367,6 +367,10 @@ static int reach_ranks(weft_visit *visit) {
         if (!failure && check_answers(hellos))
             failure = reach_other_hosts(visit, hellos);
         int missing = failure ? WEFT_OK : check_answers(hellos);
+        // Whichever rank was found first, the keeper that leads moves is at rank 0's home.
+        json_t *home = json_object_get(json_array_get(hellos, 0), "home");
+        if (home)
+            json_object_set(visit->job, "home", home);
         json_decref(hellos);
         if (!missing || attempt == ATTEMPTS)
             return failure ?: missing;

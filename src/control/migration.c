@@ -73,7 +73,8 @@ static int take_step(void) {
     bool mover = weft_note_moves(&order, weft_self.boot.rank);
     switch (order.kind) {
     case WEFT_STEP_PREPARE:
-        weft_move_advance(); // the last move may have been abandoned unheard
+        stopped = false; // the last move may have been abandoned unheard
+        weft_move_advance();
         patience = FIRST_DRAIN_NS;
         return weft_move_prepare(order.ranks, order.count, order.force);
     case WEFT_STEP_DRAIN:

@@ -26,7 +26,7 @@ typedef struct weft_staged {
 
 static weft_list backlogged = WEFT_LIST_EMPTY(backlogged);
 static weft_list held_streams = WEFT_LIST_EMPTY(held_streams);
-static bool holding;
+bool weft_streams_held;
 
 // A refused frame is the next to be offered, so its staged form is kept until it leaves.
 static bool emit_staged(weft_channel *channel, const weft_frame *frame, const weft_data *data,
@@ -95,7 +95,7 @@ static bool flush(weft_channel *channel) {
         weft_list_remove(&first->node);
         if (first->frame.word[1] < first->end) {
             first->channel = channel;
-            weft_list_append(holding ? &held_streams : &channel->backlog, &first->node);
+            weft_list_append(weft_streams_held ? &held_streams : &channel->backlog, &first->node);
             continue;
         }
         weft_request *request = first->request;
@@ -135,11 +135,11 @@ static void line_up(weft_channel *channel, waiting_frame *waiting) {
 }
 
 void weft_streams_hold(void) {
-    holding = true;
+    weft_streams_held = true;
 }
 
 void weft_streams_release(void) {
-    holding = false;
+    weft_streams_held = false;
     weft_list_each (node, &held_streams) {
         waiting_frame *stream = WEFT_CONTAINER(node, waiting_frame, node);
         if (!stream->channel->links)

@@ -125,6 +125,7 @@ void weft_channel_relink(weft_channel *channel, weft_link *link, const weft_fram
 // link. Releasing them makes new links.
 void weft_streams_hold(void);
 void weft_streams_release(void);
+extern bool weft_streams_held; // a gate lets nothing out meanwhile
 
 // Drops whatever waits, and closes the link.
 void weft_channel_close(weft_channel *channel);

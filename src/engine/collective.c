@@ -110,7 +110,7 @@ static void take_changes(struct weft_collectives *state, uint64_t number) {
     weft_collective kind;
     for (weft_table table; weft_sequence_take(state->sequence, number, &kind, &table);) {
         if (kind == WEFT_PLACEMENT) {
-            weft_team_relocate(&state->team);
+            weft_team_relocate(state->inner ? state->inner : &state->team);
             continue;
         }
         weft_team_adopt(&state->team, kind, table);
@@ -352,7 +352,7 @@ weft_request *weft_collective_propose(weft_comm *comm, weft_collective kind,
                                       const weft_table *table) {
     weft_request *request = weft_request_create(&weft_plain_class, comm);
     int error = WEFT_OK;
-    if (comm->local)
+    if (comm->local && kind != WEFT_PLACEMENT)
         error = weft_fail(WEFT_ERR_COMM,
                           "an intercommunicator's collectives have no modules to choose between");
     else if (kind != WEFT_PLACEMENT)

@@ -65,12 +65,12 @@ static void relocated(weft_request *request) {
     weft_request_release(request);
 }
 
-// Has every communicator and window with a mover choose again.
+// Has every communicator and window with a mover choose again. Each group of an
+// intercommunicator agrees by itself.
 static void reconsider(void) {
     weft_list_each (node, &weft_comms) {
         weft_comm *comm = WEFT_CONTAINER(node, weft_comm, member);
-        if (comm->rank || comm->local || comm->size == 1 || !comm->collectives ||
-            !weft_comm_moving(comm))
+        if (comm->rank || comm->size == 1 || !comm->collectives || !weft_comm_moving(comm))
             continue;
         relocations++;
         weft_request_then(weft_collective_relocate(comm), relocated, NULL);

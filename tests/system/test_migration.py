@@ -1,12 +1,14 @@
 """Ranks are moved between the hosts of a testbed, by the real CRIU, under checked traffic.
 
-WEFT_TEST_MOVES sets the length of the random test.
+WEFT_TEST_MOVES sets the length of the random test; `make moves` runs it with 50.
 """
 
 import json
 import os
 import random
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -26,6 +28,12 @@ def criu(build, cluster, need, unsanitized):
     return path
 
 
+def terminate(run, process):
+    """Signals the launcher, which is the child of the process that entered the testbed."""
+    run("kill", "-TERM", run("pgrep", "--parent", process.pid).stdout.split()[0])
+    return process.wait(20)
+
+
 class Job:
     def __init__(self, process, folder, weft):
         self.process, self.folder, self.weft = process, folder, weft
@@ -40,7 +48,7 @@ class Job:
     def hosts(self):
         return [rank["host"] for rank in self.status()["ranks"]]
 
-    def finish(self, hosts, moves, text=""):
+    def finish(self, hosts, moves, text="", network="tcp"):
         """Checks the program's own view of where it has come to be."""
         (self.folder / "stop").touch()
         output, errors = self.process.communicate(text)
@@ -50,8 +58,8 @@ class Job:
         for report, following in zip(reports, [*hosts[1:], hosts[0]], strict=True):
             assert report["epoch"] == moves
             assert report["neighbours"] == hosts.count(report["host"])
-            if "WEFT_TRANSPORT" not in " ".join(self.process.args):
-                assert report["next"] == ("shm" if following == report["host"] else "tcp")
+            if network:
+                assert report["next"] == ("shm" if following == report["host"] else network)
                 assert (report["allreduce"] == "direct") == (len(set(hosts)) == 1)
         return errors
 
@@ -60,18 +68,19 @@ class Job:
 def launch(start, run, cluster, program, criu, tmp_path):
     started = []
 
-    def launch_job(hosts, *mode, settings=(), timeout=120):
+    def launch_job(hosts, *mode, settings=(), within=(), timeout=120):
         wrapper = tmp_path / "criu"
         wrapper.write_text(FAULTY_CRIU.format(folder=tmp_path, criu=criu))
         wrapper.chmod(0o755)
         words = ["env", "WEFT_MIGRATE=1", f"WEFT_CRIU={wrapper}", *settings]
-        words += ["mpiexec", "-n", len(hosts), "-hosts", ",".join(hosts)]
+        words += ["mpiexec", "-n", len(hosts), "-hosts", ",".join(hosts), *within]
         process = start(*cluster, *words, program("wander"), tmp_path, *mode, timeout=timeout)
         started.append(process)
         return Job(process, tmp_path, lambda *w, **o: run(*cluster, "weft", *w, **o))
 
     yield launch_job
-    (tmp_path / "pause").unlink(missing_ok=True)
+    for name in ("pause", "linger"):
+        (tmp_path / name).unlink(missing_ok=True)
     (tmp_path / "stop").touch()
     for process in started:
         if process.poll() is None:
@@ -79,9 +88,9 @@ def launch(start, run, cluster, program, criu, tmp_path):
 
 
 def test_random_moves(launch):
-    moves = int(os.environ.get("WEFT_TEST_MOVES", "8"))
+    moves = int(os.environ.get("WEFT_TEST_MOVES", "6"))
     hosts, chance = ["h0", "h0", "h1", "h2"], random.Random(7)
-    job = launch(hosts, "threads", timeout=60 + 5 * moves)
+    job = launch(hosts, "threads,across,file", timeout=60 + 5 * moves)
     typed = ""
     for number in range(moves):
         typed += f"line {number}\n"
@@ -134,7 +143,88 @@ def test_rebalance_joins_neighbours_in_the_ring(launch):
 def test_other_transports(launch, transport):
     job = launch(["h0", "h1"], settings=[f"WEFT_TRANSPORT={transport}", "FI_PROVIDER=tcp;ofi_rxm"])
     job.move(1, "h2")
-    job.finish(["h0", "h2"], 1)
+    job.finish(["h0", "h2"], 1, network=None)
+
+
+def test_batches_that_are_being_paced(launch):
+    """At this rate a batch takes over 100 s, unless its ranks come to share a host."""
+    fabric = ["WEFT_FABRIC=fat-tree:leaves=2,hosts=4,spines=2", "WEFT_BANDWIDTH=10kbit"]
+    job = launch(["h0", "h1", "h4"], "batch", settings=fabric, timeout=30)
+    job.move(0, "h5")
+    job.move("0-2", "h2")
+    job.finish(["h2"] * 3, 2)
+
+
+def test_what_was_set_outlasts_a_move(launch):
+    job = launch(["h0", "h0", "h1"], "across")
+    rules = ["transport=udp when locality > host", "filter=checksum", "bcast=binomial"]
+    job.weft("set", "wander", *rules)
+    job.move(1, "h2", "--host", "h1")  # where the job is found through another rank than 0
+    job.move(2, "h2")
+    job.weft("set", "wander", "allreduce=ring when bytes > 1K")
+    comms = job.status()["communicators"]
+    assert {c["bcast"] for c in comms if c["name"] == "MPI_COMM_WORLD"} == {"binomial"}
+    job.finish(["h0", "h2", "h2"], 2, network="udp")
+
+
+def test_a_prebuilt_program(start, run, cluster, need, eventually, criu, tmp_path):
+    """ScaLAPACK's tester prints the residual of each solution, given a low enough threshold. It has
+    more problems than it needs here, and is ended once it has solved some in each layout."""
+    tester = next(Path("/usr/lib").glob("*/scalapack/mpich-tests/xdlu"), "xdlu")
+    need(tester)
+    sizes, blocks = (" ".join(map(str, range(least, least + 20))) for least in (300, 32))
+    lines = ["''", "''", "'unused'", 6, 20, sizes, sizes, 20, blocks]
+    lines += [1, 3, 1, 3, 1, 1, 2, 1e-9, "F"]  # three right-hand sides, on a grid of 1 x 2
+    (tmp_path / "LU.dat").write_text("".join(f"{line}\n" for line in lines))
+    output = tmp_path / "output"
+
+    def residuals():
+        return re.findall(r"\|\|.*= +(\S+)\n", output.read_text())
+
+    def solve(count, moves, *settings):
+        words = ["env", "-C", tmp_path, "GFORTRAN_UNBUFFERED_ALL=1", *settings]
+        with output.open("w") as file:
+            process = start(*cluster, *words, "mpiexec", "-n", 2, tester, stdout=file)
+        eventually(residuals, 30)
+        for rank, host in moves:
+            run(*cluster, "weft", "migrate", "xdlu", "--rank", rank, "--to", host)
+            count = len(residuals()) + 3
+            eventually(lambda count=count: len(residuals()) >= count, 30)
+        eventually(lambda: len(residuals()) >= count, 30)
+        terminate(run, process)
+        return residuals()[:count]
+
+    moved = solve(0, [(1, "h1"), (0, "h1")], "WEFT_MIGRATE=1")
+    assert len(set(moved)) > 1 and max(map(float, moved)) < 1
+    assert moved == solve(len(moved), [])
+
+
+def test_a_rank_whose_processes_form_several_groups(launch, run, cluster, eventually):
+    """`timeout` makes a group of its own. Under nohup, a copy that was left would stay."""
+    job = launch(["h0", "h0"], within=["sh", "-c", 'timeout 100 nohup "$@"; exit', "sh"])
+    job.move(1, "h1", timeout=20)
+    eventually(lambda: run(*cluster, "pgrep", "--count", "--exact", "wander").stdout == "2\n")
+    job.finish(["h0", "h1"], 1)
+
+
+def test_a_job_that_comes_to_its_end_during_a_move(launch):
+    job = launch(["h0", "h0", "h1"])
+    for name in ("linger", "stop"):
+        (job.folder / name).touch()
+    job.process.stdin.close()
+    assert all(job.process.stdout.readline() for _ in range(3))
+    (job.folder / "--version").write_text(f'(sleep 0.2; rm "{job.folder}/linger") &')
+    (job.folder / "restore").write_text(f'touch "{job.folder}/restored"')
+    job.move(1, "h2", status=None)
+    assert (job.process.wait(20), job.process.stderr.read()) == (0, "")
+    assert (job.folder / "restored").exists()
+
+
+def test_rebalance_says_when_it_has_got_half_way(launch):
+    job = launch(["h0", "h1", "h0", "h1"])
+    (job.folder / "restore").write_text(f'mkdir "{job.folder}/once" || exit 1')
+    assert "after the earlier moves" in job.weft("rebalance", "wander", "--apply", status=1).stderr
+    job.finish(job.hosts(), 1)
 
 
 def test_a_program_moves_itself(launch):
@@ -182,6 +272,9 @@ def test_a_failure_at_any_step_leaves_the_job_where_it_was(launch, run, cluster,
         (job.folder / verb).write_text(fault)
         refused("1,2", "h2", reason)
         (job.folder / verb).unlink()
+    (job.folder / "dump").write_text("ip -n leaf1 link set to-h6 down")
+    refused(1, "h6", "on host h6", "--timeout", 2)
+    (job.folder / "dump").unlink()
     assert job.hosts() == hosts
     job.move(1, "h1")
     job.finish(["h0", "h1", "h1"], 1)
@@ -210,27 +303,41 @@ def test_a_job_must_opt_in(launch, run, program):
     assert alone.returncode and "weft exec" in alone.stderr
 
 
+def test_a_job_goes_on_without_criu(start, run, cluster, program, tmp_path):
+    """This runs under the sanitizers too. Its second move fails after the links have closed."""
+    criu = tmp_path / "criu"
+    words = ["env", "WEFT_MIGRATE=1", f"WEFT_CRIU={criu}", "mpiexec", "-n", 3, "-hosts", "h0:2,h1"]
+    process = start(*cluster, *words, program("wander"), tmp_path, "across,file")
+    job = Job(process, tmp_path, lambda *words, **options: run(*cluster, "weft", *words, **options))
+    assert "install CRIU" in job.move(1, "h2", status=1).stderr
+    criu.write_text('#!/bin/sh\n[ "$1" = --version ]\n')
+    criu.chmod(0o755)
+    assert "dump` failed" in job.move(1, "h2", status=1).stderr
+    job.finish(["h0", "h0", "h1"], 0)
+
+
 def test_status_and_signals_reach_a_moved_rank(start, run, cluster, program, criu, tmp_path):
     script = f"trap 'exit 42' TERM; {program('wander')} {tmp_path} & wait"
     process = start(*cluster, "env", "WEFT_MIGRATE=1", "mpiexec", "-n", 1, "sh", "-c", script)
     job = Job(process, tmp_path, lambda *words, **options: run(*cluster, "weft", *words, **options))
     job.move(0, "h3")
     assert job.hosts() == ["h3"]
-    launcher = run("pgrep", "--parent", process.pid).stdout.split()[0]
-    run("kill", "-TERM", launcher)
-    assert process.wait(20) in (42, 143)
+    assert terminate(run, process) in (42, 143)
     assert "wander" not in run(*cluster, "weft", "ps", "--host", "h3").stdout
 
 
 def test_under_slurm(run, testbed, need, program, criu, tmp_path):
     need("slurmctld", "munged")
     moved = shutil.copy(program("wander"), tmp_path)
-    script = f"""WEFT_MIGRATE=1 srun --mpi=pmix -N2 -n2 weft exec {moved} {tmp_path} </dev/null |
-        {{ read -r _; weft migrate wander --rank 1 --to h2 >&2; touch {tmp_path}/stop; cat; }}"""
+    script = f"""for kind in pmix pmi2; do
+        WEFT_MIGRATE=1 srun --mpi=$kind -N2 -n2 weft exec {moved} {tmp_path} </dev/null | {{
+            read -r _; weft migrate wander --rank 1 --to h2 >&2; touch {tmp_path}/stop; cat; }}
+        rm {tmp_path}/stop
+    done"""
     words = ["env", "-u", "WEFT_RSH", "salloc", "-Q", "-w", "h[0-2]", "sh", "-c", script]
     result = run(testbed, "--slurm", "--", *words, timeout=120)
-    hosts = {json.loads(line)["host"] for line in result.stdout.splitlines()}
-    assert hosts == {"h0", "h2"}, result.stderr
+    hosts = sorted(json.loads(line)["host"] for line in result.stdout.splitlines())
+    assert hosts == ["h0", "h0", "h2", "h2"], result.stderr
 
 
 @pytest.mark.parametrize("to", ["h0", "h2"])

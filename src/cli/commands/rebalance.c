@@ -186,6 +186,9 @@ static int apply(const weft_arguments *arguments, weft_visit *visit, const layou
         failure = weft_moves_make(arguments, visit, ranks, job->hosts.items[host], result);
         json_decref(ranks);
     }
+    if (failure && json_array_size(json_object_get(result, "moves")))
+        return weft_fail(failure, "%s, after the earlier moves; `weft status` shows the hosts",
+                         weft_error_text());
     return failure;
 }
 

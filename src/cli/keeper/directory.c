@@ -90,7 +90,10 @@ static void await_readable(int descriptor) {
     poll(&(struct pollfd){descriptor, POLLIN, 0}, 1, -1);
 }
 
+// The job must not end during a move: a rank that resumes asks the others' keepers for addresses.
 static void *fence(void *unused) {
+    weft_steps_begin();
+    weft_steps_end();
     answer(WEFT_PIPE_FENCES, &(weft_keeper_note){0}, weft_boot_fence(await_readable));
     return unused;
 }

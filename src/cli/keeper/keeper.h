@@ -32,6 +32,10 @@ int weft_directory_dial(int rank, int *link);
 // From now on addresses come from the keepers, since the launcher's are out of date.
 void weft_directory_renew(void);
 
+// A keeper has one move at a time, which ends only when every rank has resumed.
+void weft_steps_begin(void);
+void weft_steps_end(void);
+
 // Takes a step here and in all the keepers below. The note returns with what they have given.
 int weft_steps_take(weft_keeper_note *note);
 void weft_steps_serve(int parent, weft_keeper_note *first);

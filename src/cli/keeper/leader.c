@@ -3,7 +3,6 @@
 // up.
 #include <inttypes.h>
 #include <poll.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,8 +12,6 @@
 #include "cli/keeper/keeper.h"
 #include "cli/visit.h"
 #include "control/server.h"
-
-static pthread_mutex_t moving = PTHREAD_MUTEX_INITIALIZER;
 
 static int take(weft_keeper_note *note, weft_note_kind step) {
     static uint64_t serial;
@@ -59,11 +56,13 @@ static int check_move(const weft_keeper_note *note) {
 
 static void move(weft_keeper_note *note, weft_keeper_note *outcome) {
     uint64_t stopped_at = 0;
+    double timeout = note->timeout;
     weft_note_set_failure(outcome, stop_job(note, &stopped_at));
     if (outcome->failure) {
         take(note, WEFT_STEP_ABANDON);
         return;
     }
+    note->timeout = timeout;
     insist(note, WEFT_STEP_PARK);
     insist(note, WEFT_STEP_LEAVE);
     note->moved = !take(note, WEFT_STEP_SHIP);
@@ -80,9 +79,9 @@ void weft_leader_move(weft_keeper_note *note) {
     weft_note_set_failure(note, check_move(note));
     if (note->failure)
         return;
-    pthread_mutex_lock(&moving);
+    weft_steps_begin();
     move(&steps, note);
-    pthread_mutex_unlock(&moving);
+    weft_steps_end();
     if (note->failure)
         weft_note_set_failure(
             note, weft_fail(note->failure, "%s. The job goes on where it was", note->text));

@@ -56,6 +56,9 @@ int weft_link_hear(int link, int kind, weft_keeper_note *note);
 // Makes receives fail after that many seconds of silence, or with 0 never.
 void weft_link_patience(int link, double seconds);
 
+// Ends the link if the other host takes and acknowledges nothing for that long; 0 undoes it.
+void weft_link_deadline(int link, double seconds);
+
 // Reaches the keeper of `rank`. The secret is weft_self's.
 int weft_link_dial(const weft_addresses *address, int rank, int *link);
 

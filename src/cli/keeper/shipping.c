@@ -143,6 +143,7 @@ static int restore(weft_keeper_note *note) {
     weft_link_patience(arrival, RESTORE_SECONDS);
     WEFT_TRY(weft_link_hear(arrival, WEFT_LINK_READY, &restored));
     weft_link_patience(arrival, 0);
+    weft_link_deadline(arrival, 0);
     note->dump_seconds = restored.dump_seconds;
     note->restore_seconds = restored.restore_seconds;
     note->image_bytes = restored.image_bytes;
@@ -160,6 +161,7 @@ int weft_shipping_step(weft_keeper_note *note) {
         return blame(note->host, invite(note));
     if (note->kind == WEFT_STEP_SHIP) {
         shipped = true;
+        weft_link_deadline(arrival, WEFT_MAX(note->timeout, 1));
         WEFT_TRY(blame(weft_self.host, weft_keeper_ship(arrival)));
         return blame(note->host, restore(note));
     }

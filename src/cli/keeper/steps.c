@@ -109,14 +109,22 @@ int weft_steps_take(weft_keeper_note *note) {
     weft_note_set_failure(note, failure ?: take_here(note));
     for (int i = 0; i < branch_count; i++)
         gather(note, i);
-    while (branch_count && (note->kind == WEFT_STEP_RESUME || note->kind == WEFT_STEP_ABANDON))
-        close(branches[--branch_count]);
     return weft_note_failure(note);
+}
+
+void weft_steps_begin(void) {
+    pthread_mutex_lock(&busy);
+}
+
+void weft_steps_end(void) {
+    while (branch_count)
+        close(branches[--branch_count]);
+    pthread_mutex_unlock(&busy);
 }
 
 void weft_steps_serve(int parent, weft_keeper_note *first) {
     weft_keeper_note note = *first, next;
-    pthread_mutex_lock(&busy);
+    weft_steps_begin();
     for (;; note = next) {
         weft_steps_take(&note);
         weft_link_tell(parent, WEFT_LINK_NOTE, &note);
@@ -130,5 +138,6 @@ void weft_steps_serve(int parent, weft_keeper_note *first) {
         next = note;
         next.kind = WEFT_STEP_ABANDON;
     }
-    pthread_mutex_unlock(&busy);
+    weft_link_hear(parent, WEFT_LINK_NOTE, &next); // until it hangs up
+    weft_steps_end();
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -26,9 +27,32 @@ static bool is_from_rank(int pipe) {
     return pipe >= WEFT_PIPE_OUTPUT && pipe <= WEFT_PIPE_REQUESTS;
 }
 
+// CRIU stops all of a rank's processes, whatever their groups. Children go first, since the death
+// of a parent would wake them.
+static void signal_descendants(pid_t parent, int number) {
+    char pattern[64], *word = NULL;
+    snprintf(pattern, sizeof pattern, "/proc/%d/task/*/children", parent);
+    glob_t lists = {0};
+    glob(pattern, GLOB_NOSORT, NULL, &lists);
+    for (size_t i = 0, room = 0; i < lists.gl_pathc; i++) {
+        FILE *list = fopen(lists.gl_pathv[i], "re");
+        for (pid_t child; list && getdelim(&word, &room, ' ', list) > 0 &&
+                          (child = (pid_t)strtol(word, NULL, 10)) > 1;) {
+            signal_descendants(child, number);
+            kill(child, number);
+        }
+        if (list)
+            fclose(list);
+    }
+    free(word);
+    globfree(&lists);
+}
+
 static _Noreturn void quit(void) {
-    if (rank.process > 1)
+    if (rank.process > 1) {
+        signal_descendants(getpid(), SIGKILL);
         kill(-rank.process, SIGKILL);
+    }
     weft_image_discard();
     _exit(0);
 }
@@ -139,8 +163,10 @@ static void obey(void) {
         feed((int)kind, frame.payload, frame.header.bytes);
     else if (kind == WEFT_LINK_DUMP)
         dump();
+    else if (kind == WEFT_LINK_SIGNAL)
+        kill(-rank.process, frame.number);
     else
-        kill(-rank.process, kind == WEFT_LINK_SIGNAL ? frame.number : SIGCONT);
+        signal_descendants(getpid(), SIGCONT);
 }
 
 // In its own namespace the warden also inherits every orphan.

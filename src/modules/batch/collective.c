@@ -42,8 +42,10 @@ static void begin(void *argument) {
     weft_portions parts[2] = {0};
     for (size_t i = 0; module != &weft_batch_none && i < batch->sends + batch->receives; i++) {
         const weft_portion *each = &batch->portions[i];
-        weft_portions_add(&parts[i >= batch->sends], i >= batch->sends,
-                          weft_party_peer(party, each->rank), (int)each->rank, each->bytes);
+        int peer = weft_party_peer(party, each->rank);
+        if (weft_is_remote(peer)) // it may have moved since a persistent request was made
+            weft_portions_add(&parts[i >= batch->sends], i >= batch->sends, peer, (int)each->rank,
+                              each->bytes);
     }
     weft_pattern *pattern = weft_pattern_enter(party, batch->number, module, &parts[0], &parts[1]);
     for (size_t i = 0; i < pattern->sends.count; i++) {

@@ -130,6 +130,14 @@ int weft_batches_relocate(void) {
     if (weft_batching)
         weft_site_measure();
     weft_meters_relocate();
+    // What is held for a peer that has come to this host need wait no longer.
+    for (size_t peer = 0; peer < partners.count; peer++) {
+        weft_partner *partner = partners.items[peer];
+        if (partner && partner->meter.channel->gate && !weft_is_remote((int)peer)) {
+            partner->pattern = NULL;
+            weft_meter_set(&partner->meter, &(weft_stretch){0}, 1);
+        }
+    }
     const char *warning;
     return weft_batches_start(&warning);
 }

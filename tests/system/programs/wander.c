@@ -1,7 +1,8 @@
-// wander FOLDER [shared|split|call|threads]
+// wander FOLDER [shared|split|call|threads|across|file|batch][,...]
 //
 // Checked traffic of every kind, for ranks that are moved meanwhile. It runs until FOLDER/stop
-// exists, and rank 0 makes no MPI call while FOLDER/pause does. Rank 0 echoes its input at the end.
+// exists, and rank 0 makes no MPI call while FOLDER/pause does. At the end rank 0 echoes its input,
+// and keeps the others waiting in MPI_Finalize while FOLDER/linger exists.
 #include <mpi.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -12,7 +13,7 @@
 
 #include "payload.h"
 
-enum { LONG_BYTES = 3 << 20, SUMS = 5000, SLOTS = 3 };
+enum { LONG_BYTES = 3 << 20, SUMS = 5000, SLOTS = 3, WARM = 8, BLOCK = 8192, MOST_RANKS = 8 };
 
 static int rank, size, next, previous, callbacks;
 static const char *folder;
@@ -105,6 +106,77 @@ static void store_in_shared(long round, MPI_Comm host, MPI_Win window, const lon
     CHECK_EQ(*own, round + 1);
 }
 
+// Between the last rank and all the others: blocking, nonblocking and persistent.
+static void reduce_across(long round, bool last) {
+    static MPI_Comm across;
+    static MPI_Request requests[2];
+    static long term, sums[3];
+    bool alone = rank == size - 1;
+    term = round + rank;
+    if (!round) {
+        MPI_Comm side;
+        MPI_Comm_split(MPI_COMM_WORLD, alone, 0, &side);
+        MPI_Intercomm_create(side, 0, MPI_COMM_WORLD, alone ? 0 : size - 1, 9, &across);
+        MPI_Comm_free(&side);
+    }
+    MPI_Allreduce(&term, &sums[0], 1, MPI_LONG, MPI_SUM, across);
+    if (!round)
+        MPI_Allreduce_init(&term, &sums[1], 1, MPI_LONG, MPI_SUM, across, MPI_INFO_NULL, requests);
+    MPI_Start(&requests[0]);
+    MPI_Iallreduce(&term, &sums[2], 1, MPI_LONG, MPI_SUM, across, &requests[1]);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < 3; i++)
+        CHECK_EQ(sums[i], alone ? total_of(round) - term : round + size - 1);
+    if (last) {
+        MPI_Request_free(&requests[0]);
+        MPI_Comm_free(&across);
+    }
+}
+
+// Each round adds a number from every rank at the shared pointer, and reads all of them back.
+static void append_to_file(long round, bool last) {
+    static MPI_File file;
+    if (!round) {
+        char path[4096];
+        snprintf(path, sizeof path, "%s/numbers", folder);
+        CHECK_EQ(MPI_File_open(MPI_COMM_WORLD, path, MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL,
+                               &file),
+                 MPI_SUCCESS);
+        MPI_File_set_errhandler(file, MPI_ERRORS_ARE_FATAL);
+        MPI_File_set_view(file, 0, MPI_LONG, MPI_LONG, "native", MPI_INFO_NULL);
+        MPI_File_set_atomicity(file, true);
+    }
+    long term = round + rank, terms[MOST_RANKS] = {0}, sum = 0;
+    MPI_File_write_shared(file, &term, 1, MPI_LONG, MPI_STATUS_IGNORE);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_File_read_at_all(file, round * size, terms, size, MPI_LONG, MPI_STATUS_IGNORE);
+    for (int i = 0; i < size; i++)
+        sum += terms[i];
+    CHECK_EQ(sum, total_of(round));
+    if (last)
+        MPI_File_close(&file);
+}
+
+// Blocks that are large enough to be paced, by a persistent request and by a blocking call in turn.
+static void send_batch(long round, bool last) {
+    static long out[MOST_RANKS * BLOCK], in[MOST_RANKS * BLOCK];
+    static MPI_Request request;
+    if (!round)
+        MPI_Alltoall_init(out, BLOCK, MPI_LONG, in, BLOCK, MPI_LONG, MPI_COMM_WORLD, MPI_INFO_NULL,
+                          &request);
+    for (int i = 0; i < size * BLOCK; i++)
+        out[i] = (round + i) * size + rank;
+    if (round % 2)
+        MPI_Alltoall(out, BLOCK, MPI_LONG, in, BLOCK, MPI_LONG, MPI_COMM_WORLD);
+    else
+        MPI_Start(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    for (int i = 0; i < size * BLOCK; i++)
+        CHECK_EQ(in[i], (round + (long)rank * BLOCK + i % BLOCK) * size + i / BLOCK);
+    if (last)
+        MPI_Request_free(&request);
+}
+
 static _Atomic bool counting = true;
 
 static void *count_in_window(void *slot) {
@@ -153,7 +225,7 @@ int main(int count, char **words) {
     int level;
     folder = words[1];
     const char *mode = count > 2 ? words[2] : "";
-    bool threads = !strcmp(mode, "threads"), shared = !strcmp(mode, "shared");
+    bool threads = strstr(mode, "threads"), shared = strstr(mode, "shared");
     MPI_Init_thread(NULL, NULL, threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
@@ -167,7 +239,7 @@ int main(int count, char **words) {
     MPI_Win_allocate(SLOTS * sizeof(long), sizeof(long), MPI_INFO_NULL, MPI_COMM_WORLD, &slots,
                      &window);
     memset(slots, 0, SLOTS * sizeof(long));
-    if (shared || !strcmp(mode, "split"))
+    if (shared || strstr(mode, "split"))
         MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
     if (shared) {
         MPI_Win_allocate_shared(sizeof(long), 1, MPI_INFO_NULL, host, &own, &shared_window);
@@ -196,14 +268,20 @@ int main(int count, char **words) {
         MPI_Comm_free(&fresh);
         if (shared)
             store_in_shared(round, host, shared_window, own);
-        if (round == 5 && !strcmp(mode, "call"))
+        if (strstr(mode, "across"))
+            reduce_across(round, stop);
+        if (strstr(mode, "file"))
+            append_to_file(round, stop);
+        if (round == 5 && strstr(mode, "call"))
             move_by_call();
         MPI_Waitall(2, pending, MPI_STATUSES_IGNORE);
         CHECK(sum == total_of(round) && later == sum);
         CHECK(MPI_Wtime() > clock);
         clock = MPI_Wtime();
-        if (round == 8 && rank == 0)
+        if (round == WARM && rank == 0)
             puts("running");
+        if (round >= WARM && strstr(mode, "batch"))
+            send_batch(round - WARM, stop);
         while (rank == 0 && exists("pause"))
             usleep(1000);
         usleep(500);
@@ -223,6 +301,8 @@ int main(int count, char **words) {
         MPI_Win_free(&shared_window);
     if (host != MPI_COMM_NULL)
         MPI_Comm_free(&host);
+    while (rank == 0 && exists("linger"))
+        usleep(1000);
     MPI_Finalize();
     return 0;
 }
