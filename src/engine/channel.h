@@ -19,11 +19,12 @@ struct weft_channel {
     // A message of fewer bytes goes eagerly and unfiltered, straight to the link. Zero whenever
     // frames are waiting, or there is no link yet.
     size_t short_limit;
-    int64_t credit;           // eager payload that may still be sent
-    weft_link *link;          // NULL until something is sent
-    uint64_t frames;          // sent on this link
-    uint64_t messages, bytes; // sent on this channel, ever
-    int64_t owed, repay_at;   // credit to give back, and how much is worth a frame
+    int64_t credit;                       // eager payload that may still be sent
+    weft_link *link;                      // NULL until something is sent
+    uint64_t frames;                      // sent on this link
+    uint64_t messages, bytes;             // sent on this channel, ever
+    uint64_t envelopes_out, envelopes_in; // which number the messages, for withdrawing one
+    int64_t owed, repay_at;               // credit to give back, and how much is worth a frame
     uint64_t fetches,
         fetched; // reads of the peer's windows that it took no part in, and their bytes
 

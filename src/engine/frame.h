@@ -17,7 +17,7 @@ typedef enum {
     WEFT_FRAME_PULL,     // the receiver asks for a range of an announced message
     WEFT_FRAME_DATA,     // a piece of that range
     WEFT_FRAME_DONE,     // the receiver needs nothing more of an announced message
-    WEFT_FRAME_CANCEL,   // the sender withdraws an announcement, if it is still unmatched
+    WEFT_FRAME_CANCEL,   // the sender withdraws a message, if it is still unmatched; and the answer
     WEFT_FRAME_CREDIT,
     WEFT_FRAME_OFFER, // the three steps of a switch point
     WEFT_FRAME_ANSWER,

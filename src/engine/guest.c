@@ -166,7 +166,7 @@ static bool is_present(int peer) {
 static bool all_delivered(void) {
     for (uint32_t index = 1; index < weft_requests.count; index++) {
         const weft_request *send = weft_request_at(index);
-        if (send->class && send->steps && send->announced && is_present(send->channel->peer))
+        if (send->class && send->steps && send->withdrawable && is_present(send->channel->peer))
             return false;
     }
     for (int peer = weft_self.boot.size; peer < weft_peer_count; peer++) {

@@ -6,9 +6,9 @@
 #include "engine/transfer.h"
 
 static int cancel(weft_request *request) {
-    if (request->announced)
-        return weft_transfer_cancel(request);
-    if (request->entry.node.next) {
+    if (request->withdrawable) {
+        weft_send_cancel(request);
+    } else if (request->entry.node.next) {
         weft_match_remove(&weft_posted, &request->entry);
         request->cancelled = true;
         weft_request_step(request);
@@ -28,6 +28,7 @@ weft_request *weft_send_start(weft_comm *comm, weft_plane plane, int rank, int t
     if (weft_unlikely(data->bytes >= weft_large_bytes) && plane == WEFT_PLANE_USER)
         weft_large_watcher(channel, comm, data->bytes);
     channel->messages++;
+    channel->envelopes_out++;
     channel->bytes += data->bytes;
 
     weft_request *send = weft_request_create(&weft_message_class, comm);
@@ -65,11 +66,23 @@ static WEFT_COLD void truncate_receive(weft_request *receive, size_t bytes) {
                                 bytes, envelope->source, envelope->tag, receive->data.bytes));
 }
 
+// Types are not sent, so this is the one mismatch that can be seen.
+static WEFT_NOINLINE void check_whole_elements(weft_request *receive, size_t bytes) {
+    const weft_type *basic = receive->data.type->basic;
+    if (basic && basic->dense && bytes % (size_t)basic->size)
+        weft_request_fail(receive, weft_fail(WEFT_ERR_TYPE,
+                                             "a message of %zu bytes from rank %d ends inside an "
+                                             "element of the receive's datatype",
+                                             bytes, receive->entry.envelope.source));
+}
+
 WEFT_INLINE void pair(weft_request *receive, const weft_envelope *envelope, size_t bytes) {
     receive->entry.envelope = *envelope;
     receive->bytes = bytes;
     if (weft_unlikely(bytes > receive->data.bytes))
         truncate_receive(receive, bytes);
+    else if (weft_unlikely(receive->data.type))
+        check_whole_elements(receive, bytes);
 }
 
 WEFT_INLINE void fill(weft_request *receive, weft_channel *channel, const void *payload,
@@ -87,7 +100,9 @@ static void begin_transfer(weft_request *receive, const weft_message *message) {
     weft_transfer_begin(receive, message->protocol);
 }
 
-WEFT_INLINE weft_request *take_posted(const weft_envelope *envelope, size_t bytes) {
+WEFT_INLINE weft_request *take_posted(weft_channel *channel, const weft_envelope *envelope,
+                                      size_t bytes) {
+    channel->envelopes_in++;
     weft_match_entry *entry = weft_match_find(&weft_posted, envelope);
     if (weft_unlikely(!entry))
         return NULL;
@@ -100,6 +115,7 @@ WEFT_INLINE weft_request *take_posted(const weft_envelope *envelope, size_t byte
 static weft_message *keep(const weft_message *header, size_t payload) {
     weft_message *message = weft_alloc(sizeof *message + payload);
     *message = *header;
+    message->number = header->channel->envelopes_in;
     header->channel->late++;
     weft_match_add(&weft_unexpected, &message->entry);
     return message;
@@ -113,7 +129,7 @@ static WEFT_NOINLINE void keep_eager(weft_channel *channel, const weft_frame *fr
 }
 
 static weft_delivery on_eager(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
-    weft_request *receive = take_posted(&frame->envelope, frame->bytes);
+    weft_request *receive = take_posted(inlet->channel, &frame->envelope, frame->bytes);
     if (weft_unlikely(!receive)) {
         keep_eager(inlet->channel, frame, payload);
         return WEFT_TAKEN;
@@ -127,7 +143,7 @@ static weft_delivery on_head(weft_inlet *inlet, const weft_frame *frame, const v
     size_t bytes = *(const uint64_t *)payload;
     channel->parts_taken = 0;
     channel->parts_total = bytes;
-    channel->filling = take_posted(&frame->envelope, bytes);
+    channel->filling = take_posted(inlet->channel, &frame->envelope, bytes);
     weft_message header = {.entry.envelope = frame->envelope, .channel = channel, .bytes = bytes};
     if (!channel->filling)
         channel->gathering = keep(&header, bytes);
@@ -175,7 +191,7 @@ static weft_delivery on_announce(weft_inlet *inlet, const weft_frame *frame, con
                            .sender = announced->sender,
                            .address = announced->address,
                            .key = announced->key};
-    weft_request *receive = take_posted(&frame->envelope, header.bytes);
+    weft_request *receive = take_posted(inlet->channel, &frame->envelope, header.bytes);
     if (receive)
         begin_transfer(receive, &header);
     else
@@ -243,6 +259,7 @@ void weft_messages_start(void) {
     weft_frame_handlers[WEFT_FRAME_PART] = on_part;
     weft_frame_handlers[WEFT_FRAME_ANNOUNCE] = on_announce;
     weft_frame_handlers[WEFT_FRAME_CREDIT] = on_credit;
+    weft_frame_handlers[WEFT_FRAME_CANCEL] = weft_cancel_arrived;
 }
 
 void weft_messages_stop(void) {

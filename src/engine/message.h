@@ -10,6 +10,7 @@ typedef struct weft_message {
     weft_match_entry entry;
     weft_channel *channel;
     size_t bytes;
+    uint64_t number;               // among its channel's
     const weft_protocol *protocol; // that announced it; NULL if the payload is here
     uint64_t sender, address, key; // if announced
     _Alignas(8) char payload[];
@@ -30,6 +31,7 @@ WEFT_INLINE bool weft_send_short(const weft_comm *comm, weft_plane plane, int ra
     channel->credit -= (int64_t)bytes;
     channel->frames++;
     channel->messages++;
+    channel->envelopes_out++;
     channel->bytes += bytes;
     return true;
 }
@@ -46,6 +48,17 @@ WEFT_INLINE weft_request *weft_isend(weft_comm *comm, weft_plane plane, int rank
     weft_data copy = data; // keeps `data` itself in registers on the fast path
     return weft_send_start(comm, plane, rank, tag, &copy, false);
 }
+
+// Lets weft_send_cancel on `request` withdraw the message that has just been sent to `rank`.
+WEFT_INLINE void weft_send_note(weft_request *request, const weft_comm *comm, int rank) {
+    request->channel = weft_peers[weft_group_peer(comm->remote, rank)].channel;
+    request->partner = request->channel->envelopes_out;
+    request->withdrawable = true;
+}
+
+// The request has one more step, until the receiver says whether the message was still unmatched.
+void weft_send_cancel(weft_request *request);
+weft_frame_handler weft_cancel_arrived;
 
 // A message that is too long fills the buffer, and gives the request WEFT_ERR_TRUNCATE.
 weft_request *weft_receive_start(weft_comm *comm, weft_plane plane, int rank, int tag,

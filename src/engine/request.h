@@ -24,8 +24,8 @@ struct weft_request {
     bool active;        // the user has yet to see it finish; always so unless it is persistent
     bool cancelled;
     bool synchronous;
-    uint8_t filters; // of an announced message, as they were chosen when it was sent
-    bool announced;  // a send whose receiver may yet be asked to drop it
+    uint8_t filters;   // of an announced message, as they were chosen when it was sent
+    bool withdrawable; // a send whose receiver may yet be asked to drop it
     const weft_request_class *class; // NULL only while in the pool
     weft_comm *comm;                 // held, or NULL
     weft_data data;                  // its type is held
@@ -44,7 +44,7 @@ struct weft_request {
     weft_channel *channel;
     size_t missing;   // bytes yet to arrive
     float *cost;      // if not NULL, is lowered to the nanoseconds that a byte of any piece takes
-    uint64_t partner; // the other end's request
+    uint64_t partner; // the other end's request; or in a send, the message's number
     uint64_t address; // of the sender's bytes, if they lie in one run and may be read directly
     uint64_t key;     // which lets a network adapter read them
     struct weft_region *region; // a send's bytes, while that key is good; otherwise NULL
@@ -83,7 +83,7 @@ WEFT_INLINE weft_request *weft_request_create(const weft_request_class *class, w
     request->active = true;
     request->cancelled = false;
     request->synchronous = false;
-    request->announced = false;
+    request->withdrawable = false;
     request->class = class;
     request->comm = comm;
     if (comm)

@@ -1,4 +1,4 @@
-// In PULL, DONE and CANCEL frames word[0] is the send's index. In PULL word[1] is the receive's,
+// In PULL and DONE frames word[0] is the send's index. In PULL word[1] is the receive's,
 // and in DATA word[0] is.
 #include "engine/transfer.h"
 
@@ -7,8 +7,6 @@
 typedef struct {
     uint64_t offset, end;
 } range;
-
-enum { RECEIVED, WITHDRAWN }; // a DONE's detail
 
 static weft_request *request_named(uint64_t index) {
     weft_request *request = index < weft_requests.count ? weft_request_at((uint32_t)index) : NULL;
@@ -35,7 +33,6 @@ void weft_transfer_announce(weft_channel *channel, weft_request *send,
                         .detail =
                             (uint16_t)weft_module_position(&weft_protocol_slot, &protocol->module),
                         .envelope = send->entry.envelope};
-    send->announced = true;
     send->filters = weft_channel_filters(channel, send->data.bytes);
     weft_channel_post(channel, &frame, &announced, NULL);
 }
@@ -54,7 +51,7 @@ void weft_transfer_begin(weft_request *receive, const weft_protocol *protocol) {
 // The receive waits for this frame to leave, or the sender would depend on the receiver's next
 // call.
 void weft_transfer_release(weft_request *receive) {
-    weft_frame frame = {.kind = WEFT_FRAME_DONE, .detail = RECEIVED, .word[0] = receive->partner};
+    weft_frame frame = {.kind = WEFT_FRAME_DONE, .word[0] = receive->partner};
     weft_channel_post(receive->channel, &frame, NULL, receive);
 }
 
@@ -84,7 +81,6 @@ static void settle(weft_request *send) {
     if (send->region)
         send->region->close(send->region);
     send->region = NULL;
-    send->announced = false;
     weft_request_step(send);
 }
 
@@ -100,7 +96,6 @@ static weft_delivery on_pull(weft_inlet *inlet, const weft_frame *frame, const v
 static weft_delivery on_done(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
     (void)inlet, (void)payload;
     weft_request *send = weft_transfer_request(frame->word[0]);
-    send->cancelled = frame->detail == WITHDRAWN;
     settle(send);
     return WEFT_TAKEN;
 }
@@ -135,34 +130,8 @@ static weft_delivery on_data(weft_inlet *inlet, const weft_frame *frame, const v
     return WEFT_TAKEN;
 }
 
-// If the message is matched first, nothing answers this, and the send ends as usual. The frame
-// precedes the announcement of any later send with the same index, so it cannot hit that one.
-int weft_transfer_cancel(weft_request *send) {
-    send->announced = false;
-    weft_channel_post(send->channel,
-                      &(weft_frame){.kind = WEFT_FRAME_CANCEL, .word[0] = send->index}, NULL, NULL);
-    return WEFT_OK;
-}
-
-static weft_delivery on_cancel(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
-    (void)payload;
-    weft_list_each (node, &weft_unexpected.entries) {
-        weft_message *message = WEFT_CONTAINER(node, weft_message, entry.node);
-        if (message->channel != inlet->channel || !message->protocol ||
-            message->sender != frame->word[0])
-            continue;
-        weft_message_claim(message);
-        free(message);
-        weft_frame done = {.kind = WEFT_FRAME_DONE, .detail = WITHDRAWN, .word[0] = frame->word[0]};
-        weft_channel_post(inlet->channel, &done, NULL, NULL);
-        break;
-    }
-    return WEFT_TAKEN;
-}
-
 void weft_transfers_start(void) {
     weft_frame_handlers[WEFT_FRAME_PULL] = on_pull;
     weft_frame_handlers[WEFT_FRAME_DATA] = on_data;
     weft_frame_handlers[WEFT_FRAME_DONE] = on_done;
-    weft_frame_handlers[WEFT_FRAME_CANCEL] = on_cancel;
 }

@@ -47,7 +47,4 @@ void weft_transfer_push(weft_request *send, uint64_t receiver, size_t offset, si
 // The request that a peer has named; ends the job if there is none.
 weft_request *weft_transfer_request(uint64_t index);
 
-// Asks the receiver to drop an announcement that it has not matched.
-int weft_transfer_cancel(weft_request *send);
-
 void weft_transfers_start(void);

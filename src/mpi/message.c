@@ -30,6 +30,20 @@ WEFT_INLINE int start_send(const void *buffer, int64_t count, weft_type *type, i
     return post_send(weft_data_of(buffer, count, type), rank, tag, comm, how, request);
 }
 
+// Even a send that has finished needs a request of its own, since the program may cancel it.
+WEFT_INLINE int offer_send(const void *buffer, int64_t count, weft_type *type, int rank, int tag,
+                           weft_comm *comm, weft_request **request, mode how) {
+    WEFT_TRY(start_send(buffer, count, type, rank, tag, comm, request, how));
+    if (weft_unlikely(rank == WEFT_PROC_NULL))
+        return WEFT_OK;
+    if (*request == &weft_request_finished) {
+        *request = weft_request_create(&weft_message_class, NULL);
+        (*request)->steps = 0;
+    }
+    weft_send_note(*request, comm, rank);
+    return WEFT_OK;
+}
+
 WEFT_INLINE int send_and_wait(const void *buffer, int64_t count, weft_type *type, int rank, int tag,
                               weft_comm *comm, mode how) {
     weft_request *request;
@@ -126,6 +140,8 @@ static int start_again(weft_request *request) {
     else
         WEFT_TRY(
             post_send(request->data, own->rank, own->tag, request->comm, own->how, &own->latest));
+    if (own->how != RECEIVE && own->rank != WEFT_PROC_NULL)
+        weft_send_note(request, request->comm, own->rank);
     weft_request_include(request, own->latest, true);
     weft_request_step(request);
     return WEFT_OK;
@@ -133,7 +149,9 @@ static int start_again(weft_request *request) {
 
 static int cancel_latest(weft_request *request) {
     const recipe *own = request->state;
-    return request->steps ? weft_message_class.cancel(own->latest) : WEFT_OK;
+    if (request->withdrawable)
+        weft_send_cancel(request);
+    return own->how == RECEIVE && request->steps ? weft_message_class.cancel(own->latest) : WEFT_OK;
 }
 
 static const weft_request_class persistent_class = {

@@ -1,6 +1,7 @@
 // ranks: 1 2
 // Completing, cancelling, restarting and misusing requests.
 #include <mpi.h>
+#include <stdbool.h>
 #include <string.h>
 
 #include "check.h"
@@ -111,6 +112,48 @@ static void cancelling(void) {
     CHECK(!was_cancelled(&request) && got == 1);
 }
 
+// Of three equal messages, the middle one is withdrawn.
+static void cancelling_what_has_left(int count, bool persistent) {
+    int *out = calloc(3 * (size_t)count, sizeof *out), *in = calloc(count, sizeof *in), found;
+    MPI_Request requests[3];
+    for (int i = 0; i < 3; i++) {
+        out[i * count] = i;
+        if (persistent) {
+            MPI_Send_init(out + i * count, count, MPI_INT, other, 4, world, &requests[i]);
+            MPI_Start(&requests[i]);
+        } else {
+            MPI_Isend(out + i * count, count, MPI_INT, other, 4, world, &requests[i]);
+        }
+    }
+    CHECK(was_cancelled(&requests[1]));
+    MPI_Barrier(world);
+    for (int i = 0; i < 3; i += 2) {
+        MPI_Recv(in, count, MPI_INT, other, 4, world, MPI_STATUS_IGNORE);
+        CHECK_EQ(in[0], i);
+    }
+    MPI_Iprobe(other, 4, world, &found, MPI_STATUS_IGNORE);
+    CHECK(!found);
+    MPI_Barrier(world);
+    CHECK(!was_cancelled(&requests[0]));
+    MPI_Wait(&requests[2], MPI_STATUS_IGNORE);
+    for (int i = 0; persistent && i < 3; i++)
+        MPI_Request_free(&requests[i]);
+    free(out);
+    free(in);
+}
+
+static void message_ends_inside_an_element(void) {
+    int in[3];
+    MPI_Datatype spaced;
+    MPI_Request request;
+    MPI_Type_vector(2, 1, 2, MPI_INT, &spaced);
+    MPI_Type_commit(&spaced);
+    MPI_Isend("abcde", 5, MPI_CHAR, other, 0, world, &request);
+    CHECK_EQ(class_of(MPI_Recv(in, 1, spaced, other, 0, world, MPI_STATUS_IGNORE)), MPI_ERR_TYPE);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Type_free(&spaced);
+}
+
 static void freed_send_still_arrives(void) {
     static int out[50000], in[50000];
     MPI_Request request;
@@ -219,6 +262,11 @@ int main(void) {
     any_some_all();
     persistent();
     cancelling();
+    for (int count = 1; count <= 1000000; count *= 100) {
+        cancelling_what_has_left(count, false);
+        cancelling_what_has_left(count, true);
+    }
+    message_ends_inside_an_element();
     freed_send_still_arrives();
     truncation(2);
     truncation(10000);

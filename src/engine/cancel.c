@@ -1,0 +1,50 @@
+// Withdrawing a message that has been sent, however it was sent. In a CANCEL frame word[0] is the
+// index of the request that asks, and word[1] the message's number.
+#include <stdlib.h>
+
+#include "engine/transfer.h"
+
+enum { ASKED, MATCHED, WITHDRAWN }; // the frame's detail
+
+void weft_send_cancel(weft_request *request) {
+    request->withdrawable = false;
+    request->steps++;
+    weft_frame frame = {
+        .kind = WEFT_FRAME_CANCEL, .detail = ASKED, .word = {request->index, request->partner}};
+    weft_channel_post(request->channel, &frame, NULL, NULL);
+}
+
+// All of an eager message has arrived before the frame that asks for it.
+static bool withdraw(weft_channel *channel, uint64_t number) {
+    weft_list_each (node, &weft_unexpected.entries) {
+        weft_message *message = WEFT_CONTAINER(node, weft_message, entry.node);
+        if (message->channel != channel || message->number != number)
+            continue;
+        weft_message_claim(message);
+        if (message->protocol)
+            weft_channel_post(channel,
+                              &(weft_frame){.kind = WEFT_FRAME_DONE, .word[0] = message->sender},
+                              NULL, NULL);
+        else
+            weft_credit_repay(channel, message->bytes);
+        free(message);
+        return true;
+    }
+    return false;
+}
+
+weft_delivery weft_cancel_arrived(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+    (void)payload;
+    if (frame->detail == ASKED) {
+        weft_frame answer = *frame;
+        answer.detail = withdraw(inlet->channel, frame->word[1]) ? WITHDRAWN : MATCHED;
+        weft_channel_post(inlet->channel, &answer, NULL, NULL);
+        return WEFT_TAKEN;
+    }
+    if (frame->word[0] >= weft_requests.count)
+        weft_panic("rank %d answered a cancellation that nobody asked for", inlet->channel->peer);
+    weft_request *request = weft_request_at((uint32_t)frame->word[0]);
+    request->cancelled = frame->detail == WITHDRAWN;
+    weft_request_step(request);
+    return WEFT_TAKEN;
+}
