@@ -37,6 +37,8 @@ lint: build
 	@tools/setup lint
 	tools/lint $(BUILD)
 
+# The leak checker guesses where glibc keeps dynamic thread-local storage, and crashes when wrong.
+sanitize: export ASAN_OPTIONS = intercept_tls_get_addr=0
 sanitize:
 	$(MAKE) test BUILD=$(BUILD)-asan CMAKE_FLAGS="$(CMAKE_FLAGS) -DWEFT_SANITIZE=address,undefined"
 

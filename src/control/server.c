@@ -10,6 +10,7 @@
 
 #include "base/local_socket.h"
 #include "base/setting.h"
+#include "base/thread.h"
 #include "control/migration.h"
 #include "control/order.h"
 #include "engine/helper.h"
@@ -138,7 +139,7 @@ static void admit(weft_watch *watch) {
         visitor *self = visitors[visitor_count++] = weft_alloc_zero(1, sizeof *self);
         self->socket = socket;
         pthread_t thread;
-        if (pthread_create(&thread, NULL, attend, self))
+        if (weft_thread_create(&thread, attend, self))
             dismiss(self);
         else
             pthread_detach(thread);

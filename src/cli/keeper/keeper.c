@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/thread.h"
 #include "cli/keeper/warden.h"
 
 typedef struct {
@@ -32,7 +33,7 @@ static sigset_t passed_on;
 
 void weft_keeper_thread(void *(*function)(void *), void *argument) {
     pthread_t thread;
-    if ((errno = pthread_create(&thread, NULL, function, argument)))
+    if ((errno = weft_thread_create(&thread, function, argument)))
         weft_panic("the keeper cannot start a thread: %m");
     pthread_detach(thread);
 }
