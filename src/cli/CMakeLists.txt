@@ -3,7 +3,7 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 file(GLOB sources CONFIGURE_DEPENDS *.c commands/*.c keeper/*.c)
 add_executable(weft_command ${sources})
 set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft)
-target_link_libraries(weft_command PRIVATE weft_flow_files weft PkgConfig::JANSSON Threads::Threads m)
+target_link_libraries(weft_command PRIVATE weft_plan weft_flow_files PkgConfig::JANSSON)
 
 install(TARGETS weft_command RUNTIME DESTINATION bin)
 

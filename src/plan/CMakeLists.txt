@@ -1,0 +1,4 @@
+# The planner is part of the `weft` command, and not of libweft.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_library(weft_plan STATIC ${sources})
+target_link_libraries(weft_plan PUBLIC weft Threads::Threads m)

@@ -1,0 +1,45 @@
+// Which hosts a job should get. An allocator knows which hosts are free and which jobs are under
+// each switch, and keeps the distances that it has found, so one serves a whole queue. Each thread
+// needs its own. A choice depends only on the jobs present, the request and the seed.
+#pragma once
+
+#include "fabric/fabric.h"
+
+typedef enum { WEFT_INSENSITIVE, WEFT_SENSITIVE } weft_class;
+
+typedef struct weft_allocator weft_allocator;
+
+typedef struct {
+    int count; // of hosts; at least 1
+    weft_class class;
+    uint64_t seed; // for random-connected
+} weft_host_request;
+
+typedef struct {
+    const char *name;
+    bool (*choose)(weft_allocator *allocator, weft_host_request request, int *hosts);
+} weft_allocation_policy;
+
+extern const weft_allocation_policy weft_allocation_policies[]; // ends with {0}
+
+// Failure lists the names.
+int weft_allocation_policy_find(const char *name, const weft_allocation_policy **policy);
+
+// All hosts are free at first.
+weft_allocator *weft_allocator_make(const weft_fabric *fabric);
+void weft_allocator_free(weft_allocator *allocator);
+int weft_allocator_idle(const weft_allocator *allocator);
+
+// Writes request.count free hosts, in rising order, and does not take them. Returns false if too
+// few are free, or the policy accepts no set of them. `contiguous`, `isolate` and the policies that
+// want a connected set may refuse while enough are free; on an empty, connected network none does.
+bool weft_allocate(weft_allocator *allocator, const weft_allocation_policy *policy,
+                   weft_host_request request, int *hosts);
+
+// A job starts on free hosts, and ends with the same arguments.
+void weft_allocator_take(weft_allocator *allocator, const int *hosts, int count, weft_class class);
+void weft_allocator_release(weft_allocator *allocator, const int *hosts, int count,
+                            weft_class class);
+
+// Puts a free host out of use for good, though no job is on it.
+void weft_allocator_withhold(weft_allocator *allocator, int host);
