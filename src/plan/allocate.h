@@ -31,12 +31,12 @@ void weft_allocator_free(weft_allocator *allocator);
 int weft_allocator_idle(const weft_allocator *allocator);
 
 // Writes request.count free hosts, in rising order, and does not take them. Returns false if too
-// few are free, or the policy accepts no set of them. `contiguous`, `isolate` and the policies that
-// want a connected set may refuse while enough are free; on an empty, connected network none does.
+// few are free in any connected part of the network, or the policy accepts no set of them. No
+// policy refuses on an empty, connected network.
 bool weft_allocate(weft_allocator *allocator, const weft_allocation_policy *policy,
                    weft_host_request request, int *hosts);
 
-// A job starts on free hosts, and ends with the same arguments.
+// A job starts, and ends with the same arguments. Jobs may share a host only if none of them ends.
 void weft_allocator_take(weft_allocator *allocator, const int *hosts, int count, weft_class class);
 void weft_allocator_release(weft_allocator *allocator, const int *hosts, int count,
                             weft_class class);

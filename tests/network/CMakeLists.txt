@@ -1,9 +1,9 @@
-# Property tests of the network's routes, model and schedules.
+# Property tests of the network's routes, model, schedules and allocation.
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 foreach(source ${sources})
     get_filename_component(name ${source} NAME_WE)
     add_executable(network_${name} ${source})
-    target_link_libraries(network_${name} weft m)
+    target_link_libraries(network_${name} weft_plan)
     add_test(NAME network/${name} COMMAND network_${name})
     set_tests_properties(network/${name} PROPERTIES TIMEOUT 120 LABELS unit)
 endforeach()

@@ -1,0 +1,92 @@
+// The policies that others are measured against: first-fit, slurm-tree and random-connected.
+#include <stdlib.h>
+
+#include "base/random.h"
+#include "plan/allocate/state.h"
+
+bool weft_choose_first_fit(weft_allocator *allocator, weft_host_request request, int *hosts) {
+    for (int host = 0, found = 0; found < request.count; host++) {
+        if (!allocator->busy[host] && allocator->room[allocator->home[host]])
+            hosts[found++] = host;
+    }
+    return true;
+}
+
+// Positive if Slurm likes the first switch better. One that holds the rest of the job beats one
+// that does not, and the tighter of two such wins. If neither does, their parents are compared in
+// the same way, up to a pair of siblings, of which the roomier wins.
+static int slurm_preference(const weft_allocator *allocator, const int *below, int one, int other,
+                            int wanted) {
+    while (below[one] < wanted && below[other] < wanted) {
+        int up = allocator->switches[one].parent, other_up = allocator->switches[other].parent;
+        if (up == other_up || up < 0 || other_up < 0)
+            break;
+        one = up;
+        other = other_up;
+    }
+    bool both_fit = below[one] >= wanted && below[other] >= wanted;
+    return both_fit ? below[other] - below[one] : below[one] - below[other];
+}
+
+// Takes one leaf after another, as select/cons_tres does with topology/tree in Slurm 22.05: a leaf
+// displaces the best so far if it is no worse in distance and preference, and better in one.
+bool weft_choose_slurm_tree(weft_allocator *allocator, weft_host_request request, int *hosts) {
+    int *below = WEFT_NEW(int, allocator->fabric->switches), *leaves = allocator->queue, count = 0;
+    for (size_t i = 0; i < allocator->leaves.count; i++) {
+        int leaf = allocator->leaves.items[i];
+        if (allocator->room[leaf])
+            leaves[count++] = leaf;
+        for (int at = leaf; at >= 0; at = allocator->switches[at].parent)
+            below[at] += allocator->room[leaf];
+    }
+    long *distance = WEFT_NEW(long, count); // the sum of those to the leaves taken
+    for (int found = 0, latest = -1; found < request.count;) {
+        int best = -1, wanted = request.count - found;
+        for (int i = 0; i < count; i++) {
+            if (!allocator->room[leaves[i]])
+                continue;
+            distance[i] += weft_tree_distance(allocator, leaves[i], latest);
+            if (best < 0 || (distance[i] <= distance[best] &&
+                             slurm_preference(allocator, below, leaves[i], leaves[best], wanted) >=
+                                 (distance[i] == distance[best])))
+                best = i;
+        }
+        latest = leaves[best];
+        found += weft_hosts_from(allocator, latest, wanted, hosts + found);
+        allocator->room[latest] = 0;
+    }
+    free(distance);
+    free(below);
+    return true;
+}
+
+static bool grow_at_random(weft_allocator *allocator, int start, weft_host_request *request,
+                           int *hosts) {
+    const weft_buckets *peers = &allocator->wave.peers;
+    int *border = allocator->queue, count = 0, found = 0;
+    border[count++] = start;
+    while (count && found < request->count) {
+        int pick = weft_random_below(&request->seed, count), at = border[pick];
+        border[pick] = border[--count];
+        found += weft_hosts_from(allocator, at, request->count - found, hosts + found);
+        for (int i = peers->first[at]; i < peers->first[at + 1]; i++) {
+            int next = peers->items[i];
+            if (weft_passable(allocator, next) && weft_first_visit(allocator, next))
+                border[count++] = next;
+        }
+    }
+    return found == request->count;
+}
+
+bool weft_choose_random_connected(weft_allocator *allocator, weft_host_request request,
+                                  int *hosts) {
+    int count = (int)allocator->leaves.count, first = weft_random_below(&request.seed, count);
+    allocator->visit++; // a region that proves too small stays marked
+    for (int i = 0; i < count; i++) {
+        int leaf = allocator->leaves.items[(first + i) % count];
+        if (allocator->room[leaf] && weft_first_visit(allocator, leaf) &&
+            grow_at_random(allocator, leaf, &request, hosts))
+            return true;
+    }
+    return false;
+}

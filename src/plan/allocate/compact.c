@@ -1,0 +1,243 @@
+// The hosts of least diameter or average distance: greedy growth from several leaves of the best
+// neighbourhood, each followed by moving hosts from leaf to leaf while that shortens the paths.
+// Leaves are numbered here by their place in the neighbourhood.
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "plan/allocate/state.h"
+
+enum { MOST_LEAVES = 4096, MOST_SWEEPS = 6, SEARCH_WORK = 30000 };
+
+typedef struct {
+    int room, taken;
+    int conflicts; // leaves in use that are further from it than the limit
+    long cost;     // the sum of its distances to the hosts taken
+} candidate;
+
+typedef struct {
+    int diameter;
+    long sum; // over the ordered pairs of hosts
+} score;
+
+typedef struct {
+    weft_allocator *allocator;
+    bool by_diameter, closed;
+    int wanted, count, limit;
+    const int *leaves;
+    uint16_t *distances;
+    candidate *candidates;
+    score best;
+    int *hosts; // those that gave `best`
+    long work;
+} search;
+
+static const uint16_t *distances_from(const search *state, int leaf) {
+    return state->distances + (size_t)leaf * state->count;
+}
+
+static void add_hosts(search *state, int leaf, int change) {
+    candidate *all = state->candidates;
+    const uint16_t *row = distances_from(state, leaf);
+    int opened = (all[leaf].taken + change > 0) - (all[leaf].taken > 0);
+    all[leaf].taken += change;
+    for (int i = 0; i < state->count; i++) {
+        all[i].cost += (long)change * row[i];
+        all[i].conflicts += row[i] > state->limit ? opened : 0;
+    }
+    state->work += state->count;
+}
+
+// Marks the leaves that a path from this one reaches without crossing another.
+static void mark_adjacent(weft_allocator *allocator, int leaf) {
+    const weft_buckets *peers = &allocator->wave.peers;
+    int count = 0;
+    allocator->queue[count++] = leaf;
+    while (count) {
+        int at = allocator->queue[--count];
+        for (int i = peers->first[at]; i < peers->first[at + 1]; i++) {
+            int next = peers->items[i];
+            if (weft_first_visit(allocator, next) && !allocator->switches[next].hosts)
+                allocator->queue[count++] = next;
+        }
+    }
+}
+
+// Among equally near leaves: the tightest that holds the rest of the job, or else the roomiest.
+static bool is_better_next(const candidate *one, const candidate *other, int rest) {
+    if (one->cost != other->cost)
+        return one->cost < other->cost;
+    return one->room >= rest && other->room >= rest ? one->room < other->room
+                                                    : one->room > other->room;
+}
+
+static bool may_add(const search *state, int leaf) {
+    const weft_allocator *allocator = state->allocator;
+    return !state->candidates[leaf].taken && !state->candidates[leaf].conflicts &&
+           (!state->closed || allocator->marks[state->leaves[leaf]] == allocator->visit);
+}
+
+// Starts from the leaf `next`, and takes the leaf `soon` as soon as it may.
+static bool grow(search *state, int next, int soon) {
+    weft_allocator *allocator = state->allocator;
+    candidate *all = state->candidates;
+    for (int i = 0; i < state->count; i++)
+        all[i] = (candidate){.room = allocator->room[state->leaves[i]]};
+    allocator->visit++;
+    for (int rest = state->wanted; next >= 0;) {
+        add_hosts(state, next, WEFT_MIN(rest, all[next].room));
+        if (!(rest -= all[next].taken))
+            return true;
+        if (state->closed)
+            mark_adjacent(allocator, state->leaves[next]);
+        next = -1;
+        for (int i = 0; i < state->count; i++) {
+            if ((next < 0 || is_better_next(&all[i], &all[next], rest)) && may_add(state, i))
+                next = i;
+        }
+        next = may_add(state, soon) ? soon : next;
+    }
+    return false;
+}
+
+// The sum of distances is concave in the number of hosts moved, so a move takes as many as it can.
+static bool move_from(search *state, int from) {
+    const candidate *all = state->candidates, source = all[from];
+    const uint16_t *row = distances_from(state, from);
+    long best_gain = 0;
+    int best = -1;
+    for (int to = 0; to < state->count; to++) {
+        long moved = WEFT_MIN(source.taken, all[to].room - all[to].taken);
+        long gain = moved * (source.cost - all[to].cost + moved * row[to]);
+        if (gain > best_gain &&
+            all[to].conflicts == (moved == source.taken && row[to] > state->limit)) {
+            best_gain = gain;
+            best = to;
+        }
+    }
+    state->work += state->count;
+    if (best < 0)
+        return false;
+    int moved = WEFT_MIN(source.taken, all[best].room - all[best].taken);
+    add_hosts(state, from, -moved);
+    add_hosts(state, best, moved);
+    return true;
+}
+
+static bool improve(search *state) {
+    for (int sweep = 0; sweep < MOST_SWEEPS; sweep++) {
+        bool moved = false;
+        for (int from = 0; from < state->count; from++)
+            moved |= state->candidates[from].taken && move_from(state, from);
+        if (!moved)
+            return sweep > 0;
+    }
+    return true;
+}
+
+static score measure(search *state) {
+    int *used = WEFT_NEW(int, 2 * (size_t)state->count), *leaves = used + state->count, count = 0;
+    for (int i = 0; i < state->count; i++) {
+        used[count] = i;
+        leaves[count] = state->leaves[i];
+        count += state->candidates[i].taken > 0;
+    }
+    uint16_t *within = state->closed ? WEFT_NEW(uint16_t, (size_t)count * count) : NULL;
+    if (within) {
+        long before = state->allocator->wave.work;
+        weft_leaf_distances(state->allocator, leaves, count, true, within);
+        state->work += state->allocator->wave.work - before + (long)state->allocator->leaves.count;
+    }
+    score result = {0};
+    for (int i = 0; i < count; i++) {
+        const uint16_t *row = distances_from(state, used[i]);
+        long sum = 0;
+        for (int j = 0; j < i; j++) {
+            int distance = within ? within[i * count + j] : row[used[j]];
+            result.diameter = WEFT_MAX(result.diameter, distance);
+            sum += (long)distance * state->candidates[used[j]].taken;
+        }
+        result.sum += 2 * sum * state->candidates[used[i]].taken;
+    }
+    free(within);
+    free(used);
+    return result;
+}
+
+static void keep_if_best(search *state) {
+    score now = measure(state), best = state->best;
+    bool by_diameter = now.diameter != best.diameter && (state->by_diameter || now.sum == best.sum);
+    if (now.diameter == WEFT_NO_WAY ||
+        (by_diameter ? now.diameter > best.diameter : now.sum >= best.sum))
+        return;
+    state->best = now;
+    for (int i = 0, found = 0; i < state->count; i++)
+        found += weft_hosts_from(state->allocator, state->leaves[i], state->candidates[i].taken,
+                                 state->hosts + found);
+}
+
+// Looks for sets in which no two leaves are further apart than `limit`. Growth under a limit is
+// often stuck, so it starts from each leaf and then from each pair.
+static void search_within(search *state, int limit) {
+    state->limit = limit;
+    state->work = 0;
+    int count = state->count, starts = limit < WEFT_NO_WAY - 1 ? count * (count / 2 + 1) : count;
+    for (int i = 0; i < starts && state->work < SEARCH_WORK; i++) {
+        int first = i % count, second = (first + i / count) % count;
+        if (distances_from(state, first)[second] > limit || !grow(state, first, second))
+            continue;
+        if (state->closed) // moves are judged by paths through any switch, and may break the set
+            keep_if_best(state);
+        if (improve(state) || !state->closed)
+            keep_if_best(state);
+    }
+}
+
+static bool choose(weft_allocator *allocator, int wanted, int *hosts, bool by_diameter,
+                   bool closed) {
+    if (weft_choose_one_leaf(allocator, wanted, hosts))
+        return true;
+    weft_ints leaves = weft_best_neighbourhood(allocator, wanted, closed);
+    int count = (int)leaves.count;
+    if (count > MOST_LEAVES) { // too many to compare in pairs: take the nearest to the centre
+        for (int i = 0, found = 0; found < wanted; i++)
+            found += weft_hosts_from(allocator, leaves.items[i], wanted - found, hosts + found);
+    } else if (count) {
+        search state = {allocator,
+                        by_diameter,
+                        closed,
+                        wanted,
+                        count,
+                        .leaves = leaves.items,
+                        .distances = WEFT_NEW(uint16_t, (size_t)count * count),
+                        .candidates = WEFT_NEW(candidate, count),
+                        .best = {WEFT_NO_WAY, LONG_MAX},
+                        .hosts = hosts};
+        weft_leaf_distances(allocator, leaves.items, count, false, state.distances);
+        search_within(&state, WEFT_NO_WAY - 1);
+        while (by_diameter && state.best.diameter <= state.limit)
+            search_within(&state, state.best.diameter - 1);
+        free(state.distances);
+        free(state.candidates);
+    }
+    free(leaves.items);
+    return count;
+}
+
+bool weft_choose_min_aspl(weft_allocator *allocator, weft_host_request request, int *hosts) {
+    return choose(allocator, request.count, hosts, false, false);
+}
+
+bool weft_choose_min_diameter(weft_allocator *allocator, weft_host_request request, int *hosts) {
+    return choose(allocator, request.count, hosts, true, false);
+}
+
+bool weft_choose_min_aspl_connected(weft_allocator *allocator, weft_host_request request,
+                                    int *hosts) {
+    return choose(allocator, request.count, hosts, false, true);
+}
+
+bool weft_choose_min_diameter_connected(weft_allocator *allocator, weft_host_request request,
+                                        int *hosts) {
+    return choose(allocator, request.count, hosts, true, true);
+}

@@ -1,0 +1,70 @@
+// What the allocation policies share. A leaf is a switch with hosts, each counted where its first
+// adapter is. Switches are counted from 0. A policy sees the hosts that it may use as `room`, which
+// it may lower, and all of those lie in one connected part of the network.
+#pragma once
+
+#include "fabric/distance.h"
+#include "plan/allocate.h"
+
+enum { WEFT_NO_WAY = UINT16_MAX };
+
+typedef struct {
+    int hosts, idle;
+    int jobs, sensitive; // jobs with hosts here, and the sensitive ones among them
+    int parent;          // the first switch above it, or -1
+    int number;          // in `leaves`
+} weft_switch_use;
+
+struct weft_allocator {
+    const weft_fabric *fabric;
+    int idle;
+    bool *busy;         // by host
+    int *home;          // by host: its leaf
+    weft_buckets under; // by switch: its hosts
+    weft_ints leaves;
+    weft_switch_use *switches;
+    int *room;      // by switch
+    int *part_idle; // by connected part
+    weft_wave wave;
+    uint16_t *distances; // between all leaves, once needed, unless there are too many
+    uint64_t *marks;     // by switch: the latest `visit` that came to it
+    uint64_t visit;
+    int *queue; // room for every switch
+    int *slots; // by switch: zeros between uses
+};
+
+// Marks a switch, and says whether this visit has come to it for the first time.
+static inline bool weft_first_visit(weft_allocator *allocator, int at) {
+    bool first = allocator->marks[at] != allocator->visit;
+    allocator->marks[at] = allocator->visit;
+    return first;
+}
+
+// Whether a job that keeps to its own switches could pass through this one.
+static inline bool weft_passable(const weft_allocator *allocator, int at) {
+    return allocator->room[at] || !allocator->switches[at].hosts;
+}
+
+// Writes a leaf's first free hosts, as many as it has room for but at most `most`, and says how
+// many.
+int weft_hosts_from(const weft_allocator *allocator, int leaf, int most, int *hosts);
+
+// Chooses the leaf with the least room that holds the whole job, if there is one.
+bool weft_choose_one_leaf(weft_allocator *allocator, int count, int *hosts);
+
+// The steps from two switches up through their parents until they meet, or can go no higher.
+int weft_tree_distance(const weft_allocator *allocator, int one, int other);
+
+// Writes the count by count distances between leaves. If `closed`, paths avoid all other leaves.
+void weft_leaf_distances(weft_allocator *allocator, const int *leaves, int count, bool closed,
+                         uint16_t *matrix);
+
+// Finds the leaf that has `count` usable hosts nearest to it, and lists the leaves with room round
+// it, nearest first: enough for the job about twice over. Lists none if no leaf will do.
+weft_ints weft_best_neighbourhood(weft_allocator *allocator, int count, bool closed);
+
+typedef bool weft_chooser(weft_allocator *allocator, weft_host_request request, int *hosts);
+weft_chooser weft_choose_first_fit, weft_choose_slurm_tree, weft_choose_random_connected,
+    weft_choose_contiguous, weft_choose_min_aspl, weft_choose_min_diameter,
+    weft_choose_min_aspl_connected, weft_choose_min_diameter_connected, weft_choose_group,
+    weft_choose_few_per_switch, weft_choose_isolate;
