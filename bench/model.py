@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import oracle
 from compare import parse_options
 
-OPTIONS = parse_options(__doc__)
+OPTIONS = parse_options(sys.modules["__main__"].__doc__)  # other suites import this one
 TREE = "fat-tree:leaves=32,hosts=32,spines=16"
 SIMGRID_SETTINGS = [
     ("network/optim:Full",),

@@ -61,5 +61,8 @@ int weft_option_number(const weft_arguments *arguments, const char *name, double
 // objects.
 void weft_show(const json_t *object);
 
+// A value as weft_show prints it. The caller frees it.
+char *weft_describe(const json_t *value);
+
 // Prints a list of objects as a table, with a column for each key.
 void weft_show_table(const json_t *rows);

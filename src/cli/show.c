@@ -39,7 +39,7 @@ static void write_value(FILE *stream, const json_t *value) {
     }
 }
 
-static char *describe(const json_t *value) {
+char *weft_describe(const json_t *value) {
     char *text;
     size_t length;
     FILE *stream = open_memstream(&text, &length);
@@ -57,7 +57,7 @@ static json_t *measure_columns(const json_t *rows) {
     size_t index;
     json_array_foreach (rows, index, row) {
         json_object_foreach (row, key, value) {
-            char *text = describe(value);
+            char *text = weft_describe(value);
             json_int_t width = (json_int_t)WEFT_MAX(strlen(text), strlen(key));
             if (width > json_integer_value(json_object_get(columns, key)))
                 json_object_set_new(columns, key, json_integer(width));
@@ -73,7 +73,7 @@ static void show_row(json_t *columns, const json_t *row) {
     json_t *width;
     int padding = 0;
     json_object_foreach (columns, key, width) {
-        char *text = row ? describe(json_object_get(row, key)) : weft_copy_text(key);
+        char *text = row ? weft_describe(json_object_get(row, key)) : weft_copy_text(key);
         printf("%*s%s", padding, "", text);
         padding = (int)(json_integer_value(width) - strlen(text)) + 2;
         free(text);

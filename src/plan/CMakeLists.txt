@@ -2,3 +2,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(weft_plan STATIC ${sources})
 target_link_libraries(weft_plan PUBLIC weft Threads::Threads m)
+
+# For the logs that replay reads.
+find_package(ZLIB REQUIRED)
+target_link_libraries(weft_plan PRIVATE weft_flow_files ZLIB::ZLIB)

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "base/setting.h"
-#include "cli/network.h"
+#include "cli/page.h"
 #include "flow/model.h"
 
 enum { LISTED_LINKS = 10, BURST_BYTES = 64 << 10 };
@@ -60,7 +60,8 @@ static int simulate(const weft_arguments *arguments, weft_scene *scene, json_t *
                               "overflows", "backlog_bytes", result));
     json_object_set_new(result, "flows", flows);
     free(finish);
-    return WEFT_OK;
+    return weft_write_traffic_page(arguments, result, scene->fabric,
+                                   &(weft_page_view){"Load on the network", batch}, 1);
 }
 
 static int run(const weft_arguments *arguments, json_t *result) {
@@ -81,6 +82,7 @@ const weft_command weft_command_simulate = {
             WEFT_FABRIC_OPTIONS,
             WEFT_TRAFFIC_OPTIONS,
             {"buffer", "SIZE", "of each switch port, for the list of overflows (256KiB)"},
+            WEFT_PAGE_OPTION,
             {0},
         },
     .run = run,

@@ -1,0 +1,261 @@
+#include "cli/page.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_CABLES = 4000, MOST_DOTS = 2048, MARGIN = 24 };
+
+static const char style[] =
+    "body{font:15px/1.45 system-ui,sans-serif;color:#1c2430;background:#fff;max-width:1000px;"
+    "margin:2em auto;padding:0 1em}"
+    "h1{margin-bottom:0}h2{margin-top:1.8em;border-bottom:1px solid #ccd2da}h4{margin:1em 0 0}"
+    "h2,code,dd{overflow-wrap:anywhere}p{color:#505a68;margin:.4em 0}"
+    "dl{display:flex;flex-wrap:wrap;gap:.6em 2.2em}dt{color:#505a68;font-size:13px}dd{margin:0}"
+    ".table{overflow-x:auto}table{border-collapse:collapse;font-variant-numeric:tabular-nums}"
+    "td,th{padding:.2em .8em;text-align:right;border-bottom:1px solid #e3e7ec;white-space:nowrap}"
+    "td:first-child,th:first-child{text-align:left;padding-left:0}"
+    "svg{width:100%;display:block}text{font-size:13px;fill:#505a68}path{fill:none}"
+    "circle{fill:#1c2430}.rule{stroke:#d5dae1}"
+    "i{display:inline-block;width:1.4em;height:.8em}";
+
+void weft_page_text(FILE *page, const char *text) {
+    for (; *text; text++) {
+        if (strchr("<>&\"'", *text))
+            fprintf(page, "&#%d;", *text);
+        else
+            fputc(*text, page);
+    }
+}
+
+void weft_page_heading(FILE *page, int level, const char *text) {
+    fprintf(page, "<h%d>", level);
+    weft_page_text(page, text);
+    fprintf(page, "</h%d>\n", level);
+}
+
+void weft_page_begin(FILE *page, const weft_arguments *arguments) {
+    const char *name = arguments->command->name;
+    fprintf(page,
+            "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
+            "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">"
+            "<title>weft %s</title><style>%s</style></head><body>\n<h1>weft %s</h1><p><code>",
+            name, style, name);
+    for (int i = 0; i < arguments->count; i++) {
+        weft_page_text(page, arguments->operands[i]);
+        fputc(' ', page);
+    }
+    fputs("</code></p>\n", page);
+}
+
+void weft_page_end(FILE *page) {
+    fputs("</body></html>\n", page);
+}
+
+static void write_value(FILE *page, const char *tag, const json_t *value) {
+    char *text = weft_describe(value);
+    fprintf(page, "<%s>", tag);
+    weft_page_text(page, text);
+    fprintf(page, "</%s>", tag);
+    free(text);
+}
+
+void weft_page_table(FILE *page, const json_t *rows) {
+    const char *key;
+    json_t *row, *value;
+    size_t index;
+    fputs("<div class=\"table\"><table><tr>", page);
+    json_object_foreach (json_array_get(rows, 0), key, value)
+        fprintf(page, "<th>%s</th>", key);
+    json_array_foreach (rows, index, row) {
+        fputs("</tr>\n<tr>", page);
+        json_object_foreach (row, key, value)
+            write_value(page, "td", value);
+    }
+    fputs("</tr></table></div>\n", page);
+}
+
+void weft_page_result(FILE *page, const json_t *result) {
+    const char *key;
+    json_t *value;
+    fputs("<dl>", page);
+    json_object_foreach ((json_t *)result, key, value) {
+        if (json_is_array(value))
+            continue;
+        fprintf(page, "<div><dt>%s</dt>", key);
+        write_value(page, "dd", value);
+        fputs("</div>", page);
+    }
+    fputs("</dl>\n", page);
+}
+
+// From pale blue through amber to dark red, ever darker, so that it reads without colour too.
+void weft_page_colour(FILE *page, double value) {
+    static const int stops[3][3] = {{176, 205, 232}, {240, 160, 48}, {150, 16, 36}};
+    double along = 2 * fmin(fmax(value, 0), 1);
+    int from = along > 1;
+    fputc('#', page);
+    for (int i = 0; i < 3; i++)
+        fprintf(page, "%02x",
+                (int)(stops[from][i] + (along - from) * (stops[from + 1][i] - stops[from][i])));
+}
+
+void weft_page_key(FILE *page, const char *label, double least, double most, const char *unit) {
+    fprintf(page, "<p>%s: %.3g%s ", label, least, unit);
+    for (int i = 0; i <= 8; i++) {
+        fputs("<i style=\"background:", page);
+        weft_page_colour(page, i / 8.0);
+        fputs("\"></i>", page);
+    }
+    fprintf(page, " %.3g%s</p>\n", most, unit);
+}
+
+typedef struct {
+    double x, y;
+} point;
+
+// A tree has a row for each level, with the hosts under their switches. Returns the height.
+static int lay_out_levels(const weft_fabric *fabric, int top, int bottom, point *at) {
+    int height = WEFT_MIN(130 * (top - bottom), 600) + 2 * MARGIN;
+    int *width = WEFT_NEW(int, top + 1), *placed = WEFT_NEW(int, top + 1);
+    double *keys = WEFT_NEW(double, fabric->nodes);
+    for (int node = 0; node < fabric->nodes; node++) {
+        keys[node] = weft_is_switch(fabric, node) ? node : weft_adapter_switch(fabric, node);
+        width[fabric->level[node] < 0 ? top : fabric->level[node]]++;
+    }
+    int *order = weft_order_by(keys, fabric->nodes);
+    for (int i = 0; i < fabric->nodes; i++) {
+        int node = order[i], level = fabric->level[node] < 0 ? top : fabric->level[node];
+        at[node] = (point){WEFT_PAGE_WIDTH * (placed[level]++ + 0.5) / width[level],
+                           MARGIN + (height - 2.0 * MARGIN) * (top - level) / (top - bottom)};
+    }
+    free(order);
+    free(keys);
+    free(width);
+    free(placed);
+    return height;
+}
+
+// A grid of two dimensions keeps its form, and any other direct network is a ring.
+static int lay_out_direct(const weft_fabric *fabric, point *at) {
+    const int height = 560, *sides = fabric->shape.sizes;
+    bool grid = fabric->shape.dimensions == 2;
+    double middle = height / 2.0, radius = middle - MARGIN;
+    for (int node = 0; node < fabric->nodes; node++) {
+        bool host = !weft_is_switch(fabric, node);
+        int i = host ? weft_adapter_switch(fabric, node) : node - fabric->adapters;
+        if (grid) {
+            int column = i % sides[0], row = i / sides[0];
+            double offset = host ? 0.75 : 0.5;
+            at[node] = (point){WEFT_PAGE_WIDTH * (column + offset) / sides[0],
+                               height * (row + offset) / sides[1]};
+        } else {
+            double angle = 2 * M_PI * i / fabric->switches, reach = radius + (host ? 16 : 0);
+            at[node] =
+                (point){WEFT_PAGE_WIDTH / 2.0 + reach * sin(angle), middle - reach * cos(angle)};
+        }
+    }
+    return height;
+}
+
+// In a grid a cable bends a little, so that one which wraps round does not hide its row.
+static void draw_cable(FILE *page, const weft_fabric *fabric, const point *at, int link,
+                       double share, double most) {
+    int from = weft_link_from(fabric, link), to = fabric->to[link];
+    point a = at[from], b = at[to];
+    double bend = fabric->shape.dimensions == 2 ? 0.04 : 0;
+    fprintf(page, "<path d=\"M%.1f %.1fQ%.1f %.1f %.1f %.1f\" stroke-width=\"%.1f\" stroke=\"", a.x,
+            a.y, (a.x + b.x) / 2 + bend * fabs(a.y - b.y), (a.y + b.y) / 2 - bend * fabs(a.x - b.x),
+            b.x, b.y, 0.8 + 1.6 * share / most);
+    weft_page_colour(page, share / most);
+    fputs("\"><title>", page);
+    weft_page_text(page, fabric->names[from]);
+    fputs(" to ", page);
+    weft_page_text(page, fabric->names[to]);
+    fprintf(page, ": %.1f%%</title></path>\n", 100 * share);
+}
+
+static void draw_nodes(FILE *page, const weft_fabric *fabric, const point *at, int first, int end) {
+    for (int node = first; end - first <= MOST_DOTS && node < end; node++) {
+        double radius = fmin(weft_is_switch(fabric, node) ? 5 : 2.5, 1 + 250.0 / (end - first));
+        fprintf(page, "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"%.1f\"><title>", at[node].x, at[node].y,
+                radius);
+        weft_page_text(page, fabric->names[node]);
+        fputs("</title></circle>\n", page);
+    }
+}
+
+void weft_page_fabric(FILE *page, const weft_fabric *fabric, const double *busy, double seconds,
+                      double most, bool with_hosts) {
+    int top = 0, cables = fabric->links / 2, count = 0;
+    for (int node = 0; node < fabric->nodes; node++)
+        top = WEFT_MAX(top, fabric->level[node]);
+    point *at = WEFT_NEW(point, fabric->nodes);
+    int height =
+        top > 1 ? lay_out_levels(fabric, top, !with_hosts, at) : lay_out_direct(fabric, at);
+    double *shares = WEFT_NEW(double, cables);
+    for (int i = 0; i < cables; i++) {
+        bool shown = with_hosts || (weft_is_switch(fabric, fabric->to[2 * i]) &&
+                                    weft_is_switch(fabric, fabric->to[2 * i + 1]));
+        shares[i] = !shown ? -1 : seconds > 0 ? fmax(busy[2 * i], busy[2 * i + 1]) / seconds : 0;
+        count += shown;
+    }
+    int *order = weft_order_by(shares, cables);
+    most = fmax(most, 0.001);
+    weft_page_key(page, "Share of the time for which a cable is busy", 0, 100 * most, "%");
+    if (count > MOST_CABLES)
+        fprintf(page, "<p>These are the busiest %d of %d cables.</p>\n", MOST_CABLES, count);
+    fprintf(page, "<svg role=\"img\" aria-label=\"The network by load\" viewBox=\"0 0 %d %d\">\n",
+            WEFT_PAGE_WIDTH, height);
+    for (int i = cables - WEFT_MIN(count, MOST_CABLES); i < cables; i++) {
+        int link = 2 * order[i];
+        draw_cable(page, fabric, at, link + (busy[link + 1] > busy[link]), shares[order[i]], most);
+    }
+    draw_nodes(page, fabric, at, 0, with_hosts ? fabric->adapters : 0);
+    draw_nodes(page, fabric, at, fabric->adapters, fabric->nodes);
+    fputs("</svg>\n", page);
+    free(order);
+    free(shares);
+    free(at);
+}
+
+typedef struct {
+    const weft_arguments *arguments;
+    const json_t *result;
+    const weft_fabric *fabric;
+    const weft_page_view *views;
+    int count;
+} traffic_page;
+
+static void write_traffic_page(const void *subject, FILE *page) {
+    const traffic_page *content = subject;
+    double seconds = fmax(json_number_value(json_object_get(content->result, "seconds")),
+                          json_number_value(json_object_get(content->result, "unmapped_seconds")));
+    weft_page_begin(page, content->arguments);
+    weft_page_result(page, content->result);
+    for (int i = 0; i < content->count; i++) {
+        const weft_batch *batch = content->views[i].batch;
+        double *loads = weft_batch_loads(batch), *busy = WEFT_NEW(double, content->fabric->links);
+        for (int link = 0; link < batch->links; link++)
+            busy[batch->fabric_links[link]] = loads[link];
+        weft_page_heading(page, 2, content->views[i].title);
+        weft_page_fabric(page, content->fabric, busy, seconds, 1, true);
+        free(loads);
+        free(busy);
+    }
+    const char *key;
+    json_t *rows;
+    json_object_foreach ((json_t *)content->result, key, rows) {
+        if (!json_is_object(json_array_get(rows, 0)))
+            continue;
+        weft_page_heading(page, 2, key);
+        weft_page_table(page, rows);
+    }
+    weft_page_end(page);
+}
+
+int weft_write_traffic_page(const weft_arguments *arguments, const json_t *result,
+                            const weft_fabric *fabric, const weft_page_view *views, int count) {
+    return weft_option_write(arguments, "html", write_traffic_page,
+                             &(traffic_page){arguments, result, fabric, views, count});
+}

@@ -1,0 +1,152 @@
+// The page of `weft replay`.
+#include <math.h>
+#include <stdlib.h>
+
+#include "cli/page.h"
+
+enum { LEFT = 56, TOP = 10, BELOW = 26, PLOT = WEFT_PAGE_WIDTH - LEFT - 24, BINS = 150 };
+
+static const char *const line_colours[] = {"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00",
+                                           "#56b4e9", "#1c2430", "#7b52ab", "#8c6d31", "#999999"};
+
+// Opens a chart with time along it, and `top` at the top of its other axis.
+static void begin_chart(FILE *page, const char *label, int height, double seconds, int top,
+                        const char *mark) {
+    static const struct {
+        double seconds;
+        const char *name;
+    } units[] = {{1, "s"}, {60, "min"}, {3600, "h"}, {86400, "d"}};
+    size_t unit = 0;
+    while (unit + 1 < WEFT_COUNT(units) && seconds > 3 * units[unit + 1].seconds)
+        unit++;
+    double span = seconds / units[unit].seconds, step = pow(10, floor(log10(span / 2)));
+    step *= span / step > 10 ? 2 : 1;
+    fprintf(page, "<svg role=\"img\" aria-label=\"%s\" viewBox=\"0 0 %d %d\">\n", label,
+            WEFT_PAGE_WIDTH, TOP + height + BELOW);
+    for (int i = 0; i * step <= span; i++) {
+        double x = LEFT + PLOT * i * step / span;
+        fprintf(page,
+                "<path class=\"rule\" d=\"M%.1f %dv%d\"/>"
+                "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%g %s</text>\n",
+                x, TOP, height + 4, x, TOP + height + 19, i * step, units[unit].name);
+    }
+    for (int i = 0; i <= 2; i++) {
+        int y = TOP + height - i * height / 2;
+        fprintf(page,
+                "<path class=\"rule\" d=\"M%d %dh%d\"/>"
+                "<text x=\"%d\" y=\"%d\" text-anchor=\"end\">%d%s</text>\n",
+                LEFT, y, PLOT, LEFT - 6, y + 4, i * top / 2, mark);
+    }
+}
+
+static void draw_use(FILE *page, const weft_replay *replay, double seconds, int height,
+                     const char *colour) {
+    double used[BINS] = {0};
+    for (size_t i = 0; i < replay->trace->jobs.count; i++) {
+        double from = replay->times[i].start / seconds * BINS;
+        double to = replay->times[i].end / seconds * BINS;
+        for (int bin = (int)from; bin < BINS && bin < to; bin++)
+            used[bin] += (fmin(to, bin + 1) - fmax(from, bin)) * replay->trace->jobs.items[i].hosts;
+    }
+    fprintf(page, "<path stroke=\"%s\" stroke-width=\"1.6\" d=\"", colour);
+    for (int bin = 0; bin < BINS; bin++)
+        fprintf(page, "%c%.1f %.1f", bin ? 'L' : 'M', LEFT + PLOT * (bin + 0.5) / BINS,
+                TOP + height * (1 - used[bin] / (double)replay->hosts->count));
+    fprintf(page, "\"><title>%s</title></path>\n", replay->policy->name);
+}
+
+static void draw_gantt(FILE *page, const weft_replay *replay, double makespan, double worst) {
+    const int height = 300;
+    double seconds = replay->strips_until > 0 ? fmin(replay->strips_until, makespan) : makespan;
+    double row = (double)height / replay->fabric->hosts;
+    weft_page_key(page, "Run time over that in the log", 1, worst, "×");
+    if (isfinite(replay->strips_until))
+        fputs("<p>The chart has room for only the first jobs to start.</p>\n", page);
+    begin_chart(page, "Gantt chart", height, seconds, replay->fabric->hosts, "");
+    fprintf(page, "<g stroke=\"#fff\" stroke-width=\"%.2f\">\n", fmin(row / 6, 0.5));
+    for (size_t i = 0; i < replay->strips.count; i++) {
+        weft_strip strip = replay->strips.items[i];
+        const weft_job *job = &replay->trace->jobs.items[strip.job];
+        weft_job_times times = replay->times[strip.job];
+        double stretch = weft_replay_stretch(replay, strip.job);
+        fprintf(page, "<rect x=\"%.1f\" y=\"%.2f\" width=\"%.2f\" height=\"%.2f\" fill=\"",
+                LEFT + PLOT * times.start / seconds,
+                TOP + height - row * (strip.first + strip.count),
+                PLOT * (fmin(times.end, seconds) - times.start) / seconds, row * strip.count);
+        weft_page_colour(page, (stretch - 1) / (worst - 1));
+        fprintf(page, "\"><title>job %s: %d hosts, waited %.0f s, %.2f×</title></rect>\n", job->id,
+                job->hosts, times.start - job->submit, stretch);
+    }
+    fputs("</g></svg>\n", page);
+}
+
+// One fabric's charts share their scales.
+static void draw_replays(FILE *page, const weft_replay *replays, int count) {
+    const int height = 200;
+    double longest = 0, worst = 1.1, busiest = 0;
+    for (const weft_replay *replay = replays; replay < replays + count; replay++) {
+        weft_measures measures = weft_replay_measures(replay);
+        longest = fmax(longest, measures.makespan);
+        worst = fmax(worst, measures.stretch * (1 + 3 * measures.variability));
+        for (int link = 0; link < replay->fabric->links; link++)
+            busiest = fmax(busiest, replay->link_seconds[link] / measures.makespan);
+    }
+    weft_page_heading(page, 3, "Utilisation over time");
+    fputs("<p>", page);
+    for (int i = 0; i < count; i++)
+        fprintf(page, "<i style=\"background:%s\"></i>&nbsp;%s&emsp;",
+                line_colours[i % WEFT_COUNT(line_colours)], replays[i].policy->name);
+    fputs("</p>\n", page);
+    begin_chart(page, "Utilisation over time", height, longest, 100, "%");
+    for (int i = 0; i < count; i++)
+        draw_use(page, &replays[i], longest, height, line_colours[i % WEFT_COUNT(line_colours)]);
+    fputs("</svg>\n", page);
+    for (const weft_replay *replay = replays; replay < replays + count; replay++) {
+        weft_page_heading(page, 3, replay->policy->name);
+        weft_page_heading(page, 4, "Gantt chart: the jobs on each host");
+        draw_gantt(page, replay, longest, worst);
+        weft_page_heading(page, 4, "Load between switches");
+        weft_page_fabric(page, replay->fabric, replay->link_seconds,
+                         weft_replay_measures(replay).makespan, busiest, false);
+    }
+}
+
+void weft_write_replay_page(const void *comparison, FILE *page) {
+    const weft_comparison *all = comparison;
+    weft_page_begin(page, all->arguments);
+    weft_page_result(page, all->result);
+    weft_page_heading(page, 2, "Comparison");
+    fputs("<p>Times are in seconds.</p>\n", page);
+    for (int i = 0; i < all->fabrics; i++) {
+        json_t *rows = weft_measures_by_policy(all->result, i);
+        weft_page_heading(page, 3, all->arguments->operands[i]);
+        weft_page_table(page, rows);
+        json_decref(rows);
+    }
+    for (int i = 0; i < all->fabrics; i++) {
+        weft_page_heading(page, 2, all->arguments->operands[i]);
+        draw_replays(page, all->replays + i * all->policies, all->policies);
+    }
+    weft_page_end(page);
+}
+
+json_t *weft_measures_by_policy(const json_t *result, size_t fabric) {
+    const json_t *runs = json_object_get(result, "policies");
+    size_t count = json_array_size(runs) / json_array_size(json_object_get(result, "fabrics"));
+    json_t *rows = json_array(), *value;
+    const char *key;
+    json_object_foreach (json_array_get(runs, 0), key, value) {
+        if (!json_is_real(value))
+            continue;
+        json_t *row = json_pack("{ss}", "measure", key);
+        for (size_t i = fabric * count; i < (fabric + 1) * count; i++) {
+            const json_t *run = json_array_get(runs, i);
+            double figure = json_real_value(json_object_get(run, key));
+            char *text = weft_format("%.*f", figure < 100 ? 3 : 0, figure);
+            weft_put_text(row, json_string_value(json_object_get(run, "name")), text);
+            free(text);
+        }
+        json_array_append_new(rows, row);
+    }
+    return rows;
+}

@@ -1,0 +1,27 @@
+// What the sources of jobs share.
+#pragma once
+
+#include "plan/replay/trace.h"
+
+// A job as a log gives it. What the log does not know is negative.
+typedef struct {
+    const char *id;
+    double submit, run, estimate, hosts, cores;
+    uint64_t application; // 0 if unknown
+    bool cancelled;
+} weft_job_record;
+
+// Each record goes to one of these two.
+int weft_trace_add(weft_trace *trace, const weft_job_record *record);
+int weft_trace_skip(weft_trace *trace, weft_skip reason);
+
+// Each reads `line`, which has just been taken from the text, and all that follows it.
+int weft_swf_read(weft_trace *trace, weft_text *text, char *line);
+int weft_sacct_read(weft_trace *trace, weft_text *text, char *line);
+
+bool weft_is_sacct_header(const char *line);
+
+// Whether a line holds nothing, or only the separators that a spreadsheet leaves in an empty row.
+bool weft_is_empty_row(const char *line);
+
+int weft_workload_generate(weft_trace *trace, const char *source);

@@ -1,0 +1,54 @@
+#include <math.h>
+
+#include "plan/replay/replay.h"
+
+enum { SHORT_JOB_SECONDS = 10 }; // the usual bound of bounded slowdown
+
+static void measure_stretch(const weft_replay *replay, weft_measures *out) {
+    double sum = 0, squares = 0, sensitive_sum = 0;
+    int parallel = 0, sensitive = 0;
+    for (int i = 0; i < (int)replay->trace->jobs.count; i++) {
+        const weft_job *job = &replay->trace->jobs.items[i];
+        if (job->hosts == 1)
+            continue;
+        double excess = weft_replay_stretch(replay, i) - 1;
+        parallel++;
+        sum += excess;
+        squares += excess * excess;
+        if (weft_job_behaviour(&replay->mix, job).class == WEFT_SENSITIVE) {
+            sensitive++;
+            sensitive_sum += excess;
+        }
+    }
+    parallel = WEFT_MAX(parallel, 1);
+    double mean = sum / parallel;
+    out->mean_hops = replay->hops / parallel;
+    out->stretch = 1 + mean;
+    out->sensitive_stretch = 1 + sensitive_sum / WEFT_MAX(sensitive, 1);
+    out->variability = sqrt(fmax(squares / parallel - mean * mean, 0)) / out->stretch;
+}
+
+weft_measures weft_replay_measures(const weft_replay *replay) {
+    weft_measures out = {0};
+    double held = 0, count = (double)replay->trace->jobs.count;
+    for (size_t i = 0; i < replay->trace->jobs.count; i++) {
+        const weft_job *job = &replay->trace->jobs.items[i];
+        weft_job_times times = replay->times[i];
+        double wait = times.start - job->submit, turnaround = times.end - job->submit;
+        out.makespan = fmax(out.makespan, times.end);
+        out.max_wait = fmax(out.max_wait, wait);
+        out.mean_wait += wait;
+        out.mean_turnaround += turnaround;
+        out.bounded_slowdown += fmax(turnaround / fmax(job->run, SHORT_JOB_SECONDS), 1);
+        held += (times.end - times.start) * job->hosts;
+    }
+    out.mean_wait /= count;
+    out.mean_turnaround /= count;
+    out.bounded_slowdown /= count;
+    double capacity = out.makespan * (double)replay->hosts->count;
+    out.utilization = held / capacity;
+    out.useful_utilization = weft_trace_host_seconds(replay->trace) / capacity;
+    out.fragmentation = replay->refused / capacity;
+    measure_stretch(replay, &out);
+    return out;
+}

@@ -1,0 +1,25 @@
+// The jobs that wait, in groups that ask the allocator for the same thing. Backfill finds a group's
+// first job that is short enough in logarithmic time, however long the queue has grown.
+#pragma once
+
+#include "base/order.h"
+#include "plan/replay/behaviour.h"
+
+typedef struct {
+    int groups;           // in order of rising size
+    int *group, *place;   // by job
+    weft_buckets members; // by group
+    struct weft_queue_tree {
+        int hosts, leaves;
+        double *least; // a binary tree from [1] of the least estimate; INFINITY where none waits
+    } * trees;
+} weft_queue;
+
+weft_queue weft_queue_make(const weft_trace *trace, const weft_job_mix *mix);
+void weft_queue_free(weft_queue *queue);
+
+// An estimate of INFINITY takes the job out.
+void weft_queue_set(weft_queue *queue, int job, double estimate);
+
+// The group's first job whose estimate is at most `longest`, which is finite; or -1.
+int weft_queue_first(const weft_queue *queue, int group, double longest);
