@@ -103,6 +103,10 @@ static inline bool weft_is_switch(const weft_fabric *fabric, int node) {
     return node >= fabric->adapters;
 }
 
+static inline bool weft_joins_switches(const weft_fabric *fabric, int link) {
+    return weft_is_switch(fabric, fabric->to[link]) && weft_is_switch(fabric, fabric->to[link ^ 1]);
+}
+
 // An adapter's first link. Every adapter has one.
 static inline int weft_adapter_link(const weft_fabric *fabric, int adapter) {
     return fabric->out.items[fabric->out.first[adapter]];

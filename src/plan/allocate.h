@@ -29,6 +29,7 @@ int weft_allocation_policy_find(const char *name, const weft_allocation_policy *
 weft_allocator *weft_allocator_make(const weft_fabric *fabric);
 void weft_allocator_free(weft_allocator *allocator);
 int weft_allocator_idle(const weft_allocator *allocator);
+bool weft_allocator_is_idle(const weft_allocator *allocator, int host);
 
 // Writes request.count free hosts, in rising order, and does not take them. Returns false if too
 // few are free in any connected part of the network, or the policy accepts no set of them. No

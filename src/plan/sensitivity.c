@@ -60,8 +60,7 @@ int weft_footprint_make(weft_contention *contention, const weft_traffic *traffic
         int link = contention->used.items[i];
         double seconds = contention->bytes[link] / fabric->rate[link];
         contention->bytes[link] = 0;
-        if (weft_is_switch(fabric, fabric->to[link]) &&
-            weft_is_switch(fabric, weft_link_from(fabric, link)))
+        if (weft_joins_switches(fabric, link))
             footprint->links[footprint->count++] = (weft_link_load){link, seconds};
         else
             adapter_seconds = WEFT_MAX(adapter_seconds, seconds);

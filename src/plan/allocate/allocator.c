@@ -90,6 +90,10 @@ int weft_allocator_idle(const weft_allocator *allocator) {
     return allocator->idle;
 }
 
+bool weft_allocator_is_idle(const weft_allocator *allocator, int host) {
+    return !allocator->busy[host];
+}
+
 static int part_of(const weft_allocator *allocator, int at) {
     return allocator->fabric->component[allocator->fabric->adapters + at];
 }

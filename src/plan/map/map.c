@@ -1,0 +1,107 @@
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "flow/model.h"
+#include "plan/map/steps.h"
+
+enum { PEERS_KEPT = 64 };
+
+static int compare_pairs(const void *one, const void *other) {
+    const weft_message *a = one, *b = other;
+    return a->source != b->source ? a->source - b->source : a->destination - b->destination;
+}
+
+void weft_merge_pairs(weft_traffic *traffic) {
+    weft_message *all = traffic->messages.items;
+    size_t kept = 0;
+    qsort(all, traffic->messages.count, sizeof *all, compare_pairs);
+    for (size_t i = 0; i < traffic->messages.count; i++) {
+        if (kept && !compare_pairs(&all[kept - 1], &all[i]))
+            all[kept - 1].bytes += all[i].bytes;
+        else
+            all[kept++] = all[i];
+    }
+    traffic->messages.count = kept;
+}
+
+static int heavier_first(const void *one, const void *other) {
+    const weft_message *a = one, *b = other;
+    return a->bytes != b->bytes ? (a->bytes < b->bytes) * 2 - 1 : compare_pairs(a, b);
+}
+
+// The heaviest pairs, which hold all but a hundredth of the bytes unless they are too many.
+static weft_traffic essence(const weft_traffic *traffic) {
+    weft_traffic pairs = {.ranks = traffic->ranks};
+    double total = 0;
+    for (size_t i = 0; i < traffic->messages.count; i++) {
+        weft_message message = traffic->messages.items[i];
+        if (message.bytes > 0 && message.source != message.destination) {
+            WEFT_PUSH(pairs.messages, message);
+            total += message.bytes;
+        }
+    }
+    if (!pairs.messages.count)
+        return pairs;
+    weft_merge_pairs(&pairs);
+    weft_message *all = pairs.messages.items;
+    qsort(all, pairs.messages.count, sizeof *all, heavier_first);
+    size_t kept = 0, most = WEFT_MIN(pairs.messages.count, (size_t)PEERS_KEPT * pairs.ranks);
+    for (double held = 0; kept < most && held < 0.99 * total; kept++)
+        held += all[kept].bytes;
+    while (kept < pairs.messages.count && all[kept].bytes == all[kept - 1].bytes)
+        kept++; // to keep only some of equals would invent a pattern
+    pairs.messages.count = kept;
+    return pairs;
+}
+
+typedef struct {
+    weft_router *router;
+    const weft_traffic *traffic;
+    double latency, tolerance;
+    int *best;
+    double seconds; // of `best`
+} contest;
+
+// Keeps the order if it is the best so far. Returns its time, or INFINITY if it cannot be routed.
+static double enter(contest *state, const int *hosts) {
+    weft_batch batch;
+    double seconds = weft_batch_route(&batch, state->router, state->traffic, hosts, state->latency)
+                         ? INFINITY
+                         : weft_simulate(&batch, state->tolerance, NULL);
+    weft_batch_free(&batch);
+    if (seconds < state->seconds) {
+        state->seconds = seconds;
+        memcpy(state->best, hosts, state->traffic->ranks * sizeof *hosts);
+    }
+    return seconds;
+}
+
+static int improve(contest *state, const weft_traffic *pairs, int *given, double *scotch_seconds) {
+    int *mapped = WEFT_NEW(int, pairs->ranks);
+    int failure = weft_map_with_scotch(weft_router_fabric(state->router), pairs, given, mapped);
+    if (!failure) {
+        *scotch_seconds = enter(state, mapped);
+        weft_map_refine(state->router, pairs, mapped);
+        enter(state, mapped);
+        weft_map_refine(state->router, pairs, given);
+        enter(state, given);
+    }
+    free(mapped);
+    return failure;
+}
+
+int weft_map(weft_router *router, const weft_traffic *traffic, double latency, double tolerance,
+             int *hosts, weft_map_times *times) {
+    contest state = {router, traffic, latency, tolerance, hosts, INFINITY};
+    int *given = memcpy(WEFT_NEW(int, traffic->ranks), hosts, traffic->ranks * sizeof *hosts);
+    times->unmapped_seconds = times->scotch_seconds = enter(&state, given);
+    int failure = state.seconds == INFINITY ? WEFT_ERR_INPUT : WEFT_OK;
+    weft_traffic pairs = essence(traffic);
+    if (!failure && pairs.messages.count)
+        failure = improve(&state, &pairs, given, &times->scotch_seconds);
+    times->seconds = state.seconds;
+    weft_traffic_free(&pairs);
+    free(given);
+    return failure;
+}

@@ -1,0 +1,134 @@
+// Scotch's static mapping of the ranks' graph on to the network's. The network's vertices are its
+// nodes, then a place for each rank, then one that joins its parts if it has several.
+#include <stdlib.h>
+
+#include "plan/map/steps.h"
+
+#include <scotch.h> // after stdio.h and stdint.h, which it needs
+
+enum { TOTAL_WEIGHT = 1 << 21 }; // times a distance, this must fit Scotch's 32 bits
+
+typedef struct {
+    SCOTCH_Graph plain, bound; // `bound` is the same, with the context
+    SCOTCH_Num *first, *ends, *weights;
+} graph;
+
+// A graph is gathered as traffic among its vertices.
+static void join(weft_traffic *edges, int one, int other, double weight) {
+    WEFT_PUSH(edges->messages, (weft_message){one, other, weight, 0});
+    WEFT_PUSH(edges->messages, (weft_message){other, one, weight, 0});
+}
+
+// Frees the edges. Free the graph whether this succeeds or not.
+static bool build_graph(graph *result, SCOTCH_Context *context, weft_traffic *edges,
+                        bool weighted) {
+    weft_merge_pairs(edges);
+    int count = (int)edges->messages.count, vertices = edges->ranks;
+    result->first = WEFT_NEW(SCOTCH_Num, vertices + 1);
+    result->ends = WEFT_NEW(SCOTCH_Num, count);
+    result->weights = WEFT_NEW(SCOTCH_Num, count);
+    for (int i = 0; i < count; i++) {
+        weft_message edge = edges->messages.items[i];
+        result->first[edge.source + 1]++;
+        result->ends[i] = edge.destination;
+        result->weights[i] = 1 + (SCOTCH_Num)edge.bytes;
+    }
+    for (int vertex = 0; vertex < vertices; vertex++)
+        result->first[vertex + 1] += result->first[vertex];
+    weft_traffic_free(edges);
+    SCOTCH_graphInit(&result->plain);
+    SCOTCH_graphInit(&result->bound);
+    return !SCOTCH_graphBuild(&result->plain, 0, vertices, result->first, NULL, NULL, NULL, count,
+                              result->ends, weighted ? result->weights : NULL) &&
+           !SCOTCH_contextBindGraph(context, &result->plain, &result->bound);
+}
+
+static void free_graph(graph *subject) {
+    SCOTCH_graphExit(&subject->bound);
+    SCOTCH_graphExit(&subject->plain);
+    free(subject->first);
+    free(subject->ends);
+    free(subject->weights);
+}
+
+static bool describe_network(const weft_fabric *fabric, const int *hosts, int ranks,
+                             SCOTCH_Context *context, SCOTCH_Arch *target) {
+    int hub = fabric->nodes + ranks;
+    weft_traffic edges = {.ranks = hub + (fabric->components > 1)};
+    for (int link = 0; link < fabric->links; link += 2) {
+        if (fabric->to[link] != fabric->to[link + 1])
+            join(&edges, fabric->to[link], fabric->to[link + 1], 0);
+    }
+    SCOTCH_Num *places = WEFT_NEW(SCOTCH_Num, ranks);
+    for (int rank = 0; rank < ranks; rank++)
+        join(&edges, places[rank] = fabric->nodes + rank, hosts[rank], 0);
+    bool *joined = WEFT_NEW(bool, fabric->components);
+    for (int node = fabric->nodes - 1; fabric->components > 1 && node >= 0; node--) {
+        if (!joined[fabric->component[node]])
+            join(&edges, hub, node, 0);
+        joined[fabric->component[node]] = true;
+    }
+    graph network;
+    bool built = build_graph(&network, context, &edges, false) &&
+                 !SCOTCH_archBuild2(target, &network.bound, ranks, places);
+    free_graph(&network);
+    free(joined);
+    free(places);
+    return built;
+}
+
+static bool map_ranks(const weft_traffic *traffic, SCOTCH_Context *context,
+                      const SCOTCH_Arch *target, SCOTCH_Num *places) {
+    weft_traffic edges = {.ranks = traffic->ranks};
+    double total = 0;
+    for (size_t i = 0; i < traffic->messages.count; i++)
+        total += traffic->messages.items[i].bytes;
+    for (size_t i = 0; i < traffic->messages.count; i++) {
+        weft_message message = traffic->messages.items[i];
+        join(&edges, message.source, message.destination, message.bytes / total * TOTAL_WEIGHT);
+    }
+    graph ranks;
+    SCOTCH_Strat strategy;
+    SCOTCH_stratInit(&strategy);
+    bool mapped = build_graph(&ranks, context, &edges, true) &&
+                  !SCOTCH_stratGraphMapBuild(&strategy, SCOTCH_STRATBALANCE, traffic->ranks, 0) &&
+                  !SCOTCH_graphMap(&ranks.bound, target, &strategy, places);
+    SCOTCH_stratExit(&strategy);
+    free_graph(&ranks);
+    return mapped;
+}
+
+// Scotch may put two ranks in one place. The later ones get the places left over.
+static void seat_ranks(const SCOTCH_Num *places, const int *hosts, int ranks, int *mapped) {
+    bool *taken = WEFT_NEW(bool, ranks);
+    for (int rank = 0; rank < ranks; rank++) {
+        mapped[rank] = taken[places[rank]] ? -1 : hosts[places[rank]];
+        taken[places[rank]] = true;
+    }
+    for (int rank = 0, spare = 0; rank < ranks; rank++) {
+        for (; mapped[rank] < 0; spare++)
+            mapped[rank] = taken[spare] ? -1 : hosts[spare];
+    }
+    free(taken);
+}
+
+int weft_map_with_scotch(const weft_fabric *fabric, const weft_traffic *traffic, const int *hosts,
+                         int *mapped) {
+    SCOTCH_Context context;
+    SCOTCH_Arch target;
+    SCOTCH_Num *places = WEFT_NEW(SCOTCH_Num, traffic->ranks);
+    SCOTCH_contextInit(&context);
+    SCOTCH_archInit(&target);
+    // With one thread and a fixed seed, every machine finds the same order.
+    bool done = !SCOTCH_contextOptionSetNum(&context, SCOTCH_OPTIONNUMDETERMINISTIC, 1) &&
+                !SCOTCH_contextOptionSetNum(&context, SCOTCH_OPTIONNUMRANDOMFIXEDSEED, 1) &&
+                !SCOTCH_contextThreadSpawn(&context, 1, NULL) &&
+                describe_network(fabric, hosts, traffic->ranks, &context, &target) &&
+                map_ranks(traffic, &context, &target, places);
+    if (done)
+        seat_ranks(places, hosts, traffic->ranks, mapped);
+    SCOTCH_archExit(&target);
+    SCOTCH_contextExit(&context);
+    free(places);
+    return done ? WEFT_OK : weft_fail(WEFT_ERR_SYSTEM, "Scotch could not map the ranks");
+}

@@ -1,0 +1,118 @@
+"""`weft place --slurm`, `weft submit` and the host file of `weft map`, under a real Slurm."""
+
+import json
+import re
+import shlex
+
+import pytest
+
+HOLD = "--output=/dev/null --wrap='sleep 60'"
+
+
+@pytest.fixture(scope="module")
+def shell(testbed, need, start_for_module):
+    """shell(COMMAND, status=0) runs a command on h0, and returns what it printed."""
+    need("slurmctld", "slurmd", "sbatch", "munged")
+    process = start_for_module(testbed, "--slurm", "--", "sh", timeout=300, stderr=None)
+
+    def run_there(command, status=0):
+        print(f"timeout 50 sh -c {shlex.quote(command)} </dev/null 2>&1", file=process.stdin)
+        print(r"printf '\nstatus %d\n' $?", file=process.stdin, flush=True)
+        output = ""
+        while not (line := process.stdout.readline()).startswith("status "):
+            assert line, "the testbed has ended"
+            output += line
+        assert int(line.split()[1]) == status, output
+        return output.strip()
+
+    return run_there
+
+
+@pytest.fixture
+def slurm(shell, eventually):
+    """The shell, with all nodes idle."""
+    shell("scancel --user=root")
+    eventually(lambda: shell("sinfo --noheader --format='%t %D'") == "idle 8", 40)
+    return shell
+
+
+def ask(slurm, command):
+    return json.loads(slurm(re.sub(r"(weft \w+)", r"\1 --json", command, count=1)))
+
+
+def hold(slurm, hosts, comment=""):
+    slurm(f"salloc --no-shell --exclusive --nodelist={hosts} --comment={shlex.quote(comment)}")
+
+
+@pytest.mark.parametrize("taken", ["h[0,4-6]", "h[1-2,7]"])
+def test_slurm_tree_chooses_as_slurm_does(slurm, taken):
+    hold(slurm, taken)
+    for nodes in range(1, int(slurm("sinfo --noheader --states=idle --format=%D")) + 1):
+        ours = ask(slurm, f"weft place --slurm --policy slurm-tree --nodes {nodes}")
+        job = re.search(r"allocation (\d+)", slurm(f"salloc --no-shell --exclusive -N {nodes}"))[1]
+        assert ours["hostlist"] == slurm(f"squeue --noheader --jobs={job} --format=%N")
+        slurm(f'scancel {job}; until [ -z "$(squeue --noheader --jobs={job})" ]; do :; done')
+
+
+def test_place_sees_jobs_classes_and_drained_nodes(slurm):
+    hold(slurm, "h0", "weft:sensitive")
+    hold(slurm, "h7", "\njob h[1-6]\njob-that-holds-nodes h[1-6]")
+    slurm("scontrol update NodeName=h4 State=DRAIN Reason=test")
+    try:
+        place = "SQUEUE_USERS=nobody SINFO_PARTITION=none weft place --slurm"
+        assert ask(slurm, f"{place} --nodes 3")["hostlist"] == "h[1-3]"
+        assert "isolate accepts no set" in slurm(f"{place} --nodes 3 --policy isolate", 2)
+        assert "5 of 8 are free: h[1-3,5-6]" in slurm(f"{place} --nodes 6", 2)
+        assert "no partition gpu" in slurm(f"{place} --nodes 1 --partition gpu", 2)
+        assert ask(slurm, f"{place} mesh:8x1 --nodes 4")["hostlist"] == "h[1-3,5]"
+    finally:
+        slurm("scontrol update NodeName=h4 State=RESUME")
+
+
+def test_submit_runs_on_the_chosen_hosts(slurm):
+    hold(slurm, "h0")
+    result = ask(slurm, f"weft submit --nodes 2 --policy isolate --class sensitive -- {HOLD}")
+    assert (result["placed_by"], result["hosts"]) == ("weft", ["h4", "h5"])
+    listing = slurm(f"squeue --noheader --jobs={result['job']} --format='%N %k'")
+    assert listing == "h[4-5] weft:sensitive"
+
+
+def test_submit_falls_back_when_its_hosts_are_taken(slurm, eventually, tmp_path):
+    rival = tmp_path / "sbatch"  # gets in between the choice and the submission
+    rival.write_text(
+        "#!/bin/sh\nsalloc --quiet --no-shell --exclusive --nodelist=h0\n"
+        'PATH=${PATH#*:} exec sbatch "$@"\n'
+    )
+    rival.chmod(0o755)
+    result = ask(slurm, f"PATH={tmp_path}:$PATH weft submit --nodes 4 -- {HOLD}")
+    assert result["placed_by"] == "slurm" and "taken" in result["reason"]
+    hosts = eventually(lambda: slurm(f"squeue --noheader --jobs={result['job']} --format=%N"), 40)
+    assert hosts == "h[4-7]"
+
+
+@pytest.mark.parametrize(
+    "words, reason",
+    [
+        ("--nodes 8 -- --hold", "7 of 8 are free"),
+        ("--nodes 2 --patience 0 -- --hold", "did not start in time"),
+        ("--nodes 2 -- --hold --exclude=h1", "sbatch failed"),
+    ],
+)
+def test_submit_leaves_the_choice_to_slurm(slurm, words, reason):
+    hold(slurm, "h0")
+    result = ask(slurm, f"weft submit {words} {HOLD}")
+    assert result["placed_by"] == "slurm" and reason in result["reason"]
+    assert slurm("squeue --noheader --states=PENDING --format=%i:%n") == f"{result['job']}:"
+
+
+def test_submit_passes_on_a_refusal(slurm):
+    assert "missing.sh" in slurm("weft submit --nodes 2 missing.sh", 1)
+    assert not slurm("squeue --noheader")
+
+
+def test_srun_follows_the_host_file(slurm, tmp_path):
+    words = "fat-tree:leaves=2,hosts=4,spines=1 shift:1MiB"
+    hosts = ask(slurm, f"weft map {words} --hostfile {tmp_path}/hosts")["hosts"]
+    assert hosts != sorted(hosts)
+    lines = slurm(f"SLURM_HOSTFILE={tmp_path}/hosts srun -n 8 -m arbitrary --label hostname")
+    assert sorted(lines.splitlines()) == [f"{rank}: {host}" for rank, host in enumerate(hosts)]
