@@ -221,6 +221,12 @@ def test_sacct_as_people_save_it(replay, saved, root, change):
     ]
 
 
+def test_renaming_jobs_changes_nothing(replay, saved, root):
+    text = (root / "tests/fuzz/trace/sacct").read_text()
+    renamed = text.replace("ocean", "a").replace("wind", "b").replace("snow", "c")
+    assert replay(TREE, saved(text)) == replay(TREE, saved(f"```\n{renamed}```\n"))
+
+
 def test_sacct_in_columns_or_without_a_header(replay, saved, root):
     rows = replay(TREE, root / "tests/fuzz/trace/columns", *QUIET)[1]
     assert column(rows, "run") == [3600, 88200] and column(rows, "hosts") == [12, 16]
@@ -247,6 +253,7 @@ HEADER = "JobID|Submit|Elapsed|NNodes\n"
         (HEADER + "1|2025-02-30T10:00:00|00:10:00|2\n", "log:2: Submit is"),
         (HEADER + "1|2025-01-31T10:00:00|600|2\n", "log:2: Elapsed is '600'"),
         (HEADER + "=1|2025-01-31T10:00:00|10:00|2\n", "log:2: '=1' is not the number of a job"),
+        (HEADER + "Total|||2\n", "log:2: 'Total' is not the number of a job"),
         (HEADER + "1|2025-01-31T10:00:00\n", "log:2: this has 2 columns"),
     ],
 )

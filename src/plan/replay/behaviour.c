@@ -23,21 +23,31 @@ weft_behaviour weft_job_behaviour(const weft_job_mix *mix, const weft_job *job) 
 // like the whole loads every adapter equally.
 static int sample_alltoall(int ranks, weft_traffic *traffic) {
     uint64_t seed = ranks;
-    long shifts = ranks - 1, ranges = WEFT_MIN(shifts, SAMPLED_PEERS);
+    long others = ranks - 1, ranges = WEFT_MIN(others, SAMPLED_PEERS);
+    int shifts[SAMPLED_PEERS];
     for (long i = 0; i < ranges; i++) {
-        int from = (int)(i * shifts / ranges), to = (int)((i + 1) * shifts / ranges);
-        int shift = 1 + from + weft_random_below(&seed, to - from);
-        for (int rank = 0; rank < ranks; rank++)
-            WEFT_TRY(weft_traffic_add(traffic, (weft_message){rank, (rank + shift) % ranks, 1, 0}));
+        int from = (int)(i * others / ranges), to = (int)((i + 1) * others / ranges);
+        shifts[i] = 1 + from + weft_random_below(&seed, to - from);
+    }
+    for (int rank = 0; rank < ranks; rank++) {
+        for (int i = 0; i < ranges; i++)
+            WEFT_TRY(weft_traffic_add(
+                traffic, (weft_message){(rank + ranks - shifts[i]) % ranks, rank, 1, 0}));
     }
     return WEFT_OK;
 }
 
+// Those to one rank come together, so that the router's distances to it stay in the cache.
 int weft_job_traffic(int pattern, int ranks, weft_traffic *traffic) {
     traffic->messages.count = traffic->ranks = 0;
     if (pattern == WEFT_ALLTOALL)
         return sample_alltoall(ranks, traffic);
     char recipe[32];
     snprintf(recipe, sizeof recipe, "%s:1", weft_job_patterns[pattern]);
-    return weft_traffic_generate(recipe, ranks, traffic);
+    WEFT_TRY(weft_traffic_generate(recipe, ranks, traffic));
+    for (size_t i = 0; pattern != WEFT_RING && i < traffic->messages.count; i++) {
+        weft_message *message = &traffic->messages.items[i]; // a stencil is the same reversed
+        *message = (weft_message){message->destination, message->source, message->bytes, 0};
+    }
+    return WEFT_OK;
 }

@@ -15,13 +15,15 @@ typedef struct {
 int weft_trace_add(weft_trace *trace, const weft_job_record *record);
 int weft_trace_skip(weft_trace *trace, weft_skip reason);
 
+int weft_not_a_job(const char *id); // fails
+
 // Each reads `line`, which has just been taken from the text, and all that follows it.
 int weft_swf_read(weft_trace *trace, weft_text *text, char *line);
 int weft_sacct_read(weft_trace *trace, weft_text *text, char *line);
 
 bool weft_is_sacct_header(const char *line);
 
-// Whether a line holds nothing, or only the separators that a spreadsheet leaves in an empty row.
+// Whether a line holds nothing but a spreadsheet's separators or Markdown's fence.
 bool weft_is_empty_row(const char *line);
 
 int weft_workload_generate(weft_trace *trace, const char *source);

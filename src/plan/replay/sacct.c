@@ -44,7 +44,7 @@ typedef struct {
     const char *cells[MOST_CELLS];
     int count;
     int wide, surplus; // a column taken to hold that many delimiters
-    weft_names seen;
+    weft_names seen, programs;
 } table;
 
 static int kind_of(const char *heading) {
@@ -234,13 +234,6 @@ static int align(table *in, double values[KINDS]) {
     return read_values(in, values);
 }
 
-static uint64_t hash_name(const char *name) {
-    uint64_t hash = 0;
-    for (; *name; name++)
-        hash = weft_mix(hash + (unsigned char)*name);
-    return hash;
-}
-
 // Logs joined from several queries repeat jobs. A requeued job has another start.
 static bool seen_before(table *in, const double values[KINDS]) {
     char *key = weft_format("%s %.0f %.0f", cell(in, ID), values[SUBMIT], values[START]);
@@ -259,9 +252,11 @@ static int read_row(weft_trace *trace, table *in) {
     in->surplus = 0;
     if (kind_of(cell(in, ID)) == ID)
         return WEFT_OK;
+    if (!isdigit((unsigned char)*cell(in, ID)))
+        return weft_not_a_job(cell(in, ID));
     double values[KINDS];
     WEFT_TRY(align(in, values));
-    const char *state = cell(in, STATE);
+    const char *state = cell(in, STATE), *name = cell(in, NAME);
     if (strchr(cell(in, ID), '.'))
         return weft_trace_skip(trace, WEFT_SKIP_STEP);
     bool cancelled = !strncasecmp(state, "CA", 2);
@@ -278,7 +273,7 @@ static int read_row(weft_trace *trace, table *in) {
         .estimate = WEFT_MAX(values[LIMIT], 60 * values[MINUTES]),
         .hosts = values[HOSTS],
         .cores = values[CORES],
-        .application = hash_name(cell(in, NAME)),
+        .application = *name ? weft_names_add(&in->programs, name) + 1 : 0,
         .cancelled = cancelled,
     };
     return weft_trace_add(trace, &record);
@@ -323,6 +318,7 @@ int weft_sacct_read(weft_trace *trace, weft_text *text, char *line) {
     int failure = read_table(trace, text, line, &in);
     weft_cells_free(&in.quoted);
     weft_names_free(&in.seen);
+    weft_names_free(&in.programs);
     free(in.free_columns.items);
     return failure;
 }

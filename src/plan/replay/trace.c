@@ -18,6 +18,10 @@ int weft_trace_skip(weft_trace *trace, weft_skip reason) {
     return WEFT_OK;
 }
 
+int weft_not_a_job(const char *id) {
+    return weft_fail(WEFT_ERR_INPUT, "'%.40s' is not the number of a job", id);
+}
+
 int weft_trace_add(weft_trace *trace, const weft_job_record *record) {
     double hosts = ceil(record->hosts > 0 ? record->hosts : record->cores / trace->cores_per_host);
     if (record->run <= 0)
@@ -32,7 +36,7 @@ int weft_trace_add(weft_trace *trace, const weft_job_record *record) {
 
     size_t length = strspn(record->id, "0123456789_+");
     if (!isdigit((unsigned char)*record->id) || record->id[length] || length >= WEFT_JOB_ID_BYTES)
-        return weft_fail(WEFT_ERR_INPUT, "'%.40s' is not the number of a job", record->id);
+        return weft_not_a_job(record->id);
     if (WEFT_MAX(record->submit, record->run) > WEFT_MAX_TRACE_SECONDS || record->run < 1e-3)
         return weft_fail(WEFT_ERR_INPUT, "a time is outside the limits of 0.001 to %g seconds",
                          WEFT_MAX_TRACE_SECONDS);
@@ -70,7 +74,7 @@ static void order_jobs(weft_trace *trace) {
 }
 
 bool weft_is_empty_row(const char *line) {
-    return !line[strspn(line, " \t,;|\"")];
+    return !line[strspn(line, " \t,;|\"`")];
 }
 
 // Takes the number from a comment such as "; MaxNodes: 128".
