@@ -59,7 +59,8 @@ static void draw_gantt(FILE *page, const weft_replay *replay, double makespan, d
     const int height = 300;
     double seconds = replay->strips_until > 0 ? fmin(replay->strips_until, makespan) : makespan;
     double row = (double)height / replay->fabric->hosts;
-    weft_page_key(page, "Run time over that in the log", 1, worst, "×");
+    weft_page_key(page, "Run time over that in the log (the last colour is that or more)", 1, worst,
+                  "×");
     if (isfinite(replay->strips_until))
         fputs("<p>The chart has room for only the first jobs to start.</p>\n", page);
     begin_chart(page, "Gantt chart", height, seconds, replay->fabric->hosts, "");

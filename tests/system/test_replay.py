@@ -349,3 +349,12 @@ def test_the_page_of_a_simulation(run, tmp_path):
     full = [text for text in page.text if text.endswith(": 100.0%")]
     assert len(full) == 1 and full[0].endswith(" to h0: 100.0%")
     run("weft", "simulate", TREE, "ring:1", "--html", tmp_path / "absent/page.html", status=1)
+
+
+def test_the_page_of_a_mapping(run, tmp_path):
+    path = tmp_path / "page.html"
+    run("weft", "map", TREE, "shift:1MiB,by=16", "--html", path)
+    text = Page(path).text
+    middle = text.index("Load in the new order")
+    for part, load in (text[:middle], "100.0%"), (text[middle:], "0.0%"):
+        assert [line.split()[-1] for line in part if "spine" in line and "%" in line] == [load] * 8
