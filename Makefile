@@ -72,7 +72,7 @@ moves: build criu
 	    tests/system/test_migration.py::test_random_moves
 
 # Each suite is a script in bench/, and can be run alone: make bench SUITES=host
-SUITES ?= host tcp model io windows policy batch migration replay
+SUITES ?= host tcp model io windows policy batch migration replay placement
 bench: build criu
 	@tools/setup bench
 	@for suite in $(SUITES); do python3 -B bench/$$suite.py --build $(BUILD) || exit; done

@@ -6,6 +6,7 @@ target_link_libraries(weft_plan PUBLIC weft Threads::Threads m)
 # For the logs that replay reads.
 find_package(ZLIB REQUIRED)
 target_link_libraries(weft_plan PRIVATE weft_flow_files ZLIB::ZLIB)
+
 find_path(SCOTCH_INCLUDE scotch.h PATH_SUFFIXES scotch REQUIRED)
 find_library(SCOTCH_LIBRARY scotch REQUIRED)
 find_library(SCOTCH_ERRORS scotcherr REQUIRED)

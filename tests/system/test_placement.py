@@ -171,6 +171,12 @@ def test_map_keeps_the_ranks_on_each_host(weft_json):
     assert result["seconds"] == 0 < result["unmapped_seconds"]
 
 
+@pytest.mark.parametrize("hosts", ["h3,h3,h3", "h0,h9,h9,h9,h9,h4,h4", "h0,h0,h0,h0,h0,h1"])
+def test_map_keeps_uneven_numbers_of_ranks(weft_json, hosts):
+    result = weft_json("map", TREE, "random:degree=2,bytes=1MiB", "--hosts", hosts)
+    assert Counter(result["hosts"]) == Counter(hosts.split(","))
+
+
 @pytest.mark.parametrize("ranks, traffic", [(1, "ring:1MiB"), (2, "ring:1MiB"), (3, "ring:0")])
 def test_map_leaves_an_order_that_it_cannot_better(weft_json, ranks, traffic):
     result = weft_json("map", TREE, traffic, "--ranks", ranks)
@@ -180,4 +186,4 @@ def test_map_leaves_an_order_that_it_cannot_better(weft_json, ranks, traffic):
 @pytest.mark.parametrize("name", ["cg-64.bytes.csv", "netloc-app-64.mat"])
 def test_map_of_real_programs(weft_json, shared_data, name):
     result = weft_json("map", "fat-tree:leaves=8,hosts=8,spines=2", shared_data / "matrix" / name)
-    assert result["seconds"] < 0.8 * min(result["unmapped_seconds"], result["scotch_seconds"])
+    assert result["seconds"] <= min(0.7 * result["unmapped_seconds"], result["scotch_seconds"])

@@ -91,6 +91,10 @@ static int improve(contest *state, const weft_traffic *pairs, int *given, double
     return failure;
 }
 
+static bool has_several_hosts(const int *hosts, int ranks) {
+    return memcmp(hosts, hosts + 1, (ranks - 1) * sizeof *hosts);
+}
+
 int weft_map(weft_router *router, const weft_traffic *traffic, double latency, double tolerance,
              int *hosts, weft_map_times *times) {
     contest state = {router, traffic, latency, tolerance, hosts, INFINITY};
@@ -98,7 +102,7 @@ int weft_map(weft_router *router, const weft_traffic *traffic, double latency, d
     times->unmapped_seconds = times->scotch_seconds = enter(&state, given);
     int failure = state.seconds == INFINITY ? WEFT_ERR_INPUT : WEFT_OK;
     weft_traffic pairs = essence(traffic);
-    if (!failure && pairs.messages.count)
+    if (!failure && pairs.messages.count && has_several_hosts(given, traffic->ranks))
         failure = improve(&state, &pairs, given, &times->scotch_seconds);
     times->seconds = state.seconds;
     weft_traffic_free(&pairs);

@@ -1,5 +1,5 @@
 // Scotch's static mapping of the ranks' graph on to the network's. The network's vertices are its
-// nodes, then a place for each rank, then one that joins its parts if it has several.
+// nodes, and one more that joins its parts if it has several. A host weighs as much as its ranks.
 #include <stdlib.h>
 
 #include "plan/map/steps.h"
@@ -19,9 +19,10 @@ static void join(weft_traffic *edges, int one, int other, double weight) {
     WEFT_PUSH(edges->messages, (weft_message){other, one, weight, 0});
 }
 
-// Frees the edges. Free the graph whether this succeeds or not.
+// Either the vertices have `loads`, or the edges weigh. Frees the edges.
+// Free the graph whether this succeeds or not.
 static bool build_graph(graph *result, SCOTCH_Context *context, weft_traffic *edges,
-                        bool weighted) {
+                        const SCOTCH_Num *loads) {
     weft_merge_pairs(edges);
     int count = (int)edges->messages.count, vertices = edges->ranks;
     result->first = WEFT_NEW(SCOTCH_Num, vertices + 1);
@@ -38,8 +39,8 @@ static bool build_graph(graph *result, SCOTCH_Context *context, weft_traffic *ed
     weft_traffic_free(edges);
     SCOTCH_graphInit(&result->plain);
     SCOTCH_graphInit(&result->bound);
-    return !SCOTCH_graphBuild(&result->plain, 0, vertices, result->first, NULL, NULL, NULL, count,
-                              result->ends, weighted ? result->weights : NULL) &&
+    return !SCOTCH_graphBuild(&result->plain, 0, vertices, result->first, NULL, loads, NULL, count,
+                              result->ends, loads ? NULL : result->weights) &&
            !SCOTCH_contextBindGraph(context, &result->plain, &result->bound);
 }
 
@@ -51,17 +52,17 @@ static void free_graph(graph *subject) {
     free(subject->weights);
 }
 
-static bool describe_network(const weft_fabric *fabric, const int *hosts, int ranks,
+static bool describe_network(const weft_fabric *fabric, const weft_ints *used, const int *room,
                              SCOTCH_Context *context, SCOTCH_Arch *target) {
-    int hub = fabric->nodes + ranks;
+    int hub = fabric->nodes;
     weft_traffic edges = {.ranks = hub + (fabric->components > 1)};
     for (int link = 0; link < fabric->links; link += 2) {
         if (fabric->to[link] != fabric->to[link + 1])
             join(&edges, fabric->to[link], fabric->to[link + 1], 0);
     }
-    SCOTCH_Num *places = WEFT_NEW(SCOTCH_Num, ranks);
-    for (int rank = 0; rank < ranks; rank++)
-        join(&edges, places[rank] = fabric->nodes + rank, hosts[rank], 0);
+    SCOTCH_Num *loads = WEFT_NEW(SCOTCH_Num, edges.ranks);
+    for (int node = 0; node < edges.ranks; node++)
+        loads[node] = node < fabric->hosts && room[node] ? room[node] : 1;
     bool *joined = WEFT_NEW(bool, fabric->components);
     for (int node = fabric->nodes - 1; fabric->components > 1 && node >= 0; node--) {
         if (!joined[fabric->component[node]])
@@ -69,11 +70,11 @@ static bool describe_network(const weft_fabric *fabric, const int *hosts, int ra
         joined[fabric->component[node]] = true;
     }
     graph network;
-    bool built = build_graph(&network, context, &edges, false) &&
-                 !SCOTCH_archBuild2(target, &network.bound, ranks, places);
+    bool built = build_graph(&network, context, &edges, loads) &&
+                 !SCOTCH_archBuild2(target, &network.bound, (int)used->count, used->items);
     free_graph(&network);
     free(joined);
-    free(places);
+    free(loads);
     return built;
 }
 
@@ -90,45 +91,54 @@ static bool map_ranks(const weft_traffic *traffic, SCOTCH_Context *context,
     graph ranks;
     SCOTCH_Strat strategy;
     SCOTCH_stratInit(&strategy);
-    bool mapped = build_graph(&ranks, context, &edges, true) &&
-                  !SCOTCH_stratGraphMapBuild(&strategy, SCOTCH_STRATBALANCE, traffic->ranks, 0) &&
-                  !SCOTCH_graphMap(&ranks.bound, target, &strategy, places);
+    bool mapped =
+        build_graph(&ranks, context, &edges, NULL) &&
+        !SCOTCH_stratGraphMapBuild(&strategy, SCOTCH_STRATBALANCE, SCOTCH_archSize(target), 0) &&
+        !SCOTCH_graphMap(&ranks.bound, target, &strategy, places);
     SCOTCH_stratExit(&strategy);
     free_graph(&ranks);
     return mapped;
 }
 
-// Scotch may put two ranks in one place. The later ones get the places left over.
-static void seat_ranks(const SCOTCH_Num *places, const int *hosts, int ranks, int *mapped) {
-    bool *taken = WEFT_NEW(bool, ranks);
+// Scotch may give a host too many ranks. The later ones get the places left over.
+static void seat_ranks(const SCOTCH_Num *places, const int *used, int *room, int ranks,
+                       int *mapped) {
+    for (int rank = 0; rank < ranks; rank++)
+        mapped[rank] = room[used[places[rank]]]-- > 0 ? used[places[rank]] : -1;
     for (int rank = 0; rank < ranks; rank++) {
-        mapped[rank] = taken[places[rank]] ? -1 : hosts[places[rank]];
-        taken[places[rank]] = true;
+        if (mapped[rank] >= 0)
+            continue;
+        while (room[*used] <= 0)
+            used++;
+        room[mapped[rank] = *used]--;
     }
-    for (int rank = 0, spare = 0; rank < ranks; rank++) {
-        for (; mapped[rank] < 0; spare++)
-            mapped[rank] = taken[spare] ? -1 : hosts[spare];
-    }
-    free(taken);
 }
 
 int weft_map_with_scotch(const weft_fabric *fabric, const weft_traffic *traffic, const int *hosts,
                          int *mapped) {
+    weft_ints used = {0};
+    int *room = WEFT_NEW(int, fabric->hosts);
+    for (int rank = 0; rank < traffic->ranks; rank++) {
+        if (!room[hosts[rank]]++)
+            WEFT_PUSH(used, hosts[rank]);
+    }
     SCOTCH_Context context;
     SCOTCH_Arch target;
     SCOTCH_Num *places = WEFT_NEW(SCOTCH_Num, traffic->ranks);
     SCOTCH_contextInit(&context);
     SCOTCH_archInit(&target);
-    // With one thread and a fixed seed, every machine finds the same order.
+    // With one thread and a fixed seed, every run finds the same order.
     bool done = !SCOTCH_contextOptionSetNum(&context, SCOTCH_OPTIONNUMDETERMINISTIC, 1) &&
                 !SCOTCH_contextOptionSetNum(&context, SCOTCH_OPTIONNUMRANDOMFIXEDSEED, 1) &&
                 !SCOTCH_contextThreadSpawn(&context, 1, NULL) &&
-                describe_network(fabric, hosts, traffic->ranks, &context, &target) &&
+                describe_network(fabric, &used, room, &context, &target) &&
                 map_ranks(traffic, &context, &target, places);
     if (done)
-        seat_ranks(places, hosts, traffic->ranks, mapped);
+        seat_ranks(places, used.items, room, traffic->ranks, mapped);
     SCOTCH_archExit(&target);
     SCOTCH_contextExit(&context);
     free(places);
+    free(room);
+    free(used.items);
     return done ? WEFT_OK : weft_fail(WEFT_ERR_SYSTEM, "Scotch could not map the ranks");
 }
