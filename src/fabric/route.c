@@ -16,6 +16,7 @@ struct weft_router {
     distance_row *rows; // a cache, indexed by key
     int row_count;
     int *queue;
+    int *equals; // room for the links of any one node
     int *number; // by adapter: its place when they are counted switch by switch
 };
 
@@ -40,6 +41,10 @@ weft_router *weft_router_make(const weft_fabric *fabric) {
         for (int i = 0; i < fabric->adapters; i++)
             router->number[under.items[i]] = i;
         weft_buckets_free(&under);
+        int degree = 0;
+        for (int node = 0; node < fabric->nodes; node++)
+            degree = WEFT_MAX(degree, weft_node_degree(fabric, node));
+        router->equals = WEFT_NEW(int, degree);
     }
     return router;
 }
@@ -52,6 +57,7 @@ void weft_router_free(weft_router *router) {
     free(router->rows);
     free(router->queue);
     free(router->number);
+    free(router->equals);
     free(router);
 }
 
@@ -104,8 +110,10 @@ static int by_shortest_path(weft_router *router, int at, int goal, weft_ints *li
         int nearest = INT32_MAX, choices = 0;
         weft_each_link (link, fabric, at) {
             int after = distance_after(fabric, distance, link, goal);
-            choices = after < nearest ? 1 : choices + (after == nearest);
+            choices = after < nearest ? 0 : choices;
             nearest = WEFT_MIN(nearest, after);
+            if (after == nearest)
+                router->equals[choices++] = link;
         }
         if (nearest == INT32_MAX)
             return weft_fail(WEFT_ERR_INPUT, "no path joins them");
@@ -120,11 +128,8 @@ static int by_shortest_path(weft_router *router, int at, int goal, weft_ints *li
         if (in_tree)
             chosen[level] = skip;
         place *= has_digit ? choices : 1;
-        weft_each_link (link, fabric, at) {
-            if (distance_after(fabric, distance, link, goal) == nearest && !skip--)
-                WEFT_PUSH(*links, link);
-        }
-        at = fabric->to[links->items[links->count - 1]];
+        WEFT_PUSH(*links, router->equals[skip]);
+        at = fabric->to[router->equals[skip]];
     }
     return WEFT_OK;
 }

@@ -1,5 +1,5 @@
 // Cartesian topologies. Ranks are in row-major order: the last coordinate varies fastest.
-#include "mpi/topology.h"
+#include "mpi/reorder.h"
 
 enum {
     MOST_FACTORS = 31,    // that an int can have
@@ -133,11 +133,29 @@ static void attach_grid(weft_comm *comm, int count, const int *dimensions, const
             shifted(grid, comm->rank, side / 2, side % 2 ? 1 : -1);
 }
 
+static int reorder_grid(weft_comm *comm, int nodes, int count, const int *dimensions,
+                        const int *periods, weft_comm **made) {
+    weft_traffic edges = {0};
+    for (int axis = count, stride = 1; comm->rank < nodes && axis-- > 0;
+         stride *= dimensions[axis]) {
+        int length = dimensions[axis], here = comm->rank / stride % length;
+        int next = comm->rank + ((here + 1) % length - here) * stride;
+        if (here + 1 == length && !periods[axis])
+            continue;
+        WEFT_PUSH(edges.messages, (weft_message){comm->rank, next, 1, 0});
+        WEFT_PUSH(edges.messages, (weft_message){next, comm->rank, 1, 0});
+    }
+    int failure = weft_comm_reordered(comm, nodes, &edges, made);
+    weft_traffic_free(&edges);
+    return failure;
+}
+
 static int mpi_cart_create(weft_comm *comm, int count, const int *dimensions, const int *periods,
-                           weft_comm **made) {
+                           bool reorder, weft_comm **made) {
     int nodes;
     WEFT_TRY(count_nodes(comm, count, dimensions, &nodes));
-    WEFT_TRY(weft_comm_of_first(comm, nodes, made));
+    WEFT_TRY(reorder ? reorder_grid(comm, nodes, count, dimensions, periods, made)
+                     : weft_comm_of_first(comm, nodes, made));
     if (*made)
         attach_grid(*made, count, dimensions, periods);
     return WEFT_OK;

@@ -1,6 +1,6 @@
 // What all topologies share, and the two kinds of graph.
 #include "engine/data.h"
-#include "mpi/topology.h"
+#include "mpi/reorder.h"
 
 #ifndef MPI_ABI
 static int unweighted, weights_empty;
@@ -219,24 +219,30 @@ static void attach_ends(weft_comm *comm, const edge_end *ends, int count, bool w
 
 static int mpi_dist_graph_create(weft_comm *comm, int count, const int *sources, const int *degrees,
                                  const int *destinations, const int *weights, const weft_info *info,
-                                 weft_comm **made) {
+                                 bool reorder, weft_comm **made) {
     int64_t edges = 0;
     for (int index = 0; index < count; edges += degrees[index++])
         WEFT_TRY(WEFT_NATURAL(degrees[index], ARG));
     WEFT_TRY(WEFT_REQUIRE(edges <= INT32_MAX / 2, ARG, "one rank may give at most 2^30 edges"));
     WEFT_TRY(check_ranks("source", sources, count, comm->size));
     WEFT_TRY(check_edges("destination", destinations, weights, (int)edges, comm->size));
-    edge_end *ends = weft_resize(NULL, 2 * edges + 1, sizeof *ends), *arrived;
+    edge_end *ends = weft_resize(NULL, 2 * edges + 1, sizeof *ends), *arrived = NULL;
+    weft_traffic graph = {0};
     for (int index = 0, edge = 0; index < count; index++) {
         for (int last = edge + degrees[index]; edge < last; edge++) {
             int from = sources[index], to = destinations[edge];
             int weight = has_weights(weights) ? weights[edge] : 0;
             ends[2 * edge] = (edge_end){from, edge, to, weight, false};
             ends[2 * edge + 1] = (edge_end){to, edge, from, weight, true};
+            if (reorder)
+                WEFT_PUSH(graph.messages,
+                          (weft_message){from, to, has_weights(weights) ? weight : 1, 0});
         }
     }
-    int total, error = deliver(comm, ends, 2 * (int)edges, &arrived, &total);
-    error = error ? error : weft_comm_of_first(comm, comm->size, made);
+    int total, error = reorder ? weft_comm_reordered(comm, comm->size, &graph, made)
+                               : weft_comm_of_first(comm, comm->size, made);
+    weft_traffic_free(&graph);
+    error = error ? error : deliver(*made, ends, 2 * (int)edges, &arrived, &total);
     if (!error) {
         attach_ends(*made, arrived, total, weights != MPI_UNWEIGHTED);
         weft_comm_hint(*made, info);

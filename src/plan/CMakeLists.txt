@@ -12,3 +12,9 @@ find_library(SCOTCH_LIBRARY scotch REQUIRED)
 find_library(SCOTCH_ERRORS scotcherr REQUIRED)
 target_include_directories(weft_plan SYSTEM PRIVATE ${SCOTCH_INCLUDE})
 target_link_libraries(weft_plan PRIVATE ${SCOTCH_LIBRARY} ${SCOTCH_ERRORS})
+
+# But the library loads the mapping, for a topology that may be reordered.
+file(GLOB sources CONFIGURE_DEPENDS map/*.c)
+add_loadable(map ${sources})
+target_include_directories(loadable_map SYSTEM PRIVATE ${SCOTCH_INCLUDE})
+target_link_libraries(loadable_map PRIVATE ${SCOTCH_LIBRARY} ${SCOTCH_ERRORS} m)

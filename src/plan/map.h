@@ -2,7 +2,8 @@
 // each host keeps its number of ranks. The same input always gives the same order.
 #pragma once
 
-#include "flow/batch.h"
+#include "fabric/route.h"
+#include "flow/traffic.h"
 
 // Under the congestion model.
 typedef struct {

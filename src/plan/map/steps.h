@@ -2,6 +2,7 @@
 // none that is empty or to the sender itself.
 #pragma once
 
+#include "flow/batch.h"
 #include "plan/map.h"
 
 // Writes to `mapped` the given hosts in Scotch's order.

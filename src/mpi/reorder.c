@@ -1,0 +1,106 @@
+// The first rank gathers the graph and the hosts, and loads the planner's mapping to order them.
+#include "mpi/reorder.h"
+
+#include <stdlib.h>
+
+#include "base/load.h"
+#include "engine/peer.h"
+#include "modules/batch/site.h"
+#include "plan/map.h"
+
+enum { MOST_RANKS = 4096 }; // beyond which mapping takes seconds
+
+static const double TOLERANCE = 0.01;
+
+typedef struct {
+    char host[sizeof weft_self.host];
+    int64_t edges;
+} member;
+
+// Numbers the members' hosts: as in WEFT_FABRIC if it has them all, or else under one switch.
+static int find_hosts(const member *members, int size, int *hosts, const weft_fabric **fabric,
+                      weft_fabric **star) {
+    bool known = weft_site.mapped && !weft_site_fabric(fabric);
+    for (int rank = 0; known && rank < size; rank++)
+        known = !weft_fabric_host(*fabric, members[rank].host, &hosts[rank]);
+    if (known)
+        return WEFT_OK;
+    weft_names names = {0};
+    for (int rank = 0; rank < size; rank++)
+        hosts[rank] = weft_names_add(&names, members[rank].host);
+    char *recipe = weft_format("fat-tree:leaves=1,hosts=%d,spines=1", names.count);
+    int failure = weft_fabric_open(recipe, &(weft_fabric_options){0}, star);
+    *fabric = *star;
+    free(recipe);
+    weft_names_free(&names);
+    return failure;
+}
+
+// Gives each member its new rank. The order is only advice, so after a failure it stays as it is.
+static void choose_order(typeof(weft_map) *map, const member *members, const weft_traffic *graph,
+                         int *order) {
+    int size = graph->ranks, *given = WEFT_NEW(int, size), *wanted = WEFT_NEW(int, size);
+    const weft_fabric *fabric;
+    weft_fabric *star = NULL;
+    weft_router *router =
+        find_hosts(members, size, given, &fabric, &star) ? NULL : weft_router_make(fabric);
+    memcpy(wanted, given, (size_t)size * sizeof *given);
+    bool mapped = router && !map(router, graph, 0, TOLERANCE, wanted, &(weft_map_times){0});
+    for (int rank = 0; rank < size; rank++) {
+        int place = mapped ? 0 : rank;
+        while (mapped && wanted[place] != given[rank])
+            place++;
+        order[rank] = place;
+        wanted[place] = -1;
+    }
+    weft_router_free(router);
+    weft_fabric_free(star);
+    free(given);
+    free(wanted);
+}
+
+static int gather_graph(weft_comm *comm, const member *members, const weft_traffic *mine,
+                        weft_traffic *graph) {
+    weft_block *blocks = WEFT_NEW(weft_block, comm->size);
+    for (int rank = 0; rank < comm->size && !comm->rank; rank++) {
+        blocks[rank] = (weft_block){(int64_t)(graph->messages.count * sizeof(weft_message)),
+                                    members[rank].edges * (int64_t)sizeof(weft_message),
+                                    &weft_types[WEFT_BYTE]};
+        graph->messages.count += (size_t)members[rank].edges;
+    }
+    graph->messages.items = WEFT_NEW(weft_message, graph->messages.count + 1);
+    weft_call call = {.kind = WEFT_GATHERV,
+                      .send = {mine->messages.items,
+                               (int64_t)(mine->messages.count * sizeof(weft_message)),
+                               &weft_types[WEFT_BYTE], NULL}};
+    if (!comm->rank)
+        call.receive = (weft_buffer){graph->messages.items, comm->size, NULL, blocks};
+    int failure = weft_collective_run(comm, &call);
+    free(blocks);
+    return failure;
+}
+
+int weft_comm_reordered(weft_comm *comm, int size, const weft_traffic *edges, weft_comm **made) {
+    typeof(weft_map) *map = NULL;
+    bool worthwhile = !comm->rank && size > 2 && comm->size <= MOST_RANKS &&
+                      weft_comm_locality(comm) < WEFT_HOST &&
+                      !weft_load("map", "weft_map", (const void **)&map);
+    WEFT_TRY(weft_bcast(comm, &worthwhile, sizeof worthwhile, 0));
+    if (!worthwhile)
+        return weft_comm_of_first(comm, size, made);
+
+    member own = {.edges = (int64_t)edges->messages.count}, *members = WEFT_NEW(member, comm->size);
+    memcpy(own.host, weft_self.host, sizeof own.host);
+    weft_traffic graph = {.ranks = size};
+    int *order = WEFT_NEW(int, comm->size);
+    int failure = weft_allgather(comm, &own, members, sizeof own)
+                      ?: gather_graph(comm, members, edges, &graph);
+    if (!failure && map)
+        choose_order(map, members, &graph, order);
+    failure = failure ?: weft_bcast(comm, order, (size_t)size * sizeof *order, 0);
+    failure = failure ?: weft_comm_split(comm, comm->rank < size ? 0 : -1, order[comm->rank], made);
+    weft_traffic_free(&graph);
+    free(members);
+    free(order);
+    return failure;
+}
