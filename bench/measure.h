@@ -79,9 +79,10 @@ static inline int compare_doubles(const void *left, const void *right) {
 static inline void measure(const char *name, void (*step)(int), int argument, int operations) {
     long steps = 1;
     time_batch(step, argument, 2);
-    while (time_batch(step, argument, steps) < BATCH_SECONDS ||
-           time_batch(step, argument, steps) < BATCH_SECONDS)
-        steps *= 2;
+    for (int long_enough = 0; long_enough < 2;) {
+        long_enough = time_batch(step, argument, steps) < BATCH_SECONDS ? 0 : long_enough + 1;
+        steps *= long_enough ? 1 : 2;
+    }
     double before = measure_floor(), seconds[BATCHES];
     for (int i = 0; i < BATCHES; i++)
         seconds[i] = time_batch(step, argument, steps);
