@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "base/local_socket.h"
+#include "cli/commands/steering/visit.h"
 #include "cli/keeper/keeper.h"
-#include "cli/visit.h"
 #include "control/server.h"
 
 static int take(weft_keeper_note *note, weft_note_kind step) {

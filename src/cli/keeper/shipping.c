@@ -12,9 +12,9 @@
 
 #include "base/setting.h"
 #include "base/words.h"
+#include "cli/commands/steering/visit.h"
 #include "cli/install.h"
 #include "cli/keeper/keeper.h"
-#include "cli/visit.h"
 #include "control/server.h"
 
 enum { RESTORE_SECONDS = 600 };

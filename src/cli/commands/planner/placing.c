@@ -1,9 +1,9 @@
-#include "cli/placing.h"
+#include "cli/commands/planner/placing.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/slurm.h"
+#include "cli/commands/planner/slurm.h"
 #include "fabric/distance.h"
 
 const char *const weft_class_names[2] = {

@@ -1,4 +1,4 @@
-// The end of a visit (cli/visit.h) that runs on the ranks' host.
+// The end of a visit (cli/commands/steering/visit.h) that runs on the ranks' host.
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/local_socket.h"
-#include "cli/visit.h"
+#include "cli/commands/steering/visit.h"
 #include "control/server.h"
 
 enum { HELLO_SECONDS = 5 }; // for which a list of jobs waits for one that has been stopped

@@ -1,4 +1,4 @@
-#include "cli/page.h"
+#include "cli/commands/planner/page.h"
 
 #include <math.h>
 #include <stdlib.h>

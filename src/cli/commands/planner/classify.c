@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "cli/network.h"
+#include "cli/commands/planner/network.h"
 
 static const double assumed_share = 0.3;
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "cli/page.h"
+#include "cli/commands/planner/page.h"
 
 static void write_host_file(const void *subject, FILE *stream) {
     const weft_scene *scene = subject;

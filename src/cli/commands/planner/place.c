@@ -1,4 +1,4 @@
-#include "cli/placing.h"
+#include "cli/commands/planner/placing.h"
 
 static int run(const weft_arguments *arguments, json_t *result) {
     bool from_slurm = weft_option_given(arguments, "slurm");

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/setting.h"
-#include "cli/moves.h"
-#include "cli/network.h"
+#include "cli/commands/planner/network.h"
+#include "cli/commands/steering/moves.h"
 #include "flow/model.h"
 
 static const double LEAST_GAIN = 0.01, TOLERANCE = 0.01;

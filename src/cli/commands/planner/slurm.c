@@ -1,4 +1,4 @@
-#include "cli/slurm.h"
+#include "cli/commands/planner/slurm.h"
 
 #include <spawn.h>
 #include <stdlib.h>

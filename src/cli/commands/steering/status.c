@@ -1,7 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/visit.h"
+#include "cli/commands/steering/visit.h"
 
 enum { PATIENCE_SECONDS = 60, MOST_ROWS = 64 };
 

@@ -1,4 +1,4 @@
-#include "cli/moves.h"
+#include "cli/commands/steering/moves.h"
 
 #include <stdlib.h>
 

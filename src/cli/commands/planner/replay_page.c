@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "cli/page.h"
+#include "cli/commands/planner/page.h"
 
 enum { LEFT = 56, TOP = 10, BELOW = 26, PLOT = WEFT_PAGE_WIDTH - LEFT - 24, BINS = 150 };
 

@@ -1,7 +1,7 @@
 // What `weft place` and `weft submit` share: a request, and the choice of hosts for it.
 #pragma once
 
-#include "cli/network.h"
+#include "cli/commands/planner/network.h"
 #include "plan/allocate.h"
 
 // clang-format off

@@ -1,7 +1,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "cli/network.h"
+#include "cli/commands/planner/network.h"
 #include "flow/model.h"
 #include "flow/schedule.h"
 

@@ -2,7 +2,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "cli/visit.h"
+#include "cli/commands/steering/visit.h"
 #include "control/rule.h"
 
 enum { CLASS_LETTERS = sizeof "class" - 1 };

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "base/setting.h"
-#include "cli/page.h"
+#include "cli/commands/planner/page.h"
 #include "flow/model.h"
 
 enum { LISTED_LINKS = 10, BURST_BYTES = 64 << 10 };

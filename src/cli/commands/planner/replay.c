@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/word.h"
-#include "cli/page.h"
+#include "cli/commands/planner/page.h"
 #include "cli/processors.h"
 
 typedef struct {

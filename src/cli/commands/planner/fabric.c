@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "cli/network.h"
+#include "cli/commands/planner/network.h"
 #include "fabric/distance.h"
 
 static void write_slurm(const void *fabric, FILE *stream) {

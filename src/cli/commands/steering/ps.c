@@ -1,4 +1,4 @@
-#include "cli/visit.h"
+#include "cli/commands/steering/visit.h"
 
 static int list(const weft_arguments *arguments, json_t *result) {
     static const char *const keys[] = {"name", "id", "ranks", "seconds", "program", "host", "pid"};

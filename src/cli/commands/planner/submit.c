@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/placing.h"
-#include "cli/slurm.h"
+#include "cli/commands/planner/placing.h"
+#include "cli/commands/planner/slurm.h"
 
 enum { LONGEST_PAUSE = 2000000 }; // microseconds between questions to Slurm
 

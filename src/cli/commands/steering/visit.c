@@ -1,4 +1,4 @@
-#include "cli/visit.h"
+#include "cli/commands/steering/visit.h"
 
 #include <ctype.h>
 #include <limits.h>

@@ -1,4 +1,4 @@
-#include "cli/network.h"
+#include "cli/commands/planner/network.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 // What `weft migrate`, `drain` and `rebalance` share: a job's present layout, and asking for moves.
 #pragma once
 
-#include "cli/visit.h"
+#include "cli/commands/steering/visit.h"
 
 // clang-format off
 #define WEFT_MOVE_OPTIONS                                                                          \

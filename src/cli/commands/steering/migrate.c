@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/moves.h"
+#include "cli/commands/steering/moves.h"
 
 static bool is_on(const json_t *layout, size_t rank, const char *host) {
     return !strcmp(weft_member_text(json_array_get(layout, rank), "host"), host);

@@ -2,7 +2,7 @@
 // came from a user is escaped.
 #pragma once
 
-#include "cli/network.h"
+#include "cli/commands/planner/network.h"
 #include "plan/replay/replay.h"
 
 // clang-format off
