@@ -2,7 +2,7 @@
 #include "control/steer.h"
 #include "engine/window.h"
 #include "mpi/chapter.h"
-#include "mpi/foreign.h"
+#include "mpi/entry/foreign.h"
 
 typedef struct {
     weft_owner *owner;

@@ -2,7 +2,7 @@
 // so the handles must be open.
 #pragma once
 
-#include "mpi/handle.h"
+#include "mpi/entry/handle.h"
 
 // On failure `to` is left without attributes.
 int weft_attributes_copy(weft_owner *from, weft_owner *to);

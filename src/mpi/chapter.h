@@ -1,12 +1,12 @@
 // What every chapter includes: all that its generated entry points need. See README.md.
 #pragma once
 
-#include "mpi/argument.h"
 #include "mpi/attribute.h"
+#include "mpi/entry/argument.h"
+#include "mpi/entry/object.h"
 #include "mpi/errors.h"
 #include "mpi/info.h"
-#include "mpi/object.h"
-#include "mpi/process.h"
+#include "mpi/process/process.h"
 
 #include <stdlib.h>
 

@@ -4,7 +4,7 @@
 // finds the message for as long as it is among the latest few.
 #pragma once
 
-#include "mpi/handle.h"
+#include "mpi/entry/handle.h"
 
 typedef struct weft_errhandler weft_errhandler;
 

@@ -1,5 +1,5 @@
 // MPICH's extensions: the few that have an answer here, and a refusal for the rest.
-#include "mpi/comm.h"
+#include "mpi/communicator/comm.h"
 #include "mpi/request.h"
 
 #ifndef MPI_ABI

@@ -1,7 +1,7 @@
 // Info objects: keys with values, in the order first set. NULL is an empty one to every reader.
 #pragma once
 
-#include "mpi/handle.h"
+#include "mpi/entry/handle.h"
 
 typedef struct weft_info {
     int count;

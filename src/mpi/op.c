@@ -1,6 +1,6 @@
 // The program's own reduction operations.
 #include "mpi/chapter.h"
-#include "mpi/foreign.h"
+#include "mpi/entry/foreign.h"
 
 typedef struct {
     weft_op op;

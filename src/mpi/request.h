@@ -5,7 +5,7 @@
 #pragma once
 
 #include "engine/request.h"
-#include "mpi/argument.h"
+#include "mpi/entry/argument.h"
 
 enum { WEFT_REQUEST_GENERATIONS = 1 << (31 - WEFT_REQUEST_INDEX_BITS) };
 

@@ -4,7 +4,7 @@
 #include "control/migration.h"
 #include "control/steer.h"
 #include "modules/modules.h"
-#include "mpi/comm.h"
+#include "mpi/communicator/comm.h"
 #include "weft.h"
 
 #include <stdio.h>

@@ -2,7 +2,7 @@
 // statuses are C's, so most arguments pass straight through.
 #pragma once
 
-#include "mpi/foreign.h"
+#include "mpi/entry/foreign.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 // Representations of data in files, other than the native one: external32, and the program's own.
 #include "mpi/datatype/recipe.h"
-#include "mpi/foreign.h"
+#include "mpi/entry/foreign.h"
 #include "mpi/io/file.h"
 
 #include <strings.h>

@@ -1,6 +1,6 @@
 // Splitting communicators by the hardware that their processes are bound to.
 #include "engine/peer.h"
-#include "mpi/comm.h"
+#include "mpi/communicator/comm.h"
 
 #include <glob.h>
 #include <sched.h>

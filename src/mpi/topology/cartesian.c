@@ -1,5 +1,5 @@
 // Cartesian topologies. Ranks are in row-major order: the last coordinate varies fastest.
-#include "mpi/reorder.h"
+#include "mpi/topology/reorder.h"
 
 enum {
     MOST_FACTORS = 31,    // that an int can have

@@ -4,7 +4,7 @@
 
 #include "datatype/op.h"
 #include "engine/comm.h"
-#include "mpi/handle.h"
+#include "mpi/entry/handle.h"
 
 // Makes the communicator's owner if need be. It lasts as long as the communicator.
 weft_owner *weft_comm_owner(weft_comm *comm);

@@ -6,7 +6,7 @@
 #include "engine/guest.h"
 #include "engine/message.h"
 #include "modules/transport/net/port.h"
-#include "mpi/comm.h"
+#include "mpi/communicator/comm.h"
 
 #include <sys/socket.h>
 #include <unistd.h>

@@ -4,7 +4,7 @@
 
 #include "datatype/type.h"
 #include "engine/comm.h"
-#include "mpi/handle.h"
+#include "mpi/entry/handle.h"
 
 enum { WEFT_TAG_LIMIT = INT32_MAX }; // MPI_TAG_UB
 

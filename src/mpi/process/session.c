@@ -1,6 +1,6 @@
 // Sessions and process sets. Each session counts as a user of the one engine.
 #include "mpi/buffered.h"
-#include "mpi/comm.h"
+#include "mpi/communicator/comm.h"
 
 #include <strings.h>
 

@@ -2,7 +2,7 @@
 #include "engine/guest.h"
 #include "engine/message.h"
 #include "modules/transport/net/port.h"
-#include "mpi/comm.h"
+#include "mpi/communicator/comm.h"
 
 static int transfer(weft_comm *comm, int rank, int tag, const void *out, size_t out_bytes, void *in,
                     size_t in_bytes) {

@@ -1,5 +1,5 @@
 // The first rank gathers the graph and the hosts, and loads the planner's mapping to order them.
-#include "mpi/reorder.h"
+#include "mpi/topology/reorder.h"
 
 #include <stdlib.h>
 

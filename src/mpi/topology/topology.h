@@ -2,7 +2,7 @@
 // engine's communicator, for the neighbourhood collectives.
 #pragma once
 
-#include "mpi/comm.h"
+#include "mpi/communicator/comm.h"
 
 typedef struct {
     int kind;      // MPI_CART, MPI_GRAPH or MPI_DIST_GRAPH

@@ -1,4 +1,4 @@
-#include "mpi/foreign.h"
+#include "mpi/entry/foreign.h"
 
 #include "mpi/chapter.h"
 #include "mpi/request.h"

@@ -1,6 +1,6 @@
 // What all topologies share, and the two kinds of graph.
 #include "engine/data.h"
-#include "mpi/reorder.h"
+#include "mpi/topology/reorder.h"
 
 #ifndef MPI_ABI
 static int unweighted, weights_empty;

@@ -1,5 +1,5 @@
 // Groups of processes.
-#include "mpi/comm.h"
+#include "mpi/communicator/comm.h"
 
 // A subset of a group's ranks, in the order in which they were named.
 typedef struct {

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "mpi/abi.h"
+#include "mpi/entry/abi.h"
 
 typedef struct weft_handles weft_handles;
 

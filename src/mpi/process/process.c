@@ -4,7 +4,7 @@
 #include "control/steer.h"
 #include "modules/batch/batch.h"
 #include "modules/modules.h"
-#include "mpi/comm.h"
+#include "mpi/communicator/comm.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -2,7 +2,7 @@
 // them, which the C binding cannot express, so the Fortran binding announces it for the next call.
 #pragma once
 
-#include "mpi/abi.h"
+#include "mpi/entry/abi.h"
 
 typedef enum {
     WEFT_C,

@@ -2,7 +2,7 @@
 //
 // Contexts are never reused, so agreeing on one is a broadcast. The parts of a split share theirs,
 // since they have no member in common.
-#include "mpi/comm.h"
+#include "mpi/communicator/comm.h"
 #include "mpi/request.h"
 
 weft_comm *weft_comm_derive(weft_comm *parent, weft_group *group, weft_group *remote,

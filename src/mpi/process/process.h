@@ -1,7 +1,7 @@
 // The state of MPI in this process.
 #pragma once
 
-#include "mpi/handle.h"
+#include "mpi/entry/handle.h"
 
 // The value of the hint mpi_memory_alloc_kinds.
 #define WEFT_MEMORY_KINDS "mpi,system"
