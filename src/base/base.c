@@ -1,5 +1,6 @@
 #include "base/base.h"
 
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -43,4 +44,15 @@ uint64_t weft_now(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
+}
+
+uint64_t weft_deadline(double seconds) {
+    return weft_now() + (uint64_t)(WEFT_MIN(seconds, 1e9) * 1e9);
+}
+
+int weft_milliseconds_until(uint64_t deadline) {
+    uint64_t now = weft_now();
+    if (!deadline)
+        return -1;
+    return now >= deadline ? 0 : (int)WEFT_MIN((deadline - now) / 1000000 + 1, INT_MAX);
 }

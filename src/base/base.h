@@ -59,3 +59,9 @@ WEFT_PRINTF(1) char *weft_format(const char *format, ...);
 
 // Nanoseconds on the monotonic clock.
 uint64_t weft_now(void);
+
+// The time on that clock after so many seconds.
+uint64_t weft_deadline(double seconds);
+
+// What poll needs in order to wait for a deadline: 0 once it has passed, and -1 if it is zero.
+int weft_milliseconds_until(uint64_t deadline);

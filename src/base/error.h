@@ -28,6 +28,10 @@ enum {
     WEFT_ERR_KINDS
 };
 
+static inline int weft_exit_status(int kind) {
+    return kind == WEFT_ERR_INPUT ? 2 : kind != WEFT_OK;
+}
+
 // Records the message and returns `kind`. The arguments may include weft_error_text(), which is
 // how a caller adds what it knows, and the format may use %m.
 WEFT_COLD WEFT_PRINTF(2) int weft_fail(int kind, const char *format, ...);

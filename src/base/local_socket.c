@@ -26,6 +26,14 @@ int weft_local_connect(int socket, const weft_local_address *address) {
         connect(socket, (const struct sockaddr *)&address->name, address->length));
 }
 
+int weft_local_listen(const weft_local_address *address, int flags, int backlog) {
+    int made = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
+    if (made < 0 || (!weft_local_bind(made, address) && !listen(made, backlog)))
+        return made;
+    close(made);
+    return -1;
+}
+
 bool weft_local_is_owner(int connection) {
     struct ucred other;
     socklen_t length = sizeof other;

@@ -18,6 +18,9 @@ WEFT_PRINTF(1) weft_local_address weft_local_name(const char *format, ...);
 int weft_local_bind(int socket, const weft_local_address *address);
 int weft_local_connect(int socket, const weft_local_address *address);
 
+// Makes a stream socket that listens there, with any further flags of socket(2); -1 on failure.
+int weft_local_listen(const weft_local_address *address, int flags, int backlog);
+
 // Whether the other end of a connection runs as this process's user.
 bool weft_local_is_owner(int connection);
 

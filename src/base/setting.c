@@ -1,6 +1,7 @@
 #include "base/setting.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <locale.h>
 #include <math.h>
 #include <stdlib.h>
@@ -45,18 +46,22 @@ const char *weft_setting(const char *name, const char *fallback) {
     return value && *value ? value : fallback;
 }
 
-int weft_setting_bytes(const char *name, uint64_t *value) {
-    const char *text = weft_setting(name, NULL);
-    if (text && weft_parse_bytes(text, value))
-        return weft_fail(WEFT_ERR_INPUT, "%s: %s", name, weft_error_text());
-    return WEFT_OK;
-}
-
 int weft_parse_number(const char *text, double *value) {
     char *rest;
     double number = read_number(text, &rest);
     if (number < 0 || *rest)
         return weft_fail(WEFT_ERR_INPUT, "'%s' is not a number of zero or more", text);
+    *value = number;
+    return WEFT_OK;
+}
+
+int weft_parse_integer(const char *what, const char *text, long least, long most, long *value) {
+    char *rest;
+    errno = 0;
+    long number = strtol(text, &rest, 10);
+    if (rest == text || *rest || errno || number < least || number > most)
+        return weft_fail(WEFT_ERR_INPUT, "%s: '%s' is not a whole number from %ld to %ld", what,
+                         text, least, most);
     *value = number;
     return WEFT_OK;
 }

@@ -8,7 +8,6 @@
 const char *weft_setting(const char *name, const char *fallback);
 
 // These leave `*value` alone when the variable is unset.
-int weft_setting_bytes(const char *name, uint64_t *value);
 int weft_setting_number(const char *name, double *value); // not negative
 int weft_setting_flag(const char *name, bool *value);     // 1/0, yes/no, on/off, true/false
 
@@ -18,3 +17,6 @@ int weft_parse_bytes(const char *text, uint64_t *bytes);
 
 // Reads a number of zero or more, with a decimal point whatever the locale.
 int weft_parse_number(const char *text, double *value);
+
+// Reads a whole number. The bounds are inclusive, and `what` names the number in an error.
+int weft_parse_integer(const char *what, const char *text, long least, long most, long *value);

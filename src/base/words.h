@@ -1,18 +1,23 @@
-// A growing list of strings, always ended by NULL once it has any, as exec wants. It owns the list
-// but not the strings.
+// Command lines and environments, and starting a program with them.
 #pragma once
 
-#include "base/base.h"
+#include <sys/types.h>
 
+#include "base/error.h"
+
+// A growing list of strings, always ended by NULL once it has any, as exec wants.
 typedef struct {
     char **items;
     int count;
 } weft_words;
 
-static inline void weft_words_add(weft_words *words, const char *word) {
-    // The room doubles whenever the count reaches a power of two.
-    if (!(words->count & (words->count - 1)))
-        words->items = weft_resize(words->items, 2 * (size_t)words->count + 2, sizeof(char *));
-    words->items[words->count++] = (char *)word;
-    words->items[words->count] = NULL;
-}
+// Keeps the word itself, and no copy.
+void weft_words_add(weft_words *words, const char *word);
+
+// For a list whose words all came from the heap: frees them and it.
+void weft_words_free(weft_words *words);
+
+// Starts a program, found as by execvp. Each of `streams` that is not -1 takes the place of its
+// standard input, output or error. A failure also sets errno.
+int weft_start_program(char *const *command, char *const *environment, const int streams[3],
+                       pid_t *child);

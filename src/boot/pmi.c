@@ -5,7 +5,6 @@
 #include <linux/sockios.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
@@ -71,12 +70,9 @@ static void let_launcher_read(void) {
     (let_launcher_read(), weft_pmi_send(stream.descriptor, __VA_ARGS__) ?: await(command, answer))
 
 static int read_variable(const char *name, long least, long most, int *value) {
-    const char *text = weft_setting(name, "");
-    char *rest;
-    long number = strtol(text, &rest, 10);
-    if (rest == text || *rest || number < least || number > most)
-        return weft_fail(WEFT_ERR_SYSTEM, "the launcher set %s to '%s', not to one of %ld to %ld",
-                         name, text, least, most);
+    long number;
+    if (weft_parse_integer(name, weft_setting(name, ""), least, most, &number))
+        return weft_fail(WEFT_ERR_SYSTEM, "the launcher set %s", weft_error_text());
     *value = (int)number;
     return WEFT_OK;
 }

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,17 +36,14 @@ static int run(char **command, char **environment, weft_offspring *job) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return weft_fail(WEFT_ERR_SPAWN, "cannot make a socket: %m");
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, ends[1], STDIN_FILENO);
-    int error = posix_spawn(&job->launcher, command[0], &files, NULL, command, environment);
-    posix_spawn_file_actions_destroy(&files);
+    int failure =
+        weft_start_program(command, environment, (int[]){ends[1], -1, -1}, &job->launcher);
     close(ends[1]);
     job->socket = ends[0];
-    if (!error)
+    if (!failure)
         return WEFT_OK;
     close(ends[0]);
-    return weft_fail(WEFT_ERR_SPAWN, "cannot run %s: %s", command[0], strerror(error));
+    return WEFT_ERR_SPAWN;
 }
 
 // A program that forgets to ask for its parent would otherwise spawn itself for ever.

@@ -1,7 +1,8 @@
-#include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/setting.h"
 #include "cli/command.h"
 
 static int count_options(const weft_command *command) {
@@ -94,16 +95,9 @@ bool weft_option_given(const weft_arguments *arguments, const char *name) {
 int weft_option_integer(const weft_arguments *arguments, const char *name, long least, long most,
                         long *value) {
     const char *text = weft_option_text(arguments, name, NULL);
-    if (!text)
-        return WEFT_OK;
-    char *rest;
-    errno = 0;
-    long number = strtol(text, &rest, 10);
-    if (rest == text || *rest || errno || number < least || number > most)
-        return weft_fail(WEFT_ERR_INPUT, "--%s: '%s' is not a whole number from %ld to %ld", name,
-                         text, least, most);
-    *value = number;
-    return WEFT_OK;
+    char flag[64];
+    snprintf(flag, sizeof flag, "--%s", name);
+    return text ? weft_parse_integer(flag, text, least, most, value) : WEFT_OK;
 }
 
 int weft_option_number(const weft_arguments *arguments, const char *name, double least, double most,

@@ -81,7 +81,7 @@ static int dispatch(const weft_command *command, char **words) {
         fprintf(stderr, "weft %s: %s\n", command->name, weft_error_text());
     if (misuse)
         print_usage(stderr, command);
-    int status = failure == WEFT_ERR_INPUT ? 2 : failure != WEFT_OK;
+    int status = weft_exit_status(failure);
     if (failure && command->runs_program)
         weft_boot_give_up(status);
     return status;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/setting.h"
 #include "control/rule.h"
 #include "engine/stack.h"
@@ -94,30 +95,9 @@ int weft_policy_parse(weft_policy *policy, const char *text, const char *source,
     return failure;
 }
 
-int weft_policy_text(const char *path, char **text) {
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return weft_fail(WEFT_ERR_INPUT, "cannot read the policy '%s': %m", path);
-    *text = weft_alloc(WEFT_POLICY_BYTES + 1);
-    size_t length = fread(*text, 1, WEFT_POLICY_BYTES + 1, file);
-    int failure = WEFT_OK;
-    if (ferror(file))
-        failure = weft_fail(WEFT_ERR_INPUT, "cannot read the policy '%s': %m", path);
-    else if (length > WEFT_POLICY_BYTES)
-        failure = weft_fail(WEFT_ERR_INPUT, "%s: a policy may be at most 1 MiB long", path);
-    else if (memchr(*text, 0, length))
-        failure = weft_fail(WEFT_ERR_INPUT, "%s is not plain text; save it as UTF-8", path);
-    fclose(file);
-    if (failure)
-        free(*text);
-    else
-        (*text)[length] = '\0';
-    return failure;
-}
-
 int weft_policy_read(weft_policy *policy, const char *path) {
     char *text;
-    WEFT_TRY(weft_policy_text(path, &text));
+    WEFT_TRY(weft_read_text(path, WEFT_POLICY_MEBIBYTES, &text));
     int failure = weft_policy_parse(policy, text, path, WEFT_FROM_FILE);
     free(text);
     return failure;

@@ -87,7 +87,7 @@ typedef struct {
     int skipped;                      // built-in rules that name something which this build lacks
 } weft_policy;
 
-enum { WEFT_POLICY_BYTES = 1 << 20 }; // the longest policy file
+enum { WEFT_POLICY_MEBIBYTES = 1 }; // the longest policy file
 
 extern const char weft_default_policy[], weft_reproducible_policy[];
 
@@ -113,9 +113,6 @@ uint64_t weft_policy_hash(const weft_policy *policy);
 
 // Equal for processes that have the same modules in the same places.
 uint64_t weft_modules_hash(void);
-
-// The text of a policy file, to be freed.
-int weft_policy_text(const char *path, char **text);
 
 // Reads one line, which has no comment, and single spaces for blanks.
 int weft_rule_parse(const char *cursor, weft_origin origin, weft_rule *rule);

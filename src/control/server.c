@@ -15,7 +15,7 @@
 #include "control/order.h"
 #include "engine/helper.h"
 
-enum { VISITORS = 32, LONGEST_REQUEST = WEFT_POLICY_BYTES + 8192 };
+enum { VISITORS = 32, LONGEST_REQUEST = (WEFT_POLICY_MEBIBYTES << 20) + 8192 };
 
 typedef struct {
     int socket;
@@ -170,10 +170,9 @@ int weft_server_start(void) {
     stopping = false;
     weft_local_address address =
         weft_local_name(WEFT_SERVER_NAME, geteuid(), weft_self.job, weft_self.boot.rank);
-    door.descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    door.descriptor = weft_local_listen(&address, SOCK_NONBLOCK, VISITORS);
     door.ready = admit;
-    if (door.descriptor < 0 || weft_local_bind(door.descriptor, &address) ||
-        listen(door.descriptor, VISITORS))
+    if (door.descriptor < 0)
         return weft_fail(WEFT_ERR_SYSTEM,
                          "cannot make the socket by which this rank is steered: %m");
     return weft_helper_watch(&door);

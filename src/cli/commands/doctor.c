@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,12 +12,13 @@
 #include <unistd.h>
 
 #include "base/load.h"
+#include "base/processors.h"
 #include "base/quota.h"
 #include "base/setting.h"
+#include "base/words.h"
 #include "cli/command.h"
 #include "cli/install.h"
 #include "cli/keeper/image.h"
-#include "cli/processors.h"
 
 static WEFT_PRINTF(4) void report(json_t *checks, const char *name, const char *status,
                                   const char *format, ...) {
@@ -36,17 +36,12 @@ static bool run_command(char *const *command, char *line, int room) {
     pid_t child;
     if (pipe2(output, O_CLOEXEC))
         return false;
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, output[1], STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&files, output[1], STDERR_FILENO);
-    int error = posix_spawn(&child, command[0], &files, NULL, command, environ);
-    posix_spawn_file_actions_destroy(&files);
+    int error = weft_start_program(command, environ, (int[]){-1, output[1], output[1]}, &child);
     close(output[1]);
 
     FILE *stream = fdopen(output[0], "r");
     if (!fgets(line, room, stream) && error)
-        snprintf(line, room, "cannot run %s: %s", command[0], strerror(error));
+        snprintf(line, room, "%s", weft_error_text());
     line[strcspn(line, "\r\n")] = '\0';
     while (fgetc(stream) != EOF)
         continue;

@@ -59,9 +59,7 @@ static int run(weft_words *words, const int *pipes) {
     int failure = child > 0 && waitpid(child, &status, 0) == child && !status
                       ? close(log)
                       : fail_with_log(log, words->items[1]);
-    for (int i = 0; i < words->count; i++)
-        free(words->items[i]);
-    free(words->items);
+    weft_words_free(words);
     return failure;
 }
 

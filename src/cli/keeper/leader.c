@@ -5,12 +5,12 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/local_socket.h"
 #include "cli/commands/steering/visit.h"
 #include "cli/keeper/keeper.h"
+#include "cli/remote.h"
 #include "control/server.h"
 
 static int take(weft_keeper_note *note, weft_note_kind step) {
@@ -30,7 +30,7 @@ static int take_by(weft_keeper_note *note, weft_note_kind step, uint64_t deadlin
 }
 
 static int stop_job(weft_keeper_note *note, uint64_t *stopped_at) {
-    uint64_t deadline = weft_now() + (uint64_t)(note->timeout * 1e9);
+    uint64_t deadline = weft_deadline(note->timeout);
     WEFT_TRY(take_by(note, WEFT_STEP_PREPARE, deadline));
     WEFT_TRY(take_by(note, WEFT_STEP_RETREAT, deadline));
     *stopped_at = weft_now();
@@ -142,8 +142,8 @@ static _Noreturn void *admit(void *door) {
 void weft_leader_open_door(void) {
     weft_local_address address =
         weft_local_name(WEFT_SERVER_NAME, geteuid(), weft_self.job, WEFT_SERVER_OF_KEEPER);
-    int door = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (door < 0 || weft_local_bind(door, &address) || listen(door, SOMAXCONN))
+    int door = weft_local_listen(&address, 0, SOMAXCONN);
+    if (door < 0)
         weft_panic("cannot make the socket by which this job is moved: %m");
     weft_keeper_thread(admit, (void *)(intptr_t)door);
 }

@@ -4,35 +4,12 @@
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
 
 #include "base/siphash.h"
 
 enum { GREETING_SECONDS = 10, DIAL_MS = 30000, PROBE_SECONDS = 10, PROBES = 6 };
-
-bool weft_write_all(int descriptor, const void *bytes, size_t count) {
-    for (size_t done = 0; done < count;) {
-        ssize_t written = write(descriptor, (const char *)bytes + done, count - done);
-        if (written < 0 && errno == EAGAIN)
-            poll(&(struct pollfd){descriptor, POLLOUT, 0}, 1, -1);
-        else if (written < 0 && errno != EINTR)
-            return false;
-        done += (size_t)WEFT_MAX(written, 0);
-    }
-    return true;
-}
-
-bool weft_read_all(int descriptor, void *bytes, size_t count) {
-    for (size_t done = 0; done < count;) {
-        ssize_t got = TEMP_FAILURE_RETRY(read(descriptor, (char *)bytes + done, count - done));
-        if (got <= 0)
-            return false;
-        done += (size_t)got;
-    }
-    return true;
-}
 
 bool weft_link_send(int link, int kind, const void *payload, size_t bytes) {
     weft_link_header header = {(uint32_t)kind, (uint32_t)bytes};

@@ -3,6 +3,7 @@
 // said. All of these calls block, and a link may be sent on by one thread at a time.
 #pragma once
 
+#include "base/file.h"
 #include "boot/keeper.h"
 #include "engine/engine.h"
 #include "modules/transport/net/address.h"
@@ -42,9 +43,6 @@ typedef struct {
         int number;
     };
 } weft_link_frame;
-
-bool weft_write_all(int descriptor, const void *bytes, size_t count);
-bool weft_read_all(int descriptor, void *bytes, size_t count);
 
 bool weft_link_send(int link, int kind, const void *payload, size_t bytes);
 bool weft_link_receive(int link, weft_link_frame *frame);

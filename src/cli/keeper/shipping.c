@@ -11,10 +11,8 @@
 #include <unistd.h>
 
 #include "base/setting.h"
-#include "base/words.h"
-#include "cli/commands/steering/visit.h"
-#include "cli/install.h"
 #include "cli/keeper/keeper.h"
+#include "cli/remote.h"
 #include "control/server.h"
 
 enum { RESTORE_SECONDS = 600 };
@@ -54,9 +52,7 @@ static weft_words shell_environment(void) {
 }
 
 static int start_shell(const char *host, int input, int output, pid_t *shell) {
-    char *script = weft_format("%s/libexec/weft/rsh", weft_prefix());
-    char *program = weft_format("%s/bin/weft", weft_prefix()), *quoted = weft_shell_quoted(program);
-    weft_words environment = shell_environment();
+    weft_words command = weft_command_on(host, "ward"), environment = shell_environment();
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
     posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
@@ -72,25 +68,23 @@ static int start_shell(const char *host, int input, int output, pid_t *shell) {
     posix_spawnattr_setsigdefault(&attributes, &all);
     posix_spawnattr_setflags(&attributes,
                              POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSID);
-    errno = posix_spawn(shell, script, &files, &attributes,
-                        (char *[]){script, (char *)host, quoted, "ward", NULL}, environment.items);
+    const char *script = command.items[0];
+    errno = posix_spawn(shell, script, &files, &attributes, command.items, environment.items);
     int failure = errno ? weft_fail(WEFT_ERR_SYSTEM, "cannot run %s: %m", script) : WEFT_OK;
     posix_spawn_file_actions_destroy(&files);
     posix_spawnattr_destroy(&attributes);
     free(environment.items[0]);
     free(environment.items);
-    free(script);
-    free(program);
-    free(quoted);
+    weft_words_free(&command);
     return failure;
 }
 
 // Until the warden dials, or the remote shell ends. Then its last line is the likely reason.
 static int await_warden(int output, pid_t shell, double seconds) {
     char said[1024] = "", *last = said;
-    for (uint64_t end = weft_now() + (uint64_t)(seconds * 1e9), now; (now = weft_now()) < end;) {
+    for (uint64_t end = weft_deadline(seconds); weft_now() < end;) {
         struct pollfd either[] = {{arrived, POLLIN, 0}, {output, POLLIN, 0}};
-        poll(either, 2, (int)WEFT_MIN((end - now) / 1000000 + 1, INT_MAX));
+        poll(either, 2, weft_milliseconds_until(end));
         if (either[0].revents)
             return WEFT_OK;
         ssize_t got = either[1].revents ? read(output, said, sizeof said - 1) : -1;

@@ -2,7 +2,6 @@
 // itself, and then gathers the answers.
 #include <errno.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -51,7 +50,7 @@ static int await_rank(weft_keeper_note *note, uint64_t deadline) {
 }
 
 static int take_here(weft_keeper_note *note) {
-    uint64_t deadline = weft_now() + (uint64_t)(note->timeout * 1e9);
+    uint64_t deadline = weft_deadline(note->timeout);
     bool mover = weft_note_moves(note, weft_self.boot.rank);
     if (note->kind == WEFT_STEP_PARK)
         weft_directory_renew();

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "cli/processors.h"
+#include "base/processors.h"
 
 // Returns a set for each rank, or NULL where ranks are left unbound. By default the ranks share the
 // cores equally, so that their threads have room, and none is bound when there are more ranks than

@@ -10,11 +10,11 @@
 #include <unistd.h>
 
 #include "base/local_socket.h"
+#include "base/processors.h"
 #include "base/setting.h"
 #include "boot/spawn.h"
 #include "cli/install.h"
 #include "cli/mpiexec/program.h"
-#include "cli/processors.h"
 #include "control/server.h"
 
 static int slurm_number(const char *variable) {

@@ -1,13 +1,13 @@
 // Lists of hosts, and the files that mpiexec reads.
 #include <ctype.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "cli/mpiexec/options.h"
 #include "fabric/hostlist.h"
 
-enum { LONGEST_FILE = 64 << 20 };
+enum { MOST_MEBIBYTES = 64 };
 
 // A name goes on to ssh and srun as a word of its own, so it must not look like anything else.
 static bool is_host_name(const char *name) {
@@ -115,28 +115,10 @@ static int split_words(char *line, weft_words *words) {
     return WEFT_OK;
 }
 
-static int read_text(const char *path, char **text) {
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return weft_fail(WEFT_ERR_INPUT, "cannot read %s: %m", path);
-    *text = weft_alloc(LONGEST_FILE + 1); // only the pages that are filled take memory
-    size_t length = fread(*text, 1, LONGEST_FILE + 1, file);
-    int failure = ferror(file) ? weft_fail(WEFT_ERR_INPUT, "cannot read %s: %m", path) : WEFT_OK;
-    fclose(file);
-    WEFT_TRY(failure);
-    if (length > LONGEST_FILE)
-        return weft_fail(WEFT_ERR_INPUT, "%s is longer than %d MiB", path, LONGEST_FILE >> 20);
-    if (memchr(*text, '\0', length))
-        return weft_fail(WEFT_ERR_INPUT, "%s is not plain text; save it as UTF-8", path);
-    *text = weft_resize(*text, length + 1, 1);
-    (*text)[length] = '\0';
-    return WEFT_OK;
-}
-
 int weft_read_word_lines(const char *path, int (*take)(weft_words line, void *context),
                          void *context) {
     char *text = NULL;
-    WEFT_TRY(read_text(path, &text));
+    WEFT_TRY(weft_read_text(path, MOST_MEBIBYTES, &text));
     text += strncmp(text, "\xef\xbb\xbf", 3) ? 0 : 3;
     for (int number = 1; *text; number++) {
         char *line = text, *end = text + strcspn(text, "\r\n");

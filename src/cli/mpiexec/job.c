@@ -22,10 +22,6 @@ enum { STATUS_TIMEOUT = 124, STATUS_CANNOT_RUN = 127 };
 static const double failure_grace = 0.5, leftover_grace = 2;
 static double signal_grace = 3;
 
-static void set_deadline(weft_job *job, double seconds) {
-    job->deadline = weft_now() + (uint64_t)(WEFT_MIN(seconds, 1e9) * 1e9);
-}
-
 static void signal_ranks(const weft_job *job, int signal) {
     for (int i = 0; i < job->size; i++)
         weft_signal_child(job->ranks[i].process, true, signal);
@@ -40,7 +36,7 @@ void weft_job_end(weft_job *job, int status, const char *format, ...) {
     va_end(arguments);
     job->ending = true;
     job->status = status;
-    set_deadline(job, failure_grace);
+    job->deadline = weft_deadline(failure_grace);
     signal_ranks(job, SIGTERM);
 }
 
@@ -80,7 +76,7 @@ static bool reap(weft_job *job) {
         weft_serve(job, rank); // its last words may be an abort
         judge_exit(job, rank, how);
         if (!--job->running && !job->ending)
-            set_deadline(job, leftover_grace);
+            job->deadline = weft_deadline(leftover_grace);
     }
     return process == 0;
 }
@@ -94,21 +90,14 @@ static void pass_on_signals(weft_job *job) {
         bool fatal = signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
         if (fatal && !job->ending) {
             job->ending = true;
-            set_deadline(job, signal_grace);
+            job->deadline = weft_deadline(signal_grace);
         }
     }
 }
 
-static int milliseconds_left(const weft_job *job) {
-    uint64_t now = weft_now();
-    if (!job->deadline)
-        return -1;
-    return now >= job->deadline ? 0 : (int)WEFT_MIN((job->deadline - now) / 1000000 + 1, 60000);
-}
-
 static void supervise(weft_job *job) {
     while (reap(job) && (job->running || !job->ending)) {
-        int patience = milliseconds_left(job);
+        int patience = weft_milliseconds_until(job->deadline);
         if (!patience && (job->ending || !job->running))
             return;
         if (!patience)
@@ -162,10 +151,10 @@ int weft_job_run(const weft_launch *launch, const weft_supervision *supervision)
     int failure = prepare(&job);
     if (failure) {
         fprintf(stderr, "mpiexec: %s\n", weft_error_text());
-        return failure == WEFT_ERR_INPUT ? 2 : 1;
+        return weft_exit_status(failure);
     }
     if (launch->timeout)
-        set_deadline(&job, launch->timeout);
+        job.deadline = weft_deadline(launch->timeout);
     failure = weft_ranks_start(&job);
     if (failure) {
         int status = failure != WEFT_ERR_INPUT ? 1 : job.ranks ? STATUS_CANNOT_RUN : 2;

@@ -3,13 +3,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/processors.h"
 #include "base/setting.h"
 #include "boot/boot.h"
 #include "boot/spawn.h"
 #include "cli/mpiexec/handover.h"
 #include "cli/mpiexec/job.h"
 #include "cli/mpiexec/vet.h"
-#include "cli/processors.h"
 
 // A spawner that was bound to its own cores would otherwise confine the new ranks to them too.
 static void use_launchers_processors(void) {
@@ -55,7 +55,7 @@ int main(int count, char **words) {
     int status = 0, failure = obey(words + (count > 0), &status);
     if (failure) {
         fprintf(stderr, "mpiexec: %s\n", weft_error_text());
-        status = failure == WEFT_ERR_INPUT ? 2 : 1;
+        status = weft_exit_status(failure);
         if (count > 1 && !strcmp(words[1], WEFT_AS_RANK))
             weft_boot_give_up(status);
     }

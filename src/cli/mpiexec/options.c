@@ -103,11 +103,8 @@ int weft_launch_size(const weft_launch *launch) {
 }
 
 int weft_read_count(const char *what, const char *text, int least, int *count) {
-    char *rest;
-    long number = strtol(text, &rest, 10);
-    if (rest == text || *rest || number < least || number > WEFT_MOST_RANKS)
-        return weft_fail(WEFT_ERR_INPUT, "%s: '%s' is not a whole number from %d to %d", what, text,
-                         least, WEFT_MOST_RANKS);
+    long number;
+    WEFT_TRY(weft_parse_integer(what, text, least, WEFT_MOST_RANKS, &number));
     *count = (int)number;
     return WEFT_OK;
 }

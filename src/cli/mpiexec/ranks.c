@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "cli/mpiexec/binding.h"
 #include "cli/mpiexec/job.h"
 #include "cli/mpiexec/program.h"
@@ -37,7 +38,7 @@ static int prepare_files(int ranks) {
     nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
     getrlimit(RLIMIT_NOFILE, &users_file_limit);
     rlim_t most = users_file_limit.rlim_max, needed = (rlim_t)ranks * FILES_PER_RANK + SPARE_FILES;
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
+    weft_allow_descriptors();
     if (needed > most)
         return weft_fail(WEFT_ERR_SYSTEM,
                          "%d ranks on one host need %lu open files, but `ulimit -Hn` allows %lu",
@@ -132,9 +133,7 @@ int weft_ranks_start(weft_job *job) {
             child.processors = sets ? &sets[number] : NULL;
             failure = start_rank(job, rank, &child);
         }
-        for (int i = 0; i < child.places.count; i++)
-            free(child.places.items[i]);
-        free(child.places.items);
+        weft_words_free(&child.places);
     }
     free(sets);
     return failure;

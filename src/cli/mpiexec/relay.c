@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/list.h"
 #include "base/thread.h"
 
@@ -41,17 +42,8 @@ static stream **speaker_of(const stream *self) {
 }
 
 static void write_all(int target, const char *text, size_t length) {
-    while (length && !errors[target]) {
-        ssize_t written = write(target, text, length);
-        if (written >= 0) {
-            text += written;
-            length -= written;
-        } else if (errno == EAGAIN) {
-            poll(&(struct pollfd){.fd = target, .events = POLLOUT}, 1, -1);
-        } else if (errno != EINTR) {
-            errors[target] = errno;
-        }
-    }
+    if (!errors[target] && !weft_write_all(target, text, length))
+        errors[target] = errno;
 }
 
 static void write_labelled(const stream *self, size_t length) {

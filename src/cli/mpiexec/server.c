@@ -1,14 +1,13 @@
 // The PMI-1 server. A request that makes no sense ends the job, since its sender would otherwise
 // wait for ever.
 #include <search.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "base/processors.h"
 #include "cli/mpiexec/job.h"
-#include "cli/processors.h"
 
 // A rank that has gone is judged when it is reaped, so a reply that fails is no error here.
 #define REPLY(rank, ...) ((void)weft_pmi_send((rank)->stream.descriptor, __VA_ARGS__), WEFT_OK)

@@ -1,5 +1,4 @@
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/checksum.h"
 #include "modules/batch/state.h"

@@ -6,7 +6,6 @@
 // checksum.
 #include <errno.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 

@@ -1,4 +1,5 @@
 // Splitting communicators by the hardware that their processes are bound to.
+#include "base/processors.h"
 #include "engine/peer.h"
 #include "mpi/communicator/comm.h"
 
@@ -7,7 +8,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-enum { SEVERAL = -1, UNKNOWN = -2, MOST_CPUS = 8192 };
+enum { SEVERAL = -1, UNKNOWN = -2 };
 
 // From the largest down, with hwloc's names, which programs use with every MPI. Each file is in a
 // processor's folder, and is equal for the processors that share the resource.
@@ -43,14 +44,14 @@ static int first_sharer(const resource *sort, int cpu) {
 
 // Which of the host's resources of that sort this process is confined to, or SEVERAL or UNKNOWN.
 static int instance_of(const resource *sort) {
-    cpu_set_t allowed[MOST_CPUS / CPU_SETSIZE];
+    weft_processors allowed;
     int instance = UNKNOWN;
     if (!sort->file)
         return 0;
-    if (sched_getaffinity(0, sizeof allowed, allowed))
+    if (sched_getaffinity(0, sizeof allowed, allowed.sets))
         return UNKNOWN;
-    for (int cpu = 0; cpu < MOST_CPUS; cpu++) {
-        if (!CPU_ISSET_S(cpu, sizeof allowed, allowed))
+    for (int cpu = 0; cpu < WEFT_MOST_PROCESSORS; cpu++) {
+        if (!CPU_ISSET_S(cpu, sizeof allowed, allowed.sets))
             continue;
         int first = first_sharer(sort, cpu);
         if (first == UNKNOWN || (instance != UNKNOWN && first != instance))

@@ -143,9 +143,7 @@ static int spawn(order *wanted, int error, int root, weft_comm *comm, weft_comm 
     int socket = -1;
     if (comm->rank == root && !error)
         error = start_job(wanted, &socket);
-    for (int i = 0; i < wanted->words.count; i++)
-        free(wanted->words.items[i]);
-    free(wanted->words.items);
+    weft_words_free(&wanted->words);
     error = meet(comm, root, socket, error, made);
     if (error && error != WEFT_ERR_SPAWN)
         return error;

@@ -2,7 +2,6 @@
 #include "mpi/chapter.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdio.h>
 #include <sys/utsname.h>
 #include <time.h>

@@ -4,9 +4,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/processors.h"
 #include "base/word.h"
 #include "cli/commands/planner/page.h"
-#include "cli/processors.h"
 
 typedef struct {
     weft_comparison all;

@@ -1,11 +1,12 @@
 #include "cli/commands/planner/slurm.h"
 
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "base/words.h"
 
 static int spawn_and_wait(const char *const *words, int output, int errors, int *status) {
     // A user's own defaults for sinfo and squeue would hide nodes and jobs.
@@ -17,15 +18,12 @@ static int spawn_and_wait(const char *const *words, int output, int errors, int 
     }
     WEFT_PUSH(environment, NULL);
     pid_t child;
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&files, errors, STDERR_FILENO);
-    int error = posix_spawnp(&child, words[0], &files, NULL, (char **)words, environment.items);
-    posix_spawn_file_actions_destroy(&files);
+    int failure =
+        weft_start_program((char **)words, environment.items, (int[]){-1, output, errors}, &child);
+    if (failure)
+        weft_fail(failure, "cannot run Slurm's %s: %m", words[0]);
     free(environment.items);
-    if (error)
-        return weft_fail(WEFT_ERR_SYSTEM, "cannot run Slurm's %s: %s", words[0], strerror(error));
+    WEFT_TRY(failure);
     if (waitpid(child, status, 0) != child)
         return weft_fail(WEFT_ERR_SYSTEM, "cannot wait for %s: %m", words[0]);
     return WEFT_OK;

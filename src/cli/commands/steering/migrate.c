@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/commands/steering/moves.h"
+#include "cli/remote.h"
 
 static bool is_on(const json_t *layout, size_t rank, const char *host) {
     return !strcmp(weft_member_text(json_array_get(layout, rank), "host"), host);

@@ -1,13 +1,11 @@
 // The end of a visit (cli/commands/steering/visit.h) that runs on the ranks' host.
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/local_socket.h"
 #include "cli/commands/steering/visit.h"
 #include "control/server.h"
@@ -37,33 +35,6 @@ int weft_sockets_each(const char *prefix, weft_socket_visitor *visit, void *cont
     }
     fclose(table);
     return WEFT_OK;
-}
-
-char *weft_read_until(int descriptor, char end, int watched, uint64_t deadline) {
-    char *text = NULL;
-    for (size_t length = 0, room = 0;;) {
-        if (length == room)
-            text = weft_resize(text, room = 2 * room + 4096, 1);
-        uint64_t now = weft_now(), left = deadline > now ? (deadline - now) / 1000000 + 1 : 0;
-        struct pollfd either[] = {{descriptor, POLLIN, 0}, {watched, POLLIN, 0}};
-        poll(either, 2, deadline ? (int)WEFT_MIN(left, INT_MAX) : -1);
-        ssize_t got = either[0].revents ? read(descriptor, text + length, room - length) : 0;
-        if (got <= 0) {
-            free(text);
-            return NULL;
-        }
-        length += (size_t)got;
-        if (text[length - 1] == end) {
-            text[length - 1] = '\0';
-            return text;
-        }
-    }
-}
-
-void weft_allow_descriptors(void) {
-    struct rlimit files;
-    getrlimit(RLIMIT_NOFILE, &files);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 }
 
 static void note_door(const char *rest, ino_t inode, void *context) {
@@ -132,8 +103,7 @@ static int relay(const weft_arguments *arguments, json_t *result) {
     WEFT_TRY(failure);
     weft_allow_descriptors();
     open_doors(&ranks, job);
-    pass_answers(&ranks, job ? STDIN_FILENO : -1,
-                 job ? 0 : weft_now() + HELLO_SECONDS * 1000000000ull);
+    pass_answers(&ranks, job ? STDIN_FILENO : -1, job ? 0 : weft_deadline(HELLO_SECONDS));
     for (char *request; job && (request = weft_read_until(STDIN_FILENO, '\0', -1, 0));) {
         for (size_t i = 0; i < ranks.count; i++)
             send(ranks.items[i].socket, request, strlen(request) + 1, MSG_NOSIGNAL);

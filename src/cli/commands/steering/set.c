@@ -2,6 +2,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/file.h"
 #include "cli/commands/steering/visit.h"
 #include "control/rule.h"
 
@@ -53,7 +54,7 @@ static int read_change(const weft_arguments *arguments, change *wanted) {
         return weft_fail(WEFT_ERR_INPUT, "give rules either as words or with --policy");
     if (policy) {
         char *text;
-        WEFT_TRY(weft_policy_text(policy, &text));
+        WEFT_TRY(weft_read_text(policy, WEFT_POLICY_MEBIBYTES, &text));
         wanted->rules = weft_format("%.*s\n%s\n", (int)strcspn(policy, "\n"), policy, text);
         free(text);
     }

@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <limits.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -11,8 +10,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/setting.h"
-#include "cli/install.h"
+#include "cli/remote.h"
 #include "control/server.h"
 #include "fabric/hostlist.h"
 
@@ -32,21 +32,6 @@ static const char *place_of(const weft_relay *relay) {
     return relay->host ?: "this host";
 }
 
-char *weft_shell_quoted(const char *text) {
-    char *quoted = weft_alloc(4 * strlen(text) + 3), *end = quoted;
-    *end++ = '\'';
-    for (; *text; text++)
-        end = *text == '\'' ? stpcpy(end, "'\\''") : mempcpy(end, text, 1);
-    memcpy(end, "'", 2);
-    return quoted;
-}
-
-int weft_check_host(const char *host) {
-    if (*host == '-' || !*host || strpbrk(host, " \t\n'\"`$;&|<>()\\"))
-        return weft_fail(WEFT_ERR_INPUT, "'%.80s' is not a host name", host);
-    return WEFT_OK;
-}
-
 // With no `job`, the relay lists the jobs of its host and ends.
 static int start_relay(weft_visit *visit, const char *host, const char *job) {
     if (host)
@@ -54,31 +39,19 @@ static int start_relay(weft_visit *visit, const char *host, const char *job) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot make a socket: %m");
-    char *program = weft_format("%s/bin/weft", weft_prefix()), *quoted = weft_shell_quoted(program);
-    char *script = weft_format("%s/libexec/weft/rsh", weft_prefix());
-    const char *here[] = {program, "relay", job, NULL};
-    const char *there[] = {script, host, quoted, "relay", job, NULL};
-    const char **words = host ? there : here;
-
-    weft_relay relay = {.socket = ends[0]};
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    int error = posix_spawn(&relay.process, words[0], &actions, NULL, (char **)words, environ);
-    posix_spawn_file_actions_destroy(&actions);
+    weft_words words = weft_command_on(host, "relay");
+    if (job)
+        weft_words_add(&words, weft_copy_text(job));
+    pid_t process;
+    int failure = weft_start_program(words.items, environ, (int[]){ends[1], ends[1], -1}, &process);
+    weft_words_free(&words);
     close(ends[1]);
-    if (error) {
+    if (failure)
         close(ends[0]);
-        weft_fail(WEFT_ERR_SYSTEM, "cannot run %s: %s", words[0], strerror(error));
-    } else {
-        relay.host = host ? weft_copy_text(host) : NULL;
-        WEFT_PUSH(visit->relays, relay);
-    }
-    free(program);
-    free(quoted);
-    free(script);
-    return error ? WEFT_ERR_SYSTEM : WEFT_OK;
+    else
+        WEFT_PUSH(visit->relays,
+                  (weft_relay){host ? weft_copy_text(host) : NULL, process, ends[0]});
+    return failure;
 }
 
 // A relay ends when its input does. One that has not answered may still be logging in.
@@ -235,7 +208,7 @@ static int list_jobs(const weft_arguments *arguments, weft_visit *visit, const c
 
 static int set_deadline(const weft_arguments *arguments, double seconds, weft_visit *visit) {
     WEFT_TRY(weft_option_number(arguments, "timeout", 0.001, 1e9, &seconds));
-    visit->deadline = seconds ? weft_now() + (uint64_t)(seconds * 1e9) : 0;
+    visit->deadline = seconds ? weft_deadline(seconds) : 0;
     return WEFT_OK;
 }
 

@@ -22,13 +22,6 @@ typedef void weft_socket_visitor(const char *rest, ino_t inode, void *context);
 // Visits the unconnected sockets of this host whose names begin with `prefix`.
 int weft_sockets_each(const char *prefix, weft_socket_visitor *visit, void *context);
 
-// Reads until what has come ends with `end`, which is dropped. The text is to be freed. Gives NULL
-// if the stream closes, `watched` (or -1) becomes readable, or the deadline (or 0) passes.
-char *weft_read_until(int descriptor, char end, int watched, uint64_t deadline);
-
-// Raises the limit on open files as far as it goes.
-void weft_allow_descriptors(void);
-
 typedef struct {
     char *host; // NULL for this one
     pid_t process;
@@ -61,12 +54,6 @@ int weft_visit_ask(weft_visit *visit, const char *verb, const char *argument, js
 
 // Ends the visit to the ranks, and asks the job's first keeper (cli/keeper/keeper.h) instead.
 int weft_visit_ask_keeper(weft_visit *visit, const char *request, json_t **answer);
-
-// Fails unless `host` can be given to a remote shell.
-int weft_check_host(const char *host);
-
-// For a remote shell, which joins its words into one line for another shell. To be freed.
-char *weft_shell_quoted(const char *text);
 
 // A member of an answer; "" or 0 if there is none.
 const char *weft_member_text(const json_t *object, const char *key);

@@ -179,11 +179,10 @@ static int listen_on(port *made) {
     write_name(made, &address);
 
     weft_local_address name = local_name(made);
-    int local = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int local = weft_local_listen(&name, SOCK_NONBLOCK, SOMAXCONN);
     if (local >= 0)
         add_line(made, local, LOCAL_LISTENER);
-    if (local < 0 || weft_local_bind(local, &name) || listen(local, SOMAXCONN) ||
-        listen(wide, SOMAXCONN))
+    if (local < 0 || listen(wide, SOMAXCONN))
         return weft_fail(WEFT_ERR_PORT, "cannot open a port: %m");
     return WEFT_OK;
 }
@@ -337,7 +336,7 @@ static int call(port *wanted, uint64_t deadline, int *connection) {
 int weft_port_connect(const char *name, double seconds, int *connection) {
     port wanted;
     weft_addresses address = {0};
-    uint64_t deadline = seconds > 0 ? weft_now() + (uint64_t)(WEFT_MIN(seconds, 1e9) * 1e9) : 0;
+    uint64_t deadline = seconds > 0 ? weft_deadline(seconds) : 0;
     *connection = -1;
     WEFT_TRY(read_name(name, &wanted, &address));
     WEFT_TRY(begin(&wanted));

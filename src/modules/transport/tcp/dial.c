@@ -15,6 +15,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "engine/guest.h"
 #include "modules/transport/tcp/tcp.h"
 
@@ -218,14 +219,11 @@ static handshake *begin(weft_list *list, weft_watch watch) {
 
 // The soft limit on open files is raised only once it is reached, since select() relies on it.
 static void find_descriptors(void) {
-    struct rlimit limit;
-    getrlimit(RLIMIT_NOFILE, &limit);
     if (!weft_list_empty(&strangers)) {
         close(finish(handshake_at(strangers.next)));
-    } else if (limit.rlim_cur < limit.rlim_max) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    } else {
+    } else if (!weft_allow_descriptors()) {
+        struct rlimit limit;
+        getrlimit(RLIMIT_NOFILE, &limit);
         weft_panic("tcp needs a socket for each peer, and all %ju files that this rank may open "
                    "are in use; raise `ulimit -n`",
                    (uintmax_t)limit.rlim_max);

@@ -1,7 +1,6 @@
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/setting.h"
 #include "modules/transport/net/address.h"
