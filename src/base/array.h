@@ -1,6 +1,8 @@
 // A growable array of any type. All zeros is an empty one; free `items` when done.
 #pragma once
 
+#include <string.h>
+
 #include "base/base.h"
 
 #define WEFT_ARRAY(type)                                                                           \
@@ -20,7 +22,21 @@
         (array).count++;                                                                           \
     } while (0)
 
+// Appends `length` values, which may be none, from outside the array.
+#define WEFT_EXTEND(array, values, length)                                                         \
+    do {                                                                                           \
+        size_t more_ = (length);                                                                   \
+        if ((array).count + more_ > (array).room) {                                                \
+            (array).room = WEFT_MAX(2 * (array).room, (array).count + more_);                      \
+            (array).items = weft_resize((array).items, (array).room, sizeof *(array).items);       \
+        }                                                                                          \
+        if (more_)                                                                                 \
+            memcpy((array).items + (array).count, values, more_ * sizeof *(array).items);          \
+        (array).count += more_;                                                                    \
+    } while (0)
+
 typedef WEFT_ARRAY(int) weft_ints;
+typedef WEFT_ARRAY(char) weft_chars;
 
 // `count` zeroed values of a type.
 #define WEFT_NEW(type, count) ((type *)weft_alloc_zero(count, sizeof(type)))

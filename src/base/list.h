@@ -34,3 +34,12 @@ static inline void weft_list_remove(weft_list *node) {
     node->previous->next = node->next;
     node->next->previous = node->previous;
 }
+
+// For nodes that are a list by themselves while in no other, so that weft_list_empty tells which.
+// Moves one to the end of a list; or with NULL, out of any.
+static inline void weft_list_move(weft_list *node, weft_list *head) {
+    weft_list_remove(node);
+    weft_list_init(node);
+    if (head)
+        weft_list_append(head, node);
+}

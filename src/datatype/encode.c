@@ -1,6 +1,7 @@
 // A type as a sequence of 64-bit words: the number of nodes, the nodes with children before their
 // parents, then the type's own fields. Nodes are named by their place, from 1, and a run by 0.
 // Decoding goes through the usual constructors, so bounds are computed afresh and never believed.
+#include "base/array.h"
 #include "datatype/format.h"
 #include "datatype/layout.h"
 
@@ -15,19 +16,12 @@ static int flags_of(const weft_layout *node) {
            (node->parts ? HAS_PARTS : 0);
 }
 
-struct nodes {
-    weft_layout **list;
-    size_t count, room;
-};
+typedef WEFT_ARRAY(weft_layout *) node_list;
 
-static void collect(struct nodes *nodes, weft_layout *node) {
+static void collect(node_list *nodes, weft_layout *node) {
     if (!node || node->number)
         return;
-    if (nodes->count == nodes->room) {
-        nodes->room = 2 * nodes->room + 4;
-        nodes->list = weft_resize(nodes->list, nodes->room, sizeof *nodes->list);
-    }
-    nodes->list[nodes->count++] = node;
+    WEFT_PUSH(*nodes, node);
     node->number = -1;
 }
 
@@ -59,25 +53,25 @@ static int64_t *write_node(int64_t *word, const weft_layout *node) {
 }
 
 void *weft_type_encode(const weft_type *type, size_t *bytes) {
-    struct nodes nodes = {0};
+    node_list nodes = {0};
     size_t words = 1 + TYPE_WORDS;
     collect(&nodes, type->layout);
     for (size_t i = 0; i < nodes.count; i++) {
-        const weft_layout *node = nodes.list[i];
+        const weft_layout *node = nodes.items[i];
         words += NODE_WORDS + node->count * __builtin_popcount(flags_of(node));
         collect(&nodes, node->body);
         for (int64_t j = 0; node->parts && j < node->count; j++)
             collect(&nodes, node->parts[j]);
     }
     if (nodes.count)
-        qsort(nodes.list, nodes.count, sizeof *nodes.list, by_depth);
+        qsort(nodes.items, nodes.count, sizeof *nodes.items, by_depth);
 
     *bytes = words * sizeof(int64_t);
     int64_t *encoded = weft_alloc(*bytes), *word = encoded;
     *word++ = nodes.count;
     for (size_t i = 0; i < nodes.count; i++) {
-        nodes.list[i]->number = i + 1;
-        word = write_node(word, nodes.list[i]);
+        nodes.items[i]->number = i + 1;
+        word = write_node(word, nodes.items[i]);
     }
     *word++ = type->first;
     *word++ = type->size;
@@ -86,8 +80,8 @@ void *weft_type_encode(const weft_type *type, size_t *bytes) {
     *word++ = type->extent;
     *word = type->basic ? weft_type_index(type->basic) : 0;
     for (size_t i = 0; i < nodes.count; i++)
-        nodes.list[i]->number = 0;
-    free(nodes.list);
+        nodes.items[i]->number = 0;
+    free(nodes.items);
     return encoded;
 }
 

@@ -1,4 +1,5 @@
 // Finding the pieces of a range of a stream.
+#include "base/array.h"
 #include "datatype/layout.h"
 
 #include <stdlib.h>
@@ -113,24 +114,15 @@ int64_t weft_type_place(const weft_type *type, size_t position) {
     return place;
 }
 
-struct slice {
-    weft_piece *pieces; // each holds its layout
-    int64_t count, room;
-};
-
-static void keep(struct slice *slice, weft_piece piece) {
-    if (slice->count == slice->room) {
-        slice->room = 2 * slice->room + 8;
-        slice->pieces = weft_resize(slice->pieces, slice->room, sizeof *slice->pieces);
-    }
-    slice->pieces[slice->count++] = piece;
-}
+typedef WEFT_ARRAY(weft_piece) piece_list; // each holds its layout
 
 // Calls itself for the pieces of a leaf, so at most twice over.
 static int slice_leaf(void *context, const weft_layout *leaf, int64_t origin, int64_t skip,
                       int64_t bytes) {
+    piece_list *slice = context;
     if (!leaf || bytes == leaf->size) {
-        keep(context, (weft_piece){origin + skip, bytes, weft_layout_hold((weft_layout *)leaf)});
+        WEFT_PUSH(*slice,
+                  (weft_piece){origin + skip, bytes, weft_layout_hold((weft_layout *)leaf)});
         return WEFT_OK;
     }
     int64_t index = weft_layout_find(leaf, skip);
@@ -141,7 +133,7 @@ static int slice_leaf(void *context, const weft_layout *leaf, int64_t origin, in
         if (taken == piece.size && !leaf->offsets && !leaf->starts) {
             count = bytes / piece.size;
             WEFT_TRY(weft_piece_repeat(piece, count, leaf->stride, &piece));
-            keep(context, piece);
+            WEFT_PUSH(*slice, piece);
         } else {
             WEFT_TRY(slice_leaf(context, piece.layout, piece.offset, skip, taken));
         }
@@ -152,13 +144,13 @@ static int slice_leaf(void *context, const weft_layout *leaf, int64_t origin, in
 }
 
 int weft_type_slice(const weft_type *type, size_t offset, size_t bytes, weft_type **made) {
-    struct slice slice = {0};
+    piece_list slice = {0};
     weft_piece whole;
     int failure = weft_layout_traverse(type, offset, bytes, true, slice_leaf, &slice);
     if (!failure)
-        failure = weft_piece_join(slice.pieces, slice.count, &whole);
-    for (int64_t i = 0; i < slice.count; i++)
-        weft_layout_release(slice.pieces[i].layout);
-    free(slice.pieces);
+        failure = weft_piece_join(slice.items, slice.count, &whole);
+    for (size_t i = 0; i < slice.count; i++)
+        weft_layout_release(slice.items[i].layout);
+    free(slice.items);
     return failure ? failure : weft_type_of_piece(whole, 0, 0, made);
 }

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "base/file.h"
 #include "base/list.h"
 #include "base/thread.h"
@@ -23,8 +24,7 @@ typedef struct {
     int target, label;
     bool inside_line; // its last write did not end a line
     uint64_t since;   // when its oldest text arrived
-    char *text;
-    size_t length, room;
+    weft_chars text;
 } stream;
 
 static pthread_t thread;
@@ -48,7 +48,8 @@ static void write_all(int target, const char *text, size_t length) {
 
 static void write_labelled(const stream *self, size_t length) {
     bool inside_line = self->inside_line;
-    for (const char *line = self->text, *end = line + length; line < end; inside_line = false) {
+    for (const char *line = self->text.items, *end = line + length; line < end;
+         inside_line = false) {
         const char *newline = memchr(line, '\n', end - line), *next = newline ? newline + 1 : end;
         char label[16];
         if (!inside_line)
@@ -60,35 +61,34 @@ static void write_labelled(const stream *self, size_t length) {
 
 static void emit(stream *self, size_t length, uint64_t now) {
     if (self->label < 0)
-        write_all(self->target, self->text, length);
+        write_all(self->target, self->text.items, length);
     else
         write_labelled(self, length);
-    self->inside_line = self->text[length - 1] != '\n';
+    self->inside_line = self->text.items[length - 1] != '\n';
     *speaker_of(self) = self->inside_line && self->source >= 0 ? self : NULL;
     self->since = now;
-    self->length -= length;
+    self->text.count -= length;
     held -= length;
-    memmove(self->text, self->text + length, self->length);
-    if (self->length)
+    memmove(self->text.items, self->text.items + length, self->text.count);
+    if (self->text.count)
         return;
     weft_list_remove(&self->node);
-    free(self->text);
-    self->text = NULL;
-    self->room = 0;
+    free(self->text.items);
+    self->text = (weft_chars){0};
 }
 
 // How much of the stream's text may be written now.
 static size_t ready_length(const stream *self, uint64_t now, bool last_chance) {
     const stream *speaker = *speaker_of(self);
     if (last_chance || held > MOST_HELD)
-        return self->length;
+        return self->text.count;
     if (speaker && speaker != self && now - self->since < longest_turn)
         return 0;
-    const char *newline = memrchr(self->text, '\n', self->length);
+    const char *newline = memrchr(self->text.items, '\n', self->text.count);
     if (newline)
-        return newline + 1 - self->text;
-    bool overdue = now - self->since >= prompt_delay || self->length >= CHUNK;
-    return speaker == self || overdue || self->source < 0 ? self->length : 0;
+        return newline + 1 - self->text.items;
+    bool overdue = now - self->since >= prompt_delay || self->text.count >= CHUNK;
+    return speaker == self || overdue || self->source < 0 ? self->text.count : 0;
 }
 
 static void emit_ready(bool last_chance) {
@@ -117,16 +117,11 @@ static void collect(stream *self) {
             *speaker_of(self) = NULL;
         return;
     }
-    if (!self->length) {
+    if (!self->text.count) {
         weft_list_append(&waiting, &self->node);
         self->since = weft_now();
     }
-    if (self->length + got > self->room) {
-        self->room = 2 * self->length + got;
-        self->text = weft_resize(self->text, self->room, 1);
-    }
-    memcpy(self->text + self->length, chunk, got);
-    self->length += got;
+    WEFT_EXTEND(self->text, chunk, (size_t)got);
     held += got;
 }
 

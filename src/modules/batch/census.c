@@ -92,8 +92,8 @@ void weft_hear_plan(weft_party *party, int peer, const weft_note *note, const vo
             continue;
         each->doubted = false;
         each->course.count = 0;
-        for (size_t i = 0; each->module->plan && i < note->bytes / sizeof(weft_stretch); i++)
-            WEFT_PUSH(each->course, ((const weft_stretch *)body)[i]);
+        if (each->module->plan)
+            WEFT_EXTEND(each->course, body, note->bytes / sizeof(weft_stretch));
         if (each == party->latest)
             weft_pattern_steer(party, false);
     }
@@ -190,8 +190,8 @@ void weft_hear_row(weft_party *party, int peer, const weft_note *note, const voi
     *row = (weft_row){.given = true, .host = note->host, .key = note->key};
     size_t count = note->bytes / sizeof(weft_portion);
     (*place)->portions += count;
-    for (size_t i = 0; i < count && (*place)->portions <= MOST_PORTIONS; i++)
-        WEFT_PUSH(row->sends, ((const weft_portion *)body)[i]);
+    if ((*place)->portions <= MOST_PORTIONS)
+        WEFT_EXTEND(row->sends, body, count);
     if (--(*place)->missing)
         return;
     conclude(party, *place);

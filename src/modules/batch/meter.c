@@ -162,8 +162,7 @@ static double serve(weft_meter *meter, double now, weft_list *finished, bool *bu
         let_out(meter, held, bytes);
         *busy = true;
         if (held->offset == held->end) {
-            weft_list_remove(&held->member);
-            weft_list_append(finished, &held->member);
+            weft_list_move(&held->member, finished);
         }
     }
     double end = meter->delegated ? time_of(meter, meter->sent) : 0;
@@ -223,8 +222,7 @@ void weft_meter_expect(weft_meter *meter, uint64_t bytes) {
 void weft_meter_set(weft_meter *meter, const weft_stretch *course, size_t count) {
     meter->seconds = course[count - 1].begin + course[count - 1].seconds;
     meter->course.count = meter->stretch = meter->before = 0;
-    for (size_t i = 0; i < count; i++)
-        WEFT_PUSH(meter->course, course[i]);
+    WEFT_EXTEND(meter->course, course, count);
     if (meter->delegated)
         delegate(meter, true);
     // With no limit to keep, the link may cut the payload as it likes.

@@ -36,13 +36,8 @@ weft_delivery weft_note_arrived(weft_inlet *inlet, const weft_frame *frame, cons
         return WEFT_TAKEN;
     int peer = inlet->channel->peer;
     weft_partner *from = weft_partner_of(peer);
-    size_t bytes = from->gathering.count + frame->bytes;
-    if (bytes > from->gathering.room) {
-        from->gathering.room = WEFT_MAX(bytes, 2 * from->gathering.room);
-        from->gathering.items = weft_resize(from->gathering.items, from->gathering.room, 1);
-    }
-    weft_copy(from->gathering.items + from->gathering.count, payload, frame->bytes);
-    from->gathering.count = bytes;
+    WEFT_EXTEND(from->gathering, payload, frame->bytes);
+    size_t bytes = from->gathering.count;
     weft_note *note = (weft_note *)from->gathering.items;
     if (bytes < sizeof *note || bytes < sizeof *note + note->bytes)
         return WEFT_TAKEN;

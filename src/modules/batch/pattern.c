@@ -29,8 +29,7 @@ static uint64_t hash(const weft_portions *portions, uint64_t seed) {
 
 static void copy_portions(weft_portions *to, const weft_portions *from) {
     to->count = 0;
-    for (size_t i = 0; i < from->count; i++)
-        WEFT_PUSH(*to, from->items[i]);
+    WEFT_EXTEND(*to, from->items, from->count);
 }
 
 weft_pattern *weft_pattern_enter(weft_party *party, uint64_t number, const weft_batcher *module,

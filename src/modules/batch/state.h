@@ -21,9 +21,9 @@ typedef struct {
     weft_meter meter;
     const struct weft_pattern *pattern; // that the meter was last begun for
     weft_loads heard, told;
-    uint32_t losses;            // its link's, when last read
-    size_t place[2];            // in the sends, and the receives, that are being added up
-    WEFT_ARRAY(char) gathering; // a note from it
+    uint32_t losses;      // its link's, when last read
+    size_t place[2];      // in the sends, and the receives, that are being added up
+    weft_chars gathering; // a note from it
 } weft_partner;
 
 // This rank's part of a batch, with one portion for each peer on another host.

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/order.h"
 #include "engine/peer.h"
 
 static void release(void *state) {
@@ -34,25 +35,20 @@ static int *gather_leaders(const weft_schedule *schedule) {
     return leaders;
 }
 
-// A counting sort. It turns each rank's leader into its host, which works in one pass because no
-// leader comes after its ranks.
+// Turns each rank's leader into its host, which works in one pass because no leader comes after its
+// ranks.
 static void sort_by_host(weft_hierarchy *levels, int size) {
     int *host_of = levels->host_of;
     for (int rank = 0; rank < size; rank++) {
         host_of[rank] = host_of[rank] == rank ? levels->hosts++ : host_of[host_of[rank]];
         levels->ordered &= host_of[rank] == levels->hosts - 1;
     }
-    int *starts = levels->starts = weft_alloc_zero(levels->hosts + 1, sizeof *starts);
-    for (int rank = 0; rank < size; rank++)
-        starts[host_of[rank]]++;
-    for (int host = 1; host <= levels->hosts; host++)
-        starts[host] += starts[host - 1];
-    levels->ranks = weft_resize(NULL, size, sizeof(int));
-    for (int rank = size; rank-- > 0;)
-        levels->ranks[--starts[host_of[rank]]] = rank;
+    weft_buckets by_host = weft_buckets_make(host_of, size, levels->hosts);
+    levels->starts = by_host.first;
+    levels->ranks = by_host.items;
     levels->leader_ranks = weft_resize(NULL, levels->hosts, sizeof(int));
     for (int host = 0; host < levels->hosts; host++)
-        levels->leader_ranks[host] = levels->ranks[starts[host]];
+        levels->leader_ranks[host] = levels->ranks[levels->starts[host]];
 }
 
 int weft_hierarchy_local(const weft_hierarchy *levels, int rank) {

@@ -119,8 +119,7 @@ static size_t datagram_bytes(const weft_endpoint *to) {
 static void found(path *way, const weft_endpoint *endpoint) {
     way->endpoint = *endpoint;
     way->carrier.packet_bytes = datagram_bytes(endpoint) - sizeof(header);
-    weft_list_remove(&way->seeking);
-    weft_list_init(&way->seeking);
+    weft_list_move(&way->seeking, NULL);
     weft_retransmit_resume(&way->carrier);
 }
 

@@ -64,8 +64,7 @@ static void enlist(roster *list, weft_list *node) {
 static void delist(roster *list, weft_list *node) {
     if (weft_list_empty(node))
         return;
-    weft_list_remove(node);
-    weft_list_init(node);
+    weft_list_move(node, NULL);
     atomic_store_explicit(&list->count, count(list) - 1, memory_order_relaxed);
 }
 

@@ -154,8 +154,7 @@ static void answer(handshake *shake) {
     uint32_t generation = (uint32_t)shake->heard.generation;
     switch (shake->heard.step) {
     case HELLO:
-        weft_list_remove(&shake->node);
-        weft_list_append(&callers, &shake->node);
+        weft_list_move(&shake->node, &callers);
         say(shake, &shake->heard, CHALLENGE);
         break;
     case CHALLENGE:
@@ -356,8 +355,7 @@ void weft_tcp_hang_up(weft_route *route) {
         return;
     drop_all_but(&route->handshakes, NULL);
     route->committed = false;
-    weft_list_remove(&route->dialling);
-    weft_list_init(&route->dialling);
+    weft_list_move(&route->dialling, NULL);
     atomic_fetch_sub_explicit(&weft_tcp_dials, 1, memory_order_relaxed);
 }
 

@@ -65,8 +65,7 @@ static void settle(weft_route *route) {
     if (!kept(route))
         route->out_begin = route->out_end = 0;
     if (!kept(route) || route->socket < 0) {
-        weft_list_remove(&route->unwritten);
-        weft_list_init(&route->unwritten);
+        weft_list_move(&route->unwritten, NULL);
     } else if (!listed) {
         (weft_list_empty(&unwritten) ? weft_timer_renew : weft_timer_arm)(&prompt,
                                                                           WEFT_BURST_DELAY);

@@ -71,12 +71,12 @@ void weft_ofi_flush(weft_ofi_peer *peer) {
             note_failure(peer, (int)-result);
         if (result)
             break;
-        weft_ofi_move(node, NULL);
+        weft_list_move(node, NULL);
         peer->posted++;
         posted++;
     }
     if (weft_list_empty(&peer->unposted) != weft_list_empty(&peer->stalled))
-        weft_ofi_move(&peer->stalled, weft_list_empty(&peer->unposted) ? NULL : &stalled);
+        weft_list_move(&peer->stalled, weft_list_empty(&peer->unposted) ? NULL : &stalled);
 }
 
 // A receive that fails has met a stranger's message, or one whose sender will hear of it.

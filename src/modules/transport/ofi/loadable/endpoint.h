@@ -121,11 +121,3 @@ void weft_reads_stop(void);
 // lock while they do.
 bool weft_packets_deliver(void);
 bool weft_reads_deliver(void);
-
-// Moves a node, which may be a list by itself, to the end of a list; or with NULL, out of any.
-static inline void weft_ofi_move(weft_list *node, weft_list *list) {
-    weft_list_remove(node);
-    weft_list_init(node);
-    if (list)
-        weft_list_append(list, node);
-}

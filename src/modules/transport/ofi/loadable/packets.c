@@ -90,14 +90,14 @@ static ssize_t post_send(weft_ofi_operation *operation) {
 static void on_sent(weft_ofi_operation *operation, size_t bytes) {
     (void)bytes;
     sending--;
-    weft_ofi_move(&operation->node, &spares);
+    weft_list_move(&operation->node, &spares);
 }
 
 static packet *add_packet(weft_ofi_peer *peer, uint32_t purpose) {
     if (find_spare())
         weft_panic("%s", weft_error_text());
     packet *added = packet_of(operation_at(spares.previous));
-    weft_ofi_move(&added->operation.node, &peer->unposted);
+    weft_list_move(&added->operation.node, &peer->unposted);
     added->operation.peer = peer;
     added->operation.post = post_send;
     added->operation.complete = on_sent;
@@ -176,7 +176,7 @@ static uint64_t proof_between(int from, int to) {
 static void take_in_turn(weft_ofi_peer *peer, arrival *next) {
     peer->arrived++;
     if (next->head.purpose == BYTES) {
-        weft_ofi_move(&next->node, &peer->ready);
+        weft_list_move(&next->node, &peer->ready);
         if (weft_list_empty(&peer->readable))
             weft_list_append(&readable, &peer->readable);
         return;
@@ -201,7 +201,7 @@ static weft_ofi_peer *sender_of(const header *head) {
 
 static void on_received(weft_ofi_operation *operation, size_t bytes) {
     const packet *received = packet_of(operation);
-    weft_ofi_move(&operation->node, &unposted_receives);
+    weft_list_move(&operation->node, &unposted_receives);
     weft_ofi_peer *peer = bytes < sizeof(header) ? NULL : sender_of(&received->head);
     if (!peer || received->head.number < peer->arrived)
         return;
@@ -232,7 +232,7 @@ void weft_packets_repost(void) {
             return;
         if (result)
             weft_panic("ofi cannot post a receive: %s", fi_strerror((int)-result));
-        weft_ofi_move(node, NULL);
+        weft_list_move(node, NULL);
     }
 }
 
@@ -269,7 +269,7 @@ bool weft_packets_deliver(void) {
         weft_net_unlock();
         bool held = weft_stream_serve(&peer->stream, &moved);
         weft_net_lock();
-        weft_ofi_move(node, held || !weft_list_empty(&peer->ready) ? &readable : NULL);
+        weft_list_move(node, held || !weft_list_empty(&peer->ready) ? &readable : NULL);
     }
     return moved;
 }
@@ -301,7 +301,7 @@ int weft_packets_start(void) {
     for (size_t i = 0; i < WEFT_MIN((size_t)WEFT_OFI_RECEIVES, info->rx_attr->size); i++) {
         WEFT_TRY(find_spare());
         weft_ofi_operation *receive = operation_at(spares.next);
-        weft_ofi_move(&receive->node, &unposted_receives);
+        weft_list_move(&receive->node, &unposted_receives);
         receive->peer = NULL;
         receive->complete = on_received;
     }

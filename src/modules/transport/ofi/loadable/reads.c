@@ -104,7 +104,7 @@ static void on_moved(weft_ofi_operation *operation, size_t bytes) {
     if (part->whole->missing)
         ask_for_more(part);
     else
-        weft_ofi_move(&part->whole->node, &finished);
+        weft_list_move(&part->whole->node, &finished);
 }
 
 bool weft_reads_begin(const weft_ofi_copy *copy) {
