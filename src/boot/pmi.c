@@ -72,7 +72,7 @@ static void let_launcher_read(void) {
 static int read_variable(const char *name, long least, long most, int *value) {
     long number;
     if (weft_parse_integer(name, weft_setting(name, ""), least, most, &number))
-        return weft_fail(WEFT_ERR_SYSTEM, "the launcher set %s", weft_error_text());
+        return weft_fail(WEFT_ERR_SYSTEM, "the launcher's %s", weft_error_text());
     *value = (int)number;
     return WEFT_OK;
 }

@@ -110,15 +110,6 @@ static bool greet(int link, int rank) {
     return known;
 }
 
-static int begin_connecting(const weft_endpoint *endpoint) {
-    int made = socket(endpoint->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (connect(made, &endpoint->any, weft_endpoint_bytes(endpoint)) && errno != EINPROGRESS) {
-        close(made);
-        return -1;
-    }
-    return made;
-}
-
 // Tries all of the addresses at once. A keeper on a host with no network has none, but loopback.
 int weft_link_dial(const weft_addresses *address, int rank, int *link) {
     struct pollfd tries[WEFT_ADDRESS_CHOICES];
@@ -128,7 +119,7 @@ int weft_link_dial(const weft_addresses *address, int rank, int *link) {
             .v4 = {AF_INET, .sin_port = address->port, .sin_addr = {htonl(INADDR_LOOPBACK)}}};
         if (address->count)
             endpoint = weft_address_endpoint(address, i, AF_UNSPEC);
-        tries[i] = (struct pollfd){begin_connecting(&endpoint), POLLOUT, 0};
+        tries[i] = (struct pollfd){weft_endpoint_dial(&endpoint), POLLOUT, 0};
         open += tries[i].fd >= 0;
     }
     for (*link = -1; *link < 0 && open && poll(tries, (nfds_t)count, DIAL_MS) > 0;) {

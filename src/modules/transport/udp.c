@@ -49,14 +49,13 @@ typedef struct {
 static weft_watch port = {.descriptor = -1};
 static int family;
 static weft_addresses own;
-static weft_peer_map paths;
+static weft_network network;
 static weft_list seeking = WEFT_LIST_EMPTY(seeking);
-static weft_timer seeker, heartbeat, reader;
+static weft_timer seeker, reader;
 static bool heard; // anything, since the reader last rang
 
 static _Atomic bool in_use; // only a hint, so relaxed
 static weft_looks looks;
-static bool listening;
 
 static bool transmit(const weft_endpoint *to, int peer, int purpose, const weft_frame *frame,
                      const void *payload) {
@@ -124,16 +123,15 @@ static void found(path *way, const weft_endpoint *endpoint) {
 }
 
 static path *path_to(int peer, const weft_addresses *address) {
-    void **entry = weft_peer_entry(&paths, peer);
-    if (*entry)
-        return *entry;
-    path *way = *entry = weft_alloc_zero(1, sizeof *way);
+    path *way = weft_net_peer(&network, peer);
+    if (way)
+        return way;
+    way = weft_net_add_peer(&network, peer, sizeof *way);
     way->carrier = (weft_carrier){
         .peer = peer, .lossy = true, .packet_bytes = SAFE_BYTES - sizeof(header), .post = post};
     way->address = *address;
     weft_address_rank(&way->address, peer);
     weft_list_init(&way->seeking);
-    weft_timer_arm(&heartbeat, weft_net_beat);
     atomic_store_explicit(&in_use, true, memory_order_relaxed);
     return way;
 }
@@ -151,7 +149,7 @@ static void take(const header *head, size_t bytes, const weft_endpoint *source) 
         transmit(source, head->from, ANSWER, &(weft_frame){0}, NULL);
         return;
     }
-    path *way = *weft_peer_entry(&paths, head->from);
+    path *way = weft_net_peer(&network, head->from);
     if (!way)
         return;
     way->silence = 0;
@@ -213,51 +211,35 @@ static bool poll_socket(void) {
     return weft_retransmit_deliver() || moved;
 }
 
-static void on_beat(void) {
-    for (size_t peer = 0; peer < paths.count; peer++) {
-        path *way = paths.entries[peer];
-        if (!way)
-            continue;
-        if (++way->silence > WEFT_NET_PATIENCE)
-            weft_net_silent((int)peer, way->address.host,
-                            "it has died or been stopped, or the network to it has failed");
-        if (way->silence > 1 && is_found(way))
-            ask(way);
-        else if (way->silence > 1)
-            seek(way);
-    }
-    weft_timer_arm(&heartbeat, weft_net_beat);
+static void beat(void *peer) {
+    path *way = peer;
+    if (++way->silence > WEFT_NET_PATIENCE)
+        weft_net_silent(way->carrier.peer, way->address.host,
+                        "it has died or been stopped, or the network to it has failed");
+    if (way->silence > 1 && is_found(way))
+        ask(way);
+    else if (way->silence > 1)
+        seek(way);
 }
 
-static void stop(void) {
-    if (!listening)
-        return;
-    weft_net_lock();
-    for (size_t peer = 0; peer < paths.count; peer++) {
-        path *way = paths.entries[peer];
-        if (way)
-            weft_retransmit_release(&way->carrier);
-        free(way);
-    }
-    weft_peer_map_clear(&paths);
+static void release(void *peer) {
+    weft_retransmit_release(&((path *)peer)->carrier);
+}
+
+static void finish(void) {
     weft_list_init(&seeking);
     weft_timer_close(&seeker);
-    weft_timer_close(&heartbeat);
     weft_timer_close(&reader);
     weft_net_unwatch(&port);
     weft_progress_unwatch(port.descriptor);
     close(port.descriptor);
     port.descriptor = -1;
-    weft_net_unlock();
     weft_poller_remove(poll_socket);
-    weft_streams_trim();
-    weft_net_stop();
-    in_use = listening = false;
+    in_use = false;
 }
 
 static int start(void) {
     WEFT_TRY(weft_timer_open(&seeker, on_seek));
-    WEFT_TRY(weft_timer_open(&heartbeat, on_beat));
     WEFT_TRY(weft_timer_open(&reader, on_read_tick));
     WEFT_TRY(weft_address_bind(SOCK_DGRAM, &port.descriptor, &own));
     getsockopt(port.descriptor, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof family});
@@ -269,30 +251,34 @@ static int start(void) {
     return weft_progress_watch(port.descriptor, EPOLLIN);
 }
 
+static weft_network network = {.start = start, .stop = finish, .beat = beat, .release = release};
+
+static void stop(void) {
+    weft_net_stop(&network);
+}
+
 static int listen_once(void *address, size_t *bytes) {
-    WEFT_TRY(weft_net_listen(&listening, start, stop));
+    WEFT_TRY(weft_net_listen(&network));
     weft_address_write(&own, address, bytes);
     return WEFT_OK;
 }
 
+// Without `link`, it only watches the peer.
 static int open_link(int peer, const void *published, size_t bytes, weft_link **link) {
     weft_addresses address;
     WEFT_TRY(weft_address_read(&address, published, bytes));
     weft_net_lock();
     path *way = path_to(peer, &address);
-    seek(way);
+    if (link) {
+        seek(way);
+        *link = &way->carrier.link;
+    }
     weft_net_unlock();
-    *link = &way->carrier.link;
     return WEFT_OK;
 }
 
 static void watch(int peer, const void *published, size_t bytes) {
-    weft_addresses address;
-    if (weft_address_read(&address, published, bytes))
-        return;
-    weft_net_lock();
-    path_to(peer, &address);
-    weft_net_unlock();
+    open_link(peer, published, bytes, NULL);
 }
 
 const weft_transport weft_transport_udp = {

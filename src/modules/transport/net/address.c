@@ -1,6 +1,7 @@
 #include "modules/transport/net/address.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 #include <fnmatch.h>
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -303,6 +304,15 @@ weft_endpoint weft_address_endpoint(const weft_addresses *address, int choice, i
 
 socklen_t weft_endpoint_bytes(const weft_endpoint *endpoint) {
     return endpoint->any.sa_family == AF_INET ? sizeof endpoint->v4 : sizeof endpoint->v6;
+}
+
+int weft_endpoint_dial(const weft_endpoint *endpoint) {
+    int made = socket(endpoint->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (connect(made, &endpoint->any, weft_endpoint_bytes(endpoint)) && errno != EINPROGRESS) {
+        close(made);
+        return -1;
+    }
+    return made;
 }
 
 char *weft_address_text(const weft_addresses *address, int choice) {

@@ -37,8 +37,7 @@ int weft_address_bind(int type, int *descriptor, weft_addresses *address);
 // The same for TCP, on every interface wherever the job lies: other jobs may be anywhere. These two
 // take weft_net_lock.
 int weft_address_bind_wide(int *descriptor, weft_addresses *address);
-bool weft_endpoint_is_own(
-    const weft_endpoint *endpoint); // whether it is an address of this machine
+bool weft_endpoint_is_own(const weft_endpoint *endpoint); // is an address of this machine
 
 // Has this host's interfaces listed again when they are next needed.
 void weft_address_forget(void);
@@ -57,6 +56,9 @@ bool weft_address_is_loopback(const weft_addresses *ranked);
 // The `choice`th address, in the form that a socket of `family` takes. With AF_UNSPEC, in its own.
 weft_endpoint weft_address_endpoint(const weft_addresses *address, int choice, int family);
 socklen_t weft_endpoint_bytes(const weft_endpoint *endpoint);
+
+// Begins a TCP connection, and gives its socket, which does not block; or -1.
+int weft_endpoint_dial(const weft_endpoint *endpoint);
 
 // For messages: the caller frees it.
 char *weft_address_text(const weft_addresses *address, int choice);

@@ -11,6 +11,7 @@
 #include "base/setting.h"
 #include "engine/engine.h"
 #include "modules/transport/net/address.h"
+#include "modules/transport/net/stream.h"
 
 enum { SECOND = 1000 * WEFT_MILLISECOND };
 
@@ -21,7 +22,8 @@ uint64_t weft_net_beat;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static double timeout = 30;
-static int users;
+static weft_list networks = WEFT_LIST_EMPTY(networks); // those that listen
+static weft_timer heartbeat;
 
 // An epoll set of its own, so that watches can be removed by other callbacks and other threads.
 static weft_watch service = {.descriptor = -1};
@@ -62,44 +64,77 @@ static int read_timeout(void) {
     return WEFT_OK;
 }
 
-static int start_service(void) {
-    if (!users) {
-        WEFT_TRY(read_timeout());
-        service = (weft_watch){epoll_create1(EPOLL_CLOEXEC), EPOLLIN, on_service};
-        if (service.descriptor < 0)
-            return weft_fail(WEFT_ERR_SYSTEM, "cannot make an epoll set: %m");
-        int failure = weft_helper_watch(&service);
-        if (failure) {
-            close(service.descriptor);
-            return failure;
+static void on_beat(void) {
+    weft_list_each (node, &networks) {
+        const weft_network *network = WEFT_CONTAINER(node, weft_network, member);
+        for (size_t peer = 0; peer < network->peers.count; peer++) {
+            if (network->peers.items[peer])
+                network->beat(network->peers.items[peer]);
         }
     }
-    users++;
-    return WEFT_OK;
+    weft_timer_arm(&heartbeat, weft_net_beat);
 }
 
-int weft_net_listen(bool *listening, int (*start)(void), void (*stop)(void)) {
-    if (*listening)
-        return WEFT_OK;
-    WEFT_TRY(start_service());
-    *listening = true;
-    weft_net_lock();
-    int failure = start();
-    weft_net_unlock();
-    if (failure)
-        stop();
-    return failure;
+static int start_service(void) {
+    WEFT_TRY(read_timeout());
+    service = (weft_watch){epoll_create1(EPOLL_CLOEXEC), EPOLLIN, on_service};
+    if (service.descriptor < 0)
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot make an epoll set: %m");
+    WEFT_TRY(weft_helper_watch(&service));
+    return weft_timer_open(&heartbeat, on_beat);
 }
 
-void weft_net_stop(void) {
-    if (--users)
-        return;
-    weft_net_lock();
+static void stop_service(void) {
+    weft_timer_close(&heartbeat);
     weft_helper_unwatch(&service);
     close(service.descriptor);
     service.descriptor = -1;
     weft_address_forget();
+}
+
+int weft_net_listen(weft_network *network) {
+    if (network->listening)
+        return WEFT_OK;
+    weft_net_lock();
+    int failure = weft_list_empty(&networks) ? start_service() : WEFT_OK;
+    if (failure) {
+        stop_service();
+    } else {
+        network->listening = true;
+        weft_list_append(&networks, &network->member);
+        failure = network->start();
+    }
     weft_net_unlock();
+    if (failure)
+        weft_net_stop(network);
+    return failure;
+}
+
+void weft_net_stop(weft_network *network) {
+    if (!network->listening)
+        return;
+    weft_net_lock();
+    network->stop();
+    for (size_t peer = 0; peer < network->peers.count; peer++) {
+        if (network->peers.items[peer])
+            network->release(network->peers.items[peer]);
+        free(network->peers.items[peer]);
+    }
+    free(network->peers.items);
+    memset(&network->peers, 0, sizeof network->peers);
+    network->listening = false;
+    weft_list_remove(&network->member);
+    if (weft_list_empty(&networks))
+        stop_service();
+    weft_net_unlock();
+    weft_streams_trim();
+}
+
+void *weft_net_add_peer(weft_network *network, int peer, size_t bytes) {
+    while (network->peers.count <= (size_t)peer)
+        WEFT_PUSH(network->peers, NULL);
+    weft_timer_arm(&heartbeat, weft_net_beat);
+    return network->peers.items[peer] = weft_alloc_zero(1, bytes);
 }
 
 void weft_net_watch(weft_watch *watch) {
@@ -170,17 +205,8 @@ void weft_net_sign(const void *message, size_t bytes, uint8_t tag[WEFT_SIPHASH_B
     weft_siphash(weft_self.secret, message, bytes, tag);
 }
 
-void **weft_peer_entry(weft_peer_map *map, int peer) {
-    if ((size_t)peer >= map->count) {
-        size_t count = WEFT_MAX((size_t)peer + 1, 2 * map->count);
-        map->entries = weft_resize(map->entries, count, sizeof(void *));
-        memset(map->entries + map->count, 0, (count - map->count) * sizeof(void *));
-        map->count = count;
-    }
-    return &map->entries[peer];
-}
-
-void weft_peer_map_clear(weft_peer_map *map) {
-    free(map->entries);
-    *map = (weft_peer_map){0};
+uint64_t weft_net_short_tag(const void *message, size_t bytes) {
+    uint64_t tag[WEFT_SIPHASH_BYTES / sizeof(uint64_t)];
+    weft_net_sign(message, bytes, (uint8_t *)tag);
+    return tag[0];
 }

@@ -1,20 +1,35 @@
-// What the socket transports share: service by the helper thread, the time-out, and proof of the
-// job's secret.
+// What the network transports share: their start and end, service by the helper thread, the
+// time-out, and proof of the job's secret.
 //
 // Whatever cannot wait for the program's next MPI call (greetings, leftover bytes, lost datagrams,
 // liveness) is done in callbacks on the helper thread. They run under one lock, which also guards
 // all that they touch. They never call the engine.
 #pragma once
 
+#include "base/array.h"
+#include "base/list.h"
 #include "base/siphash.h"
 #include "engine/helper.h"
 
 enum { WEFT_MICROSECOND = 1000, WEFT_MILLISECOND = 1000 * 1000 };
 
-// Unless `*listening` is set, sets it, starts the service and calls `start` with the lock. If that
-// fails it calls `stop`, which as ever must end with weft_net_stop and clear the flag.
-int weft_net_listen(bool *listening, int (*start)(void), void (*stop)(void));
-void weft_net_stop(void);
+// One transport. Its functions are called with the lock.
+typedef struct {
+    int (*start)(void);
+    void (*stop)(void); // also after a start that has failed
+    // For each peer: on every beat (see WEFT_NET_PATIENCE); and after `stop`, before it is freed.
+    void (*beat)(void *peer);
+    void (*release)(void *peer);
+
+    // The rest is net.c's.
+    weft_list member;
+    bool listening;
+    WEFT_ARRAY(void *) peers;
+} weft_network;
+
+// Both may be repeated.
+int weft_net_listen(weft_network *network);
+void weft_net_stop(weft_network *network);
 
 void weft_net_lock(void);
 void weft_net_unlock(void);
@@ -23,7 +38,15 @@ void weft_net_unlock(void);
 // whether there was one.
 bool weft_net_serve(void);
 
-// The rest need the lock. Watching again changes the events. Any thread may remove any watch.
+// The rest need the lock.
+
+// What the transport keeps for a peer until it stops: NULL until it is added, and then zeroed.
+static inline void *weft_net_peer(const weft_network *network, int peer) {
+    return (size_t)peer < network->peers.count ? network->peers.items[peer] : NULL;
+}
+void *weft_net_add_peer(weft_network *network, int peer, size_t bytes);
+
+// Watching again changes the events. Any thread may remove any watch.
 void weft_net_watch(weft_watch *watch);
 void weft_net_unwatch(weft_watch *watch);
 
@@ -54,12 +77,4 @@ _Noreturn void weft_net_unaddressed(int peer, const char *host);
 
 // Only a rank of this job can make the tag.
 void weft_net_sign(const void *message, size_t bytes, uint8_t tag[WEFT_SIPHASH_BYTES]);
-
-// A pointer for each peer, NULL until set.
-typedef struct {
-    void **entries;
-    size_t count;
-} weft_peer_map;
-
-void **weft_peer_entry(weft_peer_map *map, int peer);
-void weft_peer_map_clear(weft_peer_map *map);
+uint64_t weft_net_short_tag(const void *message, size_t bytes);

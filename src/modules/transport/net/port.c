@@ -289,7 +289,7 @@ int weft_port_accept(const char *name, int alarm, int *connection) {
 }
 
 static int dial(port *wanted, const weft_addresses *address) {
-    int type = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, made = socket(AF_UNIX, type, 0);
+    int made = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     weft_local_address name = local_name(wanted);
     if (made < 0)
         return weft_fail(WEFT_ERR_PORT, "cannot make a socket: %m");
@@ -301,12 +301,8 @@ static int dial(port *wanted, const weft_addresses *address) {
     close(made);
     for (int i = 0; i < address->count; i++) {
         weft_endpoint there = weft_address_endpoint(address, i, AF_UNSPEC);
-        if (weft_endpoint_is_own(&there) || (made = socket(there.any.sa_family, type, 0)) < 0)
-            continue;
-        if (!connect(made, &there.any, weft_endpoint_bytes(&there)) || errno == EINPROGRESS)
+        if (!weft_endpoint_is_own(&there) && (made = weft_endpoint_dial(&there)) >= 0)
             add_line(wanted, made, DIALLING);
-        else
-            close(made);
     }
     return WEFT_OK;
 }

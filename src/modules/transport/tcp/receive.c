@@ -203,5 +203,4 @@ void weft_tcp_receive_stop(void) {
     set = -1;
     weft_list_init(&held);
     latest = favourite = NULL;
-    weft_streams_trim();
 }

@@ -9,10 +9,8 @@
 #include "engine/guest.h"
 #include "engine/progress.h"
 
-static weft_peer_map routes;
+static weft_network network;
 static weft_addresses own;
-static weft_timer heartbeat;
-static bool listening;
 
 // The kernel paces a TCP socket whatever the queueing discipline is.
 static void pace_link(weft_link *link, double rate) {
@@ -38,15 +36,11 @@ static void close_link(weft_link *link) {
     pace_link(link, INFINITY);
 }
 
-weft_route *weft_tcp_find(int peer) {
-    return *weft_peer_entry(&routes, peer);
-}
-
 weft_route *weft_tcp_route(int peer, const weft_addresses *address) {
-    weft_route *route = weft_tcp_find(peer);
+    weft_route *route = weft_net_peer(&network, peer);
     if (route)
         return route;
-    route = weft_alloc_zero(1, sizeof *route);
+    route = weft_net_add_peer(&network, peer, sizeof *route);
     route->carrier = (weft_carrier){.link = {.send = weft_tcp_send,
                                              .close = close_link,
                                              .pace = pace_link,
@@ -63,8 +57,6 @@ weft_route *weft_tcp_route(int peer, const weft_addresses *address) {
     weft_list_init(&route->handshakes);
     weft_list_init(&route->unwritten);
     weft_tcp_receive_prepare(route);
-    *weft_peer_entry(&routes, peer) = route;
-    weft_timer_arm(&heartbeat, weft_net_beat);
     return route;
 }
 
@@ -141,58 +133,50 @@ static void check_pulse(weft_route *route) {
     }
 }
 
-static void on_beat(void) {
-    for (size_t peer = 0; peer < routes.count; peer++) {
-        weft_route *route = routes.entries[peer];
-        if (route && route->socket >= 0)
-            check_pulse(route);
-        else if (route && route->sentinel)
-            weft_tcp_dial(route);
-    }
-    weft_timer_arm(&heartbeat, weft_net_beat);
+static void beat(void *peer) {
+    weft_route *route = peer;
+    if (route->socket >= 0)
+        check_pulse(route);
+    else if (route->sentinel)
+        weft_tcp_dial(route);
 }
 
-static void stop(void) {
-    if (!listening)
-        return;
-    weft_net_lock();
-    for (size_t peer = 0; peer < routes.count; peer++) {
-        weft_route *route = routes.entries[peer];
-        if (!route)
-            continue;
-        weft_tcp_hang_up(route);
-        weft_tcp_receive_release(route);
-        weft_retransmit_release(&route->carrier);
-        weft_list_remove(&route->unwritten);
-        free(route->out);
-        free(route);
-    }
-    weft_peer_map_clear(&routes);
+static void release(void *peer) {
+    weft_route *route = peer;
+    weft_tcp_hang_up(route);
+    weft_tcp_receive_release(route);
+    weft_retransmit_release(&route->carrier);
+    weft_list_remove(&route->unwritten);
+    free(route->out);
+}
+
+static void finish(void) {
     weft_tcp_dial_stop();
     weft_tcp_send_stop();
     weft_tcp_receive_stop();
-    weft_timer_close(&heartbeat);
-    weft_net_unlock();
-    weft_net_stop();
-    listening = false;
 }
 
 static int start(void) {
-    WEFT_TRY(weft_timer_open(&heartbeat, on_beat));
     WEFT_TRY(weft_tcp_send_start());
     WEFT_TRY(weft_tcp_receive_start());
     return weft_tcp_dial_start(&own);
 }
 
+static weft_network network = {.start = start, .stop = finish, .beat = beat, .release = release};
+
+static void stop(void) {
+    weft_net_stop(&network);
+}
+
 static int listen_once(void *address, size_t *bytes) {
-    WEFT_TRY(weft_net_listen(&listening, start, stop));
+    WEFT_TRY(weft_net_listen(&network));
     weft_address_write(&own, address, bytes);
     return WEFT_OK;
 }
 
 static int invite(void *address, size_t *bytes) {
     static weft_addresses wide;
-    WEFT_TRY(weft_net_listen(&listening, start, stop));
+    WEFT_TRY(weft_net_listen(&network));
     WEFT_TRY(weft_tcp_dial_invite(&wide));
     weft_address_write(&wide, address, bytes);
     return WEFT_OK;
@@ -202,7 +186,7 @@ static int invite(void *address, size_t *bytes) {
 // Loopback loses nothing, so there it need not wait for acknowledgements, which are delayed.
 static bool delivered(int peer) {
     weft_net_lock();
-    const weft_route *route = weft_tcp_find(peer);
+    const weft_route *route = weft_net_peer(&network, peer);
     int queued = route && !weft_list_empty(&route->dialling);
     if (route && route->socket >= 0) {
         ioctl(route->socket, weft_address_is_loopback(&route->address) ? SIOCOUTQNSD : SIOCOUTQ,
@@ -213,24 +197,24 @@ static bool delivered(int peer) {
     return !queued;
 }
 
+// Without `link`, it only watches the peer.
 static int open_link(int peer, const void *published, size_t bytes, weft_link **link) {
     weft_addresses address;
     WEFT_TRY(weft_address_read(&address, published, bytes));
     weft_net_lock();
     weft_route *route = weft_tcp_route(peer, &address);
-    weft_tcp_dial(route);
+    if (link) {
+        weft_tcp_dial(route);
+        *link = &route->carrier.link;
+    } else {
+        route->sentinel = true;
+    }
     weft_net_unlock();
-    *link = &route->carrier.link;
     return WEFT_OK;
 }
 
 static void watch(int peer, const void *published, size_t bytes) {
-    weft_addresses address;
-    if (weft_address_read(&address, published, bytes))
-        return;
-    weft_net_lock();
-    weft_tcp_route(peer, &address)->sentinel = true;
-    weft_net_unlock();
+    open_link(peer, published, bytes, NULL);
 }
 
 const weft_transport weft_transport_tcp = {

@@ -61,7 +61,6 @@ extern const weft_transport weft_transport_tcp;
 
 // Made on first use, from the address that the peer published.
 weft_route *weft_tcp_route(int peer, const weft_addresses *address);
-weft_route *weft_tcp_find(int peer);
 void weft_tcp_connected(weft_route *route, int socket, uint32_t generation);
 void weft_tcp_disconnected(weft_route *route);
 void weft_tcp_tune(int socket, bool loopback);

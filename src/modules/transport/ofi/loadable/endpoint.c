@@ -15,21 +15,20 @@ enum {
     GRACE = 20, // idle ticks after an error, in which the launcher may say why a peer has gone
 };
 
-static weft_peer_map peers;
+static weft_network network;
 static weft_list stalled = WEFT_LIST_EMPTY(stalled);
 static unsigned posted;
 static weft_ofi_peer *failed; // the first to have
-static weft_timer prompt, ticker, heartbeat;
-static bool listening;
+static weft_timer prompt, ticker;
 
 static weft_looks looks;
 
 weft_ofi_peer *weft_ofi_find(int peer) {
-    return (size_t)peer < peers.count ? peers.entries[peer] : NULL;
+    return weft_net_peer(&network, peer);
 }
 
 weft_ofi_peer *weft_ofi_add(int number) {
-    weft_ofi_peer *peer = *weft_peer_entry(&peers, number) = weft_alloc_zero(1, sizeof *peer);
+    weft_ofi_peer *peer = weft_net_add_peer(&network, number, sizeof *peer);
     peer->address = FI_ADDR_NOTAVAIL;
     weft_list_init(&peer->unposted);
     weft_list_init(&peer->stalled);
@@ -154,44 +153,31 @@ static void on_tick(void) {
 }
 
 // A peer whose first packet is still on its way has no address yet.
-static void on_beat(void) {
-    for (size_t number = 0; number < peers.count; number++) {
-        weft_ofi_peer *peer = peers.entries[number];
-        if (!peer || peer->address == FI_ADDR_NOTAVAIL)
-            continue;
-        if (++peer->silence > WEFT_NET_PATIENCE)
-            weft_net_silent((int)number, peer->host,
-                            "it has died or been stopped, or the network to it has failed");
-        if (peer->silence > 1) {
-            weft_packets_ask(peer);
-            weft_ofi_attend();
-        }
+static void beat(void *state) {
+    weft_ofi_peer *peer = state;
+    if (peer->address == FI_ADDR_NOTAVAIL)
+        return;
+    if (++peer->silence > WEFT_NET_PATIENCE)
+        weft_net_silent(peer->stream.peer, peer->host,
+                        "it has died or been stopped, or the network to it has failed");
+    if (peer->silence > 1) {
+        weft_packets_ask(peer);
+        weft_ofi_attend();
     }
-    weft_timer_arm(&heartbeat, weft_net_beat);
 }
 
-static void stop(void) {
-    if (!listening)
-        return;
-    weft_net_lock();
+static void release(void *peer) {
+    weft_packets_release(peer);
+}
+
+static void finish(void) {
     weft_timer_close(&prompt);
     weft_timer_close(&ticker);
-    weft_timer_close(&heartbeat);
     weft_provider_close_endpoint();
     weft_reads_stop();
     weft_packets_stop();
     weft_provider_close();
-    for (size_t number = 0; number < peers.count; number++) {
-        if (peers.entries[number])
-            weft_packets_release(peers.entries[number]);
-        free(peers.entries[number]);
-    }
-    weft_peer_map_clear(&peers);
-    weft_net_unlock();
     weft_poller_remove(poll_endpoint);
-    weft_streams_trim();
-    weft_net_stop();
-    listening = false;
 }
 
 static int start(void) {
@@ -199,16 +185,20 @@ static int start(void) {
     WEFT_TRY(weft_packets_start());
     WEFT_TRY(weft_timer_open(&prompt, help));
     WEFT_TRY(weft_timer_open(&ticker, on_tick));
-    WEFT_TRY(weft_timer_open(&heartbeat, on_beat));
     weft_timer_arm(&ticker, IDLE_TICK);
-    weft_timer_arm(&heartbeat, weft_net_beat);
     weft_poller_add(poll_endpoint);
     weft_progress_sleep_lightly();
     return WEFT_OK;
 }
 
+static weft_network network = {.start = start, .stop = finish, .beat = beat, .release = release};
+
+static void stop(void) {
+    weft_net_stop(&network);
+}
+
 static int listen_once(void *address, size_t *bytes) {
-    WEFT_TRY(weft_net_listen(&listening, start, stop));
+    WEFT_TRY(weft_net_listen(&network));
     *bytes = weft_provider.address_bytes;
     memcpy(address, &weft_provider.address, *bytes);
     return WEFT_OK;

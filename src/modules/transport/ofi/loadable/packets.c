@@ -166,11 +166,7 @@ static void close_link(weft_link *link) {
 
 static uint64_t proof_between(int from, int to) {
     int32_t ranks[] = {from, to};
-    uint8_t tag[WEFT_SIPHASH_BYTES];
-    uint64_t proof;
-    weft_net_sign(ranks, sizeof ranks, tag);
-    memcpy(&proof, tag, sizeof proof);
-    return proof;
+    return weft_net_short_tag(ranks, sizeof ranks);
 }
 
 static void take_in_turn(weft_ofi_peer *peer, arrival *next) {

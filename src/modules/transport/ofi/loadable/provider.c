@@ -140,10 +140,8 @@ void weft_provider_close(void) {
 // Where the choice is Weft's, nobody outside the job can guess a key.
 static uint64_t draw_key(size_t bytes) {
     static uint64_t drawn;
-    uint64_t words[] = {(uint64_t)weft_self.boot.rank, ++drawn, 0}, key;
-    uint8_t tag[WEFT_SIPHASH_BYTES];
-    weft_net_sign(words, sizeof words, tag);
-    memcpy(&key, tag, sizeof key);
+    uint64_t words[] = {(uint64_t)weft_self.boot.rank, ++drawn, 0};
+    uint64_t key = weft_net_short_tag(words, sizeof words);
     return bytes < sizeof key ? key & (((uint64_t)1 << 8 * bytes) - 1) : key;
 }
 
