@@ -166,22 +166,6 @@ weft_slot_set weft_changes_drop(const weft_comm_record *comm) {
     return slots;
 }
 
-// Gives every rank the failure of the first that has one.
-static int share_outcome(weft_comm *comm, int failure) {
-    struct {
-        int kind;
-        char text[sizeof weft_refusals.text];
-    } outcome = {failure, ""};
-    if (failure)
-        strncat(outcome.text, weft_error_text(), sizeof outcome.text - 1);
-    int mine = failure ? comm->rank : comm->size, first;
-    WEFT_TRY(weft_allreduce(comm, &mine, &first, 1, &weft_types[WEFT_INT], &weft_ops[WEFT_OP_MIN]));
-    if (first == comm->size)
-        return WEFT_OK;
-    WEFT_TRY(weft_bcast(comm, &outcome, sizeof outcome, first));
-    return weft_fail(outcome.kind, "on rank %d: %s", first, outcome.text);
-}
-
 // Waiting may overwrite the thread's message.
 static int settle_after_failure(int failure, weft_slot_set slots) {
     char *reason = weft_copy_text(weft_error_text());
@@ -203,7 +187,7 @@ int weft_change_now(const char *text, const char *source, weft_comm *comm) {
         failure = weft_refused_since(refusals);
     }
     if (comm)
-        failure = share_outcome(comm, failure);
+        failure = weft_share_failure(comm, failure);
     if (!change)
         return failure;
     if (!failure) {

@@ -1,5 +1,14 @@
-// Control: the policy that chooses modules, and the ways in which a running job is steered. The
-// start-up calls these in this order, once each in a process:
+// Control: the policy that chooses modules, and the ways in which a running job is steered.
+//
+//   rule.c, policy.c, plugin.c    read rules, and load modules that they may name
+//   choose.c                      turns rules into the engine's tables
+//   observe.c, tune.c             measure what rules ask about, and time modules for `auto`
+//   change.c, steer.c, record.c   alter the rules of a running job, and bring it into line
+//   server.c, order.c, status.c   answer the `weft` command
+//   report.c, gather.c            write files when the job ends
+//   migration.c                   takes a rank's steps in a move
+//
+// The start-up calls these in this order, once each in a process:
 //
 //     weft_modules_register, weft_control_prepare, weft_engine_start, weft_control_start,
 //     ... weft_control_stop, weft_engine_stop

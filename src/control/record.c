@@ -33,7 +33,7 @@ void weft_shown_put(weft_shown *shown, const weft_slot *slot, weft_table *table)
     pthread_mutex_unlock(&weft_records_lock);
 }
 
-void weft_shown_clear(weft_shown *shown) {
+static void clear_shown(weft_shown *shown) {
     for (int i = 0; i < shown->count; i++)
         weft_table_clear(&shown->entries[i].table);
     free(shown->entries);
@@ -88,7 +88,7 @@ void weft_comm_record_free(weft_comm_record *record) {
     pthread_mutex_unlock(&weft_records_lock);
     record->comm->control = NULL;
     record->comm->watched = false;
-    weft_shown_clear(&record->shown);
+    clear_shown(&record->shown);
     free(record);
 }
 
@@ -98,10 +98,10 @@ void weft_records_free(void) {
     weft_list_each (node, &weft_channel_records) {
         weft_channel_record *record = weft_channel_record_at(node);
         record->channel->control = NULL;
-        weft_shown_clear(&record->shown);
+        clear_shown(&record->shown);
         free(record->observer);
         free(record);
     }
     weft_list_init(&weft_channel_records);
-    weft_shown_clear(&weft_process_shown);
+    clear_shown(&weft_process_shown);
 }

@@ -30,7 +30,6 @@ typedef struct {
 // Exchanges `*table` with the one that was there.
 void weft_shown_put(weft_shown *shown, const weft_slot *slot, weft_table *table);
 const weft_table *weft_shown_get(const weft_shown *shown, const weft_slot *slot);
-void weft_shown_clear(weft_shown *shown);
 
 // The first choice that covers the size and needs no more nearness than `provided`; or NULL.
 const weft_choice *weft_table_first(const weft_table *table, size_t bytes, unsigned provided);

@@ -33,7 +33,7 @@ static weft_watch door = {.descriptor = -1, .events = EPOLLIN};
 static char *job_name, *rsh; // the program may change its environment at any time
 static time_t started;
 
-void weft_describe_job(FILE *stream) {
+static void describe_job(FILE *stream) {
     fprintf(stream, ",\"id\":\"%016" PRIx64 "\",\"ranks\":%d,\"pid\":%d,\"seconds\":%lld",
             weft_self.job, weft_self.boot.size, getpid(), (long long)(time(NULL) - started));
     fprintf(stream, ",\"modules\":\"%016" PRIx64 "\"", weft_modules_hash());
@@ -58,7 +58,7 @@ static int claim(visitor *self) {
 
 static int obey(visitor *self, const char *verb, char *argument, FILE *answer) {
     if (!strcmp(verb, "hello")) {
-        weft_describe_job(answer);
+        describe_job(answer);
         return WEFT_OK;
     }
     if (!strcmp(verb, "status")) {

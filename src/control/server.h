@@ -8,12 +8,15 @@
 // The rank opens with its hello. A request is a verb, a space, an argument and a NUL. Each gets one
 // line of JSON with the key "rank", and after a failure "error", and "input" if the user is wrong.
 //
-//   status          hosts RANK      that rank names the host of every rank
-//   claim           rank 0 answers when no other visitor is changing the job
-//   check PATH      add PATH        the two steps of loading a plug-in
-//   adopt PATH      apply SOURCE\nRULES   answered once its policy, or the rules, are in force
-//   class NAME      await           the same for a class, and for channels that others' changes
-//   made keep            undo            ends those; hanging up undoes them too
+//   status                describes the rank
+//   hosts RANK            that rank names the host of every rank
+//   claim                 rank 0 answers when no other visitor is changing the job
+//   check PATH, add PATH  the two steps of loading a plug-in
+//   adopt PATH            answered once that plug-in's policy is in force
+//   apply SOURCE\nRULES   the same for rules
+//   class NAME            and for a class
+//   await                 and for the channels that other ranks' changes have made
+//   keep, undo            end those changes; hanging up undoes them too
 #pragma once
 
 #include <stdio.h>
@@ -39,7 +42,6 @@ int weft_server_start(void);
 void weft_server_stop(void);
 
 // These write the members of an answer, each after a comma. Any thread may call them.
-void weft_describe_job(FILE *stream);
 void weft_describe_rank(FILE *stream);
 int weft_describe_hosts(FILE *stream);
 void weft_json_member(FILE *stream, const char *key, const char *text);

@@ -397,12 +397,6 @@ int weft_bcast(weft_comm *comm, void *buffer, size_t bytes, int root) {
     return weft_collective_run(comm, &call);
 }
 
-int weft_ibcast(weft_comm *comm, void *buffer, size_t bytes, int root, weft_request **request) {
-    weft_call call = {.kind = WEFT_BCAST, .root = root, .send = weft_buffer_bytes(buffer, bytes)};
-    *request = weft_collective_start(comm, &call);
-    return WEFT_OK;
-}
-
 static int run_on_bytes(weft_comm *comm, weft_collective kind, const void *out, void *in,
                         size_t bytes_each) {
     weft_call call = {.kind = kind,
@@ -426,4 +420,21 @@ int weft_allreduce(weft_comm *comm, const void *mine, void *result, int64_t coun
                       .send = {(void *)mine, count, type, NULL},
                       .receive = {result, count, type, NULL}};
     return weft_collective_run(comm, &call);
+}
+
+int weft_share_failure(weft_comm *comm, int failure) {
+    struct {
+        int kind;
+        char text[512];
+    } fault = {failure, ""};
+    if (failure)
+        strncat(fault.text, weft_error_text(), sizeof fault.text - 1);
+    int mine = failure ? comm->rank : comm->size, first;
+    WEFT_TRY(weft_allreduce(comm, &mine, &first, 1, &weft_types[WEFT_INT], &weft_ops[WEFT_OP_MIN]));
+    if (first == comm->size)
+        return WEFT_OK;
+    WEFT_TRY(weft_bcast(comm, &fault, sizeof fault, first));
+    if (first == comm->rank)
+        return weft_fail(fault.kind, "%s", fault.text);
+    return weft_fail(fault.kind, "on rank %d: %s", first, fault.text);
 }

@@ -68,11 +68,13 @@ extern void (*weft_collective_watcher)(weft_comm *comm, weft_collective kind, si
 // For the library's own use.
 int weft_barrier(weft_comm *comm);
 int weft_bcast(weft_comm *comm, void *buffer, size_t bytes, int root);
-int weft_ibcast(weft_comm *comm, void *buffer, size_t bytes, int root, weft_request **request);
 int weft_allgather(weft_comm *comm, const void *mine, void *all, size_t bytes_each);
 int weft_alltoall(weft_comm *comm, const void *out, void *in, size_t bytes_each);
 int weft_allreduce(weft_comm *comm, const void *mine, void *result, int64_t count, weft_type *type,
                    weft_op *op);
+
+// If any rank brings a failure, all return that of the first, with its message.
+int weft_share_failure(weft_comm *comm, int failure);
 
 // Moves every rank of an intracommunicator, and its persistent requests, to a copy of `table`. Any
 // one rank may propose, at any time and from inside progress too; of proposals that overlap, all

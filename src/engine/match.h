@@ -42,6 +42,13 @@ WEFT_INLINE bool weft_envelope_fits(const weft_envelope *wanted, const weft_enve
            (wanted->tag == message->tag || wanted->tag == WEFT_ANY_TAG);
 }
 
+// For modules, to which it is not known at compile time which queue has the wildcards.
+static inline bool weft_match_fits(const weft_match_queue *queue, const weft_match_entry *entry,
+                                   const weft_envelope *envelope) {
+    return queue->wild ? weft_envelope_fits(&entry->envelope, envelope)
+                       : weft_envelope_fits(envelope, &entry->envelope);
+}
+
 WEFT_INLINE weft_match_entry *weft_match_find(weft_match_queue *queue,
                                               const weft_envelope *envelope) {
     if (weft_list_empty(&queue->entries))

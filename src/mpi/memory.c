@@ -6,7 +6,11 @@
 #include "engine/memory.h"
 #include "mpi/chapter.h"
 
-bool weft_memory_kinds_known(const char *kinds) {
+void weft_give_memory_kinds(weft_info *info) {
+    weft_info_set(info, "mpi_memory_alloc_kinds", "mpi,system");
+}
+
+static bool are_known(const char *kinds) {
     for (size_t length; *kinds; kinds += length + (kinds[length] == ',')) {
         length = strcspn(kinds, ",");
         size_t name = strcspn(kinds, ",:");
@@ -15,6 +19,12 @@ bool weft_memory_kinds_known(const char *kinds) {
             return false;
     }
     return true;
+}
+
+void weft_keep_memory_kinds(const weft_info *info, weft_info *kept) {
+    const char *kinds = weft_info_get(info, "mpi_assert_memory_alloc_kinds");
+    if (kinds && are_known(kinds))
+        weft_info_set(kept, "mpi_assert_memory_alloc_kinds", kinds);
 }
 
 int weft_take_alignment(const weft_info *info, size_t *alignment) {

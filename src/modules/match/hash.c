@@ -139,8 +139,7 @@ static weft_match_entry *find(weft_match_queue *queue, const weft_envelope *enve
         if (node == &queue->entries)
             return NULL;
         entry = WEFT_CONTAINER(node, weft_match_entry, node);
-        if (queue->wild ? weft_envelope_fits(&entry->envelope, envelope)
-                        : weft_envelope_fits(envelope, &entry->envelope))
+        if (weft_match_fits(queue, entry, envelope))
             return entry;
     }
     hash_the_rest(queue, index);

@@ -5,8 +5,7 @@
 static weft_match_entry *find(weft_match_queue *queue, const weft_envelope *envelope) {
     weft_list_each (node, &queue->entries) {
         weft_match_entry *entry = WEFT_CONTAINER(node, weft_match_entry, node);
-        if (queue->wild ? weft_envelope_fits(&entry->envelope, envelope)
-                        : weft_envelope_fits(envelope, &entry->envelope))
+        if (weft_match_fits(queue, entry, envelope))
             return entry;
     }
     return NULL;

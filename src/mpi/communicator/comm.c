@@ -3,6 +3,7 @@
 // Contexts are never reused, so agreeing on one is a broadcast. The parts of a split share theirs,
 // since they have no member in common.
 #include "mpi/communicator/comm.h"
+#include "mpi/memory.h"
 #include "mpi/request.h"
 
 weft_comm *weft_comm_derive(weft_comm *parent, weft_group *group, weft_group *remote,
@@ -83,9 +84,7 @@ void weft_comm_hint(weft_comm *comm, const weft_info *info) {
         bool holds = weft_info_flag(info, assertions[index], was);
         weft_info_set(owner->hints, assertions[index], holds ? "true" : "false");
     }
-    const char *kinds = weft_info_get(info, "mpi_assert_memory_alloc_kinds");
-    if (kinds && weft_memory_kinds_known(kinds))
-        weft_info_set(owner->hints, "mpi_assert_memory_alloc_kinds", kinds);
+    weft_keep_memory_kinds(info, owner->hints);
     weft_comm_steer_by_hints(comm, info, owner->hints);
 }
 
@@ -94,7 +93,7 @@ static int mpi_comm_get_info(const weft_owner *owner, weft_info **info) {
     for (size_t index = 0; index < WEFT_COUNT(assertions); index++)
         if (!weft_info_get(*info, assertions[index]))
             weft_info_set(*info, assertions[index], "false");
-    weft_info_set(*info, "mpi_memory_alloc_kinds", WEFT_MEMORY_KINDS);
+    weft_give_memory_kinds(*info);
     return WEFT_OK;
 }
 

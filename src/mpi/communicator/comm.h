@@ -30,9 +30,6 @@ int weft_comm_split(weft_comm *comm, int64_t colour, int key, weft_comm **made);
 // Collective over `group` alone, whose members are in `through`: a fresh context.
 int weft_group_agree(weft_comm *through, const weft_group *group, int tag, uint64_t *context);
 
-// Collective over `group` alone, with no parent.
-int weft_comm_from_group(weft_group *group, const char *label, weft_comm **made);
-
 // How one leader reaches the other: a rank and tag of `comm`, or if that is NULL a socket.
 typedef struct {
     weft_comm *comm;
@@ -46,10 +43,6 @@ int weft_comm_meet(weft_comm *local, int leader, const weft_bridge *bridge, int 
 
 // Collective: if this job was spawned, makes the communicator that MPI_Comm_get_parent gives.
 int weft_meet_parent(weft_comm *world);
-
-// Collective over both sides. `bridge` and `remote_leader` matter only at `leader`.
-int weft_comm_join(weft_comm *local, int leader, weft_comm *bridge, int remote_leader, int tag,
-                   weft_comm **made);
 
 // Keeps those of the hints that a communicator has.
 void weft_comm_hint(weft_comm *comm, const weft_info *info);

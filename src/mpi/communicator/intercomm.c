@@ -48,7 +48,8 @@ static uint64_t hash_members(const char *label, const weft_group *group) {
     return hash;
 }
 
-int weft_comm_from_group(weft_group *group, const char *label, weft_comm **made) {
+// Collective over `group` alone, with no parent.
+static int comm_from_group(weft_group *group, const char *label, weft_comm **made) {
     weft_comm *bootstrap = weft_comm_create(group, NULL, WEFT_CONTEXT_BOOTSTRAP);
     uint64_t context;
     int error = weft_group_agree(bootstrap, group, hash_members(label, group) >> 33, &context);
@@ -170,18 +171,13 @@ int weft_comm_meet(weft_comm *local, int leader, const weft_bridge *bridge, int 
     return one_job ? WEFT_OK : weft_barrier(*made);
 }
 
-int weft_comm_join(weft_comm *local, int leader, weft_comm *bridge, int remote_leader, int tag,
-                   weft_comm **made) {
-    return weft_comm_meet(local, leader,
-                          &(weft_bridge){.comm = bridge, .rank = remote_leader, .tag = tag},
-                          WEFT_OK, made);
-}
-
 static int mpi_intercomm_create(weft_comm *local, int leader, weft_comm *bridge, int remote_leader,
                                 int tag, weft_comm **made) {
     if (bridge && (remote_leader < 0 || remote_leader >= bridge->remote->size))
         return weft_bad_rank(WEFT_ERR_RANK, "remote_leader", remote_leader, bridge->remote->size);
-    return weft_comm_join(local, leader, bridge, remote_leader, tag, made);
+    return weft_comm_meet(local, leader,
+                          &(weft_bridge){.comm = bridge, .rank = remote_leader, .tag = tag},
+                          WEFT_OK, made);
 }
 
 static int mpi_intercomm_merge(weft_comm *comm, int high, weft_comm **made) {
@@ -231,7 +227,7 @@ static int mpi_comm_create_from_group(weft_group *group, const char *label, cons
                                       weft_errhandler *handler, weft_comm **made) {
     int error = check_founding(group, label, handler);
     if (!error && group->size)
-        error = weft_comm_from_group(group, label, made);
+        error = comm_from_group(group, label, made);
     return adopt(error, *made, info, handler);
 }
 
@@ -239,12 +235,13 @@ static int mpi_comm_create_from_group(weft_group *group, const char *label, cons
 static int join_groups(weft_group *group, int leader, int other, const char *label,
                        weft_comm **made) {
     weft_comm *local;
-    WEFT_TRY(weft_comm_from_group(group, label, &local));
+    WEFT_TRY(comm_from_group(group, label, &local));
     weft_group *here = weft_group_range(weft_self.boot.rank, 1, 1);
     weft_group *there = weft_group_range(other, 1, 1);
     weft_comm *bridge = weft_comm_create(here, there, WEFT_CONTEXT_BOOTSTRAP);
     int tag = (hash_members(label, here) + hash_members(label, there)) >> 33;
-    int error = weft_comm_join(local, leader, bridge, 0, tag, made);
+    int error =
+        weft_comm_meet(local, leader, &(weft_bridge){.comm = bridge, .tag = tag}, WEFT_OK, made);
     weft_comm_release(bridge);
     weft_comm_release(local);
     weft_group_release(here);

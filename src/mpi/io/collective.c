@@ -331,7 +331,7 @@ int weft_file_transfer_all(weft_file *file, const weft_range *range, int error, 
         note(&exchange, weft_file_transfer(file, range, &exchange.done));
     error = exchange.error ? weft_fail(exchange.error, "%s", exchange.reason) : WEFT_OK;
     free(exchange.reason);
-    error = weft_file_agree(file->comm, error);
+    error = weft_share_failure(file->comm, error);
     *moved = together && error ? 0 : exchange.done;
     return error;
 }

@@ -3,6 +3,7 @@
 
 #include "base/setting.h"
 #include "engine/collective.h"
+#include "mpi/memory.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -43,25 +44,6 @@ static int kind_of_errno(void) {
 
 int weft_file_fail(const char *name, const char *action) {
     return weft_fail(kind_of_errno(), "cannot %s '%.200s': %m", action, name);
-}
-
-int weft_file_agree(weft_comm *comm, int error) {
-    struct {
-        int kind;
-        char text[MPI_MAX_ERROR_STRING];
-    } fault = {0};
-    if (error) {
-        fault.kind = error;
-        weft_give_text(fault.text, sizeof fault.text, weft_error_text());
-    }
-    int mine = error ? comm->rank : comm->size, first;
-    WEFT_TRY(weft_allreduce(comm, &mine, &first, 1, &weft_types[WEFT_INT], &weft_ops[WEFT_OP_MIN]));
-    if (first == comm->size)
-        return WEFT_OK;
-    WEFT_TRY(weft_bcast(comm, &fault, sizeof fault, first));
-    if (first == comm->rank)
-        return weft_fail(fault.kind, "%s", fault.text);
-    return weft_fail(fault.kind, "on rank %d, %s", first, fault.text);
 }
 
 int weft_file_same(weft_comm *comm, int64_t value, const char *name) {
@@ -123,23 +105,17 @@ int weft_file_take_hints(weft_file *file, const weft_info *info) {
     return WEFT_OK;
 }
 
-static void set_number(weft_info *info, const char *key, int64_t value) {
-    char text[24];
-    snprintf(text, sizeof text, "%lld", (long long)value);
-    weft_info_set(info, key, text);
-}
-
 static int mpi_file_get_info(const weft_file *file, weft_info **result) {
     weft_info *info = *result = weft_info_new();
     bool buffering = file->buffering[0] != WEFT_NEVER || file->buffering[1] != WEFT_NEVER;
     weft_info_set(info, "filename", file->name);
     weft_info_set(info, "collective_buffering", buffering ? "true" : "false");
-    set_number(info, "cb_nodes", file->aggregators);
-    set_number(info, "cb_buffer_size", file->buffer_bytes);
+    weft_info_set_number(info, "cb_nodes", file->aggregators);
+    weft_info_set_number(info, "cb_buffer_size", file->buffer_bytes);
     for (int writing = 0; writing < 2; writing++)
         weft_info_set(info, buffering_keys[writing], choices[file->buffering[writing]]);
     weft_info_set(info, "romio_ds_write", choices[file->locking ? WEFT_AUTOMATIC : WEFT_NEVER]);
-    weft_info_set(info, "mpi_memory_alloc_kinds", WEFT_MEMORY_KINDS);
+    weft_give_memory_kinds(info);
     return WEFT_OK;
 }
 
@@ -189,8 +165,8 @@ static int open_descriptor(weft_file *file, const weft_info *info) {
 
 static int open_everywhere(weft_file *file, const weft_info *info) {
     weft_comm *comm = file->comm;
-    WEFT_TRY(weft_file_agree(comm, comm->rank == 0 ? open_descriptor(file, info) : WEFT_OK));
-    WEFT_TRY(weft_file_agree(comm, comm->rank != 0 ? open_descriptor(file, info) : WEFT_OK));
+    WEFT_TRY(weft_share_failure(comm, comm->rank == 0 ? open_descriptor(file, info) : WEFT_OK));
+    WEFT_TRY(weft_share_failure(comm, comm->rank != 0 ? open_descriptor(file, info) : WEFT_OK));
     weft_window_plan plan = {.flavour = WEFT_WINDOW_ALLOCATED,
                              .bytes = comm->rank == 0 ? sizeof file->position : 0,
                              .unit = 1};
@@ -253,10 +229,10 @@ static int mpi_file_close(weft_owner *owner, MPI_File *handle) {
     weft_file *file = weft_object_of(owner);
     int error = close(file->descriptor) ? weft_file_fail(file->name, "close") : WEFT_OK;
     file->descriptor = -1;
-    error = weft_file_agree(file->comm, error);
+    error = weft_share_failure(file->comm, error);
     if (file->mode & MPI_MODE_DELETE_ON_CLOSE) {
         int failure = error || file->comm->rank ? error : mpi_file_delete(file->path);
-        error = weft_file_agree(file->comm, failure);
+        error = weft_share_failure(file->comm, failure);
     }
     int failure = weft_window_unlock_all(file->shared);
     if (!failure)
@@ -300,22 +276,22 @@ static int resize(weft_file *file, int64_t size, bool allocating) {
         errno = posix_fallocate(file->descriptor, 0, size);
         error = errno ? weft_file_fail(file->name, "allocate space for") : WEFT_OK;
     }
-    return weft_file_agree(file->comm, error);
+    return weft_share_failure(file->comm, error);
 }
 
 static int mpi_file_sync(weft_file *file) {
     // EINVAL means that there is nothing to synchronise, as with /dev/null.
     bool failed = !(file->mode & MPI_MODE_RDONLY) && fsync(file->descriptor) && errno != EINVAL;
-    return weft_file_agree(file->comm, failed ? weft_file_fail(file->name, "sync") : WEFT_OK);
+    return weft_share_failure(file->comm, failed ? weft_file_fail(file->name, "sync") : WEFT_OK);
 }
 
 static int mpi_file_set_atomicity(weft_file *file, int flag) {
     WEFT_TRY(weft_file_same(file->comm, flag != 0, "flag"));
     bool possible = !flag || weft_file_can_lock(file);
-    WEFT_TRY(
-        weft_file_agree(file->comm, WEFT_REQUIRE(possible, UNSUPPORTED_OPERATION,
-                                                 "atomic mode needs fcntl locks, which this file "
-                                                 "system lacks (on Lustre, mount with flock)")));
+    WEFT_TRY(weft_share_failure(file->comm,
+                                WEFT_REQUIRE(possible, UNSUPPORTED_OPERATION,
+                                             "atomic mode needs fcntl locks, which this file "
+                                             "system lacks (on Lustre, mount with flock)")));
     file->atomic = flag;
     return WEFT_OK;
 }

@@ -55,9 +55,6 @@ typedef struct {
 // Fails with the class that errno deserves, as in "cannot `action` the file".
 WEFT_COLD int weft_file_fail(const char *name, const char *action);
 
-// Collective. If any rank brings an error, all return one, with its message.
-int weft_file_agree(weft_comm *comm, int error);
-
 // Collective. Fails on all ranks unless they give the same value.
 int weft_file_same(weft_comm *comm, int64_t value, const char *name);
 
@@ -111,8 +108,7 @@ int weft_datarep_convert(const weft_datarep *datarep, bool writing, void *base, 
 
 // storage.c
 
-// Both go on until all is moved. Reading stops early only at the end of the file.
-int weft_file_read(const weft_file *file, int64_t offset, void *memory, size_t bytes, size_t *got);
+// Goes on until all is written.
 int weft_file_write(const weft_file *file, int64_t offset, const void *memory, size_t bytes);
 
 // Reads what is there, and gives zeros for what lies past the end.

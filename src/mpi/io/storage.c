@@ -11,7 +11,9 @@ enum {
     SIEVE_PITCH = 4096, // runs that are this near, on average, cost less to copy than to call for
 };
 
-int weft_file_read(const weft_file *file, int64_t offset, void *memory, size_t bytes, size_t *got) {
+// Stops early only at the end of the file.
+static int read_bytes(const weft_file *file, int64_t offset, void *memory, size_t bytes,
+                      size_t *got) {
     for (*got = 0; *got < bytes;) {
         ssize_t step = pread(file->descriptor, (char *)memory + *got, bytes - *got, offset + *got);
         if (step == 0)
@@ -38,7 +40,7 @@ int weft_file_write(const weft_file *file, int64_t offset, const void *memory, s
 
 int weft_file_fill(const weft_file *file, int64_t offset, void *memory, size_t bytes) {
     size_t got;
-    WEFT_TRY(weft_file_read(file, offset, memory, bytes, &got));
+    WEFT_TRY(read_bytes(file, offset, memory, bytes, &got));
     memset((char *)memory + got, 0, bytes - got);
     return WEFT_OK;
 }
@@ -104,7 +106,7 @@ static int move_run(void *context, int64_t offset, size_t bytes) {
     if (access->writing)
         WEFT_TRY(weft_file_write(access->file, offset, access->memory + access->moved, bytes));
     else
-        WEFT_TRY(weft_file_read(access->file, offset, access->memory + access->moved, bytes, &got));
+        WEFT_TRY(read_bytes(access->file, offset, access->memory + access->moved, bytes, &got));
     access->moved += got;
     return got < bytes ? AT_END : WEFT_OK;
 }
@@ -130,7 +132,7 @@ static int sieve_stretch(struct access *access, char *stretch) {
     char *base = weft_address(stretch, view->displacement - first);
     char *memory = access->memory + access->moved;
     if (!access->writing) {
-        WEFT_TRY(weft_file_read(file, first, stretch, length, &got));
+        WEFT_TRY(read_bytes(file, first, stretch, length, &got));
         bytes = weft_view_below(view, position, bytes, first + got);
         weft_pack(memory, base, view->layout, position, bytes);
         access->moved += bytes;

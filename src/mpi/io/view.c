@@ -106,9 +106,9 @@ static int rewind_shared(weft_file *file, int64_t *place) {
     if (file->comm->rank == 0)
         error = weft_shared_update(file, WEFT_OP_REPLACE, 0, &before);
     if (!(file->mode & MPI_MODE_SEQUENTIAL))
-        return weft_file_agree(file->comm, error);
+        return weft_share_failure(file->comm, error);
     WEFT_TRY(weft_bcast(file->comm, &before, sizeof before, 0));
-    return weft_file_agree(file->comm, error ? error : byte_offset(&file->view, before, place));
+    return weft_share_failure(file->comm, error ? error : byte_offset(&file->view, before, place));
 }
 
 static int mpi_file_set_view(weft_file *file, int64_t displacement, weft_type *etype,
@@ -117,7 +117,7 @@ static int mpi_file_set_view(weft_file *file, int64_t displacement, weft_type *e
     weft_type_hold(etype);
     weft_type_hold(filetype);
     int64_t current = 0;
-    int error = weft_file_agree(file->comm, complete_view(file, datarep, &view));
+    int error = weft_share_failure(file->comm, complete_view(file, datarep, &view));
     if (!error)
         error = rewind_shared(file, &current);
     weft_view_release(error ? &view : &file->view);
@@ -189,7 +189,7 @@ static int seek_shared_alone(weft_file *file, int64_t offset, int whence) {
 static int mpi_file_seek_shared(weft_file *file, int64_t offset, int whence) {
     WEFT_TRY(weft_file_same(file->comm, offset, "offset"));
     int error = file->comm->rank == 0 ? seek_shared_alone(file, offset, whence) : WEFT_OK;
-    return weft_file_agree(file->comm, error);
+    return weft_share_failure(file->comm, error);
 }
 
 static int mpi_file_get_position_shared(weft_file *file, MPI_Offset *offset) {

@@ -1,5 +1,6 @@
 // What a program may ask about the library, the machine and the time.
 #include "mpi/chapter.h"
+#include "mpi/memory.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -29,7 +30,7 @@ void weft_describe_launch(weft_info *info, int count, char *const *arguments) {
         weft_info_set(info, "wdir", text);
     const char *handler = weft_initial_errhandler();
     weft_info_set(info, "mpi_initial_errhandler", handler ? handler : "mpi_errors_are_fatal");
-    weft_info_set(info, "mpi_memory_alloc_kinds", WEFT_MEMORY_KINDS);
+    weft_give_memory_kinds(info);
 }
 
 static int mpi_info_create_env(int count, char **arguments, weft_info **info) {

@@ -3,12 +3,6 @@
 
 #include "mpi/entry/handle.h"
 
-// The value of the hint mpi_memory_alloc_kinds.
-#define WEFT_MEMORY_KINDS "mpi,system"
-
-// Whether a list of kinds of memory names no others.
-bool weft_memory_kinds_known(const char *kinds);
-
 // This process's rank in its job, or -1 before it has joined.
 extern int weft_process_rank;
 

@@ -1,6 +1,7 @@
 // Sessions and process sets. Each session counts as a user of the one engine.
 #include "mpi/buffered.h"
 #include "mpi/communicator/comm.h"
+#include "mpi/memory.h"
 
 #include <strings.h>
 
@@ -37,7 +38,7 @@ static int begin_session(MPI_Info info_handle, weft_errhandler *handler, MPI_Ses
     owner->errhandler = weft_errhandler_hold(handler);
     owner->hints = weft_info_new();
     weft_info_set(owner->hints, "thread_level", weft_thread_level_name(level));
-    weft_info_set(owner->hints, "mpi_memory_alloc_kinds", WEFT_MEMORY_KINDS);
+    weft_give_memory_kinds(owner->hints);
     *session = WEFT_HANDLE(MPI_Session, owner->handle);
     return WEFT_OK;
 }

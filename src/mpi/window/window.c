@@ -30,9 +30,7 @@ static int mpi_win_set_info(weft_window *window, const weft_info *info) {
     for (size_t i = 0; i < WEFT_COUNT(hints); i++)
         if (weft_info_get(info, hints[i].key))
             weft_info_set(used, hints[i].key, weft_info_get(info, hints[i].key));
-    const char *kinds = weft_info_get(info, "mpi_assert_memory_alloc_kinds");
-    if (kinds && weft_memory_kinds_known(kinds))
-        weft_info_set(used, "mpi_assert_memory_alloc_kinds", kinds);
+    weft_keep_memory_kinds(info, used);
     if (weft_info_get(info, "weft_rma"))
         want_module(window, weft_info_get(info, "weft_rma"));
     return WEFT_OK;
@@ -54,7 +52,7 @@ static weft_owner *give_handle(weft_window *window, const weft_info *info) {
     owner->hints = weft_info_new();
     for (size_t i = 0; i < WEFT_COUNT(hints); i++)
         weft_info_set(owner->hints, hints[i].key, hints[i].initial);
-    weft_info_set(owner->hints, "mpi_memory_alloc_kinds", WEFT_MEMORY_KINDS);
+    weft_give_memory_kinds(owner->hints);
     weft_info_set(owner->hints, "weft_rma", "auto");
     mpi_win_set_info(window, info);
     return owner;
