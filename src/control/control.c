@@ -12,6 +12,7 @@ static int read_policy(void) {
     bool reproducible = false;
     WEFT_TRY(weft_plugins_start());
     WEFT_TRY(weft_policy_add_settings(&weft_steering.rules));
+    WEFT_TRY(weft_policy_check(&weft_steering.rules));
     WEFT_TRY(weft_policy_prepare(&weft_steering.rules));
     WEFT_TRY(
         weft_policy_parse(&weft_steering.rules, weft_default_policy, "default", WEFT_FROM_BUILD));

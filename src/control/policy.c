@@ -123,6 +123,26 @@ int weft_policy_add_settings(weft_policy *policy) {
     return path ? weft_policy_read(policy, path) : WEFT_OK;
 }
 
+// The slot's first rule, if that has no conditions; otherwise NULL.
+static const weft_rule *outright_rule(const weft_policy *policy, const weft_slot *slot) {
+    for (int i = 0; i < policy->count; i++) {
+        if (policy->rules[i].slot == slot)
+            return policy->rules[i].condition_count ? NULL : &policy->rules[i];
+    }
+    return NULL;
+}
+
+int weft_policy_check(const weft_policy *policy) {
+    const weft_rule *transport = outright_rule(policy, &weft_transport_slot);
+    const weft_rule *reliability = outright_rule(policy, &weft_reliability_slot);
+    if (!transport || !reliability ||
+        (transport->pick.module->provides | reliability->pick.module->provides) & WEFT_RELIABLE)
+        return WEFT_OK;
+    return weft_fail(WEFT_ERR_INPUT,
+                     "%s may lose frames, so it needs reliability=retransmit (%s; %s)",
+                     transport->pick.module->name, transport->reason, reliability->reason);
+}
+
 int weft_policy_prepare(const weft_policy *policy) {
     for (int i = 0; i < 2 * policy->count; i++) {
         const weft_rule *rule = &policy->rules[i / 2];

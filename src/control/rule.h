@@ -103,6 +103,10 @@ int weft_policy_parse(weft_policy *policy, const char *text, const char *source,
 int weft_policy_read(weft_policy *policy, const char *path);
 int weft_policy_add_settings(weft_policy *policy); // each WEFT_<SLOT>, then WEFT_POLICY
 
+// Fails if the rules ask, without conditions, for a transport that may lose frames and for no
+// reliability that makes up for it. The chooser would silently overrule one of them.
+int weft_policy_check(const weft_policy *policy);
+
 // Loads what the modules of these rules need.
 int weft_policy_prepare(const weft_policy *policy);
 

@@ -251,6 +251,23 @@ def test_a_wrong_rule_stops_the_job_before_it_starts(run, tmp_path):
     run("weft", "policy", "check", policy)
 
 
+def test_an_unsound_stack_stops_the_job_before_it_starts(run, program, tmp_path):
+    reason = "udp may lose frames, so it needs reliability=retransmit"
+    unsound = {"WEFT_TRANSPORT": "udp", "WEFT_RELIABILITY": "none"}
+    launched = run("mpiexec", "-n", 2, "echo", "started", env=unsound, status=2)
+    assert not launched.stdout
+    assert reason in launched.stderr and "WEFT_RELIABILITY=none" in launched.stderr
+    assert reason in run(program("talk"), "ring", env=unsound, status=None).stderr
+
+    policy = tmp_path / "my.policy"
+    policy.write_text("transport = udp\nreliability = none\n")
+    assert "my.policy:2" in run("weft", "policy", "check", policy, status=2).stderr
+    run("mpiexec", "true", env={"WEFT_POLICY": policy}, status=2)
+    run("mpiexec", "true", env={"WEFT_POLICY": policy, "WEFT_TRANSPORT": "tcp"})
+    policy.write_text(run("weft", "policy").stdout)
+    run("mpiexec", "true", env={"WEFT_POLICY": policy, "WEFT_TRANSPORT": "udp"})
+
+
 def test_ranks_with_different_policies_do_not_start(run, program):
     talk = program("talk")
     result = run(

@@ -33,7 +33,7 @@ static int check(const weft_arguments *arguments, json_t *result) {
     weft_policy policy = {0};
     weft_modules_register();
     WEFT_TRY(weft_plugins_start());
-    int failure = weft_policy_read(&policy, arguments->operands[0]);
+    int failure = weft_policy_read(&policy, arguments->operands[0]) ?: weft_policy_check(&policy);
     if (!failure) {
         json_object_set_new(result, "valid", json_true());
         json_object_set_new(result, "hash",
