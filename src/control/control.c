@@ -30,8 +30,7 @@ static int read_policy(void) {
 static uint64_t fingerprint(void) {
     uint64_t hash =
         weft_policy_hash(&weft_steering.rules) + weft_policy_hash(&weft_steering.reproducible);
-    hash = weft_mix(hash + (uint64_t)weft_steering.first_class) + weft_reports_wanted();
-    return weft_mix(hash) + weft_modules_hash();
+    return weft_mix(hash + (uint64_t)weft_steering.first_class) + weft_modules_hash();
 }
 
 int weft_control_prepare(void) {
@@ -47,6 +46,7 @@ int weft_control_prepare(void) {
     prepared = true;
     weft_chooser = weft_choose_by_rules;
     weft_self.settings = fingerprint();
+    weft_self.own_settings = weft_reports_wanted();
     return WEFT_OK;
 }
 

@@ -40,16 +40,17 @@ static int learn_identity(void) {
         uint64_t job, settings;
     } drawn;
     size_t bytes = sizeof drawn;
+    uint64_t settings = weft_mix(weft_self.settings) + weft_self.own_settings;
     if (weft_self.boot.rank == 0) {
         if (getentropy(&drawn, bytes))
             return weft_fail(WEFT_ERR_SYSTEM, "cannot draw the job's secret: %m");
-        drawn.settings = weft_self.settings;
+        drawn.settings = settings;
         WEFT_TRY(weft_boot_put("secret", &drawn, bytes));
     }
     WEFT_TRY(weft_boot_fence(NULL));
     if (weft_self.boot.rank != 0)
         WEFT_TRY(weft_boot_get(0, "secret", &drawn, &bytes));
-    if (drawn.settings != weft_self.settings)
+    if (drawn.settings != settings)
         return weft_fail(WEFT_ERR_INPUT,
                          "rank %d has another policy than rank 0; give every rank the same "
                          "WEFT_POLICY file, modules, plug-ins and other WEFT_* settings",

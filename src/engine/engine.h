@@ -15,9 +15,10 @@ typedef struct {
     weft_boot boot;                    // boot.rank is also this process's peer number
     uint8_t secret[WEFT_SECRET_BYTES]; // known to the job's ranks alone; never send it
     uint64_t job;                      // random, the same on every rank, and not secret
-    uint64_t settings;                 // a hash, set before the start, that all ranks must share
-    uint32_t moves;                    // how often the job has stopped for ranks to move
-    int64_t clock_shift;               // what moving has added to weft_now, in nanoseconds
+    uint64_t settings;     // a hash, set before the start, that all ranks and guests must share
+    uint64_t own_settings; // likewise, of what guests need not
+    uint32_t moves;        // how often the job has stopped for ranks to move
+    int64_t clock_shift;   // what moving has added to weft_now, in nanoseconds
     char host[128];
 } weft_identity;
 

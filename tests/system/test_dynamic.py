@@ -42,6 +42,17 @@ def test_children_may_outlast_their_parents(run, meet, launcher):
     assert f"met {HOST} {HOST}" in output and output[-1] == "late"
 
 
+@pytest.mark.parametrize("report", ["WEFT_TRAFFIC", "WEFT_FINDINGS"])
+def test_a_job_that_writes_a_report_spawns(run, meet, report, tmp_path):
+    actions = "spawn greet disconnect -- greet disconnect".split()
+    result = run("mpiexec", "-n", 2, meet, *actions, env={report: tmp_path / "report"})
+    assert f"met {HOST} {HOST}" in result.stdout
+    assert (tmp_path / "report").read_text()
+    # Within one job, ranks write it together.
+    alone = ["-env", report, tmp_path / "report", meet]
+    assert "another policy" in run("mpiexec", meet, ":", *alone, status=None).stderr
+
+
 def test_jobs_of_both_abis_meet(run, root, serve, tmp_path):
     source = root / "tests/system/programs/meet.c"
     run("mpicc_abi", "-D_GNU_SOURCE", source, "-o", tmp_path / "meet")
