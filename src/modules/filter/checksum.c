@@ -32,7 +32,8 @@ static size_t decode(const weft_frame *frame, const void *in, void *out, size_t 
 }
 
 const weft_filter weft_filter_checksum = {
-    .module = {"checksum", "Ends the job if a payload is damaged on its way (XXH3)"},
+    .module = {.name = "checksum",
+               .summary = "Ends the job if a payload is damaged on its way (XXH3)"},
     .encode = encode,
     .decode = decode,
 };

@@ -46,7 +46,7 @@ static size_t decode(const weft_frame *frame, const void *in, void *out, size_t 
 }
 
 const weft_filter weft_filter_compress = {
-    .module = {"compress", "Shortens payloads with LZ4"},
+    .module = {.name = "compress", .summary = "Shortens payloads with LZ4"},
     .prepare = prepare,
     .encode = encode,
     .decode = decode,

@@ -1,3 +1,4 @@
 #include "engine/stack.h"
 
-const weft_filter weft_filter_none = {.module = {"none", "Leaves the payload as it is"}};
+const weft_filter weft_filter_none = {
+    .module = {.name = "none", .summary = "Leaves the payload as it is"}};

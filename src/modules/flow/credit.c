@@ -11,5 +11,6 @@ static int64_t window(const weft_channel *channel) {
 }
 
 const weft_flow weft_flow_credit = {
-    .module = {"credit", "Bounds the payload that a receiver holds for unexpected messages"},
+    .module = {.name = "credit",
+               .summary = "Bounds the payload that a receiver holds for unexpected messages"},
     .window = window};

@@ -6,4 +6,5 @@ static int64_t window(const weft_channel *channel) {
 }
 
 const weft_flow weft_flow_none = {
-    .module = {"none", "Lets unexpected messages take any amount of memory"}, .window = window};
+    .module = {.name = "none", .summary = "Lets unexpected messages take any amount of memory"},
+    .window = window};

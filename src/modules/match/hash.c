@@ -169,7 +169,7 @@ static void reset(weft_match_queue *queue) {
 }
 
 const weft_matcher weft_match_hash = {
-    .module = {"hash", "Takes constant time however deep the queues are"},
+    .module = {.name = "hash", .summary = "Takes constant time however deep the queues are"},
     .find = find,
     .forget = forget,
     .reset = reset};

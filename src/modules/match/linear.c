@@ -12,4 +12,4 @@ static weft_match_entry *find(weft_match_queue *queue, const weft_envelope *enve
 }
 
 const weft_matcher weft_match_linear = {
-    .module = {"linear", "Walks the queues, and keeps no index"}, .find = find};
+    .module = {.name = "linear", .summary = "Walks the queues, and keeps no index"}, .find = find};

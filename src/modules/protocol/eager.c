@@ -26,4 +26,5 @@ static bool send_eagerly(weft_channel *channel, weft_request *send) {
 }
 
 const weft_protocol weft_protocol_eager = {
-    .module = {"eager", "Sends the payload with the envelope"}, .send = send_eagerly};
+    .module = {.name = "eager", .summary = "Sends the payload with the envelope"},
+    .send = send_eagerly};

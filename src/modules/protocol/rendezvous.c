@@ -10,5 +10,6 @@ static bool announce(weft_channel *channel, weft_request *send) {
 }
 
 const weft_protocol weft_protocol_rendezvous = {
-    .module = {"rendezvous", "Sends the payload in pieces, once its receive is posted"},
+    .module = {.name = "rendezvous",
+               .summary = "Sends the payload in pieces, once its receive is posted"},
     .send = announce};

@@ -133,7 +133,8 @@ static bool announce(weft_channel *channel, weft_request *send) {
 }
 
 const weft_protocol weft_protocol_single_copy = {
-    .module = {"single-copy", "Has the kernel copy from one rank's memory to the other's",
+    .module = {.name = "single-copy",
+               .summary = "Has the kernel copy from one rank's memory to the other's",
                .needs = WEFT_SAME_HOST},
     .send = announce,
     .fetch = fetch};

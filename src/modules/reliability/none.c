@@ -1,4 +1,4 @@
 #include "engine/stack.h"
 
 const weft_reliability weft_reliability_none = {
-    .module = {"none", "Relies on the transport to deliver every frame"}};
+    .module = {.name = "none", .summary = "Relies on the transport to deliver every frame"}};

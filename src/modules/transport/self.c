@@ -110,7 +110,10 @@ static void stop(void) {
 }
 
 const weft_transport weft_transport_self = {
-    .module = {"self", "A queue from a process to itself", WEFT_SAME_PROCESS, WEFT_RELIABLE},
+    .module = {.name = "self",
+               .summary = "A queue from a process to itself",
+               .needs = WEFT_SAME_PROCESS,
+               .provides = WEFT_RELIABLE},
     .listen = listen_nowhere,
     .open = open_loop,
     .stop = stop};

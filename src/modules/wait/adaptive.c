@@ -21,5 +21,6 @@ static weft_pause choose_pause(weft_waiter *waiter) {
 }
 
 const weft_wait_strategy weft_wait_adaptive = {
-    .module = {"adaptive", "Spins, then yields, then sleeps; never spins on a crowded host"},
+    .module = {.name = "adaptive",
+               .summary = "Spins, then yields, then sleeps; never spins on a crowded host"},
     .pause = choose_pause};

@@ -7,5 +7,5 @@ static weft_pause choose_pause(weft_waiter *waiter) {
 }
 
 const weft_wait_strategy weft_wait_sleep = {
-    .module = {"sleep", "Gives up its core at once, and is woken by the kernel"},
+    .module = {.name = "sleep", .summary = "Gives up its core at once, and is woken by the kernel"},
     .pause = choose_pause};

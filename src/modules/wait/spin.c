@@ -10,4 +10,5 @@ static weft_pause choose_pause(weft_waiter *waiter) {
 }
 
 const weft_wait_strategy weft_wait_spin = {
-    .module = {"spin", "Keeps its core busy, and never sleeps"}, .pause = choose_pause};
+    .module = {.name = "spin", .summary = "Keeps its core busy, and never sleeps"},
+    .pause = choose_pause};
