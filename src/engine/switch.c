@@ -57,7 +57,12 @@ static int connect_first(weft_channel *channel) {
         weft_guest_route(channel->peer, &stack, address, &bytes);
     } else if (in_directory[transport_position(&stack)]) {
         bytes = sizeof address;
-        WEFT_TRY(weft_peer_address(channel->peer, &stack.transport->module, address, &bytes));
+        // The peer names the cause too (weft_switch_compare), but this rank may end the job first.
+        if (weft_peer_address(channel->peer, &stack.transport->module, address, &bytes))
+            return weft_fail(WEFT_ERR_OTHER,
+                             "%s; if only some hosts have an RDMA adapter, WEFT_TRANSPORT=tcp "
+                             "suits all hosts",
+                             weft_error_text());
     }
     return install(channel, &stack, address, bytes, NULL);
 }
