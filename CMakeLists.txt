@@ -39,6 +39,7 @@ find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 include_directories(src include)
 add_subdirectory(src)
+add_subdirectory(packaging)
 if(WEFT_TESTS)
     enable_testing()
     add_subdirectory(tests)

@@ -1,19 +1,23 @@
 # The everyday commands. CMake does the building, and tools/setup installs what is missing.
+# `make help` prints the lines that begin with two hashes.
 BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 
-.PHONY: all configure criu build demo test install lint sanitize fuzz minimal conformance ecosystem moves bench clean
+.PHONY: all configure criu build help demo test install deb installation lint sanitize fuzz minimal conformance ecosystem moves bench clean
 .NOTPARALLEL:
 
 all: build
+
+help:
+	@sed -n 's/^## //p' Makefile
 
 configure:
 	@tools/setup build
 	@cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 
-# What `make install` installs.
+## make               builds Weft in ./build, from where it runs as if installed
 build: configure
 	@cmake --build $(BUILD) -j $(JOBS) --target src/all
 
@@ -21,23 +25,36 @@ build: configure
 criu:
 	@tools/setup-criu $(BUILD)/libexec/weft || echo "setup: going on without CRIU" >&2
 
+## make demo          runs a solver, steers it, records its traffic and maps that onto a network
 demo: build
-	$(BUILD)/bin/mpicc -O2 examples/halo.c -o $(BUILD)/halo -lm
-	$(BUILD)/bin/mpiexec -n 4 $(BUILD)/halo
+	@PATH="$$(realpath $(BUILD))/bin:$$PATH" examples/demo $(BUILD)/demo
 
+## make test          runs the tests; some of them: CTEST_FLAGS="-R system/"
 test: configure criu
 	@tools/setup test
 	@cmake --build $(BUILD) -j $(JOBS)
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure $(CTEST_FLAGS)
 
+## make install       installs beside the system's MPI, or with PREFIX=DIR in a folder of its own
 install: build criu
-	cmake --install $(BUILD) --prefix "$(PREFIX:~/%=$(HOME)/%)"
+	@packaging/install $(BUILD) "$(PREFIX:~/%=$(HOME)/%)"
 
+## make deb           builds a Debian package
+deb: build
+	@packaging/deb $(BUILD)
+
+## make installation  as root, tries the package and a clone on a bare Debian system
+installation: deb
+	@tools/setup installation
+	tests/installation $(BUILD) $(STEPS)
+
+## make lint          checks format, types and layers
 lint: build
 	@tools/setup lint
 	tools/lint $(BUILD)
 
 # The leak checker guesses where glibc keeps dynamic thread-local storage, and crashes when wrong.
+## make sanitize      runs the tests under AddressSanitizer and UBSan
 sanitize: export ASAN_OPTIONS = intercept_tls_get_addr=0
 sanitize:
 	$(MAKE) test BUILD=$(BUILD)-asan CMAKE_FLAGS="$(CMAKE_FLAGS) -DWEFT_SANITIZE=address,undefined"
@@ -72,10 +89,12 @@ moves: build criu
 	    tests/system/test_migration.py::test_random_moves
 
 # Each suite is a script in bench/, and can be run alone: make bench SUITES=host
+## make bench         measures Weft against other MPIs
 SUITES ?= host tcp model io windows policy batch migration replay placement
 bench: build criu
 	@tools/setup bench
 	@for suite in $(SUITES); do python3 -B bench/$$suite.py --build $(BUILD) || exit; done
 
+## make clean         removes what was built
 clean:
 	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-fuzz $(BUILD)-minimal $(BUILD)-before

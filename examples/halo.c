@@ -4,11 +4,14 @@
 // neighbours and takes two global sums. The source term comes from a known polynomial, for which
 // the five-point stencil is exact, so the result must match it to the solver's tolerance.
 //
-//     mpicc -O2 halo.c -o halo -lm && mpiexec -n 4 ./halo [POINTS]
+//     mpicc -O2 halo.c -o halo -lm && mpiexec -n 4 ./halo [POINTS [FILE]]
+//
+// It solves again and again for as long as FILE exists, which leaves time to steer the job.
 #include <math.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 // This rank's part of the grid. Its arrays have a border, one point wide, for the neighbours'
 // edges.
@@ -142,6 +145,13 @@ static double largest_error(const block *self, const double *answer) {
     return largest;
 }
 
+// One rank looks, so that all agree.
+static int exists(const char *file, int rank) {
+    int found = rank == 0 && !access(file, F_OK);
+    MPI_Bcast(&found, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    return found;
+}
+
 int main(int count, char **words) {
     int rank, size, shape[2] = {0, 0};
     MPI_Init(&count, &words);
@@ -151,22 +161,28 @@ int main(int count, char **words) {
     long points = count > 1 ? strtol(words[1], NULL, 10) : 256;
     if (points < shape[0] || points > 40000) {
         if (rank == 0)
-            fprintf(stderr, "usage: halo [POINTS], with %d to 40000 points a side\n", shape[0]);
+            fprintf(stderr, "usage: halo [POINTS [FILE]], with %d to 40000 points a side\n",
+                    shape[0]);
         MPI_Finalize();
         return 2;
     }
 
     block self = make_block((int)points, shape);
-    double *answer = make_array(&self), start = MPI_Wtime();
-    int steps = solve(&self, answer, 10 * (int)points);
-    double seconds = MPI_Wtime() - start, error = largest_error(&self, answer);
+    double start = MPI_Wtime(), error = 0;
+    long steps = 0;
+    do {
+        double *answer = make_array(&self);
+        steps += solve(&self, answer, 10 * (int)points);
+        error = fmax(error, largest_error(&self, answer));
+        free(answer);
+    } while (count > 2 && exists(words[2], rank));
+    double seconds = MPI_Wtime() - start;
     int correct = error < 1e-9;
     if (rank == 0)
-        printf("%ld x %ld points on %d x %d ranks: %d steps in %.3f s, largest error %.1e: %s\n",
+        printf("%ld x %ld points on %d x %d ranks: %ld steps in %.3f s, largest error %.1e: %s\n",
                points, points, shape[0], shape[1], steps, seconds, error,
                correct ? "correct" : "WRONG");
 
-    free(answer);
     MPI_Type_free(&self.column);
     MPI_Comm_free(&self.comm);
     MPI_Finalize();

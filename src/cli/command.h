@@ -31,6 +31,7 @@ struct weft_command {
     const char *details;  // further lines for --help, or NULL
     const weft_option *options; // ends with {0}; or NULL
     bool runs_program;          // everything after the first operand is an operand too
+    bool internal;              // only Weft starts it, so the list of commands leaves it out
 
     // Adds keys to `result`. A command that fails after adding some has them shown all the same.
     int (*run)(const weft_arguments *arguments, json_t *result);

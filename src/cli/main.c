@@ -23,10 +23,18 @@ static int match_name(const weft_command *command, char **words) {
 }
 
 static void list_commands(FILE *stream) {
-    fputs("usage: weft COMMAND [--json] ...\n\n", stream);
-    for (size_t i = 0; i < WEFT_COUNT(commands); i++)
-        fprintf(stream, "  %-14s%s\n", commands[i]->name, commands[i]->summary);
-    fputs("\n`weft COMMAND --help` describes one.\n", stream);
+    fputs("usage: weft COMMAND [--json] ...\n\n"
+          "Inspect and steer MPI jobs, and plan their use of a network\n\n",
+          stream);
+    for (size_t i = 0; i < WEFT_COUNT(commands); i++) {
+        if (!commands[i]->internal)
+            fprintf(stream, "  %-14s%s\n", commands[i]->name, commands[i]->summary);
+    }
+    fputs("\n`weft COMMAND --help` describes one. Jobs are started by Weft's mpiexec, which is "
+          "named\n"
+          "mpiexec.weft where it is installed beside the system's MPI. The exit status is 0 on\n"
+          "success, 2 for bad usage or input, and 1 for any other failure.\n",
+          stream);
 }
 
 static void print_usage(FILE *stream, const weft_command *command) {

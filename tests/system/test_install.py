@@ -1,6 +1,7 @@
 """An installed Weft can be moved, and builds find it rather than the system's MPICH."""
 
 import os
+import re
 import shlex
 import shutil
 
@@ -10,9 +11,9 @@ pytestmark = pytest.mark.usefixtures("unsanitized")
 
 
 @pytest.fixture(scope="module")
-def prefix(run, build, tmp_path_factory):
+def prefix(run, root, build, tmp_path_factory):
     folder = tmp_path_factory.mktemp("install")
-    run("cmake", "--install", build, "--prefix", folder / "first")
+    run(root / "packaging/install", build, folder / "first")
     return (folder / "first").rename(folder / "moved")
 
 
@@ -112,3 +113,78 @@ def test_pkg_config(there, check_linked, name):
         *shlex.split(there("pkg-config", "--cflags", "--libs", name)),
     )
     check_linked("./hello")
+
+
+@pytest.mark.parametrize("shared", ["/usr/local/", "/usr"])
+def test_a_prefix_that_the_system_searches_gets_only_wefts_names(
+    run, root, build, tmp_path, shared
+):
+    run(root / "packaging/install", build, shared, env={"DESTDIR": tmp_path})
+    top = tmp_path / shared[1:]
+    outside = [path for path in top.rglob("*") if not path.is_relative_to(top / "lib/weft")]
+    for path in outside:
+        assert path.is_dir() or "weft" in str(path.relative_to(top)) and path.exists()
+    assert os.listdir(top / "lib") == ["weft"]
+    assert "-lmpi_abi" in run(top / "bin/mpicc_abi.weft", "-show").stdout
+    assert run(top / "bin/mpiexec.weft", top / "lib/weft/libexec/weft/probe").stdout
+
+
+def test_the_module(run, need, prefix):
+    need("modulecmd", "man")
+    script = """eval "$(modulecmd sh use "$0")"; eval "$(modulecmd sh load weft)"
+        command -v mpicc; man -w mpiexec; manpath -q"""
+    env = {"PATH": "/usr/bin", "MANPATH": None}
+    found = run("sh", "-ec", script, prefix / "share/modules/modulefiles", env=env).stdout.split()
+    assert found[:2] == [f"{prefix}/bin/mpicc", f"{prefix}/share/man/man1/mpiexec.1"]
+    assert "/usr/share/man" in found[2].split(":")
+
+
+@pytest.mark.parametrize(
+    "name, command",
+    [
+        ("weft", "weft --help"),
+        ("weft-replay", "weft replay --help"),
+        ("weft-exec", "weft exec --help"),
+        ("weft-policy-check", "weft policy check --help"),
+        ("mpirun", "mpiexec -help"),
+        ("mpifort", "mpicc -help"),
+    ],
+)
+def test_a_manual_page_has_all_of_the_help(run, need, prefix, name, command):
+    need("man")
+    shown = run("man", "--warnings", "-M", prefix / "share/man", name, env={"MANWIDTH": 200})
+    words = set(re.findall(r"[\w=-]+", run(*command.split()).stdout)) - {"usage"}
+    assert words <= set(re.findall(r"[\w=-]+", shown.stdout)) and not shown.stderr
+
+
+@pytest.fixture
+def complete(there, prefix):
+    script = '. "$0"; COMP_LINE=$1 COMP_POINT=${#1}; _weft_complete; echo "${COMPREPLY[@]}"'
+    file = prefix / "share/bash-completion/completions/weft"
+    return lambda line: there("bash", "-c", script, file, line).split()
+
+
+@pytest.mark.parametrize(
+    "line, offered",
+    [
+        ("weft s", "status set simulate schedule submit"),
+        ("weft help po", "policy"),
+        ("weft policy ", "check"),
+        ("weft  map a --ht", "--html"),
+        ("weft map ", ""),
+        ("weft set job --policy ", ""),
+        ("weft set --timeout 3 job transp", "transport="),
+        ("weft set job flow=c", "credit"),
+        ("weft modules fil", "filter"),
+        ("weft exec ./app --h", ""),
+        ("mpiexec -n 2 -host", "-hosts -hostfile"),
+    ],
+)
+def test_completion(complete, line, offered):
+    assert sorted(complete(line)) == sorted(offered.split())
+
+
+def test_completion_of_a_job(complete, start, program, eventually):
+    name = f"tab-{os.getpid()}"
+    start("mpiexec", "-n", 1, program("hello"), "hang", env={"WEFT_JOB": name})
+    eventually(lambda: complete(f"weft status {name}") == [name])

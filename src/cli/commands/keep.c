@@ -31,6 +31,7 @@ const weft_command weft_command_keep = {
     .name = "keep",
     .operands = "PROGRAM [ARGUMENT...]",
     .summary = "Stand in for a rank that can move; mpiexec and exec start it themselves",
+    .internal = true,
     .runs_program = true,
     .run = keep,
 };
@@ -39,5 +40,6 @@ const weft_command weft_command_ward = {
     .name = "ward",
     .operands = "",
     .summary = "Receive a rank on its new host; a move starts it itself",
+    .internal = true,
     .run = ward,
 };

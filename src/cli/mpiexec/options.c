@@ -85,7 +85,7 @@ static int read_programs(reader *input);
 
 void weft_launch_help(void) {
     puts("usage: mpiexec [OPTION...] PROGRAM [ARGUMENT...] [: [OPTION...] PROGRAM ...]\n\n"
-         "Runs programs built for Weft or for MPICH on Weft. Options take one dash or two.\n");
+         "Start an MPI job on Weft, from programs built for Weft or for MPICH\n");
     for (const option *known = options; known < options + WEFT_COUNT(options); known++) {
         if (!known->help)
             continue;
@@ -93,6 +93,13 @@ void weft_launch_help(void) {
                           known->value ? known->value : "");
         printf("%*s%s\n", 22 - used, "", known->help);
     }
+    puts("\nOptions take one dash or two, and the usual ones of MPICH and Open MPI are accepted "
+         "too.\n"
+         "Without -n, a lone program gets a rank for each processor. The programs between `:`\n"
+         "share one world:\n\n"
+         "  mpiexec -n 1 ./ocean : -n 7 -env LEVELS 40 ./air\n\n"
+         "The exit status is that of the first rank to fail. If a job does not start, try\n"
+         "`weft doctor`.");
 }
 
 int weft_launch_size(const weft_launch *launch) {

@@ -118,5 +118,6 @@ const weft_command weft_command_relay = {
     .name = "relay",
     .operands = "[ID]",
     .summary = "Serve ps, status and set on a job's host; they start it themselves",
+    .internal = true,
     .run = relay,
 };
