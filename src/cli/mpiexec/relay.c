@@ -1,7 +1,6 @@
 #include "cli/mpiexec/relay.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
