@@ -15,7 +15,7 @@
 
 #include "check.h"
 
-static const char *fault = "";
+static const char *_Atomic fault = ""; // a test may change it at any time
 static uint64_t fault_seed;
 static long faults_made;
 

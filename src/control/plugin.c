@@ -44,8 +44,11 @@ int weft_plugin_check(const char *path) {
     const weft_plugin *plugin;
     WEFT_TRY(open_plugin(path, &plugin));
     weft_slot copies[WEFT_SLOTS];
-    for (int i = 0; i < weft_slot_count; i++)
-        copies[i] = *weft_slots[i];
+    for (int i = 0; i < weft_slot_count; i++) {
+        // The engine's thread may be adding a module beyond the count.
+        copies[i] = (weft_slot){.name = weft_slots[i]->name, .count = weft_slots[i]->count};
+        memcpy(copies[i].modules, weft_slots[i]->modules, copies[i].count * sizeof(void *));
+    }
     if (add_modules(plugin, copies))
         return weft_fail(WEFT_ERR_INPUT, "%s: %s", path, weft_error_text());
     return WEFT_OK;

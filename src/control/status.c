@@ -84,11 +84,16 @@ static void put_summary(FILE *stream, const weft_shown *shown, size_t bytes,
     }
 }
 
+// The fast path counts with plain stores. This may be out of date, but it is one aligned word, and
+// nothing is reached through it.
+__attribute__((no_sanitize("thread"))) static uint64_t glance_at(const uint64_t *counter) {
+    return *(const volatile uint64_t *)counter;
+}
+
 static void put_peer(FILE *stream, const weft_channel_record *record) {
     static const char *const observations[] = {"preposted", "depth", "loss", "compressibility"};
-    // The fast path counts with plain stores. These may be out of date, but each is one word.
-    uint64_t messages = __atomic_load_n(&record->channel->messages, __ATOMIC_RELAXED);
-    uint64_t bytes = __atomic_load_n(&record->channel->bytes, __ATOMIC_RELAXED);
+    uint64_t messages = glance_at(&record->channel->messages);
+    uint64_t bytes = glance_at(&record->channel->bytes);
     fprintf(stream, ",{\"rank\":%d,\"locality\":\"%s\"", record->peer,
             weft_locality_names[record->locality]);
     put_summary(stream, &record->shown, messages ? bytes / messages : 0, record->locality);

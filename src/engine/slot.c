@@ -25,7 +25,8 @@ int weft_slot_add(weft_slot *slot, const weft_module *module) {
                          slot->name, module->name, WEFT_SLOT_MODULES);
     if (!slot->count)
         weft_slots[weft_slot_count++] = slot;
-    slot->modules[slot->count++] = module;
+    slot->modules[slot->count] = module;
+    slot->count++;
     return WEFT_OK;
 }
 

@@ -32,7 +32,7 @@ enum { WEFT_SLOT_MODULES = 15, WEFT_SLOTS = 48 };
 // Modules are added in the same order on every rank, so a module's position names it on the wire.
 typedef struct {
     const char *name;
-    int count;
+    _Atomic int count; // raised after its module is stored, since control's threads read both
     const weft_module *modules[WEFT_SLOT_MODULES];
 } weft_slot;
 
