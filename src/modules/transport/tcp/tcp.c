@@ -115,13 +115,15 @@ static bool is_stalled(int socket, const struct tcp_info *state) {
     return unread && state->tcpi_notsent_bytes && !state->tcpi_unacked && state->tcpi_probes < 2;
 }
 
+// Under an emulator such as qemu no segments are counted, which is not silence.
 static void check_pulse(weft_route *route) {
     enum { ESTABLISHED = 1 }; // the header that names it clashes with linux/tcp.h
     struct tcp_info state = {0};
     getsockopt(route->socket, IPPROTO_TCP, TCP_INFO, &state, &(socklen_t){sizeof state});
     if (state.tcpi_state != ESTABLISHED) {
         weft_tcp_disconnected(route);
-    } else if (state.tcpi_segs_in != route->segments || is_stalled(route->socket, &state)) {
+    } else if (!state.tcpi_segs_in || state.tcpi_segs_in != route->segments ||
+               is_stalled(route->socket, &state)) {
         route->segments = state.tcpi_segs_in;
         route->silence = 0;
     } else if (++route->silence == WEFT_NET_PATIENCE) {
