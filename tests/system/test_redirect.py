@@ -86,13 +86,16 @@ def test_a_sanitized_program(run, for_mpich, sanitizer):
 
 
 @pytest.mark.parametrize("sanitizer", ["thread", "leak"])
-def test_a_sanitizer_that_needs_room_is_told_the_cure(run, for_mpich, sanitizer):
-    hello = for_mpich(f"-fsanitize={sanitizer}")
-    advice = run("weft", "exec", hello, status=None).stderr.splitlines()[0]
-    name, _, value = advice.split()[-1].partition("=")
+def test_a_sanitizer_that_needs_room_gets_it(run, for_mpich, sanitizer):
     # Older thread sanitizers cannot cope with the randomness of newer kernels' addresses.
-    result = run("mpiexec", "-n", 2, "setarch", "-R", hello, env={name: value})
+    result = run("mpiexec", "-n", 2, "setarch", "-R", for_mpich(f"-fsanitize={sanitizer}"))
     assert (result.stdout.count("Weft"), result.stderr) == (2, "")
+
+
+def test_a_running_program_is_not_restarted_for_room(run):
+    script = "import ctypes; print('once', flush=True); ctypes.CDLL('/elsewhere/libtsan.so.2')"
+    result = run("weft", "exec", sys.executable, "-c", script, status=1)
+    assert result.stdout == "once\n" and "set GLIBC_TUNABLES=" in result.stderr
 
 
 def test_a_binary_for_open_mpi_is_named_as_such(run):
