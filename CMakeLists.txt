@@ -32,6 +32,11 @@ if(WEFT_SANITIZE)
                         -fno-omit-frame-pointer)
     add_link_options(-fsanitize=${WEFT_SANITIZE})
 endif()
+# gcc warns that ThreadSanitizer ignores fences. Weft's order memory between processes, where it
+# sees nothing anyway.
+if(WEFT_SANITIZE MATCHES "thread")
+    add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
+endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)

@@ -5,7 +5,7 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 
-.PHONY: all configure criu build help demo test install deb installation lint sanitize fuzz minimal conformance ecosystem moves bench clean
+.PHONY: all configure criu build help demo test install deb installation lint sanitize fuzz races clang aarch64 minimal conformance ecosystem moves bench clean
 .NOTPARALLEL:
 
 all: build
@@ -66,6 +66,34 @@ fuzz:
 	@cmake --build $(BUILD)-fuzz -j $(JOBS) --target fuzzers
 	ctest --test-dir $(BUILD)-fuzz -j $(JOBS) --output-on-failure -L fuzz
 
+# These have threads of their own, or work for the library's.
+THREADED = mpi/(threaded|communicators|windows|switch_storm|steering|transport|dynamic)|system/steering
+## make races         runs the threaded tests under ThreadSanitizer
+# Older ones cannot cope with the randomness of newer kernels' addresses.
+races: export TSAN_OPTIONS = halt_on_error=1
+races:
+	setarch -R $(MAKE) test BUILD=$(BUILD)-tsan CTEST_FLAGS="-R '$(THREADED)' $(CTEST_FLAGS)" \
+	    CMAKE_FLAGS="$(CMAKE_FLAGS) -DWEFT_SANITIZE=thread"
+
+## make clang         builds with clang, and runs the tests in C
+clang:
+	@tools/setup lint
+	$(MAKE) test BUILD=$(BUILD)-clang CTEST_FLAGS="-L 'unit|mpi' $(CTEST_FLAGS)" \
+	    CMAKE_FLAGS="$(CMAKE_FLAGS) -DCMAKE_C_COMPILER=clang -DWEFT_WERROR=ON"
+
+SYSROOT = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weft/aarch64/root
+## make aarch64       cross-builds, and runs the tests in C and Fortran under qemu
+aarch64: export QEMU_LD_PREFIX = $(SYSROOT)
+aarch64: export QEMU_SET_ENV = LD_PRELOAD=$(abspath $(BUILD))-aarch64/lib/libfollow.so
+aarch64: export WEFT_CC = aarch64-linux-gnu-gcc
+aarch64: export WEFT_FC = aarch64-linux-gnu-gfortran
+aarch64:
+	@tools/setup aarch64
+	@. /etc/os-release && tools/unpack $(dir $(SYSROOT)) "$$VERSION_CODENAME" arm64 \
+	    libc6-dev libgfortran5 $$(grep -e '-dev$$' tools/packages/build.txt)
+	$(MAKE) test BUILD=$(BUILD)-aarch64 CTEST_FLAGS="-R 'unit/|network/|mpi/|fortran' $(CTEST_FLAGS)" \
+	    CMAKE_FLAGS="$(CMAKE_FLAGS) --toolchain tests/aarch64/toolchain.cmake -DCMAKE_SYSROOT=$(SYSROOT)"
+
 # A build with shared memory alone. To be quick it is not optimised, which misleads some warnings.
 minimal:
 	$(MAKE) configure BUILD=$(BUILD)-minimal CMAKE_FLAGS="$(CMAKE_FLAGS) -DCMAKE_BUILD_TYPE=Plain -DWEFT_WERROR=OFF \
@@ -97,4 +125,4 @@ bench: build criu
 
 ## make clean         removes what was built
 clean:
-	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-fuzz $(BUILD)-minimal $(BUILD)-before
+	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-fuzz $(BUILD)-tsan $(BUILD)-clang $(BUILD)-aarch64 $(BUILD)-minimal $(BUILD)-before

@@ -18,8 +18,7 @@ function(add_mpi_test name sizes settings)
     separate_arguments(environment UNIX_COMMAND "${settings}")
     foreach(size ${sizes})
         string(JOIN "/" test mpi ${name} ${size} ${environment})
-        add_test(NAME ${test}
-                 COMMAND ${PROJECT_BINARY_DIR}/bin/mpiexec -n ${size} $<TARGET_FILE:mpi_${name}>)
+        add_test(NAME ${test} COMMAND mpiexec -n ${size} $<TARGET_FILE:mpi_${name}>)
         set_tests_properties(${test} PROPERTIES TIMEOUT 120 LABELS mpi ENVIRONMENT "${environment}")
     endforeach()
 endfunction()
@@ -41,14 +40,14 @@ foreach(source ${sources})
 endforeach()
 
 find_program(PYTEST NAMES pytest-3 pytest)
+set(settings WEFT_TEST_BUILD=${PROJECT_BINARY_DIR} WEFT_TEST_SANITIZE=${WEFT_SANITIZE}
+             WEFT_TEST_EMULATOR=${CMAKE_CROSSCOMPILING_EMULATOR})
 file(GLOB sources CONFIGURE_DEPENDS system/test_*.py)
 foreach(source ${sources})
     get_filename_component(name ${source} NAME_WE)
     string(REGEX REPLACE "^test_" "" name ${name})
     add_test(NAME system/${name} COMMAND ${PYTEST} -q ${source})
-    set_tests_properties(system/${name} PROPERTIES
-        TIMEOUT 400 LABELS system
-        ENVIRONMENT "WEFT_TEST_BUILD=${PROJECT_BINARY_DIR};WEFT_TEST_SANITIZE=${WEFT_SANITIZE}")
+    set_tests_properties(system/${name} PROPERTIES TIMEOUT 400 LABELS system ENVIRONMENT "${settings}")
 endforeach()
 
 file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt)

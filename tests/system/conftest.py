@@ -9,6 +9,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
@@ -18,6 +19,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("WEFT_TEST_BUILD", ROOT / "build")).resolve()
 SANITIZE = os.environ.get("WEFT_TEST_SANITIZE", "")
+EMULATOR = os.environ.get("WEFT_TEST_EMULATOR", "")
 
 
 def environment(changes):
@@ -26,11 +28,26 @@ def environment(changes):
     return {name: str(value) for name, value in merged.items() if value is not None}
 
 
+def machine_of(program):
+    with open(program, "rb") as file:
+        header = file.read(20)
+    return header[18:] if header.startswith(b"\x7fELF") else None
+
+
+def command_of(words):
+    """The words as text, after the emulator if the program is for another processor."""
+    name, *rest = (str(word) for word in words)
+    path = EMULATOR and shutil.which(name, path=environment({})["PATH"])
+    if path and machine_of(path) not in (None, machine_of(sys.executable)):
+        return [EMULATOR, path, *rest]
+    return [name, *rest]
+
+
 def run_command(*words, env=None, status=0, timeout=60, **options):
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
     result = subprocess.run(
-        [str(word) for word in words],
+        command_of(words),
         env=environment(env),
         timeout=timeout,
         **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options},
@@ -78,7 +95,7 @@ def starter():
 
     def start_command(*words, env=None, timeout=60, **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        command = [str(word) for word in words]
+        command = command_of(words)
         process = subprocess.Popen(command, env=environment(env), text=True, **{**pipes, **options})
         watchdog = threading.Timer(timeout, process.kill)
         watchdog.start()
@@ -146,6 +163,8 @@ def need():
     """need("srun", ...) skips the test unless those programs are installed."""
 
     def check(*programs):
+        if EMULATOR:
+            pytest.skip("other programs cannot start or load an emulated Weft")
         for name in programs:
             if not shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/sbin"):
                 lacking(f"{name} is not installed")
@@ -156,8 +175,8 @@ def need():
 @pytest.fixture(scope="session")
 def unsanitized():
     """For tests that load Weft into a program built without a sanitizer, or that measure memory."""
-    if SANITIZE:
-        pytest.skip("needs a build without sanitizers")
+    if SANITIZE or EMULATOR:
+        pytest.skip("needs a native build without sanitizers")
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,2 @@
+add_library(follow MODULE follow.c)
+target_link_libraries(follow ${CMAKE_DL_LIBS})
