@@ -114,6 +114,12 @@ static void get(int bytes) {
     }
 }
 
+// No MPI: the limit for a large message.
+static void copy(int bytes) {
+    if (rank == 0)
+        memcpy(in, out, bytes);
+}
+
 static const struct kind {
     const char *name;
     void (*step)(int bytes);
@@ -133,6 +139,7 @@ static const struct kind {
     {"allgather", allgather, 1},
     {"put", put, 1},
     {"get", get, 1},
+    {"memcpy", copy, 1},
 };
 
 static void run_case(const char *name, const struct kind *kind, int bytes) {

@@ -26,8 +26,10 @@ Trial = Callable[[Contestant], Iterable[Sample]]
 Results = dict[str, dict[str, list[Sample]]]  # by case, then by contestant
 
 
-def parse_options(description: str | None) -> argparse.Namespace:
+def parse_options(description: str | None, chart: bool = False) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
+    if chart:
+        parser.add_argument("--chart", type=Path, help="draw the results in this SVG file")
     parser.add_argument("--build", type=Path, default=Path("build"), help="Weft's build tree")
     parser.add_argument("--rounds", type=int, default=5, help="turns for each contestant")
     parser.add_argument("--peers", default="", help="only those whose names contain this")
@@ -73,21 +75,33 @@ def like_medians(samples: dict[str, list[Sample]]) -> tuple[float, dict[str, flo
     return floor, {name: median(values) for name, values in near(floor).items()}
 
 
+def ratio_to_best(samples: dict[str, list[Sample]], name: str) -> float | None:
+    """None unless all the contestants were measured at like floors."""
+    medians = like_medians(samples)[1]
+    if len(medians) < max(len(samples), 2):
+        return None
+    return medians[name] / min(value for other, value in medians.items() if other != name)
+
+
+def print_table(title: str, rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    print(f"\n{title}\n")
+    for first, *rest in rows:
+        print(first.ljust(widths[0]), *map(str.rjust, rest, widths[1:]), sep="  ")
+
+
 def report(title: str, results: Results, names: list[str]) -> dict[str, float]:
     """Prints a table, and returns each case's ratio. The first of `names` is Weft."""
     rows = [["Case", "Floor", *names, "Ratio"]]
     ratios = {}
     for case, samples in results.items():
         floor, medians = like_medians(samples)
-        if len(medians) == len(samples) > 1:
-            ratios[case] = medians[names[0]] / min(medians[n] for n in medians if n != names[0])
+        if (found := ratio_to_best(samples, names[0])) is not None:
+            ratios[case] = found
         cells = [f"{medians[name]:.4g}" if name in medians else "-" for name in names]
         ratio = f"{ratios[case]:.2f}" if case in ratios else "-"
         rows.append([case, f"{floor:.3f}" if floor else "", *cells, ratio])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    print(f"\n{title}\n")
-    for first, *rest in rows:
-        print(first.ljust(widths[0]), *map(str.rjust, rest, widths[1:]), sep="  ")
+    print_table(title, rows)
     if len(ratios) < len(results) and len(names) > 1:
         print("\nA dash means that no run had a floor like the others'; use more --rounds.")
     return ratios

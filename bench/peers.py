@@ -16,6 +16,8 @@ PACKAGES = {
     "openmpi": "openmpi=5",
     "intel": "impi_rt",
     "mpi4py": "mpi4py numpy mpich=5",  # for tests/ecosystem
+    "neuron-mpich": "neuron=9.0=mpi_mpich* mpich=5",
+    "neuron-openmpi": "neuron=9.0=mpi_openmpi* openmpi=5",
 }
 SECONDS = 300
 
@@ -116,6 +118,11 @@ def intel_mpi() -> Contestant:
         "I_MPI_FABRICS": "shm",
     }
     return Contestant("Intel MPI", [f"{prefix}/bin/mpiexec"], "mpich", environment)
+
+
+def preloaded(peer: Contestant, name: str) -> Contestant:
+    """For a prebuilt program whose RPATH names another MPI of the same ABI."""
+    return peer.variant(peer.name, "-genv", "LD_PRELOAD", f"{installed(name)}/lib/libmpi.so.12")
 
 
 def on_one_host() -> list[Contestant]:
