@@ -17,7 +17,9 @@ def simulation(ranks: int, answers: set[str]) -> Trial:
     def trial(contestant: Contestant) -> Iterable[Sample]:
         program = peers.installed(f"neuron-{contestant.abi}") / "bin/nrniv"
         start = time.perf_counter()
-        output = contestant.run(ranks, program, "-mpi", "-nobanner", str(BENCH / "network.hoc"))
+        output = contestant.run(
+            ranks, program, "-mpi", "-nopython", "-nobanner", str(BENCH / "network.hoc")
+        )
         seconds = time.perf_counter() - start
         if f"numprocs={ranks}\n" not in output:
             sys.exit(f"bench: {contestant.name} did not start one job of {ranks} ranks:\n{output}")

@@ -32,7 +32,7 @@ static double deliver(int messages) {
 int main(int count, char **words) {
     MPI_Init(&count, &words);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    start_floor();
+    start_floor("/dev/shm");
     for (int messages = 1; messages <= 64; messages *= 8) {
         double before = measure_floor(), taken[ROUNDS];
         for (int round = 0; round < ROUNDS; round++)

@@ -186,7 +186,7 @@ int main(int count, char **words) {
     MPI_Type_commit(&strided_type);
     for (int i = 1; i < count; i++) {
         if (!strcmp(words[i], "--floor"))
-            start_floor();
+            start_floor("/dev/shm");
         else
             run_named(words[i]);
     }

@@ -4,7 +4,7 @@
 int main(int count, char **words) {
     MPI_Init(&count, &words);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    start_floor();
+    start_floor("/dev/shm");
     measure_floor(); // wakes the cores
     double floor = measure_floor();
     if (rank == 0)

@@ -19,7 +19,7 @@ __attribute__((noinline)) static void counted(void) {
 int main(int count, char **words) {
     MPI_Init(&count, &words);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    start_floor();
+    start_floor("/dev/shm");
     for (int i = 0; i < WARM; i++) {
         pass();
         MPI_Barrier(MPI_COMM_WORLD);

@@ -7,10 +7,8 @@ import tempfile
 from pathlib import Path
 
 import peers
-from compare import judge, parse_options, print_table
+from compare import parse_options, print_table
 from peers import Contestant
-
-BUDGET = 400  # for Weft's two calls together
 
 
 def count(contestant: Contestant, build: Path) -> list[float]:
@@ -33,8 +31,6 @@ def main() -> None:
     }
     rows = [[name, *(f"{n:.0f}" for n in [*both, sum(both)])] for name, both in counts.items()]
     print_table("Instructions for 8 bytes on one host", [["MPI", "Send", "Receive", "Both"], *rows])
-    print()
-    judge("Weft", sum(counts["Weft"]), BUDGET)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <limits.h>
 #include <mpi.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -19,19 +20,19 @@ static const double BATCH_SECONDS = 0.004;
 __attribute__((unused)) static int rank, ranks;
 static _Atomic long *floor_lines;
 
-// Only for two ranks on one machine that have a core each. The page is not MPI's, which may have
-// been told to share no memory.
-static inline void start_floor(void) {
-    char name[32];
-    snprintf(name, sizeof name, "/weft-floor-%d", getpid());
-    MPI_Bcast(name, sizeof name, MPI_CHAR, 0, MPI_COMM_WORLD);
-    int page = shm_open(name, O_RDWR | O_CREAT, 0600);
+// Only for two ranks on one machine that have a core each, and both see `folder`. The page is not
+// MPI's, which may have been told to share no memory.
+static inline void start_floor(const char *folder) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/weft-floor-%d", folder, getpid());
+    MPI_Bcast(path, sizeof path, MPI_CHAR, 0, MPI_COMM_WORLD);
+    int page = open(path, O_RDWR | O_CREAT | O_NOFOLLOW, 0600);
     if (page < 0 || ftruncate(page, FLOOR_BYTES))
         MPI_Abort(MPI_COMM_WORLD, 1);
     floor_lines = mmap(NULL, FLOOR_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, page, 0);
     close(page);
     MPI_Barrier(MPI_COMM_WORLD);
-    shm_unlink(name);
+    unlink(path);
 }
 
 static inline void stop_floor(void) {

@@ -2,6 +2,7 @@
 //
 // Moves the last rank to HOST, if one is named, and then times a few operations between two ranks.
 // With a size, the rank first fills that much memory, and nothing is timed but the move.
+#include <libgen.h>
 #include <sched.h>
 #include <unistd.h>
 #include <weft.h>
@@ -62,7 +63,7 @@ static void be_moved(size_t bytes) {
     free((void *)memory);
 }
 
-static void time_cases(const char *host) {
+static void time_cases(const char *host, const char *shared_folder) {
     void *base;
     MPI_Win_allocate(8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &window);
     MPI_Win_lock_all(0, window);
@@ -76,13 +77,7 @@ static void time_cases(const char *host) {
         MPI_Abort(MPI_COMM_WORLD, 1);
     MPI_Barrier(MPI_COMM_WORLD);
     take_core();
-    MPI_Comm near;
-    int together;
-    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &near);
-    MPI_Comm_size(near, &together);
-    MPI_Comm_free(&near);
-    if (together == 2)
-        start_floor();
+    start_floor(shared_folder);
     measure("latency:8", latency, 8, 2);
     measure("allreduce:8", allreduce, 1, 1);
     measure("bcast:65536", bcast, BCAST_BYTES, 1);
@@ -99,7 +94,7 @@ int main(int count, char **words) {
     if (count > 2)
         be_moved((size_t)atoi(words[2]) << 20);
     else
-        time_cases(words[1]);
+        time_cases(words[1], dirname(words[0]));
     MPI_Finalize();
     return 0;
 }

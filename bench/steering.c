@@ -54,7 +54,7 @@ int main(int count, char **words) {
         rules[0] = strsep(&second, ":");
         rules[1] = second;
         if (!strcmp(words[i], "--floor"))
-            start_floor();
+            start_floor("/dev/shm");
         else if (second)
             measure(words[i], change_and_trip, 1, 1);
         else if (!strcmp(words[i], "wake"))

@@ -25,7 +25,8 @@ from peers import Contestant
 
 BENCHMARKS = """PingPong PingPing Sendrecv Exchange Allreduce Reduce Reduce_scatter Allgather
     Allgatherv Gather Gatherv Scatter Scatterv Alltoall Alltoallv Bcast Barrier""".split()
-BUFFERS = {"same buffers": [], "changing buffers": ["-off_cache", "32"]}  # MiB of cache to avoid
+SIZES = ["-msglog", "0:22"]
+BUFFERS = {"same buffers": SIZES, "changing buffers": [*SIZES, "-off_cache", "32"]}  # MiB of cache
 BEHIND = 1.1
 
 
@@ -47,7 +48,7 @@ def imb_trial(build: Path, benchmark: str, flags: list[str]) -> Trial:
 
     def trial(contestant: Contestant) -> Iterable[Sample]:
         before = floor()
-        output = contestant.run(2, program, benchmark, "-msglog", "0:22", *flags)
+        output = contestant.run(2, program, benchmark, *flags)
         floors = (before, floor())
         return [Sample(f"{size} B", time, floors) for size, time in times_in(output).items()]
 

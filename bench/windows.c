@@ -133,7 +133,7 @@ int main(int count, char **words) {
     MPI_Group_excl(world, 1, &rank, &other);
     for (size_t i = 0; i < sizeof out / sizeof *out; i++)
         out[i] = in[i] = 1;
-    start_floor();
+    start_floor("/dev/shm");
     for (int i = 1; i < count; i++)
         run_named(words[i]);
     stop_floor();
