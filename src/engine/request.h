@@ -26,6 +26,7 @@ struct weft_request {
     bool synchronous;
     uint8_t filters;   // of an announced message, as they were chosen when it was sent
     bool withdrawable; // a send whose receiver may yet be asked to drop it
+    bool both_ways;    // a transfer that began while this rank was sending one
     const weft_request_class *class; // NULL only while in the pool
     weft_comm *comm;                 // held, or NULL
     weft_data data;                  // its type is held
@@ -42,9 +43,10 @@ struct weft_request {
 
     // A transfer (engine/transfer.h).
     weft_channel *channel;
-    size_t missing;   // bytes yet to arrive
-    float *cost;      // if not NULL, is lowered to the nanoseconds that a byte of any piece takes
-    uint64_t partner; // the other end's request; or in a send, the message's number
+    size_t missing;         // bytes yet to arrive
+    struct weft_cost *cost; // if not NULL, learns how long the bytes took to arrive
+    uint64_t began, spent;  // in nanoseconds, for that
+    uint64_t partner;       // the other end's request; or in a send, the message's number
     uint64_t address; // of the sender's bytes, if they lie in one run and may be read directly
     uint64_t key;     // which lets a network adapter read them
     struct weft_region *region; // a send's bytes, while that key is good; otherwise NULL

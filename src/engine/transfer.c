@@ -8,6 +8,8 @@ typedef struct {
     uint64_t offset, end;
 } range;
 
+static int announced_sends; // that no receiver has yet asked for or released
+
 static weft_request *request_named(uint64_t index) {
     weft_request *request = index < weft_requests.count ? weft_request_at((uint32_t)index) : NULL;
     return request && request->class == &weft_message_class && request->steps ? request : NULL;
@@ -33,6 +35,7 @@ void weft_transfer_announce(weft_channel *channel, weft_request *send,
                         .detail =
                             (uint16_t)weft_module_position(&weft_protocol_slot, &protocol->module),
                         .envelope = send->entry.envelope};
+    announced_sends++;
     send->filters = weft_channel_filters(channel, send->data.bytes);
     weft_channel_post(channel, &frame, &announced, NULL);
 }
@@ -40,6 +43,8 @@ void weft_transfer_announce(weft_channel *channel, weft_request *send,
 void weft_transfer_begin(weft_request *receive, const weft_protocol *protocol) {
     receive->missing = receive->bytes;
     receive->cost = NULL;
+    receive->spent = 0;
+    receive->both_ways = announced_sends > 0;
     if (!receive->bytes) {
         weft_transfer_release(receive);
         weft_request_step(receive);
@@ -81,6 +86,7 @@ static void settle(weft_request *send) {
     if (send->region)
         send->region->close(send->region);
     send->region = NULL;
+    announced_sends--;
     weft_request_step(send);
 }
 
@@ -116,16 +122,28 @@ void *weft_frame_destination(const weft_frame *frame) {
     return receive && !receive->data.type ? receive->data.base + frame->word[1] : NULL;
 }
 
+// One way, a piece is charged with the time since the one before, of whichever transfer, so that
+// the slower end counts. Both ways, that would count how the peer fetches its own; but then this
+// rank writes as much as it reads.
+static void time_piece(weft_request *receive, size_t bytes, uint64_t start) {
+    static uint64_t previous;
+    uint64_t now = weft_now();
+    receive->spent +=
+        receive->both_ways ? 2 * (now - start) : now - WEFT_MAX(previous, receive->began);
+    previous = now;
+    if (receive->missing == bytes)
+        weft_cost_note(receive->cost, receive->spent, receive->bytes);
+}
+
 static weft_delivery on_data(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
     weft_request *receive = receive_of(frame);
     if (!receive)
         weft_panic("rank %d sent data that no receive asked for", inlet->channel->peer);
-    uint64_t start = receive->cost ? weft_now() : 0;
+    uint64_t start = receive->cost && receive->both_ways ? weft_now() : 0;
     if (receive->data.type || payload != receive->data.base + frame->word[1])
         weft_data_write(&receive->data, frame->word[1], payload, frame->bytes);
-    // A short last piece would be mostly overhead.
-    if (receive->cost && frame->word[1] + frame->bytes < receive->bytes)
-        weft_transfer_note_cost(receive->cost, start, frame->bytes);
+    if (receive->cost)
+        time_piece(receive, frame->bytes, start);
     weft_transfer_arrived(receive, frame->bytes);
     return WEFT_TAKEN;
 }

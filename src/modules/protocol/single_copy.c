@@ -1,23 +1,24 @@
 // The kernel copies the payload straight from the sender's memory to the receiver's.
 //
 // The receiver starts on the first half, and offers the second to the sender. Whichever of them is
-// free first takes it: an idle sender doubles the speed, and one that computes delays nothing.
+// free first takes it: an idle sender doubles the speed, and one that computes delays nothing. A
+// receiver that is sending too makes no offer, since the other has its own copying to do.
 // Whatever the kernel refuses goes through the channel instead.
 //
-// On some machines the kernel's one copy costs several times the channel's two. So, unless the user
-// has asked for this protocol by WEFT_PROTOCOL, the receiver times both now and then for each size,
-// and keeps to the cheaper.
-#include <math.h>
-
+// Depending on the machine, on which cores the ranks have and on what is in their caches, the
+// kernel's one copy costs from half to several times the channel's two. So, unless the user has
+// asked for this protocol by WEFT_PROTOCOL, the receiver times each transfer, keeps to the cheaper
+// way for each size, and tries the other now and then.
 #include "base/setting.h"
 #include "engine/transfer.h"
 
-enum { LEAST_SHARED = 32 << 10, PAGE = 4096, TRIALS = 8, TRANSFERS_PER_CONTEST = 4096 };
+enum { LEAST_SHARED = 32 << 10, PAGE = 4096, FIRST_TRIAL = 32, RAREST_TRIAL = 1024 };
 
-// For the sizes of one power of two. Costs are the least seen, in nanoseconds per byte.
+// For the sizes of one power of two, with traffic one way or both.
 typedef struct {
-    unsigned transfers;
-    float kernel, channel;
+    weft_cost kernel, channel;
+    bool kernel_leads;
+    unsigned transfers, interval; // since the last trial, and between trials
 } contest;
 
 // The payload of a SHARE frame, whose words are the indices of the send and the receive.
@@ -53,7 +54,10 @@ static weft_delivery on_share(weft_inlet *inlet, const weft_frame *frame, const 
 
 static weft_delivery on_copied(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
     (void)inlet, (void)payload;
-    weft_transfer_arrived(weft_transfer_request(frame->word[0]), frame->word[1]);
+    weft_request *receive = weft_transfer_request(frame->word[0]);
+    if (receive->cost && receive->missing == frame->word[1])
+        weft_cost_note(receive->cost, weft_now() - receive->began, receive->bytes);
+    weft_transfer_arrived(receive, frame->word[1]);
     return WEFT_TAKEN;
 }
 
@@ -70,41 +74,47 @@ static uint64_t offer_share(weft_request *receive, size_t offset) {
 }
 
 static bool read_range(weft_request *receive, size_t offset, size_t end) {
-    uint64_t start = receive->cost ? weft_now() : 0;
-    bool read = weft_host_read(receive->channel->peer, receive->data.base + offset,
-                               receive->address + offset, end - offset);
-    if (receive->cost && read)
-        weft_transfer_note_cost(receive->cost, start, end - offset);
-    return read;
+    return weft_host_read(receive->channel->peer, receive->data.base + offset,
+                          receive->address + offset, end - offset);
 }
 
-// In a trial, this also has the copy timed. The sender's copy into the channel is taken to cost as
-// much as the receiver's out of it.
-static bool kernel_is_cheaper(weft_request *receive) {
-    static contest contests[64];
-    static int insisted = -1;
-    if (insisted < 0)
-        insisted = weft_setting("WEFT_PROTOCOL", NULL) != NULL;
-    if (insisted)
-        return true;
-    contest *own = &contests[__builtin_clzll(receive->bytes)];
-    unsigned turn = own->transfers++ % TRANSFERS_PER_CONTEST;
-    if (turn == 0)
-        own->kernel = own->channel = INFINITY;
-    if (turn >= TRIALS)
-        return own->kernel <= 2 * own->channel;
-    receive->cost = turn % 2 ? &own->channel : &own->kernel;
-    return turn % 2 == 0;
+// A new size starts with what is known of the next smaller one.
+static contest *contest_for(const weft_request *receive) {
+    static contest contests[2][65];
+    contest *own = &contests[receive->both_ways][__builtin_clzll(receive->bytes)];
+    if (!own->interval) {
+        *own = own[1];
+        own->interval = WEFT_MAX(own->interval, (unsigned)FIRST_TRIAL);
+    }
+    return own;
 }
 
-static bool fetch(weft_request *receive) {
-    const weft_peer *sender = &weft_peers[receive->channel->peer];
-    if (receive->data.type || sender->reachable < 0 ||
-        (sender->locality != WEFT_SELF && !kernel_is_cheaper(receive)))
-        return false;
+// Trials grow rarer while they change nothing. The kernel must win by a margin, since a channel is
+// slower in a short trial than in steady use.
+static bool kernel_is_next(contest *own) {
+    bool leads = 4 * own->kernel.settled < 3 * own->channel.settled;
+    if (leads != own->kernel_leads) {
+        own->kernel_leads = leads;
+        own->transfers = 0;
+        own->interval = FIRST_TRIAL;
+    }
+    if (++own->transfers <= own->interval)
+        return leads;
+    weft_cost *tried = leads ? &own->channel : &own->kernel;
+    if (own->transfers == own->interval + 1)
+        *tried = (weft_cost){.settled = tried->settled};
+    if (own->transfers == own->interval + WEFT_COST_SAMPLES) {
+        own->transfers = 0;
+        own->interval = WEFT_MIN(4 * own->interval, (unsigned)RAREST_TRIAL);
+    }
+    return !leads;
+}
+
+static void fetch_by_kernel(weft_request *receive) {
     size_t end = receive->bytes;
     bool read;
-    if (end >= LEAST_SHARED && sender->reachable > 0 && !weft_host.crowded) {
+    if (end >= LEAST_SHARED && weft_peers[receive->channel->peer].reachable > 0 &&
+        !weft_host.crowded && !receive->both_ways) {
         end = end / 2 / PAGE * PAGE;
         uint64_t ticket = offer_share(receive, end);
         read = read_range(receive, 0, end);
@@ -115,12 +125,33 @@ static bool fetch(weft_request *receive) {
     } else {
         read = read_range(receive, 0, end);
     }
-    if (read) {
-        weft_transfer_release(receive);
-        weft_transfer_arrived(receive, end);
-    } else {
+    if (!read) {
+        receive->cost = NULL;
         weft_transfer_pull(receive, 0, end);
+        return;
     }
+    if (receive->cost && end == receive->bytes)
+        weft_cost_note(receive->cost, weft_now() - receive->began, end);
+    weft_transfer_release(receive);
+    weft_transfer_arrived(receive, end);
+}
+
+static bool fetch(weft_request *receive) {
+    static int insisted = -1;
+    if (insisted < 0)
+        insisted = weft_setting("WEFT_PROTOCOL", NULL) != NULL;
+    const weft_peer *sender = &weft_peers[receive->channel->peer];
+    if (receive->data.type || sender->reachable < 0)
+        return false;
+    if (!insisted && sender->locality != WEFT_SELF) {
+        contest *own = contest_for(receive);
+        bool kernel = kernel_is_next(own);
+        receive->began = weft_now();
+        receive->cost = kernel ? &own->kernel : &own->channel;
+        if (!kernel)
+            return false;
+    }
+    fetch_by_kernel(receive);
     return true;
 }
 
