@@ -6,6 +6,7 @@
 // first use and pushes it on the receiver's mailbox, so memory is committed only for pairs that
 // talk, and only as far as they have written.
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "engine/channel.h"
 #include "engine/copier.h"
@@ -16,8 +17,9 @@ enum { IN_CELL = 32, PIECE = 8 << 10, MOST_PREPARED = 4 << 10 };
 
 // A line is several times cheaper to write again once it has left the reader's own cache. So a few
 // busy links of each process send their large payloads round a ring that is larger than that,
-// unless the host is too full to have cache to spare.
-enum { WIDE_BYTES = 2 << 20, LEAST_WIDE = 1 << 10, WIDE_LINKS = 4, LAPS_BEFORE_WIDE = 8 };
+// unless the host is too full to have cache to spare. Its fresh pages cost a millisecond or two, so
+// a link must first have gone round the narrow ring, the more often the smaller its payloads.
+enum { WIDE_BYTES = 2 << 20, LEAST_WIDE = 1 << 10, WIDE_LINKS = 4, EARNS_WIDE = 256 << 10 };
 
 #define IN_BLOCK (1u << 31)
 
@@ -59,7 +61,8 @@ typedef struct {
     view ring;
     uint32_t frame_limit; // how far it may write, as last seen
     uint32_t head, tail;  // in the byte ring: where it writes, and where it last saw the receiver
-    uint32_t size, laps;  // of the byte ring, for all but large payloads on a wide link
+    uint32_t size;        // of the byte ring, for all but large payloads on a wide link
+    uint64_t wrapped;     // the sum of the payloads that began a new lap
     bool wide;
     weft_copier copier;
 } writer;
@@ -118,10 +121,12 @@ static uint32_t free_run(writer *out, uint32_t bytes) {
         if (bytes >= out->tail)
             return 0;
         out->head = 0;
-        if (++out->laps >= LAPS_BEFORE_WIDE && !out->wide && bytes >= LEAST_WIDE &&
+        out->wrapped += bytes;
+        if (out->wrapped >= EARNS_WIDE && !out->wide && bytes >= LEAST_WIDE &&
             wide_links < WIDE_LINKS) {
             out->wide = true;
             wide_links++;
+            madvise(out->ring.shared, view_size(&out->ring), MADV_POPULATE_WRITE); // only a hint
         }
     }
     return out->tail - out->head - WEFT_LINE;
@@ -164,7 +169,7 @@ static bool send_in_ring(writer *out, const weft_frame *frame, const weft_data *
     }
     char *place = out->ring.bytes + out->head;
     // In the first lap the receiver has read nothing there, so a trial would learn nothing.
-    weft_copier_write(&out->copier, place, out->laps ? room : 0, data, offset, frame->bytes);
+    weft_copier_write(&out->copier, place, out->wrapped ? room : 0, data, offset, frame->bytes);
     publish(out, frame, out->head += bytes);
     // Takes the next payload's lines from the receiver's cache while this one is on its way,
     // guessing that it will be of the same size.
