@@ -35,6 +35,9 @@ void weft_copier_try(weft_copier *copier, char *lines) {
     copier->until_trial = TRUSTED_BYTES;
     if (!__builtin_cpu_supports("avx"))
         return;
+    // A page fault would outweigh either way. The pages may start anywhere in the lines.
+    for (size_t at = 0; at <= WEFT_COPIER_TRIAL; at += HALF)
+        ((volatile char *)lines)[WEFT_MIN(at, (size_t)WEFT_COPIER_TRIAL - 1)] = 0;
     _mm_mfence();
     uint64_t start = weft_now();
     stream_lines(lines, source, HALF);

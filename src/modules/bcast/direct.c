@@ -2,16 +2,6 @@
 // and so stay in step with it even if their own is wrong.
 #include "modules/collective/board.h"
 
-enum { LEAST_PIECE = WEFT_COPIER_TRIAL, PIECES = 8 };
-
-// A power of two.
-static size_t piece_of(size_t total) {
-    size_t piece = LEAST_PIECE;
-    while (piece < WEFT_SLAB && piece * PIECES < total)
-        piece *= 2;
-    return piece;
-}
-
 // Only the root writes, so it takes the slabs of several ranks in turn; and, on each round of them,
 // another part of each. Its lines have then left the readers' caches before it comes back to them.
 static char *place_of(const weft_board *board, int root, size_t total, size_t piece) {
@@ -23,20 +13,21 @@ static char *place_of(const weft_board *board, int root, size_t total, size_t pi
 }
 
 static void give(weft_schedule *schedule, weft_board *board, const weft_data *data) {
-    size_t total = schedule->error ? 0 : data->bytes, piece = piece_of(total), done = 0;
+    size_t total = schedule->error ? 0 : data->bytes, piece = weft_board_piece(total), done = 0;
     do {
         weft_board_room(board, schedule->rank, total);
-        weft_copier_write(&board->copier, place_of(board, schedule->rank, total, piece), piece,
-                          data, done, WEFT_MIN(piece, total - done));
+        weft_board_write(board, place_of(board, schedule->rank, total, piece), data, done,
+                         WEFT_MIN(piece, total - done));
         weft_board_post(schedule, board, total);
         weft_board_finish(board, false);
     } while ((done += piece) < total);
+    weft_board_prepare(place_of(board, schedule->rank, total, piece), total);
     weft_board_count(board, WEFT_EVERYONE, total);
 }
 
 static void take(weft_schedule *schedule, weft_board *board, int root, const weft_data *data) {
     size_t total = weft_board_read(schedule, board, root, data->bytes);
-    size_t piece = piece_of(total), done = 0,
+    size_t piece = weft_board_piece(total), done = 0,
            kept = schedule->starved ? 0 : WEFT_MIN(total, data->bytes);
     do {
         weft_board_read(schedule, board, root, total);

@@ -14,8 +14,8 @@
 #include "engine/copier.h"
 #include "modules/collective/algorithm.h"
 
-enum { WEFT_NOTES = 32, WEFT_NOTE_BYTES = 48, WEFT_EVERYONE = -1 };
-enum { WEFT_SLAB = 64 << 10, WEFT_LEAST_SLABS = 32 };
+enum { WEFT_NOTES = 32, WEFT_NOTE_BYTES = 48, WEFT_EVERYONE = -1, WEFT_PIECES = 8 };
+enum { WEFT_SLAB = 64 << 10, WEFT_LEAST_SLABS = 32, WEFT_FEW_LINES = 1 << 10 };
 enum { WEFT_TRAY = 256 << 10, WEFT_TRAYS_EACH = 3 }; // two that stay with a rank, and one to swap
 
 // The call has failed at the poster, whose data is undefined.
@@ -94,6 +94,15 @@ WEFT_INLINE char *weft_board_data(const weft_board *board, int rank, size_t byte
     return board->slabs + slab * WEFT_SLAB;
 }
 
+// How much of a call's one-way data goes in a step, so that the reader works while the writer does.
+// A power of two.
+WEFT_INLINE size_t weft_board_piece(size_t total) {
+    size_t piece = WEFT_COPIER_TRIAL;
+    while (piece < WEFT_SLAB && piece * WEFT_PIECES < total)
+        piece *= 2;
+    return piece;
+}
+
 // Waits until what was posted `depth` steps ago may be overwritten. It must come before a post.
 WEFT_INLINE void weft_board_reclaim(weft_board *board, unsigned depth) {
     if (weft_unlikely(board->step - board->settled > depth))
@@ -106,10 +115,21 @@ WEFT_INLINE char *weft_board_room(weft_board *board, int rank, size_t bytes) {
     return weft_board_data(board, rank, bytes);
 }
 
-// Copies into a room.
+// Copies into a room. For a few lines, the reader's trip to memory would outweigh any gain from
+// streaming.
 WEFT_INLINE void weft_board_write(weft_board *board, char *room, const weft_data *data,
                                   size_t offset, size_t bytes) {
-    weft_copier_write(&board->copier, room, WEFT_SLAB, data, offset, bytes);
+    if (bytes <= WEFT_FEW_LINES)
+        weft_data_read(data, offset, room, bytes);
+    else
+        weft_copier_write(&board->copier, room, bytes, data, offset, bytes);
+}
+
+// Takes the lines that a later step is likely to fill from their readers' caches, off its path.
+WEFT_INLINE void weft_board_prepare(char *room, size_t bytes) {
+    for (size_t line = 0; bytes > WEFT_NOTE_BYTES && bytes <= WEFT_FEW_LINES && line < bytes;
+         line += WEFT_LINE)
+        weft_prefetch_to_write(room + line);
 }
 
 WEFT_INLINE void weft_board_post(const weft_schedule *schedule, weft_board *board, size_t total) {

@@ -95,6 +95,8 @@ WEFT_INLINE void tree_step(weft_schedule *schedule, const weft_call *call, weft_
         sum = next;
     }
     weft_board_finish(board, wanted);
+    if (!silent)
+        weft_board_prepare(weft_board_data(board, rank, bytes), bytes);
 }
 
 bool weft_board_sum_tree(weft_schedule *schedule, const weft_call *call) {
@@ -108,7 +110,9 @@ bool weft_board_sum_tree(weft_schedule *schedule, const weft_call *call) {
         return true;
     }
     size_t count = call->send.count;
-    size_t most = count * type->extent <= WEFT_SLAB ? count : (size_t)(WEFT_SLAB / type->extent);
+    size_t total = count * type->extent;
+    size_t piece = call->kind == WEFT_REDUCE ? weft_board_piece(total) : WEFT_SLAB;
+    size_t most = total <= piece ? count : WEFT_MAX(piece / type->extent, 1);
     for (size_t first = 0; first < count; first += most)
         tree_step(schedule, call, board, tree, first, WEFT_MIN(most, count - first));
     return true;
