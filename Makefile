@@ -83,6 +83,7 @@ clang:
 
 SYSROOT = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weft/aarch64/root
 ## make aarch64       cross-builds, and runs the tests in C and Fortran under qemu
+aarch64: export CMAKE_TOOLCHAIN_FILE = $(CURDIR)/tests/aarch64/toolchain.cmake
 aarch64: export QEMU_LD_PREFIX = $(SYSROOT)
 aarch64: export QEMU_SET_ENV = LD_PRELOAD=$(abspath $(BUILD))-aarch64/lib/libfollow.so
 aarch64: export WEFT_CC = aarch64-linux-gnu-gcc
@@ -92,7 +93,7 @@ aarch64:
 	@. /etc/os-release && tools/unpack $(dir $(SYSROOT)) "$$VERSION_CODENAME" arm64 \
 	    libc6-dev libgfortran5 $$(grep -e '-dev$$' tools/packages/build.txt)
 	$(MAKE) test BUILD=$(BUILD)-aarch64 CTEST_FLAGS="-R 'unit/|network/|mpi/|fortran' $(CTEST_FLAGS)" \
-	    CMAKE_FLAGS="$(CMAKE_FLAGS) --toolchain tests/aarch64/toolchain.cmake -DCMAKE_SYSROOT=$(SYSROOT)"
+	    CMAKE_FLAGS="$(CMAKE_FLAGS) -DCMAKE_SYSROOT=$(SYSROOT)"
 
 # A build with shared memory alone. To be quick it is not optimised, which misleads some warnings.
 minimal:

@@ -99,6 +99,8 @@ ssize_t sendmsg(int fd, const struct msghdr *message, int flags) {
     size_t bytes = flat.bytes;
     flat.bytes = random_below(&fault_seed, bytes + 1);
     send_flat(fd, &flat);
-    CHECK(!connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)));
+    // ThreadSanitizer would take the C library's connect for the making of a new socket.
+    struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
+    CHECK(!syscall(SYS_connect, fd, &nowhere, sizeof nowhere));
     return (ssize_t)bytes;
 }
