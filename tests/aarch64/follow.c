@@ -74,15 +74,15 @@ int execvp(const char *name, char *const *words) {
                                                  : execvpe(name, words, environ);
 }
 
-int posix_spawn(pid_t *child, const char *path, const posix_spawn_file_actions_t *files,
-                const posix_spawnattr_t *attributes, char *const *words, char *const *environment) {
-    if (!needs_qemu(path)) {
-        __typeof__(posix_spawn) *spawn = dlsym(RTLD_NEXT, "posix_spawn");
-        return spawn(child, path, files, attributes, words, environment);
-    }
+int posix_spawnp(pid_t *child, const char *name, const posix_spawn_file_actions_t *files,
+                 const posix_spawnattr_t *attributes, char *const *words,
+                 char *const *environment) {
+    __typeof__(posix_spawnp) *spawn = dlsym(RTLD_NEXT, "posix_spawnp");
+    if (!strchr(name, '/') || !needs_qemu(name))
+        return spawn(child, name, files, attributes, words, environment);
     char *command[length(words) + MOST_ADDED], *kept[length(environment) + 1];
-    wrap(path, words, environment, command, kept);
-    return posix_spawnp(child, QEMU, files, attributes, command, kept);
+    wrap(name, words, environment, command, kept);
+    return spawn(child, QEMU, files, attributes, command, kept);
 }
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
