@@ -81,8 +81,10 @@ clang:
 	$(MAKE) test BUILD=$(BUILD)-clang CTEST_FLAGS="-L 'unit|mpi' $(CTEST_FLAGS)" \
 	    CMAKE_FLAGS="$(CMAKE_FLAGS) -DCMAKE_C_COMPILER=clang -DWEFT_WERROR=ON"
 
+# Most other system tests start Weft from native programs, or need many hosts.
+EMULATED = unit/|network/|mpi/|system/(collectives|errors|fabric|fortran|model|placement|replay)
 SYSROOT = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weft/aarch64/root
-## make aarch64       cross-builds, and runs the tests in C and Fortran under qemu
+## make aarch64       cross-builds, and runs the tests for one host under qemu
 aarch64: export CMAKE_TOOLCHAIN_FILE = $(CURDIR)/tests/aarch64/toolchain.cmake
 aarch64: export QEMU_LD_PREFIX = $(SYSROOT)
 aarch64: export QEMU_SET_ENV = LD_PRELOAD=$(abspath $(BUILD))-aarch64/lib/libfollow.so
@@ -92,7 +94,7 @@ aarch64:
 	@tools/setup aarch64
 	@. /etc/os-release && tools/unpack $(dir $(SYSROOT)) "$$VERSION_CODENAME" arm64 \
 	    libc6-dev libgfortran5 $$(grep -e '-dev$$' tools/packages/build.txt)
-	$(MAKE) test BUILD=$(BUILD)-aarch64 CTEST_FLAGS="-R 'unit/|network/|mpi/|fortran' $(CTEST_FLAGS)" \
+	$(MAKE) test BUILD=$(BUILD)-aarch64 CTEST_FLAGS="-R '$(EMULATED)' $(CTEST_FLAGS)" \
 	    CMAKE_FLAGS="$(CMAKE_FLAGS) -DCMAKE_SYSROOT=$(SYSROOT)"
 
 # A build with shared memory alone. To be quick it is not optimised, which misleads some warnings.
