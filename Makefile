@@ -95,7 +95,7 @@ aarch64:
 	@. /etc/os-release && tools/unpack $(dir $(SYSROOT)) "$$VERSION_CODENAME" arm64 \
 	    libc6-dev libgfortran5 $$(grep -e '-dev$$' tools/packages/build.txt)
 	$(MAKE) test BUILD=$(BUILD)-aarch64 CTEST_FLAGS="-R '$(EMULATED)' $(CTEST_FLAGS)" \
-	    CMAKE_FLAGS="$(CMAKE_FLAGS) -DCMAKE_SYSROOT=$(SYSROOT)"
+	    CMAKE_FLAGS="$(CMAKE_FLAGS) -DCMAKE_SYSROOT=$(SYSROOT) -DWEFT_WERROR=ON"
 
 # A build with shared memory alone. To be quick it is not optimised, which misleads some warnings.
 minimal:
