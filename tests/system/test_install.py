@@ -126,7 +126,8 @@ def test_a_prefix_that_the_system_searches_gets_only_wefts_names(
         assert path.is_dir() or "weft" in str(path.relative_to(top)) and path.exists()
     assert os.listdir(top / "lib") == ["weft"]
     assert "-lmpi_abi" in run(top / "bin/mpicc_abi.weft", "-show").stdout
-    assert run(top / "bin/mpiexec.weft", top / "lib/weft/libexec/weft/probe").stdout
+    checked = run(top / "bin/weft", "doctor", env={"PATH": f"{top}/bin:/usr/bin"}).stdout
+    assert re.search(r"(?m)^mpiexec +ok .*/mpiexec.weft$", checked)
 
 
 def test_the_module(run, need, prefix):

@@ -74,16 +74,28 @@ static bool find_on_path(const char *name, char path[PATH_MAX]) {
     return false;
 }
 
-static void check_own_command(json_t *checks, const char *name) {
-    char found[PATH_MAX], real[PATH_MAX];
+// Whether PATH leads to Weft's own command under `name` and `suffix`. `found` is where it leads.
+static bool finds_own(const char *name, const char *suffix, char found[PATH_MAX]) {
+    char real[PATH_MAX];
     char *own = weft_format("%s/bin/%s", weft_prefix(), name);
-    bool exists = find_on_path(name, found);
-    if (exists && realpath(found, real) && !strcmp(real, own))
-        report(checks, name, "ok", "%s", found);
-    else
-        report(checks, name, "warning", "PATH finds %s; put %s/bin first", exists ? found : "none",
-               weft_prefix());
+    char *typed = weft_format("%s%s", name, suffix);
+    bool exists = find_on_path(typed, found);
+    bool same = exists && realpath(found, real) && !strcmp(real, own);
+    if (!exists)
+        snprintf(found, PATH_MAX, "none");
     free(own);
+    free(typed);
+    return same;
+}
+
+static void check_own_command(json_t *checks, const char *name) {
+    char plain[PATH_MAX], suffixed[PATH_MAX];
+    if (finds_own(name, "", plain))
+        report(checks, name, "ok", "%s", plain);
+    else if (finds_own(name, ".weft", suffixed))
+        report(checks, name, "ok", "the plain name is not Weft's; use %s", suffixed);
+    else
+        report(checks, name, "warning", "PATH finds %s; put %s/bin first", plain, weft_prefix());
 }
 
 static void check_launcher(json_t *checks, const char *name, const char *use) {
