@@ -6,6 +6,11 @@
 // The numbers in order of rising key, and of rising number among equal keys. The caller frees them.
 int *weft_order_by(const double *keys, int count);
 
+// For qsort and bsearch, over numbers that are not negative.
+static inline int weft_compare_ints(const void *one, const void *other) {
+    return *(const int *)one - *(const int *)other;
+}
+
 // Bucket b holds items[first[b]] up to items[first[b + 1]], in rising order.
 typedef struct {
     int *first, *items;

@@ -7,10 +7,23 @@
 
 enum { WORK_LIMIT = 1000 * 1000 * 1000, SOURCES = 64 };
 
+weft_buckets weft_switch_peers(const weft_fabric *fabric) {
+    weft_buckets peers = {WEFT_NEW(int, fabric->switches + 1),
+                          WEFT_NEW(int, fabric->links - fabric->adapters)};
+    for (int number = 0, count = 0; number < fabric->switches; number++) {
+        weft_each_link (link, fabric, fabric->adapters + number) {
+            if (weft_is_switch(fabric, fabric->to[link]))
+                peers.items[count++] = fabric->to[link] - fabric->adapters;
+        }
+        peers.first[number + 1] = count;
+    }
+    return peers;
+}
+
 weft_wave weft_wave_make(const weft_fabric *fabric) {
-    int switches = fabric->switches, count = 0;
-    weft_wave wave = {
-        .peers = {WEFT_NEW(int, switches + 1), WEFT_NEW(int, fabric->links - fabric->adapters)},
+    int switches = fabric->switches;
+    return (weft_wave){
+        .peers = weft_switch_peers(fabric),
         .seen = WEFT_NEW(uint64_t, switches),
         .fresh = WEFT_NEW(uint64_t, switches),
         .next = WEFT_NEW(uint64_t, switches),
@@ -18,14 +31,6 @@ weft_wave weft_wave_make(const weft_fabric *fabric) {
         .upcoming = WEFT_NEW(int, switches + 1),
         .switches = switches,
     };
-    for (int number = 0; number < switches; number++) {
-        weft_each_link (link, fabric, fabric->adapters + number) {
-            if (weft_is_switch(fabric, fabric->to[link]))
-                wave.peers.items[count++] = fabric->to[link] - fabric->adapters;
-        }
-        wave.peers.first[number + 1] = count;
-    }
-    return wave;
 }
 
 void weft_wave_free(weft_wave *wave) {
@@ -50,7 +55,8 @@ void weft_wave_add(weft_wave *wave, int source, int bit) {
     wave->seen[source] = wave->fresh[source] |= (uint64_t)1 << bit;
 }
 
-void weft_wave_step(weft_wave *wave) {
+// Each switch of the frontier tells its neighbours. Returns the size of the next frontier.
+static int push(weft_wave *wave) {
     uint64_t *seen = wave->seen, *fresh = wave->fresh, *next = wave->next;
     int *frontier = wave->frontier, *upcoming = wave->upcoming, count = 0;
     for (int i = 0; i < wave->count; i++) {
@@ -67,11 +73,35 @@ void weft_wave_step(weft_wave *wave) {
         }
         wave->work += end - first + 4;
     }
-    wave->fresh = next;
+    return count;
+}
+
+// Every switch asks its neighbours, which writes less once the frontier is a large part of them.
+static int pull(weft_wave *wave) {
+    const int *first = wave->peers.first, *peers = wave->peers.items, switches = wave->switches;
+    uint64_t *seen = wave->seen, *fresh = wave->fresh, *next = wave->next;
+    int *upcoming = wave->upcoming, count = 0;
+    for (int at = 0; at < switches; at++) {
+        uint64_t sources = 0;
+        for (int j = first[at]; j < first[at + 1]; j++)
+            sources |= fresh[peers[j]];
+        seen[at] |= next[at] = sources & ~seen[at];
+        upcoming[count] = at;
+        count += next[at] != 0;
+    }
+    memset(fresh, 0, switches * sizeof *fresh);
+    wave->work += first[switches] / 4 + switches;
+    return count;
+}
+
+void weft_wave_step(weft_wave *wave) {
+    uint64_t *fresh = wave->fresh;
+    int *frontier = wave->frontier;
+    wave->count = wave->count > wave->switches / 5 ? pull(wave) : push(wave);
+    wave->fresh = wave->next;
     wave->next = fresh;
-    wave->frontier = upcoming;
+    wave->frontier = wave->upcoming;
     wave->upcoming = frontier;
-    wave->count = count;
 }
 
 // The things to be measured, in groups whose members hang on the same switches. Group s, for each
@@ -81,8 +111,8 @@ typedef struct {
     weft_ints weight;  // by group: its members
     weft_ints several; // the adapter of each further group
     weft_wave wave;
-    uint64_t *reached;   // by further group: the sources that have reached it
-    double pairs, total; // ordered pairs, and the sum of their distances
+    uint64_t *reached;            // by further group: the sources that have reached it
+    double members, pairs, total; // of all groups; ordered pairs, and the sum of their distances
     int diameter;
 } census;
 
@@ -137,13 +167,15 @@ static void measure_from(census *state, const int *groups, int count, int end_li
             depth = WEFT_MAX(depth, plane);
         }
     }
-    double selves = weigh(planes, depth, UINT64_MAX);
+    double selves = weigh(planes, depth, UINT64_MAX), missing = selves * (state->members - 1);
     for (int distance = end_links; state->wave.count; distance++, selves = 0) {
         double pairs = count_arrivals(state, planes, depth) - selves;
         state->pairs += pairs;
         state->total += pairs * distance;
         if (pairs > 0)
             state->diameter = WEFT_MAX(state->diameter, distance);
+        if ((missing -= pairs) <= 0)
+            break;
         weft_wave_step(&state->wave);
     }
 }
@@ -152,6 +184,7 @@ static void measure_from(census *state, const int *groups, int count, int end_li
 static weft_distances measure(census *state, int end_links) {
     weft_ints groups = {0};
     for (size_t group = 0; group < state->weight.count; group++) {
+        state->members += state->weight.items[group];
         if (state->weight.items[group])
             WEFT_PUSH(groups, (int)group);
     }

@@ -14,6 +14,9 @@ typedef struct {
 weft_distances weft_adapter_distances(const weft_fabric *fabric, const int *adapters, int count);
 weft_distances weft_switch_distances(const weft_fabric *fabric);
 
+// By switch, counted from 0: the switches that its links lead to, in the order of those links.
+weft_buckets weft_switch_peers(const weft_fabric *fabric);
+
 // Breadth-first search over the switches, counted from 0, from 64 sources at once: one for each
 // bit of a word. Start it, add the sources, and step until `count` is 0.
 typedef struct {

@@ -200,12 +200,12 @@ typedef struct {
     int switches, degree, *peers;
 } regular_graph;
 
-static int *find_peer(const regular_graph *graph, int node, int peer) {
-    for (int i = node * graph->degree; i < (node + 1) * graph->degree; i++) {
-        if (graph->peers[i] == peer)
-            return &graph->peers[i];
-    }
-    return NULL;
+// The place of a switch's peer in `peers`, or -1. An early return could not be predicted.
+static int find_peer(const regular_graph *graph, int node, int peer) {
+    int found = -1;
+    for (int i = node * graph->degree; i < (node + 1) * graph->degree; i++)
+        found = graph->peers[i] == peer ? i : found;
+    return found;
 }
 
 // Joins each switch to its nearest neighbours round a ring in random order, and if the degree is
@@ -231,12 +231,12 @@ static void rewire(regular_graph *graph, uint64_t *seed) {
         int first = weft_random_below(seed, ends), second = weft_random_below(seed, ends);
         int a = first / graph->degree, b = graph->peers[first];
         int c = second / graph->degree, d = graph->peers[second];
-        if (a == d || b == c || find_peer(graph, a, d) || find_peer(graph, c, b))
+        if (a == d || b == c || find_peer(graph, a, d) >= 0 || find_peer(graph, c, b) >= 0)
             continue;
         graph->peers[first] = d;
         graph->peers[second] = b;
-        *find_peer(graph, b, a) = c;
-        *find_peer(graph, d, c) = a;
+        graph->peers[find_peer(graph, b, a)] = c;
+        graph->peers[find_peer(graph, d, c)] = a;
     }
 }
 

@@ -2,8 +2,10 @@
 
 #include <stdlib.h>
 
+#include "fabric/distance.h"
+
 enum { REMEMBERED_DISTANCES = 1 << 25, LONGEST_TABLE_ROUTE = 64 }; // InfiniBand's own limit
-enum { TREE_LEVELS = 8 };
+enum { TREE_LEVELS = 8, SHORT_ROW = 2048 };
 
 // For one destination, each switch's distance to it in links, or 0 if there is no way.
 typedef struct {
@@ -15,6 +17,8 @@ struct weft_router {
     const weft_fabric *fabric;
     distance_row *rows; // a cache, indexed by key
     int row_count;
+    const distance_row *latest;
+    weft_buckets peers;
     int *queue;
     int *equals; // room for the links of any one node
     int *number; // by adapter: its place when they are counted switch by switch
@@ -35,6 +39,7 @@ weft_router *weft_router_make(const weft_fabric *fabric) {
     if (!fabric->shape.rule && !fabric->subnet.table) {
         router->row_count = WEFT_MIN(fabric->nodes, REMEMBERED_DISTANCES / fabric->switches);
         router->rows = WEFT_NEW(distance_row, router->row_count);
+        router->peers = weft_switch_peers(fabric);
         router->queue = WEFT_NEW(int, fabric->switches);
         router->number = WEFT_NEW(int, fabric->adapters);
         weft_buckets under = adapters_by_switch(fabric);
@@ -55,6 +60,7 @@ void weft_router_free(weft_router *router) {
     for (int i = 0; i < router->row_count; i++)
         free(router->rows[i].distance);
     free(router->rows);
+    weft_buckets_free(&router->peers);
     free(router->queue);
     free(router->number);
     free(router->equals);
@@ -74,8 +80,14 @@ static const int *distances_to(weft_router *router, int adapter) {
     bool single = weft_node_degree(fabric, adapter) == 1;
     int key = single ? fabric->to[weft_adapter_link(fabric, adapter)] : adapter;
     distance_row *row = &router->rows[key % router->row_count];
-    if (row->distance && row->key == key)
+    if (row->distance && row->key == key) {
+        // A route would otherwise wait for memory at each of its hops.
+        bool fetch = row != router->latest && fabric->switches <= SHORT_ROW;
+        for (int i = 0; fetch && i < fabric->switches; i += 16)
+            __builtin_prefetch(row->distance + i);
+        router->latest = row;
         return row->distance;
+    }
     free(row->distance);
     *row = (distance_row){key, WEFT_NEW(int, fabric->switches)};
     for (int head = -1, queued = 0; head < queued; head++) {
@@ -98,6 +110,31 @@ static int distance_after(const weft_fabric *fabric, const int *distance, int li
     return distance[next] ? distance[next] : INT32_MAX;
 }
 
+// Lists in `equals` the links from a node that lead nearest to `goal`, and says how many. `nearest`
+// becomes how far from it they end.
+static int list_equals(weft_router *router, const int *distance, int at, int goal, int *nearest) {
+    const weft_fabric *fabric = router->fabric;
+    int own = at - fabric->adapters, least = INT32_MAX, count = 0, *equals = router->equals;
+    if (own >= 0 && distance[own] > 1) { // from switch to switch, and without branches
+        const int *links_end = fabric->out.items + fabric->out.first[at + 1];
+        least = distance[own] - 1;
+        for (int end = router->peers.first[own + 1], i = router->peers.first[own]; i < end; i++) {
+            equals[count] = links_end[i - end];
+            count += distance[router->peers.items[i]] == least;
+        }
+    } else {
+        weft_each_link (link, fabric, at) {
+            int after = distance_after(fabric, distance, link, goal);
+            count = after < least ? 0 : count;
+            least = WEFT_MIN(least, after);
+            if (after == least)
+                equals[count++] = link;
+        }
+    }
+    *nearest = least;
+    return count;
+}
+
 // Each choice among equal links takes the next digit of the destination's number, which on a fat
 // tree is destination mod k. Once the digits are used up, a hash of it and the switch chooses.
 // Hosts of one leaf share their higher digits, so the way down a tree repeats the choices of the
@@ -107,14 +144,7 @@ static int by_shortest_path(weft_router *router, int at, int goal, weft_ints *li
     const int *distance = distances_to(router, goal);
     int chosen[TREE_LEVELS] = {0}; // on the way up from each level
     for (long place = 1; at != goal;) {
-        int nearest = INT32_MAX, choices = 0;
-        weft_each_link (link, fabric, at) {
-            int after = distance_after(fabric, distance, link, goal);
-            choices = after < nearest ? 0 : choices;
-            nearest = WEFT_MIN(nearest, after);
-            if (after == nearest)
-                router->equals[choices++] = link;
-        }
+        int nearest, choices = list_equals(router, distance, at, goal, &nearest);
         if (nearest == INT32_MAX)
             return weft_fail(WEFT_ERR_INPUT, "no path joins them");
         bool has_digit = place < fabric->adapters;

@@ -126,13 +126,10 @@ static int note_child(void *context, const char *name) {
     return weft_check_size(0, 0, (double)tree->items.count);
 }
 
-static int compare_ints(const void *a, const void *b) {
-    return *(const int *)a - *(const int *)b;
-}
-
 static bool lists(const family_tree *tree, int parent, int child) {
     int first = tree->first.items[parent], count = tree->first.items[parent + 1] - first;
-    return count && bsearch(&child, tree->items.items + first, count, sizeof child, compare_ints);
+    return count &&
+           bsearch(&child, tree->items.items + first, count, sizeof child, weft_compare_ints);
 }
 
 static int gather_children(family_tree *tree) {
@@ -145,7 +142,8 @@ static int gather_children(family_tree *tree) {
         if (record->children)
             WEFT_TEXT_TRY(topology->text, weft_hostlist_each(record->children, note_child, tree));
         if (tree->items.count > first)
-            qsort(tree->items.items + first, tree->items.count - first, sizeof(int), compare_ints);
+            qsort(tree->items.items + first, tree->items.count - first, sizeof(int),
+                  weft_compare_ints);
         WEFT_PUSH(tree->first, (int)tree->items.count);
     }
     return WEFT_OK;

@@ -7,6 +7,8 @@
 
 typedef enum { WEFT_INSENSITIVE, WEFT_SENSITIVE } weft_class;
 
+extern const char *const weft_class_names[2];
+
 typedef struct weft_allocator weft_allocator;
 
 typedef struct {
@@ -42,5 +44,7 @@ void weft_allocator_take(weft_allocator *allocator, const int *hosts, int count,
 void weft_allocator_release(weft_allocator *allocator, const int *hosts, int count,
                             weft_class class);
 
-// Puts a free host out of use for good, though no job is on it.
+// These put a free host out of use for good. One that is withheld may be in others' use. One that
+// is left out never runs jobs, so its leaf can be wholly free without it.
 void weft_allocator_withhold(weft_allocator *allocator, int host);
+void weft_allocator_leave_out(weft_allocator *allocator, int host);

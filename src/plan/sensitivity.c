@@ -5,15 +5,16 @@
 struct weft_contention {
     const weft_fabric *fabric;
     weft_router *router;
-    double *busy;
+    double *busy;  // by link: the sum, over the jobs, of the share of time that each keeps it busy
     double *bytes; // by link, while a footprint is being made; otherwise zeros
     weft_ints path, used;
 };
 
-weft_contention *weft_contention_make(const weft_fabric *fabric) {
+weft_contention *weft_contention_make(weft_router *router) {
+    const weft_fabric *fabric = weft_router_fabric(router);
     weft_contention *contention = WEFT_NEW(weft_contention, 1);
     contention->fabric = fabric;
-    contention->router = weft_router_make(fabric);
+    contention->router = router;
     contention->busy = WEFT_NEW(double, fabric->links);
     contention->bytes = WEFT_NEW(double, fabric->links);
     return contention;
@@ -22,7 +23,6 @@ weft_contention *weft_contention_make(const weft_fabric *fabric) {
 void weft_contention_free(weft_contention *contention) {
     if (!contention)
         return;
-    weft_router_free(contention->router);
     free(contention->busy);
     free(contention->bytes);
     free(contention->path.items);
@@ -107,8 +107,4 @@ double weft_slowdown(const weft_contention *contention, const weft_footprint *fo
         stretch = WEFT_MAX(stretch, use.load * (1 + others));
     }
     return stretched(footprint, stretch);
-}
-
-const double *weft_contention_busy(const weft_contention *contention) {
-    return contention->busy;
 }

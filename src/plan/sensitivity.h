@@ -24,7 +24,7 @@ typedef struct {
 // The jobs running on a network. Each thread needs its own.
 typedef struct weft_contention weft_contention;
 
-weft_contention *weft_contention_make(const weft_fabric *fabric);
+weft_contention *weft_contention_make(weft_router *router); // which must outlive it
 void weft_contention_free(weft_contention *contention);
 
 // Rank r is on hosts[r]. This routes every message once, so a long replay should give a sample of
@@ -39,6 +39,3 @@ void weft_contention_remove(weft_contention *contention, const weft_footprint *f
 
 // The run time of a job that has been added, over its time alone on a network that never blocks.
 double weft_slowdown(const weft_contention *contention, const weft_footprint *footprint);
-
-// By link of the fabric: the sum, over the jobs, of the share of time that each keeps it busy.
-const double *weft_contention_busy(const weft_contention *contention);

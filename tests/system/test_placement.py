@@ -61,6 +61,11 @@ def test_a_job_too_large_to_search_is_still_compact(weft_json):
     assert (len(set(result["hosts"])), result["diameter"]) == (2113, 2 * 32 + 2)
 
 
+def test_slurm_tree_on_a_large_direct_network(weft_json):
+    words = ("--nodes", 39000, "--policy", "slurm-tree", "--free", "h[1-39999]")
+    assert weft_json("place", "hypercube:13,hosts=5", *words)["hostlist"] == "h[5-39004]"
+
+
 def test_a_job_stays_in_one_connected_part(run, weft_json, saved):
     islands = saved("SwitchName=a Nodes=n[1-2]\nSwitchName=b Nodes=n[3-5]\n")
     assert weft_json("place", islands, "--nodes", 3, "--policy", "first-fit")["hosts"][0] == "n3"
@@ -101,6 +106,25 @@ def test_policies_that_use_the_class(weft_json, saved, policy, kind, nodes, expe
 def test_spellings_of_the_jobs(weft_json, saved, text):
     words = ["--policy", "isolate", "--nodes", 1, "--jobs", saved(text)]
     assert weft_json("place", TREE, *words)["hosts"] == ["h4"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "h[1,3] # idle\nh9\n",
+        "NODELIST\nh[1,3,9]\n",
+        '\ufeffIdle since Monday;\r\n;\r\n"Host";\r\n"h1";\r\n"h3";\r\n"h9";\r\n',
+        "nodes\nh1\th3\nnodes\nh9",
+    ],
+)
+def test_spellings_of_a_file_of_hosts(weft_json, saved, text):
+    assert weft_json("place", TREE, "--nodes", 3, "--free", saved(text))["hostlist"] == "h[1,3,9]"
+
+
+@pytest.mark.parametrize("text, line", [("g1\nh2\n", 1), ("h1\ng2\nhosts\nh3\n", 2)])
+def test_an_unknown_host_is_not_taken_for_a_title(run, saved, text, line):
+    result = run("weft", "place", TREE, "--nodes", 1, "--free", saved(text), status=2)
+    assert f"input:{line}: unknown host 'g" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -167,6 +167,18 @@ def test_hosts_and_load_can_be_chosen(replay, saved):
     assert result["skipped"] == {"too_large": 1} and result["policies"][0]["mean_hops"] == 4
 
 
+def test_a_leaf_is_whole_without_the_hosts_left_out(replay, saved):
+    words = ("--share", 0, "--policy", "contiguous", "--hosts", "h[1-7,9-15,17-23,25-31]")
+    assert column(replay(TREE, saved(swf([(0, 10, 14)] * 2)), *words)[1], "start") == [0, 0]
+
+
+@pytest.mark.parametrize("policy", ["contiguous", "random-connected", "min-aspl-connected"])
+def test_a_job_that_the_policy_never_accepts_runs_alone(replay, saved, policy):
+    words = ("--share", 0, "--policy", policy, "--hosts", "h[0-2,4-7]")
+    log = saved(swf([(0, 10, 1), (1, 10, 5), (2, 50, 1), (2, 5, 1)]))
+    assert column(replay("mesh:8", log, *words)[1], "start") == [0, 10, 10, 2]
+
+
 def test_a_network_in_parts_uses_the_largest(run, tmp_path):
     (tmp_path / "net").write_text("SwitchName=a Nodes=n[1-2]\nSwitchName=b Nodes=n[3-8]\n")
     result = run("weft", "replay", tmp_path / "net", "synthetic:jobs=20,largest=6")
@@ -253,6 +265,7 @@ HEADER = "JobID|Submit|Elapsed|NNodes\n"
         (HEADER + "1|2025-02-30T10:00:00|00:10:00|2\n", "log:2: Submit is"),
         (HEADER + "1|2025-01-31T10:00:00|600|2\n", "log:2: Elapsed is '600'"),
         (HEADER + "=1|2025-01-31T10:00:00|10:00|2\n", "log:2: '=1' is not the number of a job"),
+        (HEADER + "12345678_10+|2025-01-31T10:00:00|10:00|2\n", "log:2: the JobID 12345678_10+ is"),
         (HEADER + "Total|||2\n", "log:2: 'Total' is not the number of a job"),
         (HEADER + "1|2025-01-31T10:00:00\n", "log:2: this has 2 columns"),
     ],

@@ -1,6 +1,6 @@
 #include <stdlib.h>
-#include <string.h>
 
+#include "base/word.h"
 #include "plan/allocate/state.h"
 
 const weft_allocation_policy weft_allocation_policies[] = {
@@ -18,15 +18,18 @@ const weft_allocation_policy weft_allocation_policies[] = {
     {0},
 };
 
+const char *const weft_class_names[2] = {
+    [WEFT_INSENSITIVE] = "insensitive", [WEFT_SENSITIVE] = "sensitive"};
+
 int weft_allocation_policy_find(const char *name, const weft_allocation_policy **policy) {
-    for (*policy = weft_allocation_policies; (*policy)->name; ++*policy) {
-        if (!strcasecmp(name, (*policy)->name))
-            return WEFT_OK;
-    }
-    int failure = weft_fail(WEFT_ERR_INPUT, "there is no policy '%.60s'; choose from", name);
-    for (const weft_allocation_policy *known = weft_allocation_policies; known->name; known++)
-        weft_fail(failure, "%s %s%s", weft_error_text(), known->name, known[1].name ? "," : "");
-    return failure;
+    const char *names[WEFT_COUNT(weft_allocation_policies) - 1];
+    for (size_t i = 0; i < WEFT_COUNT(names); i++)
+        names[i] = weft_allocation_policies[i].name;
+    int found = weft_word_find(name, "policy", names, WEFT_COUNT(names));
+    if (found < 0)
+        return WEFT_ERR_INPUT;
+    *policy = &weft_allocation_policies[found];
+    return WEFT_OK;
 }
 
 static int find_parent(const weft_fabric *fabric, int node) {
@@ -50,7 +53,7 @@ weft_allocator *weft_allocator_make(const weft_fabric *fabric) {
         .part_idle = WEFT_NEW(int, fabric->components),
         .wave = weft_wave_make(fabric),
         .marks = WEFT_NEW(uint64_t, fabric->switches),
-        .queue = WEFT_NEW(int, fabric->switches),
+        .queue = WEFT_NEW(int, fabric->switches + 1),
         .slots = WEFT_NEW(int, fabric->switches),
     };
     for (int host = 0; host < fabric->hosts; host++)
@@ -59,7 +62,9 @@ weft_allocator *weft_allocator_make(const weft_fabric *fabric) {
     for (int at = 0; at < fabric->switches; at++) {
         int hosts = allocator->under.first[at + 1] - allocator->under.first[at];
         allocator->switches[at] =
-            (weft_switch_use){hosts, hosts, .parent = find_parent(fabric, fabric->adapters + at),
+            (weft_switch_use){.hosts = hosts,
+                              .idle = hosts,
+                              .parent = find_parent(fabric, fabric->adapters + at),
                               .number = (int)allocator->leaves.count};
         allocator->part_idle[fabric->component[fabric->adapters + at]] += hosts;
         if (hosts)
@@ -132,8 +137,9 @@ void weft_allocator_withhold(weft_allocator *allocator, int host) {
     set_busy(allocator, host, true);
 }
 
-static int compare_hosts(const void *one, const void *other) {
-    return *(const int *)one - *(const int *)other;
+void weft_allocator_leave_out(weft_allocator *allocator, int host) {
+    weft_allocator_withhold(allocator, host);
+    allocator->switches[allocator->home[host]].left_out++;
 }
 
 bool weft_allocate(weft_allocator *allocator, const weft_allocation_policy *policy,
@@ -147,7 +153,7 @@ bool weft_allocate(weft_allocator *allocator, const weft_allocation_policy *poli
                 part_of(allocator, leaf) == part ? allocator->switches[leaf].idle : 0;
         }
         if (policy->choose(allocator, request, hosts)) {
-            qsort(hosts, request.count, sizeof *hosts, compare_hosts);
+            qsort(hosts, request.count, sizeof *hosts, weft_compare_ints);
             return true;
         }
     }

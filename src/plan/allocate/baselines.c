@@ -1,5 +1,6 @@
 // The policies that others are measured against: first-fit, slurm-tree and random-connected.
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/random.h"
 #include "plan/allocate/state.h"
@@ -28,34 +29,66 @@ static int slurm_preference(const weft_allocator *allocator, const int *below, i
     return both_fit ? below[other] - below[one] : below[one] - below[other];
 }
 
+typedef struct {
+    int leaf;
+    long distance; // the sum of those to the leaves taken
+} contender;
+
+// Leaves with the same parent and room are alike, and a later one never displaces an earlier. So
+// only the first of a kind contends, and `next` leads from each to another of its kind, or is -1.
+static int list_contenders(const weft_allocator *allocator, contender *contenders, int *next) {
+    int count = 0, latest[64]; // by room, roughly
+    memset(latest, -1, sizeof latest);
+    for (size_t i = 0; i < allocator->leaves.count; i++) {
+        int leaf = allocator->leaves.items[i], room = allocator->room[leaf];
+        if (!room)
+            continue;
+        int *like = &latest[room % WEFT_COUNT(latest)];
+        if (*like >= 0 && allocator->room[*like] == room &&
+            allocator->switches[*like].parent == allocator->switches[leaf].parent)
+            next[*like] = leaf;
+        else
+            contenders[count++] = (contender){leaf, 0};
+        next[ *like = leaf] = -1;
+    }
+    return count;
+}
+
+// Gives a contender's place to its successor, keeps the order of the leaves, and returns the count.
+static int succeed(contender *contenders, int count, int at, int successor) {
+    contender heir = {successor, contenders[at].distance};
+    for (; at + 1 < count && (successor < 0 || contenders[at + 1].leaf < successor); at++)
+        contenders[at] = contenders[at + 1];
+    contenders[at] = heir;
+    return count - (successor < 0);
+}
+
 // Takes one leaf after another, as select/cons_tres does with topology/tree in Slurm 22.05: a leaf
 // displaces the best so far if it is no worse in distance and preference, and better in one.
 bool weft_choose_slurm_tree(weft_allocator *allocator, weft_host_request request, int *hosts) {
-    int *below = WEFT_NEW(int, allocator->fabric->switches), *leaves = allocator->queue, count = 0;
+    int *below = WEFT_NEW(int, allocator->fabric->switches), *next = allocator->queue;
     for (size_t i = 0; i < allocator->leaves.count; i++) {
         int leaf = allocator->leaves.items[i];
-        if (allocator->room[leaf])
-            leaves[count++] = leaf;
         for (int at = leaf; at >= 0; at = allocator->switches[at].parent)
             below[at] += allocator->room[leaf];
     }
-    long *distance = WEFT_NEW(long, count); // the sum of those to the leaves taken
+    contender *contenders = WEFT_NEW(contender, allocator->leaves.count);
+    int count = list_contenders(allocator, contenders, next);
     for (int found = 0, latest = -1; found < request.count;) {
-        int best = -1, wanted = request.count - found;
-        for (int i = 0; i < count; i++) {
-            if (!allocator->room[leaves[i]])
-                continue;
-            distance[i] += weft_tree_distance(allocator, leaves[i], latest);
-            if (best < 0 || (distance[i] <= distance[best] &&
-                             slurm_preference(allocator, below, leaves[i], leaves[best], wanted) >=
-                                 (distance[i] == distance[best])))
-                best = i;
+        int wanted = request.count - found;
+        contender *best = contenders;
+        for (contender *one = contenders; one < contenders + count; one++) {
+            one->distance += weft_tree_distance(allocator, one->leaf, latest);
+            if (one->distance <= best->distance &&
+                slurm_preference(allocator, below, one->leaf, best->leaf, wanted) >=
+                    (one->distance == best->distance))
+                best = one;
         }
-        latest = leaves[best];
+        latest = best->leaf;
         found += weft_hosts_from(allocator, latest, wanted, hosts + found);
-        allocator->room[latest] = 0;
+        count = succeed(contenders, count, (int)(best - contenders), next[latest]);
     }
-    free(distance);
+    free(contenders);
     free(below);
     return true;
 }

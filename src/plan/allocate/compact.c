@@ -27,6 +27,7 @@ typedef struct {
     const int *leaves;
     uint16_t *distances;
     candidate *candidates;
+    int *open, opened; // the leaves that could take more hosts, in rising order
     score best;
     int *hosts; // those that gave `best`
     long work;
@@ -39,11 +40,11 @@ static const uint16_t *distances_from(const search *state, int leaf) {
 static void add_hosts(search *state, int leaf, int change) {
     candidate *all = state->candidates;
     const uint16_t *row = distances_from(state, leaf);
-    int opened = (all[leaf].taken + change > 0) - (all[leaf].taken > 0);
+    int used = (all[leaf].taken + change > 0) - (all[leaf].taken > 0);
     all[leaf].taken += change;
-    for (int i = 0; i < state->count; i++) {
+    for (int i = 0, count = state->count, limit = state->limit; i < count; i++) {
         all[i].cost += (long)change * row[i];
-        all[i].conflicts += row[i] > state->limit ? opened : 0;
+        all[i].conflicts += row[i] > limit ? used : 0;
     }
     state->work += state->count;
 }
@@ -77,12 +78,39 @@ static bool may_add(const search *state, int leaf) {
            (!state->closed || allocator->marks[state->leaves[leaf]] == allocator->visit);
 }
 
+static void list_open(search *state) {
+    int opened = 0;
+    for (int i = 0, count = state->count; i < count; i++) {
+        state->open[opened] = i;
+        opened += state->candidates[i].taken < state->candidates[i].room;
+    }
+    state->opened = opened;
+}
+
+// Returns -1 if no leaf may be added. While a set grows, a leaf once barred stays so, and is
+// dropped.
+static int best_next(search *state, int rest) {
+    const candidate *all = state->candidates;
+    long least = LONG_MAX;
+    int best = -1, kept = 0, *open = state->open;
+    for (int at = 0, end = state->opened; at < end; at++) {
+        int i = open[kept] = open[at];
+        kept += !(all[i].taken | all[i].conflicts);
+        if (all[i].cost <= least && may_add(state, i) &&
+            (best < 0 || is_better_next(&all[i], &all[best], rest)))
+            least = all[best = i].cost;
+    }
+    state->opened = kept;
+    return best;
+}
+
 // Starts from the leaf `next`, and takes the leaf `soon` as soon as it may.
 static bool grow(search *state, int next, int soon) {
     weft_allocator *allocator = state->allocator;
     candidate *all = state->candidates;
     for (int i = 0; i < state->count; i++)
         all[i] = (candidate){.room = allocator->room[state->leaves[i]]};
+    list_open(state);
     allocator->visit++;
     for (int rest = state->wanted; next >= 0;) {
         add_hosts(state, next, WEFT_MIN(rest, all[next].room));
@@ -90,12 +118,7 @@ static bool grow(search *state, int next, int soon) {
             return true;
         if (state->closed)
             mark_adjacent(allocator, state->leaves[next]);
-        next = -1;
-        for (int i = 0; i < state->count; i++) {
-            if ((next < 0 || is_better_next(&all[i], &all[next], rest)) && may_add(state, i))
-                next = i;
-        }
-        next = may_add(state, soon) ? soon : next;
+        next = may_add(state, soon) ? soon : best_next(state, rest);
     }
     return false;
 }
@@ -106,7 +129,8 @@ static bool move_from(search *state, int from) {
     const uint16_t *row = distances_from(state, from);
     long best_gain = 0;
     int best = -1;
-    for (int to = 0; to < state->count; to++) {
+    for (int at = 0; at < state->opened; at++) {
+        int to = state->open[at];
         long moved = WEFT_MIN(source.taken, all[to].room - all[to].taken);
         long gain = moved * (source.cost - all[to].cost + moved * row[to]);
         if (gain > best_gain &&
@@ -121,10 +145,12 @@ static bool move_from(search *state, int from) {
     int moved = WEFT_MIN(source.taken, all[best].room - all[best].taken);
     add_hosts(state, from, -moved);
     add_hosts(state, best, moved);
+    list_open(state);
     return true;
 }
 
 static bool improve(search *state) {
+    list_open(state);
     for (int sweep = 0; sweep < MOST_SWEEPS; sweep++) {
         bool moved = false;
         for (int from = 0; from < state->count; from++)
@@ -211,6 +237,7 @@ static bool choose(weft_allocator *allocator, int wanted, int *hosts, bool by_di
                         .leaves = leaves.items,
                         .distances = WEFT_NEW(uint16_t, (size_t)count * count),
                         .candidates = WEFT_NEW(candidate, count),
+                        .open = WEFT_NEW(int, count),
                         .best = {WEFT_NO_WAY, LONG_MAX},
                         .hosts = hosts};
         weft_leaf_distances(allocator, leaves.items, count, false, state.distances);
@@ -219,6 +246,7 @@ static bool choose(weft_allocator *allocator, int wanted, int *hosts, bool by_di
             search_within(&state, state.best.diameter - 1);
         free(state.distances);
         free(state.candidates);
+        free(state.open);
     }
     free(leaves.items);
     return count;

@@ -6,7 +6,8 @@
 #include "plan/allocate/state.h"
 
 static bool is_whole(const weft_allocator *allocator, int leaf) {
-    return allocator->room[leaf] == allocator->switches[leaf].hosts;
+    const weft_switch_use *use = &allocator->switches[leaf];
+    return allocator->room[leaf] == use->hosts - use->left_out;
 }
 
 // Of the runs, the first whose ends have the lowest switch in common.

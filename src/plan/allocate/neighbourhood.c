@@ -82,17 +82,18 @@ static void start_ball(ball *state, int centre) {
 static void widen_ball(ball *state) {
     weft_allocator *allocator = state->allocator;
     const weft_buckets *peers = &allocator->wave.peers;
-    int end = state->end;
-    for (; state->first < state->end; state->first++) {
-        int at = allocator->queue[state->first];
-        for (int i = peers->first[at]; i < peers->first[at + 1]; i++) {
-            int next = peers->items[i];
-            if (weft_first_visit(allocator, next) &&
-                (!state->closed || weft_passable(allocator, next)))
-                allocator->queue[end++] = next;
+    uint64_t *marks = allocator->marks, visit = allocator->visit;
+    int *queue = allocator->queue, end = state->end;
+    for (int index = state->first, last = end; index < last; index++) {
+        int from = peers->first[queue[index]], to = peers->first[queue[index] + 1];
+        for (int i = from; i < to; i++) { // without branches, which could not be predicted
+            int next = queue[end] = peers->items[i];
+            end += (marks[next] != visit) & (!state->closed || weft_passable(allocator, next));
+            marks[next] = visit;
         }
-        state->work += peers->first[at + 1] - peers->first[at] + 2;
+        state->work += to - from + 2;
     }
+    state->first = state->end;
     state->end = end;
 }
 
@@ -114,7 +115,7 @@ static int find_centre(ball *state, int count) {
     const weft_allocator *allocator = state->allocator;
     const int *leaves = allocator->leaves.items, *room = allocator->room;
     long all = (long)allocator->leaves.count, hosts = allocator->fabric->hosts, best = LONG_MAX;
-    long budget = 20000 + WEFT_MIN(hosts * hosts / 64, 4000000), index = 0;
+    long budget = 20000 + hosts * WEFT_MIN(hosts / 64, 64), index = 0;
     long stride = 2654435761 % all; // a prime above every count of leaves, so each has its turn
     for (int i = 1; i < all; i++)
         index = room[leaves[i]] > room[leaves[index]] ? i : index;
@@ -145,13 +146,19 @@ weft_ints weft_best_neighbourhood(weft_allocator *allocator, int count, bool clo
     if (centre < 0)
         return leaves;
     for (start_ball(&state, centre); state.first < state.end && spare; widen_ball(&state)) {
-        int *ring = allocator->queue + state.first, size = state.end - state.first;
-        qsort_r(ring, size, sizeof *ring, roomier_first, allocator->room);
-        for (int i = 0; i < size && allocator->room[ring[i]] && spare; i++) {
-            WEFT_PUSH(leaves, ring[i]);
-            spare -= wanted <= 0;
-            wanted -= allocator->room[ring[i]];
+        size_t ring = leaves.count;
+        for (int i = state.first; i < state.end; i++) {
+            if (allocator->room[allocator->queue[i]])
+                WEFT_PUSH(leaves, allocator->queue[i]);
         }
+        if (leaves.count > ring)
+            qsort_r(leaves.items + ring, leaves.count - ring, sizeof(int), roomier_first,
+                    allocator->room);
+        for (; ring < leaves.count && spare; ring++) {
+            spare -= wanted <= 0;
+            wanted -= allocator->room[leaves.items[ring]];
+        }
+        leaves.count = ring;
     }
     return leaves;
 }

@@ -9,7 +9,7 @@
 enum { WEFT_NO_WAY = UINT16_MAX };
 
 typedef struct {
-    int hosts, idle;
+    int hosts, idle, left_out;
     int jobs, sensitive; // jobs with hosts here, and the sensitive ones among them
     int parent;          // the first switch above it, or -1
     int number;          // in `leaves`
@@ -29,7 +29,7 @@ struct weft_allocator {
     uint16_t *distances; // between all leaves, once needed, unless there are too many
     uint64_t *marks;     // by switch: the latest `visit` that came to it
     uint64_t visit;
-    int *queue; // room for every switch
+    int *queue; // room for every switch, and one more
     int *slots; // by switch: zeros between uses
 };
 
@@ -42,7 +42,7 @@ static inline bool weft_first_visit(weft_allocator *allocator, int at) {
 
 // Whether a job that keeps to its own switches could pass through this one.
 static inline bool weft_passable(const weft_allocator *allocator, int at) {
-    return allocator->room[at] || !allocator->switches[at].hosts;
+    return (allocator->room[at] != 0) | (allocator->switches[at].hosts == 0);
 }
 
 // Writes a leaf's first free hosts, as many as it has room for but at most `most`, and says how

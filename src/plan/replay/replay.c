@@ -54,13 +54,20 @@ static void take_out(weft_ints *list, int value) {
     memmove(list->items + at, list->items + at + 1, (--list->count - at) * sizeof(int));
 }
 
+// Round the hosts that are left out there may never be a shape that the policy accepts. Such a job
+// waits until it is alone, and then gets the first hosts.
 static bool policy_accepts(machine *state, int job) {
     const weft_job_mix *mix = &state->replay->mix;
     weft_host_request request = {state->jobs[job].hosts,
                                  weft_job_behaviour(mix, &state->jobs[job]).class,
                                  weft_mix(weft_mix(mix->seed) + job)};
-    return request.count <= weft_allocator_idle(state->allocator) &&
-           weft_allocate(state->allocator, state->replay->policy, request, state->chosen);
+    if (request.count > weft_allocator_idle(state->allocator))
+        return false;
+    if (weft_allocate(state->allocator, state->replay->policy, request, state->chosen))
+        return true;
+    if (!state->by_due.count)
+        memcpy(state->chosen, state->replay->hosts->items, request.count * sizeof(int));
+    return !state->by_due.count;
 }
 
 // A request that the policy has refused is not put to it again until some job has ended.
@@ -265,14 +272,8 @@ static int start_jobs(machine *state) {
             break;
         WEFT_TRY(start_job(state, state->head));
     }
-    if (state->head == state->arrived)
-        return WEFT_OK;
-    int idle = weft_allocator_idle(state->allocator);
-    if (!state->ends.count)
-        return weft_fail(WEFT_ERR_INPUT, "%s finds no %d hosts for job %s, though all %d are free",
-                         state->replay->policy->name, state->jobs[state->head].hosts,
-                         state->jobs[state->head].id, idle);
-    return state->replay->backfill && idle ? backfill(state) : WEFT_OK;
+    bool room = state->head < state->arrived && weft_allocator_idle(state->allocator);
+    return state->replay->backfill && room ? backfill(state) : WEFT_OK;
 }
 
 static int run_events(machine *state) {
@@ -317,12 +318,13 @@ int weft_replay_run(weft_replay *replay) {
     replay->times = WEFT_NEW(weft_job_times, replay->trace->jobs.count);
     replay->link_seconds = WEFT_NEW(double, fabric->links);
     replay->strips_until = INFINITY;
+    weft_router *router = weft_router_make(fabric);
     machine state = {
         .replay = replay,
         .jobs = replay->trace->jobs.items,
         .allocator = weft_allocator_make(fabric),
-        .contention = weft_contention_make(fabric),
-        .router = weft_router_make(fabric),
+        .contention = weft_contention_make(router),
+        .router = router,
         .queue = weft_queue_make(replay->trace, &replay->mix),
         .ends = weft_heap_make(fabric->hosts),
         .slots = WEFT_NEW(running, fabric->hosts),
@@ -335,7 +337,7 @@ int weft_replay_run(weft_replay *replay) {
         if (used < (int)replay->hosts->count && replay->hosts->items[used] == host)
             used++;
         else
-            weft_allocator_withhold(state.allocator, host);
+            weft_allocator_leave_out(state.allocator, host);
     }
     int failure = run_events(&state);
     free_machine(&state);

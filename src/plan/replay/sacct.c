@@ -259,6 +259,9 @@ static int read_row(weft_trace *trace, table *in) {
     const char *state = cell(in, STATE), *name = cell(in, NAME);
     if (strchr(cell(in, ID), '.'))
         return weft_trace_skip(trace, WEFT_SKIP_STEP);
+    const char *id = cell(in, ID);
+    if (id[strlen(id) - 1] == '+') // it could be a step, or any of several tasks of an array
+        return weft_fail(WEFT_ERR_INPUT, "the JobID %.40s is cut short; give sacct -P", id);
     bool cancelled = !strncasecmp(state, "CA", 2);
     if (weft_word_among(state, "PENDING|RUNNING|SUSPENDED") ||
         (!*state && in->column[END] >= 0 && values[END] < 0))

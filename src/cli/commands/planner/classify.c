@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "cli/commands/planner/network.h"
+#include "plan/allocate.h"
 
 static const double assumed_share = 0.3;
 
@@ -15,7 +16,8 @@ static int classify(const weft_arguments *arguments, weft_scene *scene, json_t *
     WEFT_TRY(weft_classify(scene->router, traffic, scene->hosts.items, share, scene->batch.latency,
                            scene->tolerance, &found));
     double worst = fmax(found.connectivity, fmax(found.fragmentation, found.neighbours));
-    weft_put_text(result, "class", worst > threshold ? "sensitive" : "insensitive");
+    weft_put_text(result, "class",
+                  weft_class_names[worst > threshold ? WEFT_SENSITIVE : WEFT_INSENSITIVE]);
     weft_put_real(result, "connectivity", found.connectivity);
     weft_put_real(result, "fragmentation", found.fragmentation);
     weft_put_real(result, "neighbours", found.neighbours);

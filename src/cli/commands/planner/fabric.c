@@ -16,7 +16,7 @@ static void count_parts(const weft_fabric *fabric, json_t *result) {
     for (int node = fabric->adapters; node < fabric->nodes; node++)
         leaves += fabric->level[node] == 1;
     for (int link = 0; link < fabric->links; link += 2)
-        trunks += weft_is_switch(fabric, WEFT_MIN(fabric->to[link], fabric->to[link + 1]));
+        trunks += weft_joins_switches(fabric, link);
     weft_put_text(result, "format", fabric->format);
     weft_put_whole(result, "hosts", fabric->hosts);
     weft_put_whole(result, "adapters", fabric->adapters);

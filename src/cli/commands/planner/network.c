@@ -15,14 +15,31 @@ int weft_option_duration(const weft_arguments *arguments, const char *name, doub
     return text && weft_parse_duration(text, seconds) ? blame_option(name) : WEFT_OK;
 }
 
+char *weft_plain_row(char *line) {
+    int depth = 0;
+    line[strcspn(line, "#")] = 0;
+    for (char *at = line; *at; at++) {
+        depth += (*at == '[') - (*at == ']');
+        if (!depth && strchr("\",;|\t`", *at))
+            *at = ' ';
+    }
+    return weft_trim(line);
+}
+
+// sinfo and spreadsheets put a heading above the hosts, and what is above that is a title.
 static int read_host_file(weft_text *text, const weft_fabric *fabric, weft_ints *hosts) {
+    static const char headings[] = "host|hosts|hostname|hostnames|hostlist|node|nodes|nodelist";
+    int failure = WEFT_OK;
     for (char *line; (line = weft_text_line(text));) {
-        line[strcspn(line, "#")] = 0;
-        WEFT_TEXT_TRY(text, weft_fabric_hosts(fabric, line, hosts));
+        line = weft_plain_row(line);
+        if (weft_word_among(line, headings) && weft_names_find(&fabric->host_names, line) < 0)
+            failure = hosts->count ? failure : WEFT_OK;
+        else if (!failure && weft_fabric_hosts(fabric, line, hosts))
+            failure = weft_text_fail(text, "%s", weft_error_text());
         if (hosts->count > WEFT_MAX_RANKS)
             return weft_text_fail(text, "this is over the limit of %d names", WEFT_MAX_RANKS);
     }
-    return WEFT_OK;
+    return failure;
 }
 
 int weft_option_hosts(const weft_arguments *arguments, const char *name, const weft_fabric *fabric,

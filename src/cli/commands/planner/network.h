@@ -28,6 +28,9 @@
 
 int weft_option_duration(const weft_arguments *arguments, const char *name, double *seconds);
 
+// Cuts off a line's comment, and makes blanks of the quotes and separators round its host lists.
+char *weft_plain_row(char *line);
+
 // Reads the hosts of an option that gives a host list, or the name of a file that holds one.
 int weft_option_hosts(const weft_arguments *arguments, const char *name, const weft_fabric *fabric,
                       weft_ints *hosts);

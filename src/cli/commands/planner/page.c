@@ -195,8 +195,7 @@ void weft_page_fabric(FILE *page, const weft_fabric *fabric, const double *busy,
         top > 1 ? lay_out_levels(fabric, top, !with_hosts, at) : lay_out_direct(fabric, at);
     double *shares = WEFT_NEW(double, cables);
     for (int i = 0; i < cables; i++) {
-        bool shown = with_hosts || (weft_is_switch(fabric, fabric->to[2 * i]) &&
-                                    weft_is_switch(fabric, fabric->to[2 * i + 1]));
+        bool shown = with_hosts || weft_joins_switches(fabric, 2 * i);
         shares[i] = !shown ? -1 : seconds > 0 ? fmax(busy[2 * i], busy[2 * i + 1]) / seconds : 0;
         count += shown;
     }

@@ -6,9 +6,6 @@
 #include "cli/commands/planner/slurm.h"
 #include "fabric/distance.h"
 
-const char *const weft_class_names[2] = {
-    [WEFT_INSENSITIVE] = "insensitive", [WEFT_SENSITIVE] = "sensitive"};
-
 static int read_class(const char *name, weft_class *class) {
     *class = strcasecmp(name, weft_class_names[WEFT_SENSITIVE]) ? WEFT_INSENSITIVE : WEFT_SENSITIVE;
     if (strcasecmp(name, weft_class_names[*class]))
@@ -27,18 +24,6 @@ static int read_request(weft_placing *placing, const weft_arguments *arguments) 
         read_class(weft_option_text(arguments, "class", "insensitive"), &placing->request.class));
     return weft_allocation_policy_find(weft_option_text(arguments, "policy", "min-aspl"),
                                        &placing->policy);
-}
-
-// Cuts off a line's comment, and makes blanks of the quotes and separators that a spreadsheet adds.
-static char *plain_row(char *line) {
-    int depth = 0;
-    line[strcspn(line, "#")] = 0;
-    for (char *at = line; *at; at++) {
-        depth += (*at == '[') - (*at == ']');
-        if (!depth && strchr("\",;|\t", *at))
-            *at = ' ';
-    }
-    return weft_trim(line);
 }
 
 // The class is the first or the last word. `*hosts` becomes NULL if the line is a header.
@@ -72,7 +57,7 @@ static bool is_title(const weft_fabric *fabric, const weft_text *text, const cha
 static int read_jobs(weft_placing *placing, weft_text *text, weft_ints *hosts) {
     for (char *line, *list = NULL; (line = weft_text_line(text));) {
         weft_class class = WEFT_INSENSITIVE;
-        if (!*(line = plain_row(line)) || is_title(placing->fabric, text, line))
+        if (!*(line = weft_plain_row(line)) || is_title(placing->fabric, text, line))
             continue;
         WEFT_TEXT_TRY(text, split_job(line, &list, &class));
         if (!list)

@@ -28,8 +28,6 @@ typedef struct {
     char *list; // the same, as a host list
 } weft_placing;
 
-extern const char *const weft_class_names[2];
-
 // Reads the request, the network and what is free. With no `source`, the network is Slurm's. Free
 // the placing whether this succeeds or not.
 int weft_placing_open(weft_placing *placing, const weft_arguments *arguments, const char *source,

@@ -207,9 +207,9 @@ static void write_jobs(const void *subject, FILE *stream) {
             weft_behaviour behaviour = weft_job_behaviour(&work->mix, job);
             fprintf(stream, "%d,%s,%s,%d,%s,%s,%.15g,%.15g,%.15g,%.15g,%.15g\n",
                     i / work->all.policies + 1, replay->policy->name, job->id, job->hosts,
-                    behaviour.class == WEFT_SENSITIVE ? "sensitive" : "insensitive",
-                    weft_job_patterns[behaviour.pattern], job->submit, job->run, job->estimate,
-                    replay->times[j].start, replay->times[j].end);
+                    weft_class_names[behaviour.class], weft_job_patterns[behaviour.pattern],
+                    job->submit, job->run, job->estimate, replay->times[j].start,
+                    replay->times[j].end);
         }
     }
 }

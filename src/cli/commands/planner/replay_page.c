@@ -6,8 +6,9 @@
 
 enum { LEFT = 56, TOP = 10, BELOW = 26, PLOT = WEFT_PAGE_WIDTH - LEFT - 24, BINS = 150 };
 
-static const char *const line_colours[] = {"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00",
-                                           "#56b4e9", "#1c2430", "#7b52ab", "#8c6d31", "#999999"};
+static const char *const line_colours[] = {"#0072b2", "#d55e00", "#009e73", "#cc79a7",
+                                           "#e69f00", "#56b4e9", "#1c2430", "#7b52ab",
+                                           "#8c6d31", "#999999", "#a6c836"};
 
 // Opens a chart with time along it, and `top` at the top of its other axis.
 static void begin_chart(FILE *page, const char *label, int height, double seconds, int top,

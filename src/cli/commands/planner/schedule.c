@@ -1,9 +1,13 @@
 #include <math.h>
-#include <string.h>
 
+#include "base/word.h"
 #include "cli/commands/planner/network.h"
 #include "flow/model.h"
 #include "flow/schedule.h"
+
+enum { NONE, ROUNDS, PACED, LOCAL, METHODS };
+
+static const char *const methods[METHODS] = {"none", "rounds", "paced", "local"};
 
 typedef struct {
     const weft_scene *scene;
@@ -35,35 +39,35 @@ static void write_plan(const void *subject, FILE *stream) {
 }
 
 static int schedule(const weft_arguments *arguments, weft_scene *scene, json_t *result) {
-    const char *method = weft_option_text(arguments, "method", "paced");
+    int method =
+        weft_word_find(weft_option_text(arguments, "method", "paced"), "method", methods, METHODS);
     weft_batch *batch = &scene->batch;
     double headroom = 0, pause = 0;
-    if (!weft_word_among(method, "none|rounds|paced|local"))
-        return weft_fail(WEFT_ERR_INPUT, "--method is none, rounds, paced or local, not '%s'",
-                         method);
+    if (method < 0)
+        return WEFT_ERR_INPUT;
     WEFT_TRY(weft_option_number(arguments, "headroom", 0, 10, &headroom));
     WEFT_TRY(weft_option_duration(arguments, "pause", &pause));
 
     double unscheduled = weft_simulate(batch, scene->tolerance, NULL), seconds = unscheduled;
-    bool in_rounds = !strcasecmp(method, "rounds");
+    bool in_rounds = method == ROUNDS;
     weft_rounds rounds = {0};
     int most_messages = -1;
     uint64_t began = weft_now();
     if (in_rounds)
         rounds = weft_schedule_rounds(batch, &scene->traffic, pause, headroom);
-    else if (!strcasecmp(method, "paced"))
+    else if (method == PACED)
         weft_schedule_paced(batch, headroom);
-    else if (!strcasecmp(method, "local"))
+    else if (method == LOCAL)
         most_messages = weft_schedule_local(batch, headroom);
     double planning = (double)(weft_now() - began) / 1e9;
-    if (strcasecmp(method, "none"))
+    if (method != NONE)
         seconds = in_rounds ? rounds.seconds : weft_simulate(batch, scene->tolerance, NULL);
 
     int failure = weft_option_write(arguments, "output", write_plan,
                                     &(plan){scene, in_rounds ? &rounds : NULL});
     weft_rounds_free(&rounds);
     WEFT_TRY(failure);
-    weft_put_text(result, "method", method);
+    weft_put_text(result, "method", methods[method]);
     weft_put_real(result, "seconds", seconds);
     weft_put_real(result, "unscheduled_seconds", unscheduled);
     weft_put_real(result, "bound_seconds", weft_batch_bound(batch));
