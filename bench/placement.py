@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -12,6 +13,8 @@ from model import OPTIONS, verdict, weft
 LARGE = ["fat-tree:leaves=400,hosts=25,spines=16", "torus:100x100"]
 LARGE += ["random:switches=10000,degree=6,seed=1"]
 SMALL = ["fat-tree:leaves=8,hosts=8,spines=2", "torus:4x4x4", "random:switches=64,degree=4,seed=1"]
+POLICIES = ["first-fit", "slurm-tree", "contiguous", "random-connected", "min-aspl", "min-diameter"]
+POLICIES += ["min-aspl-connected", "min-diameter-connected", "group", "few-per-switch", "isolate"]
 BENCH = Path(__file__).resolve().parent
 TESTBED = "fat-tree:leaves=2,hosts=4,spines=2"
 PROGRAMS = {"sensitive": ["131072", "20000", "20"], "insensitive": ["4096", "60000", "20"]}
@@ -20,10 +23,10 @@ FRAGMENTED, BETWEEN = "h0,h1,h4,h5", "h2,h3,h6,h7"
 
 
 def speed() -> None:
-    for fabric in LARGE:
-        runs = [weft("place", fabric, "--nodes", 256) for _ in range(OPTIONS.rounds)]
-        seconds = median(run.seconds for run in runs)
-        verdict(f"256 hosts of {fabric}: {seconds * 1e3:.0f} ms (50)", seconds < 0.05)
+    for fabric, policy in product(LARGE, POLICIES):
+        words = ("place", fabric, "--nodes", 256, "--policy", policy)
+        seconds = median(weft(*words).seconds for _ in range(OPTIONS.rounds))
+        verdict(f"256 hosts of {fabric}, {policy}: {seconds * 1e3:.0f} ms (50)", seconds < 0.05)
 
 
 def rank_order(traffic: str) -> None:
@@ -71,9 +74,11 @@ def on_testbed(folder: Path) -> None:
         )
         request = ["--nodes", 4, "--policy", "isolate", "--class", kind, "--jobs", jobs]
         isolated = weft("place", TESTBED, *request).result["hostlist"]
+        there = weft("simulate", TESTBED, traffic, "--hosts", isolated).result["seconds"]
+        undisturbed = 1 + found["share"] * (there / found["seconds"] - 1)
         for name, hosts, others, predicted in [
             ("fragmented", FRAGMENTED, BETWEEN, found["neighbours"]),
-            ("isolated", isolated, "h[4-7]", 1),
+            ("isolated", isolated, "h[4-7]", undisturbed),
         ]:
             measured = beside(others, hosts, words) / alone
             text = f"{kind}, {name}: slowdown {measured:.2f}, predicted {predicted:.2f} (25%)"

@@ -25,6 +25,7 @@ def speed() -> None:
     for fabric, policy in [
         ("fat-tree:leaves=32,hosts=32,spines=16", "slurm-tree"),
         ("random:switches=1024,degree=6,seed=1", "min-aspl"),
+        ("random:switches=1024,degree=6,seed=1", "min-diameter"),
     ]:
         run = weft("replay", fabric, "synthetic:jobs=100000", "--policy", policy)
         verdict(

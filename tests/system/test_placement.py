@@ -141,6 +141,7 @@ def test_an_unknown_host_is_not_taken_for_a_title(run, saved, text, line):
         ("--nodes 2", "h0 sensitive\nh1\n", "input:2: expected hosts and a class"),
         ("--nodes 2", "h0 sensitve\n", "input:1: 'sensitve' is not a class"),
         ("--nodes 2", "h0 sensitve\nhosts class\n", "input:1: 'sensitve' is not a class"),
+        ("--nodes 2", "hosts,class,user\nh0,sensitive,a\n", "input:1: keep only the columns"),
         ("--nodes 2", "\nn7 sensitive\n", "input:2: "),
     ],
 )
@@ -175,6 +176,11 @@ def test_slowdowns_worked_by_hand(weft_json, saved):
 def test_classes(weft_json, words, expected):
     result = weft_json("classify", TREE, *words.split())
     assert (result["class"], result["share_source"]) == expected
+
+
+def test_classify_says_when_it_has_nothing_to_go_by(run, saved):
+    result = run("weft", "classify", TREE, saved("```\nsrc,dst,bytes\n3,3,50\n```\n"))
+    assert "none of this traffic" in result.stderr and "insensitive" in result.stdout
 
 
 def test_map_untangles_a_ring(weft_json, saved, tmp_path):

@@ -4,6 +4,7 @@ import csv
 import gzip
 import os
 import random
+import re
 import statistics
 from html.parser import HTMLParser
 
@@ -351,7 +352,27 @@ def test_the_page_of_a_replay(run, tmp_path):
     page = Page(path)
     assert any(log.name in text for text in page.text)
     assert page.tags.count("svg") == 9 and page.tags.count("rect") == 6
-    assert "job 2: 20 hosts, waited 90 s, 1.00×" in page.text and "120" in page.text
+    assert "job 2: 20 hosts, waited 90 s, 1.00×" in page.text and "120.0" in page.text
+
+
+def test_gantt_charts_that_are_cut_short_share_their_times(run, tmp_path):
+    words = ("synthetic:jobs=1500", "--share", 0, "--policy", "contiguous,random-connected")
+    run("weft", "replay", "torus:12x12", *words, "--html", tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    one, other = re.findall(r'"Gantt chart"(.*?)<g ', page, re.DOTALL)
+    assert one == other and page.count("only the first jobs") == 2
+
+
+def test_adapters_inside_switches_take_no_place_in_the_drawing(run, saved, tmp_path):
+    net = saved(
+        "SW 1 1 0x1 4x QDR - CA 3 1 0x3 ( 'leaf' - 'n1 hca' )\n"
+        "SW 1 2 0x1 4x QDR - SW 2 1 0x2 ( 'leaf' - 'spine' )\n"
+        "SW 1 3 0x1 4x QDR - CA 4 1 0x4 ( 'leaf' - 'Aggregation Node' )\n"
+        "SW 2 2 0x2 4x QDR - CA 5 1 0x5 ( 'spine' - 'Aggregation Node' )\n"
+    )
+    run("weft", "simulate", net, "ring:1", "--html", tmp_path / "page.html")
+    places = re.findall(r'cx="(\S+)" cy="(\S+)"', (tmp_path / "page.html").read_text())
+    assert set(places) == {("500.0", "24.0"), ("500.0", "154.0"), ("500.0", "284.0")}
 
 
 def test_the_page_of_a_simulation(run, tmp_path):

@@ -105,6 +105,14 @@ def test_submit_leaves_the_choice_to_slurm(slurm, words, reason):
     assert slurm("squeue --noheader --states=PENDING --format=%i:%n") == f"{result['job']}:"
 
 
+@pytest.mark.parametrize("option, directive", [("--array=0-2", ""), ("", "#SBATCH -J x -a 0-2")])
+def test_the_tasks_of_an_array_are_not_tied_to_one_set(slurm, tmp_path, option, directive):
+    (tmp_path / "job").write_text(f"#!/bin/sh\n{directive}\n")
+    result = ask(slurm, f"weft submit --nodes 2 -- --hold {option} {tmp_path}/job")
+    assert result["placed_by"] == "slurm" and "array" in result["reason"]
+    assert slurm("squeue --noheader --states=PENDING --format=%i:%n") == f"{result['job']}_[0-2]:"
+
+
 def test_submit_passes_on_a_refusal(slurm):
     assert "missing.sh" in slurm("weft submit --nodes 2 missing.sh", 1)
     assert not slurm("squeue --noheader")

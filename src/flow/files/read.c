@@ -256,7 +256,7 @@ static int read_lines(reader *state) {
             line = start; // the first cell is empty
         if (state->part == TITLE || (!comment && is_another_heading(state, line))) {
             WEFT_TRY(read_title(state, start, line));
-        } else if (!comment) {
+        } else if (!comment && strcmp(line, "```")) { // the end of a block of Markdown
             for (char *tab = line; state->cells.separator == ' ' && (tab = strchr(tab, '\t'));)
                 *tab = ' ';
             weft_cells_split(&state->cells, line);

@@ -15,6 +15,8 @@ static int classify(const weft_arguments *arguments, weft_scene *scene, json_t *
     weft_sensitivity found;
     WEFT_TRY(weft_classify(scene->router, traffic, scene->hosts.items, share, scene->batch.latency,
                            scene->tolerance, &found));
+    if (found.seconds == 0)
+        fputs("weft: none of this traffic passes between hosts\n", stderr);
     double worst = fmax(found.connectivity, fmax(found.fragmentation, found.neighbours));
     weft_put_text(result, "class",
                   weft_class_names[worst > threshold ? WEFT_SENSITIVE : WEFT_INSENSITIVE]);

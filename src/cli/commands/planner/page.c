@@ -13,7 +13,8 @@ static const char style[] =
     "h2,code,dd{overflow-wrap:anywhere}p{color:#505a68;margin:.4em 0}"
     "dl{display:flex;flex-wrap:wrap;gap:.6em 2.2em}dt{color:#505a68;font-size:13px}dd{margin:0}"
     ".table{overflow-x:auto}table{border-collapse:collapse;font-variant-numeric:tabular-nums}"
-    "td,th{padding:.2em .8em;text-align:right;border-bottom:1px solid #e3e7ec;white-space:nowrap}"
+    "td,th{padding:.2em .5em;text-align:right;border-bottom:1px solid #e3e7ec}"
+    "td{white-space:nowrap}th{vertical-align:bottom;font-size:13px}"
     "td:first-child,th:first-child{text-align:left;padding-left:0}"
     "svg{width:100%;display:block}text{font-size:13px;fill:#505a68}path{fill:none}"
     "circle{fill:#1c2430}.rule{stroke:#d5dae1}"
@@ -114,25 +115,40 @@ typedef struct {
     double x, y;
 } point;
 
+// A node's row in a tree, or -1 for an adapter inside a switch, which is drawn where that is.
+static int row_of(const weft_fabric *fabric, int node, int top) {
+    int level = fabric->level[node];
+    if (!weft_is_switch(fabric, node))
+        return level ? -1 : 0;
+    return level < 0 ? top : level;
+}
+
 // A tree has a row for each level, with the hosts under their switches. Returns the height.
 static int lay_out_levels(const weft_fabric *fabric, int top, int bottom, point *at) {
     int height = WEFT_MIN(130 * (top - bottom), 600) + 2 * MARGIN;
-    int *width = WEFT_NEW(int, top + 1), *placed = WEFT_NEW(int, top + 1);
+    int *rows = WEFT_NEW(int, fabric->nodes);
     double *keys = WEFT_NEW(double, fabric->nodes);
-    for (int node = 0; node < fabric->nodes; node++) {
+    for (int node = 0; node < fabric->nodes; node++)
         keys[node] = weft_is_switch(fabric, node) ? node : weft_adapter_switch(fabric, node);
-        width[fabric->level[node] < 0 ? top : fabric->level[node]]++;
-    }
     int *order = weft_order_by(keys, fabric->nodes);
-    for (int i = 0; i < fabric->nodes; i++) {
-        int node = order[i], level = fabric->level[node] < 0 ? top : fabric->level[node];
-        at[node] = (point){WEFT_PAGE_WIDTH * (placed[level]++ + 0.5) / width[level],
-                           MARGIN + (height - 2.0 * MARGIN) * (top - level) / (top - bottom)};
+    for (int i = 0; i < fabric->nodes; i++)
+        rows[i] = row_of(fabric, order[i], top);
+    weft_buckets members = weft_buckets_make(rows, fabric->nodes, top + 1);
+    for (int row = 0; row <= top; row++) {
+        int first = members.first[row], width = members.first[row + 1] - first;
+        for (int i = 0; i < width; i++)
+            at[order[members.items[first + i]]] =
+                (point){WEFT_PAGE_WIDTH * (i + 0.5) / width,
+                        MARGIN + (height - 2.0 * MARGIN) * (top - row) / (top - bottom)};
     }
+    for (int node = 0; node < fabric->adapters; node++) {
+        if (row_of(fabric, node, top) < 0)
+            at[node] = at[fabric->adapters + weft_adapter_switch(fabric, node)];
+    }
+    weft_buckets_free(&members);
     free(order);
     free(keys);
-    free(width);
-    free(placed);
+    free(rows);
     return height;
 }
 
@@ -188,7 +204,7 @@ static void draw_nodes(FILE *page, const weft_fabric *fabric, const point *at, i
 void weft_page_fabric(FILE *page, const weft_fabric *fabric, const double *busy, double seconds,
                       double most, bool with_hosts) {
     int top = 0, cables = fabric->links / 2, count = 0;
-    for (int node = 0; node < fabric->nodes; node++)
+    for (int node = fabric->adapters; node < fabric->nodes; node++)
         top = WEFT_MAX(top, fabric->level[node]);
     point *at = WEFT_NEW(point, fabric->nodes);
     int height =

@@ -41,6 +41,8 @@ static int split_job(char *line, char **hosts, weft_class *class) {
     } else {
         *last = 0;
     }
+    if (strcasestr(*hosts, " class") && strcasecmp(word, "class"))
+        return weft_fail(WEFT_ERR_INPUT, "keep only the columns hosts and class");
     if (strcasecmp(word, "class"))
         return read_class(word, class);
     *hosts = NULL;

@@ -56,25 +56,25 @@ static void draw_use(FILE *page, const weft_replay *replay, double seconds, int 
     fprintf(page, "\"><title>%s</title></path>\n", replay->policy->name);
 }
 
-static void draw_gantt(FILE *page, const weft_replay *replay, double makespan, double worst) {
+static void draw_gantt(FILE *page, const weft_replay *replay, double seconds, double worst) {
     const int height = 300;
-    double seconds = replay->strips_until > 0 ? fmin(replay->strips_until, makespan) : makespan;
     double row = (double)height / replay->fabric->hosts;
     weft_page_key(page, "Run time over that in the log (the last colour is that or more)", 1, worst,
                   "×");
-    if (isfinite(replay->strips_until))
-        fputs("<p>The chart has room for only the first jobs to start.</p>\n", page);
     begin_chart(page, "Gantt chart", height, seconds, replay->fabric->hosts, "");
     fprintf(page, "<g stroke=\"#fff\" stroke-width=\"%.2f\">\n", fmin(row / 6, 0.5));
     for (size_t i = 0; i < replay->strips.count; i++) {
         weft_strip strip = replay->strips.items[i];
         const weft_job *job = &replay->trace->jobs.items[strip.job];
         weft_job_times times = replay->times[strip.job];
+        if (times.start >= seconds)
+            break;
         double stretch = weft_replay_stretch(replay, strip.job);
-        fprintf(page, "<rect x=\"%.1f\" y=\"%.2f\" width=\"%.2f\" height=\"%.2f\" fill=\"",
+        double width = PLOT * (fmin(times.end, seconds) - times.start) / seconds;
+        fprintf(page, "<rect x=\"%.1f\" y=\"%.2f\" width=\"%.2f\" height=\"%.2f\"%s fill=\"",
                 LEFT + PLOT * times.start / seconds,
-                TOP + height - row * (strip.first + strip.count),
-                PLOT * (fmin(times.end, seconds) - times.start) / seconds, row * strip.count);
+                TOP + height - row * (strip.first + strip.count), width, row * strip.count,
+                width < 2 ? " stroke=\"none\"" : ""); // it would hide the bar
         weft_page_colour(page, (stretch - 1) / (worst - 1));
         fprintf(page, "\"><title>job %s: %d hosts, waited %.0f s, %.2f×</title></rect>\n", job->id,
                 job->hosts, times.start - job->submit, stretch);
@@ -85,10 +85,11 @@ static void draw_gantt(FILE *page, const weft_replay *replay, double makespan, d
 // One fabric's charts share their scales.
 static void draw_replays(FILE *page, const weft_replay *replays, int count) {
     const int height = 200;
-    double longest = 0, worst = 1.1, busiest = 0;
+    double longest = 0, charted = INFINITY, worst = 1.1, busiest = 0;
     for (const weft_replay *replay = replays; replay < replays + count; replay++) {
         weft_measures measures = weft_replay_measures(replay);
         longest = fmax(longest, measures.makespan);
+        charted = replay->strips_until > 0 ? fmin(charted, replay->strips_until) : charted;
         worst = fmax(worst, measures.stretch * (1 + 3 * measures.variability));
         for (int link = 0; link < replay->fabric->links; link++)
             busiest = fmax(busiest, replay->link_seconds[link] / measures.makespan);
@@ -106,7 +107,9 @@ static void draw_replays(FILE *page, const weft_replay *replays, int count) {
     for (const weft_replay *replay = replays; replay < replays + count; replay++) {
         weft_page_heading(page, 3, replay->policy->name);
         weft_page_heading(page, 4, "Gantt chart: the jobs on each host");
-        draw_gantt(page, replay, longest, worst);
+        if (charted < longest || isfinite(replay->strips_until))
+            fputs("<p>The chart has room for only the first jobs to start.</p>\n", page);
+        draw_gantt(page, replay, fmin(charted, longest), worst);
         weft_page_heading(page, 4, "Load between switches");
         weft_page_fabric(page, replay->fabric, replay->link_seconds,
                          weft_replay_measures(replay).makespan, busiest, false);
@@ -141,10 +144,14 @@ json_t *weft_measures_by_policy(const json_t *result, size_t fabric) {
         if (!json_is_real(value))
             continue;
         json_t *row = json_pack("{ss}", "measure", key);
+        double greatest = 0; // a row has one number of decimals
+        for (size_t i = fabric * count; i < (fabric + 1) * count; i++)
+            greatest =
+                fmax(greatest, json_real_value(json_object_get(json_array_get(runs, i), key)));
+        int decimals = greatest < 100 ? 3 : greatest < 1000;
         for (size_t i = fabric * count; i < (fabric + 1) * count; i++) {
             const json_t *run = json_array_get(runs, i);
-            double figure = json_real_value(json_object_get(run, key));
-            char *text = weft_format("%.*f", figure < 100 ? 3 : 0, figure);
+            char *text = weft_format("%.*f", decimals, json_real_value(json_object_get(run, key)));
             weft_put_text(row, json_string_value(json_object_get(run, "name")), text);
             free(text);
         }

@@ -2,6 +2,7 @@
 // watched until it starts, and is freed of its list if the nodes go to another or time runs out.
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/commands/planner/placing.h"
@@ -105,9 +106,36 @@ static int watch(submission *state) {
     }
 }
 
+static bool asks_for_array(const char *word) {
+    return !strncmp(word, "-a", 2) || !strncmp(word, "--array", 7);
+}
+
+static bool script_asks_for_array(const char *path) {
+    weft_text text;
+    bool found = false, readable = !weft_text_open(&text, path);
+    for (char *line; readable && (line = weft_text_line(&text));) {
+        for (bool directive = !strncmp(line, "#SBATCH", 7); directive && line;)
+            found |= asks_for_array(strsep(&line, " \t"));
+    }
+    weft_text_free(&text);
+    return found;
+}
+
+// The tasks of an array would queue for the same hosts, and Slurm cannot free them of their list.
+static int refuse_array(const weft_arguments *arguments) {
+    bool array = getenv("SBATCH_ARRAY_INX");
+    struct stat file;
+    char **word = arguments->operands;
+    for (; *word && (stat(*word, &file) || !S_ISREG(file.st_mode)); word++)
+        array |= asks_for_array(*word);
+    if (array || (*word && script_asks_for_array(*word)))
+        return weft_fail(WEFT_ERR_INPUT, "the tasks of an array each need their own hosts");
+    return WEFT_OK;
+}
+
 static int submit(submission *state) {
     weft_put_text(state->result, "placed_by", "weft");
-    if (!weft_placing_choose(&state->placing, state->result)) {
+    if (!refuse_array(state->arguments) && !weft_placing_choose(&state->placing, state->result)) {
         int failure = run_sbatch(state, state->placing.list);
         if (!failure)
             return state->job ? watch(state) : WEFT_OK;
