@@ -389,8 +389,10 @@ static void stop(void) {
     weft_poller_remove(poll_rings);
 }
 
-const weft_transport weft_transport_shm = {
-    .module = {"shm", "Rings in shared memory", WEFT_SAME_HOST, WEFT_RELIABLE},
-    .listen = listen_on_mailbox,
-    .open = open_writer,
-    .stop = stop};
+const weft_transport weft_transport_shm = {.module = {.name = "shm",
+                                                      .summary = "Rings in shared memory",
+                                                      .needs = WEFT_SAME_HOST,
+                                                      .provides = WEFT_RELIABLE},
+                                           .listen = listen_on_mailbox,
+                                           .open = open_writer,
+                                           .stop = stop};
