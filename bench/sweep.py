@@ -59,7 +59,8 @@ def main() -> None:
     options = parse_options(__doc__)
     others = [peers.preloaded(peers.mpich(), "mpich"), peers.intel_mpi()]
     contestants = [peers.weft(options.build), *(p for p in others if options.peers in p.name)]
-    rows, every = [["Benchmark", "Sizes", "Median", "Worst", "At", "Behind"]], []
+    rows = [["Benchmark", "Sizes", "Median", "Worst", "At", "Behind"]]
+    every: list[float] = []
     for benchmark in options.cases or BENCHMARKS:
         for buffers, flags in BUFFERS.items():
             title, trial = f"{benchmark}, {buffers}", imb_trial(options.build, benchmark, flags)
