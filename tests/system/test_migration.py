@@ -121,16 +121,18 @@ def test_collectives_follow_the_ranks(launch, eventually):
     job.finish(["h1"] * 3, 2)
 
 
-def test_rebalance_joins_neighbours_in_the_ring(launch):
+def test_rebalance_joins_neighbours_in_the_ring(launch, eventually):
     job = launch(["h0", "h1", "h0", "h1"])
 
     def rebalance(*words):
         return json.loads(job.weft("rebalance", "wander", "--json", *words).stdout)
 
-    proposed = rebalance("--fabric", "fat-tree:leaves=2,hosts=4,spines=2")
+    # The messages have random sizes, so at first the ring's links have carried unequal amounts.
+    fabric = ("--fabric", "fat-tree:leaves=2,hosts=4,spines=2")
+    eventually(lambda: rebalance(*fabric)["predicted_seconds"] > 0.001, 60)
+    proposed = rebalance(*fabric)
     assert len(proposed["proposals"]) == 2
-    # Two of the ring's four links leave the network, and so far they have carried unequal amounts.
-    assert 0.2 < proposed["gain"] < 0.8
+    assert 0.3 < proposed["gain"] < 0.6  # two of the ring's four links leave the network
     assert job.hosts() == ["h0", "h1", "h0", "h1"]
     assert rebalance("--ranks-per-host", 4)["predicted_seconds"] == 0
     assert len(rebalance("--apply")["moves"]) == 2
