@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable
 
 import peers
-from compare import Sample, Trial, parse_options, report, take_turns
+from compare import Sample, Trial, line_up, parse_options, report, take_turns
 from host import on_two_cores
 from peers import BENCH, Contestant
 
@@ -33,7 +33,7 @@ def main() -> None:
     options = parse_options(__doc__)
     others = [peer for peer in peers.on_one_host() if peer.abi == "openmpi"]
     others += [peers.mpich(), peers.preloaded(peers.intel_mpi(), "intel")]
-    contestants = [peers.weft(options.build), *(p for p in others if options.peers in p.name)]
+    contestants = line_up(options, peers.weft(options.build), others)
     answers: set[str] = set()
     trials = [simulation(int(ranks), answers) for ranks in options.cases or ["2"]]
     results = take_turns(contestants, trials, options.rounds)

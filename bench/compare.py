@@ -37,6 +37,13 @@ def parse_options(description: str | None, chart: bool = False) -> argparse.Name
     return parser.parse_args()
 
 
+def line_up(
+    options: argparse.Namespace, weft: Contestant, others: list[Contestant]
+) -> list[Contestant]:
+    """Weft, and then the peers that --peers selects."""
+    return [weft, *(peer for peer in others if options.peers in peer.name)]
+
+
 def program_trial(build: Path, source: str, ranks: int, *arguments: str, suffix: str = "") -> Trial:
     """Runs a program that prints as measure.h does."""
 

@@ -16,6 +16,7 @@ from compare import (
     Trial,
     judge,
     like_medians,
+    line_up,
     parse_options,
     program_trial,
     report,
@@ -73,8 +74,7 @@ def judge_limits(weft: Contestant, build: Path, rounds: int) -> None:
 
 def main() -> None:
     options = parse_options(__doc__, chart=True)
-    others = [peer for peer in peers.on_one_host() if options.peers in peer.name]
-    contestants = [peers.weft(options.build), *others]
+    contestants = line_up(options, peers.weft(options.build), peers.on_one_host())
     names = [contestant.name for contestant in contestants]
     trials = [program_trial(options.build, "cases.c", 2, "--floor", *(options.cases or PAIR))]
     if not options.cases:

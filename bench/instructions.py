@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import peers
-from compare import parse_options, print_table
+from compare import line_up, parse_options, print_table
 from peers import Contestant
 
 
@@ -25,10 +25,8 @@ def count(contestant: Contestant, build: Path) -> list[float]:
 
 def main() -> None:
     options = parse_options(__doc__)
-    others = [peer for peer in peers.on_one_host() if options.peers in peer.name]
-    counts = {
-        each.name: count(each, options.build) for each in [peers.weft(options.build), *others]
-    }
+    contestants = line_up(options, peers.weft(options.build), peers.on_one_host())
+    counts = {each.name: count(each, options.build) for each in contestants}
     rows = [[name, *(f"{n:.0f}" for n in [*both, sum(both)])] for name, both in counts.items()]
     print_table("Instructions for 8 bytes on one host", [["MPI", "Send", "Receive", "Both"], *rows])
 

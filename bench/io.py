@@ -6,7 +6,7 @@ import os
 import tempfile
 
 import peers
-from compare import judge, parse_options, program_trial, report, take_turns
+from compare import judge, line_up, parse_options, program_trial, report, take_turns
 
 PATTERNS = ["64", "1024", "65536", "cube", "scattered"]
 CASES = [f"{way}:{pattern}" for way in ("write", "read") for pattern in PATTERNS]
@@ -14,8 +14,7 @@ CASES = [f"{way}:{pattern}" for way in ("write", "read") for pattern in PATTERNS
 
 def main() -> None:
     options = parse_options(__doc__)
-    others = [p for p in (peers.mpich(), peers.debian_mpich()) if options.peers in p.name]
-    contestants = [peers.weft(options.build), *others]
+    contestants = line_up(options, peers.weft(options.build), [peers.mpich(), peers.debian_mpich()])
     # MPICH's ranks spin, so it is measured only where each has a core.
     sizes = [ranks for ranks in (2, 8, 32) if ranks <= max(2, len(os.sched_getaffinity(0)))]
     with tempfile.TemporaryDirectory(prefix="weft-bench-") as folder:

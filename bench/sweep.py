@@ -15,6 +15,7 @@ from compare import (
     Sample,
     Trial,
     judge,
+    line_up,
     parse_options,
     print_table,
     ratio_to_best,
@@ -58,7 +59,7 @@ def imb_trial(build: Path, benchmark: str, flags: list[str]) -> Trial:
 def main() -> None:
     options = parse_options(__doc__)
     others = [peers.preloaded(peers.mpich(), "mpich"), peers.intel_mpi()]
-    contestants = [peers.weft(options.build), *(p for p in others if options.peers in p.name)]
+    contestants = line_up(options, peers.weft(options.build), others)
     rows = [["Benchmark", "Sizes", "Median", "Worst", "At", "Behind"]]
     every: list[float] = []
     for benchmark in options.cases or BENCHMARKS:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from statistics import median
 
 import peers
-from compare import judge, parse_options, program_trial, report, take_turns
+from compare import judge, line_up, parse_options, program_trial, report, take_turns
 from host import PAIR
 from peers import Contestant
 
@@ -40,7 +40,7 @@ def over_tcp() -> list[Contestant]:
 def main() -> None:
     options = parse_options(__doc__)
     weft = peers.weft(options.build).variant("Weft", WEFT_TRANSPORT="tcp")
-    contestants = [weft, *(peer for peer in over_tcp() if options.peers in peer.name)]
+    contestants = line_up(options, weft, over_tcp())
     trial = program_trial(options.build, "cases.c", 2, "--floor", *(options.cases or PAIR))
     names = [contestant.name for contestant in contestants]
     results = take_turns(contestants, [trial], options.rounds)
