@@ -95,9 +95,11 @@ bool weft_option_given(const weft_arguments *arguments, const char *name) {
 int weft_option_integer(const weft_arguments *arguments, const char *name, long least, long most,
                         long *value) {
     const char *text = weft_option_text(arguments, name, NULL);
+    if (!text)
+        return WEFT_OK;
     char flag[64];
     snprintf(flag, sizeof flag, "--%s", name);
-    return text ? weft_parse_integer(flag, text, least, most, value) : WEFT_OK;
+    return weft_parse_integer(flag, text, least, most, value);
 }
 
 int weft_option_number(const weft_arguments *arguments, const char *name, double least, double most,

@@ -127,8 +127,9 @@ WEFT_INLINE void weft_board_write(weft_board *board, char *room, const weft_data
 
 // Takes the lines that a later step is likely to fill from their readers' caches, off its path.
 WEFT_INLINE void weft_board_prepare(char *room, size_t bytes) {
-    for (size_t line = 0; bytes > WEFT_NOTE_BYTES && bytes <= WEFT_FEW_LINES && line < bytes;
-         line += WEFT_LINE)
+    if (bytes <= WEFT_NOTE_BYTES || bytes > WEFT_FEW_LINES)
+        return;
+    for (size_t line = 0; line < bytes; line += WEFT_LINE)
         weft_prefetch_to_write(room + line);
 }
 

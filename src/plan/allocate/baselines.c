@@ -49,7 +49,8 @@ static int list_contenders(const weft_allocator *allocator, contender *contender
             next[*like] = leaf;
         else
             contenders[count++] = (contender){leaf, 0};
-        next[ *like = leaf] = -1;
+        *like = leaf;
+        next[leaf] = -1;
     }
     return count;
 }
