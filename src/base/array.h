@@ -1,8 +1,6 @@
 // A growable array of any type. All zeros is an empty one; free `items` when done.
 #pragma once
 
-#include <string.h>
-
 #include "base/base.h"
 
 #define WEFT_ARRAY(type)                                                                           \

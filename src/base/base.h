@@ -1,9 +1,27 @@
-// What every part uses: compiler hints, small arithmetic, allocation and the clock.
+// What every part uses: the C library, compiler hints, small arithmetic, allocation and the
+// clock.
 #pragma once
 
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <math.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <time.h>
+#include <unistd.h>
 
 #define weft_likely(condition) __builtin_expect(!!(condition), 1)
 #define weft_unlikely(condition) __builtin_expect(!!(condition), 0)
@@ -56,6 +74,14 @@ void *weft_alloc_zero(size_t count, size_t size);
 void *weft_resize(void *memory, size_t count, size_t size);
 char *weft_copy_text(const char *text);
 WEFT_PRINTF(1) char *weft_format(const char *format, ...);
+
+// Declares a pointer whose memory is freed when it goes out of scope. Initialise it.
+#define WEFT_SCOPED __attribute__((cleanup(weft_free_scoped)))
+static inline void weft_free_scoped(const void *pointer) {
+    void *memory;
+    memcpy(&memory, pointer, sizeof memory);
+    free(memory);
+}
 
 // Nanoseconds on the monotonic clock.
 uint64_t weft_now(void);

@@ -1,10 +1,5 @@
 #include "base/error.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
 enum { MESSAGE_BYTES = 1024 };
 
 static _Thread_local char latest[MESSAGE_BYTES];

@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 #include <libgen.h>
-#include <limits.h>
-#include <stdlib.h>
 
 static char library[PATH_MAX];
 static const char *folder = ".";

@@ -1,7 +1,5 @@
 #include "base/order.h"
 
-#include <stdlib.h>
-
 typedef struct weft_heap_entry entry;
 
 static int compare_entries(const void *first, const void *second) {

@@ -1,11 +1,6 @@
 #include "base/setting.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <locale.h>
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/error.h"
 

@@ -1,7 +1,6 @@
 #include "base/siphash.h"
 
 #include <endian.h>
-#include <string.h>
 
 static uint64_t load(const uint8_t *from, size_t bytes) {
     uint64_t word = 0;

@@ -1,9 +1,5 @@
 #include "base/word.h"
 
-#include <limits.h>
-#include <stdio.h>
-#include <string.h>
-
 #include "base/error.h"
 
 enum { COMPARED = 48, LISTED = 16 }; // letters of a word, and words in a message

@@ -1,8 +1,6 @@
 #include "base/words.h"
 
-#include <errno.h>
 #include <spawn.h>
-#include <stdlib.h>
 
 void weft_words_add(weft_words *words, const char *word) {
     // The room doubles whenever the count reaches a power of two.

@@ -1,12 +1,5 @@
 #include "boot/boot.h"
 
-#include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
-#include "base/error.h"
 #include "base/load.h"
 #include "base/setting.h"
 #include "base/word.h"

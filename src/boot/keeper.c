@@ -1,12 +1,7 @@
 // The launcher of a rank that can move: its keeper, which passes each call on.
 #include "boot/keeper.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/setting.h"
 #include "boot/launcher.h"

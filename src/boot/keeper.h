@@ -5,8 +5,6 @@
 // (cli/keeper). The rank has nothing but pipes to it, which are made anew on each host.
 #pragma once
 
-#include <limits.h>
-
 #include "base/error.h"
 #include "boot/boot.h"
 

@@ -1,6 +1,4 @@
 // A world of one, which only has to remember what it published.
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/error.h"
 #include "boot/launcher.h"

@@ -5,7 +5,6 @@
 
 #include <sys/types.h>
 
-#include "base/error.h"
 #include "base/words.h"
 
 // The first word of such an mpiexec's command line.

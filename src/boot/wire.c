@@ -1,12 +1,5 @@
 #include "boot/wire.h"
 
-#include <ctype.h>
-#include <errno.h>
-#include <limits.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 
 int weft_pmi_receive(weft_pmi_stream *stream, bool *arrived) {

@@ -1,11 +1,6 @@
 #include "cli/install.h"
 
 #include <libgen.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "base/setting.h"
 

@@ -1,5 +1,3 @@
-#include <stdlib.h>
-#include <string.h>
 
 #include "boot/boot.h"
 #include "cli/command.h"

@@ -1,8 +1,5 @@
 #include "cli/remote.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "cli/install.h"
 
 int weft_check_host(const char *host) {

@@ -1,7 +1,4 @@
 // Results as people read them.
-#include <ctype.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "cli/command.h"
 

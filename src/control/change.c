@@ -1,7 +1,6 @@
 #include "control/change.h"
 
 #include <search.h>
-#include <stdlib.h>
 
 #include "base/word.h"
 #include "control/steer.h"

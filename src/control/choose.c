@@ -1,7 +1,5 @@
 #include "control/choose.h"
 
-#include <math.h>
-
 #include "base/word.h"
 #include "control/observe.h"
 #include "control/steer.h"

@@ -2,8 +2,6 @@
 // sender's place among its siblings, and a frame with no payload is that sender's last.
 #include "control/gather.h"
 
-#include <stdlib.h>
-
 #include "base/array.h"
 #include "control/observe.h"
 

@@ -1,13 +1,11 @@
 #include "control/migration.h"
 
-#include <pthread.h>
 #include <sys/epoll.h>
 
 #include "boot/keeper.h"
 #include "control/server.h"
 #include "control/steer.h"
 #include "engine/helper.h"
-#include "engine/host.h"
 #include "engine/move.h"
 #include "modules/batch/batch.h"
 

@@ -1,7 +1,5 @@
 #include "control/observe.h"
 
-#include <math.h>
-
 #include "control/gather.h"
 #include "control/steer.h"
 #include "control/tune.h"

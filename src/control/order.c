@@ -1,9 +1,6 @@
 #include "control/order.h"
 
-#include <poll.h>
-#include <stdlib.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "base/word.h"
 #include "control/plugin.h"

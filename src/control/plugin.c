@@ -1,8 +1,6 @@
 #include "control/plugin.h"
 
 #include <dlfcn.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/setting.h"
 #include "weft_module.h"

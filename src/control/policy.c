@@ -1,8 +1,4 @@
 // Lists of rules, and where they are read from.
-#include <ctype.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/file.h"
 #include "base/setting.h"

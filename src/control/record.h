@@ -5,8 +5,6 @@
 // weft_records_lock.
 #pragma once
 
-#include <pthread.h>
-
 #include "control/rule.h"
 #include "engine/channel.h"
 #include "engine/collective.h"

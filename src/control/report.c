@@ -1,9 +1,5 @@
 #include "control/report.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
-#include <unistd.h>
-
 #include "base/setting.h"
 #include "control/gather.h"
 #include "control/tune.h"

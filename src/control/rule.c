@@ -1,10 +1,5 @@
 #include "control/rule.h"
 
-#include <ctype.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/setting.h"
 #include "base/word.h"
 #include "engine/collective.h"

@@ -1,12 +1,6 @@
 #include "control/server.h"
 
-#include <errno.h>
-#include <inttypes.h>
-#include <poll.h>
-#include <stdlib.h>
 #include <sys/epoll.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "base/local_socket.h"
 #include "base/setting.h"

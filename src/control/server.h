@@ -19,8 +19,6 @@
 //   keep, undo            end those changes; hanging up undoes them too
 #pragma once
 
-#include <stdio.h>
-
 #include "base/error.h"
 
 // The name of a rank's socket, from the user's id, the job's id and the rank.

@@ -1,7 +1,4 @@
 // What a rank says about itself, as JSON.
-#include <inttypes.h>
-#include <math.h>
-#include <unistd.h>
 
 #include "control/server.h"
 #include "control/steer.h"

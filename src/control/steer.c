@@ -1,8 +1,5 @@
 #include "control/steer.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "control/change.h"
 #include "control/observe.h"
 #include "control/tune.h"

@@ -1,7 +1,5 @@
 #include "control/tune.h"
 
-#include <stdlib.h>
-
 #include "base/word.h"
 #include "control/steer.h"
 

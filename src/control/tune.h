@@ -5,8 +5,6 @@
 // One size of one slot is on trial at a time, so that trials do not disturb each other.
 #pragma once
 
-#include <stdio.h>
-
 #include "control/choose.h"
 
 // Shorter messages keep their fast path, and are neither tuned nor sampled.

@@ -5,8 +5,6 @@
 #include "datatype/format.h"
 #include "datatype/layout.h"
 
-#include <stdlib.h>
-
 // A node is its flags, count, stride, block and body, then for each piece what the flags name.
 enum { HAS_OFFSETS = 1, HAS_SIZES = 2, HAS_PARTS = 4, HAS_ALL = 7, NODE_WORDS = 5 };
 enum { TYPE_WORDS = 6 };

@@ -2,8 +2,6 @@
 #include "datatype/format.h"
 #include "datatype/signature.h"
 
-#include <stdlib.h>
-
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "external32 reverses every value");
 
 enum { BATCH_BYTES = 65536 };

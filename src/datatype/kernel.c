@@ -3,8 +3,6 @@
 #include "datatype/format.h"
 #include "datatype/op.h"
 
-#include <math.h>
-
 weft_kernel *weft_kernels[WEFT_TYPE_COUNT][WEFT_OP_COUNT];
 
 typedef weft_kernel *kernel_table[FORMAT_COUNT][WEFT_OP_COUNT];

@@ -1,8 +1,6 @@
 // Building layouts.
 #include "datatype/layout.h"
 
-#include <stdlib.h>
-
 // A piece of at most this many runs is spliced into the node that takes it. That keeps nested
 // structs flat, while a node stays within a constant factor of its description.
 enum { SPLICED_RUNS = 4 };

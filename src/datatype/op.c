@@ -1,8 +1,6 @@
 // Applying operations to buffers of any type.
 #include "datatype/op.h"
 
-#include <stdlib.h>
-
 // Elements that are gathered, combined and scattered at a time, when a buffer has gaps.
 enum { CHUNK_BYTES = 4096 };
 

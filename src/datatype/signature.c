@@ -2,8 +2,6 @@
 
 #include "datatype/format.h"
 
-#include <stdlib.h>
-
 static weft_stretch stretch_of(const weft_type *type, int64_t count) {
     return (weft_stretch){count * type->size, type->basic, type->signature};
 }

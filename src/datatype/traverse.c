@@ -2,8 +2,6 @@
 #include "base/array.h"
 #include "datatype/layout.h"
 
-#include <stdlib.h>
-
 int64_t weft_layout_find(const weft_layout *layout, int64_t position) {
     if (position == 0)
         return 0;

@@ -2,8 +2,6 @@
 #include "datatype/layout.h"
 #include "datatype/signature.h"
 
-#include <stdlib.h>
-
 static weft_piece piece_of(const weft_type *type) {
     return (weft_piece){type->first, type->size, type->layout};
 }

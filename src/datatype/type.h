@@ -10,8 +10,6 @@
 #include "base/error.h"
 #include "datatype/predefined.h"
 
-#include <string.h>
-
 typedef struct weft_type {
     int64_t size, extent, lb, true_lb, true_extent;
     bool dense; // any count of elements is one run of bytes, which starts at base + true_lb

@@ -2,8 +2,6 @@
 
 #include "engine/channel.h"
 
-#include <stdlib.h>
-
 enum { PAUSE, COUNT, VERDICT }; // a frame's detail; its words are the context and the sequence's id
 
 typedef struct {

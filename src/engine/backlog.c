@@ -1,6 +1,5 @@
 // The sending side of a channel: frames go straight to the link, or wait in order until it has
 // room.
-#include <stdlib.h>
 
 #include "engine/request.h"
 #include "engine/switch.h"

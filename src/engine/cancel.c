@@ -1,6 +1,5 @@
 // Withdrawing a message that has been sent, however it was sent. In a CANCEL frame word[0] is the
 // index of the request that asks, and word[1] the message's number.
-#include <stdlib.h>
 
 #include "engine/transfer.h"
 

@@ -1,7 +1,5 @@
 #include "engine/carry.h"
 
-#include <poll.h>
-#include <signal.h>
 #include <sys/mman.h>
 
 #include "engine/rma.h"

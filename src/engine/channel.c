@@ -1,7 +1,5 @@
 #include "engine/channel.h"
 
-#include <stdlib.h>
-
 #include "engine/switch.h"
 
 weft_list weft_channels = WEFT_LIST_EMPTY(weft_channels);

@@ -4,7 +4,6 @@
 #include "engine/schedule.h"
 
 #include <setjmp.h>
-#include <stdlib.h>
 
 // A call's messages have its number as their tag. A persistent request's have a tag of their own,
 // since requests may be started in any order.

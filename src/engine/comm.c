@@ -1,7 +1,5 @@
 #include "engine/comm.h"
 
-#include <stdlib.h>
-
 #include "engine/peer.h"
 
 weft_list weft_comms = WEFT_LIST_EMPTY(weft_comms);

@@ -1,7 +1,5 @@
 #include "engine/data.h"
 
-#include <stdlib.h>
-
 int weft_data_snapshot(const weft_data *data, size_t header, void **memory) {
     *memory = malloc(header + data->bytes + 1);
     if (!*memory)

@@ -1,8 +1,6 @@
 // A buffer as the engine sees it: a stream of bytes, of which any range can be read or written.
 #pragma once
 
-#include <string.h>
-
 #include "datatype/type.h"
 
 typedef struct {

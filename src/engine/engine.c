@@ -1,12 +1,8 @@
 #include "engine/engine.h"
 
-#include <poll.h>
-#include <signal.h>
-#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
-#include <unistd.h>
 
 #include "base/setting.h"
 #include "boot/service.h"

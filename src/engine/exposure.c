@@ -1,10 +1,7 @@
 #include "engine/exposure.h"
 
 #include <sched.h>
-#include <stdlib.h>
-#include <unistd.h>
 
-#include "engine/memory.h"
 #include "engine/peer.h"
 
 // A rank's exposures lie in one sparse region that its mailbox names, so that creating a window

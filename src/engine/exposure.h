@@ -6,8 +6,6 @@
 // be released through another.
 #pragma once
 
-#include <stdatomic.h>
-
 #include "engine/host.h"
 #include "engine/memory.h"
 #include "engine/window.h"

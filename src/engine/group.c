@@ -1,8 +1,5 @@
 #include "engine/group.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 weft_group *weft_group_range(int first, int stride, int size) {
     weft_group *group = weft_alloc(sizeof *group);
     *group = (weft_group){

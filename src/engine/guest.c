@@ -1,9 +1,6 @@
 #include "engine/guest.h"
 
-#include <inttypes.h>
-#include <pthread.h>
 #include <search.h>
-#include <stdlib.h>
 
 #include "base/array.h"
 #include "engine/message.h"

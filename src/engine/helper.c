@@ -1,10 +1,7 @@
 #include "engine/helper.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "base/thread.h"
 

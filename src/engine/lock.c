@@ -1,8 +1,6 @@
 #include "engine/lock.h"
 
-#include <pthread.h>
 #include <sched.h>
-#include <stdatomic.h>
 
 #include "engine/progress.h"
 

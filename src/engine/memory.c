@@ -1,10 +1,8 @@
 #include "engine/memory.h"
 
 #include <search.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
-#include <unistd.h>
 
 #include "engine/host.h"
 

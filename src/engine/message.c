@@ -1,7 +1,5 @@
 #include "engine/message.h"
 
-#include <stdlib.h>
-
 #include "engine/switch.h"
 #include "engine/transfer.h"
 

@@ -1,8 +1,6 @@
 #include "engine/move.h"
 
 #include <sched.h>
-#include <stdio.h>
-#include <time.h>
 
 #include "engine/carry.h"
 #include "engine/collective.h"

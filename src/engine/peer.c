@@ -1,8 +1,5 @@
 #include "engine/peer.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/checksum.h"
 #include "base/setting.h"
 #include "engine/guest.h"

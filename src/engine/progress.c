@@ -1,15 +1,10 @@
 #include "engine/progress.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
 #include <sched.h>
 #include <sys/epoll.h>
-#include <unistd.h>
 
 #include "base/local_socket.h"
 #include "engine/guest.h"
-#include "engine/host.h"
 #include "engine/lock.h"
 #include "engine/peer.h"
 

@@ -1,5 +1,4 @@
 // Copying from and to the private memory of another rank on this host.
-#include <string.h>
 #include <sys/uio.h>
 
 #include "engine/peer.h"

@@ -1,7 +1,5 @@
 #include "engine/request.h"
 
-#include <stdlib.h>
-
 const weft_request_class weft_plain_class = {0};
 
 weft_request_pool weft_requests;

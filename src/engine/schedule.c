@@ -2,8 +2,6 @@
 
 #include "engine/message.h"
 
-#include <stdlib.h>
-
 void weft_schedule_fail(weft_schedule *schedule, int kind) {
     if (schedule->error)
         return;

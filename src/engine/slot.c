@@ -1,8 +1,5 @@
 #include "engine/slot.h"
 
-#include <stdlib.h>
-#include <strings.h>
-
 weft_slot *weft_slots[WEFT_SLOTS];
 int weft_slot_count;
 

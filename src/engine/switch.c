@@ -1,7 +1,5 @@
 #include "engine/switch.h"
 
-#include <stdlib.h>
-
 #include "engine/guest.h"
 #include "engine/message.h"
 

@@ -1,7 +1,5 @@
 // A window's targets: finding their memory, choosing their modules, and checking accesses.
-#include <inttypes.h>
 
-#include "engine/memory.h"
 #include "engine/rma.h"
 
 weft_slot weft_rma_slot = {.name = "rma"};

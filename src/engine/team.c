@@ -1,7 +1,5 @@
 #include "engine/team.h"
 
-#include <stdlib.h>
-
 #include "engine/peer.h"
 
 weft_slot weft_collective_slots[WEFT_COLLECTIVES] = {

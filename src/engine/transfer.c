@@ -2,8 +2,6 @@
 // and in DATA word[0] is.
 #include "engine/transfer.h"
 
-#include <stdlib.h>
-
 typedef struct {
     uint64_t offset, end;
 } range;

@@ -1,11 +1,7 @@
 // The life of a window, and of the memory behind each flavour.
-#include <inttypes.h>
 #include <search.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 #include "engine/collective.h"
-#include "engine/memory.h"
 #include "engine/rma.h"
 
 typedef struct {

@@ -1,8 +1,5 @@
 #include "fabric/distance.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/random.h"
 
 enum { WORK_LIMIT = 1000 * 1000 * 1000, SOURCES = 64 };

@@ -1,9 +1,5 @@
 #include "fabric/draft.h"
 
-#include <stdarg.h>
-#include <stdlib.h>
-#include <string.h>
-
 static int add_node(weft_draft *draft, const char *name, int host) {
     char *copy = weft_copy_text(name);
     for (char *letter = copy; *letter; letter++) {

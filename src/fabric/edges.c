@@ -1,7 +1,4 @@
 // Reads an edge list: a line for each cable, with two switches and perhaps a speed.
-#include <ctype.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "fabric/draft.h"
 

@@ -1,6 +1,4 @@
 // Writes a network for Slurm and for Graphviz.
-#include <stdlib.h>
-#include <string.h>
 
 #include "fabric/fabric.h"
 

@@ -1,10 +1,6 @@
 // Opening a network from any source, and looking things up in it.
 #include "fabric/fabric.h"
 
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
 #include "base/load.h"
 #include "fabric/draft.h"
 

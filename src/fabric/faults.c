@@ -1,6 +1,4 @@
 // What the wiring alone says about a network's health. A fault never stops it from being used.
-#include <stdarg.h>
-#include <stdlib.h>
 
 #include "fabric/draft.h"
 

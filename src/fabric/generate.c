@@ -1,7 +1,5 @@
 // The regular families, each with its usual routing rule. Switches are added before hosts, so that
 // a switch's number in the draft is its number in the rule.
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/random.h"
 #include "fabric/draft.h"

@@ -1,8 +1,5 @@
 #include "fabric/hostlist.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 static const char digits[] = "0123456789", separators[] = ", \t\r\n";
 
 typedef struct {

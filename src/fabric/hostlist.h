@@ -1,8 +1,6 @@
 // Slurm's host lists: `a,b`, `n[01-16,20]`, `rack[1-4]n[1-8]`. Blanks separate as commas do.
 #pragma once
 
-#include <stdio.h>
-
 #include "base/error.h"
 
 enum { WEFT_MAX_HOSTS = 1 << 21, WEFT_MAX_NAME = 255 };

@@ -1,8 +1,5 @@
 // Reads the output of ibnetdiscover: records of nodes and their ports, or with -p a line for each
 // port. Either way a cable is seen from both ends.
-#include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "fabric/draft.h"
 

@@ -1,7 +1,5 @@
 #include "fabric/recipe.h"
 
-#include <string.h>
-
 #include "fabric/text.h"
 
 bool weft_recipe_is(const char *text, const char *family) {

@@ -1,7 +1,5 @@
 #include "fabric/route.h"
 
-#include <stdlib.h>
-
 #include "fabric/distance.h"
 
 enum { REMEMBERED_DISTANCES = 1 << 25, LONGEST_TABLE_ROUTE = 64 }; // InfiniBand's own limit

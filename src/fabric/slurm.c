@@ -1,8 +1,5 @@
 #include "fabric/slurm.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 typedef struct {
     weft_slurm_topology *topology;
     int node;  // the switch that is being given hosts; in a ring, the latest one

@@ -1,5 +1,4 @@
 // Reads topology.conf, and the output of `scontrol show topology`, which has the same form.
-#include <string.h>
 
 #include "fabric/slurm.h"
 

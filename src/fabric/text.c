@@ -1,13 +1,6 @@
 #include "fabric/text.h"
 
-#include <ctype.h>
-#include <fcntl.h>
 #include <locale.h>
-#include <math.h>
-#include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 // Text that was copied from a web page has no-break spaces where it shows blanks.
 static void plain_spaces(char *text) {

@@ -1,6 +1,5 @@
 // Where queues build. While bursts pour into a link from inputs that together are faster than it,
 // the share of them that it cannot pass on waits in the switch.
-#include <stdlib.h>
 
 #include "flow/model.h"
 

@@ -1,8 +1,5 @@
 #include "flow/batch.h"
 
-#include <math.h>
-#include <stdlib.h>
-
 enum { MAX_HOPS_IN_ALL = 1 << 28 };
 
 static void renumber_links(weft_batch *batch, const weft_fabric *fabric, size_t hops) {

@@ -1,7 +1,5 @@
 #include "flow/local.h"
 
-#include <math.h>
-
 weft_adapter_load weft_local_load(const double *send_bytes, int sends, const double *receive_bytes,
                                   int receives, double bandwidth) {
     double sent = 0, received = 0;

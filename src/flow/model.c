@@ -1,8 +1,5 @@
 #include "flow/model.h"
 
-#include <math.h>
-#include <stdlib.h>
-
 #include "flow/sharing.h"
 
 // Events this close, as a share of the time so far, differ only by rounding.

@@ -1,6 +1,4 @@
 // The schedules that give each flow a rate.
-#include <math.h>
-#include <stdlib.h>
 
 #include "flow/local.h"
 #include "flow/schedule.h"

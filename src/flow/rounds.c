@@ -2,9 +2,6 @@
 // lasts as long as its longest piece, so skewed sizes waste time; cutting long flows into pieces of
 // one length wastes less but makes more rounds. Several lengths are tried, and the best kept.
 // A small batch can also afford to have its rounds filled one by one (rounds_by_load.c).
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "flow/schedule.h"
 

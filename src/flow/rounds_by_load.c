@@ -1,7 +1,5 @@
 // Fills one round after another, so as to keep busy the links that have most left to carry. A round
 // ends when one of its flows does, or when a link that it leaves idle has become the busiest.
-#include <math.h>
-#include <stdlib.h>
 
 #include "base/random.h"
 #include "flow/schedule.h"

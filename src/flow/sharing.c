@@ -1,8 +1,5 @@
 #include "flow/sharing.h"
 
-#include <math.h>
-#include <stdlib.h>
-
 // A link this close to its capacity is full; the margin is just above the rounding of long sums.
 #define SLACK 1e-12
 

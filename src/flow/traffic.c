@@ -1,8 +1,5 @@
 #include "flow/traffic.h"
 
-#include <math.h>
-#include <stdlib.h>
-
 #include "base/random.h"
 #include "base/setting.h"
 #include "fabric/recipe.h"

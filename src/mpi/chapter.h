@@ -8,8 +8,6 @@
 #include "mpi/info.h"
 #include "mpi/process/process.h"
 
-#include <stdlib.h>
-
 #define WEFT_HOT static __attribute__((noinline, flatten, hot))
 
 // A call may turn threads on, so it remembers whether it took the lock.

@@ -2,8 +2,6 @@
 // value in Fortran, and a status has one layout in all languages.
 #include "mpi/chapter.h"
 
-#include <stdio.h>
-
 #ifndef MPI_ABI
 // Addresses in Fortran's common blocks, which the Fortran library stores here when it is loaded.
 static MPI_F08_status unloaded[4];

@@ -1,9 +1,6 @@
 // Error handlers: which one an error goes to, and what it does there.
 #include "mpi/chapter.h"
 
-#include <stdio.h>
-#include <strings.h>
-
 struct weft_errhandler {
     weft_owner *owner;
     int references;            // handles that the program holds, and objects that use it

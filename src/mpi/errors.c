@@ -1,8 +1,6 @@
 // Error codes, classes and strings.
 #include "mpi/chapter.h"
 
-#include <stdio.h>
-
 enum {
     CLASS_BITS = 7,
     FIRST_SERIAL = 8, // keeps codes clear of the tool interface's, which go up to 1023

@@ -1,9 +1,6 @@
 // Info objects, and the chapter on them.
 #include "mpi/chapter.h"
 
-#include <stdio.h>
-#include <strings.h>
-
 weft_info *weft_info_new(void) {
     return weft_alloc_zero(1, sizeof(weft_info));
 }

@@ -7,8 +7,6 @@
 #include "mpi/communicator/comm.h"
 #include "weft.h"
 
-#include <stdio.h>
-
 // Like MPI's calls that may come at any time, these always take the lock.
 static int enter(void) {
     weft_lock();

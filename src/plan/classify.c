@@ -1,8 +1,5 @@
 #include "plan/classify.h"
 
-#include <math.h>
-#include <stdlib.h>
-
 #include "base/random.h"
 #include "flow/model.h"
 

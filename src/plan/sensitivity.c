@@ -1,7 +1,5 @@
 #include "plan/sensitivity.h"
 
-#include <stdlib.h>
-
 struct weft_contention {
     const weft_fabric *fabric;
     weft_router *router;

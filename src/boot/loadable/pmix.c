@@ -1,10 +1,6 @@
 // A PMIx client, for Slurm's pmix plug-in, PRRTE and Open MPI's launcher. libpmix has a thread of
 // its own, on which the callbacks here run.
-#include <fcntl.h>
 #include <pmix.h>
-#include <poll.h>
-#include <signal.h>
-#include <stdatomic.h>
 #include <sys/eventfd.h>
 
 #include "base/error.h"

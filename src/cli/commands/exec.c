@@ -1,6 +1,3 @@
-#include <errno.h>
-#include <unistd.h>
-
 #include "cli/command.h"
 #include "cli/install.h"
 

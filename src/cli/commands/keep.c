@@ -1,7 +1,4 @@
 // The two processes that stand between a launcher and a rank that can move (cli/keeper/keeper.h).
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "cli/command.h"
 #include "cli/keeper/keeper.h"

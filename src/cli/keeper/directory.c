@@ -1,10 +1,3 @@
-#include <poll.h>
-#include <pthread.h>
-#include <stdatomic.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
 #include "base/array.h"
 #include "cli/keeper/keeper.h"
 

@@ -1,16 +1,8 @@
 #include "cli/keeper/keeper.h"
 
-#include <errno.h>
-#include <poll.h>
-#include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/array.h"
 #include "base/thread.h"

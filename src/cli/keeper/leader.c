@@ -1,11 +1,6 @@
 // To `weft`, the first keeper looks like one more rank (control/server.h). Its one request is a
 // JSON object with "ranks", "host", "force" and "timeout". A move goes on even if its visitor hangs
 // up.
-#include <inttypes.h>
-#include <poll.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 #include "base/local_socket.h"
 #include "cli/commands/steering/visit.h"

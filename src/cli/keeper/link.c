@@ -1,11 +1,7 @@
 #include "cli/keeper/link.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <sys/random.h>
-#include <unistd.h>
 
 #include "base/siphash.h"
 

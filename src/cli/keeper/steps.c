@@ -1,9 +1,5 @@
 // The keepers form a tree, whose links last for one move. A keeper passes each step down, takes it
 // itself, and then gathers the answers.
-#include <errno.h>
-#include <pthread.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "cli/keeper/keeper.h"
 

@@ -2,7 +2,6 @@
 
 #include <hwloc.h>
 #include <hwloc/glibc-sched.h>
-#include <limits.h>
 
 static int read_kind(const char *binding, hwloc_obj_type_t *kind) {
     char name[32];

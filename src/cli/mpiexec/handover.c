@@ -1,13 +1,6 @@
 #include "cli/mpiexec/handover.h"
 
-#include <errno.h>
-#include <limits.h>
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/local_socket.h"
 #include "base/processors.h"

@@ -1,7 +1,4 @@
 // Lists of hosts, and the files that mpiexec reads.
-#include <ctype.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/file.h"
 #include "cli/mpiexec/options.h"

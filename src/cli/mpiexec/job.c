@@ -1,16 +1,10 @@
 // The supervisor's loop: it serves the ranks, judges how each one ends, and ends the job.
 #include "cli/mpiexec/job.h"
 
-#include <signal.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/setting.h"
 #include "cli/mpiexec/relay.h"

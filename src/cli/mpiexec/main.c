@@ -1,8 +1,3 @@
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
 #include "base/processors.h"
 #include "base/setting.h"
 #include "boot/boot.h"

@@ -1,9 +1,5 @@
 #include "cli/mpiexec/options.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/setting.h"
 
 typedef enum {

@@ -1,7 +1,6 @@
 // What mpiexec was asked to do, read from the flags of the MPI standard, Hydra and Open MPI.
 #pragma once
 
-#include "base/error.h"
 #include "base/words.h"
 
 enum { WEFT_MOST_RANKS = 1 << 24 };

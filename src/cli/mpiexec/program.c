@@ -1,11 +1,5 @@
 #include "cli/mpiexec/program.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
 #include "cli/install.h"
 
 void weft_set_number(const char *variable, int value) {

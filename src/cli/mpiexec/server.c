@@ -1,10 +1,7 @@
 // The PMI-1 server. A request that makes no sense ends the job, since its sender would otherwise
 // wait for ever.
 #include <search.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
-#include <unistd.h>
 
 #include "base/processors.h"
 #include "cli/mpiexec/job.h"

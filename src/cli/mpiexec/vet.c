@@ -1,9 +1,6 @@
 #include "cli/mpiexec/vet.h"
 
-#include <fcntl.h>
-#include <string.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "cli/mpiexec/program.h"
 #include "control/control.h"

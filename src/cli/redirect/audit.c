@@ -5,8 +5,6 @@
 // It uses no C library, of which the loader would have to map a second copy for it.
 #include <link.h>
 #include <linux/limits.h>
-#include <stdbool.h>
-#include <stddef.h>
 #include <sys/syscall.h>
 
 #include "cli/install.h"

@@ -1,6 +1,4 @@
 // Reads Slurm's topology.yaml: the cluster's default topology, or else the first.
-#include <stdlib.h>
-#include <string.h>
 #include <yaml.h>
 
 #include "fabric/slurm.h"

@@ -1,8 +1,6 @@
 #include "flow/files/cells.h"
 
 #include <csv.h>
-#include <stdlib.h>
-#include <string.h>
 
 char weft_guess_separator(const char *line) {
     for (const char *separator = ";\t|,"; *separator; separator++) {

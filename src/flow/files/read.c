@@ -1,8 +1,5 @@
 // Reads traffic: a table with a heading that names its columns, or a square matrix of bytes. Lines
 // above either are a title.
-#include <ctype.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/setting.h"
 #include "flow/files/cells.h"

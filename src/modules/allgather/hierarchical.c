@@ -2,8 +2,6 @@
 // one run, they go straight to their places.
 #include "modules/collective/hierarchy.h"
 
-#include <stdlib.h>
-
 static void swap_hosts(weft_schedule *schedule, weft_hierarchy *levels, weft_data all,
                        weft_data ours) {
     int64_t each = (int64_t)all.bytes / schedule->size;

@@ -2,8 +2,6 @@
 // asks every rank what it sends in the batch of that number, plans, and gives each its course. All
 // this goes on beside the batch, which takes up the plan whenever it comes. A request may be
 // ignored and a census may never end: a rank that is still in doubt requests again.
-#include <stdlib.h>
-#include <time.h>
 
 #include "modules/batch/state.h"
 

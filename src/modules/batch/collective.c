@@ -1,6 +1,5 @@
 // A rank with a large message to or from another host posts all its messages at once, so that none
 // waits for a slow one. That suits any order in which the other ranks post theirs.
-#include <stdlib.h>
 
 #include "modules/batch/state.h"
 #include "modules/collective/algorithm.h"

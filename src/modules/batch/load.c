@@ -3,7 +3,6 @@
 //
 // Ranks of one host share an adapter, and add their loads together in a collective. In a step they
 // do not, since a rank that has stopped taking steps would never say so.
-#include <math.h>
 
 #include "flow/local.h"
 #include "modules/batch/state.h"

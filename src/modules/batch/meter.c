@@ -1,10 +1,7 @@
 #include "modules/batch/meter.h"
 
-#include <math.h>
-#include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
-#include <unistd.h>
 
 #include "modules/batch/batch.h"
 #include "modules/batch/site.h"

@@ -1,6 +1,5 @@
 // A note is a header and a body, cut into as many frames as it needs. Their `detail` is its kind,
 // and word[0] names its party. Notes are advice, so one that makes no sense is dropped.
-#include <stdlib.h>
 
 #include "modules/batch/state.h"
 

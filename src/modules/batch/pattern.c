@@ -1,5 +1,3 @@
-#include <math.h>
-
 #include "base/checksum.h"
 #include "modules/batch/state.h"
 

@@ -1,7 +1,5 @@
 #include "modules/batch/plan.h"
 
-#include <stdlib.h>
-
 #include "flow/schedule.h"
 #include "modules/batch/site.h"
 

@@ -1,14 +1,11 @@
 #include "modules/batch/site.h"
 
 #include <ifaddrs.h>
-#include <limits.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
 #include <net/if.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "base/setting.h"
 #include "fabric/fabric.h"

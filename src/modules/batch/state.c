@@ -1,9 +1,6 @@
 // The state that is kept for each peer and communicator, and its beginning and end.
 #include "modules/batch/state.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
 struct weft_batches {
     weft_party party;
     weft_table table;

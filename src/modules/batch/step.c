@@ -1,7 +1,6 @@
 // Steps: large sends that are posted together, outside a collective. Their envelopes leave as they
 // are posted, and their payload from the next turn of progress, when the whole step is known. What
 // a rank receives in a step is known only afterwards, so its senders hear of that for the next.
-#include <stdlib.h>
 
 #include "engine/message.h"
 #include "modules/batch/state.h"

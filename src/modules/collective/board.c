@@ -1,7 +1,5 @@
 #include "modules/collective/board.h"
 
-#include <stdlib.h>
-
 // A board costs some system calls and page faults, which a communicator that is used once would
 // not repay. The limit on boards bounds a process's mappings and memory.
 enum { CALLS_PASSED_UP = 3, MOST_BOARDS = 128, LEAST_DEPTH = 4, PAGE = 4096 };

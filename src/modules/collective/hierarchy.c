@@ -1,7 +1,5 @@
 #include "modules/collective/hierarchy.h"
 
-#include <stdlib.h>
-
 #include "base/order.h"
 #include "engine/peer.h"
 

@@ -6,7 +6,6 @@
 // An envelope has four shapes, with and without each wildcard. A posted receive is filed under its
 // own shape, and a message looks up all four; a message is filed under all four, and a receive
 // looks up its own.
-#include <stdlib.h>
 
 #include "engine/match.h"
 

@@ -1,6 +1,5 @@
 // Accesses as frames on the channel, which the target carries out when it makes progress. This is
 // the origin's half; serve.c has the target's.
-#include <stdlib.h>
 
 #include "engine/message.h"
 #include "engine/switch.h"

@@ -4,7 +4,6 @@
 //
 // An origin asks for the window's key at its first long access, and does not wait for the answer.
 // Only then does the target register its memory, once for all origins.
-#include <stdlib.h>
 
 #include "engine/switch.h"
 #include "modules/rma/wire.h"

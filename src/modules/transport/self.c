@@ -1,6 +1,5 @@
 // Frames from a process to itself wait in a queue until its next turn of progress, so that a send
 // never runs a handler.
-#include <stdlib.h>
 
 #include "engine/channel.h"
 #include "engine/progress.h"

@@ -4,18 +4,13 @@
 // The same question, put to a peer that has been silent, is the test of life; the helper thread
 // answers it. Every datagram's header is signed with the job's secret, and includes its payload's
 // checksum.
-#include <errno.h>
-#include <stdatomic.h>
 #include <sys/epoll.h>
-#include <unistd.h>
 
 #include "base/checksum.h"
-#include "base/list.h"
 #include "engine/progress.h"
 #include "modules/transport/net/address.h"
 #include "modules/transport/net/burst.h"
 #include "modules/transport/net/carrier.h"
-#include "modules/transport/net/net.h"
 #include "modules/transport/net/stream.h"
 
 enum { QUESTION = 1, ANSWER, PACKET };

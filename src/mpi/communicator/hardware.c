@@ -5,8 +5,6 @@
 
 #include <glob.h>
 #include <sched.h>
-#include <stdio.h>
-#include <strings.h>
 
 enum { SEVERAL = -1, UNKNOWN = -2 };
 

@@ -4,8 +4,6 @@
 
 #include "mpi/entry/foreign.h"
 
-#include <stdlib.h>
-
 // Gives `target` a further symbol, which need not be a free name in C.
 #define WEFT_ALIAS(target, symbol)                                                                 \
     extern __typeof__(target) alias_##symbol __asm__(#symbol) __attribute__((weak, alias(#target)))

@@ -1,8 +1,6 @@
 // Fortran's special constants, indices and strings.
 #include "mpi/fortran/binding.h"
 
-#include <string.h>
-
 // Compilers align common blocks for vector loads, and the linker expects as much of these.
 #define COMMON __attribute__((aligned(32)))
 COMMON struct weft_common_1 mpipriv1_;

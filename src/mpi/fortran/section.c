@@ -2,8 +2,6 @@
 #include "base/error.h"
 #include "mpi/fortran/binding.h"
 
-#include <string.h>
-
 enum { MOST_AXES = 15 };
 
 // As gfortran has laid it out since version 8.

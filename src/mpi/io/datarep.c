@@ -3,8 +3,6 @@
 #include "mpi/entry/foreign.h"
 #include "mpi/io/file.h"
 
-#include <strings.h>
-
 // Following recipes recurses, so here alone the nesting of types has a limit.
 enum { MOST_NESTING = 1000 };
 

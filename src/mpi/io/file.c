@@ -5,12 +5,7 @@
 #include "engine/collective.h"
 #include "mpi/memory.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <strings.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 enum { DEFAULT_BUFFER = 1 << 20, LEAST_BUFFER = 4096, MOST_BUFFER = 1 << 30 };
 

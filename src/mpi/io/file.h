@@ -6,7 +6,6 @@
 // lock on its bytes, through any handle and in any job.
 #pragma once
 
-#include "engine/data.h"
 #include "engine/window.h"
 #include "mpi/chapter.h"
 

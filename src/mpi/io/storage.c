@@ -1,10 +1,6 @@
 // One rank's access to a file: system calls, locks, and sieving short runs out of long stretches.
 #include "mpi/io/file.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <unistd.h>
-
 enum {
     STAGE_BYTES = 1 << 20, // of memory with gaps that is packed at a time
     SIEVE_BYTES = 1 << 18, // of a stretch, which stays in cache

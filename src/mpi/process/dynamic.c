@@ -9,7 +9,6 @@
 #include "mpi/communicator/comm.h"
 
 #include <sys/socket.h>
-#include <unistd.h>
 
 _Static_assert(WEFT_PORT_NAME <= MPI_MAX_PORT_NAME, "a port's name must fit");
 

@@ -2,11 +2,7 @@
 #include "mpi/chapter.h"
 #include "mpi/memory.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <sys/utsname.h>
-#include <time.h>
-#include <unistd.h>
 
 static void describe_arguments(weft_info *info, int count, char *const *arguments) {
     char text[MPI_MAX_INFO_VAL + 1] = "";

@@ -6,11 +6,6 @@
 #include "modules/modules.h"
 #include "mpi/communicator/comm.h"
 
-#include <pthread.h>
-#include <stdatomic.h>
-#include <stdio.h>
-#include <unistd.h>
-
 int weft_process_rank = -1;
 
 // Any thread may read these at any time; a set flag publishes the state that it describes.

@@ -3,8 +3,6 @@
 #include "mpi/communicator/comm.h"
 #include "mpi/memory.h"
 
-#include <strings.h>
-
 static const char *const psets[] = {"mpi://WORLD", "mpi://SELF"};
 
 weft_group *weft_pset_group(const char *name) {

@@ -2,8 +2,6 @@
 // Writing one is a change like any other, except that it never waits.
 #include "mpi/tool/tool.h"
 
-#include <stdio.h>
-
 #include "base/array.h"
 
 enum { TEXT_BYTES = 1024 };

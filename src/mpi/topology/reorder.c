@@ -1,8 +1,6 @@
 // The first rank gathers the graph and the hosts, and loads the planner's mapping to order them.
 #include "mpi/topology/reorder.h"
 
-#include <stdlib.h>
-
 #include "base/load.h"
 #include "engine/peer.h"
 #include "modules/batch/site.h"

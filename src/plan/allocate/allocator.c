@@ -1,5 +1,3 @@
-#include <stdlib.h>
-
 #include "base/word.h"
 #include "plan/allocate/state.h"
 

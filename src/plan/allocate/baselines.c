@@ -1,6 +1,4 @@
 // The policies that others are measured against: first-fit, slurm-tree and random-connected.
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/random.h"
 #include "plan/allocate/state.h"

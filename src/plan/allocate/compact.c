@@ -1,9 +1,6 @@
 // The hosts of least diameter or average distance: greedy growth from several leaves of the best
 // neighbourhood, each followed by moving hosts from leaf to leaf while that shortens the paths.
 // Leaves are numbered here by their place in the neighbourhood.
-#include <limits.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "plan/allocate/state.h"
 

@@ -1,7 +1,4 @@
 // A regular shape of wholly free leaves: a box in a grid, and elsewhere a run of consecutive ones.
-#include <limits.h>
-#include <math.h>
-#include <stdlib.h>
 
 #include "plan/allocate/state.h"
 

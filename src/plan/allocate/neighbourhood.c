@@ -1,7 +1,4 @@
 // Where in the network to look for a compact set of hosts, and the distances there.
-#include <limits.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "plan/allocate/state.h"
 

@@ -1,7 +1,3 @@
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "flow/model.h"
 #include "plan/map/steps.h"
 

@@ -1,7 +1,6 @@
 // Local search over exchanges of two ranks. A batch lasts about as long as its busiest link, but
 // most exchanges leave that link alone, so the cost is the sum of the fourth powers of all links'
 // times. At first an exchange may raise the cost a little, which leads out of shallow minima.
-#include <stdlib.h>
 
 #include "base/random.h"
 #include "plan/map/steps.h"

@@ -1,6 +1,5 @@
 // Scotch's static mapping of the ranks' graph on to the network's. The network's vertices are its
 // nodes, and one more that joins its parts if it has several. A host weighs as much as its ranks.
-#include <stdlib.h>
 
 #include "plan/map/steps.h"
 

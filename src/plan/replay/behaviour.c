@@ -1,7 +1,5 @@
 #include "plan/replay/behaviour.h"
 
-#include <stdio.h>
-
 #include "base/random.h"
 
 enum { SAMPLED_PEERS = 16 };

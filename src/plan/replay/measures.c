@@ -1,5 +1,3 @@
-#include <math.h>
-
 #include "plan/replay/replay.h"
 
 enum { SHORT_JOB_SECONDS = 10 }; // the usual bound of bounded slowdown

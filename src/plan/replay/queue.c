@@ -1,8 +1,5 @@
 #include "plan/replay/queue.h"
 
-#include <math.h>
-#include <stdlib.h>
-
 // Numbers the kinds of request that occur.
 static void group_jobs(weft_queue *queue, const weft_trace *trace, const weft_job_mix *mix) {
     int kinds = 2 * (trace->hosts + 1), *number = WEFT_NEW(int, kinds);

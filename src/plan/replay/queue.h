@@ -2,7 +2,6 @@
 // first job that is short enough in logarithmic time, however long the queue has grown.
 #pragma once
 
-#include "base/order.h"
 #include "plan/replay/behaviour.h"
 
 typedef struct {

@@ -1,9 +1,6 @@
 #include "plan/replay/replay.h"
 
 #include <float.h>
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/random.h"
 #include "plan/replay/queue.h"

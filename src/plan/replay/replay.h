@@ -3,8 +3,6 @@
 // changes, so each may have a thread.
 #pragma once
 
-#include <stdatomic.h>
-
 #include "plan/replay/behaviour.h"
 
 enum { WEFT_MOST_STRIPS = 5000 };

@@ -1,9 +1,4 @@
 // What Slurm's sacct prints: columns of fixed width, or with any delimiter between them.
-#include <ctype.h>
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
 
 #include "base/names.h"
 #include "flow/files/cells.h"

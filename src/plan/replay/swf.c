@@ -1,5 +1,4 @@
 // The Standard Workload Format: a job to a line, in 18 numbers, with -1 for what is not known.
-#include <string.h>
 
 #include "flow/files/cells.h"
 #include "plan/replay/formats.h"

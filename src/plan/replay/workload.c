@@ -1,7 +1,5 @@
 // A generated workload: sizes and run times spread evenly over their logarithms, most sizes powers
 // of two, and arrivals from a Poisson process.
-#include <math.h>
-#include <stdio.h>
 
 #include "base/random.h"
 #include "fabric/recipe.h"

@@ -1,7 +1,5 @@
 #include "plan/classify.h"
 
-#include <math.h>
-
 #include "cli/commands/planner/network.h"
 #include "plan/allocate.h"
 

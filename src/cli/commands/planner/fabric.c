@@ -1,5 +1,3 @@
-#include <stdlib.h>
-
 #include "cli/commands/planner/network.h"
 #include "fabric/distance.h"
 

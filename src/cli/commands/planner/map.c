@@ -1,7 +1,5 @@
 #include "plan/map.h"
 
-#include <math.h>
-
 #include "cli/commands/planner/page.h"
 
 static void write_host_file(const void *subject, FILE *stream) {

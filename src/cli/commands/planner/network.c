@@ -1,9 +1,5 @@
 #include "cli/commands/planner/network.h"
 
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
 enum { MANY_FLOWS = 200000 };
 
 static int blame_option(const char *name) {

@@ -1,9 +1,5 @@
 #include "cli/commands/planner/page.h"
 
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
-
 enum { MOST_CABLES = 4000, MOST_DOTS = 2048, MARGIN = 24 };
 
 static const char style[] =

@@ -1,8 +1,5 @@
 #include "cli/commands/planner/placing.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "cli/commands/planner/slurm.h"
 #include "fabric/distance.h"
 

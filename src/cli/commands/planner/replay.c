@@ -1,9 +1,3 @@
-#include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
-#include <unistd.h>
-
 #include "base/processors.h"
 #include "base/word.h"
 #include "cli/commands/planner/page.h"

@@ -1,6 +1,4 @@
 // The page of `weft replay`.
-#include <math.h>
-#include <stdlib.h>
 
 #include "cli/commands/planner/page.h"
 

@@ -1,9 +1,7 @@
-#include <math.h>
-
+#include "flow/schedule.h"
 #include "base/word.h"
 #include "cli/commands/planner/network.h"
 #include "flow/model.h"
-#include "flow/schedule.h"
 
 enum { NONE, ROUNDS, PACED, LOCAL, METHODS };
 

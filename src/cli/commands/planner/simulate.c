@@ -1,5 +1,3 @@
-#include <stdlib.h>
-
 #include "base/setting.h"
 #include "cli/commands/planner/page.h"
 #include "flow/model.h"

@@ -1,10 +1,7 @@
 #include "cli/commands/planner/slurm.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/words.h"
 

@@ -1,9 +1,6 @@
 // Slurm keeps a job waiting for the nodes that it names, however long that takes. So the job is
 // watched until it starts, and is freed of its list if the nodes go to another or time runs out.
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "cli/commands/planner/placing.h"
 #include "cli/commands/planner/slurm.h"

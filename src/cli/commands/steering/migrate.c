@@ -1,7 +1,3 @@
-#include <ctype.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "cli/commands/steering/moves.h"
 #include "cli/remote.h"
 

@@ -1,7 +1,5 @@
 #include "cli/commands/steering/moves.h"
 
-#include <stdlib.h>
-
 #include "boot/keeper.h"
 
 int weft_moves_open(const weft_arguments *arguments, weft_visit *visit, json_t **ranks) {

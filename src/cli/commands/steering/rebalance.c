@@ -1,7 +1,5 @@
 // A greedy search moves or swaps ranks for as long as that keeps noticeably more bytes within
 // hosts. The model then judges the result, on the real network if one is given.
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/setting.h"
 #include "cli/commands/planner/network.h"

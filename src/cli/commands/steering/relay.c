@@ -1,9 +1,4 @@
 // The end of a visit (cli/commands/steering/visit.h) that runs on the ranks' host.
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "base/local_socket.h"

@@ -1,7 +1,3 @@
-#include <stdlib.h>
-#include <string.h>
-#include <strings.h>
-
 #include "base/file.h"
 #include "cli/commands/steering/visit.h"
 #include "control/rule.h"

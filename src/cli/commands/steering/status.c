@@ -1,6 +1,3 @@
-#include <stdlib.h>
-#include <string.h>
-
 #include "cli/commands/steering/visit.h"
 
 enum { PATIENCE_SECONDS = 60, MOST_ROWS = 64 };

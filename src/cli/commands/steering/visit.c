@@ -1,14 +1,8 @@
 #include "cli/commands/steering/visit.h"
 
-#include <ctype.h>
-#include <limits.h>
-#include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "base/setting.h"

@@ -1,6 +1,3 @@
-#include <stdatomic.h>
-#include <stdlib.h>
-
 #include "base/checksum.h"
 #include "engine/channel.h"
 #include "engine/progress.h"

@@ -2,7 +2,6 @@
 // which tolerates reordering (as in RFC 8985). If nothing at all is heard, a time-out (RFC 6298)
 // sends the oldest again, and the answer shows what else is missing. The congestion window is
 // Reno's. A carrier that is not lossy has all this of its own, and gets none of it.
-#include <stdlib.h>
 
 #include "modules/reliability/retransmit/session.h"
 

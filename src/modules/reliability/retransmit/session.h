@@ -12,10 +12,8 @@
 // computes.
 #pragma once
 
-#include "base/list.h"
 #include "modules/transport/net/burst.h"
 #include "modules/transport/net/carrier.h"
-#include "modules/transport/net/net.h"
 #include "modules/transport/net/stream.h"
 
 enum { WEFT_SEGMENTS = 256 }; // the most that either end holds

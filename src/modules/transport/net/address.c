@@ -1,14 +1,9 @@
 #include "modules/transport/net/address.h"
 
 #include <arpa/inet.h>
-#include <errno.h>
 #include <fnmatch.h>
 #include <ifaddrs.h>
 #include <net/if.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "base/setting.h"
 #include "engine/engine.h"

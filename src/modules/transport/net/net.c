@@ -1,12 +1,7 @@
 #include "modules/transport/net/net.h"
 
-#include <errno.h>
-#include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
-#include <unistd.h>
 
 #include "base/setting.h"
 #include "engine/engine.h"

@@ -1,7 +1,5 @@
 #include "modules/transport/net/stream.h"
 
-#include <stdlib.h>
-
 #include "engine/channel.h"
 
 enum {

@@ -1,9 +1,6 @@
 #include "modules/transport/ofi/ofi.h"
 
 #include <glob.h>
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 #include "base/load.h"
 

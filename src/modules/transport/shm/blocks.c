@@ -1,7 +1,5 @@
 #include "modules/transport/shm/blocks.h"
 
-#include <stdlib.h>
-
 #include "engine/engine.h"
 #include "engine/host.h"
 

@@ -5,7 +5,6 @@
 // (blocks.h), or else in a second ring of bytes behind the cells. The sender makes the ring on
 // first use and pushes it on the receiver's mailbox, so memory is committed only for pairs that
 // talk, and only as far as they have written.
-#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "engine/channel.h"

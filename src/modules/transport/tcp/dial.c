@@ -6,14 +6,9 @@
 //   WELCOME    the listener takes the connection; to decline, it closes it
 //
 // If two ranks' proofs cross, the lower rank declines and the higher accepts.
-#include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/random.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "engine/guest.h"

@@ -1,9 +1,6 @@
 // All connections are in one epoll set, so a turn costs the same however many there are. But a peer
 // that has spoken twice running is mostly read directly, which saves a system call on each message.
-#include <errno.h>
-#include <stdlib.h>
 #include <sys/epoll.h>
-#include <unistd.h>
 
 #include "engine/guest.h"
 #include "engine/progress.h"

@@ -1,7 +1,5 @@
 // Small frames are copied, so that a burst of them can share a write (net/burst.h). Large ones go
 // to the kernel from where they lie.
-#include <errno.h>
-#include <string.h>
 
 #include "engine/progress.h"
 #include "modules/transport/tcp/tcp.h"

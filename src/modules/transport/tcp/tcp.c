@@ -2,8 +2,6 @@
 
 #include <linux/sockios.h>
 #include <linux/tcp.h>
-#include <math.h>
-#include <stdlib.h>
 #include <sys/ioctl.h>
 
 #include "engine/guest.h"

@@ -11,13 +11,9 @@
 // is made only once, and the engine judges its end.
 #pragma once
 
-#include <stdatomic.h>
-
-#include "base/list.h"
 #include "modules/transport/net/address.h"
 #include "modules/transport/net/burst.h"
 #include "modules/transport/net/carrier.h"
-#include "modules/transport/net/net.h"
 #include "modules/transport/net/stream.h"
 
 // All that this process has to do with one peer. It lasts until the transport stops.

@@ -1,8 +1,6 @@
 #include "modules/transport/ofi/loadable/endpoint.h"
 
 #include <rdma/fi_errno.h>
-#include <stdatomic.h>
-#include <stdlib.h>
 
 #include "modules/transport/net/burst.h"
 

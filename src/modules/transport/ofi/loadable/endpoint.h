@@ -16,7 +16,6 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 
-#include "base/list.h"
 #include "modules/transport/net/net.h"
 #include "modules/transport/net/stream.h"
 #include "modules/transport/ofi/ofi.h"

@@ -1,7 +1,6 @@
 // A packet waits until the provider has room for it, and goes on filling meanwhile, so frames that
 // queue share packets. The first that a peer gets is a question, which tells it how to answer.
 #include <rdma/fi_errno.h>
-#include <stdlib.h>
 
 #include "modules/transport/net/burst.h"
 #include "modules/transport/ofi/loadable/endpoint.h"

@@ -1,6 +1,5 @@
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
-#include <stdio.h>
 
 #include "base/setting.h"
 #include "modules/transport/net/address.h"

@@ -1,7 +1,6 @@
 // Memory is registered for one transfer, or window, at a time. Providers for which that is slow
 // keep a cache of registrations, and watch for the memory's being unmapped.
 #include <rdma/fi_rma.h>
-#include <stdlib.h>
 
 #include "modules/transport/ofi/loadable/endpoint.h"
 
