@@ -7,22 +7,16 @@ int weft_read_text(const char *path, int most_mebibytes, char **text) {
     if (!file)
         return weft_fail(WEFT_ERR_INPUT, "cannot read %s: %m", path);
     size_t most = (size_t)most_mebibytes << 20;
-    char *bytes = weft_alloc(most + 1); // only the pages that are filled take memory
+    WEFT_SCOPED char *bytes = weft_alloc(most + 1); // only the pages that are filled take memory
     size_t length = fread(bytes, 1, most + 1, file);
-    int failure = WEFT_OK;
-    if (ferror(file))
-        failure = weft_fail(WEFT_ERR_INPUT, "cannot read %s: %m", path);
-    else if (length > most)
-        failure = weft_fail(WEFT_ERR_INPUT, "%s is longer than %d MiB", path, most_mebibytes);
-    else if (memchr(bytes, '\0', length))
-        failure = weft_fail(WEFT_ERR_INPUT, "%s is not plain text; save it as UTF-8", path);
+    int failure = ferror(file) ? weft_fail(WEFT_ERR_INPUT, "cannot read %s: %m", path) : WEFT_OK;
     fclose(file);
-    if (failure) {
-        free(bytes);
-        return failure;
-    }
-    bytes[length] = '\0';
-    *text = weft_resize(bytes, length + 1, 1);
+    WEFT_TRY(failure);
+    if (length > most)
+        return weft_fail(WEFT_ERR_INPUT, "%s is longer than %d MiB", path, most_mebibytes);
+    if (memchr(bytes, '\0', length))
+        return weft_fail(WEFT_ERR_INPUT, "%s is not plain text; save it as UTF-8", path);
+    *text = weft_format("%.*s", (int)length, bytes);
     return WEFT_OK;
 }
 

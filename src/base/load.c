@@ -18,9 +18,8 @@ const char *weft_library_folder(void) {
 }
 
 int weft_load(const char *part, const char *symbol, const void **address) {
-    char *path = weft_format("%s/weft/%s.so", folder, part);
+    WEFT_SCOPED char *path = weft_format("%s/weft/%s.so", folder, part);
     void *object = dlopen(path, RTLD_NOW);
-    free(path);
     *address = object ? dlsym(object, symbol) : NULL;
     return *address ? WEFT_OK : weft_fail(WEFT_ERR_SYSTEM, "%s", dlerror());
 }

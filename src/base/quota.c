@@ -1,14 +1,10 @@
 #include "base/quota.h"
 
-#include <limits.h>
-#include <math.h>
-#include <stdio.h>
-#include <string.h>
+#include "base/base.h"
 
 // Reads up to two numbers, and returns how many there were.
 static int read_numbers(const char *folder, const char *name, long *first, long *second) {
-    char path[PATH_MAX + 32];
-    snprintf(path, sizeof path, "%s/%s", folder, name);
+    WEFT_SCOPED char *path = weft_format("%s/%s", folder, name);
     FILE *file = fopen(path, "re");
     if (!file)
         return 0;
@@ -29,8 +25,7 @@ static double quota_of(const char *folder) {
 
 // In a container the path may name folders above the mounted root, which then do not exist.
 static double least_quota(const char *mounts, const char *hierarchy, const char *group) {
-    char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s%s%s", mounts, hierarchy, group);
+    WEFT_SCOPED char *folder = weft_format("%s%s%s", mounts, hierarchy, group);
     size_t root = strlen(mounts) + strlen(hierarchy);
     double least = quota_of(folder);
     for (char *slash; (slash = strrchr(folder, '/')) && (size_t)(slash - folder) >= root;) {

@@ -84,7 +84,7 @@ static int check_change(const weft_change *change) {
         const weft_rule *rule = &change->policy->rules[i];
         weft_scope scope = weft_slot_scope(rule->slot);
         const char *name = rule->slot->name;
-        if (weft_steering.reproducible.named & weft_slot_bit(rule->slot) &&
+        if (weft_steering.reproducible.named & rule->slot->bit &&
             rule->pick.module != &weft_default)
             return weft_fail(WEFT_ERR_INPUT, "%s is fixed by WEFT_REPRODUCIBLE", name);
         if (change->comm && scope & (WEFT_OF_PROCESS | WEFT_OF_WINDOW))
@@ -140,7 +140,7 @@ void weft_change_keep(weft_change *change) {
     weft_slot_set ruled = 0;
     for (int i = 0; i < change->policy->count; i++) {
         const weft_rule *rule = &change->policy->rules[i];
-        ruled |= rule->pick.module == &weft_default ? 0 : weft_slot_bit(rule->slot);
+        ruled |= rule->pick.module == &weft_default ? 0 : rule->slot->bit;
     }
     change->slots &= ruled;
     change->kept = true;
@@ -221,7 +221,7 @@ const weft_policy *weft_change_of(const weft_slot *slot, const weft_comm *comm) 
     if (comm && !comm->control)
         return NULL;
     for (const weft_change *change = weft_steering.changes; change; change = change->older) {
-        if (change->comm == (comm ? comm->control : NULL) && change->slots & weft_slot_bit(slot))
+        if (change->comm == (comm ? comm->control : NULL) && change->slots & slot->bit)
             return change->policy;
     }
     return NULL;

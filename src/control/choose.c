@@ -156,7 +156,7 @@ static void add_answers(const weft_slot *slot, const weft_circumstances *now, we
 void weft_choose_raw(const weft_slot *slot, const weft_circumstances *now, weft_table *table) {
     add_rules(&weft_steering.reproducible, slot, now, table);
     weft_change *newest = now->live ? weft_steering.changes : NULL;
-    weft_slot_set bit = newest ? weft_slot_bit(slot) : 0;
+    weft_slot_set bit = newest ? slot->bit : 0;
     for (const weft_change *change = newest; change; change = change->older) {
         if (change->slots & bit && change_applies(change, slot, now) && !is_hidden(change, bit))
             add_rules(change->policy, slot, now, table);

@@ -25,8 +25,7 @@ static int add_modules(const weft_plugin *plugin, weft_slot *trial) {
     for (const weft_plugin_module *entry = plugin->modules; entry && entry->slot; entry++) {
         const weft_slot *named;
         WEFT_TRY(weft_slot_parse(entry->slot, &named));
-        weft_slot *slot =
-            trial ? &trial[__builtin_ctzll(weft_slot_bit(named))] : (weft_slot *)named;
+        weft_slot *slot = trial ? &trial[__builtin_ctzll(named->bit)] : (weft_slot *)named;
         const char *name = entry->module->name;
         if (!name || !*name || name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-")] ||
             !strcmp(name, weft_auto.name) || !strcmp(name, weft_default.name))

@@ -16,7 +16,7 @@ static void add_rule(weft_policy *policy, const weft_rule *rule) {
     if (!(policy->count & (policy->count - 1)))
         policy->rules = weft_resize(policy->rules, 2 * (size_t)policy->count + 1, sizeof *rule);
     policy->rules[policy->count++] = *rule;
-    weft_slot_set slot = weft_slot_bit(rule->slot);
+    weft_slot_set slot = rule->slot->bit;
     policy->named |= slot;
     policy->automatic |= rule->pick.module == &weft_auto ? slot : 0;
     for (int i = 0; i < rule->condition_count; i++)

@@ -44,18 +44,10 @@ weft_scope weft_slot_scope(const weft_slot *slot) {
     return strcmp(slot->name, "rma") ? WEFT_OF_COMMUNICATOR : WEFT_OF_WINDOW;
 }
 
-weft_slot_set weft_slot_bit(const weft_slot *slot) {
-    for (int i = 0; i < weft_slot_count; i++) {
-        if (weft_slots[i] == slot)
-            return (weft_slot_set)1 << i;
-    }
-    return 0;
-}
-
 weft_slot_set weft_slots_of(unsigned scopes) {
     static weft_slot_set known[2 * WEFT_OF_PROCESS]; // plug-ins add modules, but never slots
     for (int i = known[scopes] ? weft_slot_count : 0; i < weft_slot_count; i++)
-        known[scopes] |= (weft_slot_set) !!(weft_slot_scope(weft_slots[i]) & scopes) << i;
+        known[scopes] |= weft_slot_scope(weft_slots[i]) & scopes ? weft_slots[i]->bit : 0;
     return known[scopes];
 }
 

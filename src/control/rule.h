@@ -19,10 +19,6 @@ typedef enum {
 
 weft_scope weft_slot_scope(const weft_slot *slot);
 
-// A set of slots, with a bit for each position in weft_slots.
-typedef uint64_t weft_slot_set;
-
-weft_slot_set weft_slot_bit(const weft_slot *slot);
 weft_slot_set weft_slots_of(unsigned scopes);
 
 // A slot's place among weft_collective_slots, or -1.

@@ -30,7 +30,7 @@ int weft_refused_since(uint64_t before) {
 
 // Modules that bypass the channel follow the transport.
 static weft_slot_set with_dependents(weft_slot_set slots) {
-    if (slots & weft_slot_bit(&weft_transport_slot))
+    if (slots & weft_transport_slot.bit)
         slots |=
             weft_slots_seeing(WEFT_FACT_TRANSPORT) | weft_slots_seeing(WEFT_FACT_LOCAL_TRANSPORT);
     return slots;
@@ -212,7 +212,7 @@ static void collective_switched(weft_request *request) {
     if (!error && weft_on_collective_switch)
         weft_on_collective_switch(request->comm, made->slot);
     if (record) {
-        record->pending &= ~weft_slot_bit(made->slot);
+        record->pending &= ~made->slot->bit;
         weft_refresh_comm(record, 0);
     }
     weft_table_clear(&made->raw);
@@ -228,7 +228,7 @@ static void propose(weft_comm_record *record, weft_collective kind, weft_table r
         weft_table_add(&table, (weft_choice){.most = SIZE_MAX, .module = slot->modules[i]});
     proposal *made = weft_alloc(sizeof *made);
     *made = (proposal){slot, raw};
-    record->pending |= weft_slot_bit(slot);
+    record->pending |= slot->bit;
     unsettled_collectives++;
     weft_request_then(weft_collective_propose(record->comm, kind, &table), collective_switched,
                       made);

@@ -197,7 +197,7 @@ static void end_run(finding *entry) {
         end_round(entry);
     if (!entry->rule)
         entry->module = entry->candidates[entry->turn].module;
-    weft_refresh(weft_slot_bit(entry->slot));
+    weft_refresh(entry->slot->bit);
 }
 
 static void count_call(finding *entry, size_t bytes) {
@@ -207,8 +207,7 @@ static void count_call(finding *entry, size_t bytes) {
     if (entry != on_trial) {
         if (on_trial && on_trial->last_bytes && now - on_trial->last_at < IDLE_NS)
             return;
-        weft_slot_set slots =
-            weft_slot_bit(entry->slot) | (on_trial ? weft_slot_bit(on_trial->slot) : 0);
+        weft_slot_set slots = entry->slot->bit | (on_trial ? on_trial->slot->bit : 0);
         on_trial = entry;
         entry->last_bytes = 0;
         weft_refresh(slots);
@@ -247,7 +246,7 @@ void weft_tune_collective(weft_comm_record *record, weft_collective kind, size_t
     weft_circumstances now = weft_survey(slot, &situation, true);
     finding *entry = finding_for(slot, &now, bytes, usual);
     // Until the ranks have agreed, calls still use the module before.
-    if (entry && entry == on_trial && record->pending & weft_slot_bit(slot))
+    if (entry && entry == on_trial && record->pending & slot->bit)
         entry->last_at = weft_now();
     else
         count_call(entry, bytes);

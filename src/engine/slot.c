@@ -20,18 +20,13 @@ int weft_slot_add(weft_slot *slot, const weft_module *module) {
     if (slot->count == WEFT_SLOT_MODULES || (!slot->count && weft_slot_count == WEFT_SLOTS))
         return weft_fail(WEFT_ERR_INPUT, "the %s slot has no room for '%s'; it holds %d modules",
                          slot->name, module->name, WEFT_SLOT_MODULES);
-    if (!slot->count)
+    if (!slot->count) {
+        slot->bit = (weft_slot_set)1 << weft_slot_count;
         weft_slots[weft_slot_count++] = slot;
+    }
     slot->modules[slot->count] = module;
     slot->count++;
     return WEFT_OK;
-}
-
-weft_slot *weft_slot_named(const char *name) {
-    for (int i = 0; i < weft_slot_count; i++)
-        if (!strcasecmp(weft_slots[i]->name, name))
-            return weft_slots[i];
-    return NULL;
 }
 
 const weft_module *weft_module_named(const weft_slot *slot, const char *name) {
@@ -71,12 +66,10 @@ void weft_table_fill(weft_table *table, const weft_slot *slot, const weft_situat
 }
 
 weft_choice weft_choose(const weft_slot *slot, const weft_situation *situation, unsigned provided) {
-    weft_table table = {0};
+    WEFT_SCOPED_TABLE table = {0};
     weft_table_fill(&table, slot, situation);
-    weft_choice chosen = {0};
-    for (int i = 0; i < table.count && !chosen.module; i++)
+    for (int i = 0; i < table.count; i++)
         if (!(table.choices[i].module->needs & ~provided))
-            chosen = table.choices[i];
-    weft_table_clear(&table);
-    return chosen;
+            return table.choices[i];
+    return (weft_choice){0};
 }

@@ -29,11 +29,14 @@ typedef struct {
 
 enum { WEFT_SLOT_MODULES = 15, WEFT_SLOTS = 48 };
 
+typedef uint64_t weft_slot_set; // with a bit for each position in weft_slots
+
 // Modules are added in the same order on every rank, so a module's position names it on the wire.
 typedef struct {
     const char *name;
     _Atomic int count; // raised after its module is stored, since control's threads read both
     const weft_module *modules[WEFT_SLOT_MODULES];
+    weft_slot_set bit;
 } weft_slot;
 
 // Every slot that has a module, in order of first use.
@@ -44,7 +47,6 @@ extern int weft_slot_count;
 int weft_slot_add(weft_slot *slot, const weft_module *module);
 
 // By name in any letter case; NULL if there is none.
-weft_slot *weft_slot_named(const char *name);
 const weft_module *weft_module_named(const weft_slot *slot, const char *name);
 
 int weft_module_position(const weft_slot *slot, const weft_module *module);
@@ -81,6 +83,9 @@ extern void (*weft_chooser)(const weft_slot *slot, const weft_situation *situati
 void weft_table_fill(weft_table *table, const weft_slot *slot, const weft_situation *situation);
 void weft_table_add(weft_table *table, weft_choice choice);
 void weft_table_clear(weft_table *table);
+
+// Declares a table that is cleared when it goes out of scope. Initialise it.
+#define WEFT_SCOPED_TABLE __attribute__((cleanup(weft_table_clear))) weft_table
 
 static inline bool weft_choice_covers(const weft_choice *choice, size_t bytes) {
     return bytes >= choice->least && bytes <= choice->most;

@@ -1,5 +1,6 @@
 #include "modules/modules.h"
 #include "cli/command.h"
+#include "control/rule.h"
 
 static void add_slot(json_t *rows, const weft_slot *slot) {
     for (int i = 0; i < slot->count; i++) {
@@ -12,9 +13,9 @@ static void add_slot(json_t *rows, const weft_slot *slot) {
 static int run(const weft_arguments *arguments, json_t *result) {
     weft_modules_register();
     const char *name = arguments->operands[0];
-    const weft_slot *wanted = name ? weft_slot_named(name) : NULL;
-    if (name && !wanted)
-        return weft_fail(WEFT_ERR_INPUT, "there is no slot '%s'; `weft modules` lists them", name);
+    const weft_slot *wanted = NULL;
+    if (name)
+        WEFT_TRY(weft_slot_parse(name, &wanted));
     json_t *rows = json_array();
     for (int i = 0; i < weft_slot_count; i++) {
         if (!wanted || wanted == weft_slots[i])
