@@ -100,7 +100,7 @@ aarch64:
 # A build with shared memory alone. To be quick it is not optimised, which misleads some warnings.
 minimal:
 	$(MAKE) configure BUILD=$(BUILD)-minimal CMAKE_FLAGS="$(CMAKE_FLAGS) -DCMAKE_BUILD_TYPE=Plain -DWEFT_WERROR=OFF \
-	    -DWEFT_MODULES='transport=shm reliability=none filter=none'"
+	    -DWEFT_MODULES='transport=shm reliability=none filter=none reduce=direct'"
 	@cmake --build $(BUILD)-minimal -j $(JOBS) --target mpiexec weft_command mpi_messages
 	tests/minimal $(BUILD)-minimal
 

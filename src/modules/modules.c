@@ -1,33 +1,125 @@
+// A line for each module. In each slot, the first that can serve is the one used when no rule says
+// otherwise.
 #include "modules/modules.h"
 
-// Each folder's list.c defines one of these.
-#define LIST(folder)                                                                               \
+#include "engine/schedule.h"
+#include "modules/batch/state.h"
+#include "modules/rma/wire.h"
+
+// Adds the module that is defined as `const TYPE SYMBOL`, unless the build leaves it out
+// (choose.cmake). The compiler decides that test, so nothing then refers to the module.
+#define ADD(slot, type, symbol)                                                                    \
     do {                                                                                           \
-        extern void weft_list_##folder##_modules(void);                                            \
-        weft_list_##folder##_modules();                                                            \
+        extern const type symbol;                                                                  \
+        if (!__builtin_strstr(WEFT_LEFT_OUT, " " #symbol " "))                                     \
+            weft_slot_add(&(slot), &(symbol).module);                                              \
     } while (0)
+#define MODULE(type, folder, name) ADD(weft_##folder##_slot, type, weft_##folder##_##name)
+#define ALGORITHM(kind, folder, name)                                                              \
+    ADD(weft_collective_slots[WEFT_##kind], weft_algorithm, weft_##folder##_##name)
 
 void weft_modules_register(void) {
     if (weft_slot_count)
         return;
-    LIST(protocol);
-    LIST(flow);
-    LIST(filter);
-    LIST(reliability);
-    LIST(transport);
-    LIST(rma);
-    LIST(match);
-    LIST(wait);
-    LIST(barrier);
-    LIST(bcast);
-    LIST(reduce);
-    LIST(allreduce);
-    LIST(reduce_scatter);
-    LIST(scan);
-    LIST(gather);
-    LIST(scatter);
-    LIST(allgather);
-    LIST(alltoall);
-    LIST(neighbor);
-    LIST(batch);
+    // `eager` stays first: weft_send_short stands in for the first module.
+    MODULE(weft_protocol, protocol, eager);
+    MODULE(weft_protocol, protocol, rendezvous);
+    MODULE(weft_protocol, protocol, single_copy);
+    MODULE(weft_protocol, protocol, rdma);
+
+    MODULE(weft_flow, flow, credit);
+    MODULE(weft_flow, flow, none);
+
+    // `none` stays first: in a frame, position zero means no filter.
+    MODULE(weft_filter, filter, none);
+    MODULE(weft_filter, filter, checksum);
+    MODULE(weft_filter, filter, compress);
+
+    MODULE(weft_reliability, reliability, none);
+    MODULE(weft_reliability, reliability, retransmit);
+
+    MODULE(weft_transport, transport, self);
+    MODULE(weft_transport, transport, shm);
+    MODULE(weft_transport, transport, tcp);
+    MODULE(weft_transport, transport, udp);
+    MODULE(weft_transport, transport, ofi);
+
+    MODULE(weft_rma, rma, messages);
+    MODULE(weft_rma, rma, direct);
+    MODULE(weft_rma, rma, rdma);
+
+    MODULE(weft_matcher, match, hash);
+    MODULE(weft_matcher, match, linear);
+
+    MODULE(weft_wait_strategy, wait, adaptive);
+    MODULE(weft_wait_strategy, wait, spin);
+    MODULE(weft_wait_strategy, wait, sleep);
+
+    ALGORITHM(BARRIER, barrier, dissemination);
+    ALGORITHM(BARRIER, barrier, direct);
+    ALGORITHM(BARRIER, barrier, hierarchical);
+
+    ALGORITHM(BCAST, bcast, binomial);
+    ALGORITHM(BCAST, bcast, scatter_ring);
+    ALGORITHM(BCAST, bcast, direct);
+    ALGORITHM(BCAST, bcast, hierarchical);
+
+    ALGORITHM(REDUCE, reduce, binomial);
+    ALGORITHM(REDUCE, reduce, halving);
+    ALGORITHM(REDUCE, reduce, direct);
+    ALGORITHM(REDUCE, reduce, direct_ring);
+    ALGORITHM(REDUCE, reduce, hierarchical);
+
+    ALGORITHM(ALLREDUCE, allreduce, recursive_doubling);
+    ALGORITHM(ALLREDUCE, allreduce, halving);
+    ALGORITHM(ALLREDUCE, allreduce, ring);
+    ALGORITHM(ALLREDUCE, allreduce, direct);
+    ALGORITHM(ALLREDUCE, allreduce, direct_ring);
+    ALGORITHM(ALLREDUCE, allreduce, hierarchical);
+
+    ALGORITHM(REDUCE_SCATTER, reduce_scatter, binomial);
+    ALGORITHM(REDUCE_SCATTER, reduce_scatter, halving);
+    ALGORITHM(REDUCE_SCATTER, reduce_scatter, pairwise);
+
+    ALGORITHM(SCAN, scan, recursive_doubling);
+    ALGORITHM(EXSCAN, scan, recursive_doubling);
+
+    ALGORITHM(GATHER, gather, linear);
+    ALGORITHM(GATHER, gather, binomial);
+    ALGORITHM(GATHERV, gather, linear);
+
+    ALGORITHM(SCATTER, scatter, linear);
+    ALGORITHM(SCATTER, scatter, binomial);
+    ALGORITHM(SCATTERV, scatter, linear);
+
+    ALGORITHM(ALLGATHER, allgather, ring);
+    ALGORITHM(ALLGATHER, allgather, bruck);
+    ALGORITHM(ALLGATHER, allgather, recursive_doubling);
+    ALGORITHM(ALLGATHER, allgather, direct);
+    ALGORITHM(ALLGATHER, allgather, direct_pairwise);
+    ALGORITHM(ALLGATHER, allgather, hierarchical);
+    ALGORITHM(ALLGATHERV, allgather, ring);
+    ALGORITHM(ALLGATHERV, allgather, bruck);
+    ALGORITHM(ALLGATHERV, allgather, direct);
+
+    ALGORITHM(ALLTOALL, alltoall, pairwise);
+    ALGORITHM(ALLTOALL, alltoall, linear);
+    ALGORITHM(ALLTOALL, alltoall, bruck);
+    ALGORITHM(ALLTOALL, alltoall, direct);
+    ALGORITHM(ALLTOALL, alltoall, direct_pairwise);
+    ALGORITHM(ALLTOALLV, alltoall, pairwise);
+    ALGORITHM(ALLTOALLV, alltoall, linear);
+
+    ALGORITHM(NEIGHBOR_ALLGATHER, neighbor, linear);
+    ALGORITHM(NEIGHBOR_ALLTOALL, neighbor, linear);
+
+    MODULE(weft_batcher, batch, none);
+    MODULE(weft_batcher, batch, rounds);
+    MODULE(weft_batcher, batch, paced);
+    MODULE(weft_batcher, batch, local);
+
+    // A rank is a target, and hears of batches, without ever having chosen a module.
+    weft_frame_handlers[WEFT_FRAME_RMA] = weft_serve_frame;
+    weft_frame_handlers[WEFT_FRAME_BATCH] = weft_note_arrived;
+    weft_switch_finder = weft_batch_find_switch;
 }

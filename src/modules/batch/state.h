@@ -154,3 +154,5 @@ void weft_census_clear(weft_party *party);
 
 void weft_step_watch(weft_channel *channel, weft_comm *comm, size_t bytes);
 void weft_steps_stop(void);
+
+int weft_batch_find_switch(int *leaf, int *node); // serves as weft_switch_finder

@@ -4,10 +4,6 @@
 
 #include "engine/schedule.h"
 
-// In a list.c.
-#define WEFT_LIST_ALGORITHM(kind, symbol)                                                          \
-    WEFT_LIST_MODULE(weft_collective_slots[WEFT_##kind], weft_algorithm, symbol)
-
 extern const weft_algorithm weft_barrier_dissemination, weft_bcast_binomial, weft_reduce_binomial,
     weft_scatter_linear, weft_allreduce_recursive_doubling, weft_allgather_bruck;
 

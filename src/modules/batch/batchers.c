@@ -1,5 +1,4 @@
 #include "modules/batch/state.h"
-#include "modules/modules.h"
 
 weft_slot weft_batch_slot = {.name = "batch"};
 
@@ -25,18 +24,9 @@ const weft_module *weft_batch_default(void) {
                              : &weft_batch_none.module;
 }
 
-static int find_switch(int *leaf, int *node) {
+int weft_batch_find_switch(int *leaf, int *node) {
     WEFT_TRY(weft_site_survey(weft_self.host));
     *leaf = weft_site.leaf;
     *node = weft_site.host;
     return WEFT_OK;
-}
-
-void weft_list_batch_modules(void) {
-    WEFT_LIST_MODULE(weft_batch_slot, weft_batcher, weft_batch_none);
-    WEFT_LIST_MODULE(weft_batch_slot, weft_batcher, weft_batch_rounds);
-    WEFT_LIST_MODULE(weft_batch_slot, weft_batcher, weft_batch_paced);
-    WEFT_LIST_MODULE(weft_batch_slot, weft_batcher, weft_batch_local);
-    weft_switch_finder = find_switch;
-    weft_frame_handlers[WEFT_FRAME_BATCH] = weft_note_arrived;
 }
