@@ -58,10 +58,14 @@ static bool emit(weft_channel *channel, const weft_frame *frame, const weft_data
     return sent;
 }
 
+static void close_link(weft_link *link) {
+    if (link && link->close)
+        link->close(link);
+}
+
 static void take_over(weft_channel *channel, waiting_frame *waiting) {
     waiting->frame.word[0] = channel->frames;
-    if (channel->link)
-        channel->link->close(channel->link);
+    close_link(channel->link);
     channel->link = waiting->link;
     channel->frames = 0;
     waiting->link = NULL;
@@ -204,12 +208,10 @@ void weft_channel_relink(weft_channel *channel, weft_link *link, const weft_fram
 }
 
 void weft_channel_close(weft_channel *channel) {
-    if (channel->link)
-        channel->link->close(channel->link);
+    close_link(channel->link);
     weft_list_each (node, &channel->backlog) {
         waiting_frame *waiting = WEFT_CONTAINER(node, waiting_frame, node);
-        if (waiting->link)
-            waiting->link->close(waiting->link);
+        close_link(waiting->link);
         free(waiting);
     }
     if (channel->waiting.next)

@@ -52,8 +52,8 @@ enum { WEFT_FRAME_ROOM = 8192 };
 typedef struct weft_inlet {
     weft_channel *channel;
     uint64_t frames; // taken so far
-    // Called once a switch point has retired this inlet and its last frame is taken: during the
-    // delivery of another inlet's frame.
+    // Optional. Called once a switch point has retired this inlet and its last frame is taken:
+    // during the delivery of another inlet's frame.
     void (*close)(struct weft_inlet *inlet);
 } weft_inlet;
 

@@ -15,7 +15,7 @@ typedef struct weft_link {
     // Optional: the same, packing the payload straight from a range of `data`.
     bool (*send_packed)(struct weft_link *link, const weft_frame *frame, const weft_data *data,
                         size_t offset);
-    // No more frames follow. Those already accepted must still arrive.
+    // Optional. No more frames follow. Those already accepted must still arrive.
     void (*close)(struct weft_link *link);
     // Optional. From now on, what has been accepted leaves at no more than this many bytes a
     // second.
@@ -34,8 +34,9 @@ typedef struct {
     int (*listen)(void *address, size_t *bytes);
     // Starts a link without waiting. This process has listened too.
     int (*open)(int peer, const void *address, size_t bytes, weft_link **link);
-    // Optional. Ends the job if the peer's host falls silent, though no link to it is ever opened.
-    void (*watch)(int peer, const void *address, size_t bytes);
+    // If so, `open` with no `link` only watches the peer, and ends the job if its host falls
+    // silent.
+    bool watches;
     // Optional, but together, for guests (engine/guest.h). The first is `listen` for processes of
     // other jobs on any host. The second says whether all that was sent to one would still arrive
     // if this process ended now.

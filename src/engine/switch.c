@@ -45,6 +45,28 @@ static int install(weft_channel *channel, const weft_stack *stack, const void *a
     return WEFT_OK;
 }
 
+// All ranks have the same rules, so only its adapters can have led a peer to another transport.
+static int fail_unlike(int peer) {
+    char other[WEFT_BOOT_VALUE + 1] = "";
+    WEFT_TRY(weft_boot_get(peer, "host", other, &(size_t){WEFT_BOOT_VALUE}));
+    bool here = weft_adapters();
+    return weft_fail(WEFT_ERR_OTHER,
+                     "host %s has no RDMA adapter, but host %s has one; WEFT_TRANSPORT=tcp, or the "
+                     "rule 'transport = tcp when locality > host', suits all hosts",
+                     here ? other : weft_self.host, here ? weft_self.host : other);
+}
+
+// A peer that listens otherwise fails in weft_switch_compare, but this rank may end the job first.
+static int look_up(int peer, const weft_transport *transport, void *address, size_t *bytes) {
+    int failure = weft_peer_address(peer, &transport->module, address, bytes);
+    for (int i = 0; failure && i < weft_transport_slot.count; i++) {
+        const weft_module *other = weft_transport_slot.modules[i];
+        if (!in_directory[i] && !weft_peer_address(peer, other, address, bytes))
+            return fail_unlike(peer);
+    }
+    return failure;
+}
+
 static int connect_first(weft_channel *channel) {
     weft_situation situation = {.locality = weft_peers[channel->peer].locality};
     weft_stack stack;
@@ -55,12 +77,7 @@ static int connect_first(weft_channel *channel) {
         weft_guest_route(channel->peer, &stack, address, &bytes);
     } else if (in_directory[transport_position(&stack)]) {
         bytes = sizeof address;
-        // The peer names the cause too (weft_switch_compare), but this rank may end the job first.
-        if (weft_peer_address(channel->peer, &stack.transport->module, address, &bytes))
-            return weft_fail(WEFT_ERR_OTHER,
-                             "%s; if only some hosts have an RDMA adapter, WEFT_TRANSPORT=tcp "
-                             "suits all hosts",
-                             weft_error_text());
+        WEFT_TRY(look_up(channel->peer, stack.transport, address, &bytes));
     }
     return install(channel, &stack, address, bytes, NULL);
 }
@@ -154,7 +171,7 @@ static weft_delivery on_takeover(weft_inlet *inlet, const weft_frame *frame, con
         return WEFT_HELD;
     channel->inlets++;
     channel->inlet = inlet;
-    if (old)
+    if (old && old->close)
         old->close(old);
     channel->repay_at = (int64_t)frame->word[1] / 4 + 1;
     weft_credit_repay(channel, 0);
@@ -203,19 +220,12 @@ int weft_switch_start(bool *published) {
     return weft_boot_put("transport", remote_transport(), strlen(remote_transport()));
 }
 
-// All ranks have the same rules, and only their adapters can differ.
 int weft_switch_compare(void) {
     char first[WEFT_BOOT_VALUE + 1] = "";
     if (weft_host.ranks == weft_self.boot.size)
         return WEFT_OK;
     WEFT_TRY(weft_boot_get(0, "transport", first, &(size_t){WEFT_BOOT_VALUE}));
-    if (!strcmp(first, remote_transport()))
-        return WEFT_OK;
-    return weft_fail(WEFT_ERR_OTHER,
-                     "host %s has %s RDMA adapter and would use %s, but rank 0's host uses %s; "
-                     "WEFT_TRANSPORT=tcp, or the rule 'transport = tcp when locality > host', "
-                     "suits all hosts",
-                     weft_self.host, weft_adapters() ? "an" : "no", remote_transport(), first);
+    return strcmp(first, remote_transport()) ? fail_unlike(0) : WEFT_OK;
 }
 
 void weft_switch_watch_neighbour(void) {
@@ -225,7 +235,7 @@ void weft_switch_watch_neighbour(void) {
     char address[WEFT_BOOT_VALUE];
     size_t bytes = sizeof address;
     if (situation.locality < WEFT_HOST && !weft_stack_choose(&situation, &stack) &&
-        stack.transport->watch &&
+        stack.transport->watches &&
         !weft_peer_address(next, &stack.transport->module, address, &bytes))
-        stack.transport->watch(next, address, bytes);
+        stack.transport->open(next, address, bytes, NULL);
 }

@@ -99,9 +99,11 @@ def test_libfabric_is_loaded_only_where_it_may_serve(start, program, hosts, stat
 
 
 @pytest.mark.usefixtures("testbed")
-def test_a_host_without_an_adapter_is_named(run, strict):
-    job = ranks_on("ab", [ACTIVE, DOWN], strict, "ring")
-    result = run(*job, status=None)
+@pytest.mark.parametrize(("hosts", "states"), [("ab", [ACTIVE, DOWN]), ("ba", [DOWN, ACTIVE])])
+def test_a_host_without_an_adapter_is_named(run, strict, hosts, states):
+    result = run(*ranks_on(hosts, states, strict, "ring"), status=None)
     assert result.returncode
     # Either rank may be the first to end the job.
-    assert re.search("host b has no RDMA adapter|only some hosts have an RDMA", result.stderr)
+    complaints = [line for line in result.stderr.splitlines() if "RDMA" in line]
+    assert complaints
+    assert all("host b has no RDMA adapter, but host a has one" in line for line in complaints)

@@ -272,16 +272,12 @@ static int open_link(int peer, const void *published, size_t bytes, weft_link **
     return WEFT_OK;
 }
 
-static void watch(int peer, const void *published, size_t bytes) {
-    open_link(peer, published, bytes, NULL);
-}
-
 const weft_transport weft_transport_udp = {
     .module = {.name = "udp",
                .summary = "Datagrams through one socket for all peers; needs retransmit",
                .provides = WEFT_PACKETS},
     .listen = listen_once,
     .open = open_link,
-    .watch = watch,
+    .watches = true,
     .stop = stop,
 };

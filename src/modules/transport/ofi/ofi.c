@@ -62,10 +62,6 @@ static int open_link(int peer, const void *address, size_t bytes, weft_link **li
     return weft_ofi->transport.open(peer, address, bytes, link);
 }
 
-static void watch(int peer, const void *address, size_t bytes) {
-    weft_ofi->transport.watch(peer, address, bytes);
-}
-
 static void stop(void) {
     if (weft_ofi)
         weft_ofi->transport.stop();
@@ -77,7 +73,7 @@ const weft_transport weft_transport_ofi = {
                .provides = WEFT_RELIABLE},
     .listen = listen_once,
     .open = open_link,
-    .watch = watch,
+    .watches = true,
     .stop = stop,
     .adapters = count_adapters,
 };

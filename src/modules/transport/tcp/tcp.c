@@ -213,17 +213,13 @@ static int open_link(int peer, const void *published, size_t bytes, weft_link **
     return WEFT_OK;
 }
 
-static void watch(int peer, const void *published, size_t bytes) {
-    open_link(peer, published, bytes, NULL);
-}
-
 const weft_transport weft_transport_tcp = {
     .module = {.name = "tcp",
                .summary = "A TCP connection for each pair of ranks that talk",
                .provides = WEFT_RELIABLE | WEFT_PACKETS},
     .listen = listen_once,
     .open = open_link,
-    .watch = watch,
+    .watches = true,
     .invite = invite,
     .delivered = delivered,
     .stop = stop,

@@ -208,18 +208,14 @@ static int open_link(int number, const void *address, size_t bytes, weft_link **
     peer = peer ? peer : weft_ofi_add(number);
     int failure = weft_ofi_learn(peer, address, bytes);
     weft_net_unlock();
-    *link = &peer->link;
+    if (link)
+        *link = &peer->link;
     return failure;
-}
-
-static void watch(int number, const void *address, size_t bytes) {
-    weft_link *unused;
-    open_link(number, address, bytes, &unused);
 }
 
 const weft_ofi_calls weft_ofi_loaded = {.transport = {.listen = listen_once,
                                                       .open = open_link,
-                                                      .watch = watch,
+
                                                       .stop = stop,
                                                       .adapters = weft_provider_adapters},
                                         .expose = weft_reads_expose,
