@@ -227,6 +227,7 @@ void weft_host_depart(void) {
 void weft_host_leave(void) {
     if (door.descriptor >= 0)
         close(door.descriptor);
+    weft_host_drop_views();
     weft_host_unmap(shared, sizeof *shared);
     close(memory);
     door.descriptor = memory = -1;

@@ -1,7 +1,61 @@
-// Copying from and to the private memory of another rank on this host.
+// Copying from and to the memory of another rank on this host: through the kernel if it is private,
+// and through a mapping of this rank's own if it lies in the host's file.
+#include <sys/mman.h>
 #include <sys/uio.h>
 
+#include "engine/engine.h"
+#include "engine/memory.h"
 #include "engine/peer.h"
+
+// A read fault maps the pages that are FAULT_AROUND bytes round it, and a write fault only its own.
+enum { VIEW_BYTES = 64 << 20, VIEWS = 1024, FAULT_AROUND = 64 << 10 };
+
+// Stretches of the file, which are mapped when first needed and kept.
+static struct view {
+    uint64_t start;
+    char *memory;
+} views[VIEWS];
+
+static char *view_of(uint64_t offset) {
+    struct view *view = &views[offset / VIEW_BYTES % VIEWS];
+    uint64_t start = offset - offset % VIEW_BYTES;
+    if (!view->memory || view->start != start) {
+        if (weft_host_map(start, VIEW_BYTES, (void **)&view->memory))
+            return NULL;
+        madvise(view->memory, VIEW_BYTES, MADV_DONTDUMP); // a dump would commit every page
+        view->start = start;
+    }
+    return view->memory + (offset - start);
+}
+
+void weft_host_drop_views(void) {
+    for (struct view *view = views; view < views + VIEWS; view++) {
+        if (view->memory) {
+            weft_host_unmap(view->memory, VIEW_BYTES);
+            view->memory = NULL;
+        }
+    }
+}
+
+static bool copy_in_file(char *local, uint64_t offset, size_t bytes, bool writing) {
+    for (size_t done = 0, part; done < bytes; done += part) {
+        part = WEFT_MIN(bytes - done, VIEW_BYTES - (offset + done) % VIEW_BYTES);
+        char *there = view_of(offset + done);
+        if (!there)
+            return false;
+        for (size_t at = 0; writing && at < part; at += FAULT_AROUND)
+            (void)*(volatile char *)(there + at);
+        memcpy(writing ? there : local + done, writing ? local + done : there, part);
+    }
+    return true;
+}
+
+// A rank that can move keeps no views, since its image would hold them.
+uint64_t weft_host_address(int peer, const void *local, size_t bytes) {
+    bool viewed = weft_peers[peer].locality == WEFT_HOST && !weft_self.boot.movable;
+    uint64_t offset = viewed ? weft_memory_offset(local, bytes) : 0;
+    return offset ? offset | WEFT_IN_FILE : (uintptr_t)local;
+}
 
 typedef ssize_t mover(pid_t, const struct iovec *, unsigned long, const struct iovec *,
                       unsigned long, unsigned long);
@@ -37,6 +91,8 @@ static bool reachable(weft_peer *peer) {
 
 bool weft_host_read(int peer, void *local, uint64_t remote, size_t bytes) {
     weft_peer *other = &weft_peers[peer];
+    if (remote & WEFT_IN_FILE)
+        return copy_in_file(local, remote - WEFT_IN_FILE, bytes, false);
     if (other->locality != WEFT_SELF)
         return reachable(other) &&
                move(process_vm_readv, other->mailbox->pid, local, remote, bytes);
@@ -47,10 +103,7 @@ bool weft_host_read(int peer, void *local, uint64_t remote, size_t bytes) {
 
 bool weft_host_write(int peer, uint64_t remote, const void *local, size_t bytes) {
     weft_peer *other = &weft_peers[peer];
-    if (other->locality != WEFT_SELF)
-        return reachable(other) &&
-               move(process_vm_writev, other->mailbox->pid, local, remote, bytes);
-    if (bytes)
-        memmove((void *)(uintptr_t)remote, local, bytes);
-    return true;
+    if (remote & WEFT_IN_FILE)
+        return copy_in_file((char *)local, remote - WEFT_IN_FILE, bytes, true);
+    return reachable(other) && move(process_vm_writev, other->mailbox->pid, local, remote, bytes);
 }

@@ -22,8 +22,9 @@ weft_request *weft_transfer_request(uint64_t index) {
 
 void weft_transfer_announce(weft_channel *channel, weft_request *send,
                             const weft_protocol *protocol, bool expose) {
-    weft_announcement announced = {send->data.bytes, send->index,
-                                   expose ? (uintptr_t)send->data.base : 0, 0};
+    weft_announcement announced = {send->data.bytes, send->index, 0, 0};
+    if (expose)
+        announced.address = weft_host_address(channel->peer, send->data.base, send->data.bytes);
     if (send->region) {
         announced.address = send->region->address;
         announced.key = send->region->key;

@@ -5,6 +5,7 @@
 // when it hears DONE, or has streamed what a last PULL asked for.
 #pragma once
 
+#include "engine/contest.h"
 #include "engine/message.h"
 
 // The payload of an ANNOUNCE frame, whose `detail` is the protocol's position in its slot.
@@ -34,27 +35,6 @@ void weft_transfer_pull(weft_request *receive, size_t offset, size_t end);
 
 // Counts bytes that have reached the receive's buffer. The last of them may finish it.
 void weft_transfer_arrived(weft_request *receive, size_t bytes);
-
-// What a way of copying costs, in nanoseconds for a byte. Starts as zero, which means unknown.
-// Samples come in sets, whose first half only warms the caches.
-enum { WEFT_COST_SAMPLES = 4 };
-typedef struct weft_cost {
-    float settled; // the lesser of the last two sets, since an interrupt can spoil one
-    float latest, sum;
-    unsigned samples;
-} weft_cost;
-
-static inline void weft_cost_note(weft_cost *cost, uint64_t nanoseconds, size_t bytes) {
-    if (cost->samples == WEFT_COST_SAMPLES / 2)
-        cost->sum = 0;
-    cost->sum += (float)nanoseconds / (float)bytes;
-    cost->samples = (cost->samples + 1) % WEFT_COST_SAMPLES;
-    if (cost->samples)
-        return;
-    float mean = 2 * cost->sum / WEFT_COST_SAMPLES;
-    cost->settled = cost->latest > 0 ? WEFT_MIN(cost->latest, mean) : mean;
-    cost->latest = mean;
-}
 
 // At the sender: streams a range to the receive whose index is `receiver`.
 void weft_transfer_push(weft_request *send, uint64_t receiver, size_t offset, size_t end);

@@ -18,6 +18,10 @@ def test_cross_memory_copies_forbidden(calls, run, program, messages):
     run("mpiexec", "-n", 2, forbid, calls, messages, env={"WEFT_PROTOCOL": "single-copy"})
 
 
+def test_allocated_memory_needs_no_kernel_copy(run, program, build):
+    run("mpiexec", "-n", 2, program("forbid"), "read,write", build / "tests/mpi_allocated")
+
+
 def test_tiny_dev_shm_and_unknown_host_name(run, testbed, messages):
     script = """mount -t tmpfs -o size=1M tmpfs /dev/shm && hostname nowhere.invalid &&
         mpiexec -n 3 "$0" && ls -A /dev/shm"""

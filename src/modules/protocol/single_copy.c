@@ -1,4 +1,5 @@
-// The kernel copies the payload straight from the sender's memory to the receiver's.
+// The payload is copied straight from the sender's memory to the receiver's: by the kernel, unless
+// it lies in memory that the other rank can map (engine/memory.h).
 //
 // The receiver starts on the first half, and offers the second to the sender. Whichever of them is
 // free first takes it: an idle sender doubles the speed, and one that computes delays nothing. A
@@ -7,19 +8,11 @@
 //
 // Depending on the machine, on which cores the ranks have and on what is in their caches, the
 // kernel's one copy costs from half to several times the channel's two. So, unless the user has
-// asked for this protocol by WEFT_PROTOCOL, the receiver times each transfer, keeps to the cheaper
-// way for each size, and tries the other now and then.
+// asked for this protocol by WEFT_PROTOCOL, the receiver has the two compete (engine/contest.h).
 #include "base/setting.h"
 #include "engine/transfer.h"
 
-enum { LEAST_SHARED = 32 << 10, PAGE = 4096, FIRST_TRIAL = 32, RAREST_TRIAL = 1024 };
-
-// For the sizes of one power of two, with traffic one way or both.
-typedef struct {
-    weft_cost kernel, channel;
-    bool kernel_leads;
-    unsigned transfers, interval; // since the last trial, and between trials
-} contest;
+enum { LEAST_SHARED = 32 << 10, PAGE = 4096 };
 
 // The payload of a SHARE frame, whose words are the indices of the send and the receive.
 typedef struct {
@@ -61,9 +54,9 @@ static weft_delivery on_copied(weft_inlet *inlet, const weft_frame *frame, const
     return WEFT_TAKEN;
 }
 
-static uint64_t offer_share(weft_request *receive, size_t offset) {
+static uint64_t offer_share(weft_request *receive, uint64_t address, size_t offset) {
     static uint64_t tickets;
-    share offered = {++tickets, (uintptr_t)receive->data.base, offset, receive->bytes};
+    share offered = {++tickets, address, offset, receive->bytes};
     atomic_store_explicit(&weft_host.mailbox->share, offered.ticket, memory_order_relaxed);
     weft_frame frame = {.bytes = sizeof offered,
                         .kind = WEFT_FRAME_SHARE,
@@ -78,45 +71,36 @@ static bool read_range(weft_request *receive, size_t offset, size_t end) {
                           receive->address + offset, end - offset);
 }
 
-// A new size starts with what is known of the next smaller one.
-static contest *contest_for(const weft_request *receive) {
-    static contest contests[2][65];
-    contest *own = &contests[receive->both_ways][__builtin_clzll(receive->bytes)];
+// There is one for each power of two, with traffic one way and both. A new size starts with what is
+// known of the next smaller one.
+static weft_contest *contest_for(const weft_request *receive) {
+    static weft_contest contests[2][65];
+    weft_contest *own = &contests[receive->both_ways][__builtin_clzll(receive->bytes)];
     if (!own->interval) {
         *own = own[1];
-        own->interval = WEFT_MAX(own->interval, (unsigned)FIRST_TRIAL);
+        own->interval = WEFT_MAX(own->interval, (unsigned)WEFT_FIRST_TRIAL);
     }
     return own;
 }
 
-// Trials grow rarer while they change nothing. The kernel must win by a margin, since a channel is
-// slower in a short trial than in steady use.
-static bool kernel_is_next(contest *own) {
-    bool leads = 4 * own->kernel.settled < 3 * own->channel.settled;
-    if (leads != own->kernel_leads) {
-        own->kernel_leads = leads;
-        own->transfers = 0;
-        own->interval = FIRST_TRIAL;
-    }
-    if (++own->transfers <= own->interval)
-        return leads;
-    weft_cost *tried = leads ? &own->channel : &own->kernel;
-    if (own->transfers == own->interval + 1)
-        *tried = (weft_cost){.settled = tried->settled};
-    if (own->transfers == own->interval + WEFT_COST_SAMPLES) {
-        own->transfers = 0;
-        own->interval = WEFT_MIN(4 * own->interval, (unsigned)RAREST_TRIAL);
-    }
-    return !leads;
+// Where the sender should put its share, or zero if it should have none. The kernel would be slower
+// at its half than this rank is at the whole through a mapping.
+static uint64_t place_to_share(const weft_request *receive) {
+    int peer = receive->channel->peer;
+    if (receive->bytes < LEAST_SHARED || weft_host.crowded || receive->both_ways)
+        return 0;
+    uint64_t address = weft_host_address(peer, receive->data.base, receive->bytes);
+    bool by_kernel = !(receive->address & WEFT_IN_FILE) && weft_peers[peer].reachable > 0;
+    return address & WEFT_IN_FILE || by_kernel ? address : 0;
 }
 
-static void fetch_by_kernel(weft_request *receive) {
+static void fetch_directly(weft_request *receive) {
     size_t end = receive->bytes;
+    uint64_t place = place_to_share(receive);
     bool read;
-    if (end >= LEAST_SHARED && weft_peers[receive->channel->peer].reachable > 0 &&
-        !weft_host.crowded && !receive->both_ways) {
+    if (place) {
         end = end / 2 / PAGE * PAGE;
-        uint64_t ticket = offer_share(receive, end);
+        uint64_t ticket = offer_share(receive, place, end);
         read = read_range(receive, 0, end);
         if (take_share(weft_host.mailbox, ticket)) {
             read = read && read_range(receive, end, receive->bytes);
@@ -141,17 +125,18 @@ static bool fetch(weft_request *receive) {
     if (insisted < 0)
         insisted = weft_setting("WEFT_PROTOCOL", NULL) != NULL;
     const weft_peer *sender = &weft_peers[receive->channel->peer];
-    if (receive->data.type || sender->reachable < 0)
+    bool mapped = receive->address & WEFT_IN_FILE;
+    if (receive->data.type || (sender->reachable < 0 && !mapped))
         return false;
-    if (!insisted && sender->locality != WEFT_SELF) {
-        contest *own = contest_for(receive);
-        bool kernel = kernel_is_next(own);
+    if (!insisted && !mapped && sender->locality != WEFT_SELF) {
+        weft_contest *own = contest_for(receive);
+        bool kernel = weft_kernel_is_next(own);
         receive->began = weft_now();
         receive->cost = kernel ? &own->kernel : &own->channel;
         if (!kernel)
             return false;
     }
-    fetch_by_kernel(receive);
+    fetch_directly(receive);
     return true;
 }
 
@@ -165,7 +150,7 @@ static bool announce(weft_channel *channel, weft_request *send) {
 
 const weft_protocol weft_protocol_single_copy = {
     .module = {.name = "single-copy",
-               .summary = "Has the kernel copy from one rank's memory to the other's",
+               .summary = "Copies straight from one rank's memory to the other's",
                .needs = WEFT_SAME_HOST},
     .send = announce,
     .fetch = fetch};
