@@ -1,7 +1,7 @@
 /* The Message Passing Interface, version 5.0, as Weft provides it.
  *
  * A program gets MPICH's binary interface, or that of the standard if MPI_ABI is defined. The
- * constants and prototypes are generated from the tables in src/mpi/api. This file is C89 and C++.
+ * constants, callbacks and prototypes are generated from src/mpi/api. This file is C89 and C++.
  */
 #ifndef MPI_INCLUDED
 #define MPI_INCLUDED
@@ -89,16 +89,24 @@ int MPIR_Dup_fn(MPI_Comm comm, int keyval, void *state, void *value, void *copy,
 
 #include "mpi_constants.h"
 
-/* Attributes. */
-typedef int MPI_Comm_copy_attr_function(MPI_Comm, int, void *, void *, void *, int *);
-typedef int MPI_Type_copy_attr_function(MPI_Datatype, int, void *, void *, void *, int *);
-typedef int MPI_Win_copy_attr_function(MPI_Win, int, void *, void *, void *, int *);
-typedef int MPI_Comm_delete_attr_function(MPI_Comm, int, void *, void *);
-typedef int MPI_Type_delete_attr_function(MPI_Datatype, int, void *, void *);
-typedef int MPI_Win_delete_attr_function(MPI_Win, int, void *, void *);
+/* The former names of callbacks. */
 typedef MPI_Comm_copy_attr_function MPI_Copy_function;
 typedef MPI_Comm_delete_attr_function MPI_Delete_function;
+typedef MPI_Comm_errhandler_function MPI_Comm_errhandler_fn, MPI_Handler_function;
+typedef MPI_File_errhandler_function MPI_File_errhandler_fn;
+typedef MPI_Session_errhandler_function MPI_Session_errhandler_fn;
+typedef MPI_Win_errhandler_function MPI_Win_errhandler_fn;
 
+/* Pointers that are the same in both ABIs. */
+#define MPI_ERRCODES_IGNORE ((int *)0)
+#define MPI_ARGV_NULL ((char **)0)
+#define MPI_ARGVS_NULL ((char ***)0)
+#define MPI_T_ENUM_NULL ((MPI_T_enum)0)
+#define MPI_T_CVAR_HANDLE_NULL ((MPI_T_cvar_handle)0)
+#define MPI_T_PVAR_HANDLE_NULL ((MPI_T_pvar_handle)0)
+#define MPI_T_PVAR_SESSION_NULL ((MPI_T_pvar_session)0)
+#define MPI_CONVERSION_FN_NULL ((MPI_Datarep_conversion_function *)0)
+#define MPI_CONVERSION_FN_NULL_C ((MPI_Datarep_conversion_function_c *)0)
 #define MPI_NULL_COPY_FN ((MPI_Copy_function *)0)
 #define MPI_COMM_NULL_COPY_FN ((MPI_Comm_copy_attr_function *)0)
 #define MPI_TYPE_NULL_COPY_FN ((MPI_Type_copy_attr_function *)0)
@@ -110,33 +118,6 @@ typedef MPI_Comm_delete_attr_function MPI_Delete_function;
 #define MPI_COMM_DUP_FN ((MPI_Comm_copy_attr_function *)MPI_DUP_FN)
 #define MPI_TYPE_DUP_FN ((MPI_Type_copy_attr_function *)MPI_DUP_FN)
 #define MPI_WIN_DUP_FN ((MPI_Win_copy_attr_function *)MPI_DUP_FN)
-
-/* Error handlers, also by their former names. */
-typedef void MPI_Comm_errhandler_function(MPI_Comm *, int *, ...);
-typedef void MPI_File_errhandler_function(MPI_File *, int *, ...);
-typedef void MPI_Session_errhandler_function(MPI_Session *, int *, ...);
-typedef void MPI_Win_errhandler_function(MPI_Win *, int *, ...);
-typedef MPI_Comm_errhandler_function MPI_Comm_errhandler_fn, MPI_Handler_function;
-typedef MPI_File_errhandler_function MPI_File_errhandler_fn;
-typedef MPI_Session_errhandler_function MPI_Session_errhandler_fn;
-typedef MPI_Win_errhandler_function MPI_Win_errhandler_fn;
-
-/* Reductions. */
-typedef void MPI_User_function(void *, void *, int *, MPI_Datatype *);
-typedef void MPI_User_function_c(void *, void *, MPI_Count *, MPI_Datatype *);
-
-/* Generalized requests. */
-typedef int MPI_Grequest_query_function(void *, MPI_Status *);
-typedef int MPI_Grequest_free_function(void *);
-typedef int MPI_Grequest_cancel_function(void *, int);
-
-/* Data representations of files. */
-typedef int MPI_Datarep_extent_function(MPI_Datatype, MPI_Aint *, void *);
-typedef int MPI_Datarep_conversion_function(void *, MPI_Datatype, int, void *, MPI_Offset, void *);
-typedef int MPI_Datarep_conversion_function_c(void *, MPI_Datatype, MPI_Count, void *, MPI_Offset,
-                                              void *);
-#define MPI_CONVERSION_FN_NULL ((MPI_Datarep_conversion_function *)0)
-#define MPI_CONVERSION_FN_NULL_C ((MPI_Datarep_conversion_function_c *)0)
 
 /* Events of the tool interface. */
 typedef void MPI_T_event_cb_function(MPI_T_event_instance, MPI_T_event_registration,

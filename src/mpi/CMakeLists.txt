@@ -5,15 +5,14 @@ set(generated ${PROJECT_BINARY_DIR}/generated)
 list(TRANSFORM chapters REPLACE "(.*)\\.api$" "${generated}/api/\\1.inc" OUTPUT_VARIABLE entries)
 list(TRANSFORM chapters REPLACE "(.*)\\.api$" "${generated}/fortran/\\1.c"
      OUTPUT_VARIABLE fortran_entries)
-set(type_parts handle_types procedures f08_constants)
-set(module_parts object_callbacks f08_interfaces old_constants old_interfaces)
-list(TRANSFORM type_parts REPLACE ".+" "${generated}/fortran/\\0.inc")
-list(TRANSFORM module_parts REPLACE ".+" "${generated}/fortran/\\0.inc")
+set(type_parts ${generated}/fortran/types.inc ${generated}/fortran/constants.inc)
+set(module_parts ${generated}/fortran/mpi.inc ${generated}/fortran/mpi_f08.inc)
 set(headers mpi_constants.h mpi_functions.h mpif.h)
 list(TRANSFORM headers PREPEND ${PROJECT_BINARY_DIR}/include/)
 add_custom_command(
     OUTPUT generated.stamp
     BYPRODUCTS ${headers} ${entries} ${fortran_entries} ${type_parts} ${module_parts}
+               ${generated}/api/meanings.h
     COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/generate
             ${CMAKE_CURRENT_SOURCE_DIR}/api ${PROJECT_BINARY_DIR}
     COMMAND ${CMAKE_COMMAND} -E touch generated.stamp

@@ -24,8 +24,7 @@ typedef struct weft_attribute {
     weft_keyval *keyval;         // NULL if MPI defines the attribute
     int key;
     weft_language language; // in which it was set
-    MPI_Aint value;
-    int narrow; // the same value, for when C is to see an int
+    MPI_Aint value;         // its address also serves those who expect an int
 } weft_attribute;
 
 // The three sorts have callbacks that differ only in the type of handle, and all handles of an ABI
@@ -43,46 +42,35 @@ static int call_copy(const weft_attribute *from, uint32_t handle, MPI_Aint *valu
     if (keyval->language == WEFT_C)
         return ((MPI_Copy_function *)keyval->copy)(WEFT_HANDLE(MPI_Comm, handle), from->key,
                                                    keyval->state, (void *)from->value, value, keep);
-    int code = MPI_SUCCESS, key = from->key, narrow_state = (int)(intptr_t)keyval->state;
-    MPI_Aint state = (MPI_Aint)keyval->state, old = from->value;
-    int narrow_old = from->narrow, narrow_new = 0;
+    int code = MPI_SUCCESS, key = from->key;
     void (*copy)(void *, int *, void *, void *, void *, int *, int *) = (void *)keyval->copy;
-    if (keyval->language == WEFT_FORTRAN) {
-        copy(&handle, &key, &state, &old, value, keep, &code);
-    } else {
-        copy(&handle, &key, &narrow_state, &narrow_old, &narrow_new, keep, &code);
-        *value = narrow_new;
-    }
+    copy(&handle, &key, &(void *){keyval->state}, &(MPI_Aint){from->value}, value, keep, &code);
+    if (keyval->language == WEFT_FORTRAN_INT)
+        *value = (int)*value;
     return code;
 }
 
 // What a program in `language` is given as the attribute's value.
-static MPI_Aint value_for(weft_attribute *attribute, weft_language language) {
-    if (language != WEFT_C || attribute->language == WEFT_C)
-        return attribute->value;
-    return attribute->language == WEFT_FORTRAN ? (MPI_Aint)&attribute->value
-                                               : (MPI_Aint)&attribute->narrow;
+static void *value_for(weft_attribute *attribute, weft_language language) {
+    bool by_address = language == WEFT_C && attribute->language != WEFT_C;
+    return by_address ? &attribute->value : (void *)attribute->value;
 }
 
 static int call_delete(weft_attribute *attribute, uint32_t handle) {
     const weft_keyval *keyval = attribute->keyval;
     if (!keyval || !keyval->discard)
         return WEFT_OK;
-    int code = MPI_SUCCESS, key = attribute->key, narrow_state = (int)(intptr_t)keyval->state;
-    MPI_Aint state = (MPI_Aint)keyval->state;
+    int code = MPI_SUCCESS, key = attribute->key;
+    void *value = value_for(attribute, keyval->language), *state = keyval->state;
     void (*discard)(void *, int *, void *, void *, int *) = (void *)keyval->discard;
     if (keyval->relay_discard)
-        code = keyval->relay_discard(keyval->discard, (int)handle, key, 0,
-                                     (void *)value_for(attribute, WEFT_C), keyval->state);
+        code = keyval->relay_discard(keyval->discard, (int)handle, key, 0, value, state);
     else if (keyval->language == WEFT_C)
-        code = ((MPI_Delete_function *)keyval->discard)(WEFT_HANDLE(MPI_Comm, handle), key,
-                                                        (void *)value_for(attribute, WEFT_C),
-                                                        keyval->state);
-    else if (keyval->language == WEFT_FORTRAN)
-        discard(&handle, &key, &attribute->value, &state, &code);
+        code = ((MPI_Delete_function *)keyval->discard)(WEFT_HANDLE(MPI_Comm, handle), key, value,
+                                                        state);
     else
-        discard(&handle, &key, &attribute->narrow, &narrow_state, &code);
-    return code ? weft_fail_with_code(code, "the attribute's delete function") : WEFT_OK;
+        discard(&handle, &key, &value, &state, &code);
+    return weft_outcome(code, "the attribute's delete function");
 }
 
 static void release_keyval(weft_keyval *keyval) {
@@ -100,18 +88,12 @@ static weft_attribute **find(weft_owner *owner, int key) {
     return link;
 }
 
-static weft_attribute *insert(weft_attribute **link, int key, weft_keyval *keyval) {
-    weft_attribute *attribute = weft_alloc(sizeof *attribute);
-    *attribute = (weft_attribute){.next = *link, .keyval = keyval, .key = key};
-    if (keyval)
-        keyval->references++;
-    return *link = attribute;
-}
-
-static void assign(weft_attribute *attribute, MPI_Aint value, weft_language language) {
-    attribute->value = value;
-    attribute->narrow = (int)value;
-    attribute->language = language;
+static void insert(weft_attribute **link, weft_attribute attribute) {
+    if (attribute.keyval)
+        attribute.keyval->references++;
+    attribute.next = *link;
+    *link = weft_alloc(sizeof attribute);
+    **link = attribute;
 }
 
 // A callback may change the list, so attributes are found again by their key after each.
@@ -140,26 +122,27 @@ int weft_attributes_clear(weft_owner *owner) {
 
 int weft_attributes_copy(weft_owner *from, weft_owner *to) {
     for (weft_attribute *old = from->attributes; old; old = old->next) {
-        MPI_Aint value = old->value;
-        int keep = true, code = old->keyval ? call_copy(old, from->handle, &value, &keep) : 0;
+        weft_attribute copy = *old;
+        int keep = true, code = old->keyval ? call_copy(old, from->handle, &copy.value, &keep) : 0;
         if (code) {
             while (weft_attributes_clear(to))
                 drop(to, to->attributes->key);
-            return weft_fail_with_code(code, "the attribute's copy function");
+            return weft_outcome(code, "the attribute's copy function");
         }
+        if (copy.value != old->value)
+            copy.language = old->keyval->language;
         if (keep)
-            assign(insert(find(to, old->key), old->key, old->keyval), value,
-                   value == old->value ? old->language : old->keyval->language);
+            insert(find(to, old->key), copy);
     }
     return WEFT_OK;
 }
 
 void weft_attribute_predefine(weft_owner *owner, int key, MPI_Aint value) {
     weft_attribute **link = find(owner, key);
-    assign(*link ? *link : insert(link, key, NULL), value,
-           key == MPI_WIN_BASE   ? WEFT_C
-           : key == MPI_WIN_SIZE ? WEFT_FORTRAN
-                                 : WEFT_FORTRAN_INT);
+    weft_language language = key == MPI_WIN_BASE ? WEFT_C : WEFT_FORTRAN;
+    if (!*link)
+        insert(link, (weft_attribute){.key = key, .language = language});
+    (*link)->value = value;
 }
 
 // Gives NULL for a key that MPI defines, which can only be read.
@@ -212,7 +195,7 @@ static int mpi_set_attr(weft_owner *owner, int key, void *value) {
     keyval->references++;
     int error = delete_attribute(owner, key);
     if (!error)
-        assign(insert(&owner->attributes, key, keyval), (MPI_Aint)value, language);
+        insert(&owner->attributes, (weft_attribute){NULL, keyval, key, language, (MPI_Aint)value});
     release_keyval(keyval);
     return error;
 }
@@ -230,7 +213,7 @@ static int mpi_get_attr(weft_owner *owner, int key, void *result, int *flag) {
     weft_attribute *attribute = *find(owner, key);
     *flag = attribute != NULL;
     if (attribute)
-        memcpy(result, &(MPI_Aint){value_for(attribute, language)}, sizeof(MPI_Aint));
+        memcpy(result, &(void *){value_for(attribute, language)}, sizeof(void *));
     return WEFT_OK;
 }
 
@@ -240,40 +223,26 @@ static int mpi_delete_attr(weft_owner *owner, int key) {
     return delete_attribute(owner, key);
 }
 
-static int mpi_set_name(weft_owner *owner, const char *name) {
+// Rules see the name of a communicator, or of a window's.
+static void set_name(weft_owner *owner, const char *name) {
     size_t length = strnlen(name, MPI_MAX_OBJECT_NAME - 1);
     while (length && name[length - 1] == ' ')
         length--;
     owner->name = weft_resize(owner->name, length + 1, 1);
     weft_give_text(owner->name, length + 1, name);
-    return WEFT_OK;
-}
-
-// Rules see the name too.
-static int mpi_comm_set_name(weft_owner *owner, const char *name) {
-    weft_comm *comm = weft_object_of(owner);
-    WEFT_TRY(mpi_set_name(owner, name));
+    if (owner->table == &weft_type_table)
+        return;
+    void *object = weft_object_of(owner);
+    weft_comm *comm = owner->table == &weft_comm_table ? object : ((weft_window *)object)->comm;
     weft_give_text(comm->name, sizeof comm->name, owner->name);
-    weft_steer_comm(comm);
-    return WEFT_OK;
-}
-
-static int mpi_win_set_name(weft_owner *owner, const char *name) {
-    weft_window *window = weft_object_of(owner);
-    WEFT_TRY(mpi_set_name(owner, name));
-    weft_give_text(window->comm->name, sizeof window->comm->name, owner->name);
-    return WEFT_OK;
+    if (comm == object)
+        weft_steer_comm(comm);
 }
 
 // Since MPI 4.1 even a null handle has a name.
-static int get_name(const weft_handles *table, const char *null, uint32_t handle, char *name,
-                    int *length) {
-    const weft_owner *owner = NULL;
-    if (handle != table->null)
-        WEFT_TRY(WEFT_TAKE(*table, handle, owner, owner));
+static void get_name(const char *null, const weft_owner *owner, char *name, int *length) {
     const char *text = owner ? owner->name : null;
     *length = weft_give_text(name, MPI_MAX_OBJECT_NAME, text ? text : "");
-    return WEFT_OK;
 }
 
 #ifndef MPI_ABI

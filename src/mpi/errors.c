@@ -1,4 +1,5 @@
 // Error codes, classes and strings.
+#include "api/meanings.h"
 #include "mpi/chapter.h"
 
 enum {
@@ -8,83 +9,15 @@ enum {
     FIRST_ADDED = MPI_ERR_LASTCODE + 1,
 };
 
+#define CLASS(name)                                                                                \
+    [WEFT_ERR_##name] = {MPI_ERR_##name, "MPI_ERR_" #name, MEANING_OF_MPI_ERR_##name},
 static const struct {
     int class;
-    const char *name;
-} classes[WEFT_ERR_KINDS] = {
-#define X(name) [WEFT_ERR_##name] = {MPI_ERR_##name, "MPI_ERR_" #name},
-    WEFT_MPI_ERRORS(X)
-#undef X
-        [WEFT_OK] = {MPI_SUCCESS, "MPI_SUCCESS"},
-    [WEFT_ERR_INPUT] = {MPI_ERR_OTHER, "MPI_ERR_OTHER"},
-    [WEFT_ERR_SYSTEM] = {MPI_ERR_OTHER, "MPI_ERR_OTHER"},
-};
-
-static const char *const meanings[WEFT_ERR_KINDS] = {
-    [WEFT_OK] = "no error",
-    [WEFT_ERR_BUFFER] = "bad buffer address",
-    [WEFT_ERR_COUNT] = "bad count",
-    [WEFT_ERR_TYPE] = "bad datatype",
-    [WEFT_ERR_TAG] = "bad tag",
-    [WEFT_ERR_COMM] = "bad communicator",
-    [WEFT_ERR_RANK] = "bad rank",
-    [WEFT_ERR_ROOT] = "bad root",
-    [WEFT_ERR_GROUP] = "bad group",
-    [WEFT_ERR_OP] = "bad operation",
-    [WEFT_ERR_TOPOLOGY] = "wrong or missing topology",
-    [WEFT_ERR_DIMS] = "bad dimensions",
-    [WEFT_ERR_ARG] = "bad argument",
-    [WEFT_ERR_UNKNOWN] = "unknown error",
-    [WEFT_ERR_TRUNCATE] = "message truncated",
-    [WEFT_ERR_OTHER] = "error of no other class",
-    [WEFT_ERR_INTERN] = "fault in the library",
-    [WEFT_ERR_IN_STATUS] = "the statuses hold the errors",
-    [WEFT_ERR_PENDING] = "request still pending",
-    [WEFT_ERR_REQUEST] = "bad request",
-    [WEFT_ERR_ACCESS] = "permission denied",
-    [WEFT_ERR_AMODE] = "bad access mode",
-    [WEFT_ERR_BAD_FILE] = "bad file name",
-    [WEFT_ERR_CONVERSION] = "data conversion failed",
-    [WEFT_ERR_DUP_DATAREP] = "data representation already registered",
-    [WEFT_ERR_FILE_EXISTS] = "file exists",
-    [WEFT_ERR_FILE_IN_USE] = "file in use",
-    [WEFT_ERR_FILE] = "bad file handle",
-    [WEFT_ERR_INFO] = "bad info object",
-    [WEFT_ERR_INFO_KEY] = "bad info key",
-    [WEFT_ERR_INFO_VALUE] = "bad info value",
-    [WEFT_ERR_INFO_NOKEY] = "info key not set",
-    [WEFT_ERR_IO] = "input or output failed",
-    [WEFT_ERR_NAME] = "service name not published",
-    [WEFT_ERR_NO_MEM] = "out of memory",
-    [WEFT_ERR_NOT_SAME] = "ranks disagree on an argument",
-    [WEFT_ERR_NO_SPACE] = "no space left",
-    [WEFT_ERR_NO_SUCH_FILE] = "no such file",
-    [WEFT_ERR_PORT] = "bad port name",
-    [WEFT_ERR_QUOTA] = "quota exceeded",
-    [WEFT_ERR_READ_ONLY] = "read-only file",
-    [WEFT_ERR_SERVICE] = "bad service name",
-    [WEFT_ERR_SPAWN] = "processes could not be started",
-    [WEFT_ERR_UNSUPPORTED_DATAREP] = "unsupported data representation",
-    [WEFT_ERR_UNSUPPORTED_OPERATION] = "unsupported operation",
-    [WEFT_ERR_WIN] = "bad window",
-    [WEFT_ERR_BASE] = "bad base address",
-    [WEFT_ERR_LOCKTYPE] = "bad lock type",
-    [WEFT_ERR_KEYVAL] = "bad attribute key",
-    [WEFT_ERR_RMA_CONFLICT] = "conflicting accesses to a window",
-    [WEFT_ERR_RMA_SYNC] = "one-sided calls wrongly synchronised",
-    [WEFT_ERR_SIZE] = "bad size",
-    [WEFT_ERR_DISP] = "bad displacement",
-    [WEFT_ERR_ASSERT] = "bad assertion",
-    [WEFT_ERR_RMA_RANGE] = "access outside the window",
-    [WEFT_ERR_RMA_ATTACH] = "memory cannot be attached",
-    [WEFT_ERR_RMA_SHARED] = "memory cannot be shared",
-    [WEFT_ERR_RMA_FLAVOR] = "wrong flavour of window",
-    [WEFT_ERR_SESSION] = "bad session",
-    [WEFT_ERR_PROC_ABORTED] = "a peer has aborted",
-    [WEFT_ERR_VALUE_TOO_LARGE] = "value too large to store",
-    [WEFT_ERR_ERRHANDLER] = "bad error handler",
-    [WEFT_ERR_ABI] = "the Fortran ABI is already set",
-};
+    const char *name, *meaning;
+} classes[WEFT_ERR_KINDS] = {[WEFT_OK] = {MPI_SUCCESS, "MPI_SUCCESS", "no error"},
+                             [WEFT_ERR_INPUT] = {MPI_ERR_OTHER, "MPI_ERR_OTHER", NULL},
+                             [WEFT_ERR_SYSTEM] = {MPI_ERR_OTHER, "MPI_ERR_OTHER", NULL},
+                             WEFT_MPI_ERRORS(CLASS)};
 
 static struct {
     int code;
@@ -100,7 +33,9 @@ static int added_count;
 
 static _Thread_local int code_from_callback;
 
-int weft_fail_with_code(int code, const char *callback) {
+int weft_outcome(int code, const char *callback) {
+    if (code == MPI_SUCCESS)
+        return WEFT_OK;
     code_from_callback = code;
     return weft_fail(WEFT_ERR_KINDS, "%s returned the error code %d", callback, code);
 }
@@ -141,25 +76,18 @@ int weft_error_class(int code) {
     return plain ? code : code & ((1 << CLASS_BITS) - 1);
 }
 
-void weft_error_string(int code, char text[MPI_MAX_ERROR_STRING]) {
+int weft_error_string(int code, char text[MPI_MAX_ERROR_STRING]) {
     const struct added_code *own = find_added(code);
     int slot = (int)((unsigned)code >> CLASS_BITS) % KEPT, kind = 0;
     while (kind < WEFT_ERR_KINDS && classes[kind].class != weft_error_class(code))
         kind++;
     if (own)
-        weft_give_text(text, MPI_MAX_ERROR_STRING, own->text ? own->text : "");
-    else if (code && recent[slot].code == code)
-        weft_give_text(text, MPI_MAX_ERROR_STRING, recent[slot].text);
-    else if (kind < WEFT_ERR_KINDS)
-        snprintf(text, MPI_MAX_ERROR_STRING, "%s (%s)", meanings[kind], classes[kind].name);
-    else
-        snprintf(text, MPI_MAX_ERROR_STRING, "error code %d", code);
-}
-
-static int mpi_error_string(int code, char *text, int *length) {
-    weft_error_string(code, text);
-    *length = (int)strlen(text);
-    return WEFT_OK;
+        return weft_give_text(text, MPI_MAX_ERROR_STRING, own->text ? own->text : "");
+    if (code && recent[slot].code == code)
+        return weft_give_text(text, MPI_MAX_ERROR_STRING, recent[slot].text);
+    if (kind == WEFT_ERR_KINDS)
+        return sprintf(text, "error code %d", code);
+    return sprintf(text, "%s (%s)", classes[kind].meaning, classes[kind].name);
 }
 
 void weft_note_last_code(void) {

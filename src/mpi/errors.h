@@ -24,8 +24,9 @@ weft_errhandler *weft_file_errhandler(void);
 // The code for a kind and the calling thread's latest message, as when filling a status.
 int weft_error_code(int kind, const char *call);
 
-// Fails with a code that the program's `callback` returned, which reaches the caller unchanged.
-WEFT_COLD int weft_fail_with_code(int code, const char *callback);
+// Succeeds, or fails with the code that the program's `callback` returned, which reaches the caller
+// unchanged.
+int weft_outcome(int code, const char *callback);
 
 // Directs the error that the calling body is about to return to the handler of this object, such as
 // the communicator of a request. The object may be released afterwards. Accepts NULL.
@@ -41,4 +42,5 @@ void weft_describe_error(char text[MPI_MAX_ERROR_STRING], int kind, const char *
 void weft_note_last_code(void);
 
 int weft_error_class(int code);
-void weft_error_string(int code, char text[MPI_MAX_ERROR_STRING]);
+// Returns the length.
+int weft_error_string(int code, char text[MPI_MAX_ERROR_STRING]);

@@ -1,18 +1,14 @@
 // Generalized requests: operations that the program carries out itself.
 #include "mpi/chapter.h"
+#include "mpi/entry/foreign.h"
 #include "mpi/request.h"
 
 typedef struct {
-    MPI_Grequest_query_function *query;
-    MPI_Grequest_free_function *free; // NULL once it has been called
-    MPI_Grequest_cancel_function *cancel;
+    weft_callback *query, *free, *cancel; // `free` is NULL once it has been called
     void *state;
+    bool fortran;    // then each takes all by reference, and stores its code in a further argument
     uint32_t number; // of its handle, which may still complete it after MPI_Request_free
 } callbacks;
-
-static int outcome(int code, const char *callback) {
-    return code == MPI_SUCCESS ? WEFT_OK : weft_fail_with_code(code, callback);
-}
 
 int weft_generalized_query(weft_request *request, MPI_Status *status) {
     const callbacks *own = request->state;
@@ -20,23 +16,35 @@ int weft_generalized_query(weft_request *request, MPI_Status *status) {
     if (status == MPI_STATUS_IGNORE)
         status = &unwanted;
     weft_give_request_status(status, request);
-    int kept = status->MPI_ERROR;
-    int code = own->query ? own->query(own->state, status) : MPI_SUCCESS;
+    int kept = status->MPI_ERROR, code = MPI_SUCCESS;
+    if (own->fortran)
+        ((void (*)(void *, MPI_Status *, int *))own->query)(own->state, status, &code);
+    else if (own->query)
+        code = ((MPI_Grequest_query_function *)own->query)(own->state, status);
     status->MPI_ERROR = kept;
-    return outcome(code, "the request's query function");
+    return weft_outcome(code, "the request's query function");
 }
 
 int weft_generalized_free(weft_request *request) {
     callbacks *own = request->state;
-    MPI_Grequest_free_function *function = own->free;
+    weft_callback *function = own->free;
     own->free = NULL;
-    return function ? outcome(function(own->state), "the request's free function") : WEFT_OK;
+    int code = MPI_SUCCESS;
+    if (function && own->fortran)
+        ((void (*)(void *, int *))function)(own->state, &code);
+    else if (function)
+        code = ((MPI_Grequest_free_function *)function)(own->state);
+    return weft_outcome(code, "the request's free function");
 }
 
 static int cancel(weft_request *request) {
     const callbacks *own = request->state;
-    int code = own->cancel ? own->cancel(own->state, !request->steps) : MPI_SUCCESS;
-    return outcome(code, "the request's cancel function");
+    int complete = !request->steps, code = MPI_SUCCESS;
+    if (own->fortran)
+        ((void (*)(void *, int *, int *))own->cancel)(own->state, &complete, &code);
+    else if (own->cancel)
+        code = ((MPI_Grequest_cancel_function *)own->cancel)(own->state, complete);
+    return weft_outcome(code, "the request's cancel function");
 }
 
 static void destroy(weft_request *request) {
@@ -46,13 +54,12 @@ static void destroy(weft_request *request) {
 
 const weft_request_class weft_generalized_class = {.cancel = cancel, .destroy = destroy};
 
-static int mpi_grequest_start(MPI_Grequest_query_function *query,
-                              MPI_Grequest_free_function *release,
-                              MPI_Grequest_cancel_function *withdraw, void *state,
-                              weft_request **request) {
+static int mpi_grequest_start(weft_callback *query, weft_callback *release, weft_callback *withdraw,
+                              void *state, weft_request **request) {
+    bool fortran = weft_take_language() != WEFT_C;
     *request = weft_request_create(&weft_generalized_class, NULL);
     callbacks *own = (*request)->state = weft_alloc(sizeof *own);
-    *own = (callbacks){query, release, withdraw, state, weft_request_number(*request)};
+    *own = (callbacks){query, release, withdraw, state, fortran, weft_request_number(*request)};
     return WEFT_OK;
 }
 

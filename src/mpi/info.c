@@ -82,11 +82,6 @@ static int check_key(const char *key) {
     return weft_fail(WEFT_ERR_INFO_KEY, "a key must have 1 to %d characters", MPI_MAX_INFO_KEY);
 }
 
-static int mpi_info_dup(const weft_info *info, weft_info **copy) {
-    *copy = weft_info_copy(info);
-    return WEFT_OK;
-}
-
 static int mpi_info_free(weft_owner *owner) {
     weft_info_free(weft_object_of(owner));
     weft_handle_free(owner);
@@ -108,15 +103,6 @@ static int mpi_info_delete(weft_info *info, const char *key) {
     free(entry->key);
     free(entry->value);
     memmove(entry, entry + 1, (info->entries + --info->count - entry) * sizeof *entry);
-    return WEFT_OK;
-}
-
-static int mpi_info_get(const weft_info *info, const char *key, int length, char *value,
-                        int *flag) {
-    const char *text = weft_info_get(info, key);
-    *flag = text != NULL;
-    if (text)
-        weft_give_text(value, (size_t)length + 1, text);
     return WEFT_OK;
 }
 

@@ -1,6 +1,5 @@
 // The program's own reduction operations.
 #include "mpi/chapter.h"
-#include "mpi/entry/foreign.h"
 
 typedef struct {
     weft_op op;
@@ -50,7 +49,6 @@ static void release(void *owner) {
 }
 
 static int mpi_op_create(bool large, weft_callback *function, int commute, weft_op **op) {
-    weft_take_language(); // a function in Fortran is called just as one in C
     user_op *user = weft_alloc(sizeof *user);
     *user = (user_op){.function = function, .large = large};
     user->op = (weft_op){.index = WEFT_OP_USER,

@@ -166,8 +166,7 @@ static int prepare(const weft_request_class *class, const void *buf, int partiti
     return WEFT_OK;
 }
 
-static int check_partition(const weft_request *request, const weft_request_class *class,
-                           int partition) {
+static int check(const weft_request *request, const weft_request_class *class, int partition) {
     if (request->class != class)
         return weft_fail(WEFT_ERR_REQUEST, "the request is not from %s",
                          class == &send_class ? "MPI_Psend_init" : "MPI_Precv_init");
@@ -180,13 +179,6 @@ static int check_partition(const weft_request *request, const weft_request_class
     if (class == &send_class && !state->pending[partition])
         return weft_fail(WEFT_ERR_ARG, "partition %d is already ready", partition);
     return WEFT_OK;
-}
-
-static int check(const weft_request *request, const weft_request_class *class, int partition) {
-    int error = check_partition(request, class, partition);
-    if (error && request->comm)
-        weft_blame(request->comm->owner);
-    return error;
 }
 
 static int send_partition(weft_request *request, int partition) {
@@ -206,21 +198,19 @@ static int send_partition(weft_request *request, int partition) {
 }
 
 // Large partitions wait for the receiver to ask, so each of these calls answers what it can.
-static int mpi_pready_range(int low, int high, weft_request *request) {
+static int send_range(int low, int high, weft_request *request) {
     WEFT_TRY(check(request, &send_class, low));
     WEFT_TRY(check(request, &send_class, high));
-    if (high < low) {
-        weft_blame(request->comm->owner);
+    if (high < low)
         return weft_fail(WEFT_ERR_ARG, "partition_low (%d) is above partition_high (%d)", low,
                          high);
-    }
     for (int partition = low; partition <= high; partition++)
         WEFT_TRY(send_partition(request, partition));
     weft_progress();
     return WEFT_OK;
 }
 
-static int mpi_pready_list(int length, const int *partitions, weft_request *request) {
+static int send_list(int length, const int *partitions, weft_request *request) {
     for (int i = 0; i < length; i++)
         WEFT_TRY(send_partition(request, partitions[i]));
     weft_progress();
@@ -233,7 +223,7 @@ static int mpi_parrived(MPI_Request handle, int partition, int *flag) {
     if (handle == MPI_REQUEST_NULL)
         return WEFT_OK;
     WEFT_TRY(weft_take_request(handle, &request));
-    WEFT_TRY(check(request, &receive_class, partition));
+    WEFT_TRY(weft_blamed(request, check(request, &receive_class, partition)));
     const partitioned *state = request->state;
     if (request->steps && state->pending[partition])
         weft_progress_once();

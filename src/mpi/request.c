@@ -15,7 +15,7 @@ int weft_bad_request(MPI_Request handle) {
                      WEFT_NUMBER(handle));
 }
 
-static int blamed(const weft_request *request, int error) {
+int weft_blamed(const weft_request *request, int error) {
     if (error && request->comm)
         weft_blame(request->comm->owner);
     return error;
@@ -64,7 +64,7 @@ static int peek(weft_request *request, MPI_Status *status) {
     if (request->class == &weft_generalized_class)
         return weft_generalized_query(request, status);
     weft_give_request_status(status, request);
-    return request->error ? blamed(request, weft_fail(request->error, "%s", request->reason))
+    return request->error ? weft_blamed(request, weft_fail(request->error, "%s", request->reason))
                           : WEFT_OK;
 }
 
@@ -118,14 +118,6 @@ WEFT_INLINE int test(MPI_Request *handle, int *flag, MPI_Status *status, manner 
         weft_progress_once();
     *flag = !request || !request->steps;
     return *flag ? conclude(request, handle, status, how) : WEFT_OK;
-}
-
-static int mpi_test(MPI_Request *handle, int *flag, MPI_Status *status) {
-    return test(handle, flag, status, CONSUME);
-}
-
-static int mpi_request_get_status(MPI_Request handle, int *flag, MPI_Status *status) {
-    return test(&handle, flag, status, PEEK);
 }
 
 // Concludes one of several requests, whose errors go in their statuses. `*failed` becomes the
@@ -212,37 +204,32 @@ static int test_all(int count, MPI_Request *handles, int *flag, MPI_Status *stat
     return *flag ? finish_all(count, handles, statuses, call, how) : WEFT_OK;
 }
 
-static int conclude_first(census found, MPI_Request *handles, int *index, MPI_Status *status,
-                          manner how) {
-    WEFT_TRY(found.error);
-    *index = found.finished ? found.first : MPI_UNDEFINED;
-    if (!found.active)
-        give_empty_status(status);
-    if (!found.finished)
-        return WEFT_OK;
-    return conclude(weft_request_numbered(WEFT_NUMBER(handles[*index])), &handles[*index], status,
-                    how);
-}
-
-static int test_any(int count, MPI_Request *handles, int *index, int *flag, MPI_Status *status,
-                    manner how) {
-    census found = poll_and_survey(count, handles, 1);
-    *flag = !none_finished(found);
-    return conclude_first(found, handles, index, status, how);
-}
-
 static census await_one(int count, const MPI_Request *handles) {
     census found;
     WEFT_WAIT_UNTIL(!none_finished(found = survey(count, handles, 1)));
     return found;
 }
 
-static int mpi_waitany(int count, MPI_Request *handles, int *index, MPI_Status *status) {
-    return conclude_first(await_one(count, handles), handles, index, status, CONSUME);
+// Waits unless there is a `flag`.
+static int conclude_any(int count, MPI_Request *handles, int *index, int *flag, MPI_Status *status,
+                        manner how) {
+    census found = flag ? poll_and_survey(count, handles, 1) : await_one(count, handles);
+    if (flag)
+        *flag = !none_finished(found);
+    WEFT_TRY(found.error);
+    *index = found.finished ? found.first : MPI_UNDEFINED;
+    if (none_finished(found))
+        return WEFT_OK;
+    MPI_Request *handle = found.active ? &handles[*index] : NULL;
+    return conclude(handle ? weft_request_numbered(WEFT_NUMBER(*handle)) : NULL, handle, status,
+                    how);
 }
 
-static int conclude_some(census found, int count, MPI_Request *handles, int *done, int *indices,
-                         MPI_Status *statuses, const char *call, manner how) {
+static int conclude_some(int count, MPI_Request *handles, int *done, int *indices,
+                         MPI_Status *statuses, const char *call, bool wait, manner how) {
+    if (wait)
+        weft_progress();
+    census found = wait ? await_one(count, handles) : poll_and_survey(count, handles, 1);
     WEFT_TRY(found.error);
     *done = found.active ? 0 : MPI_UNDEFINED;
     int failed = WEFT_OK;
@@ -257,24 +244,11 @@ static int conclude_some(census found, int count, MPI_Request *handles, int *don
     return failed;
 }
 
-static int test_some(int count, MPI_Request *handles, int *done, int *indices, MPI_Status *statuses,
-                     const char *call, manner how) {
-    return conclude_some(poll_and_survey(count, handles, 1), count, handles, done, indices,
-                         statuses, call, how);
-}
-
-static int mpi_waitsome(int count, MPI_Request *handles, int *done, int *indices,
-                        MPI_Status *statuses) {
-    weft_progress();
-    return conclude_some(await_one(count, handles), count, handles, done, indices, statuses,
-                         "MPI_Waitsome", CONSUME);
-}
-
 static int mpi_start(weft_request *request) {
     if (!request->class->start || request->active)
-        return blamed(request,
-                      weft_fail(WEFT_ERR_REQUEST, "the request is %s",
-                                request->class->start ? "already active" : "not persistent"));
+        return weft_blamed(request,
+                           weft_fail(WEFT_ERR_REQUEST, "the request is %s",
+                                     request->class->start ? "already active" : "not persistent"));
     request->active = true;
     request->cancelled = false;
     request->steps = 1;
@@ -283,7 +257,7 @@ static int mpi_start(weft_request *request) {
         request->active = false;
         request->steps = 0;
     }
-    return blamed(request, error);
+    return weft_blamed(request, error);
 }
 
 static int start_each(int count, MPI_Request *handles) {
@@ -306,29 +280,19 @@ static int mpi_startall(int count, MPI_Request *handles) {
 
 static int mpi_cancel(weft_request *request) {
     if (!request->active || request->class->keep)
-        return blamed(request, weft_fail(WEFT_ERR_REQUEST, "%s request cannot be cancelled",
-                                         request->active ? "a collective" : "an inactive"));
-    return request->class->cancel ? blamed(request, request->class->cancel(request)) : WEFT_OK;
+        return weft_blamed(request, weft_fail(WEFT_ERR_REQUEST, "%s request cannot be cancelled",
+                                              request->active ? "a collective" : "an inactive"));
+    return request->class->cancel ? weft_blamed(request, request->class->cancel(request)) : WEFT_OK;
 }
 
 static int mpi_request_free(weft_request *request) {
     if (request->active && request->class->keep)
-        return blamed(request, weft_fail(WEFT_ERR_REQUEST,
-                                         "this request must be completed before it is freed"));
+        return weft_blamed(request, weft_fail(WEFT_ERR_REQUEST,
+                                              "this request must be completed before it is freed"));
     bool generalized = request->class == &weft_generalized_class && !request->steps;
     int error = generalized ? weft_generalized_free(request) : WEFT_OK;
     weft_request_release(request);
     return error;
-}
-
-static int mpi_test_cancelled(const MPI_Status *status, int *flag) {
-    *flag = weft_status_cancelled(status);
-    return WEFT_OK;
-}
-
-static int mpi_status_set_cancelled(MPI_Status *status, int flag) {
-    weft_status_store(status, (uint64_t)weft_status_bytes(status), flag != 0);
-    return WEFT_OK;
 }
 
 #include "api/request.inc"

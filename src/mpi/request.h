@@ -37,6 +37,9 @@ WEFT_INLINE int weft_take_request(MPI_Request handle, weft_request **request) {
     return weft_likely(*request) ? WEFT_OK : weft_failed(weft_bad_request(handle));
 }
 
+// Returns `error`, having directed it to the handler of the request's communicator.
+int weft_blamed(const weft_request *request, int error);
+
 // These leave MPI_ERROR alone, and accept MPI_STATUS_IGNORE.
 WEFT_INLINE void weft_give_status(MPI_Status *status, int source, int tag, size_t bytes,
                                   bool cancelled) {

@@ -7,6 +7,9 @@
 
 #define WEFT_EXPORT __attribute__((visibility("default")))
 
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+               "an int is read at a wider one's address");
+
 // In both ABIs a handle holds a 32-bit number, which is also its value in Fortran.
 #define WEFT_NUMBER(handle) ((uint32_t)(uintptr_t)(handle))
 #define WEFT_HANDLE(type, number) ((type)(uintptr_t)(uint32_t)(number))

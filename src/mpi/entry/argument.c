@@ -43,8 +43,8 @@ int weft_widen(weft_scratch *scratch, const void *array, size_t width, int64_t l
     return WEFT_OK;
 }
 
-static int take_types(weft_scratch *scratch, const MPI_Datatype *handles, const int64_t *counts,
-                      int64_t length, bool committed, weft_type ***result) {
+int weft_take_types(weft_scratch *scratch, const MPI_Datatype *handles, const int64_t *counts,
+                    int64_t length, weft_type ***result) {
     if (!handles && length > 0)
         return weft_fail(WEFT_ERR_ARG, "the array of datatypes is NULL");
     weft_type **types = *result = weft_scratch_take(scratch, length);
@@ -52,20 +52,10 @@ static int take_types(weft_scratch *scratch, const MPI_Datatype *handles, const 
         types[index] = &weft_types[WEFT_BYTE];
         if (!counts || counts[index])
             WEFT_TRY(WEFT_TAKE(weft_type_table, handles[index], object, types[index]));
-        if (committed && !types[index]->committed)
+        if (counts && !types[index]->committed)
             return weft_fail(WEFT_ERR_TYPE, "datatype %lld is not committed", (long long)index);
     }
     return WEFT_OK;
-}
-
-int weft_take_types(weft_scratch *scratch, const MPI_Datatype *handles, int64_t length,
-                    bool committed, weft_type ***types) {
-    return take_types(scratch, handles, NULL, length, committed, types);
-}
-
-int weft_take_types_of(weft_scratch *scratch, const MPI_Datatype *handles, const int64_t *counts,
-                       int64_t length, weft_type ***types) {
-    return take_types(scratch, handles, counts, length, true, types);
 }
 
 int weft_bad_rank(int kind, const char *name, int rank, int size) {

@@ -54,12 +54,10 @@ void weft_scratch_free(weft_scratch *scratch);
 int weft_widen(weft_scratch *scratch, const void *array, size_t width, int64_t length, bool counts,
                const char *name, const int64_t **wide);
 
-int weft_take_types(weft_scratch *scratch, const MPI_Datatype *handles, int64_t length,
-                    bool committed, weft_type ***types);
-
-// For the w collectives, where programs leave anything in the place of a type with no data.
-int weft_take_types_of(weft_scratch *scratch, const MPI_Datatype *handles, const int64_t *counts,
-                       int64_t length, weft_type ***types);
+// With `counts`, for the w collectives, the types must be committed, but programs leave anything in
+// the place of one with no data.
+int weft_take_types(weft_scratch *scratch, const MPI_Datatype *handles, const int64_t *counts,
+                    int64_t length, weft_type ***result);
 
 WEFT_COLD int weft_bad_rank(int kind, const char *name, int rank, int size);
 WEFT_COLD int weft_check_odd_buffer(const void *buffer, int64_t count, const weft_type *type,

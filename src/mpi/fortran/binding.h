@@ -2,6 +2,7 @@
 // statuses are C's, so most arguments pass straight through.
 #pragma once
 
+#include "base/words.h"
 #include "mpi/entry/foreign.h"
 
 // Gives `target` a further symbol, which need not be a free name in C.
@@ -15,16 +16,7 @@ extern struct weft_common_1 {
     int bottom, in_place;
     MPI_Status status;
 } mpipriv1_;
-extern struct weft_common_2 {
-    MPI_Status statuses;
-    int codes;
-} mpipriv2_;
-extern struct weft_common_text { char argvs, argv; } mpiprivc_;
-extern int mpifcmb5_, mpifcmb9_, mpifcmba_;
-extern int MPIR_F08_MPI_BOTTOM, MPIR_F08_MPI_IN_PLACE, WEFT_F08(buffer_automatic),
-    WEFT_F08(unweighted), WEFT_F08(weights_empty), WEFT_F08(errcodes_ignore);
-extern MPI_Status MPIR_F08_MPI_STATUS_IGNORE_OBJ, MPIR_F08_MPI_STATUSES_IGNORE_OBJ;
-extern char WEFT_F08(argv_null), WEFT_F08(argvs_null);
+extern int mpifcmba_, MPIR_F08_MPI_BOTTOM, MPIR_F08_MPI_IN_PLACE, WEFT_F08(buffer_automatic);
 
 WEFT_INLINE void *weft_fortran_buffer(void *buffer) {
     return buffer == &mpipriv1_.bottom     ? MPI_BOTTOM
@@ -41,17 +33,13 @@ void *weft_fortran_converter(void *function);
 // Counts from 1 the indices that a call has returned.
 void weft_fortran_indices(int *indices, int count, int error);
 
-// The caller frees the copy.
-MPI_Aint *weft_c_addresses(const int *addresses, int count);
-
-// Copies of Fortran's strings, without the blanks round them. A list has `count` strings, or if
-// that is negative ends at a blank one; they lie `stride` apart.
-char *weft_c_text(const char *text, int length, bool keep_leading);
-char **weft_c_texts(const char *texts, int length, int count, int stride);
-char ***weft_c_text_table(const char *texts, int length, int rows);
-#define weft_free_text free
-void weft_free_texts(char **texts);
-void weft_free_text_table(char ***table);
+// These add the memory that they return to `copies`, for the caller to free.
+MPI_Aint *weft_c_addresses(weft_words *copies, const int *addresses, int count);
+// Strings lose the blanks round them. A list has `count` strings, or if that is negative ends at a
+// blank one; they lie `stride` apart.
+char *weft_c_text(weft_words *copies, const char *text, int length, bool keep_leading);
+char **weft_c_texts(weft_words *copies, const char *texts, int length, int count, int stride);
+char ***weft_c_text_table(weft_words *copies, const char *texts, int length, int rows);
 
 // Room for any string that a call returns, marked so that weft_fortran_text can tell if none was.
 #define WEFT_TEXT_OUT(name)                                                                        \
@@ -92,6 +80,3 @@ void weft_section_copy_out_later(weft_section *section, MPI_Request *request, bo
 int weft_section_describe(weft_section *section, MPI_Count count, MPI_Datatype type);
 void weft_section_forget(weft_section *section);
 int weft_section_refuse(const char *call);
-
-int weft_fortran_grequest_start(void *query, void *discard, void *cancel, MPI_Aint *state,
-                                MPI_Request *request);

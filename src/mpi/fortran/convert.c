@@ -4,8 +4,11 @@
 // Compilers align common blocks for vector loads, and the linker expects as much of these.
 #define COMMON __attribute__((aligned(32)))
 COMMON struct weft_common_1 mpipriv1_;
-COMMON struct weft_common_2 mpipriv2_;
-COMMON struct weft_common_text mpiprivc_;
+COMMON struct {
+    MPI_Status statuses;
+    int codes;
+} mpipriv2_;
+COMMON struct { char argvs, argv; } mpiprivc_;
 COMMON int mpifcmb5_, mpifcmb9_, mpifcmba_;
 
 int MPIR_F08_MPI_BOTTOM, MPIR_F08_MPI_IN_PLACE, WEFT_F08(buffer_automatic), WEFT_F08(unweighted),
@@ -48,58 +51,47 @@ void weft_fortran_indices(int *indices, int count, int error) {
         indices[index] += indices[index] != MPI_UNDEFINED;
 }
 
-MPI_Aint *weft_c_addresses(const int *addresses, int count) {
+static void *keep(weft_words *copies, void *memory) {
+    weft_words_add(copies, memory);
+    return memory;
+}
+
+MPI_Aint *weft_c_addresses(weft_words *copies, const int *addresses, int count) {
     MPI_Aint *wide = weft_resize(NULL, WEFT_MAX(count, 1), sizeof *wide);
     for (int index = 0; index < count; index++)
         wide[index] = addresses[index];
-    return wide;
+    return keep(copies, wide);
 }
 
-char *weft_c_text(const char *text, int length, bool keep_leading) {
+char *weft_c_text(weft_words *copies, const char *text, int length, bool keep_leading) {
     while (length && text[length - 1] == ' ')
         length--;
     while (length && !keep_leading && *text == ' ')
         text++, length--;
-    char *copy = memcpy(weft_alloc((size_t)length + 1), text, length);
-    copy[length] = '\0';
-    return copy;
+    return keep(copies, weft_format("%.*s", length, text));
 }
 
-char **weft_c_texts(const char *texts, int length, int count, int stride) {
+char **weft_c_texts(weft_words *copies, const char *texts, int length, int count, int stride) {
     if (texts == &mpiprivc_.argv || texts == &WEFT_F08(argv_null))
         return MPI_ARGV_NULL;
-    char **list = NULL;
-    for (int index = 0;; index++) {
-        list = weft_resize(list, (size_t)index + 1, sizeof *list);
-        const char *next = texts + (size_t)index * stride * length;
-        list[index] = weft_c_text(next, index == count ? 0 : length, false);
-        if (index == count || (count < 0 && !*list[index])) {
-            free(list[index]);
-            list[index] = NULL;
-            return list;
-        }
+    weft_words list = {0};
+    for (int index = 0; index != count; index++) {
+        char *text = weft_c_text(copies, texts + (size_t)index * stride * length, length, false);
+        if (count < 0 && !*text)
+            break;
+        weft_words_add(&list, text);
     }
+    weft_words_add(&list, NULL); // so that even an empty list has its end
+    return keep(copies, list.items);
 }
 
-char ***weft_c_text_table(const char *texts, int length, int rows) {
+char ***weft_c_text_table(weft_words *copies, const char *texts, int length, int rows) {
     if (texts == &mpiprivc_.argvs || texts == &WEFT_F08(argvs_null) || rows < 0)
         return MPI_ARGVS_NULL;
     char ***table = weft_alloc_zero((size_t)rows + 1, sizeof *table);
     for (int row = 0; row < rows; row++)
-        table[row] = weft_c_texts(texts + (size_t)row * length, length, -1, rows);
-    return table;
-}
-
-void weft_free_texts(char **texts) {
-    for (char **text = texts; text && *text; text++)
-        free(*text);
-    free(texts);
-}
-
-void weft_free_text_table(char ***table) {
-    for (char ***row = table; row && *row; row++)
-        weft_free_texts(*row);
-    free(table);
+        table[row] = weft_c_texts(copies, texts + (size_t)row * length, length, -1, rows);
+    return keep(copies, table);
 }
 
 void weft_fortran_text(char *to, int length, const char *text) {

@@ -19,72 +19,7 @@ module mpi_f08
   use mpi_f08_compile_constants
   use mpi_f08_link_constants
   implicit none
-
-  abstract interface
-    include 'object_callbacks.inc'
-
-    subroutine MPI_User_function(invec, inoutvec, len, datatype)
-      import
-      type(c_ptr), value :: invec, inoutvec
-      integer :: len
-      type(MPI_Datatype) :: datatype
-    end subroutine
-
-    subroutine MPI_User_function_c(invec, inoutvec, len, datatype)
-      import
-      type(c_ptr), value :: invec, inoutvec
-      integer(MPI_COUNT_KIND) :: len
-      type(MPI_Datatype) :: datatype
-    end subroutine
-
-    subroutine MPI_Grequest_query_function(extra_state, status, ierror)
-      import
-      integer(MPI_ADDRESS_KIND) :: extra_state
-      type(MPI_Status) :: status
-      integer :: ierror
-    end subroutine
-
-    subroutine MPI_Grequest_free_function(extra_state, ierror)
-      import
-      integer(MPI_ADDRESS_KIND) :: extra_state
-      integer :: ierror
-    end subroutine
-
-    subroutine MPI_Grequest_cancel_function(extra_state, complete, ierror)
-      import
-      integer(MPI_ADDRESS_KIND) :: extra_state
-      logical :: complete
-      integer :: ierror
-    end subroutine
-
-    subroutine MPI_Datarep_extent_function(datatype, extent, extra_state, ierror)
-      import
-      type(MPI_Datatype) :: datatype
-      integer(MPI_ADDRESS_KIND) :: extent, extra_state
-      integer :: ierror
-    end subroutine
-
-    subroutine MPI_Datarep_conversion_function(userbuf, datatype, count, filebuf, position, &
-                                               extra_state, ierror)
-      import
-      type(c_ptr), value :: userbuf, filebuf
-      type(MPI_Datatype) :: datatype
-      integer :: count, ierror
-      integer(MPI_OFFSET_KIND) :: position
-      integer(MPI_ADDRESS_KIND) :: extra_state
-    end subroutine
-
-    subroutine MPI_Datarep_conversion_function_c(userbuf, datatype, count, filebuf, position, &
-                                                 extra_state, ierror)
-      import
-      type(c_ptr), value :: userbuf, filebuf
-      type(MPI_Datatype) :: datatype
-      integer(MPI_COUNT_KIND) :: count
-      integer(MPI_OFFSET_KIND) :: position
-      integer(MPI_ADDRESS_KIND) :: extra_state
-      integer :: ierror
-    end subroutine
-  end interface
+  include 'mpi_f08.inc'
 
   procedure(MPI_Comm_copy_attr_function) :: MPI_COMM_NULL_COPY_FN, MPI_COMM_DUP_FN
   procedure(MPI_Type_copy_attr_function) :: MPI_TYPE_NULL_COPY_FN, MPI_TYPE_DUP_FN
@@ -94,13 +29,10 @@ module mpi_f08
   procedure(MPI_Win_delete_attr_function) :: MPI_WIN_NULL_DELETE_FN
   procedure(MPI_Datarep_conversion_function) :: MPI_CONVERSION_FN_NULL
   procedure(MPI_Datarep_conversion_function_c) :: MPI_CONVERSION_FN_NULL_C
-
-  include 'f08_interfaces.inc'
 end module
 
 module mpi
   use mpi_f08_types
   implicit none
-  include 'old_constants.inc'
-  include 'old_interfaces.inc'
+  include 'mpi.inc'
 end module

@@ -75,46 +75,6 @@ WEFT_ALIAS(copy_status, mpi_status_f082f_);
 WEFT_ALIAS(copy_status, __mpi_f08_types_MOD_mpi_status_f2f08);
 WEFT_ALIAS(copy_status, __mpi_f08_types_MOD_mpi_status_f082f);
 
-// The state stays the program's variable, as with MPICH, whose users update it from callbacks.
-typedef struct {
-    void (*query)(MPI_Aint *state, MPI_Status *status, int *error);
-    void (*discard)(MPI_Aint *state, int *error);
-    void (*cancel)(MPI_Aint *state, int *complete, int *error);
-    MPI_Aint *state;
-} generalized;
-
-static int query_request(void *context, MPI_Status *status) {
-    const generalized *request = context;
-    int error = MPI_SUCCESS;
-    request->query(request->state, status, &error);
-    return error;
-}
-
-static int free_request(void *context) {
-    generalized *request = context;
-    int error = MPI_SUCCESS;
-    request->discard(request->state, &error);
-    free(request);
-    return error;
-}
-
-static int cancel_request(void *context, int complete) {
-    const generalized *request = context;
-    int error = MPI_SUCCESS;
-    request->cancel(request->state, &complete, &error);
-    return error;
-}
-
-int weft_fortran_grequest_start(void *query, void *discard, void *cancel, MPI_Aint *state,
-                                MPI_Request *request) {
-    generalized *context = weft_alloc(sizeof *context);
-    *context = (generalized){query, discard, cancel, state};
-    int error = PMPI_Grequest_start(query_request, free_request, cancel_request, context, request);
-    if (error)
-        free(context);
-    return error;
-}
-
 // The procedures of MPICH's mpi module, for programs that were compiled with it. Versions 4 and 5
 // name those of MPI_Sizeof differently.
 

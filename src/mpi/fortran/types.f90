@@ -11,8 +11,6 @@ module mpi_f08_types
     integer(c_int) :: MPI_SOURCE, MPI_TAG, MPI_ERROR
   end type
 
-  include 'handle_types.inc'
-
   interface
     subroutine MPI_Status_f2f08(f_status, f08_status, ierror)
       import
@@ -33,12 +31,11 @@ module mpi_f08_types
     end subroutine
   end interface
 
-contains
-  include 'procedures.inc'
+  include 'types.inc'
 end module
 
 module mpi_f08_compile_constants
   use mpi_f08_types
   implicit none
-  include 'f08_constants.inc'
+  include 'constants.inc'
 end module

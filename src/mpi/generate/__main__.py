@@ -6,31 +6,32 @@ from pathlib import Path
 import c_binding
 import fortran_entries
 import fortran_modules
-from table import TableError, read_constants, read_functions
+from table import Table, TableError, read_constants
 
 
-def write(path: Path, text: str) -> None:
-    """Leaves an unchanged file alone, so that what includes it is not rebuilt."""
-    if not path.exists() or path.read_text() != text:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
-
-
-def generate(folder: Path, build: Path) -> None:
-    functions, constants = read_functions(folder), read_constants(folder)
-    write(build / "include/mpi_constants.h", c_binding.constants_header(constants))
-    write(build / "include/mpi_functions.h", c_binding.functions_header(functions))
-    for chapter in sorted(path.stem for path in folder.glob("*.api")):
-        members = [function for function in functions if function.chapter == chapter]
-        write(build / f"generated/api/{chapter}.inc", c_binding.entry_points(members))
-        write(build / f"generated/fortran/{chapter}.c", fortran_entries.entry_points(members))
+def generate(folder: Path) -> dict[str, str]:
+    """The files, by their paths in the build tree."""
+    table, constants = Table(folder).functions.values(), read_constants(folder)
+    callbacks = [function for function in table if "typedef" in function.flags]
+    functions = [function for function in table if "typedef" not in function.flags]
     shared = (folder.parent / "fortran/shared.inc").read_text()
-    for name, text in fortran_modules.files(functions, constants, shared).items():
-        write(build / name, text)
+    files = fortran_modules.files(functions, callbacks, constants, shared)
+    files["include/mpi_constants.h"] = c_binding.constants_header(constants, callbacks)
+    files["include/mpi_functions.h"] = c_binding.functions_header(functions)
+    files["generated/api/meanings.h"] = c_binding.meanings_header(constants)
+    for chapter in (path.stem for path in folder.glob("*.api")):
+        members = [function for function in functions if function.chapter == chapter]
+        files[f"generated/api/{chapter}.inc"] = c_binding.entry_points(members)
+        files[f"generated/fortran/{chapter}.c"] = fortran_entries.entry_points(members)
+    return files
 
 
-if __name__ == "__main__":
-    try:
-        generate(Path(sys.argv[1]), Path(sys.argv[2]))
-    except TableError as error:
-        sys.exit(str(error))
+try:
+    for name, text in generate(Path(sys.argv[1])).items():
+        path = Path(sys.argv[2], name)
+        # An unchanged file is left alone, so that what includes it is not rebuilt.
+        if not path.exists() or path.read_text() != text:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+except TableError as error:
+    sys.exit(str(error))

@@ -1,7 +1,5 @@
 """Writes the C binding: constants, prototypes, and an entry point for each function."""
 
-from __future__ import annotations
-
 import re
 from itertools import groupby
 
@@ -25,9 +23,15 @@ def define_constants(constants: list[Constant], standard: bool) -> str:
     return "\n".join(lines) + "\n"
 
 
-def constants_header(constants: list[Constant]) -> str:
+def constants_header(constants: list[Constant], callbacks: list[Function]) -> str:
     standard, mpich = define_constants(constants, True), define_constants(constants, False)
-    return f"{BANNER}#ifdef MPI_ABI\n{standard}#else\n{mpich}#endif\n"
+    types = "".join(f"typedef {f.result} {f.name}({f.signature});\n" for f in callbacks)
+    return f"{BANNER}#ifdef MPI_ABI\n{standard}#else\n{mpich}#endif\n{types}"
+
+
+def meanings_header(constants: list[Constant]) -> str:
+    described = (constant for constant in constants if constant.meaning)
+    return BANNER + "".join(f'#define MEANING_OF_{c.name} "{c.meaning}"\n' for c in described)
 
 
 def guarded(function: Function, text: str, *flags: str) -> str:
@@ -38,12 +42,9 @@ def guarded(function: Function, text: str, *flags: str) -> str:
 def functions_header(functions: list[Function]) -> str:
     text = BANNER + "#pragma GCC visibility push(default)\n"
     for function in (f for f in functions if "unlisted" not in f.flags):
-        prototypes = [
-            f"{function.result} {prefix}{name}({function.signature(large)});\n"
-            for name, large in function.forms()
-            for prefix in ("", "P")
-        ]
-        text += guarded(function, "".join(prototypes), "mpich_only", "removed")
+        declared = f"{function.name}({function.signature})"
+        prototypes = f"{function.result} {declared};\n{function.result} P{declared};\n"
+        text += guarded(function, prototypes, "mpich_only", "removed")
     return text + "#pragma GCC visibility pop\n"
 
 
@@ -62,9 +63,7 @@ class Entry:
         return text
 
     def steps(self, parameter: Parameter, key: str) -> list[str]:
-        """A line that ends in a semicolon is a statement; any other gives an error kind."""
-        lines = self.expand(parameter, parameter.get(key)).splitlines()
-        lines = [line if line.endswith(";") else f"WEFT_TRY({line});" for line in lines]
+        lines = list(map(statement, self.expand(parameter, parameter.get(key)).splitlines()))
         if lines and parameter.condition:
             condition = substitute(parameter.condition, self.values)
             return [f"if ({condition}) {{", *(f"    {line}" for line in lines), "}"]
@@ -87,7 +86,8 @@ class Entry:
 
     def call(self) -> str:
         passed = {p.name: self.expand(p, p.get("pass") or "$") for p in self.parameters}
-        return substitute(self.function.call, passed).replace("...", ", ".join(passed.values()))
+        words = passed | {"LARGE": str(self.function.large).lower()}
+        return substitute(self.function.call, words).replace("...", ", ".join(passed.values()))
 
     def work(self) -> list[str]:
         lines = [
@@ -97,7 +97,7 @@ class Entry:
         lines += [f"(void){name}, (void){value};" for name, value in self.values.items()]
         if "returns" in self.function.flags:
             return [*lines, f"return {self.call()};"]
-        lines.append(f"WEFT_TRY({self.call()});")
+        lines.append(statement(self.call()))
         lines += [line for p in self.parameters for line in self.steps(p, "give")]
         return [*lines, "return WEFT_OK;"]
 
@@ -108,15 +108,15 @@ class Entry:
         raising = (self.expand(p, p.get("raises")) for p in self.parameters if p.get("raises"))
         return next(raising, "NULL, 0")
 
-    def define(self, name: str, large: bool) -> str:
-        signature, flags, work = self.function.signature(large), self.function.flags, self.work()
-        work = [substitute(line, {"LARGE": str(large).lower()}) for line in work]
+    def define(self) -> str:
+        name, signature = self.function.name, self.function.signature
+        flags, work = self.function.flags, self.work()
         exported = f"WEFT_EXPORT {self.function.result} P{name}({signature})"
         alias = f'WEFT_EXPORT __typeof__(P{name}) {name} __attribute__((weak, alias("P{name}")));\n'
         if "returns" in flags:
             return block(exported, work) + alias
         names = [p.name for p in self.parameters]
-        declared = [p.declaration(large) for p in self.parameters]
+        declared = [p.declaration(self.function.large) for p in self.parameters]
         scratch = any(re.search(r"\bscratch\b", line) for line in work)
         inner = ", ".join(declared + ["weft_scratch *scratch"] * scratch) or "void"
         run = [f"int error = run_{name}({', '.join(names + ['&scratch'] * scratch)});"]
@@ -141,6 +141,11 @@ class Entry:
         return text + block(exported, [f"return {choice} : alone_{name}({arguments});"]) + alias
 
 
+def statement(step: str) -> str:
+    """A step that ends in a semicolon is one already; any other gives an error kind."""
+    return step if step.endswith(";") else f"WEFT_TRY({step});"
+
+
 def locked(lines: list[str]) -> list[str]:
     return ["bool locked = weft_enter();", *lines, "weft_leave(locked);", "return error;"]
 
@@ -150,9 +155,4 @@ def block(heading: str, lines: list[str]) -> str:
 
 
 def entry_points(functions: list[Function]) -> str:
-    text = BANNER
-    for function in functions:
-        entry = Entry(function)
-        forms = "".join(entry.define(*form) for form in function.forms())
-        text += guarded(function, forms, "mpich_only")
-    return text
+    return BANNER + "".join(guarded(f, Entry(f).define(), "mpich_only") for f in functions)

@@ -1,119 +1,60 @@
 """How Fortran sees the table: which functions it has, and what each parameter is to it."""
 
-from __future__ import annotations
-
 import re
-from dataclasses import dataclass
 
 from table import Function, Parameter, TableError
 
 HANDLES = "Comm Datatype Errhandler File Group Info Message Op Request Session Win".split()
+KNOWN = {"int", "void", "char", "..."}
+KNOWN |= {f"MPI_{name}" for name in [*HANDLES, "Aint", "Offset", "Count", "Status"]}
 
-# These were deprecated before mpi_f08 existed.
-NOT_IN_F08 = {"Keyval_create", "Keyval_free", "Attr_put", "Attr_get", "Attr_delete"}
 
-
-@dataclass
 class Argument:
-    name: str
-    base: str  # the C type, without const, stars or brackets
-    sort: str  # the kind's `fortran` field, or what follows from the C declaration
-    constant: bool
-    scalar: bool  # passed by value in C
-    array: bool
-    declaration: str
-    parameter: Parameter
+    def __init__(self, parameter: Parameter, large: bool) -> None:
+        self.name = parameter.name
+        self.declaration = text = parameter.declaration(large)
+        self.constant = "const" in text
+        self.base = text.removeprefix("const ").split()[0]  # without stars or brackets
+        self.sort = parameter.get("fortran") or self.evident_sort()
+        self.array = "[" in text or self.name.startswith("array_of_") or self.sort == "weights"
+        self.scalar = "*" not in text and not self.array  # passed by value in C
+        self.is_text = self.base == "char" and self.sort != "absent"
 
-    @property
-    def is_text(self) -> bool:
-        return self.base == "char" and self.sort != "absent"
-
-
-def view(parameter: Parameter, large: bool) -> Argument:
-    text = parameter.declaration(large)
-    base = text.removeprefix("const ").split()[0]
-    sort = parameter.get("fortran")
-    array = "[" in text or parameter.name.startswith("array_of_") or sort == "weights"
-    if base == "...":
-        sort = "absent"
-    elif base == "char" and sort not in ("absent", "buffer"):
-        levels = text.count("*") + text.count("[")
-        single = "text" if text.startswith("const") else "text_out"
-        sort = single if levels == 1 else "texts" if levels == 2 else "text_table"
-    elif base == "MPI_Status":
-        sort = "status"
-    elif parameter.name == "array_of_errcodes":
-        sort = "codes"
-    elif base == "void" and not sort:
-        sort = "buffer"
-    scalar = "*" not in text and not array
-    return Argument(parameter.name, base, sort, "const" in text, scalar, array, text, parameter)
+    def evident_sort(self) -> str:
+        levels = self.declaration.count("*") + self.declaration.count("[")
+        if self.base == "char":
+            return ["text" if self.constant else "text_out", "texts", "text_table"][levels - 1]
+        if self.base == "MPI_File":
+            return "file_out" if levels else "file"
+        if self.name == "array_of_errcodes":
+            return "codes"
+        return {"...": "absent", "MPI_Status": "status", "void": "buffer"}.get(self.base, "")
 
 
-@dataclass
 class Procedure:
-    """One form of a function."""
-
-    function: Function
-    name: str  # in C
-    large: bool
-    arguments: list[Argument]
-
-    @property
-    def present(self) -> list[Argument]:
-        return [argument for argument in self.arguments if argument.sort != "absent"]
-
-    @property
-    def has_error(self) -> bool:
-        return "returns" not in self.function.flags
-
-    @property
-    def has_buffer(self) -> bool:
-        return any(argument.sort == "buffer" for argument in self.arguments)
-
-    @property
-    def in_old(self) -> bool:
-        """Whether mpif.h and the mpi module have it."""
-        return not self.name.endswith("_c")
-
-    @property
-    def in_f08(self) -> bool:
-        obsolete = self.function.flags.keys() & {"mpich_only", "removed"}
-        return not obsolete and self.function.stem not in NOT_IN_F08
-
-    @property
-    def has_cptr_form(self) -> bool:
-        """Whether the older bindings also name it for a result of type C_PTR."""
-        allocates = any(argument.sort == "pointer_out" for argument in self.arguments)
-        return self.in_old and allocates and "etach" not in self.name
-
-    @property
-    def f08_name(self) -> str:
-        return self.name + ("_f08ts" if self.has_buffer else "_f08")
-
-    @property
-    def is_immediate(self) -> bool:
-        """Whether it starts one operation, and gives a request for it."""
-        return "_init" not in self.name and any(a.name == "request" for a in self.arguments)
-
-    @property
-    def outlives_call(self) -> bool:
-        """Whether MPI goes on using its buffers after it has returned."""
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.name = function.name
+        self.arguments = [Argument(p, function.large) for p in function.parameters]
+        self.present = [argument for argument in self.arguments if argument.sort != "absent"]
+        self.sorts = {argument.sort for argument in self.arguments}
+        self.has_error = "returns" not in function.flags
+        self.f08_name = self.name + ("_f08ts" if "buffer" in self.sorts else "_f08")
+        # MPI-1's attributes were deprecated before mpi_f08 existed.
+        deprecated = self.name.startswith(("MPI_Keyval_", "MPI_Attr_"))
+        self.in_f08 = not deprecated and not function.flags.keys() & {"mpich_only", "removed"}
+        # In mpif.h and the mpi module, which have a second name for a result of type C_PTR.
+        self.old_names = [] if self.name.endswith("_c") else [self.name]
+        if self.old_names and "pointer_out" in self.sorts:
+            self.old_names.append(self.name + "_cptr")
+        # Whether MPI goes on using its buffers after it has returned.
         bases = {argument.base for argument in self.arguments}
         lasting = re.search(r"_begin|_end|[Aa]ttach|detach|Address|Get_address|Free_mem", self.name)
-        return bool(lasting or bases & {"MPI_Request", "MPI_Win"})
+        self.outlives_call = bool(lasting or bases & {"MPI_Request", "MPI_Win"})
+        for base in {a.base for a in self.arguments if "function" not in a.base} - KNOWN:
+            raise TableError(f"Fortran has no {base}: mark {self.name} as c_only")
 
 
-def procedures(function: Function) -> list[Procedure]:
-    if {"c_only", "extension"} & function.flags.keys() or function.stem.startswith("T_"):
-        return []
-    found = [
-        Procedure(function, name, large, [view(p, large) for p in function.parameters])
-        for name, large in function.forms()
-    ]
-    known = {"int", "void", "char", "..."}
-    known |= {f"MPI_{name}" for name in [*HANDLES, "Aint", "Offset", "Count", "Status"]}
-    for argument in found[0].arguments:
-        if argument.base not in known and argument.sort != "callback":
-            raise TableError(f"Fortran has no {argument.base}: mark {function.name} as c_only")
-    return found
+def procedures(functions: list[Function]) -> list[Procedure]:
+    chosen = (f for f in functions if not f.flags.keys() & {"c_only", "extension"})
+    return [Procedure(function) for function in chosen if not function.name.startswith("MPI_T_")]

@@ -3,15 +3,12 @@
 src/mpi/README.md describes the notation.
 """
 
-from __future__ import annotations
-
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
-KIND_FIELDS = {"c", "large", "body", "pass", "take", "give", "raises", "fortran"}
-FLAGS = {"hot", "small", "unlocked", "anytime", "returns", "raises"}
+KIND_FIELDS = {"c", "large", "body", "pass", "take", "also", "give", "raises", "fortran"}
+FLAGS = {"hot", "small", "unlocked", "anytime", "returns", "raises", "collective", "typedef"}
 FLAGS |= {"c_only", "mpich_only", "extension", "unlisted", "removed"}
 
 
@@ -44,29 +41,22 @@ class Parameter:
 
 @dataclass
 class Function:
-    stem: str  # the name without its prefix, such as Send
+    """One form of a function: a line of the table gives two if there is one for large counts."""
+
+    name: str
+    large: bool
     chapter: str
     parameters: list[Parameter]
     flags: dict[str, str]
     call: str
 
     @property
-    def name(self) -> str:
-        prefix = (self.flags["extension"] or "MPIX") if "extension" in self.flags else "MPI"
-        return f"{prefix}_{self.stem}"
-
-    @property
     def result(self) -> str:
         return self.flags.get("returns", "int")
 
-    def forms(self) -> list[tuple[str, bool]]:
-        """The names in C, each with whether it takes large counts."""
-        if "small" not in self.flags and any(p.get("large") for p in self.parameters):
-            return [(self.name, False), (self.name + "_c", True)]
-        return [(self.name, False)]
-
-    def signature(self, large: bool) -> str:
-        return ", ".join(p.declaration(large) for p in self.parameters) or "void"
+    @property
+    def signature(self) -> str:
+        return ", ".join(p.declaration(self.large) for p in self.parameters) or "void"
 
 
 @dataclass
@@ -75,33 +65,29 @@ class Constant:
     type: str
     mpich: str  # empty where the ABI lacks the constant
     standard: str
+    meaning: str
 
 
-def split_list(text: str) -> list[str]:
-    """Splits at the commas that are outside parentheses."""
+def split(text: str, separator: str) -> list[str]:
+    """Splits at the separators that are outside parentheses."""
     items, depth = [""], 0
     for character in text:
         depth += (character == "(") - (character == ")")
-        if character == "," and depth == 0:
+        if character == separator and depth == 0:
             items.append("")
         else:
             items[-1] += character
+    if depth:
+        raise TableError("the parentheses do not match")
     return [item.strip() for item in items if item.strip()]
 
 
-def split_call(text: str) -> tuple[str, list[str], str]:
-    """Takes `word(a, b) rest` apart. The list may be absent."""
-    match = re.match(r"\w+", text)
+def split_call(text: str) -> tuple[str, list[str]]:
+    """Takes `word(a, b)` apart. The list may be absent."""
+    match = re.fullmatch(r"(\w+)(?:\((.*)\))?", text)
     if not match:
         raise TableError(f"expected a name at '{text}'")
-    rest, depth = text[match.end() :], 0
-    if not rest.startswith("("):
-        return match[0], [], rest.strip()
-    for index, character in enumerate(rest):
-        depth += (character == "(") - (character == ")")
-        if depth == 0:
-            return match[0], split_list(rest[1:index]), rest[index + 1 :].strip()
-    raise TableError("a parenthesis is not closed")
+    return match[1], split(match[2] or "", ",")
 
 
 def substitute(text: str, words: dict[str, str]) -> str:
@@ -109,8 +95,18 @@ def substitute(text: str, words: dict[str, str]) -> str:
     return re.sub(r"(?<![\w.\"])(?<!->)[A-Za-z_]\w*", lambda m: words.get(m[0], m[0]), text)
 
 
-def entries(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """Yields each unindented line, numbered, with the indented lines that follow it."""
+def spell(text: str, name: str) -> str:
+    """Fills in the placeholders for one of the names after `for`."""
+    handle = "Datatype" if name == "Type" else name
+    engine = "weft_window" if name == "Win" else f"weft_{name.lower()}"
+    words = {"Name": name, "name": name.lower(), "NAME": name.upper()}
+    words |= {"Handle": f"MPI_{handle}", "handle": handle.lower()}
+    words |= {"null": f"MPI_{handle.upper()}_NULL", "object": engine, "table": f"{engine}_table"}
+    return re.sub(r"<(\w+)>", lambda match: words.get(match[1], match[0]), text)
+
+
+def entries(path: Path) -> list[tuple[int, list[str]]]:
+    """Each unindented line, numbered, with the indented lines that follow it."""
     found: list[tuple[int, list[str]]] = []
     for number, line in enumerate(path.read_text().splitlines(), 1):
         line = line.partition("#")[0].rstrip()
@@ -118,26 +114,38 @@ def entries(path: Path) -> Iterator[tuple[int, list[str]]]:
             found[-1][1].append(line.strip())
         elif line:
             found.append((number, [line]))
-    yield from found
+    return found
 
 
-@dataclass
 class Table:
-    kinds: dict[str, Kind] = field(default_factory=dict)
-    functions: dict[str, Function] = field(default_factory=dict)
-    shorthands: dict[str, str] = field(default_factory=dict)
+    def __init__(self, folder: Path) -> None:
+        self.kinds: dict[str, Kind] = {}
+        self.functions: dict[str, Function] = {}
+        for path in sorted(folder.glob("*.kinds"), key=lambda p: (p.stem != "basic", p.stem)):
+            self.read(path)
+        shared = self.kinds
+        for path in sorted(folder.glob("*.api")):
+            self.kinds = dict(shared)
+            self.read(path)
 
     def read(self, path: Path) -> None:
-        self.shorthands = {}
+        shorthands: dict[str, str] = {}
+        names = [""]
         for number, lines in entries(path):
+            text = "\n".join(lines)
+            word, *rest = text.split()
             try:
-                if lines[0].startswith("kind "):
-                    self.add_kind(lines[0].removeprefix("kind "), lines[1:])
-                elif lines[0].startswith("let "):
-                    name, _, text = " ".join(lines).removeprefix("let ").partition("=")
-                    self.shorthands[name.strip()] = substitute(text.strip(), self.shorthands)
+                if word == "for":
+                    names = rest
+                elif word == "let":
+                    shorthands[rest[0]] = substitute(" ".join(rest[2:]), shorthands)
+                elif word == "kind":
+                    for spelt in dict.fromkeys(spell(text, name) for name in names):
+                        self.add_kind(*spelt.splitlines())
                 else:
-                    self.add_function(path.stem, substitute(" ".join(lines), self.shorthands))
+                    text = substitute(" ".join(lines), shorthands)
+                    for spelt in dict.fromkeys(spell(text, name) for name in names):
+                        self.add_function(path.stem, spelt)
             except TableError as error:
                 raise TableError(f"{path}:{number}: {error}") from None
 
@@ -146,66 +154,74 @@ class Table:
             raise TableError(f"there is no kind '{name}'")
         return self.kinds[name]
 
-    def add_kind(self, heading: str, lines: list[str]) -> None:
-        name, formals, rest = split_call(heading)
-        fields = dict(self.kind(rest.removeprefix("like ")).fields) if rest else {}
+    def add_kind(self, heading: str, *lines: str) -> None:
+        declared, _, parent = heading.removeprefix("kind ").partition(" like ")
         own: dict[str, str] = {}
         for line in lines:
             key, _, value = line.partition(" ")
             if key not in KIND_FIELDS:
                 raise TableError(f"'{key}' is not one of {', '.join(sorted(KIND_FIELDS))}")
             own[key] = f"{own.get(key, '')}\n{value.strip()}".strip()
-        self.kinds[name] = Kind(formals, fields | own)
+        fields = self.kind(parent).fields | own if parent else own
+        fields["take"] = f"{fields.get('take', '')}\n{fields.pop('also', '')}".strip()
+        name, formals = split_call(declared)
+        self.kinds[name] = Kind(formals, fields)
 
     def parameters(self, text: str) -> list[Parameter]:
         if text.startswith("..."):
-            if text[3:] not in self.functions:
+            if f"MPI_{text[3:]}" not in self.functions:
                 raise TableError(f"'{text[3:]}' is not defined above")
-            return self.functions[text[3:]].parameters
+            return self.functions[f"MPI_{text[3:]}"].parameters
         text, _, condition = text.partition(" if ")
-        word, arguments, name = split_call(text)
+        applied, *names = split(text, " ")
+        word, arguments = split_call(applied)
         kind = self.kind(word)
-        if len(arguments) > len(kind.formals) or not re.fullmatch(r"\w*", name):
+        if len(arguments) > len(kind.formals) or not re.fullmatch(r"\w*", " ".join(names)):
             raise TableError(f"'{text}' does not fit {word}({', '.join(kind.formals)}) NAME")
         arguments += kind.formals[len(arguments) :]
-        bound = {formal: arguments[index] for index, formal in enumerate(kind.formals)}
-        return [Parameter(name or word, kind, bound, condition)]
+        bound = dict(zip(kind.formals, arguments, strict=True))
+        return [Parameter(names[0] if names else word, kind, bound, condition)]
 
     def add_function(self, chapter: str, text: str) -> None:
-        stem, items, rest = split_call(text)
-        rest, _, call = rest.partition("=")
-        rest, flags = rest.strip(), {}
-        while rest:
-            flag, values, rest = split_call(rest)
-            if flag not in FLAGS:
-                raise TableError(f"'{flag}' is not one of {', '.join(sorted(FLAGS))}")
-            flags[flag] = ", ".join(values)
+        heading, _, call = text.partition(" = ")
+        declared, *words = split(heading, " ")
+        stem, items = split_call(declared)
+        flags = {flag: ", ".join(values) for flag, values in map(split_call, words)}
+        for flag in flags.keys() - FLAGS:
+            raise TableError(f"'{flag}' is not one of {', '.join(sorted(FLAGS))}")
         parameters = [parameter for item in items for parameter in self.parameters(item)]
-        call = call.strip() or f"mpi_{stem.lower()}"
-        key = "X_" + stem if "extension" in flags else stem
-        if key in self.functions:
-            raise TableError(f"{stem} is already in {self.functions[key].chapter}.api")
+        call = call or f"mpi_{stem.lower()}"
         call += "(...)" if re.fullmatch(r"mpi_\w+|weft_\w+", call) else ""
-        self.functions[key] = Function(stem, chapter, parameters, flags, call)
-
-
-def read_functions(folder: Path) -> list[Function]:
-    table = Table()
-    for path in sorted(folder.glob("*.kinds"), key=lambda p: (p.stem != "basic", p.stem)):
-        table.read(path)
-    shared = table.kinds
-    for path in sorted(folder.glob("*.api")):
-        table.kinds = dict(shared)
-        table.read(path)
-    return list(table.functions.values())
+        prefix = flags.get("extension", "MPI") or "MPIX"
+        forms = {f"{prefix}_{stem}": False}
+        if "small" not in flags and any(p.get("large") for p in parameters):
+            forms[f"{prefix}_{stem}_c"] = True
+        blocking = call.replace("...", "..., BLOCKING, NULL") if "collective" in flags else call
+        for name, large in forms.items():
+            if name in self.functions:
+                raise TableError(f"{stem} is already in {self.functions[name].chapter}.api")
+            self.functions[name] = Function(name, large, chapter, parameters, flags, blocking)
+        if "collective" in flags:
+            self.add_function(chapter, f"I{stem.lower()}(...{stem}, started request) = {call}")
+            persistent = f"{stem}_init(...{stem}, hints info, new_request request)"
+            self.add_function(chapter, f"{persistent} = {call}")
 
 
 def read_constants(folder: Path) -> list[Constant]:
     constants, c_type = [], "int"
-    for _, (line,) in entries(folder / "constants.txt"):
+    for _, (line, *run) in entries(folder / "constants.txt"):
         if line.startswith("["):
             c_type = line.strip("[]")
-        else:
-            name, mpich, standard = ("" if word == "-" else word for word in line.split())
-            constants.append(Constant(name, c_type, mpich, standard))
+            continue
+        name, *values = line.split()
+        for step, ending in enumerate(" ".join(run).split() or [""]):
+            mpich, standard = (advance(value, step) for value in values[:2])
+            meaning = " ".join(values[2:])
+            constants.append(Constant(name.replace("*", ending), c_type, mpich, standard, meaning))
     return constants
+
+
+def advance(value: str, step: int) -> str:
+    if value == "-":
+        return ""
+    return str(int(value) + step) if step else value
