@@ -5,11 +5,12 @@
 #include "base/error.h"
 
 // The host program may have chosen a locale with a decimal comma.
-static double read_number(const char *text, char **rest) {
+const char *weft_scan_number(const char *text, double *number) {
+    char *rest;
     locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
-    double number = strtod_l(text, rest, plain);
+    *number = strtod_l(text, &rest, plain);
     freelocale(plain);
-    return *rest != text && isfinite(number) ? number : -1;
+    return rest != text && isfinite(*number) ? rest : NULL;
 }
 
 static double unit_bytes(const char *unit) {
@@ -26,9 +27,9 @@ static double unit_bytes(const char *unit) {
 }
 
 int weft_parse_bytes(const char *text, uint64_t *bytes) {
-    char *unit;
-    double number = read_number(text, &unit);
-    double scale = unit_bytes(unit + strspn(unit, " "));
+    double number;
+    const char *unit = weft_scan_number(text, &number);
+    double scale = unit ? unit_bytes(unit + strspn(unit, " ")) : 0;
     if (number < 0 || scale == 0 || number * scale >= 0x1p63)
         return weft_fail(WEFT_ERR_INPUT, "'%s' is not a size; write it as 4096, 64K or 1.5MiB",
                          text);
@@ -42,9 +43,9 @@ const char *weft_setting(const char *name, const char *fallback) {
 }
 
 int weft_parse_number(const char *text, double *value) {
-    char *rest;
-    double number = read_number(text, &rest);
-    if (number < 0 || *rest)
+    double number;
+    const char *rest = weft_scan_number(text, &number);
+    if (!rest || *rest || number < 0)
         return weft_fail(WEFT_ERR_INPUT, "'%s' is not a number of zero or more", text);
     *value = number;
     return WEFT_OK;

@@ -15,7 +15,11 @@ int weft_setting_flag(const char *name, bool *value);     // 1/0, yes/no, on/off
 // iB, are powers of 1024; with B they are powers of 1000.
 int weft_parse_bytes(const char *text, uint64_t *bytes);
 
-// Reads a number of zero or more, with a decimal point whatever the locale.
+// Reads a finite number from the start of `text`, with a decimal point whatever the locale, and
+// returns what follows it; or returns NULL.
+const char *weft_scan_number(const char *text, double *number);
+
+// Reads a number of zero or more, likewise.
 int weft_parse_number(const char *text, double *value);
 
 // Reads a whole number. The bounds are inclusive, and `what` names the number in an error.

@@ -105,7 +105,7 @@ void weft_wave_step(weft_wave *wave) {
 // switch s, hangs on that alone; an adapter with several cables is a further group.
 typedef struct {
     const weft_fabric *fabric;
-    weft_ints weight;  // by group: its members
+    const int *weight; // by group: its members
     weft_ints several; // the adapter of each further group
     weft_wave wave;
     uint64_t *reached;            // by further group: the sources that have reached it
@@ -138,8 +138,8 @@ static double count_arrivals(census *state, const uint64_t *planes, int depth) {
     double pairs = 0;
     for (int i = 0; i < wave->count; i++) {
         int at = wave->frontier[i];
-        if (state->weight.items[at])
-            pairs += state->weight.items[at] * weigh(planes, depth, wave->fresh[at]);
+        if (state->weight[at])
+            pairs += state->weight[at] * weigh(planes, depth, wave->fresh[at]);
     }
     for (size_t i = 0; i < state->several.count; i++) {
         uint64_t sources = 0;
@@ -159,7 +159,7 @@ static void measure_from(census *state, const int *groups, int count, int end_li
     memset(state->reached, 0, state->several.count * sizeof *state->reached);
     for (int bit = 0; bit < count; bit++) {
         add_source(state, groups[bit], bit);
-        for (int plane = 0, weight = state->weight.items[groups[bit]]; weight; weight /= 2) {
+        for (int plane = 0, weight = state->weight[groups[bit]]; weight; weight /= 2) {
             planes[plane++] |= (uint64_t)(weight % 2) << bit;
             depth = WEFT_MAX(depth, plane);
         }
@@ -177,27 +177,24 @@ static void measure_from(census *state, const int *groups, int count, int end_li
     }
 }
 
-// Sources go in random order, so that stopping early leaves a fair sample. Frees the census.
-static weft_distances measure(census *state, int end_links) {
-    weft_ints groups = {0};
-    for (size_t group = 0; group < state->weight.count; group++) {
-        state->members += state->weight.items[group];
-        if (state->weight.items[group])
-            WEFT_PUSH(groups, (int)group);
+// Sources go in random order, so that stopping early leaves a fair sample.
+static weft_distances measure(const weft_fabric *fabric, const int *weight, weft_ints several,
+                              int end_links) {
+    WEFT_SCOPED uint64_t *reached = WEFT_NEW(uint64_t, several.count);
+    WEFT_SCOPED weft_ints groups = {0};
+    census state = {fabric, weight, several, weft_wave_make(fabric), .reached = reached};
+    for (int group = 0; group < fabric->switches + (int)several.count; group++) {
+        state.members += weight[group];
+        if (weight[group])
+            WEFT_PUSH(groups, group);
     }
     int count = (int)groups.count, done = 0;
     weft_shuffle(&(uint64_t){1}, groups.items, count);
-    state->wave = weft_wave_make(state->fabric);
-    state->reached = WEFT_NEW(uint64_t, state->several.count);
-    for (; done < count && state->wave.work < WORK_LIMIT; done += SOURCES)
-        measure_from(state, groups.items + done, WEFT_MIN(SOURCES, count - done), end_links);
-    weft_wave_free(&state->wave);
-    free(state->reached);
-    free(state->weight.items);
-    free(state->several.items);
-    free(groups.items);
-    double aspl = state->pairs > 0 ? state->total / state->pairs : 0;
-    return (weft_distances){state->diameter, aspl, done < count};
+    for (; done < count && state.wave.work < WORK_LIMIT; done += SOURCES)
+        measure_from(&state, groups.items + done, WEFT_MIN(SOURCES, count - done), end_links);
+    weft_wave_free(&state.wave);
+    double aspl = state.pairs > 0 ? state.total / state.pairs : 0;
+    return (weft_distances){state.diameter, aspl, done < count};
 }
 
 // In a grid the dimensions add up, and each has a closed form.
@@ -219,26 +216,25 @@ static weft_distances measure_grid(const weft_fabric *fabric, double members, in
 weft_distances weft_adapter_distances(const weft_fabric *fabric, const int *adapters, int count) {
     if (!adapters && fabric->shape.dimensions)
         return measure_grid(fabric, fabric->adapters, 2);
-    census state = {.fabric = fabric};
-    for (int number = 0; number < fabric->switches; number++)
-        WEFT_PUSH(state.weight, 0);
-    for (int i = 0; i < (adapters ? count : fabric->adapters); i++) {
+    count = adapters ? count : fabric->adapters;
+    WEFT_SCOPED int *weight = WEFT_NEW(int, fabric->switches + count);
+    WEFT_SCOPED weft_ints several = {0};
+    for (int i = 0; i < count; i++) {
         int adapter = adapters ? adapters[i] : i;
-        if (weft_node_degree(fabric, adapter) == 1) {
-            state.weight.items[weft_adapter_switch(fabric, adapter)]++;
-        } else {
-            WEFT_PUSH(state.weight, 1);
-            WEFT_PUSH(state.several, adapter);
-        }
+        bool single = weft_node_degree(fabric, adapter) == 1;
+        weight[single ? weft_adapter_switch(fabric, adapter)
+                      : fabric->switches + (int)several.count]++;
+        if (!single)
+            WEFT_PUSH(several, adapter);
     }
-    return measure(&state, 2);
+    return measure(fabric, weight, several, 2);
 }
 
 weft_distances weft_switch_distances(const weft_fabric *fabric) {
     if (fabric->shape.dimensions)
         return measure_grid(fabric, fabric->switches, 0);
-    census state = {.fabric = fabric};
+    WEFT_SCOPED int *weight = WEFT_NEW(int, fabric->switches);
     for (int number = 0; number < fabric->switches; number++)
-        WEFT_PUSH(state.weight, 1);
-    return measure(&state, 0);
+        weight[number] = 1;
+    return measure(fabric, weight, (weft_ints){0}, 0);
 }

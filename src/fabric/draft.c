@@ -1,62 +1,51 @@
 #include "fabric/draft.h"
 
-static int add_node(weft_draft *draft, const char *name, int host) {
+// Makes room for two more. The room doubles whenever the count reaches a power of two.
+static void *grow(void *items, int count, size_t size) {
+    return count & (count - 1) ? items : weft_resize(items, 2 * (size_t)count + 2, size);
+}
+
+static int add_node(weft_fabric *draft, const char *name, int owner) {
     char *copy = weft_copy_text(name);
     for (char *letter = copy; *letter; letter++) {
         if (*letter < ' ' || *letter > '~')
             *letter = '?';
     }
-    WEFT_PUSH(draft->nodes, (weft_draft_node){copy, host});
-    return (int)draft->nodes.count - 1;
+    draft->names = grow(draft->names, draft->nodes, sizeof *draft->names);
+    draft->owner = grow(draft->owner, draft->nodes, sizeof *draft->owner);
+    draft->names[draft->nodes] = copy;
+    draft->owner[draft->nodes] = owner;
+    return draft->nodes++;
 }
 
-int weft_draft_switch(weft_draft *draft, const char *format, ...) {
-    if (draft->switches == WEFT_MAX_SWITCHES) {
-        draft->overflowed = true;
-        return 0;
-    }
+int weft_draft_switch(weft_fabric *draft, const char *format, ...) {
     char name[WEFT_MAX_NAME + 1];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(name, sizeof name, format, arguments);
     va_end(arguments);
     draft->switches++;
-    return add_node(draft, name, WEFT_SWITCH);
+    return add_node(draft, name, WEFT_NO_ADAPTER);
 }
 
-int weft_draft_adapter(weft_draft *draft, const char *name, const char *host) {
-    if (draft->nodes.count - draft->switches == WEFT_MAX_HOSTS) {
-        draft->overflowed = true;
-        return 0;
-    }
-    int number = host ? weft_names_add(&draft->hosts, host) : WEFT_NO_HOST;
-    int node = add_node(draft, name, number);
-    if (number == (int)draft->first_adapter.count)
-        WEFT_PUSH(draft->first_adapter, node);
-    return node;
+int weft_draft_adapter(weft_fabric *draft, const char *name, const char *host) {
+    draft->adapters++;
+    return add_node(draft, name, host ? weft_names_add(&draft->host_names, host) : WEFT_NO_HOST);
 }
 
-int weft_draft_host(weft_draft *draft, const char *name) {
-    int host = weft_names_find(&draft->hosts, name);
-    return host < 0 ? weft_draft_adapter(draft, name, name) : draft->first_adapter.items[host];
+void weft_draft_join(weft_fabric *draft, int node, int other, double rate) {
+    draft->to = grow(draft->to, draft->links, sizeof *draft->to);
+    draft->rate = grow(draft->rate, draft->links, sizeof *draft->rate);
+    draft->rate[draft->links] = draft->rate[draft->links + 1] = rate;
+    draft->to[draft->links++] = other;
+    draft->to[draft->links++] = node;
 }
 
-void weft_draft_add_cable(weft_draft *draft, weft_draft_cable cable) {
-    if (draft->cables.count == WEFT_MAX_CABLES)
-        draft->overflowed = true;
-    else
-        WEFT_PUSH(draft->cables, cable);
-}
-
-void weft_draft_join(weft_draft *draft, int node, int other) {
-    weft_draft_add_cable(draft, (weft_draft_cable){.ends = {node, other}});
-}
-
-void weft_draft_add_hosts(weft_draft *draft, int node, long count) {
+void weft_draft_add_hosts(weft_fabric *draft, int node, long count) {
     for (long i = 0; i < count; i++) {
         char name[16];
-        snprintf(name, sizeof name, "h%d", draft->hosts.count);
-        weft_draft_join(draft, weft_draft_adapter(draft, name, name), node);
+        snprintf(name, sizeof name, "h%d", draft->host_names.count);
+        weft_draft_join(draft, weft_draft_adapter(draft, name, name), node, 0);
     }
 }
 
@@ -68,63 +57,39 @@ int weft_check_size(double hosts, double switches, double cables) {
     return WEFT_OK;
 }
 
-int weft_draft_check(const weft_draft *draft) {
-    return draft->overflowed ? weft_check_size(WEFT_MAX_HOSTS + 1, 0, 0) : WEFT_OK;
+int weft_draft_check(const weft_fabric *draft) {
+    return weft_check_size(draft->adapters, draft->switches, draft->links / 2.0);
 }
 
-// Moves the nodes into the fabric, and returns each one's new number.
-static int *number_nodes(weft_draft *draft, weft_fabric *fabric) {
-    int *numbers = WEFT_NEW(int, fabric->nodes), *owners = WEFT_NEW(int, fabric->adapters);
-    int next_adapter = fabric->hosts, next_switch = fabric->adapters;
+// Hosts were numbered as their first adapters were added.
+static void number_nodes(weft_fabric *fabric) {
+    WEFT_SCOPED char **names = fabric->names;
+    WEFT_SCOPED int *owners = fabric->owner, *numbers = WEFT_NEW(int, fabric->nodes);
+    int next_adapter = fabric->host_names.count, next_switch = fabric->adapters;
     fabric->names = WEFT_NEW(char *, fabric->nodes);
+    fabric->owner = WEFT_NEW(int, fabric->nodes);
     for (int node = 0; node < fabric->nodes; node++) {
-        int host = draft->nodes.items[node].host;
-        if (host == WEFT_SWITCH) {
-            numbers[node] = next_switch++;
-        } else {
-            bool first = host >= 0 && draft->first_adapter.items[host] == node;
-            numbers[node] = first ? host : next_adapter++;
-            owners[numbers[node]] = host;
-        }
-        fabric->names[numbers[node]] = draft->nodes.items[node].name;
+        if (owners[node] == fabric->hosts)
+            numbers[node] = fabric->hosts++;
+        else
+            numbers[node] = owners[node] == WEFT_NO_ADAPTER ? next_switch++ : next_adapter++;
+        fabric->names[numbers[node]] = names[node];
+        fabric->owner[numbers[node]] = owners[node];
     }
-    draft->nodes.count = 0;
-    fabric->rails = weft_buckets_make(owners, fabric->adapters, fabric->hosts);
-    free(owners);
-    return numbers;
-}
-
-static void lay_links(const weft_draft *draft, const int *numbers, double bandwidth,
-                      weft_fabric *fabric) {
-    weft_subnet *subnet = &fabric->subnet;
-    fabric->to = WEFT_NEW(int, fabric->links);
-    fabric->rate = WEFT_NEW(double, fabric->links);
-    if (subnet->guids.count) {
-        subnet->port = WEFT_NEW(uint8_t, fabric->links);
-        subnet->lid = WEFT_NEW(uint16_t, fabric->links);
-    }
-    for (int link = 0; link < fabric->links; link++) {
-        const weft_draft_cable *cable = &draft->cables.items[link / 2];
-        fabric->to[link] = numbers[cable->ends[!(link % 2)]];
-        fabric->rate[link] = cable->rate ? cable->rate : bandwidth;
-        if (subnet->port) {
-            subnet->port[link] = cable->ports[link % 2];
-            subnet->lid[link] = cable->lids[link % 2];
-        }
-    }
+    for (int link = 0; link < fabric->links; link++)
+        fabric->to[link] = numbers[fabric->to[link]];
 }
 
 // A node has as many links in as out, so dealing links to their sources in the order of their
 // destinations fills the same buckets, each of them sorted.
 static void index_links(weft_fabric *fabric) {
     weft_buckets in = weft_buckets_make(fabric->to, fabric->links, fabric->nodes);
-    int *filled = WEFT_NEW(int, fabric->nodes);
+    WEFT_SCOPED int *filled = WEFT_NEW(int, fabric->nodes);
     fabric->out = (weft_buckets){in.first, WEFT_NEW(int, fabric->links)};
     for (int i = 0; i < fabric->links; i++) {
         int from = weft_link_from(fabric, in.items[i]);
         fabric->out.items[in.first[from] + filled[from]++] = in.items[i];
     }
-    free(filled);
     free(in.items);
 }
 
@@ -141,7 +106,8 @@ static void flood(const weft_fabric *fabric, int *queue, int queued, int *marks,
 }
 
 static void find_levels_and_components(weft_fabric *fabric) {
-    int *queue = WEFT_NEW(int, fabric->nodes), owned = fabric->rails.first[fabric->hosts];
+    WEFT_SCOPED int *queue = WEFT_NEW(int, fabric->nodes);
+    int owned = fabric->rails.first[fabric->hosts];
     fabric->level = WEFT_NEW(int, fabric->nodes);
     fabric->component = WEFT_NEW(int, fabric->nodes);
     for (int node = 0; node < fabric->nodes; node++)
@@ -155,46 +121,22 @@ static void find_levels_and_components(weft_fabric *fabric) {
             flood(fabric, queue, 1, fabric->component, 0);
         }
     }
-    free(queue);
 }
 
-int weft_draft_finish(weft_draft *draft, double bandwidth, weft_fabric **result) {
+int weft_draft_finish(weft_fabric *draft, double bandwidth) {
     WEFT_TRY(weft_draft_check(draft));
-    if (!draft->hosts.count)
+    if (!draft->host_names.count)
         return weft_fail(WEFT_ERR_INPUT, "the network has no hosts%s%s",
                          draft->faults.count ? "; " : "",
                          draft->faults.count ? draft->faults.items[0] : "");
-    weft_fabric *fabric = *result = WEFT_NEW(weft_fabric, 1);
-    *fabric = (weft_fabric){
-        .format = draft->format,
-        .hosts = draft->hosts.count,
-        .adapters = (int)draft->nodes.count - draft->switches,
-        .switches = draft->switches,
-        .nodes = (int)draft->nodes.count,
-        .links = 2 * (int)draft->cables.count,
-        .blocks = draft->blocks,
-        .host_names = draft->hosts,
-        .shape = draft->shape,
-        .subnet.guids = draft->guids,
-        .faults = draft->faults,
-    };
-    draft->hosts = draft->guids = draft->faults = (weft_names){0};
-    int *numbers = number_nodes(draft, fabric);
-    lay_links(draft, numbers, bandwidth ? bandwidth : WEFT_DEFAULT_BANDWIDTH, fabric);
-    free(numbers);
-    index_links(fabric);
-    find_levels_and_components(fabric);
-    weft_find_faults(fabric);
+    for (int link = 0; link < draft->links; link++) {
+        if (!draft->rate[link])
+            draft->rate[link] = bandwidth ? bandwidth : WEFT_DEFAULT_BANDWIDTH;
+    }
+    number_nodes(draft);
+    draft->rails = weft_buckets_make(draft->owner, draft->adapters, draft->hosts);
+    index_links(draft);
+    find_levels_and_components(draft);
+    weft_find_faults(draft);
     return WEFT_OK;
-}
-
-void weft_draft_free(weft_draft *draft) {
-    for (size_t i = 0; i < draft->nodes.count; i++)
-        free(draft->nodes.items[i].name);
-    free(draft->nodes.items);
-    free(draft->cables.items);
-    free(draft->first_adapter.items);
-    weft_names_free(&draft->hosts);
-    weft_names_free(&draft->faults);
-    weft_names_free(&draft->guids);
 }

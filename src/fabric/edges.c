@@ -3,10 +3,14 @@
 #include "fabric/draft.h"
 
 typedef struct {
-    weft_text *text;
+    int ends[2];
+    double rate;
+} edge;
+
+typedef struct {
     weft_names vertices;
     weft_names pairs; // "a b" for each cable, by the vertices' numbers
-    WEFT_ARRAY(weft_draft_cable) cables;
+    WEFT_ARRAY(edge) cables;
 } edge_list;
 
 // Closes the gap in a final `100 Gbit`.
@@ -35,22 +39,22 @@ static int split_line(char *line, char **words, int room) {
 }
 
 static int add_edge(edge_list *list, char **words, int count) {
-    weft_draft_cable cable = {0};
+    edge cable = {0};
     if (count < 2 || count > 3)
-        return weft_text_fail(list->text,
-                              "expected two switches, as in an edge list; nor is this file "
-                              "topology.conf, topology.yaml or the output of ibnetdiscover");
+        return weft_fail(WEFT_ERR_INPUT,
+                         "expected two switches, as in an edge list; nor is this file "
+                         "topology.conf, topology.yaml or the output of ibnetdiscover");
     if (count == 3 && weft_parse_bandwidth(words[2], &cable.rate))
-        return weft_text_fail(list->text, "in an edge list, a third word is the cable's speed: %s",
-                              weft_error_text());
+        return weft_fail(WEFT_ERR_INPUT, "in an edge list, a third word is the cable's speed: %s",
+                         weft_error_text());
     for (int end = 0; end < 2; end++) {
         if (strchr(words[end], '=') || *words[end] == '-')
-            return weft_text_fail(list->text, "'%.60s' cannot name a switch in an edge list",
-                                  words[end]);
+            return weft_fail(WEFT_ERR_INPUT, "'%.60s' cannot name a switch in an edge list",
+                             words[end]);
         cable.ends[end] = weft_names_add(&list->vertices, words[end]);
     }
     if (cable.ends[0] == cable.ends[1])
-        return weft_text_fail(list->text, "%.60s is joined to itself", words[0]);
+        return weft_fail(WEFT_ERR_INPUT, "%.60s is joined to itself", words[0]);
 
     // Lists of arcs give each cable from both ends. The same line twice is a second cable.
     char pair[32];
@@ -60,36 +64,7 @@ static int add_edge(edge_list *list, char **words, int count) {
     snprintf(pair, sizeof pair, "%d %d", cable.ends[0], cable.ends[1]);
     weft_names_add(&list->pairs, pair);
     WEFT_PUSH(list->cables, cable);
-    WEFT_TEXT_TRY(list->text, weft_check_size(0, list->vertices.count, (double)list->cables.count));
-    return WEFT_OK;
-}
-
-static int read_edges(edge_list *list) {
-    for (char *line, *words[4]; (line = weft_text_line(list->text));) {
-        line[strcspn(line, "#%")] = 0;
-        join_speed(line = weft_trim(line));
-        int count = split_line(line, words, WEFT_COUNT(words));
-        bool heading = count >= 2 && !list->cables.count &&
-                       weft_word_among(words[0], "src|source|from") &&
-                       weft_word_among(words[1], "dst|dest|destination|target|to");
-        if (count && !heading)
-            WEFT_TRY(add_edge(list, words, count));
-    }
-    if (!list->cables.count)
-        return weft_fail(WEFT_ERR_INPUT, "%s describes no network", list->text->name);
-    return WEFT_OK;
-}
-
-// Numbered vertices go in numerical order, so that h5 is on switch 5; others as they first appear.
-static int *order_vertices(const weft_names *vertices) {
-    double *keys = WEFT_NEW(double, vertices->count);
-    for (int i = 0; i < vertices->count; i++) {
-        long number;
-        keys[i] = weft_scan_whole(vertices->items[i], &number) ? (double)number : 1e19;
-    }
-    int *order = weft_order_by(keys, vertices->count);
-    free(keys);
-    return order;
+    return weft_check_size(0, list->vertices.count, (double)list->cables.count);
 }
 
 // Whether the first line is two words that never recur, above a list of numbers.
@@ -102,35 +77,51 @@ static bool has_heading(const edge_list *list) {
     return heading;
 }
 
-static int build(const edge_list *list, weft_draft *draft) {
+// Numbered vertices go in numerical order, so that h5 is on switch 5; others as they first appear.
+static int build(const edge_list *list, long hosts, weft_fabric *draft) {
+    const weft_names *vertices = &list->vertices;
     bool heading = has_heading(list); // its words come last in the order
-    int count = list->vertices.count - 2 * heading;
-    long hosts = WEFT_MAX(draft->hosts_per_switch, 1);
-    WEFT_TEXT_TRY(list->text, weft_check_size((double)hosts * count, count, 0));
-    int *order = order_vertices(&list->vertices), *nodes = WEFT_NEW(int, list->vertices.count);
+    int count = vertices->count - 2 * heading;
+    WEFT_TRY(weft_check_size((double)hosts * count, count, 0));
+    WEFT_SCOPED double *keys = WEFT_NEW(double, vertices->count);
+    for (int i = 0; i < vertices->count; i++) {
+        long number;
+        keys[i] = weft_scan_whole(vertices->items[i], &number) ? (double)number : 1e19;
+    }
+    WEFT_SCOPED int *order = weft_order_by(keys, vertices->count);
+    WEFT_SCOPED int *nodes = WEFT_NEW(int, vertices->count);
     for (int i = 0; i < count; i++) {
-        nodes[order[i]] = weft_draft_switch(draft, "%s", list->vertices.items[order[i]]);
+        nodes[order[i]] = weft_draft_switch(draft, "%s", vertices->items[order[i]]);
         weft_draft_add_hosts(draft, nodes[order[i]], hosts);
     }
     for (size_t i = heading; i < list->cables.count; i++) {
-        weft_draft_cable cable = list->cables.items[i];
-        cable.ends[0] = nodes[cable.ends[0]];
-        cable.ends[1] = nodes[cable.ends[1]];
-        weft_draft_add_cable(draft, cable);
+        const edge *cable = &list->cables.items[i];
+        weft_draft_join(draft, nodes[cable->ends[0]], nodes[cable->ends[1]], cable->rate);
     }
-    free(order);
-    free(nodes);
     return WEFT_OK;
 }
 
-int weft_read_edges(weft_text *text, weft_draft *draft) {
-    edge_list list = {.text = text};
+static void free_list(edge_list *list) {
+    weft_names_free(&list->vertices);
+    weft_names_free(&list->pairs);
+    free(list->cables.items);
+}
+
+int weft_read_edges(weft_text *text, long hosts_per_switch, weft_fabric *draft) {
+    WEFT_FREED_BY(free_list) edge_list list = {0};
     draft->format = "edges";
-    int failure = read_edges(&list);
-    if (!failure)
-        failure = build(&list, draft);
-    weft_names_free(&list.vertices);
-    weft_names_free(&list.pairs);
-    free(list.cables.items);
-    return failure;
+    for (char *line, *words[4]; (line = weft_text_line(text));) {
+        line[strcspn(line, "#%")] = 0;
+        join_speed(line = weft_trim(line));
+        int count = split_line(line, words, WEFT_COUNT(words));
+        bool heading = count >= 2 && !list.cables.count &&
+                       weft_word_among(words[0], "src|source|from") &&
+                       weft_word_among(words[1], "dst|dest|destination|target|to");
+        if (count && !heading)
+            WEFT_TEXT_TRY(text, add_edge(&list, words, count));
+    }
+    if (!list.cables.count)
+        return weft_fail(WEFT_ERR_INPUT, "%s describes no network", text->name);
+    WEFT_TEXT_TRY(text, build(&list, hosts_per_switch, draft));
+    return WEFT_OK;
 }

@@ -27,7 +27,7 @@ static void write_record(FILE *stream, const char *name, const char *key, char *
 }
 
 // Lists what is one level below a switch: hosts for a leaf, and otherwise switches.
-static void find_children(const weft_fabric *fabric, const int *owners, int node, int *listed_by,
+static void find_children(const weft_fabric *fabric, int node, int *listed_by,
                           weft_ints *children) {
     children->count = 0;
     weft_each_link (link, fabric, node) {
@@ -35,7 +35,7 @@ static void find_children(const weft_fabric *fabric, const int *owners, int node
         if (fabric->level[child] != fabric->level[node] - 1)
             continue;
         bool is_switch = weft_is_switch(fabric, child);
-        child = is_switch ? child : owners[child];
+        child = is_switch ? child : fabric->owner[child];
         if (listed_by[child] != node)
             WEFT_PUSH(*children, is_switch ? child - fabric->adapters : child);
         listed_by[child] = node;
@@ -45,16 +45,12 @@ static void find_children(const weft_fabric *fabric, const int *owners, int node
 // Slurm knows only trees, so cables within a level are left out. Where that would part the network,
 // as in a torus, one more switch joins the tops.
 void weft_fabric_write_slurm(const weft_fabric *fabric, FILE *stream) {
-    weft_names names = name_switches(fabric);
-    weft_ints members = {0};
-    int *owners = WEFT_NEW(int, fabric->adapters), *listed_by = WEFT_NEW(int, fabric->nodes);
-    for (int host = 0; host < fabric->hosts; host++) {
-        for (int i = fabric->rails.first[host]; i < fabric->rails.first[host + 1]; i++)
-            owners[fabric->rails.items[i]] = host;
-    }
+    WEFT_FREED_BY(weft_names_free) weft_names names = name_switches(fabric);
+    WEFT_SCOPED weft_ints members = {0};
+    WEFT_SCOPED int *listed_by = WEFT_NEW(int, fabric->nodes);
     bool level_cables = false;
     for (int node = fabric->adapters; node < fabric->nodes; node++) {
-        find_children(fabric, owners, node, listed_by, &members);
+        find_children(fabric, node, listed_by, &members);
         bool leaf = fabric->level[node] == 1;
         if (members.count)
             write_record(stream, names.items[node - fabric->adapters], leaf ? "Nodes" : "Switches",
@@ -72,10 +68,6 @@ void weft_fabric_write_slurm(const weft_fabric *fabric, FILE *stream) {
               stream);
         write_record(stream, names.items[fabric->switches], "Switches", names.items, &members);
     }
-    free(members.items);
-    free(owners);
-    free(listed_by);
-    weft_names_free(&names);
 }
 
 void weft_fabric_write_graphviz(const weft_fabric *fabric, FILE *stream) {

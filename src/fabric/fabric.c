@@ -4,65 +4,25 @@
 #include "base/load.h"
 #include "fabric/draft.h"
 
-static bool has_any_line(const weft_text *text, const char *const *starts) {
-    for (; *starts; starts++) {
-        if (weft_text_has_line(text, *starts))
-            return true;
-    }
-    return false;
-}
-
-#define HAS_LINE(text, ...) has_any_line(text, (const char *const[]){__VA_ARGS__, NULL})
-
-static int read_yaml(weft_text *text, weft_draft *draft) {
-    const void *reader;
-    WEFT_TRY(weft_load("yaml", "weft_yaml_reader", &reader));
-    return (*(weft_draft_reader *const *)reader)(text, draft);
-}
-
-static int read_by_content(weft_text *text, weft_draft *draft) {
-    if (HAS_LINE(text, "SwitchName", "BlockName", "RingName"))
+// `hosts` is the number that were asked for on each switch of an edge list, or 0.
+static int read_by_content(weft_text *text, long hosts, weft_fabric *draft) {
+    if (weft_text_has_line(text, "SwitchName|BlockName|RingName"))
         return weft_read_slurm(text, draft);
-    if (HAS_LINE(text, "- topology", "topology:", "---", "[{", "- {", "- \"topology",
-                 "tree:", "block:", "ring:", "{\"topology\"", "\"topology\":"))
-        return read_yaml(text, draft);
-    if (HAS_LINE(text, "Unicast lids"))
+    if (weft_text_has_line(text, "- topology|topology:|---|[{|- {|- \"topology|tree:|block:|ring:|"
+                                 "{\"topology\"|\"topology\":")) {
+        const void *reader;
+        WEFT_TRY(weft_load("yaml", "weft_yaml_reader", &reader));
+        return (*(weft_draft_reader *const *)reader)(text, draft);
+    }
+    if (weft_text_has_line(text, "Unicast lids"))
         return weft_fail(WEFT_ERR_INPUT,
                          "%s holds forwarding tables; give it with --routes, beside the output of "
                          "ibnetdiscover",
                          text->name);
     if (strstr(text->rest, "\"S-") || strstr(text->rest, "\"H-") || strstr(text->rest, " - SW ") ||
-        HAS_LINE(text, "DR path"))
+        weft_text_has_line(text, "DR path"))
         return weft_read_infiniband(text, draft);
-    return weft_read_edges(text, draft);
-}
-
-static int add_routes(weft_fabric *fabric, const char *path) {
-    weft_text text;
-    int failure = weft_text_open(&text, path);
-    if (!failure)
-        failure = weft_fabric_read_routes(fabric, &text);
-    weft_text_free(&text);
-    return failure;
-}
-
-// Turns the draft into a fabric unless making it has failed, and frees it either way.
-static int conclude(int failure, weft_draft *draft, const char *source,
-                    const weft_fabric_options *options, weft_fabric **fabric) {
-    *fabric = NULL;
-    if (!failure && weft_draft_finish(draft, options->bandwidth, fabric))
-        failure = weft_fail(WEFT_ERR_INPUT, "%s: %s", source, weft_error_text());
-    weft_draft_free(draft);
-    if (!failure && options->routes && (failure = add_routes(*fabric, options->routes))) {
-        weft_fabric_free(*fabric);
-        *fabric = NULL;
-    }
-    return failure;
-}
-
-int weft_fabric_read(weft_text *text, const weft_fabric_options *options, weft_fabric **fabric) {
-    weft_draft draft = {0};
-    return conclude(read_by_content(text, &draft), &draft, text->name, options, fabric);
+    return weft_read_edges(text, WEFT_MAX(hosts, 1), draft);
 }
 
 // Cuts `,hosts=N` or `:hosts=N` from the name of a file.
@@ -76,29 +36,59 @@ static int cut_host_count(char *path, long *count) {
     return WEFT_OK;
 }
 
-static int read_file(char *path, weft_draft *draft) {
-    WEFT_TRY(cut_host_count(path, &draft->hosts_per_switch));
-    weft_text text;
-    int failure = weft_text_open(&text, path);
-    if (failure && access(path, F_OK))
-        weft_fail(failure,
-                  "%s; nor is it a generator (fat-tree, torus, mesh, hypercube, dragonfly, random)",
-                  weft_error_text());
-    if (!failure)
-        failure = read_by_content(&text, draft);
-    if (!failure && draft->hosts_per_switch && strcmp(draft->format, "edges"))
-        failure = weft_fail(WEFT_ERR_INPUT, "%s names its own hosts; leave out hosts=", path);
-    weft_text_free(&text);
+static int read_source(const char *source, weft_fabric *draft) {
+    const weft_generator *generator = weft_find_generator(source);
+    if (generator && access(source, F_OK)) {
+        weft_recipe recipe;
+        WEFT_TRY(weft_recipe_read(&recipe, source));
+        draft->format = generator->name;
+        return generator->make(&recipe, draft);
+    }
+    WEFT_SCOPED char *path = weft_copy_text(source);
+    WEFT_FREED_BY(weft_text_free) weft_text text = {0};
+    long hosts = 0;
+    WEFT_TRY(cut_host_count(path, &hosts));
+    if (weft_text_open(&text, path))
+        return weft_fail(WEFT_ERR_INPUT, "%s%s", weft_error_text(),
+                         access(path, F_OK) ? "; nor is it a generator (fat-tree, torus, mesh, "
+                                              "hypercube, dragonfly, random)"
+                                            : "");
+    WEFT_TRY(read_by_content(&text, hosts, draft));
+    if (hosts && strcmp(draft->format, "edges"))
+        return weft_fail(WEFT_ERR_INPUT, "%s names its own hosts; leave out hosts=", path);
+    return WEFT_OK;
+}
+
+// From `text`, or if that is NULL from `source`.
+static int build(const char *source, weft_text *text, const weft_fabric_options *options,
+                 weft_fabric *fabric) {
+    WEFT_TRY(text ? read_by_content(text, 0, fabric) : read_source(source, fabric));
+    if (weft_draft_finish(fabric, options->bandwidth))
+        return weft_fail(WEFT_ERR_INPUT, "%s: %s", source, weft_error_text());
+    if (!options->routes)
+        return WEFT_OK;
+    WEFT_FREED_BY(weft_text_free) weft_text routes = {0};
+    WEFT_TRY(weft_text_open(&routes, options->routes));
+    return weft_fabric_read_routes(fabric, &routes);
+}
+
+static int make(const char *source, weft_text *text, const weft_fabric_options *options,
+                weft_fabric **fabric) {
+    *fabric = WEFT_NEW(weft_fabric, 1);
+    int failure = build(source, text, options, *fabric);
+    if (failure) {
+        weft_fabric_free(*fabric);
+        *fabric = NULL;
+    }
     return failure;
 }
 
 int weft_fabric_open(const char *source, const weft_fabric_options *options, weft_fabric **fabric) {
-    weft_draft draft = {0};
-    char *path = weft_copy_text(source);
-    bool generated = weft_is_generator(source) && access(source, F_OK);
-    int failure = generated ? weft_generate(source, &draft) : read_file(path, &draft);
-    free(path);
-    return conclude(failure, &draft, source, options, fabric);
+    return make(source, NULL, options, fabric);
+}
+
+int weft_fabric_read(weft_text *text, const weft_fabric_options *options, weft_fabric **fabric) {
+    return make(text->name, text, options, fabric);
 }
 
 void weft_fabric_free(weft_fabric *fabric) {
@@ -109,14 +99,14 @@ void weft_fabric_free(weft_fabric *fabric) {
     for (int i = 0; fabric->subnet.table && i < fabric->switches; i++)
         free(fabric->subnet.table[i].items);
     free(fabric->subnet.table);
-    free(fabric->subnet.port);
-    free(fabric->subnet.lid);
+    free(fabric->subnet.ports.items);
     weft_names_free(&fabric->subnet.guids);
     weft_names_free(&fabric->host_names);
     weft_names_free(&fabric->faults);
     weft_buckets_free(&fabric->rails);
     weft_buckets_free(&fabric->out);
     free(fabric->names);
+    free(fabric->owner);
     free(fabric->to);
     free(fabric->rate);
     free(fabric->level);
@@ -127,8 +117,7 @@ void weft_fabric_free(weft_fabric *fabric) {
 int weft_fabric_host(const weft_fabric *fabric, const char *name, int *host) {
     *host = weft_names_find(&fabric->host_names, name);
     if (*host < 0) {
-        char bare[WEFT_MAX_NAME + 1];
-        snprintf(bare, sizeof bare, "%.*s", (int)strcspn(name, "."), name);
+        WEFT_SCOPED char *bare = weft_format("%.*s", (int)strcspn(name, "."), name);
         *host = weft_names_find(&fabric->host_names, bare);
     }
     if (*host < 0)

@@ -13,6 +13,8 @@
 
 enum { WEFT_MAX_SWITCHES = 1 << 21, WEFT_MAX_CABLES = 1 << 25, WEFT_MAX_DIMENSIONS = 21 };
 
+enum { WEFT_NO_HOST = -1, WEFT_NO_ADAPTER = -2 }; // the owners of nodes that are no host's
+
 #define WEFT_DEFAULT_BANDWIDTH 12.5e9 // bytes a second: 100 Gbit
 
 typedef struct weft_fabric weft_fabric;
@@ -29,11 +31,15 @@ typedef struct {
     int sizes[WEFT_MAX_DIMENSIONS]; // a grid's sides, fastest first, or what else the rule needs
 } weft_shape;
 
+typedef struct {
+    uint8_t number;
+    uint16_t lid; // its address
+} weft_subnet_port;
+
 // What forwarding tables refer to, in a network read from InfiniBand.
 typedef struct {
-    weft_names guids; // of the switches, in their order, as 16 hexadecimal digits
-    uint8_t *port;    // by link: the port that it leaves through
-    uint16_t *lid;    // by link: the address of that port
+    weft_names guids;                   // of the switches, in their order, as 16 hexadecimal digits
+    WEFT_ARRAY(weft_subnet_port) ports; // by link: the one that it leaves through
     weft_ints *table; // by switch, by address: the link to take, or -1; NULL without tables
 } weft_subnet;
 
@@ -43,6 +49,7 @@ struct weft_fabric {
     int blocks; // of a Slurm block topology
     weft_names host_names;
     char **names;       // by node; printable ASCII
+    int *owner;         // by node: an adapter's host, WEFT_NO_HOST, or WEFT_NO_ADAPTER
     weft_buckets rails; // by host: its adapters
     int *to;            // by link: the node that it leads to
     double *rate;       // by link: bytes a second
@@ -110,6 +117,13 @@ static inline bool weft_joins_switches(const weft_fabric *fabric, int link) {
 // An adapter's first link. Every adapter has one.
 static inline int weft_adapter_link(const weft_fabric *fabric, int adapter) {
     return fabric->out.items[fabric->out.first[adapter]];
+}
+
+// The link that a switch's forwarding table gives for an adapter, or -1.
+static inline int weft_table_link(const weft_fabric *fabric, int node, int adapter) {
+    const weft_ints *table = &fabric->subnet.table[node - fabric->adapters];
+    size_t lid = fabric->subnet.ports.items[weft_adapter_link(fabric, adapter)].lid;
+    return lid < table->count ? table->items[lid] : -1;
 }
 
 // The switch, counted from 0, that an adapter's first link leads to.

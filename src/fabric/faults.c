@@ -4,24 +4,24 @@
 
 enum { LISTED_FAULTS = 100 };
 
-void weft_add_fault(weft_names *faults, const char *format, ...) {
+void weft_add_fault(weft_fabric *fabric, const char *format, ...) {
     char text[3 * WEFT_MAX_NAME] = "there are more faults than are listed";
-    if (faults->count > LISTED_FAULTS)
+    if (fabric->faults.count > LISTED_FAULTS)
         return;
-    if (faults->count < LISTED_FAULTS) {
+    if (fabric->faults.count < LISTED_FAULTS) {
         va_list arguments;
         va_start(arguments, format);
         vsnprintf(text, sizeof text, format, arguments);
         va_end(arguments);
     }
-    weft_names_add(faults, text);
+    weft_names_add(&fabric->faults, text);
 }
 
 // Parts are numbered in the order of their first nodes.
 static void find_islands(weft_fabric *fabric) {
     for (int node = 0, part = 1; node < fabric->nodes; node++) {
         if (fabric->component[node] == part) {
-            weft_add_fault(&fabric->faults, "the network is in %d parts: no path joins %s to %s",
+            weft_add_fault(fabric, "the network is in %d parts: no path joins %s to %s",
                            fabric->components, fabric->names[0], fabric->names[node]);
             part++;
         }
@@ -33,27 +33,35 @@ static void find_hosts_on_several_switches(weft_fabric *fabric) {
         int first = fabric->to[weft_adapter_link(fabric, adapter)];
         int last = fabric->to[fabric->out.items[fabric->out.first[adapter + 1] - 1]];
         if (first != last)
-            weft_add_fault(&fabric->faults, "%s is under more than one switch: %s and %s",
+            weft_add_fault(fabric, "%s is under more than one switch: %s and %s",
                            fabric->names[adapter], fabric->names[first], fabric->names[last]);
     }
 }
 
+typedef WEFT_ARRAY(double) ballots;
+
+// The value that more than half of them have, or 0 (Boyer and Moore's vote).
+static double majority(const ballots *cast) {
+    double usual = 0;
+    size_t lead = 0, votes = 0;
+    for (size_t i = 0; i < cast->count; i++) {
+        usual = lead ? usual : cast->items[i];
+        lead += cast->items[i] == usual ? 1 : -1;
+    }
+    for (size_t i = 0; i < cast->count; i++)
+        votes += cast->items[i] == usual;
+    return 2 * votes > cast->count ? usual : 0;
+}
+
 // A link that has trained to a lower width or speed stands out from the others of its switch.
 static void find_slow_cables(weft_fabric *fabric, int node) {
-    double usual = 0;
-    int lead = 0, votes = 0;
-    weft_each_link (link, fabric, node) { // Boyer and Moore's majority vote
-        if (!lead)
-            usual = fabric->rate[link];
-        lead += fabric->rate[link] == usual ? 1 : -1;
-    }
+    WEFT_SCOPED ballots rates = {0};
     weft_each_link (link, fabric, node)
-        votes += fabric->rate[link] == usual;
-    if (2 * votes <= weft_node_degree(fabric, node))
-        return;
+        WEFT_PUSH(rates, fabric->rate[link]);
+    double usual = majority(&rates);
     weft_each_link (link, fabric, node) {
         if (fabric->rate[link] < usual)
-            weft_add_fault(&fabric->faults, "the cable from %s to %s runs at %g Gbit/s, not %g",
+            weft_add_fault(fabric, "the cable from %s to %s runs at %g Gbit/s, not %g",
                            fabric->names[weft_link_from(fabric, link & ~1)],
                            fabric->names[fabric->to[link & ~1]], fabric->rate[link] * 8e-9,
                            usual * 8e-9);
@@ -65,27 +73,26 @@ static bool leads_up(const weft_fabric *fabric, int link) {
            fabric->level[fabric->to[link]] > fabric->level[weft_link_from(fabric, link)];
 }
 
+static int count_uplinks(const weft_fabric *fabric, int node) {
+    int count = 0;
+    weft_each_link (link, fabric, node)
+        count += leads_up(fabric, link);
+    return count;
+}
+
 // Leaves are usually wired alike, so one with fewer uplinks than most has probably lost some.
 static void find_missing_uplinks(weft_fabric *fabric) {
-    int *uplinks = WEFT_NEW(int, fabric->nodes), leaves = 0, usual = 0, lead = 0, votes = 0;
+    WEFT_SCOPED ballots counts = {0};
     for (int node = fabric->adapters; node < fabric->nodes; node++) {
-        if (fabric->level[node] != 1)
-            continue;
-        weft_each_link (link, fabric, node)
-            uplinks[node] += leads_up(fabric, link);
-        if (!lead)
-            usual = uplinks[node];
-        lead += uplinks[node] == usual ? 1 : -1;
-        leaves++;
+        if (fabric->level[node] == 1)
+            WEFT_PUSH(counts, count_uplinks(fabric, node));
     }
-    for (int node = fabric->adapters; node < fabric->nodes; node++)
-        votes += fabric->level[node] == 1 && uplinks[node] == usual;
-    for (int node = fabric->adapters; 2 * votes > leaves && node < fabric->nodes; node++) {
-        if (fabric->level[node] == 1 && uplinks[node] && uplinks[node] < usual)
-            weft_add_fault(&fabric->faults, "%s has %d uplinks where most leaves have %d",
-                           fabric->names[node], uplinks[node], usual);
+    for (int node = fabric->adapters, usual = majority(&counts); node < fabric->nodes; node++) {
+        int uplinks = fabric->level[node] == 1 ? count_uplinks(fabric, node) : 0;
+        if (uplinks && uplinks < usual)
+            weft_add_fault(fabric, "%s has %d uplinks where most leaves have %d",
+                           fabric->names[node], uplinks, usual);
     }
-    free(uplinks);
 }
 
 void weft_find_faults(weft_fabric *fabric) {
@@ -97,7 +104,8 @@ void weft_find_faults(weft_fabric *fabric) {
 }
 
 double weft_fabric_oversubscription(const weft_fabric *fabric) {
-    double *rising = WEFT_NEW(double, fabric->switches + 1), worst = 0; // by level
+    WEFT_SCOPED double *rising = WEFT_NEW(double, fabric->switches + 1); // by level
+    double worst = 0;
     for (int node = fabric->adapters; node < fabric->nodes; node++) {
         double up = 0, from_hosts = 0;
         weft_each_link (link, fabric, node) {
@@ -112,6 +120,5 @@ double weft_fabric_oversubscription(const weft_fabric *fabric) {
     }
     for (int level = 1; level <= fabric->switches && rising[level] > 0; level++)
         worst = WEFT_MAX(worst, rising[0] / rising[level]);
-    free(rising);
     return worst;
 }

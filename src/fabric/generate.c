@@ -3,7 +3,6 @@
 
 #include "base/random.h"
 #include "fabric/draft.h"
-#include "fabric/recipe.h"
 
 // Call this once every value has been taken. `cables` counts those between switches.
 static int admit(const weft_recipe *recipe, double hosts, double switches, double cables) {
@@ -17,12 +16,12 @@ static int take_count(weft_recipe *recipe, const char *key, long *value) {
     return weft_recipe_whole(recipe, key, 1, WEFT_MAX_HOSTS, value);
 }
 
-static void add_switches(weft_draft *draft, const char *stem, long count) {
+static void add_switches(weft_fabric *draft, const char *stem, long count) {
     for (long i = 0; i < count; i++)
         weft_draft_switch(draft, "%s%ld", stem, i);
 }
 
-static void populate(weft_draft *draft, long switches, long hosts) {
+static void populate(weft_fabric *draft, long switches, long hosts) {
     for (int node = 0; node < switches; node++)
         weft_draft_add_hosts(draft, node, hosts);
 }
@@ -32,7 +31,7 @@ static int through_spine(const weft_fabric *fabric, int at, int goal, int host) 
     return at < leaves ? leaves + host % spines : goal;
 }
 
-static int two_level_tree(weft_recipe *recipe, weft_draft *draft) {
+static int two_level_tree(weft_recipe *recipe, weft_fabric *draft) {
     long leaves = 0, hosts = 0, spines = 0;
     WEFT_TRY(take_count(recipe, "leaves", &leaves));
     WEFT_TRY(take_count(recipe, "hosts", &hosts));
@@ -44,7 +43,7 @@ static int two_level_tree(weft_recipe *recipe, weft_draft *draft) {
     add_switches(draft, "spine", spines);
     for (int leaf = 0; leaf < leaves; leaf++) {
         for (int spine = 0; spine < spines; spine++)
-            weft_draft_join(draft, leaf, leaves + spine);
+            weft_draft_join(draft, leaf, leaves + spine, 0);
     }
     populate(draft, leaves, hosts);
     draft->shape = (weft_shape){through_spine, .sizes = {leaves, spines}};
@@ -63,7 +62,7 @@ static int through_core(const weft_fabric *fabric, int at, int goal, int host) {
     return 2 * layer + at % half * half + host / half % half;
 }
 
-static int fat_tree(weft_recipe *recipe, weft_draft *draft) {
+static int fat_tree(weft_recipe *recipe, weft_fabric *draft) {
     if (!weft_recipe_take(recipe, "k"))
         return two_level_tree(recipe, draft);
     long ports = 0;
@@ -78,8 +77,8 @@ static int fat_tree(weft_recipe *recipe, weft_draft *draft) {
     add_switches(draft, "core", half * half);
     for (int i = 0; i < layer; i++) {
         for (int up = 0; up < half; up++) {
-            weft_draft_join(draft, i, layer + i / half * half + up);
-            weft_draft_join(draft, layer + i, 2 * layer + i % half * half + up);
+            weft_draft_join(draft, i, layer + i / half * half + up, 0);
+            weft_draft_join(draft, layer + i, 2 * layer + i % half * half + up, 0);
         }
     }
     populate(draft, layer, hosts);
@@ -100,7 +99,7 @@ static int in_dimension_order(const weft_fabric *fabric, int at, int goal, int h
     }
 }
 
-static int grid(weft_recipe *recipe, weft_draft *draft) {
+static int grid(weft_recipe *recipe, weft_fabric *draft) {
     weft_shape *shape = &draft->shape;
     long hosts = 1;
     double switches = 1;
@@ -114,17 +113,18 @@ static int grid(weft_recipe *recipe, weft_draft *draft) {
         for (int i = 0, stride = 1; i < shape->dimensions; stride *= shape->sizes[i++]) {
             int side = shape->sizes[i], here = node / stride % side;
             if (here + 1 < side)
-                weft_draft_join(draft, node, node + stride);
+                weft_draft_join(draft, node, node + stride, 0);
             else if (shape->wraps && side > 2)
-                weft_draft_join(draft, node, node - here * stride);
+                weft_draft_join(draft, node, node - here * stride, 0);
         }
     }
     populate(draft, (long)switches, hosts);
     return WEFT_OK;
 }
 
-static int mesh(weft_recipe *recipe, weft_draft *draft) {
+static int mesh_or_torus(weft_recipe *recipe, weft_fabric *draft) {
     weft_shape *shape = &draft->shape;
+    shape->wraps = !strcmp(draft->format, "torus");
     const char *sides = weft_recipe_take(recipe, "");
     for (char *rest = ""; sides && shape->dimensions < WEFT_MAX_DIMENSIONS; sides = rest + 1) {
         long side = strtol(sides, &rest, 10);
@@ -138,12 +138,7 @@ static int mesh(weft_recipe *recipe, weft_draft *draft) {
                             WEFT_MAX_DIMENSIONS, recipe->family);
 }
 
-static int torus(weft_recipe *recipe, weft_draft *draft) {
-    draft->shape.wraps = true;
-    return mesh(recipe, draft);
-}
-
-static int hypercube(weft_recipe *recipe, weft_draft *draft) {
+static int hypercube(weft_recipe *recipe, weft_fabric *draft) {
     long dimensions = 1;
     if (!weft_recipe_take(recipe, ""))
         return weft_recipe_fail(recipe, "give the number of dimensions, as in hypercube:8");
@@ -170,7 +165,7 @@ static int through_gateway(const weft_fabric *fabric, int at, int goal, int host
     return at == exit ? gateway(&fabric->shape, other, group) : exit;
 }
 
-static int dragonfly(weft_recipe *recipe, weft_draft *draft) {
+static int dragonfly(weft_recipe *recipe, weft_fabric *draft) {
     long groups = 0, routers = 0, hosts = 1;
     WEFT_TRY(take_count(recipe, "groups", &groups));
     WEFT_TRY(take_count(recipe, "routers", &routers));
@@ -182,12 +177,12 @@ static int dragonfly(weft_recipe *recipe, weft_draft *draft) {
     add_switches(draft, "s", groups * routers);
     for (int node = 0; node < switches; node++) {
         for (int other = node + 1; other % routers; other++)
-            weft_draft_join(draft, node, other);
+            weft_draft_join(draft, node, other, 0);
     }
     for (int group = 0; group < groups; group++) {
         for (int other = group + 1; other < groups; other++)
             weft_draft_join(draft, gateway(&draft->shape, group, other),
-                            gateway(&draft->shape, other, group));
+                            gateway(&draft->shape, other, group), 0);
     }
     populate(draft, groups * routers, hosts);
     return WEFT_OK;
@@ -209,7 +204,8 @@ static int find_peer(const regular_graph *graph, int node, int peer) {
 // Joins each switch to its nearest neighbours round a ring in random order, and if the degree is
 // odd to the one opposite.
 static void lay_ring(regular_graph *graph, uint64_t *seed) {
-    int count = graph->switches, *ring = WEFT_NEW(int, count);
+    int count = graph->switches;
+    WEFT_SCOPED int *ring = WEFT_NEW(int, count);
     for (int i = 0; i < count; i++)
         ring[i] = i;
     weft_shuffle(seed, ring, count);
@@ -219,7 +215,6 @@ static void lay_ring(regular_graph *graph, uint64_t *seed) {
             graph->peers[ring[i] * graph->degree + j] = ring[(i + step) % count];
         }
     }
-    free(ring);
 }
 
 // Exchanges the ends of random pairs of cables, which keeps every degree.
@@ -239,20 +234,19 @@ static void rewire(regular_graph *graph, uint64_t *seed) {
 }
 
 static bool is_connected(const regular_graph *graph) {
-    int *queue = WEFT_NEW(int, graph->switches), queued = 1;
-    bool *seen = WEFT_NEW(bool, graph->switches);
+    WEFT_SCOPED int *queue = WEFT_NEW(int, graph->switches);
+    WEFT_SCOPED bool *seen = WEFT_NEW(bool, graph->switches);
+    int queued = 1;
     seen[0] = true;
     for (int i = 0; i < queued * graph->degree; i++) {
         int peer = graph->peers[queue[i / graph->degree] * graph->degree + i % graph->degree];
         if (!seen[peer])
             seen[queue[queued++] = peer] = true;
     }
-    free(queue);
-    free(seen);
     return queued == graph->switches;
 }
 
-static int random_network(weft_recipe *recipe, weft_draft *draft) {
+static int random_network(weft_recipe *recipe, weft_fabric *draft) {
     long switches = 0, degree = 0, hosts = 1, first_seed = 1;
     WEFT_TRY(weft_recipe_whole(recipe, "switches", 2, WEFT_MAX_SWITCHES, &switches));
     WEFT_TRY(weft_recipe_whole(recipe, "degree", switches > 2 ? 2 : 1, WEFT_MIN(switches - 1, 256),
@@ -266,45 +260,27 @@ static int random_network(weft_recipe *recipe, weft_draft *draft) {
     uint64_t seed = first_seed;
     regular_graph graph = {switches, degree, WEFT_NEW(int, switches *degree)};
     lay_ring(&graph, &seed);
-    if (degree > 2) { // with less, the ring is the only connected graph
-        do {
-            rewire(&graph, &seed);
-        } while (!is_connected(&graph));
-    }
+    // With a degree of 2 or less, the ring is the only connected graph.
+    for (bool done = degree <= 2; !done; done = is_connected(&graph))
+        rewire(&graph, &seed);
     add_switches(draft, "s", switches);
     for (int i = 0; i < switches * degree; i++) {
         if (i / degree < graph.peers[i])
-            weft_draft_join(draft, i / degree, graph.peers[i]);
+            weft_draft_join(draft, i / degree, graph.peers[i], 0);
     }
     free(graph.peers);
     populate(draft, switches, hosts);
     return WEFT_OK;
 }
 
-static const struct family {
-    const char *name;
-    int (*make)(weft_recipe *recipe, weft_draft *draft);
-} families[] = {
-    {"fat-tree", fat_tree},   {"torus", torus},         {"mesh", mesh},
-    {"hypercube", hypercube}, {"dragonfly", dragonfly}, {"random", random_network},
-};
-
-static const struct family *find_family(const char *source) {
+const weft_generator *weft_find_generator(const char *source) {
+    static const weft_generator families[] = {
+        {"fat-tree", fat_tree},   {"torus", mesh_or_torus}, {"mesh", mesh_or_torus},
+        {"hypercube", hypercube}, {"dragonfly", dragonfly}, {"random", random_network},
+    };
     for (size_t i = 0; i < WEFT_COUNT(families); i++) {
         if (weft_recipe_is(source, families[i].name))
             return &families[i];
     }
     return NULL;
-}
-
-bool weft_is_generator(const char *source) {
-    return find_family(source);
-}
-
-int weft_generate(const char *source, weft_draft *draft) {
-    const struct family *family = find_family(source);
-    weft_recipe recipe;
-    WEFT_TRY(weft_recipe_read(&recipe, source));
-    draft->format = family->name;
-    return family->make(&recipe, draft);
 }

@@ -18,6 +18,18 @@ bool weft_name_character(char character) {
            (character >= 'A' && character <= 'Z') || (character && strchr("-_.:+@/", character));
 }
 
+size_t weft_name_length(const char *text) {
+    size_t length = 0;
+    while (weft_name_character(text[length]))
+        length++;
+    return length;
+}
+
+int weft_bad_name(const char *text) {
+    return weft_fail(WEFT_ERR_INPUT,
+                     "'%.60s': a name may have only letters, digits and - _ . : + @ /", text);
+}
+
 static const char *read_bound(const char *text, long *value, int *width) {
     text += strspn(text, " ");
     *width = (int)strspn(text, digits);
@@ -55,9 +67,7 @@ static int count_names(const char **cursor, double *total) {
         } else if (weft_name_character(*text)) {
             length++;
         } else {
-            return weft_fail(WEFT_ERR_INPUT,
-                             "'%.60s': a name may have only letters, digits and - _ . : + @ /",
-                             start);
+            return weft_bad_name(start);
         }
         if (length > WEFT_MAX_NAME)
             return weft_fail(WEFT_ERR_INPUT, "'%.60s...' is over the limit of %d characters", start,

@@ -16,3 +16,5 @@ void weft_hostlist_write(FILE *stream, char *const *names, const int *chosen, in
 
 // Whether a character may stand in a name: those that are plain text in every format written.
 bool weft_name_character(char character);
+size_t weft_name_length(const char *text); // how many such it begins with
+int weft_bad_name(const char *text);       // fails, and says which they are

@@ -6,8 +6,9 @@
 enum { HIGHEST_PORT = 254, HIGHEST_LID = 0xbfff, DESCRIPTION = 128 };
 
 typedef struct {
-    bool is_switch, described; // described: it has a record or a line of its own
-    uint64_t system;           // the GUID of what it is part of, or 0
+    bool is_switch, cabled;
+    bool described;  // it has a record or a line of its own
+    uint64_t system; // the GUID of what it is part of, or 0
     char description[DESCRIPTION];
     int node; // in the draft
 } device;
@@ -21,11 +22,11 @@ typedef struct {
 
 typedef struct {
     weft_text *text;
+    weft_fabric *draft; // whose cables join devices until there are nodes
     weft_names guids;
     WEFT_ARRAY(device) devices; // beside `guids`
     weft_names ports;           // "device port": two for each cable, in its order
-    WEFT_ARRAY(weft_draft_cable) cables;
-    plug owner; // the node whose record is being read
+    plug owner;                 // the node whose record is being read
     bool in_record;
     uint64_t system; // of the record that comes next
 } survey;
@@ -47,42 +48,36 @@ static void describe(device *item, const char *start, const char *end) {
 
 // Bytes a second for a word like `4xQDR` or `4x QDR` in `text`, after line coding; or 0.
 static double read_speed(const char *text) {
-    static const struct {
-        const char *name;
-        double gigabits; // of one lane
-    } lanes[] = {{"SDR", 2},  {"DDR", 4},  {"QDR", 8},   {"FDR10", 10}, {"FDR", 14.0625 * 64 / 66},
-                 {"EDR", 25}, {"HDR", 50}, {"NDR", 100}, {"XDR", 200}};
+    static const char speeds[] = "SDR|DDR|QDR|FDR10|FDR|EDR|HDR|NDR|XDR";
+    static const double lane_gigabits[] = {2, 4, 8, 10, 14.0625 * 64 / 66, 25, 50, 100, 200};
     for (const char *word = text; *word; word += strcspn(word, " \t")) {
         char *rest;
         word += strspn(word, " \t");
         unsigned long width = strtoul(word, &rest, 10);
         if (!width || width > 12 || *rest != 'x')
             continue;
-        rest += 1 + (rest[1] == ' ');
-        for (size_t i = 0; i < WEFT_COUNT(lanes); i++) {
-            if (!strncasecmp(rest, lanes[i].name, strlen(lanes[i].name)))
-                return (double)width * lanes[i].gigabits * 1e9 / 8;
-        }
+        int speed = weft_find_choice(rest + 1 + (rest[1] == ' '), speeds, NULL);
+        if (speed >= 0)
+            return (double)width * lane_gigabits[speed] * 1e9 / 8;
     }
     return 0;
 }
 
 static int add_cable(survey *state, const plug ends[2], double rate) {
-    weft_draft_cable cable = {.rate = rate};
-    int known[2];
+    weft_fabric *draft = state->draft;
+    int known[2], numbers[2];
     for (int i = 0; i < 2; i++) {
         if (ends[i].port > HIGHEST_PORT || ends[i].lid > HIGHEST_LID)
             return weft_text_fail(state->text, "a port is above %d, or a LID above %d",
                                   HIGHEST_PORT, HIGHEST_LID);
-        const device *item = find_device(state, &ends[i]);
+        device *item = find_device(state, &ends[i]);
         if (item->is_switch != ends[i].is_switch)
             return weft_text_fail(state->text, "0x%" PRIx64 " is both a switch and an adapter",
                                   ends[i].guid);
         char key[32];
-        cable.ends[i] = (int)(item - state->devices.items);
-        cable.ports[i] = ends[i].port;
-        cable.lids[i] = ends[i].lid;
-        snprintf(key, sizeof key, "%d %lu", cable.ends[i], ends[i].port);
+        item->cabled = true;
+        numbers[i] = (int)(item - state->devices.items);
+        snprintf(key, sizeof key, "%d %lu", numbers[i], ends[i].port);
         known[i] = weft_names_add(&state->ports, key);
     }
     if (!ends[0].is_switch && !ends[1].is_switch)
@@ -91,9 +86,12 @@ static int add_cable(survey *state, const plug ends[2], double rate) {
         return weft_text_fail(state->text,
                               "port %lu of 0x%" PRIx64 ", or its peer, is already cabled elsewhere",
                               ends[0].port, ends[0].guid);
-    if ((size_t)known[0] / 2 == state->cables.count)
-        WEFT_PUSH(state->cables, cable);
-    WEFT_TEXT_TRY(state->text, weft_check_size(state->guids.count, 0, (double)state->cables.count));
+    if (known[0] >= draft->links) {
+        weft_draft_join(draft, numbers[0], numbers[1], rate);
+        for (int i = 0; i < 2; i++)
+            WEFT_PUSH(draft->subnet.ports, (weft_subnet_port){ends[i].port, ends[i].lid});
+    }
+    WEFT_TEXT_TRY(state->text, weft_check_size(state->guids.count, 0, draft->links / 2.0));
     return WEFT_OK;
 }
 
@@ -180,24 +178,20 @@ static int read_port(survey *state, char *line) {
 
 // Other lines are progress, warnings, chassis headings and vendors' numbers.
 static int read_line(survey *state, char *line) {
-    char word[8];
-    snprintf(word, sizeof word, "%.*s", (int)strcspn(line, " \t"), line);
     if (*line == '[')
         return read_port(state, line);
     if (!strncasecmp(line, "sysimgguid=", 11))
         state->system = strtoull(line + 11, NULL, 16);
-    if (!weft_word_among(word, "Switch|Ca|Hca|Rt|SW"))
+    if (weft_find_choice(line, "Switch|Ca|Hca|Rt|SW", " \t") < 0)
         return WEFT_OK;
-    bool port_format = word[1] >= 'A' && word[1] <= 'Z' && !word[2];
+    bool port_format = line[1] >= 'A' && line[1] <= 'Z' && strchr(" \t", line[2]);
     return port_format ? read_port_line(state, line) : read_node(state, line);
 }
 
 // Linux describes an adapter as `HOST DEVICE`. One that still has its maker's text, or the name of
 // a host that was never set up, tells us nothing, and counts as a host named after its GUID.
 static void name_host(const device *item, const char *guid, char name[DESCRIPTION]) {
-    size_t length = 0;
-    while (weft_name_character(item->description[length]))
-        length++;
+    size_t length = weft_name_length(item->description);
     const char *rest = item->description + length;
     snprintf(name, DESCRIPTION, "%.*s", (int)length, item->description);
     bool plain = length && (!*rest || (*rest == ' ' && !strchr(rest + 1, ' ')));
@@ -205,14 +199,15 @@ static void name_host(const device *item, const char *guid, char name[DESCRIPTIO
         snprintf(name, DESCRIPTION, "0x%s", guid);
 }
 
-static void add_device(survey *state, int number, bool cabled, weft_draft *draft) {
+static void add_device(survey *state, int number) {
+    weft_fabric *draft = state->draft;
     device *item = &state->devices.items[number];
     const char *guid = state->guids.items[number];
     char host[DESCRIPTION], system[24];
     if (item->is_switch) {
-        weft_names_add(&draft->guids, guid);
+        weft_names_add(&draft->subnet.guids, guid);
         item->node = weft_draft_switch(draft, "%s", *item->description ? item->description : guid);
-    } else if (cabled) {
+    } else if (item->cabled) {
         snprintf(system, sizeof system, "%016" PRIx64, item->system);
         int whole = weft_names_find(&state->guids, system);
         bool inside = (whole >= 0 && state->devices.items[whole].is_switch) ||
@@ -223,8 +218,7 @@ static void add_device(survey *state, int number, bool cabled, weft_draft *draft
                                         inside ? NULL : host);
     }
     if (!item->described)
-        weft_add_fault(&draft->faults, "0x%s has no entry of its own; the file may be cut short",
-                       guid);
+        weft_add_fault(draft, "0x%s has no entry of its own; the file may be cut short", guid);
 }
 
 static int compare_devices(const void *a, const void *b, void *context) {
@@ -236,40 +230,30 @@ static int compare_devices(const void *a, const void *b, void *context) {
 }
 
 // Nodes go in the order of their names, not of their discovery, which depends on where it began.
-static void build(survey *state, weft_draft *draft) {
-    int count = state->guids.count, *order = WEFT_NEW(int, count);
-    bool *cabled = WEFT_NEW(bool, count);
-    for (int i = 0; i < count; i++)
+static void build(survey *state) {
+    WEFT_SCOPED int *order = WEFT_NEW(int, state->guids.count);
+    for (int i = 0; i < state->guids.count; i++)
         order[i] = i;
-    qsort_r(order, count, sizeof *order, compare_devices, state);
-    for (size_t i = 0; i < 2 * state->cables.count; i++)
-        cabled[state->cables.items[i / 2].ends[i % 2]] = true;
-    for (int i = 0; i < count; i++)
-        add_device(state, order[i], cabled[order[i]], draft);
-    for (size_t i = 0; i < state->cables.count; i++) {
-        weft_draft_cable cable = state->cables.items[i];
-        if (cable.ends[0] == cable.ends[1])
-            weft_add_fault(&draft->faults, "0x%s is cabled to itself",
-                           state->guids.items[cable.ends[0]]);
-        for (int end = 0; end < 2; end++)
-            cable.ends[end] = state->devices.items[cable.ends[end]].node;
-        weft_draft_add_cable(draft, cable);
+    qsort_r(order, state->guids.count, sizeof *order, compare_devices, state);
+    for (int i = 0; i < state->guids.count; i++)
+        add_device(state, order[i]);
+    for (int link = 0, *to = state->draft->to; link < state->draft->links; link++) {
+        if (link % 2 == 0 && to[link] == to[link + 1])
+            weft_add_fault(state->draft, "0x%s is cabled to itself", state->guids.items[to[link]]);
+        to[link] = state->devices.items[to[link]].node;
     }
-    free(order);
-    free(cabled);
 }
 
-int weft_read_infiniband(weft_text *text, weft_draft *draft) {
-    survey state = {.text = text};
+int weft_read_infiniband(weft_text *text, weft_fabric *draft) {
+    survey state = {.text = text, .draft = draft};
     int failure = WEFT_OK;
     draft->format = "ibnetdiscover";
     for (char *line; !failure && (line = weft_text_line(text));)
         failure = read_line(&state, line);
     if (!failure)
-        build(&state, draft);
+        build(&state);
     weft_names_free(&state.guids);
     weft_names_free(&state.ports);
     free(state.devices.items);
-    free(state.cables.items);
     return failure;
 }

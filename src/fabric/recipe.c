@@ -1,12 +1,5 @@
 #include "fabric/recipe.h"
 
-#include "fabric/text.h"
-
-bool weft_recipe_is(const char *text, const char *family) {
-    size_t length = strlen(family);
-    return !strncasecmp(text, family, length) && (!text[length] || text[length] == ':');
-}
-
 int weft_recipe_read(weft_recipe *recipe, const char *text) {
     *recipe = (weft_recipe){.text = text};
     if (strlen(text) >= sizeof recipe->copy)

@@ -3,7 +3,7 @@
 // knows, and any left over are an error.
 #pragma once
 
-#include "base/error.h"
+#include "fabric/text.h"
 
 enum { WEFT_RECIPE_VALUES = 12 };
 
@@ -19,7 +19,9 @@ typedef struct {
 } weft_recipe;
 
 // Whether `text` is `family`, alone or before a colon.
-bool weft_recipe_is(const char *text, const char *family);
+static inline bool weft_recipe_is(const char *text, const char *family) {
+    return weft_find_choice(text, family, ":") == 0;
+}
 
 int weft_recipe_read(weft_recipe *recipe, const char *text);
 

@@ -17,38 +17,30 @@ struct weft_router {
     int row_count;
     const distance_row *latest;
     weft_buckets peers;
-    int *queue;
-    int *equals; // room for the links of any one node
+    int *room;   // for a search's queue, or the links of any one node
     int *number; // by adapter: its place when they are counted switch by switch
 };
 
 static weft_buckets adapters_by_switch(const weft_fabric *fabric) {
-    int *homes = WEFT_NEW(int, fabric->adapters);
+    WEFT_SCOPED int *homes = WEFT_NEW(int, fabric->adapters);
     for (int adapter = 0; adapter < fabric->adapters; adapter++)
         homes[adapter] = weft_adapter_switch(fabric, adapter);
-    weft_buckets under = weft_buckets_make(homes, fabric->adapters, fabric->switches);
-    free(homes);
-    return under;
+    return weft_buckets_make(homes, fabric->adapters, fabric->switches);
 }
 
 weft_router *weft_router_make(const weft_fabric *fabric) {
     weft_router *router = WEFT_NEW(weft_router, 1);
     router->fabric = fabric;
-    if (!fabric->shape.rule && !fabric->subnet.table) {
-        router->row_count = WEFT_MIN(fabric->nodes, REMEMBERED_DISTANCES / fabric->switches);
-        router->rows = WEFT_NEW(distance_row, router->row_count);
-        router->peers = weft_switch_peers(fabric);
-        router->queue = WEFT_NEW(int, fabric->switches);
-        router->number = WEFT_NEW(int, fabric->adapters);
-        weft_buckets under = adapters_by_switch(fabric);
-        for (int i = 0; i < fabric->adapters; i++)
-            router->number[under.items[i]] = i;
-        weft_buckets_free(&under);
-        int degree = 0;
-        for (int node = 0; node < fabric->nodes; node++)
-            degree = WEFT_MAX(degree, weft_node_degree(fabric, node));
-        router->equals = WEFT_NEW(int, degree);
-    }
+    if (fabric->shape.rule || fabric->subnet.table)
+        return router;
+    router->row_count = WEFT_MIN(fabric->nodes, REMEMBERED_DISTANCES / fabric->switches);
+    router->rows = WEFT_NEW(distance_row, router->row_count);
+    router->peers = weft_switch_peers(fabric);
+    router->room = WEFT_NEW(int, fabric->links);
+    router->number = WEFT_NEW(int, fabric->adapters);
+    WEFT_FREED_BY(weft_buckets_free) weft_buckets under = adapters_by_switch(fabric);
+    for (int i = 0; i < fabric->adapters; i++)
+        router->number[under.items[i]] = i;
     return router;
 }
 
@@ -59,9 +51,8 @@ void weft_router_free(weft_router *router) {
         free(router->rows[i].distance);
     free(router->rows);
     weft_buckets_free(&router->peers);
-    free(router->queue);
     free(router->number);
-    free(router->equals);
+    free(router->room);
     free(router);
 }
 
@@ -89,12 +80,12 @@ static const int *distances_to(weft_router *router, int adapter) {
     free(row->distance);
     *row = (distance_row){key, WEFT_NEW(int, fabric->switches)};
     for (int head = -1, queued = 0; head < queued; head++) {
-        int node = head < 0 ? adapter : fabric->adapters + router->queue[head];
-        int further = head < 0 ? 1 : row->distance[router->queue[head]] + 1;
+        int node = head < 0 ? adapter : fabric->adapters + router->room[head];
+        int further = head < 0 ? 1 : row->distance[router->room[head]] + 1;
         weft_each_link (link, fabric, node) {
             int next = fabric->to[link] - fabric->adapters;
             if (next >= 0 && !row->distance[next])
-                row->distance[router->queue[queued++] = next] = further;
+                row->distance[router->room[queued++] = next] = further;
         }
     }
     return row->distance;
@@ -108,11 +99,11 @@ static int distance_after(const weft_fabric *fabric, const int *distance, int li
     return distance[next] ? distance[next] : INT32_MAX;
 }
 
-// Lists in `equals` the links from a node that lead nearest to `goal`, and says how many. `nearest`
+// Lists in `room` the links from a node that lead nearest to `goal`, and says how many. `nearest`
 // becomes how far from it they end.
 static int list_equals(weft_router *router, const int *distance, int at, int goal, int *nearest) {
     const weft_fabric *fabric = router->fabric;
-    int own = at - fabric->adapters, least = INT32_MAX, count = 0, *equals = router->equals;
+    int own = at - fabric->adapters, least = INT32_MAX, count = 0, *equals = router->room;
     if (own >= 0 && distance[own] > 1) { // from switch to switch, and without branches
         const int *links_end = fabric->out.items + fabric->out.first[at + 1];
         least = distance[own] - 1;
@@ -156,8 +147,8 @@ static int by_shortest_path(weft_router *router, int at, int goal, weft_ints *li
         if (in_tree)
             chosen[level] = skip;
         place *= has_digit ? choices : 1;
-        WEFT_PUSH(*links, router->equals[skip]);
-        at = fabric->to[router->equals[skip]];
+        WEFT_PUSH(*links, router->room[skip]);
+        at = fabric->to[router->room[skip]];
     }
     return WEFT_OK;
 }
@@ -174,13 +165,12 @@ static void by_rule(const weft_fabric *fabric, int source, int destination, weft
 
 // Appends the links from a switch to an adapter. Returns the node at which the tables left it.
 static int follow_tables(const weft_fabric *fabric, int at, int goal, weft_ints *links) {
-    size_t lid = fabric->subnet.lid[weft_adapter_link(fabric, goal)];
     for (int hops = 0; weft_is_switch(fabric, at) && hops < LONGEST_TABLE_ROUTE; hops++) {
-        const weft_ints *table = &fabric->subnet.table[at - fabric->adapters];
-        if (lid >= table->count || table->items[lid] < 0)
+        int link = weft_table_link(fabric, at, goal);
+        if (link < 0)
             break;
-        WEFT_PUSH(*links, table->items[lid]);
-        at = fabric->to[table->items[lid]];
+        WEFT_PUSH(*links, link);
+        at = fabric->to[link];
     }
     return at;
 }
@@ -245,16 +235,13 @@ static void audit_pairs(const weft_fabric *fabric, const int *sources, int count
 
 weft_table_audit weft_audit_tables(const weft_fabric *fabric) {
     weft_table_audit audit = {0};
-    weft_ints links = {0};
-    long *pairs_on_link = WEFT_NEW(long, fabric->links);
-    weft_buckets under = adapters_by_switch(fabric);
+    WEFT_SCOPED weft_ints links = {0};
+    WEFT_SCOPED long *pairs_on_link = WEFT_NEW(long, fabric->links);
+    WEFT_FREED_BY(weft_buckets_free) weft_buckets under = adapters_by_switch(fabric);
     for (int home = 0; home < fabric->switches; home++) {
         int first = under.first[home], count = under.first[home + 1] - first;
         for (int goal = 0; count && goal < fabric->adapters; goal++)
             audit_pairs(fabric, under.items + first, count, goal, &links, pairs_on_link, &audit);
     }
-    weft_buckets_free(&under);
-    free(pairs_on_link);
-    free(links.items);
     return audit;
 }

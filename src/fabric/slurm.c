@@ -1,80 +1,63 @@
 #include "fabric/slurm.h"
 
-typedef struct {
-    weft_slurm_topology *topology;
-    int node;  // the switch that is being given hosts; in a ring, the latest one
-    int first; // a ring's first switch
-    int count;
-} listing;
-
 static int attach_host(void *context, const char *name) {
-    listing *list = context;
-    weft_draft *draft = list->topology->draft;
-    weft_ints *latest = &list->topology->latest_switch;
-    int adapter = weft_draft_host(draft, name);
-    WEFT_TRY(weft_draft_check(draft));
-    size_t host = draft->nodes.items[adapter].host;
-    if (host == latest->count)
-        WEFT_PUSH(*latest, -1);
-    if (latest->items[host] == list->node) {
-        // Each repeat costs as much as a cable, so that a short file cannot take for ever.
-        weft_add_fault(&draft->faults, "%s is listed twice under %s", name,
-                       draft->nodes.items[list->node].name);
-        return weft_check_size(0, 0, (double)++list->topology->repeats);
+    weft_slurm_topology *topology = context;
+    weft_fabric *draft = topology->draft;
+    size_t host = weft_names_add(&draft->host_names, name);
+    if (host == topology->adapters.count) {
+        WEFT_PUSH(topology->adapters, weft_draft_adapter(draft, name, name));
+        WEFT_PUSH(topology->latest_switch, -1);
     }
-    latest->items[host] = list->node;
-    weft_draft_join(draft, adapter, list->node);
-    return WEFT_OK;
+    if (topology->latest_switch.items[host] == topology->current) {
+        // Each repeat costs as much as a cable, so that a short file cannot take for ever.
+        weft_add_fault(draft, "%s is listed twice under %s", name, draft->names[topology->current]);
+        return weft_check_size(0, 0, (double)++topology->repeats);
+    }
+    topology->latest_switch.items[host] = topology->current;
+    weft_draft_join(draft, topology->adapters.items[host], topology->current, 0);
+    return weft_draft_check(draft);
 }
 
 // A host in a ring forwards for its neighbours, so it gets a switch of its own.
 static int extend_ring(void *context, const char *name) {
-    listing *list = context;
-    int node = weft_draft_switch(list->topology->draft, "%s.ring", name);
-    if (list->count++)
-        weft_draft_join(list->topology->draft, list->node, node);
-    else
-        list->first = node;
-    list->node = node;
-    return attach_host(list, name);
+    weft_slurm_topology *topology = context;
+    int node = weft_draft_switch(topology->draft, "%s.ring", name);
+    if (topology->ring_length++)
+        weft_draft_join(topology->draft, topology->current, node, 0);
+    topology->current = node;
+    return attach_host(topology, name);
 }
 
 static int add_ring(weft_slurm_topology *topology, const char *hosts) {
-    listing list = {.topology = topology};
-    WEFT_TEXT_TRY(topology->text, weft_hostlist_each(hosts ? hosts : "", extend_ring, &list));
-    if (list.count > 2)
-        weft_draft_join(topology->draft, list.node, list.first);
+    int first = topology->draft->nodes;
+    topology->ring_length = 0;
+    WEFT_TEXT_TRY(topology->text, weft_hostlist_each(hosts ? hosts : "", extend_ring, topology));
+    if (topology->ring_length > 2)
+        weft_draft_join(topology->draft, topology->current, first, 0);
     return WEFT_OK;
-}
-
-static bool is_name(const char *name) {
-    size_t length = 0;
-    while (weft_name_character(name[length]))
-        length++;
-    return length && length <= WEFT_MAX_NAME && !name[length];
 }
 
 int weft_slurm_add(weft_slurm_topology *topology, weft_slurm_kind kind, const char *name,
                    const char *hosts, const char *children) {
     weft_text *text = topology->text;
-    if (!is_name(name))
-        return weft_text_fail(
-            text, "'%.60s': a name may have only letters, digits and - _ . : + @ /", name);
+    size_t length = weft_name_length(name);
+    if (!length || length > WEFT_MAX_NAME || name[length])
+        WEFT_TEXT_TRY(text, weft_bad_name(name));
     if (kind == WEFT_SLURM_RING)
         return add_ring(topology, hosts);
     size_t number = weft_names_add(&topology->names, name);
     if (number < topology->records.count)
         return weft_text_fail(text, "%s is already defined, on line %d", name,
                               topology->records.items[number].line);
-    listing list = {topology, .node = weft_draft_switch(topology->draft, "%s", name)};
+    topology->current = weft_draft_switch(topology->draft, "%s", name);
     WEFT_PUSH(topology->records,
-              (weft_slurm_record){text->line, children ? weft_copy_text(children) : NULL});
-    WEFT_PUSH(topology->nodes, list.node);
+              (weft_slurm_record){text->line, topology->current,
+                                  .listed = children ? weft_copy_text(children) : NULL});
     if (kind == WEFT_SLURM_BLOCK)
-        WEFT_PUSH(topology->blocks, list.node);
+        WEFT_PUSH(topology->blocks, topology->current);
     if (!hosts && !children)
-        weft_add_fault(&topology->draft->faults, "%s lists nothing below it", name);
-    WEFT_TEXT_TRY(text, weft_hostlist_each(hosts ? hosts : "", attach_host, &list));
+        weft_add_fault(topology->draft, "%s lists nothing below it", name);
+    WEFT_TEXT_TRY(text, weft_hostlist_each(hosts ? hosts : "", attach_host, topology));
     WEFT_TEXT_TRY(text, weft_draft_check(topology->draft));
     return WEFT_OK;
 }
@@ -101,122 +84,94 @@ static void join_blocks(weft_slurm_topology *topology) {
         for (int i = 0, parent = 0; i < count; i++) {
             if (i % run == 0)
                 parent = weft_draft_switch(topology->draft, "blocks.%zu.%d", level, i / run);
-            weft_draft_join(topology->draft, row[i], parent);
+            weft_draft_join(topology->draft, row[i], parent, 0);
             row[i / run] = parent;
         }
         count = (count + run - 1) / run;
     }
 }
 
-// Who lists whom: switch s has the children items[first[s]] up to items[first[s + 1]], sorted.
-typedef struct {
-    weft_slurm_topology *topology;
-    weft_ints first, items;
-} family_tree;
-
-static int note_child(void *context, const char *name) {
-    family_tree *tree = context;
-    int child = weft_names_find(&tree->topology->names, name);
+static int add_child(void *context, const char *name) {
+    weft_slurm_topology *topology = context;
+    int child = weft_names_find(&topology->names, name);
     if (child < 0)
         return weft_fail(WEFT_ERR_INPUT, "the switch %s is not defined", name);
-    WEFT_PUSH(tree->items, child);
-    return weft_check_size(0, 0, (double)tree->items.count);
-}
-
-static bool lists(const family_tree *tree, int parent, int child) {
-    int first = tree->first.items[parent], count = tree->first.items[parent + 1] - first;
-    return count &&
-           bsearch(&child, tree->items.items + first, count, sizeof child, weft_compare_ints);
-}
-
-static int gather_children(family_tree *tree) {
-    weft_slurm_topology *topology = tree->topology;
-    WEFT_PUSH(tree->first, 0);
-    for (size_t i = 0; i < topology->records.count; i++) {
-        const weft_slurm_record *record = &topology->records.items[i];
-        size_t first = tree->items.count;
-        topology->text->line = record->line;
-        if (record->children)
-            WEFT_TEXT_TRY(topology->text, weft_hostlist_each(record->children, note_child, tree));
-        if (tree->items.count > first)
-            qsort(tree->items.items + first, tree->items.count - first, sizeof(int),
-                  weft_compare_ints);
-        WEFT_PUSH(tree->first, (int)tree->items.count);
-    }
-    return WEFT_OK;
+    WEFT_PUSH(topology->records.items[topology->current].children, child);
+    return weft_check_size(0, 0, (double)++topology->children);
 }
 
 // Some sites' tools list every neighbour of a switch, its parent too. Two switches that list each
 // other are therefore one cable and a fault; any other cycle is an error.
-static bool is_mutual(const family_tree *tree, int parent, int child) {
-    return parent != child && lists(tree, child, parent);
+static bool is_mutual(const weft_slurm_topology *topology, int parent, int child) {
+    const weft_ints *listed = &topology->records.items[child].children;
+    return parent != child && listed->count &&
+           bsearch(&parent, listed->items, listed->count, sizeof parent, weft_compare_ints);
 }
 
-static int refuse_cycles(const family_tree *tree) {
-    enum { UNSEEN, OPEN, CLOSED };
-    weft_slurm_topology *topology = tree->topology;
-    int count = topology->names.count, failure = WEFT_OK;
-    int *stack = WEFT_NEW(int, count), *done = WEFT_NEW(int, count);
-    char *state = WEFT_NEW(char, count);
-    for (int root = 0; root < count && !failure; root++) {
-        stack[0] = root;
-        for (int depth = state[root] == UNSEEN; depth && !failure;) {
-            int parent = stack[depth - 1], next = tree->first.items[parent] + done[parent]++;
-            state[parent] = next < tree->first.items[parent + 1] ? OPEN : CLOSED;
-            if (state[parent] == CLOSED) {
-                depth--;
-                continue;
-            }
-            int child = tree->items.items[next];
-            if (state[child] == CLOSED || is_mutual(tree, parent, child))
-                continue;
-            topology->text->line = topology->records.items[parent].line;
-            if (state[child] == OPEN)
-                failure =
-                    weft_text_fail(topology->text, "%s lists %s, which makes a cycle",
-                                   topology->names.items[parent], topology->names.items[child]);
-            else
-                stack[depth++] = child;
+// Searches depth first. A switch that has been searched before has no child left to try.
+static int refuse_cycles(weft_slurm_topology *topology, int root) {
+    WEFT_SCOPED weft_ints stack = {0};
+    WEFT_PUSH(stack, root);
+    while (stack.count) {
+        int parent = stack.items[stack.count - 1];
+        weft_slurm_record *record = &topology->records.items[parent];
+        record->open = record->searched < record->children.count;
+        if (!record->open) {
+            stack.count--;
+            continue;
         }
+        int child = record->children.items[record->searched++];
+        if (is_mutual(topology, parent, child))
+            continue;
+        topology->text->line = record->line;
+        if (topology->records.items[child].open)
+            return weft_text_fail(topology->text, "%s lists %s, which makes a cycle",
+                                  topology->names.items[parent], topology->names.items[child]);
+        WEFT_PUSH(stack, child);
     }
-    free(stack);
-    free(done);
-    free(state);
-    return failure;
+    return WEFT_OK;
 }
 
-static void join_switches(const family_tree *tree) {
-    const weft_slurm_topology *topology = tree->topology;
+static void join_children(weft_slurm_topology *topology, int parent) {
+    const weft_slurm_record *records = topology->records.items;
+    for (int i = 0, last = -1; i < (int)records[parent].children.count; i++) {
+        int child = records[parent].children.items[i];
+        if (child > parent && is_mutual(topology, parent, child))
+            weft_add_fault(topology->draft,
+                           "%s and %s list each other, a cycle; taken as one cable",
+                           topology->names.items[parent], topology->names.items[child]);
+        else if (child != last)
+            weft_draft_join(topology->draft, records[child].node, records[parent].node, 0);
+        last = child;
+    }
+}
+
+int weft_slurm_finish(weft_slurm_topology *topology) {
+    for (topology->current = 0; topology->current < topology->names.count; topology->current++) {
+        weft_slurm_record *record = &topology->records.items[topology->current];
+        topology->text->line = record->line;
+        if (record->listed)
+            WEFT_TEXT_TRY(topology->text, weft_hostlist_each(record->listed, add_child, topology));
+        if (record->children.count)
+            qsort(record->children.items, record->children.count, sizeof(int), weft_compare_ints);
+    }
     for (int parent = 0; parent < topology->names.count; parent++) {
-        for (int i = tree->first.items[parent], last = -1; i < tree->first.items[parent + 1]; i++) {
-            int child = tree->items.items[i];
-            if (child > parent && is_mutual(tree, parent, child))
-                weft_add_fault(&topology->draft->faults,
-                               "%s and %s list each other, a cycle; taken as one cable",
-                               topology->names.items[parent], topology->names.items[child]);
-            else if (child != last)
-                weft_draft_join(topology->draft, topology->nodes.items[child],
-                                topology->nodes.items[parent]);
-            last = child;
-        }
+        WEFT_TRY(refuse_cycles(topology, parent));
+        join_children(topology, parent);
     }
+    join_blocks(topology);
+    return WEFT_OK;
 }
 
-int weft_slurm_finish(weft_slurm_topology *topology, int failure) {
-    family_tree tree = {.topology = topology};
-    if (!failure && !(failure = gather_children(&tree)) && !(failure = refuse_cycles(&tree))) {
-        join_switches(&tree);
-        join_blocks(topology);
+void weft_slurm_free(weft_slurm_topology *topology) {
+    for (size_t i = 0; i < topology->records.count; i++) {
+        free(topology->records.items[i].listed);
+        free(topology->records.items[i].children.items);
     }
-    free(tree.first.items);
-    free(tree.items.items);
-    for (size_t i = 0; i < topology->records.count; i++)
-        free(topology->records.items[i].children);
     free(topology->records.items);
-    free(topology->nodes.items);
     free(topology->blocks.items);
     free(topology->block_sizes.items);
+    free(topology->adapters.items);
     free(topology->latest_switch.items);
     weft_names_free(&topology->names);
-    return failure;
 }

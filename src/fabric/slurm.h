@@ -6,20 +6,25 @@
 
 typedef enum { WEFT_SLURM_SWITCH, WEFT_SLURM_BLOCK, WEFT_SLURM_RING } weft_slurm_kind;
 
+// A switch or a block.
 typedef struct {
-    int line;       // where it is defined
-    char *children; // a list of switches, or NULL
+    int line, node;     // where it is defined, and its number in the draft
+    char *listed;       // the names of its children, or NULL
+    weft_ints children; // their records, in order
+    size_t searched;    // of those, in the search for cycles
+    bool open;          // that search is below it
 } weft_slurm_record;
 
 typedef struct {
     weft_text *text; // its `line` must be that of the record being added
-    weft_draft *draft;
+    weft_fabric *draft;
     weft_names names;                      // of the switches and blocks
     WEFT_ARRAY(weft_slurm_record) records; // beside `names`
-    weft_ints nodes;                       // beside `names`: the number in the draft
     weft_ints blocks, block_sizes;
-    weft_ints latest_switch; // by host: the switch that last listed it
-    long repeats;            // hosts listed again under the same switch
+    weft_ints adapters, latest_switch; // by host: its node, and the switch that last listed it
+    int current; // the switch that is being given hosts, or the record that is being given children
+    int ring_length;
+    long repeats, children; // hosts listed again under the same switch; switches listed
 } weft_slurm_topology;
 
 // `hosts` and `children` are host lists, or NULL.
@@ -27,5 +32,6 @@ int weft_slurm_add(weft_slurm_topology *topology, weft_slurm_kind kind, const ch
                    const char *hosts, const char *children);
 int weft_slurm_add_block_size(weft_slurm_topology *topology, const char *size);
 
-// Joins the switches unless reading has ended in `failure`, and frees the topology either way.
-int weft_slurm_finish(weft_slurm_topology *topology, int failure);
+// Joins the switches.
+int weft_slurm_finish(weft_slurm_topology *topology);
+void weft_slurm_free(weft_slurm_topology *topology);

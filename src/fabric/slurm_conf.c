@@ -4,17 +4,13 @@
 
 enum { SWITCH_NAME, BLOCK_NAME, RING_NAME, NODES, SWITCHES, BLOCK_SIZES, LEVEL, AGGREGATE, KEYS };
 
-static const char *const keys[KEYS] = {"SwitchName", "BlockName",  "RingName", "Nodes",
-                                       "Switches",   "BlockSizes", "Level",    "AggregatedBlock"};
-
-// LinkSpeed has no unit, and Slurm itself does not use it.
-static const char ignored_keys[] = "LinkSpeed|BlockIndex|BlockSize|RingIndex|Size";
+// The last five are ignored. LinkSpeed has no unit, and Slurm itself does not use it.
+static const char keys[] = "SwitchName|BlockName|RingName|Nodes|Switches|BlockSizes|Level|"
+                           "AggregatedBlock|LinkSpeed|BlockIndex|BlockSize|RingIndex|Size";
 
 static char *read_without_comment(weft_text *text) {
     char *line = weft_text_line(text);
-    if (line)
-        line[strcspn(line, "#")] = 0;
-    return line ? weft_trim(line) : NULL;
+    return line ? weft_trim(strsep(&line, "#")) : NULL;
 }
 
 // The next line, with those that a final backslash joins to it. They lie further on in the same
@@ -64,16 +60,14 @@ static int split_statement(weft_text *text, char *rest, char **values) {
             return weft_text_fail(text, "expected KEY=VALUE, not '%.60s'", rest);
         const char *key = weft_trim(strsep(&rest, "="));
         char *value = cut_value(&rest);
-        int index = 0;
-        while (index < KEYS && strcasecmp(key, keys[index]))
-            index++;
-        if (index == KEYS && !weft_word_among(key, ignored_keys))
+        int index = weft_find_choice(key, keys, "");
+        if (index < 0)
             return weft_text_fail(text,
                                   "unknown key '%.60s'; expected SwitchName, BlockName, "
                                   "RingName, Nodes, Switches or BlockSizes",
                                   key);
         if (index < KEYS && values[index])
-            return weft_text_fail(text, "%s is given twice", keys[index]);
+            return weft_text_fail(text, "%s is given twice", key);
         if (index < KEYS && *value && strcmp(value, "(null)"))
             values[index] = value;
     }
@@ -99,13 +93,12 @@ static int add_statement(weft_slurm_topology *topology, char *line) {
                           values[SWITCHES]);
 }
 
-int weft_read_slurm(weft_text *text, weft_draft *draft) {
-    weft_slurm_topology topology = {.text = text, .draft = draft};
-    int failure = WEFT_OK;
+int weft_read_slurm(weft_text *text, weft_fabric *draft) {
+    WEFT_FREED_BY(weft_slurm_free) weft_slurm_topology topology = {.text = text, .draft = draft};
     draft->format = "topology.conf";
-    for (char *line; !failure && (line = read_statement(text));) {
+    for (char *line; (line = read_statement(text));) {
         if (*line)
-            failure = add_statement(&topology, line);
+            WEFT_TRY(add_statement(&topology, line));
     }
-    return weft_slurm_finish(&topology, failure);
+    return weft_slurm_finish(&topology);
 }

@@ -1,7 +1,5 @@
 #include "fabric/text.h"
 
-#include <locale.h>
-
 // Text that was copied from a web page has no-break spaces where it shows blanks.
 static void plain_spaces(char *text) {
     char *out = strstr(text, "\xc2\xa0");
@@ -78,39 +76,25 @@ char *weft_text_line(weft_text *text) {
     return weft_trim(line);
 }
 
-bool weft_text_has_line(const weft_text *text, const char *start) {
-    size_t length = strlen(start);
+bool weft_text_has_line(const weft_text *text, const char *starts) {
     for (const char *line = text->rest; *line; line += strcspn(line, "\r\n")) {
         line += strspn(line, " \t\r\n");
-        if (!strncasecmp(line, start, length))
+        if (weft_begins_with(line, starts))
             return true;
     }
     return false;
 }
 
-bool weft_word_among(const char *word, const char *choices) {
-    for (size_t length = strlen(word);; choices++) {
-        size_t span = strcspn(choices, "|");
-        if (span == length && !strncasecmp(word, choices, length))
-            return true;
-        choices += span;
-        if (!*choices)
-            return false;
+int weft_find_choice(const char *text, const char *choices, const char *ends) {
+    for (int position = 0;; position++) {
+        const char *end = strchrnul(choices, '|');
+        if (!strncasecmp(text, choices, end - choices) &&
+            (!ends || strchr(ends, text[end - choices])))
+            return position;
+        if (!*end)
+            return -1;
+        choices = end + 1;
     }
-}
-
-static locale_t plain_locale;
-
-static void make_plain_locale(void) {
-    plain_locale = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
-}
-
-const char *weft_scan_number(const char *text, double *number) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_plain_locale);
-    char *rest;
-    *number = strtod_l(text, &rest, plain_locale);
-    return rest != text && isfinite(*number) ? rest : NULL;
 }
 
 bool weft_scan_whole(const char *text, long *number) {

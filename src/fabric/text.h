@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/setting.h"
 
 enum { WEFT_MAX_TEXT_BYTES = 1 << 30 };
 
@@ -24,8 +25,9 @@ void weft_text_free(weft_text *text);
 // The next line, without blanks at either end, or NULL. It may be changed in place.
 char *weft_text_line(weft_text *text);
 
-// Whether a line not yet read begins, after any blanks and in any letter case, with `start`.
-bool weft_text_has_line(const weft_text *text, const char *start);
+// Whether a line not yet read begins, after any blanks and in any letter case, with one of
+// `starts`, which are separated by '|'.
+bool weft_text_has_line(const weft_text *text, const char *starts);
 
 // Fails with WEFT_ERR_INPUT and a message that begins with the file and line.
 #define weft_text_fail(text, format, ...)                                                          \
@@ -41,11 +43,18 @@ bool weft_text_has_line(const weft_text *text, const char *start);
 // Cuts blanks from both ends, in place.
 char *weft_trim(char *text);
 
-// Whether `word` is, in any letter case, one of `choices`, which are separated by '|'.
-bool weft_word_among(const char *word, const char *choices);
+// The position of the first of `choices`, which are separated by '|', that `text` begins with in
+// any letter case; or -1. Unless `ends` is NULL, the text must end there, or go on with one of
+// them.
+int weft_find_choice(const char *text, const char *choices, const char *ends);
 
-// Reads a finite number from the start of `text`, and returns what follows it; or returns NULL.
-const char *weft_scan_number(const char *text, double *number);
+static inline bool weft_word_among(const char *word, const char *choices) {
+    return weft_find_choice(word, choices, "") >= 0;
+}
+
+static inline bool weft_begins_with(const char *text, const char *choices) {
+    return weft_find_choice(text, choices, NULL) >= 0;
+}
 
 // Whether all of `text` is decimal digits, and no more than 18 of them.
 bool weft_scan_whole(const char *text, long *number);

@@ -5,16 +5,17 @@
 
 // By link, the total speed of the distinct links from which flows enter it.
 static double *input_speeds(const weft_batch *batch) {
-    weft_ints entered = {0}, left = {0};
-    for (const weft_flow *flow = batch->flows; flow < batch->flows + batch->count; flow++) {
+    WEFT_SCOPED weft_ints entered = {0}, left = {0};
+    for (const weft_net_flow *flow = batch->flows; flow < batch->flows + batch->count; flow++) {
         for (int hop = 1; hop < flow->hops && weft_flow_moves(flow); hop++) {
             WEFT_PUSH(left, weft_flow_path(batch, flow)[hop - 1]);
             WEFT_PUSH(entered, weft_flow_path(batch, flow)[hop]);
         }
     }
+    WEFT_FREED_BY(weft_buckets_free)
     weft_buckets turns = weft_buckets_make(entered.items, (int)entered.count, batch->links);
     double *speeds = WEFT_NEW(double, batch->links);
-    int *counted_for = WEFT_NEW(int, batch->links); // plus one
+    WEFT_SCOPED int *counted_for = WEFT_NEW(int, batch->links); // plus one
     for (int link = 0; link < batch->links; link++) {
         for (int i = turns.first[link]; i < turns.first[link + 1]; i++) {
             int input = left.items[turns.items[i]];
@@ -22,16 +23,12 @@ static double *input_speeds(const weft_batch *batch) {
             counted_for[input] = link + 1;
         }
     }
-    weft_buckets_free(&turns);
-    free(counted_for);
-    free(entered.items);
-    free(left.items);
     return speeds;
 }
 
 static void add_burst(const weft_batch *batch, int number, double burst, int sign, double *bursts,
                       double *peaks) {
-    const weft_flow *flow = &batch->flows[number];
+    const weft_net_flow *flow = &batch->flows[number];
     for (int hop = 1; hop < flow->hops; hop++) {
         int link = weft_flow_path(batch, flow)[hop];
         bursts[link] += sign * WEFT_MIN(flow->bytes, burst);
@@ -40,22 +37,20 @@ static void add_burst(const weft_batch *batch, int number, double burst, int sig
 }
 
 double *weft_backlogs(const weft_batch *batch, const double *finish, double burst) {
-    double *bursts = WEFT_NEW(double, batch->links), *peaks = WEFT_NEW(double, batch->links);
-    int *arrivals = weft_batch_arrivals(batch), *endings = weft_order_by(finish, batch->count);
+    WEFT_SCOPED double *bursts = WEFT_NEW(double, batch->links);
+    double *peaks = WEFT_NEW(double, batch->links);
+    WEFT_SCOPED int *arrivals = weft_batch_arrivals(batch);
+    WEFT_SCOPED int *endings = weft_order_by(finish, batch->count);
     for (int arrived = 0, ended = 0; arrived < batch->count; arrived++) {
         double now = weft_flow_ready(batch, &batch->flows[arrivals[arrived]]);
         for (; ended < batch->count && finish[endings[ended]] <= now; ended++)
             add_burst(batch, endings[ended], burst, -1, bursts, peaks);
         add_burst(batch, arrivals[arrived], burst, 1, bursts, peaks);
     }
-    double *speeds = input_speeds(batch);
+    WEFT_SCOPED double *speeds = input_speeds(batch);
     for (int link = 0; link < batch->links; link++) {
         double capacity = batch->capacity[link];
         peaks[link] *= speeds[link] > capacity ? 1 - capacity / speeds[link] : 0;
     }
-    free(speeds);
-    free(bursts);
-    free(arrivals);
-    free(endings);
     return peaks;
 }

@@ -10,10 +10,10 @@ typedef struct {
     double bytes, start;
     double limit;    // bytes a second that its sender keeps to; INFINITY unless it is paced
     int first, hops; // its links in `paths`; no hops if it stays within a host
-} weft_flow;
+} weft_net_flow;
 
 typedef struct {
-    weft_flow *flows;
+    weft_net_flow *flows;
     int count;
     int *paths;
     int links;
@@ -34,20 +34,23 @@ double *weft_batch_loads(const weft_batch *batch);
 // has started, would be done.
 double weft_batch_bound(const weft_batch *batch);
 
-static inline const int *weft_flow_path(const weft_batch *batch, const weft_flow *flow) {
+static inline const int *weft_flow_path(const weft_batch *batch, const weft_net_flow *flow) {
     return batch->paths + flow->first;
 }
 
-static inline double weft_flow_ready(const weft_batch *batch, const weft_flow *flow) {
+static inline double weft_flow_ready(const weft_batch *batch, const weft_net_flow *flow) {
     return flow->start + flow->hops * batch->latency;
 }
 
-static inline bool weft_flow_moves(const weft_flow *flow) {
+static inline bool weft_flow_moves(const weft_net_flow *flow) {
     return flow->hops && flow->bytes > 0;
 }
 
 // The speed of a flow's slowest link.
-double weft_flow_capacity(const weft_batch *batch, const weft_flow *flow);
+double weft_flow_capacity(const weft_batch *batch, const weft_net_flow *flow);
+
+// The highest on a flow's path of some values by link, or 0.
+double weft_flow_most(const weft_batch *batch, const weft_net_flow *flow, const double *values);
 
 // The flows in the order in which they become ready. The caller frees them.
 int *weft_batch_arrivals(const weft_batch *batch);

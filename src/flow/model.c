@@ -17,7 +17,7 @@ static double next_arrival(const simulation *state) {
     const weft_batch *batch = state->batch;
     if (state->arrived == batch->count)
         return INFINITY;
-    const weft_flow *flow = &batch->flows[state->arrivals[state->arrived]];
+    const weft_net_flow *flow = &batch->flows[state->arrivals[state->arrived]];
     return flow->start - state->origin + flow->hops * batch->latency;
 }
 
@@ -41,8 +41,8 @@ typedef struct {
 
 static void step_by_events(simulation *state) {
     weft_sharing *sharing = &state->sharing;
-    progress *flows = WEFT_NEW(progress, state->batch->count);
-    weft_heap endings = weft_heap_make(state->batch->count);
+    WEFT_SCOPED progress *flows = WEFT_NEW(progress, state->batch->count);
+    WEFT_FREED_BY(weft_heap_free) weft_heap endings = weft_heap_make(state->batch->count);
     while (endings.count || state->arrived < state->batch->count) {
         double ending = endings.count ? endings.entries[0].key : INFINITY;
         double now = state->now = fmin(ending, next_arrival(state));
@@ -61,14 +61,12 @@ static void step_by_events(simulation *state) {
             weft_heap_set(&endings, number, now + flow->remaining / flow->rate);
         }
     }
-    weft_heap_free(&endings);
-    free(flows);
 }
 
 // How far into a step a flow ends: when its share of a full link has carried the rest, or when a
 // link with room to spare has done all its work.
 static double time_to_end(const weft_sharing *sharing, int number, double remaining, double step) {
-    const weft_flow *flow = &sharing->batch->flows[number];
+    const weft_net_flow *flow = &sharing->batch->flows[number];
     double longest = remaining / flow->limit;
     for (int hop = 0; hop < flow->hops; hop++) {
         int link = weft_flow_path(sharing->batch, flow)[hop];
@@ -85,9 +83,9 @@ static void step_by_time(simulation *state, double tolerance) {
     const weft_batch *batch = state->batch;
     weft_sharing *sharing = &state->sharing;
     double bound = weft_batch_bound(batch) - state->origin;
-    double *remaining = WEFT_NEW(double, batch->count);
-    int *active = WEFT_NEW(int, batch->count), count = 0;
-    while (count || state->arrived < batch->count) {
+    WEFT_SCOPED double *remaining = WEFT_NEW(double, batch->count);
+    WEFT_SCOPED int *active = WEFT_NEW(int, batch->count);
+    for (int count = 0; count || state->arrived < batch->count;) {
         if (!count)
             state->now = fmax(state->now, next_arrival(state));
         for (int number; (number = admit(state)) >= 0;)
@@ -113,14 +111,13 @@ static void step_by_time(simulation *state, double tolerance) {
         state->now += count ? step : 0;
         count = kept;
     }
-    free(remaining);
-    free(active);
 }
 
 double weft_simulate(const weft_batch *batch, double tolerance, double *finish) {
-    simulation state = {batch, weft_sharing_make(batch), weft_batch_arrivals(batch),
-                        .origin = INFINITY};
-    state.finish = finish ? finish : WEFT_NEW(double, batch->count);
+    WEFT_SCOPED int *arrivals = weft_batch_arrivals(batch);
+    WEFT_SCOPED double *unwanted = finish ? NULL : WEFT_NEW(double, batch->count);
+    simulation state = {batch, weft_sharing_make(batch), arrivals, .origin = INFINITY,
+                        .finish = finish ? finish : unwanted};
     for (int i = 0; i < batch->count; i++)
         state.origin = WEFT_MIN(state.origin, batch->flows[i].start);
     if (tolerance > 0)
@@ -130,9 +127,6 @@ double weft_simulate(const weft_batch *batch, double tolerance, double *finish) 
     double last = 0;
     for (int i = 0; i < batch->count; i++)
         last = fmax(last, state.finish[i] += state.origin);
-    if (!finish)
-        free(state.finish);
-    free(state.arrivals);
     weft_sharing_free(&state.sharing);
     return last;
 }

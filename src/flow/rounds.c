@@ -54,46 +54,44 @@ static int book_path(calendar *calendars, const int *path, int hops, int round) 
 }
 
 static void time_rounds(const weft_batch *batch, double pause, double headroom, weft_rounds *plan) {
-    double *lengths = WEFT_NEW(double, plan->rounds), end = -pause;
+    WEFT_SCOPED double *lengths = WEFT_NEW(double, plan->rounds);
     free(plan->starts);
     plan->starts = WEFT_NEW(double, plan->rounds);
     for (size_t i = 0; i < plan->pieces.count; i++) {
-        const weft_piece *piece = &plan->pieces.items[i];
-        const weft_flow *flow = &batch->flows[piece->flow];
+        const weft_slice *piece = &plan->pieces.items[i];
+        const weft_net_flow *flow = &batch->flows[piece->flow];
         double length = piece->bytes * (1 + headroom) / weft_flow_capacity(batch, flow) +
                         flow->hops * batch->latency;
         lengths[piece->round] = WEFT_MAX(lengths[piece->round], length);
         plan->starts[piece->round] = WEFT_MAX(plan->starts[piece->round], flow->start);
     }
     for (int round = 0; round < plan->rounds; round++) {
-        plan->starts[round] = WEFT_MAX(plan->starts[round], end + pause);
-        plan->seconds = end = plan->starts[round] + lengths[round];
+        plan->starts[round] = WEFT_MAX(plan->starts[round], round ? plan->seconds + pause : 0);
+        plan->seconds = plan->starts[round] + lengths[round];
     }
     for (int i = 0; i < batch->count; i++)
         plan->seconds = fmax(plan->seconds, weft_flow_ready(batch, &batch->flows[i]));
-    free(lengths);
 }
 
 // `lengths` holds the seconds that each flow would take alone, and `cut` the most for one piece.
 static weft_rounds make_rounds(const weft_batch *batch, const int *order, const double *lengths,
                                double cut, double pause) {
     weft_rounds plan = {0};
-    calendar *calendars = WEFT_NEW(calendar, batch->links);
+    WEFT_SCOPED calendar *calendars = WEFT_NEW(calendar, batch->links);
     for (int i = 0; i < batch->count; i++) {
-        const weft_flow *flow = &batch->flows[order[i]];
+        const weft_net_flow *flow = &batch->flows[order[i]];
         int pieces = weft_flow_moves(flow) ? (int)fmax(ceil(lengths[order[i]] / cut - 1e-9), 1) : 0;
         for (int piece = 0, round = 0; piece < pieces; piece++) {
             round = book_path(calendars, weft_flow_path(batch, flow), flow->hops, round);
             // Whole bytes in every piece, with any odd ones in the last.
             double whole = pieces > 1 ? floor(flow->bytes * cut / lengths[order[i]]) : 0;
             double bytes = piece + 1 < pieces ? whole : flow->bytes - whole * piece;
-            WEFT_PUSH(plan.pieces, (weft_piece){order[i], round, bytes});
+            WEFT_PUSH(plan.pieces, (weft_slice){order[i], round, bytes});
             plan.rounds = WEFT_MAX(plan.rounds, round + 1);
         }
     }
     for (int link = 0; link < batch->links; link++)
         free(calendars[link].words);
-    free(calendars);
     time_rounds(batch, pause, 0, &plan);
     return plan;
 }
@@ -101,10 +99,10 @@ static weft_rounds make_rounds(const weft_batch *batch, const int *order, const 
 typedef struct {
     const weft_traffic *traffic;
     const double *lengths;
-    const double *pressures; // by flow: the load of its busiest link; NULL to leave that out
+    const double *pressures; // by flow: the load of its busiest link, or zeros to leave that out
 } ranking;
 
-static int distance_ahead(const weft_traffic *traffic, const weft_message *message) {
+static int distance_ahead(const weft_traffic *traffic, const weft_demand *message) {
     return (message->destination - message->source + traffic->ranks) % traffic->ranks;
 }
 
@@ -113,30 +111,16 @@ static int distance_ahead(const weft_traffic *traffic, const weft_message *messa
 static int compare_flows(const void *a, const void *b, void *context) {
     const ranking *by = context;
     int first = *(const int *)a, second = *(const int *)b;
-    const weft_message *one = &by->traffic->messages.items[first];
-    const weft_message *other = &by->traffic->messages.items[second];
+    const weft_demand *one = &by->traffic->messages.items[first];
+    const weft_demand *other = &by->traffic->messages.items[second];
     if (one->start != other->start)
         return one->start < other->start ? -1 : 1;
-    if (by->pressures && by->pressures[first] != by->pressures[second])
+    if (by->pressures[first] != by->pressures[second])
         return by->pressures[first] > by->pressures[second] ? -1 : 1;
     if (by->lengths[first] != by->lengths[second])
         return by->lengths[first] > by->lengths[second] ? -1 : 1;
     int ahead = distance_ahead(by->traffic, one) - distance_ahead(by->traffic, other);
     return ahead ? ahead : first - second;
-}
-
-// Once pieces are of one length, what matters is to keep the busiest links from ever idling.
-static void put_pressed_first(const weft_batch *batch, const weft_traffic *traffic,
-                              const double *lengths, int *order) {
-    double *loads = weft_batch_loads(batch), *pressures = WEFT_NEW(double, batch->count);
-    for (int i = 0; i < batch->count; i++) {
-        for (int hop = 0; hop < batch->flows[i].hops; hop++)
-            pressures[i] = fmax(pressures[i], loads[weft_flow_path(batch, &batch->flows[i])[hop]]);
-    }
-    qsort_r(order, batch->count, sizeof *order, compare_flows,
-            &(ranking){traffic, lengths, pressures});
-    free(loads);
-    free(pressures);
 }
 
 static void keep_better(weft_rounds *best, weft_rounds other) {
@@ -147,15 +131,19 @@ static void keep_better(weft_rounds *best, weft_rounds other) {
 
 weft_rounds weft_schedule_rounds(const weft_batch *batch, const weft_traffic *traffic, double pause,
                                  double headroom) {
-    double *lengths = WEFT_NEW(double, batch->count), total = 0, longest = 0;
-    int *order = WEFT_NEW(int, batch->count), moving = 0;
+    WEFT_SCOPED double *lengths = WEFT_NEW(double, batch->count);
+    WEFT_SCOPED double *pressures = WEFT_NEW(double, batch->count);
+    WEFT_SCOPED int *order = WEFT_NEW(int, batch->count);
+    ranking by = {traffic, lengths, pressures};
+    double total = 0, longest = 0;
+    int moving = 0;
     for (int i = 0; i < batch->count; i++) {
-        const weft_flow *flow = &batch->flows[order[i] = i];
+        const weft_net_flow *flow = &batch->flows[order[i] = i];
         total += lengths[i] = flow->bytes / weft_flow_capacity(batch, flow);
         longest = WEFT_MAX(longest, lengths[i]);
         moving += weft_flow_moves(flow);
     }
-    qsort_r(order, batch->count, sizeof *order, compare_flows, &(ranking){traffic, lengths, NULL});
+    qsort_r(order, batch->count, sizeof *order, compare_flows, &by);
     weft_rounds best = make_rounds(batch, order, lengths, INFINITY, pause);
     bool even = longest * moving <= total * (1 + 1e-9); // cutting cannot help
     double good_enough = 1.01 * weft_batch_bound(batch);
@@ -165,8 +153,13 @@ weft_rounds weft_schedule_rounds(const weft_batch *batch, const weft_traffic *tr
         keep_better(&best, other);
         good_enough *= 1.04;
     }
-    if (best.seconds > good_enough)
-        put_pressed_first(batch, traffic, lengths, order);
+    // Once pieces are of one length, what matters is to keep the busiest links from ever idling.
+    if (best.seconds > good_enough) {
+        WEFT_SCOPED double *loads = weft_batch_loads(batch);
+        for (int i = 0; i < batch->count; i++)
+            pressures[i] = weft_flow_most(batch, &batch->flows[i], loads);
+        qsort_r(order, batch->count, sizeof *order, compare_flows, &by);
+    }
     for (long parts = 1; parts <= FINEST_CUT && moving * (parts + 1) <= MAX_PIECES; parts *= 2) {
         double cut = total / moving / (double)parts;
         if (best.seconds <= good_enough || !(cut > 0) || (parts > 1 && even))
@@ -175,9 +168,17 @@ weft_rounds weft_schedule_rounds(const weft_batch *batch, const weft_traffic *tr
     }
     if (headroom > 0)
         time_rounds(batch, pause, headroom, &best);
-    free(lengths);
-    free(order);
     return best;
+}
+
+static int by_flow(const void *a, const void *b) {
+    const weft_slice *x = a, *y = b;
+    return x->flow != y->flow ? x->flow - y->flow : x->round - y->round;
+}
+
+void weft_rounds_sort(weft_rounds *rounds) {
+    if (rounds->pieces.count)
+        qsort(rounds->pieces.items, rounds->pieces.count, sizeof(weft_slice), by_flow);
 }
 
 void weft_rounds_free(weft_rounds *rounds) {

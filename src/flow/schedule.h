@@ -5,22 +5,29 @@
 
 #include "flow/batch.h"
 
-// Paces every flow to last as long as the busiest link on its path needs, times 1 + `headroom`. No
-// link is then overloaded, whenever the flows start. A flow that moves nothing gets no limit.
+// The rate at which a message lasts as long as the busiest of its links needs, which is `seconds`,
+// times 1 + `headroom`, which leaves room for headers. One that moves nothing gets no limit.
+static inline double weft_paced_rate(double bytes, double seconds, double headroom) {
+    return bytes > 0 && seconds > 0 ? bytes / (seconds * (1 + headroom)) : INFINITY;
+}
+
+// Paces every flow by all the links on its path. None is then overloaded, whenever the flows start.
 void weft_schedule_paced(weft_batch *batch, double headroom);
 
-// Does for each adapter in turn what its rank would do with local.h. Returns the most messages
-// that any one of them sends, or receives.
+// Paces every flow by its two adapters alone, so that a rank needs only its own messages and one
+// number from each receiver. No adapter is then overloaded; links between switches share what
+// reaches them as they would without a schedule. Returns the most messages that any one adapter
+// sends, or receives.
 int weft_schedule_local(weft_batch *batch, double headroom);
 
 // Part of a flow, sent in one round.
 typedef struct {
     int flow, round;
     double bytes;
-} weft_piece;
+} weft_slice;
 
 typedef struct {
-    WEFT_ARRAY(weft_piece) pieces; // those of a flow are together, in the order of their rounds
+    WEFT_ARRAY(weft_slice) pieces; // those of a flow are together, in the order of their rounds
     int rounds;
     double *starts; // by round: when it begins, which is once all of the round before has arrived
     double seconds;
@@ -33,4 +40,7 @@ weft_rounds weft_schedule_rounds(const weft_batch *batch, const weft_traffic *tr
 
 // One of the ways that it tries. It gives no times, and its work grows as the square of the flows.
 weft_rounds weft_rounds_by_load(const weft_batch *batch);
+
+// Puts the pieces in the order of their flows.
+void weft_rounds_sort(weft_rounds *rounds);
 void weft_rounds_free(weft_rounds *rounds);

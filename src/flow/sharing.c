@@ -16,7 +16,7 @@ weft_sharing weft_sharing_make(const weft_batch *batch) {
         .limited = weft_heap_make(batch->count),
     };
     for (int i = 0; i < batch->count; i++) {
-        const weft_flow *flow = &batch->flows[i];
+        const weft_net_flow *flow = &batch->flows[i];
         double capacity = weft_flow_capacity(batch, flow);
         sharing.flows[i] = (weft_shared_flow){
             .limit = WEFT_MIN(flow->limit, capacity), .first = flow->first, .hops = flow->hops};

@@ -1,7 +1,6 @@
 #include "flow/traffic.h"
 
 #include "base/random.h"
-#include "base/setting.h"
 #include "fabric/recipe.h"
 
 static int check_count(double messages) {
@@ -11,7 +10,7 @@ static int check_count(double messages) {
     return WEFT_OK;
 }
 
-int weft_traffic_add(weft_traffic *traffic, weft_message message) {
+int weft_traffic_add(weft_traffic *traffic, weft_demand message) {
     WEFT_TRY(check_count((double)traffic->messages.count + 1));
     WEFT_PUSH(traffic->messages, message);
     traffic->ranks = WEFT_MAX(traffic->ranks, WEFT_MAX(message.source, message.destination) + 1);
@@ -23,7 +22,8 @@ void weft_traffic_free(weft_traffic *traffic) {
     *traffic = (weft_traffic){0};
 }
 
-// The smallest possible longest side. Writes the sides that go with it.
+// Writes `count` as a product of sides that are as even as can be, and returns the first and
+// longest.
 static int split_evenly(int count, int dimensions, int *sides) {
     if (dimensions == 1)
         return *sides = count;
@@ -33,14 +33,10 @@ static int split_evenly(int count, int dimensions, int *sides) {
     }
 }
 
-void weft_even_sides(int count, int dimensions, int *sides) {
-    split_evenly(count, dimensions, sides);
-}
-
 typedef struct {
     weft_recipe recipe;
     weft_traffic *traffic;
-    int ranks;
+    int ranks, dimensions;
     double bytes, spread;
     uint64_t seed;
 } pattern;
@@ -58,7 +54,7 @@ static void emit(pattern *state, int source, int destination) {
     double factor = 1 + state->spread * (2 * weft_random_unit(&state->seed) - 1);
     if (source != destination)
         WEFT_PUSH(state->traffic->messages,
-                  (weft_message){source, destination, round(state->bytes * factor), 0});
+                  (weft_demand){source, destination, round(state->bytes * factor), 0});
 }
 
 static int all_to_all(pattern *state) {
@@ -71,10 +67,10 @@ static int all_to_all(pattern *state) {
 }
 
 // Each rank sends to its distinct neighbours in a grid that wraps round.
-static int stencil(pattern *state, int dimensions) {
-    int sides[3];
+static int stencil(pattern *state) {
+    int sides[3], dimensions = state->dimensions;
     WEFT_TRY(admit(state, 2.0 * dimensions * state->ranks));
-    weft_even_sides(state->ranks, dimensions, sides);
+    split_evenly(state->ranks, dimensions, sides);
     for (int rank = 0; rank < state->ranks; rank++) {
         for (int i = 0, stride = 1; i < dimensions; stride *= sides[i++]) {
             int side = sides[i], here = rank / stride % side;
@@ -86,29 +82,15 @@ static int stencil(pattern *state, int dimensions) {
     return WEFT_OK;
 }
 
-static int stencil_2d(pattern *state) {
-    return stencil(state, 2);
-}
-
-static int stencil_3d(pattern *state) {
-    return stencil(state, 3);
-}
-
-static int shift_by(pattern *state, long distance) {
+// A ring is the shift by one.
+static int shift(pattern *state) {
+    long distance = state->dimensions ? 1 : state->ranks / 2;
+    if (!state->dimensions)
+        WEFT_TRY(weft_recipe_whole(&state->recipe, "by", 0, WEFT_MAX_RANKS, &distance));
     WEFT_TRY(admit(state, state->ranks));
     for (int rank = 0; rank < state->ranks; rank++)
         emit(state, rank, (int)((rank + distance) % state->ranks));
     return WEFT_OK;
-}
-
-static int ring(pattern *state) {
-    return shift_by(state, 1);
-}
-
-static int shift(pattern *state) {
-    long distance = state->ranks / 2;
-    WEFT_TRY(weft_recipe_whole(&state->recipe, "by", 0, WEFT_MAX_RANKS, &distance));
-    return shift_by(state, distance);
 }
 
 static int incast(pattern *state) {
@@ -124,7 +106,7 @@ static int random_peers(pattern *state) {
     int others = state->ranks - 1;
     WEFT_TRY(weft_recipe_whole(&state->recipe, "degree", 1, others, &degree));
     WEFT_TRY(admit(state, (double)degree * state->ranks));
-    int *distances = WEFT_NEW(int, others);
+    WEFT_SCOPED int *distances = WEFT_NEW(int, others);
     for (int i = 0; i < others; i++)
         distances[i] = i + 1;
     for (int rank = 0; rank < state->ranks; rank++) {
@@ -135,16 +117,17 @@ static int random_peers(pattern *state) {
             emit(state, rank, (rank + distance) % state->ranks);
         }
     }
-    free(distances);
     return WEFT_OK;
 }
 
 static const struct family {
     const char *name;
     int (*make)(pattern *state);
+    int dimensions; // of the grid that the ranks form, if any
 } families[] = {
-    {"alltoall", all_to_all}, {"stencil2d", stencil_2d}, {"stencil3d", stencil_3d}, {"ring", ring},
-    {"shift", shift},         {"incast", incast},        {"random", random_peers},
+    {"alltoall", all_to_all, 0}, {"stencil2d", stencil, 2}, {"stencil3d", stencil, 3},
+    {"ring", shift, 1},          {"shift", shift, 0},       {"incast", incast, 0},
+    {"random", random_peers, 0},
 };
 
 static const struct family *find_family(const char *source) {
@@ -163,7 +146,8 @@ int weft_traffic_generate(const char *source, int ranks, weft_traffic *traffic) 
     pattern state = {.traffic = traffic, .ranks = ranks};
     weft_recipe *recipe = &state.recipe;
     WEFT_TRY(weft_recipe_read(recipe, source));
-    if (!find_family(source))
+    const struct family *family = find_family(source);
+    if (!family)
         return weft_recipe_fail(recipe, "there is no such pattern");
     const char *size = weft_recipe_take(recipe, "bytes");
     if (!size && !(size = weft_recipe_take(recipe, "")))
@@ -177,5 +161,6 @@ int weft_traffic_generate(const char *source, int ranks, weft_traffic *traffic) 
     state.bytes = (double)bytes;
     state.seed = seed;
     traffic->ranks = ranks;
-    return find_family(source)->make(&state);
+    state.dimensions = family->dimensions;
+    return family->make(&state);
 }

@@ -9,17 +9,17 @@ typedef struct {
     int source, destination; // ranks
     double bytes;
     double start; // seconds
-} weft_message;
+} weft_demand;
 
 typedef struct {
-    WEFT_ARRAY(weft_message) messages;
+    WEFT_ARRAY(weft_demand) messages;
     int ranks;      // above every source and destination
     bool has_share; // whether the source gave `share`
     double share;   // of the job's time that is spent communicating
     bool by_host;   // the source named hosts, and the ranks are their numbers
 } weft_traffic;
 
-int weft_traffic_add(weft_traffic *traffic, weft_message message);
+int weft_traffic_add(weft_traffic *traffic, weft_demand message);
 void weft_traffic_free(weft_traffic *traffic);
 
 // Whether `source` has the form of a pattern, such as `alltoall:64KiB`.
@@ -31,6 +31,3 @@ int weft_traffic_generate(const char *source, int ranks, weft_traffic *traffic);
 // Reads a table of messages, or a matrix of bytes. Hosts' names are looked up in `fabric`. This is
 // in files/, and needs libcsv; the rest of the folder needs only the C library.
 int weft_traffic_read(weft_text *text, const weft_fabric *fabric, weft_traffic *traffic);
-
-// Writes `count` as a product of `dimensions` sides that are as even as can be, the longest first.
-void weft_even_sides(int count, int dimensions, int *sides);

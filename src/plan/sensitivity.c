@@ -32,7 +32,7 @@ static int lay_traffic(weft_contention *contention, const weft_traffic *traffic,
     weft_ints *path = &contention->path;
     contention->used.count = 0;
     for (size_t i = 0; i < traffic->messages.count; i++) {
-        const weft_message *message = &traffic->messages.items[i];
+        const weft_demand *message = &traffic->messages.items[i];
         if (message->bytes <= 0)
             continue;
         path->count = 0;

@@ -40,7 +40,7 @@ static inline test_case make_case(uint64_t seed, int flows, bool staggered) {
     for (int link = 0; uneven && link < made.fabric->links; link++)
         made.fabric->rate[link] /= (double)(1 + random_below(&seed, 3));
     for (int i = 0; i < flows; i++) {
-        weft_message message;
+        weft_demand message;
         message.source = (int)random_below(&seed, made.fabric->hosts);
         message.destination = (int)random_below(&seed, made.fabric->hosts);
         message.bytes = 1000.0 * (double)random_below(&seed, 1 + random_below(&seed, 40));

@@ -1,7 +1,6 @@
 // Properties of the model and the schedules, on seeded random cases.
 #include "flow/model.h"
 #include "cases.h"
-#include "flow/local.h"
 #include "flow/schedule.h"
 #include "flow/sharing.h"
 
@@ -65,7 +64,7 @@ static void tolerance_holds(uint64_t seed) {
 
 static void check_unloaded(const weft_batch *batch, bool adapters_only) {
     double *load = WEFT_NEW(double, batch->links);
-    for (const weft_flow *flow = batch->flows; flow < batch->flows + batch->count; flow++) {
+    for (const weft_net_flow *flow = batch->flows; flow < batch->flows + batch->count; flow++) {
         for (int hop = 0; weft_flow_moves(flow) && hop < flow->hops; hop++) {
             int link = weft_flow_path(batch, flow)[hop];
             if (!adapters_only || hop == 0 || hop == flow->hops - 1)
@@ -93,9 +92,9 @@ static void rounds_share_no_link(uint64_t seed) {
     weft_rounds plan = weft_schedule_rounds(batch, &made.traffic, 0, 0);
     bool *taken = WEFT_NEW(bool, plan.rounds * batch->links);
     double sent[FLOWS] = {0};
-    for (const weft_piece *piece = plan.pieces.items; piece < plan.pieces.items + plan.pieces.count;
+    for (const weft_slice *piece = plan.pieces.items; piece < plan.pieces.items + plan.pieces.count;
          piece++) {
-        const weft_flow *flow = &batch->flows[piece->flow];
+        const weft_net_flow *flow = &batch->flows[piece->flow];
         double start = plan.starts[piece->round];
         double end = piece->round + 1 < plan.rounds ? plan.starts[piece->round + 1] : plan.seconds;
         CHECK(start >= flow->start);
@@ -114,12 +113,22 @@ static void rounds_share_no_link(uint64_t seed) {
     free_case(&made);
 }
 
+// Link 0 is the adapter of a sender, and the others are those of its receivers and of other
+// senders.
 static void one_rank_plans_alone(void) {
-    double sends[] = {100, 300, 0}, rates[3];
-    weft_adapter_load own = weft_local_load(sends, 3, (double[]){50}, 1, 100);
-    CHECK(own.sending == 4 && own.receiving == 0.5);
-    weft_local_rates(own, sends, (weft_adapter_load[]){{9, 10}, {9, 3}, {0, 0}}, 3, 0, rates);
-    CHECK(rates[0] == 10 && rates[1] == 75 && isinf(rates[2]));
+    weft_net_flow flows[] = {{.bytes = 100, .first = 0, .hops = 2},
+                             {.bytes = 300, .first = 2, .hops = 2},
+                             {.bytes = 0, .first = 4, .hops = 2},
+                             {.bytes = 50, .first = 6, .hops = 2}};
+    weft_batch batch = {.flows = flows,
+                        .count = 4,
+                        .paths = (int[]){0, 1, 0, 2, 0, 3, 4, 5},
+                        .links = 6,
+                        .capacity = (double[]){100, 10, 100, 100, 100, 100}};
+    WEFT_SCOPED double *loads = weft_batch_loads(&batch);
+    CHECK(loads[0] == 4 && loads[5] == 0.5);
+    CHECK_EQ(weft_schedule_local(&batch, 0), 3);
+    CHECK(flows[0].limit == 10 && flows[1].limit == 75 && isinf(flows[2].limit));
 }
 
 int main(void) {

@@ -7,7 +7,7 @@ enum { DEEPEST = 32 };
 
 typedef struct {
     yaml_document_t document;
-    weft_slurm_topology topology;
+    weft_slurm_topology *topology;
 } reader;
 
 static const char *scalar(const yaml_node_t *node) {
@@ -33,7 +33,7 @@ static yaml_node_t *item(reader *state, const yaml_node_t *sequence, int index) 
         return NULL;
     yaml_node_t *node =
         yaml_document_get_node(&state->document, sequence->data.sequence.items.start[index]);
-    state->topology.text->line = (int)node->start_mark.line + 1;
+    state->topology->text->line = (int)node->start_mark.line + 1;
     return node;
 }
 
@@ -41,7 +41,7 @@ static int read_list(reader *state, const yaml_node_t *record, const char *key, 
     const yaml_node_t *node = member(state, record, key);
     *list = scalar(node);
     if (node && !*list)
-        return weft_text_fail(state->topology.text, "%s must be one host list, such as n[1-8],n12",
+        return weft_text_fail(state->topology->text, "%s must be one host list, such as n[1-8],n12",
                               key);
     if (*list && weft_word_among(*list, "|~|null"))
         *list = NULL;
@@ -54,10 +54,10 @@ static int add_records(reader *state, const yaml_node_t *records, weft_slurm_kin
     for (int i = 0; (record = item(state, records, i)); i++) {
         const char *name = scalar(member(state, record, key)), *hosts, *children;
         if (!name)
-            return weft_text_fail(state->topology.text, "expected '%s: NAME'", key);
+            return weft_text_fail(state->topology->text, "expected '%s: NAME'", key);
         WEFT_TRY(read_list(state, record, "nodes", &hosts));
         WEFT_TRY(read_list(state, record, "children", &children));
-        WEFT_TRY(weft_slurm_add(&state->topology, kind, name, hosts, children));
+        WEFT_TRY(weft_slurm_add(state->topology, kind, name, hosts, children));
     }
     return WEFT_OK;
 }
@@ -82,10 +82,10 @@ static int add_topology(reader *state) {
         return add_records(state, member(state, ring, "rings"), WEFT_SLURM_RING, "ring");
     if (!block)
         return weft_text_fail(
-            state->topology.text,
+            state->topology->text,
             "expected a list of topologies whose default is a tree, block or ring");
     for (int i = 0; (size = item(state, member(state, block, "block_sizes"), i)); i++)
-        WEFT_TRY(weft_slurm_add_block_size(&state->topology, scalar(size) ? scalar(size) : ""));
+        WEFT_TRY(weft_slurm_add_block_size(state->topology, scalar(size) ? scalar(size) : ""));
     return add_records(state, member(state, block, "blocks"), WEFT_SLURM_BLOCK, "block");
 }
 
@@ -111,23 +111,21 @@ static int check_depth(weft_text *text) {
     return depth > DEEPEST ? weft_text_fail(text, "nested more than %d deep", DEEPEST) : WEFT_OK;
 }
 
-static int read_yaml(weft_text *text, weft_draft *draft) {
+static int read_yaml(weft_text *text, weft_fabric *draft) {
     WEFT_TRY(check_depth(text));
-    reader state = {.topology = {.text = text, .draft = draft}};
-    yaml_parser_t parser;
-    int failure;
+    WEFT_FREED_BY(weft_slurm_free) weft_slurm_topology topology = {.text = text, .draft = draft};
+    WEFT_FREED_BY(yaml_parser_delete) yaml_parser_t parser = {0};
+    reader state = {.topology = &topology};
     draft->format = "topology.yaml";
     text->line = 1;
     start_parser(&parser, text);
-    if (yaml_parser_load(&parser, &state.document)) {
-        failure = add_topology(&state);
-        yaml_document_delete(&state.document);
-    } else {
+    if (!yaml_parser_load(&parser, &state.document)) {
         text->line = (int)parser.problem_mark.line + 1;
-        failure = weft_text_fail(text, "bad YAML: %s", parser.problem);
+        return weft_text_fail(text, "bad YAML: %s", parser.problem);
     }
-    yaml_parser_delete(&parser);
-    return weft_slurm_finish(&state.topology, failure);
+    int failure = add_topology(&state);
+    yaml_document_delete(&state.document);
+    return failure ? failure : weft_slurm_finish(&topology);
 }
 
 weft_draft_reader *const weft_yaml_reader = read_yaml;

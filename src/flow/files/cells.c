@@ -20,8 +20,7 @@ static void add_cell(void *letters, size_t length, void *context) {
     if (!length && cells->separator == ' ')
         return;
     WEFT_PUSH(cells->starts, cells->letters.count);
-    for (size_t i = 0; i < length; i++)
-        WEFT_PUSH(cells->letters, text[i]);
+    WEFT_EXTEND(cells->letters, text, length);
     WEFT_PUSH(cells->letters, 0);
     if (length)
         cells->count = (int)cells->starts.count;

@@ -1,7 +1,6 @@
 // Reads traffic: a table with a heading that names its columns, or a square matrix of bytes. Lines
 // above either are a title.
 
-#include "base/setting.h"
 #include "flow/files/cells.h"
 #include "flow/traffic.h"
 
@@ -24,14 +23,12 @@ typedef struct {
 
 static int read_share(reader *state, const char *comment) {
     comment += strspn(comment, "#\" \t");
-    if (strncasecmp(comment, "share", 5))
+    char value[32] = "";
+    int used = 0;
+    if (weft_begins_with(comment, "share"))
+        sscanf(comment + strlen("share"), " = %n%31[^\n]", &used, value);
+    if (!used)
         return WEFT_OK;
-    comment += 5 + strspn(comment + 5, " ");
-    if (*comment != '=')
-        return WEFT_OK;
-    char value[32];
-    comment += 1 + strspn(comment + 1, " ");
-    snprintf(value, sizeof value, "%s", comment);
     if (value[0] == '0' && value[1] == ',')
         value[1] = '.';
     double *share = &state->traffic->share;
@@ -85,8 +82,7 @@ static int read_end(reader *state, const char *cell, int *rank) {
 }
 
 static bool is_first_spelling(const char *cell, int column) {
-    size_t length = strcspn(headings[column], "|");
-    return strlen(cell) == length && !strncasecmp(cell, headings[column], length);
+    return weft_find_choice(cell, headings[column], "") == 0;
 }
 
 // Returns how many of the three columns that a table must have this line names. In a sentence,
@@ -112,7 +108,7 @@ static int find_columns(const weft_cells *cells, int *columns) {
 static int check_heading(const reader *state) {
     for (int i = 0; i < state->cells.count; i++) {
         const char *cell = weft_cell(&state->cells, i);
-        if (state->columns[START] < 0 && !strncasecmp(cell, "start", strlen("start")))
+        if (state->columns[START] < 0 && weft_begins_with(cell, "start"))
             return weft_text_fail(state->text, "name the column '%.40s' just start, in seconds",
                                   cell);
         for (int column = 0; column < COLUMNS; column++) {
@@ -125,7 +121,7 @@ static int check_heading(const reader *state) {
 
 static int read_message(reader *state) {
     const char *cells[COLUMNS];
-    weft_message message = {0};
+    weft_demand message = {0};
     for (int column = 0; column < COLUMNS; column++) {
         cells[column] = weft_cell(&state->cells, state->columns[column]);
         if (column <= BYTES && !*cells[column])
@@ -165,7 +161,7 @@ static int read_matrix_row(reader *state) {
     if (state->rows == state->width)
         return fail_square(state, "rows or more", state->rows + 1);
     for (int column = 0; column < state->width; column++) {
-        weft_message message = {.source = state->rows, .destination = column};
+        weft_demand message = {.source = state->rows, .destination = column};
         const char *cell = weft_cell(&state->cells, column + state->labelled);
         WEFT_TRY(read_bytes(state, cell, &message.bytes));
         if (message.bytes > 0)
@@ -214,34 +210,28 @@ static int read_title(reader *state, const char *start, const char *line) {
         return WEFT_OK;
     if (found == 2 && state->cells.separator != ' ')
         return weft_text_fail(state->text, "the heading needs the columns src, dst and bytes");
-    if (state->cells.count > 1 || !weft_text_has_line(state->text, "")) {
-        state->labelled = is_labels(&state->cells);
-        if (!is_mostly_numbers(&state->cells))
-            return WEFT_OK;
-        state->part = MATRIX;
-        state->width = state->cells.count - state->labelled;
-        return state->labelled ? WEFT_OK : read_matrix_row(state);
-    }
-    return WEFT_OK;
+    bool last_line = !weft_text_has_line(state->text, ""); // a matrix of one cell
+    if ((state->cells.count <= 1 && !last_line) || !is_mostly_numbers(&state->cells))
+        return WEFT_OK;
+    state->part = MATRIX;
+    state->labelled = is_labels(&state->cells);
+    state->width = state->cells.count - state->labelled;
+    return state->labelled ? WEFT_OK : read_matrix_row(state);
 }
 
 // A spreadsheet's errors begin with '#' too, and a row that begins with one must not be skipped.
 static bool is_comment(const char *line) {
-    char word[16];
-    snprintf(word, sizeof word, "%.*s", (int)strcspn(line, ",;|\t\" "), line);
-    return *line == '#' &&
-           !weft_word_among(word, "#N/A|#REF!|#DIV/0!|#VALUE!|#NAME?|#NUM!|#NULL!|#SPILL!");
+    static const char errors[] = "#N/A|#REF!|#DIV/0!|#VALUE!|#NAME?|#NUM!|#NULL!|#SPILL!";
+    return *line == '#' && weft_find_choice(line, errors, ",;|\t\" ") < 0;
 }
 
 // What was taken for the heading is only a title if another follows before any row.
 static bool is_another_heading(const reader *state, const char *line) {
     if (state->part != TABLE || state->traffic->messages.count)
         return false;
-    weft_cells cells = {.separator = weft_guess_separator(line)};
+    WEFT_FREED_BY(weft_cells_free) weft_cells cells = {.separator = weft_guess_separator(line)};
     weft_cells_split(&cells, line);
-    bool heading = find_columns(&cells, (int[COLUMNS]){0}) == 3;
-    weft_cells_free(&cells);
-    return heading;
+    return find_columns(&cells, (int[COLUMNS]){0}) == 3;
 }
 
 static int read_lines(reader *state) {

@@ -12,16 +12,15 @@
 //   census.c      `paced` and `rounds`: a leader gathers the batch, and hands out the plan
 //   plan.c        makes that plan, with src/flow
 //   meter.c       holds a channel's payload to its course
-//   note.c        what ranks say to each other about all this
+//   memo.c        what ranks say to each other about all this
 #pragma once
 
 #include "engine/schedule.h"
-#include "modules/batch/plan.h"
 
 typedef struct {
     weft_module module;
-    // Optional. Without it, or until it has answered, each rank plans for itself.
-    weft_planner *plan;
+    bool led;       // a leader plans; otherwise, or until it has, each rank plans for itself
+    bool in_rounds; // and not by pacing
 } weft_batcher;
 
 extern weft_slot weft_batch_slot;
@@ -29,8 +28,7 @@ extern weft_slot weft_batch_slot;
 // Whether the job spans hosts. Unless it does, none of the hooks below need be called.
 extern bool weft_batching;
 
-// Once the engine has started. `*warning` is NULL, or something that
-// the user should be told.
+// Once the engine has started. `*warning` is NULL, or something that the user should be told.
 int weft_batches_start(const char **warning);
 void weft_batches_stop(void);
 

@@ -8,11 +8,12 @@ const weft_batcher weft_batch_none = {
 const weft_batcher weft_batch_rounds = {
     .module = {.name = "rounds",
                .summary = "Sends in timed rounds, in which no two messages share a link"},
-    .plan = weft_plan_rounds};
+    .led = true,
+    .in_rounds = true};
 
 const weft_batcher weft_batch_paced = {
     .module = {.name = "paced", .summary = "Gives each message a rate that overloads no link"},
-    .plan = weft_plan_paced};
+    .led = true};
 
 const weft_batcher weft_batch_local = {
     .module = {.name = "local",
@@ -22,11 +23,4 @@ const weft_module *weft_batch_default(void) {
     return weft_site.mapped  ? &weft_batch_paced.module
            : weft_site.rated ? &weft_batch_local.module
                              : &weft_batch_none.module;
-}
-
-int weft_batch_find_switch(int *leaf, int *node) {
-    WEFT_TRY(weft_site_survey(weft_self.host));
-    *leaf = weft_site.leaf;
-    *node = weft_site.host;
-    return WEFT_OK;
 }

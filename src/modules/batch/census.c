@@ -13,15 +13,6 @@ enum { REST = 50 };
 static const double REQUEST_SECONDS = 100e-6;
 static const double MOST_SAVED_REST = 1; // seconds
 
-typedef struct weft_census {
-    uint64_t number;
-    weft_planner *plan;
-    int missing;
-    bool outdated; // a rank has begun the step since it answered
-    size_t portions;
-    weft_row rows[];
-} weft_census;
-
 static double rested; // when this rank may lead again
 
 static double processor_seconds(void) {
@@ -39,29 +30,27 @@ static void rest_after(double work_began) {
 
 static void answer(weft_party *party, uint64_t number, const weft_pattern *pattern) {
     size_t count = pattern ? pattern->sends.count : 0;
-    weft_note note = {.number = number,
+    weft_memo memo = {.number = number,
                       .key = pattern ? pattern->key : 0,
                       .host = weft_site.host,
                       .bytes = (uint32_t)(count * sizeof(weft_portion))};
-    weft_note_send(party, weft_party_peer(party, 0), WEFT_NOTE_ROW, note,
-                   pattern ? pattern->sends.items : NULL);
+    weft_memo_send(party, 0, WEFT_MEMO_ROW, memo, pattern ? pattern->sends.items : NULL);
 }
 
 // Every rank will come to a collective. But steps are numbered alike only if ranks take them in
 // unison, so one that is not about to reach that number tells of its latest, if it still takes any.
-void weft_hear_ask(weft_party *party, int peer, const weft_note *note, const void *body) {
-    (void)peer, (void)body;
+void weft_hear_ask(weft_party *party, const weft_memo *memo) {
     const weft_pattern *found = NULL, *latest = party->latest;
     for (const weft_pattern *each = party->patterns; each < party->patterns + WEFT_PATTERNS;
          each++) {
-        if (each->used && each->first <= note->number && note->number <= each->last)
+        if (each->used && each->first <= memo->number && memo->number <= each->last)
             found = each;
     }
     bool active = latest && weft_seconds() < party->began + 4 * (party->interval + party->seconds);
-    if (party->comm ? !found : active && latest->last + 1 == note->number)
-        party->asked[party->asks++ % WEFT_CENSUSES] = note->number + 1;
+    if (party->comm ? !found : active && latest->last + 1 == memo->number)
+        party->asked[party->asks++ % WEFT_CENSUSES] = memo->number + 1;
     else
-        answer(party, note->number, !party->comm && !active ? NULL : found ? found : latest);
+        answer(party, memo->number, !party->comm && !active ? NULL : found ? found : latest);
 }
 
 void weft_census_join(weft_party *party) {
@@ -74,24 +63,24 @@ void weft_census_join(weft_party *party) {
         }
     }
     int ranks = weft_party_size(party);
-    if (!pattern->doubted || !pattern->module->plan || !weft_site.mapped || ranks > MOST_RANKS ||
+    if (!pattern->doubted || !pattern->module->led || !weft_site.mapped || ranks > MOST_RANKS ||
         party->began < party->next_request)
         return;
     party->next_request = party->began + ranks * REQUEST_SECONDS;
-    weft_note note = {.number = pattern->last,
-                      .module = weft_module_position(&weft_batch_slot, &pattern->module->module)};
-    weft_note_send(party, weft_party_peer(party, 0), WEFT_NOTE_REQUEST, note, NULL);
+    // Ranks do not begin a step together, and rounds would need them to.
+    weft_memo memo = {.number = pattern->last,
+                      .in_rounds = party->comm && pattern->module->in_rounds};
+    weft_memo_send(party, 0, WEFT_MEMO_REQUEST, memo, NULL);
 }
 
-void weft_hear_plan(weft_party *party, int peer, const weft_note *note, const void *body) {
-    (void)peer;
+void weft_hear_plan(weft_party *party, const weft_memo *memo) {
     for (weft_pattern *each = party->patterns; each < party->patterns + WEFT_PATTERNS; each++) {
-        if (!each->used || each->key != note->key)
+        if (!each->used || each->key != memo->key)
             continue;
         each->doubted = false;
         each->course.count = 0;
-        if (each->module->plan)
-            WEFT_EXTEND(each->course, body, note->bytes / sizeof(weft_stretch));
+        if (each->module->led)
+            WEFT_EXTEND(each->course, memo + 1, memo->bytes / sizeof(weft_leg));
         if (each == party->latest)
             weft_pattern_steer(party, false);
     }
@@ -99,21 +88,21 @@ void weft_hear_plan(weft_party *party, int peer, const weft_note *note, const vo
 
 // The leader's.
 
-static weft_census **find_census(weft_party *party, uint64_t number) {
+static weft_census *find_census(weft_party *party, uint64_t number) {
     for (int i = 0; i < WEFT_CENSUSES; i++) {
-        if (party->censuses[i] && party->censuses[i]->number == number)
+        if (party->censuses[i].rows && party->censuses[i].number == number)
             return &party->censuses[i];
     }
     return NULL;
 }
 
-static void drop_census(const weft_party *party, weft_census **census) {
-    for (int rank = 0; *census && rank < weft_party_size(party); rank++) {
-        free((*census)->rows[rank].sends.items);
-        free((*census)->rows[rank].course.items);
+static void drop_census(const weft_party *party, weft_census *census) {
+    for (int rank = 0; census->rows && rank < weft_party_size(party); rank++) {
+        free(census->rows[rank].sends.items);
+        free(census->rows[rank].course.items);
     }
-    free(*census);
-    *census = NULL;
+    free(census->rows);
+    census->rows = NULL;
 }
 
 void weft_census_clear(weft_party *party) {
@@ -121,80 +110,57 @@ void weft_census_clear(weft_party *party) {
         drop_census(party, &party->censuses[i]);
 }
 
-static void begin_census(weft_party *party, uint64_t number, weft_planner *plan) {
+static void begin_census(weft_party *party, uint64_t number, bool in_rounds) {
     if (weft_seconds() < rested)
         return;
     int ranks = weft_party_size(party);
-    weft_census **place = &party->censuses[party->census_count++ % WEFT_CENSUSES];
-    drop_census(party, place);
-    *place = weft_alloc_zero(1, sizeof **place + (size_t)ranks * sizeof(weft_row));
-    **place = (weft_census){.number = number, .plan = plan, .missing = ranks};
+    weft_census *census = &party->censuses[party->census_count++ % WEFT_CENSUSES];
+    drop_census(party, census);
+    *census = (weft_census){WEFT_NEW(weft_row, ranks), number, ranks, .in_rounds = in_rounds};
     double began = processor_seconds();
     for (int rank = 0; rank < ranks; rank++)
-        weft_note_send(party, weft_party_peer(party, rank), WEFT_NOTE_ASK,
-                       (weft_note){.number = number}, NULL);
+        weft_memo_send(party, rank, WEFT_MEMO_ASK, (weft_memo){.number = number}, NULL);
     rest_after(began);
 }
 
-void weft_hear_request(weft_party *party, int peer, const weft_note *note, const void *body) {
-    (void)peer, (void)body;
-    const struct weft_fabric *fabric;
-    if (note->module < 0 || note->module >= weft_batch_slot.count || weft_site_fabric(&fabric))
-        return;
-    // Ranks do not begin a step together, and rounds would need them to.
-    const weft_batcher *module = party->comm
-                                     ? (const weft_batcher *)weft_batch_slot.modules[note->module]
-                                     : &weft_batch_paced;
-    weft_census **open = find_census(party, note->number);
+void weft_hear_request(weft_party *party, const weft_memo *memo) {
+    weft_census *open = find_census(party, memo->number);
     if (open)
-        (*open)->outdated |= !party->comm && (*open)->rows[note->rank].given;
-    else if (module->plan)
-        begin_census(party, note->number, module->plan);
-}
-
-static int by_send(const void *a, const void *b) {
-    const weft_stretch *x = a, *y = b;
-    if (x->send != y->send)
-        return x->send < y->send ? -1 : 1;
-    return (x->begin > y->begin) - (x->begin < y->begin);
+        open->outdated |= !party->comm && open->rows[memo->rank].given;
+    else if (!weft_site_fabric(&(const weft_fabric *){NULL}))
+        begin_census(party, memo->number, memo->in_rounds);
 }
 
 // Where no plan can be made, the empty courses leave each rank to its own, and end its doubt.
 static void conclude(weft_party *party, weft_census *census) {
     double began = processor_seconds();
     int ranks = weft_party_size(party);
-    if (census->portions <= MOST_PORTIONS && !census->plan(census->rows, ranks))
+    if (census->portions <= MOST_PORTIONS &&
+        !weft_plan_courses(census->rows, ranks, census->in_rounds))
         weft_batch_counters.plans++;
     for (int rank = 0; rank < ranks; rank++) {
         const weft_row *row = &census->rows[rank];
-        const weft_course *course = &row->course;
-        if (course->count)
-            qsort(course->items, course->count, sizeof *course->items, by_send);
-        weft_note note = {.key = row->key,
-                          .bytes = (uint32_t)(course->count * sizeof *course->items)};
+        weft_memo memo = {.key = row->key,
+                          .bytes = (uint32_t)(row->course.count * sizeof(weft_leg))};
         if (row->key)
-            weft_note_send(party, weft_party_peer(party, rank), WEFT_NOTE_PLAN, note,
-                           course->items);
+            weft_memo_send(party, rank, WEFT_MEMO_PLAN, memo, row->course.items);
     }
     rest_after(began);
+    drop_census(party, census);
+    if (census->outdated)
+        begin_census(party, census->number, false);
 }
 
-void weft_hear_row(weft_party *party, int peer, const weft_note *note, const void *body) {
-    (void)peer;
-    weft_census **place = find_census(party, note->number);
-    weft_row *row = place ? &(*place)->rows[note->rank] : NULL;
+void weft_hear_row(weft_party *party, const weft_memo *memo) {
+    weft_census *census = find_census(party, memo->number);
+    weft_row *row = census ? &census->rows[memo->rank] : NULL;
     if (!row || row->given)
         return;
-    *row = (weft_row){.given = true, .host = note->host, .key = note->key};
-    size_t count = note->bytes / sizeof(weft_portion);
-    (*place)->portions += count;
-    if ((*place)->portions <= MOST_PORTIONS)
-        WEFT_EXTEND(row->sends, body, count);
-    if (--(*place)->missing)
-        return;
-    conclude(party, *place);
-    bool outdated = (*place)->outdated;
-    drop_census(party, place);
-    if (outdated)
-        begin_census(party, note->number, weft_batch_paced.plan);
+    *row = (weft_row){.given = true, .host = memo->host, .key = memo->key};
+    size_t count = memo->bytes / sizeof(weft_portion);
+    census->portions += count;
+    if (census->portions <= MOST_PORTIONS)
+        WEFT_EXTEND(row->sends, memo + 1, count);
+    if (!--census->missing)
+        conclude(party, census);
 }

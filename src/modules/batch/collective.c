@@ -8,17 +8,11 @@
 typedef struct {
     weft_party *party;
     uint64_t number;
-    size_t largest;
+    size_t largest; // of its blocks; or 0 if none is large
     bool blocking;
-    size_t sends, receives;
-    weft_portion portions[]; // a peer may have several
+    int sends, blocks;
+    weft_portion portions[]; // for each block, those to send first; a peer may have several
 } outline;
-
-static int block_count(const weft_comm *comm, const weft_call *call, bool receives) {
-    if (call->kind < WEFT_NEIGHBOR_ALLGATHER)
-        return comm->size;
-    return receives ? comm->neighbours.source_count : comm->neighbours.destination_count;
-}
 
 // Has no bytes unless it crosses the network.
 static weft_portion portion_at(const weft_comm *comm, const weft_call *call, bool receives,
@@ -32,31 +26,29 @@ static weft_portion portion_at(const weft_comm *comm, const weft_call *call, boo
                           weft_buffer_block(receives ? &call->receive : &call->send, block).bytes};
 }
 
+// A rank with no part in the batch still notes it, for a leader who may ask.
 static void begin(void *argument) {
     const outline *batch = argument;
     weft_party *party = batch->party;
-    const weft_batcher *module = batch->sends + batch->receives
-                                     ? weft_batcher_for(party->comm, batch->largest, true)
-                                     : &weft_batch_none;
-    weft_portions parts[2] = {0};
-    for (size_t i = 0; module != &weft_batch_none && i < batch->sends + batch->receives; i++) {
+    const weft_batcher *module =
+        batch->largest ? weft_batcher_for(party->comm, batch->largest, true) : &weft_batch_none;
+    WEFT_SCOPED weft_portions sends = {0}, receives = {0};
+    for (int i = 0; module != &weft_batch_none && i < batch->blocks; i++) {
         const weft_portion *each = &batch->portions[i];
         int peer = weft_party_peer(party, each->rank);
-        if (weft_is_remote(peer)) // it may have moved since a persistent request was made
-            weft_portions_add(&parts[i >= batch->sends], i >= batch->sends, peer, (int)each->rank,
-                              each->bytes);
+        // It may have moved since a persistent request was made.
+        if (each->bytes && weft_is_remote(peer))
+            weft_portions_add(i < batch->sends ? &sends : &receives, i >= batch->sends, peer,
+                              (int)each->rank, each->bytes);
     }
-    weft_pattern *pattern = weft_pattern_enter(party, batch->number, module, &parts[0], &parts[1]);
-    for (size_t i = 0; i < pattern->sends.count; i++) {
-        const weft_portion *send = &pattern->sends.items[i];
-        weft_partner *partner = weft_partner_of(weft_party_peer(party, send->rank));
+    weft_pattern *pattern = weft_pattern_enter(party, batch->number, module, &sends, &receives);
+    for (size_t i = 0; i < sends.count; i++) {
+        weft_partner *partner = weft_partner_in(party, sends.items[i].rank);
         partner->pattern = pattern;
         weft_meter_begin(&partner->meter, pattern->unattended && !batch->blocking, 0);
-        weft_meter_expect(&partner->meter, send->bytes);
+        partner->meter.expected += sends.items[i].bytes;
     }
     weft_pattern_run(party);
-    free(parts[0].items);
-    free(parts[1].items);
 }
 
 static void list_alltoall(weft_schedule *schedule, const weft_call *call) {
@@ -84,33 +76,23 @@ bool weft_batch_list(weft_schedule *schedule, const weft_call *call) {
     if (schedule->team->members || comm->local || schedule->team->plane != WEFT_PLANE_COLLECTIVE ||
         weft_team_locality(schedule->team) >= WEFT_HOST)
         return false;
-    size_t largest = 0, count = 0;
-    for (int side = 0; side < 2; side++) {
-        for (int i = 0; i < block_count(comm, call, side); i++) {
-            size_t bytes = portion_at(comm, call, side, i).bytes;
-            largest = WEFT_MAX(largest, bytes);
-            count += bytes > 0;
-        }
-    }
-    // A rank with no part in the batch still notes it, for a leader who may ask.
-    bool large = largest >= weft_large_bytes;
-    size_t bytes = sizeof(outline) + (large ? count : 0) * sizeof(weft_portion);
+    bool to_all = call->kind < WEFT_NEIGHBOR_ALLGATHER;
+    int sends = to_all ? comm->size : comm->neighbours.destination_count;
+    int blocks = sends + (to_all ? comm->size : comm->neighbours.source_count);
+    size_t bytes = sizeof(outline) + (size_t)blocks * sizeof(weft_portion);
     outline *batch = (outline *)weft_schedule_bytes(schedule, bytes).base;
     if (!batch)
         return false;
-    *batch = (outline){weft_party_of(comm), schedule->number, largest, !schedule->recording, 0, 0};
-    for (int side = 0; large && side < 2; side++) {
-        for (int i = 0; i < block_count(comm, call, side); i++) {
-            weft_portion portion = portion_at(comm, call, side, i);
-            if (!portion.bytes)
-                continue;
-            batch->portions[batch->sends + batch->receives] = portion;
-            ++*(side ? &batch->receives : &batch->sends);
-        }
+    *batch =
+        (outline){weft_party_of(comm), schedule->number, 0, !schedule->recording, sends, blocks};
+    for (int i = 0; i < blocks; i++) {
+        batch->portions[i] = portion_at(comm, call, i >= sends, i < sends ? i : i - sends);
+        if (batch->portions[i].bytes >= weft_large_bytes)
+            batch->largest = WEFT_MAX(batch->largest, batch->portions[i].bytes);
     }
     weft_schedule_do(schedule, begin, batch);
-    if (!large || call->kind >= WEFT_NEIGHBOR_ALLGATHER ||
-        weft_batcher_for(comm, largest, true) == &weft_batch_none)
+    if (!batch->largest || !to_all ||
+        weft_batcher_for(comm, batch->largest, true) == &weft_batch_none)
         return false;
     list_alltoall(schedule, call);
     return true;

@@ -87,25 +87,18 @@ static bool take(weft_gate *gate, const weft_frame *frame, const weft_data *data
     return true;
 }
 
-// When the byte at `position` should leave.
-static double time_of(weft_meter *meter, uint64_t position) {
-    const weft_stretch *now = &meter->course.items[meter->stretch];
-    for (; meter->stretch + 1 < meter->course.count && position >= meter->before + now->bytes;
-         now++) {
-        meter->before += now->bytes;
-        meter->stretch++;
-    }
-    double share = (double)(position - meter->before) / (double)WEFT_MAX(now->bytes, 1);
-    return meter->origin + now->begin + share * now->seconds;
-}
-
-// Flows with equal rates would all let out their chunks at the same moments. So each is late by its
-// own share of a chunk, which the golden ratio spreads evenly over senders and over receivers.
+// When the next `bytes` should leave. Flows with equal rates would all let out their chunks at the
+// same moments. So each is late by its own share of a chunk, which the golden ratio spreads evenly
+// over senders and over receivers.
 static double due_time(weft_meter *meter, size_t bytes) {
-    double due = time_of(meter, meter->sent);
-    const weft_stretch *now = &meter->course.items[meter->stretch];
+    const weft_leg *legs = meter->course.items;
+    while (meter->leg + 1 < meter->course.count &&
+           meter->sent >= meter->before + legs[meter->leg].bytes)
+        meter->before += legs[meter->leg++].bytes;
+    const weft_leg *now = &legs[meter->leg];
     uint32_t phase = (uint32_t)(meter->channel->peer + 3 * weft_self.boot.rank) * 0x9e3779b9U;
-    return due + phase / 0x1p32 * now->seconds * (double)bytes / (double)WEFT_MAX(now->bytes, 1);
+    double position = (double)(meter->sent - meter->before) + phase / 0x1p32 * (double)bytes;
+    return meter->origin + now->begin + position / (double)WEFT_MAX(now->bytes, 1) * now->seconds;
 }
 
 // Posts the next bytes of a held frame, behind the gate. An eager message becomes one in parts.
@@ -158,11 +151,10 @@ static double serve(weft_meter *meter, double now, weft_list *finished, bool *bu
         }
         let_out(meter, held, bytes);
         *busy = true;
-        if (held->offset == held->end) {
+        if (held->offset == held->end)
             weft_list_move(&held->member, finished);
-        }
     }
-    double end = meter->delegated ? time_of(meter, meter->sent) : 0;
+    double end = meter->delegated ? due_time(meter, 0) : 0;
     if (end > now)
         return end;
     delegate(meter, false);
@@ -212,13 +204,9 @@ void weft_meter_begin(weft_meter *meter, bool ahead, double seconds) {
     delegate(meter, false);
 }
 
-void weft_meter_expect(weft_meter *meter, uint64_t bytes) {
-    meter->expected += bytes;
-}
-
-void weft_meter_set(weft_meter *meter, const weft_stretch *course, size_t count) {
+void weft_meter_set(weft_meter *meter, const weft_leg *course, size_t count) {
     meter->seconds = course[count - 1].begin + course[count - 1].seconds;
-    meter->course.count = meter->stretch = meter->before = 0;
+    meter->course.count = meter->leg = meter->before = 0;
     WEFT_EXTEND(meter->course, course, count);
     if (meter->delegated)
         delegate(meter, true);

@@ -3,8 +3,17 @@
 // once. Whatever the course, all that is held leaves in the end.
 #pragma once
 
+#include "base/array.h"
 #include "engine/channel.h"
-#include "modules/batch/plan.h"
+
+// Bytes that leave at an even rate. Times are seconds since the sender began its batch.
+typedef struct {
+    double begin, seconds;
+    uint64_t bytes;
+    int64_t send; // which of its sender's portions they belong to
+} weft_leg;
+
+typedef WEFT_ARRAY(weft_leg) weft_course;
 
 typedef struct {
     weft_gate gate;
@@ -14,8 +23,8 @@ typedef struct {
     uint64_t held;              // their payload
     uint64_t expected, sent;    // in this batch
     weft_course course;
-    size_t stretch;  // of the course, that is being sent
-    uint64_t before; // the bytes of the earlier stretches
+    size_t leg;      // of the course, that is being sent
+    uint64_t before; // the bytes of the earlier legs
     double origin;   // when the course began, or should have, in seconds
     double seconds;  // that the course takes, or is expected to
     bool ahead;      // eager payload is not held
@@ -33,15 +42,13 @@ void weft_meter_clear(weft_meter *meter);
 
 // Begins a batch, whose payload is held until it has a course. With `ahead`, for a program that
 // will make no progress for a while, eager payload goes straight to the link, which paces if it
-// can: over `seconds`, until there is a course.
+// can: over `seconds`, until there is a course. Then add the batch's bytes to `expected`: the meter
+// leaves its channel when they are through.
 void weft_meter_begin(weft_meter *meter, bool ahead, double seconds);
 
-// The meter leaves its channel when all the bytes that it was told to expect are through.
-void weft_meter_expect(weft_meter *meter, uint64_t bytes);
-
-// May be repeated during a batch. Past the course's end, its last rate holds; and a stretch that
+// May be repeated during a batch. Past the course's end, its last rate holds; and a leg that
 // takes no time sets no limit.
-void weft_meter_set(weft_meter *meter, const weft_stretch *course, size_t count);
+void weft_meter_set(weft_meter *meter, const weft_leg *course, size_t count);
 
 static inline double weft_seconds(void) {
     return (double)weft_now() / 1e9;

@@ -25,11 +25,6 @@ static uint64_t hash(const weft_portions *portions, uint64_t seed) {
                : weft_mix(seed);
 }
 
-static void copy_portions(weft_portions *to, const weft_portions *from) {
-    to->count = 0;
-    WEFT_EXTEND(*to, from->items, from->count);
-}
-
 weft_pattern *weft_pattern_enter(weft_party *party, uint64_t number, const weft_batcher *module,
                                  const weft_portions *sends, const weft_portions *receives) {
     uint64_t position = (uint64_t)weft_module_position(&weft_batch_slot, &module->module);
@@ -44,9 +39,9 @@ weft_pattern *weft_pattern_enter(weft_party *party, uint64_t number, const weft_
     if (found->key != key) {
         found->key = key;
         found->module = module;
-        copy_portions(&found->sends, sends);
-        copy_portions(&found->receives, receives);
-        found->course.count = 0;
+        found->sends.count = found->receives.count = found->course.count = 0;
+        WEFT_EXTEND(found->sends, sends->items, sends->count);
+        WEFT_EXTEND(found->receives, receives->items, receives->count);
         found->unattended = false;
         found->caution = 0;
     }
@@ -65,52 +60,57 @@ weft_pattern *weft_pattern_enter(weft_party *party, uint64_t number, const weft_
 }
 
 // A lone send that is known to have the wire to itself is better left alone.
-static void set_meter(weft_party *party, weft_meter *meter, const weft_stretch *course,
-                      size_t count, bool certain) {
+static void set_meter(weft_party *party, weft_meter *meter, const weft_leg *course, size_t count,
+                      bool certain) {
     double end = course[count - 1].begin + course[count - 1].seconds;
     double alone = (double)course->bytes / weft_site.bandwidth * (1 + weft_site.headroom);
     party->seconds = fmax(party->seconds, end);
     bool unhindered =
         certain && party->latest->sends.count == 1 && count == 1 && end < 1.01 * alone;
-    weft_meter_set(meter, unhindered ? &(weft_stretch){0} : course, count);
+    weft_meter_set(meter, unhindered ? &(weft_leg){0} : course, count);
 }
 
 void weft_pattern_steer(weft_party *party, bool outset) {
     const weft_pattern *pattern = party->latest;
-    const weft_stretch *stretches = pattern->course.items;
+    const weft_leg *legs = pattern->course.items;
     double total = weft_portions_bytes(&pattern->sends);
     party->seconds = 0;
     for (size_t i = 0, next = 0; i < pattern->sends.count; i++) {
         const weft_portion *send = &pattern->sends.items[i];
-        weft_partner *partner = weft_partner_of(weft_party_peer(party, send->rank));
+        weft_partner *partner = weft_partner_in(party, send->rank);
         size_t first = next;
-        while (next < pattern->course.count && stretches[next].send == (int64_t)i)
+        while (next < pattern->course.count && legs[next].send == (int64_t)i)
             next++;
         if (partner->pattern != pattern)
             continue;
         if (next > first) {
-            set_meter(party, &partner->meter, stretches + first, next - first,
+            set_meter(party, &partner->meter, legs + first, next - first,
                       outset && !pattern->doubted);
             continue;
         }
         bool heard;
-        weft_stretch own = {.seconds = weft_load_seconds(party, send, total, &heard),
-                            .bytes = send->bytes};
-        set_meter(party, &partner->meter, &own, 1, outset && heard && !pattern->module->plan);
+        weft_leg own = {.seconds = weft_load_seconds(party, send, total, &heard),
+                        .bytes = send->bytes};
+        set_meter(party, &partner->meter, &own, 1, outset && heard && !pattern->module->led);
     }
 }
 
-// A meter works only inside MPI calls, so it would hold up a batch that the program leaves alone.
-static bool note_attention(void) {
-    weft_poller_remove(note_attention);
-    double now = weft_seconds();
+bool weft_patterns_review(void) {
+    weft_poller_remove(weft_patterns_review);
+    bool busy = false;
     weft_list_each (node, &weft_parties) {
         weft_party *party = WEFT_CONTAINER(node, weft_party, member);
+        // A meter works only inside MPI calls, so it would hold up a batch that is left alone.
         if (party->watching)
-            party->latest->unattended = now - party->began > party->seconds / 4;
-        party->watching = false;
+            party->latest->unattended = weft_seconds() - party->began > party->seconds / 4;
+        if (party->stale && party->latest && !weft_leaving) {
+            weft_load_tell(party, &party->latest->receives);
+            weft_pattern_steer(party, false);
+        }
+        busy |= party->stale;
+        party->watching = party->stale = false;
     }
-    return false;
+    return busy;
 }
 
 void weft_pattern_run(weft_party *party) {
@@ -123,5 +123,5 @@ void weft_pattern_run(weft_party *party) {
     weft_census_join(party);
     party->watching = pattern->sends.count;
     if (party->watching)
-        weft_poller_add(note_attention);
+        weft_poller_add(weft_patterns_review);
 }

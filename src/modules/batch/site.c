@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 
 #include "base/setting.h"
-#include "fabric/fabric.h"
+#include "engine/engine.h"
 
 // A chunk and its frame's header fill whole TCP segments of an Ethernet with the usual MTU.
 enum { SEGMENT = 1448, FRAME_HEADER = 24, FEWEST_SEGMENTS = 2, MOST_SEGMENTS = 90 };
@@ -36,25 +36,14 @@ void weft_site_forget(void) {
     kept = NULL;
 }
 
-static void find_host(const weft_fabric *fabric, const char *name) {
-    int host;
-    if (weft_fabric_host(fabric, name, &host))
-        return;
-    weft_site.host = host;
-    weft_site.leaf = weft_adapter_switch(fabric, host);
-    weft_site.bandwidth = 0;
-    for (int i = fabric->rails.first[host]; i < fabric->rails.first[host + 1]; i++)
-        weft_site.bandwidth += fabric->rate[weft_adapter_link(fabric, fabric->rails.items[i])];
-}
-
-int weft_site_survey(const char *host) {
+int weft_site_survey(int *leaf, int *host) {
     const char *speed = weft_setting("WEFT_BANDWIDTH", NULL);
     if (speed && weft_parse_bandwidth(speed, &link_speed))
         return weft_fail(WEFT_ERR_INPUT, "WEFT_BANDWIDTH: %s", weft_error_text());
+    *leaf = *host = -1;
     weft_site = (weft_site_facts){.mapped = weft_setting("WEFT_FABRIC", NULL),
                                   .rated = speed,
                                   .host = -1,
-                                  .leaf = -1,
                                   .bandwidth = link_speed,
                                   .headroom = HEADROOM};
     WEFT_TRY(weft_setting_number("WEFT_HEADROOM", &weft_site.headroom));
@@ -64,7 +53,13 @@ int weft_site_survey(const char *host) {
         return WEFT_OK;
     const weft_fabric *fabric = NULL;
     WEFT_TRY(weft_site_fabric(&fabric));
-    find_host(fabric, host);
+    if (!weft_fabric_host(fabric, weft_self.host, host)) {
+        weft_site.host = *host;
+        *leaf = weft_adapter_switch(fabric, *host);
+        weft_site.bandwidth = 0;
+        for (int i = fabric->rails.first[*host]; i < fabric->rails.first[*host + 1]; i++)
+            weft_site.bandwidth += fabric->rate[weft_adapter_link(fabric, fabric->rails.items[i])];
+    }
     weft_site_forget();
     return WEFT_OK;
 }

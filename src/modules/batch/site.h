@@ -2,11 +2,11 @@
 // WEFT_HEADROOM, or else from the kernel.
 #pragma once
 
-#include "base/base.h"
+#include "fabric/fabric.h"
 
 typedef struct {
     bool mapped, rated; // whether the user gave a fabric, and a bandwidth
-    int host, leaf;     // in the fabric, or -1
+    int host;           // in the fabric, or -1
     double bandwidth;   // of this host's adapters, in bytes a second
     double headroom;    // the share that headers and acknowledgements add to payload
     size_t chunk;       // what a meter lets out at once
@@ -14,13 +14,13 @@ typedef struct {
 
 extern weft_site_facts weft_site;
 
-// Reads the settings, and finds the host in the fabric. It is no failure if it is not there.
-int weft_site_survey(const char *host);
+// Reads the settings, and finds this host and its switch in the fabric. It is no failure if it is
+// not there: both are then -1.
+int weft_site_survey(int *leaf, int *host);
 
 // Asks the kernel for the bandwidth if no setting gave it, and chooses the chunk.
 void weft_site_measure(void);
 
 // Only a rank that plans keeps the fabric, from its first call of this until it forgets it.
-struct weft_fabric;
-int weft_site_fabric(const struct weft_fabric **fabric);
+int weft_site_fabric(const weft_fabric **fabric);
 void weft_site_forget(void);

@@ -1,12 +1,6 @@
 // The state that is kept for each peer and communicator, and its beginning and end.
 #include "modules/batch/state.h"
 
-struct weft_batches {
-    weft_party party;
-    weft_table table;
-    unsigned generation; // in which the table was chosen
-};
-
 bool weft_batching;
 weft_batch_counts weft_batch_counters;
 weft_party weft_steps;
@@ -32,45 +26,29 @@ static void clear_party(weft_party *party) {
         free(each->course.items);
     }
     free(party->mates.items);
+    weft_table_clear(&party->table);
     weft_census_clear(party);
     weft_list_remove(&party->member);
 }
 
 static void release_batches(weft_comm *comm) {
-    clear_party(&comm->batches->party);
-    weft_table_clear(&comm->batches->table);
+    clear_party(comm->batches);
     free(comm->batches);
 }
 
 weft_party *weft_party_of(weft_comm *comm) {
     if (!comm->batches) {
-        comm->batches = WEFT_NEW(struct weft_batches, 1);
-        comm->batches->party.comm = comm;
+        comm->batches = WEFT_NEW(weft_party, 1);
+        comm->batches->comm = comm;
         comm->release_batches = release_batches;
-        weft_list_append(&weft_parties, &comm->batches->party.member);
+        weft_list_append(&weft_parties, &comm->batches->member);
+        weft_load_reset(comm->batches);
     }
-    return &comm->batches->party;
-}
-
-// No communicator has an odd context.
-uint64_t weft_party_context(const weft_party *party) {
-    return party->comm ? party->comm->context : 1;
-}
-
-weft_party *weft_party_named(uint64_t context) {
-    if (context == weft_party_context(&weft_steps))
-        return &weft_steps;
-    weft_list_each (node, &weft_comms) {
-        weft_comm *comm = WEFT_CONTAINER(node, weft_comm, member);
-        if (comm->context == context && !comm->unfinished)
-            return weft_party_of(comm);
-    }
-    return NULL;
+    return comm->batches;
 }
 
 const weft_batcher *weft_batcher_for(weft_comm *comm, size_t bytes, bool by_default) {
-    weft_party_of(comm);
-    weft_table *table = &comm->batches->table;
+    weft_table *table = &weft_party_of(comm)->table;
     if (comm->batches->generation != generation) {
         comm->batches->generation = generation;
         weft_table_clear(table);
@@ -117,9 +95,7 @@ int weft_batches_start(const char **warning) {
 int weft_batches_relocate(void) {
     weft_list_each (node, &weft_parties) {
         weft_party *party = WEFT_CONTAINER(node, weft_party, member);
-        party->mates_known = false;
-        party->mates.count = 0;
-        party->own[0] = party->own[1] = party->shared[0] = party->shared[1] = 0;
+        weft_load_reset(party);
         for (int i = 0; i < WEFT_PATTERNS; i++)
             party->patterns[i].doubted = true;
     }
@@ -132,7 +108,7 @@ int weft_batches_relocate(void) {
         weft_partner *partner = partners.items[peer];
         if (partner && partner->meter.channel->gate && !weft_is_remote((int)peer)) {
             partner->pattern = NULL;
-            weft_meter_set(&partner->meter, &(weft_stretch){0}, 1);
+            weft_meter_set(&partner->meter, &(weft_leg){0}, 1);
         }
     }
     const char *warning;

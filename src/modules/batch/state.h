@@ -7,6 +7,14 @@
 
 enum { WEFT_PATTERNS = 8, WEFT_CENSUSES = 4, WEFT_LOADS = 4 };
 
+// What one rank exchanges with another in a batch.
+typedef struct {
+    int64_t rank;
+    uint64_t bytes;
+} weft_portion;
+
+typedef WEFT_ARRAY(weft_portion) weft_portions;
+
 // The latest things that a receiver has told a sender: in the batch that has `bytes` from it, how
 // long the receiver's adapter needs. Both ends keep the same copy.
 typedef struct {
@@ -23,7 +31,7 @@ typedef struct {
     weft_loads heard, told;
     uint32_t losses;      // its link's, when last read
     size_t place[2];      // in the sends, and the receives, that are being added up
-    weft_chars gathering; // a note from it
+    weft_chars gathering; // a memo from it
 } weft_partner;
 
 // This rank's part of a batch, with one portion for each peer on another host.
@@ -39,51 +47,67 @@ typedef struct weft_pattern {
     bool unattended;      // last time, the program made no progress for much of the batch
 } weft_pattern;
 
+// One rank's part of a batch, as its leader knows it.
+typedef struct {
+    bool given;
+    int host;     // in the fabric, or -1
+    uint64_t key; // by which its rank knows it
+    weft_portions sends;
+    weft_course course;
+} weft_row;
+
+typedef struct {
+    weft_row *rows; // by rank; NULL unless the census is open
+    uint64_t number;
+    int missing;
+    bool in_rounds;
+    bool outdated; // a rank has begun the step since it answered
+    size_t portions;
+} weft_census;
+
 // Ranks whose batches are numbered alike and planned together: a communicator's, for its
 // collectives; or the job's, for steps. The first of them leads.
-typedef struct weft_party {
+typedef struct weft_batches {
     weft_list member;
-    weft_comm *comm; // NULL for steps
+    weft_comm *comm;     // NULL for steps
+    weft_table table;    // of the modules for `comm`
+    unsigned generation; // in which that was chosen
     weft_pattern patterns[WEFT_PATTERNS], *latest;
     uint64_t clock;
     double began, interval; // of the latest batch, and since the one before
     double seconds;         // that it should take
     bool watching;          // no progress has been made since it began
+    bool stale;             // loads have changed since its meters were set
 
     // load.c
     WEFT_ARRAY(struct weft_mate) mates; // the other ranks on this host
-    bool mates_known, stale;
-    double own[2], shared[2]; // bytes sent and received: as told to the mates, and theirs
+    double own[2], shared[2];           // bytes sent and received: as told to the mates, and theirs
 
     // census.c
     double next_request;
     uint64_t asked[WEFT_CENSUSES]; // numbers, plus one, for which the leader awaits this rank's row
     unsigned asks;
-    struct weft_census *censuses[WEFT_CENSUSES];
+    weft_census censuses[WEFT_CENSUSES];
     unsigned census_count;
 } weft_party;
 
-extern const weft_batcher weft_batch_none, weft_batch_paced;
+extern const weft_batcher weft_batch_none;
 extern weft_party weft_steps;
 extern weft_list weft_parties;
 
 weft_partner *weft_partner_of(int peer);
 weft_party *weft_party_of(weft_comm *comm);
 
-// NULL if this rank does not have the communicator, or no longer.
-weft_party *weft_party_named(uint64_t context);
-uint64_t weft_party_context(const weft_party *party);
-
 static inline int weft_party_size(const weft_party *party) {
     return party->comm ? party->comm->size : weft_self.boot.size;
 }
 
-static inline int weft_party_rank(const weft_party *party) {
-    return party->comm ? party->comm->rank : weft_self.boot.rank;
-}
-
 static inline int weft_party_peer(const weft_party *party, int64_t rank) {
     return party->comm ? weft_group_peer(party->comm->group, (int)rank) : (int)rank;
+}
+
+static inline weft_partner *weft_partner_in(const weft_party *party, int64_t rank) {
+    return weft_partner_of(weft_party_peer(party, rank));
 }
 
 static inline bool weft_is_remote(int peer) {
@@ -110,31 +134,37 @@ void weft_pattern_run(weft_party *party);
 // a meter be found needless: news that comes later may soon be followed by more.
 void weft_pattern_steer(weft_party *party, bool outset);
 
-typedef enum {
-    WEFT_NOTE_LOAD,    // receiver to sender: a weft_load
-    WEFT_NOTE_SHARE,   // to the ranks of the same host: the bytes that this one sends and receives
-    WEFT_NOTE_REQUEST, // to the leader: this batch needs a plan
-    WEFT_NOTE_ASK,     // leader to all: what do you send in it?
-    WEFT_NOTE_ROW,     // back: the portions
-    WEFT_NOTE_PLAN,    // leader to each: its course
-    WEFT_NOTES
-} weft_note_kind;
+// A poller for one turn, which serves all the parties that are `stale` or `watching`.
+bool weft_patterns_review(void);
 
+typedef enum {
+    WEFT_MEMO_LOAD,    // receiver to sender: a weft_load
+    WEFT_MEMO_SHARE,   // to the ranks of the same host: the bytes that this one sends and receives
+    WEFT_MEMO_REQUEST, // to the leader: this batch needs a plan
+    WEFT_MEMO_ASK,     // leader to all: what do you send in it?
+    WEFT_MEMO_ROW,     // back: the portions
+    WEFT_MEMO_PLAN,    // leader to each: its course
+    WEFT_MEMOS
+} weft_memo_kind;
+
+// Its body follows it.
 typedef struct {
     uint64_t number, key;
-    int32_t rank, host, module;
-    uint32_t bytes; // of the body
-} weft_note;
+    int32_t rank, host, in_rounds; // `rank` is its sender's
+    uint32_t bytes;                // of the body
+} weft_memo;
 
-// The body is valid during the call. A note to this process is heard at once.
-typedef void weft_note_handler(weft_party *party, int peer, const weft_note *note,
-                               const void *body);
-weft_note_handler weft_hear_load, weft_hear_share, weft_hear_request, weft_hear_ask, weft_hear_row,
+// A memo to this process is heard at once.
+typedef void weft_memo_handler(weft_party *party, const weft_memo *memo);
+weft_memo_handler weft_hear_load, weft_hear_share, weft_hear_request, weft_hear_ask, weft_hear_row,
     weft_hear_plan;
 
-void weft_note_send(weft_party *party, int peer, weft_note_kind kind, weft_note note,
+void weft_memo_send(weft_party *party, int rank, weft_memo_kind kind, weft_memo memo,
                     const void *body);
-weft_frame_handler weft_note_arrived;
+weft_frame_handler weft_memo_arrived;
+
+// Finds the mates anew, and forgets what has passed between them.
+void weft_load_reset(weft_party *party);
 
 // Tells those who need it of this rank's load, if that is news to them.
 void weft_load_share(weft_party *party, const weft_pattern *pattern);
@@ -152,7 +182,8 @@ double weft_load_seconds(const weft_party *party, const weft_portion *send, doub
 void weft_census_join(weft_party *party);
 void weft_census_clear(weft_party *party);
 
+// Fills in the course of each rank's row, in the order of its sends. Fails if a pair has no route.
+int weft_plan_courses(weft_row *rows, int ranks, bool in_rounds);
+
 void weft_step_watch(weft_channel *channel, weft_comm *comm, size_t bytes);
 void weft_steps_stop(void);
-
-int weft_batch_find_switch(int *leaf, int *node); // serves as weft_switch_finder

@@ -45,7 +45,7 @@ void weft_step_watch(weft_channel *channel, weft_comm *comm, size_t bytes) {
         weft_meter_begin(&partner->meter, weft_steps.latest && weft_steps.latest->unattended,
                          weft_steps.seconds);
     }
-    weft_meter_expect(&partner->meter, bytes);
+    partner->meter.expected += bytes;
     weft_poller_add(close_step);
 }
 

@@ -2,6 +2,7 @@
 // A handle of a counter or timer adds up the increases that it sees while it is started.
 #include "mpi/tool/tool.h"
 
+#include "base/array.h"
 #include "control/observe.h"
 #include "control/steer.h"
 #include "engine/lock.h"

@@ -142,8 +142,8 @@ static int reorder_grid(weft_comm *comm, int nodes, int count, const int *dimens
         int next = comm->rank + ((here + 1) % length - here) * stride;
         if (here + 1 == length && !periods[axis])
             continue;
-        WEFT_PUSH(edges.messages, (weft_message){comm->rank, next, 1, 0});
-        WEFT_PUSH(edges.messages, (weft_message){next, comm->rank, 1, 0});
+        WEFT_PUSH(edges.messages, (weft_demand){comm->rank, next, 1, 0});
+        WEFT_PUSH(edges.messages, (weft_demand){next, comm->rank, 1, 0});
     }
     int failure = weft_comm_reordered(comm, nodes, &edges, made);
     weft_traffic_free(&edges);

@@ -235,7 +235,7 @@ static int mpi_dist_graph_create(weft_comm *comm, int count, const int *sources,
             ends[2 * edge + 1] = (edge_end){to, edge, from, weight, true};
             if (reorder)
                 WEFT_PUSH(graph.messages,
-                          (weft_message){from, to, has_weights(weights) ? weight : 1, 0});
+                          (weft_demand){from, to, has_weights(weights) ? weight : 1, 0});
         }
     }
     int total, error = reorder ? weft_comm_reordered(comm, comm->size, &graph, made)

@@ -61,15 +61,15 @@ static int gather_graph(weft_comm *comm, const member *members, const weft_traff
                         weft_traffic *graph) {
     weft_block *blocks = WEFT_NEW(weft_block, comm->size);
     for (int rank = 0; rank < comm->size && !comm->rank; rank++) {
-        blocks[rank] = (weft_block){(int64_t)(graph->messages.count * sizeof(weft_message)),
-                                    members[rank].edges * (int64_t)sizeof(weft_message),
+        blocks[rank] = (weft_block){(int64_t)(graph->messages.count * sizeof(weft_demand)),
+                                    members[rank].edges * (int64_t)sizeof(weft_demand),
                                     &weft_types[WEFT_BYTE]};
         graph->messages.count += (size_t)members[rank].edges;
     }
-    graph->messages.items = WEFT_NEW(weft_message, graph->messages.count + 1);
+    graph->messages.items = WEFT_NEW(weft_demand, graph->messages.count + 1);
     weft_call call = {.kind = WEFT_GATHERV,
                       .send = {mine->messages.items,
-                               (int64_t)(mine->messages.count * sizeof(weft_message)),
+                               (int64_t)(mine->messages.count * sizeof(weft_demand)),
                                &weft_types[WEFT_BYTE], NULL}};
     if (!comm->rank)
         call.receive = (weft_buffer){graph->messages.items, comm->size, NULL, blocks};

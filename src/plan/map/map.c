@@ -4,12 +4,12 @@
 enum { PEERS_KEPT = 64 };
 
 static int compare_pairs(const void *one, const void *other) {
-    const weft_message *a = one, *b = other;
+    const weft_demand *a = one, *b = other;
     return a->source != b->source ? a->source - b->source : a->destination - b->destination;
 }
 
 void weft_merge_pairs(weft_traffic *traffic) {
-    weft_message *all = traffic->messages.items;
+    weft_demand *all = traffic->messages.items;
     size_t kept = 0;
     qsort(all, traffic->messages.count, sizeof *all, compare_pairs);
     for (size_t i = 0; i < traffic->messages.count; i++) {
@@ -22,7 +22,7 @@ void weft_merge_pairs(weft_traffic *traffic) {
 }
 
 static int heavier_first(const void *one, const void *other) {
-    const weft_message *a = one, *b = other;
+    const weft_demand *a = one, *b = other;
     return a->bytes != b->bytes ? (a->bytes < b->bytes) * 2 - 1 : compare_pairs(a, b);
 }
 
@@ -31,7 +31,7 @@ static weft_traffic essence(const weft_traffic *traffic) {
     weft_traffic pairs = {.ranks = traffic->ranks};
     double total = 0;
     for (size_t i = 0; i < traffic->messages.count; i++) {
-        weft_message message = traffic->messages.items[i];
+        weft_demand message = traffic->messages.items[i];
         if (message.bytes > 0 && message.source != message.destination) {
             WEFT_PUSH(pairs.messages, message);
             total += message.bytes;
@@ -40,7 +40,7 @@ static weft_traffic essence(const weft_traffic *traffic) {
     if (!pairs.messages.count)
         return pairs;
     weft_merge_pairs(&pairs);
-    weft_message *all = pairs.messages.items;
+    weft_demand *all = pairs.messages.items;
     qsort(all, pairs.messages.count, sizeof *all, heavier_first);
     size_t kept = 0, most = WEFT_MIN(pairs.messages.count, (size_t)PEERS_KEPT * pairs.ranks);
     for (double held = 0; kept < most && held < 0.99 * total; kept++)

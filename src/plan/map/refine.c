@@ -15,7 +15,7 @@ typedef struct {
 typedef struct {
     weft_router *router;
     const double *rate;
-    const weft_message *messages;
+    const weft_demand *messages;
     weft_buckets ends; // by rank: 2m for each message m that it sends, 2m + 1 for each to it
     int *hosts;
     double *load, cost;
@@ -29,7 +29,7 @@ static double fourth_power(double value) {
 }
 
 // Adds a message's bytes to its route, or with a sign of -1 removes them. Fails if it has none.
-static bool lay(refinement *state, const weft_message *message, double sign) {
+static bool lay(refinement *state, const weft_demand *message, double sign) {
     state->path.count = 0;
     if (weft_route(state->router, state->hosts[message->source], state->hosts[message->destination],
                    &state->path))

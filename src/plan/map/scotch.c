@@ -14,8 +14,8 @@ typedef struct {
 
 // A graph is gathered as traffic among its vertices.
 static void join(weft_traffic *edges, int one, int other, double weight) {
-    WEFT_PUSH(edges->messages, (weft_message){one, other, weight, 0});
-    WEFT_PUSH(edges->messages, (weft_message){other, one, weight, 0});
+    WEFT_PUSH(edges->messages, (weft_demand){one, other, weight, 0});
+    WEFT_PUSH(edges->messages, (weft_demand){other, one, weight, 0});
 }
 
 // Either the vertices have `loads`, or the edges weigh. Frees the edges.
@@ -28,7 +28,7 @@ static bool build_graph(graph *result, SCOTCH_Context *context, weft_traffic *ed
     result->ends = WEFT_NEW(SCOTCH_Num, count);
     result->weights = WEFT_NEW(SCOTCH_Num, count);
     for (int i = 0; i < count; i++) {
-        weft_message edge = edges->messages.items[i];
+        weft_demand edge = edges->messages.items[i];
         result->first[edge.source + 1]++;
         result->ends[i] = edge.destination;
         result->weights[i] = 1 + (SCOTCH_Num)edge.bytes;
@@ -84,7 +84,7 @@ static bool map_ranks(const weft_traffic *traffic, SCOTCH_Context *context,
     for (size_t i = 0; i < traffic->messages.count; i++)
         total += traffic->messages.items[i].bytes;
     for (size_t i = 0; i < traffic->messages.count; i++) {
-        weft_message message = traffic->messages.items[i];
+        weft_demand message = traffic->messages.items[i];
         join(&edges, message.source, message.destination, message.bytes / total * TOTAL_WEIGHT);
     }
     graph ranks;

@@ -30,7 +30,7 @@ static int sample_alltoall(int ranks, weft_traffic *traffic) {
     for (int rank = 0; rank < ranks; rank++) {
         for (int i = 0; i < ranges; i++)
             WEFT_TRY(weft_traffic_add(
-                traffic, (weft_message){(rank + ranks - shifts[i]) % ranks, rank, 1, 0}));
+                traffic, (weft_demand){(rank + ranks - shifts[i]) % ranks, rank, 1, 0}));
     }
     return WEFT_OK;
 }
@@ -44,8 +44,8 @@ int weft_job_traffic(int pattern, int ranks, weft_traffic *traffic) {
     snprintf(recipe, sizeof recipe, "%s:1", weft_job_patterns[pattern]);
     WEFT_TRY(weft_traffic_generate(recipe, ranks, traffic));
     for (size_t i = 0; pattern != WEFT_RING && i < traffic->messages.count; i++) {
-        weft_message *message = &traffic->messages.items[i]; // a stencil is the same reversed
-        *message = (weft_message){message->destination, message->source, message->bytes, 0};
+        weft_demand *message = &traffic->messages.items[i]; // a stencil is the same reversed
+        *message = (weft_demand){message->destination, message->source, message->bytes, 0};
     }
     return WEFT_OK;
 }

@@ -13,7 +13,7 @@ typedef struct {
 } plan;
 
 static void write_row(FILE *stream, const weft_scene *scene, int flow, double bytes, double start) {
-    const weft_message *message = &scene->traffic.messages.items[flow];
+    const weft_demand *message = &scene->traffic.messages.items[flow];
     fprintf(stream, "%d,%d,%.0f,%.17g,", message->source, message->destination, bytes, start);
 }
 
@@ -23,12 +23,12 @@ static void write_plan(const void *subject, FILE *stream) {
     const weft_rounds *rounds = ((const plan *)subject)->rounds;
     fprintf(stream, "src,dst,bytes,start,%s\n", rounds ? "round" : "bytes_per_second");
     for (size_t i = 0; rounds && i < rounds->pieces.count; i++) {
-        const weft_piece *piece = &rounds->pieces.items[i];
+        const weft_slice *piece = &rounds->pieces.items[i];
         write_row(stream, scene, piece->flow, piece->bytes, rounds->starts[piece->round]);
         fprintf(stream, "%d\n", piece->round);
     }
     for (int i = 0; !rounds && i < scene->batch.count; i++) {
-        const weft_flow *flow = &scene->batch.flows[i];
+        const weft_net_flow *flow = &scene->batch.flows[i];
         write_row(stream, scene, i, flow->bytes, flow->start);
         if (isfinite(flow->limit))
             fprintf(stream, "%.17g", flow->limit);

@@ -24,7 +24,7 @@ typedef struct {
 } change;
 
 static int compare_sources(const void *left, const void *right) {
-    return ((const weft_message *)left)->source - ((const weft_message *)right)->source;
+    return ((const weft_demand *)left)->source - ((const weft_demand *)right)->source;
 }
 
 static int read_traffic(const json_t *status, layout *job) {
@@ -36,12 +36,12 @@ static int read_traffic(const json_t *status, layout *job) {
             double bytes = (double)weft_member_number(peer, "bytes");
             if (other >= job->ranks || bytes <= 0)
                 continue;
-            WEFT_TRY(weft_traffic_add(&job->traffic, (weft_message){(int)rank, other, bytes, 0}));
-            WEFT_TRY(weft_traffic_add(&job->edges, (weft_message){(int)rank, other, bytes, 0}));
-            WEFT_TRY(weft_traffic_add(&job->edges, (weft_message){other, (int)rank, bytes, 0}));
+            WEFT_TRY(weft_traffic_add(&job->traffic, (weft_demand){(int)rank, other, bytes, 0}));
+            WEFT_TRY(weft_traffic_add(&job->edges, (weft_demand){(int)rank, other, bytes, 0}));
+            WEFT_TRY(weft_traffic_add(&job->edges, (weft_demand){other, (int)rank, bytes, 0}));
         }
     }
-    weft_message *edges = job->edges.messages.items;
+    weft_demand *edges = job->edges.messages.items;
     if (edges)
         qsort(edges, job->edges.messages.count, sizeof *edges, compare_sources);
     job->starts = weft_alloc_zero((size_t)job->ranks + 1, sizeof(int));
@@ -71,7 +71,7 @@ static int read_layout(const json_t *status, long most, layout *job) {
 static double gain(const layout *job, int rank, int host, int partner) {
     double bytes = 0;
     for (int i = job->starts[rank]; i < job->starts[rank + 1]; i++) {
-        const weft_message *edge = &job->edges.messages.items[i];
+        const weft_demand *edge = &job->edges.messages.items[i];
         int there = job->place[edge->destination];
         if (edge->destination != partner)
             bytes += there == host ? edge->bytes : there == job->place[rank] ? -edge->bytes : 0;
@@ -96,7 +96,7 @@ static void consider(const layout *job, int rank, int host, change *best) {
 static double crossing(const layout *job, int rank) {
     double bytes = 0;
     for (int i = job->starts[rank]; i < job->starts[rank + 1]; i++) {
-        const weft_message *edge = &job->edges.messages.items[i];
+        const weft_demand *edge = &job->edges.messages.items[i];
         bytes += job->place[edge->destination] == job->place[rank] ? 0 : edge->bytes;
     }
     return bytes;
