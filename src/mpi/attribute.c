@@ -5,9 +5,8 @@
 #include "mpi/entry/foreign.h"
 
 typedef struct {
-    weft_owner *owner;
+    weft_owner *owner; // its users are the program and each attribute, and its detail is this
     const weft_handles *table; // the sort of object that the key is for
-    int references;            // the program's, and one for each attribute
     bool freed;
     weft_language language;
     weft_callback *copy, *discard;
@@ -73,13 +72,6 @@ static int call_delete(weft_attribute *attribute, uint32_t handle) {
     return weft_outcome(code, "the attribute's delete function");
 }
 
-static void release_keyval(weft_keyval *keyval) {
-    if (!keyval || --keyval->references)
-        return;
-    weft_handle_free(keyval->owner);
-    free(keyval);
-}
-
 // Where the attribute is linked, or the end of the list.
 static weft_attribute **find(weft_owner *owner, int key) {
     weft_attribute **link = &owner->attributes;
@@ -90,7 +82,7 @@ static weft_attribute **find(weft_owner *owner, int key) {
 
 static void insert(weft_attribute **link, weft_attribute attribute) {
     if (attribute.keyval)
-        attribute.keyval->references++;
+        attribute.keyval->owner->users++;
     attribute.next = *link;
     *link = weft_alloc(sizeof attribute);
     **link = attribute;
@@ -102,7 +94,8 @@ static void drop(weft_owner *owner, int key) {
     if (!attribute)
         return;
     *link = attribute->next;
-    release_keyval(attribute->keyval);
+    if (attribute->keyval)
+        weft_handle_free(attribute->keyval->owner);
     free(attribute);
 }
 
@@ -167,11 +160,11 @@ static int create_keyval(const weft_handles *table, weft_callback *copy, weft_ca
     weft_keyval *keyval = weft_alloc(sizeof *keyval);
     *keyval = (weft_keyval){.owner = weft_handle_new(&weft_keyval_table, keyval),
                             .table = table,
-                            .references = 1,
                             .language = weft_take_language(),
                             .copy = copy,
                             .discard = discard,
                             .state = state};
+    keyval->owner->detail = keyval;
     *key = (int)keyval->owner->handle;
     return WEFT_OK;
 }
@@ -183,7 +176,7 @@ static int free_keyval(const weft_handles *table, int *key) {
     bool held = !keyval->freed;
     keyval->freed = true;
     if (held)
-        release_keyval(keyval);
+        weft_handle_free(keyval->owner);
     *key = MPI_KEYVAL_INVALID;
     return WEFT_OK;
 }
@@ -192,11 +185,11 @@ static int mpi_set_attr(weft_owner *owner, int key, void *value) {
     weft_language language = weft_take_language();
     weft_keyval *keyval;
     WEFT_TRY(take_keyval(owner->table, key, false, &keyval));
-    keyval->references++;
+    keyval->owner->users++;
     int error = delete_attribute(owner, key);
     if (!error)
         insert(&owner->attributes, (weft_attribute){NULL, keyval, key, language, (MPI_Aint)value});
-    release_keyval(keyval);
+    weft_handle_free(keyval->owner);
     return error;
 }
 

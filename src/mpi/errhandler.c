@@ -2,8 +2,7 @@
 #include "mpi/chapter.h"
 
 struct weft_errhandler {
-    weft_owner *owner;
-    int references;            // handles that the program holds, and objects that use it
+    weft_owner *owner;         // its users are the program's handles, and the objects that have it
     const weft_handles *table; // the sort of object that it is for; NULL if predefined
     weft_callback *function;
     // MPICH's C++ library either has the function called by a relay, or gives it a state.
@@ -39,17 +38,16 @@ __attribute__((constructor)) static void predefine_handlers(void) {
 
 weft_errhandler *weft_errhandler_hold(weft_errhandler *handler) {
     if (handler && handler->table)
-        handler->references++;
+        handler->owner->users++;
     return handler;
 }
 
 void weft_errhandler_release(weft_errhandler *handler) {
-    if (!handler || !handler->table || --handler->references)
+    if (!handler || !handler->table)
         return;
-    if (handler->destroy)
+    if (handler->owner->users == 1 && handler->destroy)
         handler->destroy(handler->state);
     weft_handle_free(handler->owner);
-    free(handler);
 }
 
 weft_errhandler *weft_file_errhandler(void) {
@@ -81,27 +79,21 @@ static const weft_owner *default_owner(void) {
                : weft_find_owner(&weft_comm_table, WEFT_NUMBER(MPI_COMM_WORLD));
 }
 
-// A handle of any sort, in any language, begins with its number. The function may change the code.
-static int call_function(const weft_errhandler *handler, uintptr_t handle, int code) {
+// Gives up a reference to the handler, whose function may change the code. A handle of any sort, in
+// any language, begins with its number.
+static int invoke(weft_errhandler *handler, uintptr_t handle, int code, const char *message) {
+    if (handler == &fatal || handler == &aborting) {
+        fprintf(stderr, "weft: %s\n", message);
+        weft_abort((weft_error_class(code) & 0xff) ?: 1);
+    }
     int sort = (handler->table == &weft_file_table) + 2 * (handler->table == &weft_window_table);
-    if (handler->relay)
+    if (handler->function && handler->relay)
         handler->relay(sort, &handle, &code, handler->function);
     else if (handler->stateful)
         ((void (*)(uintptr_t, int, void *))handler->function)(handle, code, handler->state);
-    else
+    else if (handler->function)
         ((void (*)(void *, int *, ...))handler->function)(&handle, &code);
-    return code;
-}
-
-static int invoke(weft_errhandler *handler, uint32_t number, int code, const char *message) {
-    if (handler->function) {
-        code = call_function(weft_errhandler_hold(handler), number, code);
-        weft_errhandler_release(handler);
-    } else if (handler == &fatal || handler == &aborting) {
-        fprintf(stderr, "weft: %s\n", message);
-        int status = weft_error_class(code) & 0xff;
-        weft_abort(status ? status : 1);
-    }
+    weft_errhandler_release(handler);
     return code;
 }
 
@@ -127,9 +119,7 @@ int weft_raise(int kind, const char *call, const weft_handles *table, uint32_t h
     blamed.handler = NULL;
     char message[MPI_MAX_ERROR_STRING];
     weft_describe_error(message, kind, call);
-    int code = invoke(handler, blamed.handle, weft_error_code(kind, call), message);
-    weft_errhandler_release(handler);
-    return code;
+    return invoke(handler, blamed.handle, weft_error_code(kind, call), message);
 }
 
 static int create_errhandler(const weft_handles *table, weft_callback *function,
@@ -137,9 +127,9 @@ static int create_errhandler(const weft_handles *table, weft_callback *function,
     WEFT_TRY(WEFT_NEED(function));
     weft_errhandler *handler = weft_alloc(sizeof *handler);
     *handler = (weft_errhandler){.owner = weft_handle_new(&weft_errhandler_table, handler),
-                                 .references = 1,
                                  .table = table,
                                  .function = function};
+    handler->owner->detail = handler;
     *result = WEFT_HANDLE(MPI_Errhandler, handler->owner->handle);
     return WEFT_OK;
 }
@@ -177,20 +167,12 @@ static int mpi_get_errhandler(const weft_owner *owner, MPI_Errhandler *result) {
     return WEFT_OK;
 }
 
-static int mpi_errhandler_free(MPI_Errhandler *handle) {
-    weft_errhandler *handler;
-    WEFT_TRY(WEFT_TAKE(weft_errhandler_table, *handle, object, handler));
-    weft_errhandler_release(handler);
-    *handle = MPI_ERRHANDLER_NULL;
-    return WEFT_OK;
-}
-
 static int mpi_call_errhandler(const weft_owner *owner, int code) {
     char text[MPI_MAX_ERROR_STRING], message[2 * MPI_MAX_ERROR_STRING];
     weft_error_string(code, text);
     snprintf(message, sizeof message, "rank %d: the program raised error %d on a %s: %s",
              weft_process_rank, code, owner->table->noun, text);
-    invoke(handler_of(owner), owner->handle, code, message);
+    invoke(weft_errhandler_hold(handler_of(owner)), owner->handle, code, message);
     return WEFT_OK;
 }
 

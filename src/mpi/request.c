@@ -260,21 +260,17 @@ static int mpi_start(weft_request *request) {
     return weft_blamed(request, error);
 }
 
-static int start_each(int count, MPI_Request *handles) {
-    for (int i = 0; i < count; i++) {
-        weft_request *request;
-        WEFT_TRY(weft_take_request(handles[i], &request));
-        WEFT_TRY(mpi_start(request));
-    }
-    return WEFT_OK;
-}
-
 static int mpi_startall(int count, MPI_Request *handles) {
-    if (weft_likely(!weft_batching))
-        return start_each(count, handles);
-    weft_step_begin();
-    int error = start_each(count, handles);
-    weft_step_end();
+    bool batching = weft_batching;
+    int error = WEFT_OK;
+    if (weft_unlikely(batching))
+        weft_step_begin();
+    for (int i = 0; i < count && !error; i++) {
+        weft_request *request;
+        error = weft_take_request(handles[i], &request) ?: mpi_start(request);
+    }
+    if (weft_unlikely(batching))
+        weft_step_end();
     return error;
 }
 

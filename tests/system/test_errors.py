@@ -101,7 +101,7 @@ def test_every_bad_argument(run, root, tmp_path, compiler):
     wrong = [
         f"{function}:{name}:{kind} gave {line}"
         for (function, name, kind, _), line in zip(tried, lines, strict=True)
-        if not re.fullmatch(rf".*\(MPI_ERR_{kind}\)\trank 0: {function}: \S.*", line)
+        if not re.fullmatch(rf".*\(MPI_ERR_{kind}\)\trank 0: {function}: (?!NULL is)\S.*", line)
     ]
     assert not wrong, "\n".join(wrong)
 

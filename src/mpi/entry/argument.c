@@ -1,9 +1,9 @@
 #include "mpi/chapter.h"
 
-int weft_take_freed(const weft_handles *table, uint32_t handle, weft_owner **owner) {
-    WEFT_TRY(WEFT_TAKE(*table, handle, owner, *owner));
-    if (weft_is_predefined(handle))
-        return weft_fail(table->error, "a predefined %s cannot be freed", table->noun);
+int weft_check_freeable(const weft_owner *owner) {
+    if (weft_is_predefined(owner->handle))
+        return weft_fail(owner->table->error, "a predefined %s cannot be freed",
+                         owner->table->noun);
     return WEFT_OK;
 }
 
@@ -12,17 +12,9 @@ void *weft_scratch_take(weft_scratch *scratch, int64_t length) {
         scratch->used += length;
         return scratch->room + scratch->used - length;
     }
-    int64_t *block = weft_resize(NULL, length + 1, sizeof *block);
-    *(void ***)block = scratch->blocks;
-    scratch->blocks = (void **)block;
-    return block + 1;
-}
-
-void weft_scratch_free(weft_scratch *scratch) {
-    for (void **block = scratch->blocks, **next; block; block = next) {
-        next = *block;
-        free(block);
-    }
+    void *block = weft_resize(NULL, length, sizeof *scratch->room);
+    weft_words_add(&scratch->blocks, block);
+    return block;
 }
 
 int weft_widen(weft_scratch *scratch, const void *array, size_t width, int64_t length, bool counts,

@@ -2,6 +2,7 @@
 // keeps its failure out of line.
 #pragma once
 
+#include "base/words.h"
 #include "datatype/type.h"
 #include "engine/comm.h"
 #include "mpi/entry/handle.h"
@@ -19,10 +20,7 @@ typedef void weft_callback(void);
 #define WEFT_NATURAL(value, kind)                                                                  \
     WEFT_REQUIRE((value) >= 0, kind, "%s is negative (%lld)", #value, (long long)(value))
 
-// For a pointer to a handle that the call frees.
-#define WEFT_TAKE_FREED(table, pointer, result)                                                    \
-    ((pointer) ? weft_take_freed(&(table), WEFT_NUMBER(*(pointer)), &(result)) : WEFT_NEED(NULL))
-int weft_take_freed(const weft_handles *table, uint32_t handle, weft_owner **owner);
+int weft_check_freeable(const weft_owner *owner);
 
 // Stores a 64-bit result, which must fit.
 #define WEFT_NARROW(result, value)                                                                 \
@@ -35,18 +33,12 @@ int weft_take_freed(const weft_handles *table, uint32_t handle, weft_owner **own
 // Memory that lasts until the call returns.
 typedef struct {
     size_t used;
-    void **blocks; // from the heap, each beginning with a link to the next
+    weft_words blocks; // from the heap
     int64_t room[128];
 } weft_scratch;
 
-#define WEFT_SCRATCH(name)                                                                         \
-    weft_scratch name;                                                                             \
-    name.used = 0;                                                                                 \
-    name.blocks = NULL
-
 // Room for `length` elements of 8 bytes at most.
 void *weft_scratch_take(weft_scratch *scratch, int64_t length);
-void weft_scratch_free(weft_scratch *scratch);
 
 // Gives an array of ints or 64-bit integers as the latter, copying it only if it must.
 #define WEFT_WIDEN(scratch, array, length, counts, wide)                                           \

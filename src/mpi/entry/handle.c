@@ -68,7 +68,7 @@ weft_owner *weft_owner_new(weft_handles *table) {
 void weft_owner_free(void *memory) {
     weft_owner *owner = memory;
     if (owner->detail)
-        owner->table->free_detail(owner->detail);
+        (owner->table->free_detail ?: free)(owner->detail);
     weft_errhandler_release(owner->errhandler);
     weft_info_free(owner->hints);
     free(owner->name);
@@ -102,7 +102,8 @@ weft_owner *weft_handle_new(weft_handles *table, void *object) {
 
 void weft_handle_free(weft_owner *owner) {
     weft_owner_close(owner);
-    weft_owner_free(owner);
+    if (!owner->users)
+        weft_owner_free(owner);
 }
 
 weft_owner *weft_handle_predefine(weft_handles *table, uint32_t handle, void *object,

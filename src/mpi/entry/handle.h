@@ -36,7 +36,7 @@ struct weft_handles {
     uint32_t null;    // the null handle
     int error;        // the error kind for a bad handle
     const char *noun; // for messages
-    void (*free_detail)(void *detail);
+    void (*free_detail)(void *detail); // NULL stands for `free`
 };
 
 extern weft_handles weft_comm_table, weft_group_table, weft_type_table, weft_op_table,
@@ -83,7 +83,8 @@ uint32_t weft_owner_open(weft_owner *owner, void *object);
 // Counts one fewer; after the last, the handle is stale.
 void weft_owner_close(weft_owner *owner);
 
-// For objects that need no owner once their handle has gone: these make and free both.
+// For objects that need no owner once their handle has gone: these make both, and after the last
+// user free both.
 weft_owner *weft_handle_new(weft_handles *table, void *object);
 void weft_handle_free(weft_owner *owner);
 

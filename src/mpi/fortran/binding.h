@@ -61,22 +61,22 @@ typedef struct {
     const struct weft_descriptor *descriptor;
     void *base; // to give to MPI
     bool contiguous;
+    bool changed;    // by the call, so that a copy must be written back
+    char *copy;      // or NULL
     MPI_Count count; // of `type`; both are set by weft_section_describe
     MPI_Datatype type;
+    bool own_type;
 } weft_section;
 
-weft_section weft_section_of(const struct weft_descriptor *array);
+weft_section weft_section_of(const struct weft_descriptor *array, bool changed);
 
-// For blocking calls: a contiguous copy, which is written back if `changed`.
-void weft_section_copy_in(weft_section *section);
-void weft_section_copy_out(weft_section *section, bool changed);
-
-// For a nonblocking call: the same, when its request finishes. `request` is NULL if the call
-// failed.
-void weft_section_copy_out_later(weft_section *section, MPI_Request *request, bool changed);
-
-// Where it can be had: a datatype for the first `count` of `type` in the section. Fails, with a
-// value other than zero, if there can be none.
+// Either of these makes a section with gaps fit for a call. The first makes a contiguous copy. The
+// second makes a datatype for the first `count` of `type`, and gives 1 if there can be none.
+void weft_section_copy(weft_section *section);
 int weft_section_describe(weft_section *section, MPI_Count count, MPI_Datatype type);
-void weft_section_forget(weft_section *section);
+
+// Undoes them: now, or when a nonblocking call's request finishes. `request` is NULL if it failed.
+void weft_section_end(weft_section *section);
+void weft_section_end_later(weft_section *section, MPI_Request *request);
+
 int weft_section_refuse(const char *call);

@@ -31,8 +31,8 @@ static ptrdiff_t elements(const weft_descriptor *array, int axes) {
     return axes ? elements(array, axes - 1) * WEFT_MAX(extent(array, axes - 1), 0) : 1;
 }
 
-weft_section weft_section_of(const weft_descriptor *array) {
-    weft_section section = {.descriptor = array, .base = array->base, .contiguous = true};
+weft_section weft_section_of(const weft_descriptor *array, bool changed) {
+    weft_section section = {array, array->base, .contiguous = true, .changed = changed};
     ptrdiff_t expected = (ptrdiff_t)array->element_bytes;
     for (int axis = 0; axis < array->rank; expected *= extent(array, axis++))
         section.contiguous &= extent(array, axis) == 1 || stride(array, axis) == expected;
@@ -57,46 +57,40 @@ static char *move(const weft_descriptor *array, int axes, char *place, char *pac
     return packed;
 }
 
-void weft_section_copy_in(weft_section *section) {
+void weft_section_copy(weft_section *section) {
     const weft_descriptor *array = section->descriptor;
     if (section->contiguous)
         return;
-    section->base = weft_alloc(elements(array, array->rank) * array->element_bytes + 1);
-    move(array, array->rank, array->base, section->base, false);
+    section->copy = weft_alloc(elements(array, array->rank) * array->element_bytes + 1);
+    section->base = section->copy;
+    move(array, array->rank, array->base, section->copy, false);
 }
 
-void weft_section_copy_out(weft_section *section, bool changed) {
+void weft_section_end(weft_section *section) {
     const weft_descriptor *array = section->descriptor;
-    if (section->contiguous)
-        return;
-    if (changed)
-        move(array, array->rank, array->base, section->base, true);
-    free(section->base);
+    if (section->own_type)
+        PMPI_Type_free(&section->type);
+    if (section->copy && section->changed)
+        move(array, array->rank, array->base, section->copy, true);
+    free(section->copy);
 }
 
-typedef struct {
-    weft_section section; // with a copy of the descriptor, which is on the caller's stack
-    bool changed;
-} pending_copy;
-
-static void finish_copy(void *context) {
-    pending_copy *pending = context;
-    weft_section_copy_out(&pending->section, pending->changed);
-    free((void *)pending->section.descriptor);
-    free(pending);
+static void end_kept(void *section) {
+    weft_section_end(section);
+    free(section);
 }
 
-void weft_section_copy_out_later(weft_section *section, MPI_Request *request, bool changed) {
-    if (section->contiguous || !request) {
-        weft_section_copy_out(section, false);
+void weft_section_end_later(weft_section *section, MPI_Request *request) {
+    if (!section->copy || !request) {
+        free(section->copy);
         return;
     }
-    const weft_descriptor *array = section->descriptor;
+    const weft_descriptor *array = section->descriptor; // which is on the caller's stack
     size_t bytes = sizeof *array + array->rank * sizeof *array->axes;
-    pending_copy *pending = weft_alloc(sizeof *pending);
-    *pending = (pending_copy){*section, changed};
-    pending->section.descriptor = memcpy(weft_alloc(bytes), array, bytes);
-    weft_request_append(request, finish_copy, pending);
+    weft_section *kept = weft_alloc(sizeof *kept + bytes);
+    *kept = *section;
+    kept->descriptor = memcpy(kept + 1, array, bytes);
+    weft_request_append(request, end_kept, kept);
 }
 
 // The first `count` of `type` in the section: so many whole slabs of the last axis, then of the one
@@ -135,11 +129,8 @@ int weft_section_describe(weft_section *section, MPI_Count count, MPI_Datatype t
     MPI_Count bytes = (MPI_Count)array->element_bytes, size, lower, span;
     section->count = count;
     section->type = type;
-    if (section->contiguous || count <= 0) {
-        section->contiguous = true;
+    if (section->contiguous || count <= 0)
         return 0;
-    }
-    section->contiguous = true; // until there is a type to free
     if (PMPI_Type_size_c(type, &size) || PMPI_Type_get_extent_c(type, &lower, &span) || span <= 0 ||
         lower || count > elements(array, array->rank) * bytes / span)
         return 1;
@@ -150,13 +141,8 @@ int weft_section_describe(weft_section *section, MPI_Count count, MPI_Datatype t
     else
         return 1;
     section->count = 1;
-    section->contiguous = false;
+    section->own_type = true;
     return 0;
-}
-
-void weft_section_forget(weft_section *section) {
-    if (!section->contiguous)
-        PMPI_Type_free(&section->type);
 }
 
 int weft_section_refuse(const char *call) {

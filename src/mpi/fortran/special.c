@@ -38,18 +38,15 @@ static void delete_nothing(UNUSED int *handle, UNUSED int *key, UNUSED void *val
 // Only its address matters, or for MPI_F_sync_reg that the compiler cannot see into it.
 static void nothing(void) {}
 
-CALLBACK(copy_nothing, null_copy_fn);
-CALLBACK(copy_nothing, comm_null_copy_fn);
-CALLBACK(copy_nothing, type_null_copy_fn);
-CALLBACK(copy_nothing, win_null_copy_fn);
-CALLBACK(copy_integer, dup_fn);
-CALLBACK(copy_value, comm_dup_fn);
-CALLBACK(copy_value, type_dup_fn);
-CALLBACK(copy_value, win_dup_fn);
-CALLBACK(delete_nothing, null_delete_fn);
-CALLBACK(delete_nothing, comm_null_delete_fn);
-CALLBACK(delete_nothing, type_null_delete_fn);
-CALLBACK(delete_nothing, win_null_delete_fn);
+#define ATTRIBUTE_CALLBACKS(sort, copy)                                                            \
+    CALLBACK(copy_nothing, sort##null_copy_fn);                                                    \
+    CALLBACK(copy, sort##dup_fn);                                                                  \
+    CALLBACK(delete_nothing, sort##null_delete_fn)
+
+ATTRIBUTE_CALLBACKS(, copy_integer);
+ATTRIBUTE_CALLBACKS(comm_, copy_value);
+ATTRIBUTE_CALLBACKS(type_, copy_value);
+ATTRIBUTE_CALLBACKS(win_, copy_value);
 CALLBACK(nothing, conversion_fn_null);
 CALLBACK(nothing, conversion_fn_null_c);
 WEFT_ALIAS(nothing, mpi_f_sync_reg_);

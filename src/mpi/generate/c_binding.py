@@ -6,6 +6,7 @@ from itertools import groupby
 from table import Constant, Function, Parameter, TableError, substitute
 
 BANNER = "/* Generated from the tables in src/mpi/api. */\n"
+START_SCRATCH = ["weft_scratch scratch;", "scratch.used = 0;", "scratch.blocks = (weft_words){0};"]
 
 
 def define_constants(constants: list[Constant], standard: bool) -> str:
@@ -108,6 +109,13 @@ class Entry:
         raising = (self.expand(p, p.get("raises")) for p in self.parameters if p.get("raises"))
         return next(raising, "NULL, 0")
 
+    def locked(self, lines: list[str]) -> list[str]:
+        if "anytime" in self.function.flags:
+            lines = ["weft_lock();", *lines, "weft_unlock();"]
+        elif "unlocked" not in self.function.flags:
+            lines = ["bool locked = weft_enter();", *lines, "weft_leave(locked);"]
+        return [*lines, "return error;"]
+
     def define(self) -> str:
         name, signature = self.function.name, self.function.signature
         flags, work = self.function.flags, self.work()
@@ -121,21 +129,16 @@ class Entry:
         inner = ", ".join(declared + ["weft_scratch *scratch"] * scratch) or "void"
         run = [f"int error = run_{name}({', '.join(names + ['&scratch'] * scratch)});"]
         if scratch:
-            run = ["WEFT_SCRATCH(scratch);", *run, "weft_scratch_free(&scratch);"]
+            run = [*START_SCRATCH, *run, "weft_words_free(&scratch.blocks);"]
         run.append("if (weft_unlikely(error))")
         run.append(f'    error = weft_raise(error, "{name}", {self.culprit()});')
         text = block(f"WEFT_INLINE int run_{name}({inner})", work)
-        if "unlocked" in flags:
-            return text + block(exported, [*run, "return error;"]) + alias
-        if "anytime" in flags:
-            steps = ["weft_lock();", *run, "weft_unlock();", "return error;"]
-            return text + block(exported, steps) + alias
         if "hot" not in flags:
-            return text + block(exported, locked(run)) + alias
+            return text + block(exported, self.locked(run)) + alias
         # One test and a jump, after which the single-threaded path knows nothing of locks.
         arguments = ", ".join(names)
         text += block(f"WEFT_HOT int alone_{name}({signature})", [*run, "return error;"])
-        shared = locked([f"int error = alone_{name}({arguments});"])
+        shared = self.locked([f"int error = alone_{name}({arguments});"])
         text += block(f"static WEFT_NOINLINE int locked_{name}({signature})", shared)
         choice = f"weft_unlikely(weft_threaded) ? locked_{name}({arguments})"
         return text + block(exported, [f"return {choice} : alone_{name}({arguments});"]) + alias
@@ -144,10 +147,6 @@ class Entry:
 def statement(step: str) -> str:
     """A step that ends in a semicolon is one already; any other gives an error kind."""
     return step if step.endswith(";") else f"WEFT_TRY({step});"
-
-
-def locked(lines: list[str]) -> list[str]:
-    return ["bool locked = weft_enter();", *lines, "weft_leave(locked);", "return error;"]
 
 
 def block(heading: str, lines: list[str]) -> str:

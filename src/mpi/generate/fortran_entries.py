@@ -78,19 +78,18 @@ class Wrapper:
         """An array section is copied for a blocking call. For others a datatype describes it, or
         failing that a copy lasts as long as the request."""
         shape, changed = self.shape_of(buffer), int(not buffer.constant)
-        before, after = "weft_section_copy_in(&$);", ""
+        self.convert(buffer, f"weft_section $ = weft_section_of(@, {changed});", "$.base", "")
         if not self.procedure.outlives_call:
-            after = f"weft_section_copy_out(&$, {changed});"
+            self.convert(buffer, "weft_section_copy(&$);", "$.base", "weft_section_end(&$);")
         elif shape:
-            count, datatype = (self.passed[name] for name in shape)
-            before = f"error |= weft_section_describe(&$, {count}, {datatype});"
-            after = "weft_section_forget(&$);"
+            described = f"weft_section_describe(&$, {', '.join(self.passed[n] for n in shape)})"
+            self.convert(buffer, f"error |= {described};", "$.base", "weft_section_end(&$);")
             self.passed |= {shape[0]: f"{buffer.name}_.count", shape[1]: f"{buffer.name}_.type"}
         elif "request" in self.passed and "_init" not in self.procedure.name:
-            after = f"weft_section_copy_out_later(&$, error ? NULL : request, {changed});"
-        else:
-            before = "" if "address" in self.procedure.name else "error |= !$.contiguous;"
-        self.convert(buffer, f"weft_section $ = weft_section_of(@);\n{before}", "$.base", after)
+            after = "weft_section_end_later(&$, error ? NULL : request);"
+            self.convert(buffer, "weft_section_copy(&$);", "$.base", after)
+        elif "address" not in self.procedure.name:
+            self.convert(buffer, "error |= !$.contiguous;", "$.base", "")
 
     def lines(self, profiled: bool) -> list[str]:
         name = self.procedure.name

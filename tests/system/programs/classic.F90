@@ -120,6 +120,67 @@ contains
     call MPI_Comm_free(copy, error)
   end subroutine
 
+  subroutine negate(comm, key, state, old, new, keep, code)
+    integer :: comm, key, state, old, new, code
+    logical :: keep
+    new = state - old
+    keep = .true.
+    code = MPI_SUCCESS
+  end subroutine
+
+  subroutine note_value(comm, key, value, state, code)
+    integer :: comm, key, value, state, code
+    raised = value * state
+    code = MPI_SUCCESS
+  end subroutine
+
+  subroutine test_narrow_callbacks()
+    integer(MPI_ADDRESS_KIND) :: value
+    integer :: key, copy
+    logical :: flag
+    call MPI_Keyval_create(negate, note_value, key, -2, error)
+    call MPI_Attr_put(MPI_COMM_SELF, key, 5, error)
+    call MPI_Comm_dup(MPI_COMM_SELF, copy, error)
+    call MPI_Comm_get_attr(copy, key, value, flag, error)
+    call check(flag .and. value == -7, 'the sign of a copied attribute')
+    call MPI_Comm_free(copy, error)
+    call check(raised == 14, 'the arguments of a delete function')
+  end subroutine
+
+  subroutine query(state, status, code)
+    integer(MPI_ADDRESS_KIND) :: state
+    integer :: status(MPI_STATUS_SIZE), code
+    status(MPI_TAG) = int(state)
+    code = MPI_SUCCESS
+  end subroutine
+
+  subroutine discard(state, code)
+    integer(MPI_ADDRESS_KIND) :: state
+    integer :: code
+    state = -state
+    code = MPI_SUCCESS
+  end subroutine
+
+  subroutine cancel(state, complete, code)
+    integer(MPI_ADDRESS_KIND) :: state
+    logical :: complete
+    integer :: code
+    state = state + merge(10, 1, complete)
+    code = MPI_SUCCESS
+  end subroutine
+
+  subroutine test_generalized()
+    integer(MPI_ADDRESS_KIND), volatile :: state
+    integer :: request, status(MPI_STATUS_SIZE)
+    state = 100
+    call MPI_Grequest_start(query, discard, cancel, state, request, error)
+    call MPI_Cancel(request, error)
+    call MPI_Grequest_complete(request, error)
+    call MPI_Cancel(request, error)
+    call MPI_Wait(request, status, error)
+    call check(status(MPI_TAG) == 111 .and. state == -111, 'a generalized request')
+  end subroutine
+
   subroutine test_topologies()
     integer :: comm, dims(2), coords(2), in, out
     logical :: periods(2), weighted
@@ -172,6 +233,8 @@ program main
   call test_collectives()
   call test_strings()
   call test_callbacks()
+  call test_narrow_callbacks()
+  call test_generalized()
   call test_topologies()
   call test_windows_and_files()
   call MPI_Get_library_version(version, length, error)
