@@ -1,45 +1,27 @@
 #include "control/change.h"
 
-#include <search.h>
-
+#include "base/names.h"
 #include "base/word.h"
 #include "control/steer.h"
 #include "control/tune.h"
 #include "engine/switch.h"
 #include "modules/batch/batch.h"
 
-typedef struct {
-    const char *text, *source;
-    weft_policy policy;
-} parsed_text;
-
-static int compare_texts(const void *a, const void *b) {
-    const parsed_text *x = a, *y = b;
-    int order = strcmp(x->text, y->text);
-    return order ? order : strcmp(x->source, y->source);
-}
-
-// The reasons of rules are quoted in tables that may outlive them, so none is ever freed.
-int weft_change_parse(const char *text, const char *source, const weft_policy **policy) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static void *known;
-    parsed_text wanted = {.text = text, .source = source};
-    pthread_mutex_lock(&lock);
-    parsed_text **found = tfind(&wanted, &known, compare_texts);
-    int failure =
-        found ? WEFT_OK : weft_policy_parse(&wanted.policy, text, source, WEFT_FROM_CHANGE);
-    if (!found && !failure) {
-        parsed_text *kept = weft_alloc(sizeof *kept);
-        *kept = (parsed_text){weft_copy_text(text), weft_copy_text(source), wanted.policy};
-        if (!(found = tsearch(kept, &known, compare_texts)))
-            weft_panic("out of memory");
+// The reasons of rules are quoted in tables that may outlive them, so no policy is ever freed, and
+// equal texts share one.
+static int parse(const char *text, const char *source, const weft_policy **policy) {
+    static weft_names texts;
+    static WEFT_ARRAY(const weft_policy *) policies;
+    WEFT_SCOPED char *key = weft_alloc(strlen(source) + strlen(text) + 2);
+    stpcpy(stpcpy(stpcpy(key, source), "\n"), text);
+    if (weft_names_find(&texts, key) < 0) {
+        WEFT_SCOPED_POLICY parsed = {0};
+        WEFT_TRY(weft_policy_parse(&parsed, text, source, WEFT_FROM_CHANGE));
+        WEFT_PUSH(policies, memcpy(WEFT_NEW(weft_policy, 1), &parsed, sizeof parsed));
+        parsed = (weft_policy){0};
     }
-    if (failure)
-        weft_policy_clear(&wanted.policy);
-    else
-        *policy = &(*found)->policy;
-    pthread_mutex_unlock(&lock);
-    return failure;
+    *policy = policies.items[weft_names_add(&texts, key)];
+    return WEFT_OK;
 }
 
 static const weft_rule *rule_naming(const weft_policy *policy, const weft_module *module) {
@@ -90,6 +72,8 @@ static int check_change(const weft_change *change) {
         if (change->comm && scope & (WEFT_OF_PROCESS | WEFT_OF_WINDOW))
             return weft_fail(WEFT_ERR_INPUT, "%s cannot be set for one communicator", name);
     }
+    if (!rule_naming(change->policy, weft_module_named(&weft_reliability_slot, "retransmit")))
+        WEFT_TRY(weft_policy_check(change->policy));
     WEFT_TRY(weft_policy_prepare(change->policy));
     if (!weft_steer_running() || !(change->slots & weft_slots_of(WEFT_OF_CHANNEL)))
         return WEFT_OK;
@@ -112,45 +96,74 @@ static void remove_empty_changes(void) {
     }
 }
 
-static void discard(weft_change *change) {
-    change->slots = 0;
+// The change stays for those slots alone, and for good.
+static void close_change(weft_change *change, weft_slot_set slots) {
+    change->slots &= slots;
     change->kept = true;
     remove_empty_changes();
 }
 
-int weft_change_apply(const weft_policy *policy, weft_comm_record *comm, weft_change **change) {
-    weft_change *made = weft_alloc(sizeof *made);
-    *made = (weft_change){weft_steering.changes, policy, policy->named, comm, false};
+int weft_attempt_rules(weft_attempt *attempt, const char *text, const char *source,
+                       weft_comm *comm) {
+    const weft_policy *policy;
+    if (attempt->rules)
+        return weft_fail(WEFT_ERR_OTHER, "a visitor applies one change");
+    WEFT_TRY(parse(text, source, &policy));
+    weft_change *made = WEFT_NEW(weft_change, 1);
+    *made = (weft_change){weft_steering.changes, policy, policy->named,
+                          comm ? weft_comm_record_of(comm) : NULL, false};
     weft_steering.changes = made;
     int failure = check_change(made);
     if (failure) {
-        discard(made);
+        close_change(made, 0);
         return failure;
     }
-    weft_refresh(made->slots);
-    *change = made;
+    attempt->rules = made;
+    attempt->slots |= policy->named;
+    weft_refresh(policy->named);
     return WEFT_OK;
 }
 
-void weft_change_keep(weft_change *change) {
+int weft_attempt_class(weft_attempt *attempt, const char *name) {
+    if (!attempt->classified)
+        attempt->class_before = weft_steering.labels.class;
+    bool back = weft_word_same(name, weft_default.name);
+    WEFT_TRY(weft_change_class(NULL, back ? weft_class_names[weft_steering.first_class] : name));
+    attempt->classified = true;
+    attempt->slots |= weft_slots_seeing(WEFT_FACT_CLASS);
+    return WEFT_OK;
+}
+
+void weft_attempt_callback(weft_attempt *attempt, weft_callback_policy callback) {
+    if (!attempt->adopted)
+        attempt->callback_before = weft_steering.callback;
+    attempt->adopted = true;
+    attempt->slots = WEFT_ALL_SLOTS;
+    weft_steering.callback = callback;
+    weft_refresh(WEFT_ALL_SLOTS);
+}
+
+void weft_attempt_keep(weft_attempt *attempt) {
+    weft_change *change = attempt->rules;
+    if (!change)
+        return;
     for (weft_change *older = change->older; older; older = older->older) {
         if (older->comm == change->comm)
             older->slots &= ~change->slots;
     }
-    weft_slot_set ruled = 0;
-    for (int i = 0; i < change->policy->count; i++) {
-        const weft_rule *rule = &change->policy->rules[i];
-        ruled |= rule->pick.module == &weft_default ? 0 : rule->slot->bit;
-    }
-    change->slots &= ruled;
-    change->kept = true;
-    remove_empty_changes();
+    close_change(change, change->policy->ruled);
 }
 
-void weft_change_undo(weft_change *change) {
-    weft_slot_set slots = change->slots;
-    discard(change);
-    weft_refresh(slots);
+void weft_attempt_undo(weft_attempt *attempt) {
+    if (attempt->rules)
+        close_change(attempt->rules, 0);
+    if (attempt->adopted)
+        weft_steering.callback = attempt->callback_before;
+    if (attempt->rules || attempt->adopted)
+        weft_refresh(attempt->slots);
+    if (attempt->classified)
+        weft_change_class(NULL, weft_class_names[attempt->class_before]);
+    *attempt = (weft_attempt){.refusals = attempt->refusals, .slots = attempt->slots};
 }
 
 weft_slot_set weft_changes_drop(const weft_comm_record *comm) {
@@ -165,45 +178,31 @@ weft_slot_set weft_changes_drop(const weft_comm_record *comm) {
     return slots;
 }
 
-// Waiting may overwrite the thread's message.
-static int settle_after_failure(int failure, weft_slot_set slots) {
-    char *reason = weft_copy_text(weft_error_text());
-    WEFT_WAIT_UNTIL(weft_settled(slots));
-    weft_fail(failure, "%s", reason);
-    free(reason);
-    return failure;
+// Waits for an attempt whose step gave `failure`, and keeps or undoes it.
+static int conclude(weft_attempt *attempt, int failure, weft_comm *comm) {
+    WEFT_WAIT_UNTIL(weft_settled(attempt->slots));
+    failure = failure ?: weft_refused_since(attempt->refusals);
+    if (comm)
+        failure = weft_share_failure(comm, failure);
+    if (!failure) {
+        weft_attempt_keep(attempt);
+        return WEFT_OK;
+    }
+    WEFT_SCOPED char *reason = weft_copy_text(weft_error_text()); // waiting may overwrite it
+    weft_attempt_undo(attempt);
+    WEFT_WAIT_UNTIL(weft_settled(attempt->slots));
+    return weft_fail(failure, "%s", reason);
 }
 
 int weft_change_now(const char *text, const char *source, weft_comm *comm) {
-    const weft_policy *policy;
-    weft_change *change = NULL;
-    uint64_t refusals = weft_refusals.count;
-    int failure = weft_change_parse(text, source, &policy);
-    if (!failure)
-        failure = weft_change_apply(policy, comm ? weft_comm_record_of(comm) : NULL, &change);
-    if (!failure) {
-        WEFT_WAIT_UNTIL(weft_settled(policy->named));
-        failure = weft_refused_since(refusals);
-    }
-    if (comm)
-        failure = weft_share_failure(comm, failure);
-    if (!change)
-        return failure;
-    if (!failure) {
-        weft_change_keep(change);
-        return WEFT_OK;
-    }
-    weft_change_undo(change);
-    return settle_after_failure(failure, policy->named);
+    weft_attempt attempt = {.refusals = weft_refusals.count};
+    return conclude(&attempt, weft_attempt_rules(&attempt, text, source, comm), comm);
 }
 
-static int change_soon(const char *text, const char *source, weft_comm *comm) {
-    const weft_policy *policy;
-    weft_change *change;
-    WEFT_TRY(weft_change_parse(text, source, &policy));
-    WEFT_TRY(weft_change_apply(policy, comm ? weft_comm_record_of(comm) : NULL, &change));
-    weft_change_keep(change);
-    return WEFT_OK;
+int weft_change_callback(weft_callback_policy callback) {
+    weft_attempt attempt = {.refusals = weft_refusals.count};
+    weft_attempt_callback(&attempt, callback);
+    return conclude(&attempt, WEFT_OK, NULL);
 }
 
 int weft_change_named(const char *name, const char *value, const char *source, weft_comm *comm) {
@@ -211,10 +210,11 @@ int weft_change_named(const char *name, const char *value, const char *source, w
         return weft_change_phase(comm, value);
     if (weft_word_same(name, "class"))
         return weft_change_class(comm, value);
-    char *rule = weft_format("%s = %s", name, value);
-    int failure = change_soon(rule, source, comm);
-    free(rule);
-    return failure;
+    WEFT_SCOPED char *rule = weft_format("%s = %s", name, value);
+    weft_attempt attempt = {0};
+    WEFT_TRY(weft_attempt_rules(&attempt, rule, source, comm));
+    weft_attempt_keep(&attempt);
+    return WEFT_OK;
 }
 
 const weft_policy *weft_change_of(const weft_slot *slot, const weft_comm *comm) {
@@ -227,26 +227,10 @@ const weft_policy *weft_change_of(const weft_slot *slot, const weft_comm *comm) 
     return NULL;
 }
 
-int weft_change_callback(weft_callback_policy callback) {
-    const weft_slot_set all = ~(weft_slot_set)0;
-    weft_callback_policy before = weft_steering.callback;
-    uint64_t refusals = weft_refusals.count;
-    weft_steering.callback = callback;
-    weft_refresh(all);
-    WEFT_WAIT_UNTIL(weft_settled(all));
-    if (weft_refusals.count == refusals)
-        return WEFT_OK;
-    weft_steering.callback = before;
-    weft_refresh(all);
-    return settle_after_failure(weft_refused_since(refusals), all);
-}
-
 static void relabel(weft_labels *labels, const weft_labels *wanted, weft_fact fact) {
     if (!memcmp(labels, wanted, sizeof *labels))
         return;
-    pthread_mutex_lock(&weft_records_lock);
-    *labels = *wanted;
-    pthread_mutex_unlock(&weft_records_lock);
+    weft_shown_copy(labels, wanted, sizeof *labels);
     weft_tune_interrupt();
     weft_refresh(weft_slots_seeing(fact));
 }
@@ -294,18 +278,12 @@ const weft_module *weft_module_in_use(const weft_slot *slot, weft_comm *comm, in
             return weft_peers[peer].channel->control->stack[i].module;
     }
 
-    weft_table raw = {0}, table = {0};
     int kind = weft_slot_collective(slot);
-    weft_circumstances now = weft_survey(slot, &situation, kind < 0);
-    if (kind < 0)
-        weft_choose_raw(slot, &now, &raw);
-    weft_table_add_real(&table, kind < 0 ? &raw : weft_collective_table(comm, kind));
-    const weft_choice *choice =
-        weft_table_first(&table, bytes, weft_locality_provides(situation.locality));
-    const weft_module *module = choice                     ? choice->module
-                                : slot == &weft_batch_slot ? weft_batch_default()
-                                                           : slot->modules[0];
-    weft_table_clear(&raw);
-    weft_table_clear(&table);
-    return module;
+    if (kind >= 0)
+        return weft_table_offer(slot, weft_collective_table(comm, kind), bytes, situation.locality)
+            .module;
+    WEFT_SCOPED_TABLE raw = weft_choose_raw(slot, &situation, true);
+    if (slot == &weft_batch_slot)
+        weft_table_add(&raw, (weft_choice){.most = SIZE_MAX, .module = weft_batch_default()});
+    return weft_table_offer(slot, &raw, bytes, situation.locality).module;
 }

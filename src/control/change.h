@@ -6,19 +6,32 @@
 
 #include "control/choose.h"
 
-// Any thread may call this. The policy lasts as long as the process, and equal texts share one.
-int weft_change_parse(const char *text, const char *source, const weft_policy **policy);
+// Changes that stand or fall together. Each step fails, having changed nothing, if it is unsound
+// here. Otherwise its switches begin, and weft_settled and weft_refused_since tell how they end.
+typedef struct {
+    uint64_t refusals;   // their count before the first step
+    weft_slot_set slots; // that the steps concern
 
-// Fails, having changed nothing, if the rules are unsound here. Otherwise the switches begin, and
-// weft_settled and weft_refused_since tell how they end. `comm` may be NULL.
-int weft_change_apply(const weft_policy *policy, weft_comm_record *comm, weft_change **change);
-void weft_change_keep(weft_change *change);
-void weft_change_undo(weft_change *change);
+    // What there is to undo.
+    weft_change *rules;
+    bool adopted, classified;
+    weft_callback_policy callback_before;
+    int class_before;
+} weft_attempt;
+
+// `comm` may be NULL. The class may be "default", for the one that the job started with.
+int weft_attempt_rules(weft_attempt *attempt, const char *text, const char *source,
+                       weft_comm *comm);
+int weft_attempt_class(weft_attempt *attempt, const char *name);
+void weft_attempt_callback(weft_attempt *attempt, weft_callback_policy callback);
+
+void weft_attempt_keep(weft_attempt *attempt);
+void weft_attempt_undo(weft_attempt *attempt);
 
 // Removes a communicator's changes, and returns their slots.
 weft_slot_set weft_changes_drop(const weft_comm_record *comm);
 
-// All the steps in one call, which waits. With a communicator it is collective.
+// A whole attempt in one call, which waits. With a communicator it is collective.
 int weft_change_now(const char *text, const char *source, weft_comm *comm);
 int weft_change_callback(weft_callback_policy callback);
 

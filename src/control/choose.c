@@ -71,11 +71,9 @@ static bool rule_fits(const weft_rule *rule, const weft_circumstances *now) {
 
 // Counting adapters may load a library, which a job that is told to use tcp should be spared.
 static bool is_moot(const weft_rule *rule, const weft_circumstances *now, const weft_table *table) {
-    if (rule->slot != &weft_transport_slot || !rule->condition_count ||
-        rule->conditions[0].fact != WEFT_FACT_ADAPTERS)
-        return false;
-    const weft_choice *first = weft_table_first(table, 0, weft_locality_provides(now->locality));
-    return first && first->module != &weft_auto;
+    return rule->slot == &weft_transport_slot && rule->condition_count &&
+           rule->conditions[0].fact == WEFT_FACT_ADAPTERS &&
+           weft_table_first(table, 0, now->locality);
 }
 
 static void add_rules(const weft_policy *policy, const weft_slot *slot,
@@ -101,7 +99,8 @@ static bool change_applies(const weft_change *change, const weft_slot *slot,
         return true;
     if (weft_slot_scope(slot) != WEFT_OF_CHANNEL || !now->channel)
         return false;
-    return weft_group_find(change->comm->comm->remote, now->channel->peer) != WEFT_UNDEFINED;
+    return weft_group_find(change->comm->comm->remote, now->channel->channel->peer) !=
+           WEFT_UNDEFINED;
 }
 
 static bool is_hidden(const weft_change *change, weft_slot_set slot) {
@@ -134,7 +133,7 @@ static void add_answers(const weft_slot *slot, const weft_circumstances *now, we
     weft_query query = {.slot = slot->name,
                         .locality = weft_locality_names[now->locality],
                         .rank = weft_self.boot.rank,
-                        .peer = now->channel ? now->channel->peer : -1,
+                        .peer = now->channel ? now->channel->channel->peer : -1,
                         .ranks = now->ranks,
                         .communicator = now->communicator,
                         .phase = now->phase,
@@ -153,17 +152,19 @@ static void add_answers(const weft_slot *slot, const weft_circumstances *now, we
     }
 }
 
-void weft_choose_raw(const weft_slot *slot, const weft_circumstances *now, weft_table *table) {
-    add_rules(&weft_steering.reproducible, slot, now, table);
-    weft_change *newest = now->live ? weft_steering.changes : NULL;
-    weft_slot_set bit = newest ? slot->bit : 0;
-    for (const weft_change *change = newest; change; change = change->older) {
-        if (change->slots & bit && change_applies(change, slot, now) && !is_hidden(change, bit))
-            add_rules(change->policy, slot, now, table);
+static weft_table choices_for(const weft_slot *slot, const weft_circumstances *now) {
+    weft_table table = {0};
+    add_rules(&weft_steering.reproducible, slot, now, &table);
+    for (const weft_change *change = weft_steering.changes; now->live && change;
+         change = change->older) {
+        if (change->slots & slot->bit && change_applies(change, slot, now) &&
+            !is_hidden(change, slot->bit))
+            add_rules(change->policy, slot, now, &table);
     }
     if (now->live && weft_steering.callback.function)
-        add_answers(slot, now, table);
-    add_rules(&weft_steering.rules, slot, now, table);
+        add_answers(slot, now, &table);
+    add_rules(&weft_steering.rules, slot, now, &table);
+    return table;
 }
 
 const char *weft_transport_at(weft_locality locality, const weft_circumstances *now) {
@@ -173,12 +174,9 @@ const char *weft_transport_at(weft_locality locality, const weft_circumstances *
         weft_survey(&weft_transport_slot, &(weft_situation){.locality = locality}, now->live);
     there.comm = now->comm;
     there.channel = locality == now->locality ? now->channel : NULL;
-    weft_table table = {0};
-    weft_choose_raw(&weft_transport_slot, &there, &table);
-    const weft_choice *choice = weft_table_first(&table, 0, weft_locality_provides(locality));
-    const char *name = choice ? choice->module->name : "";
-    weft_table_clear(&table);
-    return name;
+    WEFT_SCOPED_TABLE table = choices_for(&weft_transport_slot, &there);
+    const weft_choice *choice = weft_table_first(&table, 0, locality);
+    return choice ? choice->module->name : "";
 }
 
 static void survey_comm(const weft_comm *comm, weft_circumstances *now) {
@@ -221,11 +219,9 @@ weft_circumstances weft_survey(const weft_slot *slot, const weft_situation *situ
     return now;
 }
 
-void weft_table_add_real(weft_table *table, const weft_table *raw) {
-    for (int i = 0; i < raw->count; i++) {
-        if (raw->choices[i].module != &weft_auto)
-            weft_table_add(table, raw->choices[i]);
-    }
+weft_table weft_choose_raw(const weft_slot *slot, const weft_situation *situation, bool live) {
+    weft_circumstances now = weft_survey(slot, situation, live);
+    return choices_for(slot, &now);
 }
 
 void weft_choose_by_rules(const weft_slot *slot, const weft_situation *situation,
@@ -236,14 +232,12 @@ void weft_choose_by_rules(const weft_slot *slot, const weft_situation *situation
         weft_steer_channel_choosing(channel);
 
     bool live = weft_slot_collective(slot) < 0 && (scope != WEFT_OF_CHANNEL || channel);
-    weft_circumstances now = weft_survey(slot, situation, live);
-    weft_table raw = {0};
-    weft_choose_raw(slot, &now, &raw);
-    weft_table_add_real(table, &raw);
+    WEFT_SCOPED_TABLE raw = weft_choose_raw(slot, situation, live);
+    *table = weft_table_real(&raw);
 
     weft_comm_record *comm = situation->comm ? situation->comm->control : NULL;
-    if (scope == WEFT_OF_MESSAGE && now.channel) {
-        weft_shown_put(&now.channel->shown, slot, &raw);
+    if (scope == WEFT_OF_MESSAGE && channel && channel->control) {
+        weft_shown_put(&channel->control->shown, slot, &raw);
         weft_observe_plan(channel);
     } else if (scope == WEFT_OF_PROCESS || scope == WEFT_OF_WINDOW) {
         weft_shown_put(&weft_process_shown, slot, &raw);
@@ -257,18 +251,13 @@ void weft_choose_by_rules(const weft_slot *slot, const weft_situation *situation
                !weft_shown_get(&comm->shown, slot)) {
         weft_shown_put(&comm->shown, slot, &raw);
     }
-    weft_table_clear(&raw);
 }
 
 weft_slot_set weft_slots_seeing(weft_fact fact) {
     if (weft_steering.callback.function && fact >= WEFT_OBSERVATIONS)
-        return ~(weft_slot_set)0;
-    // What `auto` finds is kept for each phase.
-    bool phase = fact == WEFT_FACT_PHASE;
-    const weft_policy *rules = &weft_steering.rules;
-    weft_slot_set slots = rules->seeing[fact] | (phase ? rules->automatic : 0);
+        return WEFT_ALL_SLOTS;
+    weft_slot_set slots = weft_steering.rules.seeing[fact];
     for (const weft_change *change = weft_steering.changes; change; change = change->older)
-        slots |= (change->policy->seeing[fact] | (phase ? change->policy->automatic : 0)) &
-                 change->slots;
+        slots |= change->policy->seeing[fact] & change->slots;
     return slots;
 }

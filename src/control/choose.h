@@ -51,11 +51,8 @@ typedef struct {
 
 weft_circumstances weft_survey(const weft_slot *slot, const weft_situation *situation, bool live);
 
-// Adds the choices of every rule that fits. Those of `auto` are followed by one for weft_auto.
-void weft_choose_raw(const weft_slot *slot, const weft_circumstances *now, weft_table *table);
-
-// Adds the choices of a raw table that name real modules.
-void weft_table_add_real(weft_table *table, const weft_table *raw);
+// The choices of every rule that fits, as a raw table (control/record.h).
+weft_table weft_choose_raw(const weft_slot *slot, const weft_situation *situation, bool live);
 
 // The name of the transport that the policy gives a peer at that distance.
 const char *weft_transport_at(weft_locality locality, const weft_circumstances *now);

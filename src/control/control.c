@@ -4,12 +4,12 @@
 #include "control/change.h"
 #include "control/migration.h"
 #include "control/plugin.h"
-#include "control/report.h"
 #include "control/server.h"
 #include "control/steer.h"
 
 static int read_policy(void) {
     bool reproducible = false;
+    weft_policy_clear(&weft_steering.rules); // of an earlier call that failed
     WEFT_TRY(weft_plugins_start());
     WEFT_TRY(weft_policy_add_settings(&weft_steering.rules));
     WEFT_TRY(weft_policy_check(&weft_steering.rules));
@@ -37,12 +37,7 @@ int weft_control_prepare(void) {
     static bool prepared;
     if (prepared)
         return WEFT_OK;
-    int failure = read_policy();
-    if (failure) {
-        weft_policy_clear(&weft_steering.rules);
-        weft_policy_clear(&weft_steering.reproducible);
-        return failure;
-    }
+    WEFT_TRY(read_policy());
     prepared = true;
     weft_chooser = weft_choose_by_rules;
     weft_self.settings = fingerprint();
@@ -63,8 +58,4 @@ int weft_control_start(void) {
     if (weft_self.boot.movable)
         WEFT_TRY(weft_migration_start());
     return weft_server_start();
-}
-
-int weft_control_stop(void) {
-    return weft_reports_write();
 }

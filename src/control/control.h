@@ -5,7 +5,7 @@
 //   observe.c, tune.c             measure what rules ask about, and time modules for `auto`
 //   change.c, steer.c, record.c   alter the rules of a running job, and bring it into line
 //   server.c, order.c, status.c   answer the `weft` command
-//   report.c, gather.c            write files when the job ends
+//   report.c                      writes files when the job ends
 //   migration.c                   takes a rank's steps in a move
 //
 // The start-up calls these in this order, once each in a process:
@@ -23,5 +23,12 @@ int weft_control_prepare(void);
 // Lets the job be steered. It never waits for another rank.
 int weft_control_start(void);
 
-// Every rank calls it before its last weft_engine_stop.
+// Every rank calls it before its last weft_engine_stop. Rank 0 writes WEFT_TRAFFIC and
+// WEFT_FINDINGS.
 int weft_control_stop(void);
+
+// A bit for each of those that is wanted. Ranks write them together, so they must agree on this.
+unsigned weft_reports_wanted(void);
+
+// Fails at once if a file cannot be written, but leaves what is in it until the end.
+int weft_reports_start(void);

@@ -1,6 +1,5 @@
 #include "control/observe.h"
 
-#include "control/gather.h"
 #include "control/steer.h"
 #include "control/tune.h"
 #include "engine/message.h"
@@ -14,11 +13,7 @@ enum {
     LONGEST_COUNTED = 1 << 14,
 };
 
-// The counters as they stood at the previous sample.
-typedef struct weft_observer {
-    uint64_t messages, late, sampled_at;
-    bool asking;
-} weft_observer;
+enum { ASK, TELL }; // the `detail` of a WEFT_FRAME_CONTROL
 
 static weft_observation own_depth = {.value = NAN};
 static bool own_depth_wanted;
@@ -31,9 +26,7 @@ bool weft_observation_add(weft_observation *observation, weft_fact fact, double 
     observation->run = (int8_t)(side * observation->run > 0 ? observation->run + side : side);
     if (!isnan(value) && side * observation->run < PERSUASIVE)
         return false;
-    pthread_mutex_lock(&weft_records_lock);
-    *observation = (weft_observation){.value = (float)sample};
-    pthread_mutex_unlock(&weft_records_lock);
+    weft_shown_copy(observation, &(weft_observation){.value = (float)sample}, sizeof *observation);
     return true;
 }
 
@@ -62,11 +55,10 @@ static uint64_t queue_depth(void) {
 // question follows the messages through the channel, so both counts are of the same ones.
 static void ask_receiver(weft_channel_record *record) {
     weft_channel *channel = record->channel;
-    if (record->observer->asking || channel->messages - record->observer->messages < ENOUGH)
+    if (record->asking || channel->messages - record->messages < ENOUGH)
         return;
-    record->observer->asking = true;
-    weft_frame question = {
-        .kind = WEFT_FRAME_CONTROL, .detail = WEFT_CONTROL_ASK, .word[0] = channel->messages};
+    record->asking = true;
+    weft_frame question = {.kind = WEFT_FRAME_CONTROL, .detail = ASK, .word[0] = channel->messages};
     weft_channel_post(channel, &question, NULL, NULL);
 }
 
@@ -74,29 +66,26 @@ static void answer_sender(weft_channel *channel, const weft_frame *question) {
     uint64_t depth = queue_depth();
     weft_frame answer = {.bytes = sizeof depth,
                          .kind = WEFT_FRAME_CONTROL,
-                         .detail = WEFT_CONTROL_TELL,
+                         .detail = TELL,
                          .word = {question->word[0], channel->late}};
     weft_channel_post(channel, &answer, &depth, NULL);
 }
 
 static void hear_receiver(weft_channel_record *record, const weft_frame *answer, uint64_t depth) {
-    weft_observer *seen = record->observer;
     double late =
-        (double)(answer->word[1] - seen->late) / (double)(answer->word[0] - seen->messages);
-    seen->messages = answer->word[0];
-    seen->late = answer->word[1];
-    seen->asking = false;
+        (double)(answer->word[1] - record->late) / (double)(answer->word[0] - record->messages);
+    record->messages = answer->word[0];
+    record->late = answer->word[1];
+    record->asking = false;
     add_sample(record, WEFT_FACT_PREPOSTED, 1 - fmin(late, 1));
     add_sample(record, WEFT_FACT_DEPTH, (double)depth);
 }
 
 static weft_delivery on_control(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
-    if (frame->detail == WEFT_CONTROL_ASK)
+    if (frame->detail == ASK)
         answer_sender(inlet->channel, frame);
-    else if (frame->detail == WEFT_CONTROL_TELL)
-        hear_receiver(inlet->channel->control, frame, *(const uint64_t *)payload);
     else
-        weft_gather_take(frame, payload);
+        hear_receiver(inlet->channel->control, frame, *(const uint64_t *)payload);
     return WEFT_TAKEN;
 }
 
@@ -130,8 +119,6 @@ double weft_observed(weft_channel_record *record, weft_fact fact) {
         own_depth_wanted |= fact == WEFT_FACT_DEPTH;
         return fact == WEFT_FACT_DEPTH ? own_depth.value : NAN;
     }
-    if (!record->observer)
-        record->observer = weft_alloc_zero(1, sizeof *record->observer);
     record->wanted |= 1u << fact;
     return record->observations[fact].value;
 }
@@ -140,9 +127,9 @@ double weft_observed(weft_channel_record *record, weft_fact fact) {
 static void sample_payload(weft_channel_record *record, const weft_data *data) {
     const weft_filter *compress = (const void *)weft_module_named(&weft_filter_slot, "compress");
     uint64_t now = weft_now();
-    if (!compress || now - record->observer->sampled_at < PERIOD_NS || compress->prepare())
+    if (!compress || now - record->sampled_at < PERIOD_NS || compress->prepare())
         return;
-    record->observer->sampled_at = now;
+    record->sampled_at = now;
     _Alignas(8) char plain[SAMPLED], packed[SAMPLED + WEFT_FILTER_GROWTH];
     weft_frame frame = {.bytes = (uint32_t)WEFT_MIN(data->bytes, sizeof plain)};
     weft_data_read(data, (data->bytes - frame.bytes) / 2, plain, frame.bytes);

@@ -18,6 +18,3 @@ void weft_observe_plan(weft_channel *channel);
 
 // How many entries a queue of the engine has, counting no further than `most`.
 uint64_t weft_queue_length(const weft_match_queue *queue, uint64_t most);
-
-// The `detail` of a WEFT_FRAME_CONTROL.
-enum { WEFT_CONTROL_ASK, WEFT_CONTROL_TELL, WEFT_CONTROL_GATHER };

@@ -7,9 +7,8 @@
 
 static int open_plugin(const char *path, const weft_plugin **plugin) {
     // Without a slash, the loader would search its own folders.
-    char *file = weft_format("%s%s", strchr(path, '/') ? "" : "./", path);
+    WEFT_SCOPED char *file = weft_format("%s%s", strchr(path, '/') ? "" : "./", path);
     void *object = dlopen(file, RTLD_NOW | RTLD_LOCAL);
-    free(file);
     if (!object)
         return weft_fail(WEFT_ERR_INPUT, "cannot load the plug-in: %s", dlerror());
     *plugin = dlsym(object, "weft_this_plugin");
@@ -51,30 +50,21 @@ int weft_plugin_check(const char *path) {
     return WEFT_OK;
 }
 
-int weft_plugin_add(const char *path) {
+int weft_plugin_add(const char *path, weft_callback_policy *callback) {
     const weft_plugin *plugin;
     WEFT_TRY(weft_plugin_check(path));
     WEFT_TRY(open_plugin(path, &plugin));
+    if (plugin->policy)
+        *callback = (weft_callback_policy){plugin->policy, plugin->context};
     return add_modules(plugin, NULL);
 }
 
-int weft_plugin_policy(const char *path, weft_callback_policy *callback) {
-    const weft_plugin *plugin;
-    WEFT_TRY(open_plugin(path, &plugin));
-    if (plugin->policy)
-        *callback = (weft_callback_policy){plugin->policy, plugin->context};
-    return WEFT_OK;
-}
-
 int weft_plugins_start(void) {
-    char *list = weft_copy_text(weft_setting("WEFT_PLUGINS", "")), *rest;
-    int failure = WEFT_OK;
-    for (char *path = strtok_r(list, ":,", &rest); path && !failure;
-         path = strtok_r(NULL, ":,", &rest)) {
-        failure = weft_plugin_add(path);
-        if (!failure)
-            failure = weft_plugin_policy(path, &weft_steering.callback);
+    WEFT_SCOPED char *list = weft_copy_text(weft_setting("WEFT_PLUGINS", ""));
+    for (char *rest = list; rest;) {
+        const char *path = strsep(&rest, ":,");
+        if (*path && weft_plugin_add(path, &weft_steering.callback))
+            return weft_fail(WEFT_ERR_INPUT, "WEFT_PLUGINS: %s", weft_error_text());
     }
-    free(list);
-    return failure ? weft_fail(failure, "WEFT_PLUGINS: %s", weft_error_text()) : WEFT_OK;
+    return WEFT_OK;
 }

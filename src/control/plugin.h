@@ -7,11 +7,8 @@
 // Opens the file, and fails unless weft_plugin_add would succeed. The slots stay as they are.
 int weft_plugin_check(const char *path);
 
-// Adds its modules, unless they are there already.
-int weft_plugin_add(const char *path);
-
-// Leaves `*callback` alone unless the plug-in has a policy.
-int weft_plugin_policy(const char *path, weft_callback_policy *callback);
+// Adds its modules, unless they are there already. Leaves `*callback` alone unless it has a policy.
+int weft_plugin_add(const char *path, weft_callback_policy *callback);
 
 // Adds those in WEFT_PLUGINS, and adopts the last policy among them.
 int weft_plugins_start(void);

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/setting.h"
+#include "base/word.h"
 #include "control/rule.h"
 #include "engine/stack.h"
 
@@ -18,37 +19,36 @@ static void add_rule(weft_policy *policy, const weft_rule *rule) {
     policy->rules[policy->count++] = *rule;
     weft_slot_set slot = rule->slot->bit;
     policy->named |= slot;
+    policy->ruled |= rule->pick.module == &weft_default ? 0 : slot;
     policy->automatic |= rule->pick.module == &weft_auto ? slot : 0;
+    policy->seeing[WEFT_FACT_PHASE] |=
+        policy->automatic; // what `auto` finds is kept for each phase
     for (int i = 0; i < rule->condition_count; i++)
         policy->seeing[rule->conditions[i].fact] |= slot;
 }
 
-// A rule ends with its line, or outside quotes at a comment or a semicolon.
-static size_t rule_length(const char *text) {
-    const char *at = text;
-    for (char quote = 0; !strchr(quote ? "\r\n" : "\r\n#;", *at); at++) {
-        if (*at == '"' || *at == '\'')
-            quote = !quote ? *at : quote == *at ? 0 : quote;
-    }
-    return (size_t)(at - text);
+// Editors put byte order marks and no-break spaces where nobody sees them, so those are blanks too.
+static size_t blank_length(const char *text) {
+    if (!strncmp(text, "\xc2\xa0", 2))
+        return 2;
+    return strncmp(text, "\xef\xbb\xbf", 3) ? isspace((unsigned char)*text) != 0 : 3;
 }
 
-// Copies a rule with one space for each run of blanks. Editors put byte order marks and no-break
-// spaces where nobody sees them, so those are blanks too.
-static char *tidy(const char *line, size_t length) {
-    char *text = weft_alloc(length + 1), *end = text;
-    for (const char *at = line; at < line + length;) {
-        size_t blank = isspace((unsigned char)*at)       ? 1
-                       : !strncmp(at, "\xc2\xa0", 2)     ? 2
-                       : !strncmp(at, "\xef\xbb\xbf", 3) ? 3
-                                                         : 0;
+// Copies a rule with one space for each run of blanks, and returns its end: that of its line, or
+// outside quotes a comment or a semicolon.
+static const char *take_rule(const char *text, char *line) {
+    char *end = line;
+    for (char quote = 0; !strchr(quote ? "\r\n" : "\r\n#;", *text);) {
+        if (*text == '"' || *text == '\'')
+            quote = !quote ? *text : quote == *text ? 0 : quote;
+        size_t blank = blank_length(text);
         if (!blank)
-            *end++ = *at++;
-        else if (end > text && end[-1] != ' ')
+            *end++ = *text++;
+        else if (end > line && end[-1] != ' ')
             *end++ = ' ';
-        at += blank;
+        text += blank;
     }
-    end[end > text && end[-1] == ' ' ? -1 : 0] = '\0';
+    end[end > line && end[-1] == ' ' ? -1 : 0] = '\0';
     return text;
 }
 
@@ -75,34 +75,28 @@ static int add_line(weft_policy *policy, const char *line, const char *source, i
 int weft_policy_parse(weft_policy *policy, const char *text, const char *source,
                       weft_origin origin) {
     bool numbered = origin != WEFT_FROM_CHANGE || strpbrk(text, "\r\n");
-    int failure = WEFT_OK;
-    for (int number = 1; *text && !failure;) {
-        size_t length = rule_length(text);
-        char *line = length ? tidy(text, length) : NULL;
-        if (line && *line)
-            failure = add_line(policy, line, source, numbered ? number : 0, origin);
-        free(line);
-        text += length;
+    WEFT_SCOPED char *line = weft_alloc(strlen(text) + 1);
+    for (int number = 1; *text;) {
+        text = take_rule(text, line);
+        if (*line)
+            WEFT_TRY(add_line(policy, line, source, numbered ? number : 0, origin));
         if (*text == '#')
             text += strcspn(text, "\r\n");
         number += *text != ';';
         text += !*text ? 0 : strncmp(text, "\r\n", 2) ? 1 : 2;
     }
-    return failure;
+    return WEFT_OK;
 }
 
 int weft_policy_read(weft_policy *policy, const char *path) {
-    char *text;
+    WEFT_SCOPED char *text = NULL;
     WEFT_TRY(weft_read_text(path, WEFT_POLICY_MEBIBYTES, &text));
-    int failure = weft_policy_parse(policy, text, path, WEFT_FROM_FILE);
-    free(text);
-    return failure;
+    return weft_policy_parse(policy, text, path, WEFT_FROM_FILE);
 }
 
 int weft_policy_add_settings(weft_policy *policy) {
     for (int i = 0; i < weft_slot_count; i++) {
-        char name[64];
-        snprintf(name, sizeof name, "WEFT_%s", weft_slots[i]->name);
+        WEFT_SCOPED char *name = weft_format("WEFT_%s", weft_slots[i]->name);
         for (char *letter = name; *letter; letter++)
             *letter = *letter == '-' ? '_' : *letter >= 'a' ? (char)(*letter - 'a' + 'A') : *letter;
         const char *value = weft_setting(name, NULL);
@@ -119,24 +113,62 @@ int weft_policy_add_settings(weft_policy *policy) {
     return path ? weft_policy_read(policy, path) : WEFT_OK;
 }
 
-// The slot's first rule, if that has no conditions; otherwise NULL.
-static const weft_rule *outright_rule(const weft_policy *policy, const weft_slot *slot) {
-    for (int i = 0; i < policy->count; i++) {
-        if (policy->rules[i].slot == slot)
-            return policy->rules[i].condition_count ? NULL : &policy->rules[i];
+// Whether a condition holds wherever the rule `given` fits and `transport` is followed.
+static bool follows(const weft_condition *condition, const weft_rule *given,
+                    const weft_rule *transport) {
+    if (condition->fact == WEFT_FACT_TRANSPORT)
+        return !strcmp(condition->word, transport->pick.module->name) ==
+               (condition->accepts == WEFT_EQUAL);
+    for (int i = 0; i < given->condition_count; i++) {
+        const weft_condition *known = &given->conditions[i];
+        if (known->fact == condition->fact && !(known->accepts & ~condition->accepts) &&
+            (known->word ? weft_word_same(known->word, condition->word)
+                         : known->number == condition->number))
+            return true;
+    }
+    return false;
+}
+
+// The rule that is meant for a slot where `given` fits; or NULL. One without conditions that comes
+// after others is only a fallback, which says nothing about the cases of another slot's rules.
+static const weft_rule *meant_for(const weft_policy *policy, const weft_slot *slot,
+                                  const weft_rule *given, const weft_rule *transport) {
+    bool first = true;
+    for (const weft_rule *rule = policy->rules; rule < policy->rules + policy->count; rule++) {
+        if (rule->slot != slot || rule->pick.module == &weft_default)
+            continue;
+        bool fits = !(rule->pick.module->needs & (WEFT_SAME_HOST | WEFT_SAME_PROCESS));
+        for (int i = 0; fits && i < rule->condition_count; i++)
+            fits = follows(&rule->conditions[i], given, transport);
+        if (fits)
+            return first || rule->condition_count || (rule == given && !transport) ? rule : NULL;
+        first = false;
     }
     return NULL;
 }
 
+static bool is_about_self(const weft_rule *rule) {
+    return follows(&(weft_condition){.fact = WEFT_FACT_LOCALITY, .accepts = WEFT_LESS | WEFT_EQUAL},
+                   rule, NULL);
+}
+
 int weft_policy_check(const weft_policy *policy) {
-    const weft_rule *transport = outright_rule(policy, &weft_transport_slot);
-    const weft_rule *reliability = outright_rule(policy, &weft_reliability_slot);
-    if (!transport || !reliability ||
-        (transport->pick.module->provides | reliability->pick.module->provides) & WEFT_RELIABLE)
-        return WEFT_OK;
-    return weft_fail(WEFT_ERR_INPUT,
-                     "%s may lose frames, so it needs reliability=retransmit (%s; %s)",
-                     transport->pick.module->name, transport->reason, reliability->reason);
+    enum { MOST_TRIED = 256 }; // since each costs a pass over the policy
+    for (int i = 0, tried = 0; i < policy->count && tried < MOST_TRIED; i++) {
+        const weft_rule *given = &policy->rules[i];
+        if (weft_slot_scope(given->slot) != WEFT_OF_CHANNEL || is_about_self(given))
+            continue;
+        tried++;
+        const weft_rule *transport = meant_for(policy, &weft_transport_slot, given, NULL);
+        if (!transport || transport->pick.module->provides & WEFT_RELIABLE)
+            continue;
+        const weft_rule *reliability = meant_for(policy, &weft_reliability_slot, given, transport);
+        if (reliability && !(reliability->pick.module->provides & WEFT_RELIABLE))
+            return weft_fail(WEFT_ERR_INPUT,
+                             "%s may lose frames, so it needs reliability=retransmit (%s; %s)",
+                             transport->pick.module->name, transport->reason, reliability->reason);
+    }
+    return WEFT_OK;
 }
 
 int weft_policy_prepare(const weft_policy *policy) {

@@ -8,43 +8,62 @@ weft_shown weft_process_shown;
 const weft_slot *const weft_stack_slots[3] = {&weft_transport_slot, &weft_reliability_slot,
                                               &weft_flow_slot};
 
-const weft_table *weft_shown_get(const weft_shown *shown, const weft_slot *slot) {
-    for (int i = 0; i < shown->count; i++) {
-        if (shown->entries[i].slot == slot)
-            return &shown->entries[i].table;
-    }
-    return NULL;
-}
-
-void weft_shown_put(weft_shown *shown, const weft_slot *slot, weft_table *table) {
-    weft_table *place = (weft_table *)weft_shown_get(shown, slot);
+void weft_shown_copy(void *shown, const void *value, size_t bytes) {
     pthread_mutex_lock(&weft_records_lock);
-    if (!place) {
-        shown->entries = weft_resize(shown->entries, shown->count + 1, sizeof *shown->entries);
-        shown->entries[shown->count] = (struct weft_shown_entry){.slot = slot};
-        place = &shown->entries[shown->count++].table;
-    }
-    weft_table old = *place;
-    *place = *table;
-    *table = old;
+    memcpy(shown, value, bytes);
     pthread_mutex_unlock(&weft_records_lock);
 }
 
-static void clear_shown(weft_shown *shown) {
-    for (int i = 0; i < shown->count; i++)
-        weft_table_clear(&shown->entries[i].table);
-    free(shown->entries);
-    *shown = (weft_shown){0};
+weft_table weft_table_real(const weft_table *raw) {
+    weft_table real = {0};
+    for (int i = 0; i < raw->count; i++) {
+        if (raw->choices[i].module != &weft_auto)
+            weft_table_add(&real, raw->choices[i]);
+    }
+    return real;
 }
 
-const weft_choice *weft_table_first(const weft_table *table, size_t bytes, unsigned provided) {
-    unsigned lacking = (WEFT_SAME_HOST | WEFT_SAME_PROCESS) & ~provided;
+const weft_choice *weft_table_first(const weft_table *table, size_t bytes, weft_locality locality) {
+    unsigned lacking = (WEFT_SAME_HOST | WEFT_SAME_PROCESS) & ~weft_locality_provides(locality);
     for (int i = 0; table && i < table->count; i++) {
         const weft_choice *choice = &table->choices[i];
         if (weft_choice_covers(choice, bytes) && !(choice->module->needs & lacking))
             return choice;
     }
     return NULL;
+}
+
+weft_choice weft_table_offer(const weft_slot *slot, const weft_table *raw, size_t bytes,
+                             weft_locality locality) {
+    WEFT_SCOPED_TABLE real = weft_table_real(raw);
+    const weft_choice *first = weft_table_first(&real, bytes, locality);
+    return first ? *first : (weft_choice){.module = slot->modules[0]};
+}
+
+const weft_table *weft_shown_get(const weft_shown *shown, const weft_slot *slot) {
+    for (size_t i = 0; i < shown->count; i++) {
+        if (shown->items[i].slot == slot)
+            return &shown->items[i].table;
+    }
+    return NULL;
+}
+
+void weft_shown_put(weft_shown *shown, const weft_slot *slot, weft_table *table) {
+    weft_table *place = (weft_table *)weft_shown_get(shown, slot), fresh = *table;
+    *table = place ? *place : (weft_table){0};
+    pthread_mutex_lock(&weft_records_lock);
+    if (place)
+        *place = fresh;
+    else
+        WEFT_PUSH(*shown, (weft_shown_table){slot, fresh});
+    pthread_mutex_unlock(&weft_records_lock);
+}
+
+static void clear_shown(weft_shown *shown) {
+    for (size_t i = 0; i < shown->count; i++)
+        weft_table_clear(&shown->items[i].table);
+    free(shown->items);
+    *shown = (weft_shown){0};
 }
 
 static void enlist(weft_list *list, weft_list *member) {
@@ -58,7 +77,6 @@ weft_channel_record *weft_channel_record_of(weft_channel *channel) {
         return channel->control;
     weft_channel_record *record = weft_alloc_zero(1, sizeof *record);
     record->channel = channel;
-    record->peer = channel->peer;
     for (int i = 0; i < WEFT_OBSERVATIONS; i++)
         record->observations[i].value = NAN;
     enlist(&weft_channel_records, &record->member);
@@ -71,7 +89,6 @@ weft_comm_record *weft_comm_record_of(weft_comm *comm) {
     weft_comm_record *record = weft_alloc_zero(1, sizeof *record);
     record->comm = comm;
     record->leads = !comm->rank && !comm->local;
-    record->size = comm->size;
     if (record->leads)
         record->locality = weft_comm_locality(comm);
     memcpy(record->name, comm->name, sizeof record->name);
@@ -96,7 +113,6 @@ void weft_records_free(void) {
         weft_channel_record *record = weft_channel_record_at(node);
         record->channel->control = NULL;
         clear_shown(&record->shown);
-        free(record->observer);
         free(record);
     }
     weft_list_init(&weft_channel_records);

@@ -5,32 +5,42 @@
 // weft_records_lock.
 #pragma once
 
+#include "base/array.h"
 #include "control/rule.h"
 #include "engine/channel.h"
 #include "engine/collective.h"
 
 extern pthread_mutex_t weft_records_lock;
 
+// memcpy under that lock.
+void weft_shown_copy(void *shown, const void *value, size_t bytes);
+
 typedef struct {
     char phase[64];
     int class;
 } weft_labels;
 
+// A raw table is the rules' own answer, in which weft_auto follows the modules that it has found.
+// This is a copy without it.
+weft_table weft_table_real(const weft_table *raw);
+
+// The first choice that covers the size and can serve at that distance; or NULL.
+const weft_choice *weft_table_first(const weft_table *table, size_t bytes, weft_locality locality);
+
+// The first such that is real, or else the slot's first module.
+weft_choice weft_table_offer(const weft_slot *slot, const weft_table *raw, size_t bytes,
+                             weft_locality locality);
+
 // The raw table that was last chosen for each of some slots.
 typedef struct {
-    int count;
-    struct weft_shown_entry {
-        const weft_slot *slot;
-        weft_table table;
-    } * entries;
-} weft_shown;
+    const weft_slot *slot;
+    weft_table table;
+} weft_shown_table;
+typedef WEFT_ARRAY(weft_shown_table) weft_shown;
 
 // Exchanges `*table` with the one that was there.
 void weft_shown_put(weft_shown *shown, const weft_slot *slot, weft_table *table);
 const weft_table *weft_shown_get(const weft_shown *shown, const weft_slot *slot);
-
-// The first choice that covers the size and needs no more nearness than `provided`; or NULL.
-const weft_choice *weft_table_first(const weft_table *table, size_t bytes, unsigned provided);
 
 // A value that follows its samples only once they have clearly left it.
 typedef struct {
@@ -48,7 +58,6 @@ typedef struct weft_comm_record {
 
     // Shown.
     char name[sizeof((weft_comm *)0)->name];
-    int size;
     weft_locality locality;
     weft_shown shown;
 } weft_comm_record;
@@ -59,10 +68,12 @@ typedef struct weft_channel_record {
     weft_comm_record *latest; // the communicator that its tables were chosen for, or NULL
     bool stale, pending;      // its stack is to be chosen again, or is being switched
     unsigned wanted;          // a bit for each observation that a rule has asked for
-    struct weft_observer *observer;
+
+    // The counters as they stood at the previous sample.
+    uint64_t messages, late, sampled_at;
+    bool asking;
 
     // Shown.
-    int peer;
     weft_locality locality;
     weft_choice stack[3]; // transport, reliability and flow
     weft_observation observations[WEFT_OBSERVATIONS];
@@ -78,7 +89,7 @@ extern const weft_slot *const weft_stack_slots[3];
 
 // Another job may have ended since it was last spoken to, so control never sends it anything.
 static inline bool weft_is_own_job(const weft_channel_record *record) {
-    return record->peer < weft_self.boot.size;
+    return record->channel->peer < weft_self.boot.size;
 }
 
 // These make the record if there is none.

@@ -1,12 +1,17 @@
-#include "control/report.h"
+// The files that rank 0 writes when the job ends.
+
+#include <argz.h>
 
 #include "base/setting.h"
-#include "control/gather.h"
+#include "control/control.h"
 #include "control/tune.h"
 #include "engine/lock.h"
+#include "engine/message.h"
 
-static const char *const variables[WEFT_GATHERINGS] = {"WEFT_TRAFFIC", "WEFT_FINDINGS"};
-static FILE *files[WEFT_GATHERINGS];
+enum { TRAFFIC, FINDINGS, REPORTS };
+
+static const char *const variables[REPORTS] = {"WEFT_TRAFFIC", "WEFT_FINDINGS"};
+static FILE *files[REPORTS];
 static unsigned wanted;
 static uint64_t started_at;
 
@@ -18,34 +23,35 @@ typedef struct {
 
 unsigned weft_reports_wanted(void) {
     unsigned bits = 0;
-    for (int i = 0; i < WEFT_GATHERINGS; i++)
+    for (int i = 0; i < REPORTS; i++)
         bits |= (unsigned)!!weft_setting(variables[i], NULL) << i;
     return bits;
 }
 
 int weft_reports_start(void) {
     wanted = weft_reports_wanted();
-    for (int i = 0; i < WEFT_GATHERINGS && !weft_self.boot.rank; i++) {
+    for (int i = 0; i < REPORTS && !weft_self.boot.rank; i++) {
         const char *path = weft_setting(variables[i], NULL);
         if (path && !(files[i] = fopen(path, "ae")))
             return weft_fail(WEFT_ERR_INPUT, "%s: cannot write '%s': %m", variables[i], path);
     }
     started_at = weft_now();
-    if (wanted & 1u << WEFT_GATHER_TRAFFIC)
+    if (wanted & 1u << TRAFFIC)
         weft_lock_time_calls();
     return WEFT_OK;
 }
 
 // A read of another rank's window is traffic from that rank, which knows nothing of it.
-static void list_flows(FILE *stream) {
+static void list_flows(weft_chars *pile) {
     int own = weft_self.boot.rank;
-    fwrite(&(flow){-1, -1, weft_now() - started_at, weft_lock_time()}, sizeof(flow), 1, stream);
+    flow time = {-1, -1, weft_now() - started_at, weft_lock_time()};
+    WEFT_EXTEND(*pile, &time, sizeof time);
     weft_list_each (node, &weft_channels) {
         const weft_channel *channel = WEFT_CONTAINER(node, weft_channel, member);
         flow both[] = {{own, channel->peer, channel->bytes, channel->messages},
                        {channel->peer, own, channel->fetched, channel->fetches}};
         for (int i = 0; i < 2 && channel->peer < weft_self.boot.size; i++)
-            fwrite(&both[i], sizeof(flow), both[i].messages != 0, stream);
+            WEFT_EXTEND(*pile, &both[i], both[i].messages ? sizeof(flow) : 0);
     }
 }
 
@@ -74,14 +80,8 @@ static void write_flows(char *all, size_t bytes, FILE *file) {
     }
 }
 
-static void put_rule(const char *rule, FILE *stream) {
-    fwrite(rule, 1, strlen(rule) + 1, stream);
-}
-
-static void list_findings(FILE *stream) {
-    pthread_mutex_lock(&weft_records_lock);
-    weft_tune_each(put_rule, stream);
-    pthread_mutex_unlock(&weft_records_lock);
+static void list_findings(weft_chars *pile) {
+    WEFT_EXTEND(*pile, weft_findings.items, weft_findings.count);
 }
 
 // By slot and conditions, and so without the module.
@@ -98,12 +98,9 @@ static int compare_rules(const void *a, const void *b) {
 
 // Where ranks found different modules, the one that most of them found.
 static void write_findings(char *all, size_t bytes, FILE *file) {
-    size_t count = 0;
-    for (size_t i = 0; i < bytes; i++)
-        count += !all[i];
-    char **rules = weft_alloc_zero(count, sizeof *rules);
-    for (size_t i = 0; i < count; i++, all += strlen(all) + 1)
-        rules[i] = all;
+    size_t count = argz_count(all, bytes);
+    WEFT_SCOPED char **rules = WEFT_NEW(char *, count + 1);
+    argz_extract(all, bytes, rules);
     qsort(rules, count, sizeof *rules, compare_rules);
     fputs("# The modules that `auto` found fastest. Name this file in WEFT_POLICY to use them.\n",
           file);
@@ -116,32 +113,51 @@ static void write_findings(char *all, size_t bytes, FILE *file) {
             most = 0;
         }
     }
-    free(rules);
 }
 
-static int write_report(int topic, void (*list)(FILE *), void (*write)(char *, size_t, FILE *)) {
+// Adds every rank's pile to rank 0's. Ranks form a tree, so that none is connected to all.
+static int gather(weft_comm *job, int tag, weft_chars *pile) {
+    enum { CHILDREN = 16 };
+    int64_t first = (int64_t)job->rank * CHILDREN + 1;
+    for (int64_t child = first; child < WEFT_MIN(first + CHILDREN, job->size); child++) {
+        WEFT_WAIT_UNTIL(weft_probe(job, WEFT_PLANE_USER, (int)child, tag));
+        size_t bytes = weft_probe(job, WEFT_PLANE_USER, (int)child, tag)->bytes;
+        WEFT_SCOPED char *more = weft_alloc(bytes);
+        WEFT_TRY(weft_request_wait(
+            weft_irecv(job, WEFT_PLANE_USER, (int)child, tag, weft_data_bytes(more, bytes))));
+        WEFT_EXTEND(*pile, more, bytes);
+    }
+    if (!job->rank)
+        return WEFT_OK;
+    weft_data all = weft_data_bytes(pile->items, pile->count);
+    return weft_request_wait(
+        weft_isend(job, WEFT_PLANE_USER, (job->rank - 1) / CHILDREN, tag, all));
+}
+
+static int write_report(int topic, void (*list)(weft_chars *),
+                        void (*write)(char *, size_t, FILE *)) {
     if (!(wanted & 1u << topic))
         return WEFT_OK;
-    char *mine;
-    size_t bytes;
-    FILE *stream = open_memstream(&mine, &bytes), *file = files[topic];
-    if (!stream)
-        weft_panic("out of memory");
-    list(stream);
-    fclose(stream);
-    char *all = weft_gather(topic, mine, &bytes);
-    free(mine);
-    if (!all)
-        return WEFT_OK;
+    weft_chars pile = {0};
+    list(&pile);
+    // The program's communicators are gone by now.
+    weft_group *everyone = weft_group_range(0, 1, weft_self.boot.size);
+    weft_comm *job = weft_comm_create(everyone, NULL, WEFT_CONTEXT_BOOTSTRAP);
+    int failure = gather(job, topic, &pile);
+    weft_comm_release(job);
+    weft_group_release(everyone);
+    WEFT_SCOPED char *all = pile.items;
+    FILE *file = files[topic];
+    if (failure || !file)
+        return failure;
     (void)!ftruncate(fileno(file), 0); // a pipe or a terminal has nothing to lose
-    write(all, bytes, file);
-    free(all);
+    write(all ?: "", pile.count, file);
     if (ferror(file) | fclose(file))
         return weft_fail(WEFT_ERR_IO, "%s: cannot write the file: %m", variables[topic]);
     return WEFT_OK;
 }
 
-int weft_reports_write(void) {
-    WEFT_TRY(write_report(WEFT_GATHER_TRAFFIC, list_flows, write_flows));
-    return write_report(WEFT_GATHER_FINDINGS, list_findings, write_findings);
+int weft_control_stop(void) {
+    WEFT_TRY(write_report(TRAFFIC, list_flows, write_flows));
+    return write_report(FINDINGS, list_findings, write_findings);
 }

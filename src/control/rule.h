@@ -19,6 +19,7 @@ typedef enum {
 
 weft_scope weft_slot_scope(const weft_slot *slot);
 
+#define WEFT_ALL_SLOTS (~(weft_slot_set)0)
 weft_slot_set weft_slots_of(unsigned scopes);
 
 // A slot's place among weft_collective_slots, or -1.
@@ -78,7 +79,8 @@ typedef struct {
 typedef struct {
     int count;
     weft_rule *rules;
-    weft_slot_set named, automatic;   // the slots that have rules, and those that have `auto`
+    weft_slot_set named, ruled;       // the slots that have rules, and rules other than `default`
+    weft_slot_set automatic;          // those that have `auto`
     weft_slot_set seeing[WEFT_FACTS]; // those whose rules ask about each fact
     int skipped;                      // built-in rules that name something which this build lacks
 } weft_policy;
@@ -99,14 +101,15 @@ int weft_policy_parse(weft_policy *policy, const char *text, const char *source,
 int weft_policy_read(weft_policy *policy, const char *path);
 int weft_policy_add_settings(weft_policy *policy); // each WEFT_<SLOT>, then WEFT_POLICY
 
-// Fails if the rules ask, without conditions, for a transport that may lose frames and for no
-// reliability that makes up for it. The chooser would silently overrule one of them.
+// Fails if the rules pair a transport that may lose frames with a reliability module that does not
+// make up for it. The chooser would silently overrule one of them.
 int weft_policy_check(const weft_policy *policy);
 
 // Loads what the modules of these rules need.
 int weft_policy_prepare(const weft_policy *policy);
 
 void weft_policy_clear(weft_policy *policy);
+#define WEFT_SCOPED_POLICY __attribute__((cleanup(weft_policy_clear))) weft_policy
 
 // Equal for policies that choose alike, wherever they were read from and however they are spelled.
 uint64_t weft_policy_hash(const weft_policy *policy);

@@ -6,7 +6,7 @@
 #include "base/setting.h"
 #include "base/thread.h"
 #include "control/migration.h"
-#include "control/order.h"
+#include "control/visitor.h"
 #include "engine/helper.h"
 
 enum { VISITORS = 32, LONGEST_REQUEST = (WEFT_POLICY_MEBIBYTES << 20) + 8192 };
@@ -18,72 +18,57 @@ typedef struct {
 } visitor;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // for the four below
-static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t left = PTHREAD_COND_INITIALIZER;
 static visitor *visitors[VISITORS];
 static int visitor_count;
-static bool claimed, stopping;
+static bool stopping;
+
+// One visitor changes the job at a time, so that all ranks see changes in one order.
+static pthread_mutex_t claim = PTHREAD_MUTEX_INITIALIZER;
 
 static weft_watch door = {.descriptor = -1, .events = EPOLLIN};
 static char *job_name, *rsh; // the program may change its environment at any time
 static time_t started;
 
-static void describe_job(FILE *stream) {
-    fprintf(stream, ",\"id\":\"%016" PRIx64 "\",\"ranks\":%d,\"pid\":%d,\"seconds\":%lld",
-            weft_self.job, weft_self.boot.size, getpid(), (long long)(time(NULL) - started));
-    fprintf(stream, ",\"modules\":\"%016" PRIx64 "\"", weft_modules_hash());
-    weft_json_member(stream, "name", job_name);
-    weft_json_member(stream, "program", program_invocation_short_name);
-    weft_json_member(stream, "host", weft_self.host);
-    weft_json_member(stream, "rsh", rsh);
+static void describe_job(weft_chars *json) {
+    weft_json_put(json, "\"id\":\"%016" PRIx64 "\",\"ranks\":%d,\"pid\":%d,\"seconds\":%lld",
+                  weft_self.job, weft_self.boot.size, getpid(), (long long)(time(NULL) - started));
+    weft_json_text(json, "name", job_name);
+    weft_json_text(json, "program", program_invocation_short_name);
+    weft_json_text(json, "host", weft_self.host);
+    weft_json_text(json, "rsh", rsh);
     if (weft_self.boot.movable)
-        weft_json_member(stream, "home", weft_migration_home);
-    weft_json_member(stream, "version", WEFT_VERSION);
+        weft_json_text(json, "home", weft_migration_home);
+    weft_json_text(json, "version", WEFT_VERSION);
 }
 
-// One visitor changes the job at a time, so that all ranks see changes in one order.
-static int claim(visitor *self) {
-    pthread_mutex_lock(&lock);
-    while (!weft_self.boot.rank && claimed && !self->claimed && !stopping)
-        pthread_cond_wait(&changed, &lock);
-    claimed = self->claimed = true;
-    pthread_mutex_unlock(&lock);
+static int obey(visitor *self, const char *verb, const char *argument, weft_chars *json) {
+    if (!strcmp(verb, "hello")) {
+        describe_job(json);
+    } else if (!strcmp(verb, "status")) {
+        weft_describe_rank(json);
+    } else if (!strcmp(verb, "hosts")) {
+        if (strtol(argument, NULL, 10) == weft_self.boot.rank)
+            return weft_describe_hosts(json);
+    } else if (!strcmp(verb, "claim")) {
+        if (!weft_self.boot.rank && !self->claimed)
+            self->claimed = !pthread_mutex_lock(&claim);
+    } else {
+        return weft_orders_give(&self->orders, verb, argument, self->socket);
+    }
     return WEFT_OK;
 }
 
-static int obey(visitor *self, const char *verb, char *argument, FILE *answer) {
-    if (!strcmp(verb, "hello")) {
-        describe_job(answer);
-        return WEFT_OK;
-    }
-    if (!strcmp(verb, "status")) {
-        weft_describe_rank(answer);
-        return WEFT_OK;
-    }
-    if (!strcmp(verb, "hosts"))
-        return strtol(argument, NULL, 10) == weft_self.boot.rank ? weft_describe_hosts(answer)
-                                                                 : WEFT_OK;
-    if (!strcmp(verb, "claim"))
-        return claim(self);
-    return weft_orders_give(&self->orders, verb, argument, self->socket);
-}
-
 static bool answer(visitor *self, char *request) {
-    char *text, *argument = request + strcspn(request, " ");
-    if (*argument)
-        *argument++ = '\0';
-    size_t length;
-    FILE *stream = open_memstream(&text, &length);
-    if (!stream)
-        return false;
-    fprintf(stream, "{\"rank\":%d", weft_self.boot.rank);
-    int failure = obey(self, request, argument, stream);
+    const char *verb = strsep(&request, " ");
+    weft_chars json = {0};
+    weft_json_put(&json, "{\"rank\":%d", weft_self.boot.rank);
+    int failure = obey(self, verb, request ?: "", &json);
     if (failure)
-        weft_json_member(stream, "error", weft_error_text());
-    fputs(failure == WEFT_ERR_INPUT ? ",\"input\":true}\n" : "}\n", stream);
-    bool sent =
-        !fclose(stream) && send(self->socket, text, length, MSG_NOSIGNAL) == (ssize_t)length;
-    free(text);
-    return sent;
+        weft_json_text(&json, "error", weft_error_text());
+    weft_json_put(&json, failure == WEFT_ERR_INPUT ? "\"input\":true}\n" : "}\n");
+    WEFT_SCOPED char *text = json.items;
+    return send(self->socket, text, json.count, MSG_NOSIGNAL) == (ssize_t)json.count;
 }
 
 // A visitor sends nothing more until it has its answer.
@@ -104,10 +89,9 @@ static void dismiss(visitor *self) {
         if (visitors[i] == self)
             visitors[i] = visitors[--visitor_count];
     }
-    claimed &= !self->claimed;
     close(self->socket);
     free(self);
-    pthread_cond_broadcast(&changed);
+    pthread_cond_broadcast(&left);
 }
 
 static void *attend(void *argument) {
@@ -118,6 +102,8 @@ static void *attend(void *argument) {
         continue;
     free(request);
     weft_orders_abandon(self->orders);
+    if (self->claimed)
+        pthread_mutex_unlock(&claim);
     pthread_mutex_lock(&lock);
     dismiss(self);
     pthread_mutex_unlock(&lock);
@@ -130,7 +116,7 @@ static void admit(weft_watch *watch) {
     int socket = accept4(watch->descriptor, NULL, NULL, SOCK_CLOEXEC);
     bool exhausted = socket < 0 && errno != EAGAIN;
     if (socket >= 0 && !stopping && visitor_count < VISITORS && weft_local_is_owner(socket)) {
-        visitor *self = visitors[visitor_count++] = weft_alloc_zero(1, sizeof *self);
+        visitor *self = visitors[visitor_count++] = WEFT_NEW(visitor, 1);
         self->socket = socket;
         pthread_t thread;
         if (weft_thread_create(&thread, attend, self))
@@ -180,8 +166,7 @@ void weft_server_stop(void) {
     stopping = true;
     for (int i = 0; i < visitor_count; i++)
         shutdown(visitors[i]->socket, SHUT_RDWR);
-    pthread_cond_broadcast(&changed);
     while (visitor_count)
-        pthread_cond_wait(&changed, &lock);
+        pthread_cond_wait(&left, &lock);
     pthread_mutex_unlock(&lock);
 }

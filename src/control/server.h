@@ -38,8 +38,3 @@ char *weft_remote_shell(void);
 
 int weft_server_start(void);
 void weft_server_stop(void);
-
-// These write the members of an answer, each after a comma. Any thread may call them.
-void weft_describe_rank(FILE *stream);
-int weft_describe_hosts(FILE *stream);
-void weft_json_member(FILE *stream, const char *key, const char *text);

@@ -71,18 +71,15 @@ static const weft_module *layer_of(const weft_stack *stack, int layer) {
 // The rule that names a module in use: a live one, or else one that the job started with.
 static const char *reason_for(const weft_slot *slot, const weft_module *module,
                               const weft_situation *situation) {
-    const char *reason = NULL;
-    for (int live = 1; live >= 0 && !reason; live--) {
-        weft_circumstances now = weft_survey(slot, situation, live);
-        weft_table table = {0};
-        weft_choose_raw(slot, &now, &table);
-        for (int i = 0; i < table.count && !reason; i++)
-            reason = table.choices[i].module == module ? table.choices[i].reason : NULL;
-        weft_table_clear(&table);
+    for (int live = 1; live >= 0; live--) {
+        WEFT_SCOPED_TABLE table = weft_choose_raw(slot, situation, live);
+        for (int i = 0; i < table.count; i++) {
+            if (table.choices[i].module == module)
+                return table.choices[i].reason;
+        }
     }
-    if (!reason && slot == &weft_reliability_slot)
-        return "the transport needs it";
-    return reason ? reason : "the first module that can serve";
+    return slot == &weft_reliability_slot ? "the transport needs it"
+                                          : "the first module that can serve";
 }
 
 static void show_stack(weft_channel_record *record) {
@@ -109,8 +106,8 @@ static void channel_switched(weft_request *request) {
     if (!running)
         return;
     if (error)
-        weft_note_refusal(
-            weft_fail(error, "the channel to rank %d: %s", record->peer, weft_error_text()));
+        weft_note_refusal(weft_fail(error, "the channel to rank %d: %s", record->channel->peer,
+                                    weft_error_text()));
     weft_channel_switches += !error;
     if (!error && weft_on_channel_switch)
         weft_on_channel_switch(record->channel);
@@ -179,17 +176,13 @@ void weft_refresh_channel(weft_channel_record *record, weft_slot_set slots) {
 
 // Communicators.
 
-static bool same_choices(const weft_table *a, const weft_table *b) {
-    weft_table real[2] = {0};
-    weft_table_add_real(&real[0], a);
-    weft_table_add_real(&real[1], b);
-    bool same = real[0].count == real[1].count;
-    for (int i = 0; same && i < real[0].count; i++) {
-        const weft_choice *x = &real[0].choices[i], *y = &real[1].choices[i];
+static bool same_choices(const weft_table *real, const weft_table *raw) {
+    WEFT_SCOPED_TABLE other = weft_table_real(raw);
+    bool same = real->count == other.count;
+    for (int i = 0; same && i < real->count; i++) {
+        const weft_choice *x = &real->choices[i], *y = &other.choices[i];
         same = x->module == y->module && x->least == y->least && x->most == y->most;
     }
-    weft_table_clear(&real[0]);
-    weft_table_clear(&real[1]);
     return same;
 }
 
@@ -220,43 +213,33 @@ static void collective_switched(weft_request *request) {
     weft_request_release(request);
 }
 
-static void propose(weft_comm_record *record, weft_collective kind, weft_table raw) {
+static void switch_collective(weft_comm_record *record, weft_collective kind) {
     const weft_slot *slot = &weft_collective_slots[kind];
-    weft_table table = {0};
-    weft_table_add_real(&table, &raw);
+    weft_situation situation = {.locality = record->locality, .comm = record->comm};
+    if (!weft_shown_get(&record->shown, slot)) {
+        weft_table first = weft_choose_raw(slot, &situation, false);
+        weft_shown_put(&record->shown, slot, &first);
+    }
+    weft_table raw = weft_choose_raw(slot, &situation, true);
+    WEFT_SCOPED_TABLE table = weft_table_real(&raw);
+    record->comm->watched |= weft_tune_wanted(&raw);
+    if (same_choices(&table, weft_shown_get(&record->shown, slot))) {
+        weft_shown_put(&record->shown, slot, &raw);
+        weft_table_clear(&raw);
+        return;
+    }
     for (int i = 0; i < slot->count; i++)
         weft_table_add(&table, (weft_choice){.most = SIZE_MAX, .module = slot->modules[i]});
-    proposal *made = weft_alloc(sizeof *made);
+    proposal *made = WEFT_NEW(proposal, 1);
     *made = (proposal){slot, raw};
     record->pending |= slot->bit;
     unsettled_collectives++;
     weft_request_then(weft_collective_propose(record->comm, kind, &table), collective_switched,
                       made);
-    weft_table_clear(&table);
-}
-
-static void switch_collective(weft_comm_record *record, weft_collective kind) {
-    const weft_slot *slot = &weft_collective_slots[kind];
-    weft_situation situation = {.locality = record->locality, .comm = record->comm};
-    weft_table raw = {0};
-    if (!weft_shown_get(&record->shown, slot)) {
-        weft_circumstances first = weft_survey(slot, &situation, false);
-        weft_choose_raw(slot, &first, &raw);
-        weft_shown_put(&record->shown, slot, &raw);
-    }
-    weft_circumstances now = weft_survey(slot, &situation, true);
-    weft_choose_raw(slot, &now, &raw);
-    record->comm->watched |= weft_tune_wanted(&raw);
-    if (!same_choices(&raw, weft_shown_get(&record->shown, slot))) {
-        propose(record, kind, raw);
-        return;
-    }
-    weft_shown_put(&record->shown, slot, &raw);
-    weft_table_clear(&raw);
 }
 
 void weft_refresh_comm(weft_comm_record *record, weft_slot_set slots) {
-    if (!running || !record->leads || record->size == 1)
+    if (!running || !record->leads || record->comm->size == 1)
         return;
     record->stale |= slots & weft_slots_of(WEFT_OF_COMMUNICATOR);
     // One that is still being made, without blocking, is looked at again in its first collective.
@@ -265,8 +248,9 @@ void weft_refresh_comm(weft_comm_record *record, weft_slot_set slots) {
         return;
     }
     for (weft_slot_set due; (due = record->stale & ~record->pending);) {
-        int position = __builtin_ctzll(due), kind = weft_slot_collective(weft_slots[position]);
-        record->stale &= ~((weft_slot_set)1 << position);
+        const weft_slot *slot = weft_slots[__builtin_ctzll(due)];
+        int kind = weft_slot_collective(slot);
+        record->stale &= ~slot->bit;
         if (kind >= 0)
             switch_collective(record, kind);
         else // only to show it: ranks need not agree on `batch`
@@ -282,9 +266,7 @@ static void watch_collective(weft_comm *comm, weft_collective kind, size_t bytes
 void weft_steer_comm(weft_comm *comm) {
     weft_comm_record *record = weft_comm_record_of(comm);
     bool renamed = strcmp(record->name, comm->name);
-    pthread_mutex_lock(&weft_records_lock);
-    memcpy(record->name, comm->name, sizeof record->name);
-    pthread_mutex_unlock(&weft_records_lock);
+    weft_shown_copy(record->name, comm->name, sizeof record->name);
     weft_batches_choose();
     if (record->leads)
         weft_refresh_comm(record, live_slots(record));
@@ -384,7 +366,7 @@ void weft_steer_relocate(void) {
     }
     pthread_mutex_unlock(&weft_records_lock);
     weft_tune_interrupt();
-    weft_refresh(~(weft_slot_set)0);
+    weft_refresh(WEFT_ALL_SLOTS);
 }
 
 void weft_steer_start(void) {

@@ -1,5 +1,6 @@
 #include "control/tune.h"
 
+#include "base/order.h"
 #include "base/word.h"
 #include "control/steer.h"
 
@@ -33,8 +34,8 @@ typedef struct finding {
     size_t least, most;
 
     const weft_module *module; // on trial, or the winner
-    char *rule;                // shown; NULL until there is a winner
-    const weft_module *usual;  // what the rules behind `auto` would choose
+    bool decided;
+    const weft_module *usual; // what the rules behind `auto` would choose
     int count, turn, round;
     candidate candidates[WEFT_SLOT_MODULES];
     uint64_t spent;
@@ -44,6 +45,7 @@ typedef struct finding {
     uint64_t elapsed, bytes, last_at, last_bytes;
 } finding;
 
+weft_chars weft_findings;
 static finding *findings, *on_trial;
 static int finding_count;
 
@@ -57,7 +59,8 @@ void weft_tune_choose(const weft_rule *rule, const weft_circumstances *now, weft
     for (const finding *entry = findings; entry; entry = entry->next) {
         size_t least = WEFT_MAX(entry->least, rule->least),
                most = WEFT_MIN(entry->most, rule->most);
-        if ((entry->rule || entry == on_trial) && least <= most && concerns(entry, rule->slot, now))
+        if ((entry->decided || entry == on_trial) && least <= most &&
+            concerns(entry, rule->slot, now))
             weft_table_add(table, (weft_choice){least, most, entry->module, NULL, rule->reason});
     }
 }
@@ -74,13 +77,12 @@ bool weft_tune_wanted(const weft_table *raw) {
 static const weft_module *behind_auto(const weft_shown *shown, const weft_slot *slot, size_t bytes,
                                       weft_locality locality) {
     const weft_table *raw = weft_shown_get(shown, slot);
-    unsigned provided = weft_locality_provides(locality);
-    const weft_choice *first = weft_table_first(raw, bytes, provided);
+    const weft_choice *first = weft_table_first(raw, bytes, locality);
     for (int i = 0; first && i < raw->count; i++) {
         if (raw->choices[i].module != &weft_auto || raw->choices[i].reason != first->reason)
             continue;
         weft_table rest = {raw->count - i - 1, raw->choices + i + 1};
-        const weft_choice *next = weft_table_first(&rest, bytes, provided);
+        const weft_choice *next = weft_table_first(&rest, bytes, locality);
         return next ? next->module : slot->modules[0];
     }
     return NULL;
@@ -101,34 +103,36 @@ static void list_candidates(finding *entry, const weft_circumstances *now) {
     entry->module = entry->candidates->module;
 }
 
-// NULL if there is no room for another.
-static finding *finding_for(const weft_slot *slot, const weft_circumstances *now, size_t bytes,
-                            const weft_module *usual) {
+// NULL if `auto` does not choose at this size, or there is no room for another.
+static finding *finding_for(const weft_slot *slot, const weft_situation *situation,
+                            const weft_shown *shown, size_t bytes) {
+    const weft_module *usual = behind_auto(shown, slot, bytes, situation->locality);
+    if (!usual)
+        return NULL;
+    weft_circumstances now = weft_survey(slot, situation, true);
     for (finding *entry = findings; entry; entry = entry->next) {
-        if (bytes >= entry->least && bytes <= entry->most && concerns(entry, slot, now))
+        if (bytes >= entry->least && bytes <= entry->most && concerns(entry, slot, &now))
             return entry;
     }
     if (finding_count == MOST_FINDINGS)
         return NULL;
     finding_count++;
-    finding *made = weft_alloc_zero(1, sizeof *made);
-    made->usual = usual;
     int kind = weft_slot_collective(slot);
-    made->slot = slot;
-    made->locality = now->locality;
-    made->ranks = kind < 0 ? 0 : now->ranks;
-    memcpy(made->phase, now->phase, strlen(now->phase));
-    made->most = SIZE_MAX;
+    finding *made = WEFT_NEW(finding, 1);
+    *made = (finding){.next = findings,
+                      .slot = slot,
+                      .locality = now.locality,
+                      .ranks = kind < 0 ? 0 : now.ranks,
+                      .most = SIZE_MAX,
+                      .usual = usual};
+    memcpy(made->phase, now.phase, strlen(now.phase));
     if (kind < 0 || weft_collective_sized(kind)) {
         made->most = bytes > 1 ? (size_t)2 << (63 - __builtin_clzll(bytes - 1)) : 1;
         made->least = bytes > 1 ? made->most / 2 + 1 : 0;
         made->least = WEFT_MAX(made->least, kind < 0 ? (size_t)WEFT_LEAST_WATCHED : 0);
     }
-    list_candidates(made, now);
-    made->next = findings;
-    pthread_mutex_lock(&weft_records_lock);
+    list_candidates(made, &now);
     findings = made;
-    pthread_mutex_unlock(&weft_records_lock);
     return made;
 }
 
@@ -144,27 +148,23 @@ static char *write_rule(const finding *entry) {
                        ranks, sizes);
 }
 
-static int compare_paces(const void *left, const void *right) {
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
 // The median over rounds of a module's pace, relative to the first's in the same round, since
 // a machine's speed drifts. Noise alone must not displace the usual module.
 static double score_of(const finding *entry, const candidate *one) {
     double ratios[ROUNDS];
     for (int i = 0; i < entry->round; i++)
         ratios[i] = one->pace[i] / entry->candidates->pace[i];
-    qsort(ratios, entry->round, sizeof *ratios, compare_paces);
-    double median = (ratios[(entry->round - 1) / 2] + ratios[entry->round / 2]) / 2;
+    WEFT_SCOPED int *order = weft_order_by(ratios, entry->round);
+    double median = (ratios[order[(entry->round - 1) / 2]] + ratios[order[entry->round / 2]]) / 2;
     return median * (one->module == entry->usual ? CLEAR_GAIN : 1);
 }
 
 static void declare_winner(finding *entry, const weft_module *winner) {
     entry->module = winner;
-    char *rule = write_rule(entry);
+    entry->decided = true;
+    WEFT_SCOPED char *rule = write_rule(entry);
     pthread_mutex_lock(&weft_records_lock);
-    entry->rule = rule;
+    WEFT_EXTEND(weft_findings, rule, strlen(rule) + 1);
     pthread_mutex_unlock(&weft_records_lock);
     on_trial = NULL;
 }
@@ -195,13 +195,13 @@ static void end_run(finding *entry) {
     entry->turn = (entry->turn + 1) % entry->count;
     if (!entry->turn && ++entry->round >= FEW_ROUNDS)
         end_round(entry);
-    if (!entry->rule)
+    if (!entry->decided)
         entry->module = entry->candidates[entry->turn].module;
     weft_refresh(entry->slot->bit);
 }
 
 static void count_call(finding *entry, size_t bytes) {
-    if (!entry || entry->rule)
+    if (!entry || entry->decided)
         return;
     uint64_t now = weft_now();
     if (entry != on_trial) {
@@ -225,26 +225,16 @@ static void count_call(finding *entry, size_t bytes) {
 }
 
 void weft_tune_message(weft_channel_record *record, size_t bytes) {
-    // The filter is tried first, since it decides which protocols can serve.
-    const weft_slot *slots[] = {&weft_filter_slot, &weft_protocol_slot};
     weft_situation situation = {.locality = record->locality, .channel = record->channel};
-    for (size_t i = 0; i < WEFT_COUNT(slots); i++) {
-        const weft_module *usual = behind_auto(&record->shown, slots[i], bytes, record->locality);
-        if (!usual)
-            continue;
-        weft_circumstances now = weft_survey(slots[i], &situation, true);
-        count_call(finding_for(slots[i], &now, bytes, usual), bytes);
-    }
+    // The filter is tried first, since it decides which protocols can serve.
+    count_call(finding_for(&weft_filter_slot, &situation, &record->shown, bytes), bytes);
+    count_call(finding_for(&weft_protocol_slot, &situation, &record->shown, bytes), bytes);
 }
 
 void weft_tune_collective(weft_comm_record *record, weft_collective kind, size_t bytes) {
     const weft_slot *slot = &weft_collective_slots[kind];
-    const weft_module *usual = behind_auto(&record->shown, slot, bytes, record->locality);
-    if (!usual)
-        return;
     weft_situation situation = {.locality = record->locality, .comm = record->comm};
-    weft_circumstances now = weft_survey(slot, &situation, true);
-    finding *entry = finding_for(slot, &now, bytes, usual);
+    finding *entry = finding_for(slot, &situation, &record->shown, bytes);
     // Until the ranks have agreed, calls still use the module before.
     if (entry && entry == on_trial && record->pending & slot->bit)
         entry->last_at = weft_now();
@@ -255,11 +245,4 @@ void weft_tune_collective(weft_comm_record *record, weft_collective kind, size_t
 void weft_tune_interrupt(void) {
     if (on_trial)
         on_trial->last_bytes = 0;
-}
-
-void weft_tune_each(void (*take)(const char *rule, FILE *stream), FILE *stream) {
-    for (const finding *entry = findings; entry; entry = entry->next) {
-        if (entry->rule)
-            take(entry->rule, stream);
-    }
 }

@@ -23,5 +23,5 @@ void weft_tune_collective(weft_comm_record *record, weft_collective kind, size_t
 // The program turns to something else, so the time until its next call says nothing.
 void weft_tune_interrupt(void);
 
-// Calls `take` with each winner, written as a rule. The caller holds weft_records_lock.
-void weft_tune_each(void (*take)(const char *rule, FILE *stream), FILE *stream);
+// The winners, written as rules that each end with a NUL. Shown.
+extern weft_chars weft_findings;

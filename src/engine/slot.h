@@ -74,7 +74,7 @@ typedef struct {
     weft_choice *choices;
 } weft_table;
 
-// Adds the choices for a situation, best first.
+// Fills an empty table with the choices for a situation, best first.
 extern void (*weft_chooser)(const weft_slot *slot, const weft_situation *situation,
                             weft_table *table);
 

@@ -76,6 +76,8 @@ static void rules_take_effect_and_can_be_taken_back(void) {
 static void refusals_change_nothing(void) {
     refused(weft_set("protocol = rendezvous; transport = udp; reliability = none"),
             "udp may lose frames");
+    refused(weft_set("transport = udp when phase == later; reliability = none when phase == later"),
+            "udp may lose frames");
     refused(weft_set("transport = self"), "both ends in one process");
     refused(weft_set("protocol = rendezvous; flow = credt"), "'credit'");
     refused(weft_set(NULL), "rules");

@@ -298,6 +298,13 @@ def test_traffic_is_exact_and_the_planner_reads_it(run, program, weft_json, tmp_
     assert result["seconds"] == pytest.approx((2**20 + 40) / 1e6)
 
 
+def test_traffic_is_gathered_through_other_ranks(run, program, tmp_path):
+    path = tmp_path / "traffic.csv"
+    run("mpiexec", "-n", 19, program("talk"), "ring", env={"WEFT_TRAFFIC": path})
+    pairs = {tuple(line.split(",")[:2]) for line in path.read_text().splitlines()}
+    assert {(str(rank), str((rank + 1) % 19)) for rank in range(19)} <= pairs
+
+
 @pytest.mark.parametrize("transport", ["shm", "tcp"])
 def test_traffic_includes_collectives_and_windows(run, program, tmp_path, transport):
     def megabytes(what):

@@ -72,6 +72,38 @@ static void wrong_rules_are_explained(void) {
     }
 }
 
+static void a_lossy_transport_is_not_paired_with_none(void) {
+    static const struct {
+        const char *text;
+        bool sound;
+    } cases[] = {
+        {"transport = udp; reliability = none", false},
+        {"transport = udp when locality > host; reliability = none", false},
+        {"transport = udp; reliability = none when phase == a", false},
+        {"transport = udp when phase == a; reliability = none when transport == udp", false},
+        {"transport = tcp when phase == a; transport = udp when phase == b and ranks > 2;"
+         "reliability = retransmit when phase == a; reliability = none when phase == B",
+         false},
+        {"transport = tcp when locality <= host; transport = udp; reliability = none", false},
+        {"transport = udp when phase == a; reliability = none when phase == b", true},
+        {"transport = udp; reliability = none when transport != udp", true},
+        {"transport = udp; reliability = none when locality == self", true},
+        {"transport = tcp; transport = udp when phase == a; reliability = none", true},
+        {"transport = udp when locality > host; reliability = retransmit when locality > host;"
+         "reliability = none",
+         true},
+        {"transport = tcp when locality <= host; transport = udp;"
+         "reliability = none when locality == host",
+         true},
+        {"transport = udp; reliability = default", true},
+    };
+    for (size_t i = 0; i < WEFT_COUNT(cases); i++) {
+        WEFT_SCOPED_POLICY policy = {0};
+        CHECK(!weft_policy_parse(&policy, cases[i].text, "change", WEFT_FROM_CHANGE));
+        CHECK_EQ(weft_policy_check(&policy), cases[i].sound ? WEFT_OK : WEFT_ERR_INPUT);
+    }
+}
+
 // A mistake in these would pass unseen, since a smaller build has to skip some of them.
 static void built_in_rules_are_valid(void) {
     weft_policy policy = {0};
@@ -97,6 +129,7 @@ int main(void) {
     weft_modules_register();
     spelling_does_not_matter();
     wrong_rules_are_explained();
+    a_lossy_transport_is_not_paired_with_none();
     built_in_rules_are_valid();
     observations_ignore_noise_but_follow_change();
     return 0;

@@ -1,32 +1,64 @@
-#include "cli/commands/steering/moves.h"
+#include "boot/keeper.h"
+#include "cli/commands/steering/visit.h"
 #include "cli/remote.h"
 
-static bool is_on(const json_t *layout, size_t rank, const char *host) {
-    return !strcmp(weft_member_text(json_array_get(layout, rank), "host"), host);
+static const char *host_of(const weft_visit *visit, size_t rank) {
+    return weft_member_text(json_array_get(visit->answers, rank), "host");
 }
 
-// Reads a list such as 0,4-7. Ranks that are on the host already are left out.
-static int read_ranks(const char *text, const json_t *layout, const char *host, json_t *ranks) {
-    size_t size = json_array_size(layout);
-    bool *chosen = weft_alloc_zero(size, sizeof *chosen);
-    int failure = WEFT_OK;
-    for (char *at = (char *)text, *start; !failure && (start = at + strspn(at, ", "), *start);) {
+int weft_moves_open(weft_visit *visit) {
+    return weft_visit_open(visit, WEFT_MOVE_SECONDS) ?: weft_visit_ask(visit, "status", "");
+}
+
+static int ask_keeper(weft_visit *visit, json_t *ranks, const char *host, json_t **outcome) {
+    double timeout = WEFT_MOVE_SECONDS;
+    WEFT_TRY(weft_option_number(visit->arguments, "timeout", 0.001, 1e9, &timeout));
+    if (json_array_size(ranks) > WEFT_MOST_MOVERS)
+        return weft_fail(WEFT_ERR_INPUT, "at most %d ranks move at once", WEFT_MOST_MOVERS);
+    json_auto_t *request =
+        json_pack("{sO ss sb sf}", "ranks", ranks, "host", host, "force",
+                  weft_option_given(visit->arguments, "force"), "timeout", timeout);
+    WEFT_SCOPED char *text = json_dumps(request, JSON_COMPACT);
+    return text ? weft_visit_ask_keeper(visit, text, outcome)
+                : weft_fail(WEFT_ERR_INPUT, "the host's name is not UTF-8");
+}
+
+// Ranks that are on the host already are left out.
+int weft_moves_make(weft_visit *visit, const bool *chosen, const char *host, json_t *result) {
+    json_auto_t *ranks = json_array(), *outcome = NULL;
+    for (size_t rank = 0; rank < json_array_size(visit->answers); rank++)
+        if (chosen[rank] && strcmp(host_of(visit, rank), host))
+            json_array_append_new(ranks, json_integer((json_int_t)rank));
+    if (json_array_size(ranks))
+        WEFT_TRY(ask_keeper(visit, ranks, host, &outcome));
+    double pause = json_number_value(json_object_get(result, "pause_seconds")) +
+                   json_number_value(json_object_get(outcome, "pause_seconds"));
+    json_object_set_new(result, "pause_seconds", json_real(pause));
+    if (!json_object_get(result, "moves"))
+        json_object_set_new(result, "moves", json_array());
+    if (!outcome)
+        return WEFT_OK;
+    json_t *entry = json_pack("{sO ss}", "ranks", ranks, "to", host);
+    json_object_update(entry, outcome);
+    json_array_append_new(json_object_get(result, "moves"), entry);
+    return WEFT_OK;
+}
+
+// Reads a list such as 0,4-7.
+static int read_ranks(const char *text, size_t size, bool *chosen) {
+    for (char *at = (char *)text; at[strspn(at, ", ")];) {
+        const char *start = at + strspn(at, ", ");
         size_t first = strtoul(start, &at, 10), last = first;
         if (*at == '-' && isdigit((unsigned char)at[1]))
             last = strtoul(at + 1, &at, 10);
         if (!isdigit((unsigned char)*start) || !strchr(", ", *at) || last < first)
-            failure = weft_fail(WEFT_ERR_INPUT, "--rank: '%s' is not a list like 0,4-7", text);
-        else if (last >= size)
-            failure = weft_fail(WEFT_ERR_INPUT, "there is no rank %zu: the job has ranks 0 to %zu",
-                                last, size - 1);
-        for (; !failure && first <= last; first++)
-            chosen[first] = true;
+            return weft_fail(WEFT_ERR_INPUT, "--rank: '%s' is not a list like 0,4-7", text);
+        if (last >= size)
+            return weft_fail(WEFT_ERR_INPUT, "there is no rank %zu: the job has ranks 0 to %zu",
+                             last, size - 1);
+        memset(chosen + first, true, last - first + 1);
     }
-    for (size_t rank = 0; rank < size; rank++)
-        if (chosen[rank] && !is_on(layout, rank, host))
-            json_array_append_new(ranks, json_integer((json_int_t)rank));
-    free(chosen);
-    return failure;
+    return WEFT_OK;
 }
 
 static int migrate(const weft_arguments *arguments, json_t *result) {
@@ -35,65 +67,40 @@ static int migrate(const weft_arguments *arguments, json_t *result) {
     if (!list[strspn(list, ", ")] || !host)
         return weft_fail(WEFT_ERR_INPUT, "say which ranks move with --rank, and where with --to");
     WEFT_TRY(weft_check_host(host));
-    weft_visit visit = {0};
-    json_t *layout = NULL, *ranks = json_array();
-    int failure = weft_moves_open(arguments, &visit, &layout)
-                      ?: read_ranks(list, layout, host, ranks)
-                             ?: weft_moves_make(arguments, &visit, ranks, host, result);
-    weft_visit_close(&visit);
-    json_decref(layout);
-    json_decref(ranks);
-    return failure;
-}
-
-// The job's other host with the fewest ranks, or NULL.
-static const char *emptiest_host(const json_t *layout, const char *drained) {
-    json_t *counts = json_object(), *rank;
-    size_t index;
-    json_array_foreach (layout, index, rank) {
-        const char *host = weft_member_text(rank, "host");
-        json_object_set_new(counts, host, json_integer(weft_member_number(counts, host) + 1));
-    }
-    const char *best = NULL;
-    json_array_foreach (layout, index, rank) {
-        const char *host = weft_member_text(rank, "host");
-        if (strcmp(host, drained) &&
-            (!best || weft_member_number(counts, host) < weft_member_number(counts, best)))
-            best = host;
-    }
-    json_decref(counts);
-    return best;
+    WEFT_SCOPED_VISIT visit = {.arguments = arguments};
+    WEFT_TRY(weft_moves_open(&visit));
+    WEFT_SCOPED bool *chosen = WEFT_NEW(bool, json_array_size(visit.answers));
+    WEFT_TRY(read_ranks(list, json_array_size(visit.answers), chosen));
+    return weft_moves_make(&visit, chosen, host, result);
 }
 
 // The ranks stay together, since they may share a window or a communicator that needs them to.
-static int drain_host(const weft_arguments *arguments, weft_visit *visit, const json_t *layout,
-                      json_t *result) {
-    const char *drained = arguments->operands[1];
-    const char *host = weft_option_text(arguments, "to", emptiest_host(layout, drained));
+static int drain(const weft_arguments *arguments, json_t *result) {
+    WEFT_SCOPED_VISIT visit = {.arguments = arguments};
+    WEFT_TRY(weft_moves_open(&visit));
+    size_t size = json_array_size(visit.answers);
+    const char *drained = arguments->operands[1], *emptiest = NULL;
+    json_auto_t *counts = json_object();
+    for (size_t rank = 0; rank < size; rank++) {
+        const char *host = host_of(&visit, rank);
+        json_object_set_new(counts, host, json_integer(weft_member_number(counts, host) + 1));
+    }
+    WEFT_SCOPED bool *chosen = WEFT_NEW(bool, size);
+    for (size_t rank = 0; rank < size; rank++) {
+        const char *host = host_of(&visit, rank);
+        chosen[rank] = !strcmp(host, drained);
+        if (!chosen[rank] &&
+            (!emptiest || weft_member_number(counts, host) < weft_member_number(counts, emptiest)))
+            emptiest = host;
+    }
+    const char *host = weft_option_text(arguments, "to", emptiest);
     if (!host || !strcmp(host, drained))
         return weft_fail(WEFT_ERR_INPUT, "name another host for the ranks, with --to");
     WEFT_TRY(weft_check_host(host));
-    json_t *ranks = json_array();
-    for (size_t rank = 0; rank < json_array_size(layout); rank++)
-        if (is_on(layout, rank, drained))
-            json_array_append_new(ranks, json_integer((json_int_t)rank));
-    int failure =
-        json_array_size(ranks)
-            ? weft_moves_make(arguments, visit, ranks, host, result)
-            : weft_fail(WEFT_ERR_INPUT,
-                        "the job has no rank on '%s'; `weft status` shows its hosts", drained);
-    json_decref(ranks);
-    return failure;
-}
-
-static int drain(const weft_arguments *arguments, json_t *result) {
-    weft_visit visit = {0};
-    json_t *layout = NULL;
-    int failure = weft_moves_open(arguments, &visit, &layout)
-                      ?: drain_host(arguments, &visit, layout, result);
-    weft_visit_close(&visit);
-    json_decref(layout);
-    return failure;
+    if (!json_object_get(counts, drained))
+        return weft_fail(WEFT_ERR_INPUT,
+                         "the job has no rank on '%s'; `weft status` shows its hosts", drained);
+    return weft_moves_make(&visit, chosen, host, result);
 }
 
 const weft_command weft_command_migrate = {

@@ -1,21 +1,17 @@
 #include "cli/commands/steering/visit.h"
 
+enum { PATIENCE_SECONDS = 30 };
+
 static int list(const weft_arguments *arguments, json_t *result) {
-    static const char *const keys[] = {"name", "id", "ranks", "seconds", "program", "host", "pid"};
-    json_t *found = json_array(), *jobs = json_array(), *hello;
-    size_t index;
-    int failure = weft_jobs_list(arguments, found);
-    json_array_foreach (found, index, hello) {
-        json_t *job = json_object();
-        for (size_t i = 0; i < WEFT_COUNT(keys); i++)
-            json_object_set(job, keys[i], json_object_get(hello, keys[i]));
-        json_array_append_new(jobs, job);
-    }
-    if (!failure)
-        json_object_set(result, "jobs", jobs);
-    json_decref(found);
-    json_decref(jobs);
-    return failure;
+    WEFT_SCOPED_VISIT visit = {.arguments = arguments};
+    WEFT_TRY(weft_visit_search(&visit, PATIENCE_SECONDS, NULL));
+    json_t *jobs = json_array(), *hello;
+    const char *id;
+    json_object_foreach (visit.jobs, id, hello)
+        json_array_append_new(jobs, weft_members_copy(json_object(), hello,
+                                                      "name id ranks seconds program host pid"));
+    json_object_set_new(result, "jobs", jobs);
+    return WEFT_OK;
 }
 
 static void show(const json_t *result) {

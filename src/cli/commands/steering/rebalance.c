@@ -3,186 +3,172 @@
 
 #include "base/setting.h"
 #include "cli/commands/planner/network.h"
-#include "cli/commands/steering/moves.h"
+#include "cli/commands/steering/visit.h"
 #include "flow/model.h"
 
 static const double LEAST_GAIN = 0.01, TOLERANCE = 0.01;
 
 typedef struct {
-    int ranks;
+    int rank;
+    double bytes;
+} edge;
+
+typedef struct {
+    int first, place;       // its host now, and in the proposal
+    WEFT_ARRAY(edge) edges; // what it sends, and what it receives
+} member;
+
+typedef struct {
+    int size;
+    member *ranks;
     weft_names hosts;
-    int *first, *place; // by rank: its host now, and in the proposal
-    int *room;          // by host: how many more ranks it may take
+    int *room; // by host: how many more ranks it may take
     weft_traffic traffic;
-    weft_traffic edges; // the same, in both directions, ordered by source
-    int *starts;        // by rank, in `edges`
 } layout;
 
 typedef struct {
-    int rank, host, partner; // that goes the other way, or -1
-    double bytes;            // that it keeps off the network
+    int host, partner; // that goes the other way, or -1
+    double bytes;      // that it keeps off the network
 } change;
 
-static int compare_sources(const void *left, const void *right) {
-    return ((const weft_demand *)left)->source - ((const weft_demand *)right)->source;
-}
-
-static int read_traffic(const json_t *status, layout *job) {
-    size_t rank, index;
-    json_t *each, *peer;
-    json_array_foreach (status, rank, each) {
-        json_array_foreach (json_object_get(each, "peers"), index, peer) {
-            int other = (int)weft_member_number(peer, "rank");
-            double bytes = (double)weft_member_number(peer, "bytes");
-            if (other >= job->ranks || bytes <= 0)
-                continue;
-            WEFT_TRY(weft_traffic_add(&job->traffic, (weft_demand){(int)rank, other, bytes, 0}));
-            WEFT_TRY(weft_traffic_add(&job->edges, (weft_demand){(int)rank, other, bytes, 0}));
-            WEFT_TRY(weft_traffic_add(&job->edges, (weft_demand){other, (int)rank, bytes, 0}));
-        }
-    }
-    weft_demand *edges = job->edges.messages.items;
-    if (edges)
-        qsort(edges, job->edges.messages.count, sizeof *edges, compare_sources);
-    job->starts = weft_alloc_zero((size_t)job->ranks + 1, sizeof(int));
-    for (size_t i = 0; i < job->edges.messages.count; i++)
-        job->starts[edges[i].source + 1]++;
-    for (int i = 0; i < job->ranks; i++)
-        job->starts[i + 1] += job->starts[i];
-    return WEFT_OK;
+static void free_layout(layout *job) {
+    for (int rank = 0; rank < job->size; rank++)
+        free(job->ranks[rank].edges.items);
+    free(job->ranks);
+    free(job->room);
+    weft_names_free(&job->hosts);
+    weft_traffic_free(&job->traffic);
 }
 
 static int read_layout(const json_t *status, long most, layout *job) {
-    job->ranks = (int)json_array_size(status);
-    job->first = WEFT_NEW(int, job->ranks);
-    job->place = WEFT_NEW(int, job->ranks);
-    job->room = weft_alloc_zero((size_t)job->ranks, sizeof(int));
-    for (int rank = 0; rank < job->ranks; rank++) {
-        const char *host = weft_member_text(json_array_get(status, (size_t)rank), "host");
-        job->place[rank] = job->first[rank] = weft_names_add(&job->hosts, host);
-        job->room[job->first[rank]]--;
+    job->size = (int)json_array_size(status);
+    job->ranks = WEFT_NEW(member, job->size);
+    job->room = WEFT_NEW(int, job->size);
+    for (int rank = 0; rank < job->size; rank++) {
+        json_t *own = json_array_get(status, (size_t)rank), *peer;
+        int host = weft_names_add(&job->hosts, weft_member_text(own, "host"));
+        job->ranks[rank].place = job->ranks[rank].first = host;
+        job->room[host]--;
+        size_t index;
+        json_array_foreach (json_object_get(own, "peers"), index, peer) {
+            int other = (int)weft_member_number(peer, "rank");
+            double bytes = (double)weft_member_number(peer, "bytes");
+            if (other >= job->size || bytes <= 0)
+                continue;
+            WEFT_TRY(weft_traffic_add(&job->traffic, (weft_demand){rank, other, bytes, 0}));
+            WEFT_PUSH(job->ranks[rank].edges, (edge){other, bytes});
+            WEFT_PUSH(job->ranks[other].edges, (edge){rank, bytes});
+        }
     }
-    for (int host = 0; host < job->ranks; host++)
+    for (int host = 0; host < job->hosts.count; host++)
         job->room[host] = most ? job->room[host] + (int)most : 0;
-    return read_traffic(status, job);
+    return WEFT_OK;
 }
 
 // What `rank` alone would gain, if `partner` did not count.
 static double gain(const layout *job, int rank, int host, int partner) {
+    const member *own = &job->ranks[rank];
     double bytes = 0;
-    for (int i = job->starts[rank]; i < job->starts[rank + 1]; i++) {
-        const weft_demand *edge = &job->edges.messages.items[i];
-        int there = job->place[edge->destination];
-        if (edge->destination != partner)
-            bytes += there == host ? edge->bytes : there == job->place[rank] ? -edge->bytes : 0;
+    for (size_t i = 0; i < own->edges.count; i++) {
+        edge next = own->edges.items[i];
+        int there = job->ranks[next.rank].place;
+        if (next.rank != partner)
+            bytes += there == host ? next.bytes : there == own->place ? -next.bytes : 0;
     }
     return bytes;
 }
 
-static void consider(const layout *job, int rank, int host, change *best) {
-    double alone = host == job->place[rank] ? 0 : gain(job, rank, host, -1);
-    if (job->room[host] > 0 && alone > best->bytes)
-        *best = (change){rank, host, -1, alone};
-    // In a swap that gains, one of the two gains by itself.
-    for (int partner = 0; alone > 0 && job->room[host] <= 0 && partner < job->ranks; partner++) {
-        double both = job->place[partner] != host ? 0
-                                                  : gain(job, rank, host, partner) +
-                                                        gain(job, partner, job->place[rank], rank);
+static void consider_swaps(const layout *job, int rank, int host, change *best) {
+    for (int partner = 0; partner < job->size; partner++) {
+        if (job->ranks[partner].place != host)
+            continue;
+        double both =
+            gain(job, rank, host, partner) + gain(job, partner, job->ranks[rank].place, rank);
         if (both > best->bytes)
-            *best = (change){rank, host, partner, both};
+            *best = (change){host, partner, both};
     }
-}
-
-static double crossing(const layout *job, int rank) {
-    double bytes = 0;
-    for (int i = job->starts[rank]; i < job->starts[rank + 1]; i++) {
-        const weft_demand *edge = &job->edges.messages.items[i];
-        bytes += job->place[edge->destination] == job->place[rank] ? 0 : edge->bytes;
-    }
-    return bytes;
 }
 
 static bool improve(layout *job, int rank) {
-    change best = {.bytes = LEAST_GAIN * crossing(job, rank), .rank = -1};
-    bool *tried = weft_alloc_zero((size_t)job->ranks, sizeof *tried);
-    for (int i = job->starts[rank]; i < job->starts[rank + 1]; i++) {
-        int host = job->place[job->edges.messages.items[i].destination];
-        if (!tried[host])
-            consider(job, rank, host, &best);
-        tried[host] = true;
+    member *own = &job->ranks[rank];
+    WEFT_SCOPED double *pull = WEFT_NEW(double, job->hosts.count);
+    double all = 0;
+    for (size_t i = 0; i < own->edges.count; i++) {
+        pull[job->ranks[own->edges.items[i].rank].place] += own->edges.items[i].bytes;
+        all += own->edges.items[i].bytes;
     }
-    free(tried);
-    if (best.rank < 0)
+    change best = {.host = -1, .bytes = LEAST_GAIN * (all - pull[own->place])};
+    for (int host = 0; host < job->hosts.count; host++) {
+        double alone = pull[host] - pull[own->place];
+        if (job->room[host] > 0 && alone > best.bytes)
+            best = (change){host, -1, alone};
+        // In a swap that gains, one of the two gains by itself.
+        if (job->room[host] <= 0 && alone > 0)
+            consider_swaps(job, rank, host, &best);
+    }
+    if (best.host < 0)
         return false;
     if (best.partner >= 0) {
-        job->place[best.partner] = job->place[rank];
+        job->ranks[best.partner].place = own->place;
     } else {
-        job->room[job->place[rank]]++;
+        job->room[own->place]++;
         job->room[best.host]--;
     }
-    job->place[rank] = best.host;
+    own->place = best.host;
     return true;
 }
 
-static int predict(const layout *job, const int *place, const weft_fabric *fabric, bool named,
+static int predict(const layout *job, bool proposed, const weft_fabric *fabric, bool named,
                    double *seconds) {
-    int *hosts = memcpy(WEFT_NEW(int, job->ranks), place, (size_t)job->ranks * sizeof(int));
-    int failure = WEFT_OK;
-    for (int rank = 0; named && !failure && rank < job->ranks; rank++)
-        failure = weft_fabric_host(fabric, job->hosts.items[place[rank]], &hosts[rank]);
+    WEFT_SCOPED int *hosts = WEFT_NEW(int, job->size);
+    for (int rank = 0; rank < job->size; rank++) {
+        hosts[rank] = proposed ? job->ranks[rank].place : job->ranks[rank].first;
+        if (named)
+            WEFT_TRY(weft_fabric_host(fabric, job->hosts.items[hosts[rank]], &hosts[rank]));
+    }
     weft_router *router = weft_router_make(fabric);
     weft_batch batch = {0};
-    failure = failure ?: weft_batch_route(&batch, router, &job->traffic, hosts, 0);
+    int failure = weft_batch_route(&batch, router, &job->traffic, hosts, 0);
     *seconds = failure ? 0 : weft_simulate(&batch, TOLERANCE, NULL);
     weft_batch_free(&batch);
     weft_router_free(router);
-    free(hosts);
     return failure;
 }
 
 static int judge(const weft_arguments *arguments, layout *job, json_t *result) {
     const char *source = weft_option_text(arguments, "fabric", weft_setting("WEFT_FABRIC", NULL));
-    char *star = weft_format("fat-tree:leaves=1,hosts=%d,spines=1", job->ranks);
+    WEFT_SCOPED char *star = weft_format("fat-tree:leaves=1,hosts=%d,spines=1", job->size);
     weft_fabric *fabric = NULL;
     double before = 0, after = 0;
     int failure = weft_open_fabric(arguments, source ?: star, &fabric)
-                      ?: predict(job, job->first, fabric, source, &before)
-                             ?: predict(job, job->place, fabric, source, &after);
+                      ?: predict(job, false, fabric, source, &before)
+                             ?: predict(job, true, fabric, source, &after);
     weft_fabric_free(fabric);
-    free(star);
     WEFT_TRY(failure);
-    if (after >= (1 - 2 * TOLERANCE) * before) {
-        memcpy(job->place, job->first, (size_t)job->ranks * sizeof(int));
-        after = before;
+    bool worthwhile = after < (1 - 2 * TOLERANCE) * before;
+    json_t *proposals = json_array();
+    for (int rank = 0; rank < job->size; rank++) {
+        member *own = &job->ranks[rank];
+        own->place = worthwhile ? own->place : own->first;
+        if (own->place != own->first)
+            json_array_append_new(proposals, json_pack("{si ss ss}", "rank", rank, "from",
+                                                       job->hosts.items[own->first], "to",
+                                                       job->hosts.items[own->place]));
     }
     weft_put_real(result, "seconds", before);
-    weft_put_real(result, "predicted_seconds", after);
-    weft_put_real(result, "gain", before > 0 ? 1 - after / before : 0);
+    weft_put_real(result, "predicted_seconds", worthwhile ? after : before);
+    weft_put_real(result, "gain", worthwhile ? 1 - after / before : 0);
+    json_object_set_new(result, "proposals", proposals);
     return WEFT_OK;
 }
 
-static json_t *proposals(const layout *job) {
-    json_t *list = json_array();
-    for (int rank = 0; rank < job->ranks; rank++) {
-        char *const *names = job->hosts.items;
-        if (job->place[rank] != job->first[rank])
-            json_array_append_new(list, json_pack("{si ss ss}", "rank", rank, "from",
-                                                  names[job->first[rank]], "to",
-                                                  names[job->place[rank]]));
-    }
-    return list;
-}
-
-static int apply(const weft_arguments *arguments, weft_visit *visit, const layout *job,
-                 json_t *result) {
+static int apply(weft_visit *visit, const layout *job, json_t *result) {
+    WEFT_SCOPED bool *chosen = WEFT_NEW(bool, job->size);
     int failure = WEFT_OK;
     for (int host = 0; !failure && host < job->hosts.count; host++) {
-        json_t *ranks = json_array();
-        for (int rank = 0; rank < job->ranks; rank++)
-            if (job->place[rank] == host && job->first[rank] != host)
-                json_array_append_new(ranks, json_integer(rank));
-        failure = weft_moves_make(arguments, visit, ranks, job->hosts.items[host], result);
-        json_decref(ranks);
+        for (int rank = 0; rank < job->size; rank++)
+            chosen[rank] = job->ranks[rank].place == host;
+        failure = weft_moves_make(visit, chosen, job->hosts.items[host], result);
     }
     if (failure && json_array_size(json_object_get(result, "moves")))
         return weft_fail(failure, "%s, after the earlier moves; `weft status` shows the hosts",
@@ -193,30 +179,17 @@ static int apply(const weft_arguments *arguments, weft_visit *visit, const layou
 static int rebalance(const weft_arguments *arguments, json_t *result) {
     long most = 0;
     WEFT_TRY(weft_option_integer(arguments, "ranks-per-host", 1, WEFT_MAX_RANKS, &most));
-    weft_visit visit = {0};
-    layout job = {0};
-    json_t *status = NULL;
-    int failure = weft_moves_open(arguments, &visit, &status) ?: read_layout(status, most, &job);
-    for (bool improving = !failure; improving;) {
+    WEFT_SCOPED_VISIT visit = {.arguments = arguments};
+    WEFT_TRY(weft_moves_open(&visit));
+    __attribute__((cleanup(free_layout))) layout job = {0};
+    WEFT_TRY(read_layout(visit.answers, most, &job));
+    for (bool improving = true; improving;) {
         improving = false;
-        for (int rank = 0; rank < job.ranks; rank++)
+        for (int rank = 0; rank < job.size; rank++)
             improving |= improve(&job, rank);
     }
-    failure = failure ?: judge(arguments, &job, result);
-    if (!failure)
-        json_object_set_new(result, "proposals", proposals(&job));
-    if (!failure && weft_option_given(arguments, "apply"))
-        failure = apply(arguments, &visit, &job, result);
-    weft_visit_close(&visit);
-    json_decref(status);
-    weft_names_free(&job.hosts);
-    weft_traffic_free(&job.traffic);
-    weft_traffic_free(&job.edges);
-    free(job.first);
-    free(job.place);
-    free(job.room);
-    free(job.starts);
-    return failure;
+    WEFT_TRY(judge(arguments, &job, result));
+    return weft_option_given(arguments, "apply") ? apply(&visit, &job, result) : WEFT_OK;
 }
 
 const weft_command weft_command_rebalance = {

@@ -77,12 +77,11 @@ static void open_doors(doors *found, const char *job) {
 
 // A rank that has gone is left out.
 static void pass_answers(const doors *ranks, int watched, uint64_t deadline) {
-    fputs("\n" WEFT_RELAY_MARK "[null", stdout);
-    for (size_t i = 0; i < ranks->count; i++) {
-        char *answer = weft_read_until(ranks->items[i].socket, '\n', watched, deadline);
+    fputs("\n" WEFT_RELAY_MARK "[", stdout);
+    for (size_t i = 0, passed = 0; i < ranks->count; i++) {
+        WEFT_SCOPED char *answer = weft_read_until(ranks->items[i].socket, '\n', watched, deadline);
         if (answer)
-            printf(",%s", answer);
-        free(answer);
+            printf("%s%s", passed++ ? "," : "", answer);
     }
     puts("]");
     fflush(stdout);
@@ -92,10 +91,8 @@ static int relay(const weft_arguments *arguments, json_t *result) {
     (void)result;
     const char *job = arguments->operands[0];
     doors ranks = {0};
-    char *prefix = weft_format(WEFT_SERVER_PREFIX, geteuid());
-    int failure = weft_sockets_each(prefix, note_door, &ranks);
-    free(prefix);
-    WEFT_TRY(failure);
+    WEFT_SCOPED char *prefix = weft_format(WEFT_SERVER_PREFIX, geteuid());
+    WEFT_TRY(weft_sockets_each(prefix, note_door, &ranks));
     weft_allow_descriptors();
     open_doors(&ranks, job);
     pass_answers(&ranks, job ? STDIN_FILENO : -1, job ? 0 : weft_deadline(HELLO_SECONDS));

@@ -4,12 +4,6 @@
 
 enum { CLASS_LETTERS = sizeof "class" - 1 };
 
-// Each member is NULL or to be freed.
-typedef struct {
-    char *rules; // their source, a line break, and their text
-    char *class, *plugin;
-} change;
-
 // A rule may be one word or several: `protocol=eager`, or `protocol = eager when ranks = 2`.
 static bool begins_rule(char *const *words, int index) {
     size_t name = strcspn(words[index], "=<>! ");
@@ -34,81 +28,61 @@ static const char *read_class(const weft_arguments *arguments, int *index) {
     return rest;
 }
 
-static int read_change(const weft_arguments *arguments, change *wanted) {
+// `rules` gets their source, a line break, and their text, to be freed.
+static int read_change(const weft_arguments *arguments, char **rules, const char **class) {
     for (int i = 1; i < arguments->count; i++) {
         const char *word = arguments->operands[i];
         bool begins = begins_rule(arguments->operands, i);
-        if (begins && !wanted->class && strcspn(word, "= ") == CLASS_LETTERS &&
+        if (begins && !*class && strcspn(word, "= ") == CLASS_LETTERS &&
             !strncasecmp(word, "class", CLASS_LETTERS))
-            wanted->class = weft_copy_text(read_class(arguments, &i));
+            *class = read_class(arguments, &i);
         else
-            append(&wanted->rules, begins ? ";" : " ", word);
+            append(rules, begins ? ";" : " ", word);
     }
     const char *policy = weft_option_text(arguments, "policy", NULL);
-    const char *plugin = weft_option_text(arguments, "plugin", NULL);
-    if (policy && wanted->rules)
+    if (!policy)
+        return WEFT_OK;
+    if (*rules)
         return weft_fail(WEFT_ERR_INPUT, "give rules either as words or with --policy");
-    if (policy) {
-        char *text;
-        WEFT_TRY(weft_read_text(policy, WEFT_POLICY_MEBIBYTES, &text));
-        wanted->rules = weft_format("%.*s\n%s\n", (int)strcspn(policy, "\n"), policy, text);
-        free(text);
-    }
-    if (plugin && !(wanted->plugin = realpath(plugin, NULL)))
-        return weft_fail(WEFT_ERR_INPUT, "cannot find the plug-in '%s': %m", plugin);
-    if (!wanted->rules && !wanted->class && !wanted->plugin)
-        return weft_fail(WEFT_ERR_INPUT, "there is nothing to change; try transport=tcp");
-    return WEFT_OK;
-}
-
-// No rank uses a plug-in's modules before every rank has them.
-static int apply(weft_visit *visit, const change *wanted) {
-    const struct {
-        const char *verb, *argument;
-    } steps[] = {{"claim", ""},
-                 {"check", wanted->plugin},
-                 {"add", wanted->plugin},
-                 {"adopt", wanted->plugin},
-                 {"apply", wanted->rules},
-                 {"class", wanted->class},
-                 {"await", ""},
-                 {"keep", ""}};
-    for (size_t i = 0; i < WEFT_COUNT(steps); i++) {
-        if (steps[i].argument)
-            WEFT_TRY(weft_visit_ask(visit, steps[i].verb, steps[i].argument, NULL));
-    }
+    WEFT_SCOPED char *text = NULL;
+    WEFT_TRY(weft_read_text(policy, WEFT_POLICY_MEBIBYTES, &text));
+    *rules = weft_format("%.*s\n%s\n", (int)strcspn(policy, "\n"), policy, text);
     return WEFT_OK;
 }
 
 // After a time-out nothing more can be asked, and hanging up undoes the change.
-static int apply_or_undo(weft_visit *visit, const change *wanted) {
-    int failure = apply(visit, wanted);
-    if (!failure)
-        return WEFT_OK;
-    char *reason = weft_copy_text(weft_error_text());
-    if (!visit->deadline || weft_now() < visit->deadline)
-        weft_visit_ask(visit, "undo", "", NULL);
-    weft_fail(failure, "%s. The job goes on as it was", reason);
-    free(reason);
-    return failure;
+static int undo(weft_visit *visit, int failure) {
+    WEFT_SCOPED char *reason = weft_copy_text(weft_error_text());
+    if (weft_milliseconds_until(visit->deadline))
+        weft_visit_ask(visit, "undo", "");
+    return weft_fail(failure, "%s. The job goes on as it was", reason);
 }
 
 static int set(const weft_arguments *arguments, json_t *result) {
-    change wanted = {0};
-    weft_visit visit = {0};
-    int failure = read_change(arguments, &wanted) ?: weft_visit_open(arguments, 0, &visit);
+    WEFT_SCOPED char *rules = NULL;
+    const char *class = NULL, *file = weft_option_text(arguments, "plugin", NULL);
+    WEFT_TRY(read_change(arguments, &rules, &class));
+    WEFT_SCOPED char *plugin = file ? realpath(file, NULL) : NULL;
+    if (file && !plugin)
+        return weft_fail(WEFT_ERR_INPUT, "cannot find the plug-in '%s': %m", file);
+    if (!rules && !class && !plugin)
+        return weft_fail(WEFT_ERR_INPUT, "there is nothing to change; try transport=tcp");
+
+    WEFT_SCOPED_VISIT visit = {.arguments = arguments};
+    WEFT_TRY(weft_visit_open(&visit, 0));
     uint64_t start = weft_now();
-    failure = failure ?: apply_or_undo(&visit, &wanted);
-    if (!failure) {
-        json_object_set(result, "name", json_object_get(visit.job, "name"));
-        json_object_set(result, "ranks", json_object_get(visit.job, "ranks"));
-        json_object_set_new(result, "seconds", json_real((double)(weft_now() - start) / 1e9));
+    // No rank uses a plug-in's modules before every rank has them.
+    const char *steps[][2] = {{"claim", ""},     {"check", plugin}, {"add", plugin},
+                              {"adopt", plugin}, {"apply", rules},  {"class", class},
+                              {"await", ""},     {"keep", ""}};
+    for (size_t i = 0; i < WEFT_COUNT(steps); i++) {
+        int failure = steps[i][1] ? weft_visit_ask(&visit, steps[i][0], steps[i][1]) : WEFT_OK;
+        if (failure)
+            return undo(&visit, failure);
     }
-    weft_visit_close(&visit);
-    free(wanted.rules);
-    free(wanted.class);
-    free(wanted.plugin);
-    return failure;
+    weft_members_copy(result, visit.job, "name ranks");
+    json_object_set_new(result, "seconds", json_real((double)(weft_now() - start) / 1e9));
+    return WEFT_OK;
 }
 
 const weft_command weft_command_set = {

@@ -2,49 +2,28 @@
 
 enum { PATIENCE_SECONDS = 60, MOST_ROWS = 64 };
 
-// Moves a list out of each rank's answer.
-static json_t *pool(json_t *ranks, const char *key) {
-    json_t *all = json_array(), *rank;
-    size_t index;
-    json_array_foreach (ranks, index, rank) {
-        json_array_extend(all, json_object_get(rank, key));
-        json_object_del(rank, key);
+static int status(const weft_arguments *arguments, json_t *result) {
+    WEFT_SCOPED_VISIT visit = {.arguments = arguments};
+    WEFT_TRY(weft_visit_open(&visit, PATIENCE_SECONDS));
+    long only = -1, count = (long)json_array_size(visit.answers);
+    WEFT_TRY(weft_option_integer(arguments, "rank", 0, count - 1, &only));
+    WEFT_TRY(weft_visit_ask(&visit, "status", ""));
+    json_t *comms = json_array(), *ranks = json_array();
+    for (long i = 0; i < count; i++) {
+        json_t *rank = json_array_get(visit.answers, i);
+        json_array_extend(comms, json_object_get(rank, "communicators"));
+        json_object_del(rank, "communicators");
+        if (only < 0 || i == only)
+            json_array_append(ranks, rank);
     }
-    return all;
-}
-
-static int describe(const weft_arguments *arguments, weft_visit *visit, json_t *result) {
-    long only = -1;
-    json_t *ranks;
-    WEFT_TRY(weft_option_integer(arguments, "rank", 0, weft_member_number(visit->job, "ranks") - 1,
-                                 &only));
-    WEFT_TRY(weft_visit_ask(visit, "status", "", &ranks));
-    json_object_set(result, "name", json_object_get(visit->job, "name"));
-    json_object_set(result, "id", json_object_get(visit->job, "id"));
-    json_object_set_new(result, "communicators", pool(ranks, "communicators"));
-    json_object_set_new(result, "ranks",
-                        only < 0 ? json_incref(ranks)
-                                 : json_pack("[O]", json_array_get(ranks, only)));
-    json_decref(ranks);
+    weft_members_copy(result, visit.job, "name id");
+    json_object_set_new(result, "communicators", comms);
+    json_object_set_new(result, "ranks", ranks);
     return WEFT_OK;
 }
 
-static int status(const weft_arguments *arguments, json_t *result) {
-    weft_visit visit;
-    int failure =
-        weft_visit_open(arguments, PATIENCE_SECONDS, &visit) ?: describe(arguments, &visit, result);
-    weft_visit_close(&visit);
-    return failure;
-}
-
-// Copies those of the keys, with spaces between, that have a value.
 static void add_row(json_t *rows, json_t *row, const json_t *source, const char *keys) {
-    for (size_t length; (length = strcspn(keys, " ")); keys += length + (keys[length] == ' ')) {
-        json_t *value = json_object_getn(source, keys, length);
-        if (value && (!json_is_string(value) || json_string_length(value)))
-            json_object_setn(row, keys, length, value);
-    }
-    json_array_append_new(rows, row);
+    json_array_append_new(rows, weft_members_copy(row, source, keys));
 }
 
 static json_t *size_range(const json_t *choice) {
@@ -59,7 +38,7 @@ static void count_choices(json_t *counts, const json_t *user, const char *kind) 
     size_t index;
     json_t *choice;
     json_array_foreach (json_object_get(user, "choices"), index, choice) {
-        char *key = json_dumps(choice, JSON_COMPACT);
+        WEFT_SCOPED char *key = json_dumps(choice, JSON_COMPACT);
         if (!json_object_get(counts, key))
             json_object_set_new(
                 counts, key,
@@ -68,7 +47,6 @@ static void count_choices(json_t *counts, const json_t *user, const char *kind) 
                           0, "of", kind, "rule", json_object_get(choice, "rule")));
         json_t *users = json_object_get(json_object_get(counts, key), "users");
         json_integer_set(users, json_integer_value(users) + 1);
-        free(key);
     }
 }
 
@@ -117,10 +95,9 @@ static void show(const json_t *result) {
         add_row(comms, json_object(), item, "leader size class name phase");
         count_choices(choices, item, "communicators");
     }
-    json_t *job = json_pack("{sO sO}", "job", json_object_get(result, "name"), "id",
-                            json_object_get(result, "id"));
+    json_auto_t *job = json_pack("{sO sO}", "job", json_object_get(result, "name"), "id",
+                                 json_object_get(result, "id"));
     weft_show(job);
-    json_decref(job);
     show_rows("Ranks", ranks, MOST_ROWS);
     show_rows("Channels, with the protocol and filter for their mean size of message", channels,
               MOST_ROWS);

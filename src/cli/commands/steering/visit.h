@@ -29,32 +29,48 @@ typedef struct {
 } weft_relay;
 
 typedef struct {
-    json_t *job; // the hello of one of its ranks
+    const weft_arguments *arguments;
     uint64_t deadline;
+    json_t *jobs;    // by id, the hello of one rank of each job that has been found
+    json_t *job;     // the one that is visited
+    json_t *answers; // the latest, by rank
     WEFT_ARRAY(weft_relay) relays;
 } weft_visit;
+
+// Declares a visit that ends when it goes out of scope. Initialise it with its arguments.
+#define WEFT_SCOPED_VISIT __attribute__((cleanup(weft_visit_close))) weft_visit
+void weft_visit_close(weft_visit *visit);
 
 // clang-format off
 #define WEFT_VISIT_OPTIONS                                                                         \
     {"host", "HOST", "look for jobs on that host instead of this one"},                            \
     {"timeout", "SECONDS", "give up after that long"}
+#define WEFT_MOVE_OPTIONS                                                                          \
+    {"force", NULL, "part ranks even if they have a communicator from MPI_Comm_split_type"},       \
+    WEFT_VISIT_OPTIONS
 // clang-format on
 
-// Adds a hello for each of the user's jobs that has a rank or its launcher here.
-int weft_jobs_list(const weft_arguments *arguments, json_t *jobs);
+// Finds the user's jobs that have a rank or their launcher here; with a name, only until one has
+// it. `seconds` is the visit's time-out if the user gives none; 0 means never.
+int weft_visit_search(weft_visit *visit, double seconds, const char *name);
 
-// Reaches every rank of the job that the first operand names. `seconds` is the time-out if the user
-// gives none; 0 means never. The visit must be closed even after a failure.
-int weft_visit_open(const weft_arguments *arguments, double seconds, weft_visit *visit);
-void weft_visit_close(weft_visit *visit);
+// Finds the job that the first operand names, and reaches all of its ranks.
+int weft_visit_open(weft_visit *visit, double seconds);
 
-// Asks every rank, and fails with the reason of the first that fails. `answers`, if not NULL, gets
-// a list by rank.
-int weft_visit_ask(weft_visit *visit, const char *verb, const char *argument, json_t **answers);
+// Asks every rank, and fails with the reason of the first that fails.
+int weft_visit_ask(weft_visit *visit, const char *verb, const char *argument);
 
 // Ends the visit to the ranks, and asks the job's first keeper (cli/keeper/keeper.h) instead.
 int weft_visit_ask_keeper(weft_visit *visit, const char *request, json_t **answer);
 
+// For `migrate`, `drain` and `rebalance`. The first leaves each rank's status as the answers. The
+// second moves the chosen ranks together, and adds to the result's "moves" and "pause_seconds".
+int weft_moves_open(weft_visit *visit);
+int weft_moves_make(weft_visit *visit, const bool *chosen, const char *host, json_t *result);
+
 // A member of an answer; "" or 0 if there is none.
 const char *weft_member_text(const json_t *object, const char *key);
 json_int_t weft_member_number(const json_t *object, const char *key);
+
+// Copies those of the keys, with spaces between, that have a value. Returns `to`.
+json_t *weft_members_copy(json_t *to, const json_t *from, const char *keys);
