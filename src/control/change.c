@@ -14,13 +14,15 @@ static int parse(const char *text, const char *source, const weft_policy **polic
     static WEFT_ARRAY(const weft_policy *) policies;
     WEFT_SCOPED char *key = weft_alloc(strlen(source) + strlen(text) + 2);
     stpcpy(stpcpy(stpcpy(key, source), "\n"), text);
-    if (weft_names_find(&texts, key) < 0) {
+    int number = weft_names_find(&texts, key);
+    if (number < 0) {
         WEFT_SCOPED_POLICY parsed = {0};
         WEFT_TRY(weft_policy_parse(&parsed, text, source, WEFT_FROM_CHANGE));
         WEFT_PUSH(policies, memcpy(WEFT_NEW(weft_policy, 1), &parsed, sizeof parsed));
         parsed = (weft_policy){0};
+        number = weft_names_add(&texts, key);
     }
-    *policy = policies.items[weft_names_add(&texts, key)];
+    *policy = policies.items[number];
     return WEFT_OK;
 }
 
@@ -72,7 +74,8 @@ static int check_change(const weft_change *change) {
         if (change->comm && scope & (WEFT_OF_PROCESS | WEFT_OF_WINDOW))
             return weft_fail(WEFT_ERR_INPUT, "%s cannot be set for one communicator", name);
     }
-    if (!rule_naming(change->policy, weft_module_named(&weft_reliability_slot, "retransmit")))
+    if (change->slots & weft_reliability_slot.bit &&
+        !rule_naming(change->policy, weft_module_named(&weft_reliability_slot, "retransmit")))
         WEFT_TRY(weft_policy_check(change->policy));
     WEFT_TRY(weft_policy_prepare(change->policy));
     if (!weft_steer_running() || !(change->slots & weft_slots_of(WEFT_OF_CHANNEL)))
