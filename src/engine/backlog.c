@@ -4,7 +4,7 @@
 #include "engine/request.h"
 #include "engine/switch.h"
 
-enum { PIECES = 8, LARGEST_STAGED_PIECE = WEFT_FILTER_ROOM };
+enum { PIECES = 16, LARGEST_STAGED_PIECE = WEFT_FILTER_ROOM };
 
 typedef struct {
     weft_list node;

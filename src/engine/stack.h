@@ -23,7 +23,7 @@ typedef struct weft_link {
     // Optional. A count that grows whenever the network loses something that the link has sent.
     uint32_t (*losses)(struct weft_link *link);
     size_t room;  // the largest payload of a frame; at least WEFT_FRAME_ROOM + WEFT_FILTER_GROWTH
-    size_t piece; // long transfers are cut into about eight pieces, of this size at least
+    size_t piece; // long transfers are cut into about sixteen pieces, of this size at least
 } weft_link;
 
 typedef struct {

@@ -18,7 +18,7 @@ enum { IN_CELL = 32, PIECE = 8 << 10, MOST_PREPARED = 4 << 10 };
 // busy links of each process send their large payloads round a ring that is larger than that,
 // unless the host is too full to have cache to spare. Its fresh pages cost a millisecond or two, so
 // a link must first have gone round the narrow ring, the more often the smaller its payloads.
-enum { WIDE_BYTES = 2 << 20, LEAST_WIDE = 1 << 10, WIDE_LINKS = 4, EARNS_WIDE = 256 << 10 };
+enum { WIDE_BYTES = 1 << 20, LEAST_WIDE = 1 << 10, WIDE_LINKS = 4, EARNS_WIDE = 256 << 10 };
 
 #define IN_BLOCK (1u << 31)
 
