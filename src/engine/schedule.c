@@ -66,7 +66,7 @@ WEFT_INLINE void start_receive(weft_schedule *schedule, const weft_team *team, i
                       schedule);
 }
 
-static void copy(weft_schedule *schedule, const weft_data *to, const weft_data *from) {
+WEFT_INLINE void copy(weft_schedule *schedule, const weft_data *to, const weft_data *from) {
     if (weft_unlikely(schedule->starved))
         return;
     size_t bytes = WEFT_MIN(to->bytes, from->bytes);
@@ -80,7 +80,7 @@ static void copy(weft_schedule *schedule, const weft_data *to, const weft_data *
         weft_type_copy(to->base, to->type, from->base, from->type, bytes);
 }
 
-static void perform(weft_schedule *schedule, const weft_action *action) {
+WEFT_INLINE void perform(weft_schedule *schedule, const weft_action *action) {
     switch (action->verb) {
     case WEFT_ACTION_SEND:
         start_send(schedule, action->message.team, action->rank, action->message.data);
@@ -100,7 +100,7 @@ static void perform(weft_schedule *schedule, const weft_action *action) {
     case WEFT_ACTION_DO:
         action->deed.function(action->deed.argument);
         break;
-    case WEFT_ACTION_WAIT:
+    case WEFT_ACTION_WAIT: // a recording is played only as far as it need not wait
         break;
     }
 }
@@ -145,52 +145,40 @@ void weft_schedule_play(weft_schedule *schedule) {
 
 // Listing actions.
 
-static weft_action *record(weft_recording *recording, weft_verb verb) {
+static WEFT_NOINLINE void record(weft_recording *recording, weft_action action) {
     if (recording->count == recording->room) {
         recording->room = recording->room ? 2 * recording->room : 8;
-        recording->actions = weft_resize(recording->actions, recording->room, sizeof(weft_action));
+        recording->actions = weft_resize(recording->actions, recording->room, sizeof action);
     }
-    weft_action *action = &recording->actions[recording->count++];
-    action->verb = verb;
-    return action;
+    recording->actions[recording->count++] = action;
 }
 
-static void record_message(weft_schedule *schedule, weft_verb verb, int rank, weft_data data) {
-    weft_action *action = record(schedule->recording, verb);
-    action->rank = rank;
-    action->message.team = schedule->team;
-    action->message.data = data;
+WEFT_INLINE void list(weft_schedule *schedule, weft_action action) {
+    if (schedule->recording)
+        record(schedule->recording, action);
+    else
+        perform(schedule, &action);
 }
 
 void weft_schedule_send(weft_schedule *schedule, int rank, weft_data data) {
     rank = weft_team_member(schedule->team, rank);
-    if (schedule->recording)
-        record_message(schedule, WEFT_ACTION_SEND, rank, data);
-    else
-        start_send(schedule, schedule->team, rank, data);
+    list(schedule, (weft_action){WEFT_ACTION_SEND, rank, .message = {schedule->team, data}});
 }
 
 void weft_schedule_receive(weft_schedule *schedule, int rank, weft_data data) {
     rank = weft_team_member(schedule->team, rank);
-    if (schedule->recording)
-        record_message(schedule, WEFT_ACTION_RECEIVE, rank, data);
-    else
-        start_receive(schedule, schedule->team, rank, data);
+    list(schedule, (weft_action){WEFT_ACTION_RECEIVE, rank, .message = {schedule->team, data}});
 }
 
 void weft_schedule_wait(weft_schedule *schedule) {
     if (schedule->recording)
-        record(schedule->recording, WEFT_ACTION_WAIT);
+        record(schedule->recording, (weft_action){.verb = WEFT_ACTION_WAIT});
     else
         WEFT_WAIT_UNTIL(!schedule->pending);
 }
 
 void weft_schedule_do(weft_schedule *schedule, void (*function)(void *argument), void *argument) {
-    if (schedule->recording)
-        *record(schedule->recording, WEFT_ACTION_DO) =
-            (weft_action){.verb = WEFT_ACTION_DO, .deed = {function, argument}};
-    else
-        function(argument);
+    list(schedule, (weft_action){WEFT_ACTION_DO, .deed = {function, argument}});
 }
 
 void weft_schedule_exchange(weft_schedule *schedule, int to, weft_data out, int from,
@@ -201,27 +189,15 @@ void weft_schedule_exchange(weft_schedule *schedule, int to, weft_data out, int 
 }
 
 void weft_schedule_copy(weft_schedule *schedule, weft_data to, weft_data from) {
-    if (to.base == from.base && to.type == from.type && to.bytes == from.bytes)
-        return;
-    if (!schedule->recording) {
-        copy(schedule, &to, &from);
-        return;
-    }
-    weft_action *action = record(schedule->recording, WEFT_ACTION_COPY);
-    action->copy.to = to;
-    action->copy.from = from;
+    if (to.base != from.base || to.type != from.type || to.bytes != from.bytes)
+        list(schedule, (weft_action){WEFT_ACTION_COPY, .copy = {to, from}});
 }
 
 void weft_schedule_reduce(weft_schedule *schedule, const weft_call *call, void *out, const void *a,
                           const void *b, size_t count) {
-    if (!count)
-        return;
-    weft_action action = {.verb = WEFT_ACTION_REDUCE,
-                          .reduce = {out, a, b, count, call->op, call->send.type}};
-    if (schedule->recording)
-        *record(schedule->recording, WEFT_ACTION_REDUCE) = action;
-    else
-        perform(schedule, &action);
+    if (count)
+        list(schedule, (weft_action){WEFT_ACTION_REDUCE,
+                                     .reduce = {out, a, b, count, call->op, call->send.type}});
 }
 
 weft_data weft_schedule_bytes(weft_schedule *schedule, size_t bytes) {
@@ -260,6 +236,13 @@ int weft_schedule_clear(weft_schedule *schedule) {
 
 // Choosing an algorithm.
 
+// Every rank of an allgatherv knows whether any has something to give.
+static bool is_void(const weft_call *call) {
+    const weft_buffer *all = &call->receive;
+    return call->kind == WEFT_ALLGATHERV &&
+           (!all->type->size || !weft_buffer_elements(all, (int)all->count));
+}
+
 static void list_alone(weft_schedule *schedule, const weft_call *call) {
     if (call->kind != WEFT_BARRIER && call->kind != WEFT_BCAST && call->kind != WEFT_EXSCAN)
         weft_schedule_copy(schedule, weft_buffer_block(&call->receive, 0),
@@ -290,7 +273,7 @@ void weft_schedule_call(weft_schedule *schedule, weft_team *team, const weft_tab
         return;
     weft_team *outer = schedule->team;
     enter(schedule, team);
-    if (weft_unlikely(team->size == 1) && call->kind < WEFT_NEIGHBOR_ALLGATHER)
+    if (weft_unlikely(team->size == 1 ? call->kind < WEFT_NEIGHBOR_ALLGATHER : is_void(call)))
         list_alone(schedule, call);
     else
         list_by_table(schedule, table ? table : weft_team_table(team, call->kind), call, bytes);
