@@ -1,6 +1,5 @@
 // external32: big-endian values of fixed widths, with long double as IEEE binary128.
 #include "datatype/format.h"
-#include "datatype/signature.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "external32 reverses every value");
 
@@ -9,6 +8,7 @@ enum { BATCH_BYTES = 65536 };
 struct conversion {
     bool writing;
     uint8_t *native, *external;
+    WEFT_ARRAY(weft_part) pending; // the rest of the stream, from last to next
 };
 
 static void reverse(uint8_t *restrict to, const uint8_t *restrict from, int bytes) {
@@ -45,11 +45,10 @@ static void convert_long_double(struct conversion *at) {
     at->external += sizeof quad;
 }
 
-static void convert_basics(struct conversion *at, const weft_type *type, int64_t count) {
-    const weft_basic *basic = weft_basic_of(type);
+static void convert_basics(struct conversion *at, const weft_type *basic, int64_t count) {
     int format = basic->format, parts = basic->family == FAMILY_COMPLEX ? 2 : 1;
-    int native = basic->value_bytes / parts;
-    int external = (basic->external_bytes - basic->index_bytes) / parts;
+    int native = basic->value_bytes / parts, index_bytes = basic->size - basic->value_bytes;
+    int external = (basic->measure[WEFT_IN_EXTERNAL] - index_bytes) / parts;
     bool is_long = format == FORMAT_FLONG || format == FORMAT_CLONG || format == FORMAT_FLONG_I32;
     bool is_signed = format == FORMAT_I64 || format == FORMAT_I64_I32;
     for (int64_t i = 0; i < count * parts; i++) {
@@ -57,62 +56,42 @@ static void convert_basics(struct conversion *at, const weft_type *type, int64_t
             convert_long_double(at);
         else
             convert_scalar(at, native, external, is_signed);
-        if (basic->index_bytes)
-            convert_scalar(at, basic->index_bytes, basic->index_bytes, true);
+        if (index_bytes)
+            convert_scalar(at, index_bytes, index_bytes, true);
     }
 }
 
-static void convert_stretch(struct conversion *at, weft_stretch whole) {
-    if (!whole.signature) {
-        convert_basics(at, whole.basic, whole.bytes / whole.basic->size);
-        return;
+// Converts as many basic elements as lie wholly before `end`.
+static void convert_batch(struct conversion *at, const uint8_t *end) {
+    while (at->pending.count) {
+        weft_part *next = &at->pending.items[at->pending.count - 1];
+        const weft_type *type = next->type->basic ?: next->type;
+        int64_t count = type->basic ? WEFT_MIN(next->bytes, end - at->native) / type->size : 1;
+        if (!count)
+            return;
+        next->bytes -= count * type->size;
+        if (next->bytes <= 0)
+            at->pending.count--;
+        if (type->basic)
+            convert_basics(at, type, count);
+        for (size_t i = type->parts.count; i--;)
+            WEFT_PUSH(at->pending, type->parts.items[i]);
     }
-    struct frame {
-        const weft_signature *signature;
-        const uint8_t *end;
-        int64_t index;
-    } *stack = weft_resize(NULL, whole.signature->depth + 1, sizeof *stack);
-    int64_t height = 0;
-    stack[height++] = (struct frame){whole.signature, at->native + whole.bytes, 0};
-    while (height) {
-        struct frame *top = &stack[height - 1];
-        if (at->native == top->end) {
-            height--;
-            continue;
-        }
-        weft_stretch stretch = top->signature->stretches[top->index++ % top->signature->count];
-        stretch.bytes = WEFT_MIN(stretch.bytes, top->end - at->native);
-        if (stretch.signature)
-            stack[height++] = (struct frame){stretch.signature, at->native + stretch.bytes, 0};
-        else
-            convert_basics(at, stretch.basic, stretch.bytes / stretch.basic->size);
-    }
-    free(stack);
 }
 
-static void convert(bool writing, void *base, const weft_type *type, size_t total, void *external) {
-    if (total == 0)
-        return;
-    size_t unit = type->signature ? type->signature->measure.in[WEFT_IN_BYTES] : type->basic->size;
-    size_t batch = WEFT_MIN(total, weft_round_up(BATCH_BYTES, unit));
-    uint8_t *native = weft_alloc(batch);
+void weft_external_convert(bool writing, void *base, const weft_type *type, size_t total,
+                           void *external) {
+    WEFT_SCOPED uint8_t *native = weft_alloc(WEFT_MIN(total, BATCH_BYTES) + 1);
     struct conversion at = {.writing = writing, .external = external};
-    for (size_t done = 0; done < total; done += batch) {
-        size_t bytes = WEFT_MIN(batch, total - done);
+    WEFT_PUSH(at.pending, (weft_part){total, type});
+    for (size_t done = 0; done < total && at.native != native; done += at.native - native) {
+        size_t bytes = WEFT_MIN(BATCH_BYTES, total - done);
         if (writing)
             weft_pack(native, base, type, done, bytes);
         at.native = native;
-        convert_stretch(&at, (weft_stretch){bytes, type->basic, type->signature});
+        convert_batch(&at, native + bytes);
         if (!writing)
-            weft_unpack(base, type, done, native, bytes);
+            weft_unpack(base, type, done, native, at.native - native);
     }
-    free(native);
-}
-
-void weft_external_pack(void *external, const void *base, const weft_type *type, size_t bytes) {
-    convert(true, (void *)base, type, bytes, external);
-}
-
-void weft_external_unpack(void *base, const weft_type *type, size_t bytes, const void *external) {
-    convert(false, base, type, bytes, (void *)external);
+    free(at.pending.items);
 }

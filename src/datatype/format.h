@@ -53,15 +53,3 @@ enum {
     FAMILY_BYTE,
     FAMILY_PAIR
 };
-
-typedef struct weft_basic {
-    const char *name; // NULL for an index that no type has
-    uint8_t format, family;
-    uint8_t value_bytes, index_bytes, external_bytes;
-} weft_basic;
-
-extern const weft_basic weft_basics[WEFT_TYPE_COUNT];
-
-static inline const weft_basic *weft_basic_of(const weft_type *type) {
-    return &weft_basics[weft_type_index(type)];
-}

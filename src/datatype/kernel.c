@@ -9,20 +9,17 @@ typedef weft_kernel *kernel_table[FORMAT_COUNT][WEFT_OP_COUNT];
 
 // The processors' own conversions of 16-bit reals are too recent to rely on.
 
+typedef union {
+    uint32_t bits;
+    float value;
+} single;
+
 static float widen_BF16(uint16_t half) {
-    return (union {
-               uint32_t bits;
-               float value;
-           }){(uint32_t)half << 16}
-        .value;
+    return (single){.bits = (uint32_t)half << 16}.value;
 }
 
 static uint16_t narrow_BF16(float value) {
-    uint32_t bits = (union {
-                        float value;
-                        uint32_t bits;
-                    }){value}
-                        .bits;
+    uint32_t bits = (single){.value = value}.bits;
     return isnan(value) ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
@@ -178,36 +175,31 @@ static const kernel_table other_kernels = {
 };
 // clang-format on
 
-static bool is_defined(int op, int family) {
-    switch (op) {
-    case WEFT_OP_MAX:
-    case WEFT_OP_MIN:
-        return family == FAMILY_INTEGER || family == FAMILY_REAL;
-    case WEFT_OP_SUM:
-    case WEFT_OP_PROD:
-        return family == FAMILY_INTEGER || family == FAMILY_REAL || family == FAMILY_COMPLEX;
-    case WEFT_OP_LAND:
-    case WEFT_OP_LOR:
-    case WEFT_OP_LXOR:
-        return family == FAMILY_INTEGER || family == FAMILY_LOGICAL;
-    case WEFT_OP_BAND:
-    case WEFT_OP_BOR:
-    case WEFT_OP_BXOR:
-        return family == FAMILY_INTEGER || family == FAMILY_BYTE;
-    default:
-        return true;
-    }
-}
+// The operations that the standard defines on each family, as sets of bits.
+enum {
+    COMPARISONS = 1 << WEFT_OP_MAX | 1 << WEFT_OP_MIN,
+    ARITHMETIC = 1 << WEFT_OP_SUM | 1 << WEFT_OP_PROD,
+    LOGIC = 1 << WEFT_OP_LAND | 1 << WEFT_OP_LOR | 1 << WEFT_OP_LXOR,
+    BITWISE = 1 << WEFT_OP_BAND | 1 << WEFT_OP_BOR | 1 << WEFT_OP_BXOR,
+};
+static const int defined_on[] = {
+    [FAMILY_INTEGER] = COMPARISONS | ARITHMETIC | LOGIC | BITWISE,
+    [FAMILY_REAL] = COMPARISONS | ARITHMETIC,
+    [FAMILY_COMPLEX] = ARITHMETIC,
+    [FAMILY_LOGICAL] = LOGIC,
+    [FAMILY_BYTE] = BITWISE,
+    [FAMILY_PAIR] = 1 << WEFT_OP_MINLOC | 1 << WEFT_OP_MAXLOC,
+};
 
 static void install(const kernel_table vectorised) {
     for (int type = 0; type < WEFT_TYPE_COUNT; type++) {
-        int format = weft_basics[type].format;
+        int format = weft_types[type].format;
         bool is_signed = format >= FORMAT_I8 && format <= FORMAT_I64;
         for (int op = 0; op < WEFT_OP_COUNT; op++) {
             weft_kernel *kernel = vectorised[format][op];
             if (!kernel && is_signed)
                 kernel = vectorised[format - FORMAT_I8 + FORMAT_U8][op];
-            if (is_defined(op, weft_basics[type].family))
+            if (op >= WEFT_OP_REPLACE || defined_on[weft_types[type].family] >> op & 1)
                 weft_kernels[type][op] = kernel ? kernel : other_kernels[format][op];
         }
     }

@@ -5,58 +5,40 @@
 // structs flat, while a node stays within a constant factor of its description.
 enum { SPLICED_RUNS = 4 };
 
-int weft_type_overflow(void) {
-    return weft_fail(WEFT_ERR_ARG, "the type's size or bounds do not fit in 63 bits");
+static weft_footprint footprint_of(weft_piece piece, weft_wide shift) {
+    weft_wide offset = shift + piece.offset;
+    if (piece.layout)
+        return (weft_footprint){piece.size, offset + piece.layout->low,
+                                offset + piece.layout->high};
+    return (weft_footprint){piece.size, offset, offset + piece.size};
 }
 
-static void drop(weft_layout *layout, weft_layout **dead) {
-    if (layout && --layout->references == 0) {
-        layout->next = *dead;
-        *dead = layout;
-    }
+// Whether the sketch is still good, given that it has to describe this too.
+static bool admit(weft_sketch *sketch, weft_footprint print) {
+    sketch->failed |= !weft_fits(print.size) || !weft_fits(print.low) || !weft_fits(print.high) ||
+                      !weft_fits(print.high - print.low);
+    return !sketch->failed;
 }
 
-void weft_layout_release(weft_layout *layout) {
-    weft_layout *dead = NULL;
-    drop(layout, &dead);
-    while (dead) {
-        layout = dead;
-        dead = layout->next;
-        drop(layout->body, &dead);
-        for (int64_t i = 0; layout->parts && i < layout->count; i++)
-            drop(layout->parts[i], &dead);
-        free(layout->offsets);
-        free(layout->starts);
-        free(layout->parts);
-        free(layout);
-    }
-}
-
-static weft_wide low_of(weft_piece piece) {
-    return (weft_wide)piece.offset + (piece.layout ? piece.layout->low : 0);
-}
-
-static weft_wide high_of(weft_piece piece) {
-    return (weft_wide)piece.offset + (piece.layout ? piece.layout->high : piece.size);
-}
-
-static bool piece_fits(weft_wide size, weft_wide low, weft_wide high) {
-    return weft_fits(size) && weft_fits(low) && weft_fits(high) && weft_fits(high - low);
-}
-
-static weft_layout *new_node(int64_t count, int64_t size, int64_t low, int64_t high) {
-    weft_layout *node = weft_alloc(sizeof *node);
-    *node = (weft_layout){.count = count, .size = size, .low = low, .high = high, .references = 1};
+// A node whose first byte is at `offset`, followed by room for `words` of arrays.
+static weft_layout *new_node(weft_sketch *sketch, int64_t count, weft_footprint print,
+                             int64_t offset, int64_t words) {
+    weft_layout *node = weft_alloc(sizeof *node + words * sizeof(int64_t));
+    *node = (weft_layout){.count = count,
+                          .size = print.size,
+                          .low = print.low - offset,
+                          .high = print.high - offset,
+                          .older = sketch->type.nodes};
+    sketch->type.nodes = node;
     return node;
 }
 
 // Takes account of `count` pieces like this one, whose next lies `step` further on.
 static void note_piece(weft_layout *node, weft_piece piece, int64_t count, int64_t step) {
     const weft_layout *inner = piece.layout;
-    weft_order order = step >= high_of(piece) - piece.offset ? WEFT_ASCENDING
-                       : step >= 0                           ? WEFT_OVERLAPPING
-                                                             : WEFT_UNORDERED;
-    node->order = WEFT_MAX(node->order, order);
+    weft_order order = step >= 0 ? WEFT_OVERLAPPING : WEFT_UNORDERED;
+    if (step < (inner ? inner->high : piece.size))
+        node->order = WEFT_MAX(node->order, order);
     node->runs += count * (inner ? inner->runs : 1);
     if (inner) {
         node->order = WEFT_MAX(node->order, inner->order);
@@ -64,149 +46,117 @@ static void note_piece(weft_layout *node, weft_piece piece, int64_t count, int64
     }
 }
 
-static bool is_strided(const weft_layout *layout) {
-    return layout && !layout->offsets && !layout->starts && !layout->parts;
-}
-
-int weft_piece_repeat(weft_piece piece, int64_t count, int64_t stride, weft_piece *made) {
-    *made = (weft_piece){0};
-    if (count == 0 || piece.size == 0)
-        return WEFT_OK;
-    weft_wide size = (weft_wide)count * piece.size, reach = (weft_wide)(count - 1) * stride;
-    weft_wide low = low_of(piece) + WEFT_MIN(reach, 0), high = high_of(piece) + WEFT_MAX(reach, 0);
-    if (!piece_fits(size, low, high))
-        return weft_type_overflow();
-
-    *made = (weft_piece){piece.offset, size, NULL};
-    if (count == 1 || (!piece.layout && stride == piece.size)) {
-        made->layout = weft_layout_hold(piece.layout);
-        return WEFT_OK;
-    }
+weft_piece weft_sketch_repeat(weft_sketch *sketch, weft_piece piece, int64_t count,
+                              int64_t stride) {
+    weft_footprint print = footprint_of(piece, 0);
+    weft_wide reach = (weft_wide)(count - 1) * stride;
+    print.size *= count;
+    print.low += WEFT_MIN(reach, 0);
+    print.high += WEFT_MAX(reach, 0);
+    if (!print.size || !admit(sketch, print))
+        return (weft_piece){0};
     const weft_layout *inner = piece.layout;
-    if (is_strided(inner) && (weft_wide)inner->count * inner->stride == stride) {
+    if (count == 1 || (!inner && stride == piece.size))
+        return (weft_piece){piece.offset, print.size, piece.layout};
+    if (inner && weft_layout_strided(inner) && (weft_wide)inner->count * inner->stride == stride) {
         count *= inner->count;
         stride = inner->stride;
-        piece.size = inner->block;
-        piece.layout = inner->body;
+        piece = (weft_piece){piece.offset, inner->block, inner->body};
     }
-    weft_layout *node = new_node(count, size, low - piece.offset, high - piece.offset);
+    weft_layout *node = new_node(sketch, count, print, piece.offset, 0);
     node->stride = stride;
     node->block = piece.size;
-    node->body = weft_layout_hold(piece.layout);
+    node->body = piece.layout;
     note_piece(node, piece, count, stride);
-    made->layout = node;
-    return WEFT_OK;
+    return (weft_piece){piece.offset, print.size, node};
 }
 
-static void append(weft_piece *list, int64_t *length, weft_piece piece) {
-    weft_piece *last = *length ? &list[*length - 1] : NULL;
-    if (last && !last->layout && !piece.layout && last->offset + last->size == piece.offset)
-        last->size += piece.size;
-    else
-        list[(*length)++] = piece;
-}
-
-static bool is_spliced(const weft_layout *layout) {
-    return layout && layout->depth == 0 && layout->count <= SPLICED_RUNS;
-}
-
-// Drops the empty pieces, splices the small ones and merges adjacent runs.
-static weft_piece *simplify(const weft_piece *pieces, int64_t count, int64_t *length) {
-    int64_t room = 0;
-    for (int64_t i = 0; i < count; i++)
-        room += is_spliced(pieces[i].layout) ? pieces[i].layout->count : 1;
-    weft_piece *list = weft_resize(NULL, room, sizeof *list);
-    *length = 0;
-    for (int64_t i = 0; i < count; i++) {
-        if (is_spliced(pieces[i].layout)) {
-            for (int64_t j = 0; j < pieces[i].layout->count; j++) {
-                weft_piece run = weft_layout_piece(pieces[i].layout, j);
-                run.offset += pieces[i].offset;
-                append(list, length, run);
-            }
-        } else if (pieces[i].size) {
-            append(list, length, pieces[i]);
-        }
+// Drops an empty piece, splices a small one and merges adjacent runs.
+void weft_sketch_append(weft_sketch *sketch, weft_wide shift, weft_piece piece) {
+    weft_footprint print = footprint_of(piece, shift), before = sketch->appended;
+    if (before.size)
+        print = (weft_footprint){before.size + print.size, WEFT_MIN(before.low, print.low),
+                                 WEFT_MAX(before.high, print.high)};
+    if (!piece.size || !admit(sketch, print))
+        return;
+    sketch->appended = print;
+    bool spliced = piece.layout && piece.layout->depth == 0 && piece.layout->count <= SPLICED_RUNS;
+    for (int64_t i = 0; i < (spliced ? piece.layout->count : 1); i++) {
+        weft_piece next = spliced ? weft_layout_piece(piece.layout, i) : piece;
+        next.offset += shift + (spliced ? piece.offset : 0);
+        weft_piece *last = sketch->list.count ? &sketch->list.items[sketch->list.count - 1] : NULL;
+        if (last && !last->layout && !next.layout && last->offset + last->size == next.offset)
+            last->size += next.size;
+        else
+            WEFT_PUSH(sketch->list, next);
     }
-    return list;
 }
 
-// Gives the node an array for each respect in which its pieces differ.
-static void fill_node(weft_layout *node, const weft_piece *list) {
-    bool same_stride = true, same_size = true, same_layout = true;
-    node->stride = list[1].offset - list[0].offset;
+// The node has an array for each respect in which its pieces differ.
+static weft_layout *node_of(weft_sketch *sketch, const weft_piece *list, int64_t count) {
+    bool offsets = false, starts = false, parts = false;
+    int64_t stride = list[1].offset - list[0].offset;
+    for (int64_t i = 1; i < count; i++) {
+        offsets |= list[i].offset - list[i - 1].offset != stride;
+        starts |= list[i].size != list[0].size;
+        parts |= list[i].layout != list[0].layout;
+    }
+    int64_t words = (offsets + starts + parts) * count + starts;
+    weft_layout *node = new_node(sketch, count, sketch->appended, list[0].offset, words);
+    node->stride = stride;
     node->block = list[0].size;
-    for (int64_t i = 1; i < node->count; i++) {
-        same_stride &= list[i].offset - list[i - 1].offset == node->stride;
-        same_size &= list[i].size == node->block;
-        same_layout &= list[i].layout == list[0].layout;
-    }
-    if (!same_stride)
-        node->offsets = weft_resize(NULL, node->count, sizeof *node->offsets);
-    if (!same_size)
-        node->starts = weft_alloc_zero(node->count + 1, sizeof *node->starts);
-    if (!same_layout)
-        node->parts = weft_resize(NULL, node->count, sizeof *node->parts);
-    else
-        node->body = weft_layout_hold(list[0].layout);
-    for (int64_t i = 0; i < node->count; i++) {
-        if (node->offsets)
+    node->body = parts ? NULL : list[0].layout;
+    int64_t *arrays = (int64_t *)(node + 1);
+    node->offsets = offsets ? arrays : NULL;
+    node->starts = starts ? arrays + offsets * count : NULL;
+    node->parts = parts ? (weft_layout **)(arrays + words - count) : NULL;
+    for (int64_t i = 0, start = 0; i < count; start += list[i++].size) {
+        if (offsets)
             node->offsets[i] = list[i].offset - list[0].offset;
-        if (node->starts)
-            node->starts[i + 1] = node->starts[i] + list[i].size;
-        if (node->parts)
-            node->parts[i] = weft_layout_hold(list[i].layout);
+        if (starts)
+            node->starts[i] = start;
+        if (parts)
+            node->parts[i] = list[i].layout;
         note_piece(node, list[i], 1,
-                   i + 1 < node->count ? list[i + 1].offset - list[i].offset : INT64_MAX);
+                   i + 1 < count ? list[i + 1].offset - list[i].offset : INT64_MAX);
     }
+    if (starts)
+        node->starts[count] = node->size;
+    return node;
 }
 
-int weft_piece_join(const weft_piece *pieces, int64_t count, weft_piece *made) {
-    *made = (weft_piece){0};
-    weft_wide size = 0, low = 0, high = 0;
-    for (int64_t i = 0; i < count; i++) {
-        if (!pieces[i].size)
-            continue;
-        low = size ? WEFT_MIN(low, low_of(pieces[i])) : low_of(pieces[i]);
-        high = size ? WEFT_MAX(high, high_of(pieces[i])) : high_of(pieces[i]);
-        size += pieces[i].size;
-    }
-    if (!piece_fits(size, low, high))
-        return weft_type_overflow();
-    if (!size)
-        return WEFT_OK;
-
-    int64_t length;
-    weft_piece *list = simplify(pieces, count, &length);
-    *made = (weft_piece){list[0].offset, size, NULL};
-    if (length == 1) {
-        made->layout = weft_layout_hold(list[0].layout);
-    } else {
-        made->layout = new_node(length, size, low - made->offset, high - made->offset);
-        fill_node(made->layout, list);
-    }
-    free(list);
-    return WEFT_OK;
+weft_piece weft_sketch_join(weft_sketch *sketch) {
+    weft_piece whole = sketch->list.count ? sketch->list.items[0] : (weft_piece){0};
+    whole.size = sketch->appended.size;
+    if (sketch->list.count > 1)
+        whole.layout = node_of(sketch, sketch->list.items, sketch->list.count);
+    sketch->list.count = 0;
+    sketch->appended.size = 0;
+    return whole;
 }
 
-int weft_type_of_piece(weft_piece piece, weft_wide lb, weft_wide ub, weft_type **made) {
-    if (!piece_fits(piece.size, low_of(piece), high_of(piece)) || !piece_fits(0, lb, ub)) {
-        weft_layout_release(piece.layout);
-        return weft_type_overflow();
+int weft_sketch_finish(weft_sketch *sketch, weft_piece whole, weft_type **made) {
+    weft_type *type = weft_alloc(sizeof *type);
+    weft_footprint print = footprint_of(whole, 0);
+    *type = sketch->type;
+    free(sketch->list.items);
+    if (!admit(sketch, print) ||
+        !admit(sketch, (weft_footprint){0, sketch->lb.value, sketch->ub.value})) {
+        weft_type_destroy(type);
+        return weft_fail(WEFT_ERR_ARG, "the type's size or bounds do not fit in 63 bits");
     }
-    *made = weft_alloc(sizeof **made);
-    **made = (weft_type){
-        .size = piece.size,
-        .lb = lb,
-        .extent = ub - lb,
-        .true_lb = low_of(piece),
-        .true_extent = high_of(piece) - low_of(piece),
-        .dense = !piece.layout && (ub - lb == piece.size || piece.size == 0),
-        .references = 1,
-        .layout = piece.layout,
-        .first = piece.offset,
-        .alignment = 1,
-    };
+    type->size = whole.size;
+    type->layout = whole.layout;
+    type->first = whole.offset;
+    type->lb = sketch->lb.value;
+    type->extent = sketch->ub.value - sketch->lb.value;
+    type->marked_lb = sketch->lb.source == WEFT_MARKED;
+    type->marked_ub = sketch->ub.source == WEFT_MARKED;
+    type->true_lb = print.low;
+    type->true_extent = print.high - print.low;
+    type->dense = !whole.layout && (type->extent == whole.size || whole.size == 0);
+    type->references = 1;
+    *made = type;
     return WEFT_OK;
 }
 

@@ -16,9 +16,8 @@ typedef struct weft_layout {
     int64_t depth;                     // 0 when all pieces are runs
     int64_t runs;
     weft_order order;
-    int64_t references;
-    int64_t number;           // scratch for encoding, and 0 otherwise
-    struct weft_layout *next; // scratch for freeing
+    int64_t number;            // scratch for encoding, and 0 otherwise
+    struct weft_layout *older; // of the nodes that were made for the same type
 } weft_layout;
 
 typedef struct weft_piece {
@@ -38,16 +37,9 @@ static inline weft_piece weft_layout_piece(const weft_layout *layout, int64_t in
     };
 }
 
-// The piece that holds byte `position` of the stream.
-int64_t weft_layout_find(const weft_layout *layout, int64_t position);
-
-static inline weft_layout *weft_layout_hold(weft_layout *layout) {
-    if (layout)
-        layout->references++;
-    return layout;
+static inline bool weft_layout_strided(const weft_layout *layout) {
+    return !layout->offsets && !layout->starts && !layout->parts;
 }
-
-void weft_layout_release(weft_layout *layout);
 
 // Arithmetic on sizes and offsets is done in this type, and checked once at the end.
 typedef __int128 weft_wide;
@@ -56,20 +48,32 @@ static inline bool weft_fits(weft_wide value) {
     return value >= -INT64_MAX && value <= INT64_MAX;
 }
 
-int weft_type_overflow(void);
+typedef struct {
+    weft_wide size, low, high;
+} weft_footprint;
 
-// These two give the simplest piece that they can find, and the caller releases its layout.
-int weft_piece_repeat(weft_piece piece, int64_t count, int64_t stride, weft_piece *made);
-int weft_piece_join(const weft_piece *pieces, int64_t count, weft_piece *made);
+// A bound set by hand prevails over those that follow from data.
+typedef struct {
+    weft_wide value;
+    enum { WEFT_UNBOUNDED, WEFT_FROM_DATA, WEFT_MARKED } source;
+} weft_bound;
 
-// Makes a type, which takes over the piece's reference even on failure.
-int weft_type_of_piece(weft_piece piece, weft_wide lb, weft_wide ub, weft_type **made);
+// A type in the making, which starts as zeros. An overflow fails it, and later steps are harmless.
+typedef struct {
+    weft_type type;
+    weft_bound lb, ub;
+    bool failed;
+    WEFT_ARRAY(weft_piece) list; // appended, and not yet joined
+    weft_footprint appended;
+} weft_sketch;
 
-// Takes `bytes` of the stream of `leaf`, which lies at `origin`, starting `skip` bytes in.
-typedef int weft_leaf_visitor(void *context, const weft_layout *leaf, int64_t origin, int64_t skip,
-                              int64_t bytes);
+// Repeating a piece, and joining those appended, give the simplest piece that they can find.
+weft_piece weft_sketch_repeat(weft_sketch *sketch, weft_piece piece, int64_t count, int64_t stride);
+void weft_sketch_append(weft_sketch *sketch, weft_wide shift, weft_piece piece);
+weft_piece weft_sketch_join(weft_sketch *sketch);
 
-// Visits a range of a buffer's stream in order, until a visit returns other than zero. A leaf is a
-// run (NULL) or a node of runs; with `twofold`, also a node whose pieces share one node of runs.
-int weft_layout_traverse(const weft_type *type, int64_t offset, int64_t bytes, bool twofold,
-                         weft_leaf_visitor *visit, void *context);
+// Records which types the next bytes of the stream belong to.
+void weft_sketch_add_part(weft_sketch *sketch, weft_part part);
+
+// Every sketch ends here, failed or not.
+int weft_sketch_finish(weft_sketch *sketch, weft_piece whole, weft_type **made);

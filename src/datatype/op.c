@@ -5,32 +5,22 @@
 enum { CHUNK_BYTES = 4096 };
 
 weft_op weft_ops[WEFT_OP_COUNT] = {
-#define X(name)                                                                                    \
-    [WEFT_OP_##name] = {.index = WEFT_OP_##name, .commutative = WEFT_OP_##name < WEFT_OP_REPLACE},
+#define X(op) [WEFT_OP_##op] = {WEFT_OP_##op, #op, .commutative = WEFT_OP_##op < WEFT_OP_REPLACE},
     WEFT_PREDEFINED_OPS(X)
 #undef X
 };
-
-const char *weft_op_name(const weft_op *op) {
-#define X(name) #name,
-    static const char *const names[] = {"USER", WEFT_PREDEFINED_OPS(X)};
-#undef X
-    return names[op->index];
-}
 
 int weft_op_check_slowly(const weft_op *op, const weft_type *type) {
     if (op->index == WEFT_OP_USER || op->index >= WEFT_OP_REPLACE)
         return WEFT_OK;
     if (type->basic)
-        return weft_op_kernel(op, type->basic)
-                   ? WEFT_OK
-                   : weft_fail(WEFT_ERR_OP, "MPI_%s is not defined on MPI_%s", weft_op_name(op),
-                               weft_type_name(type->basic));
+        return weft_fail(WEFT_ERR_OP, "MPI_%s is not defined on MPI_%s", op->name,
+                         type->basic->name);
     if (type->size == 0)
         return WEFT_OK;
     return weft_fail(WEFT_ERR_OP,
                      "MPI_%s is not defined on a type that mixes basic types; use MPI_Op_create",
-                     weft_op_name(op));
+                     op->name);
 }
 
 // b = a op b, for at most CHUNK_BYTES of two streams.
@@ -48,16 +38,19 @@ static void combine_packed(const weft_op *op, const weft_type *basic, const void
     weft_pack(b, spread_b, basic, 0, bytes);
 }
 
-static void reduce_with_gaps(const weft_op *op, void *out, const void *a, const void *b,
-                             size_t bytes, const weft_type *type) {
+// out = a op b, over a range of their streams. If `a` is `packed`, it is that range alone.
+static WEFT_NOINLINE void reduce_with_gaps(const weft_op *op, void *out, const char *a, bool packed,
+                                           const void *b, const weft_type *type, size_t offset,
+                                           size_t bytes) {
     char packed_a[CHUNK_BYTES], packed_b[CHUNK_BYTES];
     size_t chunk = CHUNK_BYTES - CHUNK_BYTES % type->basic->size;
     for (size_t done = 0; done < bytes; done += chunk) {
         size_t taken = WEFT_MIN(chunk, bytes - done);
-        weft_pack(packed_a, a, type, done, taken);
-        weft_pack(packed_b, b, type, done, taken);
-        combine_packed(op, type->basic, packed_a, packed_b, taken);
-        weft_unpack(out, type, done, packed_b, taken);
+        if (!packed)
+            weft_pack(packed_a, a, type, offset + done, taken);
+        weft_pack(packed_b, b, type, offset + done, taken);
+        combine_packed(op, type->basic, packed ? a + done : packed_a, packed_b, taken);
+        weft_unpack(out, type, offset + done, packed_b, taken);
     }
 }
 
@@ -73,12 +66,11 @@ static void reduce_for_user(const weft_op *op, void *out, const void *a, const v
         // The user's function sees this buffer, so its base is as well aligned as any.
         int64_t lowest;
         size_t span = weft_type_span(type, count, &lowest);
-        char *memory = weft_alloc(span + _Alignof(max_align_t));
+        WEFT_SCOPED char *memory = weft_alloc(span + _Alignof(max_align_t));
         char *scratch = weft_address(memory, -(lowest & -(int64_t) _Alignof(max_align_t)));
         weft_type_copy(scratch, type, b, type, bytes);
         op->apply(op, a, scratch, count, type);
         weft_type_copy(out, type, scratch, type, bytes);
-        free(memory);
     }
 }
 
@@ -96,7 +88,7 @@ static WEFT_NOINLINE void reduce_slowly(const weft_op *op, void *out, const void
                                         weft_address(a, type->first), weft_address(b, type->first),
                                         bytes / type->basic->size);
     else
-        reduce_with_gaps(op, out, a, b, bytes, type);
+        reduce_with_gaps(op, out, a, false, b, type, 0, bytes);
 }
 
 void weft_reduce_into(const weft_op *op, void *out, const void *a, const void *b, size_t count,
@@ -106,23 +98,6 @@ void weft_reduce_into(const weft_op *op, void *out, const void *a, const void *b
         kernel(out, a, b, count);
     else
         reduce_slowly(op, out, a, b, count, type);
-}
-
-void weft_reduce(const weft_op *op, const void *in, void *inout, size_t count,
-                 const weft_type *type) {
-    weft_reduce_into(op, inout, in, inout, count, type);
-}
-
-static WEFT_NOINLINE void accumulate_with_gaps(const weft_op *op, void *base, const weft_type *type,
-                                               size_t offset, const char *packed, size_t bytes) {
-    char target[CHUNK_BYTES];
-    size_t chunk = CHUNK_BYTES - CHUNK_BYTES % type->basic->size;
-    for (size_t done = 0; done < bytes; done += chunk) {
-        size_t taken = WEFT_MIN(chunk, bytes - done);
-        weft_pack(target, base, type, offset + done, taken);
-        combine_packed(op, type->basic, packed + done, target, taken);
-        weft_unpack(base, type, offset + done, target, taken);
-    }
 }
 
 void weft_accumulate(const weft_op *op, void *base, const weft_type *type, size_t offset,
@@ -135,6 +110,6 @@ void weft_accumulate(const weft_op *op, void *base, const weft_type *type, size_
         char *target = weft_address(base, type->first + offset);
         weft_op_kernel(op, type->basic)(target, packed, target, bytes / type->basic->size);
     } else {
-        accumulate_with_gaps(op, base, type, offset, packed, bytes);
+        reduce_with_gaps(op, base, packed, true, base, type, offset, bytes);
     }
 }

@@ -20,7 +20,8 @@ enum {
 };
 
 typedef struct weft_op {
-    int index; // in weft_ops, or WEFT_OP_USER
+    int index;        // in weft_ops, or WEFT_OP_USER
+    const char *name; // of a predefined one, such as "SUM"
     bool commutative;
     int references;
     // For a user's operation: inout = in op inout.
@@ -31,9 +32,6 @@ typedef struct weft_op {
 } weft_op;
 
 extern weft_op weft_ops[WEFT_OP_COUNT];
-
-// The name of a predefined operation, such as "SUM".
-const char *weft_op_name(const weft_op *op);
 
 static inline void weft_op_hold(const weft_op *op) {
     if (op->index == WEFT_OP_USER)
@@ -68,10 +66,6 @@ static inline int weft_op_check(const weft_op *op, const weft_type *type) {
         return WEFT_OK;
     return weft_op_check_slowly(op, type);
 }
-
-// inout = in op inout
-void weft_reduce(const weft_op *op, const void *in, void *inout, size_t count,
-                 const weft_type *type);
 
 // out = a op b, where `out` may be `a` or `b`.
 void weft_reduce_into(const weft_op *op, void *out, const void *a, const void *b, size_t count,

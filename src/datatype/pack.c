@@ -1,6 +1,6 @@
 // Gathering and scattering. Each function is written once for both directions, and the compiler
 // makes a copy for each direction and for each common size of block.
-#include "datatype/layout.h"
+#include "datatype/cursor.h"
 
 enum {
     FEW_RUNS = 16,       // an element of no more runs is moved a column at a time
@@ -124,12 +124,9 @@ static void move_columns(bool packing, const weft_layout *node, char *packed, ch
     }
 }
 
-static void move_whole_pieces(bool packing, const weft_layout *node, char *packed, char *origin,
-                              int64_t index, int64_t count) {
-    if (!node->body) {
-        move_runs(packing, node, packed, origin, index, count);
-        return;
-    }
+// Pieces that share one node of runs.
+static void move_elements(bool packing, const weft_layout *node, char *packed, char *origin,
+                          int64_t index, int64_t count) {
     int64_t batch = node->body->count <= FEW_RUNS ? COLUMN_BYTES / node->block : 0;
     while (count) {
         int64_t taken = WEFT_MIN(count, batch);
@@ -146,57 +143,27 @@ static void move_whole_pieces(bool packing, const weft_layout *node, char *packe
     }
 }
 
-// Calls itself for the pieces that the range cuts, so at most twice over: a leaf has two levels.
-static void move_range(bool packing, const weft_layout *leaf, char *packed, char *origin,
-                       int64_t skip, int64_t bytes) {
-    if (!leaf) {
-        move(packing, packed, weft_address(origin, skip), bytes);
-        return;
-    }
-    int64_t end = skip + bytes, index = weft_layout_find(leaf, skip);
-    int64_t last = end == leaf->size ? leaf->count : weft_layout_find(leaf, end);
-    int64_t cut = skip - weft_layout_start(leaf, index);
-    if (cut) {
-        weft_piece head = weft_layout_piece(leaf, index++);
-        move_range(packing, head.layout, packed, weft_address(origin, head.offset), cut,
-                   WEFT_MIN(bytes, head.size - cut));
-        if (index > last)
-            return;
-    }
-    if (index < last)
-        move_whole_pieces(packing, leaf, packed + (weft_layout_start(leaf, index) - skip), origin,
-                          index, last - index);
-    int64_t rest = end - weft_layout_start(leaf, last);
-    if (rest) {
-        weft_piece tail = weft_layout_piece(leaf, last);
-        move_range(packing, tail.layout, packed + bytes - rest, weft_address(origin, tail.offset),
-                   0, rest);
-    }
-}
-
-struct transfer {
-    bool packing;
-    char *packed;
-    const void *base;
-};
-
-static int move_leaf(void *context, const weft_layout *leaf, int64_t origin, int64_t skip,
-                     int64_t bytes) {
-    struct transfer *transfer = context;
-    move_range(transfer->packing, leaf, transfer->packed, weft_address(transfer->base, origin),
-               skip, bytes);
-    transfer->packed += bytes;
-    return 0;
-}
-
 static bool is_one_run(const weft_type *type, size_t end) {
     return type->dense || (!type->layout && end <= (size_t)type->size);
 }
 
+static WEFT_NOINLINE void move_range(bool packing, char *packed, const void *base,
+                                     const weft_type *type, size_t offset, size_t bytes) {
+    WEFT_CURSOR(cursor, type, offset, bytes, WEFT_BY_LEAVES);
+    for (weft_span span; weft_cursor_next(&cursor, &span); packed += span.bytes) {
+        char *origin = weft_address(base, span.origin);
+        if (!span.node)
+            move(packing, packed, origin, span.bytes);
+        else if (!span.node->body)
+            move_runs(packing, span.node, packed, origin, span.index, span.count);
+        else
+            move_elements(packing, span.node, packed, origin, span.index, span.count);
+    }
+}
+
 void weft_pack(void *packed, const void *base, const weft_type *type, size_t offset, size_t bytes) {
     if (!is_one_run(type, offset + bytes))
-        weft_layout_traverse(type, offset, bytes, true, move_leaf,
-                             &(struct transfer){true, packed, base});
+        move_range(true, packed, base, type, offset, bytes);
     else if (bytes)
         memcpy(packed, weft_address(base, type->first + offset), bytes);
 }
@@ -204,8 +171,7 @@ void weft_pack(void *packed, const void *base, const weft_type *type, size_t off
 void weft_unpack(void *base, const weft_type *type, size_t offset, const void *packed,
                  size_t bytes) {
     if (!is_one_run(type, offset + bytes))
-        weft_layout_traverse(type, offset, bytes, true, move_leaf,
-                             &(struct transfer){false, (char *)packed, base});
+        move_range(false, (char *)packed, base, type, offset, bytes);
     else if (bytes)
         memcpy(weft_address(base, type->first + offset), packed, bytes);
 }

@@ -7,8 +7,19 @@
 // holding and releasing types need the caller's lock.
 #pragma once
 
+#include "base/array.h"
 #include "base/error.h"
 #include "datatype/predefined.h"
+
+// The units in which a stream is measured. A pair is two basic elements, and external32 is the
+// standard's portable representation.
+enum { WEFT_IN_BYTES, WEFT_IN_ELEMENTS, WEFT_IN_EXTERNAL, WEFT_UNITS };
+
+// `bytes` of a stream, filled with elements of `type`.
+typedef struct {
+    int64_t bytes;
+    const struct weft_type *type;
+} weft_part;
 
 typedef struct weft_type {
     int64_t size, extent, lb, true_lb, true_extent;
@@ -19,13 +30,18 @@ typedef struct weft_type {
     const struct weft_type *basic;      // the one predefined type (maybe a pair) in it, or NULL
     void *owner;                        // for the layer above
     void (*release_owner)(void *owner); // called, if set, when the last reference goes
+    const char *name;                   // of a predefined type, such as "INT"
+    int64_t measure[WEFT_UNITS];        // of one element
 
     // The rest is private to this folder.
-    struct weft_layout *layout;       // NULL when one element is one run
-    struct weft_signature *signature; // NULL unless there are several predefined types in it
-    int64_t first;                    // where the first byte of the stream lies
+    struct weft_layout *layout; // NULL when one element is one run
+    int64_t first;              // where the first byte of the stream lies
     uint8_t alignment;
     bool marked_lb, marked_ub; // the bound was set by hand, and so prevails in derived types
+    uint8_t format, family, value_bytes; // of a predefined type; see format.h
+    WEFT_ARRAY(weft_part) parts; // the types in one element, in order; held, for their nodes too
+    struct weft_layout *nodes;   // those made for this type, which it frees
+    struct weft_type *next;      // among those waiting to be freed
 } weft_type;
 
 extern weft_type weft_types[WEFT_TYPE_COUNT]; // indexed by WEFT_BYTE, WEFT_INT and so on
@@ -34,9 +50,6 @@ extern weft_type weft_types[WEFT_TYPE_COUNT]; // indexed by WEFT_BYTE, WEFT_INT 
 static inline int weft_type_index(const weft_type *type) {
     return (int)(type - weft_types);
 }
-
-// The name of a predefined type, such as "INT".
-const char *weft_type_name(const weft_type *type);
 
 void weft_type_destroy(weft_type *type);
 
@@ -51,7 +64,7 @@ static inline void weft_type_release(const weft_type *type) {
 }
 
 // Making types. A new type has one reference and is ready for use; `committed` is left false, for
-// the layer above to set. It does not depend on the types it was made from. Counts must not be
+// the layer above to set. It holds the types that it was made from. Counts must not be
 // negative, strides and offsets are in bytes, and a type that overflows 63 bits is an error.
 
 typedef struct weft_block {
@@ -65,7 +78,7 @@ int weft_type_vector(int64_t count, int64_t block, int64_t stride, const weft_ty
 // With `padded`, the extent is rounded up as a C compiler rounds that of a struct.
 int weft_type_blocks(int64_t count, const weft_block *blocks, bool padded, weft_type **made);
 int weft_type_resized(const weft_type *old, int64_t lb, int64_t extent, weft_type **made);
-weft_type *weft_type_duplicate(const weft_type *old);
+int weft_type_duplicate(const weft_type *old, weft_type **made);
 
 // Moving data.
 
@@ -118,25 +131,18 @@ int64_t weft_type_runs(const weft_type *type);
 
 // Sending types. The encoding grows with the type's description, and suits any process of the same
 // byte order. It keeps the bounds, the layout and `basic`, but not the order of mixed basic types,
-// so a decoded type is not for weft_type_elements or external32.
+// so a decoded type is not to be measured or converted.
 
 // Returns memory for the caller to free, and needs the caller's lock.
 void *weft_type_encode(const weft_type *type, size_t *bytes);
 // Refuses whatever weft_type_encode cannot have written. The caller releases the type.
 int weft_type_decode(const void *encoded, size_t bytes, weft_type **made);
 
-// Basic elements, of which a pair has two.
+// Expresses the start of a stream in another unit. Gives -1 if it overflows, or ends inside a basic
+// element; from external32, it leaves that element out instead.
+int64_t weft_type_convert(const weft_type *type, int64_t amount, int from, int to);
 
-// How many there are in the first `bytes` of a stream, or -1 if that would split one.
-int64_t weft_type_elements(const weft_type *type, int64_t bytes);
-// How many bytes the first `elements` of a stream take.
-int64_t weft_type_element_bytes(const weft_type *type, int64_t elements);
-
-// external32, the standard's portable representation.
-
-int64_t weft_external_size(const weft_type *type); // of one element
-// How much of a stream so many external bytes hold, in whole basic types.
-int64_t weft_external_stream_bytes(const weft_type *type, int64_t external_bytes);
-// These convert the first `bytes` of a stream, which must not split a basic type.
-void weft_external_pack(void *external, const void *base, const weft_type *type, size_t bytes);
-void weft_external_unpack(void *base, const weft_type *type, size_t bytes, const void *external);
+// Writes or reads the external32 form of the first `total` bytes of a stream, which must not split
+// a basic type.
+void weft_external_convert(bool writing, void *base, const weft_type *type, size_t total,
+                           void *external);

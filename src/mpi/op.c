@@ -89,10 +89,10 @@ static int mpi_op_free(weft_owner *owner) {
 static int mpi_reduce_local(const void *in, void *inout, int64_t count, const weft_type *type,
                             const weft_op *op) {
     if (op->index >= WEFT_OP_REPLACE)
-        return weft_fail(WEFT_ERR_OP, "MPI_%s is only for one-sided calls", weft_op_name(op));
+        return weft_fail(WEFT_ERR_OP, "MPI_%s is only for one-sided calls", op->name);
     if (in && in == inout && count)
         return weft_fail(WEFT_ERR_BUFFER, "inbuf and inoutbuf are the same buffer");
-    weft_reduce(op, in, inout, count, type);
+    weft_reduce_into(op, inout, in, inout, count, type);
     return WEFT_OK;
 }
 

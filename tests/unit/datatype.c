@@ -228,11 +228,13 @@ static void check_moves(const struct model *model, const weft_type *type) {
 static void check_elements(const struct model *model) {
     int64_t bytes = 0;
     for (int i = 0; i < WEFT_MIN(2 * model->count, 500); i++) {
-        CHECK_EQ(weft_type_elements(model->type, bytes), i);
-        CHECK_EQ(weft_type_element_bytes(model->type, i), bytes);
+        CHECK_EQ(weft_type_convert(model->type, bytes, WEFT_IN_BYTES, WEFT_IN_ELEMENTS), i);
+        CHECK_EQ(weft_type_convert(model->type, i, WEFT_IN_ELEMENTS, WEFT_IN_BYTES), bytes);
         int size = model->entries[i % model->count].size;
         if (size > 1)
-            CHECK_EQ(weft_type_elements(model->type, bytes + size - 1), -1);
+            CHECK_EQ(
+                weft_type_convert(model->type, bytes + size - 1, WEFT_IN_BYTES, WEFT_IN_ELEMENTS),
+                -1);
         bytes += size;
     }
 }
@@ -240,13 +242,13 @@ static void check_elements(const struct model *model) {
 // None of the basic types above changes width, so each value is simply reversed.
 static void check_external(const struct model *model) {
     const weft_type *type = model->type;
-    CHECK_EQ(weft_external_size(type), type->size);
+    CHECK_EQ(type->measure[WEFT_IN_EXTERNAL], type->size);
     uint8_t *memory = malloc(type->true_extent + 1), *external = malloc(type->size + 1);
     for (int64_t i = 0; i < type->true_extent; i++)
         memory[i] = value_at(type->true_lb + i);
-    weft_external_pack(external, weft_address(memory, -type->true_lb), type, type->size);
+    weft_external_convert(true, weft_address(memory, -type->true_lb), type, type->size, external);
     memset(memory, GUARD, type->true_extent);
-    weft_external_unpack(weft_address(memory, -type->true_lb), type, type->size, external);
+    weft_external_convert(false, weft_address(memory, -type->true_lb), type, type->size, external);
     const uint8_t *next = external;
     for (int i = 0; i < model->count; i++) {
         struct entry entry = model->entries[i];
@@ -312,10 +314,10 @@ static void test_deep_nesting(void) {
     void *encoded = weft_type_encode(type, &bytes);
     CHECK(!weft_type_decode(encoded, bytes, &copy));
     weft_pack(packed, memory, copy, 0, DEPTH);
-    weft_external_pack(external, memory, type, type->size);
+    weft_external_convert(true, memory, type, type->size, external);
     for (int i = 0; i < DEPTH; i++)
         CHECK(packed[i] == memory[2 * i] && external[i] == packed[i]);
-    CHECK_EQ(weft_type_elements(type, 3), 3);
+    CHECK_EQ(weft_type_convert(type, 3, WEFT_IN_BYTES, WEFT_IN_ELEMENTS), 3);
     free(encoded);
     weft_type_release(copy);
     weft_type_release(type);
@@ -346,10 +348,10 @@ static void test_external_widths(void) {
     weft_type *type;
     CHECK(!weft_type_blocks(2, blocks, true, &type));
     uint8_t external[20], expected[20] = {0xff, 0xff, 0xff, 0xfe, 0xbf, 0xff, 0x80};
-    CHECK_EQ(weft_external_size(type), sizeof external);
-    weft_external_pack(external, &value, type, type->size);
+    CHECK_EQ(type->measure[WEFT_IN_EXTERNAL], sizeof external);
+    weft_external_convert(true, &value, type, type->size, external);
     CHECK(memcmp(external, expected, sizeof external) == 0);
-    weft_external_unpack(&back, type, type->size, external);
+    weft_external_convert(false, &back, type, type->size, external);
     CHECK(back.integer == value.integer && back.real == value.real);
     weft_type_release(type);
 }

@@ -86,7 +86,7 @@ static void test_scalars(void) {
 }
 
 static uint64_t reduce_bits(int op, int type, uint64_t a, uint64_t b) {
-    weft_reduce(&weft_ops[op], &a, &b, 1, &weft_types[type]);
+    weft_reduce_into(&weft_ops[op], &b, &a, &b, 1, &weft_types[type]);
     return b;
 }
 
@@ -134,7 +134,7 @@ static void test_pairs_with_gaps(void) {
     CHECK(!weft_type_vector(PAIRS / 2, 1, 2 * sizeof *a, &weft_types[WEFT_DOUBLE_INT], &type));
     CHECK(!weft_op_check(op, type));
     CHECK_EQ(weft_op_check(&weft_ops[WEFT_OP_SUM], type), WEFT_ERR_OP);
-    weft_reduce(op, a, reduced, 1, type);
+    weft_reduce_into(op, reduced, a, reduced, 1, type);
     static char packed[PAIRS / 2 * 12];
     weft_pack(packed, a, type, 0, sizeof packed);
     weft_accumulate(op, accumulated, type, 0, packed, 36);

@@ -25,9 +25,14 @@ static int select_from(struct selection wanted, const weft_type *old, weft_type 
     return error;
 }
 
-// Every distribution is a cyclic one, with blocks of some length.
-static int distribute(int64_t size, int distribution, int argument, int processes, int coordinate,
-                      struct selection *wanted) {
+// The arguments are size, rank, ndims, gsizes, distribs, dargs, psizes and order. Every
+// distribution is a cyclic one, with blocks of some length.
+static int select_darray(const weft_argument *given, int i, struct selection *wanted) {
+    int64_t size = given[3].values[i], rank = *given[1].values;
+    int distribution = given[4].values[i], argument = given[5].values[i];
+    const int64_t *grid = given[6].values, processes = grid[i];
+    for (int later = i + 1; later < given[6].count; later++)
+        rank /= grid[later];
     if (size < 0)
         return weft_fail(WEFT_ERR_ARG, "the size is negative");
     if (distribution == MPI_DISTRIBUTE_NONE) {
@@ -45,14 +50,13 @@ static int distribute(int64_t size, int distribution, int argument, int processe
                          (long long)least);
     if (__builtin_mul_overflow(block, processes, &period))
         period = INT64_MAX;
-    *wanted = (struct selection){size, WEFT_MIN(coordinate * block, size), block, period};
+    *wanted = (struct selection){size, WEFT_MIN(rank % processes * block, size), block, period};
     return WEFT_OK;
 }
 
-// The numbers are ndims, sizes, subsizes, starts and order.
-static int select_subarray(const int64_t *numbers, int i, struct selection *wanted) {
-    int64_t dimensions = numbers[0], size = numbers[1 + i];
-    int64_t length = numbers[1 + dimensions + i], start = numbers[1 + 2 * dimensions + i];
+// The arguments are ndims, sizes, subsizes, starts and order.
+static int select_subarray(const weft_argument *given, int i, struct selection *wanted) {
+    int64_t size = given[1].values[i], length = given[2].values[i], start = given[3].values[i];
     if (size < 0 || length < 0 || start < 0 || length > size - start)
         return weft_fail(WEFT_ERR_ARG, "%lld indices from %lld do not lie within a size of %lld",
                          (long long)length, (long long)start, (long long)size);
@@ -60,20 +64,20 @@ static int select_subarray(const int64_t *numbers, int i, struct selection *want
     return WEFT_OK;
 }
 
-// The numbers are size, rank, ndims, gsizes, distribs, dargs, psizes and order.
-static int select_darray(const int64_t *numbers, int i, struct selection *wanted) {
-    int64_t rank = numbers[1], dimensions = numbers[2];
-    const int64_t *sizes = numbers + 3, *distributions = sizes + dimensions;
-    const int64_t *arguments = distributions + dimensions, *grid = arguments + dimensions;
-    for (int later = i + 1; later < dimensions; later++)
-        rank /= grid[later];
-    return distribute(sizes[i], distributions[i], arguments[i], grid[i], rank % grid[i], wanted);
+static int check_grid(int size, weft_argument grid) {
+    int64_t processes = 1;
+    for (int i = 0; i < grid.count; i++)
+        processes = WEFT_MIN(processes * WEFT_MAX(grid.values[i], 0), (int64_t)size + 1);
+    return WEFT_REQUIRE(processes == size, ARG, "the process grid does not have %d processes",
+                        size);
 }
 
 int weft_recipe_follow_array(const weft_recipe *recipe, const weft_type *old, weft_type **made) {
     bool is_subarray = recipe->combiner == MPI_COMBINER_SUBARRAY;
-    const int64_t *numbers = recipe->numbers;
-    int dimensions = numbers[is_subarray ? 0 : 2], order = numbers[recipe->number_count - 1];
+    const weft_argument *given = recipe->arguments;
+    int dimensions = given[3].count, order = *given[is_subarray ? 4 : 7].values;
+    if (!is_subarray)
+        WEFT_TRY(check_grid(*given[0].values, given[6]));
     if (dimensions == 0)
         return weft_fail(WEFT_ERR_ARG, "an array needs at least one dimension");
     if (order != MPI_ORDER_C && order != MPI_ORDER_FORTRAN)
@@ -82,7 +86,7 @@ int weft_recipe_follow_array(const weft_recipe *recipe, const weft_type *old, we
     for (int step = 0; step < dimensions; step++) {
         int i = order == MPI_ORDER_C ? dimensions - 1 - step : step;
         struct selection wanted;
-        int error = (is_subarray ? select_subarray : select_darray)(numbers, i, &wanted);
+        int error = (is_subarray ? select_subarray : select_darray)(given, i, &wanted);
         if (!error)
             error = select_from(wanted, old, made);
         weft_type_release(old);
@@ -92,36 +96,3 @@ int weft_recipe_follow_array(const weft_recipe *recipe, const weft_type *old, we
     }
     return WEFT_OK;
 }
-
-static int mpi_type_create_subarray(bool large, int dimensions, const int64_t *sizes,
-                                    const int64_t *lengths, const int64_t *starts, int order,
-                                    weft_type *old, weft_type **made) {
-    weft_recipe *recipe = weft_recipe_new(MPI_COMBINER_SUBARRAY, large, 1, &old);
-    weft_recipe_add_ints(recipe, 1, &dimensions);
-    weft_recipe_add(recipe, WEFT_INTEGERS, dimensions, sizes);
-    weft_recipe_add(recipe, WEFT_INTEGERS, dimensions, lengths);
-    weft_recipe_add(recipe, WEFT_INTEGERS, dimensions, starts);
-    weft_recipe_add_ints(recipe, 1, &order);
-    return weft_recipe_finish(recipe, made);
-}
-
-static int mpi_type_create_darray(bool large, int size, int rank, int dimensions,
-                                  const int64_t *sizes, const int *distributions,
-                                  const int *arguments, const int *grid, int order, weft_type *old,
-                                  weft_type **made) {
-    int64_t processes = 1;
-    for (int i = 0; i < dimensions; i++)
-        processes = WEFT_MIN(processes * WEFT_MAX(grid[i], 0), (int64_t)size + 1);
-    if (processes != size)
-        return weft_fail(WEFT_ERR_ARG, "the process grid does not have %d processes", size);
-    weft_recipe *recipe = weft_recipe_new(MPI_COMBINER_DARRAY, large, 1, &old);
-    weft_recipe_add_ints(recipe, 3, (int[]){size, rank, dimensions});
-    weft_recipe_add(recipe, WEFT_INTEGERS, dimensions, sizes);
-    weft_recipe_add_ints(recipe, dimensions, distributions);
-    weft_recipe_add_ints(recipe, dimensions, arguments);
-    weft_recipe_add_ints(recipe, dimensions, grid);
-    weft_recipe_add_ints(recipe, 1, &order);
-    return weft_recipe_finish(recipe, made);
-}
-
-#include "api/type_array.inc"

@@ -4,18 +4,6 @@
 
 #include <float.h>
 
-static int mpi_type_get_extent(const weft_type *type, int64_t *lb, int64_t *extent) {
-    *lb = type->lb;
-    *extent = type->extent;
-    return WEFT_OK;
-}
-
-static int mpi_type_get_true_extent(const weft_type *type, int64_t *lb, int64_t *extent) {
-    *lb = type->true_lb;
-    *extent = type->true_extent;
-    return WEFT_OK;
-}
-
 static int mpi_get_count(const MPI_Status *status, const weft_type *type, int64_t *count) {
     int64_t bytes = weft_status_bytes(status);
     if (type->size == 0)
@@ -26,32 +14,36 @@ static int mpi_get_count(const MPI_Status *status, const weft_type *type, int64_
 }
 
 static int64_t count_elements(const MPI_Status *status, const weft_type *type) {
-    int64_t elements = weft_type_elements(type, weft_status_bytes(status));
+    int64_t elements =
+        weft_type_convert(type, weft_status_bytes(status), WEFT_IN_BYTES, WEFT_IN_ELEMENTS);
     return elements < 0 ? MPI_UNDEFINED : elements;
 }
 
 static int mpi_status_set_elements(MPI_Status *status, const weft_type *type, int64_t count) {
     WEFT_TRY(WEFT_NATURAL(count, COUNT));
-    int64_t bytes = type->size ? weft_type_element_bytes(type, count) : 0;
+    int64_t bytes =
+        type->size ? weft_type_convert(type, count, WEFT_IN_ELEMENTS, WEFT_IN_BYTES) : 0;
     if (bytes < 0)
         return weft_fail(WEFT_ERR_COUNT, "that many elements hold more than 2^63 bytes");
     weft_status_store(status, bytes, weft_status_cancelled(status));
     return WEFT_OK;
 }
 
+// Fortran's types of each class, by size.
+static const struct {
+    int class, types[5];
+} sized[] = {
+    {MPI_TYPECLASS_INTEGER,
+     {WEFT_INTEGER1, WEFT_INTEGER2, WEFT_INTEGER4, WEFT_INTEGER8, WEFT_INTEGER16}},
+    {MPI_TYPECLASS_REAL, {WEFT_REAL2, WEFT_REAL4, WEFT_REAL8, WEFT_REAL16}},
+    {MPI_TYPECLASS_COMPLEX, {WEFT_COMPLEX4, WEFT_COMPLEX8, WEFT_COMPLEX16, WEFT_COMPLEX32}},
+};
+
 static int mpi_type_match_size(int class, int size, MPI_Datatype *handle) {
-    static const struct {
-        int class, types[5];
-    } classes[] = {
-        {MPI_TYPECLASS_INTEGER,
-         {WEFT_INTEGER1, WEFT_INTEGER2, WEFT_INTEGER4, WEFT_INTEGER8, WEFT_INTEGER16}},
-        {MPI_TYPECLASS_REAL, {WEFT_REAL2, WEFT_REAL4, WEFT_REAL8, WEFT_REAL16}},
-        {MPI_TYPECLASS_COMPLEX, {WEFT_COMPLEX4, WEFT_COMPLEX8, WEFT_COMPLEX16, WEFT_COMPLEX32}},
-    };
-    for (size_t i = 0; i < WEFT_COUNT(classes); i++)
-        for (size_t j = 0; j < WEFT_COUNT(classes[i].types) && classes[i].types[j]; j++)
-            if (classes[i].class == class && weft_types[classes[i].types[j]].size == size) {
-                *handle = weft_type_handle(&weft_types[classes[i].types[j]]);
+    for (size_t i = 0; i < WEFT_COUNT(sized); i++)
+        for (size_t j = 0; j < WEFT_COUNT(sized[i].types) && sized[i].types[j]; j++)
+            if (sized[i].class == class && weft_types[sized[i].types[j]].size == size) {
+                *handle = weft_type_handle(&weft_types[sized[i].types[j]]);
                 return WEFT_OK;
             }
     return weft_fail(WEFT_ERR_ARG, "no type of class %d has %d bytes", class, size);
@@ -79,40 +71,38 @@ static int mpi_type_get_value_index(const weft_type *value, const weft_type *ind
     return WEFT_OK;
 }
 
+struct f90_type {
+    int combiner, precision, range;
+    MPI_Datatype handle;
+};
+
 // The same request gives the same handle, which lasts as long as the process.
-static MPI_Datatype f90_type(int combiner, int count, int precision, int range, int index) {
-    static struct known {
-        struct known *next;
-        int combiner, precision, range;
-        MPI_Datatype handle;
-    } * known;
-    for (const struct known *entry = known; entry; entry = entry->next)
-        if (entry->combiner == combiner && entry->precision == precision && entry->range == range)
-            return entry->handle;
-    weft_type *type = weft_type_duplicate(&weft_types[index]);
+static int f90_type(int combiner, int precision, int range, int index, MPI_Datatype *handle) {
+    static WEFT_ARRAY(struct f90_type) known;
+    for (size_t i = 0; i < known.count; i++) {
+        struct f90_type old = known.items[i];
+        *handle = old.handle;
+        if (old.combiner == combiner && old.precision == precision && old.range == range)
+            return WEFT_OK;
+    }
+    weft_type *type;
+    WEFT_TRY(weft_type_duplicate(&weft_types[index], &type));
     type->committed = true;
-    weft_recipe *recipe = weft_recipe_new(combiner, false, 0, NULL);
-    weft_recipe_add_ints(recipe, count, (int[]){precision, range} + 2 - count);
-    weft_recipe_attach(recipe, type);
-    struct known *entry = weft_alloc(sizeof *entry);
-    *entry = (struct known){known, combiner, precision, range, weft_type_handle(type)};
-    known = entry;
-    return entry->handle;
+    weft_recipe recipe = {combiner,
+                          .arguments = {{WEFT_PLAIN_INTS, combiner != MPI_COMBINER_F90_INTEGER,
+                                         &(int64_t){precision}},
+                                        {WEFT_PLAIN_INTS, 1, &(int64_t){range}}}};
+    weft_recipe_attach(&recipe, type);
+    *handle = weft_type_handle(type);
+    WEFT_PUSH(known, (struct f90_type){combiner, precision, range, *handle});
+    return WEFT_OK;
 }
 
 static int mpi_type_create_f90_integer(int range, MPI_Datatype *handle) {
-    static const struct {
-        int range, type;
-    } kinds[] = {{2, WEFT_INTEGER1},
-                 {4, WEFT_INTEGER2},
-                 {9, WEFT_INTEGER4},
-                 {18, WEFT_INTEGER8},
-                 {38, WEFT_INTEGER16}};
-    for (size_t i = 0; i < WEFT_COUNT(kinds); i++)
-        if (range <= kinds[i].range) {
-            *handle = f90_type(MPI_COMBINER_F90_INTEGER, 1, 0, range, kinds[i].type);
-            return WEFT_OK;
-        }
+    static const int ranges[] = {2, 4, 9, 18, 38}; // of the sized integers
+    for (size_t i = 0; i < WEFT_COUNT(ranges); i++)
+        if (range <= ranges[i])
+            return f90_type(MPI_COMBINER_F90_INTEGER, 0, range, sized[0].types[i], handle);
     return weft_fail(WEFT_ERR_ARG, "no integer has a range of %d digits", range);
 }
 
@@ -131,8 +121,7 @@ static int f90_real(int combiner, int precision, int range, MPI_Datatype *handle
     for (size_t i = 0; i < WEFT_COUNT(kinds); i++)
         if (precision <= kinds[i].precision && range <= kinds[i].range) {
             int type = combiner == MPI_COMBINER_F90_REAL ? kinds[i].real : kinds[i].complex;
-            *handle = f90_type(combiner, 2, precision, range, type);
-            return WEFT_OK;
+            return f90_type(combiner, precision, range, type, handle);
         }
     return weft_fail(WEFT_ERR_ARG, "no real has a precision of %d and a range of %d", precision,
                      range);

@@ -8,44 +8,31 @@ static int check_external(const char *name) {
 }
 
 static int packed_size(bool external, int64_t count, const weft_type *type, int64_t *bytes) {
-    int64_t size = external ? weft_external_size(type) : type->size;
+    int64_t size = external ? type->measure[WEFT_IN_EXTERNAL] : type->size;
     return WEFT_REQUIRE(!__builtin_mul_overflow(count, size, bytes), COUNT,
                         "the data would take more than 2^63 bytes");
 }
 
-static int check_room(const void *packed, int64_t size, int64_t position, int64_t bytes) {
+// Moves `count` elements to or from the packed buffer, and the position past them.
+static int move(bool packing, bool external, const void *base, int64_t count, const weft_type *type,
+                const void *packed, int64_t size, int64_t *next) {
+    int64_t bytes, position = *next;
+    WEFT_TRY(packed_size(external, count, type, &bytes));
     WEFT_TRY(WEFT_NATURAL(size, ARG));
     WEFT_TRY(WEFT_NATURAL(position, ARG));
     if (bytes && bytes > size - position)
         return weft_fail(WEFT_ERR_TRUNCATE,
                          "%lld bytes at position %lld pass the end of a buffer of %lld",
                          (long long)bytes, (long long)position, (long long)size);
-    return WEFT_REQUIRE(packed || !bytes, BUFFER, "the packed buffer is NULL");
-}
-
-static int pack(bool external, const void *base, int64_t count, const weft_type *type, void *packed,
-                int64_t size, int64_t *position) {
-    int64_t bytes;
-    WEFT_TRY(packed_size(external, count, type, &bytes));
-    WEFT_TRY(check_room(packed, size, *position, bytes));
+    WEFT_TRY(WEFT_REQUIRE(packed || !bytes, BUFFER, "the packed buffer is NULL"));
+    char *place = weft_address(packed, position);
     if (external)
-        weft_external_pack(weft_address(packed, *position), base, type, count * type->size);
+        weft_external_convert(packing, (void *)base, type, count * type->size, place);
+    else if (packing)
+        weft_pack(place, base, type, 0, bytes);
     else
-        weft_pack(weft_address(packed, *position), base, type, 0, bytes);
-    *position += bytes;
-    return WEFT_OK;
-}
-
-static int unpack(bool external, const void *packed, int64_t size, int64_t *position, void *base,
-                  int64_t count, const weft_type *type) {
-    int64_t bytes;
-    WEFT_TRY(packed_size(external, count, type, &bytes));
-    WEFT_TRY(check_room(packed, size, *position, bytes));
-    if (external)
-        weft_external_unpack(base, type, count * type->size, weft_address(packed, *position));
-    else
-        weft_unpack(base, type, 0, weft_address(packed, *position), bytes);
-    *position += bytes;
+        weft_unpack((void *)base, type, 0, place, bytes);
+    *next += bytes;
     return WEFT_OK;
 }
 

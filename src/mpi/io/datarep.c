@@ -65,7 +65,7 @@ static int ask_extent(const weft_datarep *datarep, const weft_type *type, MPI_Ai
         ((void (*)(MPI_Datatype *, MPI_Aint *, const MPI_Aint *, int *))(
              weft_callback *)datarep->extent)(&handle, extent, &datarep->state, &code);
     return WEFT_REQUIRE(code == MPI_SUCCESS && *extent > 0, CONVERSION,
-                        "'%s' has no extent for MPI_%s", datarep->name, weft_type_name(type));
+                        "'%s' has no extent for MPI_%s", datarep->name, type->name);
 }
 
 // Values are stored without alignment, so each is just so many bytes.
@@ -74,7 +74,7 @@ static int lay_out_basic(const weft_datarep *datarep, weft_type *type, weft_type
         *layout = type;
         return WEFT_OK;
     }
-    MPI_Aint extent = weft_external_size(type);
+    MPI_Aint extent = type->measure[WEFT_IN_EXTERNAL];
     if (datarep != &external32)
         WEFT_TRY(ask_extent(datarep, type->basic, &extent));
     return weft_type_contiguous(extent, &weft_types[WEFT_BYTE], layout);
@@ -136,7 +136,7 @@ static int call_converter(const weft_datarep *datarep, weft_callback *function, 
 int64_t weft_datarep_stream_bytes(const weft_datarep *datarep, const weft_type *type, int64_t size,
                                   int64_t stored_bytes) {
     if (datarep == &external32)
-        return weft_external_stream_bytes(type, stored_bytes);
+        return weft_type_convert(type, stored_bytes, WEFT_IN_EXTERNAL, WEFT_IN_BYTES);
     int64_t grain = type->basic ? type->basic->size : type->size;
     return stored_bytes / (size / (type->size / grain)) * grain;
 }
@@ -144,10 +144,7 @@ int64_t weft_datarep_stream_bytes(const weft_datarep *datarep, const weft_type *
 int weft_datarep_convert(const weft_datarep *datarep, bool writing, void *base, weft_type *type,
                          int64_t bytes, void *stored) {
     if (datarep == &external32) {
-        if (writing)
-            weft_external_pack(stored, base, type, bytes);
-        else
-            weft_external_unpack(base, type, bytes, stored);
+        weft_external_convert(writing, base, type, bytes, stored);
         return WEFT_OK;
     }
     if (!datarep->convert[writing]) {
@@ -164,7 +161,7 @@ int weft_datarep_convert(const weft_datarep *datarep, bool writing, void *base, 
             weft_unpack(base, type, 0, stored, bytes);
         return WEFT_OK;
     }
-    int64_t elements = weft_type_elements(type, bytes);
+    int64_t elements = weft_type_convert(type, bytes, WEFT_IN_BYTES, WEFT_IN_ELEMENTS);
     if (elements > INT_MAX && !datarep->large)
         return weft_fail(WEFT_ERR_VALUE_TOO_LARGE, "so many elements need MPI_Register_datarep_c");
     MPI_Datatype handle = WEFT_HANDLE(MPI_Datatype, weft_type_owner(type)->handle);
