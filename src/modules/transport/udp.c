@@ -8,10 +8,7 @@
 
 #include "base/checksum.h"
 #include "engine/progress.h"
-#include "modules/transport/net/address.h"
-#include "modules/transport/net/burst.h"
 #include "modules/transport/net/carrier.h"
-#include "modules/transport/net/stream.h"
 
 enum { QUESTION = 1, ANSWER, PACKET };
 
@@ -20,8 +17,6 @@ enum {
     IP_HEADERS = 48,
     SOCKET_BUFFER = 4 * 1024 * 1024,
     BATCH = 64, // datagrams read in one turn
-    SEEK_TICK = 20 * WEFT_MILLISECOND,
-    READ_TICK = WEFT_MILLISECOND,
 };
 
 typedef struct {
@@ -32,25 +27,18 @@ typedef struct {
 } header;
 
 typedef struct {
-    weft_carrier carrier;
-    weft_addresses address;
+    weft_contact contact;
     weft_endpoint endpoint; // AF_UNSPEC until the peer has been heard from it
-    weft_list seeking;      // a node, or a list by itself
+    weft_list seeking;
     unsigned questions;
-    unsigned silence; // in beats
 } path;
 
 // All of these are under weft_net_lock.
-static weft_watch port = {.descriptor = -1};
+static weft_watch port;
 static int family;
 static weft_addresses own;
 static weft_network network;
-static weft_list seeking = WEFT_LIST_EMPTY(seeking);
-static weft_timer seeker, reader;
-static bool heard; // anything, since the reader last rang
-
-static _Atomic bool in_use; // only a hint, so relaxed
-static weft_looks looks;
+static bool heard; // anything, since the last tick of `reader`
 
 static bool transmit(const weft_endpoint *to, int peer, int purpose, const weft_frame *frame,
                      const void *payload) {
@@ -69,35 +57,31 @@ static bool is_found(const path *way) {
     return way->endpoint.any.sa_family != AF_UNSPEC;
 }
 
-static bool post(weft_carrier *carrier, const weft_frame *frame, const void *payload) {
-    path *way = WEFT_CONTAINER(carrier, path, carrier);
-    return is_found(way) && transmit(&way->endpoint, carrier->peer, PACKET, frame, payload);
+static bool post(void *contact, const weft_frame *frame, const void *payload) {
+    path *way = contact;
+    return is_found(way) && transmit(&way->endpoint, way->contact.peer, PACKET, frame, payload);
 }
 
-static void ask(path *way) {
-    if (!is_found(way) && !way->address.count)
-        weft_net_unaddressed(way->carrier.peer, way->address.host);
+static void ask(weft_list *member) {
+    path *way = WEFT_CONTAINER(member, path, seeking);
+    const weft_addresses *address = &way->contact.address;
+    if (!is_found(way) && !address->count)
+        weft_net_unaddressed(&way->contact);
     weft_endpoint to = way->endpoint;
     if (!is_found(way))
-        to = weft_address_endpoint(&way->address, (int)(way->questions++ % way->address.count),
-                                   family);
+        to = weft_address_endpoint(address, (int)(way->questions++ % address->count), family);
     weft_frame frame = {.bytes = sizeof own, .word = {weft_checksum(&own, sizeof own, 0)}};
-    transmit(&to, way->carrier.peer, QUESTION, &frame, &own);
+    transmit(&to, way->contact.peer, QUESTION, &frame, &own);
 }
 
-static void on_seek(void) {
-    weft_list_each (node, &seeking)
-        ask(WEFT_CONTAINER(node, path, seeking));
-    if (!weft_list_empty(&seeking))
-        weft_timer_arm(&seeker, SEEK_TICK);
-}
+static weft_rota seeking = {.visit = ask, .period = 20 * WEFT_MILLISECOND};
 
-static void seek(path *way) {
-    if (is_found(way) || !weft_list_empty(&way->seeking))
+static void seek(void *contact) {
+    path *way = contact;
+    if (is_found(way) || weft_rota_joined(&way->seeking))
         return;
-    weft_list_append(&seeking, &way->seeking);
-    weft_timer_arm(&seeker, SEEK_TICK);
-    ask(way);
+    weft_rota_join(&seeking, &way->seeking);
+    ask(&way->seeking);
 }
 
 // The kernel tells a path's MTU only to a connected socket.
@@ -112,23 +96,9 @@ static size_t datagram_bytes(const weft_endpoint *to) {
 
 static void found(path *way, const weft_endpoint *endpoint) {
     way->endpoint = *endpoint;
-    way->carrier.packet_bytes = datagram_bytes(endpoint) - sizeof(header);
-    weft_list_move(&way->seeking, NULL);
-    weft_retransmit_resume(&way->carrier);
-}
-
-static path *path_to(int peer, const weft_addresses *address) {
-    path *way = weft_net_peer(&network, peer);
-    if (way)
-        return way;
-    way = weft_net_add_peer(&network, peer, sizeof *way);
-    way->carrier = (weft_carrier){
-        .peer = peer, .lossy = true, .packet_bytes = SAFE_BYTES - sizeof(header), .post = post};
-    way->address = *address;
-    weft_address_rank(&way->address, peer);
-    weft_list_init(&way->seeking);
-    atomic_store_explicit(&in_use, true, memory_order_relaxed);
-    return way;
+    way->contact.packet_bytes = datagram_bytes(endpoint) - sizeof(header);
+    weft_rota_leave(&seeking, &way->seeking);
+    weft_retransmit_resume(&way->contact);
 }
 
 static void take(const header *head, size_t bytes, const weft_endpoint *source) {
@@ -140,18 +110,19 @@ static void take(const header *head, size_t bytes, const weft_endpoint *source) 
     if (head->purpose == QUESTION) {
         if (head->frame.word[0] != weft_checksum(head + 1, bytes, 0))
             return;
-        path_to(head->from, (const weft_addresses *)(head + 1))->silence = 0;
+        weft_contact *asker = weft_net_contact(&network, head->from, (const void *)(head + 1));
+        asker->silence = 0;
         transmit(source, head->from, ANSWER, &(weft_frame){0}, NULL);
         return;
     }
-    path *way = weft_net_peer(&network, head->from);
+    path *way = weft_net_find(&network, head->from);
     if (!way)
         return;
-    way->silence = 0;
+    way->contact.silence = 0;
     if (!is_found(way))
         found(way, source);
     if (head->purpose == PACKET)
-        weft_retransmit_take(&way->carrier, &head->frame, head + 1);
+        weft_retransmit_take(&way->contact, &head->frame, head + 1);
 }
 
 static bool read_datagrams(void) {
@@ -175,82 +146,80 @@ static bool read_datagrams(void) {
 
 // While datagrams keep coming, the helper thread looks once a tick rather than waking for each,
 // since the engine is probably reading them already.
-static void on_read_tick(void) {
+static void on_read_tick(weft_list *member);
+static weft_rota reader = {.visit = on_read_tick, .period = WEFT_MILLISECOND};
+
+static void on_read_tick(weft_list *member) {
     read_datagrams();
-    if (heard)
-        weft_timer_arm(&reader, READ_TICK);
-    else
-        weft_net_watch(&port);
+    if (!heard) {
+        weft_rota_leave(&reader, member);
+        weft_watches_add(weft_net_service.descriptor, &port);
+    }
     heard = false;
 }
 
 static void on_datagram(weft_watch *watch) {
+    static weft_list member;
     (void)watch;
-    heard = true;
-    on_read_tick();
+    read_datagrams();
+    weft_rota_join(&reader, &member);
 }
 
-static bool poll_socket(void) {
-    if (!atomic_load_explicit(&in_use, memory_order_relaxed))
-        return false;
+static bool look(bool lively) {
+    (void)lively;
     weft_retransmit_serve();
-    uint64_t now = weft_now();
-    bool moved = false;
-    if (weft_looks_due(&looks, now)) {
-        weft_net_lock();
-        moved = read_datagrams();
-        weft_net_unlock();
-    }
-    if (moved)
-        looks.traffic = now;
-    return weft_retransmit_deliver() || moved;
+    weft_net_lock();
+    bool moved = read_datagrams();
+    weft_net_unlock();
+    return moved;
 }
 
-static void beat(void *peer) {
-    path *way = peer;
-    if (++way->silence > WEFT_NET_PATIENCE)
-        weft_net_silent(way->carrier.peer, way->address.host,
-                        "it has died or been stopped, or the network to it has failed");
-    if (way->silence > 1 && is_found(way))
-        ask(way);
-    else if (way->silence > 1)
+static void prepare(void *contact) {
+    ((weft_contact *)contact)->packet_bytes = SAFE_BYTES - sizeof(header);
+    network.wanted = 1;
+}
+
+static void beat(void *contact) {
+    path *way = contact;
+    if (!weft_net_doubts(contact))
+        return;
+    if (is_found(way))
+        ask(&way->seeking);
+    else
         seek(way);
 }
 
-static void release(void *peer) {
-    weft_retransmit_release(&((path *)peer)->carrier);
-}
-
-static void finish(void) {
-    weft_list_init(&seeking);
-    weft_timer_close(&seeker);
-    weft_timer_close(&reader);
-    weft_net_unwatch(&port);
-    weft_progress_unwatch(port.descriptor);
-    close(port.descriptor);
-    port.descriptor = -1;
-    weft_poller_remove(poll_socket);
-    in_use = false;
+static void release(void *contact) {
+    weft_retransmit_release(contact);
 }
 
 static int start(void) {
-    WEFT_TRY(weft_timer_open(&seeker, on_seek));
-    WEFT_TRY(weft_timer_open(&reader, on_read_tick));
+    port = (weft_watch){-1, EPOLLIN | EPOLLONESHOT, on_datagram};
     WEFT_TRY(weft_address_bind(SOCK_DGRAM, &port.descriptor, &own));
     getsockopt(port.descriptor, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof family});
     setsockopt(port.descriptor, SOL_SOCKET, SO_RCVBUF, &(int){SOCKET_BUFFER}, sizeof(int));
-    port.events = EPOLLIN | EPOLLONESHOT;
-    port.ready = on_datagram;
-    weft_net_watch(&port);
-    weft_poller_add(poll_socket);
-    return weft_progress_watch(port.descriptor, EPOLLIN);
+    WEFT_TRY(weft_progress_watch(port.descriptor, EPOLLIN));
+    weft_watches_add(weft_net_service.descriptor, &port);
+    return WEFT_OK;
 }
-
-static weft_network network = {.start = start, .stop = finish, .beat = beat, .release = release};
 
 static void stop(void) {
-    weft_net_stop(&network);
+    weft_progress_unwatch(port.descriptor);
+    close(port.descriptor);
 }
+
+static weft_network network = {
+    .start = start,
+    .stop = stop,
+    .look = look,
+    .contact_bytes = sizeof(path),
+    .prepare = prepare,
+    .reach = seek,
+    .beat = beat,
+    .release = release,
+    .post = post,
+    .lossy = true,
+};
 
 static int listen_once(void *address, size_t *bytes) {
     WEFT_TRY(weft_net_listen(&network));
@@ -258,18 +227,8 @@ static int listen_once(void *address, size_t *bytes) {
     return WEFT_OK;
 }
 
-// Without `link`, it only watches the peer.
-static int open_link(int peer, const void *published, size_t bytes, weft_link **link) {
-    weft_addresses address;
-    WEFT_TRY(weft_address_read(&address, published, bytes));
-    weft_net_lock();
-    path *way = path_to(peer, &address);
-    if (link) {
-        seek(way);
-        *link = &way->carrier.link;
-    }
-    weft_net_unlock();
-    return WEFT_OK;
+static int open_link(int peer, const void *address, size_t bytes, weft_link **link) {
+    return weft_net_open(&network, peer, address, bytes, link);
 }
 
 const weft_transport weft_transport_udp = {
@@ -279,5 +238,5 @@ const weft_transport weft_transport_udp = {
     .listen = listen_once,
     .open = open_link,
     .watches = true,
-    .stop = stop,
+    .stop = weft_net_stop,
 };

@@ -25,32 +25,27 @@ void weft_sender_start(weft_sender *sender) {
 }
 
 // The last segment goes on filling until it is first sent, so frames that queue share packets.
-static void append(weft_sender *sender, size_t room, const char *bytes, size_t count) {
-    while (count) {
-        weft_segment *last = sender->made > sender->sent ? *slot(sender, sender->made - 1) : NULL;
-        if (!last || last->bytes == last->room || last->packet.sent_at) {
-            last = weft_segment_make(room);
-            last->packet.number = sender->made;
-            *slot(sender, sender->made++) = last;
-        }
-        size_t part = WEFT_MIN(count, last->room - last->bytes);
-        memcpy(last->data + last->bytes, bytes, part);
-        last->bytes += (uint32_t)part;
-        bytes += part;
-        count -= part;
-    }
+static weft_segment *open_segment(weft_sender *sender, size_t room) {
+    weft_segment *last = sender->made > sender->sent ? *slot(sender, sender->made - 1) : NULL;
+    if (last && last->bytes < last->room && !last->packet.sent_at)
+        return last;
+    last = weft_block_take(sizeof *last, room);
+    *last = (weft_segment){.room = (uint32_t)room, .packet.number = sender->made};
+    return *slot(sender, sender->made++) = last;
 }
 
 bool weft_sender_add(weft_session *session, const weft_frame *frame, const void *payload) {
-    static const char padding[8];
     weft_sender *sender = &session->out;
     size_t room = session->carrier->packet_bytes - sizeof(weft_packet);
     size_t most = WEFT_MIN((size_t)WEFT_SEGMENTS, MOST_HELD / room);
-    if (sender->made - sender->acknowledged + weft_stream_bytes(frame) / room >= most)
+    if (sender->made - sender->acknowledged + weft_wire_bytes(frame) / room >= most)
         return false;
-    append(sender, room, (const char *)frame, sizeof *frame);
-    append(sender, room, payload, frame->bytes);
-    append(sender, room, padding, weft_stream_padding(frame->bytes));
+    for (size_t done = 0, part; done < weft_wire_bytes(frame); done += part) {
+        weft_segment *last = open_segment(sender, room);
+        part = weft_wire_copy(frame, payload, done, last->data + last->bytes,
+                              last->room - last->bytes);
+        last->bytes += (uint32_t)part;
+    }
     return true;
 }
 
@@ -76,7 +71,8 @@ static void acknowledge(weft_sender *sender, uint64_t number, uint64_t now) {
     sender->quiet_since = now;
     note_fate(sender, false);
     set_state(sender, segment, WEFT_UNSENT);
-    weft_segment_drop(slot(sender, number));
+    weft_block_give(segment, segment->room);
+    *slot(sender, number) = NULL;
 }
 
 static void measure(weft_sender *sender, uint64_t sample) {
@@ -168,7 +164,7 @@ static void check_timeout(weft_session *session, uint64_t now) {
 
 bool weft_sender_run(weft_session *session, uint64_t now) {
     weft_sender *sender = &session->out;
-    bool lossy = session->carrier->lossy;
+    bool lossy = session->carrier->network->lossy;
     unsigned window = lossy ? (unsigned)sender->window : WEFT_SEGMENTS;
     if (lossy)
         find_losses(sender, now);

@@ -2,7 +2,7 @@
 // damages packets.
 //
 // A session lasts as long as its carrier, and serves every link over it in turn, so one that is
-// retired still drains. Its frames form a stream (transport/net/stream.h), which is cut into
+// retired still drains. Its frames form a stream (transport/net/wire.h), which is cut into
 // numbered segments. Each packet holds at most one, and says which have arrived the other way.
 //
 //   sender.c      what to send and when: loss detection, time-outs, the congestion window
@@ -14,7 +14,6 @@
 
 #include "modules/transport/net/burst.h"
 #include "modules/transport/net/carrier.h"
-#include "modules/transport/net/stream.h"
 
 enum { WEFT_SEGMENTS = 256 }; // the most that either end holds
 
@@ -49,29 +48,19 @@ typedef struct {
     double loss;       // a moving average, over packets
 } weft_sender;
 
-typedef struct {
-    weft_segment *segments[WEFT_SEGMENTS];
-    uint64_t read, arrived; // each is so of every segment below it
-    size_t offset;          // into segment `read`
-    uint64_t later[WEFT_SEGMENTS / 64], echo;
-    unsigned untold; // segments that have come, or been read, since the last packet left
-} weft_receiver;
-
 typedef struct weft_session {
     weft_link link;
-    weft_carrier *carrier;
+    weft_contact *carrier;
     weft_channel *channel; // NULL until a link is opened
     weft_burst burst;
     weft_sender out;
-    weft_receiver in;
-    bool refused;             // the engine has a frame waiting for room
-    weft_list busy, readable; // nodes, or lists by themselves
-    weft_stream stream;       // the engine's thread alone uses it, without the lock
-} weft_session;
+    bool refused; // the engine has a frame waiting for room
+    weft_list busy;
 
-// Long segments are kept for reuse: malloc would give their pages back, to be faulted in again.
-weft_segment *weft_segment_make(size_t room);
-void weft_segment_drop(weft_segment **segment);
+    weft_inbox in;
+    uint64_t echo;
+    unsigned untold; // segments that have come, or been read, since the last packet left
+} weft_session;
 
 // Fills in what the receiving side has to tell, and sends the packet with `bytes` of data after it.
 bool weft_session_post(weft_session *session, weft_packet *packet, size_t bytes);

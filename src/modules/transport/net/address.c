@@ -4,7 +4,9 @@
 #include <fnmatch.h>
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <netinet/tcp.h>
 
+#include "base/file.h"
 #include "base/setting.h"
 #include "engine/engine.h"
 #include "engine/peer.h"
@@ -27,14 +29,12 @@ static interface interfaces[MOST_INTERFACES];
 static int interface_count;
 static struct in6_addr last_worked;
 
+static const struct in6_addr loopback = {.s6_addr = {[10] = 0xff, 0xff, 127, 0, 0, 1}};
+
 static struct in6_addr mapped(struct in_addr v4) {
     struct in6_addr ip = {.s6_addr = {[10] = 0xff, [11] = 0xff}};
     memcpy(&ip.s6_addr[MAPPED_BITS / 8], &v4, sizeof v4);
     return ip;
-}
-
-static struct in6_addr loopback(void) {
-    return mapped((struct in_addr){htonl(INADDR_LOOPBACK)});
 }
 
 static struct in6_addr ip_of(const struct sockaddr *address) {
@@ -83,23 +83,18 @@ static bool word_selects(char *word, const char *name, const struct in6_addr *ip
 }
 
 static bool setting_selects(const char *setting, const char *name, const struct in6_addr *ip) {
-    char *words = weft_copy_text(setting), *rest = words;
-    bool selected = false;
-    while (rest && !selected)
-        selected = word_selects(strsep(&rest, ",; "), name, ip);
-    free(words);
-    return selected;
+    WEFT_SCOPED char *words = weft_copy_text(setting);
+    for (char *rest = words; rest;)
+        if (word_selects(strsep(&rest, ",; "), name, ip))
+            return true;
+    return false;
 }
 
 // Zero if the kernel does not know.
 static long speed_of(const char *name) {
-    char *path = weft_format("/sys/class/net/%s/speed", name), line[32] = "";
-    FILE *file = fopen(path, "re");
-    free(path);
-    if (!file)
-        return 0;
-    long megabits = fgets(line, sizeof line, file) ? strtol(line, NULL, 10) : 0;
-    fclose(file);
+    WEFT_SCOPED char *path = weft_format("/sys/class/net/%s/speed", name);
+    WEFT_SCOPED char *text = NULL;
+    long megabits = weft_read_text(path, 1, &text) ? 0 : strtol(text, NULL, 10);
     return WEFT_MAX(megabits, 0);
 }
 
@@ -115,14 +110,6 @@ static bool job_is_spread(void) {
         if (weft_peers[peer].locality < WEFT_HOST && !weft_peer_on_machine(peer))
             return true;
     return false;
-}
-
-static void list_chosen(bool spread, weft_addresses *address) {
-    *address = (weft_addresses){0};
-    memcpy(address->host, weft_self.host, strnlen(weft_self.host, sizeof address->host - 1));
-    for (int i = 0; spread && i < interface_count; i++)
-        if (interfaces[i].chosen && address->count < WEFT_ADDRESS_CHOICES)
-            address->ips[address->count++] = interfaces[i].ip;
 }
 
 static int survey(bool spread) {
@@ -157,10 +144,19 @@ static int survey(bool spread) {
                      weft_self.host, setting);
 }
 
-static int bind_free_port(int type, bool spread, int *descriptor, weft_addresses *address) {
+static int list_chosen(bool spread, weft_addresses *address) {
     if (!interface_count)
         WEFT_TRY(survey(spread));
-    list_chosen(spread, address);
+    *address = (weft_addresses){0};
+    memcpy(address->host, weft_self.host, strnlen(weft_self.host, sizeof address->host - 1));
+    for (int i = 0; spread && i < interface_count; i++)
+        if (interfaces[i].chosen && address->count < WEFT_ADDRESS_CHOICES)
+            address->ips[address->count++] = interfaces[i].ip;
+    return WEFT_OK;
+}
+
+static int bind_free_port(int type, bool spread, int *descriptor, weft_addresses *address) {
+    WEFT_TRY(list_chosen(spread, address));
     weft_endpoint own = {.v6.sin6_family = AF_INET};
     for (int i = 0; i < address->count; i++)
         if (!IN6_IS_ADDR_V4MAPPED(&address->ips[i]))
@@ -171,8 +167,11 @@ static int bind_free_port(int type, bool spread, int *descriptor, weft_addresses
     int made = socket(own.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (own.any.sa_family == AF_INET6)
         setsockopt(made, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
+    if (type == SOCK_STREAM)
+        weft_socket_tune(made, !address->count);
     socklen_t bytes = weft_endpoint_bytes(&own);
-    if (made < 0 || bind(made, &own.any, bytes) || getsockname(made, &own.any, &bytes)) {
+    if (made < 0 || bind(made, &own.any, bytes) || getsockname(made, &own.any, &bytes) ||
+        (type == SOCK_STREAM && listen(made, SOMAXCONN))) {
         int failure = weft_fail(WEFT_ERR_SYSTEM, "cannot listen on the network: %m");
         close(made);
         return failure;
@@ -202,17 +201,13 @@ static size_t used_bytes(const weft_addresses *address) {
 }
 
 int weft_address_list(weft_addresses *address) {
-    bool spread = job_is_spread();
-    if (!interface_count)
-        WEFT_TRY(survey(spread));
-    list_chosen(spread, address);
-    return WEFT_OK;
+    return list_chosen(job_is_spread(), address);
 }
 
 int weft_address_place(const weft_addresses *own, const struct sockaddr *address) {
-    struct in6_addr ip = ip_of(address), only = loopback();
+    struct in6_addr ip = ip_of(address);
     for (int i = 0; i < WEFT_MAX(own->count, 1); i++)
-        if (common_bits(&ip, own->count ? &own->ips[i] : &only) == IP_BITS)
+        if (common_bits(&ip, own->count ? &own->ips[i] : &loopback) == IP_BITS)
             return i;
     return -1;
 }
@@ -254,17 +249,17 @@ static int likelihood(const struct in6_addr *ip) {
 }
 
 bool weft_endpoint_is_own(const weft_endpoint *endpoint) {
-    struct in6_addr ip = ip_of(&endpoint->any), own = loopback();
+    struct in6_addr ip = ip_of(&endpoint->any);
     weft_net_lock();
     bool listed = (!interface_count && survey(true)) || likelihood(&ip) < 0;
     weft_net_unlock();
     return listed || IN6_IS_ADDR_LOOPBACK(&ip) || IN6_IS_ADDR_LINKLOCAL(&ip) ||
-           common_bits(&ip, &own) >= MAPPED_BITS + 8;
+           common_bits(&ip, &loopback) >= MAPPED_BITS + 8;
 }
 
 void weft_address_rank(weft_addresses *address, int peer) {
     if (weft_peer_on_machine(peer)) {
-        address->ips[0] = loopback();
+        address->ips[0] = loopback;
         address->count = 1;
         return;
     }
@@ -277,14 +272,12 @@ void weft_address_rank(weft_addresses *address, int peer) {
 }
 
 void weft_address_worked(const struct in6_addr *ip) {
-    struct in6_addr own = loopback();
-    if (common_bits(ip, &own) < IP_BITS)
+    if (common_bits(ip, &loopback) < IP_BITS)
         last_worked = *ip;
 }
 
 bool weft_address_is_loopback(const weft_addresses *ranked) {
-    struct in6_addr own = loopback();
-    return common_bits(&ranked->ips[0], &own) == IP_BITS;
+    return common_bits(&ranked->ips[0], &loopback) == IP_BITS;
 }
 
 weft_endpoint weft_address_endpoint(const weft_addresses *address, int choice, int family) {
@@ -301,8 +294,19 @@ socklen_t weft_endpoint_bytes(const weft_endpoint *endpoint) {
     return endpoint->any.sa_family == AF_INET ? sizeof endpoint->v4 : sizeof endpoint->v6;
 }
 
+void weft_socket_tune(int socket, bool local) {
+    setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    // Loopback has no congestion, and an algorithm that paces only slows it.
+    if (local)
+        setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof "reno");
+}
+
 int weft_endpoint_dial(const weft_endpoint *endpoint) {
+    struct in6_addr ip = ip_of(&endpoint->any);
     int made = socket(endpoint->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (made < 0)
+        return -1;
+    weft_socket_tune(made, common_bits(&ip, &loopback) == IP_BITS);
     if (connect(made, &endpoint->any, weft_endpoint_bytes(endpoint)) && errno != EINPROGRESS) {
         close(made);
         return -1;

@@ -30,8 +30,8 @@ int weft_address_list(weft_addresses *address);
 // Where an IP address comes in that list, or -1. An empty list holds loopback.
 int weft_address_place(const weft_addresses *own, const struct sockaddr *address);
 
-// Makes a socket of `type` on a free port, and its address. A job that lies wholly on this machine
-// is bound to loopback alone.
+// Makes a socket of `type` on a free port, listening if it is TCP, and its address. A job that lies
+// wholly on this machine is bound to loopback alone.
 int weft_address_bind(int type, int *descriptor, weft_addresses *address);
 
 // The same for TCP, on every interface wherever the job lies: other jobs may be anywhere. These two
@@ -57,8 +57,11 @@ bool weft_address_is_loopback(const weft_addresses *ranked);
 weft_endpoint weft_address_endpoint(const weft_addresses *address, int choice, int family);
 socklen_t weft_endpoint_bytes(const weft_endpoint *endpoint);
 
-// Begins a TCP connection, and gives its socket, which does not block; or -1.
+// Begins a TCP connection, and gives its socket, which does not block; or -1 and errno.
 int weft_endpoint_dial(const weft_endpoint *endpoint);
+
+// Sockets that are dialled or bound here have had this. `local` means over loopback.
+void weft_socket_tune(int socket, bool local);
 
 // For messages: the caller frees it.
 char *weft_address_text(const weft_addresses *address, int choice);

@@ -12,8 +12,17 @@ static uint64_t number;
 static unsigned head = SHORT_HEAD;
 static bool long_burst; // this one has more than SHORT_HEAD frames for some peer
 
+static void write_part(weft_list *member);
+static weft_rota gathered = {.visit = write_part, .period = WEFT_BURST_DELAY};
+
+static void write_part(weft_list *member) {
+    weft_burst *part = WEFT_CONTAINER(member, weft_burst, member);
+    weft_rota_leave(&gathered, member);
+    part->write(part);
+}
+
 // A program that computed after its last long burst will probably do so after the next.
-void weft_burst_end(void) {
+static void end_burst(void) {
     if (long_burst)
         head = weft_now() - weft_burst_latest > WEFT_BURST_DELAY / 2 ? LONG_HEAD : SHORT_HEAD;
     long_burst = false;
@@ -23,12 +32,21 @@ void weft_burst_end(void) {
 bool weft_burst_gathers(weft_burst *part) {
     uint64_t now = weft_now();
     if (now - weft_burst_latest > GAP)
-        weft_burst_end();
+        end_burst();
     weft_burst_latest = now;
-    if (part->number != number)
-        *part = (weft_burst){.number = number};
-    long_burst |= ++part->frames > SHORT_HEAD;
+    part->frames = part->number == number ? part->frames + 1 : 1;
+    part->number = number;
+    long_burst |= part->frames > SHORT_HEAD;
+    if (part->frames > head && !weft_rota_joined(&part->member)) {
+        weft_rota_join(&gathered, &part->member);
+        weft_burst_resume(); // it may have set a timer
+    }
     return part->frames > head;
+}
+
+bool weft_burst_flush(void) {
+    end_burst();
+    return weft_rota_serve(&gathered);
 }
 
 void weft_burst_resume(void) {

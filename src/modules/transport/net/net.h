@@ -1,5 +1,10 @@
-// What the network transports share: their start and end, service by the helper thread, the
-// time-out, and proof of the job's secret.
+// What the network transports share. This file has their start and end, their peers, their turn of
+// progress, the time-out, and proof of the job's secret.
+//
+//   address.h  where a rank listens                  greeter.h  opens connections
+//   wire.h     frames as a stream of bytes           inbox.h    such a stream, from packets
+//   rota.h     work that is tried again and again    burst.h    lets small frames share a write
+//   carrier.h  what `retransmit` stands on           port.h     lets two jobs meet
 //
 // Whatever cannot wait for the program's next MPI call (greetings, leftover bytes, lost datagrams,
 // liveness) is done in callbacks on the helper thread. They run under one lock, which also guards
@@ -7,73 +12,100 @@
 #pragma once
 
 #include "base/array.h"
-#include "base/list.h"
 #include "base/siphash.h"
 #include "engine/helper.h"
+#include "engine/stack.h"
+#include "modules/transport/net/address.h"
+#include "modules/transport/net/rota.h"
 
-enum { WEFT_MICROSECOND = 1000, WEFT_MILLISECOND = 1000 * 1000 };
-
-// One transport. Its functions are called with the lock.
+// The start of what a transport keeps for a peer. It is zeroed, and lasts until weft_net_stop.
 typedef struct {
+    weft_link link; // serves each link to the peer in turn
+    struct weft_network *network;
+    int peer;
+    weft_addresses address; // ranked
+    bool watched;           // though no link to it may ever be opened
+    unsigned silence;       // in beats
+    weft_list member;       // of the heartbeat
+
+    // For `retransmit` (carrier.h).
+    size_t packet_bytes;          // the largest payload to post; it may grow
+    struct weft_session *session; // NULL until a packet goes either way
+} weft_contact;
+
+// One transport. Its functions but `look` are called with the lock.
+typedef struct weft_network {
     int (*start)(void);
     void (*stop)(void); // also after a start that has failed
-    // For each peer: on every beat (see WEFT_NET_PATIENCE); and after `stop`, before it is freed.
-    void (*beat)(void *peer);
-    void (*release)(void *peer);
+
+    // Reads what has come, and says whether anything had. A look is a system call, which would slow
+    // every wait for shared memory. So it comes on each turn only while the network is `lively`,
+    // just after traffic, and otherwise now and then.
+    bool (*look)(bool lively);
+    _Atomic int wanted;       // no looks while this is zero; only a hint, so read relaxed
+    uint64_t traffic, looked; // when each last happened
+
+    // For each contact.
+    size_t contact_bytes;
+    void (*prepare)(void *contact);
+    void (*reach)(void *contact);   // for weft_net_open
+    void (*beat)(void *contact);    // see WEFT_NET_PATIENCE
+    void (*release)(void *contact); // after `stop`
+
+    // For `retransmit`: sends a packet towards the peer's weft_retransmit_take, or returns false if
+    // it cannot yet. Any thread may call it.
+    bool (*post)(void *contact, const weft_frame *frame, const void *payload);
+    bool lossy; // packets can vanish without notice; otherwise only before a resume
 
     // The rest is net.c's.
-    weft_list member;
-    bool listening;
-    WEFT_ARRAY(void *) peers;
+    weft_list member; // zeroed unless it listens
+    WEFT_ARRAY(weft_contact *) contacts;
 } weft_network;
 
-// Both may be repeated.
+// For weft_transport's functions. The second takes a weft_addresses; the last stops every network.
 int weft_net_listen(weft_network *network);
-void weft_net_stop(weft_network *network);
+int weft_net_open(weft_network *network, int peer, const void *published, size_t bytes,
+                  weft_link **link);
+void weft_net_stop(void);
 
 void weft_net_lock(void);
 void weft_net_unlock(void);
 
-// Runs one callback that is due on the calling thread, which must not hold the lock. Says
-// whether there was one.
+// Epoll sets of watches. Adding one again changes its events. The second runs one callback that is
+// due, since that may free the watch of the next, and says whether there was one.
+void weft_watches_add(int set, weft_watch *watch);
+bool weft_watches_serve(int set);
+
+// Its descriptor is the set that the helper thread serves with the lock. Unlike the helper's own,
+// any thread may remove a watch from it.
+extern weft_watch weft_net_service;
+
+// Serves that set once on the calling thread, which must not hold the lock.
 bool weft_net_serve(void);
 
 // The rest need the lock.
 
-// What the transport keeps for a peer until it stops: NULL until it is added, and then zeroed.
-static inline void *weft_net_peer(const weft_network *network, int peer) {
-    return (size_t)peer < network->peers.count ? network->peers.items[peer] : NULL;
+// A peer's contact, or NULL. The second makes it if there is none, with the address if one is
+// given.
+static inline void *weft_net_find(const weft_network *network, int peer) {
+    return (size_t)peer < network->contacts.count ? network->contacts.items[peer] : NULL;
 }
-void *weft_net_add_peer(weft_network *network, int peer, size_t bytes);
+void *weft_net_contact(weft_network *network, int peer, const weft_addresses *address);
 
-// Watching again changes the events. Any thread may remove any watch.
-void weft_net_watch(weft_watch *watch);
-void weft_net_unwatch(weft_watch *watch);
-
-typedef struct {
-    weft_watch watch;
-    uint64_t due; // zero unless it is armed
-    void (*ring)(void);
-} weft_timer;
-
-int weft_timer_open(weft_timer *timer, void (*ring)(void));
-void weft_timer_close(weft_timer *timer);
-
-// Rings once, after `nanoseconds`. Does nothing if the timer is armed already or the time is zero.
-void weft_timer_arm(weft_timer *timer, uint64_t nanoseconds);
-
-// For a timer whose earlier work is all done: rings after between half and all of `nanoseconds`.
-// Putting off a ring is much cheaper than waking the helper thread for nothing.
-void weft_timer_renew(weft_timer *timer, uint64_t nanoseconds);
+// Ends the engine's sleep, unless it is this thread that runs it.
+void weft_net_wake(void);
 
 // A peer is given up after this many beats of silence, which is within WEFT_TIMEOUT. Silence is
 // counted in beats rather than read from the clock so that a job may be suspended and resumed.
 enum { WEFT_NET_PATIENCE = 9 };
-extern uint64_t weft_net_beat; // in nanoseconds; zero if peers are never given up
+uint64_t weft_net_beat(void); // in nanoseconds; zero if peers are never given up
+
+// Counts a beat of silence, which may end the job, and says whether to ask for a sign of life.
+bool weft_net_doubts(weft_contact *contact);
 
 // These end the job.
-_Noreturn void weft_net_silent(int peer, const char *host, const char *detail);
-_Noreturn void weft_net_unaddressed(int peer, const char *host);
+_Noreturn void weft_net_silent(const weft_contact *contact, const char *detail);
+_Noreturn void weft_net_unaddressed(const weft_contact *contact);
 
 // Only a rank of this job can make the tag.
 void weft_net_sign(const void *message, size_t bytes, uint8_t tag[WEFT_SIPHASH_BYTES]);

@@ -1,42 +1,22 @@
-// A name reads weft:ID:KEY:TCP-PORT:ADDRESS,... and the ID names a local socket. Three greetings
-// open a connection, each repeating the one before with a new signature:
-//
-//   HELLO      the caller's nonce, to every address at once
-//   CHALLENGE  the port adds its own, and so proves itself
-//   PROOF      the caller does likewise, on the first address to have got this far
+// A name reads weft:ID:KEY:TCP-PORT:ADDRESS,... and the ID names a local socket. A caller greets
+// every address at once (greeter.h), and is answered only during an accept.
 #include "modules/transport/net/port.h"
 
 #include <arpa/inet.h>
-#include <netinet/tcp.h>
 #include <sys/epoll.h>
 
-#include "base/list.h"
 #include "base/local_socket.h"
-#include "base/siphash.h"
 #include "engine/progress.h"
-#include "modules/transport/net/address.h"
+#include "modules/transport/net/greeter.h"
 
-enum { HELLO = 1, CHALLENGE, PROOF };
 enum { MOST_STRANGERS = 256 };
 
-typedef struct {
-    uint64_t step;
-    uint8_t nonces[2][16];
-    uint8_t tag[WEFT_SIPHASH_BYTES];
-} greeting;
-
+// A port, or one attempt to reach a port.
 typedef struct {
     weft_list node;
-    int socket;
-    enum { LOCAL_LISTENER, LISTENER, DIALLING, GREETING } state;
-    greeting said, heard;
-    size_t heard_bytes;
-} line;
-
-// The sockets of a port, or of one attempt to reach a port.
-typedef struct {
-    weft_list node, lines;
-    int set; // for epoll
+    weft_greeter greeter;
+    int local, wide; // listeners
+    int connection;  // that has just been proved, or -1
     uint64_t id, key[2];
     char name[WEFT_PORT_NAME];
 } port;
@@ -55,78 +35,43 @@ static bool await(struct pollfd *wanted, int count, uint64_t deadline) {
     return ready;
 }
 
-static void watch(const port *owner, line *watched, int operation) {
-    struct epoll_event event = {watched->state == DIALLING ? EPOLLOUT : EPOLLIN, {.ptr = watched}};
-    if (epoll_ctl(owner->set, operation, watched->socket, &event))
-        weft_panic("cannot watch a socket: %m");
+static bool find_key(const weft_greeter *greeter, const weft_greeting *words,
+                     uint8_t key[WEFT_SIPHASH_BYTES]) {
+    (void)words;
+    memcpy(key, WEFT_CONTAINER(greeter, port, greeter)->key, WEFT_SIPHASH_BYTES);
+    return true;
 }
 
-static void add_line(port *owner, int socket, int state) {
-    line *added = weft_alloc(sizeof *added);
-    *added = (line){.socket = socket, .state = state};
-    weft_list_append(&owner->lines, &added->node);
-    setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    watch(owner, added, EPOLL_CTL_ADD);
+static void on_proved(weft_handshake *shake) {
+    port *owner = WEFT_CONTAINER(shake->greeter, port, greeter);
+    int socket = weft_handshake_take(shake);
+    ssize_t waiting = recv(socket, &(char){0}, 1, MSG_PEEK);
+    if (waiting > 0 || (waiting < 0 && errno == EAGAIN))
+        owner->connection = socket;
+    else // the other end has tired of waiting
+        close(socket);
 }
 
-// Returns the socket, still open.
-static int take_line(const port *owner, line *taken) {
-    int socket = taken->socket;
-    epoll_ctl(owner->set, EPOLL_CTL_DEL, socket, NULL);
-    weft_list_remove(&taken->node);
-    free(taken);
-    return socket;
+// Takes one step, and gives the connection if that has proved one.
+static int advance(port *owner) {
+    owner->connection = -1;
+    weft_watches_serve(owner->greeter.set);
+    return owner->connection;
 }
 
-static line *ready_line(const port *owner) {
-    struct epoll_event event;
-    return epoll_wait(owner->set, &event, 1, 0) == 1 ? event.data.ptr : NULL;
-}
-
+// End it even if this fails.
 static int begin(port *made) {
-    weft_list_init(&made->lines);
-    made->set = epoll_create1(EPOLL_CLOEXEC);
-    return made->set < 0 ? weft_fail(WEFT_ERR_PORT, "cannot make an epoll set: %m") : WEFT_OK;
+    *made = (port){.local = -1, .wide = -1};
+    weft_greeter_open(&made->greeter, epoll_create1(EPOLL_CLOEXEC), find_key, on_proved);
+    return made->greeter.set < 0 ? weft_fail(WEFT_ERR_PORT, "cannot make an epoll set: %m")
+                                 : WEFT_OK;
 }
 
 static void end(port *ended) {
-    weft_list_each (node, &ended->lines)
-        close(take_line(ended, WEFT_CONTAINER(node, line, node)));
-    close(ended->set);
-}
-
-static void sign(const port *owner, greeting *words) {
-    weft_siphash((const uint8_t *)owner->key, words, offsetof(greeting, tag), words->tag);
-}
-
-// A new socket always has room for a greeting. If the write fails, so will the next read.
-static void say(const port *owner, line *to, uint64_t step) {
-    to->said = to->heard;
-    to->said.step = step;
-    if (step < PROOF && getentropy(to->said.nonces[step - HELLO], sizeof to->said.nonces[0]))
-        weft_panic("cannot get random bytes: %m");
-    sign(owner, &to->said);
-    send(to->socket, &to->said, sizeof to->said, MSG_NOSIGNAL);
-}
-
-// Returns the step of the next greeting once all of it has come, and otherwise zero. A line that
-// ends, or says anything else, is dropped.
-static uint64_t hear(const port *owner, line *from) {
-    ssize_t got = recv(from->socket, (char *)&from->heard + from->heard_bytes,
-                       sizeof from->heard - from->heard_bytes, 0);
-    if (got < 0 && errno == EAGAIN)
-        return 0;
-    if (got > 0 && (from->heard_bytes = (from->heard_bytes + (size_t)got) % sizeof from->heard))
-        return 0;
-    greeting expected = from->said;
-    if (++expected.step < PROOF)
-        memcpy(expected.nonces[expected.step - HELLO], from->heard.nonces[expected.step - HELLO],
-               sizeof expected.nonces[0]);
-    sign(owner, &expected);
-    if (got > 0 && weft_secrets_equal(&expected, &from->heard, sizeof expected))
-        return expected.step;
-    close(take_line(owner, from));
-    return 0;
+    weft_greeter_clear(&ended->greeter);
+    close(ended->greeter.set);
+    close(ended->local);
+    close(ended->wide);
 }
 
 static weft_local_address local_name(const port *named) {
@@ -166,41 +111,11 @@ static int listen_on(port *made) {
     if (getentropy(&made->id, sizeof made->id) || getentropy(made->key, sizeof made->key))
         return weft_fail(WEFT_ERR_PORT, "cannot draw a port's key: %m");
     weft_addresses address;
-    int wide;
-    WEFT_TRY(weft_address_bind_wide(&wide, &address));
-    add_line(made, wide, LISTENER);
+    WEFT_TRY(weft_address_bind_wide(&made->wide, &address));
     write_name(made, &address);
-
     weft_local_address name = local_name(made);
-    int local = weft_local_listen(&name, SOCK_NONBLOCK, SOMAXCONN);
-    if (local >= 0)
-        add_line(made, local, LOCAL_LISTENER);
-    if (local < 0 || listen(wide, SOMAXCONN))
-        return weft_fail(WEFT_ERR_PORT, "cannot open a port: %m");
-    return WEFT_OK;
-}
-
-int weft_port_open(char name[WEFT_PORT_NAME]) {
-    port *made = weft_alloc_zero(1, sizeof *made);
-    int failure = begin(made) ?: listen_on(made);
-    if (failure) {
-        end(made);
-        free(made);
-        return failure;
-    }
-    weft_list_append(&ports, &made->node);
-    memcpy(name, made->name, strlen(made->name) + 1);
-    return WEFT_OK;
-}
-
-static int find(const char *name, port **found) {
-    weft_list_each (node, &ports) {
-        *found = WEFT_CONTAINER(node, port, node);
-        if (!strcmp((*found)->name, name))
-            return WEFT_OK;
-    }
-    *found = NULL;
-    return weft_fail(WEFT_ERR_PORT, "this process has no open port '%.24s...'", name);
+    made->local = weft_local_listen(&name, SOCK_NONBLOCK, SOMAXCONN);
+    return made->local < 0 ? weft_fail(WEFT_ERR_PORT, "cannot open a port: %m") : WEFT_OK;
 }
 
 static void close_port(port *closed) {
@@ -209,12 +124,32 @@ static void close_port(port *closed) {
     free(closed);
 }
 
-int weft_port_close(const char *name) {
-    port *found;
-    int failure = find(name, &found);
-    if (found)
-        close_port(found);
+int weft_port_open(char name[WEFT_PORT_NAME]) {
+    port *made = weft_alloc(sizeof *made);
+    int failure = begin(made) ?: listen_on(made);
+    weft_list_append(&ports, &made->node);
+    if (failure)
+        close_port(made);
+    else
+        memcpy(name, made->name, strlen(made->name) + 1);
     return failure;
+}
+
+// NULL, with a message, if there is none.
+static port *find(const char *name) {
+    weft_list_each (node, &ports)
+        if (!strcmp(WEFT_CONTAINER(node, port, node)->name, name))
+            return WEFT_CONTAINER(node, port, node);
+    weft_fail(WEFT_ERR_PORT, "this process has no open port '%.24s...'", name);
+    return NULL;
+}
+
+int weft_port_close(const char *name) {
+    port *found = find(name);
+    if (!found)
+        return WEFT_ERR_PORT;
+    close_port(found);
+    return WEFT_OK;
 }
 
 int weft_ports_close(void) {
@@ -223,62 +158,37 @@ int weft_ports_close(void) {
     return WEFT_OK;
 }
 
-static void limit_strangers(const port *owner) {
-    int count = 0;
-    line *oldest = NULL;
-    weft_list_each (node, &owner->lines) {
-        line *each = WEFT_CONTAINER(node, line, node);
-        if (each->state == GREETING && !each->said.step && !count++)
-            oldest = each;
-    }
-    if (count > MOST_STRANGERS)
-        close(take_line(owner, oldest));
-}
-
 // TCP does not say who a caller is, so it is not for callers on this machine.
-static int take_caller(port *owner, const line *listener) {
+static int take_caller(port *owner, int listener) {
     weft_endpoint source;
-    int socket = accept4(listener->socket, &source.any, &(socklen_t){sizeof source},
-                         SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int socket =
+        accept4(listener, &source.any, &(socklen_t){sizeof source}, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (socket < 0)
         return errno == EMFILE ? weft_fail(WEFT_ERR_PORT, "cannot take a call: %m") : WEFT_OK;
-    if (listener->state == LISTENER ? weft_endpoint_is_own(&source) : !weft_local_is_owner(socket))
+    if (listener == owner->wide ? weft_endpoint_is_own(&source) : !weft_local_is_owner(socket)) {
         close(socket);
-    else
-        add_line(owner, socket, GREETING);
-    limit_strangers(owner);
+        return WEFT_OK;
+    }
+    weft_greeter_evict(&owner->greeter, MOST_STRANGERS);
+    weft_greeter_answer(&owner->greeter, socket);
     return WEFT_OK;
-}
-
-static void answer(port *owner, line *caller, int *connection) {
-    uint64_t step = hear(owner, caller);
-    if (step == HELLO)
-        say(owner, caller, CHALLENGE);
-    if (step != PROOF)
-        return;
-    int socket = take_line(owner, caller);
-    if (recv(socket, &(char){0}, 1, MSG_PEEK) < 0 && errno == EAGAIN)
-        *connection = socket;
-    else // it has tired of waiting
-        close(socket);
 }
 
 int weft_port_accept(const char *name, int alarm, int *connection) {
-    for (*connection = -1; *connection < 0;) {
-        port *open; // another thread may close it during a wait
-        int failure = find(name, &open);
-        if (!open)
-            return failure;
-        line *ready = ready_line(open);
-        struct pollfd wanted[] = {{open->set, POLLIN, 0}, {alarm, POLLIN, 0}};
-        if (ready && ready->state == GREETING)
-            answer(open, ready, connection);
-        else if (ready)
-            WEFT_TRY(take_caller(open, ready));
-        else if (await(wanted, WEFT_COUNT(wanted), 0) && wanted[1].revents)
-            break;
+    *connection = -1;
+    // Another thread may close the port during a wait.
+    for (port *open = find(name); open; open = find(name)) {
+        WEFT_TRY(take_caller(open, open->local));
+        WEFT_TRY(take_caller(open, open->wide));
+        *connection = advance(open);
+        struct pollfd wanted[] = {{alarm, POLLIN, 0},
+                                  {open->greeter.set, POLLIN, 0},
+                                  {open->local, POLLIN, 0},
+                                  {open->wide, POLLIN, 0}};
+        if (*connection >= 0 || (await(wanted, WEFT_COUNT(wanted), 0) && wanted[0].revents))
+            return WEFT_OK;
     }
-    return WEFT_OK;
+    return WEFT_ERR_PORT;
 }
 
 static int dial(port *wanted, const weft_addresses *address) {
@@ -287,7 +197,7 @@ static int dial(port *wanted, const weft_addresses *address) {
     if (made < 0)
         return weft_fail(WEFT_ERR_PORT, "cannot make a socket: %m");
     if (!weft_local_connect(made, &name)) {
-        add_line(wanted, made, DIALLING);
+        weft_greeter_call(&wanted->greeter, made, 0, &(weft_greeting){0});
         return weft_local_is_owner(made) ? WEFT_OK
                                          : weft_fail(WEFT_ERR_PORT, "the port is another user's");
     }
@@ -295,47 +205,35 @@ static int dial(port *wanted, const weft_addresses *address) {
     for (int i = 0; i < address->count; i++) {
         weft_endpoint there = weft_address_endpoint(address, i, AF_UNSPEC);
         if (!weft_endpoint_is_own(&there) && (made = weft_endpoint_dial(&there)) >= 0)
-            add_line(wanted, made, DIALLING);
+            weft_greeter_call(&wanted->greeter, made, i, &(weft_greeting){0});
     }
     return WEFT_OK;
 }
 
-// Leaves `*connection` alone if the time runs out.
-static int call(port *wanted, uint64_t deadline, int *connection) {
-    while (!weft_list_empty(&wanted->lines)) {
-        if (!await(&(struct pollfd){wanted->set, POLLIN, 0}, 1, deadline))
-            return WEFT_OK;
-        line *ready = ready_line(wanted);
-        if (ready && ready->state == DIALLING) {
-            ready->state = GREETING;
-            watch(wanted, ready, EPOLL_CTL_MOD);
-            say(wanted, ready, HELLO);
-        } else if (ready && hear(wanted, ready) == CHALLENGE) {
-            say(wanted, ready, PROOF);
-            // The port speaks next, once an accept has picked this caller.
-            if (await(&(struct pollfd){ready->socket, POLLIN, 0}, 1, deadline))
-                *connection = take_line(wanted, ready);
-            return WEFT_OK;
-        }
+static int call(port *wanted, const char *name, double seconds, int *connection) {
+    uint64_t deadline = seconds > 0 ? weft_deadline(seconds) : 0;
+    weft_addresses address = {0};
+    WEFT_TRY(read_name(name, wanted, &address));
+    WEFT_TRY(dial(wanted, &address));
+    while (*connection < 0) {
+        if (weft_list_empty(&wanted->greeter.handshakes))
+            return weft_fail(WEFT_ERR_PORT,
+                             "the port is closed or cannot be reached, or its name is wrong");
+        if (!await(&(struct pollfd){wanted->greeter.set, POLLIN, 0}, 1, deadline))
+            return weft_fail(WEFT_ERR_PORT,
+                             "nobody accepted within %g s; the hint 'timeout' or "
+                             "WEFT_CONNECT_TIMEOUT allows more",
+                             seconds);
+        *connection = advance(wanted);
     }
-    return weft_fail(WEFT_ERR_PORT,
-                     "the port is closed or cannot be reached, or its name is wrong");
+    return WEFT_OK;
 }
 
 int weft_port_connect(const char *name, double seconds, int *connection) {
     port wanted;
-    weft_addresses address = {0};
-    uint64_t deadline = seconds > 0 ? weft_deadline(seconds) : 0;
     *connection = -1;
-    WEFT_TRY(read_name(name, &wanted, &address));
-    WEFT_TRY(begin(&wanted));
-    int failure = dial(&wanted, &address) ?: call(&wanted, deadline, connection);
+    int failure = begin(&wanted) ?: call(&wanted, name, seconds, connection);
     end(&wanted);
-    if (!failure && *connection < 0)
-        return weft_fail(WEFT_ERR_PORT,
-                         "nobody accepted within %g s; the hint 'timeout' or WEFT_CONNECT_TIMEOUT "
-                         "allows more",
-                         seconds);
     return failure;
 }
 

@@ -2,7 +2,9 @@
 
 #include <glob.h>
 
+#include "base/file.h"
 #include "base/load.h"
+#include "modules/transport/net/net.h"
 
 const weft_ofi_calls *weft_ofi;
 
@@ -24,24 +26,16 @@ static int load(void) {
                    : WEFT_OK;
 }
 
-// A port's state reads "4: ACTIVE" when it can carry traffic.
-static bool is_active(const char *path) {
-    FILE *file = fopen(path, "re");
-    bool active = file && fgetc(file) == '4';
-    if (file)
-        fclose(file);
-    return active;
-}
-
-// InfiniBand, RoCE, Omni-Path and EFA share one class of device; Slingshot has its own.
+// InfiniBand, RoCE, Omni-Path and EFA share one class of device, whose ports' states read
+// "4: ACTIVE" when they can carry traffic. Slingshot has its own.
 static bool kernel_has_adapter(void) {
     glob_t found = {0};
     bool any = !glob("/sys/class/cxi/*", 0, NULL, &found);
-    globfree(&found);
-    found = (glob_t){0};
-    glob("/sys/class/infiniband/*/ports/*/state", 0, NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc && !any; i++)
-        any = is_active(found.gl_pathv[i]);
+    glob("/sys/class/infiniband/*/ports/*/state", GLOB_APPEND, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc && !any; i++) {
+        WEFT_SCOPED char *state = NULL;
+        any = !weft_read_text(found.gl_pathv[i], 1, &state) && *state == '4';
+    }
     globfree(&found);
     return any;
 }
@@ -62,11 +56,6 @@ static int open_link(int peer, const void *address, size_t bytes, weft_link **li
     return weft_ofi->transport.open(peer, address, bytes, link);
 }
 
-static void stop(void) {
-    if (weft_ofi)
-        weft_ofi->transport.stop();
-}
-
 const weft_transport weft_transport_ofi = {
     .module = {.name = "ofi",
                .summary = "libfabric, for InfiniBand, RoCE, Omni-Path, Slingshot and EFA",
@@ -74,6 +63,6 @@ const weft_transport weft_transport_ofi = {
     .listen = listen_once,
     .open = open_link,
     .watches = true,
-    .stop = stop,
+    .stop = weft_net_stop,
     .adapters = count_adapters,
 };

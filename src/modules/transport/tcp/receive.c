@@ -2,7 +2,6 @@
 // that has spoken twice running is mostly read directly, which saves a system call on each message.
 #include <sys/epoll.h>
 
-#include "engine/guest.h"
 #include "engine/progress.h"
 #include "modules/transport/tcp/tcp.h"
 
@@ -11,21 +10,10 @@ enum {
     EVENTS = 64,
 };
 
-typedef struct {
-    weft_list node;
-    int descriptor;
-} connection;
-
-static weft_looks looks;
 static int set = -1;
-static _Atomic int connections; // only a hint, so relaxed: the set itself wakes a sleeper
 static weft_list held = WEFT_LIST_EMPTY(held);
 static weft_route *latest, *favourite;
 static unsigned turns;
-
-static connection *oldest(weft_route *route) {
-    return WEFT_CONTAINER(route->sockets.next, connection, node);
-}
 
 static int watch(weft_route *route, int operation) {
     bool wants_room = route->blocked && route->reading == route->socket;
@@ -39,31 +27,20 @@ void weft_tcp_rewatch(weft_route *route) {
 }
 
 static void read_oldest(weft_route *route) {
-    route->reading = weft_list_empty(&route->sockets) ? -1 : oldest(route)->descriptor;
+    route->reading = route->sockets.count ? route->sockets.items[0] : -1;
     if (route->reading >= 0 && watch(route, EPOLL_CTL_ADD))
         weft_panic("cannot watch a socket: %m");
 }
 
-static void close_oldest(weft_route *route) {
-    connection *closed = oldest(route);
-    epoll_ctl(set, EPOLL_CTL_DEL, closed->descriptor, NULL);
-    close(closed->descriptor);
-    weft_list_remove(&closed->node);
-    free(closed);
-    atomic_fetch_sub_explicit(&connections, 1, memory_order_relaxed);
-}
-
 void weft_tcp_receive_from(weft_route *route, int socket) {
-    connection *added = weft_alloc(sizeof *added);
-    added->descriptor = socket;
-    weft_list_append(&route->sockets, &added->node);
-    atomic_fetch_add_explicit(&connections, 1, memory_order_relaxed);
+    WEFT_PUSH(route->sockets, socket);
+    weft_tcp.wanted++;
     if (route->reading < 0)
         read_oldest(route);
 }
 
-static ssize_t read_socket(weft_stream *stream, struct iovec *parts, int count) {
-    int socket = WEFT_CONTAINER(stream, weft_route, stream)->reading;
+static ssize_t read_socket(weft_parser *parser, struct iovec *parts, int count) {
+    int socket = WEFT_CONTAINER(parser, weft_route, parser)->reading;
     if (socket < 0)
         return 0;
     ssize_t got =
@@ -73,47 +50,44 @@ static ssize_t read_socket(weft_stream *stream, struct iovec *parts, int count) 
     return got ? got : -1;
 }
 
-static bool take_aside(weft_stream *stream, const weft_frame *frame, const void *payload) {
-    weft_route *route = WEFT_CONTAINER(stream, weft_route, stream);
+static bool take_aside(weft_parser *parser, const weft_frame *frame, const void *payload) {
+    weft_route *route = WEFT_CONTAINER(parser, weft_route, parser);
     if (frame->kind == WEFT_FRAME_RETRANSMIT) {
         weft_net_lock();
-        bool sound = weft_retransmit_take(&route->carrier, frame, payload);
+        bool sound = weft_retransmit_take(&route->contact, frame, payload);
         weft_net_unlock();
         return sound;
     }
-    if (frame->word[0] != stream->frames)
+    if (frame->word[0] != parser->frames)
         weft_panic("the connection from rank %d on host %s broke, and messages were lost; with "
                    "WEFT_RELIABILITY=retransmit a job outlives that",
-                   stream->peer, route->address.host);
+                   parser->peer, route->contact.address.host);
     return true;
 }
 
 // Bytes that are not frames end a connection just as a reset does.
 static void end_connection(weft_route *route) {
-    weft_stream_reset(&route->stream);
+    weft_parser_reset(&route->parser);
     weft_net_lock();
     if (route->reading == route->socket)
         weft_tcp_disconnected(route);
-    close_oldest(route);
+    epoll_ctl(set, EPOLL_CTL_DEL, route->reading, NULL);
+    close(route->reading);
+    memmove(route->sockets.items, route->sockets.items + 1, --route->sockets.count * sizeof(int));
+    weft_tcp.wanted--;
     read_oldest(route);
     weft_net_unlock();
-    if (weft_is_guest(route->carrier.peer))
-        weft_guest_lost(route->carrier.peer);
+    if (weft_is_guest(route->contact.peer))
+        weft_guest_lost(route->contact.peer);
 }
 
 static bool receive(weft_route *route) {
-    bool was_held = route->stream.held;
-    uint64_t frames = route->stream.frames;
-    weft_stream_state state = weft_stream_advance(&route->stream);
-    if (weft_unlikely(was_held != route->stream.held)) {
-        if (was_held)
-            weft_list_remove(&route->held);
-        else
-            weft_list_append(&held, &route->held);
-    }
-    if (state == WEFT_STREAM_IDLE || (state == WEFT_STREAM_HELD && route->stream.frames == frames))
+    weft_parser_state state = weft_parser_advance(&route->parser);
+    if (weft_unlikely(route->parser.held == weft_list_empty(&route->held)))
+        weft_list_move(&route->held, route->parser.held ? &held : NULL);
+    if (state == WEFT_PARSER_IDLE)
         return false;
-    if (weft_unlikely(state == WEFT_STREAM_ENDED || state == WEFT_STREAM_INVALID))
+    if (weft_unlikely(state == WEFT_PARSER_ENDED || state == WEFT_PARSER_INVALID))
         end_connection(route);
     favourite = route == latest ? route : NULL;
     latest = route;
@@ -144,57 +118,34 @@ static bool survey(void) {
     return moved;
 }
 
-static bool look(void) {
-    uint64_t now = weft_now();
-    bool moved = false;
-    if (favourite && weft_looks_lively(&looks, now) && ++turns % SURVEY_TURNS)
-        moved = receive(favourite);
-    else if (weft_looks_due(&looks, now))
-        moved = survey();
-    if (moved)
-        looks.traffic = now;
-    return moved;
-}
-
-static bool poll_sockets(void) {
+bool weft_tcp_look(bool lively) {
     // The helper thread may have to wait for this very core.
-    bool moved = atomic_load_explicit(&weft_tcp_dials, memory_order_relaxed) && weft_net_serve();
-    if (!atomic_load_explicit(&connections, memory_order_relaxed))
-        return moved;
-    moved |= weft_tcp_end_burst();
+    bool moved = weft_rota_count(&weft_tcp_dialling) && weft_net_serve();
     weft_list_each (node, &held)
         moved |= receive(WEFT_CONTAINER(node, weft_route, held));
     weft_retransmit_serve();
-    bool heard = look();
-    if (!weft_retransmit_deliver() && !heard)
-        return moved;
-    weft_tcp_end_burst(); // of the frames that were sent in answer
-    return true;
+    moved |= favourite && lively && ++turns % SURVEY_TURNS ? receive(favourite) : survey();
+    // No event says when a held frame can go on, so it is offered on every turn.
+    if (!weft_list_empty(&held))
+        weft_tcp.traffic = weft_now();
+    return moved;
 }
 
 void weft_tcp_receive_prepare(weft_route *route) {
-    route->stream =
-        (weft_stream){.source = read_socket, .aside = take_aside, .peer = route->carrier.peer};
+    route->parser =
+        (weft_parser){.source = read_socket, .aside = take_aside, .peer = route->contact.peer};
     route->reading = -1;
-    weft_list_init(&route->sockets);
-}
-
-void weft_tcp_receive_release(weft_route *route) {
-    while (!weft_list_empty(&route->sockets))
-        close_oldest(route);
-    weft_stream_reset(&route->stream);
+    weft_list_init(&route->held);
 }
 
 int weft_tcp_receive_start(void) {
     set = epoll_create1(EPOLL_CLOEXEC);
     if (set < 0)
         return weft_fail(WEFT_ERR_SYSTEM, "cannot make an epoll set: %m");
-    weft_poller_add(poll_sockets);
     return weft_progress_watch(set, EPOLLIN);
 }
 
 void weft_tcp_receive_stop(void) {
-    weft_poller_remove(poll_sockets);
     weft_progress_unwatch(set);
     close(set);
     set = -1;

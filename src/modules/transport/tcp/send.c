@@ -7,68 +7,47 @@
 enum {
     GATHER_BYTES = 32 * 1024,
     KEEP_BYTES = 128 * 1024, // what may be copied, for a socket that is full or not yet made
-    LAST_DELAY = 8 * WEFT_MILLISECOND,
 };
-
-static bool gathered; // since the last turn; the engine's thread alone uses it
-static weft_list unwritten = WEFT_LIST_EMPTY(unwritten); // connected routes with bytes in `out`
-static weft_timer prompt, retry;
-static uint64_t retry_delay;
 
 static size_t kept(const weft_route *route) {
     return route->out_end - route->out_begin;
 }
 
-static void keep(weft_route *route, const void *bytes, size_t count) {
-    if (route->out_end + count > route->out_room && route->out_begin) {
+// Adds a frame to `out`, less its first `skip` bytes.
+static void keep(weft_route *route, const weft_frame *frame, const void *payload, size_t skip) {
+    size_t bytes = weft_wire_bytes(frame) - skip;
+    if (route->out_end + bytes > route->out_room && route->out_begin) {
         memmove(route->out, route->out + route->out_begin, kept(route));
         route->out_end = kept(route);
         route->out_begin = 0;
     }
-    if (route->out_end + count > route->out_room) {
-        route->out_room = WEFT_MAX(route->out_end + count, 2 * route->out_room);
+    if (route->out_end + bytes > route->out_room) {
+        route->out_room = WEFT_MAX(route->out_end + bytes, 2 * route->out_room);
         route->out = weft_resize(route->out, route->out_room, 1);
     }
-    weft_copy(route->out + route->out_end, bytes, count);
-    route->out_end += count;
+    route->out_end += weft_wire_copy(frame, payload, skip, route->out + route->out_end, bytes);
 }
 
-enum { FRAME_PARTS = 3 };
-
-// Describes a frame's bytes, less the first `skip`.
-static void lay_out(struct iovec parts[FRAME_PARTS], const weft_frame *frame, const void *payload,
-                    size_t skip) {
-    static const char padding[8];
-    const void *bases[] = {frame, payload, padding};
-    size_t sizes[] = {sizeof *frame, frame->bytes, weft_stream_padding(frame->bytes)};
-    for (int i = 0; i < FRAME_PARTS; i++) {
-        size_t skipped = WEFT_MIN(skip, sizes[i]);
-        parts[i] = (struct iovec){sizes[i] ? (char *)bases[i] + skipped : NULL, sizes[i] - skipped};
-        skip -= skipped;
-    }
+static void retry(weft_list *member) {
+    weft_route *route = WEFT_CONTAINER(member, weft_route, unwritten);
+    bool was_blocked = route->blocked;
+    weft_tcp_write(route);
+    // The engine may be asleep until there is room, and no event will now tell it.
+    if (was_blocked && !route->blocked)
+        weft_progress_interrupt();
 }
 
-static void keep_frame(weft_route *route, const weft_frame *frame, const void *payload,
-                       size_t skip) {
-    struct iovec parts[FRAME_PARTS];
-    lay_out(parts, frame, payload, skip);
-    for (int i = 0; i < FRAME_PARTS; i++)
-        if (parts[i].iov_len)
-            keep(route, parts[i].iov_base, parts[i].iov_len);
-}
+// Full sockets are tried less and less often.
+static weft_rota unwritten = {retry, .period = WEFT_BURST_DELAY, .longest = 8 * WEFT_MILLISECOND};
 
 // Makes sure that the helper thread will write what is left in `out`, if nobody else does.
 static void settle(weft_route *route) {
-    bool listed = !weft_list_empty(&route->unwritten);
     if (!kept(route))
         route->out_begin = route->out_end = 0;
-    if (!kept(route) || route->socket < 0) {
-        weft_list_move(&route->unwritten, NULL);
-    } else if (!listed) {
-        (weft_list_empty(&unwritten) ? weft_timer_renew : weft_timer_arm)(&prompt,
-                                                                          WEFT_BURST_DELAY);
-        weft_list_append(&unwritten, &route->unwritten);
-    }
+    if (kept(route) && route->socket >= 0)
+        weft_rota_join(&unwritten, &route->unwritten);
+    else
+        weft_rota_leave(&unwritten, &route->unwritten);
 }
 
 // Returns how much was written. If the connection has ended, the route starts afresh.
@@ -100,14 +79,15 @@ void weft_tcp_write(weft_route *route) {
 
 // Writes `out` and then the frame, from where they lie. A short remainder is copied.
 static bool write_through(weft_route *route, const weft_frame *frame, const void *payload) {
-    size_t whole = weft_stream_bytes(frame);
+    size_t whole = weft_wire_bytes(frame);
     if (route->socket >= 0 && !route->blocked) {
-        struct iovec parts[1 + FRAME_PARTS] = {0};
+        struct iovec parts[1 + WEFT_WIRE_PARTS] = {0};
         size_t before = route->partial ? 0 : kept(route);
         if (before)
             parts[0] = (struct iovec){route->out + route->out_begin, before};
-        lay_out(parts + 1, frame, payload, route->partial);
-        size_t written = transmit(route, parts, 1 + FRAME_PARTS, before + whole - route->partial);
+        weft_wire_parts(frame, payload, route->partial, parts + 1);
+        size_t written =
+            transmit(route, parts, 1 + WEFT_WIRE_PARTS, before + whole - route->partial);
         route->out_begin += WEFT_MIN(written, before);
         route->partial += written - WEFT_MIN(written, before);
     }
@@ -115,62 +95,55 @@ static bool write_through(weft_route *route, const weft_frame *frame, const void
     // Bytes that were kept while this frame was part written must not come before its rest.
     if (left && (kept(route) + left > KEEP_BYTES || (route->partial && kept(route))))
         return false;
-    keep_frame(route, frame, payload, route->partial);
+    if (left)
+        keep(route, frame, payload, route->partial);
     route->partial = 0;
     return true;
 }
 
+void weft_tcp_write_burst(weft_burst *part) {
+    weft_route *route = WEFT_CONTAINER(part, weft_route, burst);
+    if (route->blocked)
+        settle(route);
+    else
+        weft_tcp_write(route);
+}
+
 bool weft_tcp_send(weft_link *link, const weft_frame *frame, const void *payload) {
-    weft_route *route = WEFT_CONTAINER(link, weft_route, carrier.link);
+    weft_route *route = WEFT_CONTAINER(link, weft_route, contact.link);
     bool accepted = true, gather = false;
     weft_net_lock();
     if (weft_unlikely(frame->kind == WEFT_FRAME_TAKEOVER) &&
-        !weft_retransmit_is_drained(&route->carrier)) {
+        !weft_retransmit_is_drained(&route->contact)) {
         // The peer would hold it, and with it the packets behind it that it is waiting for.
         accepted = false;
     } else if (frame->bytes <= WEFT_BURST_PAYLOAD && !route->partial &&
                kept(route) < GATHER_BYTES) {
-        keep_frame(route, frame, payload, 0);
+        keep(route, frame, payload, 0);
         route->frames++;
         gather = weft_burst_gathers(&route->burst) && kept(route) < GATHER_BYTES;
-        if (!gather && !route->blocked)
-            weft_tcp_write(route);
+        if (!gather)
+            weft_tcp_write_burst(&route->burst);
     } else {
         accepted = write_through(route, frame, payload);
         route->frames += accepted;
+        settle(route);
     }
-    settle(route);
     weft_net_unlock();
-    if (!gather || !gathered)
+    if (!gather)
         weft_burst_resume();
-    gathered |= gather;
     return accepted;
 }
 
-bool weft_tcp_post(weft_carrier *carrier, const weft_frame *frame, const void *payload) {
-    weft_route *route = WEFT_CONTAINER(carrier, weft_route, carrier);
-    if (route->socket < 0 || kept(route) + weft_stream_bytes(frame) > KEEP_BYTES)
+bool weft_tcp_post(void *contact, const weft_frame *frame, const void *payload) {
+    weft_route *route = contact;
+    if (route->socket < 0 || kept(route) + weft_wire_bytes(frame) > KEEP_BYTES)
         return false;
     if (route->partial)
-        keep_frame(route, frame, payload, 0);
+        keep(route, frame, payload, 0);
     else
         write_through(route, frame, payload);
     settle(route);
-    return true;
-}
-
-bool weft_tcp_end_burst(void) {
-    weft_burst_end();
-    if (!gathered)
-        return false;
-    gathered = false;
-    weft_net_lock();
-    weft_list_each (node, &unwritten) {
-        weft_route *route = WEFT_CONTAINER(node, weft_route, unwritten);
-        if (!route->blocked)
-            weft_tcp_write(route);
-    }
-    weft_net_unlock();
     return true;
 }
 
@@ -179,37 +152,7 @@ void weft_tcp_restart(weft_route *route) {
     route->blocked = false;
     weft_tcp_rewatch(route);
     weft_frame count = {
-        .kind = WEFT_FRAME_ASIDE, .detail = weft_stream_check(0), .word = {route->frames}};
-    keep_frame(route, &count, NULL, 0);
+        .kind = WEFT_FRAME_ASIDE, .detail = weft_wire_check(0), .word = {route->frames}};
+    keep(route, &count, NULL, 0);
     settle(route);
-}
-
-// Full sockets are tried less and less often.
-static void on_retry(void) {
-    weft_list_each (node, &unwritten) {
-        weft_route *route = WEFT_CONTAINER(node, weft_route, unwritten);
-        bool was_blocked = route->blocked;
-        weft_tcp_write(route);
-        // The engine may be asleep until there is room, and no event will now tell it.
-        if (was_blocked && !route->blocked)
-            weft_progress_interrupt();
-    }
-    retry_delay = WEFT_MIN(2 * retry_delay, LAST_DELAY);
-    if (!weft_list_empty(&unwritten))
-        weft_timer_arm(&retry, retry_delay);
-}
-
-static void on_prompt(void) {
-    retry_delay = WEFT_BURST_DELAY;
-    on_retry();
-}
-
-int weft_tcp_send_start(void) {
-    WEFT_TRY(weft_timer_open(&prompt, on_prompt));
-    return weft_timer_open(&retry, on_retry);
-}
-
-void weft_tcp_send_stop(void) {
-    weft_timer_close(&prompt);
-    weft_timer_close(&retry);
 }

@@ -4,15 +4,11 @@
 #include <linux/tcp.h>
 #include <sys/ioctl.h>
 
-#include "engine/guest.h"
 #include "engine/progress.h"
-
-static weft_network network;
-static weft_addresses own;
 
 // The kernel paces a TCP socket whatever the queueing discipline is.
 static void pace_link(weft_link *link, double rate) {
-    weft_route *route = WEFT_CONTAINER(link, weft_route, carrier.link);
+    weft_route *route = WEFT_CONTAINER(link, weft_route, contact.link);
     uint64_t limit = rate < (double)INT64_MAX ? (uint64_t)rate + 1 : UINT64_MAX;
     weft_net_lock();
     if (route->socket >= 0)
@@ -22,7 +18,7 @@ static void pace_link(weft_link *link, double rate) {
 
 // A segment that the peer then reports twice was only late.
 static uint32_t count_losses(weft_link *link) {
-    const weft_route *route = WEFT_CONTAINER(link, weft_route, carrier.link);
+    const weft_route *route = WEFT_CONTAINER(link, weft_route, contact.link);
     struct tcp_info state = {0};
     weft_net_lock();
     getsockopt(route->socket, IPPROTO_TCP, TCP_INFO, &state, &(socklen_t){sizeof state});
@@ -34,47 +30,31 @@ static void close_link(weft_link *link) {
     pace_link(link, INFINITY);
 }
 
-weft_route *weft_tcp_route(int peer, const weft_addresses *address) {
-    weft_route *route = weft_net_peer(&network, peer);
-    if (route)
-        return route;
-    route = weft_net_add_peer(&network, peer, sizeof *route);
-    route->carrier = (weft_carrier){.link = {.send = weft_tcp_send,
-                                             .close = close_link,
-                                             .pace = pace_link,
-                                             .losses = count_losses,
-                                             .room = WEFT_STREAM_ROOM,
-                                             .piece = WEFT_STREAM_ROOM},
-                                    .peer = peer,
-                                    .packet_bytes = WEFT_PACKET_BYTES,
-                                    .post = weft_tcp_post};
-    route->address = *address;
-    weft_address_rank(&route->address, peer);
+static void prepare(void *contact) {
+    weft_route *route = contact;
+    route->contact.link = (weft_link){.send = weft_tcp_send,
+                                      .close = close_link,
+                                      .pace = pace_link,
+                                      .losses = count_losses,
+                                      .room = WEFT_WIRE_ROOM,
+                                      .piece = WEFT_WIRE_ROOM};
+    route->contact.packet_bytes = WEFT_PACKET_BYTES;
     route->socket = -1;
-    weft_list_init(&route->dialling);
-    weft_list_init(&route->handshakes);
-    weft_list_init(&route->unwritten);
+    route->burst.write = weft_tcp_write_burst;
+    weft_tcp_dial_prepare(route);
     weft_tcp_receive_prepare(route);
-    return route;
 }
 
 static void set_option(int socket, int level, int name, int value) {
     setsockopt(socket, level, name, &value, sizeof value);
 }
 
-void weft_tcp_tune(int socket, bool loopback) {
-    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
-    // Loopback has no congestion, and an algorithm that paces only slows it.
-    if (loopback)
-        setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof "reno");
-}
-
 // The kernels at both ends keep an idle connection talking, whatever the ranks are doing. They are
 // not left to judge it: TCP_USER_TIMEOUT would end one whose reader only computes.
 static void keep_alive(int socket) {
     enum { MOST_PROBES = 127 };
-    int seconds = WEFT_MAX(1, (int)(2 * weft_net_beat / WEFT_MILLISECOND / 1000));
-    set_option(socket, SOL_SOCKET, SO_KEEPALIVE, weft_net_beat != 0);
+    int seconds = WEFT_MAX(1, (int)(2 * weft_net_beat() / WEFT_SECOND));
+    set_option(socket, SOL_SOCKET, SO_KEEPALIVE, weft_net_beat() != 0);
     set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
     set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, seconds);
     set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, MOST_PROBES);
@@ -93,10 +73,10 @@ void weft_tcp_connected(weft_route *route, int socket, uint32_t generation) {
     keep_alive(socket);
     route->socket = socket;
     route->generation = generation + 1;
-    route->segments = route->silence = 0;
+    route->segments = route->contact.silence = 0;
     weft_tcp_receive_from(route, socket);
     weft_tcp_write(route);
-    weft_retransmit_resume(&route->carrier);
+    weft_retransmit_resume(&route->contact);
     weft_progress_interrupt(); // frames that were refused can now be offered again
 }
 
@@ -123,60 +103,72 @@ static void check_pulse(weft_route *route) {
     } else if (!state.tcpi_segs_in || state.tcpi_segs_in != route->segments ||
                is_stalled(route->socket, &state)) {
         route->segments = state.tcpi_segs_in;
-        route->silence = 0;
-    } else if (++route->silence == WEFT_NET_PATIENCE) {
-        if (weft_is_guest(route->carrier.peer))
+        route->contact.silence = 0;
+    } else if (++route->contact.silence == WEFT_NET_PATIENCE) {
+        if (weft_is_guest(route->contact.peer))
             weft_tcp_disconnected(route);
         else
-            weft_net_silent(route->carrier.peer, route->address.host,
-                            "its host is down or the network to it has failed");
+            weft_net_silent(&route->contact, "its host is down or the network to it has failed");
     }
 }
 
-static void beat(void *peer) {
-    weft_route *route = peer;
+static void reach(void *route) {
+    weft_tcp_dial(route);
+}
+
+static void beat(void *contact) {
+    weft_route *route = contact;
     if (route->socket >= 0)
         check_pulse(route);
-    else if (route->sentinel)
+    else if (route->contact.watched)
         weft_tcp_dial(route);
 }
 
-static void release(void *peer) {
-    weft_route *route = peer;
+static void release(void *contact) {
+    weft_route *route = contact;
     weft_tcp_hang_up(route);
-    weft_tcp_receive_release(route);
-    weft_retransmit_release(&route->carrier);
-    weft_list_remove(&route->unwritten);
+    for (size_t i = 0; i < route->sockets.count; i++)
+        close(route->sockets.items[i]);
+    weft_parser_reset(&route->parser);
+    weft_retransmit_release(contact);
+    free(route->sockets.items);
     free(route->out);
 }
 
-static void finish(void) {
+static int start(void) {
+    return weft_tcp_dial_start() ?: weft_tcp_receive_start();
+}
+
+static void stop(void) {
     weft_tcp_dial_stop();
-    weft_tcp_send_stop();
     weft_tcp_receive_stop();
 }
 
-static int start(void) {
-    WEFT_TRY(weft_tcp_send_start());
-    WEFT_TRY(weft_tcp_receive_start());
-    return weft_tcp_dial_start(&own);
-}
+weft_network weft_tcp = {
+    .start = start,
+    .stop = stop,
+    .look = weft_tcp_look,
+    .contact_bytes = sizeof(weft_route),
+    .prepare = prepare,
+    .reach = reach,
+    .beat = beat,
+    .release = release,
+    .post = weft_tcp_post,
+};
 
-static weft_network network = {.start = start, .stop = finish, .beat = beat, .release = release};
-
-static void stop(void) {
-    weft_net_stop(&network);
+static int open_link(int peer, const void *address, size_t bytes, weft_link **link) {
+    return weft_net_open(&weft_tcp, peer, address, bytes, link);
 }
 
 static int listen_once(void *address, size_t *bytes) {
-    WEFT_TRY(weft_net_listen(&network));
-    weft_address_write(&own, address, bytes);
+    WEFT_TRY(weft_net_listen(&weft_tcp));
+    weft_address_write(&weft_tcp_address, address, bytes);
     return WEFT_OK;
 }
 
 static int invite(void *address, size_t *bytes) {
     static weft_addresses wide;
-    WEFT_TRY(weft_net_listen(&network));
+    WEFT_TRY(weft_net_listen(&weft_tcp));
     WEFT_TRY(weft_tcp_dial_invite(&wide));
     weft_address_write(&wide, address, bytes);
     return WEFT_OK;
@@ -186,31 +178,15 @@ static int invite(void *address, size_t *bytes) {
 // Loopback loses nothing, so there it need not wait for acknowledgements, which are delayed.
 static bool delivered(int peer) {
     weft_net_lock();
-    const weft_route *route = weft_net_peer(&network, peer);
-    int queued = route && !weft_list_empty(&route->dialling);
+    const weft_route *route = weft_net_find(&weft_tcp, peer);
+    int queued = route && weft_rota_joined(&route->dialling);
     if (route && route->socket >= 0) {
-        ioctl(route->socket, weft_address_is_loopback(&route->address) ? SIOCOUTQNSD : SIOCOUTQ,
-              &queued);
+        ioctl(route->socket,
+              weft_address_is_loopback(&route->contact.address) ? SIOCOUTQNSD : SIOCOUTQ, &queued);
         queued |= route->out_end != route->out_begin;
     }
     weft_net_unlock();
     return !queued;
-}
-
-// Without `link`, it only watches the peer.
-static int open_link(int peer, const void *published, size_t bytes, weft_link **link) {
-    weft_addresses address;
-    WEFT_TRY(weft_address_read(&address, published, bytes));
-    weft_net_lock();
-    weft_route *route = weft_tcp_route(peer, &address);
-    if (link) {
-        weft_tcp_dial(route);
-        *link = &route->carrier.link;
-    } else {
-        route->sentinel = true;
-    }
-    weft_net_unlock();
-    return WEFT_OK;
 }
 
 const weft_transport weft_transport_tcp = {
@@ -222,5 +198,5 @@ const weft_transport weft_transport_tcp = {
     .watches = true,
     .invite = invite,
     .delivered = delivered,
-    .stop = stop,
+    .stop = weft_net_stop,
 };

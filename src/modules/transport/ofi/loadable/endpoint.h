@@ -16,8 +16,8 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 
+#include "modules/transport/net/inbox.h"
 #include "modules/transport/net/net.h"
-#include "modules/transport/net/stream.h"
 #include "modules/transport/ofi/ofi.h"
 
 enum { WEFT_OFI_RECEIVES = 64 }; // the most that are posted
@@ -37,32 +37,35 @@ typedef struct {
     struct fid_ep *endpoint;
     weft_ofi_address address;
     size_t address_bytes;
+    unsigned posted, sending, exposures; // operations; packets, posted or not; regions
 } weft_ofi_provider;
 
 extern weft_ofi_provider weft_provider;
 
-// It lasts until the transport stops.
+// It begins an allocation, which lasts until it is released or the provider closes.
 typedef struct {
-    weft_link link;     // serves each link to the peer in turn
-    weft_stream stream; // the engine's thread alone uses it, without the lock
-    char host[sizeof weft_provider.address.host];
-    fi_addr_t address; // FI_ADDR_NOTAVAIL until it is known
+    weft_list node;
+    struct fid_mr *region; // NULL if the access is local, and the provider needs nothing for that
+    void *descriptor;
+} weft_registration;
+
+typedef struct {
+    weft_contact contact; // whose address has only the host
+    fi_addr_t address;    // FI_ADDR_NOTAVAIL until it is known
 
     weft_list unposted; // operations, in order
-    weft_list stalled;  // a node while there are any; otherwise a list by itself
+    weft_list stalled;  // in a rota while there are any
     unsigned posted;    // and not yet complete
     unsigned packets;   // among the unposted
     uint64_t made;      // packets, ever
     uint64_t proof_out, proof_in;
+    weft_inbox inbox;
 
-    weft_list early, ready; // packets that have come: out of turn, and for the stream to read
-    weft_list readable;     // a node, or a list by itself
-    uint64_t arrived;       // every packet below this has
-
-    unsigned silence; // in beats
-    int error;        // of the first operation that failed
-    unsigned grace;   // ticks since then
+    int error; // of the first operation that failed
+    weft_list failed;
 } weft_ofi_peer;
+
+extern weft_network weft_ofi_network;
 
 // The context of each operation.
 typedef struct weft_ofi_operation {
@@ -78,19 +81,13 @@ int weft_provider_adapters(void);
 
 // Close it even if opening failed.
 int weft_provider_open(void);
-void weft_provider_close_endpoint(void); // ends all operations, so that their memory can go
 void weft_provider_close(void);
 
-// Leaves `*region` NULL if the access is local and the provider needs nothing for that.
-int weft_provider_register(const void *base, size_t bytes, uint64_t access, struct fid_mr **region);
-void weft_provider_deregister(struct fid_mr *region);
+// Takes over the allocation, and frees it on failure.
+int weft_provider_register(weft_registration *made, const void *base, size_t bytes,
+                           uint64_t access);
+void weft_provider_release(weft_registration *registration);
 
-static inline void *weft_provider_descriptor(struct fid_mr *region) {
-    return region ? fi_mr_desc(region) : NULL;
-}
-
-weft_ofi_peer *weft_ofi_find(int peer); // NULL if it is new
-weft_ofi_peer *weft_ofi_add(int number);
 int weft_ofi_learn(weft_ofi_peer *peer, const void *published, size_t bytes);
 
 // Posts the peer's operations, as far as the provider has room, and sees that the rest will follow.
@@ -103,9 +100,7 @@ bool weft_ofi_advance(void);
 void weft_ofi_attend(void);
 
 int weft_packets_start(void);
-void weft_packets_stop(void);
-void weft_packets_prepare(weft_ofi_peer *peer, int number);
-void weft_packets_release(weft_ofi_peer *peer);
+void weft_packets_prepare(void *contact);
 void weft_packets_ask(weft_ofi_peer *peer); // for a sign of life
 void weft_packets_repost(void);
 
@@ -113,10 +108,5 @@ void weft_packets_repost(void);
 weft_region *weft_reads_expose(const void *base, size_t bytes, bool writable);
 bool weft_reads_begin(const weft_ofi_copy *copy);
 
-bool weft_reads_are_invited(void); // some region is exposed
-void weft_reads_stop(void);
-
-// Each hands the engine what has come for it, and says whether there was anything. They release the
-// lock while they do.
-bool weft_packets_deliver(void);
+// Tells the engine of the copies that have finished, if any. It releases the lock meanwhile.
 bool weft_reads_deliver(void);

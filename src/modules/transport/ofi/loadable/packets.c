@@ -30,26 +30,13 @@ typedef struct {
     char data[PACKET_BYTES - sizeof(header)];
 } packet;
 
-typedef struct slab {
-    struct slab *older;
-    struct fid_mr *region;
+typedef struct {
+    weft_registration registration;
     packet packets[SLAB_PACKETS];
 } slab;
 
-// The copy of a packet that has come.
-typedef struct {
-    weft_list node;
-    header head;
-    size_t bytes, read;
-    char data[];
-} arrival;
-
-static slab *slabs;
-static weft_list spares = WEFT_LIST_EMPTY(spares);
-static weft_list unposted_receives = WEFT_LIST_EMPTY(unposted_receives);
-static weft_list readable = WEFT_LIST_EMPTY(readable);
+static weft_list spares, unposted_receives;
 static size_t packet_bytes;
-static unsigned sending;
 
 static packet *packet_of(weft_ofi_operation *operation) {
     return WEFT_CONTAINER(operation, packet, operation);
@@ -59,20 +46,14 @@ static weft_ofi_operation *operation_at(weft_list *node) {
     return WEFT_CONTAINER(node, weft_ofi_operation, node);
 }
 
-static arrival *arrival_at(weft_list *node) {
-    return WEFT_CONTAINER(node, arrival, node);
-}
-
 static int find_spare(void) {
     if (!weft_list_empty(&spares))
         return WEFT_OK;
     slab *added = weft_alloc(sizeof *added);
-    added->older = slabs;
-    slabs = added;
-    WEFT_TRY(weft_provider_register(added->packets, sizeof added->packets, FI_SEND | FI_RECV,
-                                    &added->region));
+    WEFT_TRY(weft_provider_register(&added->registration, added->packets, sizeof added->packets,
+                                    FI_SEND | FI_RECV));
     for (packet *each = added->packets; each < added->packets + SLAB_PACKETS; each++) {
-        each->descriptor = weft_provider_descriptor(added->region);
+        each->descriptor = added->registration.descriptor;
         weft_list_append(&spares, &each->operation.node);
     }
     return WEFT_OK;
@@ -88,7 +69,7 @@ static ssize_t post_send(weft_ofi_operation *operation) {
 
 static void on_sent(weft_ofi_operation *operation, size_t bytes) {
     (void)bytes;
-    sending--;
+    weft_provider.sending--;
     weft_list_move(&operation->node, &spares);
 }
 
@@ -103,7 +84,7 @@ static packet *add_packet(weft_ofi_peer *peer, uint32_t purpose) {
     added->head = (header){peer->proof_out, peer->made++, weft_self.boot.rank, purpose};
     added->bytes = sizeof(header);
     peer->packets++;
-    sending++;
+    weft_provider.sending++;
     return added;
 }
 
@@ -126,29 +107,20 @@ static packet *open_packet(weft_ofi_peer *peer) {
     return packet_of(last);
 }
 
-static void append(weft_ofi_peer *peer, const char *bytes, size_t count) {
-    while (count) {
-        packet *last = open_packet(peer);
-        size_t part = WEFT_MIN(count, packet_bytes - last->bytes);
-        memcpy(last->data + (last->bytes - sizeof(header)), bytes, part);
-        last->bytes += part;
-        bytes += part;
-        count -= part;
-    }
-}
-
 static bool send_frame(weft_link *link, const weft_frame *frame, const void *payload) {
-    static const char padding[8];
-    weft_ofi_peer *peer = WEFT_CONTAINER(link, weft_ofi_peer, link);
+    weft_ofi_peer *peer = WEFT_CONTAINER(link, weft_ofi_peer, contact.link);
     weft_net_lock();
     bool accepted = peer->packets < MOST_UNPOSTED &&
-                    (sending < MOST_SENDING || (!peer->packets && !peer->posted));
+                    (weft_provider.sending < MOST_SENDING || (!peer->packets && !peer->posted));
     if (accepted) {
         if (!peer->made)
             add_question(peer);
-        append(peer, (const char *)frame, sizeof *frame);
-        append(peer, payload, frame->bytes);
-        append(peer, padding, weft_stream_padding(frame->bytes));
+        for (size_t done = 0, part; done < weft_wire_bytes(frame); done += part) {
+            packet *last = open_packet(peer);
+            part = weft_wire_copy(frame, payload, done, last->data + (last->bytes - sizeof(header)),
+                                  packet_bytes - last->bytes);
+            last->bytes += part;
+        }
         weft_ofi_flush(peer);
         if (peer->packets) // completions may make room
             weft_ofi_advance();
@@ -159,63 +131,38 @@ static bool send_frame(weft_link *link, const weft_frame *frame, const void *pay
     return accepted;
 }
 
-static void close_link(weft_link *link) {
-    (void)link;
-}
-
 static uint64_t proof_between(int from, int to) {
     int32_t ranks[] = {from, to};
     return weft_net_short_tag(ranks, sizeof ranks);
 }
 
-static void take_in_turn(weft_ofi_peer *peer, arrival *next) {
-    peer->arrived++;
-    if (next->head.purpose == BYTES) {
-        weft_list_move(&next->node, &peer->ready);
-        if (weft_list_empty(&peer->readable))
-            weft_list_append(&readable, &peer->readable);
+// NULL for a stranger.
+static weft_ofi_peer *sender_of(const header *head) {
+    weft_ofi_peer *peer = weft_net_find(&weft_ofi_network, head->from);
+    if (head->proof != (peer ? peer->proof_in : proof_between(head->from, weft_self.boot.rank)))
+        return NULL;
+    return weft_net_contact(&weft_ofi_network, head->from, NULL);
+}
+
+// Questions and answers add nothing to the stream, but have their turns in it. So no frame comes
+// before its sender's address.
+static void on_received(weft_ofi_operation *operation, size_t bytes) {
+    const packet *received = packet_of(operation);
+    const header *head = &received->head;
+    weft_list_move(&operation->node, &unposted_receives);
+    weft_ofi_peer *peer = bytes < sizeof *head ? NULL : sender_of(head);
+    if (!peer || head->number < peer->inbox.arrived)
         return;
-    }
-    if (next->head.purpose == QUESTION) {
-        if (weft_ofi_learn(peer, next->data, next->bytes))
+    peer->contact.silence = 0;
+    bytes -= sizeof *head;
+    if (head->purpose == QUESTION) {
+        if (weft_ofi_learn(peer, received->data, bytes))
             weft_panic("%s", weft_error_text());
         add_packet(peer, ANSWER);
         weft_ofi_flush(peer);
     }
-    weft_list_remove(&next->node);
-    free(next);
-}
-
-// NULL for a stranger.
-static weft_ofi_peer *sender_of(const header *head) {
-    weft_ofi_peer *peer = weft_ofi_find(head->from);
-    if (head->proof != (peer ? peer->proof_in : proof_between(head->from, weft_self.boot.rank)))
-        return NULL;
-    return peer ? peer : weft_ofi_add(head->from);
-}
-
-static void on_received(weft_ofi_operation *operation, size_t bytes) {
-    const packet *received = packet_of(operation);
-    weft_list_move(&operation->node, &unposted_receives);
-    weft_ofi_peer *peer = bytes < sizeof(header) ? NULL : sender_of(&received->head);
-    if (!peer || received->head.number < peer->arrived)
-        return;
-    peer->silence = 0;
-    bytes -= sizeof(header);
-    arrival *copy = weft_alloc(sizeof *copy + bytes);
-    *copy = (arrival){.head = received->head, .bytes = bytes};
-    memcpy(copy->data, received->data, bytes);
-
-    weft_list *after = &peer->early;
-    while (after->previous != &peer->early &&
-           arrival_at(after->previous)->head.number > copy->head.number)
-        after = after->previous;
-    weft_list_append(after, &copy->node);
-    weft_list_each (node, &peer->early) {
-        if (arrival_at(node)->head.number != peer->arrived)
-            break;
-        take_in_turn(peer, arrival_at(node));
-    }
+    weft_inbox_store(&peer->inbox, head->number, received->data,
+                     head->purpose == BYTES ? bytes : 0);
 }
 
 void weft_packets_repost(void) {
@@ -231,60 +178,14 @@ void weft_packets_repost(void) {
     }
 }
 
-static ssize_t read_arrivals(weft_stream *stream, struct iovec *parts, int count) {
-    weft_ofi_peer *peer = WEFT_CONTAINER(stream, weft_ofi_peer, stream);
-    size_t total = 0, filled = 0;
-    weft_net_lock();
-    weft_list_each (node, &peer->ready) {
-        arrival *first = arrival_at(node);
-        while (count && first->read < first->bytes) {
-            size_t bytes = WEFT_MIN(parts->iov_len - filled, first->bytes - first->read);
-            memcpy((char *)parts->iov_base + filled, first->data + first->read, bytes);
-            first->read += bytes;
-            total += bytes;
-            filled += bytes;
-            if (filled == parts->iov_len)
-                parts++, count--, filled = 0;
-        }
-        if (first->read < first->bytes)
-            break;
-        weft_list_remove(node);
-        free(first);
-    }
-    weft_net_unlock();
-    return (ssize_t)total;
-}
-
-// Only this takes peers out of the list, so the last stays in it until its turn.
-bool weft_packets_deliver(void) {
-    bool moved = false;
-    for (weft_list *node = &readable, *last = readable.previous; node != last;) {
-        node = readable.next;
-        weft_ofi_peer *peer = WEFT_CONTAINER(node, weft_ofi_peer, readable);
-        weft_net_unlock();
-        bool held = weft_stream_serve(&peer->stream, &moved);
-        weft_net_lock();
-        weft_list_move(node, held || !weft_list_empty(&peer->ready) ? &readable : NULL);
-    }
-    return moved;
-}
-
-void weft_packets_prepare(weft_ofi_peer *peer, int number) {
-    peer->link = (weft_link){.send = send_frame, .close = close_link, .room = ROOM, .piece = 65536};
-    peer->stream = (weft_stream){.source = read_arrivals, .peer = number};
-    peer->proof_out = proof_between(weft_self.boot.rank, number);
-    peer->proof_in = proof_between(number, weft_self.boot.rank);
-    weft_list_init(&peer->early);
-    weft_list_init(&peer->ready);
-    weft_list_init(&peer->readable);
-}
-
-void weft_packets_release(weft_ofi_peer *peer) {
-    weft_list_each (node, &peer->early)
-        free(arrival_at(node));
-    weft_list_each (node, &peer->ready)
-        free(arrival_at(node));
-    weft_stream_reset(&peer->stream);
+void weft_packets_prepare(void *contact) {
+    weft_ofi_peer *peer = contact;
+    peer->contact.link = (weft_link){.send = send_frame, .room = ROOM, .piece = 65536};
+    peer->address = FI_ADDR_NOTAVAIL;
+    peer->proof_out = proof_between(weft_self.boot.rank, peer->contact.peer);
+    peer->proof_in = proof_between(peer->contact.peer, weft_self.boot.rank);
+    weft_list_init(&peer->unposted);
+    weft_inbox_open(&peer->inbox, peer->contact.peer);
 }
 
 int weft_packets_start(void) {
@@ -293,6 +194,8 @@ int weft_packets_start(void) {
     if (packet_bytes < sizeof(header) + sizeof(weft_ofi_address))
         return weft_fail(WEFT_ERR_SYSTEM, "ofi: the provider %s carries only %zu bytes at once",
                          weft_provider.address.provider, packet_bytes);
+    weft_list_init(&spares);
+    weft_list_init(&unposted_receives);
     for (size_t i = 0; i < WEFT_MIN((size_t)WEFT_OFI_RECEIVES, info->rx_attr->size); i++) {
         WEFT_TRY(find_spare());
         weft_ofi_operation *receive = operation_at(spares.next);
@@ -302,17 +205,4 @@ int weft_packets_start(void) {
     }
     weft_packets_repost();
     return WEFT_OK;
-}
-
-void weft_packets_stop(void) {
-    while (slabs) {
-        slab *older = slabs->older;
-        weft_provider_deregister(slabs->region);
-        free(slabs);
-        slabs = older;
-    }
-    weft_list_init(&spares);
-    weft_list_init(&unposted_receives);
-    weft_list_init(&readable);
-    sending = 0;
 }

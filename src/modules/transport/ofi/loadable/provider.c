@@ -2,10 +2,11 @@
 #include <rdma/fi_errno.h>
 
 #include "base/setting.h"
-#include "modules/transport/net/address.h"
 #include "modules/transport/ofi/loadable/endpoint.h"
 
 weft_ofi_provider weft_provider;
+
+static weft_list registrations = WEFT_LIST_EMPTY(registrations);
 
 // Best first. The caller frees them.
 static struct fi_info *list_offers(void) {
@@ -122,12 +123,16 @@ static void close_object(void *object) {
         fi_close(object);
 }
 
-void weft_provider_close_endpoint(void) {
-    close_object(weft_provider.endpoint);
-    weft_provider.endpoint = NULL;
+void weft_provider_release(weft_registration *registration) {
+    close_object(registration->region);
+    weft_list_remove(&registration->node);
+    free(registration);
 }
 
 void weft_provider_close(void) {
+    close_object(weft_provider.endpoint); // ends all operations, so that their memory can go
+    weft_list_each (node, &registrations)
+        weft_provider_release(WEFT_CONTAINER(node, weft_registration, node));
     close_object(weft_provider.queue);
     close_object(weft_provider.vector);
     close_object(weft_provider.domain);
@@ -144,29 +149,26 @@ static uint64_t draw_key(size_t bytes) {
     return bytes < sizeof key ? key & (((uint64_t)1 << 8 * bytes) - 1) : key;
 }
 
-int weft_provider_register(const void *base, size_t bytes, uint64_t access,
-                           struct fid_mr **region) {
+int weft_provider_register(weft_registration *made, const void *base, size_t bytes,
+                           uint64_t access) {
     enum { KEYS_TRIED = 16 };
     const struct fi_domain_attr *domain = weft_provider.info->domain_attr;
-    *region = NULL;
+    *made = (weft_registration){0};
+    weft_list_append(&registrations, &made->node);
     if (!(access & FI_REMOTE_READ) && !(domain->mr_mode & FI_MR_LOCAL))
         return WEFT_OK;
+    struct fid_mr *region = NULL;
     int result = -FI_ENOKEY; // it is in use
     for (int tried = 0; result == -FI_ENOKEY && tried < KEYS_TRIED; tried++) {
         uint64_t key = domain->mr_mode & FI_MR_PROV_KEY ? 0 : draw_key(domain->mr_key_size);
-        result = fi_mr_reg(weft_provider.domain, base, bytes, access, 0, key, 0, region, NULL);
+        result = fi_mr_reg(weft_provider.domain, base, bytes, access, 0, key, 0, &region, NULL);
     }
-    if (!result && domain->mr_mode & FI_MR_ENDPOINT) {
-        result = fi_mr_bind(*region, &weft_provider.endpoint->fid, 0);
-        result = result ? result : fi_mr_enable(*region);
-        if (result)
-            weft_provider_deregister(*region);
-    }
+    made->region = result ? NULL : region;
+    if (!result && domain->mr_mode & FI_MR_ENDPOINT)
+        result = fi_mr_bind(region, &weft_provider.endpoint->fid, 0) ?: fi_mr_enable(region);
     if (result)
-        *region = NULL;
+        weft_provider_release(made);
+    else
+        made->descriptor = fi_mr_desc(region);
     return check(result, "register memory (see `ulimit -l`)");
-}
-
-void weft_provider_deregister(struct fid_mr *region) {
-    close_object(region);
 }

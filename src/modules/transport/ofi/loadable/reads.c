@@ -8,9 +8,8 @@
 enum { LONGEST_PIECE = 4 << 20, PIECES_AT_ONCE = 4 };
 
 typedef struct {
+    weft_registration registration;
     weft_region region;
-    weft_list node;
-    struct fid_mr *registration;
 } exposure;
 
 typedef struct {
@@ -20,54 +19,42 @@ typedef struct {
 } piece;
 
 typedef struct transfer {
-    weft_list node;
+    weft_registration registration;
+    weft_list member; // of `finished`
     weft_ofi_copy copy;
-    struct fid_mr *registration;
     size_t asked, missing;
     piece pieces[PIECES_AT_ONCE];
 } transfer;
 
-static weft_list exposures = WEFT_LIST_EMPTY(exposures);
-static weft_list moving = WEFT_LIST_EMPTY(moving), finished = WEFT_LIST_EMPTY(finished);
-
-static void drop_exposure(exposure *exposed) {
-    weft_provider_deregister(exposed->registration);
-    weft_list_remove(&exposed->node);
-    free(exposed);
-}
+static weft_rota finished;
 
 static void close_region(weft_region *region) {
     weft_net_lock();
-    drop_exposure(WEFT_CONTAINER(region, exposure, region));
+    weft_provider_release(&WEFT_CONTAINER(region, exposure, region)->registration);
+    weft_provider.exposures--;
     weft_net_unlock();
 }
 
 weft_region *weft_reads_expose(const void *base, size_t bytes, bool writable) {
     uint64_t access = FI_REMOTE_READ | (writable ? FI_REMOTE_WRITE : 0);
-    struct fid_mr *registration;
-    exposure *exposed = NULL;
+    exposure *exposed = weft_alloc(sizeof *exposed);
     weft_net_lock();
-    if (!weft_provider_register(base, bytes, access, &registration)) {
+    int failure = weft_provider_register(&exposed->registration, base, bytes, access);
+    if (!failure) {
         bool virtual = weft_provider.info->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
-        exposed = weft_alloc(sizeof *exposed);
-        *exposed = (exposure){
-            .region = {virtual ? (uintptr_t)base : 0, fi_mr_key(registration), close_region},
-            .registration = registration};
-        weft_list_append(&exposures, &exposed->node);
+        uint64_t key = fi_mr_key(exposed->registration.region);
+        exposed->region = (weft_region){virtual ? (uintptr_t)base : 0, key, close_region};
+        weft_provider.exposures++;
     }
     weft_net_unlock();
-    return exposed ? &exposed->region : NULL;
-}
-
-bool weft_reads_are_invited(void) {
-    return !weft_list_empty(&exposures);
+    return failure ? NULL : &exposed->region;
 }
 
 // Unless asked, a provider may report a write before the target can see it.
 static ssize_t post_piece(weft_ofi_operation *operation) {
     const piece *part = WEFT_CONTAINER(operation, piece, operation);
     const weft_ofi_copy *copy = &part->whole->copy;
-    void *descriptor = weft_provider_descriptor(part->whole->registration);
+    void *descriptor = part->whole->registration.descriptor;
     struct iovec local = {copy->local + part->offset, part->bytes};
     struct fi_rma_iov remote = {copy->address + part->offset, part->bytes, copy->key};
     if (!copy->write)
@@ -98,60 +85,43 @@ static void ask_for_more(piece *part) {
 static void on_moved(weft_ofi_operation *operation, size_t bytes) {
     (void)bytes;
     piece *part = WEFT_CONTAINER(operation, piece, operation);
-    operation->peer->silence = 0;
+    operation->peer->contact.silence = 0;
     part->whole->missing -= part->bytes;
     if (part->whole->missing)
         ask_for_more(part);
     else
-        weft_list_move(&part->whole->node, &finished);
+        weft_rota_join(&finished, &part->whole->member);
 }
 
 bool weft_reads_begin(const weft_ofi_copy *copy) {
-    struct fid_mr *registration;
+    transfer *whole = weft_alloc(sizeof *whole);
+    *whole = (transfer){.copy = *copy, .missing = copy->bytes};
     weft_net_lock();
-    bool registered = !weft_provider_register(copy->local, copy->bytes,
-                                              copy->write ? FI_WRITE : FI_READ, &registration);
-    if (registered) {
-        transfer *whole = weft_alloc(sizeof *whole);
-        *whole = (transfer){.copy = *copy, .registration = registration, .missing = copy->bytes};
-        weft_list_append(&moving, &whole->node);
-        for (piece *part = whole->pieces; part < whole->pieces + PIECES_AT_ONCE; part++) {
-            part->operation.peer = weft_ofi_find(copy->peer);
-            part->operation.post = post_piece;
-            part->operation.complete = on_moved;
-            part->whole = whole;
-            ask_for_more(part);
-        }
-        weft_ofi_attend();
+    int failure = weft_provider_register(&whole->registration, copy->local, copy->bytes,
+                                         copy->write ? FI_WRITE : FI_READ);
+    for (int i = 0; !failure && i < PIECES_AT_ONCE; i++) {
+        whole->pieces[i] =
+            (piece){.operation = {.peer = weft_net_find(&weft_ofi_network, copy->peer),
+                                  .post = post_piece,
+                                  .complete = on_moved},
+                    .whole = whole};
+        ask_for_more(&whole->pieces[i]);
     }
+    weft_ofi_attend();
     weft_net_unlock();
-    return registered;
-}
-
-static void drop_transfer(transfer *whole) {
-    weft_provider_deregister(whole->registration);
-    weft_list_remove(&whole->node);
-    free(whole);
+    return !failure;
 }
 
 bool weft_reads_deliver(void) {
-    bool any = !weft_list_empty(&finished);
-    while (!weft_list_empty(&finished)) {
-        transfer *whole = WEFT_CONTAINER(finished.next, transfer, node);
+    bool any = weft_rota_count(&finished);
+    while (weft_rota_count(&finished)) {
+        transfer *whole = WEFT_CONTAINER(finished.members.next, transfer, member);
         weft_ofi_copy copy = whole->copy;
-        drop_transfer(whole);
+        weft_rota_leave(&finished, &whole->member);
+        weft_provider_release(&whole->registration);
         weft_net_unlock();
         copy.done(copy.request);
         weft_net_lock();
     }
     return any;
-}
-
-void weft_reads_stop(void) {
-    weft_list_each (node, &exposures)
-        drop_exposure(WEFT_CONTAINER(node, exposure, node));
-    weft_list_each (node, &moving)
-        drop_transfer(WEFT_CONTAINER(node, transfer, node));
-    weft_list_each (node, &finished)
-        drop_transfer(WEFT_CONTAINER(node, transfer, node));
 }

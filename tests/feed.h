@@ -1,11 +1,11 @@
-// Feeds bytes to a stream (modules/transport/net/stream.h) in pieces of random size, with stand-ins
+// Feeds bytes to a stream (modules/transport/net/wire.h) in pieces of random size, with stand-ins
 // for the engine that hold some frames back and give some payloads a place.
 #pragma once
 
 #include "base/checksum.h"
 #include "check.h"
 #include "engine/channel.h"
-#include "modules/transport/net/stream.h"
+#include "modules/transport/net/wire.h"
 
 static struct {
     const char *next;
@@ -13,15 +13,15 @@ static struct {
     uint64_t seed;
     uint64_t digest; // of the frames that were taken, in order
     size_t placed;   // how many came in their place
-    char place[WEFT_STREAM_ROOM];
+    char place[WEFT_WIRE_ROOM];
 } feed;
 
 static inline uint64_t digest_frame(uint64_t digest, const weft_frame *frame, const void *payload) {
     return weft_checksum(payload, frame->bytes, weft_checksum(frame, sizeof *frame, digest));
 }
 
-static ssize_t feed_source(weft_stream *stream, struct iovec *parts, int count) {
-    (void)stream;
+static ssize_t feed_source(weft_parser *parser, struct iovec *parts, int count) {
+    (void)parser;
     if (!feed.left)
         return -1;
     size_t piece = random_below(&feed.seed, feed.largest_piece + 1), given = 0;
@@ -36,8 +36,8 @@ static ssize_t feed_source(weft_stream *stream, struct iovec *parts, int count) 
     return (ssize_t)given;
 }
 
-static bool feed_aside(weft_stream *stream, const weft_frame *frame, const void *payload) {
-    (void)stream;
+static bool feed_aside(weft_parser *parser, const weft_frame *frame, const void *payload) {
+    (void)parser;
     feed.digest = digest_frame(feed.digest, frame, payload);
     return true;
 }
@@ -52,7 +52,7 @@ static weft_delivery feed_handler(weft_inlet *inlet, const weft_frame *frame, co
     return WEFT_TAKEN;
 }
 
-// These two replace the engine's, for the copy of stream.c that is compiled into the test.
+// These two replace the engine's, for the copy of wire.c that is compiled into the test.
 void *weft_frame_destination(const weft_frame *frame) {
     return frame->kind == WEFT_FRAME_DATA ? feed.place : NULL;
 }
@@ -62,8 +62,8 @@ weft_delivery weft_deliver_filtered(weft_inlet *inlet, const weft_frame *frame,
     return feed_handler(inlet, frame, payload);
 }
 
-// Returns WEFT_STREAM_ENDED or WEFT_STREAM_INVALID.
-static inline weft_stream_state feed_stream(const void *bytes, size_t count, size_t largest_piece) {
+// Returns WEFT_PARSER_ENDED or WEFT_PARSER_INVALID.
+static inline weft_parser_state feed_stream(const void *bytes, size_t count, size_t largest_piece) {
     if (!weft_peer_count)
         weft_peers_add(1);
     for (int kind = 0; kind <= WEFT_FRAME_TAKEOVER; kind++)
@@ -72,11 +72,11 @@ static inline weft_stream_state feed_stream(const void *bytes, size_t count, siz
     feed.left = count;
     feed.seed = feed.largest_piece = largest_piece;
     feed.digest = feed.placed = 0;
-    weft_stream stream = {.source = feed_source, .aside = feed_aside};
-    weft_stream_state state;
+    weft_parser parser = {.source = feed_source, .aside = feed_aside};
+    weft_parser_state state;
     do
-        state = weft_stream_advance(&stream);
-    while (state != WEFT_STREAM_ENDED && state != WEFT_STREAM_INVALID);
-    weft_stream_reset(&stream);
+        state = weft_parser_advance(&parser);
+    while (state != WEFT_PARSER_ENDED && state != WEFT_PARSER_INVALID);
+    weft_parser_reset(&parser);
     return state;
 }

@@ -1,7 +1,7 @@
-// NOLINTNEXTLINE(bugprone-suspicious-include): so that it calls the stand-ins of streams.h
-#include "modules/transport/net/stream.c"
+// NOLINTNEXTLINE(bugprone-suspicious-include): so that it calls the stand-ins of feed.h
+#include "modules/transport/net/wire.c"
 
-#include "streams.h"
+#include "feed.h"
 
 static char wire[32 << 20];
 static size_t used;
@@ -11,10 +11,10 @@ static weft_frame *add(weft_frame_kind kind, size_t bytes) {
     weft_frame *frame = (weft_frame *)(wire + used);
     *frame = (weft_frame){.bytes = (uint32_t)bytes, .kind = kind, .word = {used}};
     if (is_aside(frame))
-        frame->detail = weft_stream_check(frame->bytes);
+        frame->detail = weft_wire_check(frame->bytes);
     for (size_t i = 0; i < bytes; i++)
         ((char *)(frame + 1))[i] = (char)random_below(&seed, 256);
-    used += weft_stream_bytes(frame);
+    used += weft_wire_bytes(frame);
     digest = digest_frame(digest, frame, frame + 1);
     return frame;
 }
@@ -31,10 +31,10 @@ static void frames_survive_any_cutting(void) {
     for (int i = 0; i < 300; i++)
         add(kinds[random_below(&seed, WEFT_COUNT(kinds))],
             random_below(&seed, 1 << random_below(&seed, 19)));
-    add(WEFT_FRAME_EAGER, WEFT_STREAM_ROOM);
-    add(WEFT_FRAME_DATA, WEFT_STREAM_ROOM);
+    add(WEFT_FRAME_EAGER, WEFT_WIRE_ROOM);
+    add(WEFT_FRAME_DATA, WEFT_WIRE_ROOM);
     for (size_t piece = 7; piece < used; piece *= 5) {
-        CHECK_EQ(feed_stream(wire, used, piece), WEFT_STREAM_ENDED);
+        CHECK_EQ(feed_stream(wire, used, piece), WEFT_PARSER_ENDED);
         CHECK_EQ(feed.digest, digest);
         CHECK(feed.placed);
     }
@@ -45,7 +45,7 @@ static void a_truncated_frame_is_not_delivered(void) {
     uint64_t before = digest;
     add(WEFT_FRAME_EAGER, 21);
     for (size_t bytes = sizeof(weft_frame); bytes < used; bytes++) {
-        CHECK_EQ(feed_stream(wire, bytes, 9), WEFT_STREAM_ENDED);
+        CHECK_EQ(feed_stream(wire, bytes, 9), WEFT_PARSER_ENDED);
         CHECK_EQ(feed.digest, before);
     }
 }
@@ -53,18 +53,18 @@ static void a_truncated_frame_is_not_delivered(void) {
 static void check_refused(weft_frame bad) {
     start();
     memcpy(wire + used, &bad, sizeof bad);
-    CHECK_EQ(feed_stream(wire, used + sizeof bad, 9), WEFT_STREAM_INVALID);
+    CHECK_EQ(feed_stream(wire, used + sizeof bad, 9), WEFT_PARSER_INVALID);
     CHECK_EQ(feed.digest, digest);
 }
 
 int main(void) {
     frames_survive_any_cutting();
     a_truncated_frame_is_not_delivered();
-    check_refused((weft_frame){.bytes = WEFT_STREAM_ROOM + 1});
+    check_refused((weft_frame){.bytes = WEFT_WIRE_ROOM + 1});
     check_refused((weft_frame){.kind = 200});
     check_refused((weft_frame){.kind = WEFT_FRAME_CONTROL}); // which has no handler here
     check_refused(
-        (weft_frame){.bytes = 9, .kind = WEFT_FRAME_RETRANSMIT, .detail = weft_stream_check(8)});
-    CHECK_EQ(feed_stream(&(weft_frame){0}, sizeof(weft_frame), 9), WEFT_STREAM_INVALID); // no link
+        (weft_frame){.bytes = 9, .kind = WEFT_FRAME_RETRANSMIT, .detail = weft_wire_check(8)});
+    CHECK_EQ(feed_stream(&(weft_frame){0}, sizeof(weft_frame), 9), WEFT_PARSER_INVALID); // no link
     return 0;
 }
