@@ -106,5 +106,5 @@ static inline void weft_cursor_close(weft_cursor *cursor) {
 
 // Declares an open cursor, which is closed when it goes out of scope.
 #define WEFT_CURSOR(name, ...)                                                                     \
-    __attribute__((cleanup(weft_cursor_close))) weft_cursor name;                                  \
+    WEFT_FREED_BY(weft_cursor_close) weft_cursor name;                                             \
     weft_cursor_open(&name, __VA_ARGS__)

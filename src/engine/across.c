@@ -82,62 +82,42 @@ static void allgather(weft_schedule *schedule, weft_team *inner, const weft_call
     inner_bcast(schedule, inner, theirs);
 }
 
-typedef void transfer(weft_schedule *schedule, int rank, weft_data data);
-
-static void with_one(weft_schedule *schedule, transfer *move, int rank, weft_data data) {
-    if (data.bytes)
-        move(schedule, rank, data);
-}
-
-static void with_each(weft_schedule *schedule, transfer *move, const weft_buffer *buffer,
-                      bool same_block) {
-    for (int step = 0; step < schedule->size; step++) {
-        int rank = (schedule->rank + step) % schedule->size;
-        with_one(schedule, move, rank, weft_buffer_block(buffer, same_block ? 0 : rank));
+// Moves a buffer to or from one rank, or with WEFT_ROOT a block of it to or from each.
+static void move(weft_schedule *schedule, bool sending, int partner, const weft_buffer *buffer,
+                 bool same_block) {
+    bool each = partner == WEFT_ROOT;
+    for (int step = 0; step < (each ? schedule->size : 1); step++) {
+        int rank = each ? (schedule->rank + step) % schedule->size : partner;
+        weft_data data = weft_buffer_block(buffer, each && !same_block ? rank : 0);
+        if (data.bytes)
+            (sending ? weft_schedule_send : weft_schedule_receive)(schedule, rank, data);
     }
 }
 
-static void gather(weft_schedule *schedule, weft_team *inner, const weft_call *call) {
-    (void)inner;
-    if (call->root == WEFT_ROOT)
-        with_each(schedule, weft_schedule_receive, &call->receive, false);
-    else
-        with_one(schedule, weft_schedule_send, call->root, weft_buffer_data(&call->send));
-}
-
-static void scatter(weft_schedule *schedule, weft_team *inner, const weft_call *call) {
-    (void)inner;
-    if (call->root == WEFT_ROOT)
-        with_each(schedule, weft_schedule_send, &call->send, false);
-    else
-        with_one(schedule, weft_schedule_receive, call->root, weft_buffer_data(&call->receive));
-}
-
-static void exchange(weft_schedule *schedule, weft_team *inner, const weft_call *call) {
-    (void)inner;
-    with_each(schedule, weft_schedule_receive, &call->receive, false);
-    with_each(schedule, weft_schedule_send, &call->send, call->kind == WEFT_ALLGATHERV);
+static void directly(weft_schedule *schedule, const weft_call *call) {
+    bool gathers = call->kind == WEFT_GATHER || call->kind == WEFT_GATHERV;
+    if (gathers || call->kind == WEFT_SCATTER || call->kind == WEFT_SCATTERV) {
+        bool sending = gathers != (call->root == WEFT_ROOT);
+        move(schedule, sending, call->root, sending ? &call->send : &call->receive, false);
+    } else {
+        move(schedule, false, WEFT_ROOT, &call->receive, false);
+        move(schedule, true, WEFT_ROOT, &call->send, call->kind == WEFT_ALLGATHERV);
+    }
 }
 
 void weft_schedule_across(weft_schedule *schedule, weft_team *inner, const weft_call *call) {
-    static void (*const algorithms[])(weft_schedule *, weft_team *,
-                                      const weft_call *) = {[WEFT_BARRIER] = barrier,
-                                                            [WEFT_BCAST] = bcast,
-                                                            [WEFT_REDUCE] = reduce,
-                                                            [WEFT_ALLREDUCE] = allreduce,
-                                                            [WEFT_GATHER] = gather,
-                                                            [WEFT_GATHERV] = gather,
-                                                            [WEFT_SCATTER] = scatter,
-                                                            [WEFT_SCATTERV] = scatter,
-                                                            [WEFT_ALLGATHER] = allgather,
-                                                            [WEFT_ALLGATHERV] = exchange,
-                                                            [WEFT_ALLTOALL] = exchange,
-                                                            [WEFT_ALLTOALLV] = exchange,
-                                                            [WEFT_REDUCE_SCATTER] = reduce_scatter};
+    typedef void algorithm(weft_schedule *, weft_team *, const weft_call *);
+    static algorithm *const through_leaders[WEFT_COLLECTIVES] = {
+        [WEFT_BARRIER] = barrier,     [WEFT_BCAST] = bcast,
+        [WEFT_REDUCE] = reduce,       [WEFT_ALLREDUCE] = allreduce,
+        [WEFT_ALLGATHER] = allgather, [WEFT_REDUCE_SCATTER] = reduce_scatter};
     if (call->root == WEFT_PROC_NULL)
         return;
     schedule->rank = schedule->team->rank;
     schedule->size = schedule->team->size;
-    algorithms[call->kind](schedule, inner, call);
+    if (through_leaders[call->kind])
+        through_leaders[call->kind](schedule, inner, call);
+    else
+        directly(schedule, call);
     weft_schedule_wait(schedule);
 }

@@ -45,8 +45,6 @@ void weft_comm_destroy(weft_comm *comm) {
     weft_list_remove(&comm->member);
     weft_group_release(comm->group);
     weft_group_release(comm->remote);
-    free(comm->neighbours.sources);
-    free(comm->neighbours.destinations);
     free(comm);
 }
 

@@ -30,7 +30,7 @@ typedef struct {
     bool defined;
     bool cartesian; // then they come in pairs, and a message sent one way arrives from the other
     int source_count, destination_count;
-    int *sources, *destinations; // freed with the communicator
+    const int *sources, *destinations; // the owner's
 } weft_neighbours;
 
 struct weft_comm {

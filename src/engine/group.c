@@ -1,5 +1,11 @@
 #include "engine/group.h"
 
+#include "base/order.h"
+
+struct weft_member {
+    int peer, rank;
+};
+
 weft_group *weft_group_range(int first, int stride, int size) {
     weft_group *group = weft_alloc(sizeof *group);
     *group = (weft_group){
@@ -33,31 +39,19 @@ void weft_group_release(weft_group *group) {
     free(group);
 }
 
-static int compare_peers(const void *left, const void *right, void *context) {
-    const int *peers = context;
-    return peers[*(const int *)left] - peers[*(const int *)right];
-}
-
-static int search(weft_group *group, int peer) {
-    if (!group->by_peer) {
-        group->by_peer = weft_resize(NULL, group->size, sizeof(int));
-        for (int rank = 0; rank < group->size; rank++)
-            group->by_peer[rank] = rank;
-        qsort_r(group->by_peer, group->size, sizeof(int), compare_peers, group->peers);
-    }
-    int low = 0, high = group->size - 1;
-    while (low < high) {
-        int middle = low + (high - low) / 2;
-        if (group->peers[group->by_peer[middle]] < peer)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return group->by_peer[low];
-}
-
 int weft_group_find(weft_group *group, int peer) {
-    int rank = group->peers ? search(group, peer) : (peer - group->first) / group->stride;
-    return rank >= 0 && rank < group->size && weft_group_peer(group, rank) == peer ? rank
-                                                                                   : WEFT_UNDEFINED;
+    if (!group->peers) {
+        int rank = (peer - group->first) / group->stride;
+        bool found = rank >= 0 && rank < group->size && weft_group_peer(group, rank) == peer;
+        return found ? rank : WEFT_UNDEFINED;
+    }
+    struct weft_member *members = group->by_peer;
+    if (!members) {
+        members = group->by_peer = WEFT_NEW(struct weft_member, group->size);
+        for (int rank = 0; rank < group->size; rank++)
+            members[rank] = (struct weft_member){group->peers[rank], rank};
+        qsort(members, group->size, sizeof *members, weft_compare_ints);
+    }
+    members = bsearch(&peer, members, group->size, sizeof *members, weft_compare_ints);
+    return members ? members->rank : WEFT_UNDEFINED;
 }

@@ -9,7 +9,7 @@ typedef struct weft_group {
     int rank;          // this process's, or WEFT_UNDEFINED
     int first, stride; // if `peers` is NULL
     int *peers;
-    int *by_peer; // ranks in order of their peers; made by the first search
+    struct weft_member *by_peer; // in order of their peers; made by the first search
     int references;
     uint32_t session; // the MPI layer's: the one that the group derives from, or 0
 } weft_group;

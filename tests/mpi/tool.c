@@ -94,6 +94,45 @@ static void counters_count_while_started(void) {
     CHECK_EQ(MPI_T_pvar_read(session, bytes, sent), MPI_T_ERR_INVALID_SESSION);
 }
 
+static void handles_keep_to_their_sort_and_session(void) {
+    MPI_T_pvar_session first, second;
+    MPI_T_pvar_handle mine, theirs;
+    int index, count;
+    unsigned long long sent;
+    OK(MPI_T_pvar_get_index("weft_bytes_sent", MPI_T_PVAR_CLASS_AGGREGATE, &index));
+    OK(MPI_T_pvar_session_create(&first));
+    OK(MPI_T_pvar_session_create(&second));
+    OK(MPI_T_pvar_handle_alloc(first, index, NULL, &mine, &count));
+    OK(MPI_T_pvar_handle_alloc(second, index, NULL, &theirs, &count));
+    CHECK_EQ(MPI_T_pvar_read(first, theirs, &sent), MPI_T_ERR_INVALID_HANDLE);
+    CHECK_EQ(MPI_T_cvar_read((MPI_T_cvar_handle)mine, &sent), MPI_T_ERR_INVALID_HANDLE);
+    OK(MPI_T_pvar_start(first, MPI_T_PVAR_ALL_HANDLES));
+    pass(7);
+    OK(MPI_T_pvar_read(first, mine, &sent));
+    CHECK_EQ(sent, 7);
+    OK(MPI_T_pvar_session_free(&first));
+    CHECK(first == MPI_T_PVAR_SESSION_NULL);
+    OK(MPI_T_pvar_read(second, theirs, &sent));
+    CHECK_EQ(sent, 0);
+    OK(MPI_T_pvar_handle_free(second, &theirs));
+    CHECK(theirs == MPI_T_PVAR_HANDLE_NULL);
+}
+
+static void categories_hold_everything(void) {
+    int index, controls, counters, inner, count;
+    OK(MPI_T_category_get_index("weft", &index));
+    OK(MPI_T_category_get_info(index, NULL, NULL, NULL, NULL, &controls, &counters, &inner));
+    CHECK(controls == 0 && counters == 0 && inner == 3);
+    OK(MPI_T_category_get_index("weft_traffic", &index));
+    OK(MPI_T_category_get_info(index, NULL, NULL, NULL, NULL, &controls, &counters, &inner));
+    OK(MPI_T_pvar_get_num(&count));
+    CHECK(controls == 0 && counters == count && inner == 0);
+    OK(MPI_T_category_get_index("weft_switches", &index));
+    OK(MPI_T_category_get_num_events(index, &count));
+    CHECK_EQ(count, 2);
+    CHECK_EQ(MPI_T_category_get_num_events(4, &count), MPI_T_ERR_INVALID_INDEX);
+}
+
 static void note_switch(MPI_T_event_instance event, MPI_T_event_registration registration,
                         MPI_T_cb_safety safety, void *elements) {
     (void)registration;
@@ -125,6 +164,8 @@ int main(void) {
     other = !other;
     controls_steer();
     counters_count_while_started();
+    handles_keep_to_their_sort_and_session();
+    categories_hold_everything();
     events_report_switches();
     MPI_Finalize();
     OK(MPI_T_cvar_get_num(&count));

@@ -3,8 +3,11 @@
 // Contexts are never reused, so agreeing on one is a broadcast. The parts of a split share theirs,
 // since they have no member in common.
 #include "mpi/communicator/comm.h"
+
+#include "base/order.h"
 #include "mpi/memory.h"
 #include "mpi/request.h"
+#include "mpi/topology/topology.h"
 
 weft_comm *weft_comm_derive(weft_comm *parent, weft_group *group, weft_group *remote,
                             uint64_t context) {
@@ -102,7 +105,7 @@ static int duplicate(weft_comm *comm, const weft_info *info, uint64_t context, b
     weft_comm *copy =
         weft_comm_derive(comm, comm->group, comm->local ? comm->remote : NULL, context);
     copy->unfinished = unfinished;
-    weft_topology_copy(comm, copy);
+    weft_topology_attach(copy, weft_topology_of(comm));
     weft_comm_hint(copy, info);
     weft_comm_handle(copy);
     int error = weft_attributes_copy(comm->owner, copy->owner);
@@ -131,50 +134,42 @@ static int mpi_comm_idup_with_info(weft_comm *comm, const weft_info *info, weft_
 typedef struct {
     int64_t colour;
     uint64_t context; // proposed, by rank 0
-    int key, rank;
+    int64_t key;
 } applicant;
-
-static int by_key(const void *left, const void *right) {
-    const applicant *first = left, *second = right;
-    if (first->key != second->key)
-        return first->key < second->key ? -1 : 1;
-    return first->rank - second->rank;
-}
 
 // The ranks that `comm` sends to which have the same colour as this one, in their new order.
 static int gather_part(weft_comm *comm, const applicant *mine, uint64_t *context,
                        weft_group **part) {
-    applicant *all = weft_resize(NULL, comm->remote->size, sizeof *all);
-    int error = weft_allgather(comm, mine, all, sizeof *mine), count = 0;
-    for (int rank = 0; !error && rank < comm->remote->size; rank++) {
+    int size = comm->remote->size, count = 0;
+    WEFT_SCOPED applicant *all = WEFT_NEW(applicant, size);
+    WEFT_SCOPED double *keys = WEFT_NEW(double, size);
+    WEFT_SCOPED int *peers = WEFT_NEW(int, size);
+    WEFT_TRY(weft_allgather(comm, mine, all, sizeof *mine));
+    for (int rank = 0; rank < size; rank++) {
         *context = WEFT_MAX(*context, all[rank].context);
-        if (all[rank].colour == mine->colour && mine->colour >= 0)
-            all[count++] = all[rank];
+        if (all[rank].colour == mine->colour && mine->colour >= 0) {
+            keys[count] = (double)all[rank].key;
+            peers[count++] = weft_group_peer(comm->remote, rank);
+        }
     }
-    qsort(all, count, sizeof *all, by_key);
-    int *peers = weft_resize(NULL, count + 1, sizeof *peers);
-    for (int index = 0; index < count; index++)
-        peers[index] = weft_group_peer(comm->remote, all[index].rank);
-    *part = count ? weft_group_derive(comm->group, peers, count) : NULL;
-    free(peers);
-    free(all);
-    return error;
+    WEFT_SCOPED int *order = weft_order_by(keys, count);
+    for (int rank = 0; rank < count; rank++)
+        order[rank] = peers[order[rank]];
+    *part = count ? weft_group_derive(comm->group, order, count) : NULL;
+    return WEFT_OK;
 }
 
 int weft_comm_split(weft_comm *comm, int64_t colour, int key, weft_comm **made) {
-    applicant mine = {colour, comm->rank ? 0 : weft_context_mint(), key, comm->rank};
-    weft_group *group = NULL, *remote = NULL;
+    applicant mine = {colour, comm->rank ? 0 : weft_context_mint(), key};
+    WEFT_SCOPED_GROUP *group = NULL;
+    WEFT_SCOPED_GROUP *remote = NULL;
     uint64_t context = 0;
-    int error = gather_part(comm->local ? comm->local : comm, &mine, &context, &group);
-    if (!error && comm->local)
-        error = gather_part(comm, &mine, &context, &remote);
+    WEFT_TRY(gather_part(comm->local ?: comm, &mine, &context, &group));
+    if (comm->local)
+        WEFT_TRY(gather_part(comm, &mine, &context, &remote));
     bool member = group && (remote || !comm->local);
     *made = member ? weft_comm_derive(comm, group, remote, context) : NULL;
-    if (group)
-        weft_group_release(group);
-    if (remote)
-        weft_group_release(remote);
-    return error;
+    return WEFT_OK;
 }
 
 static int mpi_comm_split(weft_comm *comm, int colour, int key, weft_comm **made) {
@@ -184,12 +179,11 @@ static int mpi_comm_split(weft_comm *comm, int colour, int key, weft_comm **made
 }
 
 static int check_subgroup(const weft_comm *comm, const weft_group *group) {
-    if (weft_group_within(group, comm->group))
-        return WEFT_OK;
-    return weft_fail(WEFT_ERR_GROUP, "the group has members that the communicator lacks");
+    return WEFT_REQUIRE(weft_group_within(group, comm->group), GROUP,
+                        "the group has members that the communicator lacks");
 }
 
-static int mpi_comm_create(weft_comm *comm, weft_group *group, weft_comm **made) {
+int weft_comm_of_group(weft_comm *comm, weft_group *group, weft_comm **made) {
     if (comm->local)
         return weft_comm_split(comm, group->rank == WEFT_UNDEFINED ? -1 : 0, group->rank, made);
     uint64_t context;

@@ -1,89 +1,50 @@
 // Groups of processes.
 #include "mpi/communicator/comm.h"
 
-// A subset of a group's ranks, in the order in which they were named.
-typedef struct {
-    const weft_group *group;
-    bool *named;
-    int *peers;
-    int count;
-} selection;
-
 weft_group *weft_group_derive(const weft_group *origin, const int *peers, int size) {
     weft_group *group = weft_group_create(peers, size);
     group->session = origin->session;
     return group;
 }
 
-static selection select_from(const weft_group *group) {
-    return (selection){group, weft_alloc_zero(group->size + 1, sizeof(bool)),
-                       weft_resize(NULL, group->size + 1, sizeof(int)), 0};
-}
-
-static int select_rank(selection *chosen, int64_t rank) {
-    if (rank < 0 || rank >= chosen->group->size)
-        return weft_bad_rank(WEFT_ERR_RANK, "a rank in the list", (int)rank, chosen->group->size);
-    if (chosen->named[rank])
-        return weft_fail(WEFT_ERR_RANK, "rank %d is in the list twice", (int)rank);
-    chosen->named[rank] = true;
-    chosen->peers[chosen->count++] = weft_group_peer(chosen->group, (int)rank);
-    return WEFT_OK;
-}
-
-static int select_range(selection *chosen, int first, int last, int stride) {
-    if (!stride || (stride > 0 ? first > last : first < last))
-        return weft_fail(WEFT_ERR_ARG, "a stride of %d does not lead from %d to %d", stride, first,
-                         last);
-    for (int64_t rank = first; stride > 0 ? rank <= last : rank >= last; rank += stride)
-        WEFT_TRY(select_rank(chosen, rank));
-    return WEFT_OK;
-}
-
-static int finish_selection(selection *chosen, int error, bool included, weft_group **result) {
-    if (!included) {
-        chosen->count = 0;
-        for (int rank = 0; rank < chosen->group->size; rank++)
-            if (!chosen->named[rank])
-                chosen->peers[chosen->count++] = weft_group_peer(chosen->group, rank);
+// The list has `count` ranks or, with `ranges`, triples of a first rank, a last and a stride.
+static int select_ranks(const weft_group *group, int count, const int *list, weft_group **result,
+                        bool ranges, bool included) {
+    WEFT_SCOPED bool *named = WEFT_NEW(bool, group->size);
+    WEFT_SCOPED int *peers = WEFT_NEW(int, group->size);
+    int size = 0;
+    for (const int *entry = list; count--; entry += ranges ? 3 : 1) {
+        int first = entry[0], last = ranges ? entry[1] : first, stride = ranges ? entry[2] : 1;
+        if (!stride || (stride > 0 ? first > last : first < last))
+            return weft_fail(WEFT_ERR_ARG, "a stride of %d does not lead from %d to %d", stride,
+                             first, last);
+        for (int64_t rank = first; stride > 0 ? rank <= last : rank >= last; rank += stride) {
+            if (rank < 0 || rank >= group->size)
+                return weft_bad_rank(WEFT_ERR_RANK, "a rank in the list", (int)rank, group->size);
+            if (named[rank])
+                return weft_fail(WEFT_ERR_RANK, "rank %d is in the list twice", (int)rank);
+            named[rank] = true;
+            if (included)
+                peers[size++] = weft_group_peer(group, (int)rank);
+        }
     }
-    if (!error)
-        *result = weft_group_derive(chosen->group, chosen->peers, chosen->count);
-    free(chosen->named);
-    free(chosen->peers);
-    return error;
+    for (int rank = 0; !included && rank < group->size; rank++)
+        if (!named[rank])
+            peers[size++] = weft_group_peer(group, rank);
+    *result = weft_group_derive(group, peers, size);
+    return WEFT_OK;
 }
 
-static int group_of_ranks(const weft_group *group, int count, const int *ranks, weft_group **result,
-                          bool included) {
-    selection chosen = select_from(group);
-    int error = WEFT_OK;
-    for (int index = 0; index < count && !error; index++)
-        error = select_rank(&chosen, ranks[index]);
-    return finish_selection(&chosen, error, included, result);
-}
-
-static int group_of_ranges(const weft_group *group, int count, int ranges[][3], weft_group **result,
-                           bool included) {
-    selection chosen = select_from(group);
-    int error = WEFT_OK;
-    for (int index = 0; index < count && !error; index++)
-        error = select_range(&chosen, ranges[index][0], ranges[index][1], ranges[index][2]);
-    return finish_selection(&chosen, error, included, result);
-}
-
-// All of `whole`, if given; then the members of `group` that are, or are not, in `other`.
-static int combine(const weft_group *whole, const weft_group *group, bool inside, weft_group *other,
-                   weft_group **result) {
+weft_group *weft_group_combine(const weft_group *whole, const weft_group *group, bool inside,
+                               weft_group *other) {
     int count = whole ? whole->size : 0;
-    int *peers = weft_resize(NULL, (size_t)count + group->size + 1, sizeof *peers);
+    WEFT_SCOPED int *peers = WEFT_NEW(int, (size_t)count + group->size);
     for (int rank = 0; rank < count; rank++)
         peers[rank] = weft_group_peer(whole, rank);
     for (int rank = 0; rank < group->size; rank++)
         if (weft_group_has(other, weft_group_peer(group, rank)) == inside)
             peers[count++] = weft_group_peer(group, rank);
-    *result = weft_group_derive(group->size ? group : other, peers, count);
-    free(peers);
-    return WEFT_OK;
+    return weft_group_derive(group->size ? group : other, peers, count);
 }
 
 bool weft_group_within(const weft_group *group, weft_group *whole) {

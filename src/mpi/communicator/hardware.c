@@ -1,4 +1,5 @@
 // Splitting communicators by the hardware that their processes are bound to.
+#include "base/file.h"
 #include "base/processors.h"
 #include "engine/peer.h"
 #include "mpi/communicator/comm.h"
@@ -29,15 +30,12 @@ static const resource resources[] = {
 static int first_sharer(const resource *sort, int cpu) {
     if (!*sort->file)
         return cpu;
-    char *pattern = weft_format("/sys/devices/system/cpu/cpu%d/%s", cpu, sort->file), list[32];
+    WEFT_SCOPED char *pattern = weft_format("/sys/devices/system/cpu/cpu%d/%s", cpu, sort->file);
+    WEFT_SCOPED char *list = NULL;
     glob_t found;
-    FILE *file = glob(pattern, 0, NULL, &found) ? NULL : fopen(found.gl_pathv[0], "re");
-    int first = file && fgets(list, sizeof list, file) ? (int)strtol(list, NULL, 10) : UNKNOWN;
-    if (file)
-        fclose(file);
+    bool known = !glob(pattern, 0, NULL, &found) && !weft_read_text(found.gl_pathv[0], 1, &list);
     globfree(&found);
-    free(pattern);
-    return first;
+    return known && *list ? (int)strtol(list, NULL, 10) : UNKNOWN;
 }
 
 // Which of the host's resources of that sort this process is confined to, or SEVERAL or UNKNOWN.
@@ -74,12 +72,9 @@ static int64_t resource_colour(const resource *sort) {
 static int64_t guided_colour(const weft_info *info, bool psets) {
     const char *name = weft_info_get(info, "mpi_hw_resource_type");
     const char *pset = psets ? weft_info_get(info, "mpi_pset_name") : NULL;
-    weft_group *group = pset ? weft_pset_group(pset) : NULL;
-    if (group) {
-        int64_t colour = colour_of(weft_group_peer(group, 0), 0);
-        weft_group_release(group);
-        return colour;
-    }
+    WEFT_SCOPED_GROUP *group = pset ? weft_pset_group(pset) : NULL;
+    if (group)
+        return colour_of(weft_group_peer(group, 0), 0);
     for (const resource *sort = resources; name && sort < resources + WEFT_COUNT(resources); sort++)
         if (!strcasecmp(name, sort->name) || !strcasecmp(name, strrchr(sort->name, '/') + 1) ||
             !strcasecmp(name, sort->alias))
@@ -96,14 +91,13 @@ static bool is_whole(const weft_comm *part, const weft_comm *comm) {
 static int narrow(const weft_comm *comm, int key, weft_info *info, weft_comm **part) {
     const resource *sort = resources;
     while (is_whole(*part, comm)) {
-        weft_comm *whole = *part;
         bool exhausted = ++sort == resources + WEFT_COUNT(resources);
         if (!exhausted && instance_of(sort) == UNKNOWN)
             continue;
+        WEFT_SCOPED_COMM *whole = *part;
         *part = NULL;
-        int error = exhausted ? WEFT_OK : weft_comm_split(whole, resource_colour(sort), key, part);
-        weft_comm_release(whole);
-        WEFT_TRY(error);
+        if (!exhausted)
+            WEFT_TRY(weft_comm_split(whole, resource_colour(sort), key, part));
     }
     if (*part && info)
         weft_info_set(info, "mpi_hw_resource_type", sort->name);
@@ -122,10 +116,10 @@ static int mpi_comm_split_type(weft_comm *comm, int type, int key, weft_info *in
     WEFT_TRY(weft_comm_split(comm, colour, key, made));
     if (type == MPI_COMM_TYPE_HW_UNGUIDED)
         WEFT_TRY(narrow(comm, key, info, made));
-    if (*made)
-        (*made)->together = !info || !weft_info_get(info, "mpi_pset_name");
-    if (*made)
+    if (*made) {
+        (*made)->together = !weft_info_get(info, "mpi_pset_name");
         weft_comm_hint(*made, info);
+    }
     return WEFT_OK;
 }
 

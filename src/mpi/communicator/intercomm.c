@@ -50,12 +50,11 @@ static uint64_t hash_members(const char *label, const weft_group *group) {
 
 // Collective over `group` alone, with no parent.
 static int comm_from_group(weft_group *group, const char *label, weft_comm **made) {
-    weft_comm *bootstrap = weft_comm_create(group, NULL, WEFT_CONTEXT_BOOTSTRAP);
+    WEFT_SCOPED_COMM *bootstrap = weft_comm_create(group, NULL, WEFT_CONTEXT_BOOTSTRAP);
     uint64_t context;
-    int error = weft_group_agree(bootstrap, group, hash_members(label, group) >> 33, &context);
-    weft_comm_release(bootstrap);
-    *made = error ? NULL : weft_comm_create(group, NULL, context);
-    return error;
+    WEFT_TRY(weft_group_agree(bootstrap, group, hash_members(label, group) >> 33, &context));
+    *made = weft_comm_create(group, NULL, context);
+    return WEFT_OK;
 }
 
 enum { PROTOCOL = 0x774d4501 }; // differs with the version of what follows, and the byte order
@@ -66,34 +65,14 @@ typedef struct {
     uint64_t job; // of all the group's members, or zero if they are of several
 } introduction;
 
-// What the members of one group know while they meet the other.
-typedef struct {
-    weft_comm *local;
-    int leader;
-    const weft_bridge *bridge; // NULL but at the leader
-} meeting;
-
-// Collective: all get the leader's error.
-static int share_error(const meeting *with, int error) {
-    char text[MPI_MAX_ERROR_STRING] = "";
-    if (error)
-        weft_give_text(text, sizeof text, weft_error_text());
-    WEFT_TRY(weft_bcast(with->local, &error, sizeof error, with->leader));
-    if (!error)
-        return WEFT_OK;
-    WEFT_TRY(weft_bcast(with->local, text, sizeof text, with->leader));
-    return weft_fail(error, "%s", text);
-}
-
 // Collective: the leaders swap, unless this one has an `error`, and each tells its group.
-static int swap(const meeting *with, int error, const void *out, size_t out_bytes, void *in,
+static int swap(const weft_meeting *with, int error, const void *out, size_t out_bytes, void *in,
                 size_t in_bytes) {
-    const weft_bridge *bridge = with->bridge;
-    if (bridge && !error)
-        error = bridge->comm ? transfer(bridge->comm, bridge->rank, bridge->tag, out, out_bytes, in,
-                                        in_bytes)
-                             : weft_socket_exchange(bridge->socket, out, out_bytes, in, in_bytes);
-    WEFT_TRY(share_error(with, error));
+    if (with->local->rank == with->leader && !error)
+        error = with->bridge
+                    ? transfer(with->bridge, with->rank, with->tag, out, out_bytes, in, in_bytes)
+                    : weft_socket_exchange(with->socket, out, out_bytes, in, in_bytes);
+    WEFT_TRY(weft_share_failure(with->local, error));
     return weft_bcast(with->local, in, in_bytes, with->leader);
 }
 
@@ -106,31 +85,26 @@ static introduction introduce(const weft_group *group) {
 }
 
 // Within one job, peers have the same numbers everywhere.
-static int swap_peers(const meeting *with, int *peers, int size) {
+static int swap_peers(const weft_meeting *with, int *peers, int size) {
     const weft_group *group = with->local->group;
-    int *own = weft_resize(NULL, group->size, sizeof *own);
+    WEFT_SCOPED int *own = WEFT_NEW(int, group->size);
     for (int rank = 0; rank < group->size; rank++)
         own[rank] = weft_group_peer(group, rank);
-    int error = swap(with, WEFT_OK, own, group->size * sizeof *own, peers, size * sizeof *peers);
-    free(own);
-    return error;
+    return swap(with, WEFT_OK, own, group->size * sizeof *own, peers, size * sizeof *peers);
 }
 
 // Both groups check the cards of both, so that all of them fail or none.
-static int swap_cards(const meeting *with, int *peers, int size) {
+static int swap_cards(const weft_meeting *with, int *peers, int size) {
     int here = with->local->size;
-    weft_card own, *cards = weft_resize(NULL, (size_t)here + (size_t)size, sizeof own);
-    char *reason = weft_card_make(&own) ? weft_copy_text(weft_error_text()) : NULL;
-    int error = weft_allgather(with->local, &own, cards, sizeof own)
-                    ?: swap(with, WEFT_OK, cards, here * sizeof own, cards + here, size * sizeof own)
-                    ?: weft_guests_admit(cards, here + size);
-    for (int rank = 0; rank < size && !error; rank++)
+    weft_card own;
+    WEFT_SCOPED weft_card *cards = WEFT_NEW(weft_card, (size_t)here + (size_t)size);
+    WEFT_SCOPED char *reason = weft_card_make(&own) ? weft_copy_text(weft_error_text()) : NULL;
+    WEFT_TRY(weft_allgather(with->local, &own, cards, sizeof own));
+    WEFT_TRY(swap(with, WEFT_OK, cards, here * sizeof own, cards + here, size * sizeof own));
+    WEFT_TRY(WEFT_REQUIRE(!reason, OTHER, "%s", reason));
+    WEFT_TRY(weft_guests_admit(cards, here + size));
+    for (int rank = 0; rank < size; rank++)
         peers[rank] = weft_peer_named(cards[here + rank].name);
-    if (reason)
-        error = weft_fail(WEFT_ERR_OTHER, "%s", reason);
-    free(reason);
-    free(cards);
-    WEFT_TRY(error);
 
     // Nobody may call a process that has yet to admit it.
     WEFT_TRY(weft_barrier(with->local));
@@ -147,25 +121,21 @@ static int check_remote(weft_group *local, const int *peers, int size) {
     return WEFT_OK;
 }
 
-int weft_comm_meet(weft_comm *local, int leader, const weft_bridge *bridge, int error,
-                   weft_comm **made) {
+int weft_comm_meet(const weft_meeting *with, int error, weft_comm **made) {
     enum { MOST_RANKS = 1 << 24 };
-    meeting with = {local, leader, local->rank == leader ? bridge : NULL};
+    weft_comm *local = with->local;
     introduction ours = introduce(local->group), theirs;
-    WEFT_TRY(swap(&with, error, &ours, sizeof ours, &theirs, sizeof theirs));
+    WEFT_TRY(swap(with, error, &ours, sizeof ours, &theirs, sizeof theirs));
     if (theirs.protocol != PROTOCOL || theirs.size < 1 || theirs.size > MOST_RANKS)
         return weft_fail(WEFT_ERR_OTHER, "the other side is not this version of Weft");
-    WEFT_TRY(weft_bcast(local, &ours.context, sizeof ours.context, leader));
+    WEFT_TRY(weft_bcast(local, &ours.context, sizeof ours.context, with->leader));
 
     bool one_job = ours.job && ours.job == theirs.job;
-    int *peers = weft_resize(NULL, theirs.size, sizeof *peers);
-    error = (one_job ? swap_peers : swap_cards)(&with, peers, theirs.size)
-                ?: check_remote(local->group, peers, theirs.size);
-    weft_group *remote = error ? NULL : weft_group_create(peers, theirs.size);
-    free(peers);
-    WEFT_TRY(error);
+    WEFT_SCOPED int *peers = WEFT_NEW(int, theirs.size);
+    WEFT_TRY((one_job ? swap_peers : swap_cards)(with, peers, theirs.size));
+    WEFT_TRY(check_remote(local->group, peers, theirs.size));
+    WEFT_SCOPED_GROUP *remote = weft_group_create(peers, theirs.size);
     *made = weft_comm_derive(local, local->group, remote, WEFT_MAX(ours.context, theirs.context));
-    weft_group_release(remote);
 
     // This also opens a connection between the jobs, by whose end each learns of the other's death.
     return one_job ? WEFT_OK : weft_barrier(*made);
@@ -175,9 +145,8 @@ static int mpi_intercomm_create(weft_comm *local, int leader, weft_comm *bridge,
                                 int tag, weft_comm **made) {
     if (bridge && (remote_leader < 0 || remote_leader >= bridge->remote->size))
         return weft_bad_rank(WEFT_ERR_RANK, "remote_leader", remote_leader, bridge->remote->size);
-    return weft_comm_meet(local, leader,
-                          &(weft_bridge){.comm = bridge, .rank = remote_leader, .tag = tag},
-                          WEFT_OK, made);
+    return weft_comm_meet(&(weft_meeting){local, leader, bridge, remote_leader, tag, -1}, WEFT_OK,
+                          made);
 }
 
 static int mpi_intercomm_merge(weft_comm *comm, int high, weft_comm **made) {
@@ -189,16 +158,11 @@ static int mpi_intercomm_merge(weft_comm *comm, int high, weft_comm **made) {
         weft_allreduce(comm, &ours, &theirs, 1, &weft_types[WEFT_INT], &weft_ops[WEFT_OP_MAX]));
     if (ours != theirs)
         first = !ours;
-    weft_group *low = first ? comm->group : comm->remote,
-               *rest = first ? comm->remote : comm->group;
-    int size = low->size + rest->size, *peers = weft_resize(NULL, size, sizeof *peers);
-    for (int rank = 0; rank < size; rank++)
-        peers[rank] =
-            rank < low->size ? weft_group_peer(low, rank) : weft_group_peer(rest, rank - low->size);
-    weft_group *group = weft_group_derive(comm->group, peers, size);
+    WEFT_SCOPED_GROUP *group =
+        first ? weft_group_combine(comm->group, comm->remote, false, comm->group)
+              : weft_group_combine(comm->remote, comm->group, false, comm->remote);
+    group->session = comm->group->session;
     *made = weft_comm_derive(comm, group, NULL, context);
-    weft_group_release(group);
-    free(peers);
     return WEFT_OK;
 }
 
@@ -234,19 +198,13 @@ static int mpi_comm_create_from_group(weft_group *group, const char *label, cons
 // `other` is the peer that leads the remote group, and matters only at `leader`.
 static int join_groups(weft_group *group, int leader, int other, const char *label,
                        weft_comm **made) {
-    weft_comm *local;
+    WEFT_SCOPED_COMM *local = NULL;
     WEFT_TRY(comm_from_group(group, label, &local));
-    weft_group *here = weft_group_range(weft_self.boot.rank, 1, 1);
-    weft_group *there = weft_group_range(other, 1, 1);
-    weft_comm *bridge = weft_comm_create(here, there, WEFT_CONTEXT_BOOTSTRAP);
+    WEFT_SCOPED_GROUP *here = weft_group_range(weft_self.boot.rank, 1, 1);
+    WEFT_SCOPED_GROUP *there = weft_group_range(other, 1, 1);
+    WEFT_SCOPED_COMM *bridge = weft_comm_create(here, there, WEFT_CONTEXT_BOOTSTRAP);
     int tag = (hash_members(label, here) + hash_members(label, there)) >> 33;
-    int error =
-        weft_comm_meet(local, leader, &(weft_bridge){.comm = bridge, .tag = tag}, WEFT_OK, made);
-    weft_comm_release(bridge);
-    weft_comm_release(local);
-    weft_group_release(here);
-    weft_group_release(there);
-    return error;
+    return weft_comm_meet(&(weft_meeting){local, leader, bridge, 0, tag, -1}, WEFT_OK, made);
 }
 
 static int mpi_intercomm_create_from_groups(weft_group *group, int leader, weft_group *remote,

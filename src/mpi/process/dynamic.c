@@ -16,23 +16,15 @@ static uint32_t parent_handle; // stale once the program has freed it
 
 // `socket` and `error` matter only at the root, which closes the socket.
 static int meet(weft_comm *comm, int root, int socket, int error, weft_comm **made) {
-    error = weft_comm_meet(comm, root, &(weft_bridge){.socket = socket}, error, made);
+    error = weft_comm_meet(&(weft_meeting){comm, root, .socket = socket}, error, made);
     if (socket >= 0)
         close(socket);
     return error;
 }
 
-static int mpi_open_port(const weft_info *info, char *name) {
-    (void)info;
+static int open_port(char *name) {
     weft_at_finalize(weft_ports_close);
     return weft_port_open(name);
-}
-
-static int mpi_comm_accept(const char *name, const weft_info *info, int root, weft_comm *comm,
-                           weft_comm **made) {
-    (void)info;
-    int socket = -1, error = comm->rank == root ? weft_port_accept(name, -1, &socket) : WEFT_OK;
-    return meet(comm, root, socket, error, made);
 }
 
 static int call_port(const char *name, const weft_info *info, int *socket) {
@@ -44,9 +36,11 @@ static int call_port(const char *name, const weft_info *info, int *socket) {
     return weft_port_connect(name, seconds, socket);
 }
 
-static int mpi_comm_connect(const char *name, const weft_info *info, int root, weft_comm *comm,
-                            weft_comm **made) {
-    int socket = -1, error = comm->rank == root ? call_port(name, info, &socket) : WEFT_OK;
+static int meet_at_port(const char *name, const weft_info *info, int root, weft_comm *comm,
+                        weft_comm **made, bool accepting) {
+    int socket = -1, error = WEFT_OK;
+    if (comm->rank == root)
+        error = accepting ? weft_port_accept(name, -1, &socket) : call_port(name, info, &socket);
     return meet(comm, root, socket, error, made);
 }
 
@@ -55,12 +49,9 @@ static int mpi_comm_join(int socket, weft_comm **made) {
     getsockopt(socket, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
     if (type != SOCK_STREAM)
         return weft_fail(WEFT_ERR_ARG, "descriptor %d is not a stream socket", socket);
-    weft_group *group = weft_group_range(weft_self.boot.rank, 1, 1);
-    weft_comm *alone = weft_comm_create(group, NULL, weft_context_mint());
-    int error = weft_comm_meet(alone, 0, &(weft_bridge){.socket = socket}, WEFT_OK, made);
-    weft_comm_release(alone);
-    weft_group_release(group);
-    return error;
+    WEFT_SCOPED_GROUP *group = weft_group_range(weft_self.boot.rank, 1, 1);
+    WEFT_SCOPED_COMM *alone = weft_comm_create(group, NULL, weft_context_mint());
+    return weft_comm_meet(&(weft_meeting){alone, .socket = socket}, WEFT_OK, made);
 }
 
 static bool has_pending_messages(const weft_comm *comm) {
@@ -136,30 +127,6 @@ static int start_job(const order *wanted, int *socket) {
     return error;
 }
 
-// Only the root has an order, or an error so far.
-static int spawn(order *wanted, int error, int root, weft_comm *comm, weft_comm **made,
-                 int *codes) {
-    int socket = -1;
-    if (comm->rank == root && !error)
-        error = start_job(wanted, &socket);
-    weft_words_free(&wanted->words);
-    error = meet(comm, root, socket, error, made);
-    if (error && error != WEFT_ERR_SPAWN)
-        return error;
-    WEFT_TRY(weft_bcast(comm, &wanted->ranks, sizeof wanted->ranks, root));
-    for (int i = 0; codes != MPI_ERRCODES_IGNORE && i < wanted->ranks; i++)
-        codes[i] = error ? MPI_ERR_SPAWN : MPI_SUCCESS;
-    return error;
-}
-
-static int mpi_comm_spawn(const char *command, char **arguments, int ranks, const weft_info *info,
-                          int root, weft_comm *comm, weft_comm **made, int *codes) {
-    order wanted = {0};
-    if (comm->rank == root)
-        add_program(&wanted, command, arguments, ranks, info);
-    return spawn(&wanted, WEFT_OK, root, comm, made, codes);
-}
-
 static int add_programs(order *wanted, int count, char **commands, char ***arguments,
                         const int *ranks, const MPI_Info *infos) {
     WEFT_TRY(WEFT_NEED_ARRAY(commands, count));
@@ -179,10 +146,18 @@ static int mpi_comm_spawn_multiple(int count, char **commands, char ***arguments
                                    const MPI_Info *infos, int root, weft_comm *comm,
                                    weft_comm **made, int *codes) {
     order wanted = {0};
-    int error = WEFT_OK;
+    int socket = -1, error = WEFT_OK;
     if (comm->rank == root)
-        error = add_programs(&wanted, count, commands, arguments, ranks, infos);
-    return spawn(&wanted, error, root, comm, made, codes);
+        error = add_programs(&wanted, count, commands, arguments, ranks, infos)
+                    ?: start_job(&wanted, &socket);
+    weft_words_free(&wanted.words);
+    error = meet(comm, root, socket, error, made);
+    if (error && error != WEFT_ERR_SPAWN)
+        return error;
+    WEFT_TRY(weft_bcast(comm, &wanted.ranks, sizeof wanted.ranks, root));
+    for (int i = 0; codes != MPI_ERRCODES_IGNORE && i < wanted.ranks; i++)
+        codes[i] = error ? MPI_ERR_SPAWN : MPI_SUCCESS;
+    return error;
 }
 
 int weft_meet_parent(weft_comm *world) {

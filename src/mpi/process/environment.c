@@ -29,19 +29,9 @@ void weft_describe_launch(weft_info *info, int count, char *const *arguments) {
     weft_give_memory_kinds(info);
 }
 
-static int mpi_info_create_env(int count, char **arguments, weft_info **info) {
-    weft_describe_launch(*info = weft_info_new(), count, arguments);
-    return WEFT_OK;
-}
-
 static int mpi_get_library_version(char *text, int *length) {
     *length = snprintf(text, MPI_MAX_LIBRARY_VERSION_STRING, "Weft %s (MPI %d.%d, %s)",
                        WEFT_VERSION, MPI_VERSION, MPI_SUBVERSION, WEFT_ABI_NAME);
-    return WEFT_OK;
-}
-
-static int mpi_get_processor_name(char *name, int *length) {
-    *length = weft_give_text(name, MPI_MAX_PROCESSOR_NAME, weft_self.host);
     return WEFT_OK;
 }
 
@@ -60,12 +50,6 @@ static double mpi_wtick(void) {
     struct timespec step;
     clock_getres(CLOCK_MONOTONIC, &step);
     return (double)step.tv_sec + (double)step.tv_nsec * 1e-9;
-}
-
-static int give_pair(int *first, int *second, int first_value, int second_value) {
-    *first = first_value;
-    *second = second_value;
-    return WEFT_OK;
 }
 
 #include "api/environment.inc"

@@ -19,8 +19,8 @@ static int thread_level = MPI_THREAD_SINGLE;
 static pthread_t main_thread;
 static weft_info *launch;
 
-static int (*hooks[16])(void);
-static size_t hook_count;
+typedef int finaliser(void);
+static WEFT_ARRAY(finaliser *) hooks;
 
 __attribute__((constructor)) static void predefine_launch(void) {
     launch = weft_info_new();
@@ -50,12 +50,10 @@ static void report_panic(const char *message) {
 }
 
 void weft_at_finalize(int (*hook)(void)) {
-    for (size_t index = 0; index < hook_count; index++)
-        if (hooks[index] == hook)
+    for (size_t index = 0; index < hooks.count; index++)
+        if (hooks.items[index] == hook)
             return;
-    if (hook_count == WEFT_COUNT(hooks))
-        weft_panic("there is no room for another finalisation hook");
-    hooks[hook_count++] = hook;
+    WEFT_PUSH(hooks, hook);
 }
 
 const char *weft_thread_level_name(int level) {
@@ -142,17 +140,19 @@ int weft_process_join(int level, bool session) {
 int weft_process_leave(void) {
     if (--users)
         return WEFT_OK;
-    while (hook_count)
-        WEFT_TRY(hooks[--hook_count]());
+    while (hooks.count)
+        WEFT_TRY(hooks.items[--hooks.count]());
     return used_sessions ? WEFT_OK : stop_engine();
 }
 
-static void predefine_comm(MPI_Comm handle, const char *name, weft_group *group, uint64_t context) {
+static weft_comm *predefine_comm(MPI_Comm handle, const char *name, const char *pset,
+                                 uint64_t context) {
+    WEFT_SCOPED_GROUP *group = weft_pset_group(pset);
     weft_comm *comm = weft_comm_create(group, NULL, context);
-    weft_group_release(group);
     weft_comm_adopt(comm, weft_handle_predefine(&weft_comm_table, WEFT_NUMBER(handle), comm, name));
     weft_give_text(comm->name, sizeof comm->name, name);
     weft_steer_comm(comm);
+    return comm;
 }
 
 static int mpi_init_thread(const int *count, char ***arguments, int required, int *provided) {
@@ -163,16 +163,13 @@ static int mpi_init_thread(const int *count, char ***arguments, int required, in
     WEFT_TRY(weft_process_join(required, false));
     thread_level = required;
     main_thread = pthread_self();
-    predefine_comm(MPI_COMM_WORLD, "MPI_COMM_WORLD", weft_group_range(0, 1, weft_self.boot.size),
-                   WEFT_CONTEXT_WORLD);
-    predefine_comm(MPI_COMM_SELF, "MPI_COMM_SELF", weft_group_range(weft_self.boot.rank, 1, 1),
-                   WEFT_CONTEXT_SELF);
+    weft_comm *world =
+        predefine_comm(MPI_COMM_WORLD, "MPI_COMM_WORLD", "mpi://WORLD", WEFT_CONTEXT_WORLD);
+    predefine_comm(MPI_COMM_SELF, "MPI_COMM_SELF", "mpi://SELF", WEFT_CONTEXT_SELF);
     weft_describe_launch(launch, count && arguments ? *count : 0, arguments ? *arguments : NULL);
     weft_info_set_number(launch, "maxprocs", weft_self.boot.size);
     weft_info_set(launch, "host", weft_self.host);
     weft_info_set(launch, "thread_level", weft_thread_level_name(required));
-    weft_comm *world;
-    WEFT_TRY(WEFT_TAKE(weft_comm_table, MPI_COMM_WORLD, object, world));
     WEFT_TRY(weft_meet_parent(world));
     if (provided)
         *provided = required;
@@ -193,16 +190,10 @@ static int mpi_finalize(void) {
     return WEFT_OK;
 }
 
-static int mpi_abort(MPI_Comm comm, int status) {
-    (void)comm;
+static int abort_job(int status) {
     fprintf(stderr, "weft: rank %d: the program called MPI_Abort with the code %d\n",
             WEFT_MAX(weft_process_rank, 0), status);
     weft_abort(status);
-}
-
-static int mpi_is_thread_main(int *flag) {
-    *flag = pthread_equal(main_thread, pthread_self()) != 0;
-    return WEFT_OK;
 }
 
 #include "api/process.inc"

@@ -77,10 +77,9 @@ static int mpi_group_from_session_pset(const weft_owner *session, const char *na
 }
 
 static int mpi_session_get_pset_info(const char *name, weft_info **info) {
-    weft_group *group;
+    WEFT_SCOPED_GROUP *group = NULL;
     WEFT_TRY(take_pset(name, &group));
     weft_info_set_number(*info = weft_info_new(), "mpi_size", group->size);
-    weft_group_release(group);
     return WEFT_OK;
 }
 

@@ -2,7 +2,6 @@
 // time, so they need only keep to the calls that MPI_T_CB_REQUIRE_MPI_RESTRICTED allows.
 #include "mpi/tool/tool.h"
 
-#include "base/array.h"
 #include "control/steer.h"
 
 enum { CHANNEL_SWITCHED, COLLECTIVE_SWITCHED, EVENTS };
@@ -16,19 +15,21 @@ static const char *const channel_elements[] = {"peer", "transport", "reliability
 static const char *const collective_elements[] = {"slot", "ranks"};
 
 // Every element is an int, and the enumeration names them.
-static const struct {
-    weft_tool_enum elements;
-    const char *summary;
-} events[EVENTS] = {
-    {{"weft_channel_switched", channel_elements, WEFT_COUNT(channel_elements), NULL},
-     "A channel has a new stack. Modules are given as values of weft_comm_transport and the like"},
-    {{"weft_collective_switched", collective_elements, WEFT_COUNT(collective_elements), NULL},
-     "A collective that this rank leads has changed. Its slot is the index of a control variable"},
+static const weft_tool_item events[EVENTS] = {
+    {"weft_channel_switched",
+     "A channel has a new stack. Modules are given as values of weft_comm_transport and the like",
+     .for_tuners = true, channel_elements, WEFT_COUNT(channel_elements)},
+    {"weft_collective_switched",
+     "A collective that this rank leads has changed. Its slot is the index of a control variable",
+     .for_tuners = true, collective_elements, WEFT_COUNT(collective_elements)},
 };
 
+static const weft_tool_item source = {"weft_progress",
+                                      .summary = "The engine's progress, on the monotonic clock"};
+static const weft_tool_sort sources = {&source, .count = 1};
+
 typedef struct {
-    weft_list member;
-    int event;
+    weft_tool_handle base;
     struct {
         MPI_T_event_cb_function *function;
         void *context;
@@ -41,8 +42,13 @@ typedef struct {
     uint64_t time;
 } instance;
 
-static weft_list registrations = WEFT_LIST_EMPTY(registrations);
+weft_tool_sort weft_tool_events = {events, EVENTS, WEFT_LIST_EMPTY(weft_tool_events.handles),
+                                   sizeof(registration), 0};
 static const instance *current; // valid only in its callback
+
+static int check(const registration *handle) {
+    return weft_tool_check(&weft_tool_events, handle);
+}
 
 // An event is dropped if its only callback expects to be free to call anything.
 static void deliver(registration *target, const instance *event) {
@@ -60,14 +66,14 @@ static void deliver(registration *target, const instance *event) {
 // A callback may free any registration.
 static void raise_event(instance event) {
     WEFT_ARRAY(registration *) targets = {0};
-    weft_list_each (node, &registrations) {
-        if (((registration *)node)->event == event.event)
+    weft_list_each (node, &weft_tool_events.handles) {
+        if (((registration *)node)->base.item == &events[event.event])
             WEFT_PUSH(targets, (registration *)node);
     }
     event.time = weft_now();
     current = &event;
     for (size_t i = 0; i < targets.count; i++) {
-        if (weft_tool_holds(&registrations, targets.items[i]))
+        if (check(targets.items[i]) == MPI_SUCCESS)
             deliver(targets.items[i], &event);
     }
     current = NULL;
@@ -85,107 +91,69 @@ static void channel_switched(const weft_channel *channel) {
 
 static void collective_switched(const weft_comm *comm, const weft_slot *slot) {
     instance event = {COLLECTIVE_SWITCHED, {-1, comm->size}, 0};
-    char *name = weft_format("weft_comm_%s", slot->name);
+    WEFT_SCOPED char *name = weft_format("weft_comm_%s", slot->name);
     weft_tool_index(&weft_tool_controls, name, &event.elements[0]);
-    free(name);
     raise_event(event);
 }
 
-static int count_events(void) {
-    return EVENTS;
+// Gives a new and empty info object, if it is wanted.
+static void offer_no_hints(MPI_Info *info) {
+    WEFT_OFFER(info, WEFT_HANDLE(MPI_Info, weft_new_handle(&weft_info_table, weft_info_new())));
 }
-
-static const char *name_at(int index) {
-    return events[index].elements.name;
-}
-
-static bool has_enum(const weft_tool_enum *items) {
-    return items == &events[CHANNEL_SWITCHED].elements ||
-           items == &events[COLLECTIVE_SWITCHED].elements;
-}
-
-static void clear(void) {
-    weft_list_each (node, &registrations)
-        weft_tool_drop(node);
-}
-
-const weft_tool_sort weft_tool_events = {"weft_switches", "Changes of module, as they take over",
-                                         count_events,    name_at,
-                                         has_enum,        clear};
 
 static int get_info(int index, char *name, int *name_room, int *verbosity, MPI_Datatype *types,
-                    MPI_Aint *offsets, int *count, MPI_T_enum *items, MPI_Info *info, char *summary,
-                    int *summary_room, int *bind) {
-    if (index < 0 || index >= EVENTS)
-        return MPI_T_ERR_INVALID_INDEX;
-    const weft_tool_enum *elements = &events[index].elements;
-    for (int i = 0; count && i < WEFT_MIN(*count, elements->word_count); i++) {
+                    MPI_Aint *offsets, int *count, MPI_T_enum *values, MPI_Info *info,
+                    char *summary, int *summary_room, int *bind) {
+    WEFT_TRY(weft_tool_describe(&weft_tool_events, index, name, name_room, summary, summary_room,
+                                verbosity, values, bind));
+    for (int i = 0; count && i < WEFT_MIN(*count, events[index].word_count); i++) {
         if (types)
             types[i] = MPI_INT;
         if (offsets)
             offsets[i] = i * (MPI_Aint)sizeof(int);
     }
-    WEFT_OFFER(count, elements->word_count);
-    weft_tool_text(name, name_room, elements->name);
-    weft_tool_text(summary, summary_room, events[index].summary);
-    WEFT_OFFER(verbosity, MPI_T_VERBOSITY_TUNER_BASIC);
-    WEFT_OFFER(items, (MPI_T_enum)elements);
-    WEFT_OFFER(bind, MPI_T_BIND_NO_OBJECT);
-    weft_tool_no_hints(info);
+    WEFT_OFFER(count, events[index].word_count);
+    offer_no_hints(info);
     return MPI_SUCCESS;
 }
 
-static int handle_alloc(int index, MPI_T_event_registration *handle) {
-    if (index < 0 || index >= EVENTS)
-        return MPI_T_ERR_INVALID_INDEX;
-    if (!handle)
-        return MPI_T_ERR_INVALID;
-    registration *made = WEFT_NEW(registration, 1);
-    made->event = index;
-    weft_list_append(&registrations, &made->member);
+static int handle_alloc(int index, void **handle) {
     weft_on_channel_switch = channel_switched;
     weft_on_collective_switch = collective_switched;
-    *handle = (MPI_T_event_registration)made;
-    return MPI_SUCCESS;
+    return weft_tool_open(&weft_tool_events, index, NULL, handle);
 }
 
-static int check(MPI_T_event_registration handle) {
-    return weft_tool_holds(&registrations, handle) ? MPI_SUCCESS : MPI_T_ERR_INVALID_HANDLE;
-}
-
-static int handle_free(MPI_T_event_registration handle, void *context,
-                       MPI_T_event_free_cb_function *freed) {
+static int handle_free(registration *handle, void *context, MPI_T_event_free_cb_function *freed) {
     WEFT_TRY(check(handle));
-    weft_list_remove(&((registration *)handle)->member);
+    weft_list_move(&handle->base.member, NULL);
     if (freed)
-        freed(handle, levels[current != NULL], context);
-    free(handle);
+        freed((MPI_T_event_registration)handle, levels[current != NULL], context);
+    weft_tool_drop(handle);
     return MPI_SUCCESS;
 }
 
-static int get_hints(MPI_T_event_registration handle, MPI_Info *info) {
+static int get_hints(const registration *handle, MPI_Info *info) {
     WEFT_TRY(check(handle));
-    weft_tool_no_hints(info);
+    offer_no_hints(info);
     return info ? MPI_SUCCESS : MPI_T_ERR_INVALID;
 }
 
-static int register_callback(MPI_T_event_registration handle, MPI_T_cb_safety safety, void *context,
+static int register_callback(registration *handle, MPI_T_cb_safety safety, void *context,
                              MPI_T_event_cb_function *function) {
     WEFT_TRY(check(handle));
     for (int level = 0; level < LEVELS; level++) {
         if (levels[level] != safety)
             continue;
-        ((registration *)handle)->callbacks[level].function = function;
-        ((registration *)handle)->callbacks[level].context = context;
+        handle->callbacks[level].function = function;
+        handle->callbacks[level].context = context;
         return MPI_SUCCESS;
     }
     return MPI_T_ERR_INVALID;
 }
 
-static int set_dropped_handler(MPI_T_event_registration handle,
-                               MPI_T_event_dropped_cb_function *function) {
+static int set_dropped_handler(registration *handle, MPI_T_event_dropped_cb_function *function) {
     WEFT_TRY(check(handle));
-    ((registration *)handle)->dropped = function;
+    handle->dropped = function;
     return MPI_SUCCESS;
 }
 
@@ -195,7 +163,7 @@ static int check_instance(MPI_T_event_instance handle) {
 
 static int read_element(MPI_T_event_instance handle, int index, void *buffer) {
     WEFT_TRY(check_instance(handle));
-    if (index < 0 || index >= events[current->event].elements.word_count)
+    if (index < 0 || index >= events[current->event].word_count)
         return MPI_T_ERR_INVALID_INDEX;
     return WEFT_RESULT((int *)buffer, current->elements[index]);
 }
@@ -204,21 +172,19 @@ static int copy_elements(MPI_T_event_instance handle, void *buffer) {
     WEFT_TRY(check_instance(handle));
     if (!buffer)
         return MPI_T_ERR_INVALID;
-    memcpy(buffer, current->elements, events[current->event].elements.word_count * sizeof(int));
+    memcpy(buffer, current->elements, events[current->event].word_count * sizeof(int));
     return MPI_SUCCESS;
 }
 
 static int source_get_info(int index, char *name, int *name_room, char *summary, int *summary_room,
                            MPI_T_source_order *order, MPI_Count *ticks_per_second,
                            MPI_Count *most_ticks, MPI_Info *info) {
-    if (index)
-        return MPI_T_ERR_INVALID_INDEX;
-    weft_tool_text(name, name_room, "weft_progress");
-    weft_tool_text(summary, summary_room, "The engine's progress, on the monotonic clock");
+    WEFT_TRY(weft_tool_describe(&sources, index, name, name_room, summary, summary_room, NULL, NULL,
+                                NULL));
     WEFT_OFFER(order, MPI_T_SOURCE_ORDERED);
     WEFT_OFFER(ticks_per_second, 1000000000);
     WEFT_OFFER(most_ticks, INT64_MAX);
-    weft_tool_no_hints(info);
+    offer_no_hints(info);
     return MPI_SUCCESS;
 }
 

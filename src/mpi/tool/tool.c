@@ -1,50 +1,98 @@
-// The tool interface's start and end, its enumerations and its categories.
+// The tool interface's start and end, its handles, its enumerations and its categories.
 #include "mpi/tool/tool.h"
 
 #include "control/control.h"
 #include "modules/modules.h"
 
-enum { CONTROLS, COUNTERS, EVENTS, SORTS };
-enum { ROOT = SORTS, CATEGORIES }; // the last category holds the others
+// Each sort has a category, and the last category holds those.
+enum { CONTROLS, COUNTERS, EVENTS, ROOT, SORTS };
 
-static const weft_tool_sort *const sorts[SORTS] = {&weft_tool_controls, &weft_tool_counters,
-                                                   &weft_tool_events};
+static const weft_tool_item category_items[SORTS] = {
+    {"weft_steering", .summary = "Choose modules while the job runs"},
+    {"weft_traffic", .summary = "Traffic, queues and switches"},
+    {"weft_switches", .summary = "Changes of module, as they take over"},
+    {"weft", .summary = "All that Weft offers to tools"},
+};
+static const weft_tool_sort categories = {category_items, .count = SORTS};
+
+static weft_tool_sort *const sorts[] = {&weft_tool_controls, &weft_tool_counters, &weft_tool_events,
+                                        &weft_tool_sessions};
 int weft_tool_users;
 
-void weft_tool_text(char *to, int *room, const char *text) {
+static void offer_text(char *to, int *room, const char *text) {
     if (room)
         weft_give_sized_text(to, room, text);
 }
 
-void weft_tool_no_hints(MPI_Info *info) {
-    WEFT_OFFER(info, WEFT_HANDLE(MPI_Info, weft_new_handle(&weft_info_table, weft_info_new())));
-}
-
-weft_comm *weft_tool_comm(const void *handle) {
-    weft_owner *owner =
-        handle ? weft_find_owner(&weft_comm_table, WEFT_NUMBER(*(const MPI_Comm *)handle)) : NULL;
-    return owner ? weft_object_of(owner) : NULL;
-}
-
-bool weft_tool_holds(const weft_list *list, const void *handle) {
-    weft_list_each (node, list) {
-        if (node == handle)
-            return true;
-    }
-    return false;
-}
-
-void weft_tool_drop(void *object) {
-    weft_list_remove(object);
-    free(object);
+static int check_index(const weft_tool_sort *sort, int index) {
+    return index >= 0 && index < sort->count ? MPI_SUCCESS : MPI_T_ERR_INVALID_INDEX;
 }
 
 int weft_tool_index(const weft_tool_sort *sort, const char *name, int *index) {
-    for (int i = 0; name && i < sort->count(); i++) {
-        if (!strcmp(sort->name_at(i), name))
+    for (int i = 0; name && i < sort->count; i++) {
+        if (!strcmp(sort->items[i].name, name))
             return WEFT_RESULT(index, i);
     }
     return MPI_T_ERR_INVALID_NAME;
+}
+
+int weft_tool_describe(const weft_tool_sort *sort, int index, char *name, int *name_room,
+                       char *summary, int *summary_room, int *verbosity, MPI_T_enum *values,
+                       int *bind) {
+    WEFT_TRY(check_index(sort, index));
+    const weft_tool_item *item = &sort->items[index];
+    offer_text(name, name_room, item->name);
+    offer_text(summary, summary_room, item->summary);
+    WEFT_OFFER(verbosity,
+               item->for_tuners ? MPI_T_VERBOSITY_TUNER_BASIC : MPI_T_VERBOSITY_USER_BASIC);
+    WEFT_OFFER(values, item->words ? (MPI_T_enum)item : MPI_T_ENUM_NULL);
+    WEFT_OFFER(bind, item->bound ? MPI_T_BIND_MPI_COMM : MPI_T_BIND_NO_OBJECT);
+    return MPI_SUCCESS;
+}
+
+weft_comm *weft_tool_comm(MPI_Comm handle) {
+    weft_owner *owner = weft_find_owner(&weft_comm_table, WEFT_NUMBER(handle));
+    return owner ? weft_object_of(owner) : NULL;
+}
+
+int weft_tool_open(weft_tool_sort *sort, int index, const void *object, void **handle) {
+    WEFT_TRY(check_index(sort, index));
+    const weft_tool_item *item = &sort->items[index];
+    MPI_Comm named = item->bound && object ? *(const MPI_Comm *)object : MPI_COMM_NULL;
+    weft_comm *comm = weft_tool_comm(named);
+    if (!handle || (item->bound && !comm))
+        return MPI_T_ERR_INVALID;
+    size_t elements = comm ? comm->remote->size : 1;
+    weft_tool_handle *made =
+        weft_alloc_zero(1, sort->handle_bytes + elements * sort->element_bytes);
+    *made = (weft_tool_handle){.item = item, named, comm ? weft_group_hold(comm->remote) : NULL};
+    weft_list_append(&sort->handles, &made->member);
+    *handle = made;
+    return MPI_SUCCESS;
+}
+
+int weft_tool_check(const weft_tool_sort *sort, const void *handle) {
+    weft_list_each (node, &sort->handles) {
+        if (node == handle)
+            return MPI_SUCCESS;
+    }
+    return sort == &weft_tool_sessions ? MPI_T_ERR_INVALID_SESSION : MPI_T_ERR_INVALID_HANDLE;
+}
+
+void weft_tool_drop(void *handle) {
+    weft_tool_handle *old = handle;
+    weft_list_remove(&old->member);
+    if (old->peers)
+        weft_group_release(old->peers);
+    free(old);
+}
+
+// In both ABIs, every null handle of this interface is NULL.
+int weft_tool_close(weft_tool_sort *sort, void **handle) {
+    WEFT_TRY(weft_tool_check(sort, handle ? *handle : NULL));
+    weft_tool_drop(*handle);
+    *handle = NULL;
+    return MPI_SUCCESS;
 }
 
 // A tool's threads may then reach the engine at any time, so the program's calls must lock it too.
@@ -54,6 +102,7 @@ static int init_thread(int required, int *provided) {
     weft_modules_register();
     if (weft_control_prepare())
         return MPI_T_ERR_CANNOT_INIT;
+    weft_tool_define_controls();
     if (required == MPI_THREAD_MULTIPLE && !weft_threaded)
         weft_threaded = true;
     weft_tool_users++;
@@ -63,97 +112,70 @@ static int init_thread(int required, int *provided) {
 
 static int finalize(void) {
     weft_tool_users--;
-    for (int i = 0; i < SORTS && !weft_tool_users; i++)
-        sorts[i]->clear();
+    for (size_t i = 0; i < WEFT_COUNT(sorts) && !weft_tool_users; i++) {
+        weft_list_each (node, &sorts[i]->handles)
+            weft_tool_drop(node);
+    }
     return MPI_SUCCESS;
 }
 
 // Enumerations.
 
-static int enum_size(const weft_tool_enum *items) {
-    return items->word_count + (items->slot ? items->slot->count : 0);
+static int enum_size(const weft_tool_item *item) {
+    return item->word_count + (item->slot ? item->slot->count : 0);
 }
 
-const char *weft_tool_enum_item(const weft_tool_enum *items, int value) {
-    if (value < 0 || value >= enum_size(items))
+const char *weft_tool_word(const weft_tool_item *item, int value) {
+    if (value < 0 || value >= enum_size(item))
         return NULL;
-    return value < items->word_count ? items->words[value]
-                                     : items->slot->modules[value - items->word_count]->name;
+    return value < item->word_count ? item->words[value]
+                                    : item->slot->modules[value - item->word_count]->name;
 }
 
-static const weft_tool_enum *enum_of(MPI_T_enum handle) {
-    const weft_tool_enum *items = (const weft_tool_enum *)handle;
-    for (int i = 0; i < SORTS; i++) {
-        if (items && sorts[i]->has_enum && sorts[i]->has_enum(items))
-            return items;
+static int check_enum(const weft_tool_item *item) {
+    for (int sort = 0; sort < ROOT; sort++) {
+        for (int i = 0; i < sorts[sort]->count; i++)
+            if (item == &sorts[sort]->items[i] && item->words)
+                return MPI_SUCCESS;
     }
-    return NULL;
+    return MPI_T_ERR_INVALID_HANDLE;
 }
 
-static int enum_get_info(MPI_T_enum handle, int *count, char *name, int *room) {
-    const weft_tool_enum *items = enum_of(handle);
-    if (!items)
-        return MPI_T_ERR_INVALID_HANDLE;
-    WEFT_OFFER(count, enum_size(items));
-    weft_tool_text(name, room, items->name);
+static int enum_get_info(const weft_tool_item *item, int *count, char *name, int *room) {
+    WEFT_TRY(check_enum(item));
+    WEFT_OFFER(count, enum_size(item));
+    offer_text(name, room, item->name);
     return MPI_SUCCESS;
 }
 
-static int enum_get_item(MPI_T_enum handle, int index, int *value, char *name, int *room) {
-    const weft_tool_enum *items = enum_of(handle);
-    if (!items)
-        return MPI_T_ERR_INVALID_HANDLE;
-    if (!weft_tool_enum_item(items, index))
+static int enum_get_item(const weft_tool_item *item, int index, int *value, char *name, int *room) {
+    WEFT_TRY(check_enum(item));
+    if (!weft_tool_word(item, index))
         return MPI_T_ERR_INVALID_INDEX;
     WEFT_OFFER(value, index);
-    weft_tool_text(name, room, weft_tool_enum_item(items, index));
+    offer_text(name, room, weft_tool_word(item, index));
     return MPI_SUCCESS;
 }
 
 // Categories.
 
-static bool is_category(int category) {
-    return category >= 0 && category < CATEGORIES;
-}
-
-static const char *category_name(int category) {
-    return category == ROOT ? "weft" : sorts[category]->name;
-}
-
 // How many of a sort, or for ROOT how many categories, a category holds.
 static int members(int category, int sort) {
-    return category != sort ? 0 : sort == ROOT ? SORTS : sorts[sort]->count();
+    return category != sort ? 0 : sort == ROOT ? SORTS - 1 : sorts[sort]->count;
 }
 
 static int category_get_info(int category, char *name, int *name_room, char *summary,
-                             int *summary_room, int *controls, int *counters, int *categories) {
-    if (!is_category(category))
-        return MPI_T_ERR_INVALID_INDEX;
-    weft_tool_text(name, name_room, category_name(category));
-    weft_tool_text(summary, summary_room,
-                   category == ROOT ? "All that Weft offers to tools" : sorts[category]->summary);
+                             int *summary_room, int *controls, int *counters, int *inner) {
+    WEFT_TRY(weft_tool_describe(&categories, category, name, name_room, summary, summary_room, NULL,
+                                NULL, NULL));
     WEFT_OFFER(controls, members(category, CONTROLS));
     WEFT_OFFER(counters, members(category, COUNTERS));
-    WEFT_OFFER(categories, members(category, ROOT));
+    WEFT_OFFER(inner, members(category, ROOT));
     return MPI_SUCCESS;
 }
 
-static int category_get_index(const char *name, int *index) {
-    for (int i = 0; name && i < CATEGORIES; i++) {
-        if (!strcmp(category_name(i), name))
-            return WEFT_RESULT(index, i);
-    }
-    return MPI_T_ERR_INVALID_NAME;
-}
-
-static int category_get_num_events(int category, int *count) {
-    return is_category(category) ? WEFT_RESULT(count, members(category, EVENTS))
-                                 : MPI_T_ERR_INVALID_INDEX;
-}
-
 static int list_members(int sort, int category, int room, int *indices) {
-    if (!is_category(category))
-        return MPI_T_ERR_INVALID_INDEX;
+    WEFT_TRY(check_index(&categories, category));
     if (room < 0 || (room && !indices))
         return MPI_T_ERR_INVALID;
     for (int i = 0; i < WEFT_MIN(room, members(category, sort)); i++)

@@ -23,38 +23,54 @@ static inline int weft_tool_leave(int code) {
 #define WEFT_RESULT(pointer, value)                                                                \
     ((pointer) ? (*(pointer) = (value), MPI_SUCCESS) : MPI_T_ERR_INVALID)
 
-void weft_tool_text(char *to, int *room, const char *text);
-
-// Gives a new and empty info object, if it is wanted.
-void weft_tool_no_hints(MPI_Info *info);
-
-// For a variable that is bound to a communicator. NULL if the handle is not one.
-weft_comm *weft_tool_comm(const void *handle);
-
-// The objects behind handles begin with a list's node, and a handle is valid while it is listed.
-bool weft_tool_holds(const weft_list *list, const void *handle);
-void weft_tool_drop(void *object);
-
-// An enumeration: its words, from 0 up, and then the modules of a slot.
-typedef struct {
-    const char *name;
-    const char *const *words;
-    int word_count;
-    const weft_slot *slot; // or NULL
-} weft_tool_enum;
-
-// The name of a value, or NULL.
-const char *weft_tool_enum_item(const weft_tool_enum *items, int value);
-
-// Variables and events of one sort. Each sort has a category of its own.
+// Whatever a tool finds by index or name: a variable, an event, a category or a source.
 typedef struct {
     const char *name, *summary;
-    int (*count)(void);
-    const char *(*name_at)(int index);
-    bool (*has_enum)(const weft_tool_enum *items); // optional
-    void (*clear)(void);                           // frees every handle
+    int class;                                           // the sort's own
+    uint64_t (*of_process)(void);                        // a performance variable has one of these
+    uint64_t (*of_channel)(const weft_channel *channel); // which is added up, unless `bound`
+    bool bound;                                          // to a communicator
+    bool for_tuners;
+    // With words, it is also an enumeration: those from 0 up, and then the modules of any slot.
+    const char *const *words;
+    int word_count;
+    const weft_slot *slot;
+} weft_tool_item;
+
+// The start of the object behind every handle, which is valid while its sort lists it.
+typedef struct {
+    weft_list member;
+    const weft_tool_item *item;
+    MPI_Comm comm;     // if the item is bound
+    weft_group *peers; // likewise; this outlasts the communicator
+} weft_tool_handle;
+
+typedef struct {
+    const weft_tool_item *items;
+    int count;
+    weft_list handles;
+    size_t handle_bytes, element_bytes; // a handle has an element for each peer, or else one
 } weft_tool_sort;
 
-extern const weft_tool_sort weft_tool_controls, weft_tool_counters, weft_tool_events;
+extern weft_tool_sort weft_tool_controls, weft_tool_counters, weft_tool_events, weft_tool_sessions;
+
+void weft_tool_define_controls(void);
 
 int weft_tool_index(const weft_tool_sort *sort, const char *name, int *index);
+
+// Answers what can be asked of any item.
+int weft_tool_describe(const weft_tool_sort *sort, int index, char *name, int *name_room,
+                       char *summary, int *summary_room, int *verbosity, MPI_T_enum *values,
+                       int *bind);
+
+// The name of an enumeration's value, or NULL.
+const char *weft_tool_word(const weft_tool_item *item, int value);
+
+// The rest of a new handle is zero. `object` points to a communicator's handle, if it is needed.
+int weft_tool_open(weft_tool_sort *sort, int index, const void *object, void **handle);
+int weft_tool_check(const weft_tool_sort *sort, const void *handle);
+int weft_tool_close(weft_tool_sort *sort, void **handle);
+void weft_tool_drop(void *handle); // which is known to be valid
+
+// NULL if the handle is not that of a communicator.
+weft_comm *weft_tool_comm(MPI_Comm handle);

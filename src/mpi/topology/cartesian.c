@@ -1,5 +1,5 @@
 // Cartesian topologies. Ranks are in row-major order: the last coordinate varies fastest.
-#include "mpi/topology/reorder.h"
+#include "mpi/topology/topology.h"
 
 enum {
     MOST_FACTORS = 31,    // that an int can have
@@ -113,83 +113,70 @@ static int wrap(int64_t coordinate, int extent) {
 }
 
 // The rank `steps` along `axis` from `rank`, or WEFT_PROC_NULL.
-static int shifted(weft_topology *grid, int rank, int axis, int64_t steps) {
-    int stride = 1, extent = grid->values[axis];
-    for (int later = axis + 1; later < grid->first_count; later++)
-        stride *= grid->values[later];
+static int shifted(const weft_topology *grid, int rank, int axis, int64_t steps) {
+    int stride = 1, extent = grid->dimensions.items[axis];
+    for (int later = axis + 1; later < grid->dimensions.count; later++)
+        stride *= grid->dimensions.items[later];
     int from = rank / stride % extent;
-    if (!weft_second_list(grid)[axis] && (from + steps < 0 || from + steps >= extent))
+    if (!grid->periods.items[axis] && (from + steps < 0 || from + steps >= extent))
         return WEFT_PROC_NULL;
     return rank + (wrap(from + steps, extent) - from) * stride;
 }
 
-static void attach_grid(weft_comm *comm, int count, const int *dimensions, const int *periods) {
-    weft_topology *grid = weft_topology_attach(comm, MPI_CART, count, dimensions, count, NULL);
-    for (int axis = 0; axis < count; axis++)
-        weft_second_list(grid)[axis] = periods[axis] != 0;
-    weft_neighbours_set(comm, 2 * count, NULL, 2 * count, NULL);
-    for (int side = 0; side < 2 * count; side++)
-        comm->neighbours.sources[side] = comm->neighbours.destinations[side] =
-            shifted(grid, comm->rank, side / 2, side % 2 ? 1 : -1);
-}
-
-static int reorder_grid(weft_comm *comm, int nodes, int count, const int *dimensions,
-                        const int *periods, weft_comm **made) {
-    weft_traffic edges = {0};
-    for (int axis = count, stride = 1; comm->rank < nodes && axis-- > 0;
-         stride *= dimensions[axis]) {
-        int length = dimensions[axis], here = comm->rank / stride % length;
-        int next = comm->rank + ((here + 1) % length - here) * stride;
-        if (here + 1 == length && !periods[axis])
-            continue;
-        WEFT_PUSH(edges.messages, (weft_demand){comm->rank, next, 1, 0});
-        WEFT_PUSH(edges.messages, (weft_demand){next, comm->rank, 1, 0});
-    }
-    int failure = weft_comm_reordered(comm, nodes, &edges, made);
-    weft_traffic_free(&edges);
-    return failure;
+static void attach_grid(weft_comm *comm, weft_topology grid) {
+    int sides = 2 * grid.dimensions.count;
+    WEFT_SCOPED int *near = WEFT_NEW(int, sides);
+    for (int side = 0; side < sides; side++)
+        near[side] = shifted(&grid, comm->rank, side / 2, side % 2 ? 1 : -1);
+    grid.sources = grid.destinations = (weft_int_list){sides, near};
+    weft_topology_attach(comm, &grid);
 }
 
 static int mpi_cart_create(weft_comm *comm, int count, const int *dimensions, const int *periods,
                            bool reorder, weft_comm **made) {
     int nodes;
     WEFT_TRY(count_nodes(comm, count, dimensions, &nodes));
-    WEFT_TRY(reorder ? reorder_grid(comm, nodes, count, dimensions, periods, made)
-                     : weft_comm_of_first(comm, nodes, made));
+    weft_topology grid = {MPI_CART, .dimensions = {count, dimensions}, .periods = {count, periods}};
+    WEFT_FREED_BY(weft_traffic_free) weft_traffic edges = {0};
+    for (int axis = count - 1; reorder && comm->rank < nodes && axis >= 0; axis--) {
+        int next = shifted(&grid, comm->rank, axis, 1);
+        if (next != WEFT_PROC_NULL) {
+            WEFT_PUSH(edges.messages, (weft_demand){comm->rank, next, 1, 0});
+            WEFT_PUSH(edges.messages, (weft_demand){next, comm->rank, 1, 0});
+        }
+    }
+    WEFT_TRY(weft_comm_of_first(comm, nodes, reorder ? &edges : NULL, made));
     if (*made)
-        attach_grid(*made, count, dimensions, periods);
+        attach_grid(*made, grid);
     return WEFT_OK;
 }
 
-static weft_topology *grid_of(const weft_comm *comm) {
-    return ((weft_owner *)comm->owner)->detail;
-}
-
-static int mpi_cart_coords(const weft_comm *comm, int rank, int room, int *coordinates) {
-    const weft_topology *grid = grid_of(comm);
-    if (room < grid->first_count)
+static int mpi_cart_coords(weft_comm *comm, int rank, int room, int *coordinates) {
+    weft_int_list dimensions = weft_topology_of(comm)->dimensions;
+    if (room < dimensions.count)
         return weft_fail(WEFT_ERR_ARG, "maxdims is %d, but the grid has %d dimensions", room,
-                         grid->first_count);
-    for (int axis = grid->first_count - 1; axis >= 0; rank /= grid->values[axis--])
-        coordinates[axis] = rank % grid->values[axis];
+                         dimensions.count);
+    for (int axis = dimensions.count - 1; axis >= 0; rank /= dimensions.items[axis--])
+        coordinates[axis] = rank % dimensions.items[axis];
     return WEFT_OK;
 }
 
-static int mpi_cart_get(const weft_comm *comm, int room, int *dimensions, int *periods,
+static int mpi_cart_get(weft_comm *comm, int room, int *dimensions, int *periods,
                         int *coordinates) {
-    weft_topology *grid = grid_of(comm);
+    const weft_topology *grid = weft_topology_of(comm);
     WEFT_TRY(mpi_cart_coords(comm, comm->rank, room, coordinates));
-    weft_give_ints(dimensions, room, grid->values, grid->first_count);
-    weft_give_ints(periods, room, weft_second_list(grid), grid->first_count);
+    weft_give_ints(dimensions, room, grid->dimensions);
+    for (int axis = 0; axis < grid->periods.count; axis++)
+        periods[axis] = grid->periods.items[axis] != 0;
     return WEFT_OK;
 }
 
-static int mpi_cart_rank(const weft_comm *comm, const int *coordinates, int *rank) {
-    weft_topology *grid = grid_of(comm);
+static int mpi_cart_rank(weft_comm *comm, const int *coordinates, int *rank) {
+    const weft_topology *grid = weft_topology_of(comm);
     *rank = 0;
-    for (int axis = 0; axis < grid->first_count; axis++) {
-        int extent = grid->values[axis], place = wrap(coordinates[axis], extent);
-        if (place != coordinates[axis] && !weft_second_list(grid)[axis])
+    for (int axis = 0; axis < grid->dimensions.count; axis++) {
+        int extent = grid->dimensions.items[axis], place = wrap(coordinates[axis], extent);
+        if (place != coordinates[axis] && !grid->periods.items[axis])
             return weft_fail(WEFT_ERR_ARG, "coords[%d] is %d, but that dimension runs from 0 to %d",
                              axis, coordinates[axis], extent - 1);
         *rank = *rank * extent + place;
@@ -197,31 +184,32 @@ static int mpi_cart_rank(const weft_comm *comm, const int *coordinates, int *ran
     return WEFT_OK;
 }
 
-static int mpi_cart_shift(const weft_comm *comm, int axis, int steps, int *source,
-                          int *destination) {
-    weft_topology *grid = grid_of(comm);
-    if (axis >= grid->first_count)
+static int mpi_cart_shift(weft_comm *comm, int axis, int steps, int *source, int *destination) {
+    const weft_topology *grid = weft_topology_of(comm);
+    if (axis >= grid->dimensions.count)
         return weft_fail(WEFT_ERR_ARG, "direction is %d, but the grid has %d dimensions", axis,
-                         grid->first_count);
+                         grid->dimensions.count);
     *source = shifted(grid, comm->rank, axis, -(int64_t)steps);
     *destination = shifted(grid, comm->rank, axis, steps);
     return WEFT_OK;
 }
 
 static int mpi_cart_sub(weft_comm *comm, const int *kept, weft_comm **made) {
-    weft_topology *grid = grid_of(comm);
-    int axes = grid->first_count, corner = comm->rank, count = 0;
-    for (int axis = axes - 1, stride = 1; axis >= 0; stride *= grid->values[axis--])
-        if (kept[axis])
-            corner -= comm->rank / stride % grid->values[axis] * stride;
-    WEFT_TRY(weft_comm_split(comm, corner, 0, made));
-    int *dimensions = weft_resize(NULL, 2 * (size_t)axes + 1, sizeof(int));
-    for (int axis = 0; axis < axes; count += kept[axis++] != 0) {
-        dimensions[count] = grid->values[axis];
-        dimensions[axes + count] = weft_second_list(grid)[axis];
+    const weft_topology *grid = weft_topology_of(comm);
+    int axes = grid->dimensions.count, corner = comm->rank, count = 0;
+    WEFT_SCOPED int *dimensions = WEFT_NEW(int, axes), *periods = WEFT_NEW(int, axes);
+    WEFT_SCOPED int *here = WEFT_NEW(int, axes);
+    mpi_cart_coords(comm, comm->rank, axes, here);
+    for (int axis = 0; axis < axes; axis++) {
+        if (!kept[axis])
+            continue;
+        corner = shifted(grid, corner, axis, -here[axis]);
+        dimensions[count] = grid->dimensions.items[axis];
+        periods[count++] = grid->periods.items[axis];
     }
-    attach_grid(*made, count, dimensions, dimensions + axes);
-    free(dimensions);
+    WEFT_TRY(weft_comm_split(comm, corner, 0, made));
+    attach_grid(*made, (weft_topology){MPI_CART, .dimensions = {count, dimensions},
+                                       .periods = {count, periods}});
     return WEFT_OK;
 }
 

@@ -1,5 +1,6 @@
-// The first rank gathers the graph and the hosts, and loads the planner's mapping to order them.
-#include "mpi/topology/reorder.h"
+// The ranks of a new topology. To reorder them, the first rank gathers the graph and the hosts, and
+// loads the planner's mapping.
+#include "mpi/topology/topology.h"
 
 #include "base/load.h"
 #include "engine/peer.h"
@@ -26,10 +27,9 @@ static int find_hosts(const member *members, int size, int *hosts, const weft_fa
     weft_names names = {0};
     for (int rank = 0; rank < size; rank++)
         hosts[rank] = weft_names_add(&names, members[rank].host);
-    char *recipe = weft_format("fat-tree:leaves=1,hosts=%d,spines=1", names.count);
+    WEFT_SCOPED char *recipe = weft_format("fat-tree:leaves=1,hosts=%d,spines=1", names.count);
     int failure = weft_fabric_open(recipe, &(weft_fabric_options){0}, star);
     *fabric = *star;
-    free(recipe);
     weft_names_free(&names);
     return failure;
 }
@@ -37,7 +37,8 @@ static int find_hosts(const member *members, int size, int *hosts, const weft_fa
 // Gives each member its new rank. The order is only advice, so after a failure it stays as it is.
 static void choose_order(typeof(weft_map) *map, const member *members, const weft_traffic *graph,
                          int *order) {
-    int size = graph->ranks, *given = WEFT_NEW(int, size), *wanted = WEFT_NEW(int, size);
+    int size = graph->ranks;
+    WEFT_SCOPED int *given = WEFT_NEW(int, size), *wanted = WEFT_NEW(int, size);
     const weft_fabric *fabric;
     weft_fabric *star = NULL;
     weft_router *router =
@@ -53,13 +54,11 @@ static void choose_order(typeof(weft_map) *map, const member *members, const wef
     }
     weft_router_free(router);
     weft_fabric_free(star);
-    free(given);
-    free(wanted);
 }
 
 static int gather_graph(weft_comm *comm, const member *members, const weft_traffic *mine,
                         weft_traffic *graph) {
-    weft_block *blocks = WEFT_NEW(weft_block, comm->size);
+    WEFT_SCOPED weft_block *blocks = WEFT_NEW(weft_block, comm->size);
     for (int rank = 0; rank < comm->size && !comm->rank; rank++) {
         blocks[rank] = (weft_block){(int64_t)(graph->messages.count * sizeof(weft_demand)),
                                     members[rank].edges * (int64_t)sizeof(weft_demand),
@@ -73,32 +72,30 @@ static int gather_graph(weft_comm *comm, const member *members, const weft_traff
                                &weft_types[WEFT_BYTE], NULL}};
     if (!comm->rank)
         call.receive = (weft_buffer){graph->messages.items, comm->size, NULL, blocks};
-    int failure = weft_collective_run(comm, &call);
-    free(blocks);
-    return failure;
+    return weft_collective_run(comm, &call);
 }
 
-int weft_comm_reordered(weft_comm *comm, int size, const weft_traffic *edges, weft_comm **made) {
+int weft_comm_of_first(weft_comm *comm, int size, const weft_traffic *edges, weft_comm **made) {
     typeof(weft_map) *map = NULL;
-    bool worthwhile = !comm->rank && size > 2 && comm->size <= MOST_RANKS &&
+    bool worthwhile = edges && !comm->rank && size > 2 && comm->size <= MOST_RANKS &&
                       weft_comm_locality(comm) < WEFT_HOST &&
                       !weft_load("map", "weft_map", (const void **)&map);
-    WEFT_TRY(weft_bcast(comm, &worthwhile, sizeof worthwhile, 0));
-    if (!worthwhile)
-        return weft_comm_of_first(comm, size, made);
+    if (edges)
+        WEFT_TRY(weft_bcast(comm, &worthwhile, sizeof worthwhile, 0));
+    if (!worthwhile && size == comm->size)
+        return weft_comm_of_group(comm, comm->group, made);
 
-    member own = {.edges = (int64_t)edges->messages.count}, *members = WEFT_NEW(member, comm->size);
-    memcpy(own.host, weft_self.host, sizeof own.host);
-    weft_traffic graph = {.ranks = size};
-    int *order = WEFT_NEW(int, comm->size);
-    int failure = weft_allgather(comm, &own, members, sizeof own)
-                      ?: gather_graph(comm, members, edges, &graph);
-    if (!failure && map)
-        choose_order(map, members, &graph, order);
-    failure = failure ?: weft_bcast(comm, order, (size_t)size * sizeof *order, 0);
-    failure = failure ?: weft_comm_split(comm, comm->rank < size ? 0 : -1, order[comm->rank], made);
-    weft_traffic_free(&graph);
-    free(members);
-    free(order);
-    return failure;
+    WEFT_SCOPED int *order = WEFT_NEW(int, comm->size);
+    if (worthwhile) {
+        member own = {.edges = (int64_t)edges->messages.count};
+        memcpy(own.host, weft_self.host, sizeof own.host);
+        WEFT_SCOPED member *members = WEFT_NEW(member, comm->size);
+        WEFT_FREED_BY(weft_traffic_free) weft_traffic graph = {.ranks = size};
+        WEFT_TRY(weft_allgather(comm, &own, members, sizeof own));
+        WEFT_TRY(gather_graph(comm, members, edges, &graph));
+        if (map)
+            choose_order(map, members, &graph, order);
+        WEFT_TRY(weft_bcast(comm, order, (size_t)size * sizeof *order, 0));
+    }
+    return weft_comm_split(comm, comm->rank < size ? 0 : -1, order[comm->rank], made);
 }

@@ -1,33 +1,36 @@
-// A communicator's topology, which is its owner's `detail`. This rank's neighbours are also in the
-// engine's communicator, for the neighbourhood collectives.
+// A communicator's topology, which is its owner's `detail`. The engine's communicator also sees
+// this rank's neighbours, for the neighbourhood collectives.
 #pragma once
 
+#include "flow/traffic.h"
 #include "mpi/communicator/comm.h"
 
 typedef struct {
-    int kind;      // MPI_CART, MPI_GRAPH or MPI_DIST_GRAPH
-    bool weighted; // of a distributed graph
-    // Two lists: dimensions and periods; index and edges; or the weights in and out.
-    int first_count, second_count;
-    int values[];
+    int count;
+    const int *items;
+} weft_int_list;
+
+typedef struct {
+    int kind; // MPI_CART, MPI_GRAPH or MPI_DIST_GRAPH
+    weft_int_list sources, destinations;
+    weft_int_list dimensions, periods;     // of a grid
+    weft_int_list index, edges;            // of a graph
+    weft_int_list in_weights, out_weights; // of a distributed graph, if it is weighted
+    bool weighted;
 } weft_topology;
 
-static inline int *weft_second_list(weft_topology *topology) {
-    return topology->values + topology->first_count;
+// Copies the topology, if there is one.
+void weft_topology_attach(weft_comm *comm, const weft_topology *topology);
+
+static inline const weft_topology *weft_topology_of(weft_comm *comm) {
+    return weft_comm_owner(comm)->detail;
 }
 
-// A list that is NULL is left zero.
-weft_topology *weft_topology_attach(weft_comm *comm, int kind, int first_count, const int *first,
-                                    int second_count, const int *second);
+int weft_topology_check(weft_comm *comm, int kind);
 
-// Copies the lists; one that is NULL is left zero.
-void weft_neighbours_set(weft_comm *comm, int source_count, const int *sources,
-                         int destination_count, const int *destinations);
-
-int weft_topology_take(const weft_comm *comm, int kind, weft_topology **topology);
-
-// Collective: a communicator of the first `size` ranks, and NULL for the others.
-int weft_comm_of_first(weft_comm *comm, int size, weft_comm **made);
+// Collective: a communicator of the first `size` ranks, and NULL for the others. Given `edges`, of
+// which each rank has any part, it renumbers them so that the ends of heavy ones are near.
+int weft_comm_of_first(weft_comm *comm, int size, const weft_traffic *edges, weft_comm **made);
 
 // Copies as many as there are, and as fit.
-void weft_give_ints(int *to, int room, const int *from, int count);
+void weft_give_ints(int *to, int room, weft_int_list from);
