@@ -1,15 +1,22 @@
 #include "boot/boot.h"
 
+#include "base/array.h"
 #include "base/load.h"
 #include "base/setting.h"
 #include "base/word.h"
 #include "boot/launcher.h"
 
-static const weft_launcher *launcher;
-static pid_t starter; // the process that called on the launcher, if any has
+typedef struct {
+    char key[WEFT_BOOT_KEY + 1], value[WEFT_BOOT_VALUE];
+    size_t bytes;
+} entry;
+
+static const weft_launcher *launcher; // NULL in a world of one
+static pid_t starter;                 // the process that called on the launcher, if any has
 static int own_rank, exit_status = -1;
 
 static pthread_mutex_t talking = PTHREAD_MUTEX_INITIALIZER; // to the launcher
+static WEFT_ARRAY(entry) published;                         // by this rank
 static void (*callers_wait)(int descriptor);
 
 // What shows that this process is one of several, though nothing offers to introduce them.
@@ -40,15 +47,6 @@ static int refuse_strangers(void) {
     return WEFT_OK;
 }
 
-static int load_pmix(const weft_launcher **choice) {
-    if (weft_load("pmix", "weft_launcher_pmix", (const void **)choice))
-        return weft_fail(WEFT_ERR_SYSTEM,
-                         "the launcher speaks PMIx, which Weft cannot load (%s); install libpmix, "
-                         "or use a launcher with PMI-1, such as srun --mpi=pmi2",
-                         weft_error_text());
-    return WEFT_OK;
-}
-
 static int choose(const weft_launcher **choice) {
     enum { PMI, PMIX, SINGLETON };
     static const char *const names[] = {"pmi", "pmix", "singleton"};
@@ -67,9 +65,13 @@ static int choose(const weft_launcher **choice) {
     const char *wanted = weft_setting("WEFT_BOOT", NULL);
     if (wanted && (kind = weft_word_find(wanted, "launcher", names, WEFT_COUNT(names))) < 0)
         return weft_fail(WEFT_ERR_INPUT, "WEFT_BOOT: %s", weft_error_text());
-    if (kind == PMIX)
-        return load_pmix(choice);
-    *choice = kind == PMI ? &weft_launcher_pmi : &weft_launcher_singleton;
+    if (kind == PMIX && weft_load("pmix", "weft_launcher_pmix", (const void **)choice))
+        return weft_fail(WEFT_ERR_SYSTEM,
+                         "the launcher speaks PMIx, which Weft cannot load (%s); install libpmix, "
+                         "or use a launcher with PMI-1, such as srun --mpi=pmi2",
+                         weft_error_text());
+    if (kind == PMI)
+        *choice = &weft_launcher_pmi;
     return kind == SINGLETON && !wanted ? refuse_strangers() : WEFT_OK;
 }
 
@@ -94,10 +96,12 @@ __attribute__((destructor)) static void report_early_exit(void) {
 }
 
 int weft_boot_start(weft_boot *self) {
-    const weft_launcher *choice;
+    const weft_launcher *choice = NULL;
     starter = getpid();
     WEFT_TRY(choose(&choice));
     *self = (weft_boot){.size = 1, .program = -1, .universe = -1, .lifeline = -1};
+    if (!choice)
+        return WEFT_OK;
     WEFT_TRY(choice->start(self));
     launcher = choice;
     own_rank = self->rank;
@@ -105,25 +109,56 @@ int weft_boot_start(weft_boot *self) {
         on_exit(note_exit, NULL);
 
     // A launcher's pipe would hold back output until a block is full, and lose it if the job fails.
-    if (launcher != &weft_launcher_singleton && lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0) {
+    if (lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0) {
         fflush(stdout);
         setvbuf(stdout, NULL, _IOLBF, 0);
     }
     return WEFT_OK;
 }
 
+static entry *entry_for(const char *key) {
+    for (size_t i = 0; i < published.count; i++)
+        if (!strcmp(published.items[i].key, key))
+            return &published.items[i];
+    return NULL;
+}
+
+void weft_boot_remember(const char *key, const void *value, size_t bytes) {
+    pthread_mutex_lock(&talking);
+    if (!entry_for(key))
+        WEFT_PUSH(published, (entry){0});
+    entry *kept = entry_for(key) ?: &published.items[published.count - 1];
+    snprintf(kept->key, sizeof kept->key, "%s", key);
+    memcpy(kept->value, value, bytes);
+    kept->bytes = bytes;
+    pthread_mutex_unlock(&talking);
+}
+
+static int recall(const char *key, void *value, size_t *bytes) {
+    const entry *found = entry_for(key);
+    if (!found)
+        return weft_fail(WEFT_ERR_SYSTEM, "it was never published");
+    if (found->bytes > *bytes)
+        return weft_fail(WEFT_ERR_SYSTEM, "it is longer than %zu bytes", *bytes);
+    *bytes = found->bytes;
+    memcpy(value, found->value, *bytes);
+    return WEFT_OK;
+}
+
 int weft_boot_put(const char *key, const void *value, size_t bytes) {
     if (strlen(key) > WEFT_BOOT_KEY || bytes > WEFT_BOOT_VALUE)
         return weft_fail(WEFT_ERR_INTERN, "'%s' is too long to publish (%zu bytes)", key, bytes);
+    weft_boot_remember(key, value, bytes);
     pthread_mutex_lock(&talking);
-    int failure = launcher->put(key, value, bytes);
+    int failure = launcher ? launcher->put(key, value, bytes) : WEFT_OK;
     pthread_mutex_unlock(&talking);
     return failure;
 }
 
 int weft_boot_get(int rank, const char *key, void *value, size_t *bytes) {
     pthread_mutex_lock(&talking);
-    int failure = launcher->get(rank, key, value, bytes);
+    int failure =
+        rank == own_rank ? recall(key, value, bytes) : launcher->get(rank, key, value, bytes);
     pthread_mutex_unlock(&talking);
     if (failure)
         return weft_fail(WEFT_ERR_SYSTEM, "cannot fetch the %s of rank %d: %s", key, rank,
@@ -138,7 +173,7 @@ static void wait_unlocked(int descriptor) {
 }
 
 int weft_boot_fence(void (*wait)(int descriptor)) {
-    if (!launcher->fence)
+    if (!launcher)
         return WEFT_OK;
     pthread_mutex_lock(&talking);
     callers_wait = wait;
@@ -148,7 +183,7 @@ int weft_boot_fence(void (*wait)(int descriptor)) {
 }
 
 void weft_boot_finish(void) {
-    if (launcher && launcher->finish)
+    if (launcher)
         launcher->finish();
     launcher = NULL;
 }
@@ -166,7 +201,7 @@ void weft_boot_abort(int status) {
     status = status && !(status & 0xff) ? 1 : status & 0xff;
     fflush(stdout);
     fflush(stderr);
-    if (launcher && launcher->abort)
+    if (launcher)
         launcher->abort(status);
     _exit(status);
 }

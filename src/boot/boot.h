@@ -20,6 +20,9 @@ int weft_boot_start(weft_boot *self);
 // next fence.
 int weft_boot_put(const char *key, const void *value, size_t bytes);
 
+// The same without the launcher, so that only this process can fetch them.
+void weft_boot_remember(const char *key, const void *value, size_t bytes);
+
 // Fetches what `rank` published. `*bytes` gives the room in `value`, and returns the length.
 int weft_boot_get(int rank, const char *key, void *value, size_t *bytes);
 

@@ -1,5 +1,4 @@
-// One way of talking to a launcher. The functions are those of boot.h, and any that a launcher has
-// no use for may be NULL.
+// One way of talking to a launcher. The functions are those of boot.h.
 #pragma once
 
 #include "boot/boot.h"
@@ -13,4 +12,4 @@ typedef struct {
     void (*abort)(int status);
 } weft_launcher;
 
-extern const weft_launcher weft_launcher_pmi, weft_launcher_singleton, weft_launcher_keeper;
+extern const weft_launcher weft_launcher_pmi, weft_launcher_keeper;

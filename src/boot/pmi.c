@@ -1,5 +1,6 @@
 // A PMI-1 client, for Weft's mpiexec, Hydra, Slurm's pmi2 plug-in and Flux. The launcher leaves a
 // connected socket open in each rank, and answers one request at a time on it.
+#include <argz.h>
 #include <linux/sockios.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -11,6 +12,7 @@
 #include "boot/wire.h"
 
 static weft_pmi_stream stream;
+static weft_pmi_line answer; // the latest
 static char space[WEFT_PMI_NAME];
 static int own_rank;
 
@@ -19,18 +21,8 @@ static int own_rank;
 static bool in_fence;
 static int fence_passed = -1;
 
-static int next_line(char **line) {
-    bool arrived;
-    while (!(*line = weft_pmi_line(&stream))) {
-        poll(&(struct pollfd){.fd = stream.descriptor, .events = POLLIN}, 1, -1);
-        if (weft_pmi_receive(&stream, &arrived))
-            return weft_fail(WEFT_ERR_SYSTEM, "lost the launcher: %s", weft_error_text());
-    }
-    return WEFT_OK;
-}
-
-static bool ends_fence(const char *line) {
-    if (!in_fence || !weft_pmi_is(line, "cmd", "barrier_out"))
+static bool ends_fence(weft_pmi_line line) {
+    if (!in_fence || strcmp(weft_pmi_text(line, "cmd", ""), "barrier_out"))
         return false;
     in_fence = false;
     if (fence_passed >= 0)
@@ -38,19 +30,25 @@ static bool ends_fence(const char *line) {
     return true;
 }
 
-static int await(const char *command, char **answer) {
-    do
-        WEFT_TRY(next_line(answer));
-    while (ends_fence(*answer));
+static int reject_answer(void) {
+    argz_stringify(answer.fields, answer.bytes, ' ');
+    return weft_fail(WEFT_ERR_SYSTEM, "the launcher answered '%.200s'", answer.fields);
+}
+
+static int await(const char *command) {
+    do {
+        for (bool arrived; !weft_pmi_take(&stream, &answer);) {
+            poll(&(struct pollfd){.fd = stream.descriptor, .events = POLLIN}, 1, -1);
+            if (weft_pmi_receive(&stream, &arrived))
+                return weft_fail(WEFT_ERR_SYSTEM, "lost the launcher: %s", weft_error_text());
+        }
+    } while (ends_fence(answer));
 
     // Nothing else is due, but the fence's answer may have come in the same read.
-    for (char *line; (line = weft_pmi_line(&stream));)
+    for (weft_pmi_line line; weft_pmi_take(&stream, &line);)
         ends_fence(line);
-
-    int code = 0;
-    weft_pmi_integer(*answer, "rc", &code);
-    if (code || !weft_pmi_is(*answer, "cmd", command))
-        return weft_fail(WEFT_ERR_SYSTEM, "the launcher answered '%.200s'", *answer);
+    if (weft_pmi_integer(answer, "rc", 0) || strcmp(weft_pmi_text(answer, "cmd", ""), command))
+        return reject_answer();
     return WEFT_OK;
 }
 
@@ -61,8 +59,8 @@ static void let_launcher_read(void) {
         poll(NULL, 0, 1);
 }
 
-#define ASK(answer, command, ...)                                                                  \
-    (let_launcher_read(), weft_pmi_send(stream.descriptor, __VA_ARGS__) ?: await(command, answer))
+#define ASK(command, ...)                                                                          \
+    (let_launcher_read(), weft_pmi_send(stream.descriptor, __VA_ARGS__) ?: await(command))
 
 static int read_variable(const char *name, long least, long most, int *value) {
     long number;
@@ -87,42 +85,47 @@ static int adopt_socket(void) {
 }
 
 static int start(weft_boot *self) {
-    char *answer;
     WEFT_TRY(adopt_socket());
     WEFT_TRY(read_variable("PMI_SIZE", 1, INT_MAX, &self->size));
     WEFT_TRY(read_variable("PMI_RANK", 0, self->size - 1, &self->rank));
     own_rank = self->rank;
     self->lifeline = stream.descriptor;
 
-    WEFT_TRY(ASK(&answer, "response_to_init", "cmd=init pmi_version=1 pmi_subversion=1"));
-    WEFT_TRY(ASK(&answer, "my_kvsname", "cmd=get_my_kvsname"));
-    if (!weft_pmi_text(answer, "kvsname", space, sizeof space))
-        return weft_fail(WEFT_ERR_SYSTEM, "the launcher named no key-value space: '%.200s'",
-                         answer);
-    WEFT_TRY(ASK(&answer, "universe_size", "cmd=get_universe_size"));
-    if (!weft_pmi_integer(answer, "size", &self->universe) || self->universe < 1)
-        self->universe = -1;
+    WEFT_TRY(ASK("response_to_init", "cmd=init pmi_version=1 pmi_subversion=1"));
+    WEFT_TRY(ASK("my_kvsname", "cmd=get_my_kvsname"));
+    int length = snprintf(space, sizeof space, "%s", weft_pmi_text(answer, "kvsname", ""));
+    if (!length || length >= WEFT_PMI_NAME)
+        return reject_answer();
+    WEFT_TRY(ASK("universe_size", "cmd=get_universe_size"));
+    if (weft_pmi_integer(answer, "size", 0) > 0)
+        self->universe = weft_pmi_integer(answer, "size", 0);
 
     // When mpiexec hands a job over, the other launcher sees a single program.
     if (weft_setting("WEFT_PROGRAM", NULL))
         return read_variable("WEFT_PROGRAM", 0, INT_MAX, &self->program);
-    WEFT_TRY(ASK(&answer, "appnum", "cmd=get_appnum"));
-    weft_pmi_integer(answer, "appnum", &self->program);
+    WEFT_TRY(ASK("appnum", "cmd=get_appnum"));
+    self->program = weft_pmi_integer(answer, "appnum", -1);
     return WEFT_OK;
 }
 
+// Bytes travel in hexadecimal, after an `x` that keeps an empty value from vanishing.
 static int put(const char *key, const void *value, size_t bytes) {
-    char *answer, text[WEFT_PMI_VALUE];
-    weft_pmi_encode(value, bytes, text);
-    return ASK(&answer, "put_result", "cmd=put kvsname=%s key=weft-%s-%d value=%s", space, key,
-               own_rank, text);
+    char text[WEFT_PMI_VALUE] = "";
+    for (size_t i = 0; i < bytes; i++)
+        sprintf(text + 2 * i, "%02x", ((const uint8_t *)value)[i]);
+    return ASK("put_result", "cmd=put kvsname=%s key=weft-%s-%d value=x%s", space, key, own_rank,
+               text);
 }
 
 static int get(int rank, const char *key, void *value, size_t *bytes) {
-    char *answer, text[WEFT_PMI_VALUE];
-    WEFT_TRY(ASK(&answer, "get_result", "cmd=get kvsname=%s key=weft-%s-%d", space, key, rank));
-    if (!weft_pmi_text(answer, "value", text, sizeof text) || !weft_pmi_decode(text, value, bytes))
-        return weft_fail(WEFT_ERR_SYSTEM, "the launcher answered '%.200s'", answer);
+    WEFT_TRY(ASK("get_result", "cmd=get kvsname=%s key=weft-%s-%d", space, key, rank));
+    const char *text = weft_pmi_text(answer, "value", "");
+    size_t digits = *text == 'x' ? strspn(text + 1, "0123456789abcdef") : 0;
+    if (*text != 'x' || text[1 + digits] || digits % 2 || digits / 2 > *bytes)
+        return reject_answer();
+    *bytes = digits / 2;
+    for (size_t i = 0; i < *bytes; i++)
+        ((uint8_t *)value)[i] = strtol((char[]){text[2 * i + 1], text[2 * i + 2], 0}, NULL, 16);
     return WEFT_OK;
 }
 
@@ -150,14 +153,12 @@ static int fence(void (*wait)(int descriptor)) {
         WEFT_TRY(wait_for_fence(wait));
     if (!in_fence)
         return WEFT_OK;
-    char *answer;
     in_fence = false;
-    return await("barrier_out", &answer);
+    return await("barrier_out");
 }
 
 static void finish(void) {
-    char *answer;
-    (void)ASK(&answer, "finalize_ack", "cmd=finalize");
+    (void)ASK("finalize_ack", "cmd=finalize");
 }
 
 // Hydra drops output that it has not read by the time it hears of the abort.
@@ -175,10 +176,4 @@ static void abort_job(int status) {
 }
 
 const weft_launcher weft_launcher_pmi = {
-    .start = start,
-    .put = put,
-    .get = get,
-    .fence = fence,
-    .finish = finish,
-    .abort = abort_job,
-};
+    .start = start, .put = put, .get = get, .fence = fence, .finish = finish, .abort = abort_job};

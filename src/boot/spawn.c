@@ -1,44 +1,21 @@
 #include "boot/spawn.h"
 
+#include <fnmatch.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/array.h"
+#include "base/file.h"
 #include "base/load.h"
 #include "base/setting.h"
 
 static WEFT_ARRAY(weft_offspring) kept;
 static pid_t outliving; // this process and not one that it forks, once it has left its job
 
-static bool is_inherited(const char *setting) {
-    static const char *const of_this_job[] = {"WEFT_PARENT=",
-                                              "WEFT_GENERATION=",
-                                              "WEFT_JOB=",
-                                              "WEFT_TRAFFIC=",
-                                              "WEFT_FINDINGS=",
-                                              "WEFT_MIGRATE=",
-                                              "WEFT_INITIAL_ERRHANDLER=",
-                                              "MPIEXEC_TIMEOUT="};
-    for (size_t i = 0; i < WEFT_COUNT(of_this_job); i++) {
-        if (!strncmp(setting, of_this_job[i], strlen(of_this_job[i])))
-            return false;
-    }
-    return true;
-}
-
-static int run(char **command, char **environment, weft_offspring *job) {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
-        return weft_fail(WEFT_ERR_SPAWN, "cannot make a socket: %m");
-    int failure =
-        weft_start_program(command, environment, (int[]){ends[1], -1, -1}, &job->launcher);
-    close(ends[1]);
-    job->socket = ends[0];
-    if (!failure)
-        return WEFT_OK;
-    close(ends[0]);
-    return WEFT_ERR_SPAWN;
-}
+// The variables that a new job does not inherit.
+static const char of_this_job[] =
+    "@(WEFT_@(PARENT|GENERATION|JOB|TRAFFIC|FINDINGS|MIGRATE|INITIAL_ERRHANDLER)|"
+    "MPIEXEC_TIMEOUT)=*";
 
 // A program that forgets to ask for its parent would otherwise spawn itself for ever.
 static int next_generation(double *generation) {
@@ -57,8 +34,13 @@ static int next_generation(double *generation) {
 int weft_boot_spawn(const weft_words *programs, const char *parent, weft_offspring *job) {
     double generation = 0;
     WEFT_TRY(next_generation(&generation));
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+        return weft_fail(WEFT_ERR_SPAWN, "cannot make a socket: %m");
+
+    WEFT_SCOPED char *mpiexec = weft_format("%s/../bin/mpiexec", weft_library_folder());
     weft_words command = {0}, environment = {0};
-    weft_words_add(&command, weft_format("%s/../bin/mpiexec", weft_library_folder()));
+    weft_words_add(&command, mpiexec);
     weft_words_add(&command, WEFT_SPAWNED);
     weft_words_add(&command, "-bind-to=none"); // the parents have the cores already
     for (int i = 0; i < programs->count; i++)
@@ -67,24 +49,24 @@ int weft_boot_spawn(const weft_words *programs, const char *parent, weft_offspri
     // A port's name admits whoever knows it, and a command line is there for all to read.
     weft_words_add(&environment, weft_format("WEFT_PARENT=%s", parent));
     weft_words_add(&environment, weft_format("WEFT_GENERATION=%g", generation));
-    for (char **setting = environ; *setting; setting++) {
-        if (is_inherited(*setting))
-            weft_words_add(&environment, *setting);
-    }
+    for (char **setting = environ; *setting; setting++)
+        if (fnmatch(of_this_job, *setting, FNM_EXTMATCH))
+            weft_words_add(&environment, weft_copy_text(*setting));
 
-    int failure = run(command.items, environment.items, job);
-    free(command.items[0]);
+    job->socket = ends[0];
+    int failure = weft_start_program(command.items, environment.items, (int[]){ends[1], -1, -1},
+                                     &job->launcher);
+    close(ends[1]);
+    if (failure)
+        close(ends[0]);
     free(command.items);
-    free(environment.items[0]);
-    free(environment.items[1]);
-    free(environment.items);
-    return failure;
+    weft_words_free(&environment);
+    return failure ? WEFT_ERR_SPAWN : WEFT_OK;
 }
 
 int weft_offspring_wait(const weft_offspring *job) {
     unsigned char status = 1;
-    while (read(job->socket, &status, 1) < 0 && errno == EINTR)
-        continue;
+    weft_read_all(job->socket, &status, 1);
     close(job->socket);
     waitpid(job->launcher, NULL, 0);
     return status;

@@ -1,5 +1,6 @@
 #include "boot/wire.h"
 
+#include <envz.h>
 #include <sys/socket.h>
 
 int weft_pmi_receive(weft_pmi_stream *stream, bool *arrived) {
@@ -19,14 +20,17 @@ int weft_pmi_receive(weft_pmi_stream *stream, bool *arrived) {
     return WEFT_OK;
 }
 
-char *weft_pmi_line(weft_pmi_stream *stream) {
-    char *line = stream->bytes + stream->start;
-    char *newline = memchr(line, '\n', stream->end - stream->start);
+bool weft_pmi_take(weft_pmi_stream *stream, weft_pmi_line *line) {
+    char *start = stream->bytes + stream->start;
+    char *newline = memchr(start, '\n', stream->end - stream->start);
     if (!newline)
-        return NULL;
+        return false;
+    *line = (weft_pmi_line){start, newline + 1 - start};
+    stream->start += line->bytes;
     *newline = '\0';
-    stream->start = newline + 1 - stream->bytes;
-    return line;
+    while (start)
+        strsep(&start, " ");
+    return true;
 }
 
 int weft_pmi_send(int descriptor, const char *format, ...) {
@@ -48,55 +52,13 @@ int weft_pmi_send(int descriptor, const char *format, ...) {
     return WEFT_OK;
 }
 
-bool weft_pmi_text(const char *line, const char *name, char *value, size_t room) {
-    size_t skip = strlen(name) + 1;
-    for (const char *field = line; *field; field += strspn(field, " ")) {
-        size_t length = strcspn(field, " ");
-        if (length >= skip && field[skip - 1] == '=' && !memcmp(field, name, skip - 1)) {
-            if (length - skip >= room)
-                return false;
-            *(char *)mempcpy(value, field + skip, length - skip) = '\0';
-            return true;
-        }
-        field += length;
-    }
-    return false;
+const char *weft_pmi_text(weft_pmi_line line, const char *name, const char *fallback) {
+    return envz_get(line.fields, line.bytes, name) ?: fallback;
 }
 
-bool weft_pmi_integer(const char *line, const char *name, int *value) {
-    char text[16], *rest;
-    if (!weft_pmi_text(line, name, text, sizeof text))
-        return false;
+int weft_pmi_integer(weft_pmi_line line, const char *name, int fallback) {
+    const char *text = weft_pmi_text(line, name, "");
+    char *rest;
     long long number = strtoll(text, &rest, 10);
-    if (rest == text || *rest || number < INT_MIN || number > INT_MAX)
-        return false;
-    *value = (int)number;
-    return true;
-}
-
-bool weft_pmi_is(const char *line, const char *name, const char *expected) {
-    char text[WEFT_PMI_NAME];
-    return weft_pmi_text(line, name, text, sizeof text) && !strcmp(text, expected);
-}
-
-void weft_pmi_encode(const void *value, size_t bytes, char *text) {
-    text = stpcpy(text, "x");
-    for (size_t i = 0; i < bytes; i++)
-        text += sprintf(text, "%02x", ((const unsigned char *)value)[i]);
-}
-
-static int digit_value(char digit) {
-    return isdigit(digit) ? digit - '0' : digit - 'a' + 10;
-}
-
-bool weft_pmi_decode(const char *text, void *value, size_t *bytes) {
-    if (*text++ != 'x')
-        return false;
-    size_t digits = strspn(text, "0123456789abcdef");
-    if (text[digits] || digits % 2 || digits / 2 > *bytes)
-        return false;
-    *bytes = digits / 2;
-    for (size_t i = 0; i < *bytes; i++)
-        ((unsigned char *)value)[i] = digit_value(text[2 * i]) << 4 | digit_value(text[2 * i + 1]);
-    return true;
+    return rest == text || *rest || number < INT_MIN || number > INT_MAX ? fallback : (int)number;
 }

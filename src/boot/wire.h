@@ -17,22 +17,22 @@ typedef struct {
     char bytes[WEFT_PMI_LINE];
 } weft_pmi_stream;
 
+// Its fields each end with a NUL, as <envz.h> takes them.
+typedef struct {
+    char *fields;
+    size_t bytes;
+} weft_pmi_line;
+
 // Reads what has arrived, without waiting, and says in `*arrived` whether there was any. Fails if
 // the other end has gone, or if a line outgrows the buffer.
 int weft_pmi_receive(weft_pmi_stream *stream, bool *arrived);
 
-// Takes the next whole line, which lasts until the next receive. NULL if there is none.
-char *weft_pmi_line(weft_pmi_stream *stream);
+// Takes the next whole line, if there is one. It lasts until the next receive.
+bool weft_pmi_take(weft_pmi_stream *stream, weft_pmi_line *line);
 
 // Sends one line, to which it adds the newline.
 WEFT_PRINTF(2) int weft_pmi_send(int descriptor, const char *format, ...);
 
-// These are false if the field is absent or does not fit.
-bool weft_pmi_text(const char *line, const char *name, char *value, size_t room);
-bool weft_pmi_integer(const char *line, const char *name, int *value);
-bool weft_pmi_is(const char *line, const char *name, const char *expected);
-
-// Bytes travel in hexadecimal, after an `x` that keeps an empty value from vanishing. `text` needs
-// room for 2 * bytes + 2. For decoding, `*bytes` gives the room and returns the length.
-void weft_pmi_encode(const void *value, size_t bytes, char *text);
-bool weft_pmi_decode(const char *text, void *value, size_t *bytes);
+// A field's value; or `fallback` if it is absent, or is not a number where one is wanted.
+const char *weft_pmi_text(weft_pmi_line line, const char *name, const char *fallback);
+int weft_pmi_integer(weft_pmi_line line, const char *name, int fallback);

@@ -18,16 +18,13 @@ const char *weft_prefix(void) {
 // Puts `entry` at the front of a variable that holds a list with colons between.
 static void prepend(const char *variable, const char *entry) {
     const char *rest = weft_setting(variable, "");
-    if (!strncmp(rest, entry, strlen(entry)))
-        return;
-    char *list = weft_format("%s%s%s", entry, *rest ? ":" : "", rest);
-    setenv(variable, list, true);
-    free(list);
+    WEFT_SCOPED char *list = weft_format("%s%s%s", entry, *rest ? ":" : "", rest);
+    if (strncmp(rest, entry, strlen(entry)))
+        setenv(variable, list, true);
 }
 
 int weft_redirect(void) {
-    char module[PATH_MAX + sizeof "/lib/" WEFT_REDIRECT_MODULE];
-    snprintf(module, sizeof module, "%s/lib/" WEFT_REDIRECT_MODULE, weft_prefix());
+    WEFT_SCOPED char *module = weft_format("%s/lib/" WEFT_REDIRECT_MODULE, weft_prefix());
     if (strchr(module, ':'))
         return weft_fail(WEFT_ERR_SYSTEM,
                          "the loader cannot use %s; move Weft to a path without ':'", module);
@@ -42,13 +39,17 @@ int weft_redirect(void) {
 }
 
 // A variable that cannot be read is left for the rank to report.
-bool weft_needs_keeper(void) {
+static bool needs_keeper(void) {
     bool movable = false;
     return !weft_setting_flag("WEFT_MIGRATE", &movable) && movable &&
            (!weft_setting("WEFT_KEEPER", NULL) || weft_setting("PMI_FD", NULL));
 }
 
-void weft_execute_kept(const char *place, char *const *command) {
+void weft_execute(const char *place, char *const *command) {
+    if (!needs_keeper() || (strchr(place, '/') && access(place, X_OK))) {
+        execvp(place, command);
+        return;
+    }
     size_t count = 0;
     while (command[count])
         count++;

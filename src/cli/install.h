@@ -10,11 +10,9 @@
 // The folder that holds bin/, lib/ and include/.
 const char *weft_prefix(void);
 
-// Whether a rank that is about to be started needs a keeper (boot/keeper.h) and has none yet.
-bool weft_needs_keeper(void);
-
-// Executes `weft keep` for the program at `place`. Allocates nothing; returns only if it fails.
-void weft_execute_kept(const char *place, char *const *command);
+// As execvp, but by way of `weft keep` if the rank needs a keeper (boot/keeper.h) and has none yet.
+// Allocates nothing.
+void weft_execute(const char *place, char *const *command);
 
 // Sets this process's environment so that programs started from it load Weft in place of MPICH.
 int weft_redirect(void);

@@ -20,13 +20,12 @@ static char *quote(const char *text) {
 
 weft_words weft_command_on(const char *host, const char *command) {
     weft_words words = {0};
-    char *program = weft_format("%s/bin/weft", weft_prefix());
+    WEFT_SCOPED char *program = weft_format("%s/bin/weft", weft_prefix());
     if (host) {
         weft_words_add(&words, weft_format("%s/libexec/weft/rsh", weft_prefix()));
         weft_words_add(&words, weft_copy_text(host));
     }
     weft_words_add(&words, host ? quote(program) : weft_copy_text(program));
     weft_words_add(&words, weft_copy_text(command));
-    free(program);
     return words;
 }

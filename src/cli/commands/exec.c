@@ -4,10 +4,7 @@
 static int run(const weft_arguments *arguments, json_t *result) {
     (void)result;
     WEFT_TRY(weft_redirect());
-    if (weft_needs_keeper())
-        weft_execute_kept(arguments->operands[0], arguments->operands);
-    else
-        execvp(arguments->operands[0], arguments->operands);
+    weft_execute(arguments->operands[0], arguments->operands);
     return weft_fail(errno == ENOENT || errno == EACCES ? WEFT_ERR_INPUT : WEFT_ERR_SYSTEM,
                      "cannot run '%s': %m", arguments->operands[0]);
 }

@@ -1,7 +1,8 @@
-#include "cli/mpiexec/binding.h"
-
+// Which processors each rank may use.
 #include <hwloc.h>
 #include <hwloc/glibc-sched.h>
+
+#include "cli/mpiexec/job.h"
 
 static int read_kind(const char *binding, hwloc_obj_type_t *kind) {
     char name[32];
@@ -32,63 +33,50 @@ static bool load_topology(hwloc_topology_t *topology) {
     hwloc_topology_set_io_types_filter(*topology, HWLOC_TYPE_FILTER_KEEP_NONE);
     hwloc_topology_set_flags(*topology, HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM |
                                             HWLOC_TOPOLOGY_FLAG_RESTRICT_TO_CPUBINDING);
-    if (!hwloc_topology_load(*topology))
-        return true;
-    hwloc_topology_destroy(*topology);
-    return false;
+    return !hwloc_topology_load(*topology);
 }
 
-// Changes `share` to the first object of that kind that it touches.
-static void fit_to_kind(hwloc_topology_t topology, hwloc_obj_type_t kind, hwloc_cpuset_t share) {
-    hwloc_obj_t object = hwloc_get_next_obj_covering_cpuset_by_type(topology, share, kind, NULL);
-    if (object)
-        hwloc_bitmap_copy(share, object->cpuset);
-}
-
-static void report_share(int rank, hwloc_const_cpuset_t share) {
-    char list[1024];
-    hwloc_bitmap_list_snprintf(list, sizeof list, share);
-    fprintf(stderr, "mpiexec: rank %d is bound to processors %s\n", rank, list);
-}
-
-static hwloc_cpuset_t *divide(hwloc_topology_t topology, int ranks) {
+// With a `kind`, each rank gets the first object of that kind that its share touches.
+static weft_processors *divide(hwloc_topology_t topology, const hwloc_obj_type_t *kind) {
+    int ranks = weft_launch.size;
     bool whole_cores = ranks <= hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_CORE);
-    hwloc_cpuset_t *shares = weft_alloc_zero(ranks, sizeof *shares);
+    WEFT_SCOPED hwloc_cpuset_t *shares = WEFT_NEW(hwloc_cpuset_t, ranks);
     hwloc_obj_t root = hwloc_get_root_obj(topology);
     hwloc_distrib(topology, &root, 1, shares, ranks,
                   whole_cores ? hwloc_get_type_depth(topology, HWLOC_OBJ_CORE) : INT_MAX, 0);
-    return shares;
+
+    weft_processors *sets = WEFT_NEW(weft_processors, ranks);
+    for (int rank = 0; rank < ranks; rank++) {
+        hwloc_obj_t object =
+            kind ? hwloc_get_next_obj_covering_cpuset_by_type(topology, shares[rank], *kind, NULL)
+                 : NULL;
+        hwloc_const_cpuset_t share = object ? object->cpuset : shares[rank];
+        char list[1024];
+        hwloc_bitmap_list_snprintf(list, sizeof list, share);
+        if (weft_launch.report_binding)
+            fprintf(stderr, "mpiexec: rank %d is bound to processors %s\n", rank, list);
+        hwloc_cpuset_to_glibc_sched_affinity(topology, share, sets[rank].sets, sizeof *sets);
+        hwloc_bitmap_free(shares[rank]);
+    }
+    return sets;
 }
 
-int weft_bind(const char *binding, int ranks, bool report, weft_processors **sets) {
-    hwloc_obj_type_t kind = HWLOC_OBJ_MACHINE;
-    bool wanted =
-        binding ? strcasecmp(binding, "none") != 0 : ranks > 1 && ranks <= weft_processor_count();
+int weft_bind(weft_processors **sets) {
+    const char *binding = weft_launch.binding;
+    bool wanted = binding ? strcasecmp(binding, "none") != 0
+                          : weft_launch.size > 1 && weft_launch.size <= weft_processor_count();
+    hwloc_obj_type_t kind;
     if (wanted && binding)
         WEFT_TRY(read_kind(binding, &kind));
 
     hwloc_topology_t topology;
-    *sets = NULL;
-    if (!wanted || !load_topology(&topology)) {
-        if (wanted && binding)
-            return weft_fail(WEFT_ERR_SYSTEM, "-bind-to: hwloc cannot read this host's layout: %m");
-        if (report)
-            fputs("mpiexec: the ranks are not bound\n", stderr);
-        return WEFT_OK;
+    if (wanted && load_topology(&topology)) {
+        *sets = divide(topology, binding ? &kind : NULL);
+        hwloc_topology_destroy(topology);
+    } else if (wanted && binding) {
+        return weft_fail(WEFT_ERR_SYSTEM, "-bind-to: hwloc cannot read this host's layout: %m");
+    } else if (weft_launch.report_binding) {
+        fputs("mpiexec: the ranks are not bound\n", stderr);
     }
-
-    hwloc_cpuset_t *shares = divide(topology, ranks);
-    *sets = weft_alloc_zero(ranks, sizeof **sets);
-    for (int rank = 0; rank < ranks; rank++) {
-        if (binding)
-            fit_to_kind(topology, kind, shares[rank]);
-        if (report)
-            report_share(rank, shares[rank]);
-        hwloc_cpuset_to_glibc_sched_affinity(topology, shares[rank], (*sets)[rank].sets,
-                                             sizeof **sets);
-        hwloc_bitmap_free(shares[rank]);
-    }
-    free(shares);
-    hwloc_topology_destroy(topology);
     return WEFT_OK;
 }

@@ -1,12 +1,16 @@
-#include "cli/mpiexec/guard.h"
-
 #include <dirent.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-static pid_t adopter; // this process, if all that descends from it is the job's
+#include "base/file.h"
+#include "base/thread.h"
+#include "cli/mpiexec/job.h"
+
+static pid_t adopter;    // this process, if all that descends from it is the job's
+static int spawner = -1; // a socket
+static int typed = -1;   // a pipe for the input, if that is a terminal
 
 static void adopt_orphans(void) {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -75,8 +79,6 @@ static int catch_signals(void) {
     return signals;
 }
 
-static int spawner = -1; // a socket
-
 static _Noreturn void leave(int status) {
     if (spawner >= 0)
         send(spawner, &(unsigned char){status}, 1, MSG_NOSIGNAL);
@@ -92,9 +94,9 @@ static _Noreturn void follow_spawner(pid_t supervisor) {
     _exit(1);
 }
 
-static void handle_signals(int signals, pid_t supervisor) {
+static void handle_signals(pid_t supervisor) {
     struct signalfd_siginfo caught;
-    while (read(signals, &caught, sizeof caught) > 0) {
+    while (read(weft_job.signals, &caught, sizeof caught) > 0) {
         if (caught.ssi_signo != SIGCHLD)
             weft_signal_child(supervisor, false, (int)caught.ssi_signo);
         if (caught.ssi_signo == SIGTSTP)
@@ -110,56 +112,55 @@ static void handle_signals(int signals, pid_t supervisor) {
     leave(128 + WTERMSIG(status));
 }
 
-// Only the terminal's foreground group may read it, and the ranks are in groups of their own. So
-// what is typed goes to them through the pipe `typed`, which is -1 if the input is not a terminal.
-static _Noreturn void guard(int signals, pid_t supervisor, int typed) {
-    for (bool has_room = false;;) {
-        pid_t foreground = typed >= 0 ? tcgetpgrp(STDIN_FILENO) : -1;
-        bool in_background = foreground > 0 && foreground != getpgrp();
-        struct pollfd watched[] = {
-            {.fd = signals, .events = POLLIN},
-            {.fd = typed >= 0 && has_room && !in_background ? STDIN_FILENO : -1, .events = POLLIN},
-            {.fd = has_room ? -1 : typed, .events = POLLOUT},
-            {.fd = spawner, .events = POLLIN},
-        };
-        poll(watched, WEFT_COUNT(watched), in_background ? 200 : -1);
-        handle_signals(signals, supervisor);
-        if (watched[3].revents)
-            follow_spawner(supervisor);
-        has_room |= watched[2].revents != 0;
-        if (!watched[1].revents)
-            continue;
+// Only the terminal's foreground group may read it, and the ranks are in groups of their own.
+static void *pass_on_typing(void *unused) {
+    for (;;) {
         char text[PIPE_BUF];
+        poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, -1);
         ssize_t length = read(STDIN_FILENO, text, sizeof text);
-        if (length < 0 && tcgetpgrp(STDIN_FILENO) > 0) // just moved to the background
-            continue;
-        has_room = false;
-        if (length <= 0 || write(typed, text, length) < 0) {
-            close(typed);
-            typed = -1;
-        }
+        if (length < 0 && tcgetpgrp(STDIN_FILENO) > 0) // in the background
+            poll(NULL, 0, 200);
+        else if (length <= 0 || !weft_write_all(typed, text, (size_t)length))
+            break;
+    }
+    close(typed);
+    return unused;
+}
+
+static _Noreturn void guard(pid_t supervisor) {
+    if (typed >= 0 && weft_thread_create(&(pthread_t){0}, pass_on_typing, NULL))
+        close(typed);
+    for (;;) {
+        struct pollfd watched[] = {{weft_job.signals, POLLIN, 0}, {spawner, POLLIN, 0}};
+        poll(watched, WEFT_COUNT(watched), -1);
+        handle_signals(supervisor);
+        if (watched[1].revents)
+            follow_spawner(supervisor);
     }
 }
 
-// After `helper & exec mpiexec`, this process has children that are not the job's, and could not
-// tell their orphans from the job's. So it leaves the adopting to a second guard, which returns.
-static int stand_aside(int signals, int *typed) {
-    pid_t self = getpid(), second = fork();
-    if (second < 0)
+// Returns in a child, in a group of its own, which this process stays to guard.
+static int fork_guarded(void) {
+    weft_job.guard = getpid();
+    pid_t child = fork();
+    if (child < 0)
         return weft_fail(WEFT_ERR_SYSTEM, "cannot start: %m");
-    if (second > 0)
-        guard(signals, second, *typed);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != self)
-        _exit(1);
+    if (child > 0)
+        guard(child);
     setpgid(0, 0);
-    close(*typed);
+    close(typed);
     close(spawner);
-    *typed = spawner = -1;
+    typed = spawner = -1;
     return WEFT_OK;
 }
 
-int weft_guard_start(bool spawned, weft_supervision *supervision) {
+void weft_die_with(pid_t parent) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent)
+        _exit(1);
+}
+
+int weft_guard_start(bool spawned) {
     if (spawned) {
         spawner = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
         close(STDIN_FILENO);
@@ -169,27 +170,25 @@ int weft_guard_start(bool spawned, weft_supervision *supervision) {
         if (fcntl(stream, F_GETFD) < 0)
             open("/dev/null", O_RDWR);
     }
-    int signals = catch_signals(), life[2], input[2] = {STDIN_FILENO, -1};
-    if (signals < 0 || (isatty(STDIN_FILENO) && pipe2(input, O_CLOEXEC)))
+    int input[2] = {STDIN_FILENO, -1};
+    weft_job.signals = catch_signals();
+    if (weft_job.signals < 0 || (isatty(STDIN_FILENO) && pipe2(input, O_CLOEXEC)))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot start: %m");
-    if (has_child(P_ALL, 0))
-        WEFT_TRY(stand_aside(signals, &input[1]));
+    weft_job.input = input[0];
+    typed = input[1];
 
+    // After `helper & exec mpiexec`, this process has children that are not the job's, and could
+    // not tell their orphans from the job's. So it leaves the adopting to a second guard.
+    if (has_child(P_ALL, 0)) {
+        WEFT_TRY(fork_guarded());
+        weft_die_with(weft_job.guard);
+    }
     adopt_orphans();
-    pid_t self = getpid(), supervisor = pipe2(life, O_CLOEXEC) ? -1 : fork();
-    if (supervisor < 0)
-        return weft_fail(WEFT_ERR_SYSTEM, "cannot start: %m");
-    if (supervisor > 0)
-        guard(signals, supervisor, input[1]);
+    WEFT_TRY(fork_guarded());
 
     // Under its own name and in its own group, it outlives `pkill -9 mpiexec` and `timeout -s 9`.
     prctl(PR_SET_NAME, "weft-supervisor");
-    setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGCHLD); // which wakes it, to find that it has another parent
     adopt_orphans();
-    close(spawner);
-    close(life[1]);
-    close(input[1]);
-    *supervision = (weft_supervision){
-        .signals = signals, .guard = life[0], .input = input[0], .guard_process = self};
     return WEFT_OK;
 }

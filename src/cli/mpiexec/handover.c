@@ -1,5 +1,3 @@
-#include "cli/mpiexec/handover.h"
-
 #include <sys/mman.h>
 
 #include "base/local_socket.h"
@@ -7,8 +5,12 @@
 #include "base/setting.h"
 #include "boot/spawn.h"
 #include "cli/install.h"
-#include "cli/mpiexec/program.h"
+#include "cli/mpiexec/launch.h"
 #include "control/server.h"
+
+static char own_host[HOST_NAME_MAX + 1];
+static weft_words dealt;   // the host of each rank; empty if the user names none
+static weft_words command; // for the next launcher
 
 static int slurm_number(const char *variable) {
     return (int)strtol(weft_setting(variable, "0"), NULL, 10);
@@ -20,96 +22,76 @@ static bool in_allocation(void) {
 }
 
 // A program without hosts of its own takes its turn on those of the first.
-static const weft_hosts *hosts_of(const weft_launch *launch, int program) {
-    const weft_hosts *own = &launch->programs[program].hosts;
-    return own->count ? own : &launch->programs[0].hosts;
+static const weft_hosts *hosts_of(int program) {
+    const weft_hosts *own = &weft_launch.programs[program].hosts;
+    return own->count ? own : &weft_launch.programs[0].hosts;
 }
 
-static int turn_length(const weft_launch *launch, const weft_host *host) {
-    return launch->ranks_per_host ?: host->ranks ?: 1;
+static int turn_length(const weft_listed_host *host) {
+    return weft_launch.ranks_per_host ?: host->ranks ?: 1;
 }
 
-static int64_t default_size(const weft_launch *launch, int program) {
-    const weft_hosts *hosts = hosts_of(launch, program);
+static int64_t default_size(const weft_hosts *hosts) {
     int64_t size = 0;
-    for (int i = 0; i < hosts->count; i++)
-        size += turn_length(launch, &hosts->items[i]);
-    if (size || launch->program_count > 1)
+    for (size_t i = 0; i < hosts->count; i++)
+        size += turn_length(&hosts->items[i]);
+    if (size || weft_launch.program_count > 1)
         return size ?: 1;
     int nodes = in_allocation() ? WEFT_MAX(slurm_number("SLURM_JOB_NUM_NODES"), 1) : 1;
-    if (launch->ranks_per_host)
-        return (int64_t)nodes * launch->ranks_per_host;
+    if (weft_launch.ranks_per_host)
+        return (int64_t)nodes * weft_launch.ranks_per_host;
     return in_allocation() ? WEFT_MAX(slurm_number("SLURM_NTASKS"), nodes) : weft_processor_count();
-}
-
-int weft_settle_sizes(weft_launch *launch) {
-    for (int i = 0; i < launch->program_count; i++) {
-        if (!launch->programs[i].ranks)
-            launch->programs[i].ranks = (int)WEFT_MIN(default_size(launch, i), INT_MAX);
-    }
-    int size = weft_launch_size(launch);
-    if (size > WEFT_MOST_RANKS)
-        return weft_fail(WEFT_ERR_INPUT, "a job has at most %d ranks", WEFT_MOST_RANKS);
-    if (launch->input_rank >= size)
-        return weft_fail(WEFT_ERR_INPUT, "-stdin: there is no rank %d", launch->input_rank);
-    return WEFT_OK;
 }
 
 // By name alone, since a resolver may hang or not know this host.
 static bool is_here(const char *name) {
-    char own[HOST_NAME_MAX + 1] = "";
-    gethostname(own, sizeof own - 1);
-    if (!strcasecmp(name, own) || !strcasecmp(name, "localhost") || !strcmp(name, "127.0.0.1"))
-        return true;
-    own[strcspn(own, ".")] = '\0';
-    return !strcasecmp(name, own);
+    size_t unqualified = strcspn(own_host, ".");
+    return !strcasecmp(name, own_host) || !strcmp(name, "127.0.0.1") ||
+           (strlen(name) == unqualified && !strncasecmp(name, own_host, unqualified));
 }
 
-static bool names_hosts(const weft_launch *launch) {
-    for (int program = 0; program < launch->program_count; program++) {
-        if (launch->programs[program].hosts.count)
-            return true;
-    }
-    return false;
-}
-
-// The host of each rank.
-static weft_words deal(const weft_launch *launch) {
-    static char own[HOST_NAME_MAX + 1];
-    gethostname(own, sizeof own - 1);
-    weft_words dealt = {0};
+static void deal(void) {
     const weft_hosts *hosts = NULL;
-    for (int program = 0, turn = 0, taken = 0; program < launch->program_count; program++) {
-        if (hosts != hosts_of(launch, program))
+    for (int program = 0, turn = 0, taken = 0; program < weft_launch.program_count; program++) {
+        if (hosts != hosts_of(program))
             turn = taken = 0;
-        hosts = hosts_of(launch, program);
-        for (int i = 0; i < launch->programs[program].ranks; i++) {
-            const weft_host *host = hosts->count ? &hosts->items[turn] : NULL;
-            weft_words_add(&dealt, host && strcasecmp(host->name, "localhost") ? host->name : own);
-            if (host && ++taken == turn_length(launch, host)) {
-                turn = (turn + 1) % hosts->count;
+        hosts = hosts_of(program);
+        for (int i = 0; i < weft_launch.programs[program].ranks; i++) {
+            const weft_listed_host *host = hosts->count ? &hosts->items[turn] : NULL;
+            weft_words_add(&dealt,
+                           host && strcasecmp(host->name, "localhost") ? host->name : own_host);
+            if (host && ++taken == turn_length(host)) {
+                turn = (turn + 1) % (int)hosts->count;
                 taken = 0;
             }
         }
     }
-    return dealt;
 }
 
-bool weft_needs_handover(const weft_launch *launch) {
-    if (!names_hosts(launch))
-        return in_allocation() && slurm_number("SLURM_JOB_NUM_NODES") > 1;
-    weft_words dealt = deal(launch);
-    int rank = 0;
-    while (rank < dealt.count && is_here(dealt.items[rank]))
-        rank++;
-    free(dealt.items);
-    return rank < dealt.count;
+int weft_deal_ranks(bool *elsewhere) {
+    bool names_hosts = false;
+    for (int i = 0; i < weft_launch.program_count; i++) {
+        int64_t ranks = weft_launch.programs[i].ranks ?: default_size(hosts_of(i));
+        if (weft_launch.size + ranks > WEFT_MOST_RANKS)
+            return weft_fail(WEFT_ERR_INPUT, "a job has at most %d ranks", WEFT_MOST_RANKS);
+        weft_launch.programs[i].ranks = (int)ranks;
+        weft_launch.size += (int)ranks;
+        names_hosts |= hosts_of(i)->count > 0;
+    }
+    if (weft_launch.input_rank >= weft_launch.size)
+        return weft_fail(WEFT_ERR_INPUT, "-stdin: there is no rank %d", weft_launch.input_rank);
+    gethostname(own_host, sizeof own_host - 1);
+    if (names_hosts)
+        deal();
+    *elsewhere = !names_hosts && in_allocation() && slurm_number("SLURM_JOB_NUM_NODES") > 1;
+    for (int rank = 0; rank < dealt.count; rank++)
+        *elsewhere |= !is_here(dealt.items[rank]);
+    return WEFT_OK;
 }
 
 // Lists each rank's host in a file that has no name to clean up, and that the next launcher
 // inherits. With `in_runs`, neighbours on one host share a line, as HOST:COUNT.
-static int write_hosts(const weft_launch *launch, bool in_runs, char **path) {
-    weft_words dealt = deal(launch);
+static int write_hosts(bool in_runs, char **path) {
     int file = memfd_create("hosts", 0);
     for (int rank = 0, run; rank < dealt.count; rank += run) {
         const char *host = dealt.items[rank];
@@ -124,135 +106,129 @@ static int write_hosts(const weft_launch *launch, bool in_runs, char **path) {
     return WEFT_OK;
 }
 
-static int add_srun_options(const weft_launch *launch, weft_words *command) {
-    int size = weft_launch_size(launch);
-    weft_words_add(command, "--mpi=pmi2");
-    weft_words_add(command, "--kill-on-bad-exit");
-    weft_words_add(command, "--export=ALL");
-    weft_words_add(command, "--overlap");
-    weft_words_add(command, weft_format("--ntasks=%d", size));
-    weft_words_add(command, launch->input_rank < 0 ? "--input=none"
-                                                   : weft_format("--input=%d", launch->input_rank));
-    if (size > slurm_number("SLURM_NTASKS") || launch->ranks_per_host || names_hosts(launch))
-        weft_words_add(command, "--overcommit");
-    if (launch->label)
-        weft_words_add(command, "--label");
-    if (launch->timeout)
-        weft_words_add(command, weft_format("--time=0:%d", launch->timeout));
-    if (launch->binding && !strcasecmp(launch->binding, "none"))
-        weft_words_add(command, "--cpu-bind=none");
-    if (!names_hosts(launch)) {
-        if (launch->ranks_per_host)
-            weft_words_add(command, weft_format("--ntasks-per-node=%d", launch->ranks_per_host));
+#define ADD(...) weft_words_add(&command, weft_format(__VA_ARGS__))
+
+// These leave the option out if it has no value.
+static void add_text(const char *option, const char *value) {
+    if (value) {
+        weft_words_add(&command, option);
+        weft_words_add(&command, value);
+    }
+}
+
+static void add_number(const char *option, int value) {
+    add_text(option, value ? weft_format("%d", value) : NULL);
+}
+
+static int begin_srun(void) {
+    ADD("srun");
+    ADD("--mpi=pmi2");
+    ADD("--kill-on-bad-exit");
+    ADD("--export=ALL");
+    ADD("--overlap");
+    add_number("--ntasks", weft_launch.size);
+    add_text("--input",
+             weft_launch.input_rank < 0 ? "none" : weft_format("%d", weft_launch.input_rank));
+    if (weft_launch.size > slurm_number("SLURM_NTASKS") || weft_launch.ranks_per_host ||
+        dealt.count)
+        ADD("--overcommit");
+    if (weft_launch.label)
+        ADD("--label");
+    if (weft_launch.timeout)
+        ADD("--time=0:%d", weft_launch.timeout);
+    if (weft_launch.binding && !strcasecmp(weft_launch.binding, "none"))
+        ADD("--cpu-bind=none");
+    if (!dealt.count) {
+        add_number("--ntasks-per-node", weft_launch.ranks_per_host);
         return WEFT_OK;
     }
 
     // srun would take the allocation's own shape for a request, and find that it conflicts.
     char *path;
-    WEFT_TRY(write_hosts(launch, false, &path));
+    WEFT_TRY(write_hosts(false, &path));
     setenv("SLURM_HOSTFILE", path, true);
     unsetenv("SLURM_NNODES");
     unsetenv("SLURM_JOB_NUM_NODES");
     unsetenv("SLURM_NTASKS_PER_NODE");
-    weft_words_add(command, "--distribution=arbitrary");
+    ADD("--distribution=arbitrary");
     return WEFT_OK;
 }
 
-static void add_pair(weft_words *command, const char *option, const char *value) {
-    weft_words_add(command, option);
-    weft_words_add(command, value);
-}
-
-static int add_hydra_options(const weft_launch *launch, weft_words *command) {
-    if (launch->input_rank > 0)
+static int begin_hydra(void) {
+    if (weft_launch.input_rank > 0)
         return weft_fail(WEFT_ERR_INPUT, "-stdin: across hosts, only rank 0 can read the input");
-    if (launch->input_rank < 0 && !freopen("/dev/null", "r", stdin))
+    if (weft_launch.input_rank < 0 && !freopen("/dev/null", "r", stdin))
         return weft_fail(WEFT_ERR_SYSTEM, "/dev/null: %m");
-    if (names_hosts(launch)) {
-        char *path;
-        WEFT_TRY(write_hosts(launch, true, &path));
-        add_pair(command, "-f", path);
-    } else if (launch->ranks_per_host) {
-        add_pair(command, "-ppn", weft_format("%d", launch->ranks_per_host));
-    }
-    add_pair(command, "-launcher", "rsh");
-    add_pair(command, "-launcher-exec", weft_format("%s/libexec/weft/reach", weft_prefix()));
-    if (launch->label)
-        weft_words_add(command, "-prepend-rank");
-    if (launch->binding)
-        add_pair(command, "-bind-to", launch->binding);
-    if (launch->universe)
-        add_pair(command, "-usize", weft_format("%d", launch->universe));
-    if (launch->timeout)
-        weft_set_number("MPIEXEC_TIMEOUT", launch->timeout);
-    add_pair(command, "-n", weft_format("%d", weft_launch_size(launch)));
+    char *path = NULL;
+    if (dealt.count)
+        WEFT_TRY(write_hosts(true, &path));
+    ADD("mpiexec.hydra");
+    add_text("-f", path);
+    add_number("-ppn", path ? 0 : weft_launch.ranks_per_host);
+    add_text("-launcher", "rsh");
+    add_text("-launcher-exec", weft_format("%s/libexec/weft/reach", weft_prefix()));
+    if (weft_launch.label)
+        ADD("-prepend-rank");
+    add_text("-bind-to", weft_launch.binding);
+    add_number("-usize", weft_launch.universe);
+    add_number("-n", weft_launch.size);
+    if (weft_launch.timeout)
+        weft_set_number("MPIEXEC_TIMEOUT", weft_launch.timeout);
     return WEFT_OK;
 }
 
 // The copies get only what concerns a rank, so that they need none of the files that were read
 // here.
-static void add_program(const weft_launch *launch, const weft_program *program,
-                        weft_words *command) {
-    const char *kept = program->environment.kept ?: launch->environment.kept;
-    add_pair(command, "-n", weft_format("%d", program->ranks));
-    for (int i = 0; i < program->environment.settings.count; i++)
-        add_pair(command, "-env", program->environment.settings.items[i]);
-    if (kept)
-        weft_words_add(command, weft_format("-envlist=%s", kept));
-    if (program->folder)
-        add_pair(command, "-wdir", program->folder);
-    if (program->path)
-        add_pair(command, "-path", program->path);
-    weft_words_add(command, "--");
+static void add_program(const weft_program *program) {
+    add_number("-n", program->ranks);
+    for (int i = 0; i < program->settings.count; i++)
+        add_text("-env", program->settings.items[i]);
+    if (program->kept || weft_launch.kept)
+        ADD("-envlist=%s", program->kept ?: weft_launch.kept);
+    add_text("-wdir", program->folder);
+    add_text("-path", program->path);
+    ADD("--");
     for (int i = 0; i < program->command.count; i++)
-        weft_words_add(command, program->command.items[i]);
+        weft_words_add(&command, program->command.items[i]);
 }
 
 // Lets `weft ps` find a job that has no rank on this host. The next launcher inherits the socket.
-static void put_up_signpost(const weft_launch *launch) {
-    const char *first = names_hosts(launch) ? deal(launch).items[0] : "localhost";
-    if (is_here(first))
-        return;
+static void put_up_signpost(const char *first_host) {
     int signpost = socket(AF_UNIX, SOCK_STREAM, 0);
     weft_local_address address =
-        weft_local_name(WEFT_SIGNPOST_NAME, geteuid(), getpid(), signpost, first);
+        weft_local_name(WEFT_SIGNPOST_NAME, geteuid(), getpid(), signpost, first_host);
     weft_local_bind(signpost, &address);
 }
 
-int weft_hand_over(const weft_launch *launch) {
-    put_up_signpost(launch);
+int weft_hand_over(void) {
+    if (dealt.count && !is_here(dealt.items[0]))
+        put_up_signpost(dealt.items[0]);
     bool slurm = in_allocation() && !weft_setting("WEFT_RSH", NULL);
-    weft_words command = {0};
-    weft_words_add(&command, slurm ? "srun" : "mpiexec.hydra");
-    WEFT_TRY(slurm ? add_srun_options(launch, &command) : add_hydra_options(launch, &command));
-    add_pair(&command, weft_format("%s/bin/mpiexec", weft_prefix()), WEFT_AS_RANK);
-    for (int i = 0; i < launch->environment.settings.count; i++)
-        add_pair(&command, "-genv", launch->environment.settings.items[i]);
-    for (int i = 0; i < launch->program_count; i++) {
+    WEFT_TRY(slurm ? begin_srun() : begin_hydra());
+    ADD("%s/bin/mpiexec", weft_prefix());
+    ADD(WEFT_AS_RANK);
+    for (int i = 0; i < weft_launch.settings.count; i++)
+        add_text("-genv", weft_launch.settings.items[i]);
+    for (int i = 0; i < weft_launch.program_count; i++) {
         if (i)
-            weft_words_add(&command, WEFT_NEXT_PROGRAM);
-        add_program(launch, &launch->programs[i], &command);
+            ADD(WEFT_NEXT_PROGRAM);
+        add_program(&weft_launch.programs[i]);
     }
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
     execvp(command.items[0], command.items);
     return weft_fail(WEFT_ERR_SYSTEM,
                      "other hosts are reached through %s, which cannot be run: %m%s",
                      command.items[0], slurm ? "" : "; install MPICH's launcher (Debian: mpich)");
 }
 
-int weft_become_rank(const weft_launch *launch) {
+int weft_become_rank(void) {
     int rank, index = 0;
     WEFT_TRY(weft_read_count("PMI_RANK", weft_setting("PMI_RANK", ""), 0, &rank));
-    while (index + 1 < launch->program_count && rank >= launch->programs[index].ranks)
-        rank -= launch->programs[index++].ranks;
-    const weft_program *program = &launch->programs[index];
-    WEFT_TRY(weft_program_environment(launch, program));
+    while (index + 1 < weft_launch.program_count && rank >= weft_launch.programs[index].ranks)
+        rank -= weft_launch.programs[index++].ranks;
+    WEFT_TRY(weft_program_environment(&weft_launch.programs[index]));
     weft_set_number("WEFT_PROGRAM", index);
     unsetenv("WEFT_LAUNCHER");
     unsetenv("WEFT_BOOT");
-    weft_words places = weft_program_places(program);
-    bool in_folder = weft_program_execute(program, &places);
-    return weft_program_fail(program, in_folder, errno);
+    return weft_program_execute(&weft_launch.programs[index]);
 }

@@ -1,47 +1,38 @@
-// Lists of hosts, and the files that mpiexec reads.
+#include <fnmatch.h>
 
 #include "base/file.h"
-#include "cli/mpiexec/options.h"
+#include "cli/mpiexec/launch.h"
 #include "fabric/hostlist.h"
 
 enum { MOST_MEBIBYTES = 64 };
-
-// A name goes on to ssh and srun as a word of its own, so it must not look like anything else.
-static bool is_host_name(const char *name) {
-    for (const char *letter = name; *letter; letter++) {
-        if (!isalnum((unsigned char)*letter) && !strchr("-._@", *letter))
-            return false;
-    }
-    return *name && *name != '-';
-}
 
 static bool is_number(const char *word) {
     return !word[strspn(word, "0123456789")];
 }
 
-// A count or a keyword that has come adrift from its host must not pass for one.
+// A name goes on to ssh and srun as a word of its own, so it must not look like anything else. Nor
+// must a count or a keyword that has come adrift from its host pass for one.
 static int add_host(void *list, const char *name) {
     weft_hosts *hosts = list;
-    if (!is_host_name(name) || is_number(name) || !strcasecmp(name, "slots"))
+    if (*name == '-' || !fnmatch("*[!-._@[:alnum:]]*", name, 0) || is_number(name) ||
+        !strcasecmp(name, "slots"))
         return weft_fail(WEFT_ERR_INPUT,
                          "'%.80s' is not a host name; write HOST or HOST:4, or in a file also "
                          "HOST slots=4",
                          name);
     if (hosts->count == WEFT_MAX_HOSTS)
         return weft_fail(WEFT_ERR_INPUT, "there are more than %d hosts", WEFT_MAX_HOSTS);
-    if (!(hosts->count & (hosts->count - 1)))
-        hosts->items = weft_resize(hosts->items, 2 * (size_t)hosts->count + 1, sizeof(weft_host));
-    hosts->items[hosts->count++] = (weft_host){.name = weft_copy_text(name)};
+    WEFT_PUSH(*hosts, (weft_listed_host){.name = weft_copy_text(name)});
     return WEFT_OK;
 }
 
 // An entry is a name or one of Slurm's ranges, and then perhaps a colon and a count for each host.
 static int add_entry(weft_hosts *hosts, char *entry) {
     const char *names = strsep(&entry, ":");
-    int first = hosts->count;
+    size_t first = hosts->count;
     WEFT_TRY(strchr(names, '[') ? weft_hostlist_each(names, add_host, hosts)
                                 : add_host(hosts, names));
-    for (int i = first; entry && i < hosts->count; i++)
+    for (size_t i = first; entry && i < hosts->count; i++)
         WEFT_TRY(weft_read_count(names, entry, 1, &hosts->items[i].ranks));
     return WEFT_OK;
 }
@@ -68,14 +59,14 @@ int weft_hosts_add_list(weft_hosts *hosts, const char *list) {
 // After its name, a host may have Open MPI's `slots=4`, or a bare count as Grid Engine writes.
 static int add_host_line(weft_words line, void *context) {
     weft_hosts *hosts = context;
-    int latest = hosts->count; // the first host of the last word that named any
+    size_t latest = hosts->count; // the first host of the last word that named any
     for (int i = 0; i < line.count; i++) {
         char *word = line.items[i], *count = word;
         if (!strncasecmp(word, "slots=", 6) || !strncasecmp(word, "cpu=", 4))
             count = strchr(word, '=') + 1;
         bool counts = count != word || is_number(word);
         if (counts && hosts->count > latest) {
-            for (int host = latest; host < hosts->count; host++)
+            for (size_t host = latest; host < hosts->count; host++)
                 WEFT_TRY(weft_read_count("slots", count, 1, &hosts->items[host].ranks));
         } else if (hosts->count == latest || !strchr(word, '=')) { // the rest tunes other launchers
             latest = hosts->count;

@@ -2,7 +2,6 @@
 #include "cli/mpiexec/job.h"
 
 #include <sys/epoll.h>
-#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -11,123 +10,102 @@
 
 enum { STATUS_TIMEOUT = 124, STATUS_CANNOT_RUN = 127 };
 
+struct weft_job weft_job;
+
 // How many seconds processes get to end by themselves: after a failure, after the last rank of a
 // good job, and after a signal from the user.
 static const double failure_grace = 0.5, leftover_grace = 2;
 static double signal_grace = 3;
 
-static void signal_ranks(const weft_job *job, int signal) {
-    for (int i = 0; i < job->size; i++)
-        weft_signal_child(job->ranks[i].process, true, signal);
+static void signal_ranks(int signal) {
+    for (int i = 0; i < weft_job.started; i++)
+        weft_signal_child(weft_job.ranks[i].process, true, signal);
 }
 
-void weft_job_end(weft_job *job, int status, const char *format, ...) {
-    if (job->ending)
+void weft_job_end(int status, const char *format, ...) {
+    if (weft_job.ending)
         return;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(job->message, sizeof job->message, format, arguments);
+    vsnprintf(weft_job.message, sizeof weft_job.message, format, arguments);
     va_end(arguments);
-    job->ending = true;
-    job->status = status;
-    job->deadline = weft_deadline(failure_grace);
-    signal_ranks(job, SIGTERM);
+    weft_job.ending = true;
+    weft_job.status = status;
+    weft_job.deadline = weft_deadline(failure_grace);
+    signal_ranks(SIGTERM);
 }
 
-static void judge_exit(weft_job *job, const weft_rank *rank, int how) {
+static void judge_exit(const weft_rank *rank, int how) {
     int status = WIFEXITED(how) ? WEXITSTATUS(how) : 128 + WTERMSIG(how);
     if (WIFSIGNALED(how))
-        weft_job_end(job, status, "rank %d was killed by signal %d (%s)", rank->number,
-                     WTERMSIG(how), strsignal(WTERMSIG(how)));
+        weft_job_end(status, "rank %d was killed by signal %d (%s)", rank->number, WTERMSIG(how),
+                     strsignal(WTERMSIG(how)));
     else if (rank->initialized && !rank->finalized)
-        weft_job_end(job, status ?: 1, "rank %d exited with status %d without calling MPI_Finalize",
+        weft_job_end(status ?: 1, "rank %d exited with status %d without calling MPI_Finalize",
                      rank->number, status);
     else if (status && !rank->finalized)
-        weft_job_end(job, status, "rank %d exited with status %d", rank->number, status);
-    if (!job->status && !*job->message)
-        job->status = status;
-    job->absent = rank;
-    weft_check_barrier(job);
-}
-
-static weft_rank *find_rank(const weft_job *job, pid_t process) {
-    for (int i = 0; i < job->size; i++) {
-        if (job->ranks[i].process == process)
-            return &job->ranks[i];
-    }
-    return NULL;
+        weft_job_end(status, "rank %d exited with status %d", rank->number, status);
+    if (!weft_job.status && !*weft_job.message)
+        weft_job.status = status;
+    weft_job.absent = rank;
+    weft_check_barrier();
 }
 
 // Returns whether any child is left.
-static bool reap(weft_job *job) {
+static bool reap(void) {
     int how;
     pid_t process;
     while ((process = waitpid(-1, &how, WNOHANG)) > 0) {
-        weft_rank *rank = find_rank(job, process);
-        if (!rank)
+        weft_rank *rank = weft_job.ranks, *end = rank + weft_job.started;
+        while (rank < end && rank->process != process)
+            rank++;
+        if (rank == end)
             continue;
         rank->process = 0;
-        weft_serve(job, rank); // its last words may be an abort
-        judge_exit(job, rank, how);
-        if (!--job->running && !job->ending)
-            job->deadline = weft_deadline(leftover_grace);
+        weft_serve(rank); // its last words may be an abort
+        judge_exit(rank, how);
+        if (!--weft_job.running && !weft_job.ending)
+            weft_job.deadline = weft_deadline(leftover_grace);
     }
     return process == 0;
 }
 
-static void pass_on_signals(weft_job *job) {
+static void pass_on_signals(void) {
     struct signalfd_siginfo caught;
-    while (read(job->supervision.signals, &caught, sizeof caught) > 0) {
+    while (read(weft_job.signals, &caught, sizeof caught) > 0) {
         int signal = (int)caught.ssi_signo;
         if (signal != SIGCHLD)
-            signal_ranks(job, signal);
+            signal_ranks(signal);
         bool fatal = signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
-        if (fatal && !job->ending) {
-            job->ending = true;
-            job->deadline = weft_deadline(signal_grace);
+        if (fatal && !weft_job.ending) {
+            weft_job.ending = true;
+            weft_job.deadline = weft_deadline(signal_grace);
         }
     }
 }
 
-static void supervise(weft_job *job) {
-    while (reap(job) && (job->running || !job->ending)) {
-        int patience = weft_milliseconds_until(job->deadline);
-        if (!patience && (job->ending || !job->running))
+static void supervise(void) {
+    while (getppid() == weft_job.guard && reap() && (weft_job.running || !weft_job.ending)) {
+        int patience = weft_milliseconds_until(weft_job.deadline);
+        if (!patience && (weft_job.ending || !weft_job.running))
             return;
         if (!patience)
-            weft_job_end(job, STATUS_TIMEOUT, "the job ran into its time-out of %d seconds",
-                         job->launch->timeout);
+            weft_job_end(STATUS_TIMEOUT, "the job ran into its time-out of %d seconds",
+                         weft_launch.timeout);
 
         struct epoll_event ready[64];
-        int count = epoll_wait(job->events, ready, WEFT_COUNT(ready), patience);
+        int count = epoll_wait(weft_job.events, ready, WEFT_COUNT(ready), patience);
         for (int i = 0; i < count; i++) {
-            if (ready[i].data.ptr == &job->supervision.guard)
-                return;
-            if (ready[i].data.ptr == &job->supervision.signals)
-                pass_on_signals(job);
+            if (ready[i].data.ptr)
+                weft_serve(ready[i].data.ptr);
             else
-                weft_serve(job, ready[i].data.ptr);
+                pass_on_signals();
         }
     }
-}
-
-static int watch(const weft_job *job, int *descriptor) {
-    struct epoll_event readable = {.events = EPOLLIN, .data.ptr = descriptor};
-    if (epoll_ctl(job->events, EPOLL_CTL_ADD, *descriptor, &readable))
-        return weft_fail(WEFT_ERR_SYSTEM, "cannot start: %m");
-    return WEFT_OK;
-}
-
-static int prepare(weft_job *job) {
-    job->events = epoll_create1(EPOLL_CLOEXEC);
-    WEFT_TRY(weft_setting_number("WEFT_GRACE", &signal_grace));
-    WEFT_TRY(watch(job, &job->supervision.signals));
-    WEFT_TRY(watch(job, &job->supervision.guard));
-    return weft_relay_start();
 }
 
 // With no rank left to look after, the supervisor may die like any program that waits to write.
-static void become_mortal(pid_t guard) {
+static void become_mortal(void) {
     sigset_t fatal;
     sigemptyset(&fatal);
     sigaddset(&fatal, SIGINT);
@@ -135,38 +113,36 @@ static void become_mortal(pid_t guard) {
     while (sigtimedwait(&fatal, NULL, &(struct timespec){0}) > 0)
         continue;
     sigprocmask(SIG_UNBLOCK, &fatal, NULL);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != guard)
-        _exit(1);
+    weft_die_with(weft_job.guard);
 }
 
-int weft_job_run(const weft_launch *launch, const weft_supervision *supervision) {
-    weft_job job = {.launch = launch, .supervision = *supervision};
-    int failure = prepare(&job);
-    if (failure) {
-        fprintf(stderr, "mpiexec: %s\n", weft_error_text());
-        return weft_exit_status(failure);
-    }
-    if (launch->timeout)
-        job.deadline = weft_deadline(launch->timeout);
-    failure = weft_ranks_start(&job);
-    if (failure) {
-        int status = failure != WEFT_ERR_INPUT ? 1 : job.ranks ? STATUS_CANNOT_RUN : 2;
-        weft_job_end(&job, status, "%s", weft_error_text());
-    }
+int weft_job_run(void) {
+    WEFT_TRY(weft_setting_number("WEFT_GRACE", &signal_grace));
+    weft_job.events = epoll_create1(EPOLL_CLOEXEC);
+    struct epoll_event readable = {.events = EPOLLIN};
+    if (epoll_ctl(weft_job.events, EPOLL_CTL_ADD, weft_job.signals, &readable))
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot start: %m");
+    WEFT_TRY(weft_relay_start());
+    if (weft_launch.timeout)
+        weft_job.deadline = weft_deadline(weft_launch.timeout);
+    int failure = weft_ranks_start();
+    bool cannot_run = failure == WEFT_ERR_INPUT && weft_job.started;
+    if (failure)
+        weft_job_end(cannot_run ? STATUS_CANNOT_RUN : weft_exit_status(failure), "%s",
+                     weft_error_text());
 
-    supervise(&job);
-    if (job.running && !job.status && !*job.message)
-        job.status = 128 + SIGKILL;
-    signal_ranks(&job, SIGKILL);
+    supervise();
+    if (weft_job.running && !weft_job.status && !*weft_job.message)
+        weft_job.status = 128 + SIGKILL;
+    signal_ranks(SIGKILL);
     weft_kill_descendants();
 
-    become_mortal(supervision->guard_process);
+    become_mortal();
     if (weft_relay_finish()) {
         fprintf(stderr, "mpiexec: %s\n", weft_error_text());
-        job.status = job.status ?: 1;
+        weft_job.status = weft_job.status ?: 1;
     }
-    if (*job.message)
-        fprintf(stderr, "mpiexec: %s\n", job.message);
-    return job.status;
+    if (*weft_job.message)
+        fprintf(stderr, "mpiexec: %s\n", weft_job.message);
+    return WEFT_OK;
 }

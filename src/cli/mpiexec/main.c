@@ -1,10 +1,42 @@
-#include "base/processors.h"
+#include <sys/wait.h>
+
 #include "base/setting.h"
 #include "boot/boot.h"
 #include "boot/spawn.h"
-#include "cli/mpiexec/handover.h"
 #include "cli/mpiexec/job.h"
-#include "cli/mpiexec/vet.h"
+#include "control/control.h"
+#include "modules/modules.h"
+
+static int report(int failure) {
+    fprintf(stderr, "mpiexec: %s\n", weft_error_text());
+    return weft_exit_status(failure);
+}
+
+static bool has_setting(char **settings) {
+    while (settings && *settings && strncmp(*settings, "WEFT_", 5))
+        settings++;
+    return settings && *settings;
+}
+
+// Finds a wrong policy or module before any rank starts. A child reads the policy as the program
+// will, with its environment and plug-ins. A folder that cannot be entered may be on another host,
+// so it is for the rank to report.
+static int vet(const weft_program *program) {
+    signal(SIGCHLD, SIG_DFL); // or the child's status would be lost
+    pid_t child = fork();
+    if (child < 0)
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot start a process: %m");
+    if (!child) {
+        weft_modules_register();
+        bool ready = !weft_program_environment(program) && !chdir(program->folder ?: ".");
+        _exit(ready && weft_control_prepare() ? report(WEFT_ERR_INPUT) : 0);
+    }
+    int status = 0;
+    waitpid(child, &status, 0);
+    if (WIFEXITED(status) && WEXITSTATUS(status))
+        _exit(WEXITSTATUS(status));
+    return WEFT_OK;
+}
 
 // A spawner that was bound to its own cores would otherwise confine the new ranks to them too.
 static void use_launchers_processors(void) {
@@ -14,46 +46,39 @@ static void use_launchers_processors(void) {
         sched_setaffinity(0, sizeof allowed, allowed.sets);
 }
 
-static int launch_job(weft_launch *launch, bool spawned, int *status) {
-    WEFT_TRY(weft_vet_policies(launch));
-    WEFT_TRY(weft_settle_sizes(launch));
+static int launch(bool spawned) {
+    bool shared = has_setting(environ) || has_setting(weft_launch.settings.items), elsewhere;
+    for (int i = 0; i < weft_launch.program_count; i++)
+        if ((shared && !i) || has_setting(weft_launch.programs[i].settings.items))
+            WEFT_TRY(vet(&weft_launch.programs[i]));
+    WEFT_TRY(weft_deal_ranks(&elsewhere));
     if (spawned)
         use_launchers_processors();
     else
         unsetenv("WEFT_PARENT");
-    bool elsewhere = weft_needs_handover(launch);
-    weft_supervision supervision;
     if (spawned || !elsewhere)
-        WEFT_TRY(weft_guard_start(spawned, &supervision));
-    if (elsewhere)
-        return weft_hand_over(launch);
-    *status = weft_job_run(launch, &supervision);
-    return WEFT_OK;
+        WEFT_TRY(weft_guard_start(spawned));
+    return elsewhere ? weft_hand_over() : weft_job_run();
 }
 
-static int obey(char **words, int *status) {
-    static weft_launch launch;
-    bool as_rank = *words && !strcmp(*words, WEFT_AS_RANK);
-    bool spawned = *words && !strcmp(*words, WEFT_SPAWNED);
-    bool typed = !as_rank && !spawned;
-    WEFT_TRY(weft_launch_read(words + !typed, typed ? ":" : WEFT_NEXT_PROGRAM, &launch));
-    if (launch.version)
+static int obey(char **words, bool as_rank) {
+    bool spawned = *words && !strcmp(*words, WEFT_SPAWNED), typed = !as_rank && !spawned;
+    WEFT_TRY(weft_launch_read(words + !typed, typed ? ":" : WEFT_NEXT_PROGRAM));
+    if (weft_launch.version)
         puts("mpiexec (Weft) " WEFT_VERSION);
-    else if (launch.help)
+    else if (weft_launch.help)
         weft_launch_help();
     else
-        return as_rank ? weft_become_rank(&launch) : launch_job(&launch, spawned, status);
+        return as_rank ? weft_become_rank() : launch(spawned);
     return WEFT_OK;
 }
 
 int main(int count, char **words) {
-    int status = 0, failure = obey(words + (count > 0), &status);
-    if (failure) {
-        fprintf(stderr, "mpiexec: %s\n", weft_error_text());
-        status = weft_exit_status(failure);
-        if (count > 1 && !strcmp(words[1], WEFT_AS_RANK))
-            weft_boot_give_up(status);
-    }
+    bool as_rank = count > 1 && !strcmp(words[1], WEFT_AS_RANK);
+    int failure = obey(words + (count > 0), as_rank);
+    int status = failure ? report(failure) : weft_job.status;
+    if (failure && as_rank)
+        weft_boot_give_up(status);
     // What describes the job lasts as long as the process, and is not taken apart first.
     fflush(stdout);
     _exit(status);

@@ -1,83 +1,98 @@
-#include "cli/mpiexec/options.h"
-
 #include "base/setting.h"
+#include "cli/mpiexec/launch.h"
 
-typedef enum {
-    RANKS,
-    SOFT,
-    HOSTS,
-    HOST_FILE,
-    RANKS_PER_HOST,
-    SET,
-    SET_FOR_ALL,
-    EXPORT,
-    KEEP,
-    KEEP_FOR_ALL,
-    FOLDER,
-    PATH,
-    BIND,
-    REPORT_BINDING,
-    LABEL,
-    INPUT,
-    TIMEOUT,
-    UNIVERSE,
-    INTERFACE,
-    ERROR_HANDLER,
-    PROGRAM_FILE,
-    HELP,
-    VERSION,
-    IGNORE,
-    IGNORE_PAIR,
-} action;
+struct weft_launch weft_launch;
+
+static weft_program program; // the one being read
+static char **next;          // the words that are left
 
 typedef struct {
-    action action;
-    const char *names; // with a space after each
-    const char *value; // NULL for a flag
+    const char *names; // with spaces between
+    const char *value; // NULL for a flag; a space in it calls for a second word
     const char *help;  // NULL to leave it out of the help
+
+    // Where the value goes. An option with none of these is ignored.
+    bool *flag;
+    const char **text;
+    int *count; // from 1 up
+    int (*hosts)(weft_hosts *hosts, const char *value);
+    int (*read)(const char *flag, const char *value);
+    weft_words *settings;
+    const char *variable; // the one that it sets there, unless the user names it
 } option;
 
+static int read_programs(char **words, const char *separator);
+
+static int read_input_rank(const char *flag, const char *value) {
+    weft_launch.input_rank = -1;
+    return strcmp(value, "none") ? weft_read_count(flag, value, 0, &weft_launch.input_rank) : 0;
+}
+
+static int read_timeout(const char *flag, const char *value) {
+    return weft_read_count(flag, value, 0, &weft_launch.timeout);
+}
+
+static int read_file_line(weft_words line, void *unused) {
+    (void)unused;
+    return read_programs(line.items, ":");
+}
+
+static int read_file(const char *flag, const char *path) {
+    static bool in_file;
+    if (in_file)
+        return weft_fail(WEFT_ERR_INPUT, "%s cannot be used inside such a file", flag);
+    weft_program outer = program;
+    char **rest = next;
+    in_file = true;
+    WEFT_TRY(weft_read_word_lines(path, read_file_line, NULL));
+    in_file = false;
+    program = outer;
+    next = rest;
+    return WEFT_OK;
+}
+
 static const option options[] = {
-    {RANKS, "n np c ", "N", "start N ranks of this program"},
-    {SOFT, "soft ", "A:B,C", "start as many as the largest of these counts that -n allows"},
-    {HOSTS, "hosts host H hostlist ", "A,B:4", "deal ranks to these hosts in turn; B takes four"},
-    {HOST_FILE, "hostfile f machinefile ", "FILE", "the same, with a host on each line"},
-    {RANKS_PER_HOST, "ppn N npernode perhost ", "N", "every host takes N at a time"},
-    {SET, "env ", "NAME VALUE", "set a variable for this program"},
-    {SET_FOR_ALL, "genv ", "NAME VALUE", "set a variable for every program"},
-    {EXPORT, "x ", "NAME[=VALUE]", "set or pass on a variable for every program"},
-    {KEEP, "envlist ", "A,B", "pass on only these variables (-envnone: none)"},
-    {KEEP, "envnone ", NULL, NULL},
-    {KEEP_FOR_ALL, "genvlist ", "A,B", "the same for every program (-genvnone: none)"},
-    {KEEP_FOR_ALL, "genvnone ", NULL, NULL},
-    {FOLDER, "wdir wd ", "FOLDER", "run this program there"},
-    {PATH, "path ", "A:B", "look for this program in these folders first"},
-    {BIND, "bind-to ", "WHAT", "none, hwthread, core, l2cache, l3cache, numa or socket"},
-    {REPORT_BINDING, "report-bindings ", NULL, "print the processors of each rank"},
-    {LABEL, "l prepend-rank tag-output ", NULL, "begin each line of output with its rank"},
-    {INPUT, "stdin ", "RANK", "give standard input to this rank, or to none (default 0)"},
-    {TIMEOUT, "timeout ", "SECONDS", "end the job after this long"},
-    {UNIVERSE, "usize ", "N", "the value of MPI_UNIVERSE_SIZE"},
-    {INTERFACE, "iface ", "NAME", "the network interface to use"},
-    {ERROR_HANDLER, "initial-errhandler ", "NAME", "such as mpi_errors_return"},
-    {PROGRAM_FILE, "configfile app ", "FILE", "read programs and their options, one a line"},
-    {HELP, "help h ", NULL, NULL},
-    {VERSION, "version V info ", NULL, NULL},
+    {"n np c", "N", "start N ranks of this program", .count = &program.ranks},
+    {"soft", "A:B,C", "start as many as the largest of these counts that -n allows",
+     .text = &program.soft},
+    {"hosts host H hostlist", "A,B:4", "deal ranks to these hosts in turn; B takes four",
+     .hosts = weft_hosts_add_list},
+    {"hostfile f machinefile", "FILE", "the same, with a host on each line",
+     .hosts = weft_hosts_add_file},
+    {"ppn N npernode perhost", "N", "every host takes N at a time",
+     .count = &weft_launch.ranks_per_host},
+    {"env", "NAME VALUE", "set a variable for this program", .settings = &program.settings},
+    {"genv", "NAME VALUE", "set a variable for every program", .settings = &weft_launch.settings},
+    {"x", "NAME[=VALUE]", "set or pass on a variable for every program",
+     .settings = &weft_launch.settings},
+    {"envlist", "A,B", "pass on only these variables (-envnone: none)", .text = &program.kept},
+    {"envnone", .text = &program.kept},
+    {"genvlist", "A,B", "the same for every program (-genvnone: none)", .text = &weft_launch.kept},
+    {"genvnone", .text = &weft_launch.kept},
+    {"wdir wd", "FOLDER", "run this program there", .text = &program.folder},
+    {"path", "A:B", "look for this program in these folders first", .text = &program.path},
+    {"bind-to", "WHAT", "none, hwthread, core, l2cache, l3cache, numa or socket",
+     .text = &weft_launch.binding},
+    {"report-bindings", NULL, "print the processors of each rank",
+     .flag = &weft_launch.report_binding},
+    {"l prepend-rank tag-output", NULL, "begin each line of output with its rank",
+     .flag = &weft_launch.label},
+    {"stdin", "RANK", "give standard input to this rank, or to none (default 0)",
+     .read = read_input_rank},
+    {"timeout", "SECONDS", "end the job after this long", .read = read_timeout},
+    {"usize", "N", "the value of MPI_UNIVERSE_SIZE", .count = &weft_launch.universe},
+    {"iface", "NAME", "the network interface to use", .settings = &weft_launch.settings,
+     .variable = "WEFT_INTERFACE"},
+    {"initial-errhandler", "NAME", "such as mpi_errors_return", .settings = &program.settings,
+     .variable = "WEFT_INITIAL_ERRHANDLER"},
+    {"configfile app", "FILE", "read programs and their options, one a line", .read = read_file},
+    {"help h", .flag = &weft_launch.help},
+    {"version V info", .flag = &weft_launch.version},
     // These ask for what Weft does anyway, or tune the parts of another MPI.
-    {IGNORE, "envall genvall oversubscribe allow-run-as-root use-hwthread-cpus q quiet ", NULL,
-     NULL},
-    {IGNORE, "map-by rank-by arch launcher bootstrap prefix ", "VALUE", NULL},
-    {IGNORE_PAIR, "mca gmca prtemca pmixmca ", "NAME VALUE", NULL},
+    {.names = "envall genvall oversubscribe allow-run-as-root use-hwthread-cpus q quiet"},
+    {"map-by rank-by arch launcher bootstrap prefix", .value = "VALUE"},
+    {"mca gmca prtemca pmixmca", .value = "NAME VALUE"},
 };
-
-typedef struct {
-    weft_launch *launch;
-    char **next;
-    const char *separator, *soft;
-    bool in_file;
-} reader;
-
-static int read_programs(reader *input);
 
 void weft_launch_help(void) {
     puts("usage: mpiexec [OPTION...] PROGRAM [ARGUMENT...] [: [OPTION...] PROGRAM ...]\n\n"
@@ -98,13 +113,6 @@ void weft_launch_help(void) {
          "`weft doctor`.");
 }
 
-int weft_launch_size(const weft_launch *launch) {
-    int64_t size = 0;
-    for (int i = 0; i < launch->program_count; i++)
-        size += launch->programs[i].ranks;
-    return (int)WEFT_MIN(size, INT32_MAX);
-}
-
 int weft_read_count(const char *what, const char *text, int least, int *count) {
     long number;
     WEFT_TRY(weft_parse_integer(what, text, least, WEFT_MOST_RANKS, &number));
@@ -112,30 +120,23 @@ int weft_read_count(const char *what, const char *text, int least, int *count) {
     return WEFT_OK;
 }
 
-static const option *find_option(const char *name, size_t length) {
-    for (const option *known = options; known < options + WEFT_COUNT(options); known++) {
-        for (const char *alias = known->names; *alias; alias = strchr(alias, ' ') + 1) {
-            if (strcspn(alias, " ") == length && !memcmp(alias, name, length))
-                return known;
-        }
+bool weft_is_listed(const char *setting, const char *list, const char *separators) {
+    size_t length = strcspn(setting, "=");
+    for (const char *name = list; *name; name += strspn(name, separators)) {
+        if (strcspn(name, separators) == length && !memcmp(name, setting, length))
+            return true;
+        name += strcspn(name, separators);
     }
-    return NULL;
+    return false;
 }
 
-static int take_word(reader *input, const char *flag, const option *known, const char **word) {
-    if (!*input->next)
-        return weft_fail(WEFT_ERR_INPUT, "%s needs %s", flag, known->value);
-    *word = *input->next++;
-    return WEFT_OK;
-}
-
-static int add_setting(weft_environment *environment, const char *name, const char *value) {
+static int add_setting(weft_words *settings, const char *name, const char *value) {
     if (!*name || *name == '=')
         return weft_fail(WEFT_ERR_INPUT, "a variable needs a name");
     if (strchr(name, '='))
-        weft_words_add(&environment->settings, name);
+        weft_words_add(settings, name);
     else if (value)
-        weft_words_add(&environment->settings, weft_format("%s=%s", name, value));
+        weft_words_add(settings, weft_format("%s=%s", name, value));
     return WEFT_OK;
 }
 
@@ -161,149 +162,86 @@ static int read_soft(const char *list, int most, int *count) {
     return *count ? WEFT_OK : weft_fail(WEFT_ERR_INPUT, "-soft: no count in '%s' fits", list);
 }
 
-static int read_file_line(weft_words line, void *launch) {
-    return read_programs(
-        &(reader){.launch = launch, .next = line.items, .separator = ":", .in_file = true});
-}
-
-static int apply(reader *input, const option *known, const char *flag, const char *value,
-                 weft_program *program) {
-    weft_launch *launch = input->launch;
-    const char *second = NULL;
-    bool sets = known->action == SET || known->action == SET_FOR_ALL;
-    if (known->action == IGNORE_PAIR || (sets && !strchr(value, '=')))
-        WEFT_TRY(take_word(input, flag, known, &second));
-
-    switch (known->action) {
-    case RANKS:
-        return weft_read_count(flag, value, 1, &program->ranks);
-    case RANKS_PER_HOST:
-        return weft_read_count(flag, value, 1, &launch->ranks_per_host);
-    case TIMEOUT:
-        return weft_read_count(flag, value, 0, &launch->timeout);
-    case UNIVERSE:
-        return weft_read_count(flag, value, 1, &launch->universe);
-    case INPUT:
-        launch->input_rank = -1;
-        return strcmp(value, "none") ? weft_read_count(flag, value, 0, &launch->input_rank) : 0;
-    case HOSTS:
-        return weft_hosts_add_list(&program->hosts, value);
-    case HOST_FILE:
-        return weft_hosts_add_file(&program->hosts, value);
-    case SET:
-        return add_setting(&program->environment, value, second);
-    case SET_FOR_ALL:
-        return add_setting(&launch->environment, value, second);
-    case EXPORT:
-        return add_setting(&launch->environment, value, getenv(value));
-    case INTERFACE:
-        return add_setting(&launch->environment, "WEFT_INTERFACE", value);
-    case ERROR_HANDLER:
-        return add_setting(&program->environment, "WEFT_INITIAL_ERRHANDLER", value);
-    case PROGRAM_FILE:
-        if (input->in_file)
-            return weft_fail(WEFT_ERR_INPUT, "%s cannot be used inside such a file", flag);
-        return weft_read_word_lines(value, read_file_line, launch);
-    case SOFT:
-        input->soft = value;
-        break;
-    case KEEP:
-        program->environment.kept = value;
-        break;
-    case KEEP_FOR_ALL:
-        launch->environment.kept = value;
-        break;
-    case FOLDER:
-        program->folder = value;
-        break;
-    case PATH:
-        program->path = value;
-        break;
-    case BIND:
-        launch->binding = value;
-        break;
-    case REPORT_BINDING:
-        launch->report_binding = true;
-        break;
-    case LABEL:
-        launch->label = true;
-        break;
-    case HELP:
-        launch->help = true;
-        break;
-    case VERSION:
-        launch->version = true;
-        break;
-    case IGNORE:
-    case IGNORE_PAIR:
-        break;
-    }
+static int take_word(const char *flag, const option *known, const char **word) {
+    if (!*next)
+        return weft_fail(WEFT_ERR_INPUT, "%s needs %s", flag, known->value);
+    *word = *next++;
     return WEFT_OK;
 }
 
-static int read_option(reader *input, weft_program *program) {
-    const char *flag = *input->next++, *name = flag + strspn(flag, "-");
-    size_t length = strcspn(name, "=");
-    const option *known = find_option(name, length);
-    if (!known && name[0] == 'n' && name[1] >= '0' && name[1] <= '9') // -n4, as srun allows
-        return weft_read_count("-n", name + 1, 1, &program->ranks);
-    if (!known)
-        return weft_fail(WEFT_ERR_INPUT, "there is no option '%s'; -help lists them", flag);
+// `value` is what followed an `=`, or NULL.
+static int apply(const option *known, const char *flag, const char *value) {
+    if (!value && known->value)
+        WEFT_TRY(take_word(flag, known, &value));
+    value = value ?: "";
+    const char *second = getenv(value);
+    if (known->value && strchr(known->value, ' ') && !(known->settings && strchr(value, '=')))
+        WEFT_TRY(take_word(flag, known, &second));
 
-    const char *value = "";
-    if (name[length] && !known->value)
-        return weft_fail(WEFT_ERR_INPUT, "-%.*s takes no value", (int)length, name);
-    if (name[length])
-        value = name + length + 1;
-    else if (known->value)
-        WEFT_TRY(take_word(input, flag, known, &value));
-    return apply(input, known, flag, value, program);
+    if (known->flag)
+        *known->flag = true;
+    if (known->text)
+        *known->text = value;
+    if (known->count)
+        return weft_read_count(flag, value, 1, known->count);
+    if (known->hosts)
+        return known->hosts(&program.hosts, value);
+    if (known->settings)
+        return add_setting(known->settings, known->variable ?: value,
+                           known->variable ? value : second);
+    return known->read ? known->read(flag, value) : WEFT_OK;
 }
 
-static bool at_program_end(const reader *input) {
-    return !*input->next || !strcmp(*input->next, input->separator);
+static int read_option(void) {
+    const char *flag = *next++, *name = flag + strspn(flag, "-"), *equals = strchr(name, '=');
+    for (const option *known = options; known < options + WEFT_COUNT(options); known++) {
+        if (!weft_is_listed(name, known->names, " "))
+            continue;
+        if (equals && !known->value)
+            return weft_fail(WEFT_ERR_INPUT, "-%.*s takes no value", (int)(equals - name), name);
+        return apply(known, flag, equals ? equals + 1 : NULL);
+    }
+    if (name[0] == 'n' && name[1] >= '0' && name[1] <= '9') // -n4, as srun allows
+        return weft_read_count("-n", name + 1, 1, &program.ranks);
+    return weft_fail(WEFT_ERR_INPUT, "there is no option '%s'; -help lists them", flag);
 }
 
-static int read_program(reader *input) {
-    weft_launch *launch = input->launch;
-    weft_program program = {0};
-    int before = launch->program_count;
-    input->soft = NULL;
-    while (!at_program_end(input) && **input->next == '-' && strcmp(*input->next, "--"))
-        WEFT_TRY(read_option(input, &program));
-    input->next += *input->next && !strcmp(*input->next, "--");
-    while (!at_program_end(input))
-        weft_words_add(&program.command, *input->next++);
+static int read_program(const char *separator) {
+    int before = weft_launch.program_count;
+    program = (weft_program){0};
+    while (*next && **next == '-' && strcmp(*next, separator) && strcmp(*next, "--"))
+        WEFT_TRY(read_option());
+    next += *next && !strcmp(*next, "--");
+    while (*next && strcmp(*next, separator))
+        weft_words_add(&program.command, *next++);
 
-    bool from_file = launch->program_count > before;
+    bool from_file = weft_launch.program_count > before;
     if (from_file && program.hosts.count)
-        launch->programs[before].hosts = program.hosts;
+        weft_launch.programs[before].hosts = program.hosts;
     if (!program.command.count)
-        return from_file || launch->help || launch->version
+        return from_file || weft_launch.help || weft_launch.version
                    ? WEFT_OK
                    : weft_fail(WEFT_ERR_INPUT, "no program to run; try mpiexec -n 2 ./program");
-    if (input->soft)
-        WEFT_TRY(read_soft(input->soft, program.ranks ?: WEFT_MOST_RANKS, &program.ranks));
-    launch->programs = weft_resize(launch->programs, launch->program_count + 1, sizeof program);
-    launch->programs[launch->program_count++] = program;
+    if (program.soft)
+        WEFT_TRY(read_soft(program.soft, program.ranks ?: WEFT_MOST_RANKS, &program.ranks));
+    weft_launch.programs =
+        weft_resize(weft_launch.programs, weft_launch.program_count + 1, sizeof program);
+    weft_launch.programs[weft_launch.program_count++] = program;
     return WEFT_OK;
 }
 
-static int read_programs(reader *input) {
+static int read_programs(char **words, const char *separator) {
+    next = words;
     do
-        WEFT_TRY(read_program(input));
-    while (*input->next++);
+        WEFT_TRY(read_program(separator));
+    while (*next++);
     return WEFT_OK;
 }
 
-static int read_count_variable(const char *name, int least, int *count) {
-    const char *text = weft_setting(name, NULL);
-    return text ? weft_read_count(name, text, least, count) : WEFT_OK;
-}
-
-int weft_launch_read(char **words, const char *separator, weft_launch *launch) {
-    *launch = (weft_launch){0};
-    WEFT_TRY(read_count_variable("MPIEXEC_TIMEOUT", 0, &launch->timeout));
-    WEFT_TRY(read_count_variable("MPIEXEC_UNIVERSE_SIZE", 1, &launch->universe));
-    return read_programs(&(reader){.launch = launch, .next = words, .separator = separator});
+int weft_launch_read(char **words, const char *separator) {
+    WEFT_TRY(read_timeout("MPIEXEC_TIMEOUT", weft_setting("MPIEXEC_TIMEOUT", "0")));
+    const char *universe = weft_setting("MPIEXEC_UNIVERSE_SIZE", NULL);
+    if (universe)
+        WEFT_TRY(weft_read_count("MPIEXEC_UNIVERSE_SIZE", universe, 1, &weft_launch.universe));
+    return read_programs(words, separator);
 }

@@ -1,6 +1,5 @@
-#include "cli/mpiexec/program.h"
-
 #include "cli/install.h"
+#include "cli/mpiexec/launch.h"
 
 void weft_set_number(const char *variable, int value) {
     char text[16];
@@ -9,78 +8,56 @@ void weft_set_number(const char *variable, int value) {
 }
 
 static bool is_kept(const char *setting, const char *kept) {
-    if (!kept || !strncmp(setting, "WEFT_", 5) || !strncmp(setting, "PMI_", 4))
-        return true;
-    size_t length = strcspn(setting, "=");
-    for (const char *name = kept; *name; name += strspn(name, ",")) {
-        if (strcspn(name, ",") == length && !memcmp(name, setting, length))
-            return true;
-        name += strcspn(name, ",");
-    }
-    return false;
+    return !kept || !strncmp(setting, "WEFT_", 5) || !strncmp(setting, "PMI_", 4) ||
+           weft_is_listed(setting, kept, ",");
 }
 
-static void apply_settings(const weft_environment *environment) {
-    for (int i = 0; i < environment->settings.count; i++)
-        putenv(environment->settings.items[i]);
+static void apply(const weft_words *settings, const char *kept) {
+    for (int i = 0; i < settings->count; i++)
+        if (is_kept(settings->items[i], kept))
+            putenv(settings->items[i]);
 }
 
-int weft_program_environment(const weft_launch *launch, const weft_program *program) {
+int weft_program_environment(const weft_program *program) {
     static weft_words original;
     if (!original.count) {
         for (char **setting = environ; *setting; setting++)
             weft_words_add(&original, *setting);
     }
     clearenv();
-    for (int i = 0; i < original.count; i++) {
-        if (is_kept(original.items[i], program->environment.kept ?: launch->environment.kept))
-            putenv(original.items[i]);
-    }
-    apply_settings(&launch->environment);
-    apply_settings(&program->environment);
+    apply(&original, program->kept ?: weft_launch.kept);
+    apply(&weft_launch.settings, NULL);
+    apply(&program->settings, NULL);
     return weft_redirect();
+}
+
+// With an empty `folder` it goes by PATH. Any other error says more than that a file is missing.
+static void try_in(const char *folder, int length, char *const *command, int *error) {
+    static char place[2 * PATH_MAX];
+    snprintf(place, sizeof place, "%.*s%s%s", length, folder, length ? "/" : "", command[0]);
+    weft_execute(place, command);
+    *error = errno == ENOENT ? *error : errno;
 }
 
 // As other launchers do, this finds a bare name in the working folder when PATH does not have it,
 // and a relative path from where mpiexec was started when the program's own folder does not.
-weft_words weft_program_places(const weft_program *program) {
-    weft_words places = {0};
-    const char *name = program->command.items[0];
-    for (const char *folder = program->path; folder && *folder && *name != '/';) {
+int weft_program_execute(const weft_program *program) {
+    static char start[PATH_MAX];
+    char *const *command = program->command.items;
+    bool relative = *command[0] != '/', left_start = program->folder && getcwd(start, sizeof start);
+    if (program->folder && chdir(program->folder))
+        return weft_fail(WEFT_ERR_INPUT, "cannot enter '%s': %m", program->folder);
+    int error = ENOENT;
+    for (const char *folder = program->path; relative && folder && *folder;) {
         int length = (int)strcspn(folder, ":");
         if (length)
-            weft_words_add(&places, weft_format("%.*s/%s", length, folder, name));
+            try_in(folder, length, command, &error);
         folder += length + (folder[length] == ':');
     }
-    weft_words_add(&places, weft_copy_text(name));
-    if (!strchr(name, '/'))
-        weft_words_add(&places, weft_format("./%s", name));
-    char *here = program->folder && *name != '/' ? getcwd(NULL, 0) : NULL;
-    if (here)
-        weft_words_add(&places, weft_format("%s/%s", here, name));
-    free(here);
-    return places;
-}
-
-bool weft_program_execute(const weft_program *program, const weft_words *places) {
-    if (program->folder && chdir(program->folder))
-        return true;
-    int error = ENOENT;
-    for (int i = 0; i < places->count; i++) {
-        const char *place = places->items[i];
-        if (weft_needs_keeper() && (!strchr(place, '/') || !access(place, X_OK)))
-            weft_execute_kept(place, program->command.items);
-        else
-            execvp(place, program->command.items);
-        error = errno == ENOENT ? error : errno;
-    }
-    errno = error;
-    return false;
-}
-
-int weft_program_fail(const weft_program *program, bool in_folder, int error) {
-    if (in_folder)
-        return weft_fail(WEFT_ERR_INPUT, "cannot enter '%s': %s", program->folder, strerror(error));
-    return weft_fail(WEFT_ERR_INPUT, "cannot run '%s': %s", program->command.items[0],
-                     strerror(error));
+    try_in("", 0, command, &error);
+    if (!strchr(command[0], '/'))
+        try_in(".", 1, command, &error);
+    if (relative && left_start)
+        try_in(start, PATH_MAX, command, &error);
+    return weft_fail(WEFT_ERR_INPUT, "cannot run '%s': %s", command[0], strerror(error));
 }

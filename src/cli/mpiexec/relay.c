@@ -40,25 +40,18 @@ static void write_all(int target, const char *text, size_t length) {
         errors[target] = errno;
 }
 
-static void write_labelled(const stream *self, size_t length) {
-    bool inside_line = self->inside_line;
-    for (const char *line = self->text.items, *end = line + length; line < end;
-         inside_line = false) {
-        const char *newline = memchr(line, '\n', end - line), *next = newline ? newline + 1 : end;
+// With labels it goes line by line, and otherwise in one piece.
+static void emit(stream *self, size_t length, uint64_t now) {
+    for (const char *line = self->text.items, *end = line + length, *next; line < end;
+         line = next) {
+        const char *newline = self->label < 0 ? NULL : memchr(line, '\n', end - line);
+        next = newline ? newline + 1 : end;
         char label[16];
-        if (!inside_line)
+        if (self->label >= 0 && !self->inside_line)
             write_all(self->target, label, sprintf(label, "[%d] ", self->label));
         write_all(self->target, line, next - line);
-        line = next;
+        self->inside_line = next[-1] != '\n';
     }
-}
-
-static void emit(stream *self, size_t length, uint64_t now) {
-    if (self->label < 0)
-        write_all(self->target, self->text.items, length);
-    else
-        write_labelled(self, length);
-    self->inside_line = self->text.items[length - 1] != '\n';
     *speaker_of(self) = self->inside_line && self->source >= 0 ? self : NULL;
     self->since = now;
     self->text.count -= length;
