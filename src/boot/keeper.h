@@ -39,6 +39,7 @@ typedef enum {
     WEFT_NOTE_IDENTITY, // `value` is the rank's weft_identity
     WEFT_NOTE_MOVE,     // asks for one; its outcome comes among the orders
     WEFT_NOTE_DONE,     // with the order that has this serial number
+    WEFT_NOTE_WARDEN,   // not from the rank: a new warden answers the invitation with this number
 
     // Orders: the steps of a move. Every rank finishes one before any is given the next.
     WEFT_STEP_PREPARE, // is it allowed, and can the destination be reached
@@ -62,7 +63,7 @@ typedef struct {
     char text[512];
 
     // For the calls of boot.h.
-    int32_t number; // a rank, or a status
+    int32_t number; // a rank, or a status; in an image, the id of its process
     uint32_t bytes;
     char key[WEFT_BOOT_KEY + 8];
     _Alignas(8) char value[WEFT_BOOT_VALUE];
@@ -72,6 +73,7 @@ typedef struct {
     double timeout;
     bool force, moved;
     int32_t count, ranks[WEFT_MOST_MOVERS];
+    uint64_t inodes[WEFT_PIPES]; // of the pipes in an image
 
     // What its steps give: a sum over the ranks, and the largest of each of the others.
     uint64_t balance;

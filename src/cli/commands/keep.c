@@ -2,7 +2,6 @@
 
 #include "cli/command.h"
 #include "cli/keeper/keeper.h"
-#include "cli/keeper/warden.h"
 
 static int keep(const weft_arguments *arguments, json_t *result) {
     (void)result;

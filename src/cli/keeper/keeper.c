@@ -4,24 +4,31 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "base/array.h"
 #include "base/thread.h"
-#include "cli/keeper/warden.h"
 
-typedef struct {
-    weft_link_header header;
-    void *payload;
-} parcel;
+enum { MOST_STRANGERS = 256, STRANGERS_WAIT_MS = 10 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // for all that follows
-static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+// Held to send to the warden, and from when the rank is shipped until that is settled.
+static pthread_mutex_t sending = PTHREAD_MUTEX_INITIALIZER;
 static int warden, arrival = -1;
-static enum { HERE, DUMPING, DUMPED } state;
 static weft_keeper_note dump_outcome;
-static WEFT_ARRAY(parcel) kept;
-
-static sem_t input_taken;
+static sem_t dumped, settled, input_taken;
 static sigset_t passed_on;
+
+pid_t weft_fork_afresh(int input, int output) {
+    pid_t child = fork();
+    if (child)
+        return child;
+    setsid();
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
+    dup2(input, STDIN_FILENO);
+    dup2(output, STDOUT_FILENO);
+    dup2(output, STDERR_FILENO);
+    close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
+    return 0;
+}
 
 void weft_keeper_thread(void *(*function)(void *), void *argument) {
     pthread_t thread;
@@ -30,52 +37,53 @@ void weft_keeper_thread(void *(*function)(void *), void *argument) {
     pthread_detach(thread);
 }
 
-void weft_keeper_send(int kind, const void *payload, size_t bytes) {
-    pthread_mutex_lock(&lock);
-    if (state == HERE)
-        weft_link_send(warden, kind, payload, bytes);
-    else
-        WEFT_PUSH(kept, (parcel){{kind, bytes}, memcpy(weft_alloc(bytes + 1), payload, bytes)});
-    pthread_mutex_unlock(&lock);
+// Takes one caller, and leaves the next to another thread.
+static void *attend(void *entrance) {
+    weft_door *door = entrance;
+    int caller = -1;
+    while (caller < 0) {
+        poll(&(struct pollfd){door->socket, POLLIN, 0}, 1, -1);
+        if (door->strangers < MOST_STRANGERS)
+            caller = accept4(door->socket, NULL, NULL, SOCK_CLOEXEC);
+        if (caller < 0)
+            poll(NULL, 0, STRANGERS_WAIT_MS);
+    }
+    door->strangers++;
+    weft_keeper_open_door(door);
+    bool known = door->admit(caller);
+    door->strangers--;
+    if (known)
+        door->serve(caller);
+    close(caller);
+    return NULL;
 }
 
-int weft_keeper_ship(int link) {
-    pthread_mutex_lock(&lock);
+void weft_keeper_open_door(weft_door *door) {
+    weft_keeper_thread(attend, door);
+}
+
+void weft_keeper_send(int kind, const void *payload, size_t bytes) {
+    pthread_mutex_lock(&sending);
+    weft_link_send(warden, kind, payload, bytes);
+    pthread_mutex_unlock(&sending);
+}
+
+int weft_keeper_ship(int link, const weft_keeper_note *step) {
+    pthread_mutex_lock(&sending);
     arrival = link;
-    state = DUMPING;
-    weft_link_send(warden, WEFT_LINK_DUMP, NULL, 0);
-    while (state == DUMPING)
-        pthread_cond_wait(&changed, &lock);
-    pthread_mutex_unlock(&lock);
+    weft_link_send(warden, WEFT_LINK_DUMP, step, sizeof *step);
+    sem_wait(&dumped);
     return weft_note_failure(&dump_outcome);
 }
 
 void weft_keeper_settle(int link) {
-    pthread_mutex_lock(&lock);
     if (link >= 0) {
         close(warden);
         warden = link;
     }
     weft_link_send(warden, WEFT_LINK_CONTINUE, NULL, 0);
-    for (parcel *each = kept.items; each < kept.items + kept.count; each++) {
-        weft_link_send(warden, (int)each->header.kind, each->payload, each->header.bytes);
-        free(each->payload);
-    }
-    kept.count = 0;
-    state = HERE;
-    pthread_cond_broadcast(&changed);
-    pthread_mutex_unlock(&lock);
-}
-
-// The old warden has no more to say until it is known whether its copy lives.
-static void await_settlement(const weft_keeper_note *outcome) {
-    pthread_mutex_lock(&lock);
-    dump_outcome = *outcome;
-    state = DUMPED;
-    pthread_cond_broadcast(&changed);
-    while (state == DUMPED)
-        pthread_cond_wait(&changed, &lock);
-    pthread_mutex_unlock(&lock);
+    sem_post(&settled);
+    pthread_mutex_unlock(&sending);
 }
 
 static void *pass_input(void *unused) {
@@ -101,8 +109,7 @@ static _Noreturn void end_as(int status) {
     if (WIFSIGNALED(status)) {
         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
         signal(WTERMSIG(status), SIG_DFL);
-        sigset_t fatal;
-        sigemptyset(&fatal);
+        sigset_t fatal = {0};
         sigaddset(&fatal, WTERMSIG(status));
         pthread_sigmask(SIG_UNBLOCK, &fatal, NULL);
         raise(WTERMSIG(status));
@@ -121,12 +128,15 @@ static void take(weft_link_frame *frame) {
         sem_post(&input_taken);
     else if (kind == WEFT_LINK_EXIT)
         end_as(frame->number);
-    else if (kind == WEFT_LINK_READY)
-        await_settlement(&frame->note);
     else
         weft_link_send(arrival, kind, frame->payload, frame->header.bytes);
-    if (kind == WEFT_LINK_IMAGE)
-        await_settlement(&(weft_keeper_note){0});
+
+    // The old warden has no more to say until it is known whether its copy lives.
+    if (kind == WEFT_LINK_NOTE) {
+        dump_outcome = frame->note;
+        sem_post(&dumped);
+        sem_wait(&settled);
+    }
 }
 
 void weft_keeper_run(char **command) {
@@ -144,10 +154,11 @@ void weft_keeper_run(char **command) {
     unsetenv("WEFT_MIGRATE"); // the keeper itself talks to the real launcher
 
     signal(SIGCHLD, SIG_IGN);
-    sigemptyset(&passed_on);
     for (size_t i = 0; i < WEFT_COUNT(signals); i++)
         sigaddset(&passed_on, signals[i]);
     pthread_sigmask(SIG_BLOCK, &passed_on, NULL);
+    sem_init(&dumped, false, 0);
+    sem_init(&settled, false, 0);
     sem_init(&input_taken, false, 0);
     weft_keeper_thread(pass_signals, NULL);
     weft_keeper_thread(pass_input, NULL);

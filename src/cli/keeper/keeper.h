@@ -8,25 +8,47 @@
 //
 // A keeper alone decides which copy of its rank lives, so there are never two. Each job here has a
 // thread, which blocks.
+//
+// A warden (warden.c) is the parent of a rank on the host where it now runs. It joins the other
+// ends of the rank's pipes to the link to the keeper. When that link ends, so does the rank.
 #pragma once
 
 #include "cli/keeper/link.h"
 
 _Noreturn void weft_keeper_run(char **command);
 
+// The first starts the rank. The second takes it over, in a new namespace for process ids.
+_Noreturn void weft_warden_start(int link, char **command);
+_Noreturn void weft_warden_adopt(int link, uint64_t serial);
+
+// As fork, for a child that is to run another program: in a session of its own, with default
+// signals, and with no descriptors but `input` (or -1 for this process's) and `output`.
+pid_t weft_fork_afresh(int input, int output);
+
 void weft_keeper_thread(void *(*function)(void *), void *argument);
 
-// Sends to the rank's warden. While the rank is being copied, it is kept for the copy that lives.
+// A listening socket. Each caller gets a thread, and is served if it is admitted.
+typedef struct {
+    int socket;
+    bool (*admit)(int caller);
+    void (*serve)(int caller);
+    _Atomic int strangers; // callers that have not yet proved themselves
+} weft_door;
+
+void weft_keeper_open_door(weft_door *door);
+
+// Sends to the rank's warden. While the rank is being copied, it waits for the copy that lives.
 void weft_keeper_send(int kind, const void *payload, size_t bytes);
 
-// Has the rank stopped, and its image sent on `link`. Exactly one weft_keeper_settle follows,
-// even after a failure: with that link, or with -1 to let the rank go on where it was.
-int weft_keeper_ship(int link);
+// Has the rank stopped, and its image sent on `link`. The same thread then settles, even after a
+// failure: with that link, or with -1 to let the rank go on where it was.
+int weft_keeper_ship(int link, const weft_keeper_note *step);
 void weft_keeper_settle(int link);
 
-// Does what the rank has asked.
-void weft_directory_serve(weft_keeper_note *request);
-void weft_directory_invite(weft_invitation *invitation);
+extern weft_addresses weft_keeper_address;
+
+// Does what the rank has asked, and never waits for weft_keeper_send.
+void weft_directory_serve(const weft_keeper_note *request);
 int weft_directory_dial(int rank, int *link);
 
 // From now on addresses come from the keepers, since the launcher's are out of date.
@@ -38,13 +60,13 @@ void weft_steps_end(void);
 
 // Takes a step here and in all the keepers below. The note returns with what they have given.
 int weft_steps_take(weft_keeper_note *note);
-void weft_steps_serve(int parent, weft_keeper_note *first);
+void weft_steps_serve(int parent, weft_keeper_note *note);
 void weft_steps_done(const weft_keeper_note *done); // from the rank
 
-// A new warden has dialled. False if nobody is waiting for it.
-bool weft_shipping_welcome(int link, const weft_keeper_note *hello);
+// A new warden has dialled. If it is awaited, this keeps a copy of the link.
+void weft_shipping_welcome(int link, const weft_keeper_note *hello);
 int weft_shipping_step(weft_keeper_note *note);
 
-// Makes a move, and leaves its outcome in the note.
-void weft_leader_move(weft_keeper_note *note);
+// Makes a move, and leaves its figures in the note.
+int weft_leader_move(weft_keeper_note *note);
 void weft_leader_open_door(void);

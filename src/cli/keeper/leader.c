@@ -41,49 +41,44 @@ static void insist(weft_keeper_note *note, weft_note_kind step) {
         weft_panic("cannot finish a move: %s", weft_error_text());
 }
 
-static int check_move(const weft_keeper_note *note) {
-    for (int i = 0; i < note->count; i++)
-        if (note->ranks[i] < 0 || note->ranks[i] >= weft_self.boot.size)
-            return weft_fail(WEFT_ERR_INPUT, "there is no rank %d: the job has ranks 0 to %d",
-                             note->ranks[i], weft_self.boot.size - 1);
-    return weft_check_host(note->host);
-}
-
-static void move(weft_keeper_note *note, weft_keeper_note *outcome) {
+static int move(weft_keeper_note *note) {
     uint64_t stopped_at = 0;
     double timeout = note->timeout;
-    weft_note_set_failure(outcome, stop_job(note, &stopped_at));
-    if (outcome->failure) {
+    weft_keeper_note outcome = {0};
+    weft_note_set_failure(&outcome, stop_job(note, &stopped_at));
+    if (outcome.failure) {
         take(note, WEFT_STEP_ABANDON);
-        return;
+        return weft_note_failure(&outcome);
     }
     note->timeout = timeout;
     insist(note, WEFT_STEP_PARK);
     insist(note, WEFT_STEP_LEAVE);
     note->moved = !take(note, WEFT_STEP_SHIP);
-    *outcome = *note;
+    outcome = *note;
     insist(note, note->moved ? WEFT_STEP_COMMIT : WEFT_STEP_RECALL);
     insist(note, WEFT_STEP_JOIN);
     insist(note, WEFT_STEP_SURVEY);
     take(note, WEFT_STEP_RESUME); // a rank that has resumed may already have ended
-    outcome->pause_seconds = (double)(weft_now() - stopped_at) / 1e9;
+    note->pause_seconds = (double)(weft_now() - stopped_at) / 1e9;
+    return weft_note_failure(&outcome);
 }
 
-void weft_leader_move(weft_keeper_note *note) {
-    weft_keeper_note steps = *note;
-    weft_note_set_failure(note, check_move(note));
-    if (note->failure)
-        return;
+int weft_leader_move(weft_keeper_note *note) {
+    for (int i = 0; i < note->count; i++)
+        if (note->ranks[i] < 0 || note->ranks[i] >= weft_self.boot.size)
+            return weft_fail(WEFT_ERR_INPUT, "there is no rank %d: the job has ranks 0 to %d",
+                             note->ranks[i], weft_self.boot.size - 1);
+    WEFT_TRY(weft_check_host(note->host));
     weft_steps_begin();
-    move(&steps, note);
+    int failure = move(note);
     weft_steps_end();
-    if (note->failure)
-        weft_note_set_failure(
-            note, weft_fail(note->failure, "%s. The job goes on where it was", note->text));
+    return failure ? weft_fail(failure, "%s. The job goes on where it was", weft_error_text())
+                   : WEFT_OK;
 }
 
 static json_t *serve(const char *text) {
-    json_t *request = json_loads(text, 0, NULL), *rank;
+    json_auto_t *request = json_loads(text, 0, NULL);
+    json_t *rank;
     weft_keeper_note note = {.force = json_is_true(json_object_get(request, "force")),
                              .timeout = json_number_value(json_object_get(request, "timeout"))};
     snprintf(note.host, sizeof note.host, "%s", weft_member_text(request, "host"));
@@ -92,11 +87,10 @@ static json_t *serve(const char *text) {
         if (index < WEFT_MOST_MOVERS)
             note.ranks[note.count++] = (int32_t)json_integer_value(rank);
     }
-    json_decref(request);
-    weft_leader_move(&note);
-    if (note.failure)
-        return json_pack("{so so*}", "error", json_string_nocheck(note.text), "input",
-                         note.failure == WEFT_ERR_INPUT ? json_true() : NULL);
+    int failure = weft_leader_move(&note);
+    if (failure)
+        return json_pack("{so so*}", "error", json_string_nocheck(weft_error_text()), "input",
+                         failure == WEFT_ERR_INPUT ? json_true() : NULL);
     return json_pack("{sf sf sf sI}", "pause_seconds", note.pause_seconds, "dump_seconds",
                      note.dump_seconds, "restore_seconds", note.restore_seconds, "image_bytes",
                      (json_int_t)note.image_bytes);
@@ -108,37 +102,21 @@ static void say(int visitor, json_t *answer) {
     json_decref(answer);
 }
 
-static void *attend(void *connection) {
-    int visitor = (int)(intptr_t)connection;
-    char id[24], *shell = weft_remote_shell();
-    snprintf(id, sizeof id, "%016" PRIx64, weft_self.job);
-    say(visitor, json_pack("{ss ss ss}", "id", id, "forward", weft_self.host, "rsh", shell));
-    char *request = weft_read_until(visitor, '\0', -1, 0);
+static void attend(int visitor) {
+    WEFT_SCOPED char *shell = weft_remote_shell();
+    say(visitor, json_pack("{so ss ss}", "id", json_sprintf("%016" PRIx64, weft_self.job),
+                           "forward", weft_self.host, "rsh", shell));
+    WEFT_SCOPED char *request = weft_read_until(visitor, '\0', -1, 0);
     if (request)
         say(visitor, serve(request));
-    free(request);
-    free(shell);
-    close(visitor);
-    return NULL;
-}
-
-static _Noreturn void *admit(void *door) {
-    for (;;) {
-        int visitor = accept4((int)(intptr_t)door, NULL, NULL, SOCK_CLOEXEC);
-        if (visitor < 0)
-            poll(NULL, 0, 10);
-        else if (weft_local_is_owner(visitor))
-            weft_keeper_thread(attend, (void *)(intptr_t)visitor);
-        else
-            close(visitor);
-    }
 }
 
 void weft_leader_open_door(void) {
+    static weft_door door = {.admit = weft_local_is_owner, .serve = attend};
     weft_local_address address =
         weft_local_name(WEFT_SERVER_NAME, geteuid(), weft_self.job, WEFT_SERVER_OF_KEEPER);
-    int door = weft_local_listen(&address, 0, SOMAXCONN);
-    if (door < 0)
+    door.socket = weft_local_listen(&address, 0, SOMAXCONN);
+    if (door.socket < 0)
         weft_panic("cannot make the socket by which this job is moved: %m");
-    weft_keeper_thread(admit, (void *)(intptr_t)door);
+    weft_keeper_open_door(&door);
 }

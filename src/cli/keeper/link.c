@@ -1,7 +1,6 @@
 #include "cli/keeper/link.h"
 
 #include <netinet/tcp.h>
-#include <sys/random.h>
 
 #include "base/siphash.h"
 
@@ -21,18 +20,18 @@ bool weft_link_receive(int link, weft_link_frame *frame) {
     return weft_read_all(link, frame->payload, frame->header.bytes);
 }
 
-bool weft_link_tell(int link, int kind, const weft_keeper_note *note) {
-    return weft_link_send(link, kind, note, sizeof *note);
+bool weft_link_tell(int link, const weft_keeper_note *note) {
+    return weft_link_send(link, WEFT_LINK_NOTE, note, sizeof *note);
 }
 
-int weft_link_hear(int link, int kind, weft_keeper_note *note) {
+int weft_link_hear(int link, weft_keeper_note *note) {
     weft_link_header header;
     errno = 0;
-    if (!weft_read_all(link, &header, sizeof header) || header.kind != (uint32_t)kind ||
+    if (!weft_read_all(link, &header, sizeof header) || header.kind != WEFT_LINK_NOTE ||
         header.bytes != sizeof *note || !weft_read_all(link, note, sizeof *note))
         return weft_fail(WEFT_ERR_SYSTEM, errno == EAGAIN ? "it did not answer in time"
                                                           : "the connection to it was lost");
-    return weft_note_failure(note);
+    return WEFT_OK;
 }
 
 void weft_link_patience(int link, double seconds) {
@@ -45,33 +44,6 @@ void weft_link_deadline(int link, double seconds) {
     setsockopt(link, IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds);
 }
 
-// Greetings.
-
-typedef struct {
-    uint8_t dialler[16], keeper[16]; // random
-    int32_t rank, side;
-} challenge;
-
-enum { OF_DIALLER, OF_KEEPER };
-
-static void sign(challenge *shared, int side, uint8_t tag[WEFT_SIPHASH_BYTES]) {
-    shared->side = side;
-    weft_siphash(weft_self.secret, shared, sizeof *shared, tag);
-}
-
-static bool prove(int link, challenge *shared, int side) {
-    uint8_t tag[WEFT_SIPHASH_BYTES];
-    sign(shared, side, tag);
-    return weft_write_all(link, tag, sizeof tag);
-}
-
-static bool verify(int link, challenge *shared, int side) {
-    uint8_t tag[WEFT_SIPHASH_BYTES], theirs[WEFT_SIPHASH_BYTES];
-    sign(shared, side, tag);
-    return weft_read_all(link, theirs, sizeof theirs) &&
-           weft_secrets_equal(tag, theirs, sizeof tag);
-}
-
 static void tune(int link) {
     static const int options[][3] = {{IPPROTO_TCP, TCP_NODELAY, 1},
                                      {SOL_SOCKET, SO_KEEPALIVE, 1},
@@ -81,29 +53,35 @@ static void tune(int link) {
     for (size_t i = 0; i < WEFT_COUNT(options); i++)
         setsockopt(link, options[i][0], options[i][1], &options[i][2], sizeof(int));
     fcntl(link, F_SETFL, 0);
+}
+
+static bool exchange(int link, const uint8_t *ours, uint8_t *theirs) {
+    return weft_write_all(link, ours, WEFT_SIPHASH_BYTES) &&
+           weft_read_all(link, theirs, WEFT_SIPHASH_BYTES);
+}
+
+// Each end signs both ends' random numbers, the keeper's rank, and which end it is.
+static bool greet(int link, int rank, bool dials) {
+    struct {
+        uint8_t nonces[2][WEFT_SIPHASH_BYTES];
+        int32_t rank, dials;
+    } words = {.rank = rank};
+    uint8_t tags[2][WEFT_SIPHASH_BYTES], heard[WEFT_SIPHASH_BYTES];
+    tune(link);
     weft_link_patience(link, GREETING_SECONDS);
+    if (getentropy(words.nonces[dials], WEFT_SIPHASH_BYTES) ||
+        !exchange(link, words.nonces[dials], words.nonces[!dials]))
+        return false;
+    for (words.dials = 0; words.dials < 2; words.dials++)
+        weft_siphash(weft_self.secret, &words, sizeof words, tags[words.dials]);
+    bool known =
+        exchange(link, tags[dials], heard) && weft_secrets_equal(tags[!dials], heard, sizeof heard);
+    weft_link_patience(link, 0);
+    return known;
 }
 
 bool weft_link_admit(int link) {
-    challenge shared = {.rank = weft_self.boot.rank};
-    tune(link);
-    bool known = weft_read_all(link, shared.dialler, sizeof shared.dialler) &&
-                 !getentropy(shared.keeper, sizeof shared.keeper) &&
-                 weft_write_all(link, shared.keeper, sizeof shared.keeper) &&
-                 prove(link, &shared, OF_KEEPER) && verify(link, &shared, OF_DIALLER);
-    weft_link_patience(link, 0);
-    return known;
-}
-
-static bool greet(int link, int rank) {
-    challenge shared = {.rank = rank};
-    tune(link);
-    bool known = !getentropy(shared.dialler, sizeof shared.dialler) &&
-                 weft_write_all(link, shared.dialler, sizeof shared.dialler) &&
-                 weft_read_all(link, shared.keeper, sizeof shared.keeper) &&
-                 verify(link, &shared, OF_KEEPER) && prove(link, &shared, OF_DIALLER);
-    weft_link_patience(link, 0);
-    return known;
+    return greet(link, weft_self.boot.rank, false);
 }
 
 // Tries all of the addresses at once. A keeper on a host with no network has none, but loopback.
@@ -122,7 +100,7 @@ int weft_link_dial(const weft_addresses *address, int rank, int *link) {
         for (int i = 0; i < count && *link < 0; i++) {
             if (!tries[i].revents)
                 continue;
-            if (tries[i].revents == POLLOUT && greet(tries[i].fd, rank))
+            if (tries[i].revents == POLLOUT && greet(tries[i].fd, rank, true))
                 *link = tries[i].fd;
             else
                 close(tries[i].fd);

@@ -10,23 +10,21 @@
 
 // A frame's kind is one of these, or the weft_pipe to or from which its bytes go.
 enum {
-    WEFT_LINK_NOTE = WEFT_PIPES, // between keepers
+    WEFT_LINK_NOTE = WEFT_PIPES,
 
     // To a warden. Hanging up kills its copy of the rank.
     WEFT_LINK_SIGNAL,
-    WEFT_LINK_DUMP,     // stop the rank, and send its image
+    WEFT_LINK_DUMP,     // a note: stop the rank, and send its image
     WEFT_LINK_CONTINUE, // let the stopped rank run
 
     // From a warden.
     WEFT_LINK_TAKEN, // the rank has read its input, so more may come
     WEFT_LINK_EXIT,  // as waitpid gives it
-    WEFT_LINK_READY, // a note: it can take a rank, has restored one, or has failed to do as asked
 
-    // An image, which the keeper passes from one warden to the next.
+    // An image, which the keeper passes from one warden to the next: its files, what the rank has
+    // yet to read from each pipe, and the dump's note. The second warden sends that note back.
     WEFT_LINK_FILE, // its name
     WEFT_LINK_PIECE,
-    WEFT_LINK_UNREAD, // a weft_pipe in one byte, and what the rank has yet to read from it
-    WEFT_LINK_IMAGE,  // ends it
 };
 
 enum { WEFT_LINK_ROOM = 256 << 10 };
@@ -47,9 +45,8 @@ typedef struct {
 bool weft_link_send(int link, int kind, const void *payload, size_t bytes);
 bool weft_link_receive(int link, weft_link_frame *frame);
 
-// The second gives the failure that the note carries, or else one of its own.
-bool weft_link_tell(int link, int kind, const weft_keeper_note *note);
-int weft_link_hear(int link, int kind, weft_keeper_note *note);
+bool weft_link_tell(int link, const weft_keeper_note *note);
+int weft_link_hear(int link, weft_keeper_note *note); // leaves any failure of the note's in it
 
 // Makes receives fail after that many seconds of silence, or with 0 never.
 void weft_link_patience(int link, double seconds);

@@ -34,11 +34,10 @@ static int fail_late(const weft_keeper_note *note) {
 
 static int await_rank(weft_keeper_note *note, uint64_t deadline) {
     struct timespec end = {(time_t)(deadline / 1000000000), (long)(deadline % 1000000000)};
-    int error = 0;
     pthread_mutex_lock(&lock);
-    while (latest.serial != note->serial && error != ETIMEDOUT)
-        error = may_time_out(note) ? pthread_cond_clockwait(&answered, &lock, CLOCK_MONOTONIC, &end)
-                                   : pthread_cond_wait(&answered, &lock);
+    for (int late = 0; !late && latest.serial != note->serial;)
+        late = may_time_out(note) ? pthread_cond_clockwait(&answered, &lock, CLOCK_MONOTONIC, &end)
+                                  : pthread_cond_wait(&answered, &lock);
     int failure = latest.serial == note->serial ? weft_note_failure(&latest) : fail_late(note);
     note->balance = latest.balance;
     pthread_mutex_unlock(&lock);
@@ -87,7 +86,7 @@ static void gather(weft_keeper_note *all, int branch) {
     weft_keeper_note part = {0};
     bool bounded = may_time_out(all) || all->kind == WEFT_STEP_ABANDON;
     weft_link_patience(branches[branch], bounded ? all->timeout + GRACE_SECONDS : 0);
-    if (weft_link_hear(branches[branch], WEFT_LINK_NOTE, &part) && !part.failure) {
+    if (weft_link_hear(branches[branch], &part)) {
         weft_note_set_failure(&part, weft_fail(WEFT_ERR_SYSTEM, "the keeper of rank %d: %s",
                                                (int)rank_of_branch(branch), weft_error_text()));
         shutdown(branches[branch], SHUT_RDWR);
@@ -100,7 +99,7 @@ int weft_steps_take(weft_keeper_note *note) {
     note->balance = 0;
     int failure = note->kind == WEFT_STEP_PREPARE ? dial_branches() : WEFT_OK;
     for (int i = 0; i < branch_count; i++)
-        weft_link_tell(branches[i], WEFT_LINK_NOTE, note);
+        weft_link_tell(branches[i], note);
     weft_note_set_failure(note, failure ?: take_here(note));
     for (int i = 0; i < branch_count; i++)
         gather(note, i);
@@ -117,22 +116,21 @@ void weft_steps_end(void) {
     pthread_mutex_unlock(&busy);
 }
 
-void weft_steps_serve(int parent, weft_keeper_note *first) {
-    weft_keeper_note note = *first, next;
+void weft_steps_serve(int parent, weft_keeper_note *note) {
     weft_steps_begin();
-    for (;; note = next) {
-        weft_steps_take(&note);
-        weft_link_tell(parent, WEFT_LINK_NOTE, &note);
-        if (note.kind == WEFT_STEP_RESUME || note.kind == WEFT_STEP_ABANDON)
+    for (;;) {
+        int kind = note->kind;
+        weft_steps_take(note);
+        weft_link_tell(parent, note);
+        if (kind == WEFT_STEP_RESUME || kind == WEFT_STEP_ABANDON)
             break;
-        if (!weft_link_hear(parent, WEFT_LINK_NOTE, &next))
+        if (!weft_link_hear(parent, note))
             continue;
-        if (note.kind > WEFT_STEP_ABANDON)
+        if (kind > WEFT_STEP_ABANDON)
             weft_panic("the keeper of rank %d was cut off in the middle of a move",
                        weft_self.boot.rank);
-        next = note;
-        next.kind = WEFT_STEP_ABANDON;
+        note->kind = WEFT_STEP_ABANDON;
     }
-    weft_link_hear(parent, WEFT_LINK_NOTE, &next); // until it hangs up
+    weft_link_hear(parent, note); // until it hangs up
     weft_steps_end();
 }

@@ -1,5 +1,3 @@
-#include "cli/keeper/warden.h"
-
 #include <glob.h>
 #include <sched.h>
 #include <sys/mount.h>
@@ -8,10 +6,11 @@
 #include <sys/wait.h>
 
 #include "cli/keeper/image.h"
+#include "cli/keeper/keeper.h"
 
 // The warden keeps the rank's ends open too, to see what the rank has not yet read.
 static int ours[WEFT_PIPES], theirs[WEFT_PIPES], link_to_keeper;
-static weft_image rank;
+static pid_t rank; // 0 until it is here
 static weft_link_frame frame;
 static bool input_pending; // the keeper waits to hear that the rank has read it
 
@@ -41,9 +40,9 @@ static void signal_descendants(pid_t parent, int number) {
 }
 
 static _Noreturn void quit(void) {
-    if (rank.process > 1) {
+    if (rank > 1) {
         signal_descendants(getpid(), SIGKILL);
-        kill(-rank.process, SIGKILL);
+        kill(-rank, SIGKILL);
     }
     weft_image_discard();
     _exit(0);
@@ -56,7 +55,7 @@ static void tell(int kind, const void *payload, size_t bytes) {
 
 static void report(weft_keeper_note *note, int failure) {
     weft_note_set_failure(note, failure);
-    tell(WEFT_LINK_READY, note, sizeof *note);
+    tell(WEFT_LINK_NOTE, note, sizeof *note);
 }
 
 // The pipe for input has one page, so that it is writable exactly when it is empty.
@@ -71,39 +70,27 @@ static void make_pipes(void) {
     fcntl(ours[WEFT_PIPE_INPUT], F_SETPIPE_SZ, PIPE_BUF);
 }
 
-static void note_inodes(void) {
-    for (int i = 0; i < WEFT_PIPES; i++) {
-        struct stat status;
-        rank.inodes[i] = fstat(theirs[i], &status) ? 0 : status.st_ino;
-    }
-}
-
 static bool is_readable(int descriptor) {
     struct pollfd pipe = {descriptor, POLLIN, 0};
     return poll(&pipe, 1, 0) == 1 && pipe.revents & POLLIN;
 }
 
-static void pass_on(int pipe) {
+// Sends on as much as has come through one end of a pipe, and says how much that was.
+static size_t pass_on(int pipe, int end) {
     size_t most = pipe == WEFT_PIPE_REQUESTS ? sizeof frame.note : WEFT_LINK_ROOM;
-    ssize_t got = read(ours[pipe], frame.payload, most);
-    if (got > 0)
-        tell(pipe, frame.payload, (size_t)got);
+    ssize_t got = is_readable(end) ? read(end, frame.payload, most) : 0;
+    if (got <= 0)
+        return 0;
+    tell(pipe, frame.payload, (size_t)got);
+    return (size_t)got;
 }
 
 // Output goes first, so that the last words of a rank come before its request to end the job.
-static void pass_on_all(void) {
+static bool pass_on_all(void) {
     bool requested = is_readable(ours[WEFT_PIPE_REQUESTS]);
-    for (int pipe = WEFT_PIPE_OUTPUT; pipe <= WEFT_PIPE_ERRORS; pipe++)
-        if (is_readable(ours[pipe]))
-            pass_on(pipe);
-    if (requested)
-        pass_on(WEFT_PIPE_REQUESTS);
-}
-
-static void flush_pipes(void) {
-    do
-        pass_on_all();
-    while (is_readable(ours[WEFT_PIPE_REQUESTS]));
+    pass_on(WEFT_PIPE_OUTPUT, ours[WEFT_PIPE_OUTPUT]);
+    pass_on(WEFT_PIPE_ERRORS, ours[WEFT_PIPE_ERRORS]);
+    return requested && pass_on(WEFT_PIPE_REQUESTS, ours[WEFT_PIPE_REQUESTS]);
 }
 
 // No bytes are the end of the input.
@@ -117,48 +104,67 @@ static void feed(int pipe, const char *bytes, size_t count) {
     input_pending |= pipe == WEFT_PIPE_INPUT && count;
 }
 
-// What is unread is put back, in case this copy of the rank is the one to go on.
-static void send_unread(int pipe) {
-    ssize_t got =
-        is_readable(theirs[pipe]) ? read(theirs[pipe], frame.payload + 1, WEFT_LINK_ROOM - 1) : 0;
-    frame.payload[0] = (char)pipe;
-    if (got > 0) {
-        weft_write_all(ours[pipe], frame.payload + 1, (size_t)got);
-        tell(WEFT_LINK_UNREAD, frame.payload, (size_t)got + 1);
-    } else if (ours[pipe] < 0) {
-        tell(WEFT_LINK_UNREAD, frame.payload, 1);
-    } else if (pipe == WEFT_PIPE_INPUT && input_pending) {
-        input_pending = false;
-        tell(WEFT_LINK_TAKEN, NULL, 0);
-    }
+static void ask_for_input(void) {
+    input_pending = false;
+    tell(WEFT_LINK_TAKEN, NULL, 0);
 }
 
-static void dump(void) {
-    int failure = weft_image_dump(&rank, link_to_keeper);
-    if (failure) {
-        report(&(weft_keeper_note){0}, failure);
-    } else {
-        flush_pipes();
-        for (int pipe = 0; pipe < WEFT_PIPES; pipe++)
-            if (!is_from_rank(pipe))
-                send_unread(pipe);
-        tell(WEFT_LINK_IMAGE, &rank, sizeof rank);
+// What is unread is put back, in case this copy of the rank is the one to go on.
+static void send_unread(int pipe) {
+    size_t unread = pass_on(pipe, theirs[pipe]);
+    if (unread)
+        weft_write_all(ours[pipe], frame.payload, unread);
+    else if (ours[pipe] < 0)
+        tell(pipe, NULL, 0);
+    else if (pipe == WEFT_PIPE_INPUT && input_pending)
+        ask_for_input();
+}
+
+static void dump(weft_keeper_note image) {
+    image.number = rank;
+    int failure = weft_image_dump(&image, link_to_keeper);
+    while (!failure && pass_on_all())
+        continue;
+    for (int pipe = 0; !failure && pipe < WEFT_PIPES; pipe++) {
+        struct stat status;
+        image.inodes[pipe] = fstat(theirs[pipe], &status) ? 0 : status.st_ino;
+        if (!is_from_rank(pipe))
+            send_unread(pipe);
     }
+    report(&image, failure);
     weft_image_discard();
+}
+
+// After a failure it reads on to the image's end, so that the keeper gets to hear of it.
+static void take_image(void) {
+    static int failure;
+    if (frame.header.kind != WEFT_LINK_NOTE) {
+        failure = failure ?: weft_image_receive(&frame);
+        return;
+    }
+    failure = failure ?: weft_note_failure(&frame.note) ?: weft_image_restore(&frame.note, theirs);
+    rank = failure ? 0 : frame.note.number;
+    report(&frame.note, failure);
+    if (failure)
+        quit();
 }
 
 static void obey(void) {
     if (!weft_link_receive(link_to_keeper, &frame))
         quit();
     uint32_t kind = frame.header.kind;
-    if (kind < WEFT_PIPES)
+    if (kind < WEFT_PIPES) {
         feed((int)kind, frame.payload, frame.header.bytes);
-    else if (kind == WEFT_LINK_DUMP)
-        dump();
-    else if (kind == WEFT_LINK_SIGNAL)
-        kill(-rank.process, frame.number);
-    else
+    } else if (kind == WEFT_LINK_DUMP) {
+        dump(frame.note);
+    } else if (kind == WEFT_LINK_SIGNAL && rank > 1) {
+        kill(-rank, frame.number);
+    } else if (kind == WEFT_LINK_CONTINUE) {
         signal_descendants(getpid(), SIGCONT);
+        weft_image_discard(); // which could wait until the rank was running again
+    } else {
+        take_image();
+    }
 }
 
 // In its own namespace the warden also inherits every orphan.
@@ -167,9 +173,10 @@ static void reap(int children) {
     weft_read_all(children, &signal, sizeof signal);
     int status;
     for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
-        if (ended != rank.process)
+        if (ended != rank)
             continue;
-        flush_pipes();
+        while (pass_on_all())
+            continue;
         tell(WEFT_LINK_EXIT, &status, sizeof status);
         // Closing with bytes unread would reset the connection, and lose those just sent.
         while (weft_link_receive(link_to_keeper, &frame))
@@ -179,8 +186,7 @@ static void reap(int children) {
 }
 
 static _Noreturn void serve(void) {
-    sigset_t ended;
-    sigemptyset(&ended);
+    sigset_t ended = {0};
     sigaddset(&ended, SIGCHLD);
     int children = signalfd(-1, &ended, SFD_CLOEXEC);
     for (;;) {
@@ -192,10 +198,8 @@ static _Noreturn void serve(void) {
                                    {ours[WEFT_PIPE_REQUESTS], POLLIN, 0}};
         poll(watched, WEFT_COUNT(watched), -1);
         pass_on_all();
-        if (watched[2].revents) {
-            input_pending = false;
-            tell(WEFT_LINK_TAKEN, NULL, 0);
-        }
+        if (watched[2].revents)
+            ask_for_input();
         if (watched[1].revents)
             reap(children);
         if (watched[0].revents)
@@ -204,10 +208,10 @@ static _Noreturn void serve(void) {
 }
 
 // Only the keeper decides when the rank ends.
-static void ignore_signals(void) {
+static void ignore_signals(sigset_t *before) {
     sigset_t all;
     sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
+    sigprocmask(SIG_SETMASK, &all, before);
 }
 
 static _Noreturn void become_rank(char **command, const sigset_t *blocked) {
@@ -226,16 +230,15 @@ static _Noreturn void become_rank(char **command, const sigset_t *blocked) {
 
 void weft_warden_start(int link, char **command) {
     sigset_t blocked;
-    sigprocmask(SIG_SETMASK, NULL, &blocked);
-    ignore_signals();
+    ignore_signals(&blocked);
     setsid();
     // Launchers leak descriptors, which would keep the rank from moving.
     link_to_keeper = dup2(link, STDERR_FILENO + 1);
     fcntl(link_to_keeper, F_SETFD, FD_CLOEXEC);
     closefrom(link_to_keeper + 1);
     make_pipes();
-    note_inodes();
-    if (!(rank.process = fork()))
+    rank = fork();
+    if (!rank)
         become_rank(command, &blocked);
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
@@ -259,47 +262,15 @@ static int enter_namespace(void) {
     return WEFT_OK;
 }
 
-// After a failure it reads on, so that the keeper gets to hear of it.
-static int restore(weft_keeper_note *outcome) {
-    int failure = WEFT_OK;
-    for (;;) {
-        if (!weft_link_receive(link_to_keeper, &frame))
-            quit();
-        if (frame.header.kind == WEFT_LINK_IMAGE)
-            break;
-        if (frame.header.kind == WEFT_LINK_UNREAD)
-            feed(frame.payload[0] % WEFT_PIPES, frame.payload + 1, frame.header.bytes - 1);
-        else
-            failure = failure ?: weft_image_receive(&frame);
-    }
-    weft_image image;
-    memcpy(&image, frame.payload, sizeof image);
-    uint64_t start = weft_now();
-    WEFT_TRY(failure ?: weft_image_restore(&image, theirs));
-    rank.process = image.process;
-    outcome->restore_seconds = (double)(weft_now() - start) / 1e9;
-    outcome->dump_seconds = image.dump_seconds;
-    outcome->image_bytes = image.bytes;
-    return WEFT_OK;
-}
-
 void weft_warden_adopt(int link, uint64_t serial) {
-    ignore_signals();
+    ignore_signals(NULL);
     link_to_keeper = link;
-    weft_keeper_note note = {.kind = WEFT_STEP_PREPARE, .serial = serial};
+    weft_keeper_note note = {.kind = WEFT_NOTE_WARDEN, .serial = serial};
     gethostname(note.host, sizeof note.host - 1);
     int failure = weft_image_check_host() ?: enter_namespace();
     report(&note, failure);
     if (failure)
         quit();
     make_pipes();
-    note_inodes();
-    failure = restore(&note);
-    report(&note, failure);
-    if (failure)
-        quit();
-    // The image's files can wait until the rank is running again.
-    obey();
-    weft_image_discard();
     serve();
 }
