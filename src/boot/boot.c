@@ -51,13 +51,6 @@ static int choose(const weft_launcher **choice) {
     enum { PMI, PMIX, SINGLETON };
     static const char *const names[] = {"pmi", "pmix", "singleton"};
 
-    bool movable = false;
-    WEFT_TRY(weft_setting_flag("WEFT_MIGRATE", &movable));
-    if (movable && !weft_setting("WEFT_BOOT", NULL)) {
-        *choice = &weft_launcher_keeper;
-        return WEFT_OK;
-    }
-
     // Where launchers are nested, PMI's descriptor belongs to the innermost.
     int kind = weft_setting("PMI_FD", NULL)           ? PMI
                : weft_setting("PMIX_NAMESPACE", NULL) ? PMIX
@@ -98,7 +91,12 @@ __attribute__((destructor)) static void report_early_exit(void) {
 int weft_boot_start(weft_boot *self) {
     const weft_launcher *choice = NULL;
     starter = getpid();
-    WEFT_TRY(choose(&choice));
+    bool movable = false;
+    WEFT_TRY(weft_setting_flag("WEFT_MIGRATE", &movable));
+    if (movable && !weft_setting("WEFT_BOOT", NULL))
+        choice = &weft_launcher_keeper;
+    else
+        WEFT_TRY(choose(&choice));
     *self = (weft_boot){.size = 1, .program = -1, .universe = -1, .lifeline = -1};
     if (!choice)
         return WEFT_OK;
@@ -125,9 +123,11 @@ static entry *entry_for(const char *key) {
 
 void weft_boot_remember(const char *key, const void *value, size_t bytes) {
     pthread_mutex_lock(&talking);
-    if (!entry_for(key))
+    entry *kept = entry_for(key);
+    if (!kept) {
         WEFT_PUSH(published, (entry){0});
-    entry *kept = entry_for(key) ?: &published.items[published.count - 1];
+        kept = &published.items[published.count - 1];
+    }
     snprintf(kept->key, sizeof kept->key, "%s", key);
     memcpy(kept->value, value, bytes);
     kept->bytes = bytes;
@@ -168,7 +168,10 @@ int weft_boot_get(int rank, const char *key, void *value, size_t *bytes) {
 
 static void wait_unlocked(int descriptor) {
     pthread_mutex_unlock(&talking);
-    callers_wait(descriptor);
+    if (callers_wait)
+        callers_wait(descriptor);
+    else
+        TEMP_FAILURE_RETRY(poll(&(struct pollfd){descriptor, POLLIN, 0}, 1, -1));
     pthread_mutex_lock(&talking);
 }
 
@@ -177,7 +180,7 @@ int weft_boot_fence(void (*wait)(int descriptor)) {
         return WEFT_OK;
     pthread_mutex_lock(&talking);
     callers_wait = wait;
-    int failure = launcher->fence(wait ? wait_unlocked : NULL);
+    int failure = launcher->fence(wait_unlocked);
     pthread_mutex_unlock(&talking);
     return failure;
 }

@@ -79,8 +79,7 @@ static int get(int rank, const char *key, void *value, size_t *bytes) {
 static int fence(void (*wait)(int descriptor)) {
     weft_keeper_note note = {.kind = WEFT_NOTE_FENCE};
     WEFT_TRY(weft_keeper_tell(&note));
-    if (wait)
-        wait(weft_pipe_descriptor(WEFT_PIPE_FENCES));
+    wait(weft_pipe_descriptor(WEFT_PIPE_FENCES));
     return weft_keeper_hear(WEFT_PIPE_FENCES, &note);
 }
 

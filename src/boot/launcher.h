@@ -7,7 +7,7 @@ typedef struct {
     int (*start)(weft_boot *self);
     int (*put)(const char *key, const void *value, size_t bytes);
     int (*get)(int rank, const char *key, void *value, size_t *bytes);
-    int (*fence)(void (*wait)(int descriptor));
+    int (*fence)(void (*wait)(int descriptor)); // `wait` is never NULL
     void (*finish)(void);
     void (*abort)(int status);
 } weft_launcher;

@@ -129,7 +129,9 @@ static int get(int rank, const char *key, void *value, size_t *bytes) {
     return WEFT_OK;
 }
 
-static int wait_for_fence(void (*wait)(int descriptor)) {
+static int fence(void (*wait)(int descriptor)) {
+    WEFT_TRY(weft_pmi_send(stream.descriptor, "cmd=barrier_in"));
+    in_fence = true;
     struct epoll_event readable = {.events = EPOLLIN};
     int either = epoll_create1(EPOLL_CLOEXEC);
     fence_passed = eventfd(0, EFD_CLOEXEC);
@@ -143,16 +145,8 @@ static int wait_for_fence(void (*wait)(int descriptor)) {
     close(either);
     close(fence_passed);
     fence_passed = -1;
-    return failure;
-}
-
-static int fence(void (*wait)(int descriptor)) {
-    WEFT_TRY(weft_pmi_send(stream.descriptor, "cmd=barrier_in"));
-    in_fence = true;
-    if (wait)
-        WEFT_TRY(wait_for_fence(wait));
-    if (!in_fence)
-        return WEFT_OK;
+    if (failure || !in_fence)
+        return failure;
     in_fence = false;
     return await("barrier_out");
 }

@@ -58,12 +58,9 @@ static bool watch_retreat(void) {
     return true;
 }
 
-static void resume(void) {
+static void go_on(void) {
     stopped = false;
     weft_move_advance();
-    weft_steer_relocate();
-    if (order.moved && ++weft_migration_epoch && callback)
-        callback(weft_migration_epoch, callback_context);
 }
 
 static int take_step(void) {
@@ -71,8 +68,7 @@ static int take_step(void) {
     bool mover = weft_note_moves(&order, weft_self.boot.rank);
     switch (order.kind) {
     case WEFT_STEP_PREPARE:
-        stopped = false; // the last move may have been abandoned unheard
-        weft_move_advance();
+        go_on(); // the last move may have been abandoned unheard
         patience = FIRST_DRAIN_NS;
         return weft_move_prepare(order.ranks, order.count, order.force);
     case WEFT_STEP_DRAIN:
@@ -95,11 +91,14 @@ static int take_step(void) {
     case WEFT_STEP_SURVEY:
         return weft_move_survey() ?: weft_batches_relocate();
     case WEFT_STEP_RESUME:
-        resume();
+        go_on();
+        weft_steer_relocate();
+        weft_migration_epoch += order.moved;
+        if (order.moved && callback)
+            callback(weft_migration_epoch, callback_context);
         return WEFT_OK;
     default:
-        stopped = false;
-        weft_move_advance();
+        go_on();
         return WEFT_OK;
     }
 }

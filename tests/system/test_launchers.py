@@ -90,6 +90,14 @@ def test_a_rank_that_cannot_start_ends_the_job(cluster, hello, launch, mishap):
     assert status not in (0, 124) and any("absent" in line for line in output), output
 
 
+@pytest.mark.parametrize("name, expected", [("/absent", 2), ("absent", 127)])
+def test_a_movable_rank_without_its_program_ends_the_job(cluster, hello, name, expected):
+    choose = f"[ $PMI_RANK != 1 ] || exec weft exec {name}; exec weft exec {hello}"
+    launch = list(STARTS)[3].removesuffix("weft exec")
+    status, output = cluster(f"WEFT_MIGRATE=1 {launch} sh -c '{choose}'")
+    assert status == expected and any(f"cannot run '{name}'" in line for line in output), output
+
+
 def test_a_program_that_one_host_lacks_ends_the_job(cluster, hello):
     status, output = cluster(f"mpiexec -hosts h1,h2 -n 1 {hello} : -n 1 /absent")
     assert status == 2 and any("cannot run '/absent'" in line for line in output), output

@@ -47,6 +47,13 @@ def test_programs_have_their_own_environments(run):
     assert lines(result) == ["0 all x one d.", "1 all x one d.", "2 own x ."]
 
 
+def test_variables_that_flags_set_or_keep(run):
+    flags = "-iface lo -initial-errhandler mpi_errors_return -genvlist A,PATH -x C -n 1"
+    show = shell("echo $WEFT_INTERFACE $WEFT_INITIAL_ERRHANDLER $A $AB $C")
+    result = run("mpiexec", *flags.split(), *show, env={"A": "a", "AB": "ab", "C": "c"})
+    assert lines(result) == ["lo mpi_errors_return a c"]
+
+
 def test_flags_that_tune_other_mpis_are_accepted(run):
     flags = "--oversubscribe --allow-run-as-root --mca btl self --map-by core -launcher fork"
     here = f"localhost:2,{socket.gethostname()}"
@@ -110,6 +117,9 @@ def test_file_of_programs(run, tmp_path):
         ("-n 0 true", 2, "'0' is not a whole number"),
         ("-n 99999999999 true", 2, "not a whole number"),
         ("-n", 2, "-n needs N"),
+        ("-env A", 2, "-env needs NAME VALUE"),
+        ("-l=1 true", 2, "-l takes no value"),
+        ("-configfile job", 2, "job:1: -app cannot be used inside"),
         ("-n 1 true :", 2, "no program"),
         ("--frobnicate true", 2, "no option '--frobnicate'"),
         ("-bind-to moon true", 2, "'moon' is not"),
@@ -123,6 +133,7 @@ def test_file_of_programs(run, tmp_path):
 )
 def test_bad_usage(run, tmp_path, words, status, message):
     (tmp_path / "hosts").write_text("a\nb:many\n")
+    (tmp_path / "job").write_text("-app job\n")
     result = run("mpiexec", *words.split(), status=status, cwd=tmp_path)
     assert message in result.stderr and len(result.stderr.splitlines()) == 1
 
@@ -141,6 +152,16 @@ def test_prompt_on_a_terminal(start):
     assert job.stdout.read(6) == "name? "
     os.write(ours, b"weft\n")
     assert job.communicate(timeout=10)[0] == "hello weft\n"
+
+
+def test_typing_waits_until_the_job_is_in_the_foreground(start):
+    ours, theirs = pty.openpty()
+    job = "mpiexec -n 1 sh -c 'echo ready; read word; echo job $word'"
+    script = f"set -m; {job} & read word; echo shell $word; fg >/dev/null"
+    terminal = start("setsid", "--ctty", "bash", "-c", script, stdin=theirs, stderr=theirs)
+    assert terminal.stdout.readline() == "ready\n"
+    os.write(ours, b"first\nsecond\n")
+    assert terminal.communicate(timeout=10)[0] == "shell first\njob second\n"
 
 
 def test_lines_stay_whole(run):

@@ -2,6 +2,7 @@
 // its own, on which the callbacks here run.
 #include <pmix.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 
 #include "base/error.h"
 #include "boot/launcher.h"
@@ -15,13 +16,9 @@
 #endif
 
 static pmix_proc_t own;
-static int lifeline[2];
-static _Atomic int lifeline_holder = -1; // whoever exchanges it away closes it
-
-typedef struct {
-    int done;                     // an eventfd
-    _Atomic pmix_status_t status; // stored before `done` is signalled, loaded after
-} pending_fence;
+static int lifeline[2];                    // a pair of sockets
+static int fence_passed;                   // an eventfd
+static _Atomic pmix_status_t fence_status; // stored before that is signalled, loaded after
 
 static int check(pmix_status_t status, const char *call) {
     if (status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED)
@@ -52,27 +49,20 @@ static int get_number(pmix_rank_t rank, const char *key) {
     return number;
 }
 
-static void hang_up(void) {
-    int holder = atomic_exchange(&lifeline_holder, -1);
-    if (holder >= 0)
-        close(holder);
-}
-
 static void on_lost_server(size_t handler, pmix_status_t status, const pmix_proc_t *source,
                            pmix_info_t info[], size_t info_count, pmix_info_t results[],
                            size_t result_count, pmix_event_notification_cbfunc_fn_t done,
                            void *context) {
     (void)handler, (void)status, (void)source, (void)info, (void)info_count;
     (void)results, (void)result_count;
-    hang_up();
+    shutdown(lifeline[1], SHUT_RDWR);
     if (done)
         done(PMIX_EVENT_ACTION_COMPLETE, NULL, 0, NULL, NULL, context);
 }
 
 static int make_lifeline(void) {
-    if (pipe2(lifeline, O_CLOEXEC))
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, lifeline))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot watch the launcher: %m");
-    lifeline_holder = lifeline[1];
     pmix_status_t lost = PMIX_ERR_LOST_CONNECTION;
     int handler = PMIx_Register_event_handler(&lost, 1, NULL, 0, on_lost_server, NULL, NULL);
     return check(WEFT_MIN(handler, PMIX_SUCCESS), "PMIx_Register_event_handler");
@@ -108,20 +98,16 @@ static int start(weft_boot *self) {
     return WEFT_OK;
 }
 
-static void name_key(pmix_key_t name, const char *key) {
-    snprintf(name, sizeof(pmix_key_t), "weft.%s", key);
-}
-
 static int put(const char *key, const void *value, size_t bytes) {
-    pmix_key_t name;
-    name_key(name, key);
+    pmix_key_t name = "weft.";
+    strncat(name, key, WEFT_BOOT_KEY);
     pmix_value_t object = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)value, bytes}};
     return check(PMIx_Put(PMIX_GLOBAL, name, &object), "PMIx_Put");
 }
 
 static int get(int rank, const char *key, void *value, size_t *bytes) {
-    pmix_key_t name;
-    name_key(name, key);
+    pmix_key_t name = "weft.";
+    strncat(name, key, WEFT_BOOT_KEY);
     pmix_proc_t process = process_of(rank);
     pmix_info_t without_waiting = flag(PMIX_IMMEDIATE);
     pmix_value_t *object;
@@ -133,36 +119,33 @@ static int get(int rank, const char *key, void *value, size_t *bytes) {
     return fits ? WEFT_OK : weft_fail(WEFT_ERR_SYSTEM, "it is not what Weft publishes");
 }
 
-static void on_fence(pmix_status_t status, void *context) {
-    pending_fence *pending = context;
-    pending->status = status;
-    eventfd_write(pending->done, 1);
+static void on_fence(pmix_status_t status, void *unused) {
+    (void)unused;
+    fence_status = status;
+    eventfd_write(fence_passed, 1);
 }
 
 // The servers exchange everything at the fence. Fetching on demand instead would not find a key
 // that a rank published after another of its keys had been fetched.
 static int fence(void (*wait)(int descriptor)) {
     WEFT_TRY(check(PMIx_Commit(), "PMIx_Commit"));
-    pending_fence pending = {.done = eventfd(0, EFD_CLOEXEC)};
-    if (pending.done < 0)
+    fence_passed = eventfd(0, EFD_CLOEXEC);
+    if (fence_passed < 0)
         return weft_fail(WEFT_ERR_SYSTEM, "cannot wait for the launcher: %m");
     pmix_proc_t everyone = process_of(PMIX_RANK_WILDCARD);
     pmix_info_t collect = flag(PMIX_COLLECT_DATA);
-    pmix_status_t status = PMIx_Fence_nb(&everyone, 1, &collect, 1, on_fence, &pending);
+    pmix_status_t status = PMIx_Fence_nb(&everyone, 1, &collect, 1, on_fence, NULL);
     if (status == PMIX_SUCCESS) {
-        if (wait)
-            wait(pending.done);
-        while (poll(&(struct pollfd){.fd = pending.done, .events = POLLIN}, 1, -1) < 1)
-            continue;
-        status = pending.status;
+        wait(fence_passed);
+        status = fence_status;
     }
-    close(pending.done);
+    close(fence_passed);
     return check(status, "PMIx_Fence");
 }
 
 static void finish(void) {
     PMIx_Finalize(NULL, 0);
-    hang_up();
+    close(lifeline[1]);
     close(lifeline[0]);
 }
 

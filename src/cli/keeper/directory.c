@@ -67,16 +67,12 @@ static int get(weft_keeper_note *note) {
     return failure;
 }
 
-static void await_readable(int descriptor) {
-    poll(&(struct pollfd){descriptor, POLLIN, 0}, 1, -1);
-}
-
 // The job must not end during a move: a rank that resumes asks the others' keepers for addresses.
 static int fence(weft_keeper_note *note) {
     (void)note;
     weft_steps_begin();
     weft_steps_end();
-    return weft_boot_fence(await_readable);
+    return weft_boot_fence(NULL);
 }
 
 static int finish(weft_keeper_note *note) {

@@ -114,7 +114,10 @@ static _Noreturn void end_as(int status) {
         pthread_sigmask(SIG_UNBLOCK, &fatal, NULL);
         raise(WTERMSIG(status));
     }
-    _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 1);
+    status = WIFEXITED(status) ? WEXITSTATUS(status) : 1;
+    if (status)
+        weft_boot_give_up(status);
+    _exit(status);
 }
 
 // If the new warden has gone, its part of the image is dropped, and the step finds out from it.

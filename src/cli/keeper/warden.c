@@ -161,7 +161,7 @@ static void obey(void) {
         kill(-rank, frame.number);
     } else if (kind == WEFT_LINK_CONTINUE) {
         signal_descendants(getpid(), SIGCONT);
-        weft_image_discard(); // which could wait until the rank was running again
+        weft_image_discard(); // only now, so as not to lengthen the pause
     } else {
         take_image();
     }
