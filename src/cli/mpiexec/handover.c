@@ -144,7 +144,7 @@ static int begin_srun(void) {
     }
 
     // srun would take the allocation's own shape for a request, and find that it conflicts.
-    char *path;
+    char *path = NULL;
     WEFT_TRY(write_hosts(false, &path));
     setenv("SLURM_HOSTFILE", path, true);
     unsetenv("SLURM_NNODES");
