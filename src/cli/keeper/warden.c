@@ -197,7 +197,8 @@ static _Noreturn void serve(void) {
                                    {ours[WEFT_PIPE_ERRORS], POLLIN, 0},
                                    {ours[WEFT_PIPE_REQUESTS], POLLIN, 0}};
         poll(watched, WEFT_COUNT(watched), -1);
-        pass_on_all();
+        if (watched[3].revents || watched[4].revents || watched[5].revents)
+            pass_on_all();
         if (watched[2].revents)
             ask_for_input();
         if (watched[1].revents)
