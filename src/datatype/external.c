@@ -81,7 +81,7 @@ static void convert_batch(struct conversion *at, const uint8_t *end) {
 
 void weft_external_convert(bool writing, void *base, const weft_type *type, size_t total,
                            void *external) {
-    WEFT_SCOPED uint8_t *native = weft_alloc(WEFT_MIN(total, BATCH_BYTES) + 1);
+    WEFT_SCOPED uint8_t *native = weft_alloc(WEFT_MIN(total, BATCH_BYTES));
     struct conversion at = {.writing = writing, .external = external};
     WEFT_PUSH(at.pending, (weft_part){total, type});
     for (size_t done = 0; done < total && at.native != native; done += at.native - native) {

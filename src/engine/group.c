@@ -23,8 +23,7 @@ weft_group *weft_group_create(const int *peers, int size) {
 
     weft_group *group = weft_alloc(sizeof *group);
     *group = (weft_group){.size = size, .rank = WEFT_UNDEFINED, .references = 1};
-    group->peers = weft_resize(NULL, size, sizeof *peers);
-    memcpy(group->peers, peers, size * sizeof *peers);
+    group->peers = memcpy(WEFT_NEW(int, size), peers, size * sizeof *peers);
     for (int rank = 0; rank < size; rank++)
         if (peers[rank] == weft_self.boot.rank)
             group->rank = rank;

@@ -30,13 +30,16 @@ static int compare_names(const void *first, const void *second) {
     return memcmp(first, second, sizeof(weft_process_name));
 }
 
-weft_process_name weft_peer_name(int peer) {
-    if (!weft_is_guest(peer))
-        return (weft_process_name){weft_self.job, peer};
+// For any thread: a card itself never moves or changes.
+static const weft_card *card_of(int peer) {
     pthread_mutex_lock(&changing);
-    weft_process_name name = guest_at(peer)->card.name;
+    const weft_card *card = &guest_at(peer)->card;
     pthread_mutex_unlock(&changing);
-    return name;
+    return card;
+}
+
+weft_process_name weft_peer_name(int peer) {
+    return weft_is_guest(peer) ? card_of(peer)->name : (weft_process_name){weft_self.job, peer};
 }
 
 int weft_peer_named(weft_process_name name) {
@@ -50,13 +53,10 @@ int weft_peer_named(weft_process_name name) {
 }
 
 void weft_peer_guest_key(int peer, uint8_t key[WEFT_SIPHASH_BYTES]) {
-    if (!weft_is_guest(peer)) {
+    if (weft_is_guest(peer))
+        memcpy(key, card_of(peer)->key, WEFT_SIPHASH_BYTES);
+    else
         weft_siphash(weft_self.secret, "guests", sizeof "guests", key);
-        return;
-    }
-    pthread_mutex_lock(&changing);
-    memcpy(key, guest_at(peer)->card.key, WEFT_SIPHASH_BYTES);
-    pthread_mutex_unlock(&changing);
 }
 
 static const weft_transport *carrier(void) {

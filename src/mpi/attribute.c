@@ -202,7 +202,7 @@ static int mpi_get_attr(weft_owner *owner, int key, void *result, int *flag) {
     }
     WEFT_TRY(take_keyval(owner->table, key, true, &keyval));
     if (!keyval && owner->table == &weft_comm_table)
-        owner = weft_environment();
+        owner = &weft_environment;
     weft_attribute *attribute = *find(owner, key);
     *flag = attribute != NULL;
     if (attribute)

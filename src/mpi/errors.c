@@ -96,7 +96,7 @@ void weft_note_last_code(void) {
     int last = MPI_ERR_LASTCODE + added_count;
     while (last > MPI_ERR_LASTCODE && weft_error_class(last) != last)
         last--;
-    weft_attribute_predefine(weft_environment(), MPI_LASTUSEDCODE, last);
+    weft_attribute_predefine(&weft_environment, MPI_LASTUSEDCODE, last);
 }
 
 static int add_code(int class, int *code) {

@@ -21,19 +21,16 @@ typedef struct {
     uint64_t proposed, ours, theirs;
     weft_request *request;
     weft_comm *waiting; // is given the context once it is known; or NULL
-    int steps;
 } agreement;
 
 static void agreement_step(weft_request *step) {
     agreement *deal = step->owner;
+    weft_request *request = deal->request;
     int error = weft_request_take_error(step);
     weft_request_release(step);
     if (error)
-        weft_request_fail(deal->request, error);
-    if (--deal->steps)
-        return;
-    weft_request *request = deal->request;
-    if (deal->waiting) {
+        weft_request_fail(request, error);
+    if (deal->waiting && request->steps == 1) {
         weft_comm_set_context(deal->waiting, WEFT_MAX(deal->ours, deal->theirs));
         weft_comm_release(deal->waiting);
         free(deal);
@@ -47,7 +44,7 @@ static weft_request *start_agreement(weft_comm *comm, agreement *deal) {
     weft_comm *local = comm->local;
     weft_request *request = deal->request = weft_request_create(&class, comm);
     deal->ours = deal->proposed = comm->rank ? 0 : weft_context_mint();
-    deal->steps = local ? 2 : 1;
+    request->steps = local ? 2 : 1;
     weft_call across = {.kind = WEFT_ALLREDUCE,
                         .op = &weft_ops[WEFT_OP_MAX],
                         .send = {&deal->proposed, 1, word, NULL},

@@ -29,12 +29,6 @@ void weft_describe_launch(weft_info *info, int count, char *const *arguments) {
     weft_give_memory_kinds(info);
 }
 
-static int mpi_get_library_version(char *text, int *length) {
-    *length = snprintf(text, MPI_MAX_LIBRARY_VERSION_STRING, "Weft %s (MPI %d.%d, %s)",
-                       WEFT_VERSION, MPI_VERSION, MPI_SUBVERSION, WEFT_ABI_NAME);
-    return WEFT_OK;
-}
-
 // Counted from the loading of the library, so that a double keeps every nanosecond.
 static uint64_t epoch;
 

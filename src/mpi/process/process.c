@@ -7,6 +7,7 @@
 #include "mpi/communicator/comm.h"
 
 int weft_process_rank = -1;
+weft_owner weft_environment;
 
 // Any thread may read these at any time; a set flag publishes the state that it describes.
 static atomic_bool initialized, finalized;
@@ -25,11 +26,6 @@ static WEFT_ARRAY(finaliser *) hooks;
 __attribute__((constructor)) static void predefine_launch(void) {
     launch = weft_info_new();
     weft_handle_predefine(&weft_info_table, WEFT_NUMBER(MPI_INFO_ENV), launch, NULL);
-}
-
-weft_owner *weft_environment(void) {
-    static weft_owner environment;
-    return &environment;
 }
 
 const char *weft_initial_errhandler(void) {
@@ -65,7 +61,7 @@ const char *weft_thread_level_name(int level) {
 }
 
 static void predefine_attributes(void) {
-    weft_owner *owner = weft_environment();
+    weft_owner *owner = &weft_environment;
     weft_attribute_predefine(owner, MPI_TAG_UB, WEFT_TAG_LIMIT);
     weft_attribute_predefine(owner, MPI_HOST, MPI_PROC_NULL);
     weft_attribute_predefine(owner, MPI_IO, MPI_ANY_SOURCE);

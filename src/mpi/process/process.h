@@ -7,7 +7,7 @@
 extern int weft_process_rank;
 
 // Holds the attributes that MPI defines for communicators.
-weft_owner *weft_environment(void);
+extern weft_owner weft_environment;
 
 // The name of the error handler that the launcher asked for, or NULL.
 const char *weft_initial_errhandler(void);

@@ -1,4 +1,5 @@
 // Cartesian topologies. Ranks are in row-major order: the last coordinate varies fastest.
+#include "base/order.h"
 #include "mpi/topology/topology.h"
 
 enum {
@@ -11,14 +12,6 @@ typedef struct {
     int divisors[MOST_DIVISORS], divisor_count; // ascending
     int count, trial[MOST_FACTORS], best[MOST_FACTORS], best_spread;
 } factoring;
-
-// Whether base^exponent is at least `limit`.
-static bool power_reaches(int64_t base, int exponent, int64_t limit) {
-    int64_t power = 1;
-    while (exponent-- && power < limit)
-        power *= base;
-    return power >= limit;
-}
 
 // A tie goes to the greater small factors, as in MPICH, so that both cut a domain up alike.
 static void consider(factoring *state) {
@@ -44,28 +37,14 @@ static void search(factoring *state, int place, int rest) {
         int factor = state->divisors[index];
         if (factor > rest || (place && factor > state->trial[place - 1]))
             return;
-        if (rest % factor || !power_reaches(factor, left, rest))
+        if (rest % factor || pow(factor, left) < rest)
             continue;
         state->trial[place] = factor;
         // To do as well, every factor from here on must be at least this.
         int least = WEFT_MAX(state->trial[0] - state->best_spread, 1);
-        if (factor >= least && !power_reaches(least, left - 1, (int64_t)(rest / factor) + 1))
+        if (factor >= least && pow(least, left - 1) * factor <= rest)
             search(state, place + 1, rest / factor);
     }
-}
-
-static void factor_evenly(factoring *state, int number, int count) {
-    int found = 0;
-    for (int divisor = 1; divisor <= number / divisor; divisor++)
-        if (number % divisor == 0)
-            state->divisors[found++] = divisor;
-    for (int index = found - 1; index >= 0; index--)
-        if (number / state->divisors[index] != state->divisors[index])
-            state->divisors[found++] = number / state->divisors[index];
-    state->divisor_count = found;
-    state->count = WEFT_MIN(count, MOST_FACTORS);
-    state->best_spread = INT32_MAX;
-    search(state, 0, number);
 }
 
 static int mpi_dims_create(int nodes, int count, int *dimensions) {
@@ -81,8 +60,15 @@ static int mpi_dims_create(int nodes, int count, int *dimensions) {
     }
     if (!open)
         return WEFT_REQUIRE(rest == 1, DIMS, "the dimensions do not multiply to %d", nodes);
-    factoring state;
-    factor_evenly(&state, rest, open);
+    factoring state = {.count = WEFT_MIN(open, MOST_FACTORS), .best_spread = INT32_MAX};
+    for (int divisor = 1; divisor <= rest / divisor; divisor++) {
+        if (rest % divisor == 0)
+            state.divisors[state.divisor_count++] = divisor;
+        if (rest % divisor == 0 && divisor < rest / divisor)
+            state.divisors[state.divisor_count++] = rest / divisor;
+    }
+    qsort(state.divisors, state.divisor_count, sizeof(int), weft_compare_ints);
+    search(&state, 0, rest);
     for (int axis = 0, next = 0; axis < count; axis++)
         if (!dimensions[axis])
             dimensions[axis] = next < state.count ? state.best[next++] : 1;

@@ -169,7 +169,7 @@ static int deliver(weft_comm *comm, edge_end *ends, int count, bool weighted) {
                                      &weft_types[WEFT_BYTE]};
         bytes[index / size] += blocks[index].count;
     }
-    WEFT_SCOPED edge_end *arrived = weft_alloc(bytes[1] + 1);
+    WEFT_SCOPED edge_end *arrived = weft_alloc(bytes[1]);
     weft_call call = {.kind = WEFT_ALLTOALLV,
                       .send = {ends, size, NULL, blocks},
                       .receive = {arrived, size, NULL, blocks + size}};
@@ -203,14 +203,6 @@ static int mpi_dist_graph_create(weft_comm *comm, int count, const int *sources,
     WEFT_TRY(weft_comm_of_first(comm, comm->size, reorder ? &graph : NULL, made));
     WEFT_TRY(deliver(*made, ends, 2 * (int)edges, weights != MPI_UNWEIGHTED));
     weft_comm_hint(*made, info);
-    return WEFT_OK;
-}
-
-static int mpi_dist_graph_neighbors_count(const weft_topology *graph, int *in, int *out,
-                                          int *weighted) {
-    *in = graph->sources.count;
-    *out = graph->destinations.count;
-    *weighted = graph->weighted;
     return WEFT_OK;
 }
 

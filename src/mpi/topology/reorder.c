@@ -65,7 +65,7 @@ static int gather_graph(weft_comm *comm, const member *members, const weft_traff
                                     &weft_types[WEFT_BYTE]};
         graph->messages.count += (size_t)members[rank].edges;
     }
-    graph->messages.items = WEFT_NEW(weft_demand, graph->messages.count + 1);
+    graph->messages.items = WEFT_NEW(weft_demand, graph->messages.count);
     weft_call call = {.kind = WEFT_GATHERV,
                       .send = {mine->messages.items,
                                (int64_t)(mine->messages.count * sizeof(weft_demand)),
