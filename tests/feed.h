@@ -45,6 +45,8 @@ static bool feed_aside(weft_parser *parser, const weft_frame *frame, const void 
 static weft_delivery feed_handler(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
     CHECK(inlet->channel == weft_peers[0].channel);
     CHECK(payload == feed.place || (uintptr_t)payload % 8 == 0);
+    CHECK(frame->bytes <= WEFT_WIRE_LONG || payload == feed.place ||
+          (const char *)payload - (const char *)frame == WEFT_WIRE_LONG_HEAD);
     if (!random_below(&feed.seed, 4))
         return WEFT_HELD;
     feed.placed += payload == feed.place;

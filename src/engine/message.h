@@ -79,14 +79,11 @@ weft_message *weft_probe(const weft_comm *comm, weft_plane plane, int rank, int 
 void weft_message_claim(weft_message *message);
 weft_request *weft_message_receive(weft_message *message, weft_comm *comm, const weft_data *data);
 
-// Eager payload has left the engine's hands. Its credit goes back once there is enough, or at
-// once for a frame that outgrows a TCP segment on loopback. On some kernels, such frames cost up to
-// three times as much unless a small one goes between them.
-enum { WEFT_REPAID_AT_ONCE = (64 << 10) - 128 };
+// Eager payload has left the engine's hands. Its credit goes back once there is enough.
 void weft_credit_send(weft_channel *channel);
 WEFT_INLINE void weft_credit_repay(weft_channel *channel, size_t bytes) {
     channel->owed += (int64_t)bytes;
-    if (weft_unlikely(channel->owed >= channel->repay_at || bytes >= WEFT_REPAID_AT_ONCE))
+    if (weft_unlikely(channel->owed >= channel->repay_at))
         weft_credit_send(channel);
 }
 

@@ -7,16 +7,22 @@ static char wire[32 << 20];
 static size_t used;
 static uint64_t digest, seed = 1;
 
-static weft_frame *add(weft_frame_kind kind, size_t bytes) {
-    weft_frame *frame = (weft_frame *)(wire + used);
-    *frame = (weft_frame){.bytes = (uint32_t)bytes, .kind = kind, .word = {used}};
+static void add(weft_frame_kind kind, size_t bytes) {
+    static char payload[WEFT_WIRE_ROOM];
+    weft_frame *frame = &(weft_frame){.bytes = (uint32_t)bytes, .kind = kind, .word = {used}};
     if (is_aside(frame))
         frame->detail = weft_wire_check(frame->bytes);
     for (size_t i = 0; i < bytes; i++)
-        ((char *)(frame + 1))[i] = (char)random_below(&seed, 256);
-    used += weft_wire_bytes(frame);
-    digest = digest_frame(digest, frame, frame + 1);
-    return frame;
+        payload[i] = (char)random_below(&seed, 256);
+    digest = digest_frame(digest, frame, payload);
+    size_t end = used + weft_wire_bytes(frame);
+    for (size_t done = 0; used < end;) { // in pieces of any size, as packets take it
+        size_t room = random_below(&seed, 2 * weft_wire_bytes(frame));
+        size_t part = weft_wire_copy(frame, payload, done, wire + used, room);
+        CHECK_EQ(part, WEFT_MIN(room, end - used));
+        done += part;
+        used += part;
+    }
 }
 
 static void start(void) {
@@ -31,6 +37,8 @@ static void frames_survive_any_cutting(void) {
     for (int i = 0; i < 300; i++)
         add(kinds[random_below(&seed, WEFT_COUNT(kinds))],
             random_below(&seed, 1 << random_below(&seed, 19)));
+    add(WEFT_FRAME_EAGER, WEFT_WIRE_LONG);
+    add(WEFT_FRAME_EAGER, WEFT_WIRE_LONG + 1);
     add(WEFT_FRAME_EAGER, WEFT_WIRE_ROOM);
     add(WEFT_FRAME_DATA, WEFT_WIRE_ROOM);
     for (size_t piece = 7; piece < used; piece *= 5) {

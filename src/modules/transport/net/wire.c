@@ -5,7 +5,8 @@
 enum {
     GULP = 72 * 1024,     // the most that is read without knowing where it belongs
     IN_PLACE = 16 * 1024, // a shorter payload is cheaper to copy than to read by itself
-    BUFFER = WEFT_WIRE_ROOM + GULP + 2 * sizeof(weft_frame),
+    BUFFER = WEFT_WIRE_ROOM + GULP + 2 * WEFT_WIRE_LONG_HEAD,
+    PAGE = 4096,
 };
 
 // Only the pages that frames have reached are committed.
@@ -14,9 +15,10 @@ static size_t spare_count;
 
 void weft_wire_parts(const weft_frame *frame, const void *payload, size_t skip,
                      struct iovec parts[WEFT_WIRE_PARTS]) {
-    static const char padding[8];
-    const void *bases[] = {frame, payload, padding};
-    size_t sizes[] = {sizeof *frame, frame->bytes, -frame->bytes % 8};
+    static const char zeros[WEFT_WIRE_LONG_HEAD];
+    const void *bases[] = {frame, zeros, payload, zeros};
+    size_t sizes[] = {sizeof *frame, weft_wire_head(frame) - sizeof *frame, frame->bytes,
+                      -frame->bytes % 8};
     for (int i = 0; i < WEFT_WIRE_PARTS; i++) {
         size_t skipped = WEFT_MIN(skip, sizes[i]);
         parts[i] = (struct iovec){sizes[i] ? (char *)bases[i] + skipped : NULL, sizes[i] - skipped};
@@ -26,6 +28,13 @@ void weft_wire_parts(const weft_frame *frame, const void *payload, size_t skip,
 
 size_t weft_wire_copy(const weft_frame *frame, const void *payload, size_t skip, char *out,
                       size_t room) {
+    size_t whole = weft_wire_bytes(frame);
+    if (!skip && whole <= room && frame->bytes <= WEFT_WIRE_LONG) { // the usual case, and quicker
+        memset(out + whole - 8, 0, 8);
+        memcpy(out, frame, sizeof *frame);
+        weft_copy(out + sizeof *frame, payload, frame->bytes);
+        return whole;
+    }
     struct iovec parts[WEFT_WIRE_PARTS];
     weft_wire_parts(frame, payload, skip, parts);
     size_t copied = 0;
@@ -35,6 +44,14 @@ size_t weft_wire_copy(const weft_frame *frame, const void *payload, size_t skip,
         copied += bytes;
     }
     return copied;
+}
+
+// From malloc it would begin 16 bytes into a page (see weft_wire_head).
+static char *take_buffer(void) {
+    void *buffer = spare_count ? spares[--spare_count] : NULL;
+    if (!buffer && posix_memalign(&buffer, PAGE, BUFFER))
+        weft_panic("out of memory");
+    return buffer;
 }
 
 static void release_buffer(weft_parser *parser) {
@@ -90,15 +107,16 @@ static const weft_frame *first_frame(const weft_parser *parser) {
 // The first frame is not whole. If its payload has a place, moves there what has come of it.
 static void find_place(weft_parser *parser) {
     const weft_frame *frame = first_frame(parser);
-    size_t arrived = parser->end - parser->begin - sizeof *frame;
-    if (frame->bytes < arrived + IN_PLACE || frame->filters || is_aside(frame))
+    size_t start = parser->begin + weft_wire_head(frame), arrived = parser->end - start;
+    if (parser->end < start || frame->bytes < arrived + IN_PLACE || frame->filters ||
+        is_aside(frame))
         return;
     parser->place = weft_frame_destination(frame);
     if (!parser->place)
         return;
-    memcpy(parser->place, frame + 1, arrived);
+    memcpy(parser->place, parser->buffer + start, arrived);
     parser->placed = arrived;
-    parser->end = parser->begin + sizeof *frame + frame->bytes % 8;
+    parser->end = start + frame->bytes % 8;
 }
 
 // What the first frame takes up in the buffer. A placed payload leaves its padding there, and a gap
@@ -122,7 +140,7 @@ static weft_parser_state deliver_all(weft_parser *parser) {
                 find_place(parser);
             break;
         }
-        const void *payload = parser->place ? parser->place : (const void *)(frame + 1);
+        const void *payload = parser->place ?: (const char *)frame + weft_wire_head(frame);
         if (weft_unlikely(!deliver(parser, frame, payload)))
             return parser->held ? if_held : WEFT_PARSER_INVALID;
         if_held = WEFT_PARSER_MOVED;
@@ -136,14 +154,14 @@ static weft_parser_state deliver_all(weft_parser *parser) {
 // Where the buffer should be filled to. It starts with the first frame, if any of that has come.
 static size_t buffer_limit(const weft_parser *parser) {
     if (parser->end < sizeof(weft_frame))
-        return parser->bulk ? sizeof(weft_frame) : GULP;
-    size_t with_next_header = buffered_bytes(parser) + sizeof(weft_frame);
+        return parser->bulk ? WEFT_WIRE_LONG_HEAD : GULP;
+    size_t with_next_header = buffered_bytes(parser) + WEFT_WIRE_LONG_HEAD;
     return parser->place ? with_next_header : WEFT_MAX(with_next_header, GULP);
 }
 
 static ssize_t fill(weft_parser *parser) {
     if (!parser->buffer)
-        parser->buffer = spare_count ? spares[--spare_count] : weft_alloc(BUFFER);
+        parser->buffer = take_buffer();
     if (parser->begin) {
         parser->end -= parser->begin;
         memmove(parser->buffer, parser->buffer + parser->begin, parser->end);

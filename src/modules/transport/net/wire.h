@@ -51,12 +51,20 @@ void weft_parser_reset(weft_parser *parser);
 // Frees the spare buffers.
 void weft_parsers_trim(void);
 
+// Where a frame's payload begins. A long one comes after a gap: on AMD's Zen 3, a copy to between 1
+// and 31 bytes further into a page than its source takes twenty times as long, and both the
+// kernel's buffers and a program's tend to begin with a page.
+enum { WEFT_WIRE_LONG = 4096, WEFT_WIRE_LONG_HEAD = 64 };
+static inline size_t weft_wire_head(const weft_frame *frame) {
+    return frame->bytes > WEFT_WIRE_LONG ? WEFT_WIRE_LONG_HEAD : sizeof *frame;
+}
+
 static inline size_t weft_wire_bytes(const weft_frame *frame) {
-    return sizeof *frame + weft_round_up(frame->bytes, 8);
+    return weft_wire_head(frame) + weft_round_up(frame->bytes, 8);
 }
 
 // Describes a frame's bytes, less the first `skip`.
-enum { WEFT_WIRE_PARTS = 3 };
+enum { WEFT_WIRE_PARTS = 4 };
 void weft_wire_parts(const weft_frame *frame, const void *payload, size_t skip,
                      struct iovec parts[WEFT_WIRE_PARTS]);
 
