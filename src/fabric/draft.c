@@ -41,11 +41,11 @@ void weft_draft_join(weft_fabric *draft, int node, int other, double rate) {
     draft->to[draft->links++] = node;
 }
 
-void weft_draft_add_hosts(weft_fabric *draft, int node, long count) {
-    for (long i = 0; i < count; i++) {
+void weft_draft_add_hosts(weft_fabric *draft, long switches, long each) {
+    for (int host = 0; host < switches * each; host++) {
         char name[16];
-        snprintf(name, sizeof name, "h%d", draft->host_names.count);
-        weft_draft_join(draft, weft_draft_adapter(draft, name, name), node, 0);
+        snprintf(name, sizeof name, "h%d", host);
+        weft_draft_join(draft, weft_draft_adapter(draft, name, name), host / each, 0);
     }
 }
 

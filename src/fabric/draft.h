@@ -13,8 +13,9 @@ int weft_draft_adapter(weft_fabric *draft, const char *name, const char *host);
 // `rate` is 0 if the source does not say.
 void weft_draft_join(weft_fabric *draft, int node, int other, double rate);
 
-// Hangs `count` new hosts, named h0, h1, ... in turn, on a switch.
-void weft_draft_add_hosts(weft_fabric *draft, int node, long count);
+// Hangs `each` new hosts, named h0, h1, ... in turn, on each of the first so many switches, which
+// must be the draft's first nodes.
+void weft_draft_add_hosts(weft_fabric *draft, long switches, long each);
 
 // Refuses a network of this size; or of the size that the draft has reached.
 int weft_check_size(double hosts, double switches, double cables);

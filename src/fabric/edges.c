@@ -90,10 +90,9 @@ static int build(const edge_list *list, long hosts, weft_fabric *draft) {
     }
     WEFT_SCOPED int *order = weft_order_by(keys, vertices->count);
     WEFT_SCOPED int *nodes = WEFT_NEW(int, vertices->count);
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count; i++)
         nodes[order[i]] = weft_draft_switch(draft, "%s", vertices->items[order[i]]);
-        weft_draft_add_hosts(draft, nodes[order[i]], hosts);
-    }
+    weft_draft_add_hosts(draft, count, hosts);
     for (size_t i = heading; i < list->cables.count; i++) {
         const edge *cable = &list->cables.items[i];
         weft_draft_join(draft, nodes[cable->ends[0]], nodes[cable->ends[1]], cable->rate);

@@ -59,10 +59,9 @@ static int read_source(const char *source, weft_fabric *draft) {
     return WEFT_OK;
 }
 
-// From `text`, or if that is NULL from `source`.
-static int build(const char *source, weft_text *text, const weft_fabric_options *options,
-                 weft_fabric *fabric) {
-    WEFT_TRY(text ? read_by_content(text, 0, fabric) : read_source(source, fabric));
+static int build(const char *source, const weft_fabric_options *options, weft_fabric *fabric) {
+    WEFT_TRY(options->text ? read_by_content(options->text, 0, fabric)
+                           : read_source(source, fabric));
     if (weft_draft_finish(fabric, options->bandwidth))
         return weft_fail(WEFT_ERR_INPUT, "%s: %s", source, weft_error_text());
     if (!options->routes)
@@ -72,23 +71,14 @@ static int build(const char *source, weft_text *text, const weft_fabric_options 
     return weft_fabric_read_routes(fabric, &routes);
 }
 
-static int make(const char *source, weft_text *text, const weft_fabric_options *options,
-                weft_fabric **fabric) {
+int weft_fabric_open(const char *source, const weft_fabric_options *options, weft_fabric **fabric) {
     *fabric = WEFT_NEW(weft_fabric, 1);
-    int failure = build(source, text, options, *fabric);
+    int failure = build(source, options, *fabric);
     if (failure) {
         weft_fabric_free(*fabric);
         *fabric = NULL;
     }
     return failure;
-}
-
-int weft_fabric_open(const char *source, const weft_fabric_options *options, weft_fabric **fabric) {
-    return make(source, NULL, options, fabric);
-}
-
-int weft_fabric_read(weft_text *text, const weft_fabric_options *options, weft_fabric **fabric) {
-    return make(text->name, text, options, fabric);
 }
 
 void weft_fabric_free(weft_fabric *fabric) {
@@ -126,32 +116,13 @@ int weft_fabric_host(const weft_fabric *fabric, const char *name, int *host) {
     return WEFT_OK;
 }
 
-typedef struct {
-    const weft_fabric *fabric;
-    weft_ints *hosts;
-} host_search;
-
-static int append_host(void *context, const char *name) {
-    host_search *search = context;
-    int host;
-    WEFT_TRY(weft_fabric_host(search->fabric, name, &host));
-    WEFT_PUSH(*search->hosts, host);
-    return WEFT_OK;
-}
-
 int weft_fabric_hosts(const weft_fabric *fabric, const char *list, weft_ints *hosts) {
-    return weft_hostlist_each(list, append_host, &(host_search){fabric, hosts});
-}
-
-int weft_fabric_link(const weft_fabric *fabric, int from, int to) {
-    const int *links = fabric->out.items;
-    int low = fabric->out.first[from], end = fabric->out.first[from + 1];
-    for (int high = end; low < high;) {
-        int middle = low + (high - low) / 2;
-        if (fabric->to[links[middle]] < to)
-            low = middle + 1;
-        else
-            high = middle;
+    WEFT_SCOPED weft_chars names = {0};
+    WEFT_TRY(weft_hostlist_read(list, &names));
+    weft_each_name (name, names) {
+        int host;
+        WEFT_TRY(weft_fabric_host(fabric, name, &host));
+        WEFT_PUSH(*hosts, host);
     }
-    return low < end && fabric->to[links[low]] == to ? links[low] : -1;
+    return WEFT_OK;
 }

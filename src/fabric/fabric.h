@@ -12,6 +12,7 @@
 #include "fabric/text.h"
 
 enum { WEFT_MAX_SWITCHES = 1 << 21, WEFT_MAX_CABLES = 1 << 25, WEFT_MAX_DIMENSIONS = 21 };
+enum { WEFT_HIGHEST_LID = 0xbfff };
 
 enum { WEFT_NO_HOST = -1, WEFT_NO_ADAPTER = -2 }; // the owners of nodes that are no host's
 
@@ -65,14 +66,14 @@ struct weft_fabric {
 typedef struct {
     double bandwidth;   // bytes a second where the source gives none; 0 for the default
     const char *routes; // a file of forwarding tables, or NULL
+    weft_text *text;    // to be read in place of the source, which then only names it; or NULL
 } weft_fabric_options;
 
 // `source` is a generator's recipe or the name of a file. On failure `*fabric` is NULL.
 int weft_fabric_open(const char *source, const weft_fabric_options *options, weft_fabric **fabric);
-int weft_fabric_read(weft_text *text, const weft_fabric_options *options, weft_fabric **fabric);
 void weft_fabric_free(weft_fabric *fabric);
 
-// Adds forwarding tables, as ibroute or dump_fts print them, to a network read from InfiniBand.
+// Gives a network read from InfiniBand its forwarding tables, as ibroute or dump_fts print them.
 int weft_fabric_read_routes(weft_fabric *fabric, weft_text *text);
 
 // Finds a host by name. A name that is unknown is tried again without its domain.
@@ -80,9 +81,6 @@ int weft_fabric_host(const weft_fabric *fabric, const char *name, int *host);
 
 // Appends the hosts of a host list, in its order.
 int weft_fabric_hosts(const weft_fabric *fabric, const char *list, weft_ints *hosts);
-
-// The first link from one node to another, or -1.
-int weft_fabric_link(const weft_fabric *fabric, int from, int to);
 
 // The highest ratio, over the levels of a tree, of the hosts' bandwidth to that leading up from the
 // level; and for each leaf, of its own hosts' to its own uplinks'. 0 if no link leads up.

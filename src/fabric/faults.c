@@ -73,25 +73,21 @@ static bool leads_up(const weft_fabric *fabric, int link) {
            fabric->level[fabric->to[link]] > fabric->level[weft_link_from(fabric, link)];
 }
 
-static int count_uplinks(const weft_fabric *fabric, int node) {
-    int count = 0;
-    weft_each_link (link, fabric, node)
-        count += leads_up(fabric, link);
-    return count;
-}
-
 // Leaves are usually wired alike, so one with fewer uplinks than most has probably lost some.
 static void find_missing_uplinks(weft_fabric *fabric) {
     WEFT_SCOPED ballots counts = {0};
+    WEFT_SCOPED int *uplinks = WEFT_NEW(int, fabric->nodes); // of leaves
     for (int node = fabric->adapters; node < fabric->nodes; node++) {
-        if (fabric->level[node] == 1)
-            WEFT_PUSH(counts, count_uplinks(fabric, node));
+        if (fabric->level[node] != 1)
+            continue;
+        weft_each_link (link, fabric, node)
+            uplinks[node] += leads_up(fabric, link);
+        WEFT_PUSH(counts, uplinks[node]);
     }
     for (int node = fabric->adapters, usual = majority(&counts); node < fabric->nodes; node++) {
-        int uplinks = fabric->level[node] == 1 ? count_uplinks(fabric, node) : 0;
-        if (uplinks && uplinks < usual)
+        if (uplinks[node] && uplinks[node] < usual)
             weft_add_fault(fabric, "%s has %d uplinks where most leaves have %d",
-                           fabric->names[node], uplinks, usual);
+                           fabric->names[node], uplinks[node], usual);
     }
 }
 

@@ -21,11 +21,6 @@ static void add_switches(weft_fabric *draft, const char *stem, long count) {
         weft_draft_switch(draft, "%s%ld", stem, i);
 }
 
-static void populate(weft_fabric *draft, long switches, long hosts) {
-    for (int node = 0; node < switches; node++)
-        weft_draft_add_hosts(draft, node, hosts);
-}
-
 static int through_spine(const weft_fabric *fabric, int at, int goal, int host) {
     int leaves = fabric->shape.sizes[0], spines = fabric->shape.sizes[1];
     return at < leaves ? leaves + host % spines : goal;
@@ -45,7 +40,7 @@ static int two_level_tree(weft_recipe *recipe, weft_fabric *draft) {
         for (int spine = 0; spine < spines; spine++)
             weft_draft_join(draft, leaf, leaves + spine, 0);
     }
-    populate(draft, leaves, hosts);
+    weft_draft_add_hosts(draft, leaves, hosts);
     draft->shape = (weft_shape){through_spine, .sizes = {leaves, spines}};
     return WEFT_OK;
 }
@@ -81,7 +76,7 @@ static int fat_tree(weft_recipe *recipe, weft_fabric *draft) {
             weft_draft_join(draft, layer + i, 2 * layer + i % half * half + up, 0);
         }
     }
-    populate(draft, layer, hosts);
+    weft_draft_add_hosts(draft, layer, hosts);
     draft->shape = (weft_shape){through_core, .sizes = {half}};
     return WEFT_OK;
 }
@@ -118,7 +113,7 @@ static int grid(weft_recipe *recipe, weft_fabric *draft) {
                 weft_draft_join(draft, node, node - here * stride, 0);
         }
     }
-    populate(draft, (long)switches, hosts);
+    weft_draft_add_hosts(draft, (long)switches, hosts);
     return WEFT_OK;
 }
 
@@ -184,7 +179,7 @@ static int dragonfly(weft_recipe *recipe, weft_fabric *draft) {
             weft_draft_join(draft, gateway(&draft->shape, group, other),
                             gateway(&draft->shape, other, group), 0);
     }
-    populate(draft, groups * routers, hosts);
+    weft_draft_add_hosts(draft, groups * routers, hosts);
     return WEFT_OK;
 }
 
@@ -269,7 +264,7 @@ static int random_network(weft_recipe *recipe, weft_fabric *draft) {
             weft_draft_join(draft, i / degree, graph.peers[i], 0);
     }
     free(graph.peers);
-    populate(draft, switches, hosts);
+    weft_draft_add_hosts(draft, switches, hosts);
     return WEFT_OK;
 }
 

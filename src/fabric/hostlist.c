@@ -7,12 +7,6 @@ typedef struct {
     int width;
 } range;
 
-typedef struct {
-    weft_name_visitor *visit;
-    void *context;
-    char name[WEFT_MAX_NAME + 1];
-} expansion;
-
 bool weft_name_character(char character) {
     return (character >= '0' && character <= '9') || (character >= 'a' && character <= 'z') ||
            (character >= 'A' && character <= 'Z') || (character && strchr("-_.:+@/", character));
@@ -80,36 +74,36 @@ static int count_names(const char **cursor, double *total) {
     return WEFT_OK;
 }
 
-// Completes the first `length` characters of the name in every way that `text` allows.
-static int expand(expansion *state, const char *text, int length) {
+// Completes the first `length` characters of a name in every way that the expression at `text`
+// allows, and returns the end of that.
+static const char *expand(const char *text, char name[WEFT_MAX_NAME + 1], int length,
+                          weft_chars *names) {
     while (weft_name_character(*text))
-        state->name[length++] = *text++;
-    state->name[length] = 0;
-    if (*text != '[')
-        return state->visit(state->context, state->name);
-    const char *after = strchr(text, ']') + 1;
+        name[length++] = *text++;
+    name[length] = 0;
+    if (*text != '[') {
+        WEFT_EXTEND(*names, name, length + 1);
+        return text;
+    }
+    const char *after = strchr(text, ']') + 1, *end = after;
     for (range span; *text != ']';) {
         text = read_range(text + 1, &span);
         for (long number = span.low; number <= span.high; number++) {
-            int added = snprintf(state->name + length, sizeof state->name - length, "%0*ld",
-                                 span.width, number);
-            WEFT_TRY(expand(state, after, length + added));
+            int added =
+                snprintf(name + length, WEFT_MAX_NAME + 1 - length, "%0*ld", span.width, number);
+            end = expand(after, name, length + added, names);
         }
     }
-    return WEFT_OK;
+    return end;
 }
 
-int weft_hostlist_each(const char *list, weft_name_visitor *visit, void *context) {
-    expansion state = {.visit = visit, .context = context};
-    for (int pass = 0; pass < 2; pass++) {
-        double total = 0;
-        for (const char *text = list; *(text += strspn(text, separators));) {
-            const char *start = text;
-            WEFT_TRY(count_names(&text, &total));
-            if (pass)
-                WEFT_TRY(expand(&state, start, 0));
-        }
-    }
+int weft_hostlist_read(const char *list, weft_chars *names) {
+    double total = 0;
+    for (const char *text = list; *(text += strspn(text, separators));)
+        WEFT_TRY(count_names(&text, &total));
+    for (char name[WEFT_MAX_NAME + 1]; *(list += strspn(list, separators));)
+        list = expand(list, name, 0, names);
+    WEFT_PUSH(*names, 0);
     return WEFT_OK;
 }
 

@@ -3,7 +3,7 @@
 
 #include "fabric/draft.h"
 
-enum { HIGHEST_PORT = 254, HIGHEST_LID = 0xbfff, DESCRIPTION = 128 };
+enum { HIGHEST_PORT = 254, DESCRIPTION = 128 };
 
 typedef struct {
     bool is_switch, cabled;
@@ -32,8 +32,7 @@ typedef struct {
 } survey;
 
 static device *find_device(survey *state, const plug *end) {
-    char key[24];
-    snprintf(key, sizeof key, "%016" PRIx64, end->guid);
+    WEFT_SCOPED char *key = weft_format("%016" PRIx64, end->guid);
     size_t number = weft_names_add(&state->guids, key);
     if (number == state->devices.count)
         WEFT_PUSH(state->devices, (device){.is_switch = end->is_switch});
@@ -67,17 +66,16 @@ static int add_cable(survey *state, const plug ends[2], double rate) {
     weft_fabric *draft = state->draft;
     int known[2], numbers[2];
     for (int i = 0; i < 2; i++) {
-        if (ends[i].port > HIGHEST_PORT || ends[i].lid > HIGHEST_LID)
+        if (ends[i].port > HIGHEST_PORT || ends[i].lid > WEFT_HIGHEST_LID)
             return weft_text_fail(state->text, "a port is above %d, or a LID above %d",
-                                  HIGHEST_PORT, HIGHEST_LID);
+                                  HIGHEST_PORT, WEFT_HIGHEST_LID);
         device *item = find_device(state, &ends[i]);
         if (item->is_switch != ends[i].is_switch)
             return weft_text_fail(state->text, "0x%" PRIx64 " is both a switch and an adapter",
                                   ends[i].guid);
-        char key[32];
         item->cabled = true;
         numbers[i] = (int)(item - state->devices.items);
-        snprintf(key, sizeof key, "%d %lu", numbers[i], ends[i].port);
+        WEFT_SCOPED char *key = weft_format("%d %lu", numbers[i], ends[i].port);
         known[i] = weft_names_add(&state->ports, key);
     }
     if (!ends[0].is_switch && !ends[1].is_switch)

@@ -153,14 +153,28 @@ static int by_shortest_path(weft_router *router, int at, int goal, weft_ints *li
     return WEFT_OK;
 }
 
-static void by_rule(const weft_fabric *fabric, int source, int destination, weft_ints *links) {
+// The link between two switches that are neighbours.
+static int link_between(const weft_fabric *fabric, int from, int to) {
+    int low = fabric->out.first[from];
+    for (int high = fabric->out.first[from + 1]; low < high;) {
+        int middle = low + (high - low) / 2;
+        if (fabric->to[fabric->out.items[middle]] < to)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return fabric->out.items[low];
+}
+
+static int by_rule(const weft_fabric *fabric, int source, int destination, weft_ints *links) {
     int goal = weft_adapter_switch(fabric, destination);
     WEFT_PUSH(*links, weft_adapter_link(fabric, source));
     for (int at = weft_adapter_switch(fabric, source), next; at != goal; at = next) {
         next = fabric->shape.rule(fabric, at, goal, destination);
-        WEFT_PUSH(*links, weft_fabric_link(fabric, fabric->adapters + at, fabric->adapters + next));
+        WEFT_PUSH(*links, link_between(fabric, fabric->adapters + at, fabric->adapters + next));
     }
     WEFT_PUSH(*links, weft_adapter_link(fabric, destination) ^ 1);
+    return WEFT_OK;
 }
 
 // Appends the links from a switch to an adapter. Returns the node at which the tables left it.
@@ -192,14 +206,12 @@ static int choose_adapter(const weft_fabric *fabric, int host, int turn) {
     return count == 1 ? host : fabric->rails.items[first + turn % count];
 }
 
-int weft_route(weft_router *router, int source, int destination, weft_ints *links) {
+int weft_find_route(weft_router *router, int source, int destination, weft_ints *links) {
     const weft_fabric *fabric = router->fabric;
     if (source == destination)
         return WEFT_OK;
-    if (fabric->shape.rule) {
-        by_rule(fabric, source, destination, links);
-        return WEFT_OK;
-    }
+    if (fabric->shape.rule)
+        return by_rule(fabric, source, destination, links);
     int from = choose_adapter(fabric, source, source + destination);
     int to = choose_adapter(fabric, destination, source + destination);
     if (fabric->subnet.table ? by_tables(fabric, from, to, links)

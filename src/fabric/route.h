@@ -14,7 +14,7 @@ const weft_fabric *weft_router_fabric(const weft_router *router);
 
 // Appends the links from one host to another: none, if they are the same. Hosts with several
 // adapters use them in turn, by the sum of the two hosts' numbers. Failure names the pair and why.
-int weft_route(weft_router *router, int source, int destination, weft_ints *links);
+int weft_find_route(weft_router *router, int source, int destination, weft_ints *links);
 
 // "tables", "rule" or "shortest paths".
 const char *weft_routing_name(const weft_fabric *fabric);

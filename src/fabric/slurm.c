@@ -1,39 +1,36 @@
 #include "fabric/slurm.h"
 
-static int attach_host(void *context, const char *name) {
-    weft_slurm_topology *topology = context;
+static int attach_host(weft_slurm_topology *topology, const char *name, int node) {
     weft_fabric *draft = topology->draft;
     size_t host = weft_names_add(&draft->host_names, name);
     if (host == topology->adapters.count) {
         WEFT_PUSH(topology->adapters, weft_draft_adapter(draft, name, name));
         WEFT_PUSH(topology->latest_switch, -1);
     }
-    if (topology->latest_switch.items[host] == topology->current) {
+    if (topology->latest_switch.items[host] == node) {
         // Each repeat costs as much as a cable, so that a short file cannot take for ever.
-        weft_add_fault(draft, "%s is listed twice under %s", name, draft->names[topology->current]);
+        weft_add_fault(draft, "%s is listed twice under %s", name, draft->names[node]);
         return weft_check_size(0, 0, (double)++topology->repeats);
     }
-    topology->latest_switch.items[host] = topology->current;
-    weft_draft_join(draft, topology->adapters.items[host], topology->current, 0);
+    topology->latest_switch.items[host] = node;
+    weft_draft_join(draft, topology->adapters.items[host], node, 0);
     return weft_draft_check(draft);
 }
 
 // A host in a ring forwards for its neighbours, so it gets a switch of its own.
-static int extend_ring(void *context, const char *name) {
-    weft_slurm_topology *topology = context;
-    int node = weft_draft_switch(topology->draft, "%s.ring", name);
-    if (topology->ring_length++)
-        weft_draft_join(topology->draft, topology->current, node, 0);
-    topology->current = node;
-    return attach_host(topology, name);
-}
-
 static int add_ring(weft_slurm_topology *topology, const char *hosts) {
-    int first = topology->draft->nodes;
-    topology->ring_length = 0;
-    WEFT_TEXT_TRY(topology->text, weft_hostlist_each(hosts ? hosts : "", extend_ring, topology));
-    if (topology->ring_length > 2)
-        weft_draft_join(topology->draft, topology->current, first, 0);
+    WEFT_SCOPED weft_chars names = {0};
+    WEFT_TEXT_TRY(topology->text, weft_hostlist_read(hosts, &names));
+    int first = topology->draft->nodes, last = first, length = 0;
+    weft_each_name (name, names) {
+        int node = weft_draft_switch(topology->draft, "%s.ring", name);
+        if (length++)
+            weft_draft_join(topology->draft, last, node, 0);
+        WEFT_TEXT_TRY(topology->text, attach_host(topology, name, node));
+        last = node;
+    }
+    if (length > 2)
+        weft_draft_join(topology->draft, last, first, 0);
     return WEFT_OK;
 }
 
@@ -44,20 +41,23 @@ int weft_slurm_add(weft_slurm_topology *topology, weft_slurm_kind kind, const ch
     if (!length || length > WEFT_MAX_NAME || name[length])
         WEFT_TEXT_TRY(text, weft_bad_name(name));
     if (kind == WEFT_SLURM_RING)
-        return add_ring(topology, hosts);
+        return add_ring(topology, hosts ? hosts : "");
     size_t number = weft_names_add(&topology->names, name);
     if (number < topology->records.count)
         return weft_text_fail(text, "%s is already defined, on line %d", name,
                               topology->records.items[number].line);
-    topology->current = weft_draft_switch(topology->draft, "%s", name);
-    WEFT_PUSH(topology->records,
-              (weft_slurm_record){text->line, topology->current,
-                                  .listed = children ? weft_copy_text(children) : NULL});
+    int node = weft_draft_switch(topology->draft, "%s", name);
+    WEFT_PUSH(
+        topology->records,
+        (weft_slurm_record){text->line, node, .listed = weft_copy_text(children ? children : "")});
     if (kind == WEFT_SLURM_BLOCK)
-        WEFT_PUSH(topology->blocks, topology->current);
+        WEFT_PUSH(topology->blocks, node);
     if (!hosts && !children)
         weft_add_fault(topology->draft, "%s lists nothing below it", name);
-    WEFT_TEXT_TRY(text, weft_hostlist_each(hosts ? hosts : "", attach_host, topology));
+    WEFT_SCOPED weft_chars names = {0};
+    WEFT_TEXT_TRY(text, weft_hostlist_read(hosts ? hosts : "", &names));
+    weft_each_name (host, names)
+        WEFT_TEXT_TRY(text, attach_host(topology, host, node));
     WEFT_TEXT_TRY(text, weft_draft_check(topology->draft));
     return WEFT_OK;
 }
@@ -91,13 +91,19 @@ static void join_blocks(weft_slurm_topology *topology) {
     }
 }
 
-static int add_child(void *context, const char *name) {
-    weft_slurm_topology *topology = context;
-    int child = weft_names_find(&topology->names, name);
-    if (child < 0)
-        return weft_fail(WEFT_ERR_INPUT, "the switch %s is not defined", name);
-    WEFT_PUSH(topology->records.items[topology->current].children, child);
-    return weft_check_size(0, 0, (double)++topology->children);
+static int find_children(weft_slurm_topology *topology, weft_slurm_record *record) {
+    WEFT_SCOPED weft_chars names = {0};
+    WEFT_TRY(weft_hostlist_read(record->listed, &names));
+    weft_each_name (name, names) {
+        int child = weft_names_find(&topology->names, name);
+        if (child < 0)
+            return weft_fail(WEFT_ERR_INPUT, "the switch %s is not defined", name);
+        WEFT_PUSH(record->children, child);
+    }
+    if (record->children.count)
+        qsort(record->children.items, record->children.count, sizeof(int), weft_compare_ints);
+    topology->children += (long)record->children.count;
+    return weft_check_size(0, 0, (double)topology->children);
 }
 
 // Some sites' tools list every neighbour of a switch, its parent too. Two switches that list each
@@ -147,13 +153,9 @@ static void join_children(weft_slurm_topology *topology, int parent) {
 }
 
 int weft_slurm_finish(weft_slurm_topology *topology) {
-    for (topology->current = 0; topology->current < topology->names.count; topology->current++) {
-        weft_slurm_record *record = &topology->records.items[topology->current];
-        topology->text->line = record->line;
-        if (record->listed)
-            WEFT_TEXT_TRY(topology->text, weft_hostlist_each(record->listed, add_child, topology));
-        if (record->children.count)
-            qsort(record->children.items, record->children.count, sizeof(int), weft_compare_ints);
+    for (int i = 0; i < topology->names.count; i++) {
+        topology->text->line = topology->records.items[i].line;
+        WEFT_TEXT_TRY(topology->text, find_children(topology, &topology->records.items[i]));
     }
     for (int parent = 0; parent < topology->names.count; parent++) {
         WEFT_TRY(refuse_cycles(topology, parent));

@@ -9,7 +9,7 @@ typedef enum { WEFT_SLURM_SWITCH, WEFT_SLURM_BLOCK, WEFT_SLURM_RING } weft_slurm
 // A switch or a block.
 typedef struct {
     int line, node;     // where it is defined, and its number in the draft
-    char *listed;       // the names of its children, or NULL
+    char *listed;       // the names of its children
     weft_ints children; // their records, in order
     size_t searched;    // of those, in the search for cycles
     bool open;          // that search is below it
@@ -22,9 +22,7 @@ typedef struct {
     WEFT_ARRAY(weft_slurm_record) records; // beside `names`
     weft_ints blocks, block_sizes;
     weft_ints adapters, latest_switch; // by host: its node, and the switch that last listed it
-    int current; // the switch that is being given hosts, or the record that is being given children
-    int ring_length;
-    long repeats, children; // hosts listed again under the same switch; switches listed
+    long repeats, children;            // hosts listed again under the same switch; switches listed
 } weft_slurm_topology;
 
 // `hosts` and `children` are host lists, or NULL.

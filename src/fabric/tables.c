@@ -12,7 +12,6 @@ typedef struct {
     weft_text *text;
     int node;                   // the switch whose table is being read, or 0
     int links[PORTS];           // of that switch, by port
-    size_t highest_lid;         // of any adapter: entries beyond it are never used
     size_t entries, latest_lid; // of this table, whose LIDs rise
     bool multicast;             // the table is of no use here
 } table_reader;
@@ -48,7 +47,7 @@ static int add_entry(table_reader *reader, char *line) {
         weft_add_fault(fabric, "the forwarding table of %s repeats the LID 0x%04lx",
                        fabric->names[reader->node], lid);
     reader->latest_lid = lid;
-    if (lid > reader->highest_lid)
+    if (lid > WEFT_HIGHEST_LID) // no port has it
         return WEFT_OK;
     weft_ints *table = &fabric->subnet.table[reader->node - fabric->adapters];
     while (table->count <= lid)
@@ -78,12 +77,7 @@ int weft_fabric_read_routes(weft_fabric *fabric, weft_text *text) {
                          "%s has no forwarding table; give the output of ibroute or dump_fts",
                          text->name);
     table_reader reader = {.fabric = fabric, .text = text};
-    for (int link = 0; link < fabric->links; link++) {
-        if (!weft_is_switch(fabric, weft_link_from(fabric, link)))
-            reader.highest_lid = WEFT_MAX(reader.highest_lid, fabric->subnet.ports.items[link].lid);
-    }
-    if (!fabric->subnet.table)
-        fabric->subnet.table = WEFT_NEW(weft_ints, fabric->switches);
+    fabric->subnet.table = WEFT_NEW(weft_ints, fabric->switches);
     for (char *line; (line = weft_text_line(text));) {
         if (weft_begins_with(line, "Unicast lids"))
             WEFT_TRY(start_table(&reader, line));

@@ -38,7 +38,7 @@ int weft_batch_route(weft_batch *batch, weft_router *router, const weft_traffic 
     for (int i = 0; i < count && !failure; i++) {
         const weft_demand *message = &traffic->messages.items[order.items[i]];
         int first = (int)paths.count, from = hosts ? hosts[message->source] : message->source;
-        failure = weft_route(router, from, goals[order.items[i]], &paths);
+        failure = weft_find_route(router, from, goals[order.items[i]], &paths);
         batch->flows[order.items[i]] = (weft_net_flow){message->bytes, message->start, INFINITY,
                                                        first, (int)paths.count - first};
         if (paths.count > MAX_HOPS_IN_ALL)

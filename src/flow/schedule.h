@@ -5,13 +5,8 @@
 
 #include "flow/batch.h"
 
-// The rate at which a message lasts as long as the busiest of its links needs, which is `seconds`,
-// times 1 + `headroom`, which leaves room for headers. One that moves nothing gets no limit.
-static inline double weft_paced_rate(double bytes, double seconds, double headroom) {
-    return bytes > 0 && seconds > 0 ? bytes / (seconds * (1 + headroom)) : INFINITY;
-}
-
-// Paces every flow by all the links on its path. None is then overloaded, whenever the flows start.
+// Paces every flow to last as long as the busiest link on its path needs, times 1 + `headroom`,
+// which leaves room for headers. No link is then overloaded, whenever the flows start.
 void weft_schedule_paced(weft_batch *batch, double headroom);
 
 // Paces every flow by its two adapters alone, so that a rank needs only its own messages and one

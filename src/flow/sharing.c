@@ -76,11 +76,6 @@ void weft_sharing_remove(weft_sharing *sharing, int number) {
     WEFT_PUSH(sharing->newcomers, number);
 }
 
-static void forget_changes(weft_sharing *sharing) {
-    while (sharing->changed.count)
-        sharing->flows[sharing->changed.items[--sharing->changed.count]].changed = false;
-}
-
 static void record_rate(weft_sharing *sharing, int number, double rate) {
     weft_shared_flow *flow = &sharing->flows[number];
     if (rate != flow->rate && sharing->states[number] != ABSENT && !flow->changed) {
@@ -167,7 +162,7 @@ static void look_ahead(weft_sharing *sharing, double horizon) {
 
 // Progressive filling. A link's share only grows as flows are frozen elsewhere, so its key may lag
 // and is brought up to date when it comes to the top.
-static void fill(weft_sharing *sharing) {
+void weft_sharing_fill(weft_sharing *sharing) {
     weft_heap *links = &sharing->unsettled, *limited = &sharing->limited;
     drain(sharing);
     while (links->count) {
@@ -189,11 +184,6 @@ static void fill(weft_sharing *sharing) {
         }
     }
     sharing->newcomers.count = 0;
-}
-
-void weft_sharing_fill(weft_sharing *sharing) {
-    forget_changes(sharing);
-    fill(sharing);
 }
 
 // Moves a flow's load on its links, but for `except`, and queues those that it unsettles.
@@ -260,9 +250,10 @@ void weft_sharing_settle(weft_sharing *sharing) {
     // Filling costs about this much. Spreading gives up once it has spent a few times as much,
     // which also guarantees that it ends.
     long whole = sharing->active_hops + sharing->batch->links, spent = 0;
-    forget_changes(sharing);
+    while (sharing->changed.count)
+        sharing->flows[sharing->changed.items[--sharing->changed.count]].changed = false;
     if ((long)sharing->newcomers.count * 64 > whole) {
-        fill(sharing);
+        weft_sharing_fill(sharing);
         return;
     }
     while (sharing->newcomers.count) {
@@ -277,5 +268,5 @@ void weft_sharing_settle(weft_sharing *sharing) {
         solve_link(sharing, link);
     }
     if (sharing->unsettled.count)
-        fill(sharing);
+        weft_sharing_fill(sharing);
 }

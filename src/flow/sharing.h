@@ -30,8 +30,8 @@ typedef struct {
     int *members;
     uint8_t *states;     // by flow, and apart from the rest so that millions fit in the cache
     weft_ints present;   // the flows added, among them some that have ended
-    weft_ints changed;   // flows given a new rate by the latest settling
-    weft_ints newcomers; // flows added or removed since then
+    weft_ints changed;   // flows given a new rate since weft_sharing_settle last began
+    weft_ints newcomers; // flows added or removed since the latest settling
     long active_hops;
     weft_heap unsettled;
     weft_heap limited; // while filling: rising flows whose limits are below `horizon`

@@ -36,8 +36,8 @@ static int lay_traffic(weft_contention *contention, const weft_traffic *traffic,
         if (message->bytes <= 0)
             continue;
         path->count = 0;
-        WEFT_TRY(weft_route(contention->router, hosts[message->source], hosts[message->destination],
-                            path));
+        WEFT_TRY(weft_find_route(contention->router, hosts[message->source],
+                                 hosts[message->destination], path));
         for (size_t hop = 0; hop < path->count; hop++) {
             if (contention->bytes[path->items[hop]] == 0)
                 WEFT_PUSH(contention->used, path->items[hop]);

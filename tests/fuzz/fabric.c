@@ -8,7 +8,7 @@ static void exercise(const weft_fabric *fabric) {
     weft_router *router = weft_router_make(fabric);
     weft_ints links = {0};
     for (int host = 0; host < fabric->hosts; host++)
-        weft_route(router, host, (host * 7 + 1) % fabric->hosts, &links);
+        weft_find_route(router, host, (host * 7 + 1) % fabric->hosts, &links);
     free(links.items);
     weft_router_free(router);
     weft_distances distances = weft_adapter_distances(fabric, NULL, 0);
@@ -45,9 +45,9 @@ int LLVMFuzzerInitialize(int *count, char ***words) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char *content = fuzz_text(data, size), *tables = content;
     weft_text text = {.name = "fabric", .rest = strsep(&tables, "\f")};
-    weft_fabric_options options = {0};
+    weft_fabric_options options = {.text = &text};
     weft_fabric *fabric = NULL;
-    if (!has_long_range(content) && !weft_fabric_read(&text, &options, &fabric)) {
+    if (!has_long_range(content) && !weft_fabric_open(text.name, &options, &fabric)) {
         if (tables)
             weft_fabric_read_routes(fabric, &(weft_text){.name = "tables", .rest = tables});
         if (fabric->nodes < 300)

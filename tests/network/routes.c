@@ -42,7 +42,7 @@ static void check_fabric(weft_fabric *fabric) {
     weft_ints links = {0};
     for (int pair = 0; pair < fabric->hosts * fabric->hosts; pair++, links.count = 0) {
         int source = pair / fabric->hosts, at = source, destination = pair % fabric->hosts;
-        CHECK_EQ(weft_route(router, source, destination, &links), WEFT_OK);
+        CHECK_EQ(weft_find_route(router, source, destination, &links), WEFT_OK);
         for (size_t i = 0; i < links.count; at = fabric->to[links.items[i++]])
             CHECK(weft_link_from(fabric, links.items[i]) == at &&
                   (!i || weft_is_switch(fabric, at)));
@@ -65,8 +65,8 @@ static void shortest_paths_are_balanced(const char *source) {
     weft_router *ruled = weft_router_make(fabric), *searching = weft_router_make(&plain);
     weft_ints expected = {0}, actual = {0};
     for (int pair = 0; pair < fabric->hosts * fabric->hosts; pair++) {
-        CHECK(!weft_route(ruled, pair / fabric->hosts, pair % fabric->hosts, &expected));
-        CHECK(!weft_route(searching, pair / fabric->hosts, pair % fabric->hosts, &actual));
+        CHECK(!weft_find_route(ruled, pair / fabric->hosts, pair % fabric->hosts, &expected));
+        CHECK(!weft_find_route(searching, pair / fabric->hosts, pair % fabric->hosts, &actual));
     }
     CHECK_EQ(actual.count, expected.count);
     CHECK(!memcmp(actual.items, expected.items, actual.count * sizeof(int)));
@@ -81,7 +81,7 @@ static weft_fabric *read_fabric(const char *content) {
     weft_text text = {.name = "test", .data = weft_copy_text(content)};
     weft_fabric *fabric;
     text.rest = text.data;
-    CHECK_EQ(weft_fabric_read(&text, &(weft_fabric_options){0}, &fabric), WEFT_OK);
+    CHECK_EQ(weft_fabric_open(text.name, &(weft_fabric_options){.text = &text}, &fabric), WEFT_OK);
     weft_text_free(&text);
     return fabric;
 }

@@ -135,6 +135,12 @@ def test_bad_traffic(run, saved, text, message):
     assert message in run("weft", "simulate", TESTBED, saved(text), status=2).stderr
 
 
+def test_a_million_empty_rows_above_the_heading(weft_json, saved):
+    table = "src,dst,bytes\n0,1,1000\n"
+    clean = weft_json("simulate", TESTBED, saved(table))
+    assert weft_json("simulate", TESTBED, saved("\n" * 1_500_000 + table)) == clean
+
+
 def test_too_much_traffic_is_refused(run):
     message = run("weft", "simulate", "torus:100x100", "alltoall:1", status=2).stderr
     assert "over the limit" in message

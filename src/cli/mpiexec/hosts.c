@@ -12,8 +12,7 @@ static bool is_number(const char *word) {
 
 // A name goes on to ssh and srun as a word of its own, so it must not look like anything else. Nor
 // must a count or a keyword that has come adrift from its host pass for one.
-static int add_host(void *list, const char *name) {
-    weft_hosts *hosts = list;
+static int add_host(weft_hosts *hosts, const char *name) {
     if (*name == '-' || !fnmatch("*[!-._@[:alnum:]]*", name, 0) || is_number(name) ||
         !strcasecmp(name, "slots"))
         return weft_fail(WEFT_ERR_INPUT,
@@ -30,8 +29,10 @@ static int add_host(void *list, const char *name) {
 static int add_entry(weft_hosts *hosts, char *entry) {
     const char *names = strsep(&entry, ":");
     size_t first = hosts->count;
-    WEFT_TRY(strchr(names, '[') ? weft_hostlist_each(names, add_host, hosts)
-                                : add_host(hosts, names));
+    WEFT_SCOPED weft_chars range = {0};
+    WEFT_TRY(strchr(names, '[') ? weft_hostlist_read(names, &range) : add_host(hosts, names));
+    weft_each_name (name, range)
+        WEFT_TRY(add_host(hosts, name));
     for (size_t i = first; entry && i < hosts->count; i++)
         WEFT_TRY(weft_read_count(names, entry, 1, &hosts->items[i].ranks));
     return WEFT_OK;

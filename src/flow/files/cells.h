@@ -6,7 +6,7 @@
 
 typedef struct {
     char separator; // ' ' stands for any run of blanks
-    WEFT_ARRAY(char) letters;
+    weft_chars letters;
     WEFT_ARRAY(size_t) starts;
     int count; // without the empty cells at the end
 } weft_cells;

@@ -13,7 +13,7 @@ typedef struct {
     weft_text *text;
     const weft_fabric *fabric;
     weft_traffic *traffic;
-    weft_cells cells;
+    weft_cells *cells;
     enum { TITLE, TABLE, MATRIX } part;
     int columns[COLUMNS], width; // where each column is, or -1; and how many cells a row has
     int rows;                    // of the matrix
@@ -51,7 +51,7 @@ static int read_bytes(const reader *state, const char *cell, double *bytes) {
     }
     if (*cell == '-')
         return weft_text_fail(state->text, "the size '%.40s' is negative", cell);
-    WEFT_TEXT_TRY(state->text, weft_plain_number(cell, state->cells.separator, true, plain));
+    WEFT_TEXT_TRY(state->text, weft_plain_number(cell, state->cells->separator, true, plain));
     WEFT_TEXT_TRY(state->text, weft_parse_bytes(plain, &size));
     *bytes = (double)size;
     return WEFT_OK;
@@ -63,7 +63,7 @@ static int read_end(reader *state, const char *cell, int *rank) {
     double number;
     const char *rest = NULL;
     if (weft_names_find(&state->fabric->host_names, cell) < 0 || !cell[strspn(cell, "0123456789")])
-        rest = weft_plain_number(cell, state->cells.separator, true, plain)
+        rest = weft_plain_number(cell, state->cells->separator, true, plain)
                    ? NULL
                    : weft_scan_number(plain, &number);
     if (rest && !*rest && !strchr(cell, 'x')) {
@@ -106,8 +106,8 @@ static int find_columns(const weft_cells *cells, int *columns) {
 
 // Other columns are ignored, but not one that was probably meant.
 static int check_heading(const reader *state) {
-    for (int i = 0; i < state->cells.count; i++) {
-        const char *cell = weft_cell(&state->cells, i);
+    for (int i = 0; i < state->cells->count; i++) {
+        const char *cell = weft_cell(state->cells, i);
         if (state->columns[START] < 0 && weft_begins_with(cell, "start"))
             return weft_text_fail(state->text, "name the column '%.40s' just start, in seconds",
                                   cell);
@@ -123,15 +123,15 @@ static int read_message(reader *state) {
     const char *cells[COLUMNS];
     weft_demand message = {0};
     for (int column = 0; column < COLUMNS; column++) {
-        cells[column] = weft_cell(&state->cells, state->columns[column]);
+        cells[column] = weft_cell(state->cells, state->columns[column]);
         if (column <= BYTES && !*cells[column])
             return weft_text_fail(state->text, "a row needs src, dst and bytes");
     }
     if (weft_word_among(cells[BYTES], headings[BYTES])) // files joined end to end
         return WEFT_OK;
-    if (state->cells.count > state->width)
+    if (state->cells->count > state->width)
         return weft_text_fail(state->text, "this row has %d cells, but the heading has %d",
-                              state->cells.count, state->width);
+                              state->cells->count, state->width);
     WEFT_TRY(read_end(state, cells[SOURCE], &message.source));
     WEFT_TRY(read_end(state, cells[DESTINATION], &message.destination));
     WEFT_TRY(read_bytes(state, cells[BYTES], &message.bytes));
@@ -141,7 +141,7 @@ static int read_message(reader *state) {
     if (*cells[START]) {
         char plain[64];
         WEFT_TEXT_TRY(state->text,
-                      weft_plain_number(cells[START], state->cells.separator, false, plain));
+                      weft_plain_number(cells[START], state->cells->separator, false, plain));
         WEFT_TEXT_TRY(state->text, weft_parse_duration(plain, &message.start));
     }
     WEFT_TEXT_TRY(state->text, weft_traffic_add(state->traffic, message));
@@ -156,13 +156,13 @@ static int fail_square(const reader *state, const char *what, int count) {
 }
 
 static int read_matrix_row(reader *state) {
-    if (state->cells.count - state->labelled != state->width)
-        return fail_square(state, "columns", state->cells.count - state->labelled);
+    if (state->cells->count - state->labelled != state->width)
+        return fail_square(state, "columns", state->cells->count - state->labelled);
     if (state->rows == state->width)
         return fail_square(state, "rows or more", state->rows + 1);
     for (int column = 0; column < state->width; column++) {
         weft_demand message = {.source = state->rows, .destination = column};
-        const char *cell = weft_cell(&state->cells, column + state->labelled);
+        const char *cell = weft_cell(state->cells, column + state->labelled);
         WEFT_TRY(read_bytes(state, cell, &message.bytes));
         if (message.bytes > 0)
             WEFT_TEXT_TRY(state->text, weft_traffic_add(state->traffic, message));
@@ -194,28 +194,28 @@ static bool is_labels(const weft_cells *cells) {
 
 // `start` is the line with its indentation.
 static int read_title(reader *state, const char *start, const char *line) {
-    state->cells.separator = weft_guess_separator(line);
-    bool indented = *start == '\t' && state->cells.separator == '\t';
+    state->cells->separator = weft_guess_separator(line);
+    bool indented = *start == '\t' && state->cells->separator == '\t';
     if (indented)
-        weft_cells_split(&state->cells, start);
-    if (!indented || !is_labels(&state->cells))
-        weft_cells_split(&state->cells, line + (*line == '#')); // a heading may be a comment
-    int found = find_columns(&state->cells, state->columns);
+        weft_cells_split(state->cells, start);
+    if (!indented || !is_labels(state->cells))
+        weft_cells_split(state->cells, line + (*line == '#')); // a heading may be a comment
+    int found = find_columns(state->cells, state->columns);
     if (found == 3) {
         state->part = TABLE;
-        state->width = state->cells.count;
+        state->width = state->cells->count;
         return *line == '#' ? WEFT_OK : check_heading(state);
     }
     if (*line == '#')
         return WEFT_OK;
-    if (found == 2 && state->cells.separator != ' ')
+    if (found == 2 && state->cells->separator != ' ')
         return weft_text_fail(state->text, "the heading needs the columns src, dst and bytes");
-    bool last_line = !weft_text_has_line(state->text, ""); // a matrix of one cell
-    if ((state->cells.count <= 1 && !last_line) || !is_mostly_numbers(&state->cells))
+    bool last_line = !*state->text->rest; // a matrix of one cell
+    if ((state->cells->count <= 1 && !last_line) || !is_mostly_numbers(state->cells))
         return WEFT_OK;
     state->part = MATRIX;
-    state->labelled = is_labels(&state->cells);
-    state->width = state->cells.count - state->labelled;
+    state->labelled = is_labels(state->cells);
+    state->width = state->cells->count - state->labelled;
     return state->labelled ? WEFT_OK : read_matrix_row(state);
 }
 
@@ -234,35 +234,30 @@ static bool is_another_heading(const reader *state, const char *line) {
     return find_columns(&cells, (int[COLUMNS]){0}) == 3;
 }
 
-static int read_lines(reader *state) {
-    for (char *line, *start; (start = state->text->rest, line = weft_text_line(state->text));) {
+int weft_traffic_read(weft_text *text, const weft_fabric *fabric, weft_traffic *traffic) {
+    WEFT_FREED_BY(weft_cells_free) weft_cells cells = {0};
+    reader state = {text, fabric, traffic, &cells, .part = TITLE};
+    for (char *line, *start; (start = text->rest, line = weft_text_line(text));) {
         bool comment = is_comment(line + (*line == '"'));
         if (comment)
-            WEFT_TRY(read_share(state, line));
-        if (*start == '\t' && state->part == TABLE && state->cells.separator == '\t')
+            WEFT_TRY(read_share(&state, line));
+        if (*start == '\t' && state.part == TABLE && cells.separator == '\t')
             line = start; // the first cell is empty
-        if (state->part == TITLE || (!comment && is_another_heading(state, line))) {
-            WEFT_TRY(read_title(state, start, line));
+        if (state.part == TITLE || (!comment && is_another_heading(&state, line))) {
+            WEFT_TRY(read_title(&state, start, line));
         } else if (!comment && strcmp(line, "```")) { // the end of a block of Markdown
-            for (char *tab = line; state->cells.separator == ' ' && (tab = strchr(tab, '\t'));)
+            for (char *tab = line; cells.separator == ' ' && (tab = strchr(tab, '\t'));)
                 *tab = ' ';
-            weft_cells_split(&state->cells, line);
-            if (state->cells.count)
-                WEFT_TRY(state->part == TABLE ? read_message(state) : read_matrix_row(state));
+            weft_cells_split(&cells, line);
+            if (cells.count)
+                WEFT_TRY(state.part == TABLE ? read_message(&state) : read_matrix_row(&state));
         }
     }
-    if (state->part == TITLE)
+    if (state.part == TITLE)
         return weft_fail(WEFT_ERR_INPUT,
                          "%s has neither the heading src,dst,bytes nor a square matrix of bytes",
-                         state->text->name);
-    if (state->part == MATRIX && state->rows != state->width)
-        return fail_square(state, "rows", state->rows);
+                         text->name);
+    if (state.part == MATRIX && state.rows != state.width)
+        return fail_square(&state, "rows", state.rows);
     return WEFT_OK;
-}
-
-int weft_traffic_read(weft_text *text, const weft_fabric *fabric, weft_traffic *traffic) {
-    reader state = {.text = text, .fabric = fabric, .traffic = traffic};
-    int failure = read_lines(&state);
-    weft_cells_free(&state.cells);
-    return failure;
 }

@@ -29,12 +29,9 @@ static void rest_after(double work_began) {
 // Every rank's side.
 
 static void answer(weft_party *party, uint64_t number, const weft_pattern *pattern) {
-    size_t count = pattern ? pattern->sends.count : 0;
-    weft_memo memo = {.number = number,
-                      .key = pattern ? pattern->key : 0,
-                      .host = weft_site.host,
-                      .bytes = (uint32_t)(count * sizeof(weft_portion))};
-    weft_memo_send(party, 0, WEFT_MEMO_ROW, memo, pattern ? pattern->sends.items : NULL);
+    weft_memo memo = {number, pattern->key, .host = weft_site.host,
+                      .bytes = (uint32_t)(pattern->sends.count * sizeof(weft_portion))};
+    weft_memo_send(party, 0, WEFT_MEMO_ROW, memo, pattern->sends.items);
 }
 
 // Every rank will come to a collective. But steps are numbered alike only if ranks take them in
@@ -49,8 +46,10 @@ void weft_hear_ask(weft_party *party, const weft_memo *memo) {
     bool active = latest && weft_seconds() < party->began + 4 * (party->interval + party->seconds);
     if (party->comm ? !found : active && latest->last + 1 == memo->number)
         party->asked[party->asks++ % WEFT_CENSUSES] = memo->number + 1;
+    else if (party->comm || active)
+        answer(party, memo->number, found ? found : latest);
     else
-        answer(party, memo->number, !party->comm && !active ? NULL : found ? found : latest);
+        answer(party, memo->number, &(weft_pattern){0});
 }
 
 void weft_census_join(weft_party *party) {

@@ -5,7 +5,6 @@
 // Ranks of one host share an adapter, and add their loads together in a collective. In a step they
 // do not, since a rank that has stopped taking steps would never say so.
 
-#include "flow/schedule.h"
 #include "modules/batch/state.h"
 
 enum { SENT, RECEIVED };
@@ -55,12 +54,10 @@ double weft_load_seconds(const weft_party *party, const weft_portion *send, doub
                          bool *heard) {
     const struct weft_load *known =
         find_load(&weft_partner_in(party, send->rank)->heard, send->bytes);
-    double bytes = (double)send->bytes,
-           sending = (total + party->shared[SENT]) / weft_site.bandwidth;
-    double rate =
-        weft_paced_rate(bytes, fmax(sending, known ? known->seconds : 0), weft_site.headroom);
+    double sending = (total + party->shared[SENT]) / weft_site.bandwidth;
     *heard = known;
-    return bytes / rate * (1 + party->latest->caution);
+    return fmax(sending, known ? known->seconds : 0) * (1 + weft_site.headroom) *
+           (1 + party->latest->caution);
 }
 
 void weft_load_learn(const weft_party *party, weft_pattern *pattern, bool over) {

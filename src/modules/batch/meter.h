@@ -10,7 +10,7 @@
 typedef struct {
     double begin, seconds;
     uint64_t bytes;
-    int64_t send; // which of its sender's portions they belong to
+    int64_t rank; // that they go to
 } weft_leg;
 
 typedef WEFT_ARRAY(weft_leg) weft_course;

@@ -79,7 +79,7 @@ void weft_pattern_steer(weft_party *party, bool outset) {
         const weft_portion *send = &pattern->sends.items[i];
         weft_partner *partner = weft_partner_in(party, send->rank);
         size_t first = next;
-        while (next < pattern->course.count && legs[next].send == (int64_t)i)
+        while (next < pattern->course.count && legs[next].rank == send->rank)
             next++;
         if (partner->pattern != pattern)
             continue;

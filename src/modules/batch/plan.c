@@ -3,20 +3,22 @@
 #include "flow/schedule.h"
 #include "modules/batch/state.h"
 
-// Notes each message's place in its sender's row. A rank on an unknown host is left out, and so
-// plans for itself.
-static void list_messages(const weft_row *rows, const int *hosts, weft_traffic *traffic,
-                          weft_ints *sends) {
+// A rank on an unknown host is left out, and so plans for itself.
+static void list_messages(const weft_row *rows, const int *hosts, weft_traffic *traffic) {
     for (int rank = 0; rank < traffic->ranks; rank++) {
         for (size_t i = 0; hosts[rank] >= 0 && i < rows[rank].sends.count; i++) {
             const weft_portion *send = &rows[rank].sends.items[i];
-            if (send->rank < 0 || send->rank >= traffic->ranks || hosts[send->rank] < 0)
-                continue;
-            WEFT_PUSH(traffic->messages,
-                      (weft_demand){rank, (int)send->rank, (double)send->bytes, 0});
-            WEFT_PUSH(*sends, (int)i);
+            if (send->rank >= 0 && send->rank < traffic->ranks && hosts[send->rank] >= 0)
+                WEFT_PUSH(traffic->messages,
+                          (weft_demand){rank, (int)send->rank, (double)send->bytes, 0});
         }
     }
+}
+
+static void add_leg(weft_row *rows, const weft_demand *message, double begin, double bytes,
+                    double rate) {
+    WEFT_PUSH(rows[message->source].course,
+              (weft_leg){begin, bytes / rate, (uint64_t)bytes, message->destination});
 }
 
 int weft_plan_courses(weft_row *rows, int ranks, bool in_rounds) {
@@ -27,19 +29,16 @@ int weft_plan_courses(weft_row *rows, int ranks, bool in_rounds) {
         hosts[rank] = rows[rank].host < fabric->hosts ? rows[rank].host : -1;
     WEFT_FREED_BY(weft_traffic_free) weft_traffic traffic = {.ranks = ranks};
     WEFT_FREED_BY(weft_batch_free) weft_batch batch = {0};
-    WEFT_SCOPED weft_ints sends = {0};
-    list_messages(rows, hosts, &traffic, &sends);
+    list_messages(rows, hosts, &traffic);
     weft_router *router = weft_router_make(fabric);
     int failure = weft_batch_route(&batch, router, &traffic, hosts, 0);
     weft_router_free(router);
     WEFT_TRY(failure);
     if (!in_rounds) {
         weft_schedule_paced(&batch, weft_site.headroom);
-        for (int i = 0; i < batch.count; i++) {
-            double bytes = batch.flows[i].bytes;
-            WEFT_PUSH(rows[traffic.messages.items[i].source].course,
-                      (weft_leg){0, bytes / batch.flows[i].limit, (uint64_t)bytes, sends.items[i]});
-        }
+        for (int i = 0; i < batch.count; i++)
+            add_leg(rows, &traffic.messages.items[i], 0, batch.flows[i].bytes,
+                    batch.flows[i].limit);
         return WEFT_OK;
     }
     // No barrier parts the rounds: each rank keeps to their times by its own clock.
@@ -47,11 +46,8 @@ int weft_plan_courses(weft_row *rows, int ranks, bool in_rounds) {
     weft_rounds_sort(&plan);
     for (size_t i = 0; i < plan.pieces.count; i++) {
         const weft_slice *piece = &plan.pieces.items[i];
-        double rate =
-            weft_flow_capacity(&batch, &batch.flows[piece->flow]) / (1 + weft_site.headroom);
-        WEFT_PUSH(rows[traffic.messages.items[piece->flow].source].course,
-                  (weft_leg){plan.starts[piece->round], piece->bytes / rate, (uint64_t)piece->bytes,
-                             sends.items[piece->flow]});
+        add_leg(rows, &traffic.messages.items[piece->flow], plan.starts[piece->round], piece->bytes,
+                weft_flow_capacity(&batch, &batch.flows[piece->flow]) / (1 + weft_site.headroom));
     }
     weft_rounds_free(&plan);
     return WEFT_OK;

@@ -24,7 +24,7 @@ static weft_fabric *kept;
 static double link_speed; // WEFT_BANDWIDTH, or zero
 
 int weft_site_fabric(const weft_fabric **fabric) {
-    weft_fabric_options options = {link_speed, weft_setting("WEFT_ROUTES", NULL)};
+    weft_fabric_options options = {link_speed, .routes = weft_setting("WEFT_ROUTES", NULL)};
     if (!kept && weft_fabric_open(weft_setting("WEFT_FABRIC", ""), &options, &kept))
         return weft_fail(WEFT_ERR_INPUT, "WEFT_FABRIC: %s", weft_error_text());
     *fabric = kept;

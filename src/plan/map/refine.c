@@ -31,8 +31,8 @@ static double fourth_power(double value) {
 // Adds a message's bytes to its route, or with a sign of -1 removes them. Fails if it has none.
 static bool lay(refinement *state, const weft_demand *message, double sign) {
     state->path.count = 0;
-    if (weft_route(state->router, state->hosts[message->source], state->hosts[message->destination],
-                   &state->path))
+    if (weft_find_route(state->router, state->hosts[message->source],
+                        state->hosts[message->destination], &state->path))
         return false;
     for (size_t hop = 0; hop < state->path.count; hop++) {
         int link = state->path.items[hop];

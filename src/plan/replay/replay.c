@@ -96,7 +96,7 @@ static int record_hops(machine *state, const running *run) {
     state->path.count = 0;
     for (int i = 0; i < run->count; i++) {
         int other = (i + 1 + weft_random_below(&seed, run->count - 1)) % run->count;
-        WEFT_TRY(weft_route(state->router, run->hosts[i], run->hosts[other], &state->path));
+        WEFT_TRY(weft_find_route(state->router, run->hosts[i], run->hosts[other], &state->path));
     }
     state->replay->hops += (double)state->path.count / run->count;
     return WEFT_OK;

@@ -59,14 +59,12 @@ int weft_slurm_run(const char *const *words, weft_text *output) {
 }
 
 int weft_slurm_fabric(const weft_fabric_options *options, weft_fabric **fabric) {
-    weft_text text;
-    int failure = weft_slurm_run((const char *[]){"scontrol", "show", "topology", NULL}, &text);
-    if (!failure && !strchr(text.data, '='))
-        failure = weft_fail(WEFT_ERR_INPUT, "Slurm knows no topology; give a FABRIC as well");
-    if (!failure)
-        failure = weft_fabric_read(&text, options, fabric);
-    weft_text_free(&text);
-    return failure;
+    WEFT_FREED_BY(weft_text_free) weft_text text = {0};
+    WEFT_TRY(weft_slurm_run((const char *[]){"scontrol", "show", "topology", NULL}, &text));
+    if (!strchr(text.data, '='))
+        return weft_fail(WEFT_ERR_INPUT, "Slurm knows no topology; give a FABRIC as well");
+    weft_fabric_options shown = {options->bandwidth, options->routes, &text};
+    return weft_fabric_open(text.name, &shown, fabric);
 }
 
 // sinfo puts a star after the default partition.
@@ -97,19 +95,6 @@ int weft_slurm_idle(const weft_fabric *fabric, const char *partition, bool *idle
     return failure;
 }
 
-typedef struct {
-    const weft_fabric *fabric;
-    weft_ints hosts;
-} known_hosts;
-
-static int add_if_known(void *context, const char *name) {
-    known_hosts *known = context;
-    int host;
-    if (!weft_fabric_host(known->fabric, name, &host))
-        WEFT_PUSH(known->hosts, host);
-    return WEFT_OK;
-}
-
 int weft_slurm_jobs(const weft_fabric *fabric, weft_allocator *allocator) {
     // A comment is any user's text, and may hold line ends. It is cut shorter than the word that
     // begins each line, so it cannot pass for a job.
@@ -117,20 +102,23 @@ int weft_slurm_jobs(const weft_fabric *fabric, weft_allocator *allocator) {
                       start[] = "job-that-holds-nodes";
     char format[64];
     snprintf(format, sizeof format, "--format=%s %%N %%%zuk", start, strlen(sensitive));
-    weft_text text;
-    int failure = weft_slurm_run((const char *[]){"squeue", "--noheader", "--all",
-                                                  "--states=RUNNING,CONFIGURING", format, NULL},
-                                 &text);
-    known_hosts known = {.fabric = fabric};
-    for (char *line; !failure && (line = weft_text_line(&text));) {
+    WEFT_FREED_BY(weft_text_free) weft_text text = {0};
+    WEFT_TRY(weft_slurm_run((const char *[]){"squeue", "--noheader", "--all",
+                                             "--states=RUNNING,CONFIGURING", format, NULL},
+                            &text));
+    for (char *line; (line = weft_text_line(&text));) {
         const char *mark = strsep(&line, " "), *hosts = strsep(&line, " ");
-        known.hosts.count = 0;
-        if (!strcmp(mark, start) && hosts && !weft_hostlist_each(hosts, add_if_known, &known))
-            weft_allocator_take(allocator, known.hosts.items, (int)known.hosts.count,
-                                line && !strcmp(line, sensitive) ? WEFT_SENSITIVE
-                                                                 : WEFT_INSENSITIVE);
+        WEFT_SCOPED weft_chars names = {0};
+        if (strcmp(mark, start) || !hosts || weft_hostlist_read(hosts, &names))
+            continue;
+        WEFT_SCOPED weft_ints known = {0};
+        weft_each_name (name, names) {
+            int host;
+            if (!weft_fabric_host(fabric, name, &host))
+                WEFT_PUSH(known, host);
+        }
+        weft_allocator_take(allocator, known.items, (int)known.count,
+                            line && !strcmp(line, sensitive) ? WEFT_SENSITIVE : WEFT_INSENSITIVE);
     }
-    free(known.hosts.items);
-    weft_text_free(&text);
-    return failure;
+    return WEFT_OK;
 }

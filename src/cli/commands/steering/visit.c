@@ -109,11 +109,6 @@ static void read_signpost(const char *rest, ino_t inode, void *hosts) {
         json_object_set_new(hosts, end + 1, json_true());
 }
 
-static int take_first_host(void *hosts, const char *name) {
-    json_object_set_new(hosts, name, json_true());
-    return WEFT_ERR_OTHER;
-}
-
 static void default_rsh(const char *command) {
     if (*command && !weft_setting("WEFT_RSH", NULL))
         setenv("WEFT_RSH", command, true);
@@ -170,7 +165,9 @@ int weft_visit_search(weft_visit *visit, double seconds, const char *name) {
     json_auto_t *hosts = json_object();
     WEFT_SCOPED char *prefix = weft_format(WEFT_SIGNPOST_PREFIX, geteuid());
     WEFT_TRY(weft_sockets_each(prefix, read_signpost, hosts));
-    weft_hostlist_each(weft_setting("SLURM_JOB_NODELIST", ""), take_first_host, hosts);
+    WEFT_SCOPED weft_chars allocated = {0};
+    if (!weft_hostlist_read(weft_setting("SLURM_JOB_NODELIST", ""), &allocated) && *allocated.items)
+        json_object_set_new(hosts, allocated.items, json_true()); // the first of them
     json_t *unused;
     json_object_foreach (hosts, host, unused) {
         if (!job_called(visit, name, NULL) && list_host(visit, host, true))
