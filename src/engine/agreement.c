@@ -1,94 +1,72 @@
 #include "engine/agreement.h"
 
+#include <search.h>
+
 #include "engine/channel.h"
 
-enum { PAUSE, COUNT, VERDICT }; // a frame's detail; its words are the context and the sequence's id
+enum { PAUSE, COUNT, VERDICT }; // a frame's detail
+
+// What each of those frames starts with.
+typedef struct {
+    uint64_t context;
+    uint32_t id;      // with `context`, names the sequence
+    uint32_t request; // the proposer's index for it, which with `proposer` names the change
+    int32_t proposer; // its rank
+    uint32_t kind;
+    uint32_t choices; // that follow in a PAUSE
+    int32_t refuser;  // a rank, or -1. A COUNT's sender may not know its own yet, and gives 0.
+    uint64_t number, clock;
+} notice;
 
 typedef struct {
     uint64_t least, most, module;
 } wire_choice;
 
-typedef struct {
-    uint32_t request; // the proposer's index for it, which with `proposer` names the change
-    int32_t proposer; // its rank
-    uint32_t kind;
-    int32_t refuser; // a rank, or -1
-    uint64_t number, clock;
-} notice;
-
 enum { MOST_CHOICES = (WEFT_FRAME_ROOM - sizeof(notice)) / sizeof(wire_choice) };
 
 typedef struct {
     notice notice;
-    int32_t rank; // of the receiver, which may not know it yet
-    uint32_t count;
-    wire_choice choices[MOST_CHOICES - 1];
-} pause_notice;
+    wire_choice choices[MOST_CHOICES];
+} proposal;
 
 typedef struct {
     weft_list member;
-    notice notice; // until it is decided, `number` is what this rank answered
+    notice notice; // until it is decided, this rank's answer
     bool decided, mine;
     weft_table table;
 } change;
 
-// The proposer's side, as the state of a request with a step for each answer.
-typedef struct {
-    notice notice;
-    uint64_t context;
-    uint32_t id;
-    weft_request *client;
-} ballot;
-
+// The proposer's side: a request with a step for each answer, whose state is the verdict so far.
 static const weft_request_class ballot_class = {0};
 
 // A logical clock, so that a change prevails over all that were in force before it was proposed.
 static uint64_t logical_clock;
 
-// Sequences, in a hash table with chains.
+static void *sequences; // a search tree
 
-static weft_sequence **buckets;
-static size_t bucket_count, sequence_count;
-
-static weft_sequence **place_of(uint64_t context, uint32_t id) {
-    weft_sequence **place = &buckets[weft_mix(context + ((uint64_t)id << 40)) & (bucket_count - 1)];
-    while (*place && ((*place)->context != context || (*place)->id != id))
-        place = &(*place)->next;
-    return place;
+static int compare_sequences(const void *first, const void *second) {
+    const weft_sequence *a = first, *b = second;
+    if (a->context != b->context)
+        return a->context < b->context ? -1 : 1;
+    return (a->id > b->id) - (a->id < b->id);
 }
 
-static void grow(void) {
-    weft_sequence **old = buckets;
-    size_t old_count = bucket_count;
-    bucket_count = old_count ? 2 * old_count : 16;
-    buckets = weft_alloc_zero(bucket_count, sizeof *buckets);
-    for (size_t i = 0; i < old_count; i++) {
-        while (old[i]) {
-            weft_sequence *sequence = old[i];
-            old[i] = sequence->next;
-            sequence->next = NULL;
-            *place_of(sequence->context, sequence->id) = sequence;
-        }
-    }
-    free(old);
-}
-
-static weft_sequence *find_or_add(uint64_t context, uint32_t id) {
-    if (sequence_count == bucket_count)
-        grow();
-    weft_sequence **place = place_of(context, id);
-    if (!*place) {
-        *place = weft_alloc(sizeof **place);
-        **place = (weft_sequence){.context = context, .id = id};
-        weft_list_init(&(*place)->changes);
-        sequence_count++;
-    }
-    return *place;
+static weft_sequence *find(uint64_t context, uint32_t id) {
+    weft_sequence **found =
+        tfind(&(weft_sequence){.context = context, .id = id}, &sequences, compare_sequences);
+    return found ? *found : NULL;
 }
 
 weft_sequence *weft_sequence_open(uint64_t context, uint32_t id,
                                   void (*resume)(weft_sequence *sequence), void *owner) {
-    weft_sequence *sequence = find_or_add(context, id);
+    weft_sequence *sequence = find(context, id);
+    if (!sequence) {
+        sequence = weft_alloc(sizeof *sequence);
+        *sequence = (weft_sequence){
+            .changes = WEFT_LIST_EMPTY(sequence->changes), .context = context, .id = id};
+        if (!tsearch(sequence, &sequences, compare_sequences))
+            weft_panic("out of memory");
+    }
     sequence->resume = resume;
     sequence->owner = owner;
     return sequence;
@@ -103,8 +81,7 @@ static void drop(change *old) {
 void weft_sequence_close(weft_sequence *sequence) {
     weft_list_each (node, &sequence->changes)
         drop(WEFT_CONTAINER(node, change, member));
-    *place_of(sequence->context, sequence->id) = sequence->next;
-    sequence_count--;
+    tdelete(sequence, &sequences, compare_sequences);
     free(sequence);
 }
 
@@ -116,37 +93,29 @@ static bool precedes(const notice *a, const notice *b) {
     return a->clock != b->clock ? a->clock < b->clock : a->proposer < b->proposer;
 }
 
-bool weft_sequence_holds(const weft_sequence *sequence, uint64_t number) {
+// Among the decided changes, or the others, the first that may take over by that call; or NULL.
+static change *first_by(const weft_sequence *sequence, uint64_t number, bool decided) {
+    change *first = NULL;
     weft_list_each (node, &sequence->changes) {
-        const change *each = WEFT_CONTAINER(node, change, member);
-        if (!each->decided && each->notice.number <= number)
-            return true;
+        change *each = WEFT_CONTAINER(node, change, member);
+        if (each->decided == decided && each->notice.number <= number &&
+            (!first || precedes(&each->notice, &first->notice)))
+            first = each;
     }
-    return false;
+    return first;
+}
+
+bool weft_sequence_holds(const weft_sequence *sequence, uint64_t number) {
+    return first_by(sequence, number, false);
 }
 
 bool weft_sequence_due(const weft_sequence *sequence, uint64_t number) {
-    weft_list_each (node, &sequence->changes) {
-        const change *each = WEFT_CONTAINER(node, change, member);
-        if (each->decided && each->notice.number <= number)
-            return true;
-    }
-    return false;
-}
-
-static uint64_t count_for(const weft_sequence *sequence, int kind) {
-    return sequence->issued - (kind == WEFT_PLACEMENT && sequence->revocable);
+    return first_by(sequence, number, true);
 }
 
 bool weft_sequence_take(weft_sequence *sequence, uint64_t number, weft_collective *kind,
                         weft_table *table) {
-    change *first = NULL;
-    weft_list_each (node, &sequence->changes) {
-        change *each = WEFT_CONTAINER(node, change, member);
-        if (each->decided && each->notice.number <= number &&
-            (!first || precedes(&each->notice, &first->notice)))
-            first = each;
-    }
+    change *first = first_by(sequence, number, true);
     if (!first)
         return false;
     *kind = first->notice.kind;
@@ -168,55 +137,53 @@ const weft_table *weft_sequence_coming(const weft_sequence *sequence, weft_colle
     return last ? &last->table : NULL;
 }
 
-// Of two changes to a slot at the same call, one will never be used; so an idle sequence stays
-// small.
-static void drop_superseded(weft_sequence *sequence, change *new) {
-    weft_list_each (node, &sequence->changes) {
-        change *each = WEFT_CONTAINER(node, change, member);
-        if (each != new && each->decided && each->notice.kind == new->notice.kind &&
-            each->notice.number == new->notice.number) {
-            drop(precedes(&each->notice, &new->notice) ? each : new);
-            return;
-        }
-    }
-}
-
-static change *add_change(weft_sequence *sequence, const notice *heard) {
+// Every rank does this, the proposer too.
+static change *add_change(weft_sequence *sequence, const notice *heard,
+                          const wire_choice *choices) {
+    const weft_slot *slot = &weft_collective_slots[heard->kind];
     change *new = weft_alloc_zero(1, sizeof *new);
     new->notice = *heard;
-    new->notice.number = count_for(sequence, heard->kind);
+    new->notice.number = sequence->issued - (heard->kind == WEFT_PLACEMENT && sequence->revocable);
+    new->notice.clock = logical_clock;
+    for (const wire_choice *each = choices; each < choices + heard->choices; each++) {
+        if (each->module < (uint64_t)slot->count)
+            weft_table_add(&new->table,
+                           (weft_choice){each->least, each->most, slot->modules[each->module], NULL,
+                                         "agreed with another rank"});
+        else
+            new->notice.refuser = 0;
+    }
+    if (heard->kind != WEFT_PLACEMENT)
+        weft_table_add(&new->table, (weft_choice){0, SIZE_MAX, slot->modules[0], NULL,
+                                                  "the slot's first module"});
     weft_list_append(&sequence->changes, &new->member);
     return new;
 }
 
-static void add_choice(change *new, size_t least, size_t most, const weft_module *module,
-                       const char *reason) {
-    weft_table_add(&new->table, (weft_choice){least, most, module, NULL, reason});
-}
-
-static void add_last_resort(change *new) {
-    if (new->notice.kind != WEFT_PLACEMENT)
-        add_choice(new, 0, SIZE_MAX, weft_collective_slots[new->notice.kind].modules[0],
-                   "the slot's first module");
-}
-
-static void decide(uint64_t context, uint32_t id, const notice *verdict) {
+// Of two changes to a slot at the same call, one will never be used. It is dropped, so that an idle
+// sequence stays small.
+static void decide(const notice *verdict) {
     logical_clock = WEFT_MAX(logical_clock, verdict->clock);
-    weft_sequence *sequence = bucket_count ? *place_of(context, id) : NULL;
+    weft_sequence *sequence = find(verdict->context, verdict->id);
     if (!sequence)
         return;
+    change *subject = NULL, *rival = NULL;
     weft_list_each (node, &sequence->changes) {
         change *each = WEFT_CONTAINER(node, change, member);
-        if (each->decided || each->notice.proposer != verdict->proposer ||
-            each->notice.request != verdict->request)
-            continue;
-        each->notice = *verdict;
-        each->decided = true;
-        if (verdict->refuser >= 0)
-            drop(each);
-        else
-            drop_superseded(sequence, each);
-        break;
+        const notice *its = &each->notice;
+        if (!each->decided && its->proposer == verdict->proposer &&
+            its->request == verdict->request)
+            subject = each;
+        if (each->decided && its->kind == verdict->kind && its->number == verdict->number)
+            rival = each;
+    }
+    if (subject) {
+        subject->notice = *verdict;
+        subject->decided = true;
+        if (verdict->refuser >= 0 || (rival && !precedes(&rival->notice, verdict)))
+            drop(subject);
+        else if (rival)
+            drop(rival);
     }
     weft_stirred = true;
     if (sequence->resume)
@@ -225,42 +192,42 @@ static void decide(uint64_t context, uint32_t id, const notice *verdict) {
 
 // The protocol.
 
-static void tell(weft_channel *channel, int step, uint64_t context, uint32_t id,
-                 const void *payload, size_t bytes) {
+static uint32_t frame_bytes(int step, const notice *message) {
+    return sizeof *message + (step == PAUSE ? message->choices * sizeof(wire_choice) : 0);
+}
+
+static void tell(weft_channel *channel, int step, const notice *message) {
     weft_frame frame = {
-        .bytes = (uint32_t)bytes, .kind = WEFT_FRAME_AGREE, .detail = step, .word = {context, id}};
-    weft_channel_post(channel, &frame, payload, NULL);
+        .bytes = frame_bytes(step, message), .kind = WEFT_FRAME_AGREE, .detail = step};
+    weft_channel_post(channel, &frame, message, NULL);
 }
 
-static weft_channel *channel_of(const weft_comm *comm, int rank) {
-    return weft_channel_to(weft_group_peer(comm->group, rank));
+static void tell_others(const weft_comm *comm, int step, const notice *message) {
+    for (int rank = 0; rank < comm->size; rank++)
+        if (rank != comm->rank)
+            tell(weft_channel_to(weft_group_peer(comm->group, rank)), step, message);
 }
 
-static void announce(weft_request *request) {
-    ballot *vote = request->state;
-    notice *verdict = &vote->notice;
+static void announce(weft_request *ballot) {
+    WEFT_SCOPED notice *verdict = ballot->state;
+    weft_request *client = ballot->owner;
     verdict->clock = WEFT_MAX(verdict->clock, logical_clock) + 1;
-    for (int rank = 0; rank < request->comm->size; rank++) {
-        if (rank != request->comm->rank)
-            tell(channel_of(request->comm, rank), VERDICT, vote->context, vote->id, verdict,
-                 sizeof *verdict);
-    }
-    decide(vote->context, vote->id, verdict);
-    if (vote->client && verdict->refuser >= 0)
-        weft_request_fail(vote->client,
+    tell_others(ballot->comm, VERDICT, verdict);
+    decide(verdict);
+    if (client && verdict->refuser >= 0)
+        weft_request_fail(client,
                           weft_fail(WEFT_ERR_OTHER, "rank %d lacks one of the %s modules proposed",
                                     verdict->refuser, weft_collective_slots[verdict->kind].name));
-    if (vote->client)
-        weft_request_step(vote->client);
-    free(vote);
-    weft_request_release(request);
+    if (client)
+        weft_request_step(client);
+    weft_request_release(ballot);
 }
 
 int weft_agreement_check(weft_collective kind, const weft_table *table) {
     const weft_slot *slot = &weft_collective_slots[kind];
-    if (table->count >= MOST_CHOICES)
+    if (table->count > MOST_CHOICES)
         return weft_fail(WEFT_ERR_ARG, "a table for %s may have %d choices at most", slot->name,
-                         MOST_CHOICES - 1);
+                         MOST_CHOICES);
     for (int i = 0; i < table->count; i++) {
         const weft_module *module = table->choices[i].module;
         if (weft_module_named(slot, module->name) != module)
@@ -271,81 +238,62 @@ int weft_agreement_check(weft_collective kind, const weft_table *table) {
 
 void weft_sequence_propose(weft_sequence *sequence, weft_comm *comm, weft_collective kind,
                            const weft_table *table, weft_request *client) {
-    weft_request *request = weft_request_create(&ballot_class, comm);
-    ballot *vote = request->state = weft_alloc(sizeof *vote);
-    *vote = (ballot){{request->index, comm->rank, kind, -1, count_for(sequence, kind), 0},
-                     sequence->context,
-                     sequence->id,
-                     client};
-    if (client)
-        client->steps++;
-
-    pause_notice pause;
-    pause.notice = vote->notice;
-    pause.count = table->count;
-    change *new = add_change(sequence, &vote->notice);
-    new->mine = true;
-    for (int i = 0; i < table->count; i++) {
+    weft_request *ballot = weft_request_create(&ballot_class, comm);
+    // A table that was agreed before may be one longer, by the choice that every rank adds anyway.
+    int count = WEFT_MIN(table->count, MOST_CHOICES);
+    proposal pause;
+    pause.notice = (notice){sequence->context, sequence->id, ballot->index, comm->rank, kind, count,
+                            .refuser = -1};
+    for (int i = 0; i < count; i++) {
         const weft_choice *choice = &table->choices[i];
         int module = weft_module_position(&weft_collective_slots[kind], choice->module);
         pause.choices[i] = (wire_choice){choice->least, choice->most, module};
-        add_choice(new, choice->least, choice->most, choice->module, choice->reason);
     }
-    add_last_resort(new);
-
-    request->steps = comm->size;
-    for (pause.rank = 0; pause.rank < comm->size; pause.rank++) {
-        if (pause.rank != comm->rank)
-            tell(channel_of(comm, pause.rank), PAUSE, vote->context, vote->id, &pause,
-                 offsetof(pause_notice, choices) + pause.count * sizeof(wire_choice));
-    }
-    weft_request_then(request, announce, NULL);
-    weft_request_step(request);
+    change *new = add_change(sequence, &pause.notice, pause.choices);
+    new->mine = true;
+    for (int i = 0; i < count; i++)
+        new->table.choices[i].reason = table->choices[i].reason;
+    if (client)
+        client->steps++;
+    ballot->state = memcpy(weft_alloc(sizeof(notice)), &new->notice, sizeof(notice));
+    ballot->steps = comm->size;
+    tell_others(comm, PAUSE, &pause.notice);
+    weft_request_then(ballot, announce, client);
+    weft_request_step(ballot);
 }
 
-static void hear_pause(weft_channel *channel, const weft_frame *frame, const pause_notice *pause) {
-    if (frame->bytes < offsetof(pause_notice, choices) ||
-        (pause->count && pause->notice.kind == WEFT_PLACEMENT) ||
-        frame->bytes != offsetof(pause_notice, choices) + pause->count * sizeof(wire_choice))
-        weft_panic("peer %d proposed a malformed table of collectives", channel->peer);
-    const weft_slot *slot = &weft_collective_slots[pause->notice.kind];
-    change *new = add_change(find_or_add(frame->word[0], frame->word[1]), &pause->notice);
-    notice answer = new->notice;
-    answer.clock = logical_clock;
-    for (uint32_t i = 0; i < pause->count; i++) {
-        const wire_choice *choice = &pause->choices[i];
-        if (choice->module < (uint64_t)slot->count)
-            add_choice(new, choice->least, choice->most, slot->modules[choice->module],
-                       "agreed with another rank");
-        else
-            answer.refuser = pause->rank;
-    }
-    add_last_resort(new);
-    tell(channel, COUNT, frame->word[0], frame->word[1], &answer, sizeof answer);
+static void hear_pause(weft_channel *channel, const notice *heard) {
+    weft_sequence *sequence = find(heard->context, heard->id);
+    if (!sequence)
+        sequence = weft_sequence_open(heard->context, heard->id, NULL, NULL);
+    tell(channel, COUNT, &add_change(sequence, heard, (const wire_choice *)(heard + 1))->notice);
 }
 
 static void hear_count(const weft_channel *channel, const notice *answer) {
-    weft_request *request =
+    weft_request *ballot =
         answer->request < weft_requests.count ? weft_request_at(answer->request) : NULL;
-    if (!request || request->class != &ballot_class)
+    if (!ballot || ballot->class != &ballot_class)
         weft_panic("peer %d answered a proposal that this rank has not made", channel->peer);
-    notice *verdict = &((ballot *)request->state)->notice;
+    notice *verdict = ballot->state;
     verdict->number = WEFT_MAX(verdict->number, answer->number);
     verdict->clock = WEFT_MAX(verdict->clock, answer->clock);
-    verdict->refuser = WEFT_MAX(verdict->refuser, answer->refuser);
-    weft_request_step(request);
+    if (answer->refuser >= 0)
+        verdict->refuser = weft_group_find(ballot->comm->group, channel->peer);
+    weft_request_step(ballot);
 }
 
 static weft_delivery hear(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
     const notice *heard = payload;
-    if (frame->bytes < sizeof *heard || heard->kind > WEFT_PLACEMENT)
+    if (frame->bytes < sizeof *heard || heard->kind > WEFT_PLACEMENT ||
+        heard->choices > (heard->kind == WEFT_PLACEMENT ? 0 : MOST_CHOICES) ||
+        frame->bytes != frame_bytes(frame->detail, heard))
         weft_panic("peer %d sent a malformed notice about collectives", inlet->channel->peer);
     if (frame->detail == PAUSE)
-        hear_pause(inlet->channel, frame, payload);
+        hear_pause(inlet->channel, heard);
     else if (frame->detail == COUNT)
         hear_count(inlet->channel, heard);
     else
-        decide(frame->word[0], frame->word[1], heard);
+        decide(heard);
     return WEFT_TAKEN;
 }
 

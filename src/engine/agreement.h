@@ -26,7 +26,6 @@ typedef struct weft_sequence {
     void *owner;
     uint64_t context;
     uint32_t id;
-    struct weft_sequence *next; // in its bucket
 } weft_sequence;
 
 // `id` tells a communicator's sequences apart.
