@@ -23,7 +23,7 @@ static bool shares_memory(const weft_window *window) {
 // The first rank of a shared window carries all of it.
 static void each_region(weft_region_visitor *visit, weft_region_visitor *visit_others) {
     weft_memory_each(visit);
-    weft_exposures_move(visit);
+    weft_exposures_move();
     weft_list_each (node, &weft_windows) {
         weft_window *window = WEFT_CONTAINER(node, weft_window, member);
         weft_region_visitor *chosen = window->rank ? visit_others : visit;
@@ -73,18 +73,11 @@ static void make_shared(char *start, size_t bytes, uint64_t *offset) {
     failure = weft_host_map(*offset, bytes, (void **)&start);
 }
 
-static void expose(const weft_window *window) {
-    const struct weft_shares *shares = window->shares;
-    window->exposure->offset = shares_memory(window)
-                                   ? shares->offset + (uint64_t)shares->of[window->rank].start
-                                   : weft_memory_offset(window->base, (size_t)window->bytes);
-}
-
 int weft_carry_in(void) {
     each_region(make_shared, NULL);
     weft_list_each (node, &weft_windows) {
         if (!failure)
-            expose(WEFT_CONTAINER(node, weft_window, member));
+            weft_exposure_place(WEFT_CONTAINER(node, weft_window, member));
     }
     return failure;
 }
@@ -100,7 +93,7 @@ int weft_carry_share(void) {
         struct weft_shares *shares = window->shares;
         shares->offset = first->offset;
         WEFT_TRY(weft_host_map(shares->offset, shares->bytes, (void **)&shares->memory));
-        expose(window);
+        weft_exposure_place(window);
     }
     sigaction(SIGSEGV, &programs_action, NULL);
     travelling = false;

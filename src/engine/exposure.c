@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "base/array.h"
 #include "engine/peer.h"
 
 // A rank's exposures lie in one sparse region that its mailbox names, so that creating a window
@@ -19,48 +20,35 @@ typedef struct {
 } known_directory;
 
 static directory *own;
-static uint32_t first_free; // no entry before it is free
-static known_directory *known;
-static int known_count;
+static uint32_t first_free;               // no entry before it is free
+static WEFT_ARRAY(known_directory) known; // other ranks'
 
 static directory *map_directory(uint64_t offset) {
-    for (int i = 0; i < known_count; i++)
-        if (known[i].offset == offset)
-            return known[i].mapped;
+    for (size_t i = 0; i < known.count; i++)
+        if (known.items[i].offset == offset)
+            return known.items[i].mapped;
     char *mapped;
     if (weft_memory_map(offset, sizeof(directory), 0, &mapped))
         return NULL;
-    known = weft_resize(known, (size_t)known_count + 1, sizeof *known);
-    known[known_count++] = (known_directory){offset, (directory *)mapped};
+    WEFT_PUSH(known, (known_directory){offset, (directory *)mapped});
     return (directory *)mapped;
 }
 
-void weft_exposures_move(weft_region_visitor *visit) {
-    int count = known_count;
-    known_count = 0;
-    for (int i = 0; i < count; i++) {
-        if (known[i].mapped == own)
-            known[known_count++] = known[i];
-        else
-            weft_memory_unmap((char *)known[i].mapped, sizeof(directory));
-    }
-    if (!own)
-        return;
-    visit((char *)own, weft_round_up(sizeof *own, (size_t)getpagesize()), &known->offset);
-    if (weft_host.mailbox)
-        atomic_store(&weft_host.mailbox->windows, known->offset);
+void weft_exposures_move(void) {
+    while (known.count)
+        weft_memory_unmap((char *)known.items[--known.count].mapped, sizeof(directory));
+    if (own && weft_host.mailbox)
+        atomic_store(&weft_host.mailbox->windows, weft_memory_offset(own, sizeof *own));
 }
 
 static weft_exposure *take_entry(void) {
-    uint64_t offset;
-    if (!own && !weft_host_reserve(sizeof(directory), &offset) && (own = map_directory(offset)))
-        atomic_store(&weft_host.mailbox->windows, offset);
-    while (own && first_free < LISTED && own->entries[first_free].context)
+    if (!own && !weft_memory_alloc(sizeof *own, 0, (void **)&own)) {
+        own->count = 0;
+        atomic_store(&weft_host.mailbox->windows, weft_memory_offset(own, sizeof *own));
+    }
+    while (own && first_free < own->count && own->entries[first_free].context)
         first_free++;
-    if (!own || first_free == LISTED)
-        return NULL;
-    own->count = WEFT_MAX(own->count, first_free + 1);
-    return &own->entries[first_free];
+    return own && first_free < LISTED ? &own->entries[first_free] : NULL;
 }
 
 // LISTED for a private one.
@@ -69,13 +57,22 @@ static uint32_t position_of(const weft_exposure *exposure) {
     return (uint32_t)WEFT_MIN(distance / sizeof *exposure, LISTED);
 }
 
-void weft_exposure_create(weft_window *window, uint64_t offset) {
+void weft_exposure_place(const weft_window *window) {
+    const struct weft_shares *shares = window->shares;
+    window->exposure->offset = shares ? shares->offset + (uint64_t)shares->of[window->rank].start
+                                      : weft_memory_offset(window->base, (size_t)window->bytes);
+}
+
+void weft_exposure_create(weft_window *window) {
     weft_exposure *exposure = take_entry();
     if (!exposure && !(exposure = aligned_alloc(WEFT_LINE, sizeof *exposure)))
         weft_panic("out of memory");
-    *exposure = (weft_exposure){.offset = offset, .bytes = window->bytes, .unit = window->unit};
-    atomic_store_explicit(&exposure->context, window->comm->context, memory_order_release);
+    *exposure = (weft_exposure){.bytes = window->bytes, .unit = window->unit};
     window->exposure = exposure;
+    weft_exposure_place(window);
+    atomic_store_explicit(&exposure->context, window->comm->context, memory_order_release);
+    if (position_of(exposure) < LISTED)
+        own->count = WEFT_MAX(own->count, first_free + 1);
 }
 
 void weft_exposure_destroy(weft_window *window) {
@@ -184,11 +181,13 @@ void weft_guard_contend(weft_exposure *exposure) {
     } while (atomic_exchange_explicit(&exposure->guard, true, memory_order_acquire));
 }
 
-void weft_update_apply(char *base, const weft_update *update) {
-    bool differs = update->compare && memcmp(base, update->compare, update->bytes) != 0;
+void weft_update_apply(weft_exposure *exposure, const weft_update *update) {
+    weft_guard_enter(exposure);
+    bool differs = update->compare && memcmp(update->base, update->compare, update->bytes) != 0;
     if (update->before)
-        weft_pack(update->before, base, update->type, update->offset, update->bytes);
+        weft_pack(update->before, update->base, update->type, update->offset, update->bytes);
     if (!differs && update->op->index != WEFT_OP_NO_OP)
-        weft_accumulate(update->op, base, update->type, update->offset, update->operand,
+        weft_accumulate(update->op, update->base, update->type, update->offset, update->operand,
                         update->bytes);
+    weft_guard_leave(exposure);
 }

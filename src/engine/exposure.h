@@ -30,14 +30,17 @@ typedef struct weft_exposure {
 } weft_exposure;
 
 // Makes the window's exposure, and lets the host's other ranks find it.
-void weft_exposure_create(weft_window *window, uint64_t offset);
+void weft_exposure_create(weft_window *window);
 void weft_exposure_destroy(weft_window *window);
+
+// Says in the exposure where the window's memory now lies in the host's file.
+void weft_exposure_place(const weft_window *window);
 
 // That of another rank of the window, or NULL if it is out of reach.
 weft_exposure *weft_exposure_find(const weft_window *window, int rank);
 
-// For a rank that moves: forgets all other ranks' exposures, and visits the region of its own.
-void weft_exposures_move(weft_region_visitor *visit);
+// For a rank that moves: forgets other ranks' exposures, and tells them where its own now are.
+void weft_exposures_move(void);
 
 // Shared and exclusive claims are granted in the order in which they were made.
 //
@@ -72,16 +75,17 @@ WEFT_INLINE void weft_guard_leave(weft_exposure *exposure) {
 
 // One atomic step on a range of the stream of `type`. The operands are packed.
 typedef struct {
+    char *base;
     const weft_type *type;
-    size_t offset, bytes;
     const weft_op *op;
+    size_t offset, bytes;
     const void *operand;
     const void *compare; // if not NULL, nothing changes unless the range equals it
     void *before;        // if not NULL, gets what the range held
 } weft_update;
 
-// The caller holds the guard of the window in which `base` lies.
-void weft_update_apply(char *base, const weft_update *update);
+// Takes the guard of the window in which `base` lies.
+void weft_update_apply(weft_exposure *exposure, const weft_update *update);
 
 // The most that one update of this type may take of `room` bytes: whole elements, at least one.
 static inline size_t weft_update_step(const weft_type *type, size_t room) {

@@ -30,10 +30,6 @@ static size_class classes[32];
 static region *spares[SPARES];
 static unsigned next_spare;
 
-static size_t page_bytes(void) {
-    return (size_t)getpagesize();
-}
-
 int weft_memory_check(size_t bytes) {
     struct sysinfo host;
     if (bytes > LARGEST_SPARE && !sysinfo(&host) &&
@@ -55,19 +51,18 @@ static void *reserve_aligned(size_t bytes, size_t alignment) {
 }
 
 int weft_memory_map(uint64_t offset, size_t bytes, size_t alignment, char **memory) {
-    size_t before = offset % page_bytes(), whole = weft_round_up(before + bytes, page_bytes());
+    size_t before = offset % getpagesize(), whole = weft_round_up(before + bytes, getpagesize());
     void *address = NULL;
-    if (alignment > page_bytes() && !(address = reserve_aligned(whole, alignment)))
+    if (alignment > (size_t)getpagesize() && !(address = reserve_aligned(whole, alignment)))
         return weft_fail(WEFT_ERR_NO_MEM, "cannot align %zu bytes to %zu: %m", bytes, alignment);
-    if (weft_host_map(offset - before, whole, &address))
-        return weft_fail(WEFT_ERR_NO_MEM, "%s", weft_error_text());
+    WEFT_TRY(weft_host_map(offset - before, whole, &address));
     *memory = (char *)address + before;
     return WEFT_OK;
 }
 
 void weft_memory_unmap(char *memory, size_t bytes) {
-    size_t before = (uintptr_t)memory % page_bytes();
-    weft_host_unmap(memory - before, weft_round_up(before + bytes, page_bytes()));
+    size_t before = (uintptr_t)memory % getpagesize();
+    weft_host_unmap(memory - before, weft_round_up(before + bytes, getpagesize()));
 }
 
 // Regions that overlap count as equal.
@@ -87,8 +82,7 @@ static region *region_holding(const void *address) {
 static int create_region(size_t bytes, size_t piece, size_t alignment, region **made) {
     uint64_t offset;
     char *start = NULL;
-    if (weft_host_reserve(bytes, &offset))
-        return weft_fail(WEFT_ERR_NO_MEM, "%s", weft_error_text());
+    WEFT_TRY(weft_host_reserve(bytes, &offset));
     WEFT_TRY(weft_memory_map(offset, bytes, alignment, &start));
     *made = weft_alloc_zero(1, sizeof(region) + bytes / piece * sizeof(bool));
     **made = (region){start, bytes, offset, piece, 0};
@@ -139,7 +133,7 @@ int weft_memory_alloc(size_t bytes, size_t alignment, void **memory) {
     if (bytes <= LARGEST_PIECE)
         return alloc_piece(bytes, memory);
     WEFT_TRY(weft_memory_check(bytes));
-    bytes = weft_round_up(bytes, page_bytes());
+    bytes = weft_round_up(bytes, getpagesize());
     region *own = take_spare(bytes, alignment);
     if (!own)
         WEFT_TRY(create_region(bytes, bytes, alignment, &own));

@@ -49,18 +49,16 @@ struct weft_target {
 
     weft_window *window;
     int rank;
-    const weft_rma *module; // NULL until first used
-    const char *reason;     // for that choice
-    bool stale;             // it must be chosen again
-    bool busy;              // a thread is changing the module
-    bool locking;           // a thread is taking the lock
-    bool refused;           // an access was out of range, and nobody has been told yet
-    int users;              // threads inside the module
-    bool engaged;           // it is in the present epoch
-    int posts_due;          // that have yet to come from it
-    weft_lock_kind lock;    // held, or at least asked for
-    bool own_mapping;       // `memory` was mapped for this target alone
-    weft_list in_used, in_engaged;
+    const weft_rma *module;        // NULL until first used
+    bool stale;                    // it must be chosen again
+    bool busy;                     // a thread is changing the module
+    bool locking;                  // a thread is taking the lock
+    bool refused;                  // an access was out of range, and nobody has been told yet
+    int users;                     // threads inside the module
+    int posts_due;                 // that have yet to come from it
+    weft_lock_kind lock;           // held, or at least asked for
+    bool own_mapping;              // `memory` was mapped for this target alone
+    weft_list in_used, in_engaged; // the second is empty unless it is in the present epoch
     // The modules' own: what this process has asked of that rank, and what it does for it.
     struct weft_errands *errands;
     struct weft_visitor *visitor;
@@ -79,9 +77,7 @@ static inline weft_target *weft_target_of(weft_window *window, int rank) {
     return window->targets[rank] ? window->targets[rank] : weft_target_create(window, rank);
 }
 
-// Each says whether it could: the first sets `exposure`, `unit` and `bytes`; the second, `memory`
-// too.
-bool weft_target_find(weft_target *target);
+// Sets `exposure`, `unit`, `bytes` and `memory`, and says whether it could.
 bool weft_target_map(weft_target *target);
 
 void weft_target_renew(weft_target *target);
@@ -120,8 +116,7 @@ int weft_target_fail_range(const weft_target *target);
 int weft_window_check_attached(const weft_window *window, int64_t base, const weft_type *type,
                                size_t bytes, int64_t first, int64_t end);
 
-// The fast paths. They return NULL or false to send the caller to the general function, which also
-// finds the errors.
+// For the fast paths, in which the MPI layer loads and stores by itself.
 
 // For all windows together, since neither a memory fence nor progress belongs to one.
 typedef struct {
@@ -131,19 +126,10 @@ typedef struct {
 
 extern weft_windows_state weft_mapped;
 
+// NULL sends the caller to the general function, which also finds the errors.
 WEFT_INLINE weft_target *weft_window_mapped(const weft_window *window, int rank) {
     weft_target *target = (unsigned)rank < (unsigned)window->size ? window->targets[rank] : NULL;
     return target && target->reach ? target : NULL;
-}
-
-WEFT_INLINE char *weft_target_address(const weft_target *target, int64_t displacement,
-                                      size_t bytes) {
-    uint64_t offset;
-    if (weft_unlikely(
-            __builtin_mul_overflow((uint64_t)displacement, (uint64_t)target->unit, &offset) ||
-            offset >= target->reach || bytes > target->reach - offset))
-        return NULL;
-    return target->memory + offset;
 }
 
 WEFT_INLINE void weft_target_count_write(const weft_target *target, size_t bytes) {
@@ -176,15 +162,4 @@ WEFT_INLINE void weft_windows_settle(void) {
     } else {
         atomic_thread_fence(memory_order_acquire);
     }
-}
-
-WEFT_INLINE bool weft_window_flush_mapped(weft_window *window, int rank, bool local) {
-    if (weft_unlikely(window->epoch < WEFT_LOCKED || !weft_window_mapped(window, rank)))
-        return false;
-    if (local)
-        atomic_thread_fence(memory_order_acquire);
-    else
-        weft_windows_settle();
-    weft_windows_tick();
-    return true;
 }

@@ -5,11 +5,12 @@
 weft_slot weft_rma_slot = {.name = "rma"};
 
 weft_target *weft_target_create(weft_window *window, int rank) {
-    weft_target *target = weft_alloc_zero(1, sizeof *target);
-    target->window = window;
-    target->rank = rank;
-    target->channel = weft_channel_to(weft_group_peer(window->comm->group, rank));
-    target->stale = true;
+    weft_target *target = weft_alloc(sizeof *target);
+    *target = (weft_target){.channel = weft_channel_to(weft_group_peer(window->comm->group, rank)),
+                            .window = window,
+                            .rank = rank,
+                            .stale = true,
+                            .in_engaged = WEFT_LIST_EMPTY(target->in_engaged)};
     if (window->uniform || rank == window->rank) {
         target->unit = window->unit;
         target->bytes = window->bytes;
@@ -18,18 +19,14 @@ weft_target *weft_target_create(weft_window *window, int rank) {
     return window->targets[rank] = target;
 }
 
-bool weft_target_find(weft_target *target) {
-    if (!target->exposure && !(target->exposure = weft_exposure_find(target->window, target->rank)))
+bool weft_target_map(weft_target *target) {
+    weft_window *window = target->window;
+    if (!target->exposure)
+        target->exposure = weft_exposure_find(window, target->rank);
+    if (!target->exposure)
         return false;
     target->unit = target->exposure->unit;
     target->bytes = target->exposure->bytes;
-    return true;
-}
-
-bool weft_target_map(weft_target *target) {
-    weft_window *window = target->window;
-    if (!weft_target_find(target))
-        return false;
     if (target->rank == window->rank) {
         target->memory = window->base;
         return true;
@@ -46,36 +43,36 @@ bool weft_target_map(weft_target *target) {
                offset && !weft_memory_map(offset, (size_t)target->bytes, 0, &target->memory);
 }
 
-static bool try_module(weft_target *target, const weft_module *module, const char *reason) {
+static bool try_module(weft_target *target, const weft_module *module) {
     unsigned provided = weft_locality_provides(weft_peers[target->channel->peer].locality);
     const weft_rma *rma = (const weft_rma *)module;
     if (module->needs & ~provided || !rma->open(target))
         return false;
     target->module = rma;
-    target->reason = reason;
     target->window->unmapped |= !rma->mapped;
     return true;
 }
 
 static void choose_module(weft_target *target) {
     weft_window *window = target->window;
-    if (window->wanted && try_module(target, window->wanted, "the window's weft_rma hint"))
+    if (window->wanted && try_module(target, window->wanted))
         return;
     weft_situation situation = {.locality = weft_peers[target->channel->peer].locality,
                                 .channel = target->channel,
                                 .comm = window->comm};
-    weft_table table = {0};
+    WEFT_SCOPED_TABLE table = {0};
     weft_table_fill(&table, &weft_rma_slot, &situation);
-    int i = 0;
-    while (i < table.count && !try_module(target, table.choices[i].module, table.choices[i].reason))
-        i++;
-    if (i == table.count)
-        weft_panic("no rma module can reach rank %d of a window", target->rank);
-    weft_table_clear(&table);
+    for (int i = 0; i < table.count; i++)
+        if (try_module(target, table.choices[i].module))
+            return;
+    weft_panic("no rma module can reach rank %d of a window", target->rank);
 }
 
 // The switch point of a target: the old module drains before the new one starts.
-static void change_module(weft_target *target) {
+void weft_target_renew(weft_target *target) {
+    WEFT_WAIT_UNTIL(!target->busy);
+    if (!target->stale)
+        return;
     target->busy = true;
     WEFT_WAIT_UNTIL(!target->users);
     const weft_rma *old = target->module;
@@ -89,12 +86,6 @@ static void change_module(weft_target *target) {
     choose_module(target);
     target->busy = false;
     weft_stirred = true;
-}
-
-void weft_target_renew(weft_target *target) {
-    WEFT_WAIT_UNTIL(!target->busy);
-    if (target->stale)
-        change_module(target);
 }
 
 void weft_window_choose(weft_window *window) {
@@ -145,7 +136,7 @@ int weft_window_access(weft_window *window, int rank, weft_access *access) {
         return WEFT_OK;
     // A plain run is named by a predefined type, which no module has to describe to anybody.
     const weft_type *type = access->type;
-    if (type->dense && !type->true_lb && (access->kind <= WEFT_GET || !type->basic))
+    if (type->dense && !type->true_lb && (!access->op || !type->basic))
         access->type = &weft_types[WEFT_BYTE];
     else if (type->dense && !type->true_lb && type->basic->dense)
         access->type = (weft_type *)type->basic;

@@ -23,24 +23,19 @@ weft_window *weft_window_find(uint64_t context) {
     return *link_to(context);
 }
 
-static size_t page_bytes(void) {
-    return (size_t)getpagesize();
-}
-
 static char *share_base(const struct weft_shares *shares, const weft_share *part) {
     return part->bytes ? shares->memory + part->start : NULL;
 }
 
 // Collective. The first rank reserves the region, and all of them map it.
-static int allocate_shared(weft_window *window, weft_comm *comm, const weft_window_plan *plan) {
+static int allocate_shared(weft_window *window, weft_comm *comm, size_t alignment, bool spread) {
     if (weft_comm_locality(comm) < WEFT_HOST)
         return weft_fail(WEFT_ERR_RMA_SHARED, "the ranks are not on one host: split the "
                                               "communicator with MPI_COMM_TYPE_SHARED");
     struct weft_shares *shares = window->shares =
         weft_alloc_zero(1, sizeof *shares + (size_t)comm->size * sizeof(weft_share));
     // Until the parts are laid out, `start` says what it must be a multiple of.
-    size_t alignment = WEFT_MAX(plan->alignment, page_bytes());
-    weft_share mine = {plan->spread ? (int64_t)alignment : 1, plan->bytes, plan->unit};
+    weft_share mine = {spread ? (int64_t)alignment : 1, window->bytes, window->unit};
     WEFT_TRY(weft_allgather(comm, &mine, shares->of, sizeof mine));
     for (int rank = 0; rank < comm->size; rank++) {
         weft_share *part = &shares->of[rank];
@@ -48,7 +43,7 @@ static int allocate_shared(weft_window *window, weft_comm *comm, const weft_wind
         shares->bytes = (size_t)part->start + (size_t)part->bytes;
         WEFT_TRY(weft_memory_check(shares->bytes));
     }
-    shares->bytes = weft_round_up(WEFT_MAX(shares->bytes, 1), page_bytes());
+    shares->bytes = weft_round_up(WEFT_MAX(shares->bytes, 1), getpagesize());
     int error = comm->rank ? WEFT_OK : weft_host_reserve(shares->bytes, &shares->offset);
     WEFT_TRY(weft_bcast(comm, &shares->offset, sizeof shares->offset, 0));
     if (error || !shares->offset)
@@ -58,24 +53,16 @@ static int allocate_shared(weft_window *window, weft_comm *comm, const weft_wind
     return WEFT_OK;
 }
 
-// Gives the window its memory, and says where that is in the host's file, if anywhere.
-static int provide_memory(weft_window *window, weft_comm *comm, const weft_window_plan *plan,
-                          uint64_t *offset) {
-    if (plan->flavour == WEFT_WINDOW_SHARED) {
-        window->comm->pins++;
-        int failure = allocate_shared(window, comm, plan);
-        window->comm->pins--;
-        WEFT_TRY(failure);
-        *offset = window->shares->offset + (uint64_t)window->shares->of[comm->rank].start;
-        return WEFT_OK;
-    }
-    if (plan->flavour == WEFT_WINDOW_CREATED)
-        window->base = plan->base;
+static int allocate(weft_window *window, weft_comm *comm, const weft_window_plan *plan) {
+    size_t alignment = WEFT_MAX(plan->alignment, (size_t)getpagesize());
     if (plan->flavour == WEFT_WINDOW_ALLOCATED && plan->bytes)
-        WEFT_TRY(weft_memory_alloc((size_t)plan->bytes, WEFT_MAX(plan->alignment, page_bytes()),
-                                   (void **)&window->base));
-    *offset = weft_memory_offset(window->base, (size_t)window->bytes);
-    return WEFT_OK;
+        return weft_memory_alloc((size_t)plan->bytes, alignment, (void **)&window->base);
+    if (plan->flavour != WEFT_WINDOW_SHARED)
+        return WEFT_OK;
+    window->comm->pins++;
+    int error = allocate_shared(window, comm, alignment, plan->spread);
+    window->comm->pins--;
+    return error;
 }
 
 // Collective, and passed by nobody until every rank's window can be accessed.
@@ -90,7 +77,7 @@ static int agree(weft_window *window, weft_comm *comm, int error) {
 }
 
 int weft_window_create(weft_comm *comm, const weft_window_plan *plan, weft_window **made) {
-    uint64_t context = comm->rank ? 0 : weft_context_mint(), offset = 0;
+    uint64_t context = comm->rank ? 0 : weft_context_mint();
     WEFT_TRY(weft_bcast(comm, &context, sizeof context, 0));
     weft_window *window = weft_alloc(sizeof *window);
     *window = (weft_window){
@@ -100,6 +87,7 @@ int weft_window_create(weft_comm *comm, const weft_window_plan *plan, weft_windo
         .size = comm->size,
         .comm = weft_comm_create(comm->group, NULL, context),
         .flavour = plan->flavour,
+        .base = plan->base,
         .bytes = plan->bytes,
         .unit = plan->unit,
     };
@@ -108,8 +96,8 @@ int weft_window_create(weft_comm *comm, const weft_window_plan *plan, weft_windo
     weft_list_init(&window->engaged);
     weft_list_append(&weft_windows, &window->member);
     *link_to(context) = window;
-    int error = provide_memory(window, comm, plan, &offset);
-    weft_exposure_create(window, offset);
+    int error = allocate(window, comm, plan);
+    weft_exposure_create(window);
     if ((error = agree(window, comm, error)))
         weft_window_destroy(window);
     else
@@ -148,35 +136,26 @@ void weft_window_destroy(weft_window *window) {
     free(window);
 }
 
-static int query_shared(const weft_window *window, int rank, void **base, int64_t *bytes,
-                        int64_t *unit) {
-    const weft_share *part = &window->shares->of[rank == WEFT_PROC_NULL ? 0 : rank];
-    for (int i = 0; rank == WEFT_PROC_NULL && i < window->size && !part->bytes; i++)
-        part = &window->shares->of[i];
-    *base = share_base(window->shares, part);
-    *bytes = part->bytes;
-    *unit = part->unit;
-    return WEFT_OK;
-}
-
 int weft_window_query(weft_window *window, int rank, void **base, int64_t *bytes, int64_t *unit) {
     if (window->flavour == WEFT_WINDOW_DYNAMIC)
         return weft_fail(WEFT_ERR_RMA_FLAVOR, "a dynamic window has no memory to share");
-    if (window->shares)
-        return query_shared(window, rank, base, bytes, unit);
     *base = NULL;
     *bytes = 0;
     *unit = window->unit;
-    // Another rank's memory could not follow it to another host.
-    if (weft_self.boot.movable && rank != window->rank)
+    // Another rank's own memory could not follow it to another host.
+    if (weft_self.boot.movable && rank != window->rank && !window->shares)
         return WEFT_OK;
     int first = WEFT_MAX(rank, 0), last = rank == WEFT_PROC_NULL ? window->size - 1 : rank;
     for (int i = first; i <= last && !*bytes; i++) {
-        if (!weft_exposure_find(window, i) || !weft_target_map(weft_target_of(window, i)))
-            continue;
-        *base = window->targets[i]->memory;
-        *bytes = window->targets[i]->bytes;
-        *unit = window->targets[i]->unit;
+        if (window->shares) {
+            *base = share_base(window->shares, &window->shares->of[i]);
+            *bytes = window->shares->of[i].bytes;
+            *unit = window->shares->of[i].unit;
+        } else if (weft_exposure_find(window, i) && weft_target_map(weft_target_of(window, i))) {
+            *base = window->targets[i]->memory;
+            *bytes = window->targets[i]->bytes;
+            *unit = window->targets[i]->unit;
+        }
     }
     return WEFT_OK;
 }

@@ -62,7 +62,7 @@ extern weft_list weft_windows;
 
 typedef struct {
     weft_flavour flavour;
-    void *base; // for WEFT_WINDOW_CREATED
+    void *base; // NULL but for WEFT_WINDOW_CREATED
     int64_t bytes, unit;
     size_t alignment; // of memory that the window allocates: a power of two, or zero
     bool spread;      // each rank's part of a shared window may start on a page of its own
@@ -94,8 +94,7 @@ int weft_window_fence(weft_window *window, bool first, bool last);
 int weft_window_post(weft_window *window, weft_group *origins, bool unchecked);
 int weft_window_start(weft_window *window, weft_group *targets, bool unchecked);
 int weft_window_complete(weft_window *window);
-int weft_window_wait(weft_window *window);
-int weft_window_test(weft_window *window, bool *over);
+int weft_window_wait(weft_window *window, int *over); // only tests, unless `over` is NULL
 int weft_window_lock(weft_window *window, int rank, bool exclusive, bool unchecked);
 int weft_window_unlock(weft_window *window, int rank);
 int weft_window_lock_all(weft_window *window, bool unchecked);
@@ -108,17 +107,14 @@ int weft_window_flush_all(weft_window *window, bool local);
 // Orders this process's loads and stores against those of others.
 void weft_windows_sync(void);
 
-typedef enum { WEFT_PUT, WEFT_GET, WEFT_ACCUMULATE, WEFT_COMPARE_AND_SWAP } weft_access_kind;
-
 typedef struct {
-    weft_access_kind kind;
     int64_t displacement;
     weft_type *type;       // at the target
     size_t bytes;          // of its stream
     weft_data origin;      // what goes to the target: no bytes, or as many as `bytes`
     weft_data result;      // what comes back: no bytes, or at least as many
-    const weft_op *op;     // predefined, for WEFT_ACCUMULATE
-    const void *compare;   // for WEFT_COMPARE_AND_SWAP
+    const weft_op *op;     // predefined; NULL for a put or a get, which is not atomic
+    const void *compare;   // if not NULL, nothing changes unless the target equals it
     weft_request *request; // optional: has more steps until the origin's buffers are free
 
     // Set by the engine, for the module.

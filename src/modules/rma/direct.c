@@ -13,21 +13,20 @@ static void update_in_steps(weft_target *target, char *base, const weft_access *
     const weft_data *origin = &access->origin, *result = &access->result;
     size_t step = weft_update_step(access->type, STEP);
     for (size_t done = 0; done < access->bytes; done += step) {
-        weft_update update = {.type = access->type,
-                              .offset = done,
-                              .bytes = WEFT_MIN(step, access->bytes - done),
-                              .op = access->op,
-                              .compare = access->compare};
-        if (origin->bytes)
-            update.operand = origin->type ? operand : origin->base + done;
+        // Programs do pass one buffer as both the operand and the result.
+        weft_update update = {base,
+                              access->type,
+                              access->op,
+                              done,
+                              WEFT_MIN(step, access->bytes - done),
+                              operand,
+                              access->compare,
+                              result->bytes ? before : NULL};
         if (origin->bytes && origin->type)
             weft_data_read(origin, done, operand, update.bytes);
-        // Programs do pass one buffer as both the operand and the result.
-        if (result->bytes)
-            update.before = before;
-        weft_guard_enter(target->exposure);
-        weft_update_apply(base, &update);
-        weft_guard_leave(target->exposure);
+        else if (origin->bytes)
+            update.operand = origin->base + done;
+        weft_update_apply(target->exposure, &update);
         if (result->bytes)
             weft_data_write(result, done, before, update.bytes);
     }
@@ -36,12 +35,12 @@ static void update_in_steps(weft_target *target, char *base, const weft_access *
 static void access_memory(weft_target *target, const weft_access *access) {
     char *base = weft_address(target->memory, access->offset);
     const weft_data *origin = &access->origin, *result = &access->result;
-    if (access->kind == WEFT_PUT)
-        weft_type_copy(base, access->type, origin->base, type_of(origin), access->bytes);
-    else if (access->kind == WEFT_GET)
-        weft_type_copy(result->base, type_of(result), base, access->type, access->bytes);
-    else
+    if (access->op)
         update_in_steps(target, base, access);
+    else if (origin->bytes)
+        weft_type_copy(base, access->type, origin->base, type_of(origin), access->bytes);
+    else
+        weft_type_copy(result->base, type_of(result), base, access->type, access->bytes);
     if (origin->bytes)
         weft_target_count_write(target, access->bytes);
     if (result->bytes)

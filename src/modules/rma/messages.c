@@ -10,18 +10,20 @@ enum { MOST_UNSENT = 512, MOST_FETCHING = 512, MOST_BEHIND_LOCK = 256 << 10 };
 
 enum { LONGEST_OPERAND = 128 << 10 }; // the target holds its guard for each
 
-// A RESULT that is due.
+// Something that still has the origin's buffer: a RESULT that is due, or a long transfer.
 typedef struct {
     weft_list node;
-    weft_data result;
-    size_t offset;
+    uint64_t number;
+    weft_target *target;
     weft_request *request;
-} fetch;
+    weft_data result;
+    size_t offset; // in that, of a RESULT
+} errand;
 
 typedef struct weft_errands {
-    weft_request *unsent; // has a further step for each frame that has yet to leave
-    weft_list fetches, transfers;
-    uint64_t fetches_asked, fetches_answered, acks_asked, acks_answered, transfers_begun;
+    weft_request unsent;          // has a step for each frame that has yet to leave
+    weft_list fetches, transfers; // errands, oldest first
+    uint64_t begun, fetching, acks_asked, acks_answered;
     bool unseen;           // something has been sent that no answer will vouch for
     bool unchecked;        // and the target may refuse it
     bool used;             // anything has been sent since an ending last asked for an ACK
@@ -33,60 +35,102 @@ typedef struct weft_errands {
     const weft_type *type; // the derived type that the target has; held
 } errands;
 
-// A long access that still has the origin's buffer.
-typedef struct {
-    weft_list node;
-    uint64_t number;
-    weft_target *target;
-    size_t expected; // by a get
-    weft_request *request;
-} transfer;
-
-static void address_frame(const weft_target *target, weft_frame *frame) {
-    weft_channel *channel = target->channel;
-    if (weft_unlikely(!channel->links))
-        weft_channel_connect(channel);
-    frame->kind = WEFT_FRAME_RMA;
-    frame->filters = frame->bytes ? weft_channel_filters(channel, frame->bytes) : 0;
-    frame->word[0] = target->window->comm->context;
+WEFT_INLINE weft_frame frame_for(const weft_target *target, weft_rma_detail detail, uint64_t word,
+                                 size_t bytes) {
+    if (weft_unlikely(!target->channel->links))
+        weft_channel_connect(target->channel);
+    uint8_t filters = bytes ? weft_channel_filters(target->channel, bytes) : 0;
+    return (weft_frame){bytes, WEFT_FRAME_RMA, filters, detail.bits,
+                        .word = {target->window->comm->context, word}};
 }
 
-void weft_rma_post(weft_target *target, weft_frame frame, const void *payload,
-                   weft_request *request) {
-    address_frame(target, &frame);
+void weft_rma_post(weft_target *target, weft_rma_detail detail, uint64_t word, const void *payload,
+                   size_t bytes, weft_request *request) {
+    weft_frame frame = frame_for(target, detail, word, bytes);
     weft_channel_post(target->channel, &frame, payload, request);
 }
 
-static void post(weft_target *target, uint16_t detail, uint64_t word, const void *payload,
+static void post(weft_target *target, weft_rma_detail detail, uint64_t word, const void *payload,
                  size_t bytes) {
     errands *own = target->errands;
     own->used = true;
     own->behind_lock += sizeof(weft_frame) + bytes;
-    weft_rma_post(target, (weft_frame){.bytes = (uint32_t)bytes, .detail = detail, .word[1] = word},
-                  payload, own->unsent);
+    weft_rma_post(target, detail, word, payload, bytes, &own->unsent);
 }
 
-static bool open_target(weft_target *target) {
+bool weft_rma_open(weft_target *target) {
     if (!target->errands) {
-        errands *own = target->errands = weft_alloc_zero(1, sizeof *own);
-        own->unsent = weft_request_create(&weft_plain_class, NULL);
-        weft_list_init(&own->fetches);
-        weft_list_init(&own->transfers);
+        target->errands = weft_alloc_zero(1, sizeof(errands));
+        weft_list_init(&target->errands->fetches);
+        weft_list_init(&target->errands->transfers);
     }
     return true;
 }
 
 static void forget_target(weft_target *target) {
-    errands *own = target->errands;
     weft_serve_forget(target);
-    if (!own)
-        return;
-    if (own->type)
-        weft_type_release(own->type);
-    weft_request_step(own->unsent);
-    weft_request_release(own->unsent);
-    free(own);
+    if (target->errands && target->errands->type)
+        weft_type_release(target->errands->type);
+    free(target->errands);
 }
+
+// Errands.
+
+static errand *begin_errand(weft_target *target, const weft_access *access, weft_list *list,
+                            size_t offset) {
+    errand *new = weft_alloc(sizeof *new);
+    *new = (errand){{0}, target->errands->begun++, target, access->request, access->result, offset};
+    weft_list_append(list, &new->node);
+    if (new->result.type)
+        weft_type_hold(new->result.type);
+    if (new->request)
+        new->request->steps++;
+    return new;
+}
+
+static void end_errand(errand *old, bool refused) {
+    weft_list_remove(&old->node);
+    if (old->result.type)
+        weft_type_release(old->result.type);
+    if (old->request && refused)
+        weft_request_fail(old->request, weft_target_fail_range(old->target));
+    if (old->request)
+        weft_request_step(old->request);
+    else
+        old->target->refused |= refused;
+    free(old);
+}
+
+static bool none_before(const weft_list *list, uint64_t number) {
+    return weft_list_empty(list) || WEFT_CONTAINER(list->next, errand, node)->number >= number;
+}
+
+static void transfer_ended(weft_request *moving) {
+    errand *ended = moving->owner;
+    end_errand(ended, ended->result.bytes && !moving->bytes);
+    weft_request_release(moving);
+}
+
+void weft_rma_track(weft_target *target, const weft_access *access, weft_request *moving) {
+    target->errands->used = true;
+    weft_request_then(moving, transfer_ended,
+                      begin_errand(target, access, &target->errands->transfers, 0));
+}
+
+void weft_rma_answered(weft_target *target, const weft_frame *frame, const void *payload) {
+    errands *own = target->errands;
+    if ((weft_rma_detail){.bits = frame->detail}.action == WEFT_RMA_ACK) {
+        own->acks_answered++;
+        target->refused |= frame->word[1];
+        return;
+    }
+    errand *due = WEFT_CONTAINER(own->fetches.next, errand, node);
+    weft_data_write(&due->result, due->offset, payload, frame->bytes);
+    own->fetching--;
+    end_errand(due, frame->word[1]);
+}
+
+// Synchronisation.
 
 static void expect_ack(errands *own) {
     own->acks_asked++;
@@ -96,7 +140,7 @@ static void expect_ack(errands *own) {
 }
 
 static void ask_for_ending(weft_target *target, weft_ending ending, bool ack) {
-    post(target, weft_rma_detail(WEFT_RMA_END, ending, ack), target->lock, NULL, 0);
+    post(target, (weft_rma_detail){{WEFT_RMA_END, ending, ack}}, target->lock, NULL, 0);
     if (!ack)
         return;
     expect_ack(target->errands);
@@ -104,36 +148,29 @@ static void ask_for_ending(weft_target *target, weft_ending ending, bool ack) {
 }
 
 // Answers vouch for gets and fetches, so flushing those costs no further round trip.
-static void end_accesses(weft_target *target, weft_ending ending) {
+void weft_rma_end(weft_target *target, weft_ending ending) {
     errands *own = target->errands;
     if (ending != WEFT_FLUSH_LOCAL && own->accesses) {
         own->lone = ending == WEFT_FLUSH && own->accesses == 1;
         own->accesses = 0;
     }
-    if (ending == WEFT_COMPLETE)
-        ask_for_ending(target, ending, own->unchecked);
-    else if (ending == WEFT_UNLOCK)
-        ask_for_ending(target, ending, own->unseen);
+    if (ending == WEFT_COMPLETE || ending == WEFT_UNLOCK)
+        ask_for_ending(target, ending, ending == WEFT_COMPLETE ? own->unchecked : own->unseen);
     else if (ending == WEFT_DRAIN ? own->used : ending == WEFT_FLUSH && own->unseen)
         ask_for_ending(target, WEFT_FLUSH, true);
 }
 
-static bool transferred(const errands *own, uint64_t count) {
-    return weft_list_empty(&own->transfers) ||
-           WEFT_CONTAINER(own->transfers.next, transfer, node)->number >= count;
-}
-
 // What other threads start meanwhile is not waited for.
-static void await_ending(weft_target *target) {
+void weft_rma_wait(weft_target *target) {
     errands *own = target->errands;
-    uint64_t acks = own->acks_asked, fetches = own->fetches_asked, begun = own->transfers_begun;
-    WEFT_WAIT_UNTIL(own->acks_answered >= acks && own->fetches_answered >= fetches &&
-                    transferred(own, begun) && own->unsent->steps == 1);
+    uint64_t acks = own->acks_asked, begun = own->begun;
+    WEFT_WAIT_UNTIL(own->acks_answered >= acks && none_before(&own->fetches, begun) &&
+                    none_before(&own->transfers, begun) && !own->unsent.steps);
 }
 
-static void ask_for_lock(weft_target *target) {
+void weft_rma_lock(weft_target *target) {
     errands *own = target->errands;
-    post(target, weft_rma_detail(WEFT_RMA_LOCK, 0, 0), target->lock, NULL, 0);
+    post(target, (weft_rma_detail){.action = WEFT_RMA_LOCK}, target->lock, NULL, 0);
     own->unseen = own->locking = true;
     own->behind_lock = 0;
 }
@@ -143,74 +180,40 @@ bool weft_rma_admitted(const weft_target *target) {
     return !own->locking && own->acks_answered >= own->lock_ack;
 }
 
-// Returns the number by which the next frame can name the type.
-static int introduce(weft_target *target, const weft_type *type) {
-    errands *own = target->errands;
-    if (type->predefined)
-        return weft_type_index(type);
-    if (type == own->type)
-        return 0;
-    size_t bytes;
-    char *encoded = weft_type_encode(type, &bytes);
-    for (size_t done = 0; done < bytes; done += WEFT_FRAME_ROOM)
-        post(target, weft_rma_detail(WEFT_RMA_TYPE, 0, 0), bytes, encoded + done,
-             WEFT_MIN(bytes - done, (size_t)WEFT_FRAME_ROOM));
-    free(encoded);
-    weft_type_hold(type);
-    if (own->type)
-        weft_type_release(own->type);
-    own->type = type;
-    return 0;
-}
+// Accesses.
 
 static void keep_pace(weft_target *target) {
     errands *own = target->errands;
     if (own->locking && own->behind_lock > MOST_BEHIND_LOCK) {
         ask_for_ending(target, WEFT_FLUSH, true);
-        await_ending(target);
+        weft_rma_wait(target);
     }
-    WEFT_WAIT_UNTIL(own->unsent->steps <= MOST_UNSENT &&
-                    own->fetches_asked - own->fetches_answered <= MOST_FETCHING);
+    WEFT_WAIT_UNTIL(own->unsent.steps < MOST_UNSENT && own->fetching <= MOST_FETCHING);
 }
 
-// Ends one of the steps that an access has added to its request.
-static void conclude(weft_target *target, weft_request *request, bool refused) {
-    if (!request) {
-        target->refused |= refused;
-        return;
-    }
-    if (refused)
-        weft_request_fail(request, weft_target_fail_range(target));
-    weft_request_step(request);
-}
-
-static void transfer_ended(weft_request *message) {
-    transfer *ended = message->owner;
-    conclude(ended->target, ended->request, message->bytes != ended->expected);
-    weft_request_release(message);
-    weft_list_remove(&ended->node);
-    free(ended);
-}
-
-void weft_rma_track(weft_target *target, const weft_access *access, weft_request *moving,
-                    size_t expected) {
+static void introduce(weft_target *target, const weft_type *type) {
     errands *own = target->errands;
-    transfer *begun = weft_alloc(sizeof *begun);
-    *begun = (transfer){.number = own->transfers_begun++,
-                        .target = target,
-                        .expected = expected,
-                        .request = access->request};
-    weft_list_append(&own->transfers, &begun->node);
-    own->used = true;
-    if (access->request)
-        access->request->steps++;
-    weft_request_then(moving, transfer_ended, begun);
+    size_t bytes;
+    WEFT_SCOPED char *encoded = weft_type_encode(type, &bytes);
+    for (size_t done = 0; done < bytes; done += WEFT_FRAME_ROOM)
+        post(target, (weft_rma_detail){.action = WEFT_RMA_TYPE}, bytes, encoded + done,
+             WEFT_MIN(bytes - done, (size_t)WEFT_FRAME_ROOM));
+    weft_type_hold(type);
+    if (own->type)
+        weft_type_release(own->type);
+    own->type = type;
 }
 
-static int op_of(const weft_access *access) {
-    return access->kind == WEFT_PUT   ? WEFT_OP_REPLACE
-           : access->kind == WEFT_GET ? WEFT_OP_NO_OP
-                                      : access->op->index;
+// Sends the frame that names an access, with `carried` bytes that follow the piece.
+static void post_piece(weft_target *target, const weft_access *access, weft_rma_action action,
+                       const weft_rma_piece *piece, size_t carried) {
+    const weft_type *type = access->type;
+    if (!type->predefined && type != target->errands->type)
+        introduce(target, type);
+    int copying = access->origin.bytes ? WEFT_OP_REPLACE : WEFT_OP_NO_OP;
+    weft_rma_detail detail = {{action, access->op ? access->op->index : copying,
+                               type->predefined ? weft_type_index(type) : 0}};
+    post(target, detail, access->displacement, piece, sizeof *piece + carried);
 }
 
 static weft_request *send_operand(weft_target *target, const weft_access *access) {
@@ -220,10 +223,8 @@ static weft_request *send_operand(weft_target *target, const weft_access *access
     size_t step = weft_update_step(access->type,
                                    WEFT_MIN(weft_channel_whole(channel), (size_t)LONGEST_OPERAND));
     for (size_t done = 0; done < access->bytes; done += step) {
-        weft_frame frame = {.bytes = (uint32_t)WEFT_MIN(step, access->bytes - done),
-                            .detail = weft_rma_detail(WEFT_RMA_OPERAND, 0, 0),
-                            .word[1] = done};
-        address_frame(target, &frame);
+        weft_frame frame = frame_for(target, (weft_rma_detail){.action = WEFT_RMA_OPERAND}, done,
+                                     WEFT_MIN(step, access->bytes - done));
         weft_channel_send(channel, &frame, &moving->data, done, moving);
     }
     channel->messages++;
@@ -234,35 +235,20 @@ static weft_request *send_operand(weft_target *target, const weft_access *access
 
 static void start_transfer(weft_target *target, const weft_access *access) {
     weft_comm *comm = target->window->comm;
-    weft_rma_action action = access->kind == WEFT_PUT   ? WEFT_RMA_LONG_PUT
-                             : access->kind == WEFT_GET ? WEFT_RMA_LONG_GET
-                                                        : WEFT_RMA_LONG_UPDATE;
-    if (action == WEFT_RMA_LONG_UPDATE)
+    if (access->op)
         target->errands->behind_lock += access->bytes;
     keep_pace(target);
-    int type = introduce(target, access->type);
-    post(target, weft_rma_detail(action, op_of(access), type), (uint64_t)access->displacement,
-         &(weft_rma_piece){access->bytes, 0}, sizeof(weft_rma_piece));
+    post_piece(target, access, access->op ? WEFT_RMA_LONG_UPDATE : WEFT_RMA_LONG_COPY,
+               &(weft_rma_piece){access->bytes, 0}, 0);
     weft_request *moving;
-    if (action == WEFT_RMA_LONG_PUT)
+    if (access->op)
+        moving = send_operand(target, access);
+    else if (access->origin.bytes)
         moving = weft_send_start(comm, WEFT_PLANE_USER, target->rank, WEFT_TAG_LONG_PUT,
                                  &access->origin, false);
-    else if (action == WEFT_RMA_LONG_GET)
-        moving = weft_irecv(comm, WEFT_PLANE_USER, target->rank, WEFT_TAG_LONG_GET, access->result);
     else
-        moving = send_operand(target, access);
-    weft_rma_track(target, access, moving, action == WEFT_RMA_LONG_GET ? access->bytes : 0);
-}
-
-static void expect_result(errands *own, const weft_access *access, size_t offset) {
-    fetch *due = weft_alloc(sizeof *due);
-    *due = (fetch){.result = access->result, .offset = offset, .request = access->request};
-    if (due->result.type)
-        weft_type_hold(due->result.type);
-    if (due->request)
-        due->request->steps++;
-    weft_list_append(&own->fetches, &due->node);
-    own->fetches_asked++;
+        moving = weft_irecv(comm, WEFT_PLANE_USER, target->rank, WEFT_TAG_LONG_GET, access->result);
+    weft_rma_track(target, access, moving);
 }
 
 // Returns how many bytes of the access it covers.
@@ -272,7 +258,6 @@ static size_t send_piece(weft_target *target, const weft_access *access, size_t 
         weft_rma_piece piece;
         char operand[WEFT_RMA_PIECE];
     } out;
-    int type = introduce(target, access->type);
     out.piece = (weft_rma_piece){access->bytes, offset};
     size_t covered = weft_rma_piece_bytes(&out.piece, access->type);
     size_t carried = access->origin.bytes ? covered : 0;
@@ -283,69 +268,44 @@ static size_t send_piece(weft_target *target, const weft_access *access, size_t 
         memcpy(out.operand + covered, access->compare, covered);
         carried += covered;
     }
-    if (access->result.bytes)
-        expect_result(target->errands, access, offset);
-    post(target, weft_rma_detail(action, op_of(access), type), (uint64_t)access->displacement, &out,
-         sizeof out.piece + carried);
+    if (access->result.bytes) {
+        begin_errand(target, access, &target->errands->fetches, offset);
+        target->errands->fetching++;
+    }
+    post_piece(target, access, action, &out.piece, carried);
     return covered;
 }
 
-static void send_fetch(weft_target *target, const weft_access *access) {
-    weft_rma_action action = access->compare ? WEFT_RMA_SWAP : WEFT_RMA_FETCH;
-    if (access->kind == WEFT_GET && access->bytes > WEFT_RMA_PIECE) {
-        start_transfer(target, access);
-        return;
-    }
-    for (size_t done = 0; done < access->bytes; done += send_piece(target, access, done, action))
-        keep_pace(target);
-}
-
-// A program that flushed after one access will probably do so again. Then the access itself asks
-// for the ACK, and the flush has nothing to send.
-static void send_update(weft_target *target, const weft_access *access) {
+// A program that flushed after one access will probably do so again. Then an update itself asks for
+// the ACK, and the flush has nothing to send.
+void weft_rma_access(weft_target *target, const weft_access *access) {
     errands *own = target->errands;
-    if (access->bytes > weft_update_step(access->type, WEFT_RMA_PIECE)) {
+    bool fetching = access->result.bytes, answered = fetching;
+    if (access->bytes > weft_update_step(access->type, WEFT_RMA_PIECE) &&
+        !(fetching && access->op)) {
         start_transfer(target, access);
-    } else if (own->lone && !own->accesses) {
+    } else if (!fetching && own->lone && !own->accesses) {
         send_piece(target, access, 0, WEFT_RMA_LONE_UPDATE);
         expect_ack(own);
-        return;
+        answered = true;
     } else {
-        keep_pace(target);
-        send_piece(target, access, 0, WEFT_RMA_UPDATE);
+        weft_rma_action action = fetching ? WEFT_RMA_FETCH : WEFT_RMA_UPDATE;
+        for (size_t done = 0; done < access->bytes;) {
+            keep_pace(target);
+            done += send_piece(target, access, done, access->compare ? WEFT_RMA_SWAP : action);
+        }
     }
-    own->unseen = true;
-    own->unchecked |= !access->checked;
-}
-
-static void send_access(weft_target *target, const weft_access *access) {
-    (access->result.bytes ? send_fetch : send_update)(target, access);
-    target->errands->accesses++;
-}
-
-void weft_rma_answered(weft_target *target, const weft_frame *frame, const void *payload) {
-    errands *own = target->errands;
-    if (weft_rma_action_of(frame) == WEFT_RMA_ACK) {
-        own->acks_answered++;
-        target->refused |= frame->word[1];
-        return;
-    }
-    fetch *due = WEFT_CONTAINER(own->fetches.next, fetch, node);
-    weft_list_remove(&due->node);
-    own->fetches_answered++;
-    weft_data_write(&due->result, due->offset, payload, frame->bytes);
-    if (due->result.type)
-        weft_type_release(due->result.type);
-    conclude(target, due->request, frame->word[1]);
-    free(due);
+    own->unseen |= !answered;
+    own->unchecked |= !answered && !access->checked;
+    own->accesses++;
 }
 
 const weft_rma weft_rma_messages = {
     .module = {.name = "messages",
                .summary = "Sends accesses through the channel, for the target to carry out"},
-    .open = open_target,
-    .access = send_access,
-    .lock = ask_for_lock,
-    .end = end_accesses,
-    .wait = await_ending,
+    .open = weft_rma_open,
+    .access = weft_rma_access,
+    .lock = weft_rma_lock,
+    .end = weft_rma_end,
+    .wait = weft_rma_wait,
     .forget = forget_target};

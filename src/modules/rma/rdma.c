@@ -18,9 +18,9 @@ typedef struct {
 } grant;
 
 typedef struct weft_keys {
-    bool asking, known;
+    bool asking;
     uint64_t asked_at;
-    uint64_t address, key;
+    grant granted;       // no bytes until the first answer
     int copies;          // under way
     weft_region *region; // of this process's own memory
 } keys;
@@ -33,9 +33,8 @@ static keys *keys_of(weft_target *target) {
 
 static void tell(weft_target *target, const grant *granted) {
     int position = weft_module_position(&weft_rma_slot, &weft_rma_rdma.module);
-    weft_frame frame = {.bytes = granted ? sizeof *granted : 0,
-                        .detail = weft_rma_detail(WEFT_RMA_ASIDE, position, 0)};
-    weft_rma_post(target, frame, granted, NULL);
+    weft_rma_post(target, (weft_rma_detail){{WEFT_RMA_ASIDE, position, 0}}, 0, granted,
+                  granted ? sizeof *granted : 0, NULL);
 }
 
 // The asker's channel was on ofi, so this process has listened on it. If the provider refuses the
@@ -50,17 +49,14 @@ static void grant_access(weft_target *origin) {
 }
 
 static void hear(weft_target *other, const weft_frame *frame, const void *payload) {
-    const grant *granted = payload;
     if (!frame->bytes) {
         grant_access(other);
         return;
     }
     other->keys->asking = false;
-    other->keys->known = true;
-    other->keys->address = granted->address;
-    other->keys->key = granted->key;
-    other->bytes = granted->bytes;
-    other->unit = granted->unit;
+    other->keys->granted = *(const grant *)payload;
+    other->bytes = other->keys->granted.bytes;
+    other->unit = other->keys->granted.unit;
 }
 
 static bool on_ofi(weft_channel *channel) {
@@ -72,14 +68,14 @@ static bool on_ofi(weft_channel *channel) {
 static bool open_target(weft_target *target) {
     // A key would not outlast a move.
     return !weft_self.boot.movable && target->window->flavour != WEFT_WINDOW_DYNAMIC &&
-           on_ofi(target->channel) && keys_of(target) && weft_rma_messages.open(target);
+           on_ofi(target->channel) && keys_of(target) && weft_rma_open(target);
 }
 
 // A provider without hardware copies only when the target polls, and a target that waits sees no
 // sign of that, and would fall asleep. So while copies go on, the question is repeated.
 static void ask(weft_target *target) {
     keys *own = target->keys;
-    if (own->asking || (own->known && weft_now() - own->asked_at < REMINDER_NS))
+    if (own->asking || (own->granted.bytes && weft_now() - own->asked_at < REMINDER_NS))
         return;
     own->asking = true;
     own->asked_at = weft_now();
@@ -93,54 +89,48 @@ static void copied(weft_request *moving) {
 
 static bool copy(weft_target *target, const weft_access *access) {
     keys *own = target->keys;
-    bool put = access->kind == WEFT_PUT;
+    bool put = access->origin.bytes;
     const weft_data *here = put ? &access->origin : &access->result;
-    if (access->kind > WEFT_GET || access->bytes <= WEFT_RMA_PIECE || here->type ||
+    if (access->op || access->bytes <= WEFT_RMA_PIECE || here->type ||
         access->type != &weft_types[WEFT_BYTE] || !on_ofi(target->channel) ||
         weft_channel_filters(target->channel, access->bytes))
         return false;
     ask(target);
-    if (!own->known || !access->checked || !weft_rma_admitted(target))
+    if (!own->granted.bytes || !access->checked || !weft_rma_admitted(target))
         return false;
     weft_request *moving = weft_request_create(&weft_plain_class, NULL);
     moving->state = own;
+    moving->bytes = access->bytes;
     own->copies++;
-    if (!weft_ofi->copy(&(weft_ofi_copy){.peer = target->channel->peer,
-                                         .write = put,
-                                         .local = here->base,
-                                         .bytes = access->bytes,
-                                         .address = own->address + (uint64_t)access->offset,
-                                         .key = own->key,
-                                         .request = moving,
-                                         .done = copied})) {
+    weft_ofi_copy order = {.peer = target->channel->peer,
+                           .write = put,
+                           .local = here->base,
+                           .bytes = access->bytes,
+                           .address = own->granted.address + access->offset,
+                           .key = own->granted.key,
+                           .request = moving,
+                           .done = copied};
+    if (!weft_ofi->copy(&order)) {
         copied(moving);
         weft_request_release(moving);
         return false;
     }
     put ? weft_target_count_write(target, access->bytes)
         : weft_target_count_read(target, access->bytes);
-    weft_rma_track(target, access, moving, 0);
+    weft_rma_track(target, access, moving);
     return true;
 }
 
 static void access_target(weft_target *target, const weft_access *access) {
     if (!copy(target, access))
-        weft_rma_messages.access(target, access);
-}
-
-static void take_lock(weft_target *target) {
-    weft_rma_messages.lock(target);
+        weft_rma_access(target, access);
 }
 
 // The target cannot see copies, so what lets others at its memory must wait for them here.
 static void end_accesses(weft_target *target, weft_ending ending) {
     if (ending == WEFT_UNLOCK || ending == WEFT_COMPLETE)
         WEFT_WAIT_UNTIL(!target->keys->copies);
-    weft_rma_messages.end(target, ending);
-}
-
-static void await_ending(weft_target *target) {
-    weft_rma_messages.wait(target);
+    weft_rma_end(target, ending);
 }
 
 static void forget_target(weft_target *target) {
@@ -154,8 +144,8 @@ const weft_rma weft_rma_rdma = {
                .summary = "Has the network write and read the target's memory, over ofi"},
     .open = open_target,
     .access = access_target,
-    .lock = take_lock,
+    .lock = weft_rma_lock,
     .end = end_accesses,
-    .wait = await_ending,
+    .wait = weft_rma_wait,
     .hear = hear,
     .forget = forget_target};

@@ -3,6 +3,7 @@
 // A lock that is not yet free, or an ending whose transfers are still moving, stalls that origin
 // alone. Its later frames are copied and kept, because the channel must stay open to other traffic.
 
+#include "base/array.h"
 #include "engine/message.h"
 #include "modules/rma/wire.h"
 
@@ -13,124 +14,97 @@ typedef struct {
 } kept_frame;
 
 typedef struct weft_visitor {
-    weft_target *origin;  // that rank, though here in the other role
-    weft_request *moving; // has a further step for each transfer, and each answer yet to leave
+    weft_target *origin; // that rank, though here in the other role
+    weft_request moving; // has a step for each transfer, and each answer yet to leave
     weft_list kept;
     weft_list member; // in `stalled`, while any frame is kept
     weft_claim claim; // of kind WEFT_UNLOCKED, unless it is waiting
     bool refused;     // an access, since the last ACK
     weft_type *type;
-    char *encoded; // of the next type, as far as it has arrived
-    size_t encoded_bytes;
-    weft_update update; // the latest long one; its type is NULL if it was refused
-    char *base;         // and where it applies
+    weft_chars encoded; // of the next type, as far as it has arrived
+    weft_update update; // the latest; its type is NULL if it was refused
 } visitor;
 
 static weft_list stalled = WEFT_LIST_EMPTY(stalled);
 
-static void answer(visitor *guest, weft_rma_action action, bool refused, const void *payload,
-                   size_t bytes) {
-    weft_frame frame = {
-        .bytes = (uint32_t)bytes, .detail = weft_rma_detail(action, 0, 0), .word[1] = refused};
-    weft_rma_post(guest->origin, frame, payload, guest->moving);
-}
-
 static void acknowledge(visitor *guest) {
-    answer(guest, WEFT_RMA_ACK, guest->refused, NULL, 0);
+    weft_rma_post(guest->origin, (weft_rma_detail){.action = WEFT_RMA_ACK}, guest->refused, NULL, 0,
+                  &guest->moving);
     guest->refused = false;
 }
 
 static void transfer_ended(weft_request *message) {
-    weft_request_step(((visitor *)message->owner)->moving);
+    weft_request_step(message->owner);
     weft_request_release(message);
 }
 
 // A refused transfer still takes place, with no bytes, so that later ones find their messages.
-static void start_transfer(visitor *guest, bool put, const weft_data *data) {
+static void start_transfer(visitor *guest, weft_type *type, size_t bytes) {
     weft_comm *comm = guest->origin->window->comm;
     int rank = guest->origin->rank;
-    guest->moving->steps++;
+    const weft_update *update = &guest->update;
+    weft_data data = weft_data_of(update->base, ((int64_t)bytes - 1) / type->size + 1, type);
+    data.bytes = update->type ? bytes : 0;
+    guest->moving.steps++;
     weft_request_then(
-        put ? weft_receive_start(comm, WEFT_PLANE_USER, rank, WEFT_TAG_LONG_PUT, data)
-            : weft_send_start(comm, WEFT_PLANE_USER, rank, WEFT_TAG_LONG_GET, data, false),
-        transfer_ended, guest);
+        update->op->index == WEFT_OP_REPLACE
+            ? weft_receive_start(comm, WEFT_PLANE_USER, rank, WEFT_TAG_LONG_PUT, &data)
+            : weft_send_start(comm, WEFT_PLANE_USER, rank, WEFT_TAG_LONG_GET, &data, false),
+        transfer_ended, &guest->moving);
 }
 
-static void apply(const visitor *guest, char *base, const weft_update *update) {
-    weft_exposure *exposure = guest->origin->window->exposure;
-    weft_guard_enter(exposure);
-    weft_update_apply(base, update);
-    weft_guard_leave(exposure);
-}
-
-static void apply_operand(visitor *guest, const weft_frame *frame, const void *payload) {
-    guest->update.offset = frame->word[1];
-    guest->update.bytes = frame->bytes;
-    guest->update.operand = payload;
-    if (guest->update.type)
-        apply(guest, guest->base, &guest->update);
+static void apply(visitor *guest, size_t offset, const void *operand, size_t bytes) {
+    weft_update *update = &guest->update;
+    update->offset = offset;
+    update->operand = operand;
+    update->bytes = bytes;
+    if (update->type)
+        weft_update_apply(guest->origin->window->exposure, update);
 }
 
 static void carry_out_access(visitor *guest, const weft_frame *frame, const weft_rma_piece *piece) {
     static _Alignas(WEFT_LINE) char before[WEFT_RMA_PIECE];
     weft_window *window = guest->origin->window;
-    weft_rma_action action = weft_rma_action_of(frame);
-    weft_type *type = weft_rma_type_of(frame) ? &weft_types[weft_rma_type_of(frame)] : guest->type;
+    weft_rma_detail detail = {.bits = frame->detail};
+    weft_type *type = detail.type ? &weft_types[detail.type] : guest->type;
     int64_t offset = 0;
     bool refused = weft_target_locate(weft_target_of(window, window->rank), (int64_t)frame->word[1],
                                       type, piece->total, &offset);
-    char *base = weft_address(window->base, offset);
-    const weft_op *op = &weft_ops[weft_rma_op_of(frame)];
-    bool fetches =
-        action == WEFT_RMA_FETCH || action == WEFT_RMA_SWAP || action == WEFT_RMA_LONG_GET;
+    bool fetches = detail.action == WEFT_RMA_FETCH || detail.action == WEFT_RMA_SWAP ||
+                   detail.op == WEFT_OP_NO_OP;
     guest->refused |= refused && !fetches;
-    if (action == WEFT_RMA_LONG_UPDATE) {
-        guest->update = (weft_update){.type = refused ? NULL : type, .op = op};
-        guest->base = base;
+    weft_update *update = &guest->update;
+    *update = (weft_update){weft_address(window->base, offset), refused ? NULL : type,
+                            &weft_ops[detail.op], .before = fetches ? before : NULL};
+    if (detail.action == WEFT_RMA_LONG_COPY)
+        start_transfer(guest, type, piece->total);
+    if (detail.action >= WEFT_RMA_LONG_COPY)
         return;
-    }
-    if (action >= WEFT_RMA_LONG_PUT) {
-        weft_data data = weft_data_of(base, ((int64_t)piece->total - 1) / type->size + 1, type);
-        data.bytes = refused ? 0 : piece->total;
-        start_transfer(guest, action == WEFT_RMA_LONG_PUT, &data);
-        return;
-    }
     size_t bytes = refused ? 0 : weft_rma_piece_bytes(piece, type);
-    const char *operand = (const char *)(piece + 1);
-    if (bytes) {
-        weft_update update = {.type = type,
-                              .offset = piece->offset,
-                              .bytes = bytes,
-                              .op = op,
-                              .operand = operand,
-                              .compare = action == WEFT_RMA_SWAP ? operand + bytes : NULL,
-                              .before = fetches ? before : NULL};
-        apply(guest, base, &update);
-    }
-    if (action == WEFT_RMA_LONE_UPDATE)
+    if (detail.action == WEFT_RMA_SWAP)
+        update->compare = (const char *)(piece + 1) + bytes;
+    apply(guest, piece->offset, piece + 1, bytes);
+    if (detail.action == WEFT_RMA_LONE_UPDATE)
         acknowledge(guest);
     if (!fetches)
         return;
     guest->origin->channel->messages++;
     guest->origin->channel->bytes += bytes;
-    answer(guest, WEFT_RMA_RESULT, refused, before, bytes);
+    weft_rma_post(guest->origin, (weft_rma_detail){.action = WEFT_RMA_RESULT}, refused, before,
+                  bytes, &guest->moving);
 }
 
 static void learn_type(visitor *guest, const weft_frame *frame, const void *payload) {
-    if (!guest->encoded)
-        guest->encoded = weft_alloc(frame->word[1]);
-    memcpy(guest->encoded + guest->encoded_bytes, payload, frame->bytes);
-    guest->encoded_bytes += frame->bytes;
-    if (guest->encoded_bytes < frame->word[1])
+    WEFT_EXTEND(guest->encoded, payload, frame->bytes);
+    if (guest->encoded.count < frame->word[1])
         return;
     if (guest->type)
         weft_type_release(guest->type);
-    if (weft_type_decode(guest->encoded, guest->encoded_bytes, &guest->type))
+    if (weft_type_decode(guest->encoded.items, guest->encoded.count, &guest->type))
         weft_panic("rank %d sent a bad datatype: %s", guest->origin->channel->peer,
                    weft_error_text());
-    free(guest->encoded);
-    guest->encoded = NULL;
-    guest->encoded_bytes = 0;
+    free(guest->encoded.items);
+    guest->encoded = (weft_chars){0};
 }
 
 static bool take_lock(visitor *guest, weft_lock_kind kind) {
@@ -143,36 +117,29 @@ static bool take_lock(visitor *guest, weft_lock_kind kind) {
     return true;
 }
 
-static bool end_accesses(visitor *guest, const weft_frame *frame) {
-    weft_window *window = guest->origin->window;
-    if (guest->moving->steps > 1)
-        return false;
-    if (weft_rma_type_of(frame))
-        acknowledge(guest);
-    if (weft_rma_op_of(frame) == WEFT_UNLOCK)
-        weft_claim_release(window, window->exposure, (weft_lock_kind)frame->word[1]);
-    if (weft_rma_op_of(frame) == WEFT_COMPLETE)
-        atomic_fetch_add(&window->exposure->completions, 1);
-    return true;
-}
-
 // False if the frame must be tried again later.
 static bool carry_out(visitor *guest, const weft_frame *frame, const void *payload) {
-    switch (weft_rma_action_of(frame)) {
-    case WEFT_RMA_LOCK:
-        return take_lock(guest, (weft_lock_kind)frame->word[1]);
-    case WEFT_RMA_END:
-        return end_accesses(guest, frame);
-    case WEFT_RMA_OPERAND:
-        apply_operand(guest, frame, payload);
-        return true;
-    case WEFT_RMA_TYPE:
-        learn_type(guest, frame, payload);
-        return true;
-    default:
+    weft_window *window = guest->origin->window;
+    weft_rma_detail detail = {.bits = frame->detail};
+    if (detail.action < WEFT_RMA_OPERAND) {
         carry_out_access(guest, frame, payload);
-        return true;
+    } else if (detail.action == WEFT_RMA_OPERAND) {
+        apply(guest, frame->word[1], payload, frame->bytes);
+    } else if (detail.action == WEFT_RMA_TYPE) {
+        learn_type(guest, frame, payload);
+    } else if (detail.action == WEFT_RMA_LOCK) {
+        return take_lock(guest, (weft_lock_kind)frame->word[1]);
+    } else {
+        if (guest->moving.steps)
+            return false;
+        if (detail.type)
+            acknowledge(guest);
+        if (detail.op == WEFT_UNLOCK)
+            weft_claim_release(window, window->exposure, (weft_lock_kind)frame->word[1]);
+        if (detail.op == WEFT_COMPLETE)
+            atomic_fetch_add(&window->exposure->completions, 1);
     }
+    return true;
 }
 
 static bool resume_stalled(void) {
@@ -195,8 +162,16 @@ static bool resume_stalled(void) {
     return busy;
 }
 
-static void keep(visitor *guest, const weft_frame *frame, const void *payload) {
+// Carries the frame out, or keeps it.
+static void serve(weft_target *origin, const weft_frame *frame, const void *payload) {
+    visitor *guest = origin->visitor;
+    if (!guest) {
+        guest = origin->visitor = weft_alloc(sizeof *guest);
+        *guest = (visitor){.origin = origin, .kept = WEFT_LIST_EMPTY(guest->kept)};
+    }
     if (weft_list_empty(&guest->kept)) {
+        if (carry_out(guest, frame, payload))
+            return;
         weft_list_append(&stalled, &guest->member);
         weft_poller_add(resume_stalled);
     }
@@ -206,45 +181,25 @@ static void keep(visitor *guest, const weft_frame *frame, const void *payload) {
     weft_list_append(&guest->kept, &kept->node);
 }
 
-static visitor *visitor_from(weft_target *origin) {
-    if (!origin->visitor) {
-        visitor *guest = origin->visitor = weft_alloc(sizeof *guest);
-        *guest =
-            (visitor){.origin = origin, .moving = weft_request_create(&weft_plain_class, NULL)};
-        weft_list_init(&guest->kept);
-    }
-    return origin->visitor;
-}
-
 weft_delivery weft_serve_frame(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
     weft_window *window = weft_window_find(frame->word[0]);
     if (!window)
         weft_panic("rank %d has accessed a window that no longer exists", inlet->channel->peer);
     weft_target *other =
         weft_target_of(window, weft_group_find(window->comm->group, inlet->channel->peer));
-    if (weft_rma_action_of(frame) == WEFT_RMA_ASIDE) {
-        const weft_rma *module = (const weft_rma *)weft_rma_slot.modules[weft_rma_op_of(frame)];
-        module->hear(other, frame, payload);
-        return WEFT_TAKEN;
-    }
-    if (weft_rma_action_of(frame) >= WEFT_RMA_RESULT) {
+    weft_rma_detail detail = {.bits = frame->detail};
+    if (detail.action == WEFT_RMA_ASIDE)
+        ((const weft_rma *)weft_rma_slot.modules[detail.op])->hear(other, frame, payload);
+    else if (detail.action >= WEFT_RMA_RESULT)
         weft_rma_answered(other, frame, payload);
-        return WEFT_TAKEN;
-    }
-    visitor *guest = visitor_from(other);
-    if (!weft_list_empty(&guest->kept) || !carry_out(guest, frame, payload))
-        keep(guest, frame, payload);
+    else
+        serve(other, frame, payload);
     return WEFT_TAKEN;
 }
 
 // Every origin has drained, so nothing is kept or moving.
 void weft_serve_forget(weft_target *origin) {
-    visitor *guest = origin->visitor;
-    if (!guest)
-        return;
-    if (guest->type)
-        weft_type_release(guest->type);
-    weft_request_step(guest->moving);
-    weft_request_release(guest->moving);
-    free(guest);
+    if (origin->visitor && origin->visitor->type)
+        weft_type_release(origin->visitor->type);
+    free(origin->visitor);
 }

@@ -16,8 +16,7 @@ typedef enum {
     WEFT_RMA_LONE_UPDATE, // the same; answered by an ACK
     WEFT_RMA_FETCH,       // the same, unless the operation is NO_OP; answered by a RESULT
     WEFT_RMA_SWAP,        // the operand and then the value to compare; answered by a RESULT
-    WEFT_RMA_LONG_PUT,
-    WEFT_RMA_LONG_GET,
+    WEFT_RMA_LONG_COPY,   // a put, or if the operation is NO_OP a get
     WEFT_RMA_LONG_UPDATE, // its OPERAND frames follow, with no other between
 
     WEFT_RMA_OPERAND, // whole elements, from word[1] in the stream
@@ -36,21 +35,12 @@ typedef enum {
 } weft_rma_action;
 
 // A frame's `detail`. Type 0 is the derived type that was last sent.
-static inline uint16_t weft_rma_detail(weft_rma_action action, int op, int type) {
-    return (uint16_t)(action | op << 4 | type << 8);
-}
-
-static inline weft_rma_action weft_rma_action_of(const weft_frame *frame) {
-    return frame->detail & 15;
-}
-
-static inline int weft_rma_op_of(const weft_frame *frame) {
-    return frame->detail >> 4 & 15;
-}
-
-static inline int weft_rma_type_of(const weft_frame *frame) {
-    return frame->detail >> 8;
-}
+typedef union {
+    struct {
+        uint16_t action : 4, op : 4, type : 8;
+    };
+    uint16_t bits;
+} weft_rma_detail;
 
 // Each piece names the whole access, so that one which is out of range is refused as a whole.
 typedef struct {
@@ -65,18 +55,23 @@ static inline size_t weft_rma_piece_bytes(const weft_rma_piece *piece, const wef
 
 enum { WEFT_TAG_LONG_PUT = WEFT_TAG_RMA, WEFT_TAG_LONG_GET };
 
-extern const weft_rma weft_rma_messages;
-
 // Sends a frame of the target's window to it. `request` is as for weft_channel_post.
-void weft_rma_post(weft_target *target, weft_frame frame, const void *payload,
-                   weft_request *request);
+void weft_rma_post(weft_target *target, weft_rma_detail detail, uint64_t word, const void *payload,
+                   size_t bytes, weft_request *request);
 
-// For a module that builds on this one. The first says that no lock is still being waited for. The
-// second has endings, and the access's request, wait for `moving`, which is then released; unless
-// it has received the `expected` bytes, the access was refused.
+// The functions of `messages`, for a module that builds on it.
+bool weft_rma_open(weft_target *target);
+void weft_rma_access(weft_target *target, const weft_access *access);
+void weft_rma_lock(weft_target *target);
+void weft_rma_end(weft_target *target, weft_ending ending);
+void weft_rma_wait(weft_target *target);
+
+// Whether no lock is still being waited for.
 bool weft_rma_admitted(const weft_target *target);
-void weft_rma_track(weft_target *target, const weft_access *access, weft_request *moving,
-                    size_t expected);
+
+// Has endings, and the access's request, wait for `moving`, which is then released. A get for which
+// it has received no bytes was refused.
+void weft_rma_track(weft_target *target, const weft_access *access, weft_request *moving);
 
 // The handler of all these frames, and its parts: for an answer, and when a window goes.
 weft_frame_handler weft_serve_frame;

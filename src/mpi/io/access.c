@@ -15,17 +15,17 @@ enum {
     ORDERED = 16,
 };
 
-struct call {
+typedef struct {
     int how;
     weft_file *file;
-    int64_t offset;
     const void *base;
     int64_t count;
     weft_type *type;
-};
+    int64_t offset; // for AT
+} io;
 
 // Gives the size in the file of one element, and of them all.
-static int measure(const struct call *call, int64_t *size, int64_t *bytes) {
+static int measure(const io *call, int64_t *size, int64_t *bytes) {
     const weft_file *file = call->file;
     if (call->how & WRITE && file->mode & MPI_MODE_RDONLY)
         return weft_fail(WEFT_ERR_READ_ONLY, "the file was opened with MPI_MODE_RDONLY");
@@ -33,10 +33,8 @@ static int measure(const struct call *call, int64_t *size, int64_t *bytes) {
         return weft_fail(WEFT_ERR_ACCESS, "the file was opened with MPI_MODE_WRONLY");
     if (!(call->how & (SHARED | ORDERED)))
         WEFT_TRY(weft_file_check_seekable(file));
-    weft_type *layout;
-    WEFT_TRY(weft_datarep_layout(file->view.datarep, call->type, &layout));
-    *size = layout->size;
-    weft_type_release(layout);
+    int64_t extent;
+    WEFT_TRY(weft_datarep_measure(file->view.datarep, call->type, size, &extent));
     if (__builtin_mul_overflow(call->count, *size, bytes))
         return weft_fail(WEFT_ERR_COUNT, "the data would take more than 2^63 bytes");
     if (*bytes % file->view.unit)
@@ -67,7 +65,7 @@ static int reserve_in_order(weft_file *file, int64_t etypes, int64_t *offset) {
 }
 
 // Finds where the access starts, and moves the pointer that it uses past what it asks for.
-static int reserve(const struct call *call, int64_t bytes, int64_t *position) {
+static int reserve(const io *call, int64_t bytes, int64_t *position) {
     weft_file *file = call->file;
     int64_t etypes = bytes / file->view.unit;
     int64_t offset = call->how & AT ? call->offset : file->position;
@@ -81,96 +79,76 @@ static int reserve(const struct call *call, int64_t bytes, int64_t *position) {
     return WEFT_OK;
 }
 
-// Gives the range memory of its own, for the data as the file holds it.
-static int stage_converted(const struct call *call, weft_range *range) {
-    range->data = weft_data_bytes(malloc(range->data.bytes), range->data.bytes);
-    if (!range->data.base)
-        return weft_fail(WEFT_ERR_NO_MEM, "no memory to convert %zu bytes", range->data.bytes);
-    if (!range->writing)
-        return WEFT_OK;
-    return weft_datarep_convert(call->file->view.datarep, true, (void *)call->base, call->type,
-                                call->count * call->type->size, range->data.base);
+static int transfer(const io *call, weft_range *range, int error) {
+    if (call->how & (ALL | ORDERED))
+        return weft_file_transfer_all(range, error);
+    return error ? error : weft_file_transfer(range);
+}
+
+// Goes through memory of its own, which has the data as the file holds it.
+static int transfer_converted(const io *call, weft_range *range, int64_t size) {
+    const weft_datarep *datarep = call->file->view.datarep;
+    WEFT_SCOPED void *stored = malloc(range->data.bytes);
+    range->data = weft_data_bytes(stored, range->data.bytes);
+    int error = WEFT_REQUIRE(stored, NO_MEM, "no memory to convert %zu bytes", range->data.bytes);
+    if (!error && range->writing)
+        error = weft_datarep_convert(datarep, true, (void *)call->base, call->type,
+                                     call->count * call->type->size, stored);
+    error = transfer(call, range, error);
+    range->moved = weft_datarep_stream_bytes(datarep, call->type, size, range->moved);
+    if (error || range->writing || !range->moved)
+        return error;
+    return weft_datarep_convert(datarep, false, (void *)call->base, call->type, range->moved,
+                                stored);
 }
 
 // Gives the bytes of memory that were moved. A rank that fails still does its part in a collective.
-static int perform(const struct call *call, size_t *moved) {
-    weft_file *file = call->file;
+static int perform(const io *call, size_t *moved) {
     int64_t size = 0, bytes = 0;
-    weft_range range = {call->how & WRITE, 0, weft_data_of(call->base, call->count, call->type)};
+    weft_range range = {call->file, call->how & WRITE,
+                        .data = weft_data_of(call->base, call->count, call->type)};
     int error = measure(call, &size, &bytes);
     if (!error)
         error = reserve(call, bytes, &range.position);
     else if (call->how & ORDERED)
-        reserve_in_order(file, 0, &range.position);
+        reserve_in_order(call->file, 0, &range.position);
     range.data.bytes = error ? 0 : bytes;
-    bool converting = file->view.datarep && range.data.bytes;
-    if (converting)
-        error = stage_converted(call, &range);
-
-    *moved = 0;
-    if (call->how & (ALL | ORDERED))
-        error = weft_file_transfer_all(file, &range, error, moved);
-    else if (!error)
-        error = weft_file_transfer(file, &range, moved);
-    if (converting) {
-        *moved = weft_datarep_stream_bytes(file->view.datarep, call->type, size, *moved);
-        if (!error && !range.writing && *moved)
-            error = weft_datarep_convert(file->view.datarep, false, (void *)call->base, call->type,
-                                         *moved, range.data.base);
-        free(range.data.base);
-    }
+    error = call->file->view.datarep && range.data.bytes ? transfer_converted(call, &range, size)
+                                                         : transfer(call, &range, error);
+    *moved = range.moved;
     return error;
 }
 
-static int blocking_at(int how, weft_file *file, int64_t offset, const void *base, int64_t count,
-                       weft_type *type, MPI_Status *status) {
+static int blocking(io call, MPI_Status *status) {
     size_t moved;
-    int error = perform(&(struct call){how, file, offset, base, count, type}, &moved);
+    int error = perform(&call, &moved);
     weft_give_status(status, WEFT_ANY_SOURCE, WEFT_ANY_TAG, moved, false);
     return error;
 }
 
-static int blocking(int how, weft_file *file, const void *base, int64_t count, weft_type *type,
-                    MPI_Status *status) {
-    return blocking_at(how, file, 0, base, count, type, status);
-}
-
 // The collective forms come here without ALL, since they may not wait for other ranks.
-static int immediate_at(int how, weft_file *file, int64_t offset, const void *base, int64_t count,
-                        weft_type *type, weft_request **request) {
+static int immediate(io call, weft_request **request) {
     size_t moved;
-    WEFT_TRY(perform(&(struct call){how, file, offset, base, count, type}, &moved));
+    WEFT_TRY(perform(&call, &moved));
     *request = weft_request_create(&weft_plain_class, NULL);
     (*request)->bytes = moved;
     weft_request_step(*request);
     return WEFT_OK;
 }
 
-static int immediate(int how, weft_file *file, const void *base, int64_t count, weft_type *type,
-                     weft_request **request) {
-    return immediate_at(how, file, 0, base, count, type, request);
-}
-
-static int begin_at(int how, weft_file *file, int64_t offset, const void *base, int64_t count,
-                    weft_type *type) {
-    if (file->split.active)
+static int begin(io call) {
+    if (call.file->split)
         return weft_fail(WEFT_ERR_IO, "the file's last split collective has not been ended");
-    size_t moved;
-    WEFT_TRY(perform(&(struct call){how, file, offset, base, count, type}, &moved));
-    file->split.active = true;
-    file->split.bytes = moved;
+    WEFT_TRY(perform(&call, &call.file->split_bytes));
+    call.file->split = true;
     return WEFT_OK;
 }
 
-static int begin(int how, weft_file *file, const void *base, int64_t count, weft_type *type) {
-    return begin_at(how, file, 0, base, count, type);
-}
-
 static int end(weft_file *file, MPI_Status *status) {
-    if (!file->split.active)
+    if (!file->split)
         return weft_fail(WEFT_ERR_IO, "the file has no split collective to end");
-    file->split.active = false;
-    weft_give_status(status, WEFT_ANY_SOURCE, WEFT_ANY_TAG, file->split.bytes, false);
+    file->split = false;
+    weft_give_status(status, WEFT_ANY_SOURCE, WEFT_ANY_TAG, file->split_bytes, false);
     return WEFT_OK;
 }
 

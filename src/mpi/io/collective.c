@@ -8,6 +8,7 @@
 
 #include "engine/collective.h"
 #include "engine/message.h"
+#include "mpi/request.h"
 
 enum {
     LONG_RUN = 32768, // runs of this size, on average, are better moved by their own ranks
@@ -19,319 +20,218 @@ enum {
 
 // What every rank learns of every other's range.
 struct claim {
-    int64_t first, end; // in the file
-    int64_t bytes, runs;
+    weft_span span;
+    int64_t bytes, displacement;
     int64_t alone; // it cannot take part: it has failed, or its range does not ascend
 };
 
-// The sizes of one rank's two messages about one window.
-struct sizes {
-    int64_t slice, data;
-};
-
 struct exchange {
-    weft_file *file;
-    const weft_range *range;
-    size_t bytes, done; // of this rank's range
+    weft_range *range;
+    weft_comm *comm;
+    // Has a further step for each of this rank's shares that is moving, and keeps the first error.
+    // The rounds go on after one, since other ranks are waiting.
+    weft_request *outcome;
+    struct claim *claims;
     int64_t first, end; // of all the ranges, in the file
-    int64_t window;     // bytes in each
-    int error;          // the first; the rounds go on, since other ranks are waiting
-    char *reason;
-    struct sizes *out, *in;  // by rank
-    weft_request **requests; // two for each aggregator
-    void **slices;           // one for each
-    int request_count;
-    char *stage;                   // this round's data, if the rank's memory has gaps
-    char *content, *mask, *filled; // an aggregator's: each as long as a window
+    size_t *out, *in;   // the bytes in this round's encoded slices, by rank
+    weft_image window;  // only an aggregator's has memory
 };
 
 static void note(struct exchange *exchange, int error) {
-    if (error && !exchange->error) {
-        exchange->error = error;
-        exchange->reason = weft_copy_text(weft_error_text());
-    }
+    if (error)
+        weft_request_fail(exchange->outcome, error);
 }
 
 static int aggregator_rank(const weft_file *file, int index) {
-    return (int64_t)index * file->comm->size / file->aggregators;
+    return (int64_t)index * file->comm->size / file->hints.aggregators;
 }
 
-static weft_request *post(const weft_file *file, bool sending, int rank, int tag, void *memory,
-                          size_t bytes) {
-    weft_data data = weft_data_bytes(memory, bytes);
-    return sending ? weft_send_start(file->comm, WEFT_PLANE_USER, rank, tag, &data, false)
-                   : weft_receive_start(file->comm, WEFT_PLANE_USER, rank, tag, &data);
+static weft_request *post(weft_comm *comm, bool sending, int rank, int tag, weft_data data) {
+    return sending ? weft_send_start(comm, WEFT_PLANE_USER, rank, tag, &data, false)
+                   : weft_receive_start(comm, WEFT_PLANE_USER, rank, tag, &data);
 }
 
-// The slice places the bytes relative to the start of the window.
-static void *encode_share(struct exchange *exchange, int64_t position, int64_t start,
-                          struct sizes *sizes) {
-    const weft_view *view = &exchange->file->view;
-    weft_type *slice, *shifted;
-    int error = weft_type_slice(view->layout, position, sizes->data, &slice);
-    if (!error) {
-        weft_block block = {view->displacement - start, 1, slice};
-        error = weft_type_blocks(1, &block, false, &shifted);
-        weft_type_release(slice);
-    }
-    note(exchange, error);
-    if (error)
-        return NULL;
-    size_t bytes;
-    void *encoded = weft_type_encode(shifted, &bytes);
-    weft_type_release(shifted);
-    sizes->slice = bytes;
-    return encoded;
+static void slice_sent(weft_request *request) {
+    free(request->owner);
+    weft_request_release(request);
 }
 
-// Starts this rank's messages about the round that begins at `start`, for `bytes` at `memory`.
-static void offer_shares(struct exchange *exchange, int64_t start, char *memory, int64_t bytes) {
-    weft_file *file = exchange->file;
-    int64_t position = exchange->range->position + exchange->done;
-    exchange->request_count = 0;
-    for (int i = 0; i < file->aggregators; i++, start += exchange->window) {
-        int rank = aggregator_rank(file, i);
-        struct sizes *sizes = &exchange->out[rank];
-        *sizes = (struct sizes){
-            0, weft_view_below(&file->view, position, bytes, start + exchange->window)};
-        exchange->slices[i] = sizes->data ? encode_share(exchange, position, start, sizes) : NULL;
-        if (!exchange->slices[i])
-            continue;
-        exchange->requests[exchange->request_count++] =
-            post(file, true, rank, TAG_SLICE, exchange->slices[i], sizes->slice);
-        exchange->requests[exchange->request_count++] =
-            post(file, exchange->range->writing, rank, TAG_DATA, memory, sizes->data);
-        position += sizes->data;
-        memory += sizes->data;
-        bytes -= sizes->data;
-    }
-}
-
-// NULL after an error.
-static weft_type *receive_slice(struct exchange *exchange, int rank) {
-    struct sizes sizes = exchange->in[rank];
-    void *encoded = weft_alloc(sizes.slice);
-    weft_type *slice = NULL;
-    int error =
-        weft_request_wait(post(exchange->file, false, rank, TAG_SLICE, encoded, sizes.slice));
-    if (!error)
-        error = weft_type_decode(encoded, sizes.slice, &slice);
-    free(encoded);
-    if (!error && (slice->size != sizes.data || slice->true_lb < 0 ||
-                   slice->true_lb + slice->true_extent > exchange->window)) {
-        error = weft_fail(WEFT_ERR_INTERN, "rank %d's share lies outside its window", rank);
-        weft_type_release(slice);
-    }
-    note(exchange, error);
-    return error ? NULL : slice;
-}
-
-// Fills the gaps between the shares from the file, a word at a time.
-static int rewrite(struct exchange *exchange, int64_t start, int64_t low, int64_t high) {
-    char *old = exchange->filled;
-    WEFT_TRY(weft_file_fill(exchange->file, start + low, old + low, high - low));
-    for (int64_t i = low & -8; i < high; i += 8) {
-        uint64_t before, after, mask;
-        memcpy(&before, old + i, 8);
-        memcpy(&after, exchange->content + i, 8);
-        memcpy(&mask, exchange->mask + i, 8);
-        after = (after & mask) | (before & ~mask);
-        memcpy(exchange->content + i, &after, 8);
-    }
-    return weft_file_write(exchange->file, start + low, exchange->content + low, high - low);
-}
-
-static int write_runs(struct exchange *exchange, int64_t start, int64_t low, int64_t high) {
-    const char *mask = exchange->mask, *run = mask + low;
-    while (run) {
-        const char *gap = memchr(run, 0, mask + high - run);
-        gap = gap ? gap : mask + high;
-        WEFT_TRY(weft_file_write(exchange->file, start + (run - mask),
-                                 exchange->content + (run - mask), gap - run));
-        run = memchr(gap, -1, mask + high - gap);
-    }
+// Starts the two messages about a share, which lies at `position` in the stream.
+static int offer_share(struct exchange *exchange, int rank, int64_t position, weft_data share) {
+    weft_type *slice;
+    WEFT_TRY(weft_type_slice(exchange->range->file->view.layout, position, share.bytes, &slice));
+    void *encoded = weft_type_encode(slice, &exchange->out[rank]);
+    weft_type_release(slice);
+    weft_data description = weft_data_bytes(encoded, exchange->out[rank]);
+    weft_request_then(post(exchange->comm, true, rank, TAG_SLICE, description), slice_sent,
+                      encoded);
+    weft_request_include(exchange->outcome,
+                         post(exchange->comm, exchange->range->writing, rank, TAG_DATA, share),
+                         false);
     return WEFT_OK;
 }
 
-static int write_window(struct exchange *exchange, int64_t start, int64_t low, int64_t high) {
-    weft_file *file = exchange->file;
-    bool rewriting = file->locking && file->readable && memchr(exchange->mask + low, 0, high - low);
-    WEFT_TRY(weft_file_guard(file, start + low, high - low, rewriting));
-    int error = (rewriting ? rewrite : write_runs)(exchange, start, low, high);
-    weft_file_unguard(file);
-    return error;
-}
-
-// Aggregators start with different ranks, each with its own, so that no rank is a bottleneck.
-static int nth_rank(const weft_comm *comm, int n) {
-    return (comm->rank + n) % comm->size;
+// Gives a type that places the rank's share, from `shift` bytes past the start of the window.
+static int receive_slice(struct exchange *exchange, int rank, int64_t shift, weft_type **made) {
+    size_t bytes = exchange->in[rank];
+    WEFT_SCOPED void *encoded = weft_alloc(bytes);
+    WEFT_TRY(weft_request_wait(
+        post(exchange->comm, false, rank, TAG_SLICE, weft_data_bytes(encoded, bytes))));
+    weft_type *slice;
+    WEFT_TRY(weft_type_decode(encoded, bytes, &slice));
+    int64_t low = shift + slice->true_lb, room = exchange->window.bytes;
+    if (low < 0 || low + slice->true_extent > room || slice->size > room) {
+        weft_type_release(slice);
+        return weft_fail(WEFT_ERR_INTERN, "rank %d's share lies outside its window", rank);
+    }
+    *made = slice;
+    return WEFT_OK;
 }
 
 // Shares may overlap, so their sizes do not show whether they leave gaps. The mask does.
-static void gather_window(struct exchange *exchange, int64_t start) {
-    weft_file *file = exchange->file;
-    int64_t low = exchange->window, high = 0;
-    memset(exchange->mask, 0, exchange->window);
-    for (int n = 0; n < file->comm->size; n++) {
-        int rank = nth_rank(file->comm, n);
-        if (!exchange->in[rank].slice)
-            continue;
-        int64_t bytes = exchange->in[rank].data;
-        weft_type *slice = receive_slice(exchange, rank);
-        weft_data data = slice ? weft_data_of(exchange->content, 1, slice)
-                               : weft_data_bytes(exchange->filled, bytes);
-        note(exchange,
-             weft_request_wait(weft_irecv(file->comm, WEFT_PLANE_USER, rank, TAG_DATA, data)));
-        if (!slice)
-            continue;
-        weft_unpack(exchange->mask, slice, 0, memset(exchange->filled, -1, bytes), bytes);
-        low = WEFT_MIN(low, slice->true_lb);
-        high = WEFT_MAX(high, slice->true_lb + slice->true_extent);
+static void serve_share(struct exchange *exchange, int rank) {
+    const weft_image *window = &exchange->window;
+    bool writing = exchange->range->writing;
+    int64_t shift = exchange->claims[rank].displacement - window->start;
+    weft_type *slice = NULL;
+    note(exchange, receive_slice(exchange, rank, shift, &slice));
+    weft_data share =
+        slice ? weft_data_of(weft_address(window->content, shift), 1, slice) : (weft_data){0};
+    note(exchange, weft_request_wait(post(exchange->comm, !writing, rank, TAG_DATA, share)));
+    if (slice && writing)
+        weft_unpack(weft_address(window->mask, shift), slice, 0,
+                    memset(window->spare, -1, share.bytes), share.bytes);
+    if (slice)
         weft_type_release(slice);
-    }
-    if (low < high && !exchange->error)
-        note(exchange, write_window(exchange, start, low, high));
 }
 
-static void scatter_window(struct exchange *exchange, int64_t start) {
-    weft_file *file = exchange->file;
-    int64_t low = WEFT_MAX(exchange->first - start, 0);
-    int64_t high = WEFT_MIN(exchange->end - start, exchange->window);
-    bool loaded = false;
+// Aggregators start with different ranks, each with its own, so that no rank is a bottleneck.
+static void serve_window(struct exchange *exchange) {
+    const weft_file *file = exchange->range->file;
+    const weft_image *window = &exchange->window;
+    int64_t low = WEFT_MAX(exchange->first - window->start, 0);
+    int64_t high = WEFT_MIN(exchange->end - window->start, window->bytes);
+    bool writing = exchange->range->writing, begun = false;
     for (int n = 0; n < file->comm->size; n++) {
-        int rank = nth_rank(file->comm, n);
-        if (!exchange->in[rank].slice)
+        int rank = (file->comm->rank + n) % file->comm->size;
+        if (!exchange->in[rank])
             continue;
-        if (!loaded)
-            note(exchange, weft_file_fill(file, start + low, exchange->content + low, high - low));
-        loaded = true;
-        weft_type *slice = receive_slice(exchange, rank);
-        weft_data data =
-            slice ? weft_data_of(exchange->content, 1, slice) : weft_data_bytes(NULL, 0);
-        note(exchange,
-             weft_request_wait(weft_isend(file->comm, WEFT_PLANE_USER, rank, TAG_DATA, data)));
-        if (slice)
-            weft_type_release(slice);
+        if (!begun && writing)
+            memset(window->mask, 0, window->bytes);
+        else if (!begun)
+            note(exchange, weft_file_move(file, false, window->start + low, window->content + low,
+                                          high - low));
+        begun = true;
+        serve_share(exchange, rank);
     }
+    if (begun && writing && !exchange->outcome->error)
+        note(exchange, weft_file_write_image(file, window));
 }
 
-static void run_round(struct exchange *exchange, int64_t start, int aggregator) {
-    weft_file *file = exchange->file;
-    const weft_range *range = exchange->range;
-    int64_t bytes = weft_view_below(&file->view, range->position + exchange->done,
-                                    exchange->bytes - exchange->done,
-                                    start + file->aggregators * exchange->window);
-    char *memory =
-        exchange->stage ? exchange->stage : weft_address(range->data.base, exchange->done);
-    if (exchange->stage && range->writing)
-        weft_data_read(&range->data, exchange->done, memory, bytes);
-    offer_shares(exchange, start, memory, bytes);
-    note(exchange, weft_alltoall(file->comm, exchange->out, exchange->in, sizeof(struct sizes)));
-    if (aggregator >= 0)
-        (range->writing ? gather_window : scatter_window)(exchange,
-                                                          start + aggregator * exchange->window);
-    for (int i = 0; i < exchange->request_count; i++)
-        note(exchange, weft_request_wait(exchange->requests[i]));
-    for (int i = 0; i < file->aggregators; i++)
-        free(exchange->slices[i]);
-    if (exchange->stage && !range->writing)
-        weft_data_write(&range->data, exchange->done, memory, bytes);
-    exchange->done += bytes;
+// Offers each aggregator its share of the round that begins at `start`, and serves one window.
+static void run_round(struct exchange *exchange, int64_t start, char *stage) {
+    weft_range *range = exchange->range;
+    const weft_file *file = range->file;
+    int64_t position = range->position + range->moved, window = exchange->window.bytes;
+    int64_t bytes = weft_view_below(&file->view, position, range->data.bytes - range->moved,
+                                    start + file->hints.aggregators * window);
+    char *memory = stage ? stage : weft_address(range->data.base, range->moved);
+    if (stage && range->writing)
+        weft_data_read(&range->data, range->moved, stage, bytes);
+    for (int64_t i = 0, done = 0; i < file->hints.aggregators; i++, start += window) {
+        int rank = aggregator_rank(file, i);
+        int64_t share = weft_view_below(&file->view, position + done, bytes - done, start + window);
+        exchange->out[rank] = 0;
+        if (share)
+            note(exchange, offer_share(exchange, rank, position + done,
+                                       weft_data_bytes(memory + done, share)));
+        if (rank == file->comm->rank)
+            exchange->window.start = start;
+        done += share;
+    }
+    note(exchange, weft_alltoall(file->comm, exchange->out, exchange->in, sizeof(size_t)));
+    if (exchange->window.content)
+        serve_window(exchange);
+    WEFT_WAIT_UNTIL(exchange->outcome->steps == 1);
+    if (stage && !range->writing)
+        weft_data_write(&range->data, range->moved, stage, bytes);
+    range->moved += bytes;
 }
 
 static void run_rounds(struct exchange *exchange) {
-    weft_file *file = exchange->file;
-    int count = file->aggregators, size = file->comm->size;
-    int aggregator = ((int64_t)file->comm->rank * count + size - 1) / size;
-    if (aggregator_rank(file, aggregator) != file->comm->rank)
-        aggregator = -1;
+    const weft_file *file = exchange->range->file;
+    weft_data *data = &exchange->range->data;
+    int64_t count = file->hints.aggregators, rank = file->comm->rank, size = file->comm->size;
     int64_t start = exchange->first - exchange->first % WINDOW_UNIT;
     int64_t even = (exchange->end - start + count - 1) / count;
-    int64_t window = weft_round_up(WEFT_MIN(file->buffer_bytes, even), WINDOW_UNIT);
-    exchange->window = window;
-    exchange->out = weft_alloc_zero(2 * size, sizeof(struct sizes));
-    exchange->in = exchange->out + size;
-    exchange->requests = weft_resize(NULL, 2 * count, sizeof *exchange->requests);
-    exchange->slices = weft_resize(NULL, count, sizeof *exchange->slices);
-    if (exchange->range->data.type)
-        exchange->stage = weft_alloc(WEFT_MIN(exchange->bytes, (size_t)(count * window)));
-    if (aggregator >= 0) {
-        exchange->content = weft_resize(NULL, 3, window);
-        exchange->mask = exchange->content + window;
-        exchange->filled = exchange->mask + window;
-    }
+    int64_t window = weft_round_up(WEFT_MIN(file->hints.buffer_bytes, even), WINDOW_UNIT);
+    bool aggregator = aggregator_rank(file, (rank * count + size - 1) / size) == rank;
+    data->bytes = exchange->claims[rank].bytes;
+    WEFT_SCOPED size_t *sizes = weft_alloc_zero(2 * size, sizeof *sizes);
+    WEFT_SCOPED char *stage =
+        data->type ? weft_alloc(WEFT_MIN(data->bytes, (size_t)(count * window))) : NULL;
+    WEFT_SCOPED char *memory = aggregator ? weft_resize(NULL, 3, window) : NULL;
+    exchange->out = sizes;
+    exchange->in = sizes + size;
+    exchange->window = (weft_image){0, window, memory, weft_address(memory, window),
+                                    weft_address(memory, 2 * window)};
     for (start -= start % window; start < exchange->end; start += count * window)
-        run_round(exchange, start, aggregator);
-    free(exchange->out);
-    free(exchange->requests);
-    free(exchange->slices);
-    free(exchange->stage);
-    free(exchange->content);
+        run_round(exchange, start, stage);
 }
 
 // A read claims only what the file holds.
-static struct claim make_claim(struct exchange *exchange) {
-    const weft_view *view = &exchange->file->view;
-    int64_t position = exchange->range->position, bytes = exchange->range->data.bytes, size;
-    if (exchange->error || (bytes && !weft_view_ascends(view, position, bytes)))
+static struct claim make_claim(const weft_range *range, int error) {
+    const weft_view *view = &range->file->view;
+    int64_t bytes = range->data.bytes, size = INT64_MAX / 2;
+    if (error || (bytes && !weft_view_span(view, range->position, bytes).bytes) ||
+        (bytes && !range->writing && weft_file_size(range->file, &size)))
         return (struct claim){.alone = true};
-    if (bytes && !exchange->range->writing) {
-        if (weft_file_size(exchange->file, &size))
-            return (struct claim){.alone = true};
-        bytes = weft_view_below(view, position, bytes, size);
-    }
-    exchange->bytes = bytes;
-    if (bytes == 0)
-        return (struct claim){0};
-    struct claim claim = {weft_view_place(view, position),
-                          weft_view_place(view, position + bytes - 1) + 1, bytes, 1, false};
-    if (claim.end - claim.first > bytes)
-        claim.runs += (double)bytes / view->layout->size * weft_type_runs(view->layout);
-    return claim;
+    bytes = weft_view_below(view, range->position, bytes, size);
+    return (struct claim){weft_view_span(view, range->position, bytes), bytes, view->displacement,
+                          false};
 }
 
 // Every rank comes to the same answer.
-static bool worth_exchanging(struct exchange *exchange, const struct claim *claims) {
+static bool worth_exchanging(struct exchange *exchange, bool always) {
     double bytes = 0, runs = 0, spans = 0;
-    exchange->first = INT64_MAX;
-    for (int rank = 0; rank < exchange->file->comm->size; rank++) {
-        const struct claim *claim = &claims[rank];
+    for (int rank = 0; rank < exchange->comm->size; rank++) {
+        const struct claim *claim = &exchange->claims[rank];
         if (claim->alone)
             return false;
         if (!claim->bytes)
             continue;
-        exchange->first = WEFT_MIN(exchange->first, claim->first);
-        exchange->end = WEFT_MAX(exchange->end, claim->end);
+        exchange->first = WEFT_MIN(exchange->first, claim->span.offset);
+        exchange->end = WEFT_MAX(exchange->end, claim->span.offset + claim->span.bytes);
         bytes += claim->bytes;
-        runs += claim->runs;
-        spans += claim->end - claim->first;
+        runs += claim->span.gaps + 1;
+        spans += claim->span.bytes;
     }
     if (bytes == 0 || bytes * SPARSE < exchange->end - exchange->first)
         return false;
     bool interleaved = spans > exchange->end - exchange->first;
-    return exchange->file->buffering[exchange->range->writing] == WEFT_ALWAYS ||
-           (interleaved && bytes < runs * LONG_RUN);
+    return always || (interleaved && bytes < runs * LONG_RUN);
 }
 
-int weft_file_transfer_all(weft_file *file, const weft_range *range, int error, size_t *moved) {
-    struct exchange exchange = {.file = file, .range = range};
+int weft_file_transfer_all(weft_range *range, int error) {
+    weft_comm *comm = range->file->comm;
+    int64_t buffering = range->file->hints.buffering[range->writing];
+    if (range->file->atomic || buffering == WEFT_NEVER)
+        return weft_share_failure(comm, error ? error : weft_file_transfer(range));
+    WEFT_SCOPED struct claim *claims = weft_resize(NULL, comm->size, sizeof *claims);
+    struct exchange exchange = {range, comm, weft_request_create(&weft_plain_class, NULL), claims,
+                                .first = INT64_MAX};
     note(&exchange, error);
-    bool together = !file->atomic && file->buffering[range->writing] != WEFT_NEVER;
-    if (together) {
-        struct claim mine = make_claim(&exchange);
-        struct claim *claims = weft_resize(NULL, file->comm->size, sizeof mine);
-        error = weft_allgather(file->comm, &mine, claims, sizeof mine);
-        note(&exchange, error);
-        together = !error && worth_exchanging(&exchange, claims);
-        free(claims);
-    }
+    struct claim mine = make_claim(range, error);
+    note(&exchange, weft_allgather(comm, &mine, claims, sizeof mine));
+    bool together =
+        !exchange.outcome->error && worth_exchanging(&exchange, buffering == WEFT_ALWAYS);
     if (together)
         run_rounds(&exchange);
-    else if (!exchange.error)
-        note(&exchange, weft_file_transfer(file, range, &exchange.done));
-    error = exchange.error ? weft_fail(exchange.error, "%s", exchange.reason) : WEFT_OK;
-    free(exchange.reason);
-    error = weft_share_failure(file->comm, error);
-    *moved = together && error ? 0 : exchange.done;
+    else if (!exchange.outcome->error)
+        note(&exchange, weft_file_transfer(range));
+    weft_request_step(exchange.outcome);
+    error = weft_share_failure(comm, weft_request_wait(exchange.outcome));
+    if (together && error)
+        range->moved = 0;
     return error;
 }

@@ -88,7 +88,7 @@ static int lay_out(const weft_datarep *datarep, weft_type *type, int depth, weft
         return weft_fail(WEFT_ERR_TYPE,
                          "a type nested more than %d deep needs the native representation",
                          MOST_NESTING);
-    weft_type **types = weft_resize(NULL, recipe->type_count, sizeof *types);
+    WEFT_SCOPED weft_type **types = weft_resize(NULL, recipe->type_count, sizeof *types);
     int error = WEFT_OK;
     int64_t done = 0;
     while (done < recipe->type_count && !error) {
@@ -105,7 +105,6 @@ static int lay_out(const weft_datarep *datarep, weft_type *type, int depth, weft
         *layout = made;
     while (done)
         weft_type_release(types[--done]);
-    free(types);
     return error;
 }
 
@@ -113,6 +112,16 @@ int weft_datarep_layout(const weft_datarep *datarep, weft_type *type, weft_type 
     if (datarep)
         return lay_out(datarep, type, 0, layout);
     weft_type_hold(*layout = type);
+    return WEFT_OK;
+}
+
+int weft_datarep_measure(const weft_datarep *datarep, weft_type *type, int64_t *size,
+                         int64_t *extent) {
+    weft_type *layout;
+    WEFT_TRY(weft_datarep_layout(datarep, type, &layout));
+    *size = layout->size;
+    *extent = layout->extent;
+    weft_type_release(layout);
     return WEFT_OK;
 }
 
@@ -148,11 +157,9 @@ int weft_datarep_convert(const weft_datarep *datarep, bool writing, void *base, 
         return WEFT_OK;
     }
     if (!datarep->convert[writing]) {
-        weft_type *layout;
-        WEFT_TRY(lay_out(datarep, type, 0, &layout));
-        bool same = layout->size == type->size;
-        weft_type_release(layout);
-        WEFT_TRY(WEFT_REQUIRE(same, CONVERSION,
+        int64_t size, extent;
+        WEFT_TRY(weft_datarep_measure(datarep, type, &size, &extent));
+        WEFT_TRY(WEFT_REQUIRE(size == type->size, CONVERSION,
                               "'%s' changes the data's size, but has no function to convert it",
                               datarep->name));
         if (writing)

@@ -2,6 +2,7 @@
 #include "mpi/io/file.h"
 
 #include "base/setting.h"
+#include "base/word.h"
 #include "engine/collective.h"
 #include "mpi/memory.h"
 
@@ -9,36 +10,17 @@
 
 enum { DEFAULT_BUFFER = 1 << 20, LEAST_BUFFER = 4096, MOST_BUFFER = 1 << 30 };
 
-static int kind_of_errno(void) {
-    switch (errno) {
-    case ENOENT:
-        return WEFT_ERR_NO_SUCH_FILE;
-    case EEXIST:
-        return WEFT_ERR_FILE_EXISTS;
-    case EACCES:
-    case EPERM:
-        return WEFT_ERR_ACCESS;
-    case EROFS:
-        return WEFT_ERR_READ_ONLY;
-    case ENOSPC:
-        return WEFT_ERR_NO_SPACE;
-    case EDQUOT:
-        return WEFT_ERR_QUOTA;
-    case EBUSY:
-    case ETXTBSY:
-        return WEFT_ERR_FILE_IN_USE;
-    case EISDIR:
-    case ELOOP:
-    case ENAMETOOLONG:
-    case ENOTDIR:
-        return WEFT_ERR_BAD_FILE;
-    default:
-        return WEFT_ERR_IO;
-    }
-}
-
 int weft_file_fail(const char *name, const char *action) {
-    return weft_fail(kind_of_errno(), "cannot %s '%.200s': %m", action, name);
+    static const uint8_t kinds[] = {
+        [ENOENT] = WEFT_ERR_NO_SUCH_FILE, [EEXIST] = WEFT_ERR_FILE_EXISTS,
+        [EACCES] = WEFT_ERR_ACCESS,       [EPERM] = WEFT_ERR_ACCESS,
+        [EROFS] = WEFT_ERR_READ_ONLY,     [ENOSPC] = WEFT_ERR_NO_SPACE,
+        [EDQUOT] = WEFT_ERR_QUOTA,        [EBUSY] = WEFT_ERR_FILE_IN_USE,
+        [ETXTBSY] = WEFT_ERR_FILE_IN_USE, [EISDIR] = WEFT_ERR_BAD_FILE,
+        [ELOOP] = WEFT_ERR_BAD_FILE,      [ENAMETOOLONG] = WEFT_ERR_BAD_FILE,
+        [ENOTDIR] = WEFT_ERR_BAD_FILE};
+    int kind = (size_t)errno < WEFT_COUNT(kinds) && kinds[errno] ? kinds[errno] : WEFT_ERR_IO;
+    return weft_fail(kind, "cannot %s '%.200s': %m", action, name);
 }
 
 int weft_file_same(weft_comm *comm, int64_t value, const char *name) {
@@ -59,57 +41,50 @@ static const char *without_prefix(const char *name) {
 }
 
 // A hint that cannot be read is ignored, as the standard asks.
-static int64_t number_hint(const weft_info *info, const char *key, int64_t fallback, int64_t least,
-                           int64_t most) {
+static void take_number(const weft_info *info, const char *key, int64_t least, int64_t most,
+                        int64_t *hint) {
     const char *text = weft_info_get(info, key);
     uint64_t value;
-    if (!text || weft_parse_bytes(text, &value))
-        return fallback;
-    return WEFT_MAX(least, (int64_t)WEFT_MIN(value, (uint64_t)most));
+    if (text && !weft_parse_bytes(text, &value))
+        *hint = WEFT_MAX(least, (int64_t)WEFT_MIN(value, (uint64_t)most));
 }
 
 static const char *const choices[] = {"automatic", "enable", "disable"};
 static const char *const buffering_keys[] = {"romio_cb_read", "romio_cb_write"};
 
-static int choice_hint(const weft_info *info, const char *key, int fallback) {
+static int64_t take_choice(const weft_info *info, const char *key, int64_t fallback) {
     const char *text = weft_info_get(info, key);
-    for (size_t i = 0; text && i < WEFT_COUNT(choices); i++)
-        if (strcasecmp(text, choices[i]) == 0)
-            return i;
-    return fallback;
+    int choice = text ? weft_word_find(text, key, choices, WEFT_COUNT(choices)) : -1;
+    return choice < 0 ? fallback : choice;
 }
 
 int weft_file_take_hints(weft_file *file, const weft_info *info) {
-    int64_t mine[5], agreed[5];
     for (int writing = 0; writing < 2; writing++)
-        mine[writing] = weft_info_flag(info, "collective_buffering", true)
-                            ? choice_hint(info, buffering_keys[writing], file->buffering[writing])
-                            : WEFT_NEVER;
-    mine[2] = number_hint(info, "cb_nodes", file->aggregators, 1, file->comm->size);
-    mine[3] = number_hint(info, "cb_buffer_size", file->buffer_bytes, LEAST_BUFFER, MOST_BUFFER);
-    int sieving = choice_hint(info, "romio_ds_write", file->locking ? WEFT_AUTOMATIC : WEFT_NEVER);
-    mine[4] = sieving == WEFT_NEVER || !weft_file_can_lock(file);
-    // The ranks must act alike, even if they were told otherwise.
-    WEFT_TRY(weft_allreduce(file->comm, mine, agreed, WEFT_COUNT(mine), &weft_types[WEFT_INT64_T],
-                            &weft_ops[WEFT_OP_MAX]));
-    file->buffering[0] = agreed[0];
-    file->buffering[1] = agreed[1];
-    file->aggregators = agreed[2];
-    file->buffer_bytes = agreed[3];
-    file->locking = !agreed[4];
-    return WEFT_OK;
+        file->hints.buffering[writing] =
+            weft_info_flag(info, "collective_buffering", true)
+                ? take_choice(info, buffering_keys[writing], file->hints.buffering[writing])
+                : WEFT_NEVER;
+    take_number(info, "cb_nodes", 1, file->comm->size, &file->hints.aggregators);
+    take_number(info, "cb_buffer_size", LEAST_BUFFER, MOST_BUFFER, &file->hints.buffer_bytes);
+    int64_t sieving =
+        take_choice(info, "romio_ds_write", file->hints.unlocked ? WEFT_NEVER : WEFT_AUTOMATIC);
+    file->hints.unlocked = sieving == WEFT_NEVER || !weft_file_can_lock(file);
+    return weft_allreduce(file->comm, WEFT_IN_PLACE, &file->hints,
+                          sizeof file->hints / sizeof(int64_t), &weft_types[WEFT_INT64_T],
+                          &weft_ops[WEFT_OP_MAX]);
 }
 
 static int mpi_file_get_info(const weft_file *file, weft_info **result) {
     weft_info *info = *result = weft_info_new();
-    bool buffering = file->buffering[0] != WEFT_NEVER || file->buffering[1] != WEFT_NEVER;
+    const int64_t *buffering = file->hints.buffering;
     weft_info_set(info, "filename", file->name);
-    weft_info_set(info, "collective_buffering", buffering ? "true" : "false");
-    weft_info_set_number(info, "cb_nodes", file->aggregators);
-    weft_info_set_number(info, "cb_buffer_size", file->buffer_bytes);
+    weft_info_set(info, "collective_buffering",
+                  buffering[0] != WEFT_NEVER || buffering[1] != WEFT_NEVER ? "true" : "false");
+    weft_info_set_number(info, "cb_nodes", file->hints.aggregators);
+    weft_info_set_number(info, "cb_buffer_size", file->hints.buffer_bytes);
     for (int writing = 0; writing < 2; writing++)
-        weft_info_set(info, buffering_keys[writing], choices[file->buffering[writing]]);
-    weft_info_set(info, "romio_ds_write", choices[file->locking ? WEFT_AUTOMATIC : WEFT_NEVER]);
+        weft_info_set(info, buffering_keys[writing], choices[buffering[writing]]);
+    weft_info_set(info, "romio_ds_write", file->hints.unlocked ? "disable" : "automatic");
     weft_give_memory_kinds(info);
     return WEFT_OK;
 }
@@ -152,9 +127,8 @@ static int open_descriptor(weft_file *file, const weft_info *info) {
         return weft_fail(WEFT_ERR_BAD_FILE, "'%.200s' is a directory", name);
     if (mode & MPI_MODE_APPEND)
         file->position = status.st_size;
-    char *folder = *name == '/' ? NULL : getcwd(NULL, 0);
+    WEFT_SCOPED char *folder = *name == '/' ? NULL : getcwd(NULL, 0);
     file->path = folder ? weft_format("%s/%s", folder, name) : weft_copy_text(name);
-    free(folder);
     return WEFT_OK;
 }
 
@@ -192,16 +166,16 @@ static int mpi_file_open(weft_comm *comm, const char *name, int mode, const weft
     WEFT_TRY(check_mode(mode));
     uint64_t context = comm->rank == 0 ? weft_context_mint() : 0;
     WEFT_TRY(weft_bcast(comm, &context, sizeof context, 0));
+    weft_type *byte = &weft_types[WEFT_BYTE];
     weft_file *file = weft_alloc(sizeof *file);
     *file = (weft_file){
         .descriptor = -1,
         .mode = mode,
         .name = weft_copy_text(name),
         .comm = weft_comm_create(comm->group, NULL, context),
-        .view = weft_view_default(),
-        .locking = true,
-        .aggregators = WEFT_MIN(comm->size, WEFT_MAX(8, comm->size / 16)),
-        .buffer_bytes = DEFAULT_BUFFER,
+        .view = {.etype = byte, .filetype = byte, .layout = byte, .unit = 1},
+        .hints = {.aggregators = WEFT_MIN(comm->size, WEFT_MAX(8, comm->size / 16)),
+                  .buffer_bytes = DEFAULT_BUFFER},
     };
     int error = open_everywhere(file, info);
     if (error) {
@@ -241,16 +215,8 @@ static int mpi_file_close(weft_owner *owner, MPI_File *handle) {
 }
 
 int weft_file_size(const weft_file *file, int64_t *bytes) {
-    off_t end = lseek(file->descriptor, 0, SEEK_END); // unlike fstat, it knows a block device's
-    *bytes = end;
-    return end < 0 ? weft_file_fail(file->name, "find the size of") : WEFT_OK;
-}
-
-static int mpi_file_get_size(const weft_file *file, MPI_Offset *size) {
-    int64_t bytes;
-    WEFT_TRY(weft_file_size(file, &bytes));
-    *size = bytes;
-    return WEFT_OK;
+    *bytes = lseek(file->descriptor, 0, SEEK_END); // unlike fstat, it knows a block device's
+    return *bytes < 0 ? weft_file_fail(file->name, "find the size of") : WEFT_OK;
 }
 
 int weft_file_check_seekable(const weft_file *file) {

@@ -30,23 +30,26 @@ typedef struct weft_file {
     int64_t position;    // the individual pointer, in etypes
     weft_window *shared; // holds the shared pointer, on rank 0
 
-    // From hints.
-    bool locking; // false if told not to, or the file system cannot: then no stretch is put back
-    enum { WEFT_AUTOMATIC, WEFT_ALWAYS, WEFT_NEVER } buffering[2]; // for reading, and for writing
-    int aggregators;
-    int64_t buffer_bytes;
-
+    // All ranks have the same, and where they were told otherwise the largest prevails.
     struct {
-        bool active;
-        int64_t bytes;
-    } split;
+        int64_t buffering[2]; // a weft_file_choice for reading, and one for writing
+        int64_t aggregators, buffer_bytes;
+        int64_t unlocked; // told not to lock, or the file system cannot: no stretch is put back
+    } hints;
+
+    bool split; // a split collective has begun
+    size_t split_bytes;
 } weft_file;
+
+typedef enum { WEFT_AUTOMATIC, WEFT_ALWAYS, WEFT_NEVER } weft_file_choice;
 
 // A range of the view's stream, and the memory at its other end.
 typedef struct {
+    weft_file *file;
     bool writing;
     int64_t position;
     weft_data data;
+    size_t moved; // so far
 } weft_range;
 
 // file.c
@@ -67,7 +70,6 @@ int weft_file_check_seekable(const weft_file *file);
 
 // view.c
 
-weft_view weft_view_default(void);
 void weft_view_release(weft_view *view);
 
 // Where in the file a byte of the stream lies.
@@ -75,8 +77,13 @@ static inline int64_t weft_view_place(const weft_view *view, int64_t position) {
     return view->displacement + weft_type_place(view->layout, position);
 }
 
-// Whether each byte of a range of the stream lies above the one before.
-bool weft_view_ascends(const weft_view *view, int64_t position, int64_t bytes);
+// The bytes of the file over which a range of the stream lies, and roughly how many gaps it leaves.
+// All zeros, unless it has some bytes and each lies above the one before.
+typedef struct {
+    int64_t offset, bytes;
+    double gaps;
+} weft_span;
+weft_span weft_view_span(const weft_view *view, int64_t position, int64_t bytes);
 
 // How many bytes of an ascending range lie below `offset` in the file.
 int64_t weft_view_below(const weft_view *view, int64_t position, int64_t bytes, int64_t offset);
@@ -96,6 +103,10 @@ const char *weft_datarep_name(const weft_datarep *datarep);
 // The type as it lies in a file, for the caller to release.
 int weft_datarep_layout(const weft_datarep *datarep, weft_type *type, weft_type **layout);
 
+// The size and extent of that.
+int weft_datarep_measure(const weft_datarep *datarep, weft_type *type, int64_t *size,
+                         int64_t *extent);
+
 // How much of a type's stream is in `stored_bytes` of a file, where one element takes `size`. It
 // counts whole values; or, for mixed values in a program's own representation, whole elements.
 int64_t weft_datarep_stream_bytes(const weft_datarep *datarep, const weft_type *type, int64_t size,
@@ -107,24 +118,25 @@ int weft_datarep_convert(const weft_datarep *datarep, bool writing, void *base, 
 
 // storage.c
 
-// Goes on until all is written.
-int weft_file_write(const weft_file *file, int64_t offset, const void *memory, size_t bytes);
+// Writes all the bytes; or reads what is there, and gives zeros for what lies past the end.
+int weft_file_move(const weft_file *file, bool writing, int64_t offset, char *memory, size_t bytes);
 
-// Reads what is there, and gives zeros for what lies past the end.
-int weft_file_fill(const weft_file *file, int64_t offset, void *memory, size_t bytes);
+// A stretch of the file in memory. Each array has `bytes`, a whole number of words.
+typedef struct {
+    int64_t start, bytes;
+    char *content, *mask, *spare;
+} weft_image;
 
-// Guards a write, or with `rewriting` a read and a write. These do nothing in atomic mode, where
-// the whole access is locked, or without `locking`.
-int weft_file_guard(weft_file *file, int64_t offset, int64_t bytes, bool rewriting);
-void weft_file_unguard(const weft_file *file);
+// Writes the bytes whose mask is -1, of which there are some, and not those whose mask is 0.
+int weft_file_write_image(const weft_file *file, const weft_image *image);
 
 // Whether the file system has the locks that all this needs.
 bool weft_file_can_lock(const weft_file *file);
 
 // Moves a range by this rank's efforts alone.
-int weft_file_transfer(weft_file *file, const weft_range *range, size_t *moved);
+int weft_file_transfer(weft_range *range);
 
 // collective.c
 
 // Moves a range of each rank. A rank that brings an error moves nothing, and all fail with it.
-int weft_file_transfer_all(weft_file *file, const weft_range *range, int error, size_t *moved);
+int weft_file_transfer_all(weft_range *range, int error);

@@ -3,22 +3,21 @@
 
 #include "engine/collective.h"
 
-weft_view weft_view_default(void) {
-    weft_type *byte = &weft_types[WEFT_BYTE];
-    return (weft_view){.etype = byte, .filetype = byte, .layout = byte, .unit = 1};
-}
-
 void weft_view_release(weft_view *view) {
     weft_type_release(view->etype);
     weft_type_release(view->filetype);
     weft_type_release(view->layout);
 }
 
-bool weft_view_ascends(const weft_view *view, int64_t position, int64_t bytes) {
+weft_span weft_view_span(const weft_view *view, int64_t position, int64_t bytes) {
     const weft_type *layout = view->layout;
-    return weft_type_order(layout) == WEFT_ASCENDING &&
-           (layout->true_extent <= layout->extent ||
-            position % layout->size + bytes <= layout->size);
+    if (!bytes || weft_type_order(layout) != WEFT_ASCENDING ||
+        (layout->true_extent > layout->extent && position % layout->size + bytes > layout->size))
+        return (weft_span){0};
+    int64_t first = weft_view_place(view, position);
+    int64_t length = weft_view_place(view, position + bytes - 1) + 1 - first;
+    double runs = (double)bytes / layout->size * weft_type_runs(layout);
+    return (weft_span){first, length, length > bytes ? runs : 0};
 }
 
 int64_t weft_view_below(const weft_view *view, int64_t position, int64_t bytes, int64_t offset) {
@@ -51,8 +50,7 @@ int weft_view_locate(const weft_view *view, int64_t offset, int64_t bytes, int64
 }
 
 int weft_shared_update(weft_file *file, int op, int64_t operand, int64_t *before) {
-    weft_access access = {.kind = WEFT_ACCUMULATE,
-                          .type = &weft_types[WEFT_INT64_T],
+    weft_access access = {.type = &weft_types[WEFT_INT64_T],
                           .bytes = sizeof operand,
                           .origin = weft_data_bytes(&operand, sizeof operand),
                           .result = weft_data_bytes(before, sizeof *before),
@@ -138,21 +136,6 @@ static int mpi_file_get_view(const weft_file *file, MPI_Offset *displacement, we
     return WEFT_OK;
 }
 
-static int mpi_file_get_byte_offset(const weft_file *file, int64_t offset, MPI_Offset *result) {
-    int64_t place;
-    WEFT_TRY(byte_offset(&file->view, offset, &place));
-    *result = place;
-    return WEFT_OK;
-}
-
-static int mpi_file_get_type_extent(const weft_file *file, weft_type *type, int64_t *extent) {
-    weft_type *layout;
-    WEFT_TRY(weft_datarep_layout(file->view.datarep, type, &layout));
-    *extent = layout->extent;
-    weft_type_release(layout);
-    return WEFT_OK;
-}
-
 // The first etype that begins at or past the end of the file.
 static int find_end(const weft_file *file, int64_t *offset) {
     const weft_view *view = &file->view;
@@ -190,13 +173,6 @@ static int mpi_file_seek_shared(weft_file *file, int64_t offset, int whence) {
     WEFT_TRY(weft_file_same(file->comm, offset, "offset"));
     int error = file->comm->rank == 0 ? seek_shared_alone(file, offset, whence) : WEFT_OK;
     return weft_share_failure(file->comm, error);
-}
-
-static int mpi_file_get_position_shared(weft_file *file, MPI_Offset *offset) {
-    int64_t pointer;
-    WEFT_TRY(weft_shared_update(file, WEFT_OP_SUM, 0, &pointer));
-    *offset = pointer;
-    return WEFT_OK;
 }
 
 #include "api/file_view.inc"

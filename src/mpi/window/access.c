@@ -3,81 +3,22 @@
 #include "mpi/chapter.h"
 #include "mpi/request.h"
 
-static int check_fits(size_t bytes, size_t room, const char *where) {
-    return WEFT_REQUIRE(bytes <= room, TRUNCATE, "%zu bytes do not fit in the %zu of the %s", bytes,
-                        room, where);
-}
+typedef struct {
+    const void *base;
+    int64_t count;
+    weft_type *type; // NULL if the call has no such buffer
+} buffer;
 
-static int stream_bytes(int64_t count, const weft_type *type, size_t *bytes) {
-    return WEFT_REQUIRE(!__builtin_mul_overflow(count, type->size, (int64_t *)bytes), COUNT,
-                        "target_count (%lld) is too large", (long long)count);
-}
-
-// `request` is NULL but for the request-based forms.
-static int start_access(weft_window *window, int rank, weft_access *access,
-                        weft_request **request) {
-    if (access->displacement < 0 && window->flavour != WEFT_WINDOW_DYNAMIC)
-        return weft_fail(WEFT_ERR_DISP, "target_disp is negative (%lld)",
-                         (long long)access->displacement);
-    if (!request)
-        return weft_window_access(window, rank, access);
-    if (window->epoch < WEFT_LOCKED && rank != WEFT_PROC_NULL)
-        return weft_fail(WEFT_ERR_RMA_SYNC,
-                         "a request-based access needs MPI_Win_lock or MPI_Win_lock_all");
-    *request = access->request = weft_request_create(&weft_plain_class, window->comm);
-    int error = weft_window_access(window, rank, access);
-    weft_request_step(*request);
-    if (error)
-        weft_request_release(*request);
-    // A program may poll with requests that are always finished.
-    weft_windows_tick();
-    return error;
-}
-
-static WEFT_NOINLINE int copy_slowly(weft_access_kind kind, const void *buffer, int64_t count,
-                                     weft_type *type, int rank, int64_t displacement,
-                                     int64_t target_count, weft_type *target_type,
-                                     weft_window *window, weft_request **request) {
-    weft_access access = {.kind = kind, .displacement = displacement, .type = target_type};
-    weft_data here = weft_data_of(buffer, count, type);
-    size_t there;
-    WEFT_TRY(stream_bytes(target_count, target_type, &there));
-    if (rank != WEFT_PROC_NULL)
-        WEFT_TRY(kind == WEFT_PUT ? check_fits(here.bytes, there, "target")
-                                  : check_fits(there, here.bytes, "origin"));
-    access.bytes = WEFT_MIN(here.bytes, there);
-    *(kind == WEFT_PUT ? &access.origin : &access.result) = here;
-    return start_access(window, rank, &access, request);
-}
-
-// Where an array of a predefined type can be loaded and stored right now, or NULL.
-WEFT_INLINE char *mapped_array(weft_window *window, int rank, int64_t displacement, int64_t count,
-                               const weft_type *type) {
-    weft_target *target = weft_window_mapped(window, rank);
-    if (weft_unlikely(!target || !type->predefined || !type->dense || !count))
-        return NULL;
-    return weft_target_address(target, displacement, (size_t)(count * type->size));
-}
-
-WEFT_INLINE int copy(weft_access_kind kind, const void *buffer, int64_t count, weft_type *type,
-                     int rank, int64_t displacement, int64_t target_count, weft_type *target_type,
-                     weft_window *window, weft_request **request) {
-    char *there = !request && type == target_type && count == target_count
-                      ? mapped_array(window, rank, displacement, count, type)
-                      : NULL;
-    if (weft_unlikely(!there))
-        return copy_slowly(kind, buffer, count, type, rank, displacement, target_count, target_type,
-                           window, request);
-    size_t bytes = (size_t)(count * type->size);
-    if (kind == WEFT_PUT) {
-        weft_target_count_write(window->targets[rank], bytes);
-        weft_copy(there, buffer, bytes);
-    } else {
-        weft_target_count_read(window->targets[rank], bytes);
-        weft_copy((void *)buffer, there, bytes);
-    }
-    return WEFT_OK;
-}
+// Any access, as the program gave it.
+typedef struct {
+    weft_window *window;
+    int rank;
+    int64_t displacement, count;
+    weft_type *type;
+    const weft_op *op; // NULL for a put or a get
+    buffer origin, result;
+    const void *compare;
+} access_call;
 
 // Programs do mix, say, MPI_LONG with MPI_AINT, and no harm comes of it.
 static bool alike(const weft_type *a, const weft_type *b) {
@@ -86,35 +27,95 @@ static bool alike(const weft_type *a, const weft_type *b) {
                       weft_op_kernel(bitwise, b));
 }
 
-static int check_alike(const weft_type *type, const weft_access *access, const char *name) {
-    return WEFT_REQUIRE(!access->bytes || !type->size || alike(type->basic, access->type->basic),
+static int take_buffer(const buffer *given, const weft_access *access, const char *name,
+                       weft_data *data) {
+    *data = weft_data_of(given->base, given->count, given->type);
+    return WEFT_REQUIRE(!access->op || !access->bytes || !given->type->size ||
+                            alike(given->type->basic, access->type->basic),
                         TYPE, "%s and target_datatype are not made of the same predefined type",
                         name);
 }
 
-// `type` is NULL for MPI_NO_OP, and `result_type` if nothing is fetched.
-static WEFT_NOINLINE int get_accumulate(const void *buffer, int64_t count, weft_type *type,
-                                        void *result, int64_t result_count, weft_type *result_type,
-                                        int rank, int64_t displacement, int64_t target_count,
-                                        weft_type *target_type, const weft_op *op,
-                                        weft_window *window, weft_request **request) {
-    weft_access access = {
-        .kind = WEFT_ACCUMULATE, .displacement = displacement, .type = target_type, .op = op};
-    WEFT_TRY(WEFT_REQUIRE(op->index != WEFT_OP_USER, OP, "op must be a predefined operation"));
-    WEFT_TRY(weft_op_check(op, target_type));
-    WEFT_TRY(stream_bytes(target_count, target_type, &access.bytes));
-    if (type && rank != WEFT_PROC_NULL) {
-        access.origin = weft_data_of(buffer, count, type);
-        WEFT_TRY(check_alike(type, &access, "origin_datatype"));
-        WEFT_TRY(check_fits(access.origin.bytes, access.bytes, "target"));
-        access.bytes = access.origin.bytes;
+static int check_fits(size_t bytes, size_t room, const char *where) {
+    return WEFT_REQUIRE(bytes <= room, TRUNCATE, "%zu bytes do not fit in the %zu of the %s", bytes,
+                        room, where);
+}
+
+static int describe(const access_call *call, weft_access *access) {
+    if (call->op) {
+        WEFT_TRY(
+            WEFT_REQUIRE(call->op->index != WEFT_OP_USER, OP, "op must be a predefined operation"));
+        WEFT_TRY(weft_op_check(call->op, call->type));
     }
-    if (result_type && rank != WEFT_PROC_NULL) {
-        access.result = weft_data_of(result, result_count, result_type);
-        WEFT_TRY(check_alike(result_type, &access, "result_datatype"));
-        WEFT_TRY(check_fits(access.bytes, access.result.bytes, "result"));
+    if (__builtin_mul_overflow(call->count, call->type->size, (int64_t *)&access->bytes))
+        return weft_fail(WEFT_ERR_COUNT, "target_count (%lld) is too large",
+                         (long long)call->count);
+    if (call->origin.type && call->op != &weft_ops[WEFT_OP_NO_OP] && call->rank != WEFT_PROC_NULL) {
+        WEFT_TRY(take_buffer(&call->origin, access, "origin_datatype", &access->origin));
+        WEFT_TRY(check_fits(access->origin.bytes, access->bytes, "target"));
+        access->bytes = access->origin.bytes;
     }
-    return start_access(window, rank, &access, request);
+    if (call->result.type && call->rank != WEFT_PROC_NULL) {
+        WEFT_TRY(take_buffer(&call->result, access, "result_datatype", &access->result));
+        WEFT_TRY(check_fits(access->bytes, access->result.bytes, call->op ? "result" : "origin"));
+    }
+    return WEFT_REQUIRE(call->displacement >= 0 || call->window->flavour == WEFT_WINDOW_DYNAMIC,
+                        DISP, "target_disp is negative (%lld)", (long long)call->displacement);
+}
+
+// `request` is NULL but for the request-based forms.
+static WEFT_NOINLINE int perform(const access_call *call, weft_request **request) {
+    weft_window *window = call->window;
+    weft_access access = {call->displacement, call->type, .op = call->op, .compare = call->compare};
+    WEFT_TRY(describe(call, &access));
+    if (!request)
+        return weft_window_access(window, call->rank, &access);
+    if (window->epoch < WEFT_LOCKED && call->rank != WEFT_PROC_NULL)
+        return weft_fail(WEFT_ERR_RMA_SYNC,
+                         "a request-based access needs MPI_Win_lock or MPI_Win_lock_all");
+    *request = access.request = weft_request_create(&weft_plain_class, window->comm);
+    int error = weft_window_access(window, call->rank, &access);
+    weft_request_step(access.request);
+    if (error)
+        weft_request_release(access.request);
+    // A program may poll with requests that are always finished.
+    weft_windows_tick();
+    return error;
+}
+
+WEFT_INLINE int perform_slowly(access_call call) {
+    access_call kept = call; // so that the fast paths keep `call` itself in registers
+    return perform(&kept, NULL);
+}
+
+// Where the target can be loaded and stored right now, if it and `here` are the same array of a
+// predefined type; or NULL.
+WEFT_INLINE char *mapped_array(access_call call, buffer here) {
+    weft_target *target = weft_window_mapped(call.window, call.rank);
+    if (weft_unlikely(!target || here.type != call.type || here.count != call.count ||
+                      !call.type->predefined || !call.type->dense || !call.count))
+        return NULL;
+    uint64_t offset, bytes = (uint64_t)(call.count * call.type->size);
+    if (weft_unlikely(
+            __builtin_mul_overflow((uint64_t)call.displacement, (uint64_t)target->unit, &offset) ||
+            offset >= target->reach || bytes > target->reach - offset))
+        return NULL;
+    return target->memory + offset;
+}
+
+WEFT_INLINE int copy(access_call call, bool put) {
+    char *there = mapped_array(call, put ? call.origin : call.result);
+    if (weft_unlikely(!there))
+        return perform_slowly(call);
+    size_t bytes = (size_t)(call.count * call.type->size);
+    if (put) {
+        weft_target_count_write(call.window->targets[call.rank], bytes);
+        weft_copy(there, call.origin.base, bytes);
+    } else {
+        weft_target_count_read(call.window->targets[call.rank], bytes);
+        weft_copy((void *)call.result.base, there, bytes);
+    }
+    return WEFT_OK;
 }
 
 // With a constant size, the comparison needs no call.
@@ -123,53 +124,30 @@ WEFT_INLINE bool same_bytes(const void *a, const void *b, size_t bytes) {
 }
 
 // Counters, locks and sums are built on updates of a few elements, so in mapped memory those go no
-// further than here. `compare` and `result` are optional.
-WEFT_INLINE bool update_mapped(const void *operand, const void *compare, void *result,
-                               int64_t count, const weft_type *type, int rank, int64_t displacement,
-                               const weft_op *op, weft_window *window) {
-    char *there = mapped_array(window, rank, displacement, count, type), before[512];
-    weft_kernel *kernel = there ? weft_op_kernel(op, type) : NULL;
-    size_t bytes = (size_t)count * (size_t)type->size;
-    if (!there || bytes > sizeof before ||
-        (!kernel && op->index != WEFT_OP_REPLACE && op->index != WEFT_OP_NO_OP))
-        return false;
-    weft_target *target = window->targets[rank];
+// further than here.
+WEFT_INLINE int update(access_call call) {
+    char *there = mapped_array(call, call.origin), before[512];
+    weft_kernel *kernel = there ? weft_op_kernel(call.op, call.type) : NULL;
+    size_t bytes = (size_t)call.count * (size_t)call.type->size;
+    int op = call.op->index;
+    if (weft_unlikely(!there || bytes > sizeof before || (!kernel && op < WEFT_OP_REPLACE)))
+        return perform_slowly(call);
+    weft_target *target = call.window->targets[call.rank];
     weft_guard_enter(target->exposure);
-    if (result)
+    if (call.result.type)
         weft_copy(before, there, bytes);
-    if (op->index < WEFT_OP_REPLACE)
-        kernel(there, operand, there, (size_t)count);
-    else if (op->index == WEFT_OP_REPLACE && (!compare || same_bytes(there, compare, bytes)))
-        weft_copy(there, operand, bytes);
+    if (op < WEFT_OP_REPLACE)
+        kernel(there, call.origin.base, there, (size_t)call.count);
+    else if (op == WEFT_OP_REPLACE && (!call.compare || same_bytes(there, call.compare, bytes)))
+        weft_copy(there, call.origin.base, bytes);
     weft_guard_leave(target->exposure);
-    if (op->index != WEFT_OP_NO_OP)
+    if (op != WEFT_OP_NO_OP)
         weft_target_count_write(target, bytes);
-    if (result) {
-        weft_copy(result, before, bytes);
+    if (call.result.type) {
+        weft_copy((void *)call.result.base, before, bytes);
         weft_target_count_read(target, bytes);
     }
-    return true;
-}
-
-static int accumulate(const void *buffer, int64_t count, weft_type *type, int rank,
-                      int64_t displacement, int64_t target_count, weft_type *target_type,
-                      const weft_op *op, weft_window *window, weft_request **request) {
-    WEFT_TRY(
-        WEFT_REQUIRE(op->index != WEFT_OP_NO_OP, OP, "MPI_NO_OP is only for calls that fetch"));
-    if (!request && type == target_type && count == target_count &&
-        update_mapped(buffer, NULL, NULL, count, type, rank, displacement, op, window))
-        return WEFT_OK;
-    return get_accumulate(buffer, count, type, NULL, 0, NULL, rank, displacement, target_count,
-                          target_type, op, window, request);
-}
-
-static int mpi_fetch_and_op(const void *operand, void *result, weft_type *type, int rank,
-                            int64_t displacement, const weft_op *op, weft_window *window) {
-    if (update_mapped(operand, NULL, result, 1, type, rank, displacement, op, window))
-        return WEFT_OK;
-    WEFT_TRY(WEFT_REQUIRE(type->predefined, TYPE, "datatype must be a predefined type"));
-    return get_accumulate(operand, 1, op->index == WEFT_OP_NO_OP ? NULL : type, result, 1, type,
-                          rank, displacement, 1, type, op, window, NULL);
+    return WEFT_OK;
 }
 
 static bool comparable(const weft_type *type) {
@@ -178,25 +156,6 @@ static bool comparable(const weft_type *type) {
     static const bool by_index[WEFT_TYPE_COUNT] = {WEFT_PREDEFINED_TYPES(X)};
 #undef X
     return type->predefined && by_index[weft_type_index(type)];
-}
-
-static int mpi_compare_and_swap(const void *operand, const void *compare, void *result,
-                                weft_type *type, int rank, int64_t displacement,
-                                weft_window *window) {
-    const weft_op *replace = &weft_ops[WEFT_OP_REPLACE];
-    WEFT_TRY(WEFT_REQUIRE(comparable(type), TYPE,
-                          "datatype must be a predefined integer, logical or byte type"));
-    if (update_mapped(operand, compare, result, 1, type, rank, displacement, replace, window))
-        return WEFT_OK;
-    weft_access access = {.kind = WEFT_COMPARE_AND_SWAP,
-                          .displacement = displacement,
-                          .type = type,
-                          .bytes = (size_t)type->size,
-                          .origin = weft_data_of(operand, 1, type),
-                          .result = weft_data_of(result, 1, type),
-                          .op = replace,
-                          .compare = compare};
-    return start_access(window, rank, &access, NULL);
 }
 
 #include "api/access.inc"

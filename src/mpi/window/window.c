@@ -17,22 +17,18 @@ static const struct {
     {"alloc_shared_noncontig", "false"},
 };
 
-// Any other name, such as `auto`, leaves the choice to the rules again.
-static void want_module(weft_window *window, const char *name) {
-    window->wanted = weft_module_named(&weft_rma_slot, name);
-    weft_info_set(((weft_owner *)window->owner)->hints, "weft_rma",
-                  window->wanted ? window->wanted->name : "auto");
-    weft_window_choose(window);
-}
-
 static int mpi_win_set_info(weft_window *window, const weft_info *info) {
     weft_info *used = ((weft_owner *)window->owner)->hints;
     for (size_t i = 0; i < WEFT_COUNT(hints); i++)
         if (weft_info_get(info, hints[i].key))
             weft_info_set(used, hints[i].key, weft_info_get(info, hints[i].key));
     weft_keep_memory_kinds(info, used);
-    if (weft_info_get(info, "weft_rma"))
-        want_module(window, weft_info_get(info, "weft_rma"));
+    // Any other name than a module's, such as `auto`, leaves the choice to the rules again.
+    if (weft_info_get(info, "weft_rma")) {
+        window->wanted = weft_module_named(&weft_rma_slot, weft_info_get(info, "weft_rma"));
+        weft_window_choose(window);
+    }
+    weft_info_set(used, "weft_rma", window->wanted ? window->wanted->name : "auto");
     return WEFT_OK;
 }
 
@@ -53,7 +49,6 @@ static weft_owner *give_handle(weft_window *window, const weft_info *info) {
     for (size_t i = 0; i < WEFT_COUNT(hints); i++)
         weft_info_set(owner->hints, hints[i].key, hints[i].initial);
     weft_give_memory_kinds(owner->hints);
-    weft_info_set(owner->hints, "weft_rma", "auto");
     mpi_win_set_info(window, info);
     return owner;
 }
@@ -63,36 +58,23 @@ static int check_memory(const void *base, int64_t size) {
     return WEFT_REQUIRE(base || !size, BASE, "base is NULL, but size is %lld", (long long)size);
 }
 
-static int check_plan(weft_window_plan *plan, const weft_info *info) {
-    int64_t size = plan->bytes;
-    WEFT_TRY(plan->flavour == WEFT_WINDOW_CREATED ? check_memory(plan->base, size)
-                                                  : WEFT_NATURAL(size, SIZE));
-    WEFT_TRY(WEFT_REQUIRE(plan->unit > 0, DISP, "disp_unit is not positive (%lld)",
-                          (long long)plan->unit));
-    return weft_take_alignment(info, &plan->alignment);
-}
-
-static int create(weft_flavour flavour, void *base, int64_t bytes, int64_t unit,
-                  const weft_info *info, weft_comm *comm, weft_owner **made) {
-    weft_window_plan plan = {.flavour = flavour,
-                             .base = base,
-                             .bytes = bytes,
-                             .unit = unit,
-                             .spread = weft_info_flag(info, "alloc_shared_noncontig", false)};
+// `allocated` is where the program wants the base of memory that the window allocates, or NULL.
+static int create(weft_window_plan plan, const weft_info *info, weft_comm *comm, void **allocated,
+                  weft_owner **made) {
+    int64_t size = plan.bytes;
+    WEFT_TRY(allocated ? WEFT_NATURAL(size, SIZE) : check_memory(plan.base, size));
+    WEFT_TRY(WEFT_REQUIRE(plan.unit > 0, DISP, "disp_unit is not positive (%lld)",
+                          (long long)plan.unit));
+    WEFT_TRY(weft_take_alignment(info, &plan.alignment));
+    plan.spread = weft_info_flag(info, "alloc_shared_noncontig", false);
     weft_window *window;
-    WEFT_TRY(check_plan(&plan, info));
     WEFT_TRY(weft_window_create(comm, &plan, &window));
     *made = give_handle(window, info);
-    if (plan.alignment && flavour != WEFT_WINDOW_CREATED)
+    if (plan.alignment && plan.flavour != WEFT_WINDOW_CREATED)
         weft_info_set_number((*made)->hints, "mpi_minimum_memory_alignment",
                              (long long)plan.alignment);
-    return WEFT_OK;
-}
-
-static int allocate(weft_flavour flavour, int64_t bytes, int64_t unit, const weft_info *info,
-                    weft_comm *comm, void **base, weft_owner **made) {
-    WEFT_TRY(create(flavour, NULL, bytes, unit, info, comm, made));
-    memcpy(base, &((weft_window *)weft_object_of(*made))->base, sizeof *base);
+    if (allocated)
+        memcpy(allocated, &window->base, sizeof *allocated);
     return WEFT_OK;
 }
 
@@ -111,33 +93,15 @@ static int mpi_win_attach(weft_window *window, void *base, int64_t bytes) {
     return weft_window_attach(window, base, bytes);
 }
 
-static int mpi_win_shared_query(weft_window *window, int rank, MPI_Aint *size, int64_t *unit,
-                                void **base) {
-    void *memory;
-    int64_t bytes;
-    WEFT_TRY(weft_window_query(window, rank, &memory, &bytes, unit));
-    *size = bytes;
-    memcpy(base, &memory, sizeof memory);
-    return WEFT_OK;
-}
-
-static int mpi_win_test(weft_window *window, int *flag) {
-    bool over;
-    WEFT_TRY(weft_window_test(window, &over));
-    *flag = over;
-    return WEFT_OK;
-}
-
-static int mpi_win_lock(int type, int rank, int assertion, weft_window *window) {
-    WEFT_TRY(WEFT_REQUIRE(type == MPI_LOCK_SHARED || type == MPI_LOCK_EXCLUSIVE, LOCKTYPE,
-                          "%d is neither MPI_LOCK_SHARED nor MPI_LOCK_EXCLUSIVE", type));
-    return weft_window_lock(window, rank, type == MPI_LOCK_EXCLUSIVE, assertion);
-}
-
 WEFT_INLINE int flush(int rank, weft_window *window, bool local) {
-    return weft_likely(weft_window_flush_mapped(window, rank, local))
-               ? WEFT_OK
-               : weft_window_flush(window, rank, local);
+    if (weft_unlikely(window->epoch < WEFT_LOCKED || !weft_window_mapped(window, rank)))
+        return weft_window_flush(window, rank, local);
+    if (local)
+        atomic_thread_fence(memory_order_acquire);
+    else
+        weft_windows_settle();
+    weft_windows_tick();
+    return WEFT_OK;
 }
 
 #include "api/window.inc"
