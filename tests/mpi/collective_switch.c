@@ -112,6 +112,39 @@ static void switch_while_idle(void) {
     discard(&standing);
 }
 
+// The others have made a persistent request before rank 0 proposes, so it must propose again for
+// that one, and with a table of the greatest length.
+static void switch_missed(void) {
+    enum { LONGEST = 339 };
+    static int numbers[1 << 16];
+    const weft_module *halving =
+        weft_module_named(&weft_collective_slots[WEFT_ALLREDUCE], "halving");
+    weft_choice choices[LONGEST + 1];
+    for (int i = 0; i <= LONGEST; i++)
+        choices[i] = (weft_choice){.most = SIZE_MAX, .module = halving, .reason = "the test"};
+    MPI_Request request;
+    for (int turn = 0; turn < 2; turn++) {
+        weft_table table = {LONGEST + 1, choices};
+        if (turn == 1 && c.rank == 0) {
+            CHECK(weft_request_wait(weft_collective_propose(comm, WEFT_ALLREDUCE, &table)));
+            table.count = LONGEST;
+            CHECK(!weft_request_wait(weft_collective_propose(comm, WEFT_ALLREDUCE, &table)));
+        }
+        if (turn == (c.rank == 0))
+            MPI_Allreduce_init(MPI_IN_PLACE, numbers, WEFT_COUNT(numbers), MPI_INT, MPI_SUM, c.comm,
+                               MPI_INFO_NULL, &request);
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    for (int start = 0; start < 2; start++) { // the first may come before the second proposal
+        numbers[0] = 1;
+        MPI_Start(&request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK_EQ(numbers[0], c.size);
+    }
+    CHECK(weft_collective_latest(comm, WEFT_ALLREDUCE) == halving);
+    MPI_Request_free(&request);
+}
+
 // Only rank 0 has the module, so the others refuse it.
 static void switch_refused(void) {
     weft_slot *slot = &weft_collective_slots[WEFT_SCAN];
@@ -133,6 +166,7 @@ int main(void) {
     c = circle_of(copy);
     switch_under_traffic();
     switch_while_idle();
+    switch_missed();
     switch_refused();
     MPI_Comm_free(&copy);
     stop_collectives();
