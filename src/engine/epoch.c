@@ -30,18 +30,16 @@ static bool accessing(const weft_window *window) {
     return window->epoch > WEFT_FENCED || !weft_list_empty(&window->engaged);
 }
 
-static bool engaged(const weft_target *target) {
-    return !weft_list_empty(&target->in_engaged);
-}
-
 static void engage(weft_target *target) {
-    weft_list_move(&target->in_engaged, &target->window->engaged);
+    target->engaged = true;
+    weft_list_append(&target->window->engaged, &target->in_engaged);
 }
 
 static void disengage(weft_target *target) {
+    target->engaged = false;
     target->reach = 0;
     target->lock = WEFT_UNLOCKED;
-    weft_list_move(&target->in_engaged, NULL);
+    weft_list_remove(&target->in_engaged);
 }
 
 void weft_windows_breathe(void) {
@@ -95,7 +93,7 @@ static int end_used(weft_window *window, weft_ending ending) {
     for (int pass = 0; pass < 2 && window->unmapped; pass++) {
         weft_list_each (node, &window->used) {
             weft_target *target = WEFT_CONTAINER(node, weft_target, in_used);
-            if (!target->module || (ending != WEFT_DRAIN && (!engaged(target) || target->reach)))
+            if (!target->module || (ending != WEFT_DRAIN && (!target->engaged || target->reach)))
                 continue;
             if (!pass) {
                 begin_ending(target, ending);
@@ -225,7 +223,7 @@ static void take_lock(weft_target *target, weft_lock_kind kind) {
 
 int weft_target_admit(weft_target *target) {
     weft_window *window = target->window;
-    if (!engaged(target)) {
+    if (!target->engaged) {
         if (window->epoch == WEFT_STARTED)
             return weft_fail(WEFT_ERR_RMA_SYNC, "rank %d is not in the group of MPI_Win_start",
                              target->rank);
@@ -245,7 +243,7 @@ int weft_window_lock(weft_window *window, int rank, bool exclusive, bool uncheck
     if (rank == WEFT_PROC_NULL)
         return WEFT_OK;
     weft_target *target = weft_target_of(window, rank), *earlier = window->unconfirmed;
-    if (engaged(target))
+    if (target->engaged)
         return weft_fail(WEFT_ERR_RMA_SYNC, "this process has already locked rank %d", rank);
     window->epoch = WEFT_LOCKED;
     engage(target);
@@ -263,7 +261,7 @@ int weft_window_unlock(weft_window *window, int rank) {
     if (rank == WEFT_PROC_NULL)
         return WEFT_OK;
     weft_target *target = window->targets[rank];
-    if (window->epoch != WEFT_LOCKED || !target || !engaged(target))
+    if (window->epoch != WEFT_LOCKED || !target || !target->engaged)
         return weft_fail(WEFT_ERR_RMA_SYNC, "there is no matching MPI_Win_lock of rank %d", rank);
     if (window->unconfirmed == target)
         window->unconfirmed = NULL;

@@ -49,16 +49,17 @@ struct weft_target {
 
     weft_window *window;
     int rank;
-    const weft_rma *module;        // NULL until first used
-    bool stale;                    // it must be chosen again
-    bool busy;                     // a thread is changing the module
-    bool locking;                  // a thread is taking the lock
-    bool refused;                  // an access was out of range, and nobody has been told yet
-    int users;                     // threads inside the module
-    int posts_due;                 // that have yet to come from it
-    weft_lock_kind lock;           // held, or at least asked for
-    bool own_mapping;              // `memory` was mapped for this target alone
-    weft_list in_used, in_engaged; // the second is empty unless it is in the present epoch
+    const weft_rma *module; // NULL until first used
+    bool stale;             // it must be chosen again
+    bool busy;              // a thread is changing the module
+    bool locking;           // a thread is taking the lock
+    bool refused;           // an access was out of range, and nobody has been told yet
+    int users;              // threads inside the module
+    bool engaged;           // it is in the present epoch
+    int posts_due;          // that have yet to come from it
+    weft_lock_kind lock;    // held, or at least asked for
+    bool own_mapping;       // `memory` was mapped for this target alone
+    weft_list in_used, in_engaged;
     // The modules' own: what this process has asked of that rank, and what it does for it.
     struct weft_errands *errands;
     struct weft_visitor *visitor;

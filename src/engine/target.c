@@ -5,12 +5,11 @@
 weft_slot weft_rma_slot = {.name = "rma"};
 
 weft_target *weft_target_create(weft_window *window, int rank) {
-    weft_target *target = weft_alloc(sizeof *target);
-    *target = (weft_target){.channel = weft_channel_to(weft_group_peer(window->comm->group, rank)),
-                            .window = window,
-                            .rank = rank,
-                            .stale = true,
-                            .in_engaged = WEFT_LIST_EMPTY(target->in_engaged)};
+    weft_target *target = weft_alloc_zero(1, sizeof *target);
+    target->window = window;
+    target->rank = rank;
+    target->channel = weft_channel_to(weft_group_peer(window->comm->group, rank));
+    target->stale = true;
     if (window->uniform || rank == window->rank) {
         target->unit = window->unit;
         target->bytes = window->bytes;

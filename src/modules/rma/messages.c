@@ -281,8 +281,7 @@ static size_t send_piece(weft_target *target, const weft_access *access, size_t 
 void weft_rma_access(weft_target *target, const weft_access *access) {
     errands *own = target->errands;
     bool fetching = access->result.bytes, answered = fetching;
-    if (access->bytes > weft_update_step(access->type, WEFT_RMA_PIECE) &&
-        !(fetching && access->op)) {
+    if (access->bytes > WEFT_RMA_PIECE && !(fetching && access->op)) {
         start_transfer(target, access);
     } else if (!fetching && own->lone && !own->accesses) {
         send_piece(target, access, 0, WEFT_RMA_LONE_UPDATE);
