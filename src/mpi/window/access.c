@@ -150,12 +150,13 @@ WEFT_INLINE int update(access_call call) {
     return WEFT_OK;
 }
 
-static bool comparable(const weft_type *type) {
+static int check_comparable(const weft_type *type) {
 #define X(name, index, format, family, external) [index] = family,
     enum { OPAQUE, REAL = 0, COMPLEX = 0, PAIR = 0, INTEGER, LOGICAL = 1, BYTE = 1 };
     static const bool by_index[WEFT_TYPE_COUNT] = {WEFT_PREDEFINED_TYPES(X)};
 #undef X
-    return type->predefined && by_index[weft_type_index(type)];
+    return WEFT_REQUIRE(type->predefined && by_index[weft_type_index(type)], TYPE,
+                        "datatype must be a predefined integer, logical or byte type");
 }
 
 #include "api/access.inc"

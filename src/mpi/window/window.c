@@ -93,6 +93,12 @@ static int mpi_win_attach(weft_window *window, void *base, int64_t bytes) {
     return weft_window_attach(window, base, bytes);
 }
 
+static int mpi_win_lock(int type, int rank, int assertion, weft_window *window) {
+    WEFT_TRY(WEFT_REQUIRE(type == MPI_LOCK_SHARED || type == MPI_LOCK_EXCLUSIVE, LOCKTYPE,
+                          "%d is neither MPI_LOCK_SHARED nor MPI_LOCK_EXCLUSIVE", type));
+    return weft_window_lock(window, rank, type == MPI_LOCK_EXCLUSIVE, assertion);
+}
+
 WEFT_INLINE int flush(int rank, weft_window *window, bool local) {
     if (weft_unlikely(window->epoch < WEFT_LOCKED || !weft_window_mapped(window, rank)))
         return weft_window_flush(window, rank, local);
