@@ -42,24 +42,24 @@ bool weft_write_all(int descriptor, const void *bytes, size_t count) {
     return true;
 }
 
-char *weft_read_until(int descriptor, char end, int watched, uint64_t deadline) {
+char *weft_read_until(int descriptor, char end, size_t most, int watched, uint64_t deadline) {
     char *text = NULL;
-    for (size_t length = 0, room = 0;;) {
+    for (size_t length = 0, room = 0; length < most;) {
         if (length == room)
-            text = weft_resize(text, room = 2 * room + 4096, 1);
+            text = weft_resize(text, room = WEFT_MIN(2 * room + 4096, most), 1);
         struct pollfd either[] = {{descriptor, POLLIN, 0}, {watched, POLLIN, 0}};
-        poll(either, 2, weft_milliseconds_until(deadline));
+        TEMP_FAILURE_RETRY(poll(either, 2, weft_milliseconds_until(deadline)));
         ssize_t got = either[0].revents ? read(descriptor, text + length, room - length) : 0;
-        if (got <= 0) {
-            free(text);
-            return NULL;
-        }
+        if (got <= 0)
+            break;
         length += (size_t)got;
         if (text[length - 1] == end) {
             text[length - 1] = '\0';
             return text;
         }
     }
+    free(text);
+    return NULL;
 }
 
 bool weft_allow_descriptors(void) {

@@ -8,4 +8,4 @@
 int weft_load(const char *part, const char *symbol, const void **address);
 
 // The folder that holds this library.
-const char *weft_library_folder(void);
+extern const char *weft_library_folder;

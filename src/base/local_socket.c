@@ -37,39 +37,34 @@ bool weft_local_is_owner(int connection) {
 
 // One byte, with room for a descriptor beside it.
 typedef struct {
-    struct msghdr message;
     struct iovec vector;
     char byte;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
 } parcel;
 
-static void prepare(parcel *p) {
-    *p = (parcel){.message = {.msg_iov = &p->vector,
-                              .msg_iovlen = 1,
-                              .msg_control = p->control,
-                              .msg_controllen = sizeof p->control},
-                  .vector = {&p->byte, 1}};
+static struct msghdr wrap(parcel *p) {
+    *p = (parcel){.vector = {&p->byte, 1}};
+    return (struct msghdr){.msg_iov = &p->vector,
+                           .msg_iovlen = 1,
+                           .msg_control = p->control,
+                           .msg_controllen = sizeof p->control};
 }
 
 bool weft_local_give_descriptor(int connection, int descriptor) {
-    parcel p;
-    prepare(&p);
-    struct cmsghdr *header = CMSG_FIRSTHDR(&p.message);
-    header->cmsg_level = SOL_SOCKET;
-    header->cmsg_type = SCM_RIGHTS;
-    header->cmsg_len = CMSG_LEN(sizeof descriptor);
+    struct msghdr message = wrap(&(parcel){0});
+    struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+    *header = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(sizeof descriptor), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(header), &descriptor, sizeof descriptor);
-    return TEMP_FAILURE_RETRY(sendmsg(connection, &p.message, MSG_NOSIGNAL)) == 1;
+    return TEMP_FAILURE_RETRY(sendmsg(connection, &message, MSG_NOSIGNAL)) == 1;
 }
 
 int weft_local_take_descriptor(int connection) {
-    parcel p;
-    prepare(&p);
+    struct msghdr message = wrap(&(parcel){0});
     int descriptor = -1;
-    if (TEMP_FAILURE_RETRY(recvmsg(connection, &p.message, MSG_CMSG_CLOEXEC)) == 1) {
-        struct cmsghdr *header = CMSG_FIRSTHDR(&p.message);
-        if (header && header->cmsg_type == SCM_RIGHTS)
-            memcpy(&descriptor, CMSG_DATA(header), sizeof descriptor);
-    }
+    ssize_t got = TEMP_FAILURE_RETRY(recvmsg(connection, &message, MSG_CMSG_CLOEXEC));
+    struct cmsghdr *header = got == 1 ? CMSG_FIRSTHDR(&message) : NULL;
+    if (header && header->cmsg_type == SCM_RIGHTS)
+        memcpy(&descriptor, CMSG_DATA(header), sizeof descriptor);
     return descriptor;
 }

@@ -10,7 +10,7 @@ static int compare_entries(const void *first, const void *second) {
 }
 
 int *weft_order_by(const double *keys, int count) {
-    entry *entries = WEFT_NEW(entry, count);
+    WEFT_SCOPED entry *entries = WEFT_NEW(entry, count);
     bool sorted = true;
     for (int i = 0; i < count; i++) {
         entries[i] = (entry){keys[i], i};
@@ -21,7 +21,6 @@ int *weft_order_by(const double *keys, int count) {
     int *order = WEFT_NEW(int, count);
     for (int i = 0; i < count; i++)
         order[i] = entries[i].item;
-    free(entries);
     return order;
 }
 

@@ -1,4 +1,5 @@
-// Sets of processors, with room for hosts that outgrow cpu_set_t.
+// How much of a host this process may use. Sets of processors have room for hosts that outgrow
+// cpu_set_t.
 #pragma once
 
 #include <sched.h>
@@ -16,3 +17,8 @@ static inline int weft_processor_count(void) {
         return 1;
     return CPU_COUNT_S(sizeof allowed, allowed.sets);
 }
+
+// How many cores' worth of time its control groups allow it, or INFINITY. `membership` is its
+// cgroup file, and `mounts` the folder under which the hierarchies are mounted. Both versions of
+// cgroups are read, up through every ancestor.
+double weft_cpu_quota(const char *membership, const char *mounts);

@@ -1,4 +1,4 @@
-#include "base/quota.h"
+#include "base/processors.h"
 
 #include "base/base.h"
 

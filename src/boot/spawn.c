@@ -38,7 +38,7 @@ int weft_boot_spawn(const weft_words *programs, const char *parent, weft_offspri
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return weft_fail(WEFT_ERR_SPAWN, "cannot make a socket: %m");
 
-    WEFT_SCOPED char *mpiexec = weft_format("%s/../bin/mpiexec", weft_library_folder());
+    WEFT_SCOPED char *mpiexec = weft_format("%s/../bin/mpiexec", weft_library_folder);
     weft_words command = {0}, environment = {0};
     weft_words_add(&command, mpiexec);
     weft_words_add(&command, WEFT_SPAWNED);

@@ -2,8 +2,8 @@
 
 #include "base/names.h"
 #include "base/word.h"
+#include "control/observe.h"
 #include "control/steer.h"
-#include "control/tune.h"
 #include "engine/switch.h"
 #include "modules/batch/batch.h"
 
@@ -78,7 +78,7 @@ static int check_change(const weft_change *change) {
         !rule_naming(change->policy, weft_module_named(&weft_reliability_slot, "retransmit")))
         WEFT_TRY(weft_policy_check(change->policy));
     WEFT_TRY(weft_policy_prepare(change->policy));
-    if (!weft_steer_running() || !(change->slots & weft_slots_of(WEFT_OF_CHANNEL)))
+    if (!weft_steering.running || !(change->slots & weft_slots_of(WEFT_OF_CHANNEL)))
         return WEFT_OK;
     bool spans_hosts = change->comm ? weft_comm_locality(change->comm->comm) < WEFT_HOST
                                     : weft_host.ranks < weft_self.boot.size;

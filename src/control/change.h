@@ -1,7 +1,7 @@
-// Changes of the live state: rules given to a running job, its phase and class, and its policy
-// function. A change is applied, and then kept or undone, so that one which fails anywhere can be
-// taken back everywhere. Changes do not exclude each other, so none can wait on another. The
-// caller holds the engine's lock.
+// Changes of the live state: rules given to a running job, its phase and class, its policy
+// function and its plug-ins. A change is applied, and then kept or undone, so that one which fails
+// anywhere can be taken back everywhere. Changes do not exclude each other, so none can wait on
+// another. The caller holds the engine's lock.
 #pragma once
 
 #include "control/choose.h"
@@ -44,6 +44,16 @@ const weft_policy *weft_change_of(const weft_slot *slot, const weft_comm *comm);
 // Of the process, or of `comm` if it is not NULL. These never wait.
 int weft_change_phase(weft_comm *comm, const char *phase);
 int weft_change_class(weft_comm *comm, const char *name);
+
+// Opens a plug-in, and fails unless weft_plugin_add would succeed. It needs no lock, since the
+// slots stay as they are.
+int weft_plugin_check(const char *path);
+
+// Adds its modules, unless they are there already. Leaves `*callback` alone unless it has a policy.
+int weft_plugin_add(const char *path, weft_callback_policy *callback);
+
+// Adds those in WEFT_PLUGINS, and adopts the last policy among them.
+int weft_plugins_start(void);
 
 // The module that is offered first. `peer` matters only to the slots of channels and messages.
 const weft_module *weft_module_in_use(const weft_slot *slot, weft_comm *comm, int peer,

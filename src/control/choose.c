@@ -3,7 +3,6 @@
 #include "base/word.h"
 #include "control/observe.h"
 #include "control/steer.h"
-#include "control/tune.h"
 #include "modules/batch/batch.h"
 
 enum { LARGEST_ASKED = 40 }; // a callback's answer for this power of two holds for all above
@@ -80,12 +79,11 @@ static void add_rules(const weft_policy *policy, const weft_slot *slot,
                       const weft_circumstances *now, weft_table *table) {
     for (int i = 0; i < policy->count; i++) {
         const weft_rule *rule = &policy->rules[i];
-        if (rule->slot != slot || rule->pick.module == &weft_default || is_moot(rule, now, table) ||
-            !rule_fits(rule, now))
+        bool automatic = rule->pick.module == &weft_auto;
+        if (rule->slot != slot || rule->pick.module == &weft_default || (automatic && !now->live) ||
+            is_moot(rule, now, table) || !rule_fits(rule, now))
             continue;
-        if (rule->pick.module == &weft_auto && !now->live)
-            continue;
-        if (rule->pick.module == &weft_auto)
+        if (automatic)
             weft_tune_choose(rule, now, table);
         weft_table_add(table, (weft_choice){rule->least, rule->most, rule->pick.module,
                                             rule->pick.also, rule->reason});

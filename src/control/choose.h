@@ -30,6 +30,7 @@ typedef struct {
     weft_callback_policy callback;
     weft_policy rules;
 
+    bool running; // there is a job to steer; until then, changes are only noted
     int first_class;
     weft_labels labels;
     bool by_comm; // the protocol or filter may depend on a message's communicator

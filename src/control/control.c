@@ -3,7 +3,6 @@
 #include "base/setting.h"
 #include "control/change.h"
 #include "control/migration.h"
-#include "control/plugin.h"
 #include "control/server.h"
 #include "control/steer.h"
 
@@ -48,7 +47,9 @@ int weft_control_prepare(void) {
 // A rank can be inspected and steered until every rank has finished.
 static void leave(void) {
     weft_server_stop();
-    weft_steer_stop();
+    weft_steering.running = false;
+    weft_chooser = NULL;
+    weft_records_free();
 }
 
 int weft_control_start(void) {

@@ -1,7 +1,6 @@
 #include "control/observe.h"
 
 #include "control/steer.h"
-#include "control/tune.h"
 #include "engine/message.h"
 
 enum {
@@ -100,7 +99,7 @@ static bool observe(void) {
         weft_channel_record *record = weft_channel_record_at(node);
         wanted |= record->wanted;
         if (record->wanted & (1u << WEFT_FACT_PREPOSTED | 1u << WEFT_FACT_DEPTH) &&
-            weft_is_own_job(record))
+            !weft_is_guest(record->channel->peer))
             ask_receiver(record);
         add_sample(record, WEFT_FACT_LOSS, record->channel->loss);
     }

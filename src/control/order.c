@@ -2,7 +2,6 @@
 
 #include <sys/eventfd.h>
 
-#include "control/plugin.h"
 #include "control/steer.h"
 #include "control/visitor.h"
 

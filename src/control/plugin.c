@@ -1,8 +1,10 @@
-#include "control/plugin.h"
+// Loads plug-ins (include/weft_module.h). A module's position names it on the wire, so every rank
+// loads the same ones in the same order, and none is ever unloaded.
 
 #include <dlfcn.h>
 
 #include "base/setting.h"
+#include "control/change.h"
 #include "weft_module.h"
 
 static int open_plugin(const char *path, const weft_plugin **plugin) {

@@ -21,8 +21,8 @@ static void add_rule(weft_policy *policy, const weft_rule *rule) {
     policy->named |= slot;
     policy->ruled |= rule->pick.module == &weft_default ? 0 : slot;
     policy->automatic |= rule->pick.module == &weft_auto ? slot : 0;
-    policy->seeing[WEFT_FACT_PHASE] |=
-        policy->automatic; // what `auto` finds is kept for each phase
+    // What `auto` finds is kept for each phase.
+    policy->seeing[WEFT_FACT_PHASE] |= policy->automatic;
     for (int i = 0; i < rule->condition_count; i++)
         policy->seeing[rule->conditions[i].fact] |= slot;
 }

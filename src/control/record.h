@@ -3,12 +3,14 @@
 // Only the engine's thread writes any of this. `weft status` reads it from another thread while
 // the program computes, so the lists, and all that is marked as shown, change under
 // weft_records_lock.
+//
+// A guest's job may have ended since it was last spoken to, so control never sends it anything.
 #pragma once
 
-#include "base/array.h"
 #include "control/rule.h"
 #include "engine/channel.h"
 #include "engine/collective.h"
+#include "engine/guest.h"
 
 extern pthread_mutex_t weft_records_lock;
 
@@ -86,11 +88,6 @@ extern const weft_slot *const weft_stack_slots[3];
 
 #define weft_channel_record_at(node) WEFT_CONTAINER(node, weft_channel_record, member)
 #define weft_comm_record_at(node) WEFT_CONTAINER(node, weft_comm_record, member)
-
-// Another job may have ended since it was last spoken to, so control never sends it anything.
-static inline bool weft_is_own_job(const weft_channel_record *record) {
-    return record->channel->peer < weft_self.boot.size;
-}
 
 // These make the record if there is none.
 weft_channel_record *weft_channel_record_of(weft_channel *channel);

@@ -4,7 +4,7 @@
 
 #include "base/setting.h"
 #include "control/control.h"
-#include "control/tune.h"
+#include "control/observe.h"
 #include "engine/lock.h"
 #include "engine/message.h"
 
@@ -50,7 +50,7 @@ static void list_flows(weft_chars *pile) {
         const weft_channel *channel = WEFT_CONTAINER(node, weft_channel, member);
         flow both[] = {{own, channel->peer, channel->bytes, channel->messages},
                        {channel->peer, own, channel->fetched, channel->fetches}};
-        for (int i = 0; i < 2 && channel->peer < weft_self.boot.size; i++)
+        for (int i = 0; i < 2 && !weft_is_guest(channel->peer); i++)
             WEFT_EXTEND(*pile, &both[i], both[i].messages ? sizeof(flow) : 0);
     }
 }

@@ -6,6 +6,7 @@
 // same code that ranks read it with.
 #pragma once
 
+#include "base/array.h"
 #include "engine/slot.h"
 
 // What a slot belongs to, which decides the facts that its rules can see.
@@ -109,7 +110,7 @@ int weft_policy_check(const weft_policy *policy);
 int weft_policy_prepare(const weft_policy *policy);
 
 void weft_policy_clear(weft_policy *policy);
-#define WEFT_SCOPED_POLICY __attribute__((cleanup(weft_policy_clear))) weft_policy
+#define WEFT_SCOPED_POLICY WEFT_FREED_BY(weft_policy_clear) weft_policy
 
 // Equal for policies that choose alike, wherever they were read from and however they are spelled.
 uint64_t weft_policy_hash(const weft_policy *policy);

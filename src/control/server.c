@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 
+#include "base/file.h"
 #include "base/local_socket.h"
 #include "base/setting.h"
 #include "base/thread.h"
@@ -46,10 +47,10 @@ static int obey(visitor *self, const char *verb, const char *argument, weft_char
     if (!strcmp(verb, "hello")) {
         describe_job(json);
     } else if (!strcmp(verb, "status")) {
-        weft_describe_rank(json);
+        weft_json_rank(json);
     } else if (!strcmp(verb, "hosts")) {
         if (strtol(argument, NULL, 10) == weft_self.boot.rank)
-            return weft_describe_hosts(json);
+            return weft_json_hosts(json);
     } else if (!strcmp(verb, "claim")) {
         if (!weft_self.boot.rank && !self->claimed)
             self->claimed = !pthread_mutex_lock(&claim);
@@ -59,8 +60,9 @@ static int obey(visitor *self, const char *verb, const char *argument, weft_char
     return WEFT_OK;
 }
 
+// Frees the request.
 static bool answer(visitor *self, char *request) {
-    const char *verb = strsep(&request, " ");
+    WEFT_SCOPED char *verb = strsep(&request, " ");
     weft_chars json = {0};
     weft_json_put(&json, "{\"rank\":%d", weft_self.boot.rank);
     int failure = obey(self, verb, request ?: "", &json);
@@ -72,16 +74,8 @@ static bool answer(visitor *self, char *request) {
 }
 
 // A visitor sends nothing more until it has its answer.
-static bool read_request(int socket, char *request) {
-    for (size_t length = 0; length < LONGEST_REQUEST;) {
-        ssize_t got = recv(socket, request + length, LONGEST_REQUEST - length, 0);
-        if (got <= 0)
-            return false;
-        length += (size_t)got;
-        if (!request[length - 1])
-            return true;
-    }
-    return false;
+char *weft_read_request(int descriptor) {
+    return weft_read_until(descriptor, '\0', LONGEST_REQUEST, -1, 0);
 }
 
 static void dismiss(visitor *self) {
@@ -96,11 +90,9 @@ static void dismiss(visitor *self) {
 
 static void *attend(void *argument) {
     visitor *self = argument;
-    char *request = weft_alloc(LONGEST_REQUEST);
-    memcpy(request, "hello", sizeof "hello");
-    while (answer(self, request) && read_request(self->socket, request))
-        continue;
-    free(request);
+    char *request = weft_copy_text("hello");
+    while (request && answer(self, request))
+        request = weft_read_request(self->socket);
     weft_orders_abandon(self->orders);
     if (self->claimed)
         pthread_mutex_unlock(&claim);

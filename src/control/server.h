@@ -36,5 +36,8 @@ enum { WEFT_SERVER_OF_KEEPER = INT32_MAX };
 // WEFT_RSH, or in a Slurm allocation a command that does the same, or else "". To be freed.
 char *weft_remote_shell(void);
 
+// The next request, to be freed; or NULL if there is none, or it is too long.
+char *weft_read_request(int descriptor);
+
 int weft_server_start(void);
 void weft_server_stop(void);

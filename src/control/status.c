@@ -1,7 +1,7 @@
 // What a rank says about itself, as JSON.
 
+#include "control/observe.h"
 #include "control/steer.h"
-#include "control/tune.h"
 #include "control/visitor.h"
 
 void weft_json_put(weft_chars *json, const char *format, ...) {
@@ -115,7 +115,7 @@ static void put_comm(weft_chars *json, const weft_comm_record *record) {
     weft_json_put(json, "]}");
 }
 
-void weft_describe_rank(weft_chars *json) {
+void weft_json_rank(weft_chars *json) {
     weft_json_text(json, "host", weft_self.host);
     weft_json_put(json, "\"pid\":%d", getpid());
     pthread_mutex_lock(&weft_records_lock);
@@ -126,8 +126,8 @@ void weft_describe_rank(weft_chars *json) {
     weft_json_put(json, "],\"peers\":[");
     weft_list_each (node, &weft_channel_records) {
         const weft_channel_record *record = weft_channel_record_at(node);
-        if (record->stack[0].module && record->locality != WEFT_SELF && weft_is_own_job(record) &&
-            record->shown.count == 2)
+        if (record->stack[0].module && record->locality != WEFT_SELF &&
+            !weft_is_guest(record->channel->peer) && record->shown.count == 2)
             put_peer(json, record);
     }
     weft_json_put(json, "],\"communicators\":[");
@@ -143,7 +143,7 @@ void weft_describe_rank(weft_chars *json) {
     pthread_mutex_unlock(&weft_records_lock);
 }
 
-int weft_describe_hosts(weft_chars *json) {
+int weft_json_hosts(weft_chars *json) {
     int failure = WEFT_OK;
     weft_json_put(json, "\"hosts\":[");
     for (int rank = 0; rank < weft_self.boot.size && !failure; rank++) {

@@ -2,7 +2,6 @@
 
 #include "control/change.h"
 #include "control/observe.h"
-#include "control/tune.h"
 #include "engine/switch.h"
 #include "engine/window.h"
 #include "modules/batch/batch.h"
@@ -12,7 +11,6 @@ uint64_t weft_channel_switches, weft_collective_switches;
 void (*weft_on_channel_switch)(const weft_channel *channel);
 void (*weft_on_collective_switch)(const weft_comm *comm, const weft_slot *slot);
 
-static bool running;
 static int unsettled_channels, unsettled_collectives;
 
 void weft_note_refusal(int kind) {
@@ -91,10 +89,8 @@ static void show_stack(weft_channel_record *record) {
                                  .module = module,
                                  .reason = reason_for(weft_stack_slots[i], module, &situation)};
     }
-    pthread_mutex_lock(&weft_records_lock);
-    memcpy(record->stack, stack, sizeof stack);
-    record->locality = situation.locality;
-    pthread_mutex_unlock(&weft_records_lock);
+    weft_shown_copy(&record->locality, &situation.locality, sizeof record->locality);
+    weft_shown_copy(record->stack, stack, sizeof stack);
 }
 
 static void switch_channel(weft_channel_record *record);
@@ -103,7 +99,7 @@ static void channel_switched(weft_request *request) {
     weft_channel_record *record = request->owner;
     int error = weft_request_take_error(request);
     weft_request_release(request);
-    if (!running)
+    if (!weft_steering.running)
         return;
     if (error)
         weft_note_refusal(weft_fail(error, "the channel to rank %d: %s", record->channel->peer,
@@ -113,12 +109,13 @@ static void channel_switched(weft_request *request) {
         weft_on_channel_switch(record->channel);
     record->pending = false;
     unsettled_channels--;
-    if (record->stale)
-        switch_channel(record);
+    switch_channel(record);
 }
 
 static void switch_channel(weft_channel_record *record) {
-    unsettled_channels -= record->stale;
+    if (!record->stale || record->pending)
+        return;
+    unsettled_channels--;
     record->stale = false;
     weft_situation situation = situation_of(record->channel);
     weft_stack stack;
@@ -141,11 +138,8 @@ static void mark_stale(weft_channel_record *record) {
 
 static bool switch_new_channels(void) {
     weft_poller_remove(switch_new_channels);
-    weft_list_each (node, &weft_channel_records) {
-        weft_channel_record *record = weft_channel_record_at(node);
-        if (record->stale && !record->pending)
-            switch_channel(record);
-    }
+    weft_list_each (node, &weft_channel_records)
+        switch_channel(weft_channel_record_at(node));
     return true;
 }
 
@@ -158,7 +152,8 @@ void weft_steer_channel_choosing(weft_channel *channel) {
     if (same)
         return;
     show_stack(record);
-    if (first && weft_is_own_job(record) && live_slots(NULL) & weft_slots_of(WEFT_OF_CHANNEL)) {
+    if (first && !weft_is_guest(record->channel->peer) &&
+        live_slots(NULL) & weft_slots_of(WEFT_OF_CHANNEL)) {
         mark_stale(record);
         weft_poller_add(switch_new_channels);
     }
@@ -167,11 +162,10 @@ void weft_steer_channel_choosing(weft_channel *channel) {
 void weft_refresh_channel(weft_channel_record *record, weft_slot_set slots) {
     if (slots & weft_slots_of(WEFT_OF_MESSAGE))
         weft_channel_choose(record->channel);
-    if (!(slots & weft_slots_of(WEFT_OF_CHANNEL)) || !weft_is_own_job(record))
+    if (!(slots & weft_slots_of(WEFT_OF_CHANNEL)) || weft_is_guest(record->channel->peer))
         return;
     mark_stale(record);
-    if (!record->pending)
-        switch_channel(record);
+    switch_channel(record);
 }
 
 // Communicators.
@@ -239,7 +233,7 @@ static void switch_collective(weft_comm_record *record, weft_collective kind) {
 }
 
 void weft_refresh_comm(weft_comm_record *record, weft_slot_set slots) {
-    if (!running || !record->leads || record->comm->size == 1)
+    if (!weft_steering.running || !record->leads || record->comm->size == 1)
         return;
     record->stale |= slots & weft_slots_of(WEFT_OF_COMMUNICATOR);
     // One that is still being made, without blocking, is looked at again in its first collective.
@@ -307,14 +301,6 @@ static bool messages_depend_on_comm(void) {
     return slots & weft_slots_of(WEFT_OF_MESSAGE);
 }
 
-static void refresh_process(void) {
-    weft_situation here = {.locality = WEFT_SELF};
-    weft_wait = (const weft_wait_strategy *)weft_choose(&weft_wait_slot, &here, ~0u).module;
-    const weft_matcher *matcher = (const void *)weft_choose(&weft_match_slot, &here, ~0u).module;
-    if (matcher != weft_match)
-        weft_match_use(matcher);
-}
-
 static void refresh_channels(weft_slot_set slots) {
     if (slots & weft_slots_of(WEFT_OF_MESSAGE))
         weft_steering.by_comm = messages_depend_on_comm();
@@ -327,7 +313,7 @@ static void refresh_channels(weft_slot_set slots) {
     weft_list_each (node, &weft_channels) {
         weft_channel *channel = WEFT_CONTAINER(node, weft_channel, member);
         // One that has only received will soon answer an offer, so it has to be switched too.
-        if (!channel->links && channel->peer < weft_self.boot.size &&
+        if (!channel->links && !weft_is_guest(channel->peer) &&
             slots & weft_slots_of(WEFT_OF_CHANNEL))
             weft_channel_connect(channel);
         if (!channel->links)
@@ -340,12 +326,12 @@ static void refresh_channels(weft_slot_set slots) {
 }
 
 void weft_refresh(weft_slot_set slots) {
-    if (!running || !slots)
+    if (!weft_steering.running || !slots)
         return;
     slots = with_dependents(slots);
     weft_batches_choose();
     if (slots & weft_slots_of(WEFT_OF_PROCESS))
-        refresh_process();
+        weft_engine_choose();
     if (slots & weft_slots_of(WEFT_OF_MESSAGE | WEFT_OF_CHANNEL))
         refresh_channels(slots);
     if (slots & weft_slots_of(WEFT_OF_WINDOW)) {
@@ -370,18 +356,8 @@ void weft_steer_relocate(void) {
 }
 
 void weft_steer_start(void) {
-    running = true;
+    weft_steering.running = true;
     weft_collective_watcher = watch_collective;
     weft_steering.by_comm = messages_depend_on_comm();
     weft_observe_start();
-}
-
-void weft_steer_stop(void) {
-    running = false;
-    weft_chooser = NULL;
-    weft_records_free();
-}
-
-bool weft_steer_running(void) {
-    return running;
 }

@@ -9,10 +9,7 @@
 
 #include "control/choose.h"
 
-// From here on there is a job to steer; until then, changes are only noted.
 void weft_steer_start(void);
-void weft_steer_stop(void);
-bool weft_steer_running(void);
 
 // Chooses these slots again, everywhere or for one channel or communicator.
 void weft_refresh(weft_slot_set slots);

@@ -1,4 +1,4 @@
-#include "control/tune.h"
+#include "control/observe.h"
 
 #include "base/order.h"
 #include "base/word.h"

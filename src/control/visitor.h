@@ -7,8 +7,8 @@
 WEFT_PRINTF(2) void weft_json_put(weft_chars *json, const char *format, ...);
 void weft_json_text(weft_chars *json, const char *key, const char *text); // no key in a list
 
-void weft_describe_rank(weft_chars *json);
-int weft_describe_hosts(weft_chars *json);
+void weft_json_rank(weft_chars *json);
+int weft_json_hosts(weft_chars *json);
 
 // Changes (order.c), which the engine's thread makes in its next turn of progress.
 typedef struct weft_orders weft_orders;

@@ -60,6 +60,12 @@ static int learn_identity(void) {
     return WEFT_OK;
 }
 
+void weft_engine_choose(void) {
+    weft_situation here = {.locality = WEFT_SELF};
+    weft_wait = (const weft_wait_strategy *)weft_choose(&weft_wait_slot, &here, ~0u).module;
+    weft_match_use((const weft_matcher *)weft_choose(&weft_match_slot, &here, ~0u).module);
+}
+
 static int join_job(void) {
     WEFT_TRY(weft_boot_start(&weft_self.boot));
     WEFT_TRY(watch_launcher());
@@ -78,9 +84,7 @@ static int join_job(void) {
     if (weft_host.ranks < weft_self.boot.size || weft_self.boot.movable)
         WEFT_TRY(weft_boot_put("host", weft_self.host, strlen(weft_self.host)));
 
-    weft_situation here = {.locality = WEFT_SELF};
-    weft_wait = (const weft_wait_strategy *)weft_choose(&weft_wait_slot, &here, ~0u).module;
-    weft_match_use((const weft_matcher *)weft_choose(&weft_match_slot, &here, ~0u).module);
+    weft_engine_choose();
     weft_messages_start();
     weft_transfers_start();
     weft_agreement_listen();

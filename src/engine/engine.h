@@ -33,6 +33,9 @@ int weft_engine_start(void);
 // Undoes one start. The last waits until every rank has stopped, and leaves the job for good.
 int weft_engine_stop(void);
 
+// Asks the chooser for the modules of the whole process: `wait` and `match`.
+void weft_engine_choose(void);
+
 // Releases all that the transports hold. No other rank may still need them.
 void weft_transports_stop(void);
 

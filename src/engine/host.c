@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 
 #include "base/local_socket.h"
-#include "base/quota.h"
+#include "base/processors.h"
 #include "engine/engine.h"
 #include "engine/helper.h"
 #include "engine/peer.h"

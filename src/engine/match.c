@@ -7,7 +7,7 @@ weft_match_queue weft_posted = {.entries = WEFT_LIST_EMPTY(weft_posted.entries),
 weft_match_queue weft_unexpected = {.entries = WEFT_LIST_EMPTY(weft_unexpected.entries)};
 
 void weft_match_use(const weft_matcher *matcher) {
-    if (weft_match && weft_match->reset) {
+    if (weft_match && weft_match != matcher && weft_match->reset) {
         weft_match->reset(&weft_posted);
         weft_match->reset(&weft_unexpected);
     }

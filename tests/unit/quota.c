@@ -1,5 +1,5 @@
 // CPU quotas are read from mock cgroup trees of both versions.
-#include "base/quota.h"
+#include "base/processors.h"
 
 #include <math.h>
 #include <sys/stat.h>

@@ -6,7 +6,6 @@
 
 #include "base/load.h"
 #include "base/processors.h"
-#include "base/quota.h"
 #include "base/setting.h"
 #include "base/words.h"
 #include "cli/command.h"

@@ -1,5 +1,5 @@
 #include "cli/command.h"
-#include "control/plugin.h"
+#include "control/change.h"
 #include "modules/modules.h"
 
 static json_t *list_rules(const weft_policy *policy) {

@@ -106,7 +106,7 @@ static void attend(int visitor) {
     WEFT_SCOPED char *shell = weft_remote_shell();
     say(visitor, json_pack("{so ss ss}", "id", json_sprintf("%016" PRIx64, weft_self.job),
                            "forward", weft_self.host, "rsh", shell));
-    WEFT_SCOPED char *request = weft_read_until(visitor, '\0', -1, 0);
+    WEFT_SCOPED char *request = weft_read_request(visitor);
     if (request)
         say(visitor, serve(request));
 }

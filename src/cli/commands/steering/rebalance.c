@@ -24,6 +24,7 @@ typedef struct {
     weft_names hosts;
     int *room; // by host: how many more ranks it may take
     weft_traffic traffic;
+    weft_fabric *fabric;
 } layout;
 
 typedef struct {
@@ -38,6 +39,7 @@ static void free_layout(layout *job) {
     free(job->room);
     weft_names_free(&job->hosts);
     weft_traffic_free(&job->traffic);
+    weft_fabric_free(job->fabric);
 }
 
 static int read_layout(const json_t *status, long most, layout *job) {
@@ -118,19 +120,17 @@ static bool improve(layout *job, int rank) {
     return true;
 }
 
-static int predict(const layout *job, bool proposed, const weft_fabric *fabric, bool named,
-                   double *seconds) {
+static int predict(const layout *job, bool proposed, bool named, double *seconds) {
     WEFT_SCOPED int *hosts = WEFT_NEW(int, job->size);
     for (int rank = 0; rank < job->size; rank++) {
         hosts[rank] = proposed ? job->ranks[rank].place : job->ranks[rank].first;
         if (named)
-            WEFT_TRY(weft_fabric_host(fabric, job->hosts.items[hosts[rank]], &hosts[rank]));
+            WEFT_TRY(weft_fabric_host(job->fabric, job->hosts.items[hosts[rank]], &hosts[rank]));
     }
-    weft_router *router = weft_router_make(fabric);
-    weft_batch batch = {0};
+    weft_router *router = weft_router_make(job->fabric);
+    WEFT_FREED_BY(weft_batch_free) weft_batch batch = {0};
     int failure = weft_batch_route(&batch, router, &job->traffic, hosts, 0);
     *seconds = failure ? 0 : weft_simulate(&batch, TOLERANCE, NULL);
-    weft_batch_free(&batch);
     weft_router_free(router);
     return failure;
 }
@@ -138,13 +138,10 @@ static int predict(const layout *job, bool proposed, const weft_fabric *fabric, 
 static int judge(const weft_arguments *arguments, layout *job, json_t *result) {
     const char *source = weft_option_text(arguments, "fabric", weft_setting("WEFT_FABRIC", NULL));
     WEFT_SCOPED char *star = weft_format("fat-tree:leaves=1,hosts=%d,spines=1", job->size);
-    weft_fabric *fabric = NULL;
-    double before = 0, after = 0;
-    int failure = weft_open_fabric(arguments, source ?: star, &fabric)
-                      ?: predict(job, false, fabric, source, &before)
-                             ?: predict(job, true, fabric, source, &after);
-    weft_fabric_free(fabric);
-    WEFT_TRY(failure);
+    double before, after;
+    WEFT_TRY(weft_open_fabric(arguments, source ?: star, &job->fabric));
+    WEFT_TRY(predict(job, false, source, &before));
+    WEFT_TRY(predict(job, true, source, &after));
     bool worthwhile = after < (1 - 2 * TOLERANCE) * before;
     json_t *proposals = json_array();
     for (int rank = 0; rank < job->size; rank++) {
@@ -181,7 +178,7 @@ static int rebalance(const weft_arguments *arguments, json_t *result) {
     WEFT_TRY(weft_option_integer(arguments, "ranks-per-host", 1, WEFT_MAX_RANKS, &most));
     WEFT_SCOPED_VISIT visit = {.arguments = arguments};
     WEFT_TRY(weft_moves_open(&visit));
-    __attribute__((cleanup(free_layout))) layout job = {0};
+    WEFT_FREED_BY(free_layout) layout job = {0};
     WEFT_TRY(read_layout(visit.answers, most, &job));
     for (bool improving = true; improving;) {
         improving = false;

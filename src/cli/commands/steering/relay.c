@@ -79,7 +79,8 @@ static void open_doors(doors *found, const char *job) {
 static void pass_answers(const doors *ranks, int watched, uint64_t deadline) {
     fputs("\n" WEFT_RELAY_MARK "[", stdout);
     for (size_t i = 0, passed = 0; i < ranks->count; i++) {
-        WEFT_SCOPED char *answer = weft_read_until(ranks->items[i].socket, '\n', watched, deadline);
+        WEFT_SCOPED char *answer =
+            weft_read_until(ranks->items[i].socket, '\n', SIZE_MAX, watched, deadline);
         if (answer)
             printf("%s%s", passed++ ? "," : "", answer);
     }
@@ -96,7 +97,7 @@ static int relay(const weft_arguments *arguments, json_t *result) {
     weft_allow_descriptors();
     open_doors(&ranks, job);
     pass_answers(&ranks, job ? STDIN_FILENO : -1, job ? 0 : weft_deadline(HELLO_SECONDS));
-    for (char *request; job && (request = weft_read_until(STDIN_FILENO, '\0', -1, 0));) {
+    for (char *request; job && (request = weft_read_until(STDIN_FILENO, '\0', SIZE_MAX, -1, 0));) {
         for (size_t i = 0; i < ranks.count; i++)
             send(ranks.items[i].socket, request, strlen(request) + 1, MSG_NOSIGNAL);
         free(request);

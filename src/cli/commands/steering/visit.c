@@ -49,13 +49,13 @@ static int start_relay(weft_visit *visit, const char *host, const char *job) {
         close(ends[0]);
     else
         WEFT_PUSH(visit->relays,
-                  (weft_relay){host ? weft_copy_text(host) : NULL, process, ends[0]});
+                  (weft_visit_relay){host ? weft_copy_text(host) : NULL, process, ends[0]});
     return failure;
 }
 
 // A relay ends when its input does. One that has not answered may still be logging in.
 static void end_relay(weft_visit *visit, size_t index) {
-    weft_relay *relay = &visit->relays.items[index];
+    weft_visit_relay *relay = &visit->relays.items[index];
     close(relay->socket);
     if (!weft_milliseconds_until(visit->deadline))
         kill(relay->process, SIGTERM);
@@ -79,9 +79,10 @@ static json_t *parse_answers(char *text) {
     return answers ?: json_loads(text, 0, NULL);
 }
 
-static int hear(const weft_visit *visit, const weft_relay *relay, json_t **answers) {
+static int hear(const weft_visit *visit, const weft_visit_relay *relay, json_t **answers) {
     const char *place = relay->host ?: "this host";
-    for (char *text; (text = weft_read_until(relay->socket, '\n', -1, visit->deadline));) {
+    for (char *text;
+         (text = weft_read_until(relay->socket, '\n', SIZE_MAX, -1, visit->deadline));) {
         char *mark = strstr(text, WEFT_RELAY_MARK);
         if (mark)
             mark[strcspn(mark, "\n")] = '\0';

@@ -26,7 +26,7 @@ typedef struct {
     char *host; // NULL for this one
     pid_t process;
     int socket;
-} weft_relay;
+} weft_visit_relay;
 
 typedef struct {
     const weft_arguments *arguments;
@@ -34,11 +34,11 @@ typedef struct {
     json_t *jobs;    // by id, the hello of one rank of each job that has been found
     json_t *job;     // the one that is visited
     json_t *answers; // the latest, by rank
-    WEFT_ARRAY(weft_relay) relays;
+    WEFT_ARRAY(weft_visit_relay) relays;
 } weft_visit;
 
 // Declares a visit that ends when it goes out of scope. Initialise it with its arguments.
-#define WEFT_SCOPED_VISIT __attribute__((cleanup(weft_visit_close))) weft_visit
+#define WEFT_SCOPED_VISIT WEFT_FREED_BY(weft_visit_close) weft_visit
 void weft_visit_close(weft_visit *visit);
 
 // clang-format off
