@@ -4,7 +4,7 @@
 #pragma once
 
 #include "fabric/fabric.h"
-#include "fabric/recipe.h"
+#include "fabric/spec.h"
 
 // These return the node's number in the draft. `host` is NULL for an adapter inside a switch.
 WEFT_PRINTF(2) int weft_draft_switch(weft_fabric *draft, const char *format, ...);
@@ -29,7 +29,7 @@ void weft_find_faults(weft_fabric *fabric);
 
 typedef struct {
     const char *name;
-    int (*make)(weft_recipe *recipe, weft_fabric *draft);
+    int (*make)(weft_spec *spec, weft_fabric *draft);
 } weft_generator;
 
 // The generator that a recipe names, or NULL.

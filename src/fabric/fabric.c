@@ -39,10 +39,10 @@ static int cut_host_count(char *path, long *count) {
 static int read_source(const char *source, weft_fabric *draft) {
     const weft_generator *generator = weft_find_generator(source);
     if (generator && access(source, F_OK)) {
-        weft_recipe recipe;
-        WEFT_TRY(weft_recipe_read(&recipe, source));
+        weft_spec spec;
+        WEFT_TRY(weft_spec_read(&spec, source));
         draft->format = generator->name;
-        return generator->make(&recipe, draft);
+        return generator->make(&spec, draft);
     }
     WEFT_SCOPED char *path = weft_copy_text(source);
     WEFT_FREED_BY(weft_text_free) weft_text text = {0};

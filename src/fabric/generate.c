@@ -5,15 +5,15 @@
 #include "fabric/draft.h"
 
 // Call this once every value has been taken. `cables` counts those between switches.
-static int admit(const weft_recipe *recipe, double hosts, double switches, double cables) {
-    WEFT_TRY(weft_recipe_finish(recipe));
+static int admit(const weft_spec *spec, double hosts, double switches, double cables) {
+    WEFT_TRY(weft_spec_finish(spec));
     if (weft_check_size(hosts, switches, hosts + cables))
-        return weft_recipe_fail(recipe, "%s", weft_error_text());
+        return weft_spec_fail(spec, "%s", weft_error_text());
     return WEFT_OK;
 }
 
-static int take_count(weft_recipe *recipe, const char *key, long *value) {
-    return weft_recipe_whole(recipe, key, 1, WEFT_MAX_HOSTS, value);
+static int take_count(weft_spec *spec, const char *key, long *value) {
+    return weft_spec_whole(spec, key, 1, WEFT_MAX_HOSTS, value);
 }
 
 static void add_switches(weft_fabric *draft, const char *stem, long count) {
@@ -26,14 +26,14 @@ static int through_spine(const weft_fabric *fabric, int at, int goal, int host) 
     return at < leaves ? leaves + host % spines : goal;
 }
 
-static int two_level_tree(weft_recipe *recipe, weft_fabric *draft) {
+static int two_level_tree(weft_spec *spec, weft_fabric *draft) {
     long leaves = 0, hosts = 0, spines = 0;
-    WEFT_TRY(take_count(recipe, "leaves", &leaves));
-    WEFT_TRY(take_count(recipe, "hosts", &hosts));
-    WEFT_TRY(weft_recipe_whole(recipe, "spines", 0, WEFT_MAX_SWITCHES, &spines));
+    WEFT_TRY(take_count(spec, "leaves", &leaves));
+    WEFT_TRY(take_count(spec, "hosts", &hosts));
+    WEFT_TRY(weft_spec_whole(spec, "spines", 0, WEFT_MAX_SWITCHES, &spines));
     if (!spines && leaves > 1)
-        return weft_recipe_fail(recipe, "give spines=NUMBER, at least 1, to join the leaves");
-    WEFT_TRY(admit(recipe, leaves * hosts, leaves + spines, leaves * spines));
+        return weft_spec_fail(spec, "give spines=NUMBER, at least 1, to join the leaves");
+    WEFT_TRY(admit(spec, leaves * hosts, leaves + spines, leaves * spines));
     add_switches(draft, "leaf", leaves);
     add_switches(draft, "spine", spines);
     for (int leaf = 0; leaf < leaves; leaf++) {
@@ -57,16 +57,16 @@ static int through_core(const weft_fabric *fabric, int at, int goal, int host) {
     return 2 * layer + at % half * half + host / half % half;
 }
 
-static int fat_tree(weft_recipe *recipe, weft_fabric *draft) {
-    if (!weft_recipe_take(recipe, "k"))
-        return two_level_tree(recipe, draft);
+static int fat_tree(weft_spec *spec, weft_fabric *draft) {
+    if (!weft_spec_take(spec, "k"))
+        return two_level_tree(spec, draft);
     long ports = 0;
-    WEFT_TRY(weft_recipe_whole(recipe, "k", 2, 1024, &ports));
+    WEFT_TRY(weft_spec_whole(spec, "k", 2, 1024, &ports));
     if (ports % 2)
-        return weft_recipe_fail(recipe, "k must be even");
+        return weft_spec_fail(spec, "k must be even");
     long half = ports / 2, layer = ports * half, hosts = half;
-    WEFT_TRY(take_count(recipe, "hosts", &hosts));
-    WEFT_TRY(admit(recipe, layer * hosts, 2 * layer + half * half, 2 * layer * half));
+    WEFT_TRY(take_count(spec, "hosts", &hosts));
+    WEFT_TRY(admit(spec, layer * hosts, 2 * layer + half * half, 2 * layer * half));
     add_switches(draft, "leaf", layer);
     add_switches(draft, "spine", layer);
     add_switches(draft, "core", half * half);
@@ -94,14 +94,14 @@ static int in_dimension_order(const weft_fabric *fabric, int at, int goal, int h
     }
 }
 
-static int grid(weft_recipe *recipe, weft_fabric *draft) {
+static int grid(weft_spec *spec, weft_fabric *draft) {
     weft_shape *shape = &draft->shape;
     long hosts = 1;
     double switches = 1;
-    WEFT_TRY(take_count(recipe, "hosts", &hosts));
+    WEFT_TRY(take_count(spec, "hosts", &hosts));
     for (int i = 0; i < shape->dimensions; i++)
         switches *= shape->sizes[i];
-    WEFT_TRY(admit(recipe, switches * hosts, switches, 0));
+    WEFT_TRY(admit(spec, switches * hosts, switches, 0));
     shape->rule = in_dimension_order;
     add_switches(draft, "s", (long)switches);
     for (int node = 0; node < switches; node++) {
@@ -117,30 +117,30 @@ static int grid(weft_recipe *recipe, weft_fabric *draft) {
     return WEFT_OK;
 }
 
-static int mesh_or_torus(weft_recipe *recipe, weft_fabric *draft) {
+static int mesh_or_torus(weft_spec *spec, weft_fabric *draft) {
     weft_shape *shape = &draft->shape;
     shape->wraps = !strcmp(draft->format, "torus");
-    const char *sides = weft_recipe_take(recipe, "");
+    const char *sides = weft_spec_take(spec, "");
     for (char *rest = ""; sides && shape->dimensions < WEFT_MAX_DIMENSIONS; sides = rest + 1) {
         long side = strtol(sides, &rest, 10);
         if (side < 1 || (*rest && *rest != 'x' && *rest != 'X'))
             break;
         shape->sizes[shape->dimensions++] = (int)WEFT_MIN(side, WEFT_MAX_SWITCHES + 1);
         if (!*rest)
-            return grid(recipe, draft);
+            return grid(spec, draft);
     }
-    return weft_recipe_fail(recipe, "give from 1 to %d sides of 1 or more, as in %s:8x8x4",
-                            WEFT_MAX_DIMENSIONS, recipe->family);
+    return weft_spec_fail(spec, "give from 1 to %d sides of 1 or more, as in %s:8x8x4",
+                          WEFT_MAX_DIMENSIONS, spec->family);
 }
 
-static int hypercube(weft_recipe *recipe, weft_fabric *draft) {
+static int hypercube(weft_spec *spec, weft_fabric *draft) {
     long dimensions = 1;
-    if (!weft_recipe_take(recipe, ""))
-        return weft_recipe_fail(recipe, "give the number of dimensions, as in hypercube:8");
-    WEFT_TRY(weft_recipe_whole(recipe, "", 1, WEFT_MAX_DIMENSIONS, &dimensions));
+    if (!weft_spec_take(spec, ""))
+        return weft_spec_fail(spec, "give the number of dimensions, as in hypercube:8");
+    WEFT_TRY(weft_spec_whole(spec, "", 1, WEFT_MAX_DIMENSIONS, &dimensions));
     while (draft->shape.dimensions < dimensions)
         draft->shape.sizes[draft->shape.dimensions++] = 2;
-    return grid(recipe, draft);
+    return grid(spec, draft);
 }
 
 // The router of `group` that has the cable to `other`. A group's cables, in the order of the groups
@@ -160,13 +160,13 @@ static int through_gateway(const weft_fabric *fabric, int at, int goal, int host
     return at == exit ? gateway(&fabric->shape, other, group) : exit;
 }
 
-static int dragonfly(weft_recipe *recipe, weft_fabric *draft) {
+static int dragonfly(weft_spec *spec, weft_fabric *draft) {
     long groups = 0, routers = 0, hosts = 1;
-    WEFT_TRY(take_count(recipe, "groups", &groups));
-    WEFT_TRY(take_count(recipe, "routers", &routers));
-    WEFT_TRY(take_count(recipe, "hosts", &hosts));
+    WEFT_TRY(take_count(spec, "groups", &groups));
+    WEFT_TRY(take_count(spec, "routers", &routers));
+    WEFT_TRY(take_count(spec, "hosts", &hosts));
     double switches = (double)(groups * routers);
-    WEFT_TRY(admit(recipe, switches * hosts, switches,
+    WEFT_TRY(admit(spec, switches * hosts, switches,
                    (switches * (routers - 1) + groups * (groups - 1)) / 2));
     draft->shape = (weft_shape){through_gateway, .sizes = {groups, routers}};
     add_switches(draft, "s", groups * routers);
@@ -241,16 +241,16 @@ static bool is_connected(const regular_graph *graph) {
     return queued == graph->switches;
 }
 
-static int random_network(weft_recipe *recipe, weft_fabric *draft) {
+static int random_network(weft_spec *spec, weft_fabric *draft) {
     long switches = 0, degree = 0, hosts = 1, first_seed = 1;
-    WEFT_TRY(weft_recipe_whole(recipe, "switches", 2, WEFT_MAX_SWITCHES, &switches));
-    WEFT_TRY(weft_recipe_whole(recipe, "degree", switches > 2 ? 2 : 1, WEFT_MIN(switches - 1, 256),
-                               &degree));
-    WEFT_TRY(take_count(recipe, "hosts", &hosts));
-    WEFT_TRY(weft_recipe_whole(recipe, "seed", 0, INT64_MAX, &first_seed));
+    WEFT_TRY(weft_spec_whole(spec, "switches", 2, WEFT_MAX_SWITCHES, &switches));
+    WEFT_TRY(weft_spec_whole(spec, "degree", switches > 2 ? 2 : 1, WEFT_MIN(switches - 1, 256),
+                             &degree));
+    WEFT_TRY(take_count(spec, "hosts", &hosts));
+    WEFT_TRY(weft_spec_whole(spec, "seed", 0, INT64_MAX, &first_seed));
     if (switches * degree % 2)
-        return weft_recipe_fail(recipe, "a cable has two ends, so switches or degree must be even");
-    WEFT_TRY(admit(recipe, switches * hosts, switches, (double)(switches * degree) / 2));
+        return weft_spec_fail(spec, "a cable has two ends, so switches or degree must be even");
+    WEFT_TRY(admit(spec, switches * hosts, switches, (double)(switches * degree) / 2));
 
     uint64_t seed = first_seed;
     regular_graph graph = {switches, degree, WEFT_NEW(int, switches *degree)};
@@ -274,7 +274,7 @@ const weft_generator *weft_find_generator(const char *source) {
         {"hypercube", hypercube}, {"dragonfly", dragonfly}, {"random", random_network},
     };
     for (size_t i = 0; i < WEFT_COUNT(families); i++) {
-        if (weft_recipe_is(source, families[i].name))
+        if (weft_spec_is(source, families[i].name))
             return &families[i];
     }
     return NULL;

@@ -1,7 +1,7 @@
 #include "flow/traffic.h"
 
 #include "base/random.h"
-#include "fabric/recipe.h"
+#include "fabric/spec.h"
 
 static int check_count(double messages) {
     if (messages > WEFT_MAX_MESSAGES)
@@ -34,7 +34,7 @@ static int split_evenly(int count, int dimensions, int *sides) {
 }
 
 typedef struct {
-    weft_recipe recipe;
+    weft_spec spec;
     weft_traffic *traffic;
     int ranks, dimensions;
     double bytes, spread;
@@ -43,10 +43,10 @@ typedef struct {
 
 // Call this once every value has been taken, with the most messages that there will be.
 static int admit(pattern *state, double messages) {
-    WEFT_TRY(weft_recipe_finish(&state->recipe));
+    WEFT_TRY(weft_spec_finish(&state->spec));
     if (check_count(messages))
-        return weft_recipe_fail(&state->recipe, "over %d ranks, %s; give fewer with --ranks",
-                                state->ranks, weft_error_text());
+        return weft_spec_fail(&state->spec, "over %d ranks, %s; give fewer with --ranks",
+                              state->ranks, weft_error_text());
     return WEFT_OK;
 }
 
@@ -86,7 +86,7 @@ static int stencil(pattern *state) {
 static int shift(pattern *state) {
     long distance = state->dimensions ? 1 : state->ranks / 2;
     if (!state->dimensions)
-        WEFT_TRY(weft_recipe_whole(&state->recipe, "by", 0, WEFT_MAX_RANKS, &distance));
+        WEFT_TRY(weft_spec_whole(&state->spec, "by", 0, WEFT_MAX_RANKS, &distance));
     WEFT_TRY(admit(state, state->ranks));
     for (int rank = 0; rank < state->ranks; rank++)
         emit(state, rank, (int)((rank + distance) % state->ranks));
@@ -104,7 +104,7 @@ static int incast(pattern *state) {
 static int random_peers(pattern *state) {
     long degree = 0;
     int others = state->ranks - 1;
-    WEFT_TRY(weft_recipe_whole(&state->recipe, "degree", 1, others, &degree));
+    WEFT_TRY(weft_spec_whole(&state->spec, "degree", 1, others, &degree));
     WEFT_TRY(admit(state, (double)degree * state->ranks));
     WEFT_SCOPED int *distances = WEFT_NEW(int, others);
     for (int i = 0; i < others; i++)
@@ -132,7 +132,7 @@ static const struct family {
 
 static const struct family *find_family(const char *source) {
     for (size_t i = 0; i < WEFT_COUNT(families); i++) {
-        if (weft_recipe_is(source, families[i].name))
+        if (weft_spec_is(source, families[i].name))
             return &families[i];
     }
     return NULL;
@@ -144,20 +144,20 @@ bool weft_is_pattern(const char *source) {
 
 int weft_traffic_generate(const char *source, int ranks, weft_traffic *traffic) {
     pattern state = {.traffic = traffic, .ranks = ranks};
-    weft_recipe *recipe = &state.recipe;
-    WEFT_TRY(weft_recipe_read(recipe, source));
+    weft_spec *spec = &state.spec;
+    WEFT_TRY(weft_spec_read(spec, source));
     const struct family *family = find_family(source);
     if (!family)
-        return weft_recipe_fail(recipe, "there is no such pattern");
-    const char *size = weft_recipe_take(recipe, "bytes");
-    if (!size && !(size = weft_recipe_take(recipe, "")))
-        return weft_recipe_fail(recipe, "give the size of a message, as in bytes=64KiB");
+        return weft_spec_fail(spec, "there is no such pattern");
+    const char *size = weft_spec_take(spec, "bytes");
+    if (!size && !(size = weft_spec_take(spec, "")))
+        return weft_spec_fail(spec, "give the size of a message, as in bytes=64KiB");
     uint64_t bytes;
     long seed = 1;
     if (weft_parse_bytes(size, &bytes))
-        return weft_recipe_fail(recipe, "%s", weft_error_text());
-    WEFT_TRY(weft_recipe_number(recipe, "spread", 0, 1, &state.spread));
-    WEFT_TRY(weft_recipe_whole(recipe, "seed", 0, INT64_MAX, &seed));
+        return weft_spec_fail(spec, "%s", weft_error_text());
+    WEFT_TRY(weft_spec_number(spec, "spread", 0, 1, &state.spread));
+    WEFT_TRY(weft_spec_whole(spec, "seed", 0, INT64_MAX, &seed));
     state.bytes = (double)bytes;
     state.seed = seed;
     traffic->ranks = ranks;

@@ -1,7 +1,7 @@
 #include <zlib.h>
 
 #include "base/order.h"
-#include "fabric/recipe.h"
+#include "fabric/spec.h"
 #include "plan/replay/formats.h"
 
 const char *const weft_skip_names[] = {"cancelled",      "too_large",  "no_run_time", "no_size",
@@ -117,7 +117,7 @@ static long read_gzip(void *file, char *buffer, size_t bytes) {
 }
 
 int weft_trace_open(weft_trace *trace, const char *source) {
-    if (weft_recipe_is(source, "synthetic") && access(source, F_OK))
+    if (weft_spec_is(source, "synthetic") && access(source, F_OK))
         return weft_workload_generate(trace, source);
     gzFile file = gzopen(source, "rbe");
     if (!file)

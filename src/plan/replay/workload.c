@@ -2,7 +2,7 @@
 // of two, and arrivals from a Poisson process.
 
 #include "base/random.h"
-#include "fabric/recipe.h"
+#include "fabric/spec.h"
 #include "plan/replay/formats.h"
 
 static double log_uniform(uint64_t *seed, double least, double most) {
@@ -10,15 +10,15 @@ static double log_uniform(uint64_t *seed, double least, double most) {
 }
 
 int weft_workload_generate(weft_trace *trace, const char *source) {
-    weft_recipe recipe;
+    weft_spec spec;
     long jobs = 1000, largest = WEFT_MAX(trace->hosts / 4, 1), given_seed = (long)trace->seed;
     double load = 0.8, clock = 0;
-    WEFT_TRY(weft_recipe_read(&recipe, source));
-    WEFT_TRY(weft_recipe_whole(&recipe, "jobs", 1, WEFT_MAX_JOBS, &jobs));
-    WEFT_TRY(weft_recipe_whole(&recipe, "largest", 1, trace->hosts, &largest));
-    WEFT_TRY(weft_recipe_whole(&recipe, "seed", 0, INT64_MAX, &given_seed));
-    WEFT_TRY(weft_recipe_number(&recipe, "load", 0.01, 1000, &load));
-    WEFT_TRY(weft_recipe_finish(&recipe));
+    WEFT_TRY(weft_spec_read(&spec, source));
+    WEFT_TRY(weft_spec_whole(&spec, "jobs", 1, WEFT_MAX_JOBS, &jobs));
+    WEFT_TRY(weft_spec_whole(&spec, "largest", 1, trace->hosts, &largest));
+    WEFT_TRY(weft_spec_whole(&spec, "seed", 0, INT64_MAX, &given_seed));
+    WEFT_TRY(weft_spec_number(&spec, "load", 0.01, 1000, &load));
+    WEFT_TRY(weft_spec_finish(&spec));
 
     uint64_t seed = given_seed;
     trace->format = "synthetic";
