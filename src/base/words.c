@@ -1,5 +1,6 @@
 #include "base/words.h"
 
+#include <fnmatch.h>
 #include <spawn.h>
 
 void weft_words_add(weft_words *words, const char *word) {
@@ -8,6 +9,12 @@ void weft_words_add(weft_words *words, const char *word) {
         words->items = weft_resize(words->items, 2 * (size_t)words->count + 2, sizeof(char *));
     words->items[words->count++] = (char *)word;
     words->items[words->count] = NULL;
+}
+
+void weft_words_inherit(weft_words *environment, const char *unwanted) {
+    for (char **setting = environ; *setting; setting++)
+        if (fnmatch(unwanted, *setting, FNM_EXTMATCH))
+            weft_words_add(environment, weft_copy_text(*setting));
 }
 
 void weft_words_free(weft_words *words) {

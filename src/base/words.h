@@ -14,6 +14,9 @@ typedef struct {
 // Keeps the word itself, and no copy.
 void weft_words_add(weft_words *words, const char *word);
 
+// Adds a copy of each NAME=VALUE of this process that the extended shell pattern does not match.
+void weft_words_inherit(weft_words *environment, const char *unwanted);
+
 // For a list whose words all came from the heap: frees them and it.
 void weft_words_free(weft_words *words);
 

@@ -1,13 +1,13 @@
 #include "boot/boot.h"
 
-#include "base/array.h"
 #include "base/load.h"
+#include "base/names.h"
 #include "base/setting.h"
 #include "base/word.h"
 #include "boot/launcher.h"
 
 typedef struct {
-    char key[WEFT_BOOT_KEY + 1], value[WEFT_BOOT_VALUE];
+    char value[WEFT_BOOT_VALUE];
     size_t bytes;
 } entry;
 
@@ -16,7 +16,8 @@ static pid_t starter;                 // the process that called on the launcher
 static int own_rank, exit_status = -1;
 
 static pthread_mutex_t talking = PTHREAD_MUTEX_INITIALIZER; // to the launcher
-static WEFT_ARRAY(entry) published;                         // by this rank
+static weft_names keys;                                     // that this rank has published
+static WEFT_ARRAY(entry) published;                         // for each
 static void (*callers_wait)(int descriptor);
 
 // What shows that this process is one of several, though nothing offers to introduce them.
@@ -58,13 +59,12 @@ static int choose(const weft_launcher **choice) {
     const char *wanted = weft_setting("WEFT_BOOT", NULL);
     if (wanted && (kind = weft_word_find(wanted, "launcher", names, WEFT_COUNT(names))) < 0)
         return weft_fail(WEFT_ERR_INPUT, "WEFT_BOOT: %s", weft_error_text());
+    *choice = kind == PMI ? &weft_launcher_pmi : NULL;
     if (kind == PMIX && weft_load("pmix", "weft_launcher_pmix", (const void **)choice))
         return weft_fail(WEFT_ERR_SYSTEM,
                          "the launcher speaks PMIx, which Weft cannot load (%s); install libpmix, "
                          "or use a launcher with PMI-1, such as srun --mpi=pmi2",
                          weft_error_text());
-    if (kind == PMI)
-        *choice = &weft_launcher_pmi;
     return kind == SINGLETON && !wanted ? refuse_strangers() : WEFT_OK;
 }
 
@@ -89,13 +89,11 @@ __attribute__((destructor)) static void report_early_exit(void) {
 }
 
 int weft_boot_start(weft_boot *self) {
-    const weft_launcher *choice = NULL;
     starter = getpid();
     bool movable = false;
     WEFT_TRY(weft_setting_flag("WEFT_MIGRATE", &movable));
-    if (movable && !weft_setting("WEFT_BOOT", NULL))
-        choice = &weft_launcher_keeper;
-    else
+    const weft_launcher *choice = &weft_launcher_keeper;
+    if (!movable || weft_setting("WEFT_BOOT", NULL))
         WEFT_TRY(choose(&choice));
     *self = (weft_boot){.size = 1, .program = -1, .universe = -1, .lifeline = -1};
     if (!choice)
@@ -114,34 +112,27 @@ int weft_boot_start(weft_boot *self) {
     return WEFT_OK;
 }
 
-static entry *entry_for(const char *key) {
-    for (size_t i = 0; i < published.count; i++)
-        if (!strcmp(published.items[i].key, key))
-            return &published.items[i];
-    return NULL;
-}
-
 void weft_boot_remember(const char *key, const void *value, size_t bytes) {
     pthread_mutex_lock(&talking);
-    entry *kept = entry_for(key);
-    if (!kept) {
+    size_t number = weft_names_add(&keys, key);
+    if (number == published.count)
         WEFT_PUSH(published, (entry){0});
-        kept = &published.items[published.count - 1];
-    }
-    snprintf(kept->key, sizeof kept->key, "%s", key);
-    memcpy(kept->value, value, bytes);
-    kept->bytes = bytes;
+    memcpy(published.items[number].value, value, bytes);
+    published.items[number].bytes = bytes;
     pthread_mutex_unlock(&talking);
 }
 
-static int recall(const char *key, void *value, size_t *bytes) {
-    const entry *found = entry_for(key);
-    if (!found)
+static int fetch(int rank, const char *key, void *value, size_t *bytes) {
+    if (rank != own_rank)
+        return launcher ? launcher->get(rank, key, value, bytes)
+                        : weft_fail(WEFT_ERR_SYSTEM, "there is no launcher to ask");
+    int number = weft_names_find(&keys, key);
+    if (number < 0)
         return weft_fail(WEFT_ERR_SYSTEM, "it was never published");
-    if (found->bytes > *bytes)
+    if (published.items[number].bytes > *bytes)
         return weft_fail(WEFT_ERR_SYSTEM, "it is longer than %zu bytes", *bytes);
-    *bytes = found->bytes;
-    memcpy(value, found->value, *bytes);
+    *bytes = published.items[number].bytes;
+    memcpy(value, published.items[number].value, *bytes);
     return WEFT_OK;
 }
 
@@ -157,8 +148,7 @@ int weft_boot_put(const char *key, const void *value, size_t bytes) {
 
 int weft_boot_get(int rank, const char *key, void *value, size_t *bytes) {
     pthread_mutex_lock(&talking);
-    int failure =
-        rank == own_rank ? recall(key, value, bytes) : launcher->get(rank, key, value, bytes);
+    int failure = fetch(rank, key, value, bytes);
     pthread_mutex_unlock(&talking);
     if (failure)
         return weft_fail(WEFT_ERR_SYSTEM, "cannot fetch the %s of rank %d: %s", key, rank,
@@ -186,9 +176,11 @@ int weft_boot_fence(void (*wait)(int descriptor)) {
 }
 
 void weft_boot_finish(void) {
+    pthread_mutex_lock(&talking);
     if (launcher)
         launcher->finish();
     launcher = NULL;
+    pthread_mutex_unlock(&talking);
 }
 
 void weft_boot_give_up(int status) {

@@ -70,7 +70,7 @@ static int read_variable(const char *name, long least, long most, int *value) {
     return WEFT_OK;
 }
 
-static int adopt_socket(void) {
+static int start(weft_boot *self) {
     struct stat status;
     stream.start = stream.end = 0;
     in_fence = false;
@@ -81,11 +81,7 @@ static int adopt_socket(void) {
                          "must pass it on; a program that a rank starts needs WEFT_BOOT=singleton",
                          stream.descriptor);
     fcntl(stream.descriptor, F_SETFD, FD_CLOEXEC);
-    return WEFT_OK;
-}
 
-static int start(weft_boot *self) {
-    WEFT_TRY(adopt_socket());
     WEFT_TRY(read_variable("PMI_SIZE", 1, INT_MAX, &self->size));
     WEFT_TRY(read_variable("PMI_RANK", 0, self->size - 1, &self->rank));
     own_rank = self->rank;
@@ -156,16 +152,12 @@ static void finish(void) {
 }
 
 // Hydra drops output that it has not read by the time it hears of the abort.
-static void let_launcher_read_output(void) {
+static void abort_job(int status) {
     int unread;
     for (int descriptor = STDOUT_FILENO; descriptor <= STDERR_FILENO; descriptor++) {
         for (int tries = 0; tries < 100 && !ioctl(descriptor, FIONREAD, &unread) && unread; tries++)
             poll(NULL, 0, 1);
     }
-}
-
-static void abort_job(int status) {
-    let_launcher_read_output();
     weft_pmi_send(stream.descriptor, "cmd=abort exitcode=%d", status);
 }
 

@@ -18,20 +18,15 @@ typedef struct {
 static WEFT_ARRAY(entry) published;
 static char folder[PATH_MAX / 2];
 
-static void make_folders(void) {
-    for (char *slash = folder; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        mkdir(folder, 0700);
-    }
-    mkdir(folder, 0700);
-}
-
 static int find_folder(int kind, bool make) {
     const char *chosen = weft_setting("WEFT_NAMES", NULL);
     snprintf(folder, sizeof folder, "%s%s", chosen ?: weft_setting("HOME", ""),
              chosen ? "" : "/.cache/weft/names");
-    if (make)
-        make_folders();
+    for (const char *end = folder; make && *end;) {
+        end = strchrnul(end + 1, '/');
+        WEFT_SCOPED char *part = weft_format("%.*s", (int)(end - folder), folder);
+        mkdir(part, 0700);
+    }
     struct stat status;
     if (stat(folder, &status))
         return make
@@ -47,17 +42,16 @@ static uint64_t hash_of(const char *service) {
     return weft_checksum(service, strlen(service), 0);
 }
 
-static void path_of(uint64_t job, const char *service, char path[PATH_MAX]) {
-    snprintf(path, PATH_MAX, "%s/%016" PRIx64 "-%" PRIx64, folder, hash_of(service), job);
+static char *path_of(uint64_t job, const char *service) {
+    return weft_format("%s/%016" PRIx64 "-%" PRIx64, folder, hash_of(service), job);
 }
 
 int weft_service_publish(uint64_t job, const char *service, const char *port) {
-    char path[PATH_MAX], draft[PATH_MAX];
     if (strlen(port) >= LONGEST_PORT)
         return weft_fail(WEFT_ERR_PORT, "the port's name is too long");
     WEFT_TRY(find_folder(WEFT_ERR_SERVICE, true));
-    path_of(job, service, path);
-    snprintf(draft, sizeof draft, "%s/draft-XXXXXX", folder);
+    WEFT_SCOPED char *path = path_of(job, service);
+    WEFT_SCOPED char *draft = weft_format("%s/draft-XXXXXX", folder);
     int file = mkostemp(draft, O_CLOEXEC), failure = WEFT_OK;
     if (file < 0)
         return weft_fail(WEFT_ERR_SERVICE, "cannot write to %s: %m", folder);
@@ -97,9 +91,9 @@ static void forget(size_t index) {
 }
 
 int weft_service_unpublish(uint64_t job, const char *service, const char *port) {
-    char path[PATH_MAX], found[LONGEST_PORT];
+    char found[LONGEST_PORT];
     WEFT_TRY(find_folder(WEFT_ERR_SERVICE, false));
-    path_of(job, service, path);
+    WEFT_SCOPED char *path = path_of(job, service);
     if (!read_port(path, true, found) || strcmp(found, port) || unlink(path))
         return weft_fail(WEFT_ERR_SERVICE, "this job has not published that port as '%s'", service);
     for (size_t index = published.count; index-- > 0;)
@@ -114,12 +108,12 @@ int weft_service_look_up(const char *service, int (*nearness)(uint64_t job), cha
     DIR *files = opendir(folder);
     int best = -1;
     for (struct dirent *file; files && (file = readdir(files));) {
-        char path[PATH_MAX], found[LONGEST_PORT], *rest;
+        char found[LONGEST_PORT], *rest;
         if (strtoull(file->d_name, &rest, 16) != hash_of(service) || *rest != '-')
             continue;
         uint64_t job = strtoull(rest + 1, NULL, 16);
         int near = nearness(job);
-        path_of(job, service, path);
+        WEFT_SCOPED char *path = path_of(job, service);
         if (near > best && read_port(path, near, found) && strlen(found) < room) {
             memcpy(port, found, strlen(found) + 1);
             best = near;
@@ -137,6 +131,4 @@ void weft_services_withdraw(void) {
         unlink(published.items[0].path);
         forget(0);
     }
-    free(published.items);
-    memset(&published, 0, sizeof published);
 }

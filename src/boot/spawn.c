@@ -1,6 +1,5 @@
 #include "boot/spawn.h"
 
-#include <fnmatch.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -12,18 +11,12 @@
 static WEFT_ARRAY(weft_offspring) kept;
 static pid_t outliving; // this process and not one that it forks, once it has left its job
 
-// The variables that a new job does not inherit.
-static const char of_this_job[] =
-    "@(WEFT_@(PARENT|GENERATION|JOB|TRAFFIC|FINDINGS|MIGRATE|INITIAL_ERRHANDLER)|"
-    "MPIEXEC_TIMEOUT)=*";
-
 // A program that forgets to ask for its parent would otherwise spawn itself for ever.
 static int next_generation(double *generation) {
     double most = 8;
     WEFT_TRY(weft_setting_number("WEFT_SPAWN_DEPTH", &most));
     WEFT_TRY(weft_setting_number("WEFT_GENERATION", generation));
-    *generation = WEFT_MAX(*generation, 0) + 1;
-    if (*generation > WEFT_MIN(most, 1000))
+    if (++*generation > WEFT_MIN(most, 1000))
         return weft_fail(WEFT_ERR_SPAWN,
                          "spawned jobs may be nested only %g deep; if the program is meant to go "
                          "deeper, raise WEFT_SPAWN_DEPTH (at most 1000)",
@@ -49,9 +42,8 @@ int weft_boot_spawn(const weft_words *programs, const char *parent, weft_offspri
     // A port's name admits whoever knows it, and a command line is there for all to read.
     weft_words_add(&environment, weft_format("WEFT_PARENT=%s", parent));
     weft_words_add(&environment, weft_format("WEFT_GENERATION=%g", generation));
-    for (char **setting = environ; *setting; setting++)
-        if (fnmatch(of_this_job, *setting, FNM_EXTMATCH))
-            weft_words_add(&environment, weft_copy_text(*setting));
+    weft_words_inherit(&environment, "@(WEFT_@(PARENT|GENERATION|JOB|TRAFFIC|FINDINGS|MIGRATE|"
+                                     "INITIAL_ERRHANDLER)|MPIEXEC_TIMEOUT)=*");
 
     job->socket = ends[0];
     int failure = weft_start_program(command.items, environment.items, (int[]){ends[1], -1, -1},
@@ -96,9 +88,4 @@ __attribute__((destructor)) static void wait_for_all(void) {
     fflush(stdout);
     while (kept.count)
         weft_offspring_wait(&kept.items[--kept.count]);
-}
-
-// A program that a spawned rank starts as a world of one inherits the variable.
-const char *weft_boot_parent(void) {
-    return weft_setting("WEFT_BOOT", NULL) ? NULL : weft_setting("WEFT_PARENT", NULL);
 }

@@ -28,6 +28,3 @@ void weft_offspring_reap(void);
 
 // Makes this process wait for the jobs that it has kept when it exits, rather than end them.
 void weft_offspring_outlive(void);
-
-// The port of the process that spawned this job, or NULL.
-const char *weft_boot_parent(void);

@@ -2,7 +2,7 @@
 // from the running executable, so the tree can be moved.
 #pragma once
 
-#include "base/error.h"
+#include "base/words.h"
 
 // The loader's audit module, from the library folder.
 #define WEFT_REDIRECT_MODULE "weft/redirect.so"
@@ -16,3 +16,10 @@ void weft_execute(const char *place, char *const *command);
 
 // Sets this process's environment so that programs started from it load Weft in place of MPICH.
 int weft_redirect(void);
+
+// Fails unless `host` can be given to a remote shell.
+int weft_check_host(const char *host);
+
+// The command line for `weft COMMAND` there, where Weft must be at the same path; or with no `host`
+// here. Its words are to be freed.
+weft_words weft_command_on(const char *host, const char *command);

@@ -1,15 +1,8 @@
 #include "cli/keeper/keeper.h"
 
-weft_addresses weft_keeper_address;
-
-static void serve_caller(int link);
-
-static weft_door door = {.admit = weft_link_admit, .serve = serve_caller};
-static _Atomic bool renewed, finished;
-
-void weft_directory_renew(void) {
-    renewed = true;
-}
+_Atomic bool weft_directory_renewed;
+static _Atomic bool finished;
+static weft_door door;
 
 int weft_directory_dial(int rank, int *link) {
     weft_addresses address;
@@ -43,23 +36,14 @@ static int start(weft_keeper_note *note) {
         weft_keeper_thread(watch_launcher, NULL);
     gethostname(weft_self.host, sizeof weft_self.host - 1);
     WEFT_TRY(weft_address_bind_wide(&door.socket, &weft_keeper_address));
-    if (listen(door.socket, SOMAXCONN))
-        return weft_fail(WEFT_ERR_SYSTEM, "the keeper cannot listen: %m");
     char value[WEFT_BOOT_VALUE];
     size_t bytes;
     weft_address_write(&weft_keeper_address, value, &bytes);
     return weft_boot_put("keeper", value, bytes);
 }
 
-static int put(weft_keeper_note *note) {
-    if (!renewed)
-        return weft_boot_put(note->key, note->value, note->bytes);
-    weft_boot_remember(note->key, note->value, note->bytes);
-    return WEFT_OK;
-}
-
 static int get(weft_keeper_note *note) {
-    if (renewed && note->number != weft_self.boot.rank)
+    if (weft_directory_renewed && note->number != weft_self.boot.rank)
         return ask_keeper(note->number, note);
     size_t bytes = note->bytes;
     int failure = weft_boot_get(note->number, note->key, note->value, &bytes);
@@ -67,41 +51,37 @@ static int get(weft_keeper_note *note) {
     return failure;
 }
 
-// The job must not end during a move: a rank that resumes asks the others' keepers for addresses.
-static int fence(weft_keeper_note *note) {
-    (void)note;
-    weft_steps_begin();
-    weft_steps_end();
-    return weft_boot_fence(NULL);
+static int serve(weft_keeper_note *note) {
+    switch (note->kind) {
+    case WEFT_NOTE_START:
+        return start(note);
+    case WEFT_NOTE_PUT:
+        if (!weft_directory_renewed)
+            return weft_boot_put(note->key, note->value, note->bytes);
+        weft_boot_remember(note->key, note->value, note->bytes);
+        return WEFT_OK;
+    case WEFT_NOTE_GET:
+        return get(note);
+    case WEFT_NOTE_FENCE:
+        // The job must not end during a move: a rank that resumes asks other keepers for addresses.
+        weft_steps_begin();
+        weft_steps_end();
+        return weft_boot_fence(NULL);
+    case WEFT_NOTE_FINISH:
+        finished = true;
+        weft_boot_finish();
+        return WEFT_OK;
+    default:
+        return weft_self.boot.rank ? ask_keeper(0, note) : weft_leader_move(note);
+    }
 }
-
-static int finish(weft_keeper_note *note) {
-    (void)note;
-    finished = true;
-    weft_boot_finish();
-    return WEFT_OK;
-}
-
-static int move(weft_keeper_note *note) {
-    return weft_self.boot.rank ? ask_keeper(0, note) : weft_leader_move(note);
-}
-
-// The requests that have an answer, and the pipe on which the rank gets it.
-static const struct {
-    int (*serve)(weft_keeper_note *note);
-    weft_pipe pipe;
-} requests[] = {
-    [WEFT_NOTE_START] = {start, WEFT_PIPE_ANSWERS},   [WEFT_NOTE_PUT] = {put, WEFT_PIPE_ANSWERS},
-    [WEFT_NOTE_GET] = {get, WEFT_PIPE_ANSWERS},       [WEFT_NOTE_FENCE] = {fence, WEFT_PIPE_FENCES},
-    [WEFT_NOTE_FINISH] = {finish, WEFT_PIPE_ANSWERS}, [WEFT_NOTE_MOVE] = {move, WEFT_PIPE_ORDERS},
-};
 
 static void *answer(void *request) {
     WEFT_SCOPED weft_keeper_note *note = request;
-    int kind = note->kind;
-    weft_note_set_failure(note, requests[kind].serve(note));
+    int kind = note->kind, pipe = kind == WEFT_NOTE_FENCE ? WEFT_PIPE_FENCES : WEFT_PIPE_ANSWERS;
+    weft_note_set_failure(note, serve(note));
     note->kind = kind;
-    weft_keeper_send((int)requests[kind].pipe, note, sizeof *note);
+    weft_keeper_send(kind == WEFT_NOTE_MOVE ? WEFT_PIPE_ORDERS : pipe, note, sizeof *note);
     return NULL;
 }
 
@@ -109,14 +89,14 @@ static void *answer(void *request) {
 // start, and never goes to either.
 static void serve_caller(int link) {
     weft_keeper_note note;
-    if (weft_link_hear(link, &note) || (note.kind == WEFT_NOTE_GET && !strcmp(note.key, "secret")))
+    if (weft_link_hear(link, &note) || !strcmp(note.key, "secret"))
         return;
     if (note.kind == WEFT_NOTE_WARDEN) {
         weft_shipping_welcome(link, &note);
     } else if (note.kind >= WEFT_STEP_PREPARE) {
         weft_steps_serve(link, &note);
-    } else {
-        weft_note_set_failure(&note, note.kind == WEFT_NOTE_MOVE ? move(&note) : get(&note));
+    } else if (note.kind == WEFT_NOTE_GET || note.kind == WEFT_NOTE_MOVE) {
+        weft_note_set_failure(&note, serve(&note));
         weft_link_tell(link, &note);
     }
 }
@@ -127,6 +107,8 @@ static void learn_identity(const weft_keeper_note *note) {
     memcpy(weft_self.secret, identity.secret, sizeof identity.secret);
     memcpy(weft_self.host, identity.host, sizeof identity.host);
     weft_self.job = identity.job;
+    door.admit = weft_link_admit;
+    door.serve = serve_caller;
     weft_keeper_open_door(&door);
     if (!weft_self.boot.rank)
         weft_leader_open_door();
@@ -137,8 +119,8 @@ void weft_directory_serve(const weft_keeper_note *request) {
         weft_boot_abort(request->number);
     else if (request->kind == WEFT_NOTE_IDENTITY)
         learn_identity(request);
-    else if ((size_t)request->kind < WEFT_COUNT(requests))
-        weft_keeper_thread(answer, memcpy(weft_alloc(sizeof *request), request, sizeof *request));
-    else
+    else if (request->kind == WEFT_NOTE_DONE)
         weft_steps_done(request);
+    else
+        weft_keeper_thread(answer, memcpy(weft_alloc(sizeof *request), request, sizeof *request));
 }

@@ -11,8 +11,7 @@ enum { MOST_STRANGERS = 256, STRANGERS_WAIT_MS = 10 };
 // Held to send to the warden, and from when the rank is shipped until that is settled.
 static pthread_mutex_t sending = PTHREAD_MUTEX_INITIALIZER;
 static int warden, arrival = -1;
-static weft_keeper_note dump_outcome;
-static sem_t dumped, settled, input_taken;
+static sem_t settled, input_taken;
 static sigset_t passed_on;
 
 pid_t weft_fork_afresh(int input, int output) {
@@ -68,12 +67,10 @@ void weft_keeper_send(int kind, const void *payload, size_t bytes) {
     pthread_mutex_unlock(&sending);
 }
 
-int weft_keeper_ship(int link, const weft_keeper_note *step) {
+void weft_keeper_ship(int link, const weft_keeper_note *step) {
     pthread_mutex_lock(&sending);
     arrival = link;
     weft_link_send(warden, WEFT_LINK_DUMP, step, sizeof *step);
-    sem_wait(&dumped);
-    return weft_note_failure(&dump_outcome);
 }
 
 void weft_keeper_settle(int link) {
@@ -136,8 +133,7 @@ static void take(weft_link_frame *frame) {
 
     // The old warden has no more to say until it is known whether its copy lives.
     if (kind == WEFT_LINK_NOTE) {
-        dump_outcome = frame->note;
-        sem_post(&dumped);
+        weft_steps_done(&frame->note);
         sem_wait(&settled);
     }
 }
@@ -160,7 +156,6 @@ void weft_keeper_run(char **command) {
     for (size_t i = 0; i < WEFT_COUNT(signals); i++)
         sigaddset(&passed_on, signals[i]);
     pthread_sigmask(SIG_BLOCK, &passed_on, NULL);
-    sem_init(&dumped, false, 0);
     sem_init(&settled, false, 0);
     sem_init(&input_taken, false, 0);
     weft_keeper_thread(pass_signals, NULL);

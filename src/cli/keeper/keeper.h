@@ -42,17 +42,15 @@ void weft_keeper_send(int kind, const void *payload, size_t bytes);
 
 // Has the rank stopped, and its image sent on `link`. The same thread then settles, even after a
 // failure: with that link, or with -1 to let the rank go on where it was.
-int weft_keeper_ship(int link, const weft_keeper_note *step);
+void weft_keeper_ship(int link, const weft_keeper_note *step);
 void weft_keeper_settle(int link);
-
-extern weft_addresses weft_keeper_address;
 
 // Does what the rank has asked, and never waits for weft_keeper_send.
 void weft_directory_serve(const weft_keeper_note *request);
 int weft_directory_dial(int rank, int *link);
 
-// From now on addresses come from the keepers, since the launcher's are out of date.
-void weft_directory_renew(void);
+// Once set, addresses come from the keepers, since the launcher's are out of date.
+extern _Atomic bool weft_directory_renewed;
 
 // A keeper has one move at a time, which ends only when every rank has resumed.
 void weft_steps_begin(void);
@@ -61,7 +59,11 @@ void weft_steps_end(void);
 // Takes a step here and in all the keepers below. The note returns with what they have given.
 int weft_steps_take(weft_keeper_note *note);
 void weft_steps_serve(int parent, weft_keeper_note *note);
-void weft_steps_done(const weft_keeper_note *done); // from the rank
+
+// The rank has answered a step, or its warden has for it. Only a step that can be abandoned has a
+// deadline.
+void weft_steps_done(const weft_keeper_note *done);
+int weft_steps_await(weft_keeper_note *note, uint64_t deadline);
 
 // A new warden has dialled. If it is awaited, this keeps a copy of the link.
 void weft_shipping_welcome(int link, const weft_keeper_note *hello);

@@ -4,8 +4,8 @@
 
 #include "base/local_socket.h"
 #include "cli/commands/steering/visit.h"
+#include "cli/install.h"
 #include "cli/keeper/keeper.h"
-#include "cli/remote.h"
 #include "control/server.h"
 
 static int take(weft_keeper_note *note, weft_note_kind step) {

@@ -6,6 +6,8 @@
 
 enum { GREETING_SECONDS = 10, DIAL_MS = 30000, PROBE_SECONDS = 10, PROBES = 6 };
 
+weft_addresses weft_keeper_address;
+
 bool weft_link_send(int link, int kind, const void *payload, size_t bytes) {
     weft_link_header header = {(uint32_t)kind, (uint32_t)bytes};
     return send(link, &header, sizeof header, bytes ? MSG_MORE : 0) == sizeof header &&
@@ -60,12 +62,14 @@ static bool exchange(int link, const uint8_t *ours, uint8_t *theirs) {
            weft_read_all(link, theirs, WEFT_SIPHASH_BYTES);
 }
 
-// Each end signs both ends' random numbers, the keeper's rank, and which end it is.
-static bool greet(int link, int rank, bool dials) {
+// Each end signs both ends' random numbers, the keeper's rank, and which end it is. It also signs
+// which of the keeper's addresses was dialled: another of them, such as a bridge's, may lead to a
+// stranger, who could otherwise pass the greeting on and keep the link.
+static bool greet(int link, int rank, int choice, bool dials) {
     struct {
         uint8_t nonces[2][WEFT_SIPHASH_BYTES];
-        int32_t rank, dials;
-    } words = {.rank = rank};
+        int32_t rank, choice, dials;
+    } words = {.rank = rank, .choice = choice};
     uint8_t tags[2][WEFT_SIPHASH_BYTES], heard[WEFT_SIPHASH_BYTES];
     tune(link);
     weft_link_patience(link, GREETING_SECONDS);
@@ -81,7 +85,10 @@ static bool greet(int link, int rank, bool dials) {
 }
 
 bool weft_link_admit(int link) {
-    return greet(link, weft_self.boot.rank, false);
+    weft_endpoint own = {0};
+    getsockname(link, &own.any, &(socklen_t){sizeof own});
+    int choice = weft_address_place(&weft_keeper_address, &own.any);
+    return greet(link, weft_self.boot.rank, choice, false);
 }
 
 // Tries all of the addresses at once. A keeper on a host with no network has none, but loopback.
@@ -100,7 +107,7 @@ int weft_link_dial(const weft_addresses *address, int rank, int *link) {
         for (int i = 0; i < count && *link < 0; i++) {
             if (!tries[i].revents)
                 continue;
-            if (tries[i].revents == POLLOUT && greet(tries[i].fd, rank, true))
+            if (tries[i].revents == POLLOUT && greet(tries[i].fd, rank, i, true))
                 *link = tries[i].fd;
             else
                 close(tries[i].fd);

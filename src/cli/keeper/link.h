@@ -54,6 +54,8 @@ void weft_link_patience(int link, double seconds);
 // Ends the link if the other host takes and acknowledges nothing for that long; 0 undoes it.
 void weft_link_deadline(int link, double seconds);
 
+extern weft_addresses weft_keeper_address; // where this keeper listens
+
 // Reaches the keeper of `rank`. The secret is weft_self's.
 int weft_link_dial(const weft_addresses *address, int rank, int *link);
 

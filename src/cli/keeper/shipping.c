@@ -1,9 +1,8 @@
-#include <fnmatch.h>
 #include <sys/eventfd.h>
 
 #include "base/setting.h"
+#include "cli/install.h"
 #include "cli/keeper/keeper.h"
-#include "cli/remote.h"
 #include "control/server.h"
 
 enum { RESTORE_SECONDS = 600 };
@@ -17,7 +16,7 @@ static int arrived; // an eventfd
 static bool shipped;
 
 void weft_shipping_welcome(int link, const weft_keeper_note *hello) {
-    if (!atomic_compare_exchange_strong(&awaited, &(uint64_t){hello->serial}, 0))
+    if (!hello->serial || !atomic_compare_exchange_strong(&awaited, &(uint64_t){hello->serial}, 0))
         return;
     arrival = fcntl(link, F_DUPFD_CLOEXEC, 0);
     greeting = *hello;
@@ -29,9 +28,7 @@ static pid_t start_shell(const char *host, int socket) {
     WEFT_SCOPED char *shell = weft_remote_shell();
     weft_words command = weft_command_on(host, "ward"), environment = {0};
     weft_words_add(&environment, weft_format("WEFT_RSH=%s", shell));
-    for (char **setting = environ; *setting; setting++)
-        if (fnmatch("@(SLURM_!(CONF*)|PMI*|WEFT_RSH=*)", *setting, FNM_EXTMATCH))
-            weft_words_add(&environment, weft_copy_text(*setting));
+    weft_words_inherit(&environment, "@(SLURM_!(CONF*)|PMI*|WEFT_RSH=*)");
     pid_t child = weft_fork_afresh(socket, socket);
     if (!child) {
         execve(command.items[0], command.items, environment.items);
@@ -108,7 +105,8 @@ int weft_shipping_step(weft_keeper_note *note) {
     if (note->kind == WEFT_STEP_SHIP) {
         shipped = true;
         weft_link_deadline(arrival, WEFT_MAX(note->timeout, 1));
-        WEFT_TRY(blame(weft_self.host, weft_keeper_ship(arrival, note)));
+        weft_keeper_ship(arrival, note);
+        WEFT_TRY(blame(weft_self.host, weft_steps_await(note, 0)));
         return blame(note->host, await_restore(note));
     }
     if (note->kind == WEFT_STEP_COMMIT) {

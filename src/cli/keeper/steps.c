@@ -8,7 +8,7 @@ enum { BRANCHES = 16, GRACE_SECONDS = 40 };
 static pthread_mutex_t busy = PTHREAD_MUTEX_INITIALIZER; // with a move
 static int branches[BRANCHES], branch_count;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // for the rank's latest answer
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // for the latest answer
 static pthread_cond_t answered = PTHREAD_COND_INITIALIZER;
 static weft_keeper_note latest;
 
@@ -32,7 +32,7 @@ static int fail_late(const weft_keeper_note *note) {
     return weft_fail(WEFT_ERR_OTHER, "rank %d made no MPI call in time", weft_self.boot.rank);
 }
 
-static int await_rank(weft_keeper_note *note, uint64_t deadline) {
+int weft_steps_await(weft_keeper_note *note, uint64_t deadline) {
     struct timespec end = {(time_t)(deadline / 1000000000), (long)(deadline % 1000000000)};
     pthread_mutex_lock(&lock);
     for (int late = 0; !late && latest.serial != note->serial;)
@@ -48,7 +48,7 @@ static int take_here(weft_keeper_note *note) {
     uint64_t deadline = weft_deadline(note->timeout);
     bool mover = weft_note_moves(note, weft_self.boot.rank);
     if (note->kind == WEFT_STEP_PARK)
-        weft_directory_renew();
+        weft_directory_renewed = true;
     if (mover)
         WEFT_TRY(weft_shipping_step(note));
     if (note->kind == WEFT_STEP_COMMIT || note->kind == WEFT_STEP_RECALL ||
@@ -57,7 +57,7 @@ static int take_here(weft_keeper_note *note) {
     weft_keeper_note order = *note;
     memcpy(order.host, weft_self.host, sizeof order.host);
     weft_keeper_send(WEFT_PIPE_ORDERS, &order, sizeof order);
-    return note->kind == WEFT_STEP_ABANDON ? WEFT_OK : await_rank(note, deadline);
+    return note->kind == WEFT_STEP_ABANDON ? WEFT_OK : weft_steps_await(note, deadline);
 }
 
 static int64_t rank_of_branch(int branch) {

@@ -21,21 +21,18 @@ static bool is_from_rank(int pipe) {
 // CRIU stops all of a rank's processes, whatever their groups. Children go first, since the death
 // of a parent would wake them.
 static void signal_descendants(pid_t parent, int number) {
-    char pattern[64], *word = NULL;
-    snprintf(pattern, sizeof pattern, "/proc/%d/task/*/children", parent);
+    WEFT_SCOPED char *pattern = weft_format("/proc/%d/task/*/children", parent);
     glob_t lists = {0};
     glob(pattern, GLOB_NOSORT, NULL, &lists);
-    for (size_t i = 0, room = 0; i < lists.gl_pathc; i++) {
-        FILE *list = fopen(lists.gl_pathv[i], "re");
-        for (pid_t child; list && getdelim(&word, &room, ' ', list) > 0 &&
-                          (child = (pid_t)strtol(word, NULL, 10)) > 1;) {
+    for (size_t i = 0; i < lists.gl_pathc; i++) {
+        WEFT_SCOPED char *list = NULL;
+        weft_read_text(lists.gl_pathv[i], 1, &list);
+        char *rest = list;
+        for (pid_t child; list && (child = (pid_t)strtol(rest, &rest, 10)) > 1;) {
             signal_descendants(child, number);
             kill(child, number);
         }
-        if (list)
-            fclose(list);
     }
-    free(word);
     globfree(&lists);
 }
 
@@ -239,6 +236,8 @@ void weft_warden_start(int link, char **command) {
     closefrom(link_to_keeper + 1);
     make_pipes();
     rank = fork();
+    if (rank < 0)
+        weft_panic("the warden cannot start its rank: %m");
     if (!rank)
         become_rank(command, &blocked);
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);

@@ -96,7 +96,7 @@ static _Noreturn void follow_spawner(pid_t supervisor) {
 
 static void handle_signals(pid_t supervisor) {
     struct signalfd_siginfo caught;
-    while (read(weft_job.signals, &caught, sizeof caught) > 0) {
+    while (read(weft_run.signals, &caught, sizeof caught) > 0) {
         if (caught.ssi_signo != SIGCHLD)
             weft_signal_child(supervisor, false, (int)caught.ssi_signo);
         if (caught.ssi_signo == SIGTSTP)
@@ -131,7 +131,7 @@ static _Noreturn void guard(pid_t supervisor) {
     if (typed >= 0 && weft_thread_create(&(pthread_t){0}, pass_on_typing, NULL))
         close(typed);
     for (;;) {
-        struct pollfd watched[] = {{weft_job.signals, POLLIN, 0}, {spawner, POLLIN, 0}};
+        struct pollfd watched[] = {{weft_run.signals, POLLIN, 0}, {spawner, POLLIN, 0}};
         poll(watched, WEFT_COUNT(watched), -1);
         handle_signals(supervisor);
         if (watched[1].revents)
@@ -141,7 +141,7 @@ static _Noreturn void guard(pid_t supervisor) {
 
 // Returns in a child, in a group of its own, which this process stays to guard.
 static int fork_guarded(void) {
-    weft_job.guard = getpid();
+    weft_run.guard = getpid();
     pid_t child = fork();
     if (child < 0)
         return weft_fail(WEFT_ERR_SYSTEM, "cannot start: %m");
@@ -171,17 +171,17 @@ int weft_guard_start(bool spawned) {
             open("/dev/null", O_RDWR);
     }
     int input[2] = {STDIN_FILENO, -1};
-    weft_job.signals = catch_signals();
-    if (weft_job.signals < 0 || (isatty(STDIN_FILENO) && pipe2(input, O_CLOEXEC)))
+    weft_run.signals = catch_signals();
+    if (weft_run.signals < 0 || (isatty(STDIN_FILENO) && pipe2(input, O_CLOEXEC)))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot start: %m");
-    weft_job.input = input[0];
+    weft_run.input = input[0];
     typed = input[1];
 
     // After `helper & exec mpiexec`, this process has children that are not the job's, and could
     // not tell their orphans from the job's. So it leaves the adopting to a second guard.
     if (has_child(P_ALL, 0)) {
         WEFT_TRY(fork_guarded());
-        weft_die_with(weft_job.guard);
+        weft_die_with(weft_run.guard);
     }
     adopt_orphans();
     WEFT_TRY(fork_guarded());

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "cli/mpiexec/launch.h"
 #include "fabric/hostlist.h"
+#include "fabric/text.h"
 
 enum { MOST_MEBIBYTES = 64 };
 
@@ -83,14 +84,12 @@ int weft_hosts_add_file(weft_hosts *hosts, const char *path) {
     return hosts->count ? WEFT_OK : weft_fail(WEFT_ERR_INPUT, "%s names no host", path);
 }
 
-// Splits `line` in place.
+// Splits a trimmed line in place.
 static int split_words(char *line, weft_words *words) {
-    static const char blanks[] = " \t";
-    for (char *from = line + strspn(line, blanks); *from && *from != '#';
-         from += strspn(from, blanks)) {
+    for (char *from = line; *from && *from != '#'; from += strspn(from, " \t")) {
         char *to = from, quote = 0;
         weft_words_add(words, to);
-        for (; *from && (quote || !strchr(blanks, *from)); from++) {
+        for (; *from && (quote || !isblank((unsigned char)*from)); from++) {
             if (quote ? *from == quote : *from == '"' || *from == '\'')
                 quote = quote ? 0 : *from;
             else
@@ -106,16 +105,12 @@ static int split_words(char *line, weft_words *words) {
 
 int weft_read_word_lines(const char *path, int (*take)(weft_words line, void *context),
                          void *context) {
-    char *text = NULL;
-    WEFT_TRY(weft_read_text(path, MOST_MEBIBYTES, &text));
-    text += strncmp(text, "\xef\xbb\xbf", 3) ? 0 : 3;
-    for (int number = 1; *text; number++) {
-        char *line = text, *end = text + strcspn(text, "\r\n");
-        text = end + (*end != '\0') + !strncmp(end, "\r\n", 2);
-        *end = '\0';
+    weft_text text = {.name = path}; // never freed, since the words point into it
+    WEFT_TRY(weft_read_text(path, MOST_MEBIBYTES, &text.rest));
+    text.rest += strncmp(text.rest, "\xef\xbb\xbf", 3) ? 0 : 3;
+    for (char *line; (line = weft_text_line(&text));) {
         weft_words words = {0};
-        if (split_words(line, &words) || (words.count && take(words, context)))
-            return weft_fail(WEFT_ERR_INPUT, "%s:%d: %s", path, number, weft_error_text());
+        WEFT_TEXT_TRY(&text, split_words(line, &words) || (words.count && take(words, context)));
     }
     return WEFT_OK;
 }

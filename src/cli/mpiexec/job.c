@@ -6,11 +6,10 @@
 #include <sys/wait.h>
 
 #include "base/setting.h"
-#include "cli/mpiexec/relay.h"
 
 enum { STATUS_TIMEOUT = 124, STATUS_CANNOT_RUN = 127 };
 
-struct weft_job weft_job;
+struct weft_run weft_run;
 
 // How many seconds processes get to end by themselves: after a failure, after the last rank of a
 // good job, and after a signal from the user.
@@ -18,36 +17,36 @@ static const double failure_grace = 0.5, leftover_grace = 2;
 static double signal_grace = 3;
 
 static void signal_ranks(int signal) {
-    for (int i = 0; i < weft_job.started; i++)
-        weft_signal_child(weft_job.ranks[i].process, true, signal);
+    for (int i = 0; i < weft_run.started; i++)
+        weft_signal_child(weft_run.ranks[i].process, true, signal);
 }
 
-void weft_job_end(int status, const char *format, ...) {
-    if (weft_job.ending)
+void weft_run_end(int status, const char *format, ...) {
+    if (weft_run.ending)
         return;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(weft_job.message, sizeof weft_job.message, format, arguments);
+    vsnprintf(weft_run.message, sizeof weft_run.message, format, arguments);
     va_end(arguments);
-    weft_job.ending = true;
-    weft_job.status = status;
-    weft_job.deadline = weft_deadline(failure_grace);
+    weft_run.ending = true;
+    weft_run.status = status;
+    weft_run.deadline = weft_deadline(failure_grace);
     signal_ranks(SIGTERM);
 }
 
 static void judge_exit(const weft_rank *rank, int how) {
     int status = WIFEXITED(how) ? WEXITSTATUS(how) : 128 + WTERMSIG(how);
     if (WIFSIGNALED(how))
-        weft_job_end(status, "rank %d was killed by signal %d (%s)", rank->number, WTERMSIG(how),
+        weft_run_end(status, "rank %d was killed by signal %d (%s)", rank->number, WTERMSIG(how),
                      strsignal(WTERMSIG(how)));
     else if (rank->initialized && !rank->finalized)
-        weft_job_end(status ?: 1, "rank %d exited with status %d without calling MPI_Finalize",
+        weft_run_end(status ?: 1, "rank %d exited with status %d without calling MPI_Finalize",
                      rank->number, status);
     else if (status && !rank->finalized)
-        weft_job_end(status, "rank %d exited with status %d", rank->number, status);
-    if (!weft_job.status && !*weft_job.message)
-        weft_job.status = status;
-    weft_job.absent = rank;
+        weft_run_end(status, "rank %d exited with status %d", rank->number, status);
+    if (!weft_run.status && !*weft_run.message)
+        weft_run.status = status;
+    weft_run.absent = rank;
     weft_check_barrier();
 }
 
@@ -56,7 +55,7 @@ static bool reap(void) {
     int how;
     pid_t process;
     while ((process = waitpid(-1, &how, WNOHANG)) > 0) {
-        weft_rank *rank = weft_job.ranks, *end = rank + weft_job.started;
+        weft_rank *rank = weft_run.ranks, *end = rank + weft_run.started;
         while (rank < end && rank->process != process)
             rank++;
         if (rank == end)
@@ -64,37 +63,37 @@ static bool reap(void) {
         rank->process = 0;
         weft_serve(rank); // its last words may be an abort
         judge_exit(rank, how);
-        if (!--weft_job.running && !weft_job.ending)
-            weft_job.deadline = weft_deadline(leftover_grace);
+        if (!--weft_run.running && !weft_run.ending)
+            weft_run.deadline = weft_deadline(leftover_grace);
     }
     return process == 0;
 }
 
 static void pass_on_signals(void) {
     struct signalfd_siginfo caught;
-    while (read(weft_job.signals, &caught, sizeof caught) > 0) {
+    while (read(weft_run.signals, &caught, sizeof caught) > 0) {
         int signal = (int)caught.ssi_signo;
         if (signal != SIGCHLD)
             signal_ranks(signal);
         bool fatal = signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
-        if (fatal && !weft_job.ending) {
-            weft_job.ending = true;
-            weft_job.deadline = weft_deadline(signal_grace);
+        if (fatal && !weft_run.ending) {
+            weft_run.ending = true;
+            weft_run.deadline = weft_deadline(signal_grace);
         }
     }
 }
 
 static void supervise(void) {
-    while (getppid() == weft_job.guard && reap() && (weft_job.running || !weft_job.ending)) {
-        int patience = weft_milliseconds_until(weft_job.deadline);
-        if (!patience && (weft_job.ending || !weft_job.running))
+    while (getppid() == weft_run.guard && reap() && (weft_run.running || !weft_run.ending)) {
+        int patience = weft_milliseconds_until(weft_run.deadline);
+        if (!patience && (weft_run.ending || !weft_run.running))
             return;
         if (!patience)
-            weft_job_end(STATUS_TIMEOUT, "the job ran into its time-out of %d seconds",
+            weft_run_end(STATUS_TIMEOUT, "the job ran into its time-out of %d seconds",
                          weft_launch.timeout);
 
         struct epoll_event ready[64];
-        int count = epoll_wait(weft_job.events, ready, WEFT_COUNT(ready), patience);
+        int count = epoll_wait(weft_run.events, ready, WEFT_COUNT(ready), patience);
         for (int i = 0; i < count; i++) {
             if (ready[i].data.ptr)
                 weft_serve(ready[i].data.ptr);
@@ -113,36 +112,36 @@ static void become_mortal(void) {
     while (sigtimedwait(&fatal, NULL, &(struct timespec){0}) > 0)
         continue;
     sigprocmask(SIG_UNBLOCK, &fatal, NULL);
-    weft_die_with(weft_job.guard);
+    weft_die_with(weft_run.guard);
 }
 
-int weft_job_run(void) {
+int weft_supervise(void) {
     WEFT_TRY(weft_setting_number("WEFT_GRACE", &signal_grace));
-    weft_job.events = epoll_create1(EPOLL_CLOEXEC);
+    weft_run.events = epoll_create1(EPOLL_CLOEXEC);
     struct epoll_event readable = {.events = EPOLLIN};
-    if (epoll_ctl(weft_job.events, EPOLL_CTL_ADD, weft_job.signals, &readable))
+    if (epoll_ctl(weft_run.events, EPOLL_CTL_ADD, weft_run.signals, &readable))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot start: %m");
     WEFT_TRY(weft_relay_start());
     if (weft_launch.timeout)
-        weft_job.deadline = weft_deadline(weft_launch.timeout);
+        weft_run.deadline = weft_deadline(weft_launch.timeout);
     int failure = weft_ranks_start();
-    bool cannot_run = failure == WEFT_ERR_INPUT && weft_job.started;
+    bool cannot_run = failure == WEFT_ERR_INPUT && weft_run.started;
     if (failure)
-        weft_job_end(cannot_run ? STATUS_CANNOT_RUN : weft_exit_status(failure), "%s",
+        weft_run_end(cannot_run ? STATUS_CANNOT_RUN : weft_exit_status(failure), "%s",
                      weft_error_text());
 
     supervise();
-    if (weft_job.running && !weft_job.status && !*weft_job.message)
-        weft_job.status = 128 + SIGKILL;
+    if (weft_run.running && !weft_run.status && !*weft_run.message)
+        weft_run.status = 128 + SIGKILL;
     signal_ranks(SIGKILL);
     weft_kill_descendants();
 
     become_mortal();
     if (weft_relay_finish()) {
         fprintf(stderr, "mpiexec: %s\n", weft_error_text());
-        weft_job.status = weft_job.status ?: 1;
+        weft_run.status = weft_run.status ?: 1;
     }
-    if (*weft_job.message)
-        fprintf(stderr, "mpiexec: %s\n", weft_job.message);
+    if (*weft_run.message)
+        fprintf(stderr, "mpiexec: %s\n", weft_run.message);
     return WEFT_OK;
 }

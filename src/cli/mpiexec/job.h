@@ -5,6 +5,7 @@
 // watches the other, so that the survivor can end every descendant.
 #pragma once
 
+#include "base/names.h"
 #include "base/processors.h"
 #include "boot/wire.h"
 #include "cli/mpiexec/launch.h"
@@ -17,7 +18,7 @@ typedef struct {
 } weft_rank;
 
 // As the supervisor sees it.
-extern struct weft_job {
+extern struct weft_run {
     pid_t guard;
     int signals; // a signalfd with SIGCHLD and the signals to pass on to the ranks
     int input;   // standard input, for the rank that reads it
@@ -26,13 +27,14 @@ extern struct weft_job {
     weft_rank *ranks;
     int started, running, in_barrier; // how many ranks
     const weft_rank *absent;          // one that has ended, so that no barrier can be passed
-    void *values;                     // the key-value space, a tree
+    weft_names keys;                  // that the ranks have put
+    weft_words values;                // for each
 
     bool ending;        // the ranks have been told to stop
     uint64_t deadline;  // when whatever still runs is killed; 0 for never
     int status;         // for mpiexec to exit with
     char message[1024]; // why the job ended early
-} weft_job;
+} weft_run;
 
 // Returns in the supervisor alone. The guard exits with the supervisor's status. If the job is
 // `spawned`, the guard also keeps in touch with the spawner, as boot/spawn.h describes.
@@ -49,10 +51,10 @@ bool weft_signal_child(pid_t child, bool with_group, int signal);
 void weft_kill_descendants(void);
 
 // Runs the job to its end. Fails only if it cannot begin.
-int weft_job_run(void);
+int weft_supervise(void);
 
 // Ends the job, unless it is ending already.
-WEFT_PRINTF(2) void weft_job_end(int status, const char *format, ...);
+WEFT_PRINTF(2) void weft_run_end(int status, const char *format, ...);
 
 // Returns a set for each rank, or NULL where ranks are left unbound. By default the ranks share the
 // cores equally, so that their threads have room, and none is bound when there are more ranks than
@@ -67,3 +69,13 @@ void weft_serve(weft_rank *rank);
 
 // Ends the job if ranks wait at a barrier for one that has gone.
 void weft_check_barrier(void);
+
+// Starts to copy the ranks' output to mpiexec's own.
+int weft_relay_start(void);
+
+// Takes over the reading end of a pipe. Its lines go to `target` (1 or 2), after the number `label`
+// unless that is negative.
+void weft_relay_add(int source, int target, int label);
+
+// Returns when everything written so far has been copied. Fails if some could not be.
+int weft_relay_finish(void);

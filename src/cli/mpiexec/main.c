@@ -58,7 +58,7 @@ static int launch(bool spawned) {
         unsetenv("WEFT_PARENT");
     if (spawned || !elsewhere)
         WEFT_TRY(weft_guard_start(spawned));
-    return elsewhere ? weft_hand_over() : weft_job_run();
+    return elsewhere ? weft_hand_over() : weft_supervise();
 }
 
 static int obey(char **words, bool as_rank) {
@@ -76,7 +76,7 @@ static int obey(char **words, bool as_rank) {
 int main(int count, char **words) {
     bool as_rank = count > 1 && !strcmp(words[1], WEFT_AS_RANK);
     int failure = obey(words + (count > 0), as_rank);
-    int status = failure ? report(failure) : weft_job.status;
+    int status = failure ? report(failure) : weft_run.status;
     if (failure && as_rank)
         weft_boot_give_up(status);
     // What describes the job lasts as long as the process, and is not taken apart first.

@@ -162,21 +162,16 @@ static int read_soft(const char *list, int most, int *count) {
     return *count ? WEFT_OK : weft_fail(WEFT_ERR_INPUT, "-soft: no count in '%s' fits", list);
 }
 
-static int take_word(const char *flag, const option *known, const char **word) {
-    if (!*next)
-        return weft_fail(WEFT_ERR_INPUT, "%s needs %s", flag, known->value);
-    *word = *next++;
-    return WEFT_OK;
-}
-
 // `value` is what followed an `=`, or NULL.
 static int apply(const option *known, const char *flag, const char *value) {
-    if (!value && known->value)
-        WEFT_TRY(take_word(flag, known, &value));
+    if (!value && known->value && *next)
+        value = *next++;
+    bool pair = known->value && strchr(known->value, ' ') &&
+                !(known->settings && value && strchr(value, '='));
+    if ((known->value && !value) || (pair && !*next))
+        return weft_fail(WEFT_ERR_INPUT, "%s needs %s", flag, known->value);
     value = value ?: "";
-    const char *second = getenv(value);
-    if (known->value && strchr(known->value, ' ') && !(known->settings && strchr(value, '=')))
-        WEFT_TRY(take_word(flag, known, &second));
+    const char *second = pair ? *next++ : getenv(value);
 
     if (known->flag)
         *known->flag = true;

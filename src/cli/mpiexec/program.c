@@ -20,10 +20,8 @@ static void apply(const weft_words *settings, const char *kept) {
 
 int weft_program_environment(const weft_program *program) {
     static weft_words original;
-    if (!original.count) {
-        for (char **setting = environ; *setting; setting++)
-            weft_words_add(&original, *setting);
-    }
+    if (!original.count)
+        weft_words_inherit(&original, "");
     clearenv();
     apply(&original, program->kept ?: weft_launch.kept);
     apply(&weft_launch.settings, NULL);

@@ -6,7 +6,6 @@
 
 #include "base/file.h"
 #include "cli/mpiexec/job.h"
-#include "cli/mpiexec/relay.h"
 
 enum { FILES_PER_RANK = 3, SPARE_FILES = 24 };
 
@@ -27,7 +26,7 @@ static int nothing = -1;
 static WEFT_NOINLINE _Noreturn void become_rank(birth *child) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setpgid(0, 0);
-    dup2(weft_job.started == weft_launch.input_rank ? weft_job.input : nothing, STDIN_FILENO);
+    dup2(weft_run.started == weft_launch.input_rank ? weft_run.input : nothing, STDIN_FILENO);
     dup2(child->output[1], STDOUT_FILENO);
     dup2(child->errors[1], STDERR_FILENO);
     dup2(child->socket[1], nothing);
@@ -47,7 +46,7 @@ static WEFT_NOINLINE pid_t give_birth(birth *child) {
 }
 
 static int start_rank(int program, const weft_processors *sets) {
-    int number = weft_job.started;
+    int number = weft_run.started;
     birth child = {.program = &weft_launch.programs[program],
                    .processors = sets ? &sets[number] : NULL};
     weft_set_number("PMI_RANK", number);
@@ -57,9 +56,9 @@ static int start_rank(int program, const weft_processors *sets) {
     pid_t process = joined ? give_birth(&child) : -1;
     if (process < 0)
         return weft_fail(WEFT_ERR_SYSTEM, "cannot start rank %d: %m", number);
-    weft_rank *rank = &weft_job.ranks[weft_job.started++];
+    weft_rank *rank = &weft_run.ranks[weft_run.started++];
     *rank = (weft_rank){number, program, process, .stream.descriptor = child.socket[0]};
-    weft_job.running++;
+    weft_run.running++;
 
     close(child.output[1]);
     close(child.errors[1]);
@@ -68,7 +67,7 @@ static int start_rank(int program, const weft_processors *sets) {
     weft_relay_add(child.errors[0], STDERR_FILENO, weft_launch.label ? number : -1);
     fcntl(child.socket[0], F_SETFL, O_NONBLOCK);
     struct epoll_event readable = {.events = EPOLLIN, .data.ptr = rank};
-    if (epoll_ctl(weft_job.events, EPOLL_CTL_ADD, child.socket[0], &readable))
+    if (epoll_ctl(weft_run.events, EPOLL_CTL_ADD, child.socket[0], &readable))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot watch rank %d: %m", number);
     return child.failure;
 }
@@ -100,7 +99,7 @@ int weft_ranks_start(void) {
                          weft_launch.size, needed, (int)users_file_limit.rlim_max);
     WEFT_SCOPED weft_processors *sets = NULL;
     WEFT_TRY(weft_bind(&sets));
-    weft_job.ranks = WEFT_NEW(weft_rank, weft_launch.size);
+    weft_run.ranks = WEFT_NEW(weft_rank, weft_launch.size);
     for (int program = 0; program < weft_launch.program_count; program++)
         WEFT_TRY(start_program(program, sets));
     return WEFT_OK;

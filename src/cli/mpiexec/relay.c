@@ -1,13 +1,16 @@
-#include "cli/mpiexec/relay.h"
-
+// Copies the ranks' output to mpiexec's own, in whole lines. It has a thread to itself, so that a
+// reader who stops reading holds up the ranks that write, but never the job's supervision.
+//
+// An unfinished line, such as a prompt, is shown after a moment. The other ranks' output then waits
+// for the end of that line, for a few seconds at most.
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
 
-#include "base/array.h"
 #include "base/file.h"
 #include "base/list.h"
 #include "base/thread.h"
+#include "cli/mpiexec/job.h"
 
 enum { CHUNK = 64 << 10, MOST_HELD = 64 << 20, TICK_MILLISECONDS = 50 };
 static const uint64_t prompt_delay = 100000000, longest_turn = 3000000000; // nanoseconds

@@ -1,17 +1,11 @@
 // The PMI-1 server. A request that makes no sense ends the job, since its sender would otherwise
 // wait for ever.
-#include <search.h>
 #include <sys/epoll.h>
 
 #include "cli/mpiexec/job.h"
 
 // A rank that has gone is judged when it is reaped, so a reply that fails is no error here.
 #define REPLY(rank, ...) ((void)weft_pmi_send((rank)->stream.descriptor, __VA_ARGS__), WEFT_OK)
-
-// An entry of a tree is its key and its value, one string after the other.
-static int compare_keys(const void *first, const void *second) {
-    return strcmp(first, second);
-}
 
 static int need(weft_pmi_line line, const char *name, size_t room, const char **value) {
     *value = weft_pmi_text(line, name, NULL);
@@ -24,40 +18,38 @@ static int put(const weft_rank *rank, weft_pmi_line line) {
     const char *key, *value;
     WEFT_TRY(need(line, "key", WEFT_PMI_KEY, &key));
     WEFT_TRY(need(line, "value", WEFT_PMI_VALUE, &value));
-    char *added = weft_format("%s%c%s", key, '\0', value);
-    char **entry = tsearch(added, &weft_job.values, compare_keys);
-    if (!entry)
-        weft_panic("out of memory");
-    if (*entry != added)
-        free(*entry);
-    *entry = added;
+    int number = weft_names_add(&weft_run.keys, key);
+    if (number == weft_run.values.count)
+        weft_words_add(&weft_run.values, NULL);
+    free(weft_run.values.items[number]);
+    weft_run.values.items[number] = weft_copy_text(value);
     return REPLY(rank, "cmd=put_result rc=0 msg=success");
 }
 
 static int get(const weft_rank *rank, weft_pmi_line line) {
     const char *key;
     WEFT_TRY(need(line, "key", WEFT_PMI_KEY, &key));
-    char **entry = tfind(key, &weft_job.values, compare_keys);
-    if (!entry)
+    int number = weft_names_find(&weft_run.keys, key);
+    if (number < 0)
         return REPLY(rank, "cmd=get_result rc=-1 msg=key_not_found");
-    return REPLY(rank, "cmd=get_result rc=0 msg=success value=%s", *entry + strlen(key) + 1);
+    return REPLY(rank, "cmd=get_result rc=0 msg=success value=%s", weft_run.values.items[number]);
 }
 
 void weft_check_barrier(void) {
-    if (weft_job.absent && weft_job.in_barrier)
-        weft_job_end(1, "rank %d has exited, but other ranks wait for it in %s",
-                     weft_job.absent->number, weft_job.absent->initialized ? "MPI" : "MPI_Init");
+    if (weft_run.absent && weft_run.in_barrier)
+        weft_run_end(1, "rank %d has exited, but other ranks wait for it in %s",
+                     weft_run.absent->number, weft_run.absent->initialized ? "MPI" : "MPI_Init");
 }
 
 static int enter_barrier(weft_rank *rank) {
     if (rank->in_barrier)
         return weft_fail(WEFT_ERR_INPUT, "it is in the barrier already");
     rank->in_barrier = true;
-    weft_job.in_barrier = (weft_job.in_barrier + 1) % weft_launch.size;
+    weft_run.in_barrier = (weft_run.in_barrier + 1) % weft_launch.size;
     weft_check_barrier();
-    for (int i = 0; !weft_job.in_barrier && i < weft_launch.size; i++) {
-        weft_job.ranks[i].in_barrier = false;
-        weft_pmi_send(weft_job.ranks[i].stream.descriptor, "cmd=barrier_out");
+    for (int i = 0; !weft_run.in_barrier && i < weft_launch.size; i++) {
+        weft_run.ranks[i].in_barrier = false;
+        weft_pmi_send(weft_run.ranks[i].stream.descriptor, "cmd=barrier_out");
     }
     return WEFT_OK;
 }
@@ -99,7 +91,7 @@ static int serve_line(weft_rank *rank, weft_pmi_line line) {
     if (strcmp(command, "abort"))
         return weft_fail(WEFT_ERR_INPUT, "there is no such command");
     int status = weft_pmi_integer(line, "exitcode", 1);
-    weft_job_end(status & 0xff, "rank %d aborted the job with status %d", rank->number, status);
+    weft_run_end(status & 0xff, "rank %d aborted the job with status %d", rank->number, status);
     return WEFT_OK;
 }
 
@@ -110,9 +102,9 @@ void weft_serve(weft_rank *rank) {
         for (weft_pmi_line line; !failure && weft_pmi_take(stream, &line);)
             failure = serve_line(rank, line);
         if (failure == WEFT_ERR_INPUT)
-            weft_job_end(1, "rank %d sent a bad PMI request: %s", rank->number, weft_error_text());
+            weft_run_end(1, "rank %d sent a bad PMI request: %s", rank->number, weft_error_text());
         if (failure) {
-            epoll_ctl(weft_job.events, EPOLL_CTL_DEL, stream->descriptor, NULL);
+            epoll_ctl(weft_run.events, EPOLL_CTL_DEL, stream->descriptor, NULL);
             close(stream->descriptor);
             stream->descriptor = -1;
         }

@@ -161,8 +161,8 @@ static int mpi_comm_spawn_multiple(int count, char **commands, char ***arguments
 }
 
 int weft_meet_parent(weft_comm *world) {
-    const char *port = weft_boot_parent();
-    if (!port)
+    const char *port = weft_setting("WEFT_PARENT", NULL);
+    if (!port || weft_setting("WEFT_BOOT", NULL)) // a spawned rank's own child inherits the port
         return WEFT_OK;
     weft_comm *parent;
     int socket = -1, error = world->rank ? WEFT_OK : weft_port_connect(port, 0, &socket);

@@ -50,5 +50,6 @@ int main(void) {
     CHECK(!gethostname(host, sizeof host));
     printf("%d/%d %s %d\n", self.rank, self.size, host, WEFT_MAX(self.program, 0));
     weft_boot_finish();
+    CHECK(weft_boot_get(self.rank + 1, "first", value, &(size_t){sizeof value}));
     return 0;
 }

@@ -8,18 +8,14 @@
 static int spawn_and_wait(const char *const *words, int output, int errors, int *status) {
     // A user's own defaults for sinfo and squeue would hide nodes and jobs.
     bool lists = weft_word_among(words[0], "sinfo|squeue");
-    WEFT_ARRAY(char *) environment = {0};
-    for (char **entry = environ; *entry; entry++) {
-        if (!lists || (strncmp(*entry, "SINFO_", 6) && strncmp(*entry, "SQUEUE_", 7)))
-            WEFT_PUSH(environment, *entry);
-    }
-    WEFT_PUSH(environment, NULL);
+    weft_words environment = {0};
+    weft_words_inherit(&environment, lists ? "@(SINFO|SQUEUE)_*" : "");
     pid_t child;
     int failure =
         weft_start_program((char **)words, environment.items, (int[]){-1, output, errors}, &child);
     if (failure)
         weft_fail(failure, "cannot run Slurm's %s: %m", words[0]);
-    free(environment.items);
+    weft_words_free(&environment);
     WEFT_TRY(failure);
     if (waitpid(child, status, 0) != child)
         return weft_fail(WEFT_ERR_SYSTEM, "cannot wait for %s: %m", words[0]);

@@ -1,6 +1,6 @@
 #include "boot/keeper.h"
 #include "cli/commands/steering/visit.h"
-#include "cli/remote.h"
+#include "cli/install.h"
 
 static const char *host_of(const weft_visit *visit, size_t rank) {
     return weft_member_text(json_array_get(visit->answers, rank), "host");

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "base/setting.h"
-#include "cli/remote.h"
+#include "cli/install.h"
 #include "control/server.h"
 #include "fabric/hostlist.h"
 
