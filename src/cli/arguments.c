@@ -1,44 +1,36 @@
+#include "base/array.h"
 #include "base/setting.h"
 #include "cli/command.h"
 
-static int count_options(const weft_command *command) {
-    int count = 0;
-    while (command->options && command->options[count].name)
-        count++;
-    return count;
-}
+typedef struct {
+    const char *path;
+    FILE *stream;
+    int error; // to report if closing it gives no other
+} output;
 
-static int find_option(const weft_command *command, const char *name, size_t length) {
-    for (int i = 0; i < count_options(command); i++) {
-        const char *known = command->options[i].name;
-        if (strlen(known) == length && !memcmp(known, name, length))
-            return i;
-    }
-    return -1;
-}
+static WEFT_ARRAY(output) outputs;
 
 // Reads the option at `*cursor`, and leaves the cursor on the last word that it used.
 static int read_option(weft_arguments *arguments, char ***cursor) {
-    const char *word = **cursor, *name = word + strspn(word, "-");
-    size_t length = strcspn(name, "=");
-    int index = find_option(arguments->command, name, length);
-    if (index < 0)
+    const char *word = **cursor;
+    WEFT_SCOPED char *copy = weft_copy_text(word + strspn(word, "-"));
+    char *value = copy, *name = strsep(&value, "=");
+    const weft_option *option = arguments->command->options;
+    while (option && option->name && strcmp(option->name, name))
+        option++;
+    if (!option || !option->name)
         return weft_fail(WEFT_ERR_INPUT, "there is no option '%s'", word);
-
-    const weft_option *option = &arguments->command->options[index];
-    const char *value = name[length] ? name + length + 1 : NULL;
     if (value && !option->value)
-        return weft_fail(WEFT_ERR_INPUT, "--%s takes no value", option->name);
+        return weft_fail(WEFT_ERR_INPUT, "--%s takes no value", name);
     if (!value)
         value = option->value ? *++*cursor : "";
     if (!value)
-        return weft_fail(WEFT_ERR_INPUT, "--%s needs a value (%s)", option->name, option->value);
-    arguments->values[index] = value;
+        return weft_fail(WEFT_ERR_INPUT, "--%s needs a value (%s)", name, option->value);
+    json_object_set_new(arguments->options, name, json_string_nocheck(value)); // any bytes will do
     return WEFT_OK;
 }
 
-static int check_operands(const weft_arguments *arguments) {
-    const char *usage = arguments->command->operands ? arguments->command->operands : "";
+static int check_operands(const weft_arguments *arguments, const char *usage) {
     int allowed = 0;
     for (const char *word = usage; *word; word += strspn(word, " ")) {
         int length = (int)strcspn(word, " ");
@@ -53,17 +45,14 @@ static int check_operands(const weft_arguments *arguments) {
 }
 
 int weft_arguments_read(const weft_command *command, char **words, weft_arguments *arguments) {
-    *arguments = (weft_arguments){
-        .command = command,
-        .operands = words,
-        .values = weft_alloc_zero(count_options(command), sizeof(char *)),
-    };
+    *arguments = (weft_arguments){command, words, .options = json_object()};
+    const char *usage = command->operands ?: "";
     bool options_ended = false;
     for (char **cursor = words; *cursor; cursor++) {
         char *word = *cursor;
         if (options_ended || word[0] != '-' || !word[1]) {
             words[arguments->count++] = word;
-            options_ended |= command->runs_program;
+            options_ended |= strstr(usage, "[ARGUMENT...]") != NULL;
         } else if (!strcmp(word, "--")) {
             options_ended = true;
         } else if (!strcmp(word, "--json")) {
@@ -75,13 +64,12 @@ int weft_arguments_read(const weft_command *command, char **words, weft_argument
         }
     }
     words[arguments->count] = NULL;
-    return arguments->help ? WEFT_OK : check_operands(arguments);
+    return arguments->help ? WEFT_OK : check_operands(arguments, usage);
 }
 
 const char *weft_option_text(const weft_arguments *arguments, const char *name,
                              const char *fallback) {
-    int index = find_option(arguments->command, name, strlen(name));
-    return index >= 0 && arguments->values[index] ? arguments->values[index] : fallback;
+    return json_string_value(json_object_get(arguments->options, name)) ?: fallback;
 }
 
 bool weft_option_given(const weft_arguments *arguments, const char *name) {
@@ -91,23 +79,34 @@ bool weft_option_given(const weft_arguments *arguments, const char *name) {
 int weft_option_integer(const weft_arguments *arguments, const char *name, long least, long most,
                         long *value) {
     const char *text = weft_option_text(arguments, name, NULL);
-    if (!text)
-        return WEFT_OK;
-    char flag[64];
-    snprintf(flag, sizeof flag, "--%s", name);
-    return weft_parse_integer(flag, text, least, most, value);
+    WEFT_SCOPED char *flag = weft_format("--%s", name);
+    return text ? weft_parse_integer(flag, text, least, most, value) : WEFT_OK;
 }
 
 int weft_option_number(const weft_arguments *arguments, const char *name, double least, double most,
                        double *value) {
     const char *text = weft_option_text(arguments, name, NULL);
-    if (!text)
-        return WEFT_OK;
-    char *rest;
-    double number = strtod(text, &rest);
-    if (rest == text || *rest || !(number >= least && number <= most))
+    if (text && (weft_parse_number(text, value) || *value < least || *value > most))
         return weft_fail(WEFT_ERR_INPUT, "--%s: '%s' is not a number from %g to %g", name, text,
                          least, most);
-    *value = number;
+    return WEFT_OK;
+}
+
+FILE *weft_option_output(const weft_arguments *arguments, const char *name) {
+    const char *path = weft_option_text(arguments, name, NULL);
+    if (!path)
+        return NULL;
+    FILE *stream = fopen(path, "we");
+    WEFT_PUSH(outputs, (output){path, stream, stream ? EIO : errno});
+    return stream;
+}
+
+int weft_outputs_close(void) {
+    for (size_t i = 0; i < outputs.count; i++) {
+        FILE *stream = outputs.items[i].stream;
+        errno = outputs.items[i].error;
+        if (!stream || fflush(stream) || ferror(stream) || fclose(stream))
+            return weft_fail(WEFT_ERR_SYSTEM, "cannot write %s: %m", outputs.items[i].path);
+    }
     return WEFT_OK;
 }

@@ -1,7 +1,8 @@
 // The frame of the `weft` program. A command is one constant struct, in a file of its own under
 // commands/, and one line in commands/list.h. The frame reads the command line, prints help, and
 // shows the command's result as tables or, with --json, as one object. It exits 0 on success, 2 if
-// the command fails with WEFT_ERR_INPUT, and 1 on any other failure.
+// the command fails with WEFT_ERR_INPUT, and 1 on any other failure. A process runs one command
+// once, so a command may keep what it opens in a static variable and never free it.
 #pragma once
 
 #include <jansson.h>
@@ -20,23 +21,26 @@ typedef struct {
     const weft_command *command;
     char **operands; // ends with NULL
     int count;
-    const char **values; // one for each of the command's options
+    json_t *options; // the text of those given, by name
     bool json, help;
 } weft_arguments;
 
 struct weft_command {
-    const char *name;     // one word or two, as in "policy check"
-    const char *operands; // "FABRIC [TRAFFIC]" or "JOB CHANGE...": also says how many are allowed
-    const char *summary;  // one line
-    const char *details;  // further lines for --help, or NULL
+    const char *name; // one word or two, as in "policy check"
+    // "FABRIC [TRAFFIC]" or "JOB CHANGE...": also says how many are allowed. With "[ARGUMENT...]",
+    // every word after the first operand is an operand too.
+    const char *operands;
+    const char *summary;        // one line
+    const char *details;        // further lines for --help, or NULL
     const weft_option *options; // ends with {0}; or NULL
-    bool runs_program;          // everything after the first operand is an operand too
+    bool becomes_rank;          // it has no result, and its failure ends the job
     bool internal;              // only Weft starts it, so the list of commands leaves it out
+    const char *withheld;       // keys that weft_show must leave out, separated by '|'; or NULL
 
     // Adds keys to `result`. A command that fails after adding some has them shown all the same.
     int (*run)(const weft_arguments *arguments, json_t *result);
 
-    // Prints the result for people. If NULL, weft_show does.
+    // Prints the result for people. If NULL, weft_show does. With `withheld`, this follows it.
     void (*show)(const json_t *result);
 };
 
@@ -58,8 +62,14 @@ int weft_option_integer(const weft_arguments *arguments, const char *name, long 
 int weft_option_number(const weft_arguments *arguments, const char *name, double least, double most,
                        double *value);
 
+// Creates the file that an option names. Gives NULL if the option was not given, or if that fails.
+// The frame closes the file when the command has run, and reports any failure.
+FILE *weft_option_output(const weft_arguments *arguments, const char *name);
+int weft_outputs_close(void);
+
 // Prints an object: a line for each plain value or list of them, and a table for each list of
 // objects.
+void weft_show_without(const json_t *object, const char *keys);
 void weft_show(const json_t *object);
 
 // A value as weft_show prints it. The caller frees it.

@@ -1,4 +1,3 @@
-
 #include "boot/boot.h"
 #include "cli/command.h"
 
@@ -8,16 +7,17 @@ static const weft_command *const commands[] = {
 #undef COMMAND
 };
 
-// How many of `words` spell the command's name, or 0 if they do not.
-static int match_name(const weft_command *command, char **words) {
-    int used = 0;
-    for (const char *name = command->name; *name; used++) {
-        size_t length = strcspn(name, " ");
-        if (!words[used] || strlen(words[used]) != length || memcmp(words[used], name, length))
-            return 0;
-        name += length + (name[length] == ' ');
+// Finds the first command whose name is the first word or two, and steps over them.
+static const weft_command *find_command(char ***words) {
+    WEFT_SCOPED char *both = weft_format("%s %s", (*words)[0], (*words)[1] ?: "");
+    for (size_t i = 0; i < WEFT_COUNT(commands); i++) {
+        bool two = !strcmp(commands[i]->name, both);
+        if (two || !strcmp(commands[i]->name, **words)) {
+            *words += 1 + two;
+            return commands[i];
+        }
     }
-    return used;
+    return NULL;
 }
 
 static void list_commands(FILE *stream) {
@@ -36,8 +36,7 @@ static void list_commands(FILE *stream) {
 }
 
 static void print_usage(FILE *stream, const weft_command *command) {
-    fprintf(stream, "usage: weft %s [OPTION...] %s\n", command->name,
-            command->operands ? command->operands : "");
+    fprintf(stream, "usage: weft %s [OPTION...] %s\n", command->name, command->operands ?: "");
 }
 
 static void print_option(const weft_option *option) {
@@ -50,7 +49,7 @@ static void print_help(const weft_command *command) {
     printf("\n%s\n\n", command->summary);
     for (const weft_option *option = command->options; option && option->name; option++)
         print_option(option);
-    if (!command->runs_program)
+    if (!command->becomes_rank)
         print_option(&(weft_option){"json", NULL, "print the result as one JSON object"});
     if (command->details)
         printf("\n%s\n", command->details);
@@ -58,37 +57,37 @@ static void print_help(const weft_command *command) {
 
 static int run(const weft_arguments *arguments) {
     const weft_command *command = arguments->command;
-    json_t *result = json_object();
-    int failure = command->run(arguments, result);
-    if (!failure || json_object_size(result)) {
-        if (arguments->json) {
-            json_dumpf(result, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
-            putchar('\n');
-        } else {
-            (command->show ? command->show : weft_show)(result);
-        }
+    json_auto_t *result = json_object();
+    int failure = command->run(arguments, result) ?: weft_outputs_close();
+    bool shown = !failure || json_object_size(result);
+    if (shown && arguments->json) {
+        json_dumpf(result, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+        putchar('\n');
+    } else if (shown) {
+        if (command->withheld || !command->show)
+            weft_show_without(result, command->withheld ?: "");
+        if (command->show)
+            command->show(result);
     }
-    json_decref(result);
     if ((fflush(stdout) || ferror(stdout)) && !failure)
         return weft_fail(WEFT_ERR_SYSTEM, "cannot write the result: %m");
     return failure;
 }
 
-static int dispatch(const weft_command *command, char **words) {
-    weft_arguments arguments;
-    int misuse = weft_arguments_read(command, words, &arguments), failure = misuse;
-    if (!misuse && arguments.help)
+static int dispatch(const weft_command *command, char **words, bool help) {
+    static weft_arguments arguments;
+    int misuse = help ? WEFT_OK : weft_arguments_read(command, words, &arguments);
+    if (!misuse && (help || arguments.help)) {
         print_help(command);
-    else if (!misuse)
-        failure = run(&arguments);
-    free(arguments.values);
-
+        return 0;
+    }
+    int failure = misuse ?: run(&arguments);
     if (failure)
         fprintf(stderr, "weft %s: %s\n", command->name, weft_error_text());
     if (misuse)
         print_usage(stderr, command);
     int status = weft_exit_status(failure);
-    if (failure && command->runs_program)
+    if (failure && command->becomes_rank)
         weft_boot_give_up(status);
     return status;
 }
@@ -104,19 +103,13 @@ int main(int count, char **words) {
     }
     bool help = !strcmp(words[1], "help") || !strcmp(words[1], "--help") || !strcmp(words[1], "-h");
     char **rest = words + 1 + help;
-    for (size_t i = 0; i < WEFT_COUNT(commands); i++) {
-        int used = match_name(commands[i], rest);
-        if (used && !help)
-            return dispatch(commands[i], rest + used);
-        if (used) {
-            print_help(commands[i]);
-            return 0;
-        }
-    }
     if (!*rest) {
         list_commands(stdout);
         return 0;
     }
+    const weft_command *command = find_command(&rest);
+    if (command)
+        return dispatch(command, rest, help);
     fprintf(stderr, "weft: there is no command '%s'\n", *rest);
     list_commands(stderr);
     return 2;

@@ -1,19 +1,17 @@
 // Results as people read them.
 
 #include "cli/command.h"
-
-// Names come from users' files and may hold control characters, which a terminal would obey.
-static void write_text(FILE *stream, const char *text) {
-    for (; *text; text++)
-        fputc(iscntrl((unsigned char)*text) ? '?' : *text, stream);
-}
+#include "fabric/text.h"
 
 static void write_value(FILE *stream, const json_t *value) {
     const char *key, *separator = "";
     size_t index;
     json_t *member;
     if (json_is_string(value)) {
-        write_text(stream, json_string_value(value));
+        // Names come from users' files and may hold control characters, which a terminal would
+        // obey.
+        for (const char *text = json_string_value(value); *text; text++)
+            fputc(iscntrl((unsigned char)*text) ? '?' : *text, stream);
     } else if (json_is_integer(value)) {
         fprintf(stream, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
     } else if (json_is_real(value)) {
@@ -54,11 +52,10 @@ static json_t *measure_columns(const json_t *rows) {
     size_t index;
     json_array_foreach (rows, index, row) {
         json_object_foreach (row, key, value) {
-            char *text = weft_describe(value);
+            WEFT_SCOPED char *text = weft_describe(value);
             json_int_t width = (json_int_t)WEFT_MAX(strlen(text), strlen(key));
             if (width > json_integer_value(json_object_get(columns, key)))
                 json_object_set_new(columns, key, json_integer(width));
-            free(text);
         }
     }
     return columns;
@@ -70,47 +67,46 @@ static void show_row(json_t *columns, const json_t *row) {
     json_t *width;
     int padding = 0;
     json_object_foreach (columns, key, width) {
-        char *text = row ? weft_describe(json_object_get(row, key)) : weft_copy_text(key);
+        WEFT_SCOPED char *text =
+            row ? weft_describe(json_object_get(row, key)) : weft_copy_text(key);
         printf("%*s%s", padding, "", text);
         padding = (int)(json_integer_value(width) - strlen(text)) + 2;
-        free(text);
     }
     putchar('\n');
 }
 
 void weft_show_table(const json_t *rows) {
-    json_t *columns = measure_columns(rows);
+    json_auto_t *columns = measure_columns(rows);
     show_row(columns, NULL);
     for (size_t i = 0; i < json_array_size(rows); i++)
         show_row(columns, json_array_get(rows, i));
-    json_decref(columns);
 }
 
-static bool is_table(const json_t *value) {
-    return json_is_object(json_array_get(value, 0));
-}
-
-void weft_show(const json_t *object) {
+void weft_show_without(const json_t *object, const char *keys) {
+    json_auto_t *plain = json_object(), *tables = json_array();
     const char *key;
     json_t *value;
     int width = 0;
     json_object_foreach ((json_t *)object, key, value) {
-        if (!is_table(value))
+        if (weft_word_among(key, keys))
+            continue;
+        if (json_is_object(json_array_get(value, 0))) {
+            json_array_append(tables, value);
+        } else {
+            json_object_set(plain, key, value);
             width = WEFT_MAX(width, (int)strlen(key));
+        }
     }
-    json_object_foreach ((json_t *)object, key, value) {
-        if (is_table(value))
-            continue;
-        printf("%-*s  ", width, key);
-        write_value(stdout, value);
-        putchar('\n');
+    json_object_foreach (plain, key, value) {
+        WEFT_SCOPED char *text = weft_describe(value);
+        printf("%-*s  %s\n", width, key, text);
     }
-    bool first = width == 0;
-    json_object_foreach ((json_t *)object, key, value) {
-        if (!is_table(value))
-            continue;
-        fputs(first ? "" : "\n", stdout);
-        weft_show_table(value);
-        first = false;
+    for (size_t i = 0; i < json_array_size(tables); i++) {
+        fputs(i || width ? "\n" : "", stdout);
+        weft_show_table(json_array_get(tables, i));
     }
+}
+
+void weft_show(const json_t *object) {
+    weft_show_without(object, "");
 }

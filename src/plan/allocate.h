@@ -8,6 +8,7 @@
 typedef enum { WEFT_INSENSITIVE, WEFT_SENSITIVE } weft_class;
 
 extern const char *const weft_class_names[2];
+int weft_class_find(const char *name, weft_class *class);
 
 typedef struct weft_allocator weft_allocator;
 
@@ -19,7 +20,9 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    bool (*choose)(weft_allocator *allocator, weft_host_request request, int *hosts);
+    bool (*choose)(weft_allocator *allocator);
+    bool by_diameter; // a compact set has the least diameter, and not the least average distance
+    bool closed;      // paths between its leaves may cross no other leaf
 } weft_allocation_policy;
 
 extern const weft_allocation_policy weft_allocation_policies[]; // ends with {0}
@@ -44,7 +47,6 @@ void weft_allocator_take(weft_allocator *allocator, const int *hosts, int count,
 void weft_allocator_release(weft_allocator *allocator, const int *hosts, int count,
                             weft_class class);
 
-// These put a free host out of use for good. One that is withheld may be in others' use. One that
-// is left out never runs jobs, so its leaf can be wholly free without it.
-void weft_allocator_withhold(weft_allocator *allocator, int host);
-void weft_allocator_leave_out(weft_allocator *allocator, int host);
+// Puts all other hosts out of use for good. They may be in others' use, unless they are `left_out`:
+// then they never run jobs, so a leaf can be wholly free without them.
+void weft_allocator_keep_to(weft_allocator *allocator, const int *hosts, int count, bool left_out);

@@ -11,7 +11,7 @@ typedef struct {
     double seconds;       // that its traffic takes as it is
 } weft_sensitivity;
 
-// Rank r is on hosts[r], and `share` of the time there is spent communicating. The messages are
-// taken to start together, as the share accounts for pauses.
-int weft_classify(weft_router *router, const weft_traffic *traffic, const int *hosts, double share,
-                  double latency, double tolerance, weft_sensitivity *result);
+// Rank r is on hosts[r], which gives `batch`, and `share` of the time there is spent communicating.
+// The messages are taken to start together, as the share accounts for pauses. It spoils the batch.
+int weft_classify(weft_router *router, const weft_traffic *traffic, const int *hosts,
+                  weft_batch *batch, double share, double tolerance, weft_sensitivity *result);

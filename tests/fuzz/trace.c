@@ -13,7 +13,7 @@ static void exercise(const weft_fabric *fabric, const weft_trace *trace, size_t 
     while (weft_allocation_policies[policies].name)
         policies++;
     weft_replay replay = {.fabric = fabric,
-                          .hosts = &hosts,
+                          .hosts = hosts,
                           .trace = trace,
                           .policy = &weft_allocation_policies[choice / 2 % policies],
                           .mix = {.sensitive = 0.5, .share = 0.3, .pattern = -1},

@@ -130,8 +130,7 @@ static void compare_with_brute_force(const weft_fabric *fabric, uint64_t seed) {
         order[host] = host;
     weft_shuffle(&seed, order, fabric->hosts);
     weft_allocator *allocator = weft_allocator_make(fabric);
-    for (int i = idle; i < fabric->hosts; i++)
-        weft_allocator_withhold(allocator, order[i]);
+    weft_allocator_keep_to(allocator, order, idle, false);
     weft_host_request request = {.count = 2 + weft_random_below(&seed, idle - 3)};
     weft_distances best = brute_force(fabric, order, idle, request.count);
     CHECK(weft_allocate(allocator, policy_named("min-aspl"), request, hosts));

@@ -9,7 +9,8 @@ def test_every_command_has_help(run):
     names = re.findall(r"^  (\S+(?: \S+)?)  ", run("weft", "--help").stdout, re.MULTILINE)
     assert {"exec", "doctor", "modules"} <= set(names)
     for name in names:
-        assert run("weft", *name.split(), "--help").stdout.startswith(f"usage: weft {name} ")
+        text = run("weft", *name.split(), "--help").stdout
+        assert text.startswith(f"usage: weft {name} ") and ("--json" in text) == (name != "exec")
 
 
 @pytest.mark.parametrize(
@@ -36,6 +37,7 @@ def test_exec_passes_everything_on(run):
 
 def test_a_result_that_cannot_be_written(run):
     assert "cannot write" in run("sh", "-c", "weft modules >/dev/full", status=1).stderr
+    assert "No space" in run("weft", "fabric", "mesh:2", "--dot", "/dev/full", status=1).stderr
 
 
 def test_modules(run, weft_json):

@@ -101,6 +101,11 @@ def test_policies_that_use_the_class(weft_json, saved, policy, kind, nodes, expe
         '\ufeffHosts,Class\r\n\r\n"h0,h1",Sensitive\r\n,\r\n',
         "Running jobs\nclass;hosts\nSENSITIVE;h[0-1]",
         "h0 h1\tsensitive\n",
+        "hosts,class,user\nh[0-1],sensitive,a\n",
+        'Job;Class;User;Nodes\n7;sensitive;"Lee; Kim";h0,h1\n',
+        "JOBID ST NODES NODELIST CLASS\n7 R 1 h0 sensitive\n8 R 1 h1 sensitive\n",
+        "job,hosts,class\n# none,h8,sensitive\n#N/A,h[0-1],sensitive\n",
+        "host list class\nh0 h1 sensitive\n",
     ],
 )
 def test_spellings_of_the_jobs(weft_json, saved, text):
@@ -115,6 +120,11 @@ def test_spellings_of_the_jobs(weft_json, saved, text):
         "NODELIST\nh[1,3,9]\n",
         '\ufeffIdle since Monday;\r\n;\r\n"Host";\r\n"h1";\r\n"h3";\r\n"h9";\r\n',
         "nodes\nh1\th3\nnodes\nh9",
+        "host,kind\nh1.example.org,node\nh3.example.org,gpu\nh9.example.org,node\n",
+        "Free nodes\nh1 h3\nh9\n",
+        "h1 slots=4\nh3 slots=4 max_slots=8\nh9\n",
+        'Rack,Host,Kind,Notes\n1,h1,node,\n1,h3,node,"new, fast"\n2,h9,node,h10 is broken\n',
+        "PARTITION AVAIL NODES STATE NODELIST\nbatch* up 2 idle h[1,3]\ngpu up 1 idle h9\n",
     ],
 )
 def test_spellings_of_a_file_of_hosts(weft_json, saved, text):
@@ -125,6 +135,20 @@ def test_spellings_of_a_file_of_hosts(weft_json, saved, text):
 def test_an_unknown_host_is_not_taken_for_a_title(run, saved, text, line):
     result = run("weft", "place", TREE, "--nodes", 1, "--free", saved(text), status=2)
     assert f"input:{line}: unknown host 'g" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("NODELIST STATE\nh1 idle\nh2 alloc\n", "input:3: this row is 'alloc' and the first is"),
+        ("host,slots\nh1,4\n", "input:2: list the hosts in the order of their ranks"),
+        ("h1 slots=4\n", "slots=4"),
+        ("host,user\nh1,h2,kim\n", "input:2: unknown host 'kim'"),
+        ("host,kind\nh1,node\ng2,node\n", "input:3: unknown host 'g2'"),
+    ],
+)
+def test_columns_that_could_matter_are_not_ignored(run, saved, text, message):
+    assert message in run("weft", "map", TREE, "ring:1", "--hosts", saved(text), status=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -141,7 +165,7 @@ def test_an_unknown_host_is_not_taken_for_a_title(run, saved, text, line):
         ("--nodes 2", "h0 sensitive\nh1\n", "input:2: expected hosts and a class"),
         ("--nodes 2", "h0 sensitve\n", "input:1: 'sensitve' is not a class"),
         ("--nodes 2", "h0 sensitve\nhosts class\n", "input:1: 'sensitve' is not a class"),
-        ("--nodes 2", "hosts,class,user\nh0,sensitive,a\n", "input:1: keep only the columns"),
+        ("--nodes 2", "hosts,class,user\nh0,touchy,a\n", "input:2: 'touchy' is not a class"),
         ("--nodes 2", "\nn7 sensitive\n", "input:2: "),
     ],
 )

@@ -6,6 +6,7 @@ import os
 import random
 import re
 import statistics
+from datetime import UTC, datetime, timedelta
 from html.parser import HTMLParser
 
 import pytest
@@ -252,6 +253,33 @@ HEADER = "JobID|Submit|Elapsed|NNodes\n"
 
 
 @pytest.mark.parametrize(
+    "form",
+    [
+        "%d/%m/%Y %H:%M",
+        "%m/%d/%Y %H:%M:%S",
+        "%-m/%-d/%Y %-I:%M %p",
+        "%d-%m-%Y %H:%M",
+        "%d.%m.%Y %H:%M:%S",
+        "%Y/%m/%d %H:%M",
+        "%d-%b-%Y %H:%M",
+        "%B %-d, %Y %I:%M:%S %p",
+        "%Y-%m-%dT%H:%M:%S.000Z",
+    ],
+)
+def test_spellings_of_dates(replay, saved, form):
+    # Only the last date shows whether the day or the month comes first.
+    first = datetime(2025, 2, 1, 0, 30, tzinfo=UTC)
+    later = [0, 86400 + 12 * 3600, 12 * 86400 + 13 * 3600]
+    lines = [f"1|{first + timedelta(seconds=seconds):{form}}|10:00|2\n" for seconds in later]
+    assert column(replay(TREE, saved(HEADER + "".join(lines)), *QUIET)[1], "submit") == later
+
+
+def test_dates_with_offsets(replay, saved):
+    log = HEADER + "1|2025-03-30T01:59:00+01:00|10:00|2\n2|2025-03-30T03:00:00+02:00|10:00|2\n"
+    assert column(replay(TREE, saved(log), *QUIET)[1], "submit") == [0, 60]
+
+
+@pytest.mark.parametrize(
     "content, message",
     [
         ("", "has no jobs"),
@@ -263,10 +291,15 @@ HEADER = "JobID|Submit|Elapsed|NNodes\n"
         ("JobID|JobName|State\n1|a|FAILED\n", "log:1: there is no column Submit"),
         ("1|2025-01-31T10:00:00|00:10:00|2\n", "--columns"),
         (HEADER + "1|01/02/2025 10:00|00:10:00|2\n", "log:2: Submit is '01/02/2025 10:00'"),
+        (HEADER + "1|01/02/2025 10:00|00:10:00|2\n", "whether the day or the month is first"),
+        (HEADER + "1|13/02/2025 1:00|1:00|2\n2|02/14/2025 1:00|1:00|2\n", "the other way round"),
+        (HEADER + "1|31/01/25 10:00|00:10:00|2\n", "its year in full"),
         (HEADER + "1|2025-02-30T10:00:00|00:10:00|2\n", "log:2: Submit is"),
         (HEADER + "1|2025-01-31T10:00:00|600|2\n", "log:2: Elapsed is '600'"),
         (HEADER + "=1|2025-01-31T10:00:00|10:00|2\n", "log:2: '=1' is not the number of a job"),
         (HEADER + "12345678_10+|2025-01-31T10:00:00|10:00|2\n", "log:2: the JobID 12345678_10+ is"),
+        (HEADER + "#N/A|2025-01-31T10:00:00|10:00|2\n", "log:2: '#N/A' is not the number of a job"),
+        (swf([(0, 1, 1)]) + swf_line("#REF!", 0, 1, 1), "log:2: field 1, '#REF!', is not a number"),
         (HEADER + "Total|||2\n", "log:2: 'Total' is not the number of a job"),
         (HEADER + "1|2025-01-31T10:00:00\n", "log:2: this has 2 columns"),
     ],

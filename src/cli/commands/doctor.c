@@ -7,13 +7,14 @@
 #include "base/load.h"
 #include "base/processors.h"
 #include "base/setting.h"
-#include "base/words.h"
+#include "cli/capture.h"
 #include "cli/command.h"
 #include "cli/install.h"
 #include "cli/keeper/image.h"
 
-static WEFT_PRINTF(4) void report(json_t *checks, const char *name, const char *status,
-                                  const char *format, ...) {
+static json_t *checks;
+
+static WEFT_PRINTF(3) void report(const char *name, const char *status, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     json_t *detail = json_vsprintf(format, arguments);
@@ -22,109 +23,70 @@ static WEFT_PRINTF(4) void report(json_t *checks, const char *name, const char *
         checks, json_pack("{ss ss so?}", "check", name, "status", status, "detail", detail));
 }
 
-// Leaves the first line of the command's output, and returns whether the command succeeded.
-static bool run_command(char *const *command, char *line, int room) {
-    int output[2], status = 1;
-    pid_t child;
-    if (pipe2(output, O_CLOEXEC))
-        return false;
-    int error = weft_start_program(command, environ, (int[]){-1, output[1], output[1]}, &child);
-    close(output[1]);
-
-    FILE *stream = fdopen(output[0], "r");
-    if (!fgets(line, room, stream) && error)
-        snprintf(line, room, "%s", weft_error_text());
-    line[strcspn(line, "\r\n")] = '\0';
-    while (fgetc(stream) != EOF)
-        continue;
-    fclose(stream);
-    return !error && waitpid(child, &status, 0) == child && status == 0;
-}
-
-static bool check_job(json_t *checks, const char *hosts) {
-    char *mpiexec = weft_format("%s/bin/mpiexec", weft_prefix());
-    char *probe = weft_format("%s/libexec/weft/probe", weft_prefix());
-    char *where = hosts ? weft_format("-hosts=%s", hosts) : weft_copy_text("-n=2");
-    char line[1024] = "it printed nothing";
-    bool ran = run_command((char *[]){mpiexec, "-timeout=30", "-stdin=none", where, probe, NULL},
-                           line, sizeof line);
-    report(checks, "job", ran ? "ok" : "failed", "%s", line);
-    free(mpiexec);
-    free(probe);
-    free(where);
+static bool check_job(const char *hosts) {
+    WEFT_SCOPED char *mpiexec = weft_format("%s/bin/mpiexec", weft_prefix());
+    WEFT_SCOPED char *probe = weft_format("%s/libexec/weft/probe", weft_prefix());
+    WEFT_SCOPED char *where = hosts ? weft_format("-hosts=%s", hosts) : weft_copy_text("-n=2");
+    const char *command[] = {mpiexec, "-timeout=30", "-stdin=none", where, probe, NULL};
+    weft_text output;
+    bool ran = !weft_capture(command, environ, &output);
+    const char *said = ran ? output.data : weft_error_text();
+    report("job", ran ? "ok" : "failed", "%.*s", (int)strcspn(said, "\r\n"), said);
     return ran;
 }
 
-static bool find_on_path(const char *name, char path[PATH_MAX]) {
-    for (const char *folder = weft_setting("PATH", ""); *folder; folder += strspn(folder, ":")) {
-        int length = (int)strcspn(folder, ":");
-        snprintf(path, PATH_MAX, "%.*s/%s", length, folder, name);
+// Where PATH leads for a name, or NULL. The caller frees it.
+static char *find_on_path(const char *name, const char *suffix) {
+    WEFT_SCOPED char *folders = weft_copy_text(weft_setting("PATH", ""));
+    for (char *rest = folders, *folder; (folder = strtok_r(rest, ":", &rest));) {
+        WEFT_SCOPED char *path = weft_format("%s/%s%s", folder, name, suffix);
         if (!access(path, X_OK))
-            return true;
-        folder += length;
+            return weft_copy_text(path);
     }
-    return false;
+    return NULL;
 }
 
-// Whether PATH leads to Weft's own command under `name` and `suffix`. `found` is where it leads.
-static bool finds_own(const char *name, const char *suffix, char found[PATH_MAX]) {
+static bool leads_to(const char *path, const char *target) {
     char real[PATH_MAX];
-    char *own = weft_format("%s/bin/%s", weft_prefix(), name);
-    char *typed = weft_format("%s%s", name, suffix);
-    bool exists = find_on_path(typed, found);
-    bool same = exists && realpath(found, real) && !strcmp(real, own);
-    if (!exists)
-        snprintf(found, PATH_MAX, "none");
-    free(own);
-    free(typed);
-    return same;
+    return path && realpath(path, real) && !strcmp(real, target);
 }
 
-static void check_own_command(json_t *checks, const char *name) {
-    char plain[PATH_MAX], suffixed[PATH_MAX];
-    if (finds_own(name, "", plain))
-        report(checks, name, "ok", "%s", plain);
-    else if (finds_own(name, ".weft", suffixed))
-        report(checks, name, "ok", "the plain name is not Weft's; use %s", suffixed);
+static void check_own_command(const char *name) {
+    WEFT_SCOPED char *own = weft_format("%s/bin/%s", weft_prefix(), name);
+    WEFT_SCOPED char *plain = find_on_path(name, "");
+    WEFT_SCOPED char *suffixed = find_on_path(name, ".weft");
+    if (leads_to(plain, own))
+        report(name, "ok", "%s", plain);
+    else if (leads_to(suffixed, own))
+        report(name, "ok", "the plain name is not Weft's; use %s", suffixed);
     else
-        report(checks, name, "warning", "PATH finds %s; put %s/bin first", plain, weft_prefix());
+        report(name, "warning", "PATH finds %s; put %s/bin first", plain ?: "none", weft_prefix());
 }
 
-static void check_launcher(json_t *checks, const char *name, const char *use) {
-    char found[PATH_MAX];
-    if (find_on_path(name, found))
-        report(checks, name, "ok", "%s", found);
+static void check_optional(const char *name, int failure, const char *success, const char *use) {
+    if (failure)
+        report(name, "note", "%s; needed only %s", weft_error_text(), use);
     else
-        report(checks, name, "note", "not on PATH; needed only %s", use);
+        report(name, "ok", "%s", success);
 }
 
-static void check_pmix(json_t *checks) {
-    const void *launcher;
-    if (weft_load("pmix", "weft_launcher_pmix", &launcher))
-        report(checks, "pmix", "note", "%s; needed only under a PMIx launcher", weft_error_text());
-    else
-        report(checks, "pmix", "ok", "libpmix loads");
+static void check_launcher(const char *name, const char *use) {
+    WEFT_SCOPED char *found = find_on_path(name, "");
+    check_optional(name, found ? WEFT_OK : weft_fail(WEFT_ERR_SYSTEM, "not on PATH"), found, use);
 }
 
-static void check_migration(json_t *checks) {
-    if (weft_image_try())
-        report(checks, "migration", "note", "%s; needed only to move ranks", weft_error_text());
-    else
-        report(checks, "migration", "ok", "CRIU dumps a process");
-}
-
-static void check_processors(json_t *checks) {
+static void check_processors(void) {
     int count = weft_processor_count();
     double quota = weft_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
     if (quota < count)
-        report(checks, "processors", "warning",
+        report("processors", "warning",
                "%d, but a CPU quota allows %g; ranks beyond that sleep when they wait", count,
                quota);
     else
-        report(checks, "processors", "ok", "%d", count);
+        report("processors", "ok", "%d", count);
 }
 
-static void check_single_copy(json_t *checks) {
+static void check_single_copy(void) {
     static char sample = 1;
     pid_t child = fork();
     if (!child) {
@@ -135,10 +97,9 @@ static void check_single_copy(json_t *checks) {
     char copy = 0;
     struct iovec here = {&copy, 1}, there = {&sample, 1};
     if (child > 0 && process_vm_readv(child, &here, 1, &there, 1, 0) == 1)
-        report(checks, "single-copy", "ok", "ranks may read each other's memory");
+        report("single-copy", "ok", "ranks may read each other's memory");
     else
-        report(checks, "single-copy", "note",
-               "process_vm_readv: %m; large messages are copied twice");
+        report("single-copy", "note", "process_vm_readv: %m; large messages are copied twice");
     if (child > 0) {
         kill(child, SIGKILL);
         waitpid(child, NULL, 0);
@@ -146,16 +107,17 @@ static void check_single_copy(json_t *checks) {
 }
 
 static int run(const weft_arguments *arguments, json_t *result) {
-    json_t *checks = json_array();
-    bool healthy = check_job(checks, weft_option_text(arguments, "hosts", NULL));
-    check_own_command(checks, "mpiexec");
-    check_own_command(checks, "mpicc");
-    check_processors(checks);
-    check_single_copy(checks);
-    check_launcher(checks, "mpiexec.hydra", "for other hosts without Slurm");
-    check_launcher(checks, "srun", "on a Slurm cluster");
-    check_pmix(checks);
-    check_migration(checks);
+    checks = json_array();
+    bool healthy = check_job(weft_option_text(arguments, "hosts", NULL));
+    check_own_command("mpiexec");
+    check_own_command("mpicc");
+    check_processors();
+    check_single_copy();
+    check_launcher("mpiexec.hydra", "for other hosts without Slurm");
+    check_launcher("srun", "on a Slurm cluster");
+    check_optional("pmix", weft_load("pmix", "weft_launcher_pmix", &(const void *){0}),
+                   "libpmix loads", "under a PMIx launcher");
+    check_optional("migration", weft_image_try(), "CRIU dumps a process", "to move ranks");
 
     json_object_set_new(result, "version", json_string(WEFT_VERSION));
     json_object_set_new(result, "prefix", json_string(weft_prefix()));

@@ -15,6 +15,6 @@ const weft_command weft_command_exec = {
     .summary = "Run one rank of a program on Weft, under another launcher",
     .details = "The program may have been built for Weft or for MPICH:\n\n"
                "  srun --mpi=pmi2 weft exec ./app",
-    .runs_program = true,
+    .becomes_rank = true,
     .run = run,
 };

@@ -28,13 +28,12 @@ const weft_command weft_command_keep = {
     .operands = "PROGRAM [ARGUMENT...]",
     .summary = "Stand in for a rank that can move; mpiexec and exec start it themselves",
     .internal = true,
-    .runs_program = true,
+    .becomes_rank = true,
     .run = keep,
 };
 
 const weft_command weft_command_ward = {
     .name = "ward",
-    .operands = "",
     .summary = "Receive a rank on its new host; a move starts it itself",
     .internal = true,
     .run = ward,

@@ -2,14 +2,6 @@
 #include "cli/command.h"
 #include "control/rule.h"
 
-static void add_slot(json_t *rows, const weft_slot *slot) {
-    for (int i = 0; i < slot->count; i++) {
-        const weft_module *module = slot->modules[i];
-        json_array_append_new(rows, json_pack("{ss ss ss?}", "slot", slot->name, "name",
-                                              module->name, "summary", module->summary));
-    }
-}
-
 static int run(const weft_arguments *arguments, json_t *result) {
     weft_modules_register();
     const char *name = arguments->operands[0];
@@ -18,8 +10,11 @@ static int run(const weft_arguments *arguments, json_t *result) {
         WEFT_TRY(weft_slot_parse(name, &wanted));
     json_t *rows = json_array();
     for (int i = 0; i < weft_slot_count; i++) {
-        if (!wanted || wanted == weft_slots[i])
-            add_slot(rows, weft_slots[i]);
+        const weft_slot *slot = weft_slots[i];
+        for (int j = 0; (!wanted || wanted == slot) && j < slot->count; j++)
+            json_array_append_new(rows, json_pack("{ss ss ss?}", "slot", slot->name, "name",
+                                                  slot->modules[j]->name, "summary",
+                                                  slot->modules[j]->summary));
     }
     json_object_set_new(result, "modules", rows);
     return WEFT_OK;

@@ -2,10 +2,12 @@
 #include "control/change.h"
 #include "modules/modules.h"
 
-static json_t *list_rules(const weft_policy *policy) {
+static weft_policy policy;
+
+static json_t *list_rules(void) {
     json_t *rules = json_array();
-    for (int i = 0; i < policy->count; i++) {
-        const weft_rule *rule = &policy->rules[i];
+    for (int i = 0; i < policy.count; i++) {
+        const weft_rule *rule = &policy.rules[i];
         json_array_append_new(rules, json_pack("{ss ss so*}", "slot", rule->slot->name, "module",
                                                rule->pick.module->name, "rule",
                                                json_string(rule->reason)));
@@ -15,12 +17,10 @@ static json_t *list_rules(const weft_policy *policy) {
 
 static int print(const weft_arguments *arguments, json_t *result) {
     (void)arguments;
-    weft_policy policy = {0};
     weft_modules_register();
     WEFT_TRY(weft_policy_parse(&policy, weft_default_policy, "default", WEFT_FROM_BUILD));
     json_object_set_new(result, "text", json_string(weft_default_policy));
-    json_object_set_new(result, "rules", list_rules(&policy));
-    weft_policy_clear(&policy);
+    json_object_set_new(result, "rules", list_rules());
     return WEFT_OK;
 }
 
@@ -29,18 +29,14 @@ static void show_text(const json_t *result) {
 }
 
 static int check(const weft_arguments *arguments, json_t *result) {
-    weft_policy policy = {0};
     weft_modules_register();
     WEFT_TRY(weft_plugins_start());
-    int failure = weft_policy_read(&policy, arguments->operands[0]) ?: weft_policy_check(&policy);
-    if (!failure) {
-        json_object_set_new(result, "valid", json_true());
-        json_object_set_new(result, "hash",
-                            json_sprintf("%016llx", (unsigned long long)weft_policy_hash(&policy)));
-        json_object_set_new(result, "rules", list_rules(&policy));
-    }
-    weft_policy_clear(&policy);
-    return failure;
+    WEFT_TRY(weft_policy_read(&policy, arguments->operands[0]));
+    WEFT_TRY(weft_policy_check(&policy));
+    json_object_set_new(result, "valid", json_true());
+    json_object_set_new(result, "hash", json_sprintf("%016" PRIx64, weft_policy_hash(&policy)));
+    json_object_set_new(result, "rules", list_rules());
+    return WEFT_OK;
 }
 
 const weft_command weft_command_policy = {

@@ -219,12 +219,6 @@ static int read_title(reader *state, const char *start, const char *line) {
     return state->labelled ? WEFT_OK : read_matrix_row(state);
 }
 
-// A spreadsheet's errors begin with '#' too, and a row that begins with one must not be skipped.
-static bool is_comment(const char *line) {
-    static const char errors[] = "#N/A|#REF!|#DIV/0!|#VALUE!|#NAME?|#NUM!|#NULL!|#SPILL!";
-    return *line == '#' && weft_find_choice(line, errors, ",;|\t\" ") < 0;
-}
-
 // What was taken for the heading is only a title if another follows before any row.
 static bool is_another_heading(const reader *state, const char *line) {
     if (state->part != TABLE || state->traffic->messages.count)
@@ -238,7 +232,7 @@ int weft_traffic_read(weft_text *text, const weft_fabric *fabric, weft_traffic *
     WEFT_FREED_BY(weft_cells_free) weft_cells cells = {0};
     reader state = {text, fabric, traffic, &cells, .part = TITLE};
     for (char *line, *start; (start = text->rest, line = weft_text_line(text));) {
-        bool comment = is_comment(line + (*line == '"'));
+        bool comment = weft_is_comment(line + (*line == '"'));
         if (comment)
             WEFT_TRY(read_share(&state, line));
         if (*start == '\t' && state.part == TABLE && cells.separator == '\t')

@@ -2,22 +2,29 @@
 #include "plan/allocate/state.h"
 
 const weft_allocation_policy weft_allocation_policies[] = {
-    {"first-fit", weft_choose_first_fit},
-    {"slurm-tree", weft_choose_slurm_tree},
-    {"contiguous", weft_choose_contiguous},
-    {"random-connected", weft_choose_random_connected},
-    {"min-diameter", weft_choose_min_diameter},
-    {"min-aspl", weft_choose_min_aspl},
-    {"min-diameter-connected", weft_choose_min_diameter_connected},
-    {"min-aspl-connected", weft_choose_min_aspl_connected},
-    {"group", weft_choose_group},
-    {"few-per-switch", weft_choose_few_per_switch},
-    {"isolate", weft_choose_isolate},
+    {"first-fit", .choose = weft_choose_first_fit},
+    {"slurm-tree", .choose = weft_choose_slurm_tree},
+    {"contiguous", .choose = weft_choose_contiguous},
+    {"random-connected", .choose = weft_choose_random_connected},
+    {"min-diameter", .choose = weft_choose_compact, .by_diameter = true},
+    {"min-aspl", .choose = weft_choose_compact},
+    {"min-diameter-connected", .choose = weft_choose_compact, .by_diameter = true, .closed = true},
+    {"min-aspl-connected", .choose = weft_choose_compact, .closed = true},
+    {"group", .choose = weft_choose_group},
+    {"few-per-switch", .choose = weft_choose_few_per_switch},
+    {"isolate", .choose = weft_choose_isolate},
     {0},
 };
 
 const char *const weft_class_names[2] = {
     [WEFT_INSENSITIVE] = "insensitive", [WEFT_SENSITIVE] = "sensitive"};
+
+int weft_class_find(const char *name, weft_class *class) {
+    *class = strcasecmp(name, weft_class_names[WEFT_SENSITIVE]) ? WEFT_INSENSITIVE : WEFT_SENSITIVE;
+    if (strcasecmp(name, weft_class_names[*class]))
+        return weft_fail(WEFT_ERR_INPUT, "'%.60s' is not a class: sensitive or insensitive", name);
+    return WEFT_OK;
+}
 
 int weft_allocation_policy_find(const char *name, const weft_allocation_policy **policy) {
     const char *names[WEFT_COUNT(weft_allocation_policies) - 1];
@@ -37,6 +44,18 @@ static int find_parent(const weft_fabric *fabric, int node) {
             return next - fabric->adapters;
     }
     return -1;
+}
+
+static int part_of(const weft_allocator *allocator, int at) {
+    return allocator->fabric->component[allocator->fabric->adapters + at];
+}
+
+static void set_busy(weft_allocator *allocator, int host, bool busy) {
+    int change = allocator->busy[host] - busy, leaf = allocator->home[host];
+    allocator->busy[host] = busy;
+    allocator->idle += change;
+    allocator->switches[leaf].idle += change;
+    allocator->part_idle[part_of(allocator, leaf)] += change;
 }
 
 weft_allocator *weft_allocator_make(const weft_fabric *fabric) {
@@ -64,7 +83,7 @@ weft_allocator *weft_allocator_make(const weft_fabric *fabric) {
                               .idle = hosts,
                               .parent = find_parent(fabric, fabric->adapters + at),
                               .number = (int)allocator->leaves.count};
-        allocator->part_idle[fabric->component[fabric->adapters + at]] += hosts;
+        allocator->part_idle[part_of(allocator, at)] += hosts;
         if (hosts)
             WEFT_PUSH(allocator->leaves, at);
     }
@@ -72,8 +91,6 @@ weft_allocator *weft_allocator_make(const weft_fabric *fabric) {
 }
 
 void weft_allocator_free(weft_allocator *allocator) {
-    if (!allocator)
-        return;
     weft_buckets_free(&allocator->under);
     weft_wave_free(&allocator->wave);
     free(allocator->busy);
@@ -97,18 +114,6 @@ bool weft_allocator_is_idle(const weft_allocator *allocator, int host) {
     return !allocator->busy[host];
 }
 
-static int part_of(const weft_allocator *allocator, int at) {
-    return allocator->fabric->component[allocator->fabric->adapters + at];
-}
-
-static void set_busy(weft_allocator *allocator, int host, bool busy) {
-    int change = allocator->busy[host] - busy, leaf = allocator->home[host];
-    allocator->busy[host] = busy;
-    allocator->idle += change;
-    allocator->switches[leaf].idle += change;
-    allocator->part_idle[part_of(allocator, leaf)] += change;
-}
-
 static void count_job(weft_allocator *allocator, const int *hosts, int count, weft_class class,
                       int change) {
     allocator->visit++;
@@ -116,8 +121,9 @@ static void count_job(weft_allocator *allocator, const int *hosts, int count, we
         int leaf = allocator->home[hosts[i]];
         set_busy(allocator, hosts[i], change > 0);
         if (weft_first_visit(allocator, leaf)) {
-            allocator->switches[leaf].jobs += change;
-            allocator->switches[leaf].sensitive += class == WEFT_SENSITIVE ? change : 0;
+            allocator->switches[leaf].jobs[WEFT_ALL_JOBS] += change;
+            allocator->switches[leaf].jobs[WEFT_SENSITIVE_JOBS] +=
+                class == WEFT_SENSITIVE ? change : 0;
         }
     }
 }
@@ -131,17 +137,20 @@ void weft_allocator_release(weft_allocator *allocator, const int *hosts, int cou
     count_job(allocator, hosts, count, class, -1);
 }
 
-void weft_allocator_withhold(weft_allocator *allocator, int host) {
-    set_busy(allocator, host, true);
-}
-
-void weft_allocator_leave_out(weft_allocator *allocator, int host) {
-    weft_allocator_withhold(allocator, host);
-    allocator->switches[allocator->home[host]].left_out++;
+void weft_allocator_keep_to(weft_allocator *allocator, const int *hosts, int count, bool left_out) {
+    WEFT_SCOPED bool *kept = WEFT_NEW(bool, allocator->fabric->hosts);
+    for (int i = 0; i < count; i++)
+        kept[hosts[i]] = true;
+    for (int host = 0; host < allocator->fabric->hosts; host++) {
+        set_busy(allocator, host, allocator->busy[host] || !kept[host]);
+        allocator->switches[allocator->home[host]].left_out += left_out && !kept[host];
+    }
 }
 
 bool weft_allocate(weft_allocator *allocator, const weft_allocation_policy *policy,
                    weft_host_request request, int *hosts) {
+    allocator->policy = policy;
+    allocator->chosen = hosts;
     for (int part = 0; part < allocator->fabric->components; part++) {
         if (allocator->part_idle[part] < request.count)
             continue;
@@ -150,7 +159,9 @@ bool weft_allocate(weft_allocator *allocator, const weft_allocation_policy *poli
             allocator->room[leaf] =
                 part_of(allocator, leaf) == part ? allocator->switches[leaf].idle : 0;
         }
-        if (policy->choose(allocator, request, hosts)) {
+        allocator->request = request;
+        allocator->lacking = request.count;
+        if (policy->choose(allocator)) {
             qsort(hosts, request.count, sizeof *hosts, weft_compare_ints);
             return true;
         }
@@ -158,24 +169,24 @@ bool weft_allocate(weft_allocator *allocator, const weft_allocation_policy *poli
     return false;
 }
 
-int weft_hosts_from(const weft_allocator *allocator, int leaf, int most, int *hosts) {
-    int count = WEFT_MIN(most, allocator->room[leaf]);
-    const int *host = allocator->under.items + allocator->under.first[leaf];
-    for (int found = 0; found < count; host++) {
-        if (!allocator->busy[*host])
-            hosts[found++] = *host;
+void weft_pick(weft_allocator *allocator, int leaf, int most) {
+    int rest = allocator->lacking - WEFT_MIN(most, allocator->room[leaf]);
+    for (int i = allocator->under.first[leaf]; allocator->lacking > rest; i++) {
+        if (!allocator->busy[allocator->under.items[i]])
+            allocator->chosen[--allocator->lacking] = allocator->under.items[i];
     }
-    return count;
 }
 
-bool weft_choose_one_leaf(weft_allocator *allocator, int count, int *hosts) {
-    int best = -1;
+bool weft_choose_one_leaf(weft_allocator *allocator) {
+    int best = -1, count = allocator->lacking;
     for (size_t i = 0; i < allocator->leaves.count; i++) {
         int leaf = allocator->leaves.items[i], room = allocator->room[leaf];
         if (room >= count && (best < 0 || room < allocator->room[best]))
             best = leaf;
     }
-    return best >= 0 && weft_hosts_from(allocator, best, count, hosts);
+    if (best >= 0)
+        weft_pick(allocator, best, count);
+    return best >= 0;
 }
 
 int weft_tree_distance(const weft_allocator *allocator, int one, int other) {

@@ -3,10 +3,10 @@
 #include "base/random.h"
 #include "plan/allocate/state.h"
 
-bool weft_choose_first_fit(weft_allocator *allocator, weft_host_request request, int *hosts) {
-    for (int host = 0, found = 0; found < request.count; host++) {
+bool weft_choose_first_fit(weft_allocator *allocator) {
+    for (int host = 0; allocator->lacking; host++) {
         if (!allocator->busy[host] && allocator->room[allocator->home[host]])
-            hosts[found++] = host;
+            allocator->chosen[--allocator->lacking] = host;
     }
     return true;
 }
@@ -64,17 +64,17 @@ static int succeed(contender *contenders, int count, int at, int successor) {
 
 // Takes one leaf after another, as select/cons_tres does with topology/tree in Slurm 22.05: a leaf
 // displaces the best so far if it is no worse in distance and preference, and better in one.
-bool weft_choose_slurm_tree(weft_allocator *allocator, weft_host_request request, int *hosts) {
-    int *below = WEFT_NEW(int, allocator->fabric->switches), *next = allocator->queue;
+bool weft_choose_slurm_tree(weft_allocator *allocator) {
+    WEFT_SCOPED int *below = WEFT_NEW(int, allocator->fabric->switches);
     for (size_t i = 0; i < allocator->leaves.count; i++) {
         int leaf = allocator->leaves.items[i];
         for (int at = leaf; at >= 0; at = allocator->switches[at].parent)
             below[at] += allocator->room[leaf];
     }
-    contender *contenders = WEFT_NEW(contender, allocator->leaves.count);
-    int count = list_contenders(allocator, contenders, next);
-    for (int found = 0, latest = -1; found < request.count;) {
-        int wanted = request.count - found;
+    WEFT_SCOPED contender *contenders = WEFT_NEW(contender, allocator->leaves.count);
+    int *next = allocator->queue, count = list_contenders(allocator, contenders, next);
+    for (int latest = -1; allocator->lacking;) {
+        int wanted = allocator->lacking;
         contender *best = contenders;
         for (contender *one = contenders; one < contenders + count; one++) {
             one->distance += weft_tree_distance(allocator, one->leaf, latest);
@@ -84,41 +84,28 @@ bool weft_choose_slurm_tree(weft_allocator *allocator, weft_host_request request
                 best = one;
         }
         latest = best->leaf;
-        found += weft_hosts_from(allocator, latest, wanted, hosts + found);
+        weft_pick(allocator, latest, wanted);
         count = succeed(contenders, count, (int)(best - contenders), next[latest]);
     }
-    free(contenders);
-    free(below);
     return true;
 }
 
-static bool grow_at_random(weft_allocator *allocator, int start, weft_host_request *request,
-                           int *hosts) {
-    const weft_buckets *peers = &allocator->wave.peers;
-    int *border = allocator->queue, count = 0, found = 0;
-    border[count++] = start;
-    while (count && found < request->count) {
-        int pick = weft_random_below(&request->seed, count), at = border[pick];
-        border[pick] = border[--count];
-        found += weft_hosts_from(allocator, at, request->count - found, hosts + found);
-        for (int i = peers->first[at]; i < peers->first[at + 1]; i++) {
-            int next = peers->items[i];
-            if (weft_passable(allocator, next) && weft_first_visit(allocator, next))
-                border[count++] = next;
+bool weft_choose_random_connected(weft_allocator *allocator) {
+    uint64_t *seed = &allocator->request.seed;
+    int leaves = (int)allocator->leaves.count, first = weft_random_below(seed, leaves);
+    allocator->visit++; // a region that proves too small stays marked
+    for (int i = 0; i < leaves && allocator->lacking; i++) {
+        int *border = allocator->queue, start = allocator->leaves.items[(first + i) % leaves];
+        if (!allocator->room[start] || !weft_first_visit(allocator, start))
+            continue;
+        allocator->lacking = allocator->request.count;
+        border[0] = start;
+        for (int count = 1; count && allocator->lacking;) {
+            int pick = weft_random_below(seed, count), at = border[pick];
+            border[pick] = border[count - 1];
+            weft_pick(allocator, at, allocator->lacking);
+            count = weft_visit_peers(allocator, at, WEFT_LEAVES_WITH_ROOM, count - 1);
         }
     }
-    return found == request->count;
-}
-
-bool weft_choose_random_connected(weft_allocator *allocator, weft_host_request request,
-                                  int *hosts) {
-    int count = (int)allocator->leaves.count, first = weft_random_below(&request.seed, count);
-    allocator->visit++; // a region that proves too small stays marked
-    for (int i = 0; i < count; i++) {
-        int leaf = allocator->leaves.items[(first + i) % count];
-        if (allocator->room[leaf] && weft_first_visit(allocator, leaf) &&
-            grow_at_random(allocator, leaf, &request, hosts))
-            return true;
-    }
-    return false;
+    return !allocator->lacking;
 }

@@ -19,14 +19,13 @@ typedef struct {
 
 typedef struct {
     weft_allocator *allocator;
-    bool by_diameter, closed;
-    int wanted, count, limit;
+    bool closed;
+    int count, limit;
     const int *leaves;
     uint16_t *distances;
     candidate *candidates;
     int *open, opened; // the leaves that could take more hosts, in rising order
-    score best;
-    int *hosts; // those that gave `best`
+    score best;        // of the hosts that are chosen
     long work;
 } search;
 
@@ -48,17 +47,9 @@ static void add_hosts(search *state, int leaf, int change) {
 
 // Marks the leaves that a path from this one reaches without crossing another.
 static void mark_adjacent(weft_allocator *allocator, int leaf) {
-    const weft_buckets *peers = &allocator->wave.peers;
-    int count = 0;
-    allocator->queue[count++] = leaf;
-    while (count) {
-        int at = allocator->queue[--count];
-        for (int i = peers->first[at]; i < peers->first[at + 1]; i++) {
-            int next = peers->items[i];
-            if (weft_first_visit(allocator, next) && !allocator->switches[next].hosts)
-                allocator->queue[count++] = next;
-        }
-    }
+    allocator->queue[0] = leaf;
+    for (int count = 1; count;)
+        count = weft_visit_peers(allocator, allocator->queue[count - 1], WEFT_NO_LEAF, count - 1);
 }
 
 // Among equally near leaves: the tightest that holds the rest of the job, or else the roomiest.
@@ -109,7 +100,7 @@ static bool grow(search *state, int next, int soon) {
         all[i] = (candidate){.room = allocator->room[state->leaves[i]]};
     list_open(state);
     allocator->visit++;
-    for (int rest = state->wanted; next >= 0;) {
+    for (int rest = allocator->request.count; next >= 0;) {
         add_hosts(state, next, WEFT_MIN(rest, all[next].room));
         if (!(rest -= all[next].taken))
             return true;
@@ -159,13 +150,14 @@ static bool improve(search *state) {
 }
 
 static score measure(search *state) {
-    int *used = WEFT_NEW(int, 2 * (size_t)state->count), *leaves = used + state->count, count = 0;
+    WEFT_SCOPED int *used = WEFT_NEW(int, 2 * (size_t)state->count);
+    int *leaves = used + state->count, count = 0;
     for (int i = 0; i < state->count; i++) {
         used[count] = i;
         leaves[count] = state->leaves[i];
         count += state->candidates[i].taken > 0;
     }
-    uint16_t *within = state->closed ? WEFT_NEW(uint16_t, (size_t)count * count) : NULL;
+    WEFT_SCOPED uint16_t *within = state->closed ? WEFT_NEW(uint16_t, (size_t)count * count) : NULL;
     if (within) {
         long before = state->allocator->wave.work;
         weft_leaf_distances(state->allocator, leaves, count, true, within);
@@ -182,21 +174,20 @@ static score measure(search *state) {
         }
         result.sum += 2 * sum * state->candidates[used[i]].taken;
     }
-    free(within);
-    free(used);
     return result;
 }
 
 static void keep_if_best(search *state) {
     score now = measure(state), best = state->best;
-    bool by_diameter = now.diameter != best.diameter && (state->by_diameter || now.sum == best.sum);
+    bool by_diameter = now.diameter != best.diameter &&
+                       (state->allocator->policy->by_diameter || now.sum == best.sum);
     if (now.diameter == WEFT_NO_WAY ||
         (by_diameter ? now.diameter > best.diameter : now.sum >= best.sum))
         return;
     state->best = now;
-    for (int i = 0, found = 0; i < state->count; i++)
-        found += weft_hosts_from(state->allocator, state->leaves[i], state->candidates[i].taken,
-                                 state->hosts + found);
+    state->allocator->lacking = state->allocator->request.count;
+    for (int i = 0; i < state->count; i++)
+        weft_pick(state->allocator, state->leaves[i], state->candidates[i].taken);
 }
 
 // Looks for sets in which no two leaves are further apart than `limit`. Growth under a limit is
@@ -216,53 +207,26 @@ static void search_within(search *state, int limit) {
     }
 }
 
-static bool choose(weft_allocator *allocator, int wanted, int *hosts, bool by_diameter,
-                   bool closed) {
-    if (weft_choose_one_leaf(allocator, wanted, hosts))
+bool weft_choose_compact(weft_allocator *allocator) {
+    if (weft_choose_one_leaf(allocator))
         return true;
-    weft_ints leaves = weft_best_neighbourhood(allocator, wanted, closed);
+    WEFT_SCOPED weft_ints leaves = weft_best_neighbourhood(allocator);
     int count = (int)leaves.count;
-    if (count > MOST_LEAVES) { // too many to compare in pairs: take the nearest to the centre
-        for (int i = 0, found = 0; found < wanted; i++)
-            found += weft_hosts_from(allocator, leaves.items[i], wanted - found, hosts + found);
-    } else if (count) {
-        search state = {allocator,
-                        by_diameter,
-                        closed,
-                        wanted,
-                        count,
-                        .leaves = leaves.items,
-                        .distances = WEFT_NEW(uint16_t, (size_t)count * count),
-                        .candidates = WEFT_NEW(candidate, count),
-                        .open = WEFT_NEW(int, count),
-                        .best = {WEFT_NO_WAY, LONG_MAX},
-                        .hosts = hosts};
-        weft_leaf_distances(allocator, leaves.items, count, false, state.distances);
-        search_within(&state, WEFT_NO_WAY - 1);
-        while (by_diameter && state.best.diameter <= state.limit)
-            search_within(&state, state.best.diameter - 1);
-        free(state.distances);
-        free(state.candidates);
-        free(state.open);
-    }
-    free(leaves.items);
-    return count;
-}
-
-bool weft_choose_min_aspl(weft_allocator *allocator, weft_host_request request, int *hosts) {
-    return choose(allocator, request.count, hosts, false, false);
-}
-
-bool weft_choose_min_diameter(weft_allocator *allocator, weft_host_request request, int *hosts) {
-    return choose(allocator, request.count, hosts, true, false);
-}
-
-bool weft_choose_min_aspl_connected(weft_allocator *allocator, weft_host_request request,
-                                    int *hosts) {
-    return choose(allocator, request.count, hosts, false, true);
-}
-
-bool weft_choose_min_diameter_connected(weft_allocator *allocator, weft_host_request request,
-                                        int *hosts) {
-    return choose(allocator, request.count, hosts, true, true);
+    // With too many to compare in pairs, take those nearest to the centre.
+    for (int i = 0; count > MOST_LEAVES && allocator->lacking; i++)
+        weft_pick(allocator, leaves.items[i], allocator->lacking);
+    if (!count || count > MOST_LEAVES)
+        return count;
+    WEFT_SCOPED uint16_t *distances = WEFT_NEW(uint16_t, (size_t)count * count);
+    WEFT_SCOPED candidate *candidates = WEFT_NEW(candidate, count);
+    WEFT_SCOPED int *open = WEFT_NEW(int, count);
+    search state = {allocator, allocator->policy->closed,
+                    count,     .leaves = leaves.items,
+                    distances, candidates,
+                    open,      .best = {WEFT_NO_WAY, LONG_MAX}};
+    weft_leaf_distances(allocator, leaves.items, count, false, distances);
+    search_within(&state, WEFT_NO_WAY - 1);
+    while (allocator->policy->by_diameter && state.best.diameter <= state.limit)
+        search_within(&state, state.best.diameter - 1);
+    return true;
 }

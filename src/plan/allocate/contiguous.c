@@ -8,7 +8,7 @@ static bool is_whole(const weft_allocator *allocator, int leaf) {
 }
 
 // Of the runs, the first whose ends have the lowest switch in common.
-static bool choose_run(weft_allocator *allocator, int count, int *hosts) {
+static bool choose_run(weft_allocator *allocator, int count) {
     const int *leaves = allocator->leaves.items;
     int best = -1, lowest = INT_MAX;
     for (int first = 0, last = 0, held = 0; last < (int)allocator->leaves.count; last++) {
@@ -25,8 +25,8 @@ static bool choose_run(weft_allocator *allocator, int count, int *hosts) {
             held = 0;
         }
     }
-    for (int i = best, found = 0; best >= 0 && found < count; i++)
-        found += weft_hosts_from(allocator, leaves[i], count - found, hosts + found);
+    for (int i = best; best >= 0 && allocator->lacking; i++)
+        weft_pick(allocator, leaves[i], allocator->lacking);
     return best >= 0;
 }
 
@@ -84,7 +84,7 @@ static void try_sides(box_search *search, int dimension, int stride, const int *
         return;
     }
     int size = search->shape->sizes[dimension], later = search->shape->dimensions - dimension - 1;
-    int *rows = measure_rows(search, values, least, size, stride);
+    WEFT_SCOPED int *rows = measure_rows(search, values, least, size, stride);
     for (int side = WEFT_MIN(size, wanted); side >= 1; side--) {
         int rest = (wanted + side - 1) / side;
         side = (wanted + rest - 1) / rest; // the shortest that leaves the same to do
@@ -94,7 +94,6 @@ static void try_sides(box_search *search, int dimension, int stride, const int *
         if (span + side - 1 + least_span(rest, later) < search->best.span)
             try_sides(search, dimension + 1, stride * size, rows, side, rest, span + side - 1);
     }
-    free(rows);
 }
 
 static int switch_in_box(const weft_shape *shape, const box *found, int index) {
@@ -107,22 +106,18 @@ static int switch_in_box(const weft_shape *shape, const box *found, int index) {
 }
 
 // Of the boxes, the first with the least span. What the job leaves of its last layer stays free.
-static bool choose_box(weft_allocator *allocator, int count, int *hosts) {
+static bool choose_box(weft_allocator *allocator, int count) {
     const weft_fabric *fabric = allocator->fabric;
     box_search search = {&fabric->shape, fabric->switches, .best.span = INT_MAX};
     int each = allocator->switches[0].hosts;
     try_sides(&search, 0, 1, allocator->room, each, (count + each - 1) / each, 0);
-    if (search.best.span == INT_MAX)
-        return false;
-    for (int i = 0, found = 0; found < count; i++)
-        found += weft_hosts_from(allocator, switch_in_box(search.shape, &search.best, i),
-                                 count - found, hosts + found);
-    return true;
+    for (int i = 0; search.best.span < INT_MAX && allocator->lacking; i++)
+        weft_pick(allocator, switch_in_box(search.shape, &search.best, i), allocator->lacking);
+    return !allocator->lacking;
 }
 
-bool weft_choose_contiguous(weft_allocator *allocator, weft_host_request request, int *hosts) {
-    if (weft_choose_one_leaf(allocator, request.count, hosts))
-        return true;
-    return allocator->fabric->shape.dimensions ? choose_box(allocator, request.count, hosts)
-                                               : choose_run(allocator, request.count, hosts);
+bool weft_choose_contiguous(weft_allocator *allocator) {
+    bool grid = allocator->fabric->shape.dimensions;
+    return weft_choose_one_leaf(allocator) ||
+           (grid ? choose_box : choose_run)(allocator, allocator->lacking);
 }

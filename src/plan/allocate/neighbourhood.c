@@ -64,7 +64,6 @@ void weft_leaf_distances(weft_allocator *allocator, const int *leaves, int count
 // A breadth-first search. The allocator's queue holds the latest ring from `first` up to `end`.
 typedef struct {
     weft_allocator *allocator;
-    bool closed;
     int first, end;
     long work;
 } ball;
@@ -78,17 +77,12 @@ static void start_ball(ball *state, int centre) {
 
 static void widen_ball(ball *state) {
     weft_allocator *allocator = state->allocator;
-    const weft_buckets *peers = &allocator->wave.peers;
-    uint64_t *marks = allocator->marks, visit = allocator->visit;
-    int *queue = allocator->queue, end = state->end;
+    weft_passage way = allocator->policy->closed ? WEFT_LEAVES_WITH_ROOM : WEFT_ANY_LEAF;
+    int end = state->end;
     for (int index = state->first, last = end; index < last; index++) {
-        int from = peers->first[queue[index]], to = peers->first[queue[index] + 1];
-        for (int i = from; i < to; i++) { // without branches, which could not be predicted
-            int next = queue[end] = peers->items[i];
-            end += (marks[next] != visit) & (!state->closed || weft_passable(allocator, next));
-            marks[next] = visit;
-        }
-        state->work += to - from + 2;
+        int at = allocator->queue[index];
+        state->work += allocator->wave.peers.first[at + 1] - allocator->wave.peers.first[at] + 2;
+        end = weft_visit_peers(allocator, at, way, end);
     }
     state->first = state->end;
     state->end = end;
@@ -136,10 +130,11 @@ static int roomier_first(const void *one, const void *other, void *context) {
     return room[a] != room[b] ? room[b] - room[a] : a - b;
 }
 
-weft_ints weft_best_neighbourhood(weft_allocator *allocator, int count, bool closed) {
-    ball state = {.allocator = allocator, .closed = closed};
+weft_ints weft_best_neighbourhood(weft_allocator *allocator) {
+    ball state = {.allocator = allocator};
     weft_ints leaves = {0};
-    int centre = find_centre(&state, count), wanted = 2 * count, spare = SPARE_LEAVES;
+    int centre = find_centre(&state, allocator->lacking), wanted = 2 * allocator->lacking,
+        spare = SPARE_LEAVES;
     if (centre < 0)
         return leaves;
     for (start_ball(&state, centre); state.first < state.end && spare; widen_ball(&state)) {

@@ -7,12 +7,13 @@
 #include "plan/allocate.h"
 
 enum { WEFT_NO_WAY = UINT16_MAX };
+enum { WEFT_ALL_JOBS, WEFT_SENSITIVE_JOBS };
 
 typedef struct {
     int hosts, idle, left_out;
-    int jobs, sensitive; // jobs with hosts here, and the sensitive ones among them
-    int parent;          // the first switch above it, or -1
-    int number;          // in `leaves`
+    int jobs[2]; // with hosts here: all, and the sensitive ones
+    int parent;  // the first switch above it, or -1
+    int number;  // in `leaves`
 } weft_switch_use;
 
 struct weft_allocator {
@@ -31,6 +32,11 @@ struct weft_allocator {
     uint64_t visit;
     int *queue; // room for every switch, and one more
     int *slots; // by switch: zeros between uses
+
+    // The choice under way, whose hosts are written from the last to the first.
+    const weft_allocation_policy *policy;
+    weft_host_request request;
+    int *chosen, lacking;
 };
 
 // Marks a switch, and says whether this visit has come to it for the first time.
@@ -40,17 +46,31 @@ static inline bool weft_first_visit(weft_allocator *allocator, int at) {
     return first;
 }
 
-// Whether a job that keeps to its own switches could pass through this one.
-static inline bool weft_passable(const weft_allocator *allocator, int at) {
-    return (allocator->room[at] != 0) | (allocator->switches[at].hosts == 0);
+// Which switches with hosts a search may pass through. Any search passes those without.
+typedef enum { WEFT_NO_LEAF, WEFT_LEAVES_WITH_ROOM, WEFT_ANY_LEAF } weft_passage;
+
+// Marks a switch's neighbours. Those that this visit had not come to, and may pass, go into the
+// queue from `end`. Returns its new end.
+static inline int weft_visit_peers(weft_allocator *allocator, int at, weft_passage way, int end) {
+    const int *peers = allocator->wave.peers.items, *first = allocator->wave.peers.first;
+    uint64_t *marks = allocator->marks, visit = allocator->visit;
+    int *queue = allocator->queue;
+    for (int i = first[at], last = first[at + 1]; i < last; i++) {
+        int next = queue[end] = peers[i]; // no branches, which could not be predicted
+        bool passable = way == WEFT_ANY_LEAF ||
+                        (allocator->switches[next].hosts == 0) |
+                            (way == WEFT_LEAVES_WITH_ROOM && allocator->room[next] != 0);
+        end += (marks[next] != visit) & passable;
+        marks[next] = visit;
+    }
+    return end;
 }
 
-// Writes a leaf's first free hosts, as many as it has room for but at most `most`, and says how
-// many.
-int weft_hosts_from(const weft_allocator *allocator, int leaf, int most, int *hosts);
+// Chooses a leaf's first free hosts: as many as it has room for, but at most `most`.
+void weft_pick(weft_allocator *allocator, int leaf, int most);
 
 // Chooses the leaf with the least room that holds the whole job, if there is one.
-bool weft_choose_one_leaf(weft_allocator *allocator, int count, int *hosts);
+bool weft_choose_one_leaf(weft_allocator *allocator);
 
 // The steps from two switches up through their parents until they meet, or can go no higher.
 int weft_tree_distance(const weft_allocator *allocator, int one, int other);
@@ -59,12 +79,11 @@ int weft_tree_distance(const weft_allocator *allocator, int one, int other);
 void weft_leaf_distances(weft_allocator *allocator, const int *leaves, int count, bool closed,
                          uint16_t *matrix);
 
-// Finds the leaf that has `count` usable hosts nearest to it, and lists the leaves with room round
-// it, nearest first: enough for the job about twice over. Lists none if no leaf will do.
-weft_ints weft_best_neighbourhood(weft_allocator *allocator, int count, bool closed);
+// Finds the leaf that has the job's number of hosts nearest to it, and lists the leaves with room
+// round it, nearest first: enough for the job about twice over. Lists none if no leaf will do.
+weft_ints weft_best_neighbourhood(weft_allocator *allocator);
 
-typedef bool weft_chooser(weft_allocator *allocator, weft_host_request request, int *hosts);
+typedef bool weft_chooser(weft_allocator *allocator);
 weft_chooser weft_choose_first_fit, weft_choose_slurm_tree, weft_choose_random_connected,
-    weft_choose_contiguous, weft_choose_min_aspl, weft_choose_min_diameter,
-    weft_choose_min_aspl_connected, weft_choose_min_diameter_connected, weft_choose_group,
-    weft_choose_few_per_switch, weft_choose_isolate;
+    weft_choose_contiguous, weft_choose_compact, weft_choose_group, weft_choose_few_per_switch,
+    weft_choose_isolate;

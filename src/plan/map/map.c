@@ -56,7 +56,7 @@ typedef struct {
     const weft_traffic *traffic;
     double latency, tolerance;
     int *best;
-    double seconds; // of `best`
+    weft_map_times *times; // whose `seconds` are those of `best`
 } contest;
 
 // Keeps the order if it is the best so far. Returns its time, or INFINITY if it cannot be routed.
@@ -66,42 +66,31 @@ static double enter(contest *state, const int *hosts) {
                          ? INFINITY
                          : weft_simulate(&batch, state->tolerance, NULL);
     weft_batch_free(&batch);
-    if (seconds < state->seconds) {
-        state->seconds = seconds;
+    if (seconds < state->times->seconds) {
+        state->times->seconds = seconds;
         memcpy(state->best, hosts, state->traffic->ranks * sizeof *hosts);
     }
     return seconds;
 }
 
-static int improve(contest *state, const weft_traffic *pairs, int *given, double *scotch_seconds) {
-    int *mapped = WEFT_NEW(int, pairs->ranks);
-    int failure = weft_map_with_scotch(weft_router_fabric(state->router), pairs, given, mapped);
-    if (!failure) {
-        *scotch_seconds = enter(state, mapped);
-        weft_map_refine(state->router, pairs, mapped);
-        enter(state, mapped);
-        weft_map_refine(state->router, pairs, given);
-        enter(state, given);
-    }
-    free(mapped);
-    return failure;
-}
-
-static bool has_several_hosts(const int *hosts, int ranks) {
-    return memcmp(hosts, hosts + 1, (ranks - 1) * sizeof *hosts);
-}
-
 int weft_map(weft_router *router, const weft_traffic *traffic, double latency, double tolerance,
              int *hosts, weft_map_times *times) {
-    contest state = {router, traffic, latency, tolerance, hosts, INFINITY};
-    int *given = memcpy(WEFT_NEW(int, traffic->ranks), hosts, traffic->ranks * sizeof *hosts);
+    int ranks = traffic->ranks;
+    contest state = {router, traffic, latency, tolerance, hosts, times};
+    WEFT_SCOPED int *given = memcpy(WEFT_NEW(int, ranks), hosts, ranks * sizeof *hosts);
+    times->seconds = INFINITY;
     times->unmapped_seconds = times->scotch_seconds = enter(&state, given);
-    int failure = state.seconds == INFINITY ? WEFT_ERR_INPUT : WEFT_OK;
-    weft_traffic pairs = essence(traffic);
-    if (!failure && pairs.messages.count && has_several_hosts(given, traffic->ranks))
-        failure = improve(&state, &pairs, given, &times->scotch_seconds);
-    times->seconds = state.seconds;
-    weft_traffic_free(&pairs);
-    free(given);
-    return failure;
+    if (times->seconds == INFINITY)
+        return WEFT_ERR_INPUT;
+    WEFT_FREED_BY(weft_traffic_free) weft_traffic pairs = essence(traffic);
+    if (!pairs.messages.count || !memcmp(given, given + 1, (ranks - 1) * sizeof *given)) // one host
+        return WEFT_OK;
+    WEFT_SCOPED int *mapped = WEFT_NEW(int, ranks);
+    WEFT_TRY(weft_map_with_scotch(weft_router_fabric(router), &pairs, given, mapped));
+    times->scotch_seconds = enter(&state, mapped);
+    weft_map_refine(router, &pairs, mapped);
+    enter(&state, mapped);
+    weft_map_refine(router, &pairs, given);
+    enter(&state, given);
+    return WEFT_OK;
 }

@@ -109,7 +109,8 @@ static void search(refinement *state, int ranks) {
 
 void weft_map_refine(weft_router *router, const weft_traffic *traffic, int *hosts) {
     const weft_fabric *fabric = weft_router_fabric(router);
-    int count = (int)traffic->messages.count, *ranks = WEFT_NEW(int, 2 * (size_t)count);
+    int count = (int)traffic->messages.count;
+    WEFT_SCOPED int *ranks = WEFT_NEW(int, 2 * (size_t)count);
     refinement state = {router, fabric->rate, traffic->messages.items, .hosts = hosts,
                         .load = WEFT_NEW(double, fabric->links)};
     for (int end = 0; end < 2 * count; end++)
@@ -126,5 +127,4 @@ void weft_map_refine(weft_router *router, const weft_traffic *traffic, int *host
     free(state.load);
     free(state.undo.items);
     free(state.path.items);
-    free(ranks);
 }

@@ -18,8 +18,7 @@ static void join(weft_traffic *edges, int one, int other, double weight) {
     WEFT_PUSH(edges->messages, (weft_demand){other, one, weight, 0});
 }
 
-// Either the vertices have `loads`, or the edges weigh. Frees the edges.
-// Free the graph whether this succeeds or not.
+// Either the vertices have `loads`, or the edges weigh. Frees the edges, even if it fails.
 static bool build_graph(graph *result, SCOTCH_Context *context, weft_traffic *edges,
                         const SCOTCH_Num *loads) {
     weft_merge_pairs(edges);
@@ -59,22 +58,18 @@ static bool describe_network(const weft_fabric *fabric, const weft_ints *used, c
         if (fabric->to[link] != fabric->to[link + 1])
             join(&edges, fabric->to[link], fabric->to[link + 1], 0);
     }
-    SCOTCH_Num *loads = WEFT_NEW(SCOTCH_Num, edges.ranks);
+    WEFT_SCOPED SCOTCH_Num *loads = WEFT_NEW(SCOTCH_Num, edges.ranks);
     for (int node = 0; node < edges.ranks; node++)
         loads[node] = node < fabric->hosts && room[node] ? room[node] : 1;
-    bool *joined = WEFT_NEW(bool, fabric->components);
+    WEFT_SCOPED bool *joined = WEFT_NEW(bool, fabric->components);
     for (int node = fabric->nodes - 1; fabric->components > 1 && node >= 0; node--) {
         if (!joined[fabric->component[node]])
             join(&edges, hub, node, 0);
         joined[fabric->component[node]] = true;
     }
-    graph network;
-    bool built = build_graph(&network, context, &edges, loads) &&
-                 !SCOTCH_archBuild2(target, &network.bound, (int)used->count, used->items);
-    free_graph(&network);
-    free(joined);
-    free(loads);
-    return built;
+    WEFT_FREED_BY(free_graph) graph network;
+    return build_graph(&network, context, &edges, loads) &&
+           !SCOTCH_archBuild2(target, &network.bound, (int)used->count, used->items);
 }
 
 static bool map_ranks(const weft_traffic *traffic, SCOTCH_Context *context,
@@ -87,16 +82,12 @@ static bool map_ranks(const weft_traffic *traffic, SCOTCH_Context *context,
         weft_demand message = traffic->messages.items[i];
         join(&edges, message.source, message.destination, message.bytes / total * TOTAL_WEIGHT);
     }
-    graph ranks;
-    SCOTCH_Strat strategy;
+    WEFT_FREED_BY(free_graph) graph ranks;
+    WEFT_FREED_BY(SCOTCH_stratExit) SCOTCH_Strat strategy;
     SCOTCH_stratInit(&strategy);
-    bool mapped =
-        build_graph(&ranks, context, &edges, NULL) &&
-        !SCOTCH_stratGraphMapBuild(&strategy, SCOTCH_STRATBALANCE, SCOTCH_archSize(target), 0) &&
-        !SCOTCH_graphMap(&ranks.bound, target, &strategy, places);
-    SCOTCH_stratExit(&strategy);
-    free_graph(&ranks);
-    return mapped;
+    return build_graph(&ranks, context, &edges, NULL) &&
+           !SCOTCH_stratGraphMapBuild(&strategy, SCOTCH_STRATBALANCE, SCOTCH_archSize(target), 0) &&
+           !SCOTCH_graphMap(&ranks.bound, target, &strategy, places);
 }
 
 // Scotch may give a host too many ranks. The later ones get the places left over.
@@ -115,15 +106,15 @@ static void seat_ranks(const SCOTCH_Num *places, const int *used, int *room, int
 
 int weft_map_with_scotch(const weft_fabric *fabric, const weft_traffic *traffic, const int *hosts,
                          int *mapped) {
-    weft_ints used = {0};
-    int *room = WEFT_NEW(int, fabric->hosts);
+    WEFT_SCOPED weft_ints used = {0};
+    WEFT_SCOPED int *room = WEFT_NEW(int, fabric->hosts);
     for (int rank = 0; rank < traffic->ranks; rank++) {
         if (!room[hosts[rank]]++)
             WEFT_PUSH(used, hosts[rank]);
     }
-    SCOTCH_Context context;
-    SCOTCH_Arch target;
-    SCOTCH_Num *places = WEFT_NEW(SCOTCH_Num, traffic->ranks);
+    WEFT_FREED_BY(SCOTCH_contextExit) SCOTCH_Context context;
+    WEFT_FREED_BY(SCOTCH_archExit) SCOTCH_Arch target;
+    WEFT_SCOPED SCOTCH_Num *places = WEFT_NEW(SCOTCH_Num, traffic->ranks);
     SCOTCH_contextInit(&context);
     SCOTCH_archInit(&target);
     // With one thread and a fixed seed, every run finds the same order.
@@ -134,10 +125,5 @@ int weft_map_with_scotch(const weft_fabric *fabric, const weft_traffic *traffic,
                 map_ranks(traffic, &context, &target, places);
     if (done)
         seat_ranks(places, used.items, room, traffic->ranks, mapped);
-    SCOTCH_archExit(&target);
-    SCOTCH_contextExit(&context);
-    free(places);
-    free(room);
-    free(used.items);
     return done ? WEFT_OK : weft_fail(WEFT_ERR_SYSTEM, "Scotch could not map the ranks");
 }

@@ -1,7 +1,12 @@
 // How jobs communicate, which no log says. It is drawn for each application from the seed, so a job
 // behaves alike under every policy and on every network.
+//
+// A job computes, then exchanges its traffic, over and over. An exchange lasts as long as its
+// slowest link needs. A link that other jobs keep busy for a share u of the time needs 1 + u times
+// as long. Only the share of time spent communicating is stretched.
 #pragma once
 
+#include "fabric/route.h"
 #include "flow/traffic.h"
 #include "plan/allocate.h"
 #include "plan/replay/trace.h"
@@ -20,10 +25,31 @@ typedef struct {
 typedef struct {
     weft_class class;
     int pattern;
-    double share;
+    double share; // of its time spent communicating, if only its adapters held it back
 } weft_behaviour;
 
 weft_behaviour weft_job_behaviour(const weft_job_mix *mix, const weft_job *job);
 
-// Replaces the messages of `traffic` with one exchange of the pattern.
-int weft_job_traffic(int pattern, int ranks, weft_traffic *traffic);
+typedef struct {
+    int link;
+    double load; // the time that it needs for an exchange, over that of the job's busiest adapter
+} weft_link_load;
+
+// A placed job. All zeros is one that does not communicate.
+typedef struct {
+    weft_link_load *links; // those between switches that it uses; the caller frees them
+    int count;
+    double share;
+    double duty; // the share of time for which the job, when alone, keeps a link of load 1 busy
+} weft_footprint;
+
+// Rank r is on hosts[r]. `bytes` is room to work in: a zero for each link, before and after.
+int weft_footprint_make(weft_router *router, weft_behaviour behaviour, const int *hosts, int count,
+                        double *bytes, weft_footprint *footprint);
+
+// Adds the job's loads, times `weight`, to an array by link.
+void weft_footprint_add(const weft_footprint *footprint, double weight, double *by_link);
+
+// A job's run time over its time alone on a network that never blocks. `busy` holds the loads of
+// all the jobs, this one among them, each times its duty.
+double weft_slowdown(const weft_footprint *footprint, const double *busy);

@@ -21,6 +21,13 @@ int weft_not_a_job(const char *id); // fails
 int weft_swf_read(weft_trace *trace, weft_text *text, char *line);
 int weft_sacct_read(weft_trace *trace, weft_text *text, char *line);
 
+// How to read dates such as 01/02/2025, by the first in `text` that has only one reading; or NULL.
+const char *weft_find_date_order(const char *text);
+
+// Reads a date and time as seconds since 1970, by UTC's clock unless it names another. Returns
+// NULL, or what is wrong with it.
+const char *weft_scan_moment(const char *text, const char *order, double *seconds);
+
 bool weft_is_sacct_header(const char *line);
 
 // Whether a line holds nothing but a spreadsheet's separators or Markdown's fence.

@@ -2,33 +2,11 @@
 
 enum { SHORT_JOB_SECONDS = 10 }; // the usual bound of bounded slowdown
 
-static void measure_stretch(const weft_replay *replay, weft_measures *out) {
-    double sum = 0, squares = 0, sensitive_sum = 0;
-    int parallel = 0, sensitive = 0;
-    for (int i = 0; i < (int)replay->trace->jobs.count; i++) {
-        const weft_job *job = &replay->trace->jobs.items[i];
-        if (job->hosts == 1)
-            continue;
-        double excess = weft_replay_stretch(replay, i) - 1;
-        parallel++;
-        sum += excess;
-        squares += excess * excess;
-        if (weft_job_behaviour(&replay->mix, job).class == WEFT_SENSITIVE) {
-            sensitive++;
-            sensitive_sum += excess;
-        }
-    }
-    parallel = WEFT_MAX(parallel, 1);
-    double mean = sum / parallel;
-    out->mean_hops = replay->hops / parallel;
-    out->stretch = 1 + mean;
-    out->sensitive_stretch = 1 + sensitive_sum / WEFT_MAX(sensitive, 1);
-    out->variability = sqrt(fmax(squares / parallel - mean * mean, 0)) / out->stretch;
-}
-
 weft_measures weft_replay_measures(const weft_replay *replay) {
     weft_measures out = {0};
     double held = 0, count = (double)replay->trace->jobs.count;
+    double excesses = 0, squares = 0, sensitive_excesses = 0; // of the stretch over 1
+    int parallel = 0, sensitive = 0;
     for (size_t i = 0; i < replay->trace->jobs.count; i++) {
         const weft_job *job = &replay->trace->jobs.items[i];
         weft_job_times times = replay->times[i];
@@ -39,14 +17,26 @@ weft_measures weft_replay_measures(const weft_replay *replay) {
         out.mean_turnaround += turnaround;
         out.bounded_slowdown += fmax(turnaround / fmax(job->run, SHORT_JOB_SECONDS), 1);
         held += (times.end - times.start) * job->hosts;
+        double excess = job->hosts > 1 ? weft_replay_stretch(replay, (int)i) - 1 : 0;
+        bool minds = weft_job_behaviour(&replay->mix, job).class == WEFT_SENSITIVE;
+        parallel += job->hosts > 1;
+        sensitive += minds;
+        excesses += excess;
+        squares += excess * excess;
+        sensitive_excesses += minds ? excess : 0;
     }
     out.mean_wait /= count;
     out.mean_turnaround /= count;
     out.bounded_slowdown /= count;
-    double capacity = out.makespan * (double)replay->hosts->count;
+    double capacity = out.makespan * (double)replay->hosts.count;
     out.utilization = held / capacity;
     out.useful_utilization = weft_trace_host_seconds(replay->trace) / capacity;
     out.fragmentation = replay->refused / capacity;
-    measure_stretch(replay, &out);
+    parallel = WEFT_MAX(parallel, 1);
+    double mean = excesses / parallel;
+    out.mean_hops = replay->hops / parallel;
+    out.stretch = 1 + mean;
+    out.sensitive_stretch = 1 + sensitive_excesses / WEFT_MAX(sensitive, 1);
+    out.variability = sqrt(fmax(squares / parallel - mean * mean, 0)) / out.stretch;
     return out;
 }

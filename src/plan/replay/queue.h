@@ -5,13 +5,16 @@
 #include "plan/replay/behaviour.h"
 
 typedef struct {
-    int groups;           // in order of rising size
-    int *group, *place;   // by job
-    weft_buckets members; // by group
-    struct weft_queue_tree {
-        int hosts, leaves;
-        double *least; // a binary tree from [1] of the least estimate; INFINITY where none waits
-    } * trees;
+    int hosts;      // that each job asks for
+    int refused_at; // one more than the jobs that had ended when the policy last refused it
+    int *jobs, leaves;
+    double *least; // a binary tree from [1] of the least estimate; INFINITY where none waits
+} weft_job_group;
+
+typedef struct {
+    WEFT_ARRAY(weft_job_group) groups; // in order of rising size
+    int *group, *place;                // by job
+    weft_buckets kinds;                // the jobs, by size and class
 } weft_queue;
 
 weft_queue weft_queue_make(const weft_trace *trace, const weft_job_mix *mix);

@@ -2,9 +2,9 @@
 
 #include <float.h>
 
+#include "base/list.h"
 #include "base/random.h"
 #include "plan/replay/queue.h"
-#include "plan/sensitivity.h"
 
 // A running job is kept under the first of its hosts, which is its slot.
 typedef struct {
@@ -13,6 +13,7 @@ typedef struct {
     weft_footprint footprint;
     double slowdown;
     double due; // when its estimate runs out
+    weft_list by_due, talking;
 } running;
 
 typedef struct {
@@ -21,39 +22,25 @@ typedef struct {
     double now;
     int head, arrived; // the first job that has not started, and the first not yet submitted
     weft_allocator *allocator;
-    weft_contention *contention;
+    double *busy; // by link: the sum, over the jobs, of the share of time that each keeps it busy
+    double *scratch; // by link
     weft_router *router;
     weft_queue queue;
     weft_heap candidates; // groups of the queue, by their first job that could be backfilled
     weft_heap ends;       // slots, by when their jobs will end at their present speeds
     running *slots;
-    weft_ints by_due;  // the slots in use
-    weft_ints talking; // those whose jobs use links between switches
+    weft_list by_due;  // the running jobs
+    weft_list talking; // those that use links between switches
     bool loads_changed;
-    int *refused_at;  // by group: one more than the jobs ended when the policy last refused it
     int promised_job; // the latest head of the queue that the policy refused, or -1
     double promised;  // when the policy will accept it
     int *chosen;
-    weft_traffic traffic;
-    weft_ints path;
 } machine;
-
-static void insert(weft_ints *list, size_t at, int value) {
-    WEFT_PUSH(*list, 0);
-    memmove(list->items + at + 1, list->items + at, (list->count - 1 - at) * sizeof(int));
-    list->items[at] = value;
-}
-
-static void take_out(weft_ints *list, int value) {
-    size_t at = 0;
-    while (list->items[at] != value)
-        at++;
-    memmove(list->items + at, list->items + at + 1, (--list->count - at) * sizeof(int));
-}
 
 // Round the hosts that are left out there may never be a shape that the policy accepts. Such a job
 // waits until it is alone, and then gets the first hosts.
 static bool policy_accepts(machine *state, int job) {
+    const weft_allocation_policy *first_fit = &weft_allocation_policies[0];
     const weft_job_mix *mix = &state->replay->mix;
     weft_host_request request = {state->jobs[job].hosts,
                                  weft_job_behaviour(mix, &state->jobs[job]).class,
@@ -62,14 +49,12 @@ static bool policy_accepts(machine *state, int job) {
         return false;
     if (weft_allocate(state->allocator, state->replay->policy, request, state->chosen))
         return true;
-    if (!state->by_due.count)
-        memcpy(state->chosen, state->replay->hosts->items, request.count * sizeof(int));
-    return !state->by_due.count;
+    return !state->ends.count && weft_allocate(state->allocator, first_fit, request, state->chosen);
 }
 
 // A request that the policy has refused is not put to it again until some job has ended.
 static bool choose_hosts(machine *state, int job) {
-    int *refused_at = &state->refused_at[state->queue.group[job]];
+    int *refused_at = &state->queue.groups.items[state->queue.group[job]].refused_at;
     int epoch = atomic_load_explicit(&state->replay->ended, memory_order_relaxed) + 1;
     if (*refused_at != epoch && policy_accepts(state, job))
         return true;
@@ -90,33 +75,31 @@ static void record_strips(machine *state, const running *run) {
     }
 }
 
-// Follows the route from each host to one other.
-static int record_hops(machine *state, const running *run) {
+// For the mean length of a route, this follows that from each host to one other.
+static int start_traffic(machine *state, running *run, weft_behaviour behaviour) {
+    WEFT_SCOPED weft_ints path = {0};
     uint64_t seed = run->job;
-    state->path.count = 0;
     for (int i = 0; i < run->count; i++) {
         int other = (i + 1 + weft_random_below(&seed, run->count - 1)) % run->count;
-        WEFT_TRY(weft_find_route(state->router, run->hosts[i], run->hosts[other], &state->path));
+        WEFT_TRY(weft_find_route(state->router, run->hosts[i], run->hosts[other], &path));
     }
-    state->replay->hops += (double)state->path.count / run->count;
+    state->replay->hops += (double)path.count / run->count;
+    weft_footprint *footprint = &run->footprint;
+    if (behaviour.share > 0)
+        WEFT_TRY(weft_footprint_make(state->router, behaviour, run->hosts, run->count,
+                                     state->scratch, footprint));
+    if (!footprint->count)
+        return WEFT_OK;
+    weft_footprint_add(footprint, behaviour.share * state->jobs[run->job].run,
+                       state->replay->link_seconds);
+    weft_footprint_add(footprint, footprint->duty, state->busy);
+    weft_list_append(&state->talking, &run->talking);
+    state->loads_changed = true;
     return WEFT_OK;
 }
 
-static int start_traffic(machine *state, running *run, weft_behaviour behaviour) {
-    WEFT_TRY(weft_job_traffic(behaviour.pattern, run->count, &state->traffic));
-    WEFT_TRY(weft_footprint_make(state->contention, &state->traffic, run->hosts, behaviour.share,
-                                 &run->footprint));
-    if (!run->footprint.count)
-        return WEFT_OK;
-    double seconds = behaviour.share * state->jobs[run->job].run;
-    for (int i = 0; i < run->footprint.count; i++) {
-        weft_link_load use = run->footprint.links[i];
-        state->replay->link_seconds[use.link] += use.load * seconds;
-    }
-    weft_contention_add(state->contention, &run->footprint);
-    WEFT_PUSH(state->talking, run->hosts[0]);
-    state->loads_changed = true;
-    return WEFT_OK;
+static running *job_due(weft_list *node) {
+    return WEFT_CONTAINER(node, running, by_due);
 }
 
 // Starts a job on the hosts that have just been chosen for it.
@@ -136,42 +119,38 @@ static int start_job(machine *state, int index) {
     weft_queue_set(&state->queue, index, INFINITY);
     state->replay->times[index] = (weft_job_times){state->now, state->now + job->run};
     weft_heap_set(&state->ends, slot, state->now + job->run);
-    size_t at = state->by_due.count;
-    while (at && state->slots[state->by_due.items[at - 1]].due > run->due)
-        at--;
-    insert(&state->by_due, at, slot);
+    weft_list *later = &state->by_due;
+    while (later->previous != &state->by_due && job_due(later->previous)->due > run->due)
+        later = later->previous;
+    weft_list_append(later, &run->by_due);
     record_strips(state, run);
-    if (run->count == 1)
-        return WEFT_OK;
-    WEFT_TRY(record_hops(state, run));
-    return behaviour.share > 0 ? start_traffic(state, run, behaviour) : WEFT_OK;
+    return run->count > 1 ? start_traffic(state, run, behaviour) : WEFT_OK;
 }
 
 static void end_job(machine *state, int slot) {
     running *run = &state->slots[slot];
     weft_allocator_release(state->allocator, run->hosts, run->count, run->class);
-    take_out(&state->by_due, slot);
+    weft_list_remove(&run->by_due);
     if (run->footprint.count) {
-        weft_contention_remove(state->contention, &run->footprint);
-        take_out(&state->talking, slot);
+        weft_footprint_add(&run->footprint, -run->footprint.duty, state->busy);
+        weft_list_remove(&run->talking);
         state->loads_changed = true;
     }
-    weft_footprint_free(&run->footprint);
+    free(run->footprint.links);
     free(run->hosts);
-    run->hosts = NULL;
     atomic_fetch_add_explicit(&state->replay->ended, 1, memory_order_relaxed);
 }
 
 static void update_speeds(machine *state) {
-    for (size_t i = 0; state->loads_changed && i < state->talking.count; i++) {
-        running *run = &state->slots[state->talking.items[i]];
-        double slowdown = weft_slowdown(state->contention, &run->footprint);
+    weft_list_each (node, &state->talking) {
+        running *run = WEFT_CONTAINER(node, running, talking);
+        double slowdown = weft_slowdown(&run->footprint, state->busy);
         if (fabs(slowdown - run->slowdown) < 1e-9) // the rounding left by jobs that have gone
             continue;
         double *end = &state->replay->times[run->job].end;
         *end = state->now + (*end - state->now) * slowdown / run->slowdown;
         run->slowdown = slowdown;
-        weft_heap_set(&state->ends, state->talking.items[i], *end);
+        weft_heap_set(&state->ends, run->hosts[0], *end);
     }
     state->loads_changed = false;
 }
@@ -186,8 +165,8 @@ typedef struct {
 static reservation reserve_by_count(const machine *state) {
     int spare = weft_allocator_idle(state->allocator) - state->jobs[state->head].hosts;
     double time = state->now;
-    for (size_t i = 0; i < state->by_due.count; i++) {
-        const running *run = &state->slots[state->by_due.items[i]];
+    weft_list_each (node, &state->by_due) {
+        const running *run = job_due(node);
         if (spare >= 0 && run->due > time)
             break;
         spare += run->count;
@@ -198,18 +177,17 @@ static reservation reserve_by_count(const machine *state) {
 
 // When the policy would accept the head of the queue, if jobs ended as they are due.
 static double time_of_acceptance(machine *state) {
-    size_t released = 0;
-    const running *run;
+    weft_list *last = &state->by_due;
     do {
-        run = &state->slots[state->by_due.items[released++]];
+        last = last->next;
+        const running *run = job_due(last);
         weft_allocator_release(state->allocator, run->hosts, run->count, run->class);
-    } while (released < state->by_due.count && !policy_accepts(state, state->head));
-    double time = run->due;
-    while (released) {
-        run = &state->slots[state->by_due.items[--released]];
+    } while (last->next != &state->by_due && !policy_accepts(state, state->head));
+    for (weft_list *node = last; node != &state->by_due; node = node->previous) {
+        const running *run = job_due(node);
         weft_allocator_take(state->allocator, run->hosts, run->count, run->class);
     }
-    return time;
+    return job_due(last)->due;
 }
 
 static bool head_is_refused(const machine *state) {
@@ -230,7 +208,7 @@ static reservation reserve(machine *state) {
 }
 
 static int first_to_pass(const machine *state, int group, reservation kept) {
-    int hosts = state->queue.trees[group].hosts;
+    int hosts = state->queue.groups.items[group].hosts;
     if (hosts > weft_allocator_idle(state->allocator))
         return -1;
     return weft_queue_first(&state->queue, group, hosts <= kept.spare ? DBL_MAX : kept.seconds);
@@ -246,7 +224,8 @@ static void offer(machine *state, int group, reservation kept) {
 static int backfill(machine *state) {
     reservation kept = reserve(state);
     int idle = weft_allocator_idle(state->allocator);
-    for (int i = 0; i < state->queue.groups && state->queue.trees[i].hosts <= idle; i++)
+    for (int i = 0;
+         i < (int)state->queue.groups.count && state->queue.groups.items[i].hosts <= idle; i++)
         offer(state, i, kept);
     while (state->candidates.count) {
         int job = (int)state->candidates.entries[0].key, group = weft_heap_pop(&state->candidates);
@@ -287,7 +266,8 @@ static int run_events(machine *state) {
              state->arrived++)
             weft_queue_set(&state->queue, state->arrived, state->jobs[state->arrived].estimate);
         WEFT_TRY(start_jobs(state));
-        update_speeds(state);
+        if (state->loads_changed)
+            update_speeds(state);
     }
     return WEFT_OK;
 }
@@ -296,18 +276,14 @@ static void free_machine(machine *state) {
     while (state->ends.count)
         end_job(state, weft_heap_pop(&state->ends));
     weft_allocator_free(state->allocator);
-    weft_contention_free(state->contention);
+    free(state->busy);
+    free(state->scratch);
     weft_router_free(state->router);
     weft_queue_free(&state->queue);
     weft_heap_free(&state->candidates);
     weft_heap_free(&state->ends);
-    weft_traffic_free(&state->traffic);
     free(state->slots);
-    free(state->by_due.items);
-    free(state->talking.items);
-    free(state->refused_at);
     free(state->chosen);
-    free(state->path.items);
 }
 
 int weft_replay_run(weft_replay *replay) {
@@ -315,30 +291,25 @@ int weft_replay_run(weft_replay *replay) {
     replay->times = WEFT_NEW(weft_job_times, replay->trace->jobs.count);
     replay->link_seconds = WEFT_NEW(double, fabric->links);
     replay->strips_until = INFINITY;
-    weft_router *router = weft_router_make(fabric);
+    WEFT_FREED_BY(free_machine)
     machine state = {
         .replay = replay,
         .jobs = replay->trace->jobs.items,
         .allocator = weft_allocator_make(fabric),
-        .contention = weft_contention_make(router),
-        .router = router,
+        .busy = WEFT_NEW(double, fabric->links),
+        .scratch = WEFT_NEW(double, fabric->links),
+        .router = weft_router_make(fabric),
         .queue = weft_queue_make(replay->trace, &replay->mix),
         .ends = weft_heap_make(fabric->hosts),
         .slots = WEFT_NEW(running, fabric->hosts),
+        .by_due = WEFT_LIST_EMPTY(state.by_due),
+        .talking = WEFT_LIST_EMPTY(state.talking),
         .promised_job = -1,
         .chosen = WEFT_NEW(int, fabric->hosts),
     };
-    state.candidates = weft_heap_make(state.queue.groups);
-    state.refused_at = WEFT_NEW(int, state.queue.groups);
-    for (int host = 0, used = 0; host < fabric->hosts; host++) {
-        if (used < (int)replay->hosts->count && replay->hosts->items[used] == host)
-            used++;
-        else
-            weft_allocator_leave_out(state.allocator, host);
-    }
-    int failure = run_events(&state);
-    free_machine(&state);
-    return failure;
+    state.candidates = weft_heap_make((int)state.queue.groups.count);
+    weft_allocator_keep_to(state.allocator, replay->hosts.items, (int)replay->hosts.count, true);
+    return run_events(&state);
 }
 
 void weft_replay_free(weft_replay *replay) {
@@ -348,8 +319,9 @@ void weft_replay_free(weft_replay *replay) {
 }
 
 void weft_keep_connected(const weft_fabric *fabric, weft_ints *hosts) {
-    bool *listed = WEFT_NEW(bool, fabric->hosts);
-    int *sizes = WEFT_NEW(int, fabric->components), largest = 0;
+    WEFT_SCOPED bool *listed = WEFT_NEW(bool, fabric->hosts);
+    WEFT_SCOPED int *sizes = WEFT_NEW(int, fabric->components);
+    int largest = 0;
     for (size_t i = 0; i < hosts->count; i++) {
         int host = hosts->items[i], part = fabric->component[host];
         sizes[part] += !listed[host];
@@ -361,6 +333,4 @@ void weft_keep_connected(const weft_fabric *fabric, weft_ints *hosts) {
         if (listed[host] && fabric->component[host] == largest)
             WEFT_PUSH(*hosts, host);
     }
-    free(listed);
-    free(sizes);
 }

@@ -18,7 +18,7 @@ typedef struct {
 
 typedef struct {
     const weft_fabric *fabric;
-    const weft_ints *hosts; // those that jobs may use, in rising order
+    weft_ints hosts; // those that jobs may use, in rising order
     const weft_trace *trace;
     const weft_allocation_policy *policy;
     weft_job_mix mix;

@@ -32,6 +32,7 @@ static const char no_value[] = "|Unknown|None|UNLIMITED|Partition_Limit|INVALID"
 typedef struct {
     char delimiter[LONGEST_DELIMITER + 1];
     const char *ruler; // the dashes under a header of fixed width, or NULL
+    const char *date_order;
     int column[KINDS]; // or -1
     int named, width;  // columns with a name, and cells in a row
     weft_ints free_columns;
@@ -144,27 +145,6 @@ static const char *cell(const table *in, int kind) {
     return column < 0 ? "" : in->cells[column + (column > in->wide ? in->surplus : 0)];
 }
 
-// Seconds since 1970, as if the clock were UTC's.
-static bool scan_moment(const char *text, double *seconds) {
-    static const char *const forms[] = {"%Y-%m-%dT%T", "%Y-%m-%d %T", "%Y/%m/%d %T", "%Y-%m-%dT%R",
-                                        "%Y-%m-%d %R"};
-    long whole;
-    if (weft_scan_whole(text, &whole)) {
-        *seconds = (double)whole;
-        return true;
-    }
-    for (size_t i = 0; i < WEFT_COUNT(forms) && strspn(text, "0123456789") == 4; i++) {
-        struct tm moment = {0};
-        const char *rest = strptime(text, forms[i], &moment);
-        int day = moment.tm_mday;
-        if (rest && (!*rest || !strcmp(rest, "Z"))) {
-            *seconds = (double)timegm(&moment);
-            return moment.tm_mday == day;
-        }
-    }
-    return false;
-}
-
 // [DAYS-]HOURS:MINUTES:SECONDS, or MINUTES:SECONDS.
 static bool scan_span(const char *text, double *seconds) {
     double days = 0, part;
@@ -201,17 +181,22 @@ static bool scan_count(const char *text, double *count) {
 static int read_values(const table *in, double values[KINDS]) {
     for (int kind = SUBMIT; kind < KINDS; kind++) {
         const char *text = cell(in, kind);
-        bool moment = kind <= END, span = kind == ELAPSED || kind == LIMIT;
+        const char *fault = NULL, *example = "2025-01-31T13:45:00";
         values[kind] = -1;
-        if (weft_word_among(text, no_value) || (moment ? scan_moment
-                                                : span ? scan_span
-                                                       : scan_count)(text, &values[kind]))
+        if (weft_word_among(text, no_value))
             continue;
-        return weft_fail(WEFT_ERR_INPUT, "%.*s is '%.40s', and should be like %s",
-                         (int)word_length(headings[kind]), headings[kind], text,
-                         moment ? "2025-01-31T13:45:00"
-                         : span ? "1-02:30:00"
-                                : "16");
+        if (kind <= END) {
+            fault = weft_scan_moment(text, in->date_order, &values[kind]);
+        } else {
+            bool span = kind == ELAPSED || kind == LIMIT;
+            example = span ? "1-02:30:00" : "16";
+            if (!(span ? scan_span : scan_count)(text, &values[kind]))
+                fault = span ? "not a length of time" : "not a count";
+        }
+        if (fault)
+            return weft_fail(WEFT_ERR_INPUT, "%.*s is '%.40s': %s; it should be like %s",
+                             (int)word_length(headings[kind]), headings[kind], text, fault,
+                             example);
     }
     return WEFT_OK;
 }
@@ -231,11 +216,10 @@ static int align(table *in, double values[KINDS]) {
 
 // Logs joined from several queries repeat jobs. A requeued job has another start.
 static bool seen_before(table *in, const double values[KINDS]) {
-    char *key = weft_format("%s %.0f %.0f", cell(in, ID), values[SUBMIT], values[START]);
+    WEFT_SCOPED char *key =
+        weft_format("%s %.0f %.0f", cell(in, ID), values[SUBMIT], values[START]);
     int known = in->seen.count;
-    bool seen = weft_names_add(&in->seen, key) < known;
-    free(key);
-    return seen;
+    return weft_names_add(&in->seen, key) < known;
 }
 
 static int read_row(weft_trace *trace, table *in) {
@@ -251,13 +235,11 @@ static int read_row(weft_trace *trace, table *in) {
         return weft_not_a_job(cell(in, ID));
     double values[KINDS];
     WEFT_TRY(align(in, values));
-    const char *state = cell(in, STATE), *name = cell(in, NAME);
-    if (strchr(cell(in, ID), '.'))
+    const char *id = cell(in, ID), *state = cell(in, STATE), *name = cell(in, NAME);
+    if (strchr(id, '.'))
         return weft_trace_skip(trace, WEFT_SKIP_STEP);
-    const char *id = cell(in, ID);
     if (id[strlen(id) - 1] == '+') // it could be a step, or any of several tasks of an array
         return weft_fail(WEFT_ERR_INPUT, "the JobID %.40s is cut short; give sacct -P", id);
-    bool cancelled = !strncasecmp(state, "CA", 2);
     if (weft_word_among(state, "PENDING|RUNNING|SUSPENDED") ||
         (!*state && in->column[END] >= 0 && values[END] < 0))
         return weft_trace_skip(trace, WEFT_SKIP_UNFINISHED);
@@ -265,14 +247,14 @@ static int read_row(weft_trace *trace, table *in) {
         return weft_trace_skip(trace, WEFT_SKIP_DUPLICATE);
     double run = WEFT_MAX(values[ELAPSED], values[SECONDS]);
     weft_job_record record = {
-        .id = cell(in, ID),
+        .id = id,
         .submit = values[SUBMIT],
         .run = run < 0 && values[START] >= 0 ? values[END] - values[START] : run,
         .estimate = WEFT_MAX(values[LIMIT], 60 * values[MINUTES]),
         .hosts = values[HOSTS],
         .cores = values[CORES],
         .application = *name ? weft_names_add(&in->programs, name) + 1 : 0,
-        .cancelled = cancelled,
+        .cancelled = weft_begins_with(state, "CA"),
     };
     return weft_trace_add(trace, &record);
 }
@@ -283,19 +265,18 @@ static int read_table(weft_trace *trace, weft_text *text, char *line, table *in)
         return weft_fail(WEFT_ERR_INPUT,
                          "this looks like sacct's output without its header; name its columns, as "
                          "in --columns JobID,JobName,Submit,Elapsed,NNodes");
+    in->date_order = weft_find_date_order(line) ?: weft_find_date_order(text->rest);
     find_delimiter(in, line);
-    char *names = weft_copy_text(header ? line : trace->columns);
+    WEFT_SCOPED char *names = weft_copy_text(header ? line : trace->columns);
     split(in, names, header ? in->delimiter : ",");
     in->width = header ? in->count : 0;
-    int failure = name_columns(in);
-    free(names);
-    WEFT_TRY(failure);
+    WEFT_TRY(name_columns(in));
     if (!header) {
         split(in, line, in->delimiter);
         WEFT_TRY(read_row(trace, in));
     }
     for (char *untrimmed; untrimmed = text->rest, (line = weft_text_line(text));) {
-        if (weft_is_empty_row(line) || *line == '#')
+        if (weft_is_empty_row(line) || weft_is_comment(line))
             continue;
         if (!line[strspn(line, "- ")]) {
             in->ruler = *in->delimiter ? NULL : line;

@@ -50,14 +50,13 @@ static void split(weft_cells *cells, char *line) {
 }
 
 int weft_swf_read(weft_trace *trace, weft_text *text, char *line) {
-    weft_cells cells = {0};
-    int failure = WEFT_OK;
-    do {
-        if (weft_is_empty_row(line) || strchr(";#", line[*line == '"']))
+    WEFT_FREED_BY(weft_cells_free) weft_cells cells = {0};
+    for (; line; line = weft_text_line(text)) {
+        if (weft_is_empty_row(line) || line[*line == '"'] == ';' ||
+            weft_is_comment(line + (*line == '"')))
             continue;
         split(&cells, line);
-        failure = read_job(trace, &cells);
-    } while (!failure && (line = weft_text_line(text)));
-    weft_cells_free(&cells);
-    return failure;
+        WEFT_TRY(read_job(trace, &cells));
+    }
+    return WEFT_OK;
 }

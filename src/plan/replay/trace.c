@@ -52,20 +52,17 @@ int weft_trace_add(weft_trace *trace, const weft_job_record *record) {
 
 static void order_jobs(weft_trace *trace) {
     int count = (int)trace->jobs.count;
-    double *times = WEFT_NEW(double, count);
+    WEFT_SCOPED weft_job *listed = trace->jobs.items;
+    WEFT_SCOPED double *times = WEFT_NEW(double, count);
     for (int i = 0; i < count; i++)
-        times[i] = trace->jobs.items[i].submit;
-    int *order = weft_order_by(times, count);
-    weft_job *jobs = WEFT_NEW(weft_job, count);
-    for (int i = 0; i < count; i++) {
-        jobs[i] = trace->jobs.items[order[i]];
-        jobs[i].submit -= times[order[0]];
-    }
-    free(trace->jobs.items);
-    trace->jobs.items = jobs;
+        times[i] = listed[i].submit;
+    WEFT_SCOPED int *order = weft_order_by(times, count);
+    trace->jobs.items = WEFT_NEW(weft_job, count);
     trace->jobs.room = count;
-    free(order);
-    free(times);
+    for (int i = 0; i < count; i++) {
+        trace->jobs.items[i] = listed[order[i]];
+        trace->jobs.items[i].submit -= times[order[0]];
+    }
 }
 
 bool weft_is_empty_row(const char *line) {
@@ -124,13 +121,10 @@ int weft_trace_open(weft_trace *trace, const char *source) {
         return weft_fail(WEFT_ERR_INPUT,
                          "cannot open %s: %m; nor is it a recipe such as synthetic:jobs=1000",
                          source);
-    weft_text text;
+    WEFT_FREED_BY(weft_text_free) weft_text text;
     int failure = weft_text_gather(&text, source, read_gzip, file);
     gzclose(file);
-    if (!failure)
-        failure = weft_trace_read(trace, &text);
-    weft_text_free(&text);
-    return failure;
+    return failure ?: weft_trace_read(trace, &text);
 }
 
 void weft_trace_free(weft_trace *trace) {

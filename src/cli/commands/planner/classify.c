@@ -4,15 +4,17 @@
 #include "plan/allocate.h"
 
 static const double assumed_share = 0.3;
+static weft_scene scene;
 
-static int classify(const weft_arguments *arguments, weft_scene *scene, json_t *result) {
-    const weft_traffic *traffic = &scene->traffic;
+static int run(const weft_arguments *arguments, json_t *result) {
+    WEFT_TRY(weft_open_scene(arguments, &scene));
+    const weft_traffic *traffic = &scene.traffic;
     double share = traffic->has_share ? traffic->share : assumed_share, threshold = 1.1;
     WEFT_TRY(weft_option_number(arguments, "share", 0, 1, &share));
     WEFT_TRY(weft_option_number(arguments, "threshold", 1, 1000, &threshold));
     weft_sensitivity found;
-    WEFT_TRY(weft_classify(scene->router, traffic, scene->hosts.items, share, scene->batch.latency,
-                           scene->tolerance, &found));
+    WEFT_TRY(weft_classify(scene.router, traffic, scene.hosts.items, &scene.batch, share,
+                           scene.tolerance, &found));
     if (found.seconds == 0)
         fputs("weft: none of this traffic passes between hosts\n", stderr);
     double worst = fmax(found.connectivity, fmax(found.fragmentation, found.neighbours));
@@ -29,10 +31,6 @@ static int classify(const weft_arguments *arguments, weft_scene *scene, json_t *
                   : traffic->has_share                  ? "recorded"
                                                         : "assumed");
     return WEFT_OK;
-}
-
-static int run(const weft_arguments *arguments, json_t *result) {
-    return weft_with_scene(arguments, result, classify);
 }
 
 const weft_command weft_command_classify = {

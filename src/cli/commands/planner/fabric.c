@@ -1,15 +1,9 @@
 #include "cli/commands/planner/network.h"
 #include "fabric/distance.h"
 
-static void write_slurm(const void *fabric, FILE *stream) {
-    weft_fabric_write_slurm(fabric, stream);
-}
+static weft_fabric *fabric;
 
-static void write_graphviz(const void *fabric, FILE *stream) {
-    weft_fabric_write_graphviz(fabric, stream);
-}
-
-static void count_parts(const weft_fabric *fabric, json_t *result) {
+static void count_parts(json_t *result) {
     int leaves = 0, trunks = 0;
     for (int node = fabric->adapters; node < fabric->nodes; node++)
         leaves += fabric->level[node] == 1;
@@ -27,7 +21,7 @@ static void count_parts(const weft_fabric *fabric, json_t *result) {
     weft_put_whole(result, "components", fabric->components);
 }
 
-static void measure(const weft_fabric *fabric, json_t *result) {
+static void measure(json_t *result) {
     weft_distances ends = weft_adapter_distances(fabric, NULL, 0);
     weft_distances switches = weft_switch_distances(fabric);
     double ratio = weft_fabric_oversubscription(fabric);
@@ -36,15 +30,14 @@ static void measure(const weft_fabric *fabric, json_t *result) {
     weft_put_whole(result, "switch_diameter", switches.diameter);
     weft_put_real(result, "switch_aspl", switches.aspl);
     json_object_set_new(result, "estimated", json_boolean(ends.estimated || switches.estimated));
-    json_object_set_new(result, "oversubscription", ratio > 0 ? json_real(ratio) : json_null());
+    weft_put_real(result, "oversubscription", ratio > 0 ? ratio : NAN);
 }
 
-static void audit_tables(const weft_fabric *fabric, json_t *result, json_t *faults) {
+static void audit_tables(json_t *result, json_t *faults) {
     weft_table_audit audit = weft_audit_tables(fabric);
     json_t *lengths = json_object();
     for (size_t length = 0; length < audit.by_length.count; length++) {
-        char key[24];
-        snprintf(key, sizeof key, "%zu", length);
+        WEFT_SCOPED char *key = weft_format("%zu", length);
         if (audit.by_length.items[length])
             weft_put_whole(lengths, key, audit.by_length.items[length]);
     }
@@ -58,33 +51,28 @@ static void audit_tables(const weft_fabric *fabric, json_t *result, json_t *faul
                                  fabric->names[audit.example[0]], fabric->names[audit.example[1]]));
 }
 
-static void describe(const weft_fabric *fabric, json_t *result) {
+static int run(const weft_arguments *arguments, json_t *result) {
+    WEFT_TRY(weft_open_fabric(arguments, arguments->operands[0], &fabric));
+    FILE *topology = weft_option_output(arguments, "slurm-conf");
+    if (topology)
+        weft_fabric_write_slurm(fabric, topology);
+    FILE *drawing = weft_option_output(arguments, "dot");
+    if (drawing)
+        weft_fabric_write_graphviz(fabric, drawing);
     json_t *faults = json_array();
     for (int i = 0; i < fabric->faults.count; i++)
         json_array_append_new(faults, json_string(fabric->faults.items[i]));
-    count_parts(fabric, result);
-    measure(fabric, result);
+    count_parts(result);
+    measure(result);
     weft_put_text(result, "routing", weft_routing_name(fabric));
     if (fabric->subnet.table)
-        audit_tables(fabric, result, faults);
+        audit_tables(result, faults);
     json_object_set_new(result, "faults", faults);
+    return WEFT_OK;
 }
 
-static int run(const weft_arguments *arguments, json_t *result) {
-    weft_fabric *fabric;
-    WEFT_TRY(weft_open_fabric(arguments, arguments->operands[0], &fabric));
-    int failure = weft_option_write(arguments, "slurm-conf", write_slurm, fabric);
-    if (!failure)
-        failure = weft_option_write(arguments, "dot", write_graphviz, fabric);
-    if (!failure)
-        describe(fabric, result);
-    weft_fabric_free(fabric);
-    return failure;
-}
-
-static void show(const json_t *result) {
+static void show_faults(const json_t *result) {
     const json_t *faults = json_object_get(result, "faults");
-    weft_show_without(result, "faults");
     for (size_t i = 0; i < json_array_size(faults); i++)
         printf("%sfault: %s\n", i ? "" : "\n", json_string_value(json_array_get(faults, i)));
 }
@@ -102,5 +90,6 @@ const weft_command weft_command_fabric = {
             {0},
         },
     .run = run,
-    .show = show,
+    .withheld = "faults",
+    .show = show_faults,
 };

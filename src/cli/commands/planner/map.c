@@ -2,46 +2,37 @@
 
 #include "cli/commands/planner/page.h"
 
-static void write_host_file(const void *subject, FILE *stream) {
-    const weft_scene *scene = subject;
-    for (int rank = 0; rank < scene->traffic.ranks; rank++)
-        fprintf(stream, "%s\n", scene->fabric->host_names.items[scene->hosts.items[rank]]);
-}
+static weft_scene scene;
 
-static int write_page(const weft_arguments *arguments, const weft_scene *scene,
-                      const json_t *result) {
-    weft_batch mapped = {0};
-    weft_page_view views[] = {{"Load in the given order", &scene->batch},
-                              {"Load in the new order", &mapped}};
-    int failure = weft_batch_route(&mapped, scene->router, &scene->traffic, scene->hosts.items,
-                                   scene->batch.latency);
-    if (!failure)
-        failure = weft_write_traffic_page(arguments, result, scene->fabric, views, 2);
-    weft_batch_free(&mapped);
-    return failure;
-}
-
-static int map(const weft_arguments *arguments, weft_scene *scene, json_t *result) {
-    if (scene->traffic.by_host)
-        return weft_fail(WEFT_ERR_INPUT, "%s names hosts, so it has no ranks to place",
-                         arguments->operands[1]);
-    weft_map_times times;
-    WEFT_TRY(weft_map(scene->router, &scene->traffic, scene->batch.latency, scene->tolerance,
-                      scene->hosts.items, &times));
-    weft_put_real(result, "seconds", times.seconds);
-    weft_put_real(result, "unmapped_seconds", times.unmapped_seconds);
-    json_object_set_new(result, "scotch_seconds",
-                        isinf(times.scotch_seconds) ? json_null()
-                                                    : json_real(times.scotch_seconds));
-    json_object_set_new(result, "hosts",
-                        weft_host_names(scene->fabric, scene->hosts.items, scene->traffic.ranks));
-    if (weft_option_given(arguments, "html"))
-        WEFT_TRY(write_page(arguments, scene, result));
-    return weft_option_write(arguments, "hostfile", write_host_file, scene);
+// The scene's batch is in the given order, and its hosts are in the new one.
+static int write_page(FILE *page, double seconds) {
+    WEFT_FREED_BY(weft_batch_free) weft_batch mapped;
+    WEFT_TRY(weft_batch_route(&mapped, scene.router, &scene.traffic, scene.hosts.items,
+                              scene.batch.latency));
+    weft_page_load(page, "Load in the given order", scene.fabric, &scene.batch, seconds);
+    weft_page_load(page, "Load in the new order", scene.fabric, &mapped, seconds);
+    fputs(WEFT_PAGE_END, page);
+    return WEFT_OK;
 }
 
 static int run(const weft_arguments *arguments, json_t *result) {
-    return weft_with_scene(arguments, result, map);
+    WEFT_TRY(weft_open_scene(arguments, &scene));
+    if (scene.traffic.by_host)
+        return weft_fail(WEFT_ERR_INPUT, "%s names hosts, so it has no ranks to place",
+                         arguments->operands[1]);
+    weft_map_times times;
+    WEFT_TRY(weft_map(scene.router, &scene.traffic, scene.batch.latency, scene.tolerance,
+                      scene.hosts.items, &times));
+    weft_put_real(result, "seconds", times.seconds);
+    weft_put_real(result, "unmapped_seconds", times.unmapped_seconds);
+    weft_put_real(result, "scotch_seconds", times.scotch_seconds);
+    json_object_set_new(result, "hosts",
+                        weft_host_names(scene.fabric, scene.hosts.items, scene.traffic.ranks));
+    FILE *file = weft_option_output(arguments, "hostfile");
+    for (int rank = 0; file && rank < scene.traffic.ranks; rank++)
+        fprintf(file, "%s\n", scene.fabric->host_names.items[scene.hosts.items[rank]]);
+    FILE *page = weft_page_begin(arguments, result);
+    return page ? write_page(page, times.unmapped_seconds) : WEFT_OK;
 }
 
 const weft_command weft_command_map = {

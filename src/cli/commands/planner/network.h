@@ -28,13 +28,6 @@
 
 int weft_option_duration(const weft_arguments *arguments, const char *name, double *seconds);
 
-// Cuts off a line's comment, and makes blanks of the quotes and separators round its host lists.
-char *weft_plain_row(char *line);
-
-// Reads the hosts of an option that gives a host list, or the name of a file that holds one.
-int weft_option_hosts(const weft_arguments *arguments, const char *name, const weft_fabric *fabric,
-                      weft_ints *hosts);
-
 // For a command with WEFT_FABRIC_OPTIONS.
 int weft_option_fabric(const weft_arguments *arguments, weft_fabric_options *options);
 int weft_open_fabric(const weft_arguments *arguments, const char *source, weft_fabric **fabric);
@@ -49,26 +42,18 @@ typedef struct {
     double tolerance;
 } weft_scene;
 
-// Opens the scene, hands it to `use`, and frees it.
-int weft_with_scene(const weft_arguments *arguments, json_t *result,
-                    int (*use)(const weft_arguments *, weft_scene *, json_t *));
-
-// Writes the file that an option names, if it was given.
-int weft_option_write(const weft_arguments *arguments, const char *name,
-                      void (*write)(const void *subject, FILE *stream), const void *subject);
+int weft_open_scene(const weft_arguments *arguments, weft_scene *scene);
 
 // The names of the given hosts, as a list.
 json_t *weft_host_names(const weft_fabric *fabric, const int *hosts, int count);
-
-// Shows a result without one of its keys, whose value is too long for people.
-void weft_show_without(const json_t *result, const char *key);
 
 static inline void weft_put_whole(json_t *object, const char *key, long value) {
     json_object_set_new(object, key, json_integer(value));
 }
 
+// A value that is not finite becomes null.
 static inline void weft_put_real(json_t *object, const char *key, double value) {
-    json_object_set_new(object, key, json_real(value));
+    json_object_set_new(object, key, json_real(value) ?: json_null());
 }
 
 static inline void weft_put_text(json_t *object, const char *key, const char *value) {

@@ -16,66 +16,38 @@ static const char style[] =
     "circle{fill:#1c2430}.rule{stroke:#d5dae1}"
     "i{display:inline-block;width:1.4em;height:.8em}";
 
-void weft_page_text(FILE *page, const char *text) {
-    for (; *text; text++) {
-        if (strchr("<>&\"'", *text))
-            fprintf(page, "&#%d;", *text);
-        else
-            fputc(*text, page);
-    }
-}
-
-void weft_page_heading(FILE *page, int level, const char *text) {
-    fprintf(page, "<h%d>", level);
-    weft_page_text(page, text);
-    fprintf(page, "</h%d>\n", level);
-}
-
-void weft_page_begin(FILE *page, const weft_arguments *arguments) {
-    const char *name = arguments->command->name;
-    fprintf(page,
-            "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
-            "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">"
-            "<title>weft %s</title><style>%s</style></head><body>\n<h1>weft %s</h1><p><code>",
-            name, style, name);
-    for (int i = 0; i < arguments->count; i++) {
-        weft_page_text(page, arguments->operands[i]);
-        fputc(' ', page);
-    }
-    fputs("</code></p>\n", page);
-}
-
-void weft_page_end(FILE *page) {
-    fputs("</body></html>\n", page);
+void weft_page_text(FILE *page, const char *tag, const char *format, ...) {
+    WEFT_SCOPED char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&text, format, arguments) < 0)
+        weft_panic("out of memory");
+    va_end(arguments);
+    fprintf(page, "<%s>", tag);
+    for (const char *at = text; *at; at++)
+        fprintf(page, strchr("<>&\"'", *at) ? "&#%d;" : "%c", *at);
+    fprintf(page, "</%s>", tag);
 }
 
 static void write_value(FILE *page, const char *tag, const json_t *value) {
-    char *text = weft_describe(value);
-    fprintf(page, "<%s>", tag);
-    weft_page_text(page, text);
-    fprintf(page, "</%s>", tag);
-    free(text);
+    WEFT_SCOPED char *text = weft_describe(value);
+    weft_page_text(page, tag, "%s", text);
 }
 
-void weft_page_table(FILE *page, const json_t *rows) {
-    const char *key;
-    json_t *row, *value;
-    size_t index;
-    fputs("<div class=\"table\"><table><tr>", page);
-    json_object_foreach (json_array_get(rows, 0), key, value)
-        fprintf(page, "<th>%s</th>", key);
-    json_array_foreach (rows, index, row) {
-        fputs("</tr>\n<tr>", page);
-        json_object_foreach (row, key, value)
-            write_value(page, "td", value);
-    }
-    fputs("</tr></table></div>\n", page);
-}
-
-void weft_page_result(FILE *page, const json_t *result) {
-    const char *key;
+FILE *weft_page_begin(const weft_arguments *arguments, const json_t *result) {
+    FILE *page = weft_option_output(arguments, "html");
+    if (!page)
+        return NULL;
+    const char *name = arguments->command->name, *key;
+    fprintf(page,
+            "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
+            "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">"
+            "<title>weft %s</title><style>%s</style></head><body>\n<h1>weft %s</h1><p>",
+            name, style, name);
+    for (int i = 0; i < arguments->count; i++)
+        weft_page_text(page, "code", "%s ", arguments->operands[i]);
+    fputs("</p>\n<dl>", page);
     json_t *value;
-    fputs("<dl>", page);
     json_object_foreach ((json_t *)result, key, value) {
         if (json_is_array(value))
             continue;
@@ -84,26 +56,42 @@ void weft_page_result(FILE *page, const json_t *result) {
         fputs("</div>", page);
     }
     fputs("</dl>\n", page);
+    return page;
+}
+
+void weft_page_table(FILE *page, const char *tag, const char *heading, const json_t *rows) {
+    const char *key;
+    json_t *row, *value;
+    size_t index;
+    if (!json_array_size(rows))
+        return;
+    weft_page_text(page, tag, "%s", heading);
+    fputs("<div class=\"table\"><table><tr>", page);
+    json_object_foreach (json_array_get(rows, 0), key, value)
+        weft_page_text(page, "th", "%s", key);
+    json_array_foreach (rows, index, row) {
+        fputs("</tr>\n<tr>", page);
+        json_object_foreach (row, key, value)
+            write_value(page, "td", value);
+    }
+    fputs("</tr></table></div>\n", page);
 }
 
 // From pale blue through amber to dark red, ever darker, so that it reads without colour too.
-void weft_page_colour(FILE *page, double value) {
+int weft_page_colour(double value) {
     static const int stops[3][3] = {{176, 205, 232}, {240, 160, 48}, {150, 16, 36}};
     double along = 2 * fmin(fmax(value, 0), 1);
-    int from = along > 1;
-    fputc('#', page);
+    int from = along > 1, colour = 0;
     for (int i = 0; i < 3; i++)
-        fprintf(page, "%02x",
-                (int)(stops[from][i] + (along - from) * (stops[from + 1][i] - stops[from][i])));
+        colour = 256 * colour +
+                 (int)(stops[from][i] + (along - from) * (stops[from + 1][i] - stops[from][i]));
+    return colour;
 }
 
 void weft_page_key(FILE *page, const char *label, double least, double most, const char *unit) {
     fprintf(page, "<p>%s: %.3g%s ", label, least, unit);
-    for (int i = 0; i <= 8; i++) {
-        fputs("<i style=\"background:", page);
-        weft_page_colour(page, i / 8.0);
-        fputs("\"></i>", page);
-    }
+    for (int i = 0; i <= 8; i++)
+        fprintf(page, "<i style=\"background:#%06x\"></i>", weft_page_colour(i / 8.0));
     fprintf(page, " %.3g%s</p>\n", most, unit);
 }
 
@@ -122,11 +110,11 @@ static int row_of(const weft_fabric *fabric, int node, int top) {
 // A tree has a row for each level, with the hosts under their switches. Returns the height.
 static int lay_out_levels(const weft_fabric *fabric, int top, int bottom, point *at) {
     int height = WEFT_MIN(130 * (top - bottom), 600) + 2 * MARGIN;
-    int *rows = WEFT_NEW(int, fabric->nodes);
-    double *keys = WEFT_NEW(double, fabric->nodes);
+    WEFT_SCOPED int *rows = WEFT_NEW(int, fabric->nodes);
+    WEFT_SCOPED double *keys = WEFT_NEW(double, fabric->nodes);
     for (int node = 0; node < fabric->nodes; node++)
         keys[node] = weft_is_switch(fabric, node) ? node : weft_adapter_switch(fabric, node);
-    int *order = weft_order_by(keys, fabric->nodes);
+    WEFT_SCOPED int *order = weft_order_by(keys, fabric->nodes);
     for (int i = 0; i < fabric->nodes; i++)
         rows[i] = row_of(fabric, order[i], top);
     weft_buckets members = weft_buckets_make(rows, fabric->nodes, top + 1);
@@ -142,9 +130,6 @@ static int lay_out_levels(const weft_fabric *fabric, int top, int bottom, point 
             at[node] = at[fabric->adapters + weft_adapter_switch(fabric, node)];
     }
     weft_buckets_free(&members);
-    free(order);
-    free(keys);
-    free(rows);
     return height;
 }
 
@@ -176,24 +161,23 @@ static void draw_cable(FILE *page, const weft_fabric *fabric, const point *at, i
     int from = weft_link_from(fabric, link), to = fabric->to[link];
     point a = at[from], b = at[to];
     double bend = fabric->shape.dimensions == 2 ? 0.04 : 0;
-    fprintf(page, "<path d=\"M%.1f %.1fQ%.1f %.1f %.1f %.1f\" stroke-width=\"%.1f\" stroke=\"", a.x,
-            a.y, (a.x + b.x) / 2 + bend * fabs(a.y - b.y), (a.y + b.y) / 2 - bend * fabs(a.x - b.x),
-            b.x, b.y, 0.8 + 1.6 * share / most);
-    weft_page_colour(page, share / most);
-    fputs("\"><title>", page);
-    weft_page_text(page, fabric->names[from]);
-    fputs(" to ", page);
-    weft_page_text(page, fabric->names[to]);
-    fprintf(page, ": %.1f%%</title></path>\n", 100 * share);
+    fprintf(page,
+            "<path d=\"M%.1f %.1fQ%.1f %.1f %.1f %.1f\" stroke-width=\"%.1f\" stroke=\"#%06x\">",
+            a.x, a.y, (a.x + b.x) / 2 + bend * fabs(a.y - b.y),
+            (a.y + b.y) / 2 - bend * fabs(a.x - b.x), b.x, b.y, 0.8 + 1.6 * share / most,
+            weft_page_colour(share / most));
+    weft_page_text(page, "title", "%s to %s: %.1f%%", fabric->names[from], fabric->names[to],
+                   100 * share);
+    fputs("</path>\n", page);
 }
 
 static void draw_nodes(FILE *page, const weft_fabric *fabric, const point *at, int first, int end) {
     for (int node = first; end - first <= MOST_DOTS && node < end; node++) {
         double radius = fmin(weft_is_switch(fabric, node) ? 5 : 2.5, 1 + 250.0 / (end - first));
-        fprintf(page, "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"%.1f\"><title>", at[node].x, at[node].y,
+        fprintf(page, "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"%.1f\">", at[node].x, at[node].y,
                 radius);
-        weft_page_text(page, fabric->names[node]);
-        fputs("</title></circle>\n", page);
+        weft_page_text(page, "title", "%s", fabric->names[node]);
+        fputs("</circle>\n", page);
     }
 }
 
@@ -202,16 +186,16 @@ void weft_page_fabric(FILE *page, const weft_fabric *fabric, const double *busy,
     int top = 0, cables = fabric->links / 2, count = 0;
     for (int node = fabric->adapters; node < fabric->nodes; node++)
         top = WEFT_MAX(top, fabric->level[node]);
-    point *at = WEFT_NEW(point, fabric->nodes);
+    WEFT_SCOPED point *at = WEFT_NEW(point, fabric->nodes);
     int height =
         top > 1 ? lay_out_levels(fabric, top, !with_hosts, at) : lay_out_direct(fabric, at);
-    double *shares = WEFT_NEW(double, cables);
+    WEFT_SCOPED double *shares = WEFT_NEW(double, cables);
     for (int i = 0; i < cables; i++) {
         bool shown = with_hosts || weft_joins_switches(fabric, 2 * i);
         shares[i] = !shown ? -1 : seconds > 0 ? fmax(busy[2 * i], busy[2 * i + 1]) / seconds : 0;
         count += shown;
     }
-    int *order = weft_order_by(shares, cables);
+    WEFT_SCOPED int *order = weft_order_by(shares, cables);
     most = fmax(most, 0.001);
     weft_page_key(page, "Share of the time for which a cable is busy", 0, 100 * most, "%");
     if (count > MOST_CABLES)
@@ -225,48 +209,14 @@ void weft_page_fabric(FILE *page, const weft_fabric *fabric, const double *busy,
     draw_nodes(page, fabric, at, 0, with_hosts ? fabric->adapters : 0);
     draw_nodes(page, fabric, at, fabric->adapters, fabric->nodes);
     fputs("</svg>\n", page);
-    free(order);
-    free(shares);
-    free(at);
 }
 
-typedef struct {
-    const weft_arguments *arguments;
-    const json_t *result;
-    const weft_fabric *fabric;
-    const weft_page_view *views;
-    int count;
-} traffic_page;
-
-static void write_traffic_page(const void *subject, FILE *page) {
-    const traffic_page *content = subject;
-    double seconds = fmax(json_number_value(json_object_get(content->result, "seconds")),
-                          json_number_value(json_object_get(content->result, "unmapped_seconds")));
-    weft_page_begin(page, content->arguments);
-    weft_page_result(page, content->result);
-    for (int i = 0; i < content->count; i++) {
-        const weft_batch *batch = content->views[i].batch;
-        double *loads = weft_batch_loads(batch), *busy = WEFT_NEW(double, content->fabric->links);
-        for (int link = 0; link < batch->links; link++)
-            busy[batch->fabric_links[link]] = loads[link];
-        weft_page_heading(page, 2, content->views[i].title);
-        weft_page_fabric(page, content->fabric, busy, seconds, 1, true);
-        free(loads);
-        free(busy);
-    }
-    const char *key;
-    json_t *rows;
-    json_object_foreach ((json_t *)content->result, key, rows) {
-        if (!json_is_object(json_array_get(rows, 0)))
-            continue;
-        weft_page_heading(page, 2, key);
-        weft_page_table(page, rows);
-    }
-    weft_page_end(page);
-}
-
-int weft_write_traffic_page(const weft_arguments *arguments, const json_t *result,
-                            const weft_fabric *fabric, const weft_page_view *views, int count) {
-    return weft_option_write(arguments, "html", write_traffic_page,
-                             &(traffic_page){arguments, result, fabric, views, count});
+void weft_page_load(FILE *page, const char *heading, const weft_fabric *fabric,
+                    const weft_batch *batch, double seconds) {
+    WEFT_SCOPED double *loads = weft_batch_loads(batch);
+    WEFT_SCOPED double *busy = WEFT_NEW(double, fabric->links);
+    for (int link = 0; link < batch->links; link++)
+        busy[batch->fabric_links[link]] = loads[link];
+    weft_page_text(page, "h2", "%s", heading);
+    weft_page_fabric(page, fabric, busy, seconds, 1, true);
 }

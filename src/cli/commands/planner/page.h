@@ -11,19 +11,21 @@
 
 enum { WEFT_PAGE_WIDTH = 1000 }; // of a chart, in its own units
 
-// The page is headed with the command and its operands.
-void weft_page_begin(FILE *page, const weft_arguments *arguments);
-void weft_page_end(FILE *page);
+#define WEFT_PAGE_END "</body></html>\n"
 
-void weft_page_text(FILE *page, const char *text);
-void weft_page_heading(FILE *page, int level, const char *text);
+// Begins the page that --html names with the command, its operands and the values of its result
+// that are not lists. Gives NULL as weft_option_output does.
+FILE *weft_page_begin(const weft_arguments *arguments, const json_t *result);
 
-// The values of a result that are not lists; and a list of objects, with a column for each key.
-void weft_page_result(FILE *page, const json_t *result);
-void weft_page_table(FILE *page, const json_t *rows);
+// Writes an element that holds only text.
+WEFT_PRINTF(3) void weft_page_text(FILE *page, const char *tag, const char *format, ...);
 
-// Writes the colour for a value from 0 to 1, and a key to the colours.
-void weft_page_colour(FILE *page, double value);
+// Writes a heading and a list of objects, with a column for each key; or for an empty list,
+// nothing.
+void weft_page_table(FILE *page, const char *tag, const char *heading, const json_t *rows);
+
+// The colour for a value from 0 to 1, as 0xRRGGBB; and a key to the colours.
+int weft_page_colour(double value);
 void weft_page_key(FILE *page, const char *label, double least, double most, const char *unit);
 
 // Draws the network, with each cable coloured by the share of `seconds` for which its busier
@@ -31,24 +33,13 @@ void weft_page_key(FILE *page, const char *label, double least, double most, con
 void weft_page_fabric(FILE *page, const weft_fabric *fabric, const double *busy, double seconds,
                       double most, bool with_hosts);
 
-typedef struct {
-    const char *title;
-    const weft_batch *batch;
-} weft_page_view;
+// The same for the links of a batch, under a heading.
+void weft_page_load(FILE *page, const char *heading, const weft_fabric *fabric,
+                    const weft_batch *batch, double seconds);
 
-// If --html was given, writes the result and the load of each batch, all on one scale.
-int weft_write_traffic_page(const weft_arguments *arguments, const json_t *result,
-                            const weft_fabric *fabric, const weft_page_view *views, int count);
-
-// Replays of the same policies, in the same order, on each of the command's fabrics in turn.
-typedef struct {
-    const weft_arguments *arguments;
-    const json_t *result;
-    weft_replay *replays;
-    int fabrics, policies;
-} weft_comparison;
-
-void weft_write_replay_page(const void *comparison, FILE *page);
+// The rest of a page, for replays of the same policies on each of the named fabrics in turn.
+void weft_page_replays(FILE *page, const json_t *result, char *const *fabrics,
+                       const weft_replay *replays);
 
 // The rows of a replay's result for one fabric, turned to have a column for each policy.
 json_t *weft_measures_by_policy(const json_t *result, size_t fabric);

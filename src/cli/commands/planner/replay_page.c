@@ -50,7 +50,7 @@ static void draw_use(FILE *page, const weft_replay *replay, double seconds, int 
     fprintf(page, "<path stroke=\"%s\" stroke-width=\"1.6\" d=\"", colour);
     for (int bin = 0; bin < BINS; bin++)
         fprintf(page, "%c%.1f %.1f", bin ? 'L' : 'M', LEFT + PLOT * (bin + 0.5) / BINS,
-                TOP + height * (1 - used[bin] / (double)replay->hosts->count));
+                TOP + height * (1 - used[bin] / (double)replay->hosts.count));
     fprintf(page, "\"><title>%s</title></path>\n", replay->policy->name);
 }
 
@@ -69,12 +69,13 @@ static void draw_gantt(FILE *page, const weft_replay *replay, double seconds, do
             break;
         double stretch = weft_replay_stretch(replay, strip.job);
         double width = PLOT * (fmin(times.end, seconds) - times.start) / seconds;
-        fprintf(page, "<rect x=\"%.1f\" y=\"%.2f\" width=\"%.2f\" height=\"%.2f\"%s fill=\"",
+        fprintf(page,
+                "<rect x=\"%.1f\" y=\"%.2f\" width=\"%.2f\" height=\"%.2f\"%s fill=\"#%06x\">",
                 LEFT + PLOT * times.start / seconds,
                 TOP + height - row * (strip.first + strip.count), width, row * strip.count,
-                width < 2 ? " stroke=\"none\"" : ""); // it would hide the bar
-        weft_page_colour(page, (stretch - 1) / (worst - 1));
-        fprintf(page, "\"><title>job %s: %d hosts, waited %.0f s, %.2f×</title></rect>\n", job->id,
+                width < 2 ? " stroke=\"none\"" : "", // it would hide the bar
+                weft_page_colour((stretch - 1) / (worst - 1)));
+        fprintf(page, "<title>job %s: %d hosts, waited %.0f s, %.2f×</title></rect>\n", job->id,
                 job->hosts, times.start - job->submit, stretch);
     }
     fputs("</g></svg>\n", page);
@@ -92,8 +93,7 @@ static void draw_replays(FILE *page, const weft_replay *replays, int count) {
         for (int link = 0; link < replay->fabric->links; link++)
             busiest = fmax(busiest, replay->link_seconds[link] / measures.makespan);
     }
-    weft_page_heading(page, 3, "Utilisation over time");
-    fputs("<p>", page);
+    fputs("<h3>Utilisation over time</h3><p>", page);
     for (int i = 0; i < count; i++)
         fprintf(page, "<i style=\"background:%s\"></i>&nbsp;%s&emsp;",
                 line_colours[i % WEFT_COUNT(line_colours)], replays[i].policy->name);
@@ -103,39 +103,40 @@ static void draw_replays(FILE *page, const weft_replay *replays, int count) {
         draw_use(page, &replays[i], longest, height, line_colours[i % WEFT_COUNT(line_colours)]);
     fputs("</svg>\n", page);
     for (const weft_replay *replay = replays; replay < replays + count; replay++) {
-        weft_page_heading(page, 3, replay->policy->name);
-        weft_page_heading(page, 4, "Gantt chart: the jobs on each host");
+        fprintf(page, "<h3>%s</h3><h4>Gantt chart: the jobs on each host</h4>\n",
+                replay->policy->name);
         if (charted < longest || isfinite(replay->strips_until))
             fputs("<p>The chart has room for only the first jobs to start.</p>\n", page);
         draw_gantt(page, replay, fmin(charted, longest), worst);
-        weft_page_heading(page, 4, "Load between switches");
+        fputs("<h4>Load between switches</h4>\n", page);
         weft_page_fabric(page, replay->fabric, replay->link_seconds,
                          weft_replay_measures(replay).makespan, busiest, false);
     }
 }
 
-void weft_write_replay_page(const void *comparison, FILE *page) {
-    const weft_comparison *all = comparison;
-    weft_page_begin(page, all->arguments);
-    weft_page_result(page, all->result);
-    weft_page_heading(page, 2, "Comparison");
-    fputs("<p>Times are in seconds.</p>\n", page);
-    for (int i = 0; i < all->fabrics; i++) {
-        json_t *rows = weft_measures_by_policy(all->result, i);
-        weft_page_heading(page, 3, all->arguments->operands[i]);
-        weft_page_table(page, rows);
-        json_decref(rows);
+static size_t count_policies(const json_t *result) {
+    return json_array_size(json_object_get(result, "policies")) /
+           json_array_size(json_object_get(result, "fabrics"));
+}
+
+void weft_page_replays(FILE *page, const json_t *result, char *const *fabrics,
+                       const weft_replay *replays) {
+    size_t count = json_array_size(json_object_get(result, "fabrics"));
+    fputs("<h2>Comparison</h2><p>Times are in seconds.</p>\n", page);
+    for (size_t i = 0; i < count; i++) {
+        json_auto_t *rows = weft_measures_by_policy(result, i);
+        weft_page_table(page, "h3", fabrics[i], rows);
     }
-    for (int i = 0; i < all->fabrics; i++) {
-        weft_page_heading(page, 2, all->arguments->operands[i]);
-        draw_replays(page, all->replays + i * all->policies, all->policies);
+    for (size_t i = 0; i < count; i++) {
+        weft_page_text(page, "h2", "%s", fabrics[i]);
+        draw_replays(page, replays + i * count_policies(result), count_policies(result));
     }
-    weft_page_end(page);
+    fputs(WEFT_PAGE_END, page);
 }
 
 json_t *weft_measures_by_policy(const json_t *result, size_t fabric) {
     const json_t *runs = json_object_get(result, "policies");
-    size_t count = json_array_size(runs) / json_array_size(json_object_get(result, "fabrics"));
+    size_t first = fabric * count_policies(result), end = first + count_policies(result);
     json_t *rows = json_array(), *value;
     const char *key;
     json_object_foreach (json_array_get(runs, 0), key, value) {
@@ -143,15 +144,15 @@ json_t *weft_measures_by_policy(const json_t *result, size_t fabric) {
             continue;
         json_t *row = json_pack("{ss}", "measure", key);
         double greatest = 0; // a row has one number of decimals
-        for (size_t i = fabric * count; i < (fabric + 1) * count; i++)
+        for (size_t i = first; i < end; i++)
             greatest =
                 fmax(greatest, json_real_value(json_object_get(json_array_get(runs, i), key)));
         int decimals = greatest < 100 ? 3 : greatest < 1000;
-        for (size_t i = fabric * count; i < (fabric + 1) * count; i++) {
+        for (size_t i = first; i < end; i++) {
             const json_t *run = json_array_get(runs, i);
-            char *text = weft_format("%.*f", decimals, json_real_value(json_object_get(run, key)));
-            weft_put_text(row, json_string_value(json_object_get(run, "name")), text);
-            free(text);
+            json_object_set_new(
+                row, json_string_value(json_object_get(run, "name")),
+                json_sprintf("%.*f", decimals, json_real_value(json_object_get(run, key))));
         }
         json_array_append_new(rows, row);
     }

@@ -7,64 +7,59 @@ enum { NONE, ROUNDS, PACED, LOCAL, METHODS };
 
 static const char *const methods[METHODS] = {"none", "rounds", "paced", "local"};
 
-typedef struct {
-    const weft_scene *scene;
-    const weft_rounds *rounds; // NULL for the other methods
-} plan;
+static weft_scene scene;
+static weft_rounds rounds;
 
-static void write_row(FILE *stream, const weft_scene *scene, int flow, double bytes, double start) {
-    const weft_demand *message = &scene->traffic.messages.items[flow];
+static void write_row(FILE *stream, int flow, double bytes, double start) {
+    const weft_demand *message = &scene.traffic.messages.items[flow];
     fprintf(stream, "%d,%d,%.0f,%.17g,", message->source, message->destination, bytes, start);
 }
 
 // The result is traffic that `weft simulate` can read.
-static void write_plan(const void *subject, FILE *stream) {
-    const weft_scene *scene = ((const plan *)subject)->scene;
-    const weft_rounds *rounds = ((const plan *)subject)->rounds;
-    fprintf(stream, "src,dst,bytes,start,%s\n", rounds ? "round" : "bytes_per_second");
-    for (size_t i = 0; rounds && i < rounds->pieces.count; i++) {
-        const weft_slice *piece = &rounds->pieces.items[i];
-        write_row(stream, scene, piece->flow, piece->bytes, rounds->starts[piece->round]);
+static void write_plan(FILE *stream, bool in_rounds) {
+    fprintf(stream, "src,dst,bytes,start,%s\n", in_rounds ? "round" : "bytes_per_second");
+    for (size_t i = 0; i < rounds.pieces.count; i++) {
+        const weft_slice *piece = &rounds.pieces.items[i];
+        write_row(stream, piece->flow, piece->bytes, rounds.starts[piece->round]);
         fprintf(stream, "%d\n", piece->round);
     }
-    for (int i = 0; !rounds && i < scene->batch.count; i++) {
-        const weft_net_flow *flow = &scene->batch.flows[i];
-        write_row(stream, scene, i, flow->bytes, flow->start);
+    for (int i = 0; !in_rounds && i < scene.batch.count; i++) {
+        const weft_net_flow *flow = &scene.batch.flows[i];
+        write_row(stream, i, flow->bytes, flow->start);
         if (isfinite(flow->limit))
             fprintf(stream, "%.17g", flow->limit);
         fputc('\n', stream);
     }
 }
 
-static int schedule(const weft_arguments *arguments, weft_scene *scene, json_t *result) {
+static int run(const weft_arguments *arguments, json_t *result) {
+    WEFT_TRY(weft_open_scene(arguments, &scene));
     int method =
         weft_word_find(weft_option_text(arguments, "method", "paced"), "method", methods, METHODS);
-    weft_batch *batch = &scene->batch;
+    weft_batch *batch = &scene.batch;
     double headroom = 0, pause = 0;
     if (method < 0)
         return WEFT_ERR_INPUT;
     WEFT_TRY(weft_option_number(arguments, "headroom", 0, 10, &headroom));
     WEFT_TRY(weft_option_duration(arguments, "pause", &pause));
 
-    double unscheduled = weft_simulate(batch, scene->tolerance, NULL), seconds = unscheduled;
+    double unscheduled = weft_simulate(batch, scene.tolerance, NULL), seconds = unscheduled;
     bool in_rounds = method == ROUNDS;
-    weft_rounds rounds = {0};
     int most_messages = -1;
     uint64_t began = weft_now();
     if (in_rounds)
-        rounds = weft_schedule_rounds(batch, &scene->traffic, pause, headroom);
+        rounds = weft_schedule_rounds(batch, &scene.traffic, pause, headroom);
     else if (method == PACED)
         weft_schedule_paced(batch, headroom);
     else if (method == LOCAL)
         most_messages = weft_schedule_local(batch, headroom);
     double planning = (double)(weft_now() - began) / 1e9;
     if (method != NONE)
-        seconds = in_rounds ? rounds.seconds : weft_simulate(batch, scene->tolerance, NULL);
+        seconds = in_rounds ? rounds.seconds : weft_simulate(batch, scene.tolerance, NULL);
 
-    int failure = weft_option_write(arguments, "output", write_plan,
-                                    &(plan){scene, in_rounds ? &rounds : NULL});
-    weft_rounds_free(&rounds);
-    WEFT_TRY(failure);
+    FILE *plan = weft_option_output(arguments, "output");
+    if (plan)
+        write_plan(plan, in_rounds);
     weft_put_text(result, "method", methods[method]);
     weft_put_real(result, "seconds", seconds);
     weft_put_real(result, "unscheduled_seconds", unscheduled);
@@ -78,10 +73,6 @@ static int schedule(const weft_arguments *arguments, weft_scene *scene, json_t *
     if (weft_option_given(arguments, "timing"))
         weft_put_real(result, "planning_seconds", planning);
     return WEFT_OK;
-}
-
-static int run(const weft_arguments *arguments, json_t *result) {
-    return weft_with_scene(arguments, result, schedule);
 }
 
 const weft_command weft_command_schedule = {

@@ -4,70 +4,70 @@
 
 enum { LISTED_LINKS = 10, BURST_BYTES = 64 << 10 };
 
+static weft_scene scene;
+
 // Lists under `key` the links with the highest values, if those are above `threshold`, and returns
 // how many such links there are in all.
-static int list_links(const weft_scene *scene, double *values, double threshold, const char *key,
-                      const char *column, json_t *result) {
-    const weft_fabric *fabric = scene->fabric;
+static int list_links(double *values, double threshold, const char *key, const char *column,
+                      json_t *result) {
+    const weft_fabric *fabric = scene.fabric;
     json_t *rows = json_array();
     int count = 0;
-    for (int link = 0; link < scene->batch.links; link++) {
+    for (int link = 0; link < scene.batch.links; link++) {
         count += values[link] > threshold;
         values[link] = -values[link];
     }
-    int *order = weft_order_by(values, scene->batch.links);
+    WEFT_SCOPED int *order = weft_order_by(values, scene.batch.links);
     for (int i = 0; i < WEFT_MIN(count, LISTED_LINKS); i++) {
-        int link = scene->batch.fabric_links[order[i]];
+        int link = scene.batch.fabric_links[order[i]];
         json_array_append_new(
             rows, json_pack("{ss ss sf}", "from", fabric->names[weft_link_from(fabric, link)], "to",
                             fabric->names[fabric->to[link]], column, -values[order[i]]));
     }
     json_object_set_new(result, key, rows);
-    free(order);
     free(values);
     return count;
 }
 
-static void list_bottlenecks(const weft_scene *scene, json_t *result) {
-    double *loads = weft_batch_loads(&scene->batch), busiest = 0;
-    for (int link = 0; link < scene->batch.links; link++)
+static void list_bottlenecks(json_t *result) {
+    double *loads = weft_batch_loads(&scene.batch), busiest = 0;
+    for (int link = 0; link < scene.batch.links; link++)
         busiest = WEFT_MAX(busiest, loads[link]);
     weft_put_whole(result, "bottleneck_links",
-                   list_links(scene, loads, 0.95 * busiest, "bottlenecks", "busy_seconds", result));
+                   list_links(loads, 0.95 * busiest, "bottlenecks", "busy_seconds", result));
 }
 
-static int simulate(const weft_arguments *arguments, weft_scene *scene, json_t *result) {
-    const weft_batch *batch = &scene->batch;
+static int run(const weft_arguments *arguments, json_t *result) {
+    WEFT_TRY(weft_open_scene(arguments, &scene));
+    const weft_batch *batch = &scene.batch;
     uint64_t buffer;
     if (weft_parse_bytes(weft_option_text(arguments, "buffer", "256KiB"), &buffer))
         return weft_fail(WEFT_ERR_INPUT, "--buffer: %s", weft_error_text());
-    double *finish = WEFT_NEW(double, batch->count), bytes = 0;
-    weft_put_real(result, "seconds", weft_simulate(batch, scene->tolerance, finish));
+    WEFT_SCOPED double *finish = WEFT_NEW(double, batch->count);
+    double seconds = weft_simulate(batch, scene.tolerance, finish), bytes = 0;
+    weft_put_real(result, "seconds", seconds);
     weft_put_real(result, "bound_seconds", weft_batch_bound(batch));
     json_t *flows = json_array();
     for (int i = 0; i < batch->count; i++) {
         json_array_append_new(flows, json_real(finish[i]));
         bytes += batch->flows[i].bytes;
     }
-    weft_put_whole(result, "ranks", scene->traffic.ranks);
+    weft_put_whole(result, "ranks", scene.traffic.ranks);
     weft_put_whole(result, "messages", batch->count);
     weft_put_real(result, "bytes", bytes);
-    list_bottlenecks(scene, result);
+    list_bottlenecks(result);
     weft_put_whole(result, "overflow_links",
-                   list_links(scene, weft_backlogs(batch, finish, BURST_BYTES), (double)buffer,
+                   list_links(weft_backlogs(batch, finish, BURST_BYTES), (double)buffer,
                               "overflows", "backlog_bytes", result));
     json_object_set_new(result, "flows", flows);
-    free(finish);
-    return weft_write_traffic_page(arguments, result, scene->fabric,
-                                   &(weft_page_view){"Load on the network", batch}, 1);
-}
-
-static int run(const weft_arguments *arguments, json_t *result) {
-    return weft_with_scene(arguments, result, simulate);
-}
-
-static void show(const json_t *result) {
-    weft_show_without(result, "flows");
+    FILE *page = weft_page_begin(arguments, result);
+    if (page) {
+        weft_page_load(page, "Load on the network", scene.fabric, batch, seconds);
+        weft_page_table(page, "h2", "bottlenecks", json_object_get(result, "bottlenecks"));
+        weft_page_table(page, "h2", "overflows", json_object_get(result, "overflows"));
+        fputs(WEFT_PAGE_END, page);
+    }
+    return WEFT_OK;
 }
 
 const weft_command weft_command_simulate = {
@@ -84,5 +84,5 @@ const weft_command weft_command_simulate = {
             {0},
         },
     .run = run,
-    .show = show,
+    .withheld = "flows",
 };

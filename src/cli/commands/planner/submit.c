@@ -2,103 +2,80 @@
 // watched until it starts, and is freed of its list if the nodes go to another or time runs out.
 #include <sys/stat.h>
 
+#include "base/words.h"
+#include "cli/capture.h"
 #include "cli/commands/planner/placing.h"
-#include "cli/commands/planner/slurm.h"
 
 enum { LONGEST_PAUSE = 2000000 }; // microseconds between questions to Slurm
 
-typedef struct {
-    const weft_arguments *arguments;
-    weft_placing placing;
-    const char *partition;
-    double patience; // seconds
-    long job;        // 0 until Slurm has accepted it
-    json_t *result;
-} submission;
+static weft_placing placing;
+static long job; // 0 until Slurm has accepted it
 
-static void fall_back(submission *state, const char *reason) {
-    json_object_clear(state->result);
-    weft_put_text(state->result, "placed_by", "slurm");
-    weft_put_text(state->result, "reason", reason);
+static void fall_back(json_t *result, const char *reason) {
+    json_object_clear(result);
+    weft_put_text(result, "placed_by", "slurm");
+    weft_put_text(result, "reason", reason);
 }
 
-static int run_sbatch(submission *state, const char *list) {
-    char nodes[16], comment[32];
-    snprintf(nodes, sizeof nodes, "%d", state->placing.request.count);
-    snprintf(comment, sizeof comment, WEFT_SLURM_COMMENT "%s",
-             weft_class_names[state->placing.request.class]);
-    const char *options[][2] = {{"--nodes", nodes},
-                                {"--comment", comment},
-                                {"--partition", state->partition},
-                                {"--nodelist", list}};
-    WEFT_ARRAY(const char *) words = {0};
-    WEFT_PUSH(words, "sbatch");
-    WEFT_PUSH(words, "--parsable");
-    for (size_t i = 0; i < WEFT_COUNT(options); i++) {
-        for (int half = 0; half < 2 && options[i][1]; half++)
-            WEFT_PUSH(words, options[i][half]);
+static int run_sbatch(char **operands, const char *list) {
+    WEFT_SCOPED char *nodes = weft_format("%d", placing.request.count);
+    WEFT_SCOPED char *comment =
+        weft_format(WEFT_SLURM_COMMENT "%s", weft_class_names[placing.request.class]);
+    const char *pairs[][2] = {{"sbatch", "--parsable"},
+                              {"--nodes", nodes},
+                              {"--comment", comment},
+                              {"--partition", placing.partition},
+                              {"--nodelist", list}};
+    WEFT_SCOPED weft_words words = {0};
+    for (size_t i = 0; i < WEFT_COUNT(pairs); i++) {
+        for (int half = 0; half < 2 && pairs[i][1]; half++)
+            weft_words_add(&words, pairs[i][half]);
     }
-    for (int i = 0; i <= state->arguments->count; i++) // with the final NULL
-        WEFT_PUSH(words, state->arguments->operands[i]);
+    while (*operands)
+        weft_words_add(&words, *operands++);
     weft_text output;
-    int failure = weft_slurm_run(words.items, &output);
-    for (char *line; output.rest && (line = weft_text_line(&output));)
-        weft_scan_whole(strsep(&line, ";"), &state->job); // a cluster's name may follow
-    weft_text_free(&output);
-    free(words.items);
+    int failure = weft_capture((const char **)words.items, environ, &output);
+    for (char *line; (line = weft_text_line(&output));)
+        weft_scan_whole(strsep(&line, ";"), &job); // a cluster's name may follow
     return failure;
 }
 
-static int check_pending(const submission *state, bool *pending) {
-    char job[32];
-    snprintf(job, sizeof job, "--jobs=%ld", state->job);
+static int check_pending(bool *pending) {
+    WEFT_SCOPED char *which = weft_format("--jobs=%ld", job);
+    const char *command[] = {"squeue",      "--noheader", "--states=PENDING",
+                             "--format=%i", which,        NULL};
     weft_text output;
-    int failure = weft_slurm_run(
-        (const char *[]){"squeue", "--noheader", "--states=PENDING", "--format=%i", job, NULL},
-        &output);
-    *pending = !failure && *weft_trim(output.data);
-    weft_text_free(&output);
-    return failure;
+    WEFT_TRY(weft_slurm_list(command, &output));
+    *pending = *weft_trim(output.data);
+    return WEFT_OK;
 }
 
-static int check_taken(const submission *state, bool *taken) {
-    const weft_placing *placing = &state->placing;
-    bool *idle = WEFT_NEW(bool, placing->fabric->hosts);
-    int failure = weft_slurm_idle(placing->fabric, state->partition, idle);
-    for (int i = 0; i < placing->request.count; i++)
-        *taken |= !idle[placing->hosts[i]];
-    free(idle);
-    return failure;
-}
-
-static int drop_list(submission *state, const char *reason) {
-    char job[32];
-    snprintf(job, sizeof job, "JobId=%ld", state->job);
-    weft_text output;
-    int failure =
-        weft_slurm_run((const char *[]){"scontrol", "update", job, "ReqNodeList=", NULL}, &output);
-    weft_text_free(&output);
-    if (!failure) {
-        fall_back(state, reason);
-        return WEFT_OK;
-    }
-    bool pending; // Slurm refuses the change if the job has just started
-    WEFT_TRY(check_pending(state, &pending));
+static int drop_list(json_t *result, const char *reason) {
+    WEFT_SCOPED char *which = weft_format("JobId=%ld", job);
+    const char *command[] = {"scontrol", "update", which, "ReqNodeList=", NULL};
+    int failure = weft_capture(command, environ, &(weft_text){0});
+    bool pending = true;
+    if (failure) // as it is if the job has just started
+        WEFT_TRY(check_pending(&pending));
+    else
+        fall_back(result, reason);
     return pending ? failure : WEFT_OK;
 }
 
-static int watch(submission *state) {
-    uint64_t start = weft_now();
+static int watch(double patience, json_t *result) {
+    uint64_t deadline = weft_deadline(patience);
     for (int pause = 100000;; pause = WEFT_MIN(2 * pause, LONGEST_PAUSE)) {
-        bool taken = false, pending; // asked in this order, so that the taker is not the job itself
-        WEFT_TRY(check_taken(state, &taken));
-        WEFT_TRY(check_pending(state, &pending));
+        bool pending; // asked in this order, so that the taker of a host is not the job itself
+        WEFT_TRY(weft_slurm_idle(&placing));
+        WEFT_TRY(check_pending(&pending));
         if (!pending)
             return WEFT_OK;
-        if (taken)
-            return drop_list(state, "the chosen hosts have been taken");
-        if ((double)(weft_now() - start) * 1e-9 >= state->patience)
-            return drop_list(state, "the job did not start in time on the chosen hosts");
+        for (int i = 0; i < placing.request.count; i++) {
+            if (!weft_allocator_is_idle(placing.allocator, placing.hosts[i]))
+                return drop_list(result, "the chosen hosts have been taken");
+        }
+        if (weft_now() >= deadline)
+            return drop_list(result, "the job did not start in time on the chosen hosts");
         usleep(pause);
     }
 }
@@ -108,21 +85,19 @@ static bool asks_for_array(const char *word) {
 }
 
 static bool script_asks_for_array(const char *path) {
-    weft_text text;
+    WEFT_FREED_BY(weft_text_free) weft_text text;
     bool found = false, readable = !weft_text_open(&text, path);
     for (char *line; readable && (line = weft_text_line(&text));) {
         for (bool directive = !strncmp(line, "#SBATCH", 7); directive && line;)
             found |= asks_for_array(strsep(&line, " \t"));
     }
-    weft_text_free(&text);
     return found;
 }
 
 // The tasks of an array would queue for the same hosts, and Slurm cannot free them of their list.
-static int refuse_array(const weft_arguments *arguments) {
+static int refuse_array(char **word) {
     bool array = getenv("SBATCH_ARRAY_INX");
     struct stat file;
-    char **word = arguments->operands;
     for (; *word && (stat(*word, &file) || !S_ISREG(file.st_mode)); word++)
         array |= asks_for_array(*word);
     if (array || (*word && script_asks_for_array(*word)))
@@ -130,39 +105,36 @@ static int refuse_array(const weft_arguments *arguments) {
     return WEFT_OK;
 }
 
-static int submit(submission *state) {
-    weft_put_text(state->result, "placed_by", "weft");
-    if (!refuse_array(state->arguments) && !weft_placing_choose(&state->placing, state->result)) {
-        int failure = run_sbatch(state, state->placing.list);
+static int submit(char **operands, double patience, json_t *result) {
+    weft_put_text(result, "placed_by", "weft");
+    if (!refuse_array(operands) && !weft_placing_choose(&placing, result)) {
+        int failure = run_sbatch(operands, placing.list);
         if (!failure)
-            return state->job ? watch(state) : WEFT_OK;
+            return job ? watch(patience, result) : WEFT_OK;
         // Only a plain refusal of the nodes is tried again: after a time-out the job may exist.
-        if (state->job || !strcasestr(weft_error_text(), "node"))
+        if (job || !strcasestr(weft_error_text(), "node"))
             return failure;
     }
-    fall_back(state, weft_error_text());
-    return run_sbatch(state, NULL);
+    fall_back(result, weft_error_text());
+    return run_sbatch(operands, NULL);
 }
 
 static int run(const weft_arguments *arguments, json_t *result) {
-    submission state = {arguments, .partition = weft_option_text(arguments, "partition", NULL),
-                        .patience = 30, .result = result};
-    WEFT_TRY(weft_option_duration(arguments, "patience", &state.patience));
-    int failure = weft_placing_open(&state.placing, arguments,
-                                    weft_option_text(arguments, "fabric", NULL), true);
-    if (!failure)
-        failure = submit(&state);
-    if (state.job)
-        weft_put_whole(result, "job", state.job);
+    double patience = 30;
+    WEFT_TRY(weft_option_duration(arguments, "patience", &patience));
+    WEFT_TRY(
+        weft_placing_open(&placing, arguments, weft_option_text(arguments, "fabric", NULL), true));
+    int failure = submit(arguments->operands, patience, result);
+    if (job)
+        weft_put_whole(result, "job", job);
     else if (failure)
         json_object_clear(result);
-    weft_placing_free(&state.placing);
     return failure;
 }
 
 const weft_command weft_command_submit = {
     .name = "submit",
-    .operands = "SCRIPT...",
+    .operands = "SCRIPT [ARGUMENT...]",
     .summary = "Submit a job to Slurm on the hosts that `weft place --slurm` chooses",
     .details = "The script and its arguments go to sbatch. Put options for sbatch after `--`:\n"
                "  weft submit --nodes 16 -- --time=30 job.sh\n\n" WEFT_POLICY_HELP,
@@ -173,7 +145,6 @@ const weft_command weft_command_submit = {
             {"patience", "TIME", "for the job to start, before Slurm may choose instead (30s)"},
             {0},
         },
-    .runs_program = true,
     .run = run,
-    .show = weft_placing_show,
+    .withheld = "hosts",
 };

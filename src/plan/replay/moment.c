@@ -1,0 +1,66 @@
+// Dates as sacct prints them, and as spreadsheets save them again.
+
+#include "plan/replay/formats.h"
+
+// A blank stands for any of the marks between the parts of a date.
+static const char day_first[] = "%d %m %Y", month_first[] = "%m %d %Y";
+static const char digits[] = "0123456789";
+
+// Reads a date and a time of day from the start of `text`. Returns what follows them, or NULL.
+static const char *scan(const char *text, const char *form, double *seconds) {
+    char date[32] = "";
+    for (size_t i = 0; i + 1 < sizeof date && text[i]; i++)
+        date[i] = strchr("/.,-", text[i]) ? ' ' : text[i];
+    struct tm moment = {0};
+    const char *rest = strptime(date, form, &moment);
+    if (!rest || moment.tm_year + 1900 < 1000)
+        return NULL;
+    text += rest - date;
+    text += strspn(text, "Tt, ");
+    rest = strptime(text, "%I:%M:%S %p", &moment) ?: strptime(text, "%I:%M %p", &moment);
+    rest = rest ?: strptime(text, "%T", &moment) ?: strptime(text, "%R", &moment);
+    if (!rest)
+        return NULL;
+    double fraction = 0;
+    if (*rest == '.' && isdigit((unsigned char)rest[1]))
+        rest = weft_scan_number(rest, &fraction) ?: rest;
+    rest = strptime(rest, " %z", &moment) ?: strptime(rest, " UTC", &moment) ?: rest;
+    int day = moment.tm_mday, offset = (int)moment.tm_gmtoff;
+    *seconds = (double)(timegm(&moment) - offset) + fraction;
+    return moment.tm_mday == day ? rest : NULL;
+}
+
+static bool reads_as(const char *text, const char *form, double *seconds) {
+    const char *rest = scan(text, form, seconds);
+    return rest && !*rest;
+}
+
+const char *weft_find_date_order(const char *text) {
+    double seconds;
+    for (const char *end; *text; text = end + strcspn(end, digits)) {
+        end = text + strspn(text, digits);
+        if (end - text > 2 || (*end != '/' && *end != '-'))
+            continue;
+        bool by_day = scan(text, day_first, &seconds), by_month = scan(text, month_first, &seconds);
+        if (by_day != by_month)
+            return by_day ? day_first : month_first;
+    }
+    return NULL;
+}
+
+const char *weft_scan_moment(const char *text, const char *order, double *seconds) {
+    if (!text[strspn(text, digits)] && weft_scan_number(text, seconds))
+        return NULL;
+    if (text[strspn(text, digits)] == '.') // nobody writes points with the month first
+        order = day_first;
+    if (reads_as(text, "%Y %m %d", seconds) || reads_as(text, "%d %b %Y", seconds) ||
+        reads_as(text, "%b %d %Y", seconds) || (order && reads_as(text, order, seconds)))
+        return NULL;
+    double other;
+    bool by_day = reads_as(text, day_first, seconds),
+         by_month = reads_as(text, month_first, &other);
+    if (by_day && by_month)
+        return *seconds == other ? NULL : "no date shows whether the day or the month is first";
+    return by_day || by_month ? "other dates have the day and the month the other way round"
+                              : "not a date with its year in full and a time of day";
+}
