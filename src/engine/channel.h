@@ -105,10 +105,12 @@ void weft_channel_post(weft_channel *channel, const weft_frame *frame, const voi
 void weft_channel_send(weft_channel *channel, const weft_frame *frame, const weft_data *data,
                        size_t offset, weft_request *request);
 
-// Posts the envelope of an eager message whose payload follows in parts.
+// Posts the envelope of an eager message whose payload follows in parts. If the first is posted
+// `at_once` after it, as its `detail` then says, a link may keep it until that part comes.
 static inline void weft_eager_head(weft_channel *channel, const weft_envelope *envelope,
-                                   uint64_t bytes) {
-    weft_frame head = {.bytes = sizeof bytes, .kind = WEFT_FRAME_HEAD, .envelope = *envelope};
+                                   uint64_t bytes, bool at_once) {
+    weft_frame head = {
+        .bytes = sizeof bytes, .kind = WEFT_FRAME_HEAD, .detail = at_once, .envelope = *envelope};
     weft_channel_post(channel, &head, &bytes, NULL);
 }
 

@@ -69,16 +69,16 @@ static void every_size_arrives(void) {
             pass_round(bytes);
 }
 
-static void scattered_bytes_arrive(void) {
-    enum { BLOCKS = 100000, BLOCK = 3, STRIDE = 5 };
+static void scattered_bytes_arrive(int blocks) {
+    enum { BLOCK = 3, STRIDE = 5 };
     MPI_Datatype type;
-    MPI_Type_vector(BLOCKS, BLOCK, STRIDE, MPI_BYTE, &type);
+    MPI_Type_vector(blocks, BLOCK, STRIDE, MPI_BYTE, &type);
     MPI_Type_commit(&type);
-    fill(out, BLOCKS * STRIDE, 2);
-    memset(in, 0, BLOCKS * STRIDE);
+    fill(out, blocks * STRIDE, 2);
+    memset(in, 0, blocks * STRIDE);
     MPI_Sendrecv(out, 1, type, (rank + 1) % RANKS, 2, in, 1, type, MPI_ANY_SOURCE, 2,
                  MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    for (int i = 0; i < BLOCKS * STRIDE; i++)
+    for (int i = 0; i < blocks * STRIDE; i++)
         CHECK_EQ(in[i], i % STRIDE < BLOCK ? out[i] : 0);
     MPI_Type_free(&type);
 }
@@ -136,7 +136,8 @@ int main(void) {
     everyone_speaks_first();
     nothing_waits_for_the_sender();
     every_size_arrives();
-    scattered_bytes_arrive();
+    scattered_bytes_arrive(45000); // eagerly, in parts
+    scattered_bytes_arrive(100000);
     a_flood_keeps_its_order();
     MPI_Barrier(MPI_COMM_WORLD);
     nothing_waits_for_the_sender();

@@ -107,7 +107,7 @@ static void let_out(weft_meter *meter, held_frame *held, size_t bytes) {
     weft_frame frame = held->frame;
     channel->gate = NULL;
     if (frame.kind == WEFT_FRAME_EAGER && bytes < frame.bytes) {
-        weft_eager_head(channel, &frame.envelope, frame.bytes);
+        weft_eager_head(channel, &frame.envelope, frame.bytes, false);
         frame.kind = held->frame.kind = WEFT_FRAME_PART;
     }
     frame.bytes = (uint32_t)bytes;

@@ -9,9 +9,10 @@
 
 #include "base/setting.h"
 #include "engine/engine.h"
+#include "modules/transport/net/wire.h"
 
 // A chunk and its frame's header fill whole TCP segments of an Ethernet with the usual MTU.
-enum { SEGMENT = 1448, FRAME_HEADER = 24, FEWEST_SEGMENTS = 2, MOST_SEGMENTS = 90 };
+enum { SEGMENT = 1448, FEWEST_SEGMENTS = 2, MOST_SEGMENTS = 90 };
 
 static const double CHUNK_SECONDS = 20e-6; // several times what it costs to send one
 
@@ -90,5 +91,6 @@ void weft_site_measure(void) {
     if (weft_site.bandwidth == 0)
         weft_site.bandwidth = fastest_interface();
     double segments = WEFT_MIN(weft_site.bandwidth * CHUNK_SECONDS / SEGMENT, MOST_SEGMENTS);
-    weft_site.chunk = (size_t)WEFT_MAX(segments, FEWEST_SEGMENTS) * SEGMENT - FRAME_HEADER;
+    uint32_t whole = (uint32_t)WEFT_MAX(segments, FEWEST_SEGMENTS) * SEGMENT;
+    weft_site.chunk = whole - weft_wire_head(&(weft_frame){.bytes = whole});
 }

@@ -121,7 +121,8 @@ bool weft_tcp_send(weft_link *link, const weft_frame *frame, const void *payload
                kept(route) < GATHER_BYTES) {
         keep(route, frame, payload, 0);
         route->frames++;
-        gather = weft_burst_gathers(&route->burst) && kept(route) < GATHER_BYTES;
+        bool heads_a_part = frame->kind == WEFT_FRAME_HEAD && frame->detail;
+        gather = heads_a_part || (weft_burst_gathers(&route->burst) && kept(route) < GATHER_BYTES);
         if (!gather)
             weft_tcp_write_burst(&route->burst);
     } else {
