@@ -110,18 +110,13 @@ static bool flush(weft_channel *channel) {
     return busy;
 }
 
-static void unlist(weft_channel *channel) {
-    weft_list_remove(&channel->waiting);
-    channel->waiting.next = NULL;
-}
-
 static bool flush_all(void) {
     bool busy = false;
     weft_list_each (node, &backlogged) {
         weft_channel *channel = WEFT_CONTAINER(node, weft_channel, waiting);
         busy |= flush(channel);
         if (weft_list_empty(&channel->backlog))
-            unlist(channel);
+            weft_list_move(&channel->waiting, NULL);
     }
     if (weft_list_empty(&backlogged))
         weft_poller_remove(flush_all);
@@ -131,14 +126,10 @@ static bool flush_all(void) {
 static void line_up(weft_channel *channel, waiting_frame *waiting) {
     weft_list_append(&channel->backlog, &waiting->node);
     channel->short_limit = 0;
-    if (!channel->waiting.next) {
+    if (weft_list_empty(&channel->waiting)) {
         weft_list_append(&backlogged, &channel->waiting);
         weft_poller_add(flush_all);
     }
-}
-
-void weft_streams_hold(void) {
-    weft_streams_held = true;
 }
 
 void weft_streams_release(void) {
@@ -214,7 +205,6 @@ void weft_channel_close(weft_channel *channel) {
         close_link(waiting->link);
         free(waiting);
     }
-    if (channel->waiting.next)
-        unlist(channel);
+    weft_list_move(&channel->waiting, NULL);
     free(channel->staged);
 }

@@ -20,12 +20,13 @@ static bool withdraw(weft_channel *channel, uint64_t number) {
         if (message->channel != channel || message->number != number)
             continue;
         weft_message_claim(message);
-        if (message->protocol)
-            weft_channel_post(channel,
-                              &(weft_frame){.kind = WEFT_FRAME_DONE, .word[0] = message->sender},
-                              NULL, NULL);
-        else
+        if (message->protocol) {
+            const weft_announcement *announced = (void *)message->payload;
+            weft_frame done = {.kind = WEFT_FRAME_DONE, .word[0] = announced->sender};
+            weft_channel_post(channel, &done, NULL, NULL);
+        } else {
             weft_credit_repay(channel, message->bytes);
+        }
         free(message);
         return true;
     }

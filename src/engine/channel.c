@@ -13,6 +13,7 @@ weft_channel *weft_channel_create(int peer) {
     channel->peer = peer;
     weft_peer_locate(peer);
     weft_list_init(&channel->backlog);
+    weft_list_init(&channel->waiting);
     weft_list_init(&channel->changes);
     weft_list_append(&weft_channels, &channel->member);
     return weft_peers[peer].channel = channel;

@@ -51,8 +51,7 @@ struct weft_channel {
     // Switch points (engine/switch.h).
     uint32_t links, inlets; // how many have taken over so far
     weft_inlet *inlet;
-    struct weft_switch *change; // under way
-    weft_list changes;          // waiting for their turn
+    weft_list changes; // the first is under way, and the others wait for their turn
 
     // For the chooser.
     struct weft_channel_record *control;
@@ -124,11 +123,10 @@ void weft_channel_stream(weft_channel *channel, const weft_frame *frame, const w
 void weft_channel_relink(weft_channel *channel, weft_link *link, const weft_frame *takeover,
                          weft_request *request);
 
-// While streams are held, each waits aside after its current piece, and its channel may lose its
-// link. Releasing them makes new links.
-void weft_streams_hold(void);
+// Once this is set, each stream waits aside after its current piece, a gate lets nothing out, and
+// channels may lose their links. Releasing the streams makes new links.
+extern bool weft_streams_held;
 void weft_streams_release(void);
-extern bool weft_streams_held; // a gate lets nothing out meanwhile
 
 // Drops whatever waits, and closes the link.
 void weft_channel_close(weft_channel *channel);

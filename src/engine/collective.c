@@ -46,7 +46,7 @@ static void release_collectives(weft_comm *comm) {
 }
 
 static WEFT_NOINLINE struct weft_collectives *open_collectives(weft_comm *comm) {
-    struct weft_collectives *state = weft_alloc(sizeof *state);
+    struct weft_collectives *state = weft_alloc_zero(1, sizeof *state);
     state->sequence = weft_sequence_open(comm->context, 0, resume_calls, state);
     weft_team_init(&state->team, comm, WEFT_PLANE_COLLECTIVE);
     state->inner = comm->local ? weft_alloc(sizeof *state->inner) : NULL;
@@ -54,8 +54,6 @@ static WEFT_NOINLINE struct weft_collectives *open_collectives(weft_comm *comm) 
         weft_team_init(state->inner, comm->local, WEFT_PLANE_INNER);
     weft_list_init(&state->held);
     weft_list_init(&state->persistent);
-    state->prepared = 0;
-    state->running = false;
     comm->release_collectives = release_collectives;
     return comm->collectives = state;
 }
@@ -108,11 +106,10 @@ WEFT_INLINE void list(struct weft_collectives *state, weft_schedule *schedule,
 static void take_changes(struct weft_collectives *state, uint64_t number) {
     weft_collective kind;
     for (weft_table table; weft_sequence_take(state->sequence, number, &kind, &table);) {
-        if (kind == WEFT_PLACEMENT) {
+        if (kind == WEFT_PLACEMENT)
             weft_team_relocate(state->inner ? state->inner : &state->team);
-            continue;
-        }
-        weft_team_adopt(&state->team, kind, table);
+        else
+            weft_team_adopt(&state->team, kind, table);
     }
 }
 
@@ -227,12 +224,9 @@ static operation *create_operation(const weft_request_class *class, weft_comm *c
     weft_schedule schedule = begin(collectives_of(comm), call);
     size_t sent = block_count(&call->send), blocks = sent + block_count(&call->receive);
     operation *made = weft_alloc(sizeof *made + blocks * sizeof(weft_block));
-    made->call = *call;
-    made->schedule = schedule;
+    *made = (operation){*call, schedule, .recording.request = weft_request_create(class, comm)};
     made->schedule.recording = &made->recording;
-    made->recording = (weft_recording){.request = weft_request_create(class, comm)};
     made->recording.request->state = made;
-    made->starts = NULL;
     keep(&made->call.send, made->blocks);
     keep(&made->call.receive, made->blocks + sent);
     if (call->op)
@@ -331,7 +325,6 @@ weft_request *weft_collective_prepare(weft_comm *comm, weft_call *call) {
     await_changes(state, made->schedule.number);
     state->running = false;
     made->schedule.tag = PERSISTENT_TAG + (int)(id % PERSISTENT_TAG);
-    made->held = false;
     made->starts = weft_sequence_open(comm->context, id, resume_start, made);
     weft_list_append(&state->persistent, &made->member);
     record_persistent(state, made, NULL);

@@ -2,9 +2,9 @@
 
 #include <sched.h>
 #include <sys/epoll.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 
+#include "base/checksum.h"
 #include "base/local_socket.h"
 #include "base/processors.h"
 #include "engine/engine.h"
@@ -41,10 +41,6 @@ int weft_host_map(uint64_t offset, size_t bytes, void **address) {
         return weft_fail(WEFT_ERR_NO_MEM, "cannot map %zu bytes of shared memory: %m", bytes);
     *address = mapped;
     return WEFT_OK;
-}
-
-void weft_host_unmap(void *address, size_t bytes) {
-    munmap(address, bytes);
 }
 
 int weft_host_reserve(size_t bytes, uint64_t *offset) {
@@ -86,13 +82,6 @@ void weft_host_load(uint64_t offset, const char *copy, size_t bytes) {
     }
 }
 
-static int map_registry(void) {
-    void *address = NULL;
-    WEFT_TRY(weft_host_map(0, sizeof *shared, &address));
-    shared = address;
-    return WEFT_OK;
-}
-
 static void hand_out_memory(weft_watch *watch) {
     int guest = accept4(watch->descriptor, NULL, NULL, SOCK_CLOEXEC);
     if (guest < 0)
@@ -112,7 +101,7 @@ static int create_memory(void) {
     memory = memfd_create("weft", MFD_CLOEXEC);
     if (memory < 0 || ftruncate(memory, (off_t)size))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot create shared memory: %m");
-    WEFT_TRY(map_registry());
+    WEFT_TRY(weft_host_map(0, sizeof *shared, (void **)&shared));
     shared->size = size;
     shared->reserved = whole_pages(sizeof *shared);
     shared->quota = weft_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
@@ -140,7 +129,7 @@ static int fetch_memory(int socket, const weft_local_address *address) {
     memory = weft_local_take_descriptor(socket);
     if (memory < 0)
         return weft_fail(WEFT_ERR_SYSTEM, "the first rank on this host gave no shared memory");
-    return map_registry();
+    return weft_host_map(0, sizeof *shared, (void **)&shared);
 }
 
 // Whoever binds the name first makes the memory. So ranks share a host if they have both the same
@@ -148,9 +137,7 @@ static int fetch_memory(int socket, const weft_local_address *address) {
 static int find_memory(void) {
     if (weft_self.boot.size == 1)
         return memory < 0 ? create_memory() : WEFT_OK;
-    uint64_t host = 0;
-    for (const char *letter = weft_self.host; *letter; letter++)
-        host = weft_mix(host + (unsigned char)*letter);
+    uint64_t host = weft_checksum(weft_self.host, strlen(weft_self.host), 0);
     weft_local_address address =
         weft_local_name("weft/%" PRIx64 "/host/%" PRIx64, weft_self.job, host);
     int meeting = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -228,8 +215,9 @@ void weft_host_leave(void) {
     if (door.descriptor >= 0)
         close(door.descriptor);
     weft_host_drop_views();
-    weft_host_unmap(shared, sizeof *shared);
+    munmap(shared, sizeof *shared);
     close(memory);
     door.descriptor = memory = -1;
+    shared = NULL;
     weft_host.mailbox = NULL;
 }

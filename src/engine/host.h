@@ -5,6 +5,8 @@
 // ends. A region of it is named by its offset, which means the same to every rank on the host.
 #pragma once
 
+#include <sys/mman.h>
+
 #include "base/error.h"
 
 // One for each rank on the host.
@@ -43,9 +45,8 @@ int weft_host_keep_door(void);
 int weft_host_reserve(size_t bytes, uint64_t *offset);
 
 // Maps a region or, from a page boundary, part of one. If `*address` is not NULL, the mapping
-// replaces what is there.
+// replaces what is there. munmap undoes it.
 int weft_host_map(uint64_t offset, size_t bytes, void **address);
-void weft_host_unmap(void *address, size_t bytes);
 
 // Gives a region's pages back. One rank calls it, when no rank will touch them again.
 void weft_host_discard(uint64_t offset, size_t bytes);
@@ -75,5 +76,4 @@ void weft_host_drop_views(void);
 
 // Copies from or to such an address without its owner's help. Only a read may name this rank.
 // False if the system forbids it or an address is bad; some bytes may then have been copied.
-bool weft_host_read(int peer, void *local, uint64_t remote, size_t bytes);
-bool weft_host_write(int peer, uint64_t remote, const void *local, size_t bytes);
+bool weft_host_copy(int peer, void *local, uint64_t remote, size_t bytes, bool writing);

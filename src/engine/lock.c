@@ -5,7 +5,6 @@
 #include "engine/progress.h"
 
 bool weft_threaded;
-int weft_sleepers;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t roused = PTHREAD_COND_INITIALIZER;
@@ -13,6 +12,8 @@ static _Thread_local int held;
 static _Atomic int contenders; // a hint only; the mutex orders everything
 
 static int inside; // threads in a call, whether they hold the lock or wait without it
+static int sleepers;
+static bool watching; // one of those sleeps without the lock, and the others on `roused`
 static bool timing;
 static uint64_t entered_at, time_inside;
 
@@ -25,7 +26,7 @@ static void acquire(void) {
 }
 
 static void wake_sleepers(void) {
-    if (weft_sleepers && weft_stirred)
+    if (sleepers && weft_stirred)
         weft_progress_interrupt();
     weft_stirred = false;
 }
@@ -61,7 +62,7 @@ void weft_unlock(void) {
     release();
 }
 
-int weft_lock_suspend(void) {
+static int suspend(void) {
     int depth = held;
     held = 0;
     if (depth)
@@ -69,29 +70,39 @@ int weft_lock_suspend(void) {
     return depth;
 }
 
-void weft_lock_resume(int depth) {
+static void resume(int depth) {
     if (depth)
         acquire();
     held = depth;
 }
 
-void weft_lock_share(void) {
-    if (!atomic_load_explicit(&contenders, memory_order_relaxed)) {
-        wake_sleepers();
-        return;
-    }
-    int depth = weft_lock_suspend();
+void weft_lock_yield(void) {
+    int depth = suspend();
     sched_yield();
-    weft_lock_resume(depth);
+    resume(depth);
 }
 
-void weft_lock_sleep(int milliseconds) {
-    wake_sleepers();
-    uint64_t end = weft_now() + (uint64_t)milliseconds * 1000000;
-    struct timespec deadline = {(time_t)(end / 1000000000), (long)(end % 1000000000)};
-    pthread_cond_clockwait(&roused, &mutex, CLOCK_MONOTONIC, &deadline);
+void weft_lock_share(void) {
+    if (atomic_load_explicit(&contenders, memory_order_relaxed))
+        weft_lock_yield();
+    else
+        wake_sleepers();
 }
 
-void weft_lock_rouse(void) {
-    pthread_cond_broadcast(&roused);
+void weft_lock_sleep(void (*watch)(int milliseconds), int milliseconds) {
+    sleepers++;
+    if (watching) {
+        wake_sleepers();
+        uint64_t end = weft_deadline(WEFT_LONGEST_SLEEP_MS / 1e3);
+        struct timespec deadline = {(time_t)(end / 1000000000), (long)(end % 1000000000)};
+        pthread_cond_clockwait(&roused, &mutex, CLOCK_MONOTONIC, &deadline);
+    } else {
+        watching = true;
+        int depth = suspend();
+        watch(milliseconds);
+        resume(depth);
+        watching = false;
+        pthread_cond_broadcast(&roused);
+    }
+    sleepers--;
 }

@@ -3,22 +3,19 @@
 
 #include "engine/engine.h"
 
-// Releases the lock however deeply it is held, and returns what weft_lock_resume needs.
-int weft_lock_suspend(void);
-void weft_lock_resume(int depth);
+enum { WEFT_LONGEST_SLEEP_MS = 128 };
+
+// Gives up the core, and meanwhile the lock if it is held, however deeply.
+void weft_lock_yield(void);
 
 // Lets any threads that want the lock have it first.
 void weft_lock_share(void);
 
-// Sleeps until weft_lock_rouse, or for `milliseconds`.
-void weft_lock_sleep(int milliseconds);
-void weft_lock_rouse(void);
+// The first thread to sleep calls `watch` without the lock, and any others sleep until that
+// returns. Meanwhile a thread that releases the lock interrupts it if weft_stirred.
+void weft_lock_sleep(void (*watch)(int milliseconds), int milliseconds);
 
 // From now on every call takes the lock, which measures for how many nanoseconds some thread is in
 // one. A job that does not ask pays nothing for it.
 void weft_lock_time_calls(void);
 uint64_t weft_lock_time(void);
-
-// How many threads are asleep in a wait. While there are any, a thread that releases the lock
-// wakes them if weft_stirred.
-extern int weft_sleepers;

@@ -1,7 +1,6 @@
 #include "engine/memory.h"
 
 #include <search.h>
-#include <sys/mman.h>
 #include <sys/sysinfo.h>
 
 #include "engine/host.h"
@@ -62,7 +61,7 @@ int weft_memory_map(uint64_t offset, size_t bytes, size_t alignment, char **memo
 
 void weft_memory_unmap(char *memory, size_t bytes) {
     size_t before = (uintptr_t)memory % getpagesize();
-    weft_host_unmap(memory - before, weft_round_up(before + bytes, getpagesize()));
+    munmap(memory - before, weft_round_up(before + bytes, getpagesize()));
 }
 
 // Regions that overlap count as equal.

@@ -20,7 +20,7 @@ int weft_memory_check(size_t bytes);
 typedef void weft_region_visitor(char *start, size_t bytes, uint64_t *offset);
 void weft_memory_each(weft_region_visitor *visit);
 
-// Like weft_host_map and weft_host_unmap, but from any byte, and with a choice of alignment for
+// Like weft_host_map and munmap, but from any byte, and with a choice of alignment for
 // the page that holds it.
 int weft_memory_map(uint64_t offset, size_t bytes, size_t alignment, char **memory);
 void weft_memory_unmap(char *memory, size_t bytes);

@@ -90,14 +90,6 @@ WEFT_INLINE void fill(weft_request *receive, weft_channel *channel, const void *
     weft_request_step(receive);
 }
 
-static void begin_transfer(weft_request *receive, const weft_message *message) {
-    receive->channel = message->channel;
-    receive->partner = message->sender;
-    receive->address = message->address;
-    receive->key = message->key;
-    weft_transfer_begin(receive, message->protocol);
-}
-
 WEFT_INLINE weft_request *take_posted(weft_channel *channel, const weft_envelope *envelope,
                                       size_t bytes) {
     channel->envelopes_in++;
@@ -110,20 +102,20 @@ WEFT_INLINE weft_request *take_posted(weft_channel *channel, const weft_envelope
     return receive;
 }
 
-static weft_message *keep(const weft_message *header, size_t payload) {
-    weft_message *message = weft_alloc(sizeof *message + payload);
-    *message = *header;
-    message->number = header->channel->envelopes_in;
-    header->channel->late++;
+// Keeps a message of `bytes` for a later receive, with so much `room` for its payload.
+static weft_message *keep(weft_channel *channel, const weft_frame *frame, size_t bytes,
+                          size_t room) {
+    weft_message *message = weft_alloc(sizeof *message + room);
+    *message = (weft_message){
+        {.envelope = frame->envelope}, channel, bytes, .number = channel->envelopes_in};
+    channel->late++;
     weft_match_add(&weft_unexpected, &message->entry);
     return message;
 }
 
 static WEFT_NOINLINE void keep_eager(weft_channel *channel, const weft_frame *frame,
                                      const void *payload) {
-    weft_message header = {
-        .entry.envelope = frame->envelope, .channel = channel, .bytes = frame->bytes};
-    weft_copy(keep(&header, frame->bytes)->payload, payload, frame->bytes);
+    weft_copy(keep(channel, frame, frame->bytes, frame->bytes)->payload, payload, frame->bytes);
 }
 
 static weft_delivery on_eager(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
@@ -142,9 +134,8 @@ static weft_delivery on_head(weft_inlet *inlet, const weft_frame *frame, const v
     channel->parts_taken = 0;
     channel->parts_total = bytes;
     channel->filling = take_posted(inlet->channel, &frame->envelope, bytes);
-    weft_message header = {.entry.envelope = frame->envelope, .channel = channel, .bytes = bytes};
     if (!channel->filling)
-        channel->gathering = keep(&header, bytes);
+        channel->gathering = keep(channel, frame, bytes, bytes);
     return WEFT_TAKEN;
 }
 
@@ -181,19 +172,16 @@ static weft_delivery on_announce(weft_inlet *inlet, const weft_frame *frame, con
     const weft_announcement *announced = payload;
     if (frame->detail >= weft_protocol_slot.count)
         weft_panic("rank %d uses a protocol that this rank does not have", inlet->channel->peer);
-    weft_message header = {.entry.envelope = frame->envelope,
-                           .channel = inlet->channel,
-                           .bytes = announced->bytes,
-                           .protocol =
-                               (const weft_protocol *)weft_protocol_slot.modules[frame->detail],
-                           .sender = announced->sender,
-                           .address = announced->address,
-                           .key = announced->key};
-    weft_request *receive = take_posted(inlet->channel, &frame->envelope, header.bytes);
-    if (receive)
-        begin_transfer(receive, &header);
-    else
-        keep(&header, 0);
+    const weft_protocol *protocol =
+        (const weft_protocol *)weft_protocol_slot.modules[frame->detail];
+    weft_request *receive = take_posted(inlet->channel, &frame->envelope, announced->bytes);
+    if (receive) {
+        weft_transfer_begin(receive, inlet->channel, protocol, announced);
+    } else {
+        weft_message *message = keep(inlet->channel, frame, announced->bytes, sizeof *announced);
+        message->protocol = protocol;
+        memcpy(message->payload, announced, sizeof *announced);
+    }
     return WEFT_TAKEN;
 }
 
@@ -208,7 +196,7 @@ weft_request *weft_message_receive(weft_message *message, weft_comm *comm, const
     pair(receive, &message->entry.envelope, message->bytes);
     weft_channel *channel = message->channel;
     if (message->protocol) {
-        begin_transfer(receive, message);
+        weft_transfer_begin(receive, channel, message->protocol, (void *)message->payload);
     } else if (channel->gathering == message) {
         channel->gathering = NULL;
         channel->filling = receive;

@@ -12,8 +12,7 @@ typedef struct weft_message {
     size_t bytes;
     uint64_t number;               // among its channel's
     const weft_protocol *protocol; // that announced it; NULL if the payload is here
-    uint64_t sender, address, key; // if announced
-    _Alignas(8) char payload[];
+    _Alignas(8) char payload[];    // or its weft_announcement
 } weft_message;
 
 // The fast path: true if the whole message has left.

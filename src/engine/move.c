@@ -104,7 +104,7 @@ static uint64_t link_mark(int sender, int receiver, uint32_t links, uint64_t fra
 }
 
 uint64_t weft_move_drain(uint64_t nanoseconds) {
-    weft_streams_hold();
+    weft_streams_held = true;
     for (uint64_t end = weft_now() + nanoseconds; weft_now() < end;)
         if (!weft_progress())
             sched_yield();

@@ -79,7 +79,3 @@ weft_locality weft_peer_locate(int peer) {
         entry->locality = WEFT_SWITCH;
     return entry->locality;
 }
-
-int weft_peer_address(int peer, const weft_module *transport, void *address, size_t *bytes) {
-    return weft_boot_get(peer, transport->name, address, bytes);
-}

@@ -14,7 +14,7 @@ typedef struct {
     uint8_t locality;      // WEFT_REMOTE may yet become WEFT_SWITCH, until it is `located`
     bool located;
     bool moving;      // a move of it is being prepared (engine/move.h)
-    int8_t reachable; // by weft_host_read: 1 yes, -1 no, 0 not yet tried
+    int8_t reachable; // by weft_host_copy: 1 yes, -1 no, 0 not yet tried
 } weft_peer;
 
 extern weft_peer *weft_peers;
@@ -40,7 +40,3 @@ weft_locality weft_peer_locate(int peer);
 
 // Whether loopback reaches the peer, whatever its host is called. Any thread may ask.
 bool weft_peer_on_machine(int peer);
-
-// The directory: where a peer listens for a transport. `*bytes` gives the room in `address`, and
-// returns the length.
-int weft_peer_address(int peer, const weft_module *transport, void *address, size_t *bytes);

@@ -1,6 +1,5 @@
 #include "engine/progress.h"
 
-#include <sched.h>
 #include <sys/epoll.h>
 
 #include "base/local_socket.h"
@@ -9,7 +8,7 @@
 #include "engine/peer.h"
 
 // Sleeps start short, because a wake-up can be missed just after dozing off (see weft_host_wake).
-enum { POLLERS = 32, FIRST_SLEEP_MS = 1, LONGEST_SLEEP_MS = 128 };
+enum { POLLERS = 32, FIRST_SLEEP_MS = 1 };
 
 weft_slot weft_wait_slot = {.name = "wait"};
 const weft_wait_strategy *weft_wait;
@@ -25,8 +24,7 @@ static _Atomic bool summoned;
 static int watched = -1; // the one pollable set
 static int bell = -1;    // a datagram here ends this process's sleep
 static int knocker = -1; // connects to other ranks' bells, and never rings them
-static int sleep_ms, longest_sleep_ms = LONGEST_SLEEP_MS;
-static bool watching; // a thread is asleep on the set; any others sleep on the lock
+static int sleep_ms, longest_sleep_ms = WEFT_LONGEST_SLEEP_MS;
 
 void weft_poller_add(weft_poller *poller) {
     for (int i = 0; i < poller_count; i++)
@@ -120,23 +118,11 @@ void weft_progress_interrupt(void) {
     ring(weft_self.job, weft_self.boot.rank);
 }
 
-static void yield(void) {
-    int depth = weft_threaded ? weft_lock_suspend() : 0;
-    sched_yield();
-    if (depth)
-        weft_lock_resume(depth);
-}
-
 static void sleep_on_set(int milliseconds) {
-    watching = true;
-    int depth = weft_lock_suspend();
     struct epoll_event event;
     bool woken = epoll_wait(watched, &event, 1, milliseconds) > 0;
     for (char byte; woken && recv(bell, &byte, 1, 0) >= 0;)
         continue;
-    weft_lock_resume(depth);
-    watching = false;
-    weft_lock_rouse();
 }
 
 // The first call only raises the flag, so that the waiter looks once more before it sleeps.
@@ -154,12 +140,7 @@ static void doze(void) {
     }
     int milliseconds = sleep_ms;
     sleep_ms = WEFT_MIN(2 * sleep_ms, longest_sleep_ms);
-    weft_sleepers++;
-    if (watching)
-        weft_lock_sleep(LONGEST_SLEEP_MS);
-    else
-        sleep_on_set(milliseconds);
-    weft_sleepers--;
+    weft_lock_sleep(sleep_on_set, milliseconds);
 }
 
 void weft_wait_turn(weft_waiter *waiter) {
@@ -174,7 +155,7 @@ void weft_wait_turn(weft_waiter *waiter) {
         if (weft_unlikely(weft_threaded))
             weft_lock_share();
     } else if (pause == WEFT_YIELD) {
-        yield();
+        weft_lock_yield();
     } else {
         doze();
     }
@@ -184,7 +165,7 @@ void weft_progress_once(void) {
     if (poll_all())
         return;
     if (weft_host.crowded)
-        yield();
+        weft_lock_yield();
     else if (weft_threaded)
         weft_lock_share();
 }

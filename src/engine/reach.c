@@ -1,6 +1,5 @@
 // Copying from and to the memory of another rank on this host: through the kernel if it is private,
 // and through a mapping of this rank's own if it lies in the host's file.
-#include <sys/mman.h>
 #include <sys/uio.h>
 
 #include "engine/engine.h"
@@ -31,7 +30,7 @@ static char *view_of(uint64_t offset) {
 void weft_host_drop_views(void) {
     for (struct view *view = views; view < views + VIEWS; view++) {
         if (view->memory) {
-            weft_host_unmap(view->memory, VIEW_BYTES);
+            munmap(view->memory, VIEW_BYTES);
             view->memory = NULL;
         }
     }
@@ -57,15 +56,13 @@ uint64_t weft_host_address(int peer, const void *local, size_t bytes) {
     return offset ? offset | WEFT_IN_FILE : (uintptr_t)local;
 }
 
-typedef ssize_t mover(pid_t, const struct iovec *, unsigned long, const struct iovec *,
-                      unsigned long, unsigned long);
-
 // The kernel moves less than 2 GiB in a call.
-static bool move(mover *call, pid_t pid, const void *local, uint64_t remote, size_t bytes) {
+static bool move(pid_t pid, void *local, uint64_t remote, size_t bytes, bool writing) {
     for (size_t done = 0; done < bytes;) {
         struct iovec here = {(char *)local + done, bytes - done};
         struct iovec there = {(void *)(uintptr_t)(remote + done), bytes - done};
-        ssize_t moved = call(pid, &here, 1, &there, 1, 0);
+        ssize_t moved =
+            (writing ? process_vm_writev : process_vm_readv)(pid, &here, 1, &there, 1, 0);
         if (moved <= 0)
             return false;
         done += (size_t)moved;
@@ -82,28 +79,19 @@ static bool reachable(weft_peer *peer) {
     if (!peer->reachable) {
         weft_mailbox seen = {0};
         bool same = mailbox->pid != weft_host.mailbox->pid &&
-                    move(process_vm_readv, mailbox->pid, &seen, mailbox->address, sizeof seen) &&
+                    move(mailbox->pid, &seen, mailbox->address, sizeof seen, false) &&
                     seen.job == mailbox->job && seen.rank == mailbox->rank;
         peer->reachable = same ? 1 : -1;
     }
     return peer->reachable > 0;
 }
 
-bool weft_host_read(int peer, void *local, uint64_t remote, size_t bytes) {
+bool weft_host_copy(int peer, void *local, uint64_t remote, size_t bytes, bool writing) {
     weft_peer *other = &weft_peers[peer];
     if (remote & WEFT_IN_FILE)
-        return copy_in_file(local, remote - WEFT_IN_FILE, bytes, false);
+        return copy_in_file(local, remote - WEFT_IN_FILE, bytes, writing);
     if (other->locality != WEFT_SELF)
-        return reachable(other) &&
-               move(process_vm_readv, other->mailbox->pid, local, remote, bytes);
-    if (bytes)
-        memmove(local, (void *)(uintptr_t)remote, bytes);
+        return reachable(other) && move(other->mailbox->pid, local, remote, bytes, writing);
+    memmove(local, (void *)(uintptr_t)remote, bytes);
     return true;
-}
-
-bool weft_host_write(int peer, uint64_t remote, const void *local, size_t bytes) {
-    weft_peer *other = &weft_peers[peer];
-    if (remote & WEFT_IN_FILE)
-        return copy_in_file((char *)local, remote - WEFT_IN_FILE, bytes, true);
-    return reachable(other) && move(process_vm_writev, other->mailbox->pid, local, remote, bytes);
 }

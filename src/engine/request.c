@@ -27,7 +27,7 @@ weft_request *weft_requests_grow(void) {
 }
 
 void weft_request_fail(weft_request *request, int kind) {
-    if (request->error)
+    if (!kind || request->error)
         return;
     request->error = kind;
     request->reason = weft_copy_text(weft_error_text());

@@ -114,8 +114,8 @@ WEFT_INLINE void weft_request_step(weft_request *request) {
     }
 }
 
-// Gives the request an error, with the calling thread's latest message as its reason. The first
-// error stays. It ends no step.
+// Gives the request an error, unless `kind` is zero, with the calling thread's latest message as
+// its reason. The first error stays. It ends no step.
 void weft_request_fail(weft_request *request, int kind);
 
 // Returns the request's error, if any, and makes its reason the thread's latest message. The

@@ -117,8 +117,8 @@ static int take_error(weft_schedule *schedule) {
 static void advance(weft_schedule *schedule) {
     weft_recording *recording = schedule->recording;
     schedule->pending++;
-    for (; recording->next < recording->count; recording->next++) {
-        const weft_action *action = &recording->actions[recording->next];
+    for (; recording->next < recording->actions.count; recording->next++) {
+        const weft_action *action = &recording->actions.items[recording->next];
         if (action->verb == WEFT_ACTION_WAIT && schedule->pending > 1)
             break;
         perform(schedule, action);
@@ -146,11 +146,7 @@ void weft_schedule_play(weft_schedule *schedule) {
 // Listing actions.
 
 static WEFT_NOINLINE void record(weft_recording *recording, weft_action action) {
-    if (recording->count == recording->room) {
-        recording->room = recording->room ? 2 * recording->room : 8;
-        recording->actions = weft_resize(recording->actions, recording->room, sizeof action);
-    }
-    recording->actions[recording->count++] = action;
+    WEFT_PUSH(recording->actions, action);
 }
 
 WEFT_INLINE void list(weft_schedule *schedule, weft_action action) {
@@ -227,7 +223,7 @@ int weft_schedule_clear(weft_schedule *schedule) {
         free(block);
     }
     if (schedule->recording) {
-        free(schedule->recording->actions);
+        free(schedule->recording->actions.items);
         *schedule->recording = (weft_recording){.request = schedule->recording->request};
     }
     schedule->starved = false;

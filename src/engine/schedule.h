@@ -10,6 +10,7 @@
 // empty, which their receivers take as an error in turn.
 #pragma once
 
+#include "base/array.h"
 #include "engine/team.h"
 
 typedef enum {
@@ -47,8 +48,8 @@ typedef struct {
 } weft_action;
 
 typedef struct {
-    weft_action *actions;
-    size_t count, room, next;
+    WEFT_ARRAY(weft_action) actions;
+    size_t next;
     weft_request *request; // has a step ended when the last action is over
 } weft_recording;
 

@@ -21,16 +21,14 @@ int weft_adapters(void) {
 
 // The best reliability module under which frames arrive once and in order.
 static const weft_module *choose_reliability(const weft_situation *situation, unsigned provided) {
-    weft_table table = {0};
+    WEFT_SCOPED_TABLE table = {0};
     weft_table_fill(&table, &weft_reliability_slot, situation);
-    const weft_module *chosen = NULL;
-    for (int i = 0; i < table.count && !chosen; i++) {
+    for (int i = 0; i < table.count; i++) {
         const weft_module *module = table.choices[i].module;
         if (!(module->needs & ~provided) && ((provided | module->provides) & WEFT_RELIABLE))
-            chosen = module;
+            return module;
     }
-    weft_table_clear(&table);
-    return chosen;
+    return NULL;
 }
 
 int weft_stack_choose(const weft_situation *situation, weft_stack *stack) {

@@ -3,11 +3,11 @@
 #include "engine/guest.h"
 #include "engine/message.h"
 
-typedef struct weft_switch {
+typedef struct {
     weft_list node;
     weft_stack stack;
     weft_request *request;
-} weft_switch;
+} change;
 
 // The payload of an OFFER: each module's position in its slot.
 typedef struct {
@@ -16,7 +16,7 @@ typedef struct {
 
 enum { ACCEPTED, REFUSED }; // an ANSWER's detail; its payload is the address, or the reason
 
-// For each transport, whether its peers' addresses are in the directory.
+// For each transport, whether peers have given the launcher their addresses, under its name.
 static bool in_directory[WEFT_SLOT_MODULES];
 
 static int transport_position(const weft_stack *stack) {
@@ -58,10 +58,10 @@ static int fail_unlike(int peer) {
 
 // A peer that listens otherwise fails in weft_switch_compare, but this rank may end the job first.
 static int look_up(int peer, const weft_transport *transport, void *address, size_t *bytes) {
-    int failure = weft_peer_address(peer, &transport->module, address, bytes);
+    int failure = weft_boot_get(peer, transport->module.name, address, bytes);
     for (int i = 0; failure && i < weft_transport_slot.count; i++) {
         const weft_module *other = weft_transport_slot.modules[i];
-        if (!in_directory[i] && !weft_peer_address(peer, other, address, bytes))
+        if (!in_directory[i] && !weft_boot_get(peer, other->name, address, bytes))
             return fail_unlike(peer);
     }
     return failure;
@@ -93,12 +93,8 @@ static int prepare(weft_channel *channel, const weft_stack *stack, void *address
     return stack->transport->listen(address, bytes);
 }
 
-static void offer_next(weft_channel *channel) {
-    if (channel->change || weft_list_empty(&channel->changes))
-        return;
-    channel->change = WEFT_CONTAINER(channel->changes.next, weft_switch, node);
-    weft_list_remove(&channel->change->node);
-    const weft_stack *stack = &channel->change->stack;
+static void offer_first(weft_channel *channel) {
+    const weft_stack *stack = &WEFT_CONTAINER(channel->changes.next, change, node)->stack;
     offer named = {transport_position(stack),
                    weft_module_position(&weft_reliability_slot, &stack->reliability->module),
                    weft_module_position(&weft_flow_slot, &stack->flow->module)};
@@ -110,17 +106,18 @@ weft_request *weft_channel_switch(weft_channel *channel, const weft_stack *stack
     weft_request *request = weft_request_create(&weft_plain_class, NULL);
     char address[WEFT_BOOT_VALUE];
     size_t bytes;
-    int error = weft_is_guest(channel->peer) ? WEFT_OK : prepare(channel, stack, address, &bytes);
-    if (error)
-        weft_request_fail(request, error);
-    if (error || weft_is_guest(channel->peer)) {
+    bool guest = weft_is_guest(channel->peer);
+    if (!guest)
+        weft_request_fail(request, prepare(channel, stack, address, &bytes));
+    if (guest || request->error) {
         weft_request_step(request);
         return request;
     }
-    weft_switch *change = weft_alloc(sizeof *change);
-    *change = (weft_switch){.stack = *stack, .request = request};
-    weft_list_append(&channel->changes, &change->node);
-    offer_next(channel);
+    change *wanted = weft_alloc(sizeof *wanted);
+    *wanted = (change){.stack = *stack, .request = request};
+    weft_list_append(&channel->changes, &wanted->node);
+    if (channel->changes.next == &wanted->node)
+        offer_first(channel);
     return request;
 }
 
@@ -148,18 +145,16 @@ static weft_delivery on_offer(weft_inlet *inlet, const weft_frame *frame, const 
 
 static weft_delivery on_answer(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
     weft_channel *channel = inlet->channel;
-    weft_switch *change = channel->change;
-    weft_request *request = change->request;
+    WEFT_SCOPED change *offered = WEFT_CONTAINER(channel->changes.next, change, node);
     int error = frame->detail == REFUSED
                     ? weft_fail(WEFT_ERR_OTHER, "rank %d refused: %.*s", channel->peer,
                                 (int)frame->bytes, (const char *)payload)
-                    : install(channel, &change->stack, payload, frame->bytes, request);
-    if (error)
-        weft_request_fail(request, error);
-    free(change);
-    channel->change = NULL;
-    offer_next(channel);
-    weft_request_step(request);
+                    : install(channel, &offered->stack, payload, frame->bytes, offered->request);
+    weft_request_fail(offered->request, error);
+    weft_list_remove(&offered->node);
+    if (!weft_list_empty(&channel->changes))
+        offer_first(channel);
+    weft_request_step(offered->request);
     return WEFT_TAKEN;
 }
 
@@ -179,9 +174,8 @@ static weft_delivery on_takeover(weft_inlet *inlet, const weft_frame *frame, con
 }
 
 void weft_switch_abandon(weft_channel *channel) {
-    free(channel->change);
     weft_list_each (node, &channel->changes) {
-        free(WEFT_CONTAINER(node, weft_switch, node));
+        free(WEFT_CONTAINER(node, change, node));
     }
 }
 
@@ -236,6 +230,6 @@ void weft_switch_watch_neighbour(void) {
     size_t bytes = sizeof address;
     if (situation.locality < WEFT_HOST && !weft_stack_choose(&situation, &stack) &&
         stack.transport->watches &&
-        !weft_peer_address(next, &stack.transport->module, address, &bytes))
+        !weft_boot_get(next, stack.transport->module.name, address, &bytes))
         stack.transport->open(next, address, bytes, NULL);
 }

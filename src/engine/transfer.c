@@ -39,7 +39,12 @@ void weft_transfer_announce(weft_channel *channel, weft_request *send,
     weft_channel_post(channel, &frame, &announced, NULL);
 }
 
-void weft_transfer_begin(weft_request *receive, const weft_protocol *protocol) {
+void weft_transfer_begin(weft_request *receive, weft_channel *channel,
+                         const weft_protocol *protocol, const weft_announcement *announced) {
+    receive->channel = channel;
+    receive->partner = announced->sender;
+    receive->address = announced->address;
+    receive->key = announced->key;
     receive->missing = receive->bytes;
     receive->cost = NULL;
     receive->spent = 0;
@@ -100,8 +105,7 @@ static weft_delivery on_pull(weft_inlet *inlet, const weft_frame *frame, const v
 
 static weft_delivery on_done(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
     (void)inlet, (void)payload;
-    weft_request *send = weft_transfer_request(frame->word[0]);
-    settle(send);
+    settle(weft_transfer_request(frame->word[0]));
     return WEFT_TAKEN;
 }
 

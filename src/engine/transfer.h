@@ -24,8 +24,9 @@ typedef struct weft_region {
 void weft_transfer_announce(weft_channel *channel, weft_request *send,
                             const weft_protocol *protocol, bool expose);
 
-// Starts the transfer for a matched receive, whose channel, partner, address and bytes are set.
-void weft_transfer_begin(weft_request *receive, const weft_protocol *protocol);
+// Starts the transfer for a matched receive, whose `bytes` is set.
+void weft_transfer_begin(weft_request *receive, weft_channel *channel,
+                         const weft_protocol *protocol, const weft_announcement *announced);
 
 // For a protocol's fetch. It ends with exactly one of these two: the first says that the receiver
 // will not touch the sender's memory again; the second, that too, and asks for a range through

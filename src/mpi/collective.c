@@ -26,14 +26,6 @@ static weft_buffer uneven(weft_scratch *scratch, const void *base, int length,
     return (weft_buffer){(void *)base, length, type, blocks};
 }
 
-static int sent_blocks(weft_collective kind, const weft_comm *comm) {
-    return kind < WEFT_NEIGHBOR_ALLGATHER ? comm->remote->size : comm->neighbours.destination_count;
-}
-
-static int received_blocks(weft_collective kind, const weft_comm *comm) {
-    return kind < WEFT_NEIGHBOR_ALLGATHER ? comm->remote->size : comm->neighbours.source_count;
-}
-
 WEFT_INLINE int check(weft_buffer *buffer, const char *name) {
     if (buffer->blocks) {
         for (const weft_block *b = buffer->blocks; b < buffer->blocks + buffer->count; b++) {
@@ -145,77 +137,20 @@ static int reduce_scatter(weft_scratch *scratch, const void *out, void *in, cons
     return submit(&call, true, comm, how, request);
 }
 
-static int rooted(weft_collective kind, const void *out, int64_t out_count, weft_type *out_type,
-                  void *in, int64_t in_count, weft_type *in_type, int root, weft_comm *comm,
+static int rooted(weft_collective kind, weft_buffer out, weft_buffer in, int root, weft_comm *comm,
                   form how, weft_request **request) {
-    weft_call call = {kind, root, .send = even(out, out_count, out_type),
-                      even(in, in_count, in_type)};
-    return submit(&call, root == comm->rank, comm, how, request);
+    return submit(&(weft_call){kind, root, .send = out, in}, root == comm->rank, comm, how,
+                  request);
 }
 
-static int gatherv(weft_scratch *scratch, const void *out, int64_t out_count, weft_type *out_type,
-                   void *in, const int64_t *counts, const int64_t *places, weft_type *in_type,
-                   int root, weft_comm *comm, form how, weft_request **request) {
-    weft_call call = {WEFT_GATHERV, root, .send = even(out, out_count, out_type),
-                      uneven(scratch, in, comm->remote->size, counts, places, in_type, NULL)};
-    return submit(&call, root == comm->rank, comm, how, request);
-}
-
-static int scatterv(weft_scratch *scratch, const void *out, const int64_t *counts,
-                    const int64_t *places, weft_type *out_type, void *in, int64_t in_count,
-                    weft_type *in_type, int root, weft_comm *comm, form how,
-                    weft_request **request) {
-    weft_call call = {WEFT_SCATTERV, root,
-                      .send =
-                          uneven(scratch, out, comm->remote->size, counts, places, out_type, NULL),
-                      even(in, in_count, in_type)};
-    return submit(&call, root == comm->rank, comm, how, request);
-}
-
-static int exchange(weft_collective kind, const void *out, int64_t out_count, weft_type *out_type,
-                    void *in, int64_t in_count, weft_type *in_type, weft_comm *comm, form how,
-                    weft_request **request) {
-    weft_call call = {kind, .send = even(out, out_count, out_type), even(in, in_count, in_type)};
+static int exchange(weft_collective kind, weft_buffer out, weft_buffer in, weft_comm *comm,
+                    form how, weft_request **request) {
     // A rank with no neighbours on one side need have no buffer for them.
-    if (!sent_blocks(kind, comm))
-        call.send.count = 0;
-    if (!received_blocks(kind, comm))
-        call.receive.count = 0;
-    return submit(&call, true, comm, how, request);
-}
-
-static int allgatherv(weft_collective kind, weft_scratch *scratch, const void *out,
-                      int64_t out_count, weft_type *out_type, void *in, const int64_t *counts,
-                      const int64_t *places, weft_type *in_type, weft_comm *comm, form how,
-                      weft_request **request) {
-    weft_call call = {
-        kind, .send = even(out, out_count, out_type),
-        uneven(scratch, in, received_blocks(kind, comm), counts, places, in_type, NULL)};
-    return submit(&call, true, comm, how, request);
-}
-
-static int alltoallv(weft_collective kind, weft_scratch *scratch, const void *out,
-                     const int64_t *out_counts, const int64_t *out_places, weft_type *out_type,
-                     void *in, const int64_t *in_counts, const int64_t *in_places,
-                     weft_type *in_type, weft_comm *comm, form how, weft_request **request) {
-    weft_call call = {
-        kind,
-        .send =
-            uneven(scratch, out, sent_blocks(kind, comm), out_counts, out_places, out_type, NULL),
-        uneven(scratch, in, received_blocks(kind, comm), in_counts, in_places, in_type, NULL)};
-    return submit(&call, true, comm, how, request);
-}
-
-static int alltoallw(weft_collective kind, weft_scratch *scratch, const void *out,
-                     const int64_t *out_counts, const int64_t *out_places, weft_type **out_types,
-                     void *in, const int64_t *in_counts, const int64_t *in_places,
-                     weft_type **in_types, weft_comm *comm, form how, weft_request **request) {
-    weft_call call = {
-        kind,
-        .send =
-            uneven(scratch, out, sent_blocks(kind, comm), out_counts, out_places, NULL, out_types),
-        uneven(scratch, in, received_blocks(kind, comm), in_counts, in_places, NULL, in_types)};
-    return submit(&call, true, comm, how, request);
+    if (kind >= WEFT_NEIGHBOR_ALLGATHER && !comm->neighbours.destination_count)
+        out.count = 0;
+    if (kind >= WEFT_NEIGHBOR_ALLGATHER && !comm->neighbours.source_count)
+        in.count = 0;
+    return submit(&(weft_call){kind, .send = out, in}, true, comm, how, request);
 }
 
 #include "api/collective.inc"

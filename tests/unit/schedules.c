@@ -47,7 +47,7 @@ static void pair(int rank, weft_action *action) {
     player *partner = &players[other];
     bool sends = action->verb == WEFT_ACTION_SEND;
     for (size_t i = partner->first; i < partner->recording.next; i++) {
-        weft_action *twin = &partner->recording.actions[i];
+        weft_action *twin = &partner->recording.actions.items[i];
         if (twin->verb != (sends ? WEFT_ACTION_RECEIVE : WEFT_ACTION_SEND) || twin->rank != rank)
             continue;
         weft_data from = (sends ? action : twin)->message.data,
@@ -64,8 +64,8 @@ static void play(int rank) {
     player *p = &players[rank];
     p->first = p->recording.next;
     p->pending++;
-    for (; p->recording.next < p->recording.count; p->recording.next++) {
-        weft_action *a = &p->recording.actions[p->recording.next];
+    for (; p->recording.next < p->recording.actions.count; p->recording.next++) {
+        weft_action *a = &p->recording.actions.items[p->recording.next];
         if (a->verb == WEFT_ACTION_WAIT && p->pending > 1)
             break;
         if (a->verb == WEFT_ACTION_COPY) {
@@ -146,7 +146,7 @@ static void play_all(const weft_algorithm *algorithm, const weft_call *call, int
     }
     for (int rank = 0; rank < size; rank++) {
         CHECK(!players[rank].pending &&
-              players[rank].recording.next == players[rank].recording.count);
+              players[rank].recording.next == players[rank].recording.actions.count);
         if (!call->op && call->kind != WEFT_BARRIER &&
             (call->kind != WEFT_GATHER || rank == call->root))
             check_blocks(call, rank, size);
@@ -165,7 +165,7 @@ static int check_algorithm(weft_collective kind, const weft_algorithm *algorithm
         weft_call call = {kind, size / 3, .send = vector, vector};
         call.op = kind >= WEFT_REDUCE && kind <= WEFT_EXSCAN ? &weft_ops[WEFT_OP_SUM] : NULL;
         bool serves = record(algorithm, call, 0, size);
-        size_t actions = players[0].recording.count * size;
+        size_t actions = players[0].recording.actions.count * size;
         forget(1);
         if (!serves)
             return 0;

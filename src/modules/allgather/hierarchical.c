@@ -5,7 +5,7 @@
 static void swap_hosts(weft_schedule *schedule, weft_hierarchy *levels, weft_data all,
                        weft_data ours) {
     int64_t each = (int64_t)all.bytes / schedule->size;
-    weft_block *blocks = weft_resize(NULL, levels->hosts, sizeof *blocks);
+    WEFT_SCOPED weft_block *blocks = weft_resize(NULL, levels->hosts, sizeof *blocks);
     for (int host = 0; host < levels->hosts; host++) {
         int start = levels->starts[host];
         blocks[host] = (weft_block){each * start, each * (levels->starts[host + 1] - start),
@@ -15,7 +15,6 @@ static void swap_hosts(weft_schedule *schedule, weft_hierarchy *levels, weft_dat
                       .send = weft_buffer_bytes(ours.base, ours.bytes),
                       {all.base, levels->hosts, &weft_types[WEFT_BYTE], blocks}};
     weft_between_leaders(schedule, levels, &swap);
-    free(blocks);
 }
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
@@ -41,7 +40,4 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
     return true;
 }
 
-const weft_algorithm weft_allgather_hierarchical = {
-    .module = {.name = "hierarchical",
-               .summary = "Within each host, and between the hosts' leaders"},
-    .list = list};
+const weft_algorithm weft_allgather_hierarchical = {.module = WEFT_HIERARCHICAL, .list = list};

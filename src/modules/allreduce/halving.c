@@ -1,5 +1,5 @@
 // Rabenseifner's algorithm: each rank moves about two vectors, however many ranks there are.
-#include "modules/collective/halving.h"
+#include "modules/collective/fold.h"
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
     weft_fold fold = weft_fold_place(schedule);

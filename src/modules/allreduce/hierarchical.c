@@ -13,7 +13,4 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
     return true;
 }
 
-const weft_algorithm weft_allreduce_hierarchical = {
-    .module = {.name = "hierarchical",
-               .summary = "Within each host, and between the hosts' leaders"},
-    .list = list};
+const weft_algorithm weft_allreduce_hierarchical = {.module = WEFT_HIERARCHICAL, .list = list};

@@ -3,20 +3,13 @@
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
     weft_fold fold = weft_fold_place(schedule);
-    void *result = call->receive.base, *spare = NULL;
-    const void *sum = weft_fold_in(schedule, call, &fold, result, call->send.count);
+    weft_sum sum = weft_fold_in(schedule, call, &fold, call->receive.base, call->send.count);
     for (int bit = 1; fold.node >= 0 && bit < fold.nodes; bit *= 2) {
-        if (sum == result && !spare)
-            spare = weft_vector_room(schedule, call);
-        void *theirs = sum == result ? spare : result;
         int partner = weft_fold_rank(&fold, fold.node ^ bit);
-        weft_schedule_exchange(schedule, partner, weft_vector(call, sum), partner,
-                               weft_vector(call, theirs));
-        weft_reduce_in_order(schedule, call, result, sum, theirs, !(fold.node & bit),
-                             call->send.count);
-        sum = result;
+        weft_schedule_send(schedule, partner, weft_vector(call, sum.latest));
+        weft_sum_receive(schedule, call, &sum, partner, 0, call->send.count, !(fold.node & bit));
     }
-    weft_fold_out(schedule, &fold, weft_vector(call, result));
+    weft_fold_out(schedule, &fold, weft_vector(call, sum.room));
     return true;
 }
 

@@ -7,6 +7,9 @@
 extern const weft_algorithm weft_barrier_dissemination, weft_bcast_binomial, weft_reduce_binomial,
     weft_scatter_linear, weft_allreduce_recursive_doubling, weft_allgather_bruck;
 
+// Gives a module a second name, under which another slot lists it.
+#define WEFT_SAME_ALGORITHM(name, as) extern const weft_algorithm name __attribute__((alias(#as)))
+
 // Runs what a module must do before its first blocking call. That has a schedule of its own, so
 // that an earlier error in the call cannot leave the ranks in disagreement.
 static inline void weft_run_aside(const weft_schedule *schedule, const weft_algorithm *algorithm,
@@ -65,6 +68,30 @@ static inline weft_data weft_vector(const weft_call *call, const void *base) {
 
 static inline void *weft_vector_room(weft_schedule *schedule, const weft_call *call) {
     return weft_schedule_elements(schedule, call->send.count, call->send.type);
+}
+
+// A vector to which those of other ranks are added.
+typedef struct {
+    const void *latest; // the rank's own, until something has been added; then `room`
+    void *room;
+    void *spare; // for what arrives once `room` is taken; NULL until then
+} weft_sum;
+
+// Receives `count` elements, no more than the time before, waits, and adds them to those from
+// `first`. They are the left operand unless `mine_first`.
+static inline void weft_sum_receive(weft_schedule *schedule, const weft_call *call, weft_sum *sum,
+                                    int rank, size_t first, size_t count, bool mine_first) {
+    const weft_type *type = call->send.type;
+    if (sum->latest == sum->room && !sum->spare)
+        sum->spare = weft_schedule_elements(schedule, count, type);
+    void *out = weft_element(sum->room, first, type);
+    const void *mine = weft_element(sum->latest, first, type);
+    const void *theirs = sum->latest == sum->room ? sum->spare : out;
+    weft_schedule_receive(schedule, rank, weft_vector_part(call, theirs, 0, count));
+    weft_schedule_wait(schedule);
+    weft_schedule_reduce(schedule, call, out, mine_first ? mine : theirs,
+                         mine_first ? theirs : mine, count);
+    sum->latest = sum->room;
 }
 
 // In the v forms, an empty block is no message.

@@ -50,7 +50,7 @@ static void close_board(void *state) {
     region *shared = WEFT_CONTAINER(board->seats, region, seats);
     if (atomic_fetch_add(&shared->left, 1) == board->size - 1)
         weft_host_discard(board->offset, board->bytes);
-    weft_host_unmap(shared, board->bytes);
+    munmap(shared, board->bytes);
     board->team->comm->pins--;
     free(board);
     boards--;
@@ -77,7 +77,7 @@ static region *share(const weft_schedule *schedule, bool willing, size_t bytes, 
     weft_run_aside(schedule, &weft_allreduce_recursive_doubling,
                    &(weft_call){WEFT_ALLREDUCE, .op = &weft_ops[WEFT_OP_BAND], flag, flag});
     if (!mapped && memory)
-        weft_host_unmap(memory, bytes);
+        munmap(memory, bytes);
     return mapped ? memory : NULL;
 }
 

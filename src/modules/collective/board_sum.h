@@ -1,11 +1,26 @@
-// Reductions on a board. Each serves reduce and allreduce, and the first a barrier too.
+// What the reductions on a board do with elements. After an error those may be undefined.
 #pragma once
 
-#include "engine/schedule.h"
+#include "modules/collective/board.h"
 
-// Ranks combine in order, in groups of eight; whoever wants the result combines the last group.
-bool weft_board_sum_tree(weft_schedule *schedule, const weft_call *call);
+// Elements lie on a board as they do in memory, so each must stay within its extent.
+WEFT_INLINE bool weft_board_fits(const weft_type *type) {
+    return type->true_lb >= 0 && type->true_lb + type->true_extent <= type->extent &&
+           type->extent <= WEFT_SLAB;
+}
 
-// Each part of the vector lies in one tray, to which every rank adds its own in turn. So data is
-// copied in once, not by each rank. The operation must commute.
-bool weft_board_sum_ring(weft_schedule *schedule, const weft_call *call);
+WEFT_INLINE void weft_board_copy(const weft_schedule *schedule, void *to, const void *from,
+                                 size_t count, const weft_type *type) {
+    if (weft_unlikely(schedule->error))
+        return;
+    if (weft_likely(type->size == type->extent))
+        weft_copy(to, from, count * type->size);
+    else
+        weft_type_copy(to, type, from, type, count * type->size);
+}
+
+WEFT_INLINE void weft_board_add(const weft_schedule *schedule, const weft_call *call, void *out,
+                                const void *a, const void *b, size_t count) {
+    if (weft_likely(!schedule->error))
+        weft_reduce_into(call->op, out, a, b, count, call->send.type);
+}

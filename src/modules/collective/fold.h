@@ -20,21 +20,17 @@ static inline int weft_fold_rank(const weft_fold *fold, int node) {
 }
 
 // Returns the node's vector of `count` elements: the rank's own, or the pair's sum, in `room`.
-static inline const void *weft_fold_in(weft_schedule *schedule, const weft_call *call,
-                                       const weft_fold *fold, void *room, size_t count) {
-    const void *own = call->send.base;
-    if (fold->node >= fold->pairs)
-        return own;
+static inline weft_sum weft_fold_in(weft_schedule *schedule, const weft_call *call,
+                                    const weft_fold *fold, void *room, size_t count) {
+    weft_sum sum = {.latest = call->send.base, .room = room};
     if (fold->node < 0) {
-        weft_schedule_send(schedule, schedule->rank + 1, weft_vector_part(call, own, 0, count));
+        weft_schedule_send(schedule, schedule->rank + 1,
+                           weft_vector_part(call, sum.latest, 0, count));
         weft_schedule_wait(schedule);
-        return own;
+    } else if (fold->node < fold->pairs) {
+        weft_sum_receive(schedule, call, &sum, schedule->rank - 1, 0, count, false);
     }
-    void *theirs = room == own ? weft_schedule_elements(schedule, count, call->send.type) : room;
-    weft_schedule_receive(schedule, schedule->rank - 1, weft_vector_part(call, theirs, 0, count));
-    weft_schedule_wait(schedule);
-    weft_schedule_reduce(schedule, call, room, theirs, own, count);
-    return room;
+    return sum;
 }
 
 // Gives the even rank of a pair its result.
@@ -45,10 +41,36 @@ static inline void weft_fold_out(weft_schedule *schedule, const weft_fold *fold,
         weft_schedule_send(schedule, schedule->rank - 1, data);
 }
 
-// out = mine op theirs, or the other way round if theirs comes from the lower ranks.
-static inline void weft_reduce_in_order(weft_schedule *schedule, const weft_call *call, void *out,
-                                        const void *mine, const void *theirs, bool mine_first,
-                                        size_t count) {
-    weft_schedule_reduce(schedule, call, out, mine_first ? mine : theirs,
-                         mine_first ? theirs : mine, count);
+typedef struct {
+    size_t first, end;
+} weft_half;
+
+// The elements that `node` holds after the rounds of weft_halve below distance `limit`.
+static inline weft_half weft_half_of(const weft_call *call, int node, int limit) {
+    weft_half held = {0, call->send.count};
+    for (int bit = 1; bit < limit; bit *= 2)
+        *(node & bit ? &held.first : &held.end) = (held.first + held.end) / 2;
+    return held;
+}
+
+static inline weft_data weft_halving_part(const weft_call *call, const void *base, int node,
+                                          int limit) {
+    weft_half held = weft_half_of(call, node, limit);
+    return weft_vector_part(call, base, held.first, held.end);
+}
+
+// A reduce-scatter by recursive halving. Partners are at doubling distances, so each element is
+// summed in the same order as by recursive doubling. Leaves this node's last part of the sum in its
+// place in `room`, which holds a whole vector.
+static inline void weft_halve(weft_schedule *schedule, const weft_call *call, const weft_fold *fold,
+                              void *room) {
+    weft_sum sum = weft_fold_in(schedule, call, fold, room, call->send.count);
+    for (int bit = 1; fold->node >= 0 && bit < fold->nodes; bit *= 2) {
+        int partner = weft_fold_rank(fold, fold->node ^ bit);
+        weft_schedule_send(schedule, partner,
+                           weft_halving_part(call, sum.latest, fold->node ^ bit, 2 * bit));
+        weft_half kept = weft_half_of(call, fold->node, 2 * bit);
+        weft_sum_receive(schedule, call, &sum, partner, kept.first, kept.end - kept.first,
+                         !(fold->node & bit));
+    }
 }

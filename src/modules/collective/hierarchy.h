@@ -7,6 +7,9 @@
 
 #include "modules/collective/algorithm.h"
 
+#define WEFT_HIERARCHICAL                                                                          \
+    { .name = "hierarchical", .summary = "Within each host, and between the hosts' leaders" }
+
 typedef struct weft_hierarchy {
     struct weft_hierarchy *older; // from before ranks moved; recorded schedules may still use it
     uint64_t since;               // the number of the call that made it

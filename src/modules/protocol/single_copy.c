@@ -35,8 +35,8 @@ static weft_delivery on_share(weft_inlet *inlet, const weft_frame *frame, const 
         return WEFT_TAKEN;
     weft_request *send = weft_transfer_request(frame->word[0]);
     size_t bytes = offered->end - offered->offset;
-    if (weft_host_write(channel->peer, offered->address + offered->offset,
-                        send->data.base + offered->offset, bytes)) {
+    if (weft_host_copy(channel->peer, send->data.base + offered->offset,
+                       offered->address + offered->offset, bytes, true)) {
         weft_frame copied = {.kind = WEFT_FRAME_COPIED, .word = {frame->word[1], bytes}};
         weft_channel_post(channel, &copied, NULL, send);
     } else {
@@ -67,8 +67,8 @@ static uint64_t offer_share(weft_request *receive, uint64_t address, size_t offs
 }
 
 static bool read_range(weft_request *receive, size_t offset, size_t end) {
-    return weft_host_read(receive->channel->peer, receive->data.base + offset,
-                          receive->address + offset, end - offset);
+    return weft_host_copy(receive->channel->peer, receive->data.base + offset,
+                          receive->address + offset, end - offset, false);
 }
 
 // There is one for each power of two, with traffic one way and both. A new size starts with what is
@@ -95,19 +95,13 @@ static uint64_t place_to_share(const weft_request *receive) {
 }
 
 static void fetch_directly(weft_request *receive) {
-    size_t end = receive->bytes;
     uint64_t place = place_to_share(receive);
-    bool read;
-    if (place) {
-        end = end / 2 / PAGE * PAGE;
-        uint64_t ticket = offer_share(receive, place, end);
-        read = read_range(receive, 0, end);
-        if (take_share(weft_host.mailbox, ticket)) {
-            read = read && read_range(receive, end, receive->bytes);
-            end = receive->bytes;
-        }
-    } else {
-        read = read_range(receive, 0, end);
+    size_t end = place ? receive->bytes / 2 / PAGE * PAGE : receive->bytes;
+    uint64_t ticket = place ? offer_share(receive, place, end) : 0;
+    bool read = read_range(receive, 0, end);
+    if (place && take_share(weft_host.mailbox, ticket)) {
+        read = read && read_range(receive, end, receive->bytes);
+        end = receive->bytes;
     }
     if (!read) {
         receive->cost = NULL;

@@ -5,25 +5,18 @@
 static bool list(weft_schedule *schedule, const weft_call *call) {
     int rank = schedule->rank, top = call->op->commutative ? call->root : 0;
     weft_tree tree = weft_tree_place(schedule, top);
-    const void *sum = call->send.base;
-    void *room = call->receive.base, *spare = NULL;
+    weft_sum sum = {.latest = call->send.base, .room = call->receive.base};
     if (rank != call->root && tree.span > 1)
-        room = weft_vector_room(schedule, call);
-    for (int child = 1; child < tree.span; child *= 2) {
-        if (sum == room && !spare)
-            spare = weft_vector_room(schedule, call);
-        void *theirs = sum == room ? spare : room;
-        weft_schedule_receive(schedule, weft_around(schedule, rank, child),
-                              weft_vector(call, theirs));
-        weft_schedule_wait(schedule);
-        weft_schedule_reduce(schedule, call, room, sum, theirs, call->send.count);
-        sum = room;
-    }
+        sum.room = weft_vector_room(schedule, call);
+    for (int child = 1; child < tree.span; child *= 2)
+        weft_sum_receive(schedule, call, &sum, weft_around(schedule, rank, child), 0,
+                         call->send.count, true);
     if (tree.node || top != call->root)
-        weft_schedule_send(schedule, tree.node ? tree.parent : call->root, weft_vector(call, sum));
+        weft_schedule_send(schedule, tree.node ? tree.parent : call->root,
+                           weft_vector(call, sum.latest));
     if (rank == call->root && rank != top) {
         weft_schedule_wait(schedule);
-        weft_schedule_receive(schedule, top, weft_vector(call, room));
+        weft_schedule_receive(schedule, top, weft_vector(call, sum.room));
     }
     return true;
 }

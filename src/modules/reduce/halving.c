@@ -1,5 +1,5 @@
 // The parts come together at the root's node, in the reverse of the order in which they were cut.
-#include "modules/collective/halving.h"
+#include "modules/collective/fold.h"
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
     weft_fold fold = weft_fold_place(schedule);

@@ -22,7 +22,4 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
     return true;
 }
 
-const weft_algorithm weft_reduce_hierarchical = {
-    .module = {.name = "hierarchical",
-               .summary = "Within each host, and between the hosts' leaders"},
-    .list = list};
+const weft_algorithm weft_reduce_hierarchical = {.module = WEFT_HIERARCHICAL, .list = list};

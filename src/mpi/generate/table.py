@@ -196,15 +196,17 @@ class Table:
         forms = {f"{prefix}_{stem}": False}
         if "small" not in flags and any(p.get("large") for p in parameters):
             forms[f"{prefix}_{stem}_c"] = True
-        blocking = call.replace("...", "..., BLOCKING, NULL") if "collective" in flags else call
+        blocking = call.replace("...", "..., FORM") if "collective" in flags else call
+        blocking = substitute(blocking, {"FORM": "BLOCKING, NULL"})
         for name, large in forms.items():
             if name in self.functions:
                 raise TableError(f"{stem} is already in {self.functions[name].chapter}.api")
             self.functions[name] = Function(name, large, chapter, parameters, flags, blocking)
         if "collective" in flags:
-            self.add_function(chapter, f"I{stem.lower()}(...{stem}, started request) = {call}")
+            started = f"I{stem.lower()}(...{stem}, started request)"
             persistent = f"{stem}_init(...{stem}, hints info, new_request request)"
-            self.add_function(chapter, f"{persistent} = {call}")
+            for variant, form in (started, "request"), (persistent, "info, request"):
+                self.add_function(chapter, f"{variant} = {substitute(call, {'FORM': form})}")
 
 
 def read_constants(folder: Path) -> list[Constant]:

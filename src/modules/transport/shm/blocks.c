@@ -16,20 +16,13 @@ static weft_shm_blocks *shared_with(int peer) {
     return pairs = pair;
 }
 
-static int map_region(uint64_t offset, char **region) {
-    void *memory = NULL;
-    WEFT_TRY(weft_host_map(offset, REGION_BYTES, &memory));
-    *region = memory;
-    return WEFT_OK;
-}
-
 // Shares shrink as the host fills, since every pair may come to have two.
 int weft_shm_blocks_offer(int peer, weft_shm_blocks **blocks) {
     weft_shm_blocks *pair = *blocks = shared_with(peer);
     if (pair->regions[0])
         return WEFT_OK;
     WEFT_TRY(weft_host_reserve(REGION_BYTES, &pair->offset));
-    WEFT_TRY(map_region(pair->offset, &pair->regions[0]));
+    WEFT_TRY(weft_host_map(pair->offset, REGION_BYTES, (void **)&pair->regions[0]));
     uint32_t share = WEFT_BLOCKS_EACH / (weft_host.ranks <= 16 ? 1 : weft_host.ranks <= 64 ? 2 : 8);
     for (uint32_t i = 0; i < share; i++)
         pair->held[pair->count++] = weft_shm_block_named(pair, 2 * i, 0);
@@ -38,7 +31,8 @@ int weft_shm_blocks_offer(int peer, weft_shm_blocks **blocks) {
 
 int weft_shm_blocks_accept(int peer, uint64_t offset, weft_shm_blocks **blocks) {
     weft_shm_blocks *pair = *blocks = shared_with(peer);
-    return pair->regions[1] ? WEFT_OK : map_region(offset, &pair->regions[1]);
+    return pair->regions[1] ? WEFT_OK
+                            : weft_host_map(offset, REGION_BYTES, (void **)&pair->regions[1]);
 }
 
 void weft_shm_blocks_stop(void) {
@@ -47,7 +41,7 @@ void weft_shm_blocks_stop(void) {
         pairs = pair->next;
         for (int i = 0; i < 2; i++)
             if (pair->regions[i])
-                weft_host_unmap(pair->regions[i], REGION_BYTES);
+                munmap(pair->regions[i], REGION_BYTES);
         if (pair->regions[0] && weft_self.boot.movable)
             weft_host_discard(pair->offset, REGION_BYTES);
         free(pair);

@@ -5,8 +5,6 @@
 // (blocks.h), or else in a second ring of bytes behind the cells. The sender makes the ring on
 // first use and pushes it on the receiver's mailbox, so memory is committed only for pairs that
 // talk, and only as far as they have written.
-#include <sys/mman.h>
-
 #include "engine/channel.h"
 #include "engine/copier.h"
 #include "engine/progress.h"
@@ -213,7 +211,7 @@ static bool send_frame(weft_link *link, const weft_frame *frame, const void *pay
 static void close_writer(weft_link *link) {
     writer *out = (writer *)link;
     wide_links -= out->wide;
-    weft_host_unmap(out->ring.shared, view_size(&out->ring));
+    munmap(out->ring.shared, view_size(&out->ring));
     free(out);
 }
 
@@ -225,12 +223,11 @@ static int open_writer(int peer, const void *address, size_t address_bytes, weft
     uint32_t bytes = (ranks <= 16 ? 256 : ranks <= 64 ? 128 : 32) << 10;
     uint32_t most = ranks <= 16 ? WIDE_BYTES : bytes;
     uint64_t offset;
-    void *memory = NULL;
+    ring *shared = NULL;
     weft_shm_blocks *blocks;
     WEFT_TRY(weft_shm_blocks_offer(peer, &blocks));
     WEFT_TRY(weft_host_reserve(ring_size(cells, most), &offset));
-    WEFT_TRY(weft_host_map(offset, ring_size(cells, most), &memory));
-    ring *shared = memory;
+    WEFT_TRY(weft_host_map(offset, ring_size(cells, most), (void **)&shared));
     shared->sender = weft_self.boot.rank;
     shared->cell_count = cells;
     shared->byte_count = most;
@@ -256,17 +253,20 @@ static void retire(weft_inlet *inlet) {
     ((reader *)inlet)->retired = any_retired = true;
 }
 
+static void drop_reader(int index, bool discard) {
+    reader *in = readers[index];
+    munmap(in->ring.shared, view_size(&in->ring));
+    if (discard)
+        weft_host_discard(in->offset, view_size(&in->ring));
+    free(in);
+    readers[index] = readers[--reader_count];
+}
+
 static void drop_retired(void) {
     any_retired = false;
-    for (int i = reader_count; i-- > 0;) {
-        reader *in = readers[i];
-        if (!in->retired)
-            continue;
-        weft_host_unmap(in->ring.shared, view_size(&in->ring));
-        weft_host_discard(in->offset, view_size(&in->ring));
-        free(in);
-        readers[i] = readers[--reader_count];
-    }
+    for (int i = reader_count; i-- > 0;)
+        if (readers[i]->retired)
+            drop_reader(i, true);
 }
 
 static ring *map_ring(uint64_t offset, size_t bytes) {
@@ -280,7 +280,7 @@ static void adopt_arrivals(void) {
     for (uint64_t offset = atomic_exchange(&weft_host.mailbox->arrivals, 0); offset;) {
         ring *header = map_ring(offset, sizeof *header);
         ring *shared = map_ring(offset, ring_size(header->cell_count, header->byte_count));
-        weft_host_unmap(header, sizeof *header);
+        munmap(header, sizeof *header);
         weft_shm_blocks *blocks;
         if (weft_shm_blocks_accept(shared->sender, shared->blocks, &blocks))
             weft_panic("%s", weft_error_text());
@@ -375,13 +375,8 @@ static int listen_on_mailbox(void *address, size_t *bytes) {
 }
 
 static void stop(void) {
-    while (reader_count) {
-        reader *in = readers[--reader_count];
-        weft_host_unmap(in->ring.shared, view_size(&in->ring));
-        if (weft_self.boot.movable) // the host's memory may outlast the transport
-            weft_host_discard(in->offset, view_size(&in->ring));
-        free(in);
-    }
+    while (reader_count)
+        drop_reader(0, weft_self.boot.movable); // then the host's memory may outlast the transport
     free(readers);
     readers = NULL;
     weft_shm_blocks_stop();
