@@ -1,5 +1,6 @@
 // Copying from and to the memory of another rank on this host: through the kernel if it is private,
 // and through a mapping of this rank's own if it lies in the host's file.
+#include <sys/resource.h>
 #include <sys/uio.h>
 
 #include "engine/engine.h"
@@ -15,8 +16,16 @@ static struct view {
     char *memory;
 } views[VIEWS];
 
+// Under a limit on address space (ulimit -v), there are as many views as fit in an eighth of it, or
+// one.
 static char *view_of(uint64_t offset) {
-    struct view *view = &views[offset / VIEW_BYTES % VIEWS];
+    static size_t usable;
+    if (!usable) {
+        struct rlimit limit;
+        getrlimit(RLIMIT_AS, &limit);
+        usable = WEFT_MAX(WEFT_MIN(limit.rlim_cur / 8 / VIEW_BYTES, (rlim_t)VIEWS), 1);
+    }
+    struct view *view = &views[offset / VIEW_BYTES % usable];
     uint64_t start = offset - offset % VIEW_BYTES;
     if (!view->memory || view->start != start) {
         if (weft_host_map(start, VIEW_BYTES, (void **)&view->memory))

@@ -89,12 +89,30 @@ static void from_a_sender_that_computes(void) {
     MPI_Win_free(&window);
 }
 
+// Each allocation lies in a new part of the host's file, and together they are more than a limit on
+// address space may allow.
+static void from_many_allocations_in_turn(void) {
+    enum { BYTES = 64 << 10, WHOLE = 64 << 20 };
+    for (int seed = 0; seed < 40; seed++) {
+        unsigned char *memory = allocate(WHOLE);
+        MPI_Request send = MPI_REQUEST_NULL;
+        if (rank == 0)
+            send_from(memory, seed, BYTES, &send);
+        else
+            receive_at(memory + 1, seed, BYTES);
+        MPI_Wait(&send, MPI_STATUS_IGNORE);
+        MPI_Free_mem(memory);
+    }
+    MPI_Free_mem(allocate(4 * WHOLE));
+}
+
 int main(void) {
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(world, &rank);
     pairings();
     across_a_large_allocation();
     from_a_sender_that_computes();
+    from_many_allocations_in_turn();
     MPI_Finalize();
     return 0;
 }

@@ -22,6 +22,11 @@ def test_allocated_memory_needs_no_kernel_copy(run, program, build):
     run("mpiexec", "-n", 2, program("forbid"), "read,write", build / "tests/mpi_allocated")
 
 
+def test_allocated_memory_under_a_limit_on_address_space(run, build, unsanitized):
+    script = 'ulimit -v 1500000 && WEFT_PROTOCOL=single-copy mpiexec -n 2 "$0"'
+    run("sh", "-c", script, build / "tests/mpi_allocated")
+
+
 def test_tiny_dev_shm_and_unknown_host_name(run, testbed, messages):
     script = """mount -t tmpfs -o size=1M tmpfs /dev/shm && hostname nowhere.invalid &&
         mpiexec -n 3 "$0" && ls -A /dev/shm"""
