@@ -224,9 +224,12 @@ static operation *create_operation(const weft_request_class *class, weft_comm *c
     weft_schedule schedule = begin(collectives_of(comm), call);
     size_t sent = block_count(&call->send), blocks = sent + block_count(&call->receive);
     operation *made = weft_alloc(sizeof *made + blocks * sizeof(weft_block));
-    *made = (operation){*call, schedule, .recording.request = weft_request_create(class, comm)};
+    made->call = *call;
+    made->schedule = schedule;
     made->schedule.recording = &made->recording;
+    made->recording = (weft_recording){.request = weft_request_create(class, comm)};
     made->recording.request->state = made;
+    made->starts = NULL;
     keep(&made->call.send, made->blocks);
     keep(&made->call.receive, made->blocks + sent);
     if (call->op)
@@ -325,6 +328,7 @@ weft_request *weft_collective_prepare(weft_comm *comm, weft_call *call) {
     await_changes(state, made->schedule.number);
     state->running = false;
     made->schedule.tag = PERSISTENT_TAG + (int)(id % PERSISTENT_TAG);
+    made->held = false;
     made->starts = weft_sequence_open(comm->context, id, resume_start, made);
     weft_list_append(&state->persistent, &made->member);
     record_persistent(state, made, NULL);

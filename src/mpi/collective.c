@@ -96,10 +96,6 @@ WEFT_INLINE int submit(weft_call *call, bool both, weft_comm *comm, form how,
     return issue(call, comm, how, request);
 }
 
-static int barrier(weft_comm *comm, form how, weft_request **request) {
-    return issue(&(weft_call){.kind = WEFT_BARRIER}, comm, how, request);
-}
-
 static int bcast(void *buffer, int64_t count, weft_type *type, int root, weft_comm *comm, form how,
                  weft_request **request) {
     weft_call call = {.kind = WEFT_BCAST, .root = root, .send = even(buffer, count, type)};

@@ -30,7 +30,7 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
     weft_within_host(
         schedule, levels,
         &(weft_call){WEFT_GATHER, .send = call->send, weft_buffer_bytes(ours.base, each)});
-    if (levels->leads)
+    if (levels->host.rank == 0)
         swap_hosts(schedule, levels, all, ours);
     weft_within_host(schedule, levels,
                      &(weft_call){WEFT_BCAST, .send = weft_buffer_bytes(all.base, all.bytes)});

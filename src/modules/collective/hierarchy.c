@@ -65,8 +65,7 @@ static void divide(weft_schedule *schedule, weft_hierarchy *levels) {
     int host = levels->host_of[team->rank], start = levels->starts[host];
     weft_team_init_part(&levels->host, team, levels->ranks + start,
                         levels->starts[host + 1] - start, weft_hierarchy_local(levels, team->rank));
-    levels->leads = levels->host.rank == 0;
-    if (levels->leads)
+    if (levels->host.rank == 0)
         weft_team_init_part(&levels->leaders, team, levels->leader_ranks, levels->hosts, host);
 }
 

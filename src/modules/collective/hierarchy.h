@@ -13,9 +13,8 @@
 typedef struct weft_hierarchy {
     struct weft_hierarchy *older; // from before ranks moved; recorded schedules may still use it
     uint64_t since;               // the number of the call that made it
-    weft_team host, leaders;      // the second only if this rank `leads`
-    bool leads;
-    bool ordered; // each host's ranks are consecutive
+    weft_team host, leaders;      // the second only on a leader
+    bool ordered;                 // each host's ranks are consecutive
     int hosts;
     int *host_of; // by rank; hosts are numbered in the order of their leaders
     int *ranks;   // all of them, host by host
@@ -37,6 +36,6 @@ static inline void weft_within_host(weft_schedule *schedule, weft_hierarchy *lev
 
 static inline void weft_between_leaders(weft_schedule *schedule, weft_hierarchy *levels,
                                         const weft_call *call) {
-    if (levels->leads)
+    if (levels->host.rank == 0)
         weft_schedule_call(schedule, &levels->leaders, NULL, call);
 }

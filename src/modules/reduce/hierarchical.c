@@ -9,7 +9,7 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
     int last = levels->leader_ranks[home];
     weft_call part = {WEFT_REDUCE, .op = call->op, call->send, call->send};
     part.receive.base = call->receive.base;
-    if (levels->leads && rank != call->root)
+    if (levels->host.rank == 0 && rank != call->root)
         part.receive.base = weft_vector_room(schedule, call);
     weft_within_host(schedule, levels, &part);
     part.send = part.receive;

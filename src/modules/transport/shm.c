@@ -2,13 +2,12 @@
 //
 // Each frame takes one cell: a cache line with its stamp, its header and a small payload, so that
 // a short message crosses between cores in one transfer. A larger payload goes in a block
-// (blocks.h), or else in a second ring of bytes behind the cells. The sender makes the ring on
+// (see below), or else in a second ring of bytes behind the cells. The sender makes the ring on
 // first use and pushes it on the receiver's mailbox, so memory is committed only for pairs that
 // talk, and only as far as they have written.
 #include "engine/channel.h"
 #include "engine/copier.h"
 #include "engine/progress.h"
-#include "modules/transport/shm/blocks.h"
 
 enum { IN_CELL = 32, PIECE = 8 << 10, MOST_PREPARED = 4 << 10 };
 
@@ -43,12 +42,35 @@ typedef struct {
     _Alignas(2 * WEFT_LINE) cell cells[];
 } ring;
 
+// Blocks of shared memory that two ranks pass back and forth.
+//
+// Whoever receives a payload in a block keeps the block, and sends its own next payload in it. The
+// lines are then already in the writer's cache, so an exchange moves each of them between the cores
+// once, where a ring moves it twice. One-way traffic soon leaves its sender with no block, and goes
+// through the ring. A pair's blocks outlast its links.
+enum { BLOCK_BYTES = 16 << 10, BLOCKS_EACH = 8, REGION_BYTES = BLOCKS_EACH * BLOCK_BYTES };
+
+typedef struct {
+    char *bytes;
+    uint32_t number; // as the peer knows it: its own are the even ones
+    uint32_t warm;   // bytes that this rank has read since the peer last wrote
+} held_block;
+
+typedef struct block_pool {
+    int count;
+    held_block held[2 * BLOCKS_EACH]; // the latest to arrive is the last
+    char *regions[2];                 // this rank's and the peer's; NULL until needed
+    uint64_t offset;                  // of this rank's
+    int peer;
+    struct block_pool *next;
+} block_pool;
+
 // One end's private view of a ring.
 typedef struct {
     ring *shared;
     char *bytes;
     weft_mailbox *other;
-    weft_shm_blocks *blocks;
+    block_pool *blocks;
     uint32_t cell_mask, byte_count;
     uint32_t frames; // written or read
 } view;
@@ -71,15 +93,65 @@ typedef struct {
     bool retired;
 } reader;
 
+static block_pool *pairs;
 static reader **readers;
 static int reader_count, wide_links;
 static bool any_retired;
+
+static block_pool *shared_with(int peer) {
+    for (block_pool *pair = pairs; pair; pair = pair->next)
+        if (pair->peer == peer)
+            return pair;
+    block_pool *pair = weft_alloc(sizeof *pair);
+    *pair = (block_pool){.peer = peer, .next = pairs};
+    return pairs = pair;
+}
+
+// The block that the peer has named.
+WEFT_INLINE held_block block_named(const block_pool *blocks, uint32_t number, uint32_t bytes) {
+    return (held_block){blocks->regions[number % 2] + (size_t)(number / 2) * BLOCK_BYTES,
+                        number ^ 1, bytes};
+}
+
+// For a link to the peer: gives this rank its share at the first call. Shares shrink as the host
+// fills, since every pair may come to have two.
+static int offer_blocks(int peer, block_pool **blocks) {
+    block_pool *pair = *blocks = shared_with(peer);
+    if (pair->regions[0])
+        return WEFT_OK;
+    WEFT_TRY(weft_host_reserve(REGION_BYTES, &pair->offset));
+    WEFT_TRY(weft_host_map(pair->offset, REGION_BYTES, (void **)&pair->regions[0]));
+    uint32_t share = BLOCKS_EACH / (weft_host.ranks <= 16 ? 1 : weft_host.ranks <= 64 ? 2 : 8);
+    for (uint32_t i = 0; i < share; i++)
+        pair->held[pair->count++] = block_named(pair, 2 * i, 0);
+    return WEFT_OK;
+}
+
+// For a link from the peer, whose share is at `offset`.
+static int accept_blocks(int peer, uint64_t offset, block_pool **blocks) {
+    block_pool *pair = *blocks = shared_with(peer);
+    return pair->regions[1] ? WEFT_OK
+                            : weft_host_map(offset, REGION_BYTES, (void **)&pair->regions[1]);
+}
+
+static void drop_blocks(void) {
+    while (pairs) {
+        block_pool *pair = pairs;
+        pairs = pair->next;
+        for (int i = 0; i < 2; i++)
+            if (pair->regions[i])
+                munmap(pair->regions[i], REGION_BYTES);
+        if (pair->regions[0] && weft_self.boot.movable)
+            weft_host_discard(pair->offset, REGION_BYTES);
+        free(pair);
+    }
+}
 
 static size_t ring_size(uint32_t cells, uint32_t bytes) {
     return sizeof(ring) + cells * sizeof(cell) + bytes;
 }
 
-static view view_of(ring *shared, int peer, weft_shm_blocks *blocks) {
+static view view_of(ring *shared, int peer, block_pool *blocks) {
     return (view){.shared = shared,
                   .bytes = (char *)&shared->cells[shared->cell_count],
                   .other = weft_peers[peer].mailbox,
@@ -140,14 +212,14 @@ WEFT_INLINE void publish(writer *out, const weft_frame *frame, uint32_t end) {
 // Far cores read large payloads faster from memory than from each other's caches. Only the ring can
 // tell whether they are far, so it also gets those for which a trial is due.
 WEFT_INLINE bool suits_block(writer *out, uint32_t bytes) {
-    if (bytes > WEFT_BLOCK_BYTES || !out->ring.blocks->count)
+    if (bytes > BLOCK_BYTES || !out->ring.blocks->count)
         return false;
     return bytes < PIECE || (!out->copier.streams && (out->copier.until_trial -= bytes) > 0);
 }
 
 static void send_in_block(writer *out, const weft_frame *frame, const weft_data *data,
                           size_t offset) {
-    weft_shm_block block = out->ring.blocks->held[--out->ring.blocks->count];
+    held_block block = out->ring.blocks->held[--out->ring.blocks->count];
     if (frame->bytes <= 2 * block.warm)
         weft_data_read(data, offset, block.bytes, frame->bytes);
     else
@@ -224,8 +296,8 @@ static int open_writer(int peer, const void *address, size_t address_bytes, weft
     uint32_t most = ranks <= 16 ? WIDE_BYTES : bytes;
     uint64_t offset;
     ring *shared = NULL;
-    weft_shm_blocks *blocks;
-    WEFT_TRY(weft_shm_blocks_offer(peer, &blocks));
+    block_pool *blocks;
+    WEFT_TRY(offer_blocks(peer, &blocks));
     WEFT_TRY(weft_host_reserve(ring_size(cells, most), &offset));
     WEFT_TRY(weft_host_map(offset, ring_size(cells, most), (void **)&shared));
     shared->sender = weft_self.boot.rank;
@@ -281,8 +353,8 @@ static void adopt_arrivals(void) {
         ring *header = map_ring(offset, sizeof *header);
         ring *shared = map_ring(offset, ring_size(header->cell_count, header->byte_count));
         munmap(header, sizeof *header);
-        weft_shm_blocks *blocks;
-        if (weft_shm_blocks_accept(shared->sender, shared->blocks, &blocks))
+        block_pool *blocks;
+        if (accept_blocks(shared->sender, shared->blocks, &blocks))
             weft_panic("%s", weft_error_text());
         reader *in = weft_alloc(sizeof *in);
         *in = (reader){.inlet = {.channel = weft_channel_to(shared->sender), .close = retire},
@@ -302,9 +374,9 @@ WEFT_INLINE bool has_frame(const reader *in) {
 static weft_delivery deliver_longer(reader *in, const cell *next) {
     view *ring = &in->ring;
     uint32_t bytes = next->frame.bytes, end = next->end;
-    weft_shm_block block = {0};
+    held_block block = {0};
     if (end & IN_BLOCK)
-        block = weft_shm_block_named(ring->blocks, end - IN_BLOCK, bytes);
+        block = block_named(ring->blocks, end - IN_BLOCK, bytes);
     const char *payload = block.bytes ? block.bytes : ring->bytes + end - whole_lines(bytes);
     weft_delivery result = weft_deliver(&in->inlet, &next->frame, payload);
     if (result == WEFT_HELD)
@@ -379,7 +451,7 @@ static void stop(void) {
         drop_reader(0, weft_self.boot.movable); // then the host's memory may outlast the transport
     free(readers);
     readers = NULL;
-    weft_shm_blocks_stop();
+    drop_blocks();
     weft_poller_remove(poll_rings);
 }
 
