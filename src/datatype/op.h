@@ -27,8 +27,7 @@ typedef struct weft_op {
     // For a user's operation: inout = in op inout.
     void (*apply)(const struct weft_op *op, const void *in, void *inout, size_t count,
                   const weft_type *type);
-    void *owner;                        // for the layer above
-    void (*release_owner)(void *owner); // called when the last reference goes, to free the op too
+    void (*release)(struct weft_op *op); // frees it, when the last reference goes
 } weft_op;
 
 extern weft_op weft_ops[WEFT_OP_COUNT];
@@ -40,7 +39,7 @@ static inline void weft_op_hold(const weft_op *op) {
 
 static inline void weft_op_release(const weft_op *op) {
     if (op->index == WEFT_OP_USER && --((weft_op *)op)->references == 0)
-        op->release_owner(op->owner);
+        op->release((weft_op *)op);
 }
 
 // out = a op b, for arrays of a predefined type. `out` may be `a` or `b`, or else overlaps neither.

@@ -155,8 +155,8 @@ static int take_keyval(const weft_handles *table, int key, bool reading, weft_ke
     return WEFT_OK;
 }
 
-static int create_keyval(const weft_handles *table, weft_callback *copy, weft_callback *discard,
-                         int *key, void *state) {
+static void create_keyval(const weft_handles *table, weft_callback *copy, weft_callback *discard,
+                          int *key, void *state) {
     weft_keyval *keyval = weft_alloc(sizeof *keyval);
     *keyval = (weft_keyval){.owner = weft_handle_new(&weft_keyval_table, keyval),
                             .table = table,
@@ -166,7 +166,6 @@ static int create_keyval(const weft_handles *table, weft_callback *copy, weft_ca
                             .state = state};
     keyval->owner->detail = keyval;
     *key = (int)keyval->owner->handle;
-    return WEFT_OK;
 }
 
 static int free_keyval(const weft_handles *table, int *key) {

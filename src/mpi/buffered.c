@@ -1,17 +1,11 @@
-#include "mpi/buffered.h"
-
+// Buffered sends. An attached buffer only sets how much may be outstanding: the copies are on the
+// heap, so that fragmentation never fails a send that the standard's accounting allows.
 #include "engine/message.h"
 #include "mpi/chapter.h"
 #include "mpi/request.h"
 
-// What a buffer is attached to. A communicator's key is its context, which is even and never
-// reused; the others are odd.
-typedef uint64_t key;
-static const key PROCESS = 1;
-
-typedef struct {
-    weft_list member;
-    key owner;
+// Of the owner of a communicator or a session; or for the process, of weft_environment.
+typedef struct weft_attached {
     void *address;
     int64_t size, used;
     weft_list queue; // its sends, and the flushes that wait for those before them
@@ -25,23 +19,7 @@ typedef struct {
     char copy[];
 } queued;
 
-static weft_list buffers = WEFT_LIST_EMPTY(buffers);
-
-static key key_of(const weft_comm *comm) {
-    return comm->context;
-}
-
-static key key_of_session(uint32_t session) {
-    return PROCESS + 2 * (key)session;
-}
-
-static buffer *find(key owner) {
-    weft_list_each (node, &buffers) {
-        if (WEFT_CONTAINER(node, buffer, member)->owner == owner)
-            return WEFT_CONTAINER(node, buffer, member);
-    }
-    return NULL;
-}
+static int64_t unsent; // from any buffer
 
 static void finish_flushes(buffer *from) {
     weft_list_each (node, &from->queue) {
@@ -61,8 +39,9 @@ static void sent(weft_request *send) {
     from->used -= done->charge;
     weft_list_remove(&done->node);
     free(done);
-    weft_request_release(send);
+    unsent--;
     finish_flushes(from);
+    weft_request_release(send); // which may be the end of its communicator, and so of the buffer
 }
 
 static bool has_room(const buffer *from, int64_t charge) {
@@ -70,8 +49,10 @@ static bool has_room(const buffer *from, int64_t charge) {
 }
 
 int weft_send_buffered(weft_comm *comm, int rank, int tag, const weft_data *data) {
-    buffer *from = find(key_of(comm));
-    if (!from && !(from = find(key_of_session(comm->group->session))) && !(from = find(PROCESS)))
+    const weft_owner *session = weft_find_owner(&weft_session_table, comm->group->session);
+    buffer *shared = session && session->buffer ? session->buffer : weft_environment.buffer;
+    buffer *from = weft_comm_owner(comm)->buffer ?: shared;
+    if (!from)
         return weft_fail(WEFT_ERR_BUFFER, "no buffer is attached: call MPI_Buffer_attach");
     int64_t charge = (int64_t)data->bytes + MPI_BSEND_OVERHEAD;
     while (!has_room(from, charge))
@@ -88,65 +69,53 @@ int weft_send_buffered(weft_comm *comm, int rank, int tag, const weft_data *data
     queued *send = memory;
     *send = (queued){.from = from, .charge = charge};
     from->used += charge;
+    unsent++;
     weft_list_append(&from->queue, &send->node);
     weft_data copy = weft_data_bytes(send->copy, data->bytes);
     weft_request_then(weft_send_start(comm, WEFT_PLANE_USER, rank, tag, &copy, false), sent, send);
     return WEFT_OK;
 }
 
-static int start_flush(key owner, weft_request **request) {
-    buffer *from = find(owner);
+static void start_flush(weft_owner *owner, weft_request **request) {
+    buffer *from = owner->buffer;
     *request = &weft_request_finished;
     if (from && !weft_list_empty(&from->queue)) {
         queued *marker = weft_alloc(sizeof *marker);
         *marker = (queued){.flush = *request = weft_request_create(&weft_plain_class, NULL)};
         weft_list_append(&from->queue, &marker->node);
     }
-    return WEFT_OK;
 }
 
-static int flush(key owner) {
+static int flush(weft_owner *owner) {
     weft_request *request;
-    WEFT_TRY(start_flush(owner, &request));
+    start_flush(owner, &request);
     return weft_request_wait(request);
 }
 
-static int detach(key owner, void **address, int64_t *size) {
-    buffer *from = find(owner);
+int weft_buffer_detach(weft_owner *owner, void **address, int64_t *size) {
+    WEFT_SCOPED buffer *from = owner->buffer;
+    owner->buffer = NULL;
     *address = from ? from->address : NULL;
     *size = from ? from->size : 0;
-    if (from) {
-        weft_list_remove(&from->member);
-        WEFT_WAIT_UNTIL(weft_list_empty(&from->queue));
-        free(from);
-    }
+    WEFT_WAIT_UNTIL(!from || weft_list_empty(&from->queue));
     return WEFT_OK;
 }
 
-int weft_session_drop_buffer(uint32_t session) {
-    return detach(key_of_session(session), &(void *){NULL}, &(int64_t){0});
+static int finish_sends(void) {
+    WEFT_WAIT_UNTIL(!unsent);
+    return weft_buffer_detach(&weft_environment, &(void *){NULL}, &(int64_t){0});
 }
 
-static int detach_all(void) {
-    void *address;
-    int64_t size;
-    while (!weft_list_empty(&buffers))
-        WEFT_TRY(detach(WEFT_CONTAINER(buffers.next, buffer, member)->owner, &address, &size));
-    return WEFT_OK;
-}
-
-static int attach(key owner, void *address, int64_t size) {
+static int attach(weft_owner *owner, void *address, int64_t size) {
     if (address == MPI_BUFFER_AUTOMATIC)
         size = 0;
     WEFT_TRY(WEFT_NATURAL(size, ARG));
     WEFT_TRY(WEFT_REQUIRE(address || !size, BUFFER, "buffer is NULL"));
-    if (find(owner))
+    if (owner->buffer)
         return weft_fail(WEFT_ERR_BUFFER, "a buffer is already attached: detach it first");
-    buffer *attached = weft_alloc(sizeof *attached);
-    *attached = (buffer){.owner = owner, .address = address, .size = size};
-    weft_list_init(&attached->queue);
-    weft_list_append(&buffers, &attached->member);
-    weft_at_finalize(detach_all);
+    owner->buffer = weft_alloc(sizeof(buffer));
+    *owner->buffer = (buffer){address, size, .queue = WEFT_LIST_EMPTY(owner->buffer->queue)};
+    weft_at_finalize(finish_sends);
     return WEFT_OK;
 }
 

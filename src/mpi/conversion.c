@@ -22,22 +22,15 @@ static int copy_status(const void *from, void *to) {
 }
 #endif
 
-static int mpi_abi_get_version(int *major, int *minor) {
-    *major = WEFT_ABI_MAJOR;
-    *minor = WEFT_ABI_MINOR;
-    return WEFT_OK;
-}
-
-static int mpi_abi_get_info(weft_info **info) {
+static void abi_get_info(weft_info **info) {
     *info = weft_info_new();
     weft_info_set_number(*info, "mpi_aint_size", sizeof(MPI_Aint));
     weft_info_set_number(*info, "mpi_count_size", sizeof(MPI_Count));
     weft_info_set_number(*info, "mpi_offset_size", sizeof(MPI_Offset));
-    return WEFT_OK;
 }
 
 // Fortran's types are built in, as gfortran lays them out.
-static int mpi_abi_get_fortran_info(weft_info **info) {
+static void abi_get_fortran_info(weft_info **info) {
     static const char *const optional[] = {
         "logical1", "logical2", "logical4",  "logical8",  "logical16",     "integer1", "integer2",
         "integer4", "integer8", "integer16", "real2",     "real4",         "real8",    "real16",
@@ -53,7 +46,6 @@ static int mpi_abi_get_fortran_info(weft_info **info) {
         snprintf(key, sizeof key, "mpi_%s_supported", optional[index]);
         weft_info_set(*info, key, "true");
     }
-    return WEFT_OK;
 }
 
 static int mpi_abi_get_fortran_booleans(int size, void *yes, void *no, int *is_set) {

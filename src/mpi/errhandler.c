@@ -65,9 +65,9 @@ weft_errhandler *weft_errhandler_named(const char *name) {
 static weft_errhandler *handler_of(const weft_owner *owner) {
     if (owner && owner->errhandler)
         return owner->errhandler;
-    bool window = owner && owner->table == &weft_window_table;
-    const char *initial = window ? NULL : weft_initial_errhandler();
-    return initial && weft_errhandler_named(initial) ? weft_errhandler_named(initial) : &fatal;
+    if (owner && owner->table == &weft_window_table)
+        return &fatal;
+    return weft_errhandler_named(weft_initial_errhandler()) ?: &fatal;
 }
 
 // The standard raises errors that belong to no object on MPI_COMM_SELF. Before MPI 4 it said

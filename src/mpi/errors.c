@@ -25,11 +25,11 @@ static struct {
 } recent[KEPT];
 
 // The program's own classes and codes, from FIRST_ADDED up. A removed one has class 0.
-static struct added_code {
+struct added_code {
     int class;
     char *text;
-} * added;
-static int added_count;
+};
+static WEFT_ARRAY(struct added_code) added;
 
 static _Thread_local int code_from_callback;
 
@@ -63,8 +63,8 @@ int weft_error_code(int kind, const char *call) {
 }
 
 static struct added_code *find_added(int code) {
-    bool known = code >= FIRST_ADDED && code - FIRST_ADDED < added_count;
-    return known && added[code - FIRST_ADDED].class ? &added[code - FIRST_ADDED] : NULL;
+    bool known = code >= FIRST_ADDED && code - FIRST_ADDED < (int)added.count;
+    return known && added.items[code - FIRST_ADDED].class ? &added.items[code - FIRST_ADDED] : NULL;
 }
 
 int weft_error_class(int code) {
@@ -91,18 +91,17 @@ int weft_error_string(int code, char text[MPI_MAX_ERROR_STRING]) {
 }
 
 void weft_note_last_code(void) {
-    while (added_count && !added[added_count - 1].class)
-        added_count--;
-    int last = MPI_ERR_LASTCODE + added_count;
+    while (added.count && !added.items[added.count - 1].class)
+        added.count--;
+    int last = MPI_ERR_LASTCODE + (int)added.count;
     while (last > MPI_ERR_LASTCODE && weft_error_class(last) != last)
         last--;
     weft_attribute_predefine(&weft_environment, MPI_LASTUSEDCODE, last);
 }
 
 static int add_code(int class, int *code) {
-    added = weft_resize(added, added_count + 1, sizeof *added);
-    added[added_count] = (struct added_code){.class = class};
-    *code = FIRST_ADDED + added_count++;
+    *code = FIRST_ADDED + (int)added.count;
+    WEFT_PUSH(added, (struct added_code){.class = class});
     weft_note_last_code();
     return WEFT_OK;
 }
@@ -111,11 +110,6 @@ static int mpi_add_error_code(int class, int *code) {
     if (class == MPI_SUCCESS || weft_error_class(class) != class)
         return weft_fail(WEFT_ERR_ARG, "%d is not an error class", class);
     return add_code(class, code);
-}
-
-static int take_added(int code, struct added_code **own) {
-    *own = find_added(code);
-    return *own ? WEFT_OK : weft_fail(WEFT_ERR_ARG, "the program did not add the code %d", code);
 }
 
 static int mpi_add_error_string(struct added_code *own, const char *text) {
@@ -135,13 +129,13 @@ static int mpi_remove_error_string(struct added_code *own) {
 }
 
 static int remove_code(struct added_code *own, bool is_class) {
-    int code = FIRST_ADDED + (int)(own - added);
+    int code = FIRST_ADDED + (int)(own - added.items);
     if (is_class != (own->class == code))
         return weft_fail(WEFT_ERR_ARG, "%d is %s error class", code, is_class ? "not an" : "an");
     if (own->text)
         return weft_fail(WEFT_ERR_ARG, "%d still has a string: remove that first", code);
-    for (int index = 0; index < added_count; index++)
-        if (&added[index] != own && added[index].class == code)
+    for (int index = 0; index < (int)added.count; index++)
+        if (&added.items[index] != own && added.items[index].class == code)
             return weft_fail(WEFT_ERR_ARG, "the class still has codes: remove those first");
     own->class = 0;
     weft_note_last_code();

@@ -15,10 +15,6 @@ static int mpi_request_is_complete(MPI_Request handle) {
     return complete;
 }
 
-static int mpi_comm_agree(weft_comm *comm, int *flag) {
-    int own = *flag;
-    return weft_allreduce(comm, &own, flag, 1, &weft_types[WEFT_INT], &weft_ops[WEFT_OP_BAND]);
-}
 #endif
 
 #include "api/extension.inc"

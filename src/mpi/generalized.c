@@ -54,13 +54,12 @@ static void destroy(weft_request *request) {
 
 const weft_request_class weft_generalized_class = {.cancel = cancel, .destroy = destroy};
 
-static int mpi_grequest_start(weft_callback *query, weft_callback *release, weft_callback *withdraw,
-                              void *state, weft_request **request) {
+static void grequest_start(weft_callback *query, weft_callback *release, weft_callback *withdraw,
+                           void *state, weft_request **request) {
     bool fortran = weft_take_language() != WEFT_C;
     *request = weft_request_create(&weft_generalized_class, NULL);
     callbacks *own = (*request)->state = weft_alloc(sizeof *own);
     *own = (callbacks){query, release, withdraw, state, fortran, weft_request_number(*request)};
-    return WEFT_OK;
 }
 
 static int mpi_grequest_complete(MPI_Request handle) {

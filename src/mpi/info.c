@@ -76,26 +76,6 @@ void weft_give_sized_text(char *to, int *room, const char *text) {
     *room = (int)strlen(text) + 1;
 }
 
-static int check_key(const char *key) {
-    if (key && *key && strlen(key) <= MPI_MAX_INFO_KEY)
-        return WEFT_OK;
-    return weft_fail(WEFT_ERR_INFO_KEY, "a key must have 1 to %d characters", MPI_MAX_INFO_KEY);
-}
-
-static int mpi_info_free(weft_owner *owner) {
-    weft_info_free(weft_object_of(owner));
-    weft_handle_free(owner);
-    return WEFT_OK;
-}
-
-static int mpi_info_set(weft_info *info, const char *key, const char *value) {
-    if (!value || strlen(value) > MPI_MAX_INFO_VAL)
-        return weft_fail(WEFT_ERR_INFO_VALUE, "a value must have 0 to %d characters",
-                         MPI_MAX_INFO_VAL);
-    weft_info_set(info, key, value);
-    return WEFT_OK;
-}
-
 static int mpi_info_delete(weft_info *info, const char *key) {
     struct weft_info_entry *entry = find(info, key);
     if (!entry)

@@ -20,6 +20,15 @@ void weft_info_set_number(weft_info *info, const char *key, long long value);
 const char *weft_info_get(const weft_info *info, const char *key);
 bool weft_info_flag(const weft_info *info, const char *key, bool fallback);
 
+// The hint mpi_minimum_memory_alignment: a power of two, or zero if it is not given.
+int weft_take_alignment(const weft_info *info, size_t *alignment);
+
+// Adds mpi_memory_alloc_kinds, the kinds of memory that Weft accepts.
+void weft_give_memory_kinds(weft_info *info);
+
+// Copies mpi_assert_memory_alloc_kinds to `kept`, unless it names any others.
+void weft_keep_memory_kinds(const weft_info *info, weft_info *kept);
+
 // Copies as much of `text` as fits in `room` bytes, and returns the length copied.
 int weft_give_text(char *to, size_t room, const char *text);
 

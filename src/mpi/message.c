@@ -1,7 +1,6 @@
 // Sends and receives, in every mode.
 #include "engine/message.h"
 
-#include "mpi/buffered.h"
 #include "mpi/chapter.h"
 #include "mpi/request.h"
 

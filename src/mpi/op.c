@@ -2,7 +2,7 @@
 #include "mpi/chapter.h"
 
 typedef struct {
-    weft_op op;
+    weft_op op; // first, so that the two have one address
     weft_callback *function;
     bool large;
     // MPICH's C++ library either has the function called by a relay, or gives it a state.
@@ -18,7 +18,7 @@ typedef void stateful_function(const void *in, void *inout, MPI_Count count, MPI
 
 static void apply(const weft_op *op, const void *in, void *inout, size_t count,
                   const weft_type *type) {
-    const user_op *user = op->owner;
+    const user_op *user = (const user_op *)op;
     // The program may have freed its handle since it started a nonblocking reduction.
     const MPI_Datatype handle = weft_type_handle(type);
     while (count) {
@@ -41,8 +41,8 @@ static void apply(const weft_op *op, const void *in, void *inout, size_t count,
         weft_owner_close(type->owner);
 }
 
-static void release(void *owner) {
-    user_op *user = owner;
+static void release(weft_op *op) {
+    user_op *user = (user_op *)op;
     if (user->destroy)
         user->destroy(user->state);
     free(user);
@@ -55,8 +55,7 @@ static int mpi_op_create(bool large, weft_callback *function, int commute, weft_
                          .commutative = commute,
                          .references = 1,
                          .apply = apply,
-                         .owner = user,
-                         .release_owner = release};
+                         .release = release};
     *op = &user->op;
     return WEFT_OK;
 }
@@ -66,7 +65,7 @@ static int mpi_op_create_x(weft_callback *function, void *destroy, int commute, 
                            weft_op **op) {
     WEFT_TRY(WEFT_NEED(function));
     WEFT_TRY(mpi_op_create(true, function, commute, op));
-    user_op *user = (*op)->owner;
+    user_op *user = (user_op *)*op;
     user->stateful = true;
     user->state = state;
     user->destroy = destroy;
@@ -75,16 +74,10 @@ static int mpi_op_create_x(weft_callback *function, void *destroy, int commute, 
 
 static int mpi_op_set_cxx(const weft_op *op, void *relay) {
     WEFT_TRY(WEFT_REQUIRE(op->index == WEFT_OP_USER, OP, "the operation is predefined"));
-    ((user_op *)op->owner)->relay = relay;
+    ((user_op *)op)->relay = relay;
     return WEFT_OK;
 }
 #endif
-
-static int mpi_op_free(weft_owner *owner) {
-    weft_op_release(weft_object_of(owner));
-    weft_handle_free(owner);
-    return WEFT_OK;
-}
 
 static int mpi_reduce_local(const void *in, void *inout, int64_t count, const weft_type *type,
                             const weft_op *op) {

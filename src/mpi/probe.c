@@ -66,8 +66,7 @@ static int mpi_mrecv(void *buffer, int64_t count, weft_type *type, MPI_Message *
     weft_request *request;
     WEFT_TRY(mpi_imrecv(buffer, count, type, handle, &request));
     WEFT_WAIT_UNTIL(!request->steps);
-    if (request->error)
-        weft_blame(request->comm->owner);
+    weft_blamed(request, request->error);
     return weft_await(request, status);
 }
 

@@ -46,7 +46,7 @@ WEFT_INLINE void weft_give_status(MPI_Status *status, int source, int tag, size_
     if (status == MPI_STATUS_IGNORE)
         return;
     status->MPI_SOURCE = weft_give_rank(source);
-    status->MPI_TAG = weft_give_tag(tag);
+    status->MPI_TAG = tag == WEFT_ANY_TAG ? MPI_ANY_TAG : tag;
     weft_status_store(status, bytes, cancelled);
 }
 
@@ -68,6 +68,10 @@ WEFT_INLINE int weft_await(weft_request *request, MPI_Status *status) {
 // Makes `outer` wait for `inner` too, and take over its error and, with `status`, its status.
 // `inner` is released when it finishes.
 void weft_request_include(weft_request *outer, weft_request *inner, bool status);
+
+int weft_send_buffered(weft_comm *comm, int rank, int tag, const weft_data *data);
+// Waits for the sends from the owner's buffer, if it has one.
+int weft_buffer_detach(weft_owner *owner, void **address, int64_t *size);
 
 // Generalized requests, whose status comes from the program. Both give a callback's error.
 extern const weft_request_class weft_generalized_class;

@@ -188,7 +188,22 @@ static void buffered_sends_return_at_once(void) {
     MPI_Wait(&flush, MPI_STATUS_IGNORE);
     MPI_Comm_detach_buffer(comm, &detached, &size);
     CHECK(detached == room && size == ROOM);
+
+    // A send outlasts the handle of the communicator whose buffer it is in.
+    MPI_Comm twin;
+    MPI_Comm_dup(comm, &twin);
+    MPI_Comm_attach_buffer(twin, room, ROOM);
+    MPI_Request receive;
+    unsigned char *in = malloc(BYTES);
+    MPI_Irecv(in, BYTES, MPI_BYTE, previous, 0, twin, &receive);
+    MPI_Bsend(data, BYTES, MPI_BYTE, next, 0, twin);
+    MPI_Comm_iflush_buffer(twin, &flush);
+    MPI_Comm_free(&twin);
+    MPI_Wait(&receive, MPI_STATUS_IGNORE);
+    MPI_Wait(&flush, MPI_STATUS_IGNORE);
+    CHECK(is_payload(in, (previous + ranks - 1) % ranks, BYTES));
     MPI_Comm_free(&comm);
+    free(in);
     free(room);
     free(data);
 }

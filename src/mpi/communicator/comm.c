@@ -5,7 +5,6 @@
 #include "mpi/communicator/comm.h"
 
 #include "base/order.h"
-#include "mpi/memory.h"
 #include "mpi/request.h"
 #include "mpi/topology/topology.h"
 
@@ -88,13 +87,12 @@ void weft_comm_hint(weft_comm *comm, const weft_info *info) {
     weft_comm_steer_by_hints(comm, info, owner->hints);
 }
 
-static int mpi_comm_get_info(const weft_owner *owner, weft_info **info) {
+static void comm_get_info(const weft_owner *owner, weft_info **info) {
     *info = weft_info_copy(owner->hints);
     for (size_t index = 0; index < WEFT_COUNT(assertions); index++)
         if (!weft_info_get(*info, assertions[index]))
             weft_info_set(*info, assertions[index], "false");
     weft_give_memory_kinds(*info);
-    return WEFT_OK;
 }
 
 static int duplicate(weft_comm *comm, const weft_info *info, uint64_t context, bool unfinished,
@@ -175,11 +173,6 @@ static int mpi_comm_split(weft_comm *comm, int colour, int key, weft_comm **made
     return weft_comm_split(comm, colour, key, made);
 }
 
-static int check_subgroup(const weft_comm *comm, const weft_group *group) {
-    return WEFT_REQUIRE(weft_group_within(group, comm->group), GROUP,
-                        "the group has members that the communicator lacks");
-}
-
 int weft_comm_of_group(weft_comm *comm, weft_group *group, weft_comm **made) {
     if (comm->local)
         return weft_comm_split(comm, group->rank == WEFT_UNDEFINED ? -1 : 0, group->rank, made);
@@ -199,7 +192,7 @@ static int mpi_comm_create_group(weft_comm *comm, weft_group *group, int tag, we
     return WEFT_OK;
 }
 
-static int mpi_comm_compare(weft_comm *first, weft_comm *second, int *result) {
+static void comm_compare(weft_comm *first, weft_comm *second, int *result) {
     int local = weft_group_compare(first->group, second->group);
     int remote = weft_group_compare(first->remote, second->remote);
     if (first == second)
@@ -208,7 +201,6 @@ static int mpi_comm_compare(weft_comm *first, weft_comm *second, int *result) {
         *result = MPI_UNEQUAL;
     else
         *result = local == MPI_IDENT && remote == MPI_IDENT ? MPI_CONGRUENT : MPI_SIMILAR;
-    return WEFT_OK;
 }
 
 #include "api/comm.inc"

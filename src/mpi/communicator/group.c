@@ -75,15 +75,11 @@ static int mpi_group_translate_ranks(const weft_group *from, int count, const in
 }
 
 // Calls that make groups give MPI_GROUP_EMPTY, so freeing that must be harmless.
-static int mpi_group_free(MPI_Group *handle) {
-    weft_owner *owner;
-    WEFT_TRY(WEFT_TAKE(weft_group_table, *handle, owner, owner));
-    if (*handle != MPI_GROUP_EMPTY) {
-        weft_group_release(weft_object_of(owner));
-        weft_handle_free(owner);
-    }
-    *handle = MPI_GROUP_NULL;
-    return WEFT_OK;
+static void free_group(weft_owner *owner) {
+    if (weft_is_predefined(owner->handle))
+        return;
+    weft_group_release(weft_object_of(owner));
+    weft_handle_free(owner);
 }
 
 #include "api/group.inc"

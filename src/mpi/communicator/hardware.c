@@ -123,14 +123,13 @@ static int mpi_comm_split_type(weft_comm *comm, int type, int key, weft_info *in
     return WEFT_OK;
 }
 
-static int mpi_get_hw_resource_info(weft_info **info) {
+static void get_hw_resource_info(weft_info **info) {
     *info = weft_info_new();
     for (size_t index = 0; index < WEFT_COUNT(resources); index++) {
         int instance = instance_of(&resources[index]);
         if (instance != UNKNOWN)
             weft_info_set(*info, resources[index].name, instance == SEVERAL ? "false" : "true");
     }
-    return WEFT_OK;
 }
 
 #include "api/hardware.inc"

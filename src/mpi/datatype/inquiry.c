@@ -4,13 +4,12 @@
 
 #include <float.h>
 
-static int mpi_get_count(const MPI_Status *status, const weft_type *type, int64_t *count) {
+static void get_count(const MPI_Status *status, const weft_type *type, int64_t *count) {
     int64_t bytes = weft_status_bytes(status);
     if (type->size == 0)
         *count = bytes ? MPI_UNDEFINED : 0;
     else
         *count = bytes % type->size ? MPI_UNDEFINED : bytes / type->size;
-    return WEFT_OK;
 }
 
 static int64_t count_elements(const MPI_Status *status, const weft_type *type) {

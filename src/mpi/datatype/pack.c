@@ -1,12 +1,6 @@
 // MPI_Pack and its kin. Packed data is the type's stream, with no header.
 #include "mpi/chapter.h"
 
-static int check_external(const char *name) {
-    WEFT_TRY(WEFT_NEED(name));
-    return WEFT_REQUIRE(strcmp(name, "external32") == 0, UNSUPPORTED_DATAREP,
-                        "datarep is '%s', not 'external32'", name);
-}
-
 static int packed_size(bool external, int64_t count, const weft_type *type, int64_t *bytes) {
     int64_t size = external ? type->measure[WEFT_IN_EXTERNAL] : type->size;
     return WEFT_REQUIRE(!__builtin_mul_overflow(count, size, bytes), COUNT,

@@ -42,8 +42,8 @@ void weft_recipe_attach(const weft_recipe *recipe, weft_type *type) {
     weft_type_owner(type)->detail = copy;
 }
 
-static int mpi_type_get_envelope_c(const weft_type *type, MPI_Count *integers, MPI_Count *addresses,
-                                   MPI_Count *large_counts, MPI_Count *types, int *combiner) {
+static void get_envelope(const weft_type *type, int64_t *integers, int64_t *addresses,
+                         int64_t *large_counts, int64_t *types, int *combiner) {
     static const weft_recipe named = {.combiner = MPI_COMBINER_NAMED};
     const weft_recipe *recipe = weft_recipe_of(type) ?: &named;
     int64_t lengths[ARRAYS] = {0};
@@ -53,22 +53,6 @@ static int mpi_type_get_envelope_c(const weft_type *type, MPI_Count *integers, M
     *large_counts = lengths[LARGE_COUNTS];
     *types = recipe->type_count;
     *combiner = recipe->combiner;
-    return WEFT_OK;
-}
-
-static int check_small(const weft_type *type) {
-    return WEFT_REQUIRE(type->predefined || !weft_recipe_of(type)->large, TYPE,
-                        "the type was made with large counts: use the _c form of this call");
-}
-
-static int mpi_type_get_envelope(const weft_type *type, int *integers, int *addresses, int *types,
-                                 int *combiner) {
-    WEFT_TRY(check_small(type));
-    MPI_Count counts[4];
-    mpi_type_get_envelope_c(type, &counts[0], &counts[1], &counts[2], &counts[3], combiner);
-    WEFT_TRY(WEFT_NARROW(integers, counts[0]));
-    WEFT_TRY(WEFT_NARROW(addresses, counts[1]));
-    return WEFT_NARROW(types, counts[3]);
 }
 
 static int mpi_type_get_contents_c(const weft_type *type, int64_t most_integers,

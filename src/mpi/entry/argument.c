@@ -1,12 +1,5 @@
 #include "mpi/chapter.h"
 
-int weft_check_freeable(const weft_owner *owner) {
-    if (weft_is_predefined(owner->handle))
-        return weft_fail(owner->table->error, "a predefined %s cannot be freed",
-                         owner->table->noun);
-    return WEFT_OK;
-}
-
 void *weft_scratch_take(weft_scratch *scratch, int64_t length) {
     if ((size_t)length <= WEFT_COUNT(scratch->room) - scratch->used) {
         scratch->used += length;

@@ -20,16 +20,6 @@ typedef void weft_callback(void);
 #define WEFT_NATURAL(value, kind)                                                                  \
     WEFT_REQUIRE((value) >= 0, kind, "%s is negative (%lld)", #value, (long long)(value))
 
-int weft_check_freeable(const weft_owner *owner);
-
-// Stores a 64-bit result, which must fit.
-#define WEFT_NARROW(result, value)                                                                 \
-    WEFT_REQUIRE((*(result) = (value)) == (value), VALUE_TOO_LARGE,                                \
-                 "%s (%lld) does not fit: use the large-count form", #result, (long long)(value))
-// Stores a 64-bit result, or MPI_UNDEFINED if it does not fit.
-#define WEFT_NARROW_OR_UNDEFINED(result, value)                                                    \
-    ((*(result) = (value)) == (value) ? 0 : (*(result) = MPI_UNDEFINED))
-
 // Memory that lasts until the call returns.
 typedef struct {
     size_t used;
@@ -41,8 +31,6 @@ typedef struct {
 void *weft_scratch_take(weft_scratch *scratch, int64_t length);
 
 // Gives an array of ints or 64-bit integers as the latter, copying it only if it must.
-#define WEFT_WIDEN(scratch, array, length, counts, wide)                                           \
-    weft_widen(scratch, array, sizeof *(array), length, counts, #array, &(wide))
 int weft_widen(weft_scratch *scratch, const void *array, size_t width, int64_t length, bool counts,
                const char *name, const int64_t **wide);
 
@@ -90,10 +78,6 @@ WEFT_INLINE int weft_take_root(int root, const weft_comm *comm, int *result) {
 
 static inline int weft_give_rank(int rank) {
     return rank == WEFT_PROC_NULL ? MPI_PROC_NULL : rank == WEFT_ANY_SOURCE ? MPI_ANY_SOURCE : rank;
-}
-
-static inline int weft_give_tag(int tag) {
-    return tag == WEFT_ANY_TAG ? MPI_ANY_TAG : tag;
 }
 
 // For the conditions of rooted collectives, where `root` is already the engine's.

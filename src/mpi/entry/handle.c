@@ -71,6 +71,7 @@ void weft_owner_free(void *memory) {
         (owner->table->free_detail ?: free)(owner->detail);
     weft_errhandler_release(owner->errhandler);
     weft_info_free(owner->hints);
+    free(owner->buffer);
     free(owner->name);
     free(owner);
 }

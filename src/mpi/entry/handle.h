@@ -20,6 +20,7 @@ typedef struct weft_owner {
     struct weft_attribute *attributes;
     struct weft_errhandler *errhandler; // NULL until one is set
     struct weft_info *hints;
+    struct weft_attached *buffer; // for buffered sends
     void *detail; // the chapter's own, such as a topology; freed by the table's `free_detail`
 } weft_owner;
 

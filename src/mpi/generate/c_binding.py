@@ -94,6 +94,8 @@ class Entry:
         lines = [
             f"{self.expand(p, p.get('body'))} = {{0}};" for p in self.parameters if p.get("body")
         ]
+        if self.function.for_tools and "anytime" not in self.function.flags:
+            lines.append(statement("weft_tool_users ? MPI_SUCCESS : MPI_T_ERR_NOT_INITIALIZED"))
         lines += [line for p in self.ordered() for line in self.steps(p, "take")]
         lines += [f"(void){name}, (void){value};" for name, value in self.values.items()]
         if "returns" in self.function.flags:
@@ -110,7 +112,7 @@ class Entry:
         return next(raising, "NULL, 0")
 
     def locked(self, lines: list[str]) -> list[str]:
-        if "anytime" in self.function.flags:
+        if "anytime" in self.function.flags or self.function.for_tools:
             lines = ["weft_lock();", *lines, "weft_unlock();"]
         elif "unlocked" not in self.function.flags:
             lines = ["bool locked = weft_enter();", *lines, "weft_leave(locked);"]
@@ -130,8 +132,9 @@ class Entry:
         run = [f"int error = run_{name}({', '.join(names + ['&scratch'] * scratch)});"]
         if scratch:
             run = [*START_SCRATCH, *run, "weft_words_free(&scratch.blocks);"]
-        run.append("if (weft_unlikely(error))")
-        run.append(f'    error = weft_raise(error, "{name}", {self.culprit()});')
+        if not self.function.for_tools:
+            run.append("if (weft_unlikely(error))")
+            run.append(f'    error = weft_raise(error, "{name}", {self.culprit()});')
         text = block(f"WEFT_INLINE int run_{name}({inner})", work)
         if "hot" not in flags:
             return text + block(exported, self.locked(run)) + alias

@@ -57,4 +57,4 @@ class Procedure:
 
 def procedures(functions: list[Function]) -> list[Procedure]:
     chosen = (f for f in functions if not f.flags.keys() & {"c_only", "extension"})
-    return [Procedure(function) for function in chosen if not function.name.startswith("MPI_T_")]
+    return [Procedure(function) for function in chosen if not function.for_tools]

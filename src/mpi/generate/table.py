@@ -55,6 +55,10 @@ class Function:
         return self.flags.get("returns", "int")
 
     @property
+    def for_tools(self) -> bool:
+        return self.name.startswith("MPI_T_")
+
+    @property
     def signature(self) -> str:
         return ", ".join(p.declaration(self.large) for p in self.parameters) or "void"
 
@@ -121,18 +125,18 @@ class Table:
     def __init__(self, folder: Path) -> None:
         self.kinds: dict[str, Kind] = {}
         self.functions: dict[str, Function] = {}
+        shorthands: dict[str, str] = {}
         for path in sorted(folder.glob("*.kinds"), key=lambda p: (p.stem != "basic", p.stem)):
-            self.read(path)
+            self.read(path, shorthands)
         shared = self.kinds
         for path in sorted(folder.glob("*.api")):
             self.kinds = dict(shared)
-            self.read(path)
+            self.read(path, dict(shorthands))
 
-    def read(self, path: Path) -> None:
-        shorthands: dict[str, str] = {}
+    def read(self, path: Path, shorthands: dict[str, str]) -> None:
         names = [""]
         for number, lines in entries(path):
-            text = "\n".join(lines)
+            text = re.sub(r",\n", ", ", "\n".join(lines))
             word, *rest = text.split()
             try:
                 if word == "for":

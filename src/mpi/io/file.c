@@ -4,7 +4,6 @@
 #include "base/setting.h"
 #include "base/word.h"
 #include "engine/collective.h"
-#include "mpi/memory.h"
 
 #include <sys/stat.h>
 

@@ -174,10 +174,9 @@ int weft_meet_parent(weft_comm *world) {
     return WEFT_OK;
 }
 
-static int mpi_comm_get_parent(MPI_Comm *parent) {
+static void comm_get_parent(MPI_Comm *parent) {
     bool open = parent_handle && weft_find_owner(&weft_comm_table, parent_handle);
     *parent = open ? WEFT_HANDLE(MPI_Comm, parent_handle) : MPI_COMM_NULL;
-    return WEFT_OK;
 }
 
 #include "api/dynamic.inc"

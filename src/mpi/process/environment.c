@@ -1,6 +1,5 @@
 // What a program may ask about the library, the machine and the time.
 #include "mpi/chapter.h"
-#include "mpi/memory.h"
 
 #include <sys/utsname.h>
 
@@ -24,8 +23,7 @@ void weft_describe_launch(weft_info *info, int count, char *const *arguments) {
         weft_info_set(info, "arch", system.machine);
     if (getcwd(text, sizeof text))
         weft_info_set(info, "wdir", text);
-    const char *handler = weft_initial_errhandler();
-    weft_info_set(info, "mpi_initial_errhandler", handler ? handler : "mpi_errors_are_fatal");
+    weft_info_set(info, "mpi_initial_errhandler", weft_initial_errhandler());
     weft_give_memory_kinds(info);
 }
 

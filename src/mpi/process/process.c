@@ -29,7 +29,7 @@ __attribute__((constructor)) static void predefine_launch(void) {
 }
 
 const char *weft_initial_errhandler(void) {
-    return weft_setting("WEFT_INITIAL_ERRHANDLER", NULL);
+    return weft_setting("WEFT_INITIAL_ERRHANDLER", "mpi_errors_are_fatal");
 }
 
 void weft_abort(int status) {
@@ -74,8 +74,7 @@ static void predefine_attributes(void) {
 }
 
 static int start_engine(void) {
-    const char *handler = weft_initial_errhandler();
-    if (handler && !weft_errhandler_named(handler))
+    if (!weft_errhandler_named(weft_initial_errhandler()))
         return weft_fail(WEFT_ERR_INPUT, "WEFT_INITIAL_ERRHANDLER must be mpi_errors_are_fatal, "
                                          "mpi_errors_abort or mpi_errors_return");
     weft_panic_handler = report_panic;

@@ -9,7 +9,7 @@ extern int weft_process_rank;
 // Holds the attributes that MPI defines for communicators.
 extern weft_owner weft_environment;
 
-// The name of the error handler that the launcher asked for, or NULL.
+// The name of the error handler that the launcher asked for, or of the default.
 const char *weft_initial_errhandler(void);
 
 // Ends the whole job.

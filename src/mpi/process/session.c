@@ -1,7 +1,6 @@
 // Sessions and process sets. Each session counts as a user of the one engine.
-#include "mpi/buffered.h"
 #include "mpi/communicator/comm.h"
-#include "mpi/memory.h"
+#include "mpi/request.h"
 
 static const char *const psets[] = {"mpi://WORLD", "mpi://SELF"};
 
@@ -51,7 +50,7 @@ static int mpi_session_init(MPI_Info info, weft_errhandler *handler, MPI_Session
 }
 
 static int mpi_session_finalize(weft_owner *session) {
-    WEFT_TRY(weft_session_drop_buffer(session->handle));
+    WEFT_TRY(weft_buffer_detach(session, &(void *){NULL}, &(int64_t){0}));
     WEFT_TRY(weft_process_leave());
     weft_handle_free(session);
     return WEFT_OK;

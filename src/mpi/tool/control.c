@@ -45,31 +45,14 @@ void weft_tool_define_controls(void) {
     weft_tool_controls.count = (int)variables.count;
 }
 
-static int get_info(int index, char *name, int *name_room, int *verbosity, MPI_Datatype *type,
-                    MPI_T_enum *values, char *summary, int *summary_room, int *bind, int *scope) {
-    WEFT_TRY(weft_tool_describe(&weft_tool_controls, index, name, name_room, summary, summary_room,
-                                verbosity, values, bind));
-    const weft_tool_item *found = &variables.items[index];
-    WEFT_OFFER(type, found->words ? MPI_INT : MPI_CHAR);
-    WEFT_OFFER(scope, found->class == VERSION ? MPI_T_SCOPE_CONSTANT : MPI_T_SCOPE_LOCAL);
-    return MPI_SUCCESS;
-}
-
 static int length_of(const weft_tool_item *found) {
     if (found->words)
         return 1;
     return found->class == PHASE ? (int)sizeof weft_steering.labels.phase : TEXT_BYTES;
 }
 
-static int handle_alloc(int index, void *object, void **handle, int *count) {
-    WEFT_TRY(weft_tool_open(&weft_tool_controls, index, object, handle));
-    WEFT_OFFER(count, length_of(&variables.items[index]));
-    return MPI_SUCCESS;
-}
-
 // A handle dies with its communicator.
 static int take(const weft_tool_handle *handle, const void *buffer, weft_comm **comm) {
-    WEFT_TRY(weft_tool_check(&weft_tool_controls, handle));
     *comm = weft_tool_comm(handle->comm);
     if (handle->item->bound && !*comm)
         return MPI_T_ERR_INVALID_HANDLE;

@@ -118,20 +118,6 @@ static int update_all(void) {
     return WEFT_OK;
 }
 
-static int get_info(int index, char *name, int *name_room, int *verbosity, int *class,
-                    MPI_Datatype *type, MPI_T_enum *values, char *summary, int *summary_room,
-                    int *bind, int *readonly, int *continuous, int *atomic) {
-    WEFT_TRY(weft_tool_describe(&weft_tool_counters, index, name, name_room, summary, summary_room,
-                                verbosity, values, bind));
-    const weft_tool_item *found = &variables[index];
-    WEFT_OFFER(class, found->class);
-    WEFT_OFFER(type, is_real(found) ? MPI_DOUBLE : MPI_UNSIGNED_LONG_LONG);
-    WEFT_OFFER(readonly, !accumulates(found));
-    WEFT_OFFER(continuous, !accumulates(found));
-    WEFT_OFFER(atomic, accumulates(found));
-    return MPI_SUCCESS;
-}
-
 static int get_index(const char *name, int class, int *index) {
     int found;
     WEFT_TRY(weft_tool_index(&weft_tool_counters, name, &found));
@@ -147,8 +133,7 @@ static int session_free(void **session) {
 }
 
 static int handle_alloc(const void *session, int index, void *object, void **handle, int *count) {
-    WEFT_TRY(weft_tool_check(&weft_tool_sessions, session));
-    WEFT_TRY(weft_tool_open(&weft_tool_counters, index, object, handle));
+    WEFT_TRY(weft_tool_open(&weft_tool_counters, &variables[index], object, handle));
     counter_handle *made = *handle;
     made->session = session;
     made->count = made->base.peers ? made->base.peers->size : 1;
@@ -160,14 +145,8 @@ static int handle_alloc(const void *session, int index, void *object, void **han
 }
 
 static int check_handle(const void *session, const counter_handle *handle) {
-    WEFT_TRY(weft_tool_check(&weft_tool_sessions, session));
     WEFT_TRY(weft_tool_check(&weft_tool_counters, handle));
     return handle->session == session ? MPI_SUCCESS : MPI_T_ERR_INVALID_HANDLE;
-}
-
-static int handle_free(const void *session, void **handle) {
-    WEFT_TRY(check_handle(session, handle ? *handle : NULL));
-    return weft_tool_close(&weft_tool_counters, handle);
 }
 
 typedef enum { START, STOP, RESET } action;
@@ -191,7 +170,7 @@ static int act(action what, const void *session, counter_handle *handle) {
         if (((counter_handle *)node)->session == session)
             act_on((counter_handle *)node, what);
     }
-    return weft_tool_check(&weft_tool_sessions, session);
+    return MPI_SUCCESS;
 }
 
 static int read_value(bool reset, const void *session, counter_handle *handle, void *buffer) {

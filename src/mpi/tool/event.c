@@ -46,10 +46,6 @@ weft_tool_sort weft_tool_events = {events, EVENTS, WEFT_LIST_EMPTY(weft_tool_eve
                                    sizeof(registration), 0};
 static const instance *current; // valid only in its callback
 
-static int check(const registration *handle) {
-    return weft_tool_check(&weft_tool_events, handle);
-}
-
 // An event is dropped if its only callback expects to be free to call anything.
 static void deliver(registration *target, const instance *event) {
     MPI_T_event_registration handle = (MPI_T_event_registration)target;
@@ -73,7 +69,7 @@ static void raise_event(instance event) {
     event.time = weft_now();
     current = &event;
     for (size_t i = 0; i < targets.count; i++) {
-        if (check(targets.items[i]) == MPI_SUCCESS)
+        if (weft_tool_check(&weft_tool_events, targets.items[i]) == MPI_SUCCESS)
             deliver(targets.items[i], &event);
     }
     current = NULL;
@@ -96,51 +92,35 @@ static void collective_switched(const weft_comm *comm, const weft_slot *slot) {
     raise_event(event);
 }
 
-// Gives a new and empty info object, if it is wanted.
-static void offer_no_hints(MPI_Info *info) {
-    WEFT_OFFER(info, WEFT_HANDLE(MPI_Info, weft_new_handle(&weft_info_table, weft_info_new())));
+static MPI_Info no_hints(void) {
+    return WEFT_HANDLE(MPI_Info, weft_new_handle(&weft_info_table, weft_info_new()));
 }
 
-static int get_info(int index, char *name, int *name_room, int *verbosity, MPI_Datatype *types,
-                    MPI_Aint *offsets, int *count, MPI_T_enum *values, MPI_Info *info,
-                    char *summary, int *summary_room, int *bind) {
-    WEFT_TRY(weft_tool_describe(&weft_tool_events, index, name, name_room, summary, summary_room,
-                                verbosity, values, bind));
-    for (int i = 0; count && i < WEFT_MIN(*count, events[index].word_count); i++) {
+static void list_elements(const weft_tool_item *event, MPI_Datatype *types, MPI_Aint *offsets,
+                          const int *room) {
+    for (int i = 0; room && i < WEFT_MIN(*room, event->word_count); i++) {
         if (types)
             types[i] = MPI_INT;
         if (offsets)
             offsets[i] = i * (MPI_Aint)sizeof(int);
     }
-    WEFT_OFFER(count, events[index].word_count);
-    offer_no_hints(info);
-    return MPI_SUCCESS;
 }
 
-static int handle_alloc(int index, void **handle) {
+static int handle_alloc(const weft_tool_item *event, void **handle) {
     weft_on_channel_switch = channel_switched;
     weft_on_collective_switch = collective_switched;
-    return weft_tool_open(&weft_tool_events, index, NULL, handle);
+    return weft_tool_open(&weft_tool_events, event, NULL, handle);
 }
 
-static int handle_free(registration *handle, void *context, MPI_T_event_free_cb_function *freed) {
-    WEFT_TRY(check(handle));
+static void handle_free(registration *handle, void *context, MPI_T_event_free_cb_function *freed) {
     weft_list_move(&handle->base.member, NULL);
     if (freed)
         freed((MPI_T_event_registration)handle, levels[current != NULL], context);
     weft_tool_drop(handle);
-    return MPI_SUCCESS;
-}
-
-static int get_hints(const registration *handle, MPI_Info *info) {
-    WEFT_TRY(check(handle));
-    offer_no_hints(info);
-    return info ? MPI_SUCCESS : MPI_T_ERR_INVALID;
 }
 
 static int register_callback(registration *handle, MPI_T_cb_safety safety, void *context,
                              MPI_T_event_cb_function *function) {
-    WEFT_TRY(check(handle));
     for (int level = 0; level < LEVELS; level++) {
         if (levels[level] != safety)
             continue;
@@ -151,40 +131,16 @@ static int register_callback(registration *handle, MPI_T_cb_safety safety, void 
     return MPI_T_ERR_INVALID;
 }
 
-static int set_dropped_handler(registration *handle, MPI_T_event_dropped_cb_function *function) {
-    WEFT_TRY(check(handle));
-    handle->dropped = function;
-    return MPI_SUCCESS;
-}
-
-static int check_instance(MPI_T_event_instance handle) {
-    return current && (const instance *)handle == current ? MPI_SUCCESS : MPI_T_ERR_INVALID_HANDLE;
-}
-
-static int read_element(MPI_T_event_instance handle, int index, void *buffer) {
-    WEFT_TRY(check_instance(handle));
+static int read_element(int index, void *buffer) {
     if (index < 0 || index >= events[current->event].word_count)
         return MPI_T_ERR_INVALID_INDEX;
     return WEFT_RESULT((int *)buffer, current->elements[index]);
 }
 
-static int copy_elements(MPI_T_event_instance handle, void *buffer) {
-    WEFT_TRY(check_instance(handle));
+static int copy_elements(void *buffer) {
     if (!buffer)
         return MPI_T_ERR_INVALID;
     memcpy(buffer, current->elements, events[current->event].word_count * sizeof(int));
-    return MPI_SUCCESS;
-}
-
-static int source_get_info(int index, char *name, int *name_room, char *summary, int *summary_room,
-                           MPI_T_source_order *order, MPI_Count *ticks_per_second,
-                           MPI_Count *most_ticks, MPI_Info *info) {
-    WEFT_TRY(weft_tool_describe(&sources, index, name, name_room, summary, summary_room, NULL, NULL,
-                                NULL));
-    WEFT_OFFER(order, MPI_T_SOURCE_ORDERED);
-    WEFT_OFFER(ticks_per_second, 1000000000);
-    WEFT_OFFER(most_ticks, INT64_MAX);
-    offer_no_hints(info);
     return MPI_SUCCESS;
 }
 

@@ -19,13 +19,14 @@ static weft_tool_sort *const sorts[] = {&weft_tool_controls, &weft_tool_counters
                                         &weft_tool_sessions};
 int weft_tool_users;
 
-static void offer_text(char *to, int *room, const char *text) {
+void weft_tool_offer_text(char *to, int *room, const char *text) {
     if (room)
         weft_give_sized_text(to, room, text);
 }
 
-static int check_index(const weft_tool_sort *sort, int index) {
-    return index >= 0 && index < sort->count ? MPI_SUCCESS : MPI_T_ERR_INVALID_INDEX;
+int weft_tool_item_at(const weft_tool_sort *sort, int index, const weft_tool_item **item) {
+    *item = index >= 0 && index < sort->count ? &sort->items[index] : NULL;
+    return *item ? MPI_SUCCESS : MPI_T_ERR_INVALID_INDEX;
 }
 
 int weft_tool_index(const weft_tool_sort *sort, const char *name, int *index) {
@@ -36,28 +37,13 @@ int weft_tool_index(const weft_tool_sort *sort, const char *name, int *index) {
     return MPI_T_ERR_INVALID_NAME;
 }
 
-int weft_tool_describe(const weft_tool_sort *sort, int index, char *name, int *name_room,
-                       char *summary, int *summary_room, int *verbosity, MPI_T_enum *values,
-                       int *bind) {
-    WEFT_TRY(check_index(sort, index));
-    const weft_tool_item *item = &sort->items[index];
-    offer_text(name, name_room, item->name);
-    offer_text(summary, summary_room, item->summary);
-    WEFT_OFFER(verbosity,
-               item->for_tuners ? MPI_T_VERBOSITY_TUNER_BASIC : MPI_T_VERBOSITY_USER_BASIC);
-    WEFT_OFFER(values, item->words ? (MPI_T_enum)item : MPI_T_ENUM_NULL);
-    WEFT_OFFER(bind, item->bound ? MPI_T_BIND_MPI_COMM : MPI_T_BIND_NO_OBJECT);
-    return MPI_SUCCESS;
-}
-
 weft_comm *weft_tool_comm(MPI_Comm handle) {
     weft_owner *owner = weft_find_owner(&weft_comm_table, WEFT_NUMBER(handle));
     return owner ? weft_object_of(owner) : NULL;
 }
 
-int weft_tool_open(weft_tool_sort *sort, int index, const void *object, void **handle) {
-    WEFT_TRY(check_index(sort, index));
-    const weft_tool_item *item = &sort->items[index];
+int weft_tool_open(weft_tool_sort *sort, const weft_tool_item *item, const void *object,
+                   void **handle) {
     MPI_Comm named = item->bound && object ? *(const MPI_Comm *)object : MPI_COMM_NULL;
     weft_comm *comm = weft_tool_comm(named);
     if (!handle || (item->bound && !comm))
@@ -96,7 +82,7 @@ int weft_tool_close(weft_tool_sort *sort, void **handle) {
 }
 
 // A tool's threads may then reach the engine at any time, so the program's calls must lock it too.
-static int init_thread(int required, int *provided) {
+static int init_thread(int required) {
     if (!weft_thread_level_name(required))
         return MPI_T_ERR_INVALID;
     weft_modules_register();
@@ -106,17 +92,15 @@ static int init_thread(int required, int *provided) {
     if (required == MPI_THREAD_MULTIPLE && !weft_threaded)
         weft_threaded = true;
     weft_tool_users++;
-    WEFT_OFFER(provided, required);
     return MPI_SUCCESS;
 }
 
-static int finalize(void) {
+static void finalize(void) {
     weft_tool_users--;
     for (size_t i = 0; i < WEFT_COUNT(sorts) && !weft_tool_users; i++) {
         weft_list_each (node, &sorts[i]->handles)
             weft_tool_drop(node);
     }
-    return MPI_SUCCESS;
 }
 
 // Enumerations.
@@ -141,22 +125,6 @@ static int check_enum(const weft_tool_item *item) {
     return MPI_T_ERR_INVALID_HANDLE;
 }
 
-static int enum_get_info(const weft_tool_item *item, int *count, char *name, int *room) {
-    WEFT_TRY(check_enum(item));
-    WEFT_OFFER(count, enum_size(item));
-    offer_text(name, room, item->name);
-    return MPI_SUCCESS;
-}
-
-static int enum_get_item(const weft_tool_item *item, int index, int *value, char *name, int *room) {
-    WEFT_TRY(check_enum(item));
-    if (!weft_tool_word(item, index))
-        return MPI_T_ERR_INVALID_INDEX;
-    WEFT_OFFER(value, index);
-    offer_text(name, room, weft_tool_word(item, index));
-    return MPI_SUCCESS;
-}
-
 // Categories.
 
 // How many of a sort, or for ROOT how many categories, a category holds.
@@ -164,18 +132,7 @@ static int members(int category, int sort) {
     return category != sort ? 0 : sort == ROOT ? SORTS - 1 : sorts[sort]->count;
 }
 
-static int category_get_info(int category, char *name, int *name_room, char *summary,
-                             int *summary_room, int *controls, int *counters, int *inner) {
-    WEFT_TRY(weft_tool_describe(&categories, category, name, name_room, summary, summary_room, NULL,
-                                NULL, NULL));
-    WEFT_OFFER(controls, members(category, CONTROLS));
-    WEFT_OFFER(counters, members(category, COUNTERS));
-    WEFT_OFFER(inner, members(category, ROOT));
-    return MPI_SUCCESS;
-}
-
 static int list_members(int sort, int category, int room, int *indices) {
-    WEFT_TRY(check_index(&categories, category));
     if (room < 0 || (room && !indices))
         return MPI_T_ERR_INVALID;
     for (int i = 0; i < WEFT_MIN(room, members(category, sort)); i++)

@@ -7,15 +7,6 @@
 
 extern int weft_tool_users;
 
-static inline int weft_tool_leave(int code) {
-    weft_unlock();
-    return code;
-}
-
-// Runs a body under the lock, if the interface is initialised.
-#define WEFT_TOOL(body)                                                                            \
-    (weft_lock(), weft_tool_leave(weft_tool_users ? (body) : MPI_T_ERR_NOT_INITIALIZED))
-
 // Most results may be declined with a null pointer.
 #define WEFT_OFFER(pointer, value) ((pointer) ? (void)(*(pointer) = (value)) : (void)0)
 
@@ -57,17 +48,15 @@ extern weft_tool_sort weft_tool_controls, weft_tool_counters, weft_tool_events, 
 void weft_tool_define_controls(void);
 
 int weft_tool_index(const weft_tool_sort *sort, const char *name, int *index);
-
-// Answers what can be asked of any item.
-int weft_tool_describe(const weft_tool_sort *sort, int index, char *name, int *name_room,
-                       char *summary, int *summary_room, int *verbosity, MPI_T_enum *values,
-                       int *bind);
+int weft_tool_item_at(const weft_tool_sort *sort, int index, const weft_tool_item **item);
+void weft_tool_offer_text(char *to, int *room, const char *text);
 
 // The name of an enumeration's value, or NULL.
 const char *weft_tool_word(const weft_tool_item *item, int value);
 
 // The rest of a new handle is zero. `object` points to a communicator's handle, if it is needed.
-int weft_tool_open(weft_tool_sort *sort, int index, const void *object, void **handle);
+int weft_tool_open(weft_tool_sort *sort, const weft_tool_item *item, const void *object,
+                   void **handle);
 int weft_tool_check(const weft_tool_sort *sort, const void *handle);
 int weft_tool_close(weft_tool_sort *sort, void **handle);
 void weft_tool_drop(void *handle); // which is known to be valid

@@ -29,7 +29,6 @@ void weft_topology_attach(weft_comm *comm, const weft_topology *topology) {
         lists[i]->items = room;
     }
     *block = copy;
-    weft_comm_table.free_detail = free;
     weft_comm_owner(comm)->detail = block;
     comm->neighbours = (weft_neighbours){true,
                                          copy.kind == MPI_CART,
@@ -37,15 +36,6 @@ void weft_topology_attach(weft_comm *comm, const weft_topology *topology) {
                                          copy.destinations.count,
                                          copy.sources.items,
                                          copy.destinations.items};
-}
-
-int weft_topology_check(weft_comm *comm, int kind) {
-    const weft_topology *topology = weft_topology_of(comm);
-    return WEFT_REQUIRE(topology && topology->kind == kind, TOPOLOGY,
-                        "the communicator has no %s topology",
-                        kind == MPI_CART    ? "Cartesian"
-                        : kind == MPI_GRAPH ? "graph"
-                                            : "distributed graph");
 }
 
 static int check_ranks(const char *name, const int *ranks, int count, int size) {
@@ -206,15 +196,14 @@ static int mpi_dist_graph_create(weft_comm *comm, int count, const int *sources,
     return WEFT_OK;
 }
 
-static int mpi_dist_graph_neighbors(const weft_topology *graph, int in, int *sources,
-                                    int *in_weights, int out, int *destinations, int *out_weights) {
+static void dist_graph_neighbors(const weft_topology *graph, int in, int *sources, int *in_weights,
+                                 int out, int *destinations, int *out_weights) {
     weft_give_ints(sources, in, graph->sources);
     weft_give_ints(destinations, out, graph->destinations);
     if (graph->weighted && in_weights && has_weights(in_weights))
         weft_give_ints(in_weights, in, graph->in_weights);
     if (graph->weighted && out_weights && has_weights(out_weights))
         weft_give_ints(out_weights, out, graph->out_weights);
-    return WEFT_OK;
 }
 
 #include "api/graph.inc"

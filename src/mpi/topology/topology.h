@@ -26,7 +26,9 @@ static inline const weft_topology *weft_topology_of(weft_comm *comm) {
     return weft_comm_owner(comm)->detail;
 }
 
-int weft_topology_check(weft_comm *comm, int kind);
+static inline int weft_topology_kind(weft_comm *comm) {
+    return weft_topology_of(comm) ? weft_topology_of(comm)->kind : MPI_UNDEFINED;
+}
 
 // Collective: a communicator of the first `size` ranks, and NULL for the others. Given `edges`, of
 // which each rank has any part, it renumbers them so that the ends of heavy ones are near.

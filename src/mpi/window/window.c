@@ -1,7 +1,6 @@
 // Windows: making them, their hints, and their synchronisation.
 #include "engine/rma.h"
 #include "mpi/chapter.h"
-#include "mpi/memory.h"
 
 // The standard's hints. None changes what Weft does once the window exists, since it always gives
 // the strictest of what they allow.
