@@ -1,14 +1,9 @@
-#include "base/array.h"
 #include "base/setting.h"
 #include "cli/command.h"
 
-typedef struct {
-    const char *path;
-    FILE *stream;
-    int error; // to report if closing it gives no other
-} output;
-
-static WEFT_ARRAY(output) outputs;
+static const char *output_path;
+static FILE *output;
+static int output_error;
 
 // Reads the option at `*cursor`, and leaves the cursor on the last word that it used.
 static int read_option(weft_arguments *arguments, char ***cursor) {
@@ -94,19 +89,19 @@ int weft_option_number(const weft_arguments *arguments, const char *name, double
 
 FILE *weft_option_output(const weft_arguments *arguments, const char *name) {
     const char *path = weft_option_text(arguments, name, NULL);
-    if (!path)
+    if (!path || weft_output_close())
         return NULL;
-    FILE *stream = fopen(path, "we");
-    WEFT_PUSH(outputs, (output){path, stream, stream ? EIO : errno});
-    return stream;
+    output_path = path;
+    output = fopen(path, "we");
+    output_error = output ? 0 : errno;
+    return output;
 }
 
-int weft_outputs_close(void) {
-    for (size_t i = 0; i < outputs.count; i++) {
-        FILE *stream = outputs.items[i].stream;
-        errno = outputs.items[i].error;
-        if (!stream || fflush(stream) || ferror(stream) || fclose(stream))
-            return weft_fail(WEFT_ERR_SYSTEM, "cannot write %s: %m", outputs.items[i].path);
-    }
-    return WEFT_OK;
+int weft_output_close(void) {
+    errno = EIO; // for a write that failed earlier
+    if (output && (fflush(output) || ferror(output) || fclose(output)))
+        output_error = errno;
+    output = NULL;
+    errno = output_error;
+    return output_error ? weft_fail(WEFT_ERR_SYSTEM, "cannot write %s: %m", output_path) : WEFT_OK;
 }

@@ -1,9 +1,8 @@
-#include "cli/capture.h"
-
 #include <sys/mman.h>
 #include <sys/wait.h>
 
 #include "base/words.h"
+#include "cli/command.h"
 
 // Replaces the text with what a file holds, and closes the file.
 static int read_back(int descriptor, const char *name, weft_text *text) {

@@ -7,7 +7,7 @@
 
 #include <jansson.h>
 
-#include "base/error.h"
+#include "fabric/text.h"
 
 typedef struct {
     const char *name;  // without its dashes
@@ -63,14 +63,17 @@ int weft_option_number(const weft_arguments *arguments, const char *name, double
                        double *value);
 
 // Creates the file that an option names. Gives NULL if the option was not given, or if that fails.
-// The frame closes the file when the command has run, and reports any failure.
+// The file is closed by the next, or by the frame. After one failure, every closing reports it.
 FILE *weft_option_output(const weft_arguments *arguments, const char *name);
-int weft_outputs_close(void);
+int weft_output_close(void);
 
-// Prints an object: a line for each plain value or list of them, and a table for each list of
-// objects.
-void weft_show_without(const json_t *object, const char *keys);
-void weft_show(const json_t *object);
+// Runs a program, found as by execvp, to its end, and gives its output, which lasts until the next
+// call. What it prints as errors is passed on if it succeeds, and is the message if it fails.
+int weft_capture(const char *const *command, char *const *environment, weft_text *output);
+
+// Prints an object, but for the keys in `withheld`: a line for each plain value or list of them,
+// and a table for each list of objects.
+void weft_show(const json_t *object, const char *withheld);
 
 // A value as weft_show prints it. The caller frees it.
 char *weft_describe(const json_t *value);

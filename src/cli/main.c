@@ -58,14 +58,14 @@ static void print_help(const weft_command *command) {
 static int run(const weft_arguments *arguments) {
     const weft_command *command = arguments->command;
     json_auto_t *result = json_object();
-    int failure = command->run(arguments, result) ?: weft_outputs_close();
+    int failure = command->run(arguments, result) ?: weft_output_close();
     bool shown = !failure || json_object_size(result);
     if (shown && arguments->json) {
         json_dumpf(result, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
         putchar('\n');
     } else if (shown) {
         if (command->withheld || !command->show)
-            weft_show_without(result, command->withheld ?: "");
+            weft_show(result, command->withheld ?: "");
         if (command->show)
             command->show(result);
     }

@@ -1,7 +1,6 @@
 // Results as people read them.
 
 #include "cli/command.h"
-#include "fabric/text.h"
 
 static void write_value(FILE *stream, const json_t *value) {
     const char *key, *separator = "";
@@ -82,13 +81,13 @@ void weft_show_table(const json_t *rows) {
         show_row(columns, json_array_get(rows, i));
 }
 
-void weft_show_without(const json_t *object, const char *keys) {
+void weft_show(const json_t *object, const char *withheld) {
     json_auto_t *plain = json_object(), *tables = json_array();
     const char *key;
     json_t *value;
     int width = 0;
     json_object_foreach ((json_t *)object, key, value) {
-        if (weft_word_among(key, keys))
+        if (weft_word_among(key, withheld))
             continue;
         if (json_is_object(json_array_get(value, 0))) {
             json_array_append(tables, value);
@@ -105,8 +104,4 @@ void weft_show_without(const json_t *object, const char *keys) {
         fputs(i || width ? "\n" : "", stdout);
         weft_show_table(json_array_get(tables, i));
     }
-}
-
-void weft_show(const json_t *object) {
-    weft_show_without(object, "");
 }

@@ -7,7 +7,7 @@
 
 typedef enum { WEFT_INSENSITIVE, WEFT_SENSITIVE } weft_class;
 
-extern const char *const weft_class_names[2];
+extern const char *const weft_job_classes[2];
 int weft_class_find(const char *name, weft_class *class);
 
 typedef struct weft_allocator weft_allocator;

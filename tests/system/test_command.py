@@ -1,6 +1,7 @@
 """What all of `weft`'s commands share, and the commands that describe the installation."""
 
 import re
+import shutil
 
 import pytest
 
@@ -40,6 +41,22 @@ def test_a_result_that_cannot_be_written(run):
     assert "No space" in run("weft", "fabric", "mesh:2", "--dot", "/dev/full", status=1).stderr
 
 
+@pytest.mark.parametrize("words", ["fabric mesh:2 --dot", "schedule mesh:2 ring:1 --output"])
+@pytest.mark.parametrize("path, cause", [("/dev/full", "No space"), ("/", "Is a directory")])
+def test_an_unwritten_file_leaves_no_result(run, words, path, cause):
+    result = run("weft", *words.split(), path, status=1)
+    assert f"cannot write {path}: {cause}" in result.stderr and not result.stdout
+
+
+def test_files_are_written_one_after_another(run, tmp_path):
+    alone, both = tmp_path / "alone", tmp_path / "both"
+    run("weft", "fabric", "fat-tree:k=16", "--dot", alone)
+    run("weft", "fabric", "fat-tree:k=16", "--slurm-conf", both, "--dot", both)
+    assert both.read_text() == alone.read_text()
+    failed = run("weft", "fabric", "mesh:2", "--slurm-conf", "/dev/full", "--dot", both, status=1)
+    assert "/dev/full: No space" in failed.stderr and both.read_text() == alone.read_text()
+
+
 def test_modules(run, weft_json):
     listed = {(row["slot"], row["name"]) for row in weft_json("modules")["modules"]}
     assert {("transport", "shm"), ("protocol", "eager"), ("flow", "credit")} <= listed
@@ -54,6 +71,16 @@ def test_doctor(weft_json):
     healthy = statuses()
     assert healthy["job"] == healthy["mpiexec"] == "ok"
     assert statuses(env={"WEFT_TRANSPORT": "pigeon"}, status=1)["job"] == "failed"
+
+
+@pytest.mark.parametrize("stream", [1, 2])
+def test_doctor_says_why_its_job_failed(run, build, tmp_path, stream):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "lib").symlink_to(build / "lib")
+    weft, mpiexec = shutil.copy(build / "bin/weft", tmp_path / "bin"), tmp_path / "bin/mpiexec"
+    mpiexec.write_text(f"#!/bin/sh\necho the program was not redirected >&{stream}\nexit 1\n")
+    mpiexec.chmod(0o755)
+    assert "was not redirected" in run(weft, "doctor", status=1).stdout
 
 
 def test_layering_faults_are_found(run, root, tmp_path):

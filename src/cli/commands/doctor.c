@@ -7,7 +7,6 @@
 #include "base/load.h"
 #include "base/processors.h"
 #include "base/setting.h"
-#include "cli/capture.h"
 #include "cli/command.h"
 #include "cli/install.h"
 #include "cli/keeper/image.h"
@@ -30,7 +29,8 @@ static bool check_job(const char *hosts) {
     const char *command[] = {mpiexec, "-timeout=30", "-stdin=none", where, probe, NULL};
     weft_text output;
     bool ran = !weft_capture(command, environ, &output);
-    const char *said = ran ? output.data : weft_error_text();
+    // The probe prints the faults that it finds itself.
+    const char *said = ran || *output.rest ? output.rest : weft_error_text();
     report("job", ran ? "ok" : "failed", "%.*s", (int)strcspn(said, "\r\n"), said);
     return ran;
 }

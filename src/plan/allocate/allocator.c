@@ -16,12 +16,12 @@ const weft_allocation_policy weft_allocation_policies[] = {
     {0},
 };
 
-const char *const weft_class_names[2] = {
+const char *const weft_job_classes[2] = {
     [WEFT_INSENSITIVE] = "insensitive", [WEFT_SENSITIVE] = "sensitive"};
 
 int weft_class_find(const char *name, weft_class *class) {
-    *class = strcasecmp(name, weft_class_names[WEFT_SENSITIVE]) ? WEFT_INSENSITIVE : WEFT_SENSITIVE;
-    if (strcasecmp(name, weft_class_names[*class]))
+    *class = strcasecmp(name, weft_job_classes[WEFT_SENSITIVE]) ? WEFT_INSENSITIVE : WEFT_SENSITIVE;
+    if (strcasecmp(name, weft_job_classes[*class]))
         return weft_fail(WEFT_ERR_INPUT, "'%.60s' is not a class: sensitive or insensitive", name);
     return WEFT_OK;
 }
@@ -169,7 +169,7 @@ bool weft_allocate(weft_allocator *allocator, const weft_allocation_policy *poli
     return false;
 }
 
-void weft_pick(weft_allocator *allocator, int leaf, int most) {
+void weft_pick_hosts(weft_allocator *allocator, int leaf, int most) {
     int rest = allocator->lacking - WEFT_MIN(most, allocator->room[leaf]);
     for (int i = allocator->under.first[leaf]; allocator->lacking > rest; i++) {
         if (!allocator->busy[allocator->under.items[i]])
@@ -185,7 +185,7 @@ bool weft_choose_one_leaf(weft_allocator *allocator) {
             best = leaf;
     }
     if (best >= 0)
-        weft_pick(allocator, best, count);
+        weft_pick_hosts(allocator, best, count);
     return best >= 0;
 }
 

@@ -84,7 +84,7 @@ bool weft_choose_slurm_tree(weft_allocator *allocator) {
                 best = one;
         }
         latest = best->leaf;
-        weft_pick(allocator, latest, wanted);
+        weft_pick_hosts(allocator, latest, wanted);
         count = succeed(contenders, count, (int)(best - contenders), next[latest]);
     }
     return true;
@@ -103,7 +103,7 @@ bool weft_choose_random_connected(weft_allocator *allocator) {
         for (int count = 1; count && allocator->lacking;) {
             int pick = weft_random_below(seed, count), at = border[pick];
             border[pick] = border[count - 1];
-            weft_pick(allocator, at, allocator->lacking);
+            weft_pick_hosts(allocator, at, allocator->lacking);
             count = weft_visit_peers(allocator, at, WEFT_LEAVES_WITH_ROOM, count - 1);
         }
     }

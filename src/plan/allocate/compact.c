@@ -187,7 +187,7 @@ static void keep_if_best(search *state) {
     state->best = now;
     state->allocator->lacking = state->allocator->request.count;
     for (int i = 0; i < state->count; i++)
-        weft_pick(state->allocator, state->leaves[i], state->candidates[i].taken);
+        weft_pick_hosts(state->allocator, state->leaves[i], state->candidates[i].taken);
 }
 
 // Looks for sets in which no two leaves are further apart than `limit`. Growth under a limit is
@@ -214,7 +214,7 @@ bool weft_choose_compact(weft_allocator *allocator) {
     int count = (int)leaves.count;
     // With too many to compare in pairs, take those nearest to the centre.
     for (int i = 0; count > MOST_LEAVES && allocator->lacking; i++)
-        weft_pick(allocator, leaves.items[i], allocator->lacking);
+        weft_pick_hosts(allocator, leaves.items[i], allocator->lacking);
     if (!count || count > MOST_LEAVES)
         return count;
     WEFT_SCOPED uint16_t *distances = WEFT_NEW(uint16_t, (size_t)count * count);

@@ -26,7 +26,7 @@ static bool choose_run(weft_allocator *allocator, int count) {
         }
     }
     for (int i = best; best >= 0 && allocator->lacking; i++)
-        weft_pick(allocator, leaves[i], allocator->lacking);
+        weft_pick_hosts(allocator, leaves[i], allocator->lacking);
     return best >= 0;
 }
 
@@ -112,7 +112,8 @@ static bool choose_box(weft_allocator *allocator, int count) {
     int each = allocator->switches[0].hosts;
     try_sides(&search, 0, 1, allocator->room, each, (count + each - 1) / each, 0);
     for (int i = 0; search.best.span < INT_MAX && allocator->lacking; i++)
-        weft_pick(allocator, switch_in_box(search.shape, &search.best, i), allocator->lacking);
+        weft_pick_hosts(allocator, switch_in_box(search.shape, &search.best, i),
+                        allocator->lacking);
     return !allocator->lacking;
 }
 

@@ -67,7 +67,7 @@ static inline int weft_visit_peers(weft_allocator *allocator, int at, weft_passa
 }
 
 // Chooses a leaf's first free hosts: as many as it has room for, but at most `most`.
-void weft_pick(weft_allocator *allocator, int leaf, int most);
+void weft_pick_hosts(weft_allocator *allocator, int leaf, int most);
 
 // Chooses the leaf with the least room that holds the whole job, if there is one.
 bool weft_choose_one_leaf(weft_allocator *allocator);
@@ -83,7 +83,7 @@ void weft_leaf_distances(weft_allocator *allocator, const int *leaves, int count
 // round it, nearest first: enough for the job about twice over. Lists none if no leaf will do.
 weft_ints weft_best_neighbourhood(weft_allocator *allocator);
 
-typedef bool weft_chooser(weft_allocator *allocator);
-weft_chooser weft_choose_first_fit, weft_choose_slurm_tree, weft_choose_random_connected,
+typedef bool weft_host_chooser(weft_allocator *allocator);
+weft_host_chooser weft_choose_first_fit, weft_choose_slurm_tree, weft_choose_random_connected,
     weft_choose_contiguous, weft_choose_compact, weft_choose_group, weft_choose_few_per_switch,
     weft_choose_isolate;

@@ -61,11 +61,10 @@ typedef struct {
 
 // Keeps the order if it is the best so far. Returns its time, or INFINITY if it cannot be routed.
 static double enter(contest *state, const int *hosts) {
-    weft_batch batch;
+    WEFT_FREED_BY(weft_batch_free) weft_batch batch;
     double seconds = weft_batch_route(&batch, state->router, state->traffic, hosts, state->latency)
                          ? INFINITY
                          : weft_simulate(&batch, state->tolerance, NULL);
-    weft_batch_free(&batch);
     if (seconds < state->times->seconds) {
         state->times->seconds = seconds;
         memcpy(state->best, hosts, state->traffic->ranks * sizeof *hosts);

@@ -58,12 +58,13 @@ static int lay_exchange(weft_router *router, int pattern, const int *hosts, int 
     return WEFT_OK;
 }
 
-int weft_footprint_make(weft_router *router, weft_behaviour behaviour, const int *hosts, int count,
-                        double *bytes, weft_footprint *footprint) {
+int weft_job_footprint_make(weft_router *router, weft_behaviour behaviour, const int *hosts,
+                            int count, double *bytes, weft_job_footprint *footprint) {
     const weft_fabric *fabric = weft_router_fabric(router);
     WEFT_SCOPED weft_ints used = {0};
     int failure = lay_exchange(router, behaviour.pattern, hosts, count, bytes, &used);
-    *footprint = (weft_footprint){WEFT_NEW(weft_link_load, used.count), .share = behaviour.share};
+    *footprint =
+        (weft_job_footprint){WEFT_NEW(weft_link_load, used.count), .share = behaviour.share};
     double adapter_seconds = 0, stretch = 1;
     for (size_t i = 0; i < used.count; i++) {
         int link = used.items[i];
@@ -82,12 +83,12 @@ int weft_footprint_make(weft_router *router, weft_behaviour behaviour, const int
     return failure;
 }
 
-void weft_footprint_add(const weft_footprint *footprint, double weight, double *by_link) {
+void weft_job_footprint_add(const weft_job_footprint *footprint, double weight, double *by_link) {
     for (int i = 0; i < footprint->count; i++)
         by_link[footprint->links[i].link] += weight * footprint->links[i].load;
 }
 
-double weft_slowdown(const weft_footprint *footprint, const double *busy) {
+double weft_slowdown(const weft_job_footprint *footprint, const double *busy) {
     double stretch = 1;
     for (int i = 0; i < footprint->count; i++) {
         weft_link_load use = footprint->links[i];

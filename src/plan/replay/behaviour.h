@@ -41,15 +41,15 @@ typedef struct {
     int count;
     double share;
     double duty; // the share of time for which the job, when alone, keeps a link of load 1 busy
-} weft_footprint;
+} weft_job_footprint;
 
 // Rank r is on hosts[r]. `bytes` is room to work in: a zero for each link, before and after.
-int weft_footprint_make(weft_router *router, weft_behaviour behaviour, const int *hosts, int count,
-                        double *bytes, weft_footprint *footprint);
+int weft_job_footprint_make(weft_router *router, weft_behaviour behaviour, const int *hosts,
+                            int count, double *bytes, weft_job_footprint *footprint);
 
 // Adds the job's loads, times `weight`, to an array by link.
-void weft_footprint_add(const weft_footprint *footprint, double weight, double *by_link);
+void weft_job_footprint_add(const weft_job_footprint *footprint, double weight, double *by_link);
 
 // A job's run time over its time alone on a network that never blocks. `busy` holds the loads of
 // all the jobs, this one among them, each times its duty.
-double weft_slowdown(const weft_footprint *footprint, const double *busy);
+double weft_slowdown(const weft_job_footprint *footprint, const double *busy);

@@ -1,8 +1,8 @@
 #include "plan/replay/queue.h"
 
-weft_queue weft_queue_make(const weft_trace *trace, const weft_job_mix *mix) {
+weft_job_queue weft_job_queue_make(const weft_trace *trace, const weft_job_mix *mix) {
     int jobs = (int)trace->jobs.count, kinds = 2 * (trace->hosts + 1);
-    weft_queue queue = {.group = WEFT_NEW(int, jobs), .place = WEFT_NEW(int, jobs)};
+    weft_job_queue queue = {.group = WEFT_NEW(int, jobs), .place = WEFT_NEW(int, jobs)};
     for (int i = 0; i < jobs; i++) // its kind, until the kinds that occur have been numbered
         queue.group[i] =
             2 * trace->jobs.items[i].hosts + weft_job_behaviour(mix, &trace->jobs.items[i]).class;
@@ -26,7 +26,7 @@ weft_queue weft_queue_make(const weft_trace *trace, const weft_job_mix *mix) {
     return queue;
 }
 
-void weft_queue_free(weft_queue *queue) {
+void weft_job_queue_free(weft_job_queue *queue) {
     for (size_t i = 0; i < queue->groups.count; i++)
         free(queue->groups.items[i].least);
     free(queue->groups.items);
@@ -35,14 +35,14 @@ void weft_queue_free(weft_queue *queue) {
     weft_buckets_free(&queue->kinds);
 }
 
-void weft_queue_set(weft_queue *queue, int job, double estimate) {
+void weft_job_queue_set(weft_job_queue *queue, int job, double estimate) {
     double *least = queue->groups.items[queue->group[job]].least;
     least[queue->place[job]] = estimate;
     for (int at = queue->place[job] / 2; at; at /= 2)
         least[at] = WEFT_MIN(least[2 * at], least[2 * at + 1]);
 }
 
-int weft_queue_first(const weft_queue *queue, int group, double longest) {
+int weft_job_queue_first(const weft_job_queue *queue, int group, double longest) {
     const weft_job_group *tree = &queue->groups.items[group];
     if (tree->least[1] > longest)
         return -1;

@@ -15,13 +15,13 @@ typedef struct {
     WEFT_ARRAY(weft_job_group) groups; // in order of rising size
     int *group, *place;                // by job
     weft_buckets kinds;                // the jobs, by size and class
-} weft_queue;
+} weft_job_queue;
 
-weft_queue weft_queue_make(const weft_trace *trace, const weft_job_mix *mix);
-void weft_queue_free(weft_queue *queue);
+weft_job_queue weft_job_queue_make(const weft_trace *trace, const weft_job_mix *mix);
+void weft_job_queue_free(weft_job_queue *queue);
 
 // An estimate of INFINITY takes the job out.
-void weft_queue_set(weft_queue *queue, int job, double estimate);
+void weft_job_queue_set(weft_job_queue *queue, int job, double estimate);
 
 // The group's first job whose estimate is at most `longest`, which is finite; or -1.
-int weft_queue_first(const weft_queue *queue, int group, double longest);
+int weft_job_queue_first(const weft_job_queue *queue, int group, double longest);

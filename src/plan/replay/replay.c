@@ -10,7 +10,7 @@
 typedef struct {
     int job, count, *hosts;
     weft_class class;
-    weft_footprint footprint;
+    weft_job_footprint footprint;
     double slowdown;
     double due; // when its estimate runs out
     weft_list by_due, talking;
@@ -25,7 +25,7 @@ typedef struct {
     double *busy; // by link: the sum, over the jobs, of the share of time that each keeps it busy
     double *scratch; // by link
     weft_router *router;
-    weft_queue queue;
+    weft_job_queue queue;
     weft_heap candidates; // groups of the queue, by their first job that could be backfilled
     weft_heap ends;       // slots, by when their jobs will end at their present speeds
     running *slots;
@@ -84,15 +84,15 @@ static int start_traffic(machine *state, running *run, weft_behaviour behaviour)
         WEFT_TRY(weft_find_route(state->router, run->hosts[i], run->hosts[other], &path));
     }
     state->replay->hops += (double)path.count / run->count;
-    weft_footprint *footprint = &run->footprint;
+    weft_job_footprint *footprint = &run->footprint;
     if (behaviour.share > 0)
-        WEFT_TRY(weft_footprint_make(state->router, behaviour, run->hosts, run->count,
-                                     state->scratch, footprint));
+        WEFT_TRY(weft_job_footprint_make(state->router, behaviour, run->hosts, run->count,
+                                         state->scratch, footprint));
     if (!footprint->count)
         return WEFT_OK;
-    weft_footprint_add(footprint, behaviour.share * state->jobs[run->job].run,
-                       state->replay->link_seconds);
-    weft_footprint_add(footprint, footprint->duty, state->busy);
+    weft_job_footprint_add(footprint, behaviour.share * state->jobs[run->job].run,
+                           state->replay->link_seconds);
+    weft_job_footprint_add(footprint, footprint->duty, state->busy);
     weft_list_append(&state->talking, &run->talking);
     state->loads_changed = true;
     return WEFT_OK;
@@ -116,7 +116,7 @@ static int start_job(machine *state, int index) {
                      .due = state->now + job->estimate};
     memcpy(run->hosts, state->chosen, job->hosts * sizeof(int));
     weft_allocator_take(state->allocator, run->hosts, run->count, run->class);
-    weft_queue_set(&state->queue, index, INFINITY);
+    weft_job_queue_set(&state->queue, index, INFINITY);
     state->replay->times[index] = (weft_job_times){state->now, state->now + job->run};
     weft_heap_set(&state->ends, slot, state->now + job->run);
     weft_list *later = &state->by_due;
@@ -132,7 +132,7 @@ static void end_job(machine *state, int slot) {
     weft_allocator_release(state->allocator, run->hosts, run->count, run->class);
     weft_list_remove(&run->by_due);
     if (run->footprint.count) {
-        weft_footprint_add(&run->footprint, -run->footprint.duty, state->busy);
+        weft_job_footprint_add(&run->footprint, -run->footprint.duty, state->busy);
         weft_list_remove(&run->talking);
         state->loads_changed = true;
     }
@@ -211,7 +211,7 @@ static int first_to_pass(const machine *state, int group, reservation kept) {
     int hosts = state->queue.groups.items[group].hosts;
     if (hosts > weft_allocator_idle(state->allocator))
         return -1;
-    return weft_queue_first(&state->queue, group, hosts <= kept.spare ? DBL_MAX : kept.seconds);
+    return weft_job_queue_first(&state->queue, group, hosts <= kept.spare ? DBL_MAX : kept.seconds);
 }
 
 static void offer(machine *state, int group, reservation kept) {
@@ -264,7 +264,7 @@ static int run_events(machine *state) {
             end_job(state, weft_heap_pop(&state->ends));
         for (; state->arrived < count && state->jobs[state->arrived].submit <= next;
              state->arrived++)
-            weft_queue_set(&state->queue, state->arrived, state->jobs[state->arrived].estimate);
+            weft_job_queue_set(&state->queue, state->arrived, state->jobs[state->arrived].estimate);
         WEFT_TRY(start_jobs(state));
         if (state->loads_changed)
             update_speeds(state);
@@ -279,7 +279,7 @@ static void free_machine(machine *state) {
     free(state->busy);
     free(state->scratch);
     weft_router_free(state->router);
-    weft_queue_free(&state->queue);
+    weft_job_queue_free(&state->queue);
     weft_heap_free(&state->candidates);
     weft_heap_free(&state->ends);
     free(state->slots);
@@ -299,7 +299,7 @@ int weft_replay_run(weft_replay *replay) {
         .busy = WEFT_NEW(double, fabric->links),
         .scratch = WEFT_NEW(double, fabric->links),
         .router = weft_router_make(fabric),
-        .queue = weft_queue_make(replay->trace, &replay->mix),
+        .queue = weft_job_queue_make(replay->trace, &replay->mix),
         .ends = weft_heap_make(fabric->hosts),
         .slots = WEFT_NEW(running, fabric->hosts),
         .by_due = WEFT_LIST_EMPTY(state.by_due),

@@ -1,7 +1,6 @@
 #include "plan/classify.h"
 
 #include "cli/commands/planner/network.h"
-#include "plan/allocate.h"
 
 static const double assumed_share = 0.3;
 static weft_scene scene;
@@ -19,7 +18,7 @@ static int run(const weft_arguments *arguments, json_t *result) {
         fputs("weft: none of this traffic passes between hosts\n", stderr);
     double worst = fmax(found.connectivity, fmax(found.fragmentation, found.neighbours));
     weft_put_text(result, "class",
-                  weft_class_names[worst > threshold ? WEFT_SENSITIVE : WEFT_INSENSITIVE]);
+                  weft_job_classes[worst > threshold ? WEFT_SENSITIVE : WEFT_INSENSITIVE]);
     weft_put_real(result, "connectivity", found.connectivity);
     weft_put_real(result, "fragmentation", found.fragmentation);
     weft_put_real(result, "neighbours", found.neighbours);
@@ -40,8 +39,7 @@ const weft_command weft_command_classify = {
     .details = WEFT_FABRIC_HELP "\n\n" WEFT_TRAFFIC_HELP,
     .options =
         (const weft_option[]){
-            WEFT_FABRIC_OPTIONS,
-            WEFT_TRAFFIC_OPTIONS,
+            WEFT_SCENE_OPTIONS,
             {"share", "SHARE", "of the time spent communicating (as recorded, or else 0.3)"},
             {"threshold", "SLOWDOWN", "above which a program is sensitive (1.1)"},
             {0},

@@ -59,6 +59,7 @@ static int run(const weft_arguments *arguments, json_t *result) {
     FILE *drawing = weft_option_output(arguments, "dot");
     if (drawing)
         weft_fabric_write_graphviz(fabric, drawing);
+    WEFT_TRY(weft_output_close());
     json_t *faults = json_array();
     for (int i = 0; i < fabric->faults.count; i++)
         json_array_append_new(faults, json_string(fabric->faults.items[i]));

@@ -1,9 +1,7 @@
 // A row is host lists, with a job's class before or after them. Under a heading, such as sinfo's or
 // a spreadsheet's, it may have other columns too. What is above a heading is a title.
-#include "cli/commands/planner/hosts.h"
-
+#include "cli/commands/planner/network.h"
 #include "flow/files/cells.h"
-#include "flow/traffic.h"
 
 typedef struct {
     const weft_fabric *fabric;

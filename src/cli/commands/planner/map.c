@@ -42,8 +42,7 @@ const weft_command weft_command_map = {
     .details = WEFT_FABRIC_HELP "\n\n" WEFT_TRAFFIC_HELP,
     .options =
         (const weft_option[]){
-            WEFT_FABRIC_OPTIONS,
-            WEFT_TRAFFIC_OPTIONS,
+            WEFT_SCENE_OPTIONS,
             {"hostfile", "FILE", "write each rank's host, for mpiexec or srun -m arbitrary"},
             WEFT_PAGE_OPTION,
             {0},

@@ -1,7 +1,5 @@
 #include "cli/commands/planner/network.h"
 
-#include "cli/commands/planner/hosts.h"
-
 enum { MANY_FLOWS = 200000 };
 
 static int blame_option(const char *name) {
@@ -13,18 +11,20 @@ int weft_option_duration(const weft_arguments *arguments, const char *name, doub
     return text && weft_parse_duration(text, seconds) ? blame_option(name) : WEFT_OK;
 }
 
-int weft_option_fabric(const weft_arguments *arguments, weft_fabric_options *options) {
-    *options = (weft_fabric_options){.routes = weft_option_text(arguments, "routes", NULL)};
-    const char *speed = weft_option_text(arguments, "bandwidth", NULL);
-    if (speed && weft_parse_bandwidth(speed, &options->bandwidth))
-        return blame_option("bandwidth");
-    return weft_option_duration(arguments, "latency", &(double){0});
-}
-
 int weft_open_fabric(const weft_arguments *arguments, const char *source, weft_fabric **fabric) {
-    weft_fabric_options options;
-    WEFT_TRY(weft_option_fabric(arguments, &options));
-    return weft_fabric_open(source, &options, fabric);
+    weft_fabric_options options = {.routes = weft_option_text(arguments, "routes", NULL)};
+    const char *speed = weft_option_text(arguments, "bandwidth", NULL);
+    if (speed && weft_parse_bandwidth(speed, &options.bandwidth))
+        return blame_option("bandwidth");
+    WEFT_TRY(weft_option_duration(arguments, "latency", &(double){0}));
+    if (source)
+        return weft_fabric_open(source, &options, fabric);
+    weft_text shown;
+    WEFT_TRY(weft_capture((const char *[]){"scontrol", "show", "topology", NULL}, environ, &shown));
+    if (!strchr(shown.data, '='))
+        return weft_fail(WEFT_ERR_INPUT, "Slurm knows no topology; give a FABRIC as well");
+    options.text = &shown;
+    return weft_fabric_open(shown.name, &options, fabric);
 }
 
 static int place_ranks(const weft_arguments *arguments, weft_scene *scene) {

@@ -3,13 +3,15 @@
 
 #include "cli/command.h"
 #include "flow/batch.h"
+#include "plan/allocate.h"
 
 // clang-format off
 #define WEFT_FABRIC_OPTIONS                                                                        \
     {"routes", "FILE", "InfiniBand forwarding tables, from ibroute or dump_fts"},                  \
     {"bandwidth", "SPEED", "of links whose speed FABRIC does not give (100Gbit)"},                 \
     {"latency", "TIME", "of each link, such as 1us (0)"}
-#define WEFT_TRAFFIC_OPTIONS                                                                       \
+#define WEFT_SCENE_OPTIONS                                                                         \
+    WEFT_FABRIC_OPTIONS,                                                                           \
     {"ranks", "N", "the ranks that a pattern covers (all that fit)"},                              \
     {"hosts", "HOSTLIST", "the hosts, in rank order, or a file of them (all)"},                    \
     {"ranks-per-host", "N", "consecutive ranks on each host (1)"},                                 \
@@ -28,11 +30,18 @@
 
 int weft_option_duration(const weft_arguments *arguments, const char *name, double *seconds);
 
-// For a command with WEFT_FABRIC_OPTIONS.
-int weft_option_fabric(const weft_arguments *arguments, weft_fabric_options *options);
+// For a command with WEFT_FABRIC_OPTIONS. With no `source`, the network is Slurm's.
 int weft_open_fabric(const weft_arguments *arguments, const char *source, weft_fabric **fabric);
 
-// The operands FABRIC and TRAFFIC, for a command that has WEFT_TRAFFIC_OPTIONS too.
+// Reads an option that gives a host list, or the name of a file of hosts; without it, lists all.
+// `by_rank` says that their order and repeats matter.
+int weft_option_hosts(const weft_arguments *arguments, const char *name, const weft_fabric *fabric,
+                      bool by_rank, weft_ints *hosts);
+
+// Tells the allocator of the jobs in a file, which has the hosts and the class of one on each line.
+int weft_read_jobs(const char *path, const weft_fabric *fabric, weft_allocator *allocator);
+
+// The operands FABRIC and TRAFFIC, for a command with WEFT_SCENE_OPTIONS.
 typedef struct {
     weft_fabric *fabric;
     weft_router *router;

@@ -37,9 +37,5 @@ void weft_page_fabric(FILE *page, const weft_fabric *fabric, const double *busy,
 void weft_page_load(FILE *page, const char *heading, const weft_fabric *fabric,
                     const weft_batch *batch, double seconds);
 
-// The rest of a page, for replays of the same policies on each of the named fabrics in turn.
-void weft_page_replays(FILE *page, const json_t *result, char *const *fabrics,
-                       const weft_replay *replays);
-
-// The rows of a replay's result for one fabric, turned to have a column for each policy.
-json_t *weft_measures_by_policy(const json_t *result, size_t fabric);
+// Draws replays on one fabric, in charts that share their scales.
+void weft_page_replays(FILE *page, const weft_replay *replays, int count);

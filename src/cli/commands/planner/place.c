@@ -1,4 +1,3 @@
-#include "cli/commands/planner/hosts.h"
 #include "cli/commands/planner/placing.h"
 #include "fabric/distance.h"
 
@@ -18,11 +17,8 @@ static int read_request(weft_placing *placing, const weft_arguments *arguments) 
 
 int weft_placing_open(weft_placing *placing, const weft_arguments *arguments, const char *source,
                       bool from_slurm) {
-    weft_fabric_options options;
     WEFT_TRY(read_request(placing, arguments));
-    WEFT_TRY(weft_option_fabric(arguments, &options));
-    WEFT_TRY(source ? weft_fabric_open(source, &options, &placing->fabric)
-                    : weft_slurm_fabric(&options, &placing->fabric));
+    WEFT_TRY(weft_open_fabric(arguments, source, &placing->fabric));
     placing->allocator = weft_allocator_make(placing->fabric);
     const char *jobs = weft_option_text(arguments, "jobs", NULL);
     if (jobs)

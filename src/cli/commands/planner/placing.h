@@ -3,7 +3,6 @@
 #pragma once
 
 #include "cli/commands/planner/network.h"
-#include "plan/allocate.h"
 
 // clang-format off
 #define WEFT_PLACING_OPTIONS                                                                       \
@@ -39,8 +38,6 @@ int weft_placing_open(weft_placing *placing, const weft_arguments *arguments, co
 
 // Chooses the hosts, and describes them in `result`. Failure says what is free.
 int weft_placing_choose(weft_placing *placing, json_t *result);
-
-int weft_slurm_fabric(const weft_fabric_options *options, weft_fabric **fabric);
 
 // These tell the allocator of the jobs that hold hosts, and of the hosts that are no longer idle.
 int weft_slurm_jobs(weft_placing *placing);

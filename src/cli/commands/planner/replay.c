@@ -1,6 +1,5 @@
 #include "base/processors.h"
 #include "base/word.h"
-#include "cli/commands/planner/hosts.h"
 #include "cli/commands/planner/page.h"
 
 static WEFT_ARRAY(const weft_allocation_policy *) policies;
@@ -177,11 +176,49 @@ static void write_jobs(FILE *stream) {
             weft_behaviour behaviour = weft_job_behaviour(&replay->mix, job);
             fprintf(stream, "%zu,%s,%s,%d,%s,%s,%.15g,%.15g,%.15g,%.15g,%.15g\n",
                     i / policies.count + 1, replay->policy->name, job->id, job->hosts,
-                    weft_class_names[behaviour.class], weft_job_patterns[behaviour.pattern],
+                    weft_job_classes[behaviour.class], weft_job_patterns[behaviour.pattern],
                     job->submit, job->run, job->estimate, replay->times[j].start,
                     replay->times[j].end);
         }
     }
+}
+
+// The result's rows for one fabric, turned to have a column for each policy.
+static json_t *measures_by_policy(const json_t *result, size_t fabric) {
+    const json_t *runs = json_object_get(result, "policies");
+    size_t first = fabric * policies.count, end = first + policies.count;
+    json_t *rows = json_array(), *value;
+    const char *key;
+    json_object_foreach (json_array_get(runs, 0), key, value) {
+        if (!json_is_real(value))
+            continue;
+        json_t *row = json_pack("{ss}", "measure", key);
+        double greatest = 0; // a row has one number of decimals
+        for (size_t i = first; i < end; i++)
+            greatest =
+                fmax(greatest, json_real_value(json_object_get(json_array_get(runs, i), key)));
+        int decimals = greatest < 100 ? 3 : greatest < 1000;
+        for (size_t i = first; i < end; i++) {
+            double measure = json_real_value(json_object_get(json_array_get(runs, i), key));
+            json_object_set_new(row, replays.items[i].policy->name,
+                                json_sprintf("%.*f", decimals, measure));
+        }
+        json_array_append_new(rows, row);
+    }
+    return rows;
+}
+
+static void write_page(FILE *page, const json_t *result, char *const *fabrics, int count) {
+    fputs("<h2>Comparison</h2><p>Times are in seconds.</p>\n", page);
+    for (int i = 0; i < count; i++) {
+        json_auto_t *rows = measures_by_policy(result, i);
+        weft_page_table(page, "h3", fabrics[i], rows);
+    }
+    for (int i = 0; i < count; i++) {
+        weft_page_text(page, "h2", "%s", fabrics[i]);
+        weft_page_replays(page, replays.items + i * policies.count, (int)policies.count);
+    }
+    fputs(WEFT_PAGE_END, page);
 }
 
 static int run(const weft_arguments *arguments, json_t *result) {
@@ -198,7 +235,7 @@ static int run(const weft_arguments *arguments, json_t *result) {
         write_jobs(jobs);
     FILE *page = weft_page_begin(arguments, result);
     if (page)
-        weft_page_replays(page, result, arguments->operands, replays.items);
+        write_page(page, result, arguments->operands, arguments->count - 1);
     return WEFT_OK;
 }
 
@@ -206,7 +243,7 @@ static void show_measures(const json_t *result) {
     json_t *fabric;
     size_t index;
     json_array_foreach (json_object_get(result, "fabrics"), index, fabric) {
-        json_auto_t *rows = weft_measures_by_policy(result, index);
+        json_auto_t *rows = measures_by_policy(result, index);
         WEFT_SCOPED char *name = weft_describe(json_object_get(fabric, "name"));
         printf("\n%s (%zu hosts)\n", name, replays.items[index * policies.count].hosts.count);
         weft_show_table(rows);

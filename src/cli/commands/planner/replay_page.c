@@ -1,4 +1,4 @@
-// The page of `weft replay`.
+// The charts of `weft replay`.
 
 #include "cli/commands/planner/page.h"
 
@@ -81,8 +81,7 @@ static void draw_gantt(FILE *page, const weft_replay *replay, double seconds, do
     fputs("</g></svg>\n", page);
 }
 
-// One fabric's charts share their scales.
-static void draw_replays(FILE *page, const weft_replay *replays, int count) {
+void weft_page_replays(FILE *page, const weft_replay *replays, int count) {
     const int height = 200;
     double longest = 0, charted = INFINITY, worst = 1.1, busiest = 0;
     for (const weft_replay *replay = replays; replay < replays + count; replay++) {
@@ -112,49 +111,4 @@ static void draw_replays(FILE *page, const weft_replay *replays, int count) {
         weft_page_fabric(page, replay->fabric, replay->link_seconds,
                          weft_replay_measures(replay).makespan, busiest, false);
     }
-}
-
-static size_t count_policies(const json_t *result) {
-    return json_array_size(json_object_get(result, "policies")) /
-           json_array_size(json_object_get(result, "fabrics"));
-}
-
-void weft_page_replays(FILE *page, const json_t *result, char *const *fabrics,
-                       const weft_replay *replays) {
-    size_t count = json_array_size(json_object_get(result, "fabrics"));
-    fputs("<h2>Comparison</h2><p>Times are in seconds.</p>\n", page);
-    for (size_t i = 0; i < count; i++) {
-        json_auto_t *rows = weft_measures_by_policy(result, i);
-        weft_page_table(page, "h3", fabrics[i], rows);
-    }
-    for (size_t i = 0; i < count; i++) {
-        weft_page_text(page, "h2", "%s", fabrics[i]);
-        draw_replays(page, replays + i * count_policies(result), count_policies(result));
-    }
-    fputs(WEFT_PAGE_END, page);
-}
-
-json_t *weft_measures_by_policy(const json_t *result, size_t fabric) {
-    const json_t *runs = json_object_get(result, "policies");
-    size_t first = fabric * count_policies(result), end = first + count_policies(result);
-    json_t *rows = json_array(), *value;
-    const char *key;
-    json_object_foreach (json_array_get(runs, 0), key, value) {
-        if (!json_is_real(value))
-            continue;
-        json_t *row = json_pack("{ss}", "measure", key);
-        double greatest = 0; // a row has one number of decimals
-        for (size_t i = first; i < end; i++)
-            greatest =
-                fmax(greatest, json_real_value(json_object_get(json_array_get(runs, i), key)));
-        int decimals = greatest < 100 ? 3 : greatest < 1000;
-        for (size_t i = first; i < end; i++) {
-            const json_t *run = json_array_get(runs, i);
-            json_object_set_new(
-                row, json_string_value(json_object_get(run, "name")),
-                json_sprintf("%.*f", decimals, json_real_value(json_object_get(run, key))));
-        }
-        json_array_append_new(rows, row);
-    }
-    return rows;
 }

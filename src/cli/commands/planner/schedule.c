@@ -60,6 +60,7 @@ static int run(const weft_arguments *arguments, json_t *result) {
     FILE *plan = weft_option_output(arguments, "output");
     if (plan)
         write_plan(plan, in_rounds);
+    WEFT_TRY(weft_output_close());
     weft_put_text(result, "method", methods[method]);
     weft_put_real(result, "seconds", seconds);
     weft_put_real(result, "unscheduled_seconds", unscheduled);
@@ -83,8 +84,7 @@ const weft_command weft_command_schedule = {
     .options =
         (const weft_option[]){
             {"method", "METHOD", "none, rounds, paced or local (paced)"},
-            WEFT_FABRIC_OPTIONS,
-            WEFT_TRAFFIC_OPTIONS,
+            WEFT_SCENE_OPTIONS,
             {"headroom", "SHARE", "slow the schedule by this share (0)"},
             {"pause", "TIME", "lost between rounds, as to a barrier (0)"},
             {"output", "FILE", "write each message's rate or round, as CSV"},

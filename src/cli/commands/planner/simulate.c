@@ -7,7 +7,7 @@ enum { LISTED_LINKS = 10, BURST_BYTES = 64 << 10 };
 static weft_scene scene;
 
 // Lists under `key` the links with the highest values, if those are above `threshold`, and returns
-// how many such links there are in all.
+// how many such links there are in all. Frees the values.
 static int list_links(double *values, double threshold, const char *key, const char *column,
                       json_t *result) {
     const weft_fabric *fabric = scene.fabric;
@@ -29,14 +29,6 @@ static int list_links(double *values, double threshold, const char *key, const c
     return count;
 }
 
-static void list_bottlenecks(json_t *result) {
-    double *loads = weft_batch_loads(&scene.batch), busiest = 0;
-    for (int link = 0; link < scene.batch.links; link++)
-        busiest = WEFT_MAX(busiest, loads[link]);
-    weft_put_whole(result, "bottleneck_links",
-                   list_links(loads, 0.95 * busiest, "bottlenecks", "busy_seconds", result));
-}
-
 static int run(const weft_arguments *arguments, json_t *result) {
     WEFT_TRY(weft_open_scene(arguments, &scene));
     const weft_batch *batch = &scene.batch;
@@ -55,7 +47,11 @@ static int run(const weft_arguments *arguments, json_t *result) {
     weft_put_whole(result, "ranks", scene.traffic.ranks);
     weft_put_whole(result, "messages", batch->count);
     weft_put_real(result, "bytes", bytes);
-    list_bottlenecks(result);
+    double *loads = weft_batch_loads(batch), busiest = 0;
+    for (int link = 0; link < batch->links; link++)
+        busiest = WEFT_MAX(busiest, loads[link]);
+    weft_put_whole(result, "bottleneck_links",
+                   list_links(loads, 0.95 * busiest, "bottlenecks", "busy_seconds", result));
     weft_put_whole(result, "overflow_links",
                    list_links(weft_backlogs(batch, finish, BURST_BYTES), (double)buffer,
                               "overflows", "backlog_bytes", result));
@@ -77,8 +73,7 @@ const weft_command weft_command_simulate = {
     .details = WEFT_FABRIC_HELP "\n\n" WEFT_TRAFFIC_HELP,
     .options =
         (const weft_option[]){
-            WEFT_FABRIC_OPTIONS,
-            WEFT_TRAFFIC_OPTIONS,
+            WEFT_SCENE_OPTIONS,
             {"buffer", "SIZE", "of each switch port, for the list of overflows (256KiB)"},
             WEFT_PAGE_OPTION,
             {0},

@@ -1,20 +1,10 @@
 #include "base/words.h"
-#include "cli/capture.h"
 #include "cli/commands/planner/placing.h"
 
 int weft_slurm_list(const char *const *command, weft_text *output) {
     WEFT_FREED_BY(weft_words_free) weft_words environment = {0};
     weft_words_inherit(&environment, "@(SINFO|SQUEUE)_*");
     return weft_capture(command, environment.items, output);
-}
-
-int weft_slurm_fabric(const weft_fabric_options *options, weft_fabric **fabric) {
-    weft_text text;
-    WEFT_TRY(weft_slurm_list((const char *[]){"scontrol", "show", "topology", NULL}, &text));
-    if (!strchr(text.data, '='))
-        return weft_fail(WEFT_ERR_INPUT, "Slurm knows no topology; give a FABRIC as well");
-    weft_fabric_options shown = {options->bandwidth, options->routes, &text};
-    return weft_fabric_open(text.name, &shown, fabric);
 }
 
 static void add_if_known(const weft_fabric *fabric, const char *name, weft_ints *hosts) {

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include "base/words.h"
-#include "cli/capture.h"
 #include "cli/commands/planner/placing.h"
 
 enum { LONGEST_PAUSE = 2000000 }; // microseconds between questions to Slurm
@@ -20,7 +19,7 @@ static void fall_back(json_t *result, const char *reason) {
 static int run_sbatch(char **operands, const char *list) {
     WEFT_SCOPED char *nodes = weft_format("%d", placing.request.count);
     WEFT_SCOPED char *comment =
-        weft_format(WEFT_SLURM_COMMENT "%s", weft_class_names[placing.request.class]);
+        weft_format(WEFT_SLURM_COMMENT "%s", weft_job_classes[placing.request.class]);
     const char *pairs[][2] = {{"sbatch", "--parsable"},
                               {"--nodes", nodes},
                               {"--comment", comment},

@@ -18,139 +18,128 @@ typedef struct {
     WEFT_ARRAY(edge) edges; // what it sends, and what it receives
 } member;
 
-typedef struct {
+static struct {
     int size;
     member *ranks;
     weft_names hosts;
     int *room; // by host: how many more ranks it may take
     weft_traffic traffic;
     weft_fabric *fabric;
-} layout;
+    weft_router *router;
+} job;
 
 typedef struct {
     int host, partner; // that goes the other way, or -1
     double bytes;      // that it keeps off the network
 } change;
 
-static void free_layout(layout *job) {
-    for (int rank = 0; rank < job->size; rank++)
-        free(job->ranks[rank].edges.items);
-    free(job->ranks);
-    free(job->room);
-    weft_names_free(&job->hosts);
-    weft_traffic_free(&job->traffic);
-    weft_fabric_free(job->fabric);
-}
-
-static int read_layout(const json_t *status, long most, layout *job) {
-    job->size = (int)json_array_size(status);
-    job->ranks = WEFT_NEW(member, job->size);
-    job->room = WEFT_NEW(int, job->size);
-    for (int rank = 0; rank < job->size; rank++) {
+static int read_layout(const json_t *status, long most) {
+    job.size = (int)json_array_size(status);
+    job.ranks = WEFT_NEW(member, job.size);
+    job.room = WEFT_NEW(int, job.size);
+    for (int rank = 0; rank < job.size; rank++) {
         json_t *own = json_array_get(status, (size_t)rank), *peer;
-        int host = weft_names_add(&job->hosts, weft_member_text(own, "host"));
-        job->ranks[rank].place = job->ranks[rank].first = host;
-        job->room[host]--;
+        int host = weft_names_add(&job.hosts, weft_member_text(own, "host"));
+        job.ranks[rank].place = job.ranks[rank].first = host;
+        job.room[host]--;
         size_t index;
         json_array_foreach (json_object_get(own, "peers"), index, peer) {
             int other = (int)weft_member_number(peer, "rank");
             double bytes = (double)weft_member_number(peer, "bytes");
-            if (other >= job->size || bytes <= 0)
+            if (other >= job.size || bytes <= 0)
                 continue;
-            WEFT_TRY(weft_traffic_add(&job->traffic, (weft_demand){rank, other, bytes, 0}));
-            WEFT_PUSH(job->ranks[rank].edges, (edge){other, bytes});
-            WEFT_PUSH(job->ranks[other].edges, (edge){rank, bytes});
+            WEFT_TRY(weft_traffic_add(&job.traffic, (weft_demand){rank, other, bytes, 0}));
+            WEFT_PUSH(job.ranks[rank].edges, (edge){other, bytes});
+            WEFT_PUSH(job.ranks[other].edges, (edge){rank, bytes});
         }
     }
-    for (int host = 0; host < job->hosts.count; host++)
-        job->room[host] = most ? job->room[host] + (int)most : 0;
+    for (int host = 0; host < job.hosts.count; host++)
+        job.room[host] = most ? job.room[host] + (int)most : 0;
     return WEFT_OK;
 }
 
 // What `rank` alone would gain, if `partner` did not count.
-static double gain(const layout *job, int rank, int host, int partner) {
-    const member *own = &job->ranks[rank];
+static double gain(int rank, int host, int partner) {
+    const member *own = &job.ranks[rank];
     double bytes = 0;
     for (size_t i = 0; i < own->edges.count; i++) {
         edge next = own->edges.items[i];
-        int there = job->ranks[next.rank].place;
+        int there = job.ranks[next.rank].place;
         if (next.rank != partner)
             bytes += there == host ? next.bytes : there == own->place ? -next.bytes : 0;
     }
     return bytes;
 }
 
-static void consider_swaps(const layout *job, int rank, int host, change *best) {
-    for (int partner = 0; partner < job->size; partner++) {
-        if (job->ranks[partner].place != host)
+static void consider_swaps(int rank, int host, change *best) {
+    for (int partner = 0; partner < job.size; partner++) {
+        if (job.ranks[partner].place != host)
             continue;
-        double both =
-            gain(job, rank, host, partner) + gain(job, partner, job->ranks[rank].place, rank);
+        double both = gain(rank, host, partner) + gain(partner, job.ranks[rank].place, rank);
         if (both > best->bytes)
             *best = (change){host, partner, both};
     }
 }
 
-static bool improve(layout *job, int rank) {
-    member *own = &job->ranks[rank];
-    WEFT_SCOPED double *pull = WEFT_NEW(double, job->hosts.count);
+static bool improve(int rank) {
+    member *own = &job.ranks[rank];
+    WEFT_SCOPED double *pull = WEFT_NEW(double, job.hosts.count);
     double all = 0;
     for (size_t i = 0; i < own->edges.count; i++) {
-        pull[job->ranks[own->edges.items[i].rank].place] += own->edges.items[i].bytes;
+        pull[job.ranks[own->edges.items[i].rank].place] += own->edges.items[i].bytes;
         all += own->edges.items[i].bytes;
     }
     change best = {.host = -1, .bytes = LEAST_GAIN * (all - pull[own->place])};
-    for (int host = 0; host < job->hosts.count; host++) {
+    for (int host = 0; host < job.hosts.count; host++) {
         double alone = pull[host] - pull[own->place];
-        if (job->room[host] > 0 && alone > best.bytes)
+        if (job.room[host] > 0 && alone > best.bytes)
             best = (change){host, -1, alone};
         // In a swap that gains, one of the two gains by itself.
-        if (job->room[host] <= 0 && alone > 0)
-            consider_swaps(job, rank, host, &best);
+        if (job.room[host] <= 0 && alone > 0)
+            consider_swaps(rank, host, &best);
     }
     if (best.host < 0)
         return false;
     if (best.partner >= 0) {
-        job->ranks[best.partner].place = own->place;
+        job.ranks[best.partner].place = own->place;
     } else {
-        job->room[own->place]++;
-        job->room[best.host]--;
+        job.room[own->place]++;
+        job.room[best.host]--;
     }
     own->place = best.host;
     return true;
 }
 
-static int predict(const layout *job, bool proposed, bool named, double *seconds) {
-    WEFT_SCOPED int *hosts = WEFT_NEW(int, job->size);
-    for (int rank = 0; rank < job->size; rank++) {
-        hosts[rank] = proposed ? job->ranks[rank].place : job->ranks[rank].first;
+static int predict(bool proposed, bool named, double *seconds) {
+    WEFT_SCOPED int *hosts = WEFT_NEW(int, job.size);
+    for (int rank = 0; rank < job.size; rank++) {
+        hosts[rank] = proposed ? job.ranks[rank].place : job.ranks[rank].first;
         if (named)
-            WEFT_TRY(weft_fabric_host(job->fabric, job->hosts.items[hosts[rank]], &hosts[rank]));
+            WEFT_TRY(weft_fabric_host(job.fabric, job.hosts.items[hosts[rank]], &hosts[rank]));
     }
-    weft_router *router = weft_router_make(job->fabric);
-    WEFT_FREED_BY(weft_batch_free) weft_batch batch = {0};
-    int failure = weft_batch_route(&batch, router, &job->traffic, hosts, 0);
-    *seconds = failure ? 0 : weft_simulate(&batch, TOLERANCE, NULL);
-    weft_router_free(router);
-    return failure;
+    WEFT_FREED_BY(weft_batch_free) weft_batch batch;
+    WEFT_TRY(weft_batch_route(&batch, job.router, &job.traffic, hosts, 0));
+    *seconds = weft_simulate(&batch, TOLERANCE, NULL);
+    return WEFT_OK;
 }
 
-static int judge(const weft_arguments *arguments, layout *job, json_t *result) {
+static int judge(const weft_arguments *arguments, json_t *result) {
     const char *source = weft_option_text(arguments, "fabric", weft_setting("WEFT_FABRIC", NULL));
-    WEFT_SCOPED char *star = weft_format("fat-tree:leaves=1,hosts=%d,spines=1", job->size);
+    WEFT_SCOPED char *star = weft_format("fat-tree:leaves=1,hosts=%d,spines=1", job.size);
     double before, after;
-    WEFT_TRY(weft_open_fabric(arguments, source ?: star, &job->fabric));
-    WEFT_TRY(predict(job, false, source, &before));
-    WEFT_TRY(predict(job, true, source, &after));
+    WEFT_TRY(weft_open_fabric(arguments, source ?: star, &job.fabric));
+    job.router = weft_router_make(job.fabric);
+    WEFT_TRY(predict(false, source, &before));
+    WEFT_TRY(predict(true, source, &after));
     bool worthwhile = after < (1 - 2 * TOLERANCE) * before;
     json_t *proposals = json_array();
-    for (int rank = 0; rank < job->size; rank++) {
-        member *own = &job->ranks[rank];
+    for (int rank = 0; rank < job.size; rank++) {
+        member *own = &job.ranks[rank];
         own->place = worthwhile ? own->place : own->first;
         if (own->place != own->first)
             json_array_append_new(proposals, json_pack("{si ss ss}", "rank", rank, "from",
-                                                       job->hosts.items[own->first], "to",
-                                                       job->hosts.items[own->place]));
+                                                       job.hosts.items[own->first], "to",
+                                                       job.hosts.items[own->place]));
     }
     weft_put_real(result, "seconds", before);
     weft_put_real(result, "predicted_seconds", worthwhile ? after : before);
@@ -159,13 +148,13 @@ static int judge(const weft_arguments *arguments, layout *job, json_t *result) {
     return WEFT_OK;
 }
 
-static int apply(weft_visit *visit, const layout *job, json_t *result) {
-    WEFT_SCOPED bool *chosen = WEFT_NEW(bool, job->size);
+static int apply(weft_visit *visit, json_t *result) {
+    WEFT_SCOPED bool *chosen = WEFT_NEW(bool, job.size);
     int failure = WEFT_OK;
-    for (int host = 0; !failure && host < job->hosts.count; host++) {
-        for (int rank = 0; rank < job->size; rank++)
-            chosen[rank] = job->ranks[rank].place == host;
-        failure = weft_moves_make(visit, chosen, job->hosts.items[host], result);
+    for (int host = 0; !failure && host < job.hosts.count; host++) {
+        for (int rank = 0; rank < job.size; rank++)
+            chosen[rank] = job.ranks[rank].place == host;
+        failure = weft_moves_make(visit, chosen, job.hosts.items[host], result);
     }
     if (failure && json_array_size(json_object_get(result, "moves")))
         return weft_fail(failure, "%s, after the earlier moves; `weft status` shows the hosts",
@@ -178,15 +167,14 @@ static int rebalance(const weft_arguments *arguments, json_t *result) {
     WEFT_TRY(weft_option_integer(arguments, "ranks-per-host", 1, WEFT_MAX_RANKS, &most));
     WEFT_SCOPED_VISIT visit = {.arguments = arguments};
     WEFT_TRY(weft_moves_open(&visit));
-    WEFT_FREED_BY(free_layout) layout job = {0};
-    WEFT_TRY(read_layout(visit.answers, most, &job));
+    WEFT_TRY(read_layout(visit.answers, most));
     for (bool improving = true; improving;) {
         improving = false;
         for (int rank = 0; rank < job.size; rank++)
-            improving |= improve(&job, rank);
+            improving |= improve(rank);
     }
-    WEFT_TRY(judge(arguments, &job, result));
-    return weft_option_given(arguments, "apply") ? apply(&visit, &job, result) : WEFT_OK;
+    WEFT_TRY(judge(arguments, result));
+    return weft_option_given(arguments, "apply") ? apply(&visit, result) : WEFT_OK;
 }
 
 const weft_command weft_command_rebalance = {

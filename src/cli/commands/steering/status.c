@@ -97,7 +97,7 @@ static void show(const json_t *result) {
     }
     json_auto_t *job = json_pack("{sO sO}", "job", json_object_get(result, "name"), "id",
                                  json_object_get(result, "id"));
-    weft_show(job);
+    weft_show(job, "");
     show_rows("Ranks", ranks, MOST_ROWS);
     show_rows("Channels, with the protocol and filter for their mean size of message", channels,
               MOST_ROWS);
