@@ -53,13 +53,14 @@ static inline int weft_type_index(const weft_type *type) {
 
 void weft_type_destroy(weft_type *type);
 
+// Both take NULL too.
 static inline void weft_type_hold(const weft_type *type) {
-    if (!type->predefined)
+    if (type && !type->predefined)
         ((weft_type *)type)->references++;
 }
 
 static inline void weft_type_release(const weft_type *type) {
-    if (!type->predefined && --((weft_type *)type)->references == 0)
+    if (type && !type->predefined && --((weft_type *)type)->references == 0)
         weft_type_destroy((weft_type *)type);
 }
 

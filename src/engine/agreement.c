@@ -2,8 +2,6 @@
 
 #include <search.h>
 
-#include "engine/channel.h"
-
 enum { PAUSE, COUNT, VERDICT }; // a frame's detail
 
 // What each of those frames starts with.
@@ -282,7 +280,8 @@ static void hear_count(const weft_channel *channel, const notice *answer) {
     weft_request_step(ballot);
 }
 
-static weft_delivery hear(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+weft_delivery weft_agreement_arrived(weft_inlet *inlet, const weft_frame *frame,
+                                     const void *payload) {
     const notice *heard = payload;
     if (frame->bytes < sizeof *heard || heard->kind > WEFT_PLACEMENT ||
         heard->choices > (heard->kind == WEFT_PLACEMENT ? 0 : MOST_CHOICES) ||
@@ -295,8 +294,4 @@ static weft_delivery hear(weft_inlet *inlet, const weft_frame *frame, const void
     else
         decide(heard);
     return WEFT_TAKEN;
-}
-
-void weft_agreement_listen(void) {
-    weft_frame_handlers[WEFT_FRAME_AGREE] = hear;
 }

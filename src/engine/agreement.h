@@ -12,6 +12,7 @@
 // opened the sequence, or has closed it, answers zero. tests/model/agreement.pml models this.
 #pragma once
 
+#include "engine/channel.h"
 #include "engine/collective.h"
 
 // In place of a kind, with an empty table: the change is that ranks have moved.
@@ -56,5 +57,5 @@ int weft_agreement_check(weft_collective kind, const weft_table *table);
 void weft_sequence_propose(weft_sequence *sequence, weft_comm *comm, weft_collective kind,
                            const weft_table *table, weft_request *client);
 
-// Makes this process answer proposals, from before its first message.
-void weft_agreement_listen(void);
+// A process must answer proposals from before its first message.
+weft_frame_handler weft_agreement_arrived;

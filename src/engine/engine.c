@@ -87,7 +87,7 @@ static int join_job(void) {
     weft_engine_choose();
     weft_messages_start();
     weft_transfers_start();
-    weft_agreement_listen();
+    weft_frame_handlers[WEFT_FRAME_AGREE] = weft_agreement_arrived;
     bool published;
     WEFT_TRY(weft_switch_start(&published));
     if (published || weft_self.boot.movable) {

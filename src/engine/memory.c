@@ -174,9 +174,9 @@ uint64_t weft_memory_offset(const void *memory, size_t bytes) {
 static void visit_region(const void *node, VISIT order, void *visit) {
     region *each = *(region *const *)node;
     if (order == postorder || order == leaf)
-        (*(weft_region_visitor **)visit)(each->start, each->bytes, &each->offset);
+        (*(weft_memory_visitor **)visit)(each->start, each->bytes, &each->offset);
 }
 
-void weft_memory_each(weft_region_visitor *visit) {
+void weft_memory_each(weft_memory_visitor *visit) {
     twalk_r(regions, visit_region, &visit);
 }

@@ -17,8 +17,8 @@ uint64_t weft_memory_offset(const void *memory, size_t bytes);
 int weft_memory_check(size_t bytes);
 
 // Calls `visit` for each region that holds such memory. It may change the offset.
-typedef void weft_region_visitor(char *start, size_t bytes, uint64_t *offset);
-void weft_memory_each(weft_region_visitor *visit);
+typedef void weft_memory_visitor(char *start, size_t bytes, uint64_t *offset);
+void weft_memory_each(weft_memory_visitor *visit);
 
 // Like weft_host_map and munmap, but from any byte, and with a choice of alignment for
 // the page that holds it.

@@ -121,14 +121,6 @@ uint64_t weft_move_drain(uint64_t nanoseconds) {
     return balance + !weft_move_has_retreated() + (check_companions(true) != WEFT_OK);
 }
 
-static void forget_target(weft_target *target) {
-    if (target->own_mapping)
-        weft_memory_unmap(target->memory, (size_t)target->bytes);
-    target->own_mapping = false;
-    target->memory = NULL;
-    target->exposure = NULL;
-}
-
 static int64_t wall_clock(void) {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
@@ -141,11 +133,8 @@ void weft_move_park(void) {
     weft_leaving = true;
     weft_list_each (node, &weft_windows) {
         weft_window *window = WEFT_CONTAINER(node, weft_window, member);
-        if (!weft_comm_moving(window->comm))
-            continue;
-        weft_window_choose(window);
-        weft_list_each (used, &window->used)
-            forget_target(WEFT_CONTAINER(used, weft_target, in_used));
+        if (weft_comm_moving(window->comm))
+            weft_window_unmap(window);
     }
     if (is_mover())
         weft_carry_protect();

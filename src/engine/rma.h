@@ -58,7 +58,6 @@ struct weft_target {
     bool engaged;           // it is in the present epoch
     int posts_due;          // that have yet to come from it
     weft_lock_kind lock;    // held, or at least asked for
-    bool own_mapping;       // `memory` was mapped for this target alone
     weft_list in_used, in_engaged;
     // The modules' own: what this process has asked of that rank, and what it does for it.
     struct weft_errands *errands;

@@ -38,8 +38,7 @@ bool weft_target_map(weft_target *target) {
         return !weft_window_query(window, target->rank, (void **)&target->memory, &target->bytes,
                                   &target->unit);
     uint64_t offset = target->exposure->offset;
-    return target->own_mapping =
-               offset && !weft_memory_map(offset, (size_t)target->bytes, 0, &target->memory);
+    return offset && !weft_memory_map(offset, (size_t)target->bytes, 0, &target->memory);
 }
 
 static bool try_module(weft_target *target, const weft_module *module) {
@@ -92,6 +91,17 @@ void weft_window_choose(weft_window *window) {
         weft_target *target = WEFT_CONTAINER(node, weft_target, in_used);
         target->stale = true;
         target->reach = 0;
+    }
+}
+
+void weft_window_unmap(weft_window *window) {
+    weft_window_choose(window);
+    weft_list_each (node, &window->used) {
+        weft_target *target = WEFT_CONTAINER(node, weft_target, in_used);
+        if (target->memory && target->rank != window->rank && !window->shares)
+            weft_memory_unmap(target->memory, (size_t)target->bytes);
+        target->memory = NULL;
+        target->exposure = NULL;
     }
 }
 

@@ -111,12 +111,11 @@ static void destroy_target(weft_target *target) {
         if (module->forget)
             module->forget(target);
     }
-    if (target->own_mapping)
-        weft_memory_unmap(target->memory, (size_t)target->bytes);
     free(target);
 }
 
 void weft_window_destroy(weft_window *window) {
+    weft_window_unmap(window);
     weft_list_each (node, &window->used)
         destroy_target(WEFT_CONTAINER(node, weft_target, in_used));
     weft_exposure_destroy(window);

@@ -81,6 +81,9 @@ void weft_window_destroy(weft_window *window);
 // an epoch, once what the old module carries has arrived.
 void weft_window_choose(weft_window *window);
 
+// The same, and it lets go of all that this process has mapped of its targets.
+void weft_window_unmap(weft_window *window);
+
 int weft_window_attach(weft_window *window, void *base, int64_t bytes);
 int weft_window_detach(weft_window *window, const void *base);
 

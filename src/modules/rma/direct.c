@@ -12,23 +12,17 @@ static void update_in_steps(weft_target *target, char *base, const weft_access *
     static _Alignas(WEFT_LINE) char operand[STEP], before[STEP];
     const weft_data *origin = &access->origin, *result = &access->result;
     size_t step = weft_update_step(access->type, STEP);
-    for (size_t done = 0; done < access->bytes; done += step) {
-        // Programs do pass one buffer as both the operand and the result.
-        weft_update update = {base,
-                              access->type,
-                              access->op,
-                              done,
-                              WEFT_MIN(step, access->bytes - done),
-                              operand,
-                              access->compare,
-                              result->bytes ? before : NULL};
+    weft_update update = {base, access->type, access->op, .compare = access->compare};
+    // Programs do pass one buffer as both the operand and the result.
+    update.before = result->bytes ? before : NULL;
+    for (; update.offset < access->bytes; update.offset += step) {
+        update.bytes = WEFT_MIN(step, access->bytes - update.offset);
+        update.operand = origin->type ? operand : weft_address(origin->base, update.offset);
         if (origin->bytes && origin->type)
-            weft_data_read(origin, done, operand, update.bytes);
-        else if (origin->bytes)
-            update.operand = origin->base + done;
+            weft_data_read(origin, update.offset, operand, update.bytes);
         weft_update_apply(target->exposure, &update);
         if (result->bytes)
-            weft_data_write(result, done, before, update.bytes);
+            weft_data_write(result, update.offset, before, update.bytes);
     }
 }
 

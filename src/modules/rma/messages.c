@@ -69,7 +69,7 @@ bool weft_rma_open(weft_target *target) {
 
 static void forget_target(weft_target *target) {
     weft_serve_forget(target);
-    if (target->errands && target->errands->type)
+    if (target->errands)
         weft_type_release(target->errands->type);
     free(target->errands);
 }
@@ -81,8 +81,7 @@ static errand *begin_errand(weft_target *target, const weft_access *access, weft
     errand *new = weft_alloc(sizeof *new);
     *new = (errand){{0}, target->errands->begun++, target, access->request, access->result, offset};
     weft_list_append(list, &new->node);
-    if (new->result.type)
-        weft_type_hold(new->result.type);
+    weft_type_hold(new->result.type);
     if (new->request)
         new->request->steps++;
     return new;
@@ -90,8 +89,7 @@ static errand *begin_errand(weft_target *target, const weft_access *access, weft
 
 static void end_errand(errand *old, bool refused) {
     weft_list_remove(&old->node);
-    if (old->result.type)
-        weft_type_release(old->result.type);
+    weft_type_release(old->result.type);
     if (old->request && refused)
         weft_request_fail(old->request, weft_target_fail_range(old->target));
     if (old->request)
@@ -199,8 +197,7 @@ static void introduce(weft_target *target, const weft_type *type) {
         post(target, (weft_rma_detail){.action = WEFT_RMA_TYPE}, bytes, encoded + done,
              WEFT_MIN(bytes - done, (size_t)WEFT_FRAME_ROOM));
     weft_type_hold(type);
-    if (own->type)
-        weft_type_release(own->type);
+    weft_type_release(own->type);
     own->type = type;
 }
 

@@ -98,8 +98,7 @@ static void learn_type(visitor *guest, const weft_frame *frame, const void *payl
     WEFT_EXTEND(guest->encoded, payload, frame->bytes);
     if (guest->encoded.count < frame->word[1])
         return;
-    if (guest->type)
-        weft_type_release(guest->type);
+    weft_type_release(guest->type);
     if (weft_type_decode(guest->encoded.items, guest->encoded.count, &guest->type))
         weft_panic("rank %d sent a bad datatype: %s", guest->origin->channel->peer,
                    weft_error_text());
@@ -199,7 +198,7 @@ weft_delivery weft_serve_frame(weft_inlet *inlet, const weft_frame *frame, const
 
 // Every origin has drained, so nothing is kept or moving.
 void weft_serve_forget(weft_target *origin) {
-    if (origin->visitor && origin->visitor->type)
+    if (origin->visitor)
         weft_type_release(origin->visitor->type);
     free(origin->visitor);
 }

@@ -72,20 +72,15 @@ static int offer_share(struct exchange *exchange, int rank, int64_t position, we
 }
 
 // Gives a type that places the rank's share, from `shift` bytes past the start of the window.
-static int receive_slice(struct exchange *exchange, int rank, int64_t shift, weft_type **made) {
+static int receive_slice(struct exchange *exchange, int rank, int64_t shift, weft_type **slice) {
     size_t bytes = exchange->in[rank];
     WEFT_SCOPED void *encoded = weft_alloc(bytes);
     WEFT_TRY(weft_request_wait(
         post(exchange->comm, false, rank, TAG_SLICE, weft_data_bytes(encoded, bytes))));
-    weft_type *slice;
-    WEFT_TRY(weft_type_decode(encoded, bytes, &slice));
-    int64_t low = shift + slice->true_lb, room = exchange->window.bytes;
-    if (low < 0 || low + slice->true_extent > room || slice->size > room) {
-        weft_type_release(slice);
-        return weft_fail(WEFT_ERR_INTERN, "rank %d's share lies outside its window", rank);
-    }
-    *made = slice;
-    return WEFT_OK;
+    WEFT_TRY(weft_type_decode(encoded, bytes, slice));
+    int64_t low = shift + (*slice)->true_lb, room = exchange->window.bytes;
+    return WEFT_REQUIRE(low >= 0 && low + (*slice)->true_extent <= room && (*slice)->size <= room,
+                        INTERN, "rank %d's share lies outside its window", rank);
 }
 
 // Shares may overlap, so their sizes do not show whether they leave gaps. The mask does.
@@ -94,15 +89,15 @@ static void serve_share(struct exchange *exchange, int rank) {
     bool writing = exchange->range->writing;
     int64_t shift = exchange->claims[rank].displacement - window->start;
     weft_type *slice = NULL;
-    note(exchange, receive_slice(exchange, rank, shift, &slice));
+    int error = receive_slice(exchange, rank, shift, &slice);
+    note(exchange, error);
     weft_data share =
-        slice ? weft_data_of(weft_address(window->content, shift), 1, slice) : (weft_data){0};
+        error ? (weft_data){0} : weft_data_of(weft_address(window->content, shift), 1, slice);
     note(exchange, weft_request_wait(post(exchange->comm, !writing, rank, TAG_DATA, share)));
-    if (slice && writing)
+    if (!error && writing)
         weft_unpack(weft_address(window->mask, shift), slice, 0,
                     memset(window->spare, -1, share.bytes), share.bytes);
-    if (slice)
-        weft_type_release(slice);
+    weft_type_release(slice);
 }
 
 // Aggregators start with different ranks, each with its own, so that no rank is a bottleneck.
@@ -167,7 +162,7 @@ static void run_rounds(struct exchange *exchange) {
     int64_t window = weft_round_up(WEFT_MIN(file->hints.buffer_bytes, even), WINDOW_UNIT);
     bool aggregator = aggregator_rank(file, (rank * count + size - 1) / size) == rank;
     data->bytes = exchange->claims[rank].bytes;
-    WEFT_SCOPED size_t *sizes = weft_alloc_zero(2 * size, sizeof *sizes);
+    WEFT_SCOPED size_t *sizes = WEFT_NEW(size_t, 2 * size);
     WEFT_SCOPED char *stage =
         data->type ? weft_alloc(WEFT_MIN(data->bytes, (size_t)(count * window))) : NULL;
     WEFT_SCOPED char *memory = aggregator ? weft_resize(NULL, 3, window) : NULL;

@@ -88,23 +88,20 @@ static int lay_out(const weft_datarep *datarep, weft_type *type, int depth, weft
         return weft_fail(WEFT_ERR_TYPE,
                          "a type nested more than %d deep needs the native representation",
                          MOST_NESTING);
-    WEFT_SCOPED weft_type **types = weft_resize(NULL, recipe->type_count, sizeof *types);
+    WEFT_SCOPED weft_type **types = WEFT_NEW(weft_type *, recipe->type_count);
     int error = WEFT_OK;
-    int64_t done = 0;
-    while (done < recipe->type_count && !error) {
-        if (done && recipe->types[done] == recipe->types[done - 1])
-            weft_type_hold(types[done] = types[done - 1]);
+    for (int64_t i = 0; i < recipe->type_count && !error; i++) {
+        if (i && recipe->types[i] == recipe->types[i - 1])
+            weft_type_hold(types[i] = types[i - 1]);
         else
-            error = lay_out(datarep, recipe->types[done], depth + 1, &types[done]);
-        done += !error;
+            error = lay_out(datarep, recipe->types[i], depth + 1, &types[i]);
     }
-    weft_type *made;
     if (!error)
-        error = weft_recipe_follow(recipe, types, &made);
-    if (!error)
-        *layout = made;
-    while (done)
-        weft_type_release(types[--done]);
+        error = weft_recipe_follow(recipe, types, layout);
+    if (error)
+        *layout = NULL;
+    for (int64_t i = 0; i < recipe->type_count; i++)
+        weft_type_release(types[i]);
     return error;
 }
 

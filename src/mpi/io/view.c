@@ -111,7 +111,7 @@ static int rewind_shared(weft_file *file, int64_t *place) {
 
 static int mpi_file_set_view(weft_file *file, int64_t displacement, weft_type *etype,
                              weft_type *filetype, const char *datarep, const weft_info *info) {
-    weft_view view = {displacement, etype, filetype, .layout = &weft_types[WEFT_BYTE]};
+    weft_view view = {displacement, etype, filetype, .layout = NULL};
     weft_type_hold(etype);
     weft_type_hold(filetype);
     int64_t current = 0;
