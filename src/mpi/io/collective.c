@@ -20,7 +20,7 @@ enum {
 
 // What every rank learns of every other's range.
 struct claim {
-    weft_span span;
+    weft_file_span span;
     int64_t bytes, displacement;
     int64_t alone; // it cannot take part: it has failed, or its range does not ascend
 };
@@ -32,9 +32,9 @@ struct exchange {
     // The rounds go on after one, since other ranks are waiting.
     weft_request *outcome;
     struct claim *claims;
-    int64_t first, end; // of all the ranges, in the file
-    size_t *out, *in;   // the bytes in this round's encoded slices, by rank
-    weft_image window;  // only an aggregator's has memory
+    int64_t first, end;     // of all the ranges, in the file
+    size_t *out, *in;       // the bytes in this round's encoded slices, by rank
+    weft_file_image window; // only an aggregator's has memory
 };
 
 static void note(struct exchange *exchange, int error) {
@@ -85,7 +85,7 @@ static int receive_slice(struct exchange *exchange, int rank, int64_t shift, wef
 
 // Shares may overlap, so their sizes do not show whether they leave gaps. The mask does.
 static void serve_share(struct exchange *exchange, int rank) {
-    const weft_image *window = &exchange->window;
+    const weft_file_image *window = &exchange->window;
     bool writing = exchange->range->writing;
     int64_t shift = exchange->claims[rank].displacement - window->start;
     weft_type *slice = NULL;
@@ -103,7 +103,7 @@ static void serve_share(struct exchange *exchange, int rank) {
 // Aggregators start with different ranks, each with its own, so that no rank is a bottleneck.
 static void serve_window(struct exchange *exchange) {
     const weft_file *file = exchange->range->file;
-    const weft_image *window = &exchange->window;
+    const weft_file_image *window = &exchange->window;
     int64_t low = WEFT_MAX(exchange->first - window->start, 0);
     int64_t high = WEFT_MIN(exchange->end - window->start, window->bytes);
     bool writing = exchange->range->writing, begun = false;
@@ -168,8 +168,8 @@ static void run_rounds(struct exchange *exchange) {
     WEFT_SCOPED char *memory = aggregator ? weft_resize(NULL, 3, window) : NULL;
     exchange->out = sizes;
     exchange->in = sizes + size;
-    exchange->window = (weft_image){0, window, memory, weft_address(memory, window),
-                                    weft_address(memory, 2 * window)};
+    exchange->window = (weft_file_image){0, window, memory, weft_address(memory, window),
+                                         weft_address(memory, 2 * window)};
     for (start -= start % window; start < exchange->end; start += count * window)
         run_round(exchange, start, stage);
 }

@@ -82,8 +82,8 @@ static inline int64_t weft_view_place(const weft_view *view, int64_t position) {
 typedef struct {
     int64_t offset, bytes;
     double gaps;
-} weft_span;
-weft_span weft_view_span(const weft_view *view, int64_t position, int64_t bytes);
+} weft_file_span;
+weft_file_span weft_view_span(const weft_view *view, int64_t position, int64_t bytes);
 
 // How many bytes of an ascending range lie below `offset` in the file.
 int64_t weft_view_below(const weft_view *view, int64_t position, int64_t bytes, int64_t offset);
@@ -125,10 +125,10 @@ int weft_file_move(const weft_file *file, bool writing, int64_t offset, char *me
 typedef struct {
     int64_t start, bytes;
     char *content, *mask, *spare;
-} weft_image;
+} weft_file_image;
 
 // Writes the bytes whose mask is -1, of which there are some, and not those whose mask is 0.
-int weft_file_write_image(const weft_file *file, const weft_image *image);
+int weft_file_write_image(const weft_file *file, const weft_file_image *image);
 
 // Whether the file system has the locks that all this needs.
 bool weft_file_can_lock(const weft_file *file);

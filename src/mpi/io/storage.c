@@ -72,7 +72,8 @@ static bool can_rewrite(const weft_file *file) {
 }
 
 // Fills the gaps from the file, a word at a time.
-static int fill_gaps(const weft_file *file, const weft_image *image, int64_t low, int64_t high) {
+static int fill_gaps(const weft_file *file, const weft_file_image *image, int64_t low,
+                     int64_t high) {
     WEFT_TRY(weft_file_move(file, false, image->start + low, image->spare + low, high - low));
     uint64_t *content = (uint64_t *)image->content;
     const uint64_t *mask = (uint64_t *)image->mask, *old = (uint64_t *)image->spare;
@@ -81,7 +82,7 @@ static int fill_gaps(const weft_file *file, const weft_image *image, int64_t low
     return WEFT_OK;
 }
 
-int weft_file_write_image(const weft_file *file, const weft_image *image) {
+int weft_file_write_image(const weft_file *file, const weft_file_image *image) {
     const char *mask = image->mask, *run = memchr(mask, -1, image->bytes);
     const char *end = (char *)memrchr(mask, -1, image->bytes) + 1;
     bool gaps = memchr(run, 0, end - run), rewriting = gaps && can_rewrite(file);
@@ -135,7 +136,7 @@ static int sieve_stretch(weft_range *range, char *stretch) {
 static int move_packed(weft_range *range) {
     const weft_file *file = range->file;
     size_t bytes = range->data.bytes;
-    weft_span span = weft_view_span(&file->view, range->position, bytes);
+    weft_file_span span = weft_view_span(&file->view, range->position, bytes);
     if (span.bytes < (span.gaps - 1) * SIEVE_PITCH && (!range->writing || can_rewrite(file))) {
         WEFT_SCOPED char *stretch = weft_alloc(WEFT_MIN(span.bytes, SIEVE_BYTES));
         while (range->moved < bytes)
@@ -171,7 +172,7 @@ int weft_file_transfer(weft_range *range) {
     if (range->data.bytes == 0)
         return WEFT_OK;
     if (file->atomic) {
-        weft_span span = weft_view_span(&file->view, range->position, range->data.bytes);
+        weft_file_span span = weft_view_span(&file->view, range->position, range->data.bytes);
         WEFT_TRY(lock(file, range->writing ? F_WRLCK : F_RDLCK, span.offset, span.bytes));
     }
     int error = range->data.type ? move_staged(range) : move_packed(range);

@@ -9,15 +9,15 @@ void weft_view_release(weft_view *view) {
     weft_type_release(view->layout);
 }
 
-weft_span weft_view_span(const weft_view *view, int64_t position, int64_t bytes) {
+weft_file_span weft_view_span(const weft_view *view, int64_t position, int64_t bytes) {
     const weft_type *layout = view->layout;
     if (!bytes || weft_type_order(layout) != WEFT_ASCENDING ||
         (layout->true_extent > layout->extent && position % layout->size + bytes > layout->size))
-        return (weft_span){0};
+        return (weft_file_span){0};
     int64_t first = weft_view_place(view, position);
     int64_t length = weft_view_place(view, position + bytes - 1) + 1 - first;
     double runs = (double)bytes / layout->size * weft_type_runs(layout);
-    return (weft_span){first, length, length > bytes ? runs : 0};
+    return (weft_file_span){first, length, length > bytes ? runs : 0};
 }
 
 int64_t weft_view_below(const weft_view *view, int64_t position, int64_t bytes, int64_t offset) {
