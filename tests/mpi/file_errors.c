@@ -137,11 +137,34 @@ static void handler_changes_the_code(void) {
     CHECK_EQ(try_open("absent", MPI_MODE_RDONLY), MPI_SUCCESS);
 }
 
+// The first member has been laid out by the time that the second fails.
+static void nested_too_deep(void) {
+    MPI_Datatype deep = MPI_INT, both;
+    for (int depth = 0; depth < 1000; depth++) {
+        MPI_Datatype inner = deep;
+        MPI_Type_contiguous(1, inner, &deep);
+        if (depth)
+            MPI_Type_free(&inner);
+    }
+    MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, 4}, (MPI_Datatype[]){MPI_INT, deep},
+                           &both);
+    MPI_Type_commit(&both);
+    MPI_File file = open_scratch();
+    FAILS(MPI_File_set_view(file, 0, MPI_INT, both, "external32", MPI_INFO_NULL), TYPE);
+    CHECK(!MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "external32", MPI_INFO_NULL));
+    FAILS(MPI_File_write_all(file, values, 1, both, &status), TYPE);
+    CHECK(!MPI_File_set_view(file, 0, MPI_INT, both, "native", MPI_INFO_NULL));
+    MPI_File_close(&file);
+    MPI_Type_free(&both);
+    MPI_Type_free(&deep);
+}
+
 int main(void) {
     enter_scratch();
     MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_RETURN);
     refused_paths();
     misuse();
+    nested_too_deep();
     short_writes();
     handler_changes_the_code();
     return leave_scratch();
