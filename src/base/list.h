@@ -15,6 +15,16 @@ typedef struct weft_list {
     for (weft_list *node = (head)->next, *node##_after = node->next; node != (head);               \
          node = node##_after, node##_after = node->next)
 
+// The same for the structs of `type` whose `member` the nodes are.
+#define weft_list_each_of(type, item, head, member)                                                \
+    for (type * item, *item##_after = weft_list_owner((head)->next, head, offsetof(type, member)); \
+         (item = item##_after) &&                                                                  \
+         (item##_after = weft_list_owner(item->member.next, head, offsetof(type, member)), true);)
+
+static inline void *weft_list_owner(weft_list *node, const weft_list *head, size_t offset) {
+    return node == head ? NULL : (char *)node - offset;
+}
+
 static inline void weft_list_init(weft_list *head) {
     head->next = head->previous = head;
 }

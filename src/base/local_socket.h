@@ -2,7 +2,6 @@
 // no file behind; anyone can connect, so each end checks who the other is.
 #pragma once
 
-#include <sys/socket.h>
 #include <sys/un.h>
 
 #include "base/base.h"

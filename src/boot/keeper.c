@@ -1,8 +1,6 @@
 // The launcher of a rank that can move: its keeper, which passes each call on.
 #include "boot/keeper.h"
 
-#include <sys/stat.h>
-
 #include "base/setting.h"
 #include "boot/launcher.h"
 

@@ -2,10 +2,8 @@
 // connected socket open in each rank, and answers one request at a time on it.
 #include <argz.h>
 #include <linux/sockios.h>
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 
 #include "base/setting.h"
 #include "boot/launcher.h"

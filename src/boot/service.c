@@ -2,7 +2,6 @@
 #include "boot/service.h"
 
 #include <dirent.h>
-#include <sys/stat.h>
 
 #include "base/array.h"
 #include "base/checksum.h"

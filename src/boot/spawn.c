@@ -1,8 +1,5 @@
 #include "boot/spawn.h"
 
-#include <sys/socket.h>
-#include <sys/wait.h>
-
 #include "base/array.h"
 #include "base/file.h"
 #include "base/load.h"

@@ -1,7 +1,6 @@
 #include "boot/wire.h"
 
 #include <envz.h>
-#include <sys/socket.h>
 
 int weft_pmi_receive(weft_pmi_stream *stream, bool *arrived) {
     stream->end -= stream->start;

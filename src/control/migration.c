@@ -1,7 +1,5 @@
 #include "control/migration.h"
 
-#include <sys/epoll.h>
-
 #include "boot/keeper.h"
 #include "control/server.h"
 #include "control/steer.h"

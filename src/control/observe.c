@@ -95,8 +95,7 @@ static bool observe(void) {
         return false;
     due = weft_now() + PERIOD_NS;
     unsigned wanted = own_depth_wanted;
-    weft_list_each (node, &weft_channel_records) {
-        weft_channel_record *record = weft_channel_record_at(node);
+    weft_list_each_of (weft_channel_record, record, &weft_channel_records, member) {
         wanted |= record->wanted;
         if (record->wanted & (1u << WEFT_FACT_PREPOSTED | 1u << WEFT_FACT_DEPTH) &&
             !weft_is_guest(record->channel->peer))

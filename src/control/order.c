@@ -86,8 +86,7 @@ static void close_orders(weft_orders *orders) {
 static bool carry_out(void) {
     bool waiting = false, busy = false;
     pthread_mutex_lock(&lock);
-    weft_list_each (node, &everyone) {
-        weft_orders *orders = WEFT_CONTAINER(node, weft_orders, member);
+    weft_list_each_of (weft_orders, orders, &everyone, member) {
         busy |= orders->abandoned || orders->next;
         if (orders->abandoned) {
             close_orders(orders);

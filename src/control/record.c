@@ -107,10 +107,9 @@ void weft_comm_record_free(weft_comm_record *record) {
 }
 
 void weft_records_free(void) {
-    weft_list_each (node, &weft_comm_records)
-        weft_comm_record_free(weft_comm_record_at(node));
-    weft_list_each (node, &weft_channel_records) {
-        weft_channel_record *record = weft_channel_record_at(node);
+    weft_list_each_of (weft_comm_record, record, &weft_comm_records, member)
+        weft_comm_record_free(record);
+    weft_list_each_of (weft_channel_record, record, &weft_channel_records, member) {
         record->channel->control = NULL;
         clear_shown(&record->shown);
         free(record);

@@ -86,9 +86,6 @@ extern weft_list weft_channel_records, weft_comm_records;
 extern weft_shown weft_process_shown;
 extern const weft_slot *const weft_stack_slots[3];
 
-#define weft_channel_record_at(node) WEFT_CONTAINER(node, weft_channel_record, member)
-#define weft_comm_record_at(node) WEFT_CONTAINER(node, weft_comm_record, member)
-
 // These make the record if there is none.
 weft_channel_record *weft_channel_record_of(weft_channel *channel);
 weft_comm_record *weft_comm_record_of(weft_comm *comm);

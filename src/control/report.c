@@ -46,8 +46,7 @@ static void list_flows(weft_chars *pile) {
     int own = weft_self.boot.rank;
     flow time = {-1, -1, weft_now() - started_at, weft_lock_time()};
     WEFT_EXTEND(*pile, &time, sizeof time);
-    weft_list_each (node, &weft_channels) {
-        const weft_channel *channel = WEFT_CONTAINER(node, weft_channel, member);
+    weft_list_each_of (const weft_channel, channel, &weft_channels, member) {
         flow both[] = {{own, channel->peer, channel->bytes, channel->messages},
                        {channel->peer, own, channel->fetched, channel->fetches}};
         for (int i = 0; i < 2 && !weft_is_guest(channel->peer); i++)

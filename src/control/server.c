@@ -1,7 +1,5 @@
 #include "control/server.h"
 
-#include <sys/epoll.h>
-
 #include "base/file.h"
 #include "base/local_socket.h"
 #include "base/setting.h"

@@ -124,18 +124,15 @@ void weft_json_rank(weft_chars *json) {
         weft_json_text(json, "refusal", weft_refusals.text);
     put_shown(json, &weft_process_shown, 0, WEFT_SELF);
     weft_json_put(json, "],\"peers\":[");
-    weft_list_each (node, &weft_channel_records) {
-        const weft_channel_record *record = weft_channel_record_at(node);
+    weft_list_each_of (const weft_channel_record, record, &weft_channel_records, member) {
         if (record->stack[0].module && record->locality != WEFT_SELF &&
             !weft_is_guest(record->channel->peer) && record->shown.count == 2)
             put_peer(json, record);
     }
     weft_json_put(json, "],\"communicators\":[");
-    weft_list_each (node, &weft_comm_records) {
-        const weft_comm_record *record = weft_comm_record_at(node);
+    weft_list_each_of (const weft_comm_record, record, &weft_comm_records, member)
         if (record->leads && (record->comm->size > 1 || strcmp(record->name, "MPI_COMM_SELF")))
             put_comm(json, record);
-    }
     weft_json_put(json, "],\"findings\":[");
     for (size_t at = 0; at < weft_findings.count; at += strlen(weft_findings.items + at) + 1)
         weft_json_text(json, NULL, weft_findings.items + at);

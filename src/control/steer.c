@@ -138,8 +138,8 @@ static void mark_stale(weft_channel_record *record) {
 
 static bool switch_new_channels(void) {
     weft_poller_remove(switch_new_channels);
-    weft_list_each (node, &weft_channel_records)
-        switch_channel(weft_channel_record_at(node));
+    weft_list_each_of (weft_channel_record, record, &weft_channel_records, member)
+        switch_channel(record);
     return true;
 }
 
@@ -275,8 +275,8 @@ void weft_steer_forget(weft_comm *comm) {
     weft_slot_set slots = weft_changes_drop(record) & ~weft_slots_of(WEFT_OF_COMMUNICATOR);
     if (weft_steering.by_comm) {
         slots |= weft_slots_of(WEFT_OF_MESSAGE);
-        weft_list_each (node, &weft_channel_records)
-            weft_channel_record_at(node)->latest = NULL;
+        weft_list_each_of (weft_channel_record, record, &weft_channel_records, member)
+            record->latest = NULL;
     }
     weft_comm_record_free(record);
     weft_refresh(slots);
@@ -293,8 +293,8 @@ static bool messages_depend_on_comm(void) {
                      ? change->slots
                      : change->slots & (seeing[WEFT_FACT_COMMUNICATOR] | seeing[WEFT_FACT_RANKS]);
     }
-    weft_list_each (node, &weft_comm_records) {
-        const weft_labels *labels = &weft_comm_record_at(node)->labels;
+    weft_list_each_of (weft_comm_record, record, &weft_comm_records, member) {
+        const weft_labels *labels = &record->labels;
         slots |= (*labels->phase ? weft_slots_seeing(WEFT_FACT_PHASE) : 0) |
                  (labels->class ? weft_slots_seeing(WEFT_FACT_CLASS) : 0);
     }
@@ -310,8 +310,7 @@ static void refresh_channels(weft_slot_set slots) {
         weft_slot_set seeing = weft_slots_seeing(fact) & ~weft_slots_of(WEFT_OF_PROCESS);
         unaffected |= (unsigned)!!(seeing & ~slots) << fact;
     }
-    weft_list_each (node, &weft_channels) {
-        weft_channel *channel = WEFT_CONTAINER(node, weft_channel, member);
+    weft_list_each_of (weft_channel, channel, &weft_channels, member) {
         // One that has only received will soon answer an offer, so it has to be switched too.
         if (!channel->links && !weft_is_guest(channel->peer) &&
             slots & weft_slots_of(WEFT_OF_CHANNEL))
@@ -335,21 +334,19 @@ void weft_refresh(weft_slot_set slots) {
     if (slots & weft_slots_of(WEFT_OF_MESSAGE | WEFT_OF_CHANNEL))
         refresh_channels(slots);
     if (slots & weft_slots_of(WEFT_OF_WINDOW)) {
-        weft_list_each (node, &weft_windows)
-            weft_window_choose(WEFT_CONTAINER(node, weft_window, member));
+        weft_list_each_of (weft_window, window, &weft_windows, member)
+            weft_window_choose(window);
     }
     if (slots & weft_slots_of(WEFT_OF_COMMUNICATOR)) {
-        weft_list_each (node, &weft_comm_records)
-            weft_refresh_comm(weft_comm_record_at(node), slots);
+        weft_list_each_of (weft_comm_record, record, &weft_comm_records, member)
+            weft_refresh_comm(record, slots);
     }
 }
 
 void weft_steer_relocate(void) {
     pthread_mutex_lock(&weft_records_lock);
-    weft_list_each (node, &weft_comm_records) {
-        weft_comm_record *record = weft_comm_record_at(node);
+    weft_list_each_of (weft_comm_record, record, &weft_comm_records, member)
         record->locality = weft_comm_locality(record->comm);
-    }
     pthread_mutex_unlock(&weft_records_lock);
     weft_tune_interrupt();
     weft_refresh(WEFT_ALL_SLOTS);

@@ -77,8 +77,8 @@ static void drop(change *old) {
 }
 
 void weft_sequence_close(weft_sequence *sequence) {
-    weft_list_each (node, &sequence->changes)
-        drop(WEFT_CONTAINER(node, change, member));
+    weft_list_each_of (change, each, &sequence->changes, member)
+        drop(each);
     tdelete(sequence, &sequences, compare_sequences);
     free(sequence);
 }
@@ -94,8 +94,7 @@ static bool precedes(const notice *a, const notice *b) {
 // Among the decided changes, or the others, the first that may take over by that call; or NULL.
 static change *first_by(const weft_sequence *sequence, uint64_t number, bool decided) {
     change *first = NULL;
-    weft_list_each (node, &sequence->changes) {
-        change *each = WEFT_CONTAINER(node, change, member);
+    weft_list_each_of (change, each, &sequence->changes, member) {
         if (each->decided == decided && each->notice.number <= number &&
             (!first || precedes(&each->notice, &first->notice)))
             first = each;
@@ -126,8 +125,7 @@ bool weft_sequence_take(weft_sequence *sequence, uint64_t number, weft_collectiv
 const weft_table *weft_sequence_coming(const weft_sequence *sequence, weft_collective kind,
                                        bool mine) {
     const change *last = NULL;
-    weft_list_each (node, &sequence->changes) {
-        const change *each = WEFT_CONTAINER(node, change, member);
+    weft_list_each_of (const change, each, &sequence->changes, member) {
         if (each->decided && each->notice.kind == kind && (each->mine || !mine) &&
             (!last || precedes(&last->notice, &each->notice)))
             last = each;
@@ -166,8 +164,7 @@ static void decide(const notice *verdict) {
     if (!sequence)
         return;
     change *subject = NULL, *rival = NULL;
-    weft_list_each (node, &sequence->changes) {
-        change *each = WEFT_CONTAINER(node, change, member);
+    weft_list_each_of (change, each, &sequence->changes, member) {
         const notice *its = &each->notice;
         if (!each->decided && its->proposer == verdict->proposer &&
             its->request == verdict->request)

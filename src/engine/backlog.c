@@ -112,8 +112,7 @@ static bool flush(weft_channel *channel) {
 
 static bool flush_all(void) {
     bool busy = false;
-    weft_list_each (node, &backlogged) {
-        weft_channel *channel = WEFT_CONTAINER(node, weft_channel, waiting);
+    weft_list_each_of (weft_channel, channel, &backlogged, waiting) {
         busy |= flush(channel);
         if (weft_list_empty(&channel->backlog))
             weft_list_move(&channel->waiting, NULL);
@@ -134,8 +133,7 @@ static void line_up(weft_channel *channel, waiting_frame *waiting) {
 
 void weft_streams_release(void) {
     weft_streams_held = false;
-    weft_list_each (node, &held_streams) {
-        waiting_frame *stream = WEFT_CONTAINER(node, waiting_frame, node);
+    weft_list_each_of (waiting_frame, stream, &held_streams, node) {
         if (!stream->channel->links)
             weft_channel_connect(stream->channel);
         line_up(stream->channel, stream);
@@ -200,8 +198,7 @@ void weft_channel_relink(weft_channel *channel, weft_link *link, const weft_fram
 
 void weft_channel_close(weft_channel *channel) {
     close_link(channel->link);
-    weft_list_each (node, &channel->backlog) {
-        waiting_frame *waiting = WEFT_CONTAINER(node, waiting_frame, node);
+    weft_list_each_of (waiting_frame, waiting, &channel->backlog, node) {
         close_link(waiting->link);
         free(waiting);
     }

@@ -15,8 +15,7 @@ void weft_send_cancel(weft_request *request) {
 
 // All of an eager message has arrived before the frame that asks for it.
 static bool withdraw(weft_channel *channel, uint64_t number) {
-    weft_list_each (node, &weft_unexpected.entries) {
-        weft_message *message = WEFT_CONTAINER(node, weft_message, entry.node);
+    weft_list_each_of (weft_message, message, &weft_unexpected.entries, entry.node) {
         if (message->channel != channel || message->number != number)
             continue;
         weft_message_claim(message);

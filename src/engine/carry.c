@@ -1,7 +1,5 @@
 #include "engine/carry.h"
 
-#include <sys/mman.h>
-
 #include "engine/rma.h"
 
 static struct sigaction programs_action;
@@ -75,16 +73,14 @@ static void make_shared(char *start, size_t bytes, uint64_t *offset) {
 
 int weft_carry_in(void) {
     each_region(make_shared, NULL);
-    weft_list_each (node, &weft_windows) {
+    weft_list_each_of (weft_window, window, &weft_windows, member)
         if (!failure)
-            weft_exposure_place(WEFT_CONTAINER(node, weft_window, member));
-    }
+            weft_exposure_place(window);
     return failure;
 }
 
 int weft_carry_share(void) {
-    weft_list_each (node, &weft_windows) {
-        weft_window *window = WEFT_CONTAINER(node, weft_window, member);
+    weft_list_each_of (weft_window, window, &weft_windows, member) {
         if (!shares_memory(window) || !window->rank)
             continue;
         const weft_exposure *first = weft_exposure_find(window, 0);

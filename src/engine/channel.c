@@ -20,8 +20,7 @@ weft_channel *weft_channel_create(int peer) {
 }
 
 void weft_channels_destroy(void) {
-    weft_list_each (node, &weft_channels) {
-        weft_channel *channel = WEFT_CONTAINER(node, weft_channel, member);
+    weft_list_each_of (weft_channel, channel, &weft_channels, member) {
         weft_switch_abandon(channel);
         weft_channel_close(channel);
         weft_table_clear(&channel->protocols);

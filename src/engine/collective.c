@@ -358,11 +358,9 @@ weft_request *weft_collective_propose(weft_comm *comm, weft_collective kind,
     } else {
         struct weft_collectives *state = collectives_of(comm);
         weft_sequence_propose(state->sequence, comm, kind, table, request);
-        weft_list_each (node, &state->persistent) {
-            operation *persistent = WEFT_CONTAINER(node, operation, member);
+        weft_list_each_of (operation, persistent, &state->persistent, member)
             if (persistent->call.kind == kind)
                 weft_sequence_propose(persistent->starts, comm, kind, table, request);
-        }
     }
     weft_request_step(request);
     return request;

@@ -1,6 +1,5 @@
 #include "engine/engine.h"
 
-#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
 

@@ -75,10 +75,9 @@ static int end_target(weft_target *target, weft_ending ending) {
 // Ends the epoch on all of its targets together. No other thread may be using the epoch.
 static int end_engaged(weft_window *window, weft_ending ending) {
     int error = WEFT_OK;
-    weft_list_each (node, &window->engaged)
-        begin_ending(WEFT_CONTAINER(node, weft_target, in_engaged), ending);
-    weft_list_each (node, &window->engaged) {
-        weft_target *target = WEFT_CONTAINER(node, weft_target, in_engaged);
+    weft_list_each_of (weft_target, target, &window->engaged, in_engaged)
+        begin_ending(target, ending);
+    weft_list_each_of (weft_target, target, &window->engaged, in_engaged) {
         int failure = window->unmapped ? await_ending(target) : WEFT_OK;
         error = failure ? failure : error;
         disengage(target);
@@ -91,8 +90,7 @@ static int end_engaged(weft_window *window, weft_ending ending) {
 static int end_used(weft_window *window, weft_ending ending) {
     int error = WEFT_OK;
     for (int pass = 0; pass < 2 && window->unmapped; pass++) {
-        weft_list_each (node, &window->used) {
-            weft_target *target = WEFT_CONTAINER(node, weft_target, in_used);
+        weft_list_each_of (weft_target, target, &window->used, in_used) {
             if (!target->module || (ending != WEFT_DRAIN && (!target->engaged || target->reach)))
                 continue;
             if (!pass) {
@@ -173,10 +171,8 @@ int weft_window_start(weft_window *window, weft_group *targets, bool unchecked) 
     }
     // Loads and stores will not come here to ask whether their target has posted.
     if (window->flavour == WEFT_WINDOW_SHARED)
-        weft_list_each (node, &window->engaged) {
-            weft_target *target = WEFT_CONTAINER(node, weft_target, in_engaged);
+        weft_list_each_of (weft_target, target, &window->engaged, in_engaged)
             WEFT_WAIT_UNTIL(!target->posts_due || target->rank == window->rank);
-        }
     return WEFT_OK;
 }
 

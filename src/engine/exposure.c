@@ -1,8 +1,5 @@
 #include "engine/exposure.h"
 
-#include <sched.h>
-
-#include "base/array.h"
 #include "engine/peer.h"
 
 // A rank's exposures lie in one sparse region that its mailbox names, so that creating a window

@@ -2,7 +2,6 @@
 
 #include <search.h>
 
-#include "base/array.h"
 #include "engine/message.h"
 
 // The last call of a communicator may have finished at a guest that then died, and not yet here.
@@ -125,11 +124,9 @@ void weft_guest_route(int peer, weft_stack *stack, void *address, size_t *bytes)
 }
 
 static bool is_needed(int peer) {
-    weft_list_each (node, &weft_comms) {
-        weft_comm *comm = WEFT_CONTAINER(node, weft_comm, member);
+    weft_list_each_of (weft_comm, comm, &weft_comms, member)
         if (weft_group_find(comm->remote, peer) != WEFT_UNDEFINED)
             return true;
-    }
     return false;
 }
 

@@ -1,6 +1,5 @@
 #include "engine/helper.h"
 
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
 
 #include "base/thread.h"

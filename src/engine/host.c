@@ -1,7 +1,5 @@
 #include "engine/host.h"
 
-#include <sched.h>
-#include <sys/epoll.h>
 #include <sys/resource.h>
 
 #include "base/checksum.h"

@@ -5,8 +5,6 @@
 // ends. A region of it is named by its offset, which means the same to every rank on the host.
 #pragma once
 
-#include <sys/mman.h>
-
 #include "base/error.h"
 
 // One for each rank on the host.

@@ -1,7 +1,5 @@
 #include "engine/lock.h"
 
-#include <sched.h>
-
 #include "engine/progress.h"
 
 bool weft_threaded;

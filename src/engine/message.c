@@ -250,8 +250,7 @@ void weft_messages_start(void) {
 
 void weft_messages_stop(void) {
     weft_match_use(NULL);
-    weft_list_each (node, &weft_unexpected.entries) {
-        free(WEFT_CONTAINER(node, weft_message, entry.node));
-    }
+    weft_list_each_of (weft_message, message, &weft_unexpected.entries, entry.node)
+        free(message);
     weft_list_init(&weft_unexpected.entries);
 }

@@ -1,7 +1,5 @@
 #include "engine/move.h"
 
-#include <sched.h>
-
 #include "engine/carry.h"
 #include "engine/collective.h"
 #include "engine/rma.h"
@@ -26,8 +24,7 @@ static int left_behind(const weft_comm *comm) {
 }
 
 static int check_companions(bool force) {
-    weft_list_each (node, &weft_windows) {
-        const weft_window *window = WEFT_CONTAINER(node, weft_window, member);
+    weft_list_each_of (const weft_window, window, &weft_windows, member) {
         int peer = window->flavour == WEFT_WINDOW_SHARED ? left_behind(window->comm) : -1;
         if (peer >= 0)
             return weft_fail(WEFT_ERR_OTHER,
@@ -35,8 +32,7 @@ static int check_companions(bool force) {
                              "only move together",
                              weft_self.boot.rank, peer);
     }
-    weft_list_each (node, &weft_comms) {
-        const weft_comm *comm = WEFT_CONTAINER(node, weft_comm, member);
+    weft_list_each_of (const weft_comm, comm, &weft_comms, member) {
         int peer = comm->together && !force ? left_behind(comm) : -1;
         if (peer >= 0)
             return weft_fail(WEFT_ERR_OTHER,
@@ -66,18 +62,15 @@ static void relocated(weft_request *request) {
 // Has every communicator and window with a mover choose again. Each group of an
 // intercommunicator agrees by itself.
 static void reconsider(void) {
-    weft_list_each (node, &weft_comms) {
-        weft_comm *comm = WEFT_CONTAINER(node, weft_comm, member);
+    weft_list_each_of (weft_comm, comm, &weft_comms, member) {
         if (comm->rank || comm->size == 1 || !comm->collectives || !weft_comm_moving(comm))
             continue;
         relocations++;
         weft_request_then(weft_collective_relocate(comm), relocated, NULL);
     }
-    weft_list_each (node, &weft_windows) {
-        weft_window *window = WEFT_CONTAINER(node, weft_window, member);
+    weft_list_each_of (weft_window, window, &weft_windows, member)
         if (weft_comm_moving(window->comm))
             weft_window_choose(window);
-    }
 }
 
 void weft_move_retreat(void) {
@@ -87,8 +80,7 @@ void weft_move_retreat(void) {
 
 bool weft_move_has_retreated(void) {
     bool pinned = false;
-    weft_list_each (node, &weft_comms) {
-        weft_comm *comm = WEFT_CONTAINER(node, weft_comm, member);
+    weft_list_each_of (weft_comm, comm, &weft_comms, member) {
         if (comm->pins && weft_comm_moving(comm)) {
             weft_collective_settle(comm);
             pinned |= comm->pins;
@@ -110,8 +102,7 @@ uint64_t weft_move_drain(uint64_t nanoseconds) {
             sched_yield();
     int self = weft_self.boot.rank;
     uint64_t balance = 0;
-    weft_list_each (node, &weft_channels) {
-        const weft_channel *channel = WEFT_CONTAINER(node, weft_channel, member);
+    weft_list_each_of (const weft_channel, channel, &weft_channels, member) {
         balance += link_mark(self, channel->peer, channel->links, channel->frames);
         if (channel->inlet)
             balance -= link_mark(channel->peer, self, channel->inlets, channel->inlet->frames);
@@ -150,8 +141,8 @@ static void unlink_channel(weft_channel *channel) {
 }
 
 int weft_move_leave(void) {
-    weft_list_each (node, &weft_channels)
-        unlink_channel(WEFT_CONTAINER(node, weft_channel, member));
+    weft_list_each_of (weft_channel, channel, &weft_channels, member)
+        unlink_channel(channel);
     weft_transports_stop();
     weft_self.moves++;
     WEFT_TRY(weft_peers_relocate(is_mover()));
@@ -187,8 +178,8 @@ int weft_move_survey(void) {
 void weft_move_advance(void) {
     if (parked) {
         weft_leaving = was_leaving;
-        weft_list_each (node, &weft_channels)
-            weft_peer_locate(WEFT_CONTAINER(node, weft_channel, member)->peer);
+        weft_list_each_of (weft_channel, channel, &weft_channels, member)
+            weft_peer_locate(channel->peer);
         if (weft_host.ranks < weft_self.boot.size)
             weft_switch_watch_neighbour();
     }

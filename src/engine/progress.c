@@ -1,7 +1,5 @@
 #include "engine/progress.h"
 
-#include <sys/epoll.h>
-
 #include "base/local_socket.h"
 #include "engine/guest.h"
 #include "engine/lock.h"

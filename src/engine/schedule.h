@@ -10,7 +10,6 @@
 // empty, which their receivers take as an error in turn.
 #pragma once
 
-#include "base/array.h"
 #include "engine/team.h"
 
 typedef enum {

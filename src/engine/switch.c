@@ -174,9 +174,8 @@ static weft_delivery on_takeover(weft_inlet *inlet, const weft_frame *frame, con
 }
 
 void weft_switch_abandon(weft_channel *channel) {
-    weft_list_each (node, &channel->changes) {
-        free(WEFT_CONTAINER(node, change, node));
-    }
+    weft_list_each_of (change, each, &channel->changes, node)
+        free(each);
 }
 
 static int listen_for(weft_locality locality, bool *listening) {

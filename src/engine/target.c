@@ -87,8 +87,7 @@ void weft_target_renew(weft_target *target) {
 }
 
 void weft_window_choose(weft_window *window) {
-    weft_list_each (node, &window->used) {
-        weft_target *target = WEFT_CONTAINER(node, weft_target, in_used);
+    weft_list_each_of (weft_target, target, &window->used, in_used) {
         target->stale = true;
         target->reach = 0;
     }

@@ -2,7 +2,6 @@
 // otherwise.
 #include "modules/modules.h"
 
-#include "engine/schedule.h"
 #include "modules/batch/state.h"
 #include "modules/rma/wire.h"
 

@@ -9,10 +9,8 @@ enum { MESSAGES = 4000, BYTES = 4000, WINDOW = 4 << 20, LAST = MESSAGES };
 
 static size_t payload_held(void) {
     size_t held = 0;
-    weft_list_each (node, &weft_unexpected.entries) {
-        const weft_message *message = WEFT_CONTAINER(node, weft_message, entry.node);
+    weft_list_each_of (const weft_message, message, &weft_unexpected.entries, entry.node)
         held += message->protocol ? 0 : message->bytes;
-    }
     return held;
 }
 

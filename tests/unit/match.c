@@ -17,8 +17,7 @@ static weft_envelope random_envelope(uint64_t *seed, bool wild) {
 }
 
 static weft_match_entry *plain_search(weft_match_queue *queue, const weft_envelope *envelope) {
-    weft_list_each (node, &queue->entries) {
-        weft_match_entry *entry = WEFT_CONTAINER(node, weft_match_entry, node);
+    weft_list_each_of (weft_match_entry, entry, &queue->entries, node) {
         if (queue->wild ? weft_envelope_fits(&entry->envelope, envelope)
                         : weft_envelope_fits(envelope, &entry->envelope))
             return entry;

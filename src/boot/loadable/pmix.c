@@ -2,7 +2,6 @@
 // its own, on which the callbacks here run.
 #include <pmix.h>
 #include <sys/eventfd.h>
-#include <sys/socket.h>
 
 #include "base/error.h"
 #include "boot/launcher.h"

@@ -1,13 +1,9 @@
 #include "cli/keeper/image.h"
 
 #include <dirent.h>
-#include <sys/mman.h>
 #include <sys/sendfile.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "base/setting.h"
-#include "base/words.h"
 #include "cli/install.h"
 #include "cli/keeper/keeper.h"
 

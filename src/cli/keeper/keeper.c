@@ -2,7 +2,6 @@
 
 #include <semaphore.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 
 #include "base/thread.h"
 

@@ -1,9 +1,6 @@
 #include <glob.h>
-#include <sched.h>
 #include <sys/mount.h>
 #include <sys/signalfd.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "cli/keeper/image.h"
 #include "cli/keeper/keeper.h"

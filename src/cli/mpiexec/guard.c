@@ -1,8 +1,6 @@
 #include <dirent.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 
 #include "base/file.h"
 #include "base/thread.h"

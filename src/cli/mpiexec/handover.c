@@ -1,5 +1,3 @@
-#include <sys/mman.h>
-
 #include "base/local_socket.h"
 #include "base/processors.h"
 #include "base/setting.h"

@@ -1,9 +1,7 @@
 // The supervisor's loop: it serves the ranks, judges how each one ends, and ends the job.
 #include "cli/mpiexec/job.h"
 
-#include <sys/epoll.h>
 #include <sys/signalfd.h>
-#include <sys/wait.h>
 
 #include "base/setting.h"
 

@@ -1,5 +1,3 @@
-#include <sys/wait.h>
-
 #include "base/setting.h"
 #include "boot/boot.h"
 #include "boot/spawn.h"

@@ -1,8 +1,6 @@
 // Starting the ranks.
-#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 
 #include "base/file.h"
 #include "cli/mpiexec/job.h"

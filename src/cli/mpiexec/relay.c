@@ -3,9 +3,7 @@
 //
 // An unfinished line, such as a prompt, is shown after a moment. The other ranks' output then waits
 // for the end of that line, for a few seconds at most.
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/list.h"
@@ -85,8 +83,7 @@ static void emit_ready(bool last_chance) {
     uint64_t now = weft_now();
     for (bool again = true; again;) {
         again = false;
-        weft_list_each (node, &waiting) {
-            stream *self = WEFT_CONTAINER(node, stream, node);
+        weft_list_each_of (stream, self, &waiting, node) {
             size_t length = ready_length(self, now, last_chance);
             if (length)
                 emit(self, length, now);

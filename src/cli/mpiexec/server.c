@@ -1,6 +1,5 @@
 // The PMI-1 server. A request that makes no sense ends the job, since its sender would otherwise
 // wait for ever.
-#include <sys/epoll.h>
 
 #include "cli/mpiexec/job.h"
 

@@ -15,11 +15,9 @@ enum { STEPS = 1 }; // names their party, as no communicator has an odd context
 static weft_party *find_party(uint64_t context) {
     if (context == STEPS)
         return &weft_steps;
-    weft_list_each (node, &weft_comms) {
-        weft_comm *comm = WEFT_CONTAINER(node, weft_comm, member);
+    weft_list_each_of (weft_comm, comm, &weft_comms, member)
         if (comm->context == context && !comm->unfinished)
             return weft_party_of(comm);
-    }
     return NULL;
 }
 

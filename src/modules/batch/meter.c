@@ -1,6 +1,5 @@
 #include "modules/batch/meter.h"
 
-#include <sys/epoll.h>
 #include <sys/timerfd.h>
 
 #include "modules/batch/batch.h"
@@ -170,8 +169,8 @@ static bool turn(void) {
     bool busy = false;
     weft_list finished = WEFT_LIST_EMPTY(finished);
     next_due = INFINITY;
-    weft_list_each (node, &meters) {
-        double due = serve(WEFT_CONTAINER(node, weft_meter, member), now, &finished, &busy);
+    weft_list_each_of (weft_meter, meter, &meters, member) {
+        double due = serve(meter, now, &finished, &busy);
         next_due = fmin(next_due, due);
     }
     // Setting the timer, even to never, also takes its last event.
@@ -182,8 +181,7 @@ static bool turn(void) {
         ring.it_value = (struct timespec){(time_t)next_due, (long)(fmod(next_due, 1) * 1e9)};
     timerfd_settime(timer, TFD_TIMER_ABSTIME, &ring, NULL);
     // Last, because a request's end may begin the next batch.
-    weft_list_each (node, &finished) {
-        held_frame *held = WEFT_CONTAINER(node, held_frame, member);
+    weft_list_each_of (held_frame, held, &finished, member) {
         if (held->request)
             weft_request_step(held->request);
         free(held);
@@ -224,10 +222,10 @@ void weft_meter_init(weft_meter *meter, weft_channel *channel) {
 }
 
 void weft_meter_clear(weft_meter *meter) {
-    weft_list_each (node, &meter->messages)
-        free(WEFT_CONTAINER(node, held_frame, member));
-    weft_list_each (node, &meter->pieces)
-        free(WEFT_CONTAINER(node, held_frame, member));
+    weft_list_each_of (held_frame, each, &meter->messages, member)
+        free(each);
+    weft_list_each_of (held_frame, each, &meter->pieces, member)
+        free(each);
     free(meter->course.items);
 }
 
@@ -241,8 +239,7 @@ int weft_meters_start(void) {
 }
 
 void weft_meters_relocate(void) {
-    weft_list_each (node, &meters) {
-        weft_meter *meter = WEFT_CONTAINER(node, weft_meter, member);
+    weft_list_each_of (weft_meter, meter, &meters, member) {
         meter->origin = fmin(meter->origin, weft_seconds());
         stir();
     }

@@ -3,7 +3,6 @@
 // once. Whatever the course, all that is held leaves in the end.
 #pragma once
 
-#include "base/array.h"
 #include "engine/channel.h"
 
 // Bytes that leave at an even rate. Times are seconds since the sender began its batch.

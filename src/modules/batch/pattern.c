@@ -98,8 +98,7 @@ void weft_pattern_steer(weft_party *party, bool outset) {
 bool weft_patterns_review(void) {
     weft_poller_remove(weft_patterns_review);
     bool busy = false;
-    weft_list_each (node, &weft_parties) {
-        weft_party *party = WEFT_CONTAINER(node, weft_party, member);
+    weft_list_each_of (weft_party, party, &weft_parties, member) {
         // A meter works only inside MPI calls, so it would hold up a batch that is left alone.
         if (party->watching)
             party->latest->unattended = weft_seconds() - party->began > party->seconds / 4;

@@ -5,9 +5,7 @@
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <sys/ioctl.h>
-#include <sys/socket.h>
 
-#include "base/setting.h"
 #include "engine/engine.h"
 #include "modules/transport/net/wire.h"
 

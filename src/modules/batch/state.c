@@ -93,8 +93,7 @@ int weft_batches_start(const char **warning) {
 }
 
 int weft_batches_relocate(void) {
-    weft_list_each (node, &weft_parties) {
-        weft_party *party = WEFT_CONTAINER(node, weft_party, member);
+    weft_list_each_of (weft_party, party, &weft_parties, member) {
         weft_load_reset(party);
         for (int i = 0; i < WEFT_PATTERNS; i++)
             party->patterns[i].doubted = true;

@@ -3,11 +3,9 @@
 #include "engine/match.h"
 
 static weft_match_entry *find(weft_match_queue *queue, const weft_envelope *envelope) {
-    weft_list_each (node, &queue->entries) {
-        weft_match_entry *entry = WEFT_CONTAINER(node, weft_match_entry, node);
+    weft_list_each_of (weft_match_entry, entry, &queue->entries, node)
         if (weft_match_fits(queue, entry, envelope))
             return entry;
-    }
     return NULL;
 }
 

@@ -3,7 +3,6 @@
 // A lock that is not yet free, or an ending whose transfers are still moving, stalls that origin
 // alone. Its later frames are copied and kept, because the channel must stay open to other traffic.
 
-#include "base/array.h"
 #include "engine/message.h"
 #include "modules/rma/wire.h"
 

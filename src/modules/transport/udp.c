@@ -4,7 +4,6 @@
 // The same question, put to a peer that has been silent, is the test of life; the helper thread
 // answers it. Every datagram's header is signed with the job's secret, and includes its payload's
 // checksum.
-#include <sys/epoll.h>
 
 #include "base/checksum.h"
 #include "engine/progress.h"

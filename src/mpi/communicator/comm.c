@@ -4,7 +4,6 @@
 // since they have no member in common.
 #include "mpi/communicator/comm.h"
 
-#include "base/order.h"
 #include "mpi/request.h"
 #include "mpi/topology/topology.h"
 

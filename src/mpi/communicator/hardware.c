@@ -5,7 +5,6 @@
 #include "mpi/communicator/comm.h"
 
 #include <glob.h>
-#include <sched.h>
 
 enum { SEVERAL = -1, UNKNOWN = -2 };
 

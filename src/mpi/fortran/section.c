@@ -1,5 +1,4 @@
 // Array sections, which mpi_f08 passes by descriptor.
-#include "base/error.h"
 #include "mpi/fortran/binding.h"
 
 enum { MOST_AXES = 15 };

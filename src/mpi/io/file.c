@@ -5,8 +5,6 @@
 #include "base/word.h"
 #include "engine/collective.h"
 
-#include <sys/stat.h>
-
 enum { DEFAULT_BUFFER = 1 << 20, LEAST_BUFFER = 4096, MOST_BUFFER = 1 << 30 };
 
 int weft_file_fail(const char *name, const char *action) {

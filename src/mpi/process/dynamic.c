@@ -8,8 +8,6 @@
 #include "modules/transport/net/port.h"
 #include "mpi/communicator/comm.h"
 
-#include <sys/socket.h>
-
 _Static_assert(WEFT_PORT_NAME <= MPI_MAX_PORT_NAME, "a port's name must fit");
 
 static uint32_t parent_handle; // stale once the program has freed it

@@ -95,8 +95,8 @@ static uint64_t sample(const counter_handle *handle, int element) {
         return channel ? found->of_channel(channel) : 0;
     }
     uint64_t sum = 0;
-    weft_list_each (node, &weft_channels)
-        sum += found->of_channel(WEFT_CONTAINER(node, weft_channel, member));
+    weft_list_each_of (weft_channel, channel, &weft_channels, member)
+        sum += found->of_channel(channel);
     return sum;
 }
 

@@ -1,5 +1,4 @@
 // Cartesian topologies. Ranks are in row-major order: the last coordinate varies fastest.
-#include "base/order.h"
 #include "mpi/topology/topology.h"
 
 enum {

@@ -1,5 +1,4 @@
 // What all topologies share, and the two kinds of graph.
-#include "engine/data.h"
 #include "mpi/topology/topology.h"
 
 #ifndef MPI_ABI

@@ -142,8 +142,7 @@ static void end_job(machine *state, int slot) {
 }
 
 static void update_speeds(machine *state) {
-    weft_list_each (node, &state->talking) {
-        running *run = WEFT_CONTAINER(node, running, talking);
+    weft_list_each_of (running, run, &state->talking, talking) {
         double slowdown = weft_slowdown(&run->footprint, state->busy);
         if (fabs(slowdown - run->slowdown) < 1e-9) // the rounding left by jobs that have gone
             continue;

@@ -1,4 +1,3 @@
-#include "base/setting.h"
 #include "cli/commands/planner/page.h"
 #include "flow/model.h"
 

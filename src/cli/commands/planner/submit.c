@@ -1,6 +1,5 @@
 // Slurm keeps a job waiting for the nodes that it names, however long that takes. So the job is
 // watched until it starts, and is freed of its list if the nodes go to another or time runs out.
-#include <sys/stat.h>
 
 #include "base/words.h"
 #include "cli/commands/planner/placing.h"

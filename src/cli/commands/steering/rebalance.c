@@ -1,7 +1,6 @@
 // A greedy search moves or swaps ranks for as long as that keeps noticeably more bytes within
 // hosts. The model then judges the result, on the real network if one is given.
 
-#include "base/setting.h"
 #include "cli/commands/planner/network.h"
 #include "cli/commands/steering/visit.h"
 #include "flow/model.h"

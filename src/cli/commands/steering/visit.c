@@ -1,9 +1,5 @@
 #include "cli/commands/steering/visit.h"
 
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
-
 #include "base/file.h"
 #include "base/setting.h"
 #include "cli/install.h"

@@ -5,8 +5,6 @@
 // whoever may log in as the job's owner can steer it, and nobody else.
 #pragma once
 
-#include <sys/types.h>
-
 #include "base/array.h"
 #include "cli/command.h"
 

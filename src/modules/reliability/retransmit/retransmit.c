@@ -20,8 +20,8 @@ bool weft_session_post(weft_session *session, weft_packet *packet, size_t bytes)
     packet->limit = in->read + WEFT_SEGMENTS;
     packet->echo = session->echo;
     memset(packet->later, 0, sizeof packet->later);
-    weft_list_each (node, &in->early) {
-        uint64_t ahead = WEFT_CONTAINER(node, weft_arrival, node)->number - in->arrived;
+    weft_list_each_of (weft_arrival, arrival, &in->early, node) {
+        uint64_t ahead = arrival->number - in->arrived;
         packet->later[ahead / 64] |= (uint64_t)1 << ahead % 64;
     }
     uint32_t whole = (uint32_t)(sizeof *packet + bytes);

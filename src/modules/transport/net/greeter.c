@@ -1,7 +1,5 @@
 #include "modules/transport/net/greeter.h"
 
-#include <sys/epoll.h>
-
 enum { HELLO = 1, CHALLENGE, PROOF, WELCOME };
 enum { PROTOCOL = 0x77544302 }; // differs with the version of the wire format, and the byte order
 

@@ -1,7 +1,5 @@
 #include "modules/transport/net/net.h"
 
-#include <sys/epoll.h>
-
 #include "base/setting.h"
 #include "engine/progress.h"
 #include "modules/transport/net/burst.h"
@@ -77,8 +75,8 @@ static bool look_if_due(weft_network *network) {
 static bool poll_networks(void) {
     polling = true;
     bool wrote = weft_burst_flush(), heard = false;
-    weft_list_each (node, &networks)
-        heard |= look_if_due(WEFT_CONTAINER(node, weft_network, member));
+    weft_list_each_of (weft_network, network, &networks, member)
+        heard |= look_if_due(network);
     heard |= weft_inboxes_deliver();
     if (heard)
         weft_burst_flush(); // of the frames that were sent in answer
@@ -149,8 +147,8 @@ void weft_net_stop(void) {
         return;
     weft_net_lock();
     weft_rotas_stop();
-    weft_list_each (node, &networks)
-        stop_network(WEFT_CONTAINER(node, weft_network, member));
+    weft_list_each_of (weft_network, network, &networks, member)
+        stop_network(network);
     weft_list_init(&networks);
     weft_helper_unwatch(&weft_net_service);
     close(weft_net_service.descriptor);

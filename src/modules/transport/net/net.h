@@ -11,7 +11,6 @@
 // all that they touch. They never call the engine.
 #pragma once
 
-#include "base/array.h"
 #include "base/siphash.h"
 #include "engine/helper.h"
 #include "engine/stack.h"

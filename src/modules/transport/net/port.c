@@ -3,7 +3,6 @@
 #include "modules/transport/net/port.h"
 
 #include <arpa/inet.h>
-#include <sys/epoll.h>
 
 #include "base/local_socket.h"
 #include "engine/progress.h"
@@ -137,9 +136,9 @@ int weft_port_open(char name[WEFT_PORT_NAME]) {
 
 // NULL, with a message, if there is none.
 static port *find(const char *name) {
-    weft_list_each (node, &ports)
-        if (!strcmp(WEFT_CONTAINER(node, port, node)->name, name))
-            return WEFT_CONTAINER(node, port, node);
+    weft_list_each_of (port, each, &ports, node)
+        if (!strcmp(each->name, name))
+            return each;
     weft_fail(WEFT_ERR_PORT, "this process has no open port '%.24s...'", name);
     return NULL;
 }
@@ -153,8 +152,8 @@ int weft_port_close(const char *name) {
 }
 
 int weft_ports_close(void) {
-    weft_list_each (node, &ports)
-        close_port(WEFT_CONTAINER(node, port, node));
+    weft_list_each_of (port, each, &ports, node)
+        close_port(each);
     return WEFT_OK;
 }
 

@@ -1,4 +1,3 @@
-#include <sys/epoll.h>
 #include <sys/timerfd.h>
 
 #include "modules/transport/net/net.h"

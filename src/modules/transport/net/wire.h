@@ -5,7 +5,6 @@
 // way through a frame, so idle ones are small. Only the thread that runs the engine may use one.
 #pragma once
 
-#include <sys/types.h>
 #include <sys/uio.h>
 
 #include "engine/frame.h"

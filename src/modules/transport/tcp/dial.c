@@ -1,6 +1,5 @@
 // A rank tries one more of a peer's addresses on each tick, until a greeting (net/greeter.h) proves
 // one. If two ranks' proofs cross, the lower rank declines and the higher accepts.
-#include <sys/epoll.h>
 #include <sys/resource.h>
 
 #include "base/file.h"
@@ -73,8 +72,8 @@ static void on_caller(weft_watch *watch) {
 static void try_next(weft_route *route) {
     const weft_addresses *address = &route->contact.address;
     int choice = (int)(route->tries++ % address->count), made;
-    weft_list_each (node, &route->attempts.handshakes)
-        if (WEFT_CONTAINER(node, weft_handshake, node)->choice == choice)
+    weft_list_each_of (weft_handshake, handshake, &route->attempts.handshakes, node)
+        if (handshake->choice == choice)
             return;
     weft_endpoint endpoint = weft_address_endpoint(address, choice, AF_UNSPEC);
     while ((made = weft_endpoint_dial(&endpoint)) < 0 && errno == EMFILE)

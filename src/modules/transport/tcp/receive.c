@@ -1,6 +1,5 @@
 // All connections are in one epoll set, so a turn costs the same however many there are. But a peer
 // that has spoken twice running is mostly read directly, which saves a system call on each message.
-#include <sys/epoll.h>
 
 #include "engine/progress.h"
 #include "modules/transport/tcp/tcp.h"
@@ -121,8 +120,8 @@ static bool survey(void) {
 bool weft_tcp_look(bool lively) {
     // The helper thread may have to wait for this very core.
     bool moved = weft_rota_count(&weft_tcp_dialling) && weft_net_serve();
-    weft_list_each (node, &held)
-        moved |= receive(WEFT_CONTAINER(node, weft_route, held));
+    weft_list_each_of (weft_route, route, &held, held)
+        moved |= receive(route);
     weft_retransmit_serve();
     moved |= favourite && lively && ++turns % SURVEY_TURNS ? receive(favourite) : survey();
     // No event says when a held frame can go on, so it is offered on every turn.

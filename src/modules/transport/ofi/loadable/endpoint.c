@@ -2,8 +2,6 @@
 
 #include <rdma/fi_errno.h>
 
-#include "engine/progress.h"
-
 enum {
     WINDOW = 32, // operations posted for one peer, which bounds what its provider must buffer
     COMPLETIONS = 16,

@@ -131,8 +131,8 @@ void weft_provider_release(weft_registration *registration) {
 
 void weft_provider_close(void) {
     close_object(weft_provider.endpoint); // ends all operations, so that their memory can go
-    weft_list_each (node, &registrations)
-        weft_provider_release(WEFT_CONTAINER(node, weft_registration, node));
+    weft_list_each_of (weft_registration, registration, &registrations, node)
+        weft_provider_release(registration);
     close_object(weft_provider.queue);
     close_object(weft_provider.vector);
     close_object(weft_provider.domain);
