@@ -90,6 +90,14 @@ static inline void weft_free_scoped(const void *pointer) {
     free(memory);
 }
 
+// Takes a mutex until the end of the scope.
+#define WEFT_HOLD(mutex)                                                                           \
+    __attribute__((cleanup(weft_unlock_scoped), unused)) pthread_mutex_t *held_ = (mutex);         \
+    pthread_mutex_lock(held_)
+static inline void weft_unlock_scoped(pthread_mutex_t **mutex) {
+    pthread_mutex_unlock(*mutex);
+}
+
 // Nanoseconds on the monotonic clock.
 uint64_t weft_now(void);
 

@@ -113,13 +113,12 @@ int weft_boot_start(weft_boot *self) {
 }
 
 void weft_boot_remember(const char *key, const void *value, size_t bytes) {
-    pthread_mutex_lock(&talking);
+    WEFT_HOLD(&talking);
     size_t number = weft_names_add(&keys, key);
     if (number == published.count)
         WEFT_PUSH(published, (entry){0});
     memcpy(published.items[number].value, value, bytes);
     published.items[number].bytes = bytes;
-    pthread_mutex_unlock(&talking);
 }
 
 static int fetch(int rank, const char *key, void *value, size_t *bytes) {
@@ -140,10 +139,8 @@ int weft_boot_put(const char *key, const void *value, size_t bytes) {
     if (strlen(key) > WEFT_BOOT_KEY || bytes > WEFT_BOOT_VALUE)
         return weft_fail(WEFT_ERR_INTERN, "'%s' is too long to publish (%zu bytes)", key, bytes);
     weft_boot_remember(key, value, bytes);
-    pthread_mutex_lock(&talking);
-    int failure = launcher ? launcher->put(key, value, bytes) : WEFT_OK;
-    pthread_mutex_unlock(&talking);
-    return failure;
+    WEFT_HOLD(&talking);
+    return launcher ? launcher->put(key, value, bytes) : WEFT_OK;
 }
 
 int weft_boot_get(int rank, const char *key, void *value, size_t *bytes) {
@@ -168,19 +165,16 @@ static void wait_unlocked(int descriptor) {
 int weft_boot_fence(void (*wait)(int descriptor)) {
     if (!launcher)
         return WEFT_OK;
-    pthread_mutex_lock(&talking);
+    WEFT_HOLD(&talking);
     callers_wait = wait;
-    int failure = launcher->fence(wait_unlocked);
-    pthread_mutex_unlock(&talking);
-    return failure;
+    return launcher->fence(wait_unlocked);
 }
 
 void weft_boot_finish(void) {
-    pthread_mutex_lock(&talking);
+    WEFT_HOLD(&talking);
     if (launcher)
         launcher->finish();
     launcher = NULL;
-    pthread_mutex_unlock(&talking);
 }
 
 void weft_boot_give_up(int status) {

@@ -26,14 +26,13 @@ static void (*callback)(int epoch, void *context);
 static void *callback_context;
 
 static bool take_order(void) {
-    pthread_mutex_lock(&lock);
+    WEFT_HOLD(&lock);
     while (stopped && latest.kind == NOTHING)
         pthread_cond_wait(&arrived, &lock);
     bool any = latest.kind != NOTHING;
     if (any)
         order = latest;
     latest.kind = NOTHING;
-    pthread_mutex_unlock(&lock);
     return any;
 }
 

@@ -132,9 +132,8 @@ static int open_orders(weft_orders **orders) {
         return weft_fail(WEFT_ERR_SYSTEM, "cannot make a descriptor: %m");
     *orders = WEFT_NEW(weft_orders, 1);
     (*orders)->done = done;
-    pthread_mutex_lock(&lock);
+    WEFT_HOLD(&lock);
     weft_list_append(&everyone, &(*orders)->member);
-    pthread_mutex_unlock(&lock);
     return WEFT_OK;
 }
 

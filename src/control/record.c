@@ -9,9 +9,8 @@ const weft_slot *const weft_stack_slots[3] = {&weft_transport_slot, &weft_reliab
                                               &weft_flow_slot};
 
 void weft_shown_copy(void *shown, const void *value, size_t bytes) {
-    pthread_mutex_lock(&weft_records_lock);
+    WEFT_HOLD(&weft_records_lock);
     memcpy(shown, value, bytes);
-    pthread_mutex_unlock(&weft_records_lock);
 }
 
 weft_table weft_table_real(const weft_table *raw) {
@@ -51,12 +50,11 @@ const weft_table *weft_shown_get(const weft_shown *shown, const weft_slot *slot)
 void weft_shown_put(weft_shown *shown, const weft_slot *slot, weft_table *table) {
     weft_table *place = (weft_table *)weft_shown_get(shown, slot), fresh = *table;
     *table = place ? *place : (weft_table){0};
-    pthread_mutex_lock(&weft_records_lock);
+    WEFT_HOLD(&weft_records_lock);
     if (place)
         *place = fresh;
     else
         WEFT_PUSH(*shown, (weft_shown_table){slot, fresh});
-    pthread_mutex_unlock(&weft_records_lock);
 }
 
 static void clear_shown(weft_shown *shown) {
@@ -67,9 +65,8 @@ static void clear_shown(weft_shown *shown) {
 }
 
 static void enlist(weft_list *list, weft_list *member) {
-    pthread_mutex_lock(&weft_records_lock);
+    WEFT_HOLD(&weft_records_lock);
     weft_list_append(list, member);
-    pthread_mutex_unlock(&weft_records_lock);
 }
 
 weft_channel_record *weft_channel_record_of(weft_channel *channel) {

@@ -149,7 +149,7 @@ int weft_server_start(void) {
 }
 
 void weft_server_stop(void) {
-    pthread_mutex_lock(&lock);
+    WEFT_HOLD(&lock);
     weft_helper_unwatch(&door);
     close(door.descriptor);
     door.descriptor = -1;
@@ -158,5 +158,4 @@ void weft_server_stop(void) {
         shutdown(visitors[i]->socket, SHUT_RDWR);
     while (visitor_count)
         pthread_cond_wait(&left, &lock);
-    pthread_mutex_unlock(&lock);
 }

@@ -118,7 +118,7 @@ static void put_comm(weft_chars *json, const weft_comm_record *record) {
 void weft_json_rank(weft_chars *json) {
     weft_json_text(json, "host", weft_self.host);
     weft_json_put(json, "\"pid\":%d", getpid());
-    pthread_mutex_lock(&weft_records_lock);
+    WEFT_HOLD(&weft_records_lock);
     put_labels(json, &weft_steering.labels);
     if (weft_refusals.count)
         weft_json_text(json, "refusal", weft_refusals.text);
@@ -137,7 +137,6 @@ void weft_json_rank(weft_chars *json) {
     for (size_t at = 0; at < weft_findings.count; at += strlen(weft_findings.items + at) + 1)
         weft_json_text(json, NULL, weft_findings.items + at);
     weft_json_put(json, "]");
-    pthread_mutex_unlock(&weft_records_lock);
 }
 
 int weft_json_hosts(weft_chars *json) {

@@ -14,11 +14,10 @@ void (*weft_on_collective_switch)(const weft_comm *comm, const weft_slot *slot);
 static int unsettled_channels, unsettled_collectives;
 
 void weft_note_refusal(int kind) {
-    pthread_mutex_lock(&weft_records_lock);
+    WEFT_HOLD(&weft_records_lock);
     weft_refusals.count++;
     weft_refusals.kind = kind;
     snprintf(weft_refusals.text, sizeof weft_refusals.text, "%s", weft_error_text());
-    pthread_mutex_unlock(&weft_records_lock);
 }
 
 int weft_refused_since(uint64_t before) {

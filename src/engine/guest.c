@@ -31,10 +31,8 @@ static int compare_names(const void *first, const void *second) {
 
 // For any thread: a card itself never moves or changes.
 static const weft_card *card_of(int peer) {
-    pthread_mutex_lock(&changing);
-    const weft_card *card = &guest_at(peer)->card;
-    pthread_mutex_unlock(&changing);
-    return card;
+    WEFT_HOLD(&changing);
+    return &guest_at(peer)->card;
 }
 
 weft_process_name weft_peer_name(int peer) {
@@ -44,11 +42,9 @@ weft_process_name weft_peer_name(int peer) {
 int weft_peer_named(weft_process_name name) {
     if (name.job == weft_self.job)
         return name.rank >= 0 && name.rank < weft_self.boot.size ? (int)name.rank : -1;
-    pthread_mutex_lock(&changing);
+    WEFT_HOLD(&changing);
     guest **found = tfind(&name, &by_name, compare_names);
-    int peer = found ? (*found)->peer : -1;
-    pthread_mutex_unlock(&changing);
-    return peer;
+    return found ? (*found)->peer : -1;
 }
 
 void weft_peer_guest_key(int peer, uint8_t key[WEFT_SIPHASH_BYTES]) {

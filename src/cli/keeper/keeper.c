@@ -61,9 +61,8 @@ void weft_keeper_open_door(weft_door *door) {
 }
 
 void weft_keeper_send(int kind, const void *payload, size_t bytes) {
-    pthread_mutex_lock(&sending);
+    WEFT_HOLD(&sending);
     weft_link_send(warden, kind, payload, bytes);
-    pthread_mutex_unlock(&sending);
 }
 
 void weft_keeper_ship(int link, const weft_keeper_note *step) {

@@ -63,13 +63,13 @@ static bool exchange(int link, const uint8_t *ours, uint8_t *theirs) {
 }
 
 // Each end signs both ends' random numbers, the keeper's rank, and which end it is. It also signs
-// which of the keeper's addresses was dialled: another of them, such as a bridge's, may lead to a
-// stranger, who could otherwise pass the greeting on and keep the link.
-static bool greet(int link, int rank, int choice, bool dials) {
+// the address that was dialled, for the reason given in net/greeter.h.
+static bool greet(int link, int rank, bool dials) {
     struct {
         uint8_t nonces[2][WEFT_SIPHASH_BYTES];
-        int32_t rank, choice, dials;
-    } words = {.rank = rank, .choice = choice};
+        struct in6_addr called;
+        int32_t rank, dials;
+    } words = {.called = weft_socket_ip(link, dials), .rank = rank};
     uint8_t tags[2][WEFT_SIPHASH_BYTES], heard[WEFT_SIPHASH_BYTES];
     tune(link);
     weft_link_patience(link, GREETING_SECONDS);
@@ -85,10 +85,7 @@ static bool greet(int link, int rank, int choice, bool dials) {
 }
 
 bool weft_link_admit(int link) {
-    weft_endpoint own = {0};
-    getsockname(link, &own.any, &(socklen_t){sizeof own});
-    int choice = weft_address_place(&weft_keeper_address, &own.any);
-    return greet(link, weft_self.boot.rank, choice, false);
+    return greet(link, weft_self.boot.rank, false);
 }
 
 // Tries all of the addresses at once. A keeper on a host with no network has none, but loopback.
@@ -107,7 +104,7 @@ int weft_link_dial(const weft_addresses *address, int rank, int *link) {
         for (int i = 0; i < count && *link < 0; i++) {
             if (!tries[i].revents)
                 continue;
-            if (tries[i].revents == POLLOUT && greet(tries[i].fd, rank, i, true))
+            if (tries[i].revents == POLLOUT && greet(tries[i].fd, rank, true))
                 *link = tries[i].fd;
             else
                 close(tries[i].fd);

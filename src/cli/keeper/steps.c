@@ -13,10 +13,9 @@ static pthread_cond_t answered = PTHREAD_COND_INITIALIZER;
 static weft_keeper_note latest;
 
 void weft_steps_done(const weft_keeper_note *done) {
-    pthread_mutex_lock(&lock);
+    WEFT_HOLD(&lock);
     latest = *done;
     pthread_cond_signal(&answered);
-    pthread_mutex_unlock(&lock);
 }
 
 static bool may_time_out(const weft_keeper_note *note) {
@@ -34,13 +33,12 @@ static int fail_late(const weft_keeper_note *note) {
 
 int weft_steps_await(weft_keeper_note *note, uint64_t deadline) {
     struct timespec end = {(time_t)(deadline / 1000000000), (long)(deadline % 1000000000)};
-    pthread_mutex_lock(&lock);
+    WEFT_HOLD(&lock);
     for (int late = 0; !late && latest.serial != note->serial;)
         late = may_time_out(note) ? pthread_cond_clockwait(&answered, &lock, CLOCK_MONOTONIC, &end)
                                   : pthread_cond_wait(&answered, &lock);
     int failure = latest.serial == note->serial ? weft_note_failure(&latest) : fail_late(note);
     note->balance = latest.balance;
-    pthread_mutex_unlock(&lock);
     return failure;
 }
 

@@ -32,7 +32,7 @@ typedef struct {
     unsigned questions;
 } path;
 
-// All of these are under weft_net_lock.
+// All of these are under weft_net_mutex.
 static weft_watch port;
 static int family;
 static weft_addresses own;
@@ -167,10 +167,8 @@ static void on_datagram(weft_watch *watch) {
 static bool look(bool lively) {
     (void)lively;
     weft_retransmit_serve();
-    weft_net_lock();
-    bool moved = read_datagrams();
-    weft_net_unlock();
-    return moved;
+    WEFT_HOLD(&weft_net_mutex);
+    return read_datagrams();
 }
 
 static void prepare(void *contact) {

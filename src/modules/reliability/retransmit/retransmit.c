@@ -69,7 +69,7 @@ void weft_retransmit_serve(void) {
 
 static bool send_frame(weft_link *link, const weft_frame *frame, const void *payload) {
     weft_session *session = WEFT_CONTAINER(link, weft_session, link);
-    weft_net_lock();
+    WEFT_HOLD(&weft_net_mutex);
     bool accepted = weft_sender_add(session, frame, payload);
     session->refused = !accepted;
     bool gather = accepted && frame->bytes <= WEFT_BURST_PAYLOAD &&
@@ -80,7 +80,6 @@ static bool send_frame(weft_link *link, const weft_frame *frame, const void *pay
     if (!gather)
         weft_burst_resume();
     session->channel->loss = (float)session->out.loss;
-    weft_net_unlock();
     return accepted;
 }
 
@@ -147,10 +146,9 @@ void weft_retransmit_release(weft_contact *carrier) {
 
 static weft_link *wrap(weft_channel *channel, const weft_transport *transport, weft_link *lower) {
     (void)transport;
-    weft_net_lock();
+    WEFT_HOLD(&weft_net_mutex);
     weft_session *session = session_of(WEFT_CONTAINER(lower, weft_contact, link));
     session->channel = channel;
-    weft_net_unlock();
     return &session->link;
 }
 

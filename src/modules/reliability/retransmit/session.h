@@ -8,7 +8,7 @@
 //   sender.c      what to send and when: loss detection, time-outs, the congestion window
 //   retransmit.c  the module, packets, and the receiving side
 //
-// All is under weft_net_lock, so the helper thread can send and acknowledge while the rank
+// All is under weft_net_mutex, so the helper thread can send and acknowledge while the rank
 // computes.
 #pragma once
 

@@ -190,10 +190,8 @@ int weft_address_bind(int type, int *descriptor, weft_addresses *address) {
 }
 
 int weft_address_bind_wide(int *descriptor, weft_addresses *address) {
-    weft_net_lock();
-    int failure = bind_free_port(SOCK_STREAM, true, descriptor, address);
-    weft_net_unlock();
-    return failure;
+    WEFT_HOLD(&weft_net_mutex);
+    return bind_free_port(SOCK_STREAM, true, descriptor, address);
 }
 
 static size_t used_bytes(const weft_addresses *address) {
@@ -202,6 +200,14 @@ static size_t used_bytes(const weft_addresses *address) {
 
 int weft_address_list(weft_addresses *address) {
     return list_chosen(job_is_spread(), address);
+}
+
+struct in6_addr weft_socket_ip(int socket, bool far_end) {
+    weft_endpoint end = {0};
+    socklen_t bytes = sizeof end;
+    int failed =
+        far_end ? getpeername(socket, &end.any, &bytes) : getsockname(socket, &end.any, &bytes);
+    return failed || end.any.sa_family == AF_UNIX ? in6addr_any : ip_of(&end.any);
 }
 
 int weft_address_place(const weft_addresses *own, const struct sockaddr *address) {
@@ -250,9 +256,9 @@ static int likelihood(const struct in6_addr *ip) {
 
 bool weft_endpoint_is_own(const weft_endpoint *endpoint) {
     struct in6_addr ip = ip_of(&endpoint->any);
-    weft_net_lock();
+    pthread_mutex_lock(&weft_net_mutex);
     bool listed = (!interface_count && survey(true)) || likelihood(&ip) < 0;
-    weft_net_unlock();
+    pthread_mutex_unlock(&weft_net_mutex);
     return listed || IN6_IS_ADDR_LOOPBACK(&ip) || IN6_IS_ADDR_LINKLOCAL(&ip) ||
            common_bits(&ip, &loopback) >= MAPPED_BITS + 8;
 }

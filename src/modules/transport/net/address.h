@@ -35,7 +35,7 @@ int weft_address_place(const weft_addresses *own, const struct sockaddr *address
 int weft_address_bind(int type, int *descriptor, weft_addresses *address);
 
 // The same for TCP, on every interface wherever the job lies: other jobs may be anywhere. These two
-// take weft_net_lock.
+// take weft_net_mutex.
 int weft_address_bind_wide(int *descriptor, weft_addresses *address);
 bool weft_endpoint_is_own(const weft_endpoint *endpoint); // is an address of this machine
 
@@ -46,7 +46,7 @@ void weft_address_forget(void);
 void weft_address_write(const weft_addresses *address, void *out, size_t *bytes);
 int weft_address_read(weft_addresses *address, const void *in, size_t bytes);
 
-// These two need weft_net_lock. The first leaves in a peer's address what is worth trying from
+// These two need weft_net_mutex. The first leaves in a peer's address what is worth trying from
 // here, likeliest first. The second makes addresses like one that has worked come first hereafter.
 void weft_address_rank(weft_addresses *address, int peer);
 void weft_address_worked(const struct in6_addr *ip);
@@ -59,6 +59,9 @@ socklen_t weft_endpoint_bytes(const weft_endpoint *endpoint);
 
 // Begins a TCP connection, and gives its socket, which does not block; or -1 and errno.
 int weft_endpoint_dial(const weft_endpoint *endpoint);
+
+// The IP address at one end of a connection, or zeros if it has none.
+struct in6_addr weft_socket_ip(int socket, bool far_end);
 
 // Sockets that are dialled or bound here have had this. `local` means over loopback.
 void weft_socket_tune(int socket, bool local);

@@ -19,7 +19,7 @@ typedef struct weft_burst {
     unsigned frames;
 } weft_burst;
 
-// Counts a small frame, and says whether to leave it for `write`. Needs weft_net_lock.
+// Counts a small frame, and says whether to leave it for `write`. Needs weft_net_mutex.
 bool weft_burst_gathers(weft_burst *part);
 
 // Call it after writing, so that the time which that took is not seen as a pause.

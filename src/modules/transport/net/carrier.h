@@ -1,5 +1,5 @@
 // What `retransmit` stands on. A transport that provides WEFT_PACKETS has a `post` (net.h), opens
-// the links of its contacts, and makes these calls. All but the last need weft_net_lock.
+// the links of its contacts, and makes these calls. All but the last need weft_net_mutex.
 #pragma once
 
 #include "modules/transport/net/inbox.h"

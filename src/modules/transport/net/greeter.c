@@ -3,10 +3,6 @@
 enum { HELLO = 1, CHALLENGE, PROOF, WELCOME };
 enum { PROTOCOL = 0x77544302 }; // differs with the version of the wire format, and the byte order
 
-static weft_handshake *handshake_at(weft_list *node) {
-    return WEFT_CONTAINER(node, weft_handshake, node);
-}
-
 // Returns the socket, still open.
 static int finish(weft_handshake *shake) {
     int socket = shake->watch.descriptor;
@@ -21,9 +17,9 @@ void weft_handshake_drop(weft_handshake *shake) {
 }
 
 static void drop_all_but(weft_list *list, const weft_handshake *kept) {
-    weft_list_each (node, list)
-        if (handshake_at(node) != kept)
-            weft_handshake_drop(handshake_at(node));
+    weft_list_each_of (weft_handshake, shake, list, node)
+        if (shake != kept)
+            weft_handshake_drop(shake);
 }
 
 static void fail(weft_handshake *shake, int error) {
@@ -66,6 +62,8 @@ static bool heard_truly(const weft_handshake *shake) {
     const weft_greeting *heard = &shake->heard;
     weft_greeting expected = shake->said.step ? shake->said : *heard;
     expected.step = shake->said.step + 1;
+    if (expected.step == HELLO)
+        expected.called = weft_socket_ip(shake->watch.descriptor, false);
     if (expected.step == CHALLENGE)
         memcpy(expected.nonces[1], heard->nonces[1], sizeof expected.nonces[1]);
     return sign(shake->greeter, &expected) && weft_secrets_equal(&expected, heard, sizeof expected);
@@ -106,6 +104,7 @@ static void on_connect(weft_watch *watch) {
         fail(shake, error);
         return;
     }
+    shake->heard.called = weft_socket_ip(watch->descriptor, true);
     say_next(shake);
     *watch = (weft_watch){watch->descriptor, EPOLLIN, on_greeting};
     weft_watches_add(shake->greeter->set, watch);
@@ -136,7 +135,7 @@ bool weft_greeter_evict(weft_greeter *greeter, int most) {
     weft_list_each (node, &greeter->strangers)
         count++;
     if (count >= most)
-        weft_handshake_drop(handshake_at(greeter->strangers.next));
+        weft_handshake_drop(WEFT_CONTAINER(greeter->strangers.next, weft_handshake, node));
     return count >= most;
 }
 

@@ -16,6 +16,9 @@
 typedef struct {
     uint32_t protocol, step;
     uint8_t nonces[2][16];
+    // What the caller dialled. An address such as a bridge's may lead to a stranger, who could
+    // otherwise pass the greetings on to the listener and keep the connection.
+    struct in6_addr called;
 
     // These are tcp's.
     weft_process_name from, to;

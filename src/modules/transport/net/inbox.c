@@ -75,10 +75,10 @@ static size_t read_into(weft_inbox *inbox, char *out, size_t room) {
 static ssize_t read_arrivals(weft_parser *parser, struct iovec *parts, int count) {
     weft_inbox *inbox = WEFT_CONTAINER(parser, weft_inbox, parser);
     size_t total = 0;
-    weft_net_lock();
+    pthread_mutex_lock(&weft_net_mutex);
     for (int i = 0; i < count; i++)
         total += read_into(inbox, parts[i].iov_base, parts[i].iov_len);
-    weft_net_unlock();
+    pthread_mutex_unlock(&weft_net_mutex);
     return (ssize_t)total;
 }
 
@@ -86,18 +86,18 @@ static ssize_t read_arrivals(weft_parser *parser, struct iovec *parts, int count
 bool weft_inboxes_deliver(void) {
     bool moved = false;
     for (int left = weft_rota_count(&readable); left; left--) {
-        weft_net_lock();
+        pthread_mutex_lock(&weft_net_mutex);
         weft_inbox *inbox = WEFT_CONTAINER(readable.members.next, weft_inbox, readable);
-        weft_net_unlock();
+        pthread_mutex_unlock(&weft_net_mutex);
         weft_parser_state state = weft_parser_advance(&inbox->parser);
         if (state == WEFT_PARSER_INVALID)
             weft_panic("rank %d sent a frame that makes no sense", inbox->parser.peer);
         moved |= state == WEFT_PARSER_MOVED;
-        weft_net_lock();
+        pthread_mutex_lock(&weft_net_mutex);
         weft_rota_leave(&readable, &inbox->readable);
         if (inbox->parser.held || !weft_list_empty(&inbox->ready))
             weft_rota_join(&readable, &inbox->readable);
-        weft_net_unlock();
+        pthread_mutex_unlock(&weft_net_mutex);
     }
     return moved;
 }

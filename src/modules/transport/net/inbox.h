@@ -1,5 +1,6 @@
 // An inbox puts the numbered packets of one peer back in order, and hands the engine the frames of
-// the stream that they form. Any thread may store. Functions need weft_net_lock unless they say so.
+// the stream that they form. Any thread may store. Functions need weft_net_mutex unless they say
+// so.
 #pragma once
 
 #include "base/list.h"

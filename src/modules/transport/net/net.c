@@ -11,19 +11,11 @@ enum { LIVELY = 200 * WEFT_MICROSECOND, BETWEEN_LOOKS = 4 * WEFT_MICROSECOND };
 static const double shortest_timeout = 3, longest_timeout = 100000;
 
 weft_watch weft_net_service = {.descriptor = -1};
+pthread_mutex_t weft_net_mutex = PTHREAD_MUTEX_INITIALIZER;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static double timeout = 30;
 static weft_list networks = WEFT_LIST_EMPTY(networks); // those that listen
 static _Thread_local bool polling;
-
-void weft_net_lock(void) {
-    pthread_mutex_lock(&lock);
-}
-
-void weft_net_unlock(void) {
-    pthread_mutex_unlock(&lock);
-}
 
 void weft_watches_add(int set, weft_watch *watch) {
     struct epoll_event event = {.events = watch->events, .data.ptr = watch};
@@ -42,10 +34,8 @@ bool weft_watches_serve(int set) {
 }
 
 bool weft_net_serve(void) {
-    weft_net_lock();
-    bool due = weft_watches_serve(weft_net_service.descriptor);
-    weft_net_unlock();
-    return due;
+    WEFT_HOLD(&weft_net_mutex);
+    return weft_watches_serve(weft_net_service.descriptor);
 }
 
 static void on_service(weft_watch *watch) {
@@ -121,9 +111,9 @@ static int start_network(weft_network *network) {
 }
 
 int weft_net_listen(weft_network *network) {
-    weft_net_lock();
+    pthread_mutex_lock(&weft_net_mutex);
     int failure = network->member.next ? WEFT_OK : start_network(network);
-    weft_net_unlock();
+    pthread_mutex_unlock(&weft_net_mutex);
     if (weft_list_empty(&networks))
         weft_net_stop();
     return failure;
@@ -145,7 +135,7 @@ static void stop_network(weft_network *network) {
 void weft_net_stop(void) {
     if (weft_net_service.descriptor < 0)
         return;
-    weft_net_lock();
+    WEFT_HOLD(&weft_net_mutex);
     weft_rotas_stop();
     weft_list_each_of (weft_network, network, &networks, member)
         stop_network(network);
@@ -157,7 +147,6 @@ void weft_net_stop(void) {
     weft_address_forget();
     weft_blocks_trim();
     weft_parsers_trim();
-    weft_net_unlock();
 }
 
 void *weft_net_contact(weft_network *network, int peer, const weft_addresses *address) {
@@ -181,14 +170,13 @@ int weft_net_open(weft_network *network, int peer, const void *published, size_t
                   weft_link **link) {
     weft_addresses address;
     WEFT_TRY(weft_address_read(&address, published, bytes));
-    weft_net_lock();
+    WEFT_HOLD(&weft_net_mutex);
     weft_contact *contact = weft_net_contact(network, peer, &address);
     contact->watched |= !link;
     if (link) {
         network->reach(contact);
         *link = &contact->link;
     }
-    weft_net_unlock();
     return WEFT_OK;
 }
 

@@ -67,8 +67,7 @@ int weft_net_open(weft_network *network, int peer, const void *published, size_t
                   weft_link **link);
 void weft_net_stop(void);
 
-void weft_net_lock(void);
-void weft_net_unlock(void);
+extern pthread_mutex_t weft_net_mutex; // "the lock", here and in the transports
 
 // Epoll sets of watches. Adding one again changes its events. The second runs one callback that is
 // due, since that may free the watch of the next, and says whether there was one.

@@ -53,9 +53,8 @@ void weft_rota_visit(weft_rota *rota) {
 bool weft_rota_serve(weft_rota *rota) {
     if (!weft_rota_count(rota))
         return false;
-    weft_net_lock();
+    WEFT_HOLD(&weft_net_mutex);
     weft_rota_visit(rota);
-    weft_net_unlock();
     return true;
 }
 

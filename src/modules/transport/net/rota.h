@@ -1,5 +1,6 @@
 // A rota is a list whose members the helper thread visits, again and again, until they leave it.
-// A member is a weft_list, zeroed while it is out. Functions need weft_net_lock unless they say so.
+// A member is a weft_list, zeroed while it is out. Functions need weft_net_mutex unless they say
+// so.
 #pragma once
 
 #include "base/list.h"

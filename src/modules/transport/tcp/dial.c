@@ -202,9 +202,8 @@ int weft_tcp_dial_invite(weft_addresses *wide) {
     if (guest_listener.descriptor >= 0)
         return WEFT_OK;
     WEFT_TRY(weft_address_bind_wide(&guest_listener.descriptor, wide));
-    weft_net_lock();
+    WEFT_HOLD(&weft_net_mutex);
     weft_watches_add(callers.set, &guest_listener);
-    weft_net_unlock();
     return WEFT_OK;
 }
 

@@ -52,9 +52,9 @@ static ssize_t read_socket(weft_parser *parser, struct iovec *parts, int count) 
 static bool take_aside(weft_parser *parser, const weft_frame *frame, const void *payload) {
     weft_route *route = WEFT_CONTAINER(parser, weft_route, parser);
     if (frame->kind == WEFT_FRAME_RETRANSMIT) {
-        weft_net_lock();
+        pthread_mutex_lock(&weft_net_mutex);
         bool sound = weft_retransmit_take(&route->contact, frame, payload);
-        weft_net_unlock();
+        pthread_mutex_unlock(&weft_net_mutex);
         return sound;
     }
     if (frame->word[0] != parser->frames)
@@ -67,7 +67,7 @@ static bool take_aside(weft_parser *parser, const weft_frame *frame, const void 
 // Bytes that are not frames end a connection just as a reset does.
 static void end_connection(weft_route *route) {
     weft_parser_reset(&route->parser);
-    weft_net_lock();
+    pthread_mutex_lock(&weft_net_mutex);
     if (route->reading == route->socket)
         weft_tcp_disconnected(route);
     epoll_ctl(set, EPOLL_CTL_DEL, route->reading, NULL);
@@ -75,7 +75,7 @@ static void end_connection(weft_route *route) {
     memmove(route->sockets.items, route->sockets.items + 1, --route->sockets.count * sizeof(int));
     weft_tcp.wanted--;
     read_oldest(route);
-    weft_net_unlock();
+    pthread_mutex_unlock(&weft_net_mutex);
     if (weft_is_guest(route->contact.peer))
         weft_guest_lost(route->contact.peer);
 }
@@ -94,11 +94,10 @@ static bool receive(weft_route *route) {
 }
 
 static void unblock(weft_route *route) {
-    weft_net_lock();
+    WEFT_HOLD(&weft_net_mutex);
     route->blocked = false;
     weft_tcp_rewatch(route);
     weft_tcp_write(route);
-    weft_net_unlock();
 }
 
 static bool survey(void) {

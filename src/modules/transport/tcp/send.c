@@ -112,7 +112,7 @@ void weft_tcp_write_burst(weft_burst *part) {
 bool weft_tcp_send(weft_link *link, const weft_frame *frame, const void *payload) {
     weft_route *route = WEFT_CONTAINER(link, weft_route, contact.link);
     bool accepted = true, gather = false;
-    weft_net_lock();
+    pthread_mutex_lock(&weft_net_mutex);
     if (weft_unlikely(frame->kind == WEFT_FRAME_TAKEOVER) &&
         !weft_retransmit_is_drained(&route->contact)) {
         // The peer would hold it, and with it the packets behind it that it is waiting for.
@@ -130,7 +130,7 @@ bool weft_tcp_send(weft_link *link, const weft_frame *frame, const void *payload
         route->frames += accepted;
         settle(route);
     }
-    weft_net_unlock();
+    pthread_mutex_unlock(&weft_net_mutex);
     if (!gather)
         weft_burst_resume();
     return accepted;

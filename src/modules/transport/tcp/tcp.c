@@ -10,19 +10,17 @@
 static void pace_link(weft_link *link, double rate) {
     weft_route *route = WEFT_CONTAINER(link, weft_route, contact.link);
     uint64_t limit = rate < (double)INT64_MAX ? (uint64_t)rate + 1 : UINT64_MAX;
-    weft_net_lock();
+    WEFT_HOLD(&weft_net_mutex);
     if (route->socket >= 0)
         setsockopt(route->socket, SOL_SOCKET, SO_MAX_PACING_RATE, &limit, sizeof limit);
-    weft_net_unlock();
 }
 
 // A segment that the peer then reports twice was only late.
 static uint32_t count_losses(weft_link *link) {
     const weft_route *route = WEFT_CONTAINER(link, weft_route, contact.link);
     struct tcp_info state = {0};
-    weft_net_lock();
+    WEFT_HOLD(&weft_net_mutex);
     getsockopt(route->socket, IPPROTO_TCP, TCP_INFO, &state, &(socklen_t){sizeof state});
-    weft_net_unlock();
     return state.tcpi_total_retrans - state.tcpi_dsack_dups;
 }
 
@@ -177,7 +175,7 @@ static int invite(void *address, size_t *bytes) {
 // If the peer writes to a closed socket, the kernel forgets what that socket had yet to deliver.
 // Loopback loses nothing, so there it need not wait for acknowledgements, which are delayed.
 static bool delivered(int peer) {
-    weft_net_lock();
+    WEFT_HOLD(&weft_net_mutex);
     const weft_route *route = weft_net_find(&weft_tcp, peer);
     int queued = route && weft_rota_joined(&route->dialling);
     if (route && route->socket >= 0) {
@@ -185,7 +183,6 @@ static bool delivered(int peer) {
               weft_address_is_loopback(&route->contact.address) ? SIOCOUTQNSD : SIOCOUTQ, &queued);
         queued |= route->out_end != route->out_begin;
     }
-    weft_net_unlock();
     return !queued;
 }
 

@@ -15,7 +15,7 @@
 #include "modules/transport/net/carrier.h"
 #include "modules/transport/net/greeter.h"
 
-// All that this process has to do with one peer. It is under weft_net_lock, as far as `parser`.
+// All that this process has to do with one peer. It is under weft_net_mutex, as far as `parser`.
 typedef struct {
     weft_contact contact;
     int socket;          // the connection that is written to, or -1

@@ -126,10 +126,9 @@ void weft_ofi_attend(void) {
 
 static bool look(bool lively) {
     (void)lively;
-    weft_net_lock();
+    WEFT_HOLD(&weft_net_mutex);
     bool moved = weft_ofi_advance();
     moved |= weft_reads_deliver();
-    weft_net_unlock();
     return moved;
 }
 
@@ -173,10 +172,10 @@ static int listen_once(void *address, size_t *bytes) {
 }
 
 static int open_link(int number, const void *address, size_t bytes, weft_link **link) {
-    weft_net_lock();
+    pthread_mutex_lock(&weft_net_mutex);
     weft_ofi_peer *peer = weft_net_contact(&weft_ofi_network, number, NULL);
     int failure = weft_ofi_learn(peer, address, bytes);
-    weft_net_unlock();
+    pthread_mutex_unlock(&weft_net_mutex);
     if (link)
         *link = &peer->contact.link;
     return failure;

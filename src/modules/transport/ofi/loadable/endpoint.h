@@ -9,7 +9,7 @@
 // their numbers. Nor is progress: when the engine is not polling, the helper thread does. It copies
 // packets out as they come, so a rank that computes still answers, and stalls no shared queue.
 //
-// libfabric is called only under weft_net_lock. Functions here need it unless they say otherwise.
+// libfabric is called only under weft_net_mutex. Functions here need it unless they say otherwise.
 #pragma once
 
 #include <rdma/fabric.h>

@@ -109,7 +109,7 @@ static packet *open_packet(weft_ofi_peer *peer) {
 
 static bool send_frame(weft_link *link, const weft_frame *frame, const void *payload) {
     weft_ofi_peer *peer = WEFT_CONTAINER(link, weft_ofi_peer, contact.link);
-    weft_net_lock();
+    pthread_mutex_lock(&weft_net_mutex);
     bool accepted = peer->packets < MOST_UNPOSTED &&
                     (weft_provider.sending < MOST_SENDING || (!peer->packets && !peer->posted));
     if (accepted) {
@@ -126,7 +126,7 @@ static bool send_frame(weft_link *link, const weft_frame *frame, const void *pay
             weft_ofi_advance();
         weft_ofi_attend();
     }
-    weft_net_unlock();
+    pthread_mutex_unlock(&weft_net_mutex);
     weft_burst_resume();
     return accepted;
 }

@@ -29,16 +29,15 @@ typedef struct transfer {
 static weft_rota finished;
 
 static void close_region(weft_region *region) {
-    weft_net_lock();
+    WEFT_HOLD(&weft_net_mutex);
     weft_provider_release(&WEFT_CONTAINER(region, exposure, region)->registration);
     weft_provider.exposures--;
-    weft_net_unlock();
 }
 
 weft_region *weft_reads_expose(const void *base, size_t bytes, bool writable) {
     uint64_t access = FI_REMOTE_READ | (writable ? FI_REMOTE_WRITE : 0);
     exposure *exposed = weft_alloc(sizeof *exposed);
-    weft_net_lock();
+    WEFT_HOLD(&weft_net_mutex);
     int failure = weft_provider_register(&exposed->registration, base, bytes, access);
     if (!failure) {
         bool virtual = weft_provider.info->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
@@ -46,7 +45,6 @@ weft_region *weft_reads_expose(const void *base, size_t bytes, bool writable) {
         exposed->region = (weft_region){virtual ? (uintptr_t)base : 0, key, close_region};
         weft_provider.exposures++;
     }
-    weft_net_unlock();
     return failure ? NULL : &exposed->region;
 }
 
@@ -96,7 +94,7 @@ static void on_moved(weft_ofi_operation *operation, size_t bytes) {
 bool weft_reads_begin(const weft_ofi_copy *copy) {
     transfer *whole = weft_alloc(sizeof *whole);
     *whole = (transfer){.copy = *copy, .missing = copy->bytes};
-    weft_net_lock();
+    WEFT_HOLD(&weft_net_mutex);
     int failure = weft_provider_register(&whole->registration, copy->local, copy->bytes,
                                          copy->write ? FI_WRITE : FI_READ);
     for (int i = 0; !failure && i < PIECES_AT_ONCE; i++) {
@@ -108,7 +106,6 @@ bool weft_reads_begin(const weft_ofi_copy *copy) {
         ask_for_more(&whole->pieces[i]);
     }
     weft_ofi_attend();
-    weft_net_unlock();
     return !failure;
 }
 
@@ -119,9 +116,9 @@ bool weft_reads_deliver(void) {
         weft_ofi_copy copy = whole->copy;
         weft_rota_leave(&finished, &whole->member);
         weft_provider_release(&whole->registration);
-        weft_net_unlock();
+        pthread_mutex_unlock(&weft_net_mutex);
         copy.done(copy.request);
-        weft_net_lock();
+        pthread_mutex_lock(&weft_net_mutex);
     }
     return any;
 }
