@@ -82,6 +82,15 @@ void *weft_resize(void *memory, size_t count, size_t size);
 char *weft_copy_text(const char *text);
 WEFT_PRINTF(1) char *weft_format(const char *format, ...);
 
+// In a function whose arguments end with `format, ...`: prints them as snprintf would.
+#define WEFT_PRINT_ARGUMENTS(text, room, format)                                                   \
+    do {                                                                                           \
+        va_list arguments_;                                                                        \
+        va_start(arguments_, format);                                                              \
+        vsnprintf(text, room, format, arguments_);                                                 \
+        va_end(arguments_);                                                                        \
+    } while (0)
+
 // Declares a pointer whose memory is freed when it goes out of scope. Initialise it.
 #define WEFT_SCOPED __attribute__((cleanup(weft_free_scoped)))
 static inline void weft_free_scoped(const void *pointer) {

@@ -8,10 +8,7 @@ void (*weft_panic_handler)(const char *message);
 
 int weft_fail(int kind, const char *format, ...) {
     char message[MESSAGE_BYTES];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
+    WEFT_PRINT_ARGUMENTS(message, sizeof message, format);
     memcpy(latest, message, strlen(message) + 1);
     return kind;
 }
@@ -22,10 +19,7 @@ const char *weft_error_text(void) {
 
 void weft_panic(const char *format, ...) {
     char message[MESSAGE_BYTES];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
+    WEFT_PRINT_ARGUMENTS(message, sizeof message, format);
     if (weft_panic_handler)
         weft_panic_handler(message);
     fprintf(stderr, "weft: %s\n", message);

@@ -3,10 +3,7 @@
 weft_local_address weft_local_name(const char *format, ...) {
     weft_local_address address = {.name.sun_family = AF_UNIX};
     char *text = address.name.sun_path + 1;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof address.name.sun_path - 1, format, arguments);
-    va_end(arguments);
+    WEFT_PRINT_ARGUMENTS(text, sizeof address.name.sun_path - 1, format);
     address.length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(text));
     return address;
 }

@@ -1,4 +1,3 @@
-#include "base/setting.h"
 #include "cli/command.h"
 
 static const char *output_path;

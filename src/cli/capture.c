@@ -1,6 +1,3 @@
-#include <sys/mman.h>
-#include <sys/wait.h>
-
 #include "base/words.h"
 #include "cli/command.h"
 

@@ -6,10 +6,7 @@
 
 void weft_json_put(weft_chars *json, const char *format, ...) {
     char piece[256]; // has no text of a user's
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(piece, sizeof piece, format, arguments);
-    va_end(arguments);
+    WEFT_PRINT_ARGUMENTS(piece, sizeof piece, format);
     if (json->count && !strchr("[{", json->items[json->count - 1]) && !strchr("]}", *piece))
         WEFT_PUSH(*json, ',');
     WEFT_EXTEND(*json, piece, strlen(piece));

@@ -22,8 +22,7 @@ static bool shares_memory(const weft_window *window) {
 static void each_region(weft_memory_visitor *visit, weft_memory_visitor *visit_others) {
     weft_memory_each(visit);
     weft_exposures_move();
-    weft_list_each (node, &weft_windows) {
-        weft_window *window = WEFT_CONTAINER(node, weft_window, member);
+    weft_list_each_of (weft_window, window, &weft_windows, member) {
         weft_memory_visitor *chosen = window->rank ? visit_others : visit;
         if (shares_memory(window) && chosen)
             chosen(window->shares->memory, window->shares->bytes, &window->shares->offset);

@@ -122,11 +122,9 @@ void weft_move_park(void) {
     parked = true;
     was_leaving = weft_leaving;
     weft_leaving = true;
-    weft_list_each (node, &weft_windows) {
-        weft_window *window = WEFT_CONTAINER(node, weft_window, member);
+    weft_list_each_of (weft_window, window, &weft_windows, member)
         if (weft_comm_moving(window->comm))
             weft_window_unmap(window);
-    }
     if (is_mover())
         weft_carry_protect();
     clocks_apart = (int64_t)weft_now() - wall_clock();

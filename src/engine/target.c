@@ -95,8 +95,7 @@ void weft_window_choose(weft_window *window) {
 
 void weft_window_unmap(weft_window *window) {
     weft_window_choose(window);
-    weft_list_each (node, &window->used) {
-        weft_target *target = WEFT_CONTAINER(node, weft_target, in_used);
+    weft_list_each_of (weft_target, target, &window->used, in_used) {
         if (target->memory && target->rank != window->rank && !window->shares)
             weft_memory_unmap(target->memory, (size_t)target->bytes);
         target->memory = NULL;

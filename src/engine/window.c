@@ -116,8 +116,8 @@ static void destroy_target(weft_target *target) {
 
 void weft_window_destroy(weft_window *window) {
     weft_window_unmap(window);
-    weft_list_each (node, &window->used)
-        destroy_target(WEFT_CONTAINER(node, weft_target, in_used));
+    weft_list_each_of (weft_target, target, &window->used, in_used)
+        destroy_target(target);
     weft_exposure_destroy(window);
     if (window->flavour == WEFT_WINDOW_ALLOCATED && window->base)
         weft_memory_free(window->base);

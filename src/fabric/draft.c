@@ -20,10 +20,7 @@ static int add_node(weft_fabric *draft, const char *name, int owner) {
 
 int weft_draft_switch(weft_fabric *draft, const char *format, ...) {
     char name[WEFT_MAX_NAME + 1];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(name, sizeof name, format, arguments);
-    va_end(arguments);
+    WEFT_PRINT_ARGUMENTS(name, sizeof name, format);
     draft->switches++;
     return add_node(draft, name, WEFT_NO_ADAPTER);
 }

@@ -9,10 +9,7 @@ void weft_add_fault(weft_fabric *fabric, const char *format, ...) {
     if (fabric->faults.count > LISTED_FAULTS)
         return;
     if (fabric->faults.count < LISTED_FAULTS) {
-        va_list arguments;
-        va_start(arguments, format);
-        vsnprintf(text, sizeof text, format, arguments);
-        va_end(arguments);
+        WEFT_PRINT_ARGUMENTS(text, sizeof text, format);
     }
     weft_names_add(&fabric->faults, text);
 }

@@ -68,8 +68,7 @@ static void partition_arrived(weft_request *message) {
         state->pending[first / each] -= next - first;
     }
     request->bytes += message->bytes;
-    if (message->error)
-        weft_request_fail(request, weft_request_take_error(message));
+    weft_request_fail(request, weft_request_take_error(message));
     weft_request_release(message);
     weft_request_step(request);
 }

@@ -23,9 +23,7 @@ int weft_blamed(const weft_request *request, int error) {
 
 static void pass_on_error(weft_request *inner) {
     weft_request *outer = inner->owner;
-    int error = weft_request_take_error(inner);
-    if (error)
-        weft_request_fail(outer, error);
+    weft_request_fail(outer, weft_request_take_error(inner));
     weft_request_release(inner);
     weft_request_step(outer);
 }

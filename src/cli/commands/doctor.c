@@ -2,11 +2,9 @@
 // be slow or not run on Weft at all; a note, that something optional is missing.
 #include <sys/prctl.h>
 #include <sys/uio.h>
-#include <sys/wait.h>
 
 #include "base/load.h"
 #include "base/processors.h"
-#include "base/setting.h"
 #include "cli/command.h"
 #include "cli/install.h"
 #include "cli/keeper/image.h"

@@ -22,10 +22,7 @@ static void signal_ranks(int signal) {
 void weft_run_end(int status, const char *format, ...) {
     if (weft_run.ending)
         return;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(weft_run.message, sizeof weft_run.message, format, arguments);
-    va_end(arguments);
+    WEFT_PRINT_ARGUMENTS(weft_run.message, sizeof weft_run.message, format);
     weft_run.ending = true;
     weft_run.status = status;
     weft_run.deadline = weft_deadline(failure_grace);

@@ -1,7 +1,6 @@
 #include "cli/commands/steering/visit.h"
 
 #include "base/file.h"
-#include "base/setting.h"
 #include "cli/install.h"
 #include "control/server.h"
 #include "fabric/hostlist.h"
