@@ -28,6 +28,16 @@ void weft_stream(char *place, const weft_data *data, size_t offset, size_t bytes
     _mm_sfence();
 }
 
+void weft_stream_out(char *to, const char *from, size_t bytes) {
+    size_t head = WEFT_MIN(bytes, -(uintptr_t)to % WEFT_LINE);
+    size_t lines = __builtin_cpu_supports("avx") ? (bytes - head) & -(size_t)WEFT_LINE : 0;
+    memcpy(to, from, head);
+    if (lines)
+        stream_lines(to + head, from + head, lines);
+    memcpy(to + head + lines, from + head + lines, bytes - head - lines);
+    _mm_sfence();
+}
+
 // Streaming also costs the reader a trip to memory, so it must win by a wide margin. It takes two
 // trials in a row to change, since an interrupt can spoil one.
 void weft_copier_try(weft_copier *copier, char *lines) {
@@ -58,6 +68,10 @@ void weft_copier_try(weft_copier *copier, char *lines) {
 // Other processors have no such stores, or switch to them by themselves.
 void weft_stream(char *place, const weft_data *data, size_t offset, size_t bytes) {
     weft_data_read(data, offset, place, bytes);
+}
+
+void weft_stream_out(char *to, const char *from, size_t bytes) {
+    memcpy(to, from, bytes);
 }
 
 void weft_copier_try(weft_copier *copier, char *lines) {

@@ -1,5 +1,6 @@
 #include "engine/schedule.h"
 
+#include "engine/copier.h"
 #include "engine/message.h"
 
 void weft_schedule_fail(weft_schedule *schedule, int kind) {
@@ -73,7 +74,7 @@ WEFT_INLINE void copy(weft_schedule *schedule, const weft_data *to, const weft_d
     if (weft_unlikely(bytes < from->bytes || (bytes < to->bytes && !schedule->lenient)))
         weft_schedule_mismatch(schedule, schedule->team->comm->rank, from->bytes, to->bytes);
     if (!from->type)
-        weft_data_write(to, 0, from->base, bytes);
+        weft_block_write(to, 0, from->base, bytes);
     else if (!to->type)
         weft_data_read(from, 0, to->base, bytes);
     else

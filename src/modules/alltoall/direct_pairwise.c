@@ -23,7 +23,7 @@ static void meet(weft_schedule *schedule, weft_board *board, const weft_call *ca
             weft_board_read(schedule, board, partner, in.bytes);
             board->tray = weft_board_note(board, partner)->tray;
             if (!schedule->error)
-                weft_data_write(&in, done, weft_board_tray(board, board->tray), bytes);
+                weft_block_write(&in, done, weft_board_tray(board, board->tray), bytes);
         }
         weft_board_finish(board, schedule->size == 2);
     }
