@@ -22,6 +22,7 @@ build: configure
 	@cmake --build $(BUILD) -j $(JOBS) --target src/all
 
 # Only migration needs it, so nothing else stops where it cannot be had.
+## make criu          puts CRIU, which moves ranks, in the build's tree
 criu:
 	@tools/setup-criu $(BUILD)/libexec/weft || echo "setup: going on without CRIU" >&2
 
@@ -59,6 +60,7 @@ sanitize: export ASAN_OPTIONS = intercept_tls_get_addr=0
 sanitize:
 	$(MAKE) test BUILD=$(BUILD)-asan CMAKE_FLAGS="$(CMAKE_FLAGS) -DWEFT_SANITIZE=address,undefined"
 
+## make fuzz          runs each parser under libFuzzer, briefly
 fuzz:
 	@tools/setup lint
 	$(MAKE) configure BUILD=$(BUILD)-fuzz CMAKE_FLAGS="$(CMAKE_FLAGS) -DCMAKE_C_COMPILER=clang \
@@ -97,23 +99,25 @@ aarch64:
 	$(MAKE) test BUILD=$(BUILD)-aarch64 CTEST_FLAGS="-R '$(EMULATED)' $(CTEST_FLAGS)" \
 	    CMAKE_FLAGS="$(CMAKE_FLAGS) -DCMAKE_SYSROOT=$(SYSROOT) -DWEFT_WERROR=ON"
 
-# A build with shared memory alone. To be quick it is not optimised, which misleads some warnings.
+# To be quick this build is not optimised, which misleads some warnings.
+## make minimal       builds and tests Weft with shared memory alone
 minimal:
 	$(MAKE) configure BUILD=$(BUILD)-minimal CMAKE_FLAGS="$(CMAKE_FLAGS) -DCMAKE_BUILD_TYPE=Plain -DWEFT_WERROR=OFF \
 	    -DWEFT_MODULES='transport=shm reliability=none filter=none reduce=direct'"
 	@cmake --build $(BUILD)-minimal -j $(JOBS) --target mpiexec weft_command mpi_messages
 	tests/minimal $(BUILD)-minimal
 
+## make conformance   runs MPICH's test suite
 conformance: build
 	@tools/setup conformance
 	python3 -B tests/conformance/run.py --build $(BUILD) $(CONFORMANCE_FLAGS)
 
-# Programs that others built for MPICH. To run some: make ecosystem PARTS="hdf5 scalapack/xdlu"
+## make ecosystem     runs programs that others built for MPICH; some of them: PARTS=hdf5
 ecosystem: build
 	@tools/setup ecosystem
 	python3 -B tests/ecosystem/run.py --build $(BUILD) $(ECOSYSTEM_FLAGS) $(PARTS)
 
-# The long form of the test that moves ranks at random.
+## make moves         as root, moves ranks at random under checked traffic
 moves: build criu
 	@tools/setup test
 	WEFT_TEST_MOVES=50 WEFT_TEST_BUILD=$(BUILD) pytest-3 -p no:cacheprovider \
