@@ -1,8 +1,8 @@
-// The frame of the `weft` program. A command is one constant struct, in a file of its own under
-// commands/, and one line in commands/list.h. The frame reads the command line, prints help, and
-// shows the command's result as tables or, with --json, as one object. It exits 0 on success, 2 if
-// the command fails with WEFT_ERR_INPUT, and 1 on any other failure. A process runs one command
-// once, so a command may keep what it opens in a static variable and never free it.
+// The frame of the `weft` program. A command is one constant struct, in a file under commands/, and
+// one line in commands/list.h. The frame reads the command line, prints help, and shows the
+// command's result as tables or, with --json, as one object. It exits 0 on success, 2 if the
+// command fails with WEFT_ERR_INPUT, and 1 on any other failure. A process runs one command once,
+// so a command may keep what it opens in a static variable and never free it.
 #pragma once
 
 #include <jansson.h>

@@ -3,7 +3,7 @@
 #include "engine/rma.h"
 
 static struct sigaction programs_action;
-static _Atomic bool travelling;
+static _Atomic bool travelling; // cleared after the memory is back, which frees hold_thread
 static int failure;
 
 // The faulting instruction runs again afterwards. If the fault was a real one, it then gets the

@@ -1,7 +1,7 @@
 #include "cli/keeper/keeper.h"
 
 _Atomic bool weft_directory_renewed;
-static _Atomic bool finished;
+static _Atomic bool finished; // tells watch_launcher that a hang-up is no longer a failure
 static weft_door door;
 
 int weft_directory_dial(int rank, int *link) {
