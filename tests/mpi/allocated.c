@@ -1,5 +1,6 @@
 // ranks: 2
 // env: WEFT_PROTOCOL=single-copy
+// local: one rank reads the other's memory while that one computes
 // Large messages from and to memory that MPI_Alloc_mem gave, which the other rank maps.
 #include <mpi.h>
 #include <sched.h>
