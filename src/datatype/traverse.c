@@ -17,7 +17,7 @@ int weft_type_walk(const weft_type *type, size_t offset, size_t bytes, weft_run_
 
 int64_t weft_type_place(const weft_type *type, size_t position) {
     WEFT_CURSOR(cursor, type, position, 1, WEFT_BY_RUNS);
-    weft_span run;
+    weft_span run = {0};
     weft_cursor_next(&cursor, &run);
     return run.origin;
 }
