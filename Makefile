@@ -31,8 +31,10 @@ demo: build
 	@PATH="$$(realpath $(BUILD))/bin:$$PATH" examples/demo $(BUILD)/demo
 
 ## make test          runs the tests; some of them: CTEST_FLAGS="-R system/"
-test: configure criu
-	@tools/setup test
+# Configuring looks for pytest, so it comes after the set-up.
+test:
+	@tools/setup build test
+	@$(MAKE) --no-print-directory configure criu
 	@cmake --build $(BUILD) -j $(JOBS)
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure $(CTEST_FLAGS)
 
