@@ -1,5 +1,6 @@
 // The loops of the predefined operations. Those that a processor can vectorise are compiled once
 // for each instruction set, and the table is filled with the widest that this processor has.
+#include "base/copy.h"
 #include "datatype/format.h"
 #include "datatype/op.h"
 
@@ -143,7 +144,7 @@ ORDERED(DEFINE_VECTOR, baseline, I128)
     static void REPLACE_##format(void *out, const void *a, const void *b, size_t count) {          \
         (void)b;                                                                                   \
         if (out != a && count)                                                                     \
-            memcpy(out, a, count * sizeof(format_##format));                                       \
+            weft_copy(out, a, count * sizeof(format_##format));                                       \
     }                                                                                              \
     static void NO_OP_##format(void *out, const void *a, const void *b, size_t count) {            \
         REPLACE_##format(out, b, a, count);                                                        \

@@ -1,5 +1,6 @@
 // Gathering and scattering. Each function is written once for both directions, and the compiler
 // makes a copy for each direction and for each common size of block.
+#include "base/copy.h"
 #include "datatype/cursor.h"
 
 enum {
@@ -8,29 +9,14 @@ enum {
     COPY_BYTES = 8192,
 };
 
-WEFT_INLINE void copy_ends(char *to, const char *from, size_t bytes, size_t end) {
-    memcpy(to, from, end);
-    memcpy(to + bytes - end, from + bytes - end, end);
-}
-
-// A short run is copied as its two ends, which may overlap, to save a call.
+// The compiler makes plain loads and stores of a memcpy whose size it knows.
 WEFT_INLINE void move(bool packing, char *packed, char *memory, size_t bytes) {
     char *to = packing ? packed : memory;
     const char *from = packing ? memory : packed;
-    if (__builtin_constant_p(bytes) || bytes > 64)
+    if (__builtin_constant_p(bytes))
         memcpy(to, from, bytes);
-    else if (bytes > 32)
-        copy_ends(to, from, bytes, 32);
-    else if (bytes >= 16)
-        copy_ends(to, from, bytes, 16);
-    else if (bytes >= 8)
-        copy_ends(to, from, bytes, 8);
-    else if (bytes >= 4)
-        copy_ends(to, from, bytes, 4);
-    else if (bytes >= 2)
-        copy_ends(to, from, bytes, 2);
     else
-        *to = *from;
+        weft_copy(to, from, bytes);
 }
 
 // Blocks of one size, `step` apart in the stream, and in memory at `offsets` or `stride` apart.
@@ -165,7 +151,7 @@ void weft_pack(void *packed, const void *base, const weft_type *type, size_t off
     if (!is_one_run(type, offset + bytes))
         move_range(true, packed, base, type, offset, bytes);
     else if (bytes)
-        memcpy(packed, weft_address(base, type->first + offset), bytes);
+        weft_copy(packed, weft_address(base, type->first + offset), bytes);
 }
 
 void weft_unpack(void *base, const weft_type *type, size_t offset, const void *packed,
@@ -173,7 +159,7 @@ void weft_unpack(void *base, const weft_type *type, size_t offset, const void *p
     if (!is_one_run(type, offset + bytes))
         move_range(false, (char *)packed, base, type, offset, bytes);
     else if (bytes)
-        memcpy(weft_address(base, type->first + offset), packed, bytes);
+        weft_copy(weft_address(base, type->first + offset), packed, bytes);
 }
 
 void weft_type_copy(void *to, const weft_type *to_type, const void *from,

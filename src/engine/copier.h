@@ -40,16 +40,13 @@ WEFT_INLINE void weft_copier_write(weft_copier *copier, char *place, size_t room
     weft_data_read(data, offset, place, bytes);
 }
 
-// A memcpy past the caches.
-void weft_stream_out(char *to, const char *from, size_t bytes);
-
 // Like weft_data_write, to one block of a collective. Blocks this large would not stay in the
 // caches anyway, so reading their lines in order to write them would be a waste.
 enum { WEFT_UNCACHED_BLOCK = 4 << 20 };
 WEFT_INLINE void weft_block_write(const weft_data *data, size_t offset, const void *in,
                                   size_t bytes) {
     if (weft_unlikely(data->bytes >= WEFT_UNCACHED_BLOCK) && !data->type && bytes)
-        weft_stream_out(data->base + offset, in, bytes);
+        weft_copy_uncached(data->base + offset, in, bytes);
     else
         weft_data_write(data, offset, in, bytes);
 }

@@ -1,6 +1,7 @@
 // A buffer as the engine sees it: a stream of bytes, of which any range can be read or written.
 #pragma once
 
+#include "base/copy.h"
 #include "datatype/type.h"
 
 typedef struct {
@@ -18,19 +19,6 @@ WEFT_INLINE weft_data weft_data_of(const void *base, int64_t count, weft_type *t
     if (weft_likely(weft_type_is_run(type, (size_t)count)))
         return weft_data_bytes(weft_address(base, type->true_lb), bytes);
     return (weft_data){(char *)base, type, bytes};
-}
-
-// memcpy, without the call for the smallest sizes, and accepting NULL for no bytes.
-WEFT_INLINE void weft_copy(void *to, const void *from, size_t bytes) {
-    if (bytes >= 8 && bytes <= 16) {
-        memcpy(to, from, 8);
-        memcpy((char *)to + bytes - 8, (const char *)from + bytes - 8, 8);
-    } else if (bytes >= 4 && bytes < 8) {
-        memcpy(to, from, 4);
-        memcpy((char *)to + bytes - 4, (const char *)from + bytes - 4, 4);
-    } else if (bytes) {
-        memcpy(to, from, bytes);
-    }
 }
 
 WEFT_INLINE void weft_data_read(const weft_data *data, size_t offset, void *out, size_t bytes) {

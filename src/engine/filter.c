@@ -30,7 +30,7 @@ void weft_filter_encode(weft_frame *frame, void *payload) {
         if (!filter)
             continue;
         frame->bytes = (uint32_t)filter->encode(frame, payload, encoded, room);
-        memcpy(payload, encoded, frame->bytes);
+        weft_copy(payload, encoded, frame->bytes);
     }
 }
 

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <sys/uio.h>
 
+#include "base/copy.h"
 #include "engine/engine.h"
 #include "engine/memory.h"
 #include "engine/peer.h"
@@ -53,7 +54,7 @@ static bool copy_in_file(char *local, uint64_t offset, size_t bytes, bool writin
             return false;
         for (size_t at = 0; writing && at < part; at += FAULT_AROUND)
             (void)*(volatile char *)(there + at);
-        memcpy(writing ? there : local + done, writing ? local + done : there, part);
+        weft_copy(writing ? there : local + done, writing ? local + done : there, part);
     }
     return true;
 }
@@ -101,6 +102,6 @@ bool weft_host_copy(int peer, void *local, uint64_t remote, size_t bytes, bool w
         return copy_in_file(local, remote - WEFT_IN_FILE, bytes, writing);
     if (other->locality != WEFT_SELF)
         return reachable(other) && move(other->mailbox->pid, local, remote, bytes, writing);
-    memmove(local, (void *)(uintptr_t)remote, bytes);
+    weft_copy(local, (void *)(uintptr_t)remote, bytes);
     return true;
 }

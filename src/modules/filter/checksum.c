@@ -1,5 +1,6 @@
 // Follows each payload with a hash of it and of its header, which the receiver checks.
 #include "base/checksum.h"
+#include "base/copy.h"
 #include "engine/stack.h"
 
 // The length is left out of the header's part, since the hash itself adds to it.
@@ -12,7 +13,7 @@ static uint64_t hash(const weft_frame *frame, const void *payload, size_t bytes)
 static size_t encode(const weft_frame *frame, const void *in, void *out, size_t room) {
     (void)room;
     uint64_t sum = hash(frame, in, frame->bytes);
-    memcpy(out, in, frame->bytes);
+    weft_copy(out, in, frame->bytes);
     memcpy((char *)out + frame->bytes, &sum, sizeof sum);
     return frame->bytes + sizeof sum;
 }
@@ -21,7 +22,7 @@ static size_t decode(const weft_frame *frame, const void *in, void *out, size_t 
     uint64_t sum;
     size_t bytes = frame->bytes - sizeof sum;
     if (frame->bytes >= sizeof sum && bytes <= room) {
-        memcpy(out, in, bytes);
+        weft_copy(out, in, bytes);
         memcpy(&sum, (const char *)in + bytes, sizeof sum);
         if (sum == hash(frame, out, bytes))
             return bytes;

@@ -1,4 +1,5 @@
 // Compresses each payload with LZ4, unless that would not shorten it. A last byte says which.
+#include "base/copy.h"
 #include "base/load.h"
 #include "engine/stack.h"
 #include "modules/filter/lz4_calls.h"
@@ -24,7 +25,7 @@ static size_t encode(const weft_frame *frame, const void *in, void *out, size_t 
     int shortened = whole >= SHORTEST ? lz4->compress(in, out, whole, whole - 1) : 0;
     size_t bytes = (size_t)(shortened ? shortened : whole);
     if (!shortened)
-        memcpy(out, in, bytes);
+        weft_copy(out, in, bytes);
     ((uint8_t *)out)[bytes] = shortened ? COMPRESSED : STORED;
     return bytes + 1;
 }
@@ -35,7 +36,7 @@ static size_t decode(const weft_frame *frame, const void *in, void *out, size_t 
     size_t bytes = frame->bytes - (size_t)1;
     int form = frame->bytes ? ((const uint8_t *)in)[bytes] : -1;
     if (form == STORED && bytes <= room) {
-        memcpy(out, in, bytes);
+        weft_copy(out, in, bytes);
         return bytes;
     }
     int expanded = form == COMPRESSED ? lz4->expand(in, out, (int)bytes, (int)room) : -1;
