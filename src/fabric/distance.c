@@ -214,7 +214,7 @@ static weft_distances measure_grid(const weft_fabric *fabric, double members, in
 }
 
 weft_distances weft_adapter_distances(const weft_fabric *fabric, const int *adapters, int count) {
-    if (!adapters && fabric->shape.dimensions)
+    if (!adapters && fabric->shape.dimensions && !fabric->damaged)
         return measure_grid(fabric, fabric->adapters, 2);
     count = adapters ? count : fabric->adapters;
     WEFT_SCOPED int *weight = WEFT_NEW(int, fabric->switches + count);
@@ -231,7 +231,7 @@ weft_distances weft_adapter_distances(const weft_fabric *fabric, const int *adap
 }
 
 weft_distances weft_switch_distances(const weft_fabric *fabric) {
-    if (fabric->shape.dimensions)
+    if (fabric->shape.dimensions && !fabric->damaged)
         return measure_grid(fabric, fabric->switches, 0);
     WEFT_SCOPED int *weight = WEFT_NEW(int, fabric->switches);
     for (int number = 0; number < fabric->switches; number++)

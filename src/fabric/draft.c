@@ -30,12 +30,40 @@ int weft_draft_adapter(weft_fabric *draft, const char *name, const char *host) {
     return add_node(draft, name, host ? weft_names_add(&draft->host_names, host) : WEFT_NO_HOST);
 }
 
+int weft_draft_unnamed_adapter(weft_fabric *draft, const char *name) {
+    draft->adapters++;
+    return add_node(draft, name, WEFT_UNNAMED_HOST);
+}
+
+void weft_draft_switches(weft_fabric *draft, const char *stem, long count) {
+    for (long i = 0; i < count; i++)
+        weft_draft_switch(draft, "%s%ld", stem, i);
+}
+
 void weft_draft_join(weft_fabric *draft, int node, int other, double rate) {
     draft->to = grow(draft->to, draft->links, sizeof *draft->to);
     draft->rate = grow(draft->rate, draft->links, sizeof *draft->rate);
     draft->rate[draft->links] = draft->rate[draft->links + 1] = rate;
     draft->to[draft->links++] = other;
     draft->to[draft->links++] = node;
+}
+
+void weft_draft_trunk(weft_fabric *draft, int child, int parent) {
+    WEFT_PUSH(draft->trunks, draft->links);
+    weft_draft_join(draft, child, parent, 0);
+}
+
+void weft_draft_grid(weft_fabric *draft, const weft_shape *shape, int first, int switches) {
+    for (int place = 0; place < switches; place++) {
+        int node = first + place;
+        for (int i = 0, stride = 1; i < shape->dimensions; stride *= shape->sizes[i++]) {
+            int side = shape->sizes[i], here = place / stride % side;
+            if (here + 1 < side)
+                weft_draft_join(draft, node, node + stride, 0);
+            else if (shape->wraps && side > 2)
+                weft_draft_join(draft, node, node - here * stride, 0);
+        }
+    }
 }
 
 void weft_draft_add_hosts(weft_fabric *draft, long switches, long each) {
@@ -90,50 +118,64 @@ static void index_links(weft_fabric *fabric) {
     free(in.items);
 }
 
-// Gives each node that can be reached from those queued its parent's mark plus `step`.
+// Gives each switch that can be reached from the queued nodes its parent's mark plus `step`.
 static void flood(const weft_fabric *fabric, int *queue, int queued, int *marks, int step) {
     for (int head = 0; head < queued; head++) {
         weft_each_link (link, fabric, queue[head]) {
-            if (marks[fabric->to[link]] < 0) {
-                marks[fabric->to[link]] = marks[queue[head]] + step;
-                queue[queued++] = fabric->to[link];
-            }
+            int next = fabric->to[link];
+            if (marks[next] >= 0 || !weft_is_switch(fabric, next))
+                continue;
+            marks[next] = marks[queue[head]] + step;
+            queue[queued++] = next;
         }
     }
 }
 
-static void find_levels_and_components(weft_fabric *fabric) {
-    WEFT_SCOPED int *queue = WEFT_NEW(int, fabric->nodes);
-    int owned = fabric->rails.first[fabric->hosts];
+static void find_levels(weft_fabric *fabric, int *queue) {
+    int queued = 0;
     fabric->level = WEFT_NEW(int, fabric->nodes);
+    for (int node = 0; node < fabric->nodes; node++) {
+        bool on_host = fabric->owner[node] >= 0 || fabric->owner[node] == WEFT_UNNAMED_HOST;
+        fabric->level[node] = on_host ? 0 : -1;
+        if (on_host)
+            queue[queued++] = node;
+    }
+    flood(fabric, queue, queued, fabric->level, 1);
+    for (int adapter = 0; adapter < fabric->adapters; adapter++) {
+        int above = fabric->level[fabric->to[weft_adapter_link(fabric, adapter)]];
+        if (fabric->owner[adapter] == WEFT_NO_HOST && above >= 0)
+            fabric->level[adapter] = above + 1;
+    }
+}
+
+// Hosts do not forward, so an adapter with cables into two parts counts to that of its first.
+static void find_components(weft_fabric *fabric, int *queue) {
     fabric->component = WEFT_NEW(int, fabric->nodes);
     for (int node = 0; node < fabric->nodes; node++)
-        fabric->level[node] = fabric->component[node] = -1;
-    for (int i = 0; i < owned; i++)
-        fabric->level[queue[i] = fabric->rails.items[i]] = 0;
-    flood(fabric, queue, owned, fabric->level, 1);
+        fabric->component[node] = -1;
     for (int node = 0; node < fabric->nodes; node++) {
-        if (fabric->component[node] < 0) {
-            fabric->component[queue[0] = node] = fabric->components++;
+        int home =
+            weft_is_switch(fabric, node) ? node : fabric->to[weft_adapter_link(fabric, node)];
+        if (fabric->component[home] < 0) {
+            fabric->component[home] = fabric->components++;
+            queue[0] = home;
             flood(fabric, queue, 1, fabric->component, 0);
         }
+        fabric->component[node] = fabric->component[home];
     }
 }
 
-int weft_draft_finish(weft_fabric *draft, double bandwidth) {
-    WEFT_TRY(weft_draft_check(draft));
+int weft_draft_finish(weft_fabric *draft) {
     if (!draft->host_names.count)
         return weft_fail(WEFT_ERR_INPUT, "the network has no hosts%s%s",
                          draft->faults.count ? "; " : "",
                          draft->faults.count ? draft->faults.items[0] : "");
-    for (int link = 0; link < draft->links; link++) {
-        if (!draft->rate[link])
-            draft->rate[link] = bandwidth ? bandwidth : WEFT_DEFAULT_BANDWIDTH;
-    }
     number_nodes(draft);
     draft->rails = weft_buckets_make(draft->owner, draft->adapters, draft->hosts);
     index_links(draft);
-    find_levels_and_components(draft);
+    WEFT_SCOPED int *queue = WEFT_NEW(int, draft->nodes);
+    find_levels(draft, queue);
+    find_components(draft, queue);
     weft_find_faults(draft);
     return WEFT_OK;
 }

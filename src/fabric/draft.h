@@ -9,9 +9,13 @@
 // These return the node's number in the draft. `host` is NULL for an adapter inside a switch.
 WEFT_PRINTF(2) int weft_draft_switch(weft_fabric *draft, const char *format, ...);
 int weft_draft_adapter(weft_fabric *draft, const char *name, const char *host);
+int weft_draft_unnamed_adapter(weft_fabric *draft, const char *name);
 
 // `rate` is 0 if the source does not say.
 void weft_draft_join(weft_fabric *draft, int node, int other, double rate);
+
+// Joins two switches by cables whose number the source does not give.
+void weft_draft_trunk(weft_fabric *draft, int child, int parent);
 
 // Hangs `each` new hosts, named h0, h1, ... in turn, on each of the first so many switches, which
 // must be the draft's first nodes.
@@ -21,7 +25,10 @@ void weft_draft_add_hosts(weft_fabric *draft, long switches, long each);
 int weft_check_size(double hosts, double switches, double cables);
 int weft_draft_check(const weft_fabric *draft);
 
-int weft_draft_finish(weft_fabric *draft, double bandwidth);
+// Fills in what the source left open: speeds, rails, and the widths of trunks.
+int weft_draft_equip(weft_fabric *draft, const weft_fabric_options *options);
+
+int weft_draft_finish(weft_fabric *draft);
 
 // Records a fault in the wiring. After the first hundred, it records only that there are more.
 WEFT_PRINTF(2) void weft_add_fault(weft_fabric *fabric, const char *format, ...);
@@ -31,6 +38,17 @@ typedef struct {
     const char *name;
     int (*make)(weft_spec *spec, weft_fabric *draft);
 } weft_generator;
+
+// For generators, once every value has been taken: refuses what is left over, and a network that is
+// too large. `cables` counts those between switches.
+int weft_admit_recipe(const weft_spec *spec, double hosts, double switches, double cables);
+void weft_draft_switches(weft_fabric *draft, const char *stem, long count);
+
+// Cables a run of switches, which are in the order of their coordinates, as a mesh or torus.
+void weft_draft_grid(weft_fabric *draft, const weft_shape *shape, int first, int switches);
+
+int weft_make_dragonfly(weft_spec *spec, weft_fabric *draft);
+int weft_make_slim_fly(weft_spec *spec, weft_fabric *draft);
 
 // The generator that a recipe names, or NULL.
 const weft_generator *weft_find_generator(const char *source);

@@ -26,13 +26,34 @@ static void write_record(FILE *stream, const char *name, const char *key, char *
     fputc('\n', stream);
 }
 
+// By node: whether it is a named host's adapter, or a switch with one somewhere below it. The
+// caller frees them.
+static bool *find_ancestors_of_hosts(const weft_fabric *fabric) {
+    bool *wanted = WEFT_NEW(bool, fabric->nodes);
+    WEFT_SCOPED weft_ints pending = {0};
+    WEFT_EXTEND(pending, fabric->rails.items, fabric->rails.first[fabric->hosts]);
+    for (size_t i = 0; i < pending.count; i++) {
+        int node = pending.items[i];
+        wanted[node] = true;
+        weft_each_link (link, fabric, node) {
+            int above = fabric->to[link];
+            if (wanted[above] || !weft_is_switch(fabric, above) ||
+                fabric->level[above] != fabric->level[node] + 1)
+                continue;
+            wanted[above] = true;
+            WEFT_PUSH(pending, above);
+        }
+    }
+    return wanted;
+}
+
 // Lists what is one level below a switch: hosts for a leaf, and otherwise switches.
-static void find_children(const weft_fabric *fabric, int node, int *listed_by,
+static void find_children(const weft_fabric *fabric, int node, const bool *wanted, int *listed_by,
                           weft_ints *children) {
     children->count = 0;
     weft_each_link (link, fabric, node) {
         int child = fabric->to[link];
-        if (fabric->level[child] != fabric->level[node] - 1)
+        if (!wanted[child] || fabric->level[child] != fabric->level[node] - 1)
             continue;
         bool is_switch = weft_is_switch(fabric, child);
         child = is_switch ? child : fabric->owner[child];
@@ -48,9 +69,10 @@ void weft_fabric_write_slurm(const weft_fabric *fabric, FILE *stream) {
     WEFT_FREED_BY(weft_names_free) weft_names names = name_switches(fabric);
     WEFT_SCOPED weft_ints members = {0};
     WEFT_SCOPED int *listed_by = WEFT_NEW(int, fabric->nodes);
+    WEFT_SCOPED bool *wanted = find_ancestors_of_hosts(fabric);
     bool level_cables = false;
     for (int node = fabric->adapters; node < fabric->nodes; node++) {
-        find_children(fabric, node, listed_by, &members);
+        find_children(fabric, node, wanted, listed_by, &members);
         bool leaf = fabric->level[node] == 1;
         if (members.count)
             write_record(stream, names.items[node - fabric->adapters], leaf ? "Nodes" : "Switches",
@@ -60,7 +82,7 @@ void weft_fabric_write_slurm(const weft_fabric *fabric, FILE *stream) {
     }
     members.count = 0;
     for (int node = fabric->adapters; level_cables && node < fabric->nodes; node++) {
-        if (!listed_by[node] && fabric->level[node] > 0)
+        if (!listed_by[node] && wanted[node])
             WEFT_PUSH(members, node - fabric->adapters);
     }
     if (members.count > 1) {

@@ -25,33 +25,38 @@ static int read_by_content(weft_text *text, long hosts, weft_fabric *draft) {
     return weft_read_edges(text, WEFT_MAX(hosts, 1), draft);
 }
 
-// Cuts `,hosts=N` or `:hosts=N` from the name of a file.
-static int cut_host_count(char *path, long *count) {
-    char *suffix = strstr(path, "hosts=");
-    if (!suffix || suffix == path || !strchr(",:", suffix[-1]) || !access(path, F_OK))
-        return WEFT_OK;
-    if (!weft_scan_whole(suffix + strlen("hosts="), count) || !*count)
-        return weft_fail(WEFT_ERR_INPUT, "%s: hosts must be a whole number above 0", path);
-    suffix[-1] = 0;
-    return WEFT_OK;
+// Cuts the settings, such as `,rails=2`, from a source, and puts them among the options. What a
+// generator's recipe has besides stays in it.
+static void cut_settings(char *source, bool is_recipe, weft_fabric_options *options) {
+    const char *keys = is_recipe ? "routing|rails|trunks|oversubscription"
+                                 : "routing|rails|trunks|oversubscription|hosts|leaves";
+    const char **values[] = {&options->routing,          &options->rails, &options->trunks,
+                             &options->oversubscription, &options->hosts, &options->leaves};
+    for (char *mark = source + strlen(source); mark-- > source;) {
+        int key = strchr(",:", *mark) ? weft_find_choice(mark + 1, keys, "=") : -1;
+        char *value = key < 0 ? NULL : strchr(mark, '=');
+        if (!value)
+            continue;
+        // A recipe's own values may follow, so the setting is moved behind them.
+        size_t length = is_recipe ? 1 + strcspn(mark + 1, ",") : strlen(mark);
+        WEFT_SCOPED char *setting = weft_format("%.*s", (int)length, mark);
+        size_t following = strlen(mark + length);
+        memmove(mark + 1, mark + length + 1, following ? following - 1 : 0);
+        memcpy(mark + following, setting, length);
+        mark[following] = 0;
+        *values[key] = value + following + 1;
+    }
 }
 
-static int read_source(const char *source, weft_fabric *draft) {
-    const weft_generator *generator = weft_find_generator(source);
-    if (generator && access(source, F_OK)) {
-        weft_spec spec;
-        WEFT_TRY(weft_spec_read(&spec, source));
-        draft->format = generator->name;
-        return generator->make(&spec, draft);
-    }
-    WEFT_SCOPED char *path = weft_copy_text(source);
+static int read_file(const char *path, const weft_fabric_options *options, weft_fabric *draft) {
     WEFT_FREED_BY(weft_text_free) weft_text text = {0};
     long hosts = 0;
-    WEFT_TRY(cut_host_count(path, &hosts));
+    if (options->hosts && (!weft_scan_whole(options->hosts, &hosts) || !hosts))
+        return weft_fail(WEFT_ERR_INPUT, "%s: hosts must be a whole number above 0", path);
     if (weft_text_open(&text, path))
         return weft_fail(WEFT_ERR_INPUT, "%s%s", weft_error_text(),
                          access(path, F_OK) ? "; nor is it a generator (fat-tree, torus, mesh, "
-                                              "hypercube, dragonfly, random)"
+                                              "hypercube, hyperx, dragonfly, slimfly, random)"
                                             : "");
     WEFT_TRY(read_by_content(&text, hosts, draft));
     if (hosts && strcmp(draft->format, "edges"))
@@ -59,21 +64,48 @@ static int read_source(const char *source, weft_fabric *draft) {
     return WEFT_OK;
 }
 
-static int build(const char *source, const weft_fabric_options *options, weft_fabric *fabric) {
-    WEFT_TRY(options->text ? read_by_content(options->text, 0, fabric)
-                           : read_source(source, fabric));
-    if (weft_draft_finish(fabric, options->bandwidth))
-        return weft_fail(WEFT_ERR_INPUT, "%s: %s", source, weft_error_text());
+// The options come to point into `source`.
+static int read_source(char *source, weft_fabric_options *options, weft_fabric *draft) {
+    if (!access(source, F_OK))
+        return read_file(source, options, draft);
+    const weft_generator *generator = weft_find_generator(source);
+    cut_settings(source, generator, options);
+    if (!generator || !access(source, F_OK))
+        return read_file(source, options, draft);
+    weft_spec spec;
+    WEFT_TRY(weft_spec_read(&spec, source));
+    draft->format = generator->name;
+    return generator->make(&spec, draft);
+}
+
+static int choose_routing(const weft_fabric_options *options, weft_fabric *fabric) {
+    int routing = weft_find_choice(options->routing ?: "static", "static|hashed|adaptive", "");
+    if (routing < 0)
+        return weft_fail(WEFT_ERR_INPUT, "routing must be static, hashed or adaptive, not '%.40s'",
+                         options->routing);
+    fabric->routing = routing;
     if (!options->routes)
         return WEFT_OK;
+    if (routing != WEFT_ROUTING_STATIC)
+        return weft_fail(WEFT_ERR_INPUT, "forwarding tables are static routes; give either them "
+                                         "or another routing");
     WEFT_FREED_BY(weft_text_free) weft_text routes = {0};
     WEFT_TRY(weft_text_open(&routes, options->routes));
     return weft_fabric_read_routes(fabric, &routes);
 }
 
+static int build(const char *source, weft_fabric_options options, weft_fabric *fabric) {
+    WEFT_SCOPED char *copy = weft_copy_text(source);
+    WEFT_TRY(options.text ? read_by_content(options.text, 0, fabric)
+                          : read_source(copy, &options, fabric));
+    if (weft_draft_equip(fabric, &options) || weft_draft_finish(fabric))
+        return weft_fail(WEFT_ERR_INPUT, "%s: %s", source, weft_error_text());
+    return choose_routing(&options, fabric);
+}
+
 int weft_fabric_open(const char *source, const weft_fabric_options *options, weft_fabric **fabric) {
     *fabric = WEFT_NEW(weft_fabric, 1);
-    int failure = build(source, options, *fabric);
+    int failure = build(source, *options, *fabric);
     if (failure) {
         weft_fabric_free(*fabric);
         *fabric = NULL;
@@ -99,6 +131,9 @@ void weft_fabric_free(weft_fabric *fabric) {
     free(fabric->owner);
     free(fabric->to);
     free(fabric->rate);
+    free(fabric->width);
+    free(fabric->trunks.items);
+    weft_names_free(&fabric->assumptions);
     free(fabric->level);
     free(fabric->component);
     free(fabric);

@@ -14,7 +14,17 @@
 enum { WEFT_MAX_SWITCHES = 1 << 21, WEFT_MAX_CABLES = 1 << 25, WEFT_MAX_DIMENSIONS = 21 };
 enum { WEFT_HIGHEST_LID = 0xbfff };
 
-enum { WEFT_NO_HOST = -1, WEFT_NO_ADAPTER = -2 }; // the owners of nodes that are no host's
+enum { WEFT_MAX_RAILS = 64 };
+
+// The owners of nodes that are no host's: an adapter inside a switch, a switch, and an adapter that
+// does not say whose it is.
+enum { WEFT_NO_HOST = -1, WEFT_NO_ADAPTER = -2, WEFT_UNNAMED_HOST = -3 };
+
+typedef enum {
+    WEFT_ROUTING_STATIC,   // one path to each destination
+    WEFT_ROUTING_HASHED,   // each message takes any of the shortest paths, by a hash
+    WEFT_ROUTING_ADAPTIVE, // messages spread over the paths that have least load
+} weft_routing;
 
 #define WEFT_DEFAULT_BANDWIDTH 12.5e9 // bytes a second: 100 Gbit
 
@@ -29,6 +39,7 @@ typedef struct {
     weft_routing_rule *rule; // NULL for balanced shortest paths
     int dimensions;          // of a grid; 0 for other families
     bool wraps;
+    bool detours; // adaptive routing may go through any other switch, as in a dragonfly
     int sizes[WEFT_MAX_DIMENSIONS]; // a grid's sides, fastest first, or what else the rule needs
 } weft_shape;
 
@@ -48,30 +59,64 @@ struct weft_fabric {
     const char *format;
     int hosts, adapters, switches, nodes, links;
     int blocks; // of a Slurm block topology
+    weft_routing routing;
+    bool unknown_trunks; // nothing gave their widths, so they are wide enough never to block
+    bool nameless;       // no adapter names its host, so GUIDs stand for hosts' names
+    bool damaged;        // it has lost a part, so its rule or tables may lead nowhere
     weft_names host_names;
     char **names;       // by node; printable ASCII
-    int *owner;         // by node: an adapter's host, WEFT_NO_HOST, or WEFT_NO_ADAPTER
+    int *owner;         // by node: an adapter's host, or one of the owners above
     weft_buckets rails; // by host: its adapters
     int *to;            // by link: the node that it leads to
     double *rate;       // by link: bytes a second
+    int *width;         // by cable: how many real ones it stands for; NULL if each is one
     weft_buckets out;   // by node: the links that leave it, ordered by where they lead
     int *level;         // by node: links to the nearest host, or -1 if there is no way
-    int *component;     // by node: which connected part it is in
+    int *component;     // by node: which part it is in, of those that switches join
     int components;
     weft_shape shape;
     weft_subnet subnet;
-    weft_names faults; // sentences about what looks wrong in the wiring
+    weft_names faults;      // sentences about what looks wrong in the wiring
+    weft_names assumptions; // sentences about what the source left open
+    weft_ints trunks;       // of a draft: the links, from child to parent, of unknown width
 };
 
 typedef struct {
     double bandwidth;   // bytes a second where the source gives none; 0 for the default
     const char *routes; // a file of forwarding tables, or NULL
     weft_text *text;    // to be read in place of the source, which then only names it; or NULL
+    // These are as the user wrote them, or NULL. Each may also follow the source, as in
+    // `topology.conf,rails=2`, and then counts for more than the field here.
+    const char *routing;          // static, hashed or adaptive
+    const char *rails;            // adapters on each host
+    const char *trunks;           // cables in each trunk; or by level, from the leaves up: 8/4
+    const char *oversubscription; // in place of `trunks`
+    const char *hosts;            // of a graph: how many on each leaf, or which vertices are hosts
+    const char *leaves;           // of a graph: the switches that get hosts
 } weft_fabric_options;
 
 // `source` is a generator's recipe or the name of a file. On failure `*fabric` is NULL.
 int weft_fabric_open(const char *source, const weft_fabric_options *options, weft_fabric **fabric);
 void weft_fabric_free(weft_fabric *fabric);
+
+// What has failed: a link's cable, or a switch. The other is -1.
+typedef struct {
+    int link, node;
+} weft_loss;
+
+// A copy that lacks the part, in which routes that crossed it take a shortest path instead. Hosts
+// keep their numbers, and switches their order; links are numbered afresh. A host that loses its
+// last cable hangs on a further switch, which nothing joins. A trunk loses one of its cables.
+weft_fabric *weft_fabric_without(const weft_fabric *fabric, weft_loss loss);
+
+// What would have to be bought. A trunk counts as the cables that would give its bandwidth.
+typedef struct {
+    long switches, adapters;
+    long ports, most_ports; // in use: on all switches, and on any one
+    long cables, host_cables, switch_cables;
+} weft_inventory;
+
+weft_inventory weft_fabric_inventory(const weft_fabric *fabric);
 
 // Gives a network read from InfiniBand its forwarding tables, as ibroute or dump_fts print them.
 int weft_fabric_read_routes(weft_fabric *fabric, weft_text *text);
@@ -98,6 +143,14 @@ void weft_fabric_write_graphviz(const weft_fabric *fabric, FILE *stream);
 
 static inline int weft_link_from(const weft_fabric *fabric, int link) {
     return fabric->to[link ^ 1];
+}
+
+static inline int weft_link_cables(const weft_fabric *fabric, int link) {
+    return fabric->width ? fabric->width[link / 2] : 1;
+}
+
+static inline int weft_host_rails(const weft_fabric *fabric, int host) {
+    return fabric->rails.first[host + 1] - fabric->rails.first[host];
 }
 
 static inline int weft_node_degree(const weft_fabric *fabric, int node) {

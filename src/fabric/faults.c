@@ -14,14 +14,16 @@ void weft_add_fault(weft_fabric *fabric, const char *format, ...) {
     weft_names_add(&fabric->faults, text);
 }
 
-// Parts are numbered in the order of their first nodes.
+// Parts are numbered in the order of their first nodes. One that holds only further adapters of
+// hosts is a rail with switches of its own, which is no fault.
 static void find_islands(weft_fabric *fabric) {
     for (int node = 0, part = 1; node < fabric->nodes; node++) {
-        if (fabric->component[node] == part) {
+        if (fabric->component[node] != part)
+            continue;
+        part++;
+        if (node < fabric->hosts || fabric->owner[node] < 0)
             weft_add_fault(fabric, "the network is in %d parts: no path joins %s to %s",
                            fabric->components, fabric->names[0], fabric->names[node]);
-            part++;
-        }
     }
 }
 
@@ -92,11 +94,15 @@ void weft_find_faults(weft_fabric *fabric) {
     find_islands(fabric);
     find_hosts_on_several_switches(fabric);
     find_missing_uplinks(fabric);
+    if (fabric->width) // the speeds were worked out, not seen
+        return;
     for (int node = fabric->adapters; node < fabric->nodes; node++)
         find_slow_cables(fabric, node);
 }
 
 double weft_fabric_oversubscription(const weft_fabric *fabric) {
+    if (fabric->unknown_trunks)
+        return 1;
     WEFT_SCOPED double *rising = WEFT_NEW(double, fabric->switches + 1); // by level
     double worst = 0;
     for (int node = fabric->adapters; node < fabric->nodes; node++) {

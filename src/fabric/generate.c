@@ -4,8 +4,7 @@
 #include "base/random.h"
 #include "fabric/draft.h"
 
-// Call this once every value has been taken. `cables` counts those between switches.
-static int admit(const weft_spec *spec, double hosts, double switches, double cables) {
+int weft_admit_recipe(const weft_spec *spec, double hosts, double switches, double cables) {
     WEFT_TRY(weft_spec_finish(spec));
     if (weft_check_size(hosts, switches, hosts + cables))
         return weft_spec_fail(spec, "%s", weft_error_text());
@@ -14,11 +13,6 @@ static int admit(const weft_spec *spec, double hosts, double switches, double ca
 
 static int take_count(weft_spec *spec, const char *key, long *value) {
     return weft_spec_whole(spec, key, 1, WEFT_MAX_HOSTS, value);
-}
-
-static void add_switches(weft_fabric *draft, const char *stem, long count) {
-    for (long i = 0; i < count; i++)
-        weft_draft_switch(draft, "%s%ld", stem, i);
 }
 
 static int through_spine(const weft_fabric *fabric, int at, int goal, int host) {
@@ -33,9 +27,9 @@ static int two_level_tree(weft_spec *spec, weft_fabric *draft) {
     WEFT_TRY(weft_spec_whole(spec, "spines", 0, WEFT_MAX_SWITCHES, &spines));
     if (!spines && leaves > 1)
         return weft_spec_fail(spec, "give spines=NUMBER, at least 1, to join the leaves");
-    WEFT_TRY(admit(spec, leaves * hosts, leaves + spines, leaves * spines));
-    add_switches(draft, "leaf", leaves);
-    add_switches(draft, "spine", spines);
+    WEFT_TRY(weft_admit_recipe(spec, leaves * hosts, leaves + spines, leaves * spines));
+    weft_draft_switches(draft, "leaf", leaves);
+    weft_draft_switches(draft, "spine", spines);
     for (int leaf = 0; leaf < leaves; leaf++) {
         for (int spine = 0; spine < spines; spine++)
             weft_draft_join(draft, leaf, leaves + spine, 0);
@@ -66,10 +60,10 @@ static int fat_tree(weft_spec *spec, weft_fabric *draft) {
         return weft_spec_fail(spec, "k must be even");
     long half = ports / 2, layer = ports * half, hosts = half;
     WEFT_TRY(take_count(spec, "hosts", &hosts));
-    WEFT_TRY(admit(spec, layer * hosts, 2 * layer + half * half, 2 * layer * half));
-    add_switches(draft, "leaf", layer);
-    add_switches(draft, "spine", layer);
-    add_switches(draft, "core", half * half);
+    WEFT_TRY(weft_admit_recipe(spec, layer * hosts, 2 * layer + half * half, 2 * layer * half));
+    weft_draft_switches(draft, "leaf", layer);
+    weft_draft_switches(draft, "spine", layer);
+    weft_draft_switches(draft, "core", half * half);
     for (int i = 0; i < layer; i++) {
         for (int up = 0; up < half; up++) {
             weft_draft_join(draft, i, layer + i / half * half + up, 0);
@@ -101,36 +95,32 @@ static int grid(weft_spec *spec, weft_fabric *draft) {
     WEFT_TRY(take_count(spec, "hosts", &hosts));
     for (int i = 0; i < shape->dimensions; i++)
         switches *= shape->sizes[i];
-    WEFT_TRY(admit(spec, switches * hosts, switches, 0));
+    WEFT_TRY(weft_admit_recipe(spec, switches * hosts, switches, 0));
     shape->rule = in_dimension_order;
-    add_switches(draft, "s", (long)switches);
-    for (int node = 0; node < switches; node++) {
-        for (int i = 0, stride = 1; i < shape->dimensions; stride *= shape->sizes[i++]) {
-            int side = shape->sizes[i], here = node / stride % side;
-            if (here + 1 < side)
-                weft_draft_join(draft, node, node + stride, 0);
-            else if (shape->wraps && side > 2)
-                weft_draft_join(draft, node, node - here * stride, 0);
-        }
-    }
+    weft_draft_switches(draft, "s", (long)switches);
+    weft_draft_grid(draft, shape, 0, (int)switches);
     weft_draft_add_hosts(draft, (long)switches, hosts);
     return WEFT_OK;
 }
 
-static int mesh_or_torus(weft_spec *spec, weft_fabric *draft) {
-    weft_shape *shape = &draft->shape;
-    shape->wraps = !strcmp(draft->format, "torus");
+static int take_sides(weft_spec *spec, int *sizes, int *dimensions) {
     const char *sides = weft_spec_take(spec, "");
-    for (char *rest = ""; sides && shape->dimensions < WEFT_MAX_DIMENSIONS; sides = rest + 1) {
+    for (char *rest = ""; sides && *dimensions < WEFT_MAX_DIMENSIONS; sides = rest + 1) {
         long side = strtol(sides, &rest, 10);
         if (side < 1 || (*rest && *rest != 'x' && *rest != 'X'))
             break;
-        shape->sizes[shape->dimensions++] = (int)WEFT_MIN(side, WEFT_MAX_SWITCHES + 1);
+        sizes[(*dimensions)++] = (int)WEFT_MIN(side, WEFT_MAX_SWITCHES + 1);
         if (!*rest)
-            return grid(spec, draft);
+            return WEFT_OK;
     }
     return weft_spec_fail(spec, "give from 1 to %d sides of 1 or more, as in %s:8x8x4",
                           WEFT_MAX_DIMENSIONS, spec->family);
+}
+
+static int mesh_or_torus(weft_spec *spec, weft_fabric *draft) {
+    draft->shape.wraps = !strcmp(draft->format, "torus");
+    WEFT_TRY(take_sides(spec, draft->shape.sizes, &draft->shape.dimensions));
+    return grid(spec, draft);
 }
 
 static int hypercube(weft_spec *spec, weft_fabric *draft) {
@@ -143,43 +133,40 @@ static int hypercube(weft_spec *spec, weft_fabric *draft) {
     return grid(spec, draft);
 }
 
-// The router of `group` that has the cable to `other`. A group's cables, in the order of the groups
-// that follow it, are shared out among its routers in equal runs.
-static int gateway(const weft_shape *shape, int group, int other) {
-    int groups = shape->sizes[0], routers = shape->sizes[1];
-    int run = (groups - 1 + routers - 1) / routers;
-    return group * routers + (other - group - 1 + groups) % groups / run;
-}
-
-static int through_gateway(const weft_fabric *fabric, int at, int goal, int host) {
+// Corrects one dimension after another, each in a single hop.
+static int across_dimensions(const weft_fabric *fabric, int at, int goal, int host) {
     (void)host;
-    int group = at / fabric->shape.sizes[1], other = goal / fabric->shape.sizes[1];
-    if (group == other)
-        return goal;
-    int exit = gateway(&fabric->shape, group, other);
-    return at == exit ? gateway(&fabric->shape, other, group) : exit;
+    for (int dimension = 0, stride = 1;; stride *= fabric->shape.sizes[dimension++]) {
+        int side = fabric->shape.sizes[dimension];
+        int here = at / stride % side, there = goal / stride % side;
+        if (here != there)
+            return at + (there - here) * stride;
+    }
 }
 
-static int dragonfly(weft_spec *spec, weft_fabric *draft) {
-    long groups = 0, routers = 0, hosts = 1;
-    WEFT_TRY(take_count(spec, "groups", &groups));
-    WEFT_TRY(take_count(spec, "routers", &routers));
+// Ahn and others (SC 2009): a switch is joined to all that differ from it in one coordinate.
+static int hyperx(weft_spec *spec, weft_fabric *draft) {
+    draft->shape = (weft_shape){across_dimensions, .detours = true};
+    int *sides = draft->shape.sizes, dimensions = 0;
+    long hosts = 1, cables = 1;
+    WEFT_TRY(take_sides(spec, sides, &dimensions));
     WEFT_TRY(take_count(spec, "hosts", &hosts));
-    double switches = (double)(groups * routers);
-    WEFT_TRY(admit(spec, switches * hosts, switches,
-                   (switches * (routers - 1) + groups * (groups - 1)) / 2));
-    draft->shape = (weft_shape){through_gateway, .sizes = {groups, routers}};
-    add_switches(draft, "s", groups * routers);
+    WEFT_TRY(take_count(spec, "cables", &cables));
+    double switches = 1, peers = 0;
+    for (int i = 0; i < dimensions; i++) {
+        switches *= sides[i];
+        peers += sides[i] - 1;
+    }
+    WEFT_TRY(weft_admit_recipe(spec, switches * hosts, switches, switches * peers * cables / 2));
+    weft_draft_switches(draft, "s", (long)switches);
     for (int node = 0; node < switches; node++) {
-        for (int other = node + 1; other % routers; other++)
-            weft_draft_join(draft, node, other, 0);
+        for (int i = 0, stride = 1; i < dimensions; stride *= sides[i++]) {
+            int later = sides[i] - 1 - node / stride % sides[i];
+            for (int cable = 0; cable < later * cables; cable++)
+                weft_draft_join(draft, node, node + (1 + cable / cables) * stride, 0);
+        }
     }
-    for (int group = 0; group < groups; group++) {
-        for (int other = group + 1; other < groups; other++)
-            weft_draft_join(draft, gateway(&draft->shape, group, other),
-                            gateway(&draft->shape, other, group), 0);
-    }
-    weft_draft_add_hosts(draft, groups * routers, hosts);
+    weft_draft_add_hosts(draft, (long)switches, hosts);
     return WEFT_OK;
 }
 
@@ -250,7 +237,7 @@ static int random_network(weft_spec *spec, weft_fabric *draft) {
     WEFT_TRY(weft_spec_whole(spec, "seed", 0, INT64_MAX, &first_seed));
     if (switches * degree % 2)
         return weft_spec_fail(spec, "a cable has two ends, so switches or degree must be even");
-    WEFT_TRY(admit(spec, switches * hosts, switches, (double)(switches * degree) / 2));
+    WEFT_TRY(weft_admit_recipe(spec, switches * hosts, switches, (double)(switches * degree) / 2));
 
     uint64_t seed = first_seed;
     regular_graph graph = {switches, degree, WEFT_NEW(int, switches *degree)};
@@ -258,7 +245,7 @@ static int random_network(weft_spec *spec, weft_fabric *draft) {
     // With a degree of 2 or less, the ring is the only connected graph.
     for (bool done = degree <= 2; !done; done = is_connected(&graph))
         rewire(&graph, &seed);
-    add_switches(draft, "s", switches);
+    weft_draft_switches(draft, "s", switches);
     for (int i = 0; i < switches * degree; i++) {
         if (i / degree < graph.peers[i])
             weft_draft_join(draft, i / degree, graph.peers[i], 0);
@@ -270,8 +257,15 @@ static int random_network(weft_spec *spec, weft_fabric *draft) {
 
 const weft_generator *weft_find_generator(const char *source) {
     static const weft_generator families[] = {
-        {"fat-tree", fat_tree},   {"torus", mesh_or_torus}, {"mesh", mesh_or_torus},
-        {"hypercube", hypercube}, {"dragonfly", dragonfly}, {"random", random_network},
+        {"fat-tree", fat_tree},
+        {"torus", mesh_or_torus},
+        {"mesh", mesh_or_torus},
+        {"hypercube", hypercube},
+        {"hyperx", hyperx},
+        {"dragonfly", weft_make_dragonfly},
+        {"slimfly", weft_make_slim_fly},
+        {"slim-fly", weft_make_slim_fly},
+        {"random", random_network},
     };
     for (size_t i = 0; i < WEFT_COUNT(families); i++) {
         if (weft_spec_is(source, families[i].name))

@@ -187,33 +187,57 @@ static int read_line(survey *state, char *line) {
 }
 
 // Linux describes an adapter as `HOST DEVICE`. One that still has its maker's text, or the name of
-// a host that was never set up, tells us nothing, and counts as a host named after its GUID.
-static void name_host(const device *item, const char *guid, char name[DESCRIPTION]) {
+// a host that was never set up, tells us nothing.
+static bool name_host(const device *item, char name[DESCRIPTION]) {
     size_t length = weft_name_length(item->description);
     const char *rest = item->description + length;
     snprintf(name, DESCRIPTION, "%.*s", (int)length, item->description);
     bool plain = length && (!*rest || (*rest == ' ' && !strchr(rest + 1, ' ')));
-    if (!plain || weft_word_among(name, "localhost|localhost.localdomain|ubuntu|debian"))
-        snprintf(name, DESCRIPTION, "0x%s", guid);
+    return plain && !weft_word_among(name, "localhost|localhost.localdomain|ubuntu|debian");
+}
+
+static bool is_inside_switch(const survey *state, const device *item) {
+    WEFT_SCOPED char *system = weft_format("%016" PRIx64, item->system);
+    int whole = weft_names_find(&state->guids, system);
+    return (whole >= 0 && state->devices.items[whole].is_switch) ||
+           strstr(item->description, "Aggregation Node");
+}
+
+static bool names_any_host(const survey *state) {
+    for (size_t i = 0; i < state->devices.count; i++) {
+        const device *item = &state->devices.items[i];
+        char host[DESCRIPTION];
+        if (!item->is_switch && item->cabled && !is_inside_switch(state, item) &&
+            name_host(item, host))
+            return true;
+    }
+    return false;
+}
+
+static int add_adapter(const survey *state, const device *item, const char *guid) {
+    weft_fabric *draft = state->draft;
+    char host[DESCRIPTION];
+    if (is_inside_switch(state, item))
+        return weft_draft_adapter(draft, item->description, NULL);
+    if (name_host(item, host))
+        return weft_draft_adapter(draft, item->description, host);
+    snprintf(host, sizeof host, "0x%s", guid);
+    if (draft->nameless)
+        return weft_draft_adapter(draft, host, host);
+    int node = weft_draft_unnamed_adapter(draft, host);
+    weft_add_fault(draft, "the adapter %s names no host, and is left out of the hosts", host);
+    return node;
 }
 
 static void add_device(survey *state, int number) {
     weft_fabric *draft = state->draft;
     device *item = &state->devices.items[number];
     const char *guid = state->guids.items[number];
-    char host[DESCRIPTION], system[24];
     if (item->is_switch) {
         weft_names_add(&draft->subnet.guids, guid);
         item->node = weft_draft_switch(draft, "%s", *item->description ? item->description : guid);
     } else if (item->cabled) {
-        snprintf(system, sizeof system, "%016" PRIx64, item->system);
-        int whole = weft_names_find(&state->guids, system);
-        bool inside = (whole >= 0 && state->devices.items[whole].is_switch) ||
-                      strstr(item->description, "Aggregation Node");
-        name_host(item, guid, host);
-        bool named = !strncmp(item->description, host, strlen(host));
-        item->node = weft_draft_adapter(draft, named || inside ? item->description : host,
-                                        inside ? NULL : host);
+        item->node = add_adapter(state, item, guid);
     }
     if (!item->described)
         weft_add_fault(draft, "0x%s has no entry of its own; the file may be cut short", guid);
@@ -233,6 +257,10 @@ static void build(survey *state) {
     for (int i = 0; i < state->guids.count; i++)
         order[i] = i;
     qsort_r(order, state->guids.count, sizeof *order, compare_devices, state);
+    state->draft->nameless = state->draft->links && !names_any_host(state);
+    if (state->draft->nameless)
+        weft_add_fault(state->draft,
+                       "no adapter names its host, so each counts as one, by its GUID");
     for (int i = 0; i < state->guids.count; i++)
         add_device(state, order[i]);
     for (int link = 0, *to = state->draft->to; link < state->draft->links; link++) {

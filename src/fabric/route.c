@@ -1,9 +1,11 @@
 #include "fabric/route.h"
 
+#include "base/random.h"
 #include "fabric/distance.h"
 
 enum { REMEMBERED_DISTANCES = 1 << 25, LONGEST_TABLE_ROUTE = 64 }; // InfiniBand's own limit
 enum { TREE_LEVELS = 8, SHORT_ROW = 2048 };
+enum { ADAPTIVE_TURNS = 4, SHORTEST_TRIES = 6, DETOUR_TRIES = 3 };
 
 // For one destination, each switch's distance to it in links, or 0 if there is no way.
 typedef struct {
@@ -17,8 +19,9 @@ struct weft_router {
     int row_count;
     const distance_row *latest;
     weft_buckets peers;
-    int *room;   // for a search's queue, or the links of any one node
-    int *number; // by adapter: its place when they are counted switch by switch
+    int *room;       // for a search's queue, or the links of any one node
+    int *number;     // by adapter: its place when they are counted switch by switch
+    weft_ints trial; // a route that adaptive routing is weighing
 };
 
 static weft_buckets adapters_by_switch(const weft_fabric *fabric) {
@@ -31,16 +34,17 @@ static weft_buckets adapters_by_switch(const weft_fabric *fabric) {
 weft_router *weft_router_make(const weft_fabric *fabric) {
     weft_router *router = WEFT_NEW(weft_router, 1);
     router->fabric = fabric;
-    if (fabric->shape.rule || fabric->subnet.table)
+    router->number = WEFT_NEW(int, fabric->adapters);
+    WEFT_FREED_BY(weft_buckets_free) weft_buckets under = adapters_by_switch(fabric);
+    for (int i = 0; i < fabric->adapters; i++)
+        router->number[under.items[i]] = i;
+    bool prescribed = fabric->shape.rule || fabric->subnet.table;
+    if (prescribed && fabric->routing == WEFT_ROUTING_STATIC && !fabric->damaged)
         return router;
     router->row_count = WEFT_MIN(fabric->nodes, REMEMBERED_DISTANCES / fabric->switches);
     router->rows = WEFT_NEW(distance_row, router->row_count);
     router->peers = weft_switch_peers(fabric);
     router->room = WEFT_NEW(int, fabric->links);
-    router->number = WEFT_NEW(int, fabric->adapters);
-    WEFT_FREED_BY(weft_buckets_free) weft_buckets under = adapters_by_switch(fabric);
-    for (int i = 0; i < fabric->adapters; i++)
-        router->number[under.items[i]] = i;
     return router;
 }
 
@@ -53,6 +57,7 @@ void weft_router_free(weft_router *router) {
     weft_buckets_free(&router->peers);
     free(router->number);
     free(router->room);
+    free(router->trial.items);
     free(router);
 }
 
@@ -61,6 +66,8 @@ const weft_fabric *weft_router_fabric(const weft_router *router) {
 }
 
 const char *weft_routing_name(const weft_fabric *fabric) {
+    if (fabric->routing != WEFT_ROUTING_STATIC)
+        return fabric->routing == WEFT_ROUTING_HASHED ? "hashed" : "adaptive";
     return fabric->subnet.table ? "tables" : fabric->shape.rule ? "rule" : "shortest paths";
 }
 
@@ -153,27 +160,70 @@ static int by_shortest_path(weft_router *router, int at, int goal, weft_ints *li
     return WEFT_OK;
 }
 
-// The link between two switches that are neighbours.
-static int link_between(const weft_fabric *fabric, int from, int to) {
-    int low = fabric->out.first[from];
-    for (int high = fabric->out.first[from + 1]; low < high;) {
+// The one of some links that has carried least for its speed. `first` wins a tie.
+static int least_loaded(const weft_fabric *fabric, const int *links, int count, int first,
+                        const double *carried) {
+    int best = links[first];
+    for (int i = 1; i < count; i++) {
+        int link = links[first + i < count ? first + i : first + i - count];
+        if (carried[link] * fabric->rate[best] < carried[best] * fabric->rate[link])
+            best = link;
+    }
+    return best;
+}
+
+// A shortest path on which each node chooses by a hash; or if `carried` is given, by its own links'
+// loads.
+static int by_hash(weft_router *router, int at, int goal, uint64_t hash, const double *carried,
+                   weft_ints *links) {
+    const int *distance = distances_to(router, goal);
+    while (at != goal) {
+        int nearest, choices = list_equals(router, distance, at, goal, &nearest);
+        if (nearest == INT32_MAX)
+            return weft_fail(WEFT_ERR_INPUT, "no path joins them");
+        int choice = (int)(weft_mix(hash + at) % choices), link = router->room[choice];
+        if (carried)
+            link = least_loaded(router->fabric, router->room, choices, choice, carried);
+        WEFT_PUSH(*links, link);
+        at = router->fabric->to[link];
+    }
+    return WEFT_OK;
+}
+
+// A link from one switch to another, or -1. `choice` picks among parallel cables.
+static int link_between(const weft_fabric *fabric, int from, int to, int choice) {
+    int low = fabric->out.first[from], end = fabric->out.first[from + 1], count = 0;
+    for (int high = end; low < high;) {
         int middle = low + (high - low) / 2;
         if (fabric->to[fabric->out.items[middle]] < to)
             low = middle + 1;
         else
             high = middle;
     }
-    return fabric->out.items[low];
+    while (low + count < end && fabric->to[fabric->out.items[low + count]] == to)
+        count++;
+    if (count <= 1)
+        return count ? fabric->out.items[low] : -1;
+    return fabric->out.items[low + choice % count];
 }
 
-static int by_rule(const weft_fabric *fabric, int source, int destination, weft_ints *links) {
-    int goal = weft_adapter_switch(fabric, destination);
-    WEFT_PUSH(*links, weft_adapter_link(fabric, source));
-    for (int at = weft_adapter_switch(fabric, source), next; at != goal; at = next) {
-        next = fabric->shape.rule(fabric, at, goal, destination);
-        WEFT_PUSH(*links, link_between(fabric, fabric->adapters + at, fabric->adapters + next));
+// Fails only in a damaged network.
+static int by_rule(const weft_router *router, int from, int to, weft_ints *links) {
+    const weft_fabric *fabric = router->fabric;
+    int at = weft_adapter_switch(fabric, from), goal = weft_adapter_switch(fabric, to);
+    if (fabric->component[from] != fabric->component[to])
+        return WEFT_ERR_INPUT;
+    // Numbers by switch shift when a host is lost, which would change routes that are whole.
+    int number = fabric->adapters == fabric->hosts ? to : router->number[to];
+    WEFT_PUSH(*links, weft_adapter_link(fabric, from));
+    for (int next; at != goal; at = next) {
+        next = fabric->shape.rule(fabric, at, goal, number);
+        int link = link_between(fabric, fabric->adapters + at, fabric->adapters + next, number);
+        if (link < 0)
+            return WEFT_ERR_INPUT;
+        WEFT_PUSH(*links, link);
     }
-    WEFT_PUSH(*links, weft_adapter_link(fabric, destination) ^ 1);
+    WEFT_PUSH(*links, weft_adapter_link(fabric, to) ^ 1);
     return WEFT_OK;
 }
 
@@ -201,25 +251,126 @@ static int by_tables(const weft_fabric *fabric, int source, int goal, weft_ints 
     return weft_fail(WEFT_ERR_INPUT, "the forwarding tables %s %s", fault, fabric->names[end]);
 }
 
-static int choose_adapter(const weft_fabric *fabric, int host, int turn) {
-    int first = fabric->rails.first[host], count = fabric->rails.first[host + 1] - first;
-    return count == 1 ? host : fabric->rails.items[first + turn % count];
+static int by_static_route(weft_router *router, int from, int to, weft_ints *links) {
+    const weft_fabric *fabric = router->fabric;
+    size_t first = links->count;
+    if (fabric->shape.rule || fabric->subnet.table) {
+        int failure = fabric->shape.rule ? by_rule(router, from, to, links)
+                                         : by_tables(fabric, from, to, links);
+        if (!failure || !fabric->damaged)
+            return failure;
+        links->count = first;
+    }
+    return by_shortest_path(router, from, to, links);
 }
 
-int weft_find_route(weft_router *router, int source, int destination, weft_ints *links) {
+// Makes the trial a route through the switch of the adapter `via`. Fails if it meets a node twice.
+static bool try_detour(weft_router *router, int from, int via, int to, uint64_t hash,
+                       const double *carried) {
     const weft_fabric *fabric = router->fabric;
-    if (source == destination)
-        return WEFT_OK;
-    if (fabric->shape.rule)
-        return by_rule(fabric, source, destination, links);
-    int from = choose_adapter(fabric, source, source + destination);
-    int to = choose_adapter(fabric, destination, source + destination);
-    if (fabric->subnet.table ? by_tables(fabric, from, to, links)
-                             : by_shortest_path(router, from, to, links))
-        return weft_fail(WEFT_ERR_INPUT, "there is no route from %s to %s: %s",
-                         fabric->host_names.items[source], fabric->host_names.items[destination],
-                         weft_error_text());
+    weft_ints *trial = &router->trial;
+    if (via == from || by_hash(router, from, via, hash, carried, trial))
+        return false;
+    int turning = weft_link_from(fabric, trial->items[--trial->count]);
+    if (by_hash(router, turning, to, hash, carried, trial))
+        return false;
+    for (size_t i = 0; i < trial->count; i++) {
+        for (size_t j = 0; j < i; j++) {
+            if (fabric->to[trial->items[i]] == fabric->to[trial->items[j]])
+                return false;
+        }
+    }
+    return true;
+}
+
+// What a message adds to the sum of the fourth powers of the links' times. That shuns busy links
+// first, and long routes next.
+static double added_strain(const weft_fabric *fabric, const weft_route_request *request,
+                           const int *links, size_t count) {
+    double strain = 0;
+    for (size_t i = 0; i < count; i++) {
+        double before = request->carried[links[i]] / fabric->rate[links[i]];
+        double after = before + request->bytes / fabric->rate[links[i]];
+        strain += (after * after + before * before) * (after + before) * (after - before);
+    }
+    return strain;
+}
+
+// The best of the static route, some shortest paths, and some detours if the family takes any.
+static int by_load(weft_router *router, const weft_route_request *request, int from, int to,
+                   uint64_t hash, weft_ints *links) {
+    const weft_fabric *fabric = router->fabric;
+    weft_ints *trial = &router->trial;
+    size_t first = links->count;
+    WEFT_TRY(by_static_route(router, from, to, links));
+    double least = added_strain(fabric, request, links->items + first, links->count - first);
+    int tries = SHORTEST_TRIES + (fabric->shape.detours ? DETOUR_TRIES : 0);
+    for (int i = 0; i < tries; i++) {
+        hash = weft_mix(hash + 1);
+        trial->count = 0;
+        if (i < SHORTEST_TRIES)
+            WEFT_TRY(by_hash(router, from, to, hash, i % 3 < 2 ? request->carried : NULL, trial));
+        else if (!try_detour(router, from, (int)(hash % fabric->hosts), to, hash, request->carried))
+            continue;
+        double strain = added_strain(fabric, request, trial->items, trial->count);
+        if (strain < least * (1 - 1e-9)) {
+            least = strain;
+            links->count = first;
+            WEFT_EXTEND(*links, trial->items, trial->count);
+        }
+    }
     return WEFT_OK;
+}
+
+static int rail_of(const weft_fabric *fabric, int host, int turn) {
+    return fabric->rails.items[fabric->rails.first[host] + turn % weft_host_rails(fabric, host)];
+}
+
+// The adapters whose turn it is; or if no switches join those, the next two that are joined.
+static void choose_rails(const weft_fabric *fabric, const weft_route_request *request, int *from,
+                         int *to) {
+    int turn = request->source + request->destination + request->turn;
+    for (int i = 0; i < weft_host_rails(fabric, request->source); i++) {
+        for (int j = 0; j < weft_host_rails(fabric, request->destination); j++) {
+            *from = rail_of(fabric, request->source, turn + i);
+            *to = rail_of(fabric, request->destination, turn + i + j);
+            if (fabric->component[*from] == fabric->component[*to])
+                return;
+        }
+    }
+}
+
+static int between_adapters(weft_router *router, const weft_route_request *request, int from,
+                            int to, weft_ints *links) {
+    weft_routing routing = router->fabric->routing;
+    if (routing == WEFT_ROUTING_STATIC)
+        return by_static_route(router, from, to, links);
+    uint64_t hash = weft_mix((uint64_t)from << 32 | to);
+    hash = weft_mix(hash + ((uint64_t)request->piece << 32 | request->turn));
+    if (routing == WEFT_ROUTING_ADAPTIVE && request->carried)
+        return by_load(router, request, from, to, hash, links);
+    return by_hash(router, from, to, hash, NULL, links);
+}
+
+int weft_route_message(weft_router *router, const weft_route_request *request, weft_ints *links) {
+    const weft_fabric *fabric = router->fabric;
+    int from = request->source, to = request->destination;
+    if (from == to)
+        return WEFT_OK;
+    if (fabric->adapters > fabric->hosts)
+        choose_rails(fabric, request, &from, &to);
+    if (between_adapters(router, request, from, to, links))
+        return weft_fail(WEFT_ERR_INPUT, "there is no route from %s to %s: %s",
+                         fabric->host_names.items[request->source],
+                         fabric->host_names.items[request->destination], weft_error_text());
+    return WEFT_OK;
+}
+
+int weft_route_turns(const weft_fabric *fabric) {
+    int rails = 1;
+    for (int host = 0; fabric->adapters > fabric->hosts && host < fabric->hosts; host++)
+        rails = WEFT_MAX(rails, weft_host_rails(fabric, host));
+    return fabric->routing == WEFT_ROUTING_ADAPTIVE ? ADAPTIVE_TURNS * rails : rails;
 }
 
 // Adapters on one switch share their route to any other, so it is followed once for them all.

@@ -1,6 +1,6 @@
-// The links that a message crosses: by the forwarding tables where there are any, otherwise by the
-// family's rule, otherwise by a shortest path that the destination chooses among its equals. The
-// same pair always gets the same route, in every process.
+// The links that a message crosses. Static routes follow the forwarding tables where there are any,
+// otherwise the family's rule, otherwise a shortest path that the destination chooses among its
+// equals. The same request always gets the same route, in every process.
 #pragma once
 
 #include "fabric/fabric.h"
@@ -12,11 +12,33 @@ weft_router *weft_router_make(const weft_fabric *fabric);
 void weft_router_free(weft_router *router);
 const weft_fabric *weft_router_fabric(const weft_router *router);
 
-// Appends the links from one host to another: none, if they are the same. Hosts with several
-// adapters use them in turn, by the sum of the two hosts' numbers. Failure names the pair and why.
-int weft_find_route(weft_router *router, int source, int destination, weft_ints *links);
+typedef struct {
+    int source, destination; // hosts
+    // Counts the messages of this pair of hosts. Each takes the next rail, and has its own hash.
+    int turn;
+    // For adaptive routing: the message's size, and by link the bytes of those routed before it.
+    // Without `carried`, it is routed as if by a hash.
+    double bytes;
+    int piece; // of a message that is cut into several, which keep to one rail
+    const double *carried;
+} weft_route_request;
 
-// "tables", "rule" or "shortest paths".
+// Appends the links from one host to another: none, if they are the same. Failure names the pair
+// and why.
+int weft_route_message(weft_router *router, const weft_route_request *request, weft_ints *links);
+
+// The same for a pair's first message.
+static inline int weft_find_route(weft_router *router, int source, int destination,
+                                  weft_ints *links) {
+    return weft_route_message(
+        router, &(weft_route_request){.source = source, .destination = destination}, links);
+}
+
+// Into how many messages all that one host sends to another should be cut, so that it uses the
+// rails and, under adaptive routing, the paths that it would.
+int weft_route_turns(const weft_fabric *fabric);
+
+// "tables", "rule" or "shortest paths" if it is static; else "hashed" or "adaptive".
 const char *weft_routing_name(const weft_fabric *fabric);
 
 // What the forwarding tables do with the ordered pairs of adapters.

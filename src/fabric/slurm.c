@@ -47,9 +47,10 @@ int weft_slurm_add(weft_slurm_topology *topology, weft_slurm_kind kind, const ch
         return weft_text_fail(text, "%s is already defined, on line %d", name,
                               topology->records.items[number].line);
     int node = weft_draft_switch(topology->draft, "%s", name);
-    WEFT_PUSH(
-        topology->records,
-        (weft_slurm_record){text->line, node, .listed = weft_copy_text(children ? children : "")});
+    WEFT_PUSH(topology->records,
+              (weft_slurm_record){text->line, node,
+                                  .listed = weft_copy_text(children ? children : ""),
+                                  .has_hosts = hosts});
     if (kind == WEFT_SLURM_BLOCK)
         WEFT_PUSH(topology->blocks, node);
     if (!hosts && !children)
@@ -84,7 +85,7 @@ static void join_blocks(weft_slurm_topology *topology) {
         for (int i = 0, parent = 0; i < count; i++) {
             if (i % run == 0)
                 parent = weft_draft_switch(topology->draft, "blocks.%zu.%d", level, i / run);
-            weft_draft_join(topology->draft, row[i], parent, 0);
+            weft_draft_trunk(topology->draft, row[i], parent);
             row[i / run] = parent;
         }
         count = (count + run - 1) / run;
@@ -138,16 +139,23 @@ static int refuse_cycles(weft_slurm_topology *topology, int root) {
     return WEFT_OK;
 }
 
+// Of two switches that list each other, one with hosts is the lower; or else the earlier one is.
+static bool lies_below(const weft_slurm_topology *topology, int one, int other) {
+    const weft_slurm_record *records = topology->records.items;
+    return records[one].has_hosts == records[other].has_hosts ? one < other
+                                                              : records[one].has_hosts;
+}
+
 static void join_children(weft_slurm_topology *topology, int parent) {
     const weft_slurm_record *records = topology->records.items;
     for (int i = 0, last = -1; i < (int)records[parent].children.count; i++) {
         int child = records[parent].children.items[i];
-        if (child > parent && is_mutual(topology, parent, child))
+        if (is_mutual(topology, parent, child) && lies_below(topology, parent, child))
             weft_add_fault(topology->draft,
-                           "%s and %s list each other, a cycle; taken as one cable",
+                           "%s and %s list each other, a cycle; taken as one trunk",
                            topology->names.items[parent], topology->names.items[child]);
         else if (child != last)
-            weft_draft_join(topology->draft, records[child].node, records[parent].node, 0);
+            weft_draft_trunk(topology->draft, records[child].node, records[parent].node);
         last = child;
     }
 }

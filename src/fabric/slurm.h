@@ -12,7 +12,8 @@ typedef struct {
     char *listed;       // the names of its children
     weft_ints children; // their records, in order
     size_t searched;    // of those, in the search for cycles
-    bool open;          // that search is below it
+    bool has_hosts;
+    bool open; // that search is below it
 } weft_slurm_record;
 
 typedef struct {

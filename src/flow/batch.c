@@ -1,6 +1,6 @@
 #include "flow/batch.h"
 
-enum { MAX_HOPS_IN_ALL = 1 << 28 };
+enum { MAX_HOPS_IN_ALL = 1 << 28, MOST_PIECES = 16, FLOWS_IN_PIECES = 1 << 16 };
 
 static void renumber_links(weft_batch *batch, const weft_fabric *fabric, size_t hops) {
     WEFT_SCOPED int *numbers = WEFT_NEW(int, fabric->links); // plus one
@@ -20,12 +20,47 @@ static void renumber_links(weft_batch *batch, const weft_fabric *fabric, size_t 
         batch->capacity[link] = fabric->rate[used.items[link]];
 }
 
-int weft_batch_route(weft_batch *batch, weft_router *router, const weft_traffic *traffic,
-                     const int *hosts, double latency) {
-    const weft_fabric *fabric = weft_router_fabric(router);
+static void count_lanes(weft_batch *batch, const weft_fabric *fabric) {
+    double adapter_rate = fabric->rate[weft_adapter_link(fabric, 0)];
+    batch->lanes = WEFT_NEW(int, batch->links);
+    for (int link = 0; link < batch->links; link++) {
+        bool unknown =
+            fabric->unknown_trunks && weft_joins_switches(fabric, batch->fabric_links[link]);
+        int whole_cables = (int)(batch->capacity[link] / adapter_rate * (1 + 1e-9));
+        batch->lanes[link] = unknown ? INT32_MAX : WEFT_MAX(whole_cables, 1);
+    }
+}
+
+typedef struct {
+    weft_router *router;
+    weft_ints paths;
+    double *carried; // by link of the fabric; NULL unless routing is adaptive
+} laying;
+
+static int lay_flow(laying *state, const weft_route_request *request, double start,
+                    weft_net_flow *flow) {
+    int first = (int)state->paths.count;
+    WEFT_TRY(weft_route_message(state->router, request, &state->paths));
+    if (state->paths.count > MAX_HOPS_IN_ALL)
+        return weft_fail(WEFT_ERR_INPUT, "the routes are over the limit of %d links in all",
+                         MAX_HOPS_IN_ALL);
+    *flow =
+        (weft_net_flow){request->bytes, start, INFINITY, first, (int)state->paths.count - first};
+    for (size_t i = first; state->carried && i < state->paths.count; i++)
+        state->carried[state->paths.items[i]] += request->bytes;
+    return WEFT_OK;
+}
+
+// How many messages a host has sent to the latest host that it sent any to.
+typedef struct {
+    int destination, messages;
+} tally;
+
+// Routing to one host after another keeps a router from measuring the same distances twice.
+static int lay_flows(laying *state, weft_batch *batch, const weft_traffic *traffic,
+                     const int *hosts) {
+    const weft_fabric *fabric = weft_router_fabric(state->router);
     int count = (int)traffic->messages.count;
-    *batch = (weft_batch){WEFT_NEW(weft_net_flow, count), count, .latency = latency};
-    // Routing to one host after another keeps a router from measuring the same distances twice.
     WEFT_SCOPED int *goals = WEFT_NEW(int, count);
     for (int i = 0; i < count; i++) {
         int rank = traffic->messages.items[i].destination;
@@ -33,28 +68,61 @@ int weft_batch_route(weft_batch *batch, weft_router *router, const weft_traffic 
     }
     WEFT_FREED_BY(weft_buckets_free)
     weft_buckets order = weft_buckets_make(goals, count, fabric->hosts);
-    weft_ints paths = {WEFT_NEW(int, 1), 0, 1}; // so that even an empty path has an address
-    int failure = WEFT_OK;
-    for (int i = 0; i < count && !failure; i++) {
-        const weft_demand *message = &traffic->messages.items[order.items[i]];
-        int first = (int)paths.count, from = hosts ? hosts[message->source] : message->source;
-        failure = weft_find_route(router, from, goals[order.items[i]], &paths);
-        batch->flows[order.items[i]] = (weft_net_flow){message->bytes, message->start, INFINITY,
-                                                       first, (int)paths.count - first};
-        if (paths.count > MAX_HOPS_IN_ALL)
-            failure = weft_fail(WEFT_ERR_INPUT, "the routes are over the limit of %d links in all",
-                                MAX_HOPS_IN_ALL);
+    WEFT_SCOPED tally *sent = WEFT_NEW(tally, fabric->hosts);
+    for (int i = 0; i < count; i++) {
+        int number = order.items[i];
+        const weft_demand *message = &traffic->messages.items[number];
+        int from = hosts ? hosts[message->source] : message->source;
+        if (sent[from].destination != goals[number])
+            sent[from] = (tally){goals[number], 0};
+        for (int piece = 0; piece < batch->pieces; piece++) {
+            weft_route_request request = {
+                from,  goals[number], sent[from].messages, message->bytes / batch->pieces,
+                piece, state->carried};
+            WEFT_TRY(lay_flow(state, &request, message->start,
+                              &batch->flows[number * batch->pieces + piece]));
+        }
+        sent[from].messages++;
     }
-    batch->paths = paths.items;
-    if (!failure)
-        renumber_links(batch, fabric, paths.count);
-    return failure;
+    return WEFT_OK;
+}
+
+static int route_in_pieces(weft_batch *batch, weft_router *router, const weft_traffic *traffic,
+                           const int *hosts, double latency, int pieces) {
+    const weft_fabric *fabric = weft_router_fabric(router);
+    int count = (int)traffic->messages.count * pieces;
+    *batch = (weft_batch){WEFT_NEW(weft_net_flow, count), count, pieces, .latency = latency};
+    WEFT_SCOPED double *carried =
+        fabric->routing == WEFT_ROUTING_ADAPTIVE ? WEFT_NEW(double, fabric->links) : NULL;
+    laying state = {router, {WEFT_NEW(int, 1), 0, 1}, carried}; // even an empty path has an address
+    int failure = lay_flows(&state, batch, traffic, hosts);
+    batch->paths = state.paths.items;
+    WEFT_TRY(failure);
+    renumber_links(batch, fabric, state.paths.count);
+    if (fabric->width)
+        count_lanes(batch, fabric);
+    return WEFT_OK;
+}
+
+int weft_batch_route(weft_batch *batch, weft_router *router, const weft_traffic *traffic,
+                     const int *hosts, double latency) {
+    return route_in_pieces(batch, router, traffic, hosts, latency, 1);
+}
+
+int weft_batch_spread(weft_batch *batch, weft_router *router, const weft_traffic *traffic,
+                      const int *hosts, double latency) {
+    bool adaptive = weft_router_fabric(router)->routing == WEFT_ROUTING_ADAPTIVE;
+    int pieces = adaptive ? MOST_PIECES : 1;
+    while (pieces > 1 && traffic->messages.count * pieces > FLOWS_IN_PIECES)
+        pieces /= 2;
+    return route_in_pieces(batch, router, traffic, hosts, latency, pieces);
 }
 
 void weft_batch_free(weft_batch *batch) {
     free(batch->flows);
     free(batch->paths);
     free(batch->capacity);
+    free(batch->lanes);
     free(batch->fabric_links);
     *batch = (weft_batch){0};
 }

@@ -15,16 +15,23 @@ typedef struct {
 typedef struct {
     weft_net_flow *flows;
     int count;
+    int pieces; // flows for each message, one after another; above 1 only from weft_batch_spread
     int *paths;
     int links;
     double *capacity;  // by link: bytes a second
     int *fabric_links; // by link: its number in the fabric
-    double latency;    // seconds on each link: a flow's bytes begin to move after its path's
+    int *lanes;     // by link: the flows that a trunk carries at full speed; NULL if none is wide
+    double latency; // seconds on each link: a flow's bytes begin to move after its path's
 } weft_batch;
 
 // Rank r is on hosts[r], or if that is NULL on host r. Free the batch whether this succeeds or not.
 int weft_batch_route(weft_batch *batch, weft_router *router, const weft_traffic *traffic,
                      const int *hosts, double latency);
+
+// The same, for predictions. Adaptive routing sends a message's packets by many paths, so there
+// each message is cut into several flows, as far as their number allows.
+int weft_batch_spread(weft_batch *batch, weft_router *router, const weft_traffic *traffic,
+                      const int *hosts, double latency);
 void weft_batch_free(weft_batch *batch);
 
 // By link, the seconds that it needs for all its bytes. The caller frees them.

@@ -129,8 +129,8 @@ static void keep_better(weft_rounds *best, weft_rounds other) {
     *best = better ? other : *best;
 }
 
-weft_rounds weft_schedule_rounds(const weft_batch *batch, const weft_traffic *traffic, double pause,
-                                 double headroom) {
+static weft_rounds best_rounds(const weft_batch *batch, const weft_traffic *traffic, double pause,
+                               double headroom) {
     WEFT_SCOPED double *lengths = WEFT_NEW(double, batch->count);
     WEFT_SCOPED double *pressures = WEFT_NEW(double, batch->count);
     WEFT_SCOPED int *order = WEFT_NEW(int, batch->count);
@@ -169,6 +169,40 @@ weft_rounds weft_schedule_rounds(const weft_batch *batch, const weft_traffic *tr
     if (headroom > 0)
         time_rounds(batch, pause, headroom, &best);
     return best;
+}
+
+// A copy in which each lane of a trunk is a link. Flows take the lanes in turn.
+static weft_batch split_trunks(const weft_batch *batch) {
+    weft_batch split = {WEFT_NEW(weft_net_flow, batch->count), batch->count, batch->pieces,
+                        .latency = batch->latency};
+    WEFT_SCOPED int *flows_on = WEFT_NEW(int, batch->links);
+    WEFT_SCOPED int *first_lane = WEFT_NEW(int, batch->links + 1);
+    int hops = 0;
+    for (int i = 0; i < batch->count; i++) {
+        split.flows[i] = batch->flows[i];
+        hops += batch->flows[i].hops;
+    }
+    for (int i = 0; i < hops; i++)
+        flows_on[batch->paths[i]]++;
+    for (int link = 0; link < batch->links; link++)
+        first_lane[link + 1] = first_lane[link] + WEFT_MIN(flows_on[link], batch->lanes[link]);
+    split.links = first_lane[batch->links];
+    split.paths = WEFT_NEW(int, hops + 1);
+    split.capacity = WEFT_NEW(double, split.links);
+    for (int i = 0; i < hops; i++) {
+        int link = batch->paths[i], lanes = batch->lanes[link];
+        split.paths[i] = first_lane[link] + --flows_on[link] % lanes;
+        split.capacity[split.paths[i]] = batch->capacity[link] / (lanes == INT32_MAX ? 1 : lanes);
+    }
+    return split;
+}
+
+weft_rounds weft_schedule_rounds(const weft_batch *batch, const weft_traffic *traffic, double pause,
+                                 double headroom) {
+    if (!batch->lanes)
+        return best_rounds(batch, traffic, pause, headroom);
+    WEFT_FREED_BY(weft_batch_free) weft_batch split = split_trunks(batch);
+    return best_rounds(&split, traffic, pause, headroom);
 }
 
 static int by_flow(const void *a, const void *b) {

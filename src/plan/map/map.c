@@ -62,7 +62,7 @@ typedef struct {
 // Keeps the order if it is the best so far. Returns its time, or INFINITY if it cannot be routed.
 static double enter(contest *state, const int *hosts) {
     WEFT_FREED_BY(weft_batch_free) weft_batch batch;
-    double seconds = weft_batch_route(&batch, state->router, state->traffic, hosts, state->latency)
+    double seconds = weft_batch_spread(&batch, state->router, state->traffic, hosts, state->latency)
                          ? INFINITY
                          : weft_simulate(&batch, state->tolerance, NULL);
     if (seconds < state->times->seconds) {

@@ -19,6 +19,10 @@ static void count_parts(json_t *result) {
     weft_put_whole(result, "links", fabric->links / 2);
     weft_put_whole(result, "switch_links", trunks);
     weft_put_whole(result, "components", fabric->components);
+    weft_inventory parts = weft_fabric_inventory(fabric);
+    weft_put_whole(result, "cables", parts.cables);
+    weft_put_whole(result, "ports", parts.ports);
+    weft_put_whole(result, "most_ports", parts.most_ports);
 }
 
 static void measure(json_t *result) {
@@ -52,7 +56,9 @@ static void audit_tables(json_t *result, json_t *faults) {
 }
 
 static int run(const weft_arguments *arguments, json_t *result) {
-    WEFT_TRY(weft_open_fabric(arguments, arguments->operands[0], &fabric));
+    WEFT_TRY(weft_open_any_fabric(arguments, arguments->operands[0], &fabric));
+    if (weft_option_given(arguments, "slurm-conf"))
+        WEFT_TRY(weft_need_host_names(fabric));
     FILE *topology = weft_option_output(arguments, "slurm-conf");
     if (topology)
         weft_fabric_write_slurm(fabric, topology);
@@ -69,6 +75,7 @@ static int run(const weft_arguments *arguments, json_t *result) {
     if (fabric->subnet.table)
         audit_tables(result, faults);
     json_object_set_new(result, "faults", faults);
+    weft_put_assumptions(result, fabric);
     return WEFT_OK;
 }
 

@@ -7,8 +7,8 @@ static weft_scene scene;
 // The scene's batch is in the given order, and its hosts are in the new one.
 static int write_page(FILE *page, double seconds) {
     WEFT_FREED_BY(weft_batch_free) weft_batch mapped;
-    WEFT_TRY(weft_batch_route(&mapped, scene.router, &scene.traffic, scene.hosts.items,
-                              scene.batch.latency));
+    WEFT_TRY(weft_batch_spread(&mapped, scene.router, &scene.traffic, scene.hosts.items,
+                               scene.batch.latency));
     weft_page_load(page, "Load in the given order", scene.fabric, &scene.batch, seconds);
     weft_page_load(page, "Load in the new order", scene.fabric, &mapped, seconds);
     fputs(WEFT_PAGE_END, page);
@@ -20,6 +20,7 @@ static int run(const weft_arguments *arguments, json_t *result) {
     if (scene.traffic.by_host)
         return weft_fail(WEFT_ERR_INPUT, "%s names hosts, so it has no ranks to place",
                          arguments->operands[1]);
+    WEFT_TRY(weft_need_host_names(scene.fabric));
     weft_map_times times;
     WEFT_TRY(weft_map(scene.router, &scene.traffic, scene.batch.latency, scene.tolerance,
                       scene.hosts.items, &times));
@@ -28,6 +29,7 @@ static int run(const weft_arguments *arguments, json_t *result) {
     weft_put_real(result, "scotch_seconds", times.scotch_seconds);
     json_object_set_new(result, "hosts",
                         weft_host_names(scene.fabric, scene.hosts.items, scene.traffic.ranks));
+    weft_put_assumptions(result, scene.fabric);
     FILE *file = weft_option_output(arguments, "hostfile");
     for (int rank = 0; file && rank < scene.traffic.ranks; rank++)
         fprintf(file, "%s\n", scene.fabric->host_names.items[scene.hosts.items[rank]]);

@@ -11,8 +11,15 @@ int weft_option_duration(const weft_arguments *arguments, const char *name, doub
     return text && weft_parse_duration(text, seconds) ? blame_option(name) : WEFT_OK;
 }
 
-int weft_open_fabric(const weft_arguments *arguments, const char *source, weft_fabric **fabric) {
-    weft_fabric_options options = {.routes = weft_option_text(arguments, "routes", NULL)};
+int weft_open_any_fabric(const weft_arguments *arguments, const char *source,
+                         weft_fabric **fabric) {
+    weft_fabric_options options = {
+        .routes = weft_option_text(arguments, "routes", NULL),
+        .routing = weft_option_text(arguments, "routing", NULL),
+        .rails = weft_option_text(arguments, "rails", NULL),
+        .trunks = weft_option_text(arguments, "trunks", NULL),
+        .oversubscription = weft_option_text(arguments, "oversubscription", NULL),
+    };
     const char *speed = weft_option_text(arguments, "bandwidth", NULL);
     if (speed && weft_parse_bandwidth(speed, &options.bandwidth))
         return blame_option("bandwidth");
@@ -25,6 +32,29 @@ int weft_open_fabric(const weft_arguments *arguments, const char *source, weft_f
         return weft_fail(WEFT_ERR_INPUT, "Slurm knows no topology; give a FABRIC as well");
     options.text = &shown;
     return weft_fabric_open(shown.name, &options, fabric);
+}
+
+int weft_need_host_names(const weft_fabric *fabric) {
+    if (!fabric->nameless)
+        return WEFT_OK;
+    return weft_fail(WEFT_ERR_INPUT, "no adapter of the network names its host; set their node "
+                                     "descriptions, or run ibnetdiscover with --node-name-map");
+}
+
+int weft_open_fabric(const weft_arguments *arguments, const char *source, weft_fabric **fabric) {
+    WEFT_TRY(weft_open_any_fabric(arguments, source, fabric));
+    return weft_need_host_names(*fabric);
+}
+
+static void put_assumption(json_t *result, const char *sentence) {
+    if (!json_object_get(result, "assumed"))
+        json_object_set_new(result, "assumed", json_array());
+    json_array_append_new(json_object_get(result, "assumed"), json_string(sentence));
+}
+
+void weft_put_assumptions(json_t *result, const weft_fabric *fabric) {
+    for (int i = 0; i < fabric->assumptions.count; i++)
+        put_assumption(result, fabric->assumptions.items[i]);
 }
 
 static int place_ranks(const weft_arguments *arguments, weft_scene *scene) {
@@ -88,12 +118,15 @@ int weft_open_scene(const weft_arguments *arguments, weft_scene *scene) {
     WEFT_TRY(weft_option_number(arguments, "tolerance", 0, 0.5, &scene->tolerance));
     if (scene->tolerance < 1e-5) // the steps would outnumber the events
         scene->tolerance = 0;
-    WEFT_TRY(weft_open_fabric(arguments, arguments->operands[0], &scene->fabric));
+    WEFT_TRY(weft_open_any_fabric(arguments, arguments->operands[0], &scene->fabric));
     WEFT_TRY(place_ranks(arguments, scene));
     WEFT_TRY(read_traffic(arguments, scene));
     scene->router = weft_router_make(scene->fabric);
-    WEFT_TRY(weft_batch_route(&scene->batch, scene->router, &scene->traffic, scene->hosts.items,
-                              latency));
+    const int *hosts = scene->hosts.items;
+    if (scene->whole_messages)
+        WEFT_TRY(weft_batch_route(&scene->batch, scene->router, &scene->traffic, hosts, latency));
+    else
+        WEFT_TRY(weft_batch_spread(&scene->batch, scene->router, &scene->traffic, hosts, latency));
     warn_if_slow(scene);
     return WEFT_OK;
 }

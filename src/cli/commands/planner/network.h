@@ -8,6 +8,10 @@
 // clang-format off
 #define WEFT_FABRIC_OPTIONS                                                                        \
     {"routes", "FILE", "InfiniBand forwarding tables, from ibroute or dump_fts"},                  \
+    {"routing", "KIND", "static, hashed over equal paths, or adaptive (static)"},                  \
+    {"trunks", "N", "cables in each trunk of a Slurm topology; by level, as in 8/4"},              \
+    {"oversubscription", "RATIO", "of a Slurm topology, in place of --trunks (never blocks)"},     \
+    {"rails", "N", "adapters on each host, if FABRIC does not list them (1)"},                     \
     {"bandwidth", "SPEED", "of links whose speed FABRIC does not give (100Gbit)"},                 \
     {"latency", "TIME", "of each link, such as 1us (0)"}
 #define WEFT_SCENE_OPTIONS                                                                         \
@@ -22,7 +26,8 @@
     "FABRIC is topology.conf, topology.yaml, the output of `scontrol show topology` or\n"          \
     "ibnetdiscover, an edge list, or one of\n"                                                     \
     "  fat-tree:leaves=32,hosts=32,spines=16   fat-tree:k=16   torus:8x8x8   mesh:16x16\n"         \
-    "  hypercube:8   dragonfly:groups=9,routers=4,hosts=2   random:switches=512,degree=6,seed=1"
+    "  hypercube:8   dragonfly:groups=9,routers=4,hosts=2   random:switches=512,degree=6,seed=1\n" \
+    "  slimfly:q=5,hosts=4   hyperx:8x8,hosts=4"
 #define WEFT_TRAFFIC_HELP                                                                          \
     "TRAFFIC is a CSV file headed src,dst,bytes, a square matrix of bytes, or one of\n"            \
     "  alltoall:64KiB   stencil2d:1MiB   stencil3d:1MiB   ring:1MiB   shift:1MiB,by=4\n"           \
@@ -32,6 +37,13 @@ int weft_option_duration(const weft_arguments *arguments, const char *name, doub
 
 // For a command with WEFT_FABRIC_OPTIONS. With no `source`, the network is Slurm's.
 int weft_open_fabric(const weft_arguments *arguments, const char *source, weft_fabric **fabric);
+
+// The same for a command that neither chooses nor writes hosts, and so can do without their names.
+int weft_open_any_fabric(const weft_arguments *arguments, const char *source, weft_fabric **fabric);
+int weft_need_host_names(const weft_fabric *fabric);
+
+// Adds to a result's list `assumed` what the network's source left open.
+void weft_put_assumptions(json_t *result, const weft_fabric *fabric);
 
 // Reads an option that gives a host list, or the name of a file of hosts; without it, lists all.
 // `by_rank` says that their order and repeats matter.
@@ -49,6 +61,7 @@ typedef struct {
     weft_ints hosts; // by rank; there may be more than there are ranks
     weft_batch batch;
     double tolerance;
+    bool whole_messages; // set beforehand, for one flow a message even if routing is adaptive
 } weft_scene;
 
 int weft_open_scene(const weft_arguments *arguments, weft_scene *scene);

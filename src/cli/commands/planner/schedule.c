@@ -33,6 +33,7 @@ static void write_plan(FILE *stream, bool in_rounds) {
 }
 
 static int run(const weft_arguments *arguments, json_t *result) {
+    scene.whole_messages = true;
     WEFT_TRY(weft_open_scene(arguments, &scene));
     int method =
         weft_word_find(weft_option_text(arguments, "method", "paced"), "method", methods, METHODS);
@@ -73,6 +74,7 @@ static int run(const weft_arguments *arguments, json_t *result) {
         weft_put_whole(result, "most_messages", most_messages);
     if (weft_option_given(arguments, "timing"))
         weft_put_real(result, "planning_seconds", planning);
+    weft_put_assumptions(result, scene.fabric);
     return WEFT_OK;
 }
 

@@ -39,12 +39,15 @@ static int run(const weft_arguments *arguments, json_t *result) {
     weft_put_real(result, "seconds", seconds);
     weft_put_real(result, "bound_seconds", weft_batch_bound(batch));
     json_t *flows = json_array();
-    for (int i = 0; i < batch->count; i++) {
-        json_array_append_new(flows, json_real(finish[i]));
-        bytes += batch->flows[i].bytes;
+    for (size_t i = 0; i < scene.traffic.messages.count; i++) {
+        double last = 0;
+        for (int piece = 0; piece < batch->pieces; piece++)
+            last = fmax(last, finish[i * batch->pieces + piece]);
+        json_array_append_new(flows, json_real(last));
+        bytes += scene.traffic.messages.items[i].bytes;
     }
     weft_put_whole(result, "ranks", scene.traffic.ranks);
-    weft_put_whole(result, "messages", batch->count);
+    weft_put_whole(result, "messages", (long)scene.traffic.messages.count);
     weft_put_real(result, "bytes", bytes);
     double *loads = weft_batch_loads(batch), busiest = 0;
     for (int link = 0; link < batch->links; link++)
@@ -52,9 +55,10 @@ static int run(const weft_arguments *arguments, json_t *result) {
     weft_put_whole(result, "bottleneck_links",
                    list_links(loads, 0.95 * busiest, "bottlenecks", "busy_seconds", result));
     weft_put_whole(result, "overflow_links",
-                   list_links(weft_backlogs(batch, finish, BURST_BYTES), (double)buffer,
-                              "overflows", "backlog_bytes", result));
+                   list_links(weft_backlogs(batch, finish, (double)BURST_BYTES / batch->pieces),
+                              (double)buffer, "overflows", "backlog_bytes", result));
     json_object_set_new(result, "flows", flows);
+    weft_put_assumptions(result, scene.fabric);
     FILE *page = weft_page_begin(arguments, result);
     if (page) {
         weft_page_load(page, "Load on the network", scene.fabric, batch, seconds);
