@@ -56,7 +56,7 @@ static void make_private(char *start, size_t bytes, uint64_t *offset) {
     if (mprotect(copy, bytes, PROT_READ) ||
         mremap(copy, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start) == MAP_FAILED)
         weft_panic("cannot make %zu shared bytes private: %m", bytes);
-    weft_host_discard(*offset, bytes);
+    weft_host_release(*offset, bytes);
 }
 
 void weft_carry_out(void) {

@@ -6,6 +6,7 @@
 #include "base/local_socket.h"
 #include "base/processors.h"
 #include "engine/engine.h"
+#include "engine/extents.h"
 #include "engine/helper.h"
 #include "engine/peer.h"
 
@@ -16,10 +17,12 @@ enum { MAILBOXES = 8192, CPU_WORDS = 128, JOIN_ATTEMPTS = 10000 };
 typedef struct {
     uint64_t size;
     double quota;
-    _Atomic uint64_t reserved;
+    _Atomic uint64_t released;
     _Atomic int members;
     _Atomic unsigned long cpus[CPU_WORDS]; // the union of the members' affinity masks
     weft_mailbox mailboxes[MAILBOXES];
+    pthread_mutex_t mutex; // guards `unused`
+    weft_extents unused;
 } registry;
 
 weft_host_state weft_host;
@@ -41,22 +44,55 @@ int weft_host_map(uint64_t offset, size_t bytes, void **address) {
     return WEFT_OK;
 }
 
+void weft_host_map_privately(uint64_t offset, size_t bytes, void *address) {
+    if (mmap(address, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE,
+             memory, (off_t)offset) == MAP_FAILED)
+        munmap(address, bytes); // a crash is better than a write that others would see
+}
+
+// Zero unless at least `headroom` stays unused.
+static uint64_t reserve(size_t bytes, uint64_t headroom) {
+    if (bytes >= shared->size)
+        return 0;
+    bytes = whole_pages(bytes);
+    uint64_t offset = 0;
+    WEFT_HOLD(&shared->mutex);
+    if (shared->unused.free_bytes >= bytes + headroom)
+        weft_extents_take(&shared->unused, bytes, &offset);
+    return offset;
+}
+
 int weft_host_reserve(size_t bytes, uint64_t *offset) {
-    uint64_t start = atomic_load(&shared->reserved);
-    do {
-        if (bytes >= shared->size || whole_pages(bytes) > shared->size - start)
-            return weft_fail(WEFT_ERR_NO_MEM,
-                             "no room for %zu more bytes of shared memory; a limit on file size "
-                             "(ulimit -f) also limits it",
-                             bytes);
-    } while (!atomic_compare_exchange_weak(&shared->reserved, &start, start + whole_pages(bytes)));
+    uint64_t start = reserve(bytes, 0);
+    if (!start)
+        return weft_fail(WEFT_ERR_NO_MEM,
+                         "no room for %zu more bytes of shared memory; a limit on file size "
+                         "(ulimit -f) also limits it",
+                         bytes);
     *offset = start;
     return WEFT_OK;
 }
 
-void weft_host_discard(uint64_t offset, size_t bytes) {
-    fallocate(memory, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
-              (off_t)whole_pages(bytes));
+uint64_t weft_host_reserve_if_roomy(size_t bytes) {
+    return reserve(bytes, shared->size / 2);
+}
+
+// After MPI_Finalize the file is closed, and lasts only as long as its mappings.
+void weft_host_release(uint64_t offset, size_t bytes) {
+    if (!shared)
+        return;
+    bytes = whole_pages(bytes);
+    // A region whose pages cannot be freed would not be zero for its next user.
+    if (fallocate(memory, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)bytes))
+        return;
+    atomic_fetch_add_explicit(&shared->released, bytes, memory_order_relaxed);
+    WEFT_HOLD(&shared->mutex);
+    if (!weft_extents_give(&shared->unused, offset, bytes))
+        weft_panic("a region of shared memory was released twice");
+}
+
+uint64_t weft_host_released(void) {
+    return atomic_load_explicit(&shared->released, memory_order_relaxed);
 }
 
 void weft_host_save(uint64_t offset, char *copy, size_t bytes) {
@@ -93,7 +129,7 @@ static int create_memory(void) {
     struct rlimit limit;
     getrlimit(RLIMIT_FSIZE, &limit);
     uint64_t size = WEFT_MIN(limit.rlim_cur, (uint64_t)1 << 62);
-    if (size < whole_pages(sizeof *shared))
+    if (size <= whole_pages(sizeof *shared))
         return weft_fail(WEFT_ERR_SYSTEM, "the limit on file size (ulimit -f) leaves no room for "
                                           "shared memory; raise it");
     memory = memfd_create("weft", MFD_CLOEXEC);
@@ -101,7 +137,13 @@ static int create_memory(void) {
         return weft_fail(WEFT_ERR_SYSTEM, "cannot create shared memory: %m");
     WEFT_TRY(weft_host_map(0, sizeof *shared, (void **)&shared));
     shared->size = size;
-    shared->reserved = whole_pages(sizeof *shared);
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    pthread_mutex_init(&shared->mutex, &attributes);
+    pthread_mutexattr_destroy(&attributes);
+    uint64_t start = whole_pages(sizeof *shared);
+    weft_extents_give(&shared->unused, start, size - start);
     shared->quota = weft_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
     return WEFT_OK;
 }

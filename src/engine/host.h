@@ -39,15 +39,26 @@ void weft_host_leave(void);
 void weft_host_depart(void);
 int weft_host_keep_door(void);
 
-// Reserves a zeroed, page-aligned region. Offsets are never zero and never reused.
+// Reserves a zeroed, page-aligned region. Offsets are never zero.
 int weft_host_reserve(size_t bytes, uint64_t *offset);
+
+// The same for what a job can do without: gives zero rather than fill more than half of a file
+// whose size is limited (ulimit -f).
+uint64_t weft_host_reserve_if_roomy(size_t bytes);
 
 // Maps a region or, from a page boundary, part of one. If `*address` is not NULL, the mapping
 // replaces what is there. munmap undoes it.
 int weft_host_map(uint64_t offset, size_t bytes, void **address);
 
-// Gives a region's pages back. One rank calls it, when no rank will touch them again.
-void weft_host_discard(uint64_t offset, size_t bytes);
+// Replaces a mapping with one whose writes stay in this process.
+void weft_host_map_privately(uint64_t offset, size_t bytes, void *address);
+
+// Frees a region's pages, and its offsets for reuse. One rank calls it, once, when no rank will
+// write there again.
+void weft_host_release(uint64_t offset, size_t bytes);
+
+// The sum of what the host's ranks have released so far.
+uint64_t weft_host_released(void);
 
 // Copy between a region and private memory that starts as zero. Untouched pages stay untouched.
 void weft_host_save(uint64_t offset, char *copy, size_t bytes);

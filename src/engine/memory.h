@@ -1,5 +1,6 @@
 // Memory for programs that other ranks on the host can map: what MPI_Alloc_mem and windows hand
-// out. It comes from the host's file in whole pages, so that it can be remapped in place.
+// out. It comes from the host's file in whole pages, so that it can be remapped in place. Where a
+// limit on the size of files leaves no room there, it is private memory.
 #pragma once
 
 #include "base/error.h"
@@ -10,17 +11,22 @@ int weft_memory_alloc(size_t bytes, size_t alignment, void **memory);
 // Fails with WEFT_ERR_BASE if `memory` did not come from weft_memory_alloc.
 int weft_memory_free(void *memory);
 
-// Where a range lies in the host's file, or zero if it is not wholly in such memory.
+// Gives back the freed blocks that are being kept for reuse.
+void weft_memory_trim(void);
+
+// Where a range lies in the host's file, or zero if it does not wholly lie there.
 uint64_t weft_memory_offset(const void *memory, size_t bytes);
 
 // Fails unless the host could ever hold so much. Its file is sparse, and would not refuse.
 int weft_memory_check(size_t bytes);
 
-// Calls `visit` for each region that holds such memory. It may change the offset.
+// Call `visit` for each region of the file that holds such memory, or for each of which some is not
+// freed. It may change the offset.
 typedef void weft_memory_visitor(char *start, size_t bytes, uint64_t *offset);
 void weft_memory_each(weft_memory_visitor *visit);
+void weft_memory_each_in_use(weft_memory_visitor *visit);
 
 // Like weft_host_map and munmap, but from any byte, and with a choice of alignment for
-// the page that holds it.
+// the page that holds it. An offset of zero gives private memory.
 int weft_memory_map(uint64_t offset, size_t bytes, size_t alignment, char **memory);
 void weft_memory_unmap(char *memory, size_t bytes);

@@ -4,12 +4,17 @@
 #include <sys/uio.h>
 
 #include "base/copy.h"
+#include "base/memcheck.h"
 #include "engine/engine.h"
 #include "engine/memory.h"
 #include "engine/peer.h"
 
 // A read fault maps the pages that are FAULT_AROUND bytes round it, and a write fault only its own.
 enum { VIEW_BYTES = 64 << 20, VIEWS = 1024, FAULT_AROUND = 64 << 10 };
+
+// A view keeps the page tables of regions that have been released. So views are dropped each time
+// that this much has been, which costs little beside faulting so much in.
+enum { RELEASED_BETWEEN_DROPS = 128 << 20 };
 
 // Stretches of the file, which are mapped when first needed and kept.
 static struct view {
@@ -46,7 +51,17 @@ void weft_host_drop_views(void) {
     }
 }
 
+static void drop_stale_views(void) {
+    static uint64_t released_at_drop;
+    uint64_t released = weft_host_released();
+    if (released - released_at_drop < RELEASED_BETWEEN_DROPS)
+        return;
+    released_at_drop = released;
+    weft_host_drop_views();
+}
+
 static bool copy_in_file(char *local, uint64_t offset, size_t bytes, bool writing) {
+    drop_stale_views();
     for (size_t done = 0, part; done < bytes; done += part) {
         part = WEFT_MIN(bytes - done, VIEW_BYTES - (offset + done) % VIEW_BYTES);
         char *there = view_of(offset + done);
@@ -55,6 +70,7 @@ static bool copy_in_file(char *local, uint64_t offset, size_t bytes, bool writin
         for (size_t at = 0; writing && at < part; at += FAULT_AROUND)
             (void)*(volatile char *)(there + at);
         weft_copy(writing ? there : local + done, writing ? local + done : there, part);
+        weft_mark_initialised(there, part);
     }
     return true;
 }

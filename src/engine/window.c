@@ -2,6 +2,7 @@
 #include <search.h>
 
 #include "engine/collective.h"
+#include "engine/fork.h"
 #include "engine/rma.h"
 
 typedef struct {
@@ -44,10 +45,17 @@ static int allocate_shared(weft_window *window, weft_comm *comm, size_t alignmen
         WEFT_TRY(weft_memory_check(shares->bytes));
     }
     shares->bytes = weft_round_up(WEFT_MAX(shares->bytes, 1), getpagesize());
-    int error = comm->rank ? WEFT_OK : weft_host_reserve(shares->bytes, &shares->offset);
+    if (comm->rank == 0 && weft_host_reserve(shares->bytes, &shares->offset)) {
+        weft_memory_trim();
+        weft_host_reserve(shares->bytes, &shares->offset);
+    }
     WEFT_TRY(weft_bcast(comm, &shares->offset, sizeof shares->offset, 0));
-    if (error || !shares->offset)
-        return weft_fail(WEFT_ERR_NO_MEM, "cannot reserve %zu shared bytes", shares->bytes);
+    if (!shares->offset)
+        return weft_fail(WEFT_ERR_NO_MEM,
+                         "no room for a shared window of %zu bytes; a limit on file size "
+                         "(ulimit -f) also limits it",
+                         shares->bytes);
+    weft_fork_watch();
     WEFT_TRY(weft_memory_map(shares->offset, shares->bytes, alignment, &shares->memory));
     window->base = share_base(shares, &shares->of[comm->rank]);
     return WEFT_OK;
@@ -94,7 +102,9 @@ int weft_window_create(weft_comm *comm, const weft_window_plan *plan, weft_windo
     memcpy(window->comm->name, comm->name, sizeof comm->name);
     weft_list_init(&window->used);
     weft_list_init(&window->engaged);
+    pthread_mutex_lock(&weft_fork_mutex);
     weft_list_append(&weft_windows, &window->member);
+    pthread_mutex_unlock(&weft_fork_mutex);
     *link_to(context) = window;
     int error = allocate(window, comm, plan);
     weft_exposure_create(window);
@@ -115,20 +125,21 @@ static void destroy_target(weft_target *target) {
 }
 
 void weft_window_destroy(weft_window *window) {
+    pthread_mutex_lock(&weft_fork_mutex);
+    weft_list_remove(&window->member);
+    pthread_mutex_unlock(&weft_fork_mutex);
     weft_window_unmap(window);
     weft_list_each_of (weft_target, target, &window->used, in_used)
         destroy_target(target);
     weft_exposure_destroy(window);
     if (window->flavour == WEFT_WINDOW_ALLOCATED && window->base)
         weft_memory_free(window->base);
-    if (window->shares && window->shares->memory) {
+    if (window->shares && window->shares->memory)
         weft_memory_unmap(window->shares->memory, window->shares->bytes);
-        if (!window->rank)
-            weft_host_discard(window->shares->offset, window->shares->bytes);
-    }
+    if (window->shares && window->shares->offset && !window->rank)
+        weft_host_release(window->shares->offset, window->shares->bytes);
     tdestroy(window->attached, free);
     *link_to(window->comm->context) = window->next_in_bucket;
-    weft_list_remove(&window->member);
     weft_comm_release(window->comm);
     free(window->shares);
     free(window->targets);

@@ -90,21 +90,23 @@ static void from_a_sender_that_computes(void) {
     MPI_Win_free(&window);
 }
 
-// Each allocation lies in a new part of the host's file, and together they are more than a limit on
-// address space may allow.
-static void from_many_allocations_in_turn(void) {
-    enum { BYTES = 64 << 10, WHOLE = 64 << 20 };
-    for (int seed = 0; seed < 40; seed++) {
-        unsigned char *memory = allocate(WHOLE);
+// Views of all the other rank's blocks would be more than a limit on address space may allow.
+static void from_many_allocations(void) {
+    enum { BYTES = 64 << 10, WHOLE = 64 << 20, BLOCKS = 12 };
+    unsigned char *blocks[BLOCKS];
+    for (int i = 0; i < BLOCKS; i++)
+        blocks[i] = allocate(WHOLE);
+    for (int i = 0; i < BLOCKS; i++) {
         MPI_Request send = MPI_REQUEST_NULL;
         if (rank == 0)
-            send_from(memory, seed, BYTES, &send);
+            send_from(blocks[i], i, BYTES, &send);
         else
-            receive_at(memory + 1, seed, BYTES);
+            receive_at(blocks[i] + 1, i, BYTES);
         MPI_Wait(&send, MPI_STATUS_IGNORE);
-        MPI_Free_mem(memory);
     }
     MPI_Free_mem(allocate(4 * WHOLE));
+    for (int i = 0; i < BLOCKS; i++)
+        MPI_Free_mem(blocks[i]);
 }
 
 int main(void) {
@@ -113,7 +115,7 @@ int main(void) {
     pairings();
     across_a_large_allocation();
     from_a_sender_that_computes();
-    from_many_allocations_in_turn();
+    from_many_allocations();
     MPI_Finalize();
     return 0;
 }

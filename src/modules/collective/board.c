@@ -7,7 +7,7 @@ enum { CALLS_PASSED_UP = 3, MOST_BOARDS = 128, LEAST_DEPTH = 4, PAGE = 4096 };
 #define REFUSED UINT64_MAX
 
 typedef struct {
-    _Atomic int left; // ranks that have let go of it; orders their use before its discarding
+    _Atomic int left; // ranks that have let go of it; orders their use before its release
     weft_seat seats[];
 } region;
 
@@ -49,7 +49,7 @@ static void close_board(void *state) {
     weft_board *board = state;
     region *shared = WEFT_CONTAINER(board->seats, region, seats);
     if (atomic_fetch_add(&shared->left, 1) == board->size - 1)
-        weft_host_discard(board->offset, board->bytes);
+        weft_host_release(board->offset, board->bytes);
     munmap(shared, board->bytes);
     board->team->comm->pins--;
     free(board);
@@ -65,8 +65,8 @@ static bool may_share(const weft_comm *comm) {
 
 // Collective: a fresh region that every rank has mapped, or NULL on them all.
 static region *share(const weft_schedule *schedule, bool willing, size_t bytes, uint64_t *offset) {
-    if (schedule->rank == 0 && (!willing || weft_host_reserve(bytes, offset)))
-        *offset = 0;
+    if (schedule->rank == 0 && willing)
+        *offset = weft_host_reserve_if_roomy(bytes);
     weft_run_aside(schedule, &weft_bcast_binomial,
                    &(weft_call){WEFT_BCAST, .send = weft_buffer_bytes(offset, sizeof *offset)});
     if (!*offset)
@@ -76,9 +76,13 @@ static region *share(const weft_schedule *schedule, bool willing, size_t bytes, 
     weft_buffer flag = weft_buffer_bytes(&mapped, 1);
     weft_run_aside(schedule, &weft_allreduce_recursive_doubling,
                    &(weft_call){WEFT_ALLREDUCE, .op = &weft_ops[WEFT_OP_BAND], flag, flag});
-    if (!mapped && memory)
+    if (mapped)
+        return memory;
+    if (memory)
         munmap(memory, bytes);
-    return mapped ? memory : NULL;
+    if (schedule->rank == 0)
+        weft_host_release(*offset, bytes);
+    return NULL;
 }
 
 // A sum that may round never waits for its board, so that its first result has the bits of all

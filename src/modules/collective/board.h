@@ -10,6 +10,7 @@
 // goes back and forth: they are reused at once, by the rank that read them last.
 #pragma once
 
+#include "base/memcheck.h"
 #include "engine/channel.h"
 #include "engine/copier.h"
 #include "modules/collective/algorithm.h"
@@ -153,6 +154,7 @@ WEFT_INLINE size_t weft_board_read(weft_schedule *schedule, weft_board *board, i
 
 // Ends a step. With `met`, this rank has learnt that every other has begun it.
 WEFT_INLINE void weft_board_finish(weft_board *board, bool met) {
+    weft_mark_initialised(board->trays, (size_t)board->size * WEFT_TRAYS_EACH * WEFT_TRAY);
     if (met)
         board->settled = board->step - 1;
     weft_board_advance(board, &board->own->finished, board->step++);

@@ -9,6 +9,7 @@
 // Depending on the machine, on which cores the ranks have and on what is in their caches, the
 // kernel's one copy costs from half to several times the channel's two. So, unless the user has
 // asked for this protocol by WEFT_PROTOCOL, the receiver has the two compete (engine/contest.h).
+#include "base/memcheck.h"
 #include "base/setting.h"
 #include "engine/transfer.h"
 
@@ -48,6 +49,7 @@ static weft_delivery on_share(weft_inlet *inlet, const weft_frame *frame, const 
 static weft_delivery on_copied(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
     (void)inlet, (void)payload;
     weft_request *receive = weft_transfer_request(frame->word[0]);
+    weft_mark_initialised(receive->data.base + receive->bytes - frame->word[1], frame->word[1]);
     if (receive->cost && receive->missing == frame->word[1])
         weft_cost_note(receive->cost, weft_now() - receive->began, receive->bytes);
     weft_transfer_arrived(receive, frame->word[1]);
@@ -71,11 +73,19 @@ static bool read_range(weft_request *receive, size_t offset, size_t end) {
                           receive->address + offset, end - offset, false);
 }
 
-// There is one for each power of two, with traffic one way and both. A new size starts with what is
-// known of the next smaller one.
+// The kernel copies with `rep movsb`, which some processors make very slowly when the target lies
+// just ahead of the source within a page.
+static bool is_just_ahead(const weft_request *receive) {
+    size_t ahead = ((uintptr_t)receive->data.base - receive->address) % PAGE;
+    return ahead > 0 && ahead < WEFT_LINE;
+}
+
+// There is one for each power of two, with traffic one way and both, and with buffers that lie well
+// and badly. A new size starts with what is known of the next smaller one.
 static weft_contest *contest_for(const weft_request *receive) {
-    static weft_contest contests[2][65];
-    weft_contest *own = &contests[receive->both_ways][__builtin_clzll(receive->bytes)];
+    static weft_contest contests[2][2][65];
+    weft_contest *by_size = contests[receive->both_ways][is_just_ahead(receive)];
+    weft_contest *own = &by_size[__builtin_clzll(receive->bytes)];
     if (!own->interval) {
         *own = own[1];
         own->interval = WEFT_MAX(own->interval, (unsigned)WEFT_FIRST_TRIAL);

@@ -5,6 +5,7 @@
 // (see below), or else in a second ring of bytes behind the cells. The sender makes the ring on
 // first use and pushes it on the receiver's mailbox, so memory is committed only for pairs that
 // talk, and only as far as they have written.
+#include "base/memcheck.h"
 #include "engine/channel.h"
 #include "engine/copier.h"
 #include "engine/progress.h"
@@ -142,7 +143,7 @@ static void drop_blocks(void) {
             if (pair->regions[i])
                 munmap(pair->regions[i], REGION_BYTES);
         if (pair->regions[0] && weft_self.boot.movable)
-            weft_host_discard(pair->offset, REGION_BYTES);
+            weft_host_release(pair->offset, REGION_BYTES);
         free(pair);
     }
 }
@@ -224,6 +225,7 @@ static void send_in_block(writer *out, const weft_frame *frame, const weft_data 
         weft_data_read(data, offset, block.bytes, frame->bytes);
     else
         weft_copier_write(&out->copier, block.bytes, frame->bytes, data, offset, frame->bytes);
+    weft_mark_initialised(block.bytes, whole_lines(frame->bytes)); // the peer writes it next
     publish(out, frame, IN_BLOCK | block.number);
 }
 
@@ -329,7 +331,7 @@ static void drop_reader(int index, bool discard) {
     reader *in = readers[index];
     munmap(in->ring.shared, view_size(&in->ring));
     if (discard)
-        weft_host_discard(in->offset, view_size(&in->ring));
+        weft_host_release(in->offset, view_size(&in->ring));
     free(in);
     readers[index] = readers[--reader_count];
 }
