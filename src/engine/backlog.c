@@ -122,6 +122,10 @@ static bool flush_all(void) {
     return busy;
 }
 
+bool weft_any_backlog(void) {
+    return !weft_list_empty(&backlogged);
+}
+
 static void line_up(weft_channel *channel, waiting_frame *waiting) {
     weft_list_append(&channel->backlog, &waiting->node);
     channel->short_limit = 0;
@@ -145,8 +149,10 @@ static waiting_frame *enqueue(weft_channel *channel, const weft_frame *frame, co
                               weft_request *request, size_t copied) {
     waiting_frame *waiting = weft_alloc(sizeof *waiting + copied);
     *waiting = (waiting_frame){.frame = *frame, .data = *data, .request = request};
-    if (copied)
-        waiting->data.base = memcpy(waiting->copy, data->base, copied);
+    if (copied) {
+        weft_copy(waiting->copy, data->base, copied);
+        waiting->data.base = waiting->copy;
+    }
     if (request)
         request->steps++;
     line_up(channel, waiting);

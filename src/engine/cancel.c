@@ -8,25 +8,19 @@ enum { ASKED, MATCHED, WITHDRAWN }; // the frame's detail
 void weft_send_cancel(weft_request *request) {
     request->withdrawable = false;
     request->steps++;
+    weft_supply_now(request);
     weft_frame frame = {
         .kind = WEFT_FRAME_CANCEL, .detail = ASKED, .word = {request->index, request->partner}};
     weft_channel_post(request->channel, &frame, NULL, NULL);
 }
 
-// All of an eager message has arrived before the frame that asks for it.
+// All of an eager message, even one that was held, has arrived before it is asked for.
 static bool withdraw(weft_channel *channel, uint64_t number) {
     weft_list_each_of (weft_message, message, &weft_unexpected.entries, entry.node) {
         if (message->channel != channel || message->number != number)
             continue;
         weft_message_claim(message);
-        if (message->protocol) {
-            const weft_announcement *announced = (void *)message->payload;
-            weft_frame done = {.kind = WEFT_FRAME_DONE, .word[0] = announced->sender};
-            weft_channel_post(channel, &done, NULL, NULL);
-        } else {
-            weft_credit_repay(channel, message->bytes);
-        }
-        free(message);
+        weft_message_discard(message);
         return true;
     }
     return false;

@@ -14,6 +14,9 @@ weft_channel *weft_channel_create(int peer) {
     weft_peer_locate(peer);
     weft_list_init(&channel->backlog);
     weft_list_init(&channel->waiting);
+    weft_list_init(&channel->held);
+    weft_list_init(&channel->unsupplied);
+    weft_list_init(&channel->wanted);
     weft_list_init(&channel->changes);
     weft_list_append(&weft_channels, &channel->member);
     return weft_peers[peer].channel = channel;
@@ -31,9 +34,12 @@ void weft_channels_destroy(void) {
     weft_list_init(&weft_channels);
 }
 
-// The least size for which a table's first fitting choice is not its slot's first module.
+// The least size for which a table's first fitting choice is not its slot's first module. With very
+// many rules it is some lesser size, which only sends more messages by the slow path.
 static size_t first_module_limit(const weft_table *table, const weft_slot *slot) {
-    for (size_t bytes = 0;;) {
+    enum { MOST_RANGES = 64 };
+    size_t bytes = 0;
+    for (int range = 0; range < MOST_RANGES; range++) {
         size_t most = SIZE_MAX;
         const weft_choice *choice = table->choices;
         for (; !weft_choice_covers(choice, bytes); choice++)
@@ -46,6 +52,7 @@ static size_t first_module_limit(const weft_table *table, const weft_slot *slot)
             return SIZE_MAX;
         bytes = most + 1;
     }
+    return bytes;
 }
 
 // The first protocol is `eager` and the first filter `none`: what weft_send_short does.

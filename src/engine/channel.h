@@ -15,11 +15,20 @@ typedef struct weft_gate {
                  size_t offset, size_t end, weft_request *request, size_t copied);
 } weft_gate;
 
+// What engine/deadlock.h keeps for a peer.
+typedef struct {
+    int64_t lent;         // to the peer, and not yet collected
+    uint64_t still_since; // when the peer's probes first found these two as they are:
+    uint32_t ticket;
+    int64_t owed;
+    bool asking; // this rank waits for the peer's answer
+} weft_loan;
+
 struct weft_channel {
     // A message of fewer bytes goes eagerly and unfiltered, straight to the link. Zero whenever
     // frames are waiting, or there is no link yet.
     size_t short_limit;
-    int64_t credit;                       // eager payload that may still be sent
+    int64_t credit;                       // for eager messages (engine/credit.h)
     weft_link *link;                      // NULL until something is sent
     uint64_t frames;                      // sent on this link
     uint64_t messages, bytes;             // sent on this channel, ever
@@ -42,6 +51,11 @@ struct weft_channel {
     struct weft_staged *staged; // the packed or filtered form of a frame that the link refused
     weft_list waiting;          // in the list of channels with a backlog
     weft_list member;           // in weft_channels
+
+    weft_list held;       // sends that wait for credit, oldest first
+    weft_list unsupplied; // the peer's held messages, oldest first
+    weft_list wanted;     // those of them that are matched, in that order
+    weft_loan loan;
 
     // The eager message from the peer whose parts are arriving: into a receive, or not yet.
     weft_request *filling;
@@ -108,8 +122,10 @@ void weft_channel_send(weft_channel *channel, const weft_frame *frame, const wef
 // `at_once` after it, as its `detail` then says, a link may keep it until that part comes.
 static inline void weft_eager_head(weft_channel *channel, const weft_envelope *envelope,
                                    uint64_t bytes, bool at_once) {
-    weft_frame head = {
-        .bytes = sizeof bytes, .kind = WEFT_FRAME_HEAD, .detail = at_once, .envelope = *envelope};
+    weft_frame head = {.bytes = sizeof bytes,
+                       .kind = WEFT_FRAME_HEAD,
+                       .detail = at_once ? WEFT_HEAD_AT_ONCE : 0,
+                       .envelope = *envelope};
     weft_channel_post(channel, &head, &bytes, NULL);
 }
 
@@ -127,6 +143,9 @@ void weft_channel_relink(weft_channel *channel, weft_link *link, const weft_fram
 // channels may lose their links. Releasing the streams makes new links.
 extern bool weft_streams_held;
 void weft_streams_release(void);
+
+// Whether frames wait for room on any channel.
+bool weft_any_backlog(void);
 
 // Drops whatever waits, and closes the link.
 void weft_channel_close(weft_channel *channel);

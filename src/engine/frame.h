@@ -34,6 +34,15 @@ typedef enum {
     WEFT_FRAME_KINDS
 } weft_frame_kind;
 
+// Bits in the `detail` of a HEAD.
+enum {
+    WEFT_HEAD_AT_ONCE = 1, // its first part is posted straight after it
+    WEFT_HEAD_SUPPLY = 2,  // it has no envelope, but in word[0] the number of a held message
+};
+
+// The `detail` of an ANNOUNCE for a message that is held for want of credit: the place of `eager`.
+enum { WEFT_ANNOUNCE_HELD = 0 };
+
 typedef struct {
     uint32_t bytes;
     uint8_t kind;

@@ -1,9 +1,8 @@
-// Sends, receives and probes. Arguments have been checked, and no rank is WEFT_PROC_NULL. None of
-// these waits, so pollers, frame handlers and `then` callbacks may call them.
+// Sends, receives and probes. Arguments have been checked, and no rank is WEFT_PROC_NULL. But for
+// weft_probe_wait none waits, so pollers, frame handlers and `then` callbacks may call them.
 #pragma once
 
-#include "engine/channel.h"
-#include "engine/request.h"
+#include "engine/credit.h"
 
 // A message that arrived before its receive.
 typedef struct weft_message {
@@ -12,7 +11,7 @@ typedef struct weft_message {
     size_t bytes;
     uint64_t number;               // among its channel's
     const weft_protocol *protocol; // that announced it; NULL if the payload is here
-    _Alignas(8) char payload[];    // or its weft_announcement
+    _Alignas(8) char payload[];    // or its weft_announcement; or what stands for a held one
 } weft_message;
 
 // The fast path: true if the whole message has left.
@@ -27,7 +26,7 @@ WEFT_INLINE bool weft_send_short(const weft_comm *comm, weft_plane plane, int ra
                         .envelope = {comm->context + plane, comm->rank, tag}};
     if (weft_unlikely(!channel->link->send(channel->link, &frame, payload)))
         return false;
-    channel->credit -= (int64_t)bytes;
+    channel->credit -= (int64_t)bytes + WEFT_ENVELOPE_COST;
     channel->frames++;
     channel->messages++;
     channel->envelopes_out++;
@@ -74,17 +73,18 @@ weft_request *weft_receive_nothing(weft_comm *comm);
 // The oldest unexpected message that fits, or NULL. It makes no progress.
 weft_message *weft_probe(const weft_comm *comm, weft_plane plane, int rank, int tag);
 
+// Waits until there is one.
+weft_message *weft_probe_wait(const weft_comm *comm, weft_plane plane, int rank, int tag);
+
 // Hides a probed message from all other receives, until weft_message_receive consumes it.
 void weft_message_claim(weft_message *message);
 weft_request *weft_message_receive(weft_message *message, weft_comm *comm, const weft_data *data);
 
-// Eager payload has left the engine's hands. Its credit goes back once there is enough.
-void weft_credit_send(weft_channel *channel);
-WEFT_INLINE void weft_credit_repay(weft_channel *channel, size_t bytes) {
-    channel->owed += (int64_t)bytes;
-    if (weft_unlikely(channel->owed >= channel->repay_at))
-        weft_credit_send(channel);
-}
+// Drops a claimed message that its sender has withdrawn.
+void weft_message_discard(weft_message *message);
+
+// The credit that the unexpected messages whose payloads are here have cost.
+extern size_t weft_unexpected_cost;
 
 // The class of every send and receive.
 extern const weft_request_class weft_message_class;

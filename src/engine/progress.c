@@ -1,6 +1,7 @@
 #include "engine/progress.h"
 
 #include "base/local_socket.h"
+#include "engine/deadlock.h"
 #include "engine/guest.h"
 #include "engine/lock.h"
 #include "engine/peer.h"
@@ -11,6 +12,7 @@ enum { POLLERS = 32, FIRST_SLEEP_MS = 1 };
 weft_slot weft_wait_slot = {.name = "wait"};
 const weft_wait_strategy *weft_wait;
 bool weft_stirred;
+void (*weft_wait_watcher)(weft_waiter *waiter);
 
 static weft_poller *pollers[POLLERS];
 static int poller_count;
@@ -90,6 +92,10 @@ void weft_progress_sleep_lightly(void) {
     sleep_ms = longest_sleep_ms = FIRST_SLEEP_MS;
 }
 
+void weft_progress_sleep_briefly(void) {
+    sleep_ms = FIRST_SLEEP_MS;
+}
+
 static weft_local_address bell_of(uint64_t job, int rank) {
     return weft_local_name("weft/%" PRIx64 "/bell/%d", job, rank);
 }
@@ -146,6 +152,8 @@ void weft_wait_turn(weft_waiter *waiter) {
         waiter->turns = 0;
         return;
     }
+    if (weft_unlikely(weft_wait_watcher))
+        weft_wait_watcher(waiter);
     weft_pause pause = weft_wait->pause(waiter);
     waiter->turns++;
     if (weft_likely(pause == WEFT_SPIN)) {
@@ -162,6 +170,8 @@ void weft_wait_turn(weft_waiter *waiter) {
 void weft_progress_once(void) {
     if (poll_all())
         return;
+    if (weft_unlikely(weft_wait_watcher))
+        weft_wait_watcher(NULL);
     if (weft_host.crowded)
         weft_lock_yield();
     else if (weft_threaded)
@@ -193,6 +203,7 @@ int weft_progress_arrive(void) {
 }
 
 int weft_progress_start(void) {
+    WEFT_TRY(weft_deadlock_start());
     watched = epoll_create1(EPOLL_CLOEXEC);
     renew_socket(&bell);
     renew_socket(&knocker);
@@ -200,6 +211,7 @@ int weft_progress_start(void) {
 }
 
 void weft_progress_stop(void) {
+    weft_deadlock_stop();
     close(bell);
     close(knocker);
     close(watched);

@@ -23,6 +23,9 @@ void weft_progress_unwatch(int descriptor);
 // For a poller that has no such descriptor: from now on, no sleep is longer than a millisecond.
 void weft_progress_sleep_lightly(void);
 
+// Makes the next sleep a short one, and those after it longer again.
+void weft_progress_sleep_briefly(void);
+
 // One turn of every poller; says whether any did something.
 bool weft_progress(void);
 
@@ -36,14 +39,24 @@ extern bool weft_stirred;
 typedef struct {
     unsigned turns; // since anything happened
     uint64_t since; // the wait module's own
+    // What it is for (see WEFT_WAIT_FOR). If NULL, for any peer, but for none of this rank's sends.
+    const void *awaited;
+    uint64_t began, next_probe, probes_seen; // the watcher's own, once `began` is set
 } weft_waiter;
+
+// If set, it is called after each turn in which nothing happened; with NULL, for a test.
+extern void (*weft_wait_watcher)(weft_waiter *waiter);
 
 void weft_wait_turn(weft_waiter *waiter);
 
 // The one way to wait. If the condition is in shared memory, whoever makes it true must call
 // weft_host_wake. Other threads run meanwhile. Never wait in a poller or a frame's handler.
-#define WEFT_WAIT_UNTIL(condition)                                                                 \
-    for (weft_waiter waiter_ = {0}; !(condition);)                                                 \
+#define WEFT_WAIT_UNTIL(condition) WEFT_WAIT_FOR(&weft_wait, condition)
+
+// The same, telling flow control what the wait is for: a send or receive, the `owner` of several,
+// or a channel. With any other address it may be for anything.
+#define WEFT_WAIT_FOR(what, condition)                                                             \
+    for (weft_waiter waiter_ = {.awaited = (what)}; !(condition);)                                 \
     weft_wait_turn(&waiter_)
 
 // What a wait does after a turn in which nothing happened.

@@ -51,12 +51,32 @@ void weft_request_then(weft_request *request, void (*then)(weft_request *), void
         then(request);
 }
 
+size_t weft_requests_abandoned;
+
+static void release_abandoned(weft_request *request) {
+    weft_requests_abandoned--;
+    weft_request_release(request);
+}
+
+// A legal program may need any number outstanding, so the allowance doubles when none finishes.
+void weft_requests_pace(const size_t *outstanding) {
+    enum { FIRST_ALLOWANCE = 8192, PATIENCE_NS = 250000000 };
+    static size_t allowance = FIRST_ALLOWANCE;
+    if (weft_likely(*outstanding <= allowance))
+        return;
+    uint64_t deadline = weft_now() + PATIENCE_NS;
+    WEFT_WAIT_UNTIL(*outstanding <= allowance || weft_now() > deadline);
+    if (*outstanding > allowance)
+        allowance = 2 * *outstanding;
+}
+
 void weft_request_release(weft_request *request) {
     if (request == &weft_request_finished)
         return;
     if (request->steps) {
         request->generation++; // the user's handle is stale from now on
-        request->then = weft_request_release;
+        request->then = release_abandoned;
+        weft_requests_abandoned++;
         return;
     }
     if (request->class->destroy)
@@ -71,7 +91,7 @@ void weft_request_release(weft_request *request) {
 }
 
 int weft_request_wait(weft_request *request) {
-    WEFT_WAIT_UNTIL(!request->steps);
+    WEFT_WAIT_FOR(request, !request->steps);
     int error = weft_request_take_error(request);
     weft_request_release(request);
     return error;

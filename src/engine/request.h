@@ -27,6 +27,7 @@ struct weft_request {
     uint8_t filters;   // of an announced message, as they were chosen when it was sent
     bool withdrawable; // a send whose receiver may yet be asked to drop it
     bool both_ways;    // a transfer that began while this rank was sending one
+    bool unmatched;    // a send that is announced or held, and not yet asked for
     const weft_request_class *class; // NULL only while in the pool
     weft_comm *comm;                 // held, or NULL
     weft_data data;                  // its type is held
@@ -49,6 +50,7 @@ struct weft_request {
     uint64_t partner;       // the other end's request; or in a send, the message's number
     uint64_t address; // of the sender's bytes, if they lie in one run and may be read directly
     uint64_t key;     // which lets a network adapter read them
+    weft_list held;   // among its channel's sends that wait for credit; otherwise `next` is NULL
     struct weft_region *region; // a send's bytes, while that key is good; otherwise NULL
 };
 
@@ -128,6 +130,11 @@ void weft_request_then(weft_request *request, void (*then)(weft_request *), void
 
 // Gives up a request. If it is unfinished, the operation goes on.
 void weft_request_release(weft_request *request);
+
+// For a call that leaves an operation running unseen, of which `*outstanding` now are. A program
+// that makes them faster than they finish is held back, for as long as some do finish.
+void weft_requests_pace(const size_t *outstanding);
+extern size_t weft_requests_abandoned; // released, and not yet finished
 
 // The end of a release, for a finished request with no error, type or state to dispose of.
 WEFT_INLINE void weft_request_recycle(weft_request *request) {

@@ -171,7 +171,7 @@ void weft_schedule_wait(weft_schedule *schedule) {
     if (schedule->recording)
         record(schedule->recording, (weft_action){.verb = WEFT_ACTION_WAIT});
     else
-        WEFT_WAIT_UNTIL(!schedule->pending);
+        WEFT_WAIT_FOR(schedule, !schedule->pending);
 }
 
 void weft_schedule_do(weft_schedule *schedule, void (*function)(void *argument), void *argument) {

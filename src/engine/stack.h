@@ -70,7 +70,7 @@ typedef struct {
 
 typedef struct {
     weft_module module;
-    // How much payload this channel may have sent eagerly and not yet seen matched.
+    // The credit for messages that this channel has sent eagerly and not yet seen matched.
     int64_t (*window)(const weft_channel *channel);
 } weft_flow;
 

@@ -35,13 +35,14 @@ static int install(weft_channel *channel, const weft_stack *stack, const void *a
     channel->room = link->room - WEFT_FILTER_GROWTH;
     channel->piece = WEFT_MIN(link->piece, channel->room);
     int64_t window = stack->flow->window(channel);
-    channel->credit += window - channel->window;
+    int64_t growth = window - channel->window;
     channel->window = window;
     weft_frame takeover = {.kind = WEFT_FRAME_TAKEOVER,
                            .detail = (uint16_t)++channel->links,
                            .word[1] = (uint64_t)window};
     weft_channel_choose(channel);
     weft_channel_relink(channel, link, &takeover, request);
+    weft_credit_add(channel, growth);
     return WEFT_OK;
 }
 

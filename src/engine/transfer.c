@@ -35,6 +35,7 @@ void weft_transfer_announce(weft_channel *channel, weft_request *send,
                             (uint16_t)weft_module_position(&weft_protocol_slot, &protocol->module),
                         .envelope = send->entry.envelope};
     announced_sends++;
+    send->unmatched = true;
     send->filters = weft_channel_filters(channel, send->data.bytes);
     weft_channel_post(channel, &frame, &announced, NULL);
 }
@@ -91,6 +92,7 @@ static void settle(weft_request *send) {
         send->region->close(send->region);
     send->region = NULL;
     announced_sends--;
+    send->unmatched = false;
     weft_request_step(send);
 }
 

@@ -19,7 +19,7 @@ typedef struct {
     char copy[];
 } queued;
 
-static int64_t unsent; // from any buffer
+static size_t unsent; // from any buffer
 
 static void finish_flushes(buffer *from) {
     weft_list_each (node, &from->queue) {
@@ -55,6 +55,10 @@ int weft_send_buffered(weft_comm *comm, int rank, int tag, const weft_data *data
     if (!from)
         return weft_fail(WEFT_ERR_BUFFER, "no buffer is attached: call MPI_Buffer_attach");
     int64_t charge = (int64_t)data->bytes + MPI_BSEND_OVERHEAD;
+    weft_requests_pace(&unsent);
+    // Sends that only lack credit, or room in a link, are about to leave the buffer.
+    WEFT_WAIT_UNTIL(has_room(from, charge) || charge > from->size ||
+                    (!weft_held_sends && !weft_any_backlog()));
     while (!has_room(from, charge))
         if (!weft_progress())
             return weft_fail(WEFT_ERR_BUFFER,

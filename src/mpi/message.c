@@ -120,7 +120,7 @@ static int mpi_sendrecv_replace(void *buffer, int64_t count, weft_type *type, in
     weft_request *request;
     WEFT_TRY(mpi_isendrecv_replace(buffer, count, type, destination, out_tag, source, in_tag, comm,
                                    &request));
-    WEFT_WAIT_UNTIL(!request->steps);
+    WEFT_WAIT_FOR(request, !request->steps);
     weft_give_request_status(status, request);
     return weft_request_wait(request);
 }

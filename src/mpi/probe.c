@@ -28,7 +28,7 @@ static int probe(int rank, int tag, weft_comm *comm, int *flag, MPI_Message *han
     }
     weft_message *message = NULL;
     if (!flag) {
-        WEFT_WAIT_UNTIL((message = weft_probe(comm, WEFT_PLANE_USER, rank, tag)));
+        message = weft_probe_wait(comm, WEFT_PLANE_USER, rank, tag);
     } else {
         if (!(message = weft_probe(comm, WEFT_PLANE_USER, rank, tag))) {
             weft_progress_once();

@@ -105,7 +105,7 @@ static int mpi_wait(MPI_Request *handle, MPI_Status *status) {
     weft_request *request;
     WEFT_TRY(take_active(*handle, &request));
     if (request)
-        WEFT_WAIT_UNTIL(!request->steps);
+        WEFT_WAIT_FOR(request, !request->steps);
     return conclude(request, handle, status, CONSUME);
 }
 
@@ -137,7 +137,7 @@ WEFT_INLINE int finish_all(int count, MPI_Request *handles, MPI_Status *statuses
         weft_request *request;
         WEFT_TRY(take_active(handles[i], &request));
         if (request)
-            WEFT_WAIT_UNTIL(!request->steps);
+            WEFT_WAIT_FOR(request, !request->steps);
         conclude_among(request, &handles[i], statuses, i, call, how, &failed);
     }
     return failed;
@@ -149,7 +149,7 @@ static WEFT_NOINLINE void await_step(int count, const MPI_Request *handles) {
     for (int i = 0; i < count && !take_active(handles[i], &request); i++) {
         if (!request)
             continue;
-        WEFT_WAIT_UNTIL(!request->steps);
+        WEFT_WAIT_FOR(request, !request->steps);
         weft_step_received(request);
     }
     weft_step_over();
@@ -286,6 +286,7 @@ static int mpi_request_free(weft_request *request) {
     bool generalized = request->class == &weft_generalized_class && !request->steps;
     int error = generalized ? weft_generalized_free(request) : WEFT_OK;
     weft_request_release(request);
+    weft_requests_pace(&weft_requests_abandoned);
     return error;
 }
 

@@ -57,7 +57,7 @@ WEFT_INLINE void weft_give_request_status(MPI_Status *status, const weft_request
 
 // Waits for a send or receive that the program has no handle to, and releases it.
 WEFT_INLINE int weft_await(weft_request *request, MPI_Status *status) {
-    WEFT_WAIT_UNTIL(!request->steps);
+    WEFT_WAIT_FOR(request, !request->steps);
     weft_give_request_status(status, request);
     if (weft_unlikely(request->error || request->data.type || request == &weft_request_finished))
         return weft_request_wait(request);

@@ -1,4 +1,4 @@
-// Each sender gets an equal share of a receiver's budget for unexpected payload.
+// Each sender gets an equal share of a receiver's budget for unexpected messages.
 #include "engine/engine.h"
 #include "engine/stack.h"
 
@@ -12,5 +12,5 @@ static int64_t window(const weft_channel *channel) {
 
 const weft_flow weft_flow_credit = {
     .module = {.name = "credit",
-               .summary = "Bounds the payload that a receiver holds for unexpected messages"},
+               .summary = "Bounds the memory that a receiver holds for unexpected messages"},
     .window = window};

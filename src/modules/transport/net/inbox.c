@@ -39,7 +39,7 @@ bool weft_inbox_store(weft_inbox *inbox, uint64_t number, const void *data, size
         return false;
     weft_arrival *copy = weft_block_take(sizeof *copy, bytes);
     *copy = (weft_arrival){.number = number, .bytes = bytes};
-    memcpy(copy->data, data, bytes);
+    weft_copy(copy->data, data, bytes);
     weft_list_append(before->next, &copy->node);
     weft_list_each (node, &inbox->early) {
         if (arrival_at(node)->number != inbox->arrived)
@@ -58,7 +58,7 @@ static size_t read_into(weft_inbox *inbox, char *out, size_t room) {
     weft_list_each (node, &inbox->ready) {
         weft_arrival *first = arrival_at(node);
         size_t bytes = WEFT_MIN(room - filled, first->bytes - first->read);
-        memcpy(out + filled, first->data + first->read, bytes);
+        weft_copy(out + filled, first->data + first->read, bytes);
         filled += bytes;
         first->read += bytes;
         if (first->read < first->bytes)

@@ -114,7 +114,7 @@ static void find_place(weft_parser *parser) {
     parser->place = weft_frame_destination(frame);
     if (!parser->place)
         return;
-    memcpy(parser->place, parser->buffer + start, arrived);
+    weft_copy(parser->place, parser->buffer + start, arrived);
     parser->placed = arrived;
     parser->end = start + frame->bytes % 8;
 }

@@ -17,7 +17,7 @@ static size_t kept(const weft_route *route) {
 static void keep(weft_route *route, const weft_frame *frame, const void *payload, size_t skip) {
     size_t bytes = weft_wire_bytes(frame) - skip;
     if (route->out_end + bytes > route->out_room && route->out_begin) {
-        memmove(route->out, route->out + route->out_begin, kept(route));
+        weft_copy(route->out, route->out + route->out_begin, kept(route));
         route->out_end = kept(route);
         route->out_begin = 0;
     }
@@ -121,7 +121,7 @@ bool weft_tcp_send(weft_link *link, const weft_frame *frame, const void *payload
                kept(route) < GATHER_BYTES) {
         keep(route, frame, payload, 0);
         route->frames++;
-        bool heads_a_part = frame->kind == WEFT_FRAME_HEAD && frame->detail;
+        bool heads_a_part = frame->kind == WEFT_FRAME_HEAD && frame->detail & WEFT_HEAD_AT_ONCE;
         gather = heads_a_part || (weft_burst_gathers(&route->burst) && kept(route) < GATHER_BYTES);
         if (!gather)
             weft_tcp_write_burst(&route->burst);
