@@ -170,7 +170,7 @@ static void run_named(const char *name) {
 
 // Written, so that every page is the process's own.
 static char *make_buffer(void) {
-    double *values = aligned_alloc(4096, MOST_BYTES);
+    double *values = malloc(MOST_BYTES);
     for (size_t i = 0; i < MOST_BYTES / sizeof *values; i++)
         values[i] = (double)(i % 1000);
     return (char *)values;

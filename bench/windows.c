@@ -92,7 +92,7 @@ static const struct kind {
 };
 
 static void run_case(const char *name, const struct kind *kind, int on_heap, int bytes) {
-    void *heap = on_heap ? aligned_alloc(4096, MOST_BYTES) : NULL, *base = heap;
+    void *heap = on_heap ? malloc(MOST_BYTES) : NULL, *base = heap;
     if (on_heap)
         MPI_Win_create(base, MOST_BYTES, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
     else
