@@ -8,6 +8,7 @@
 #include "base/checksum.h"
 #include "engine/progress.h"
 #include "modules/transport/net/carrier.h"
+#include "modules/transport/net/pulse.h"
 
 enum { QUESTION = 1, ANSWER, PACKET };
 
@@ -193,6 +194,7 @@ static void release(void *contact) {
 static int start(void) {
     port = (weft_watch){-1, EPOLLIN | EPOLLONESHOT, on_datagram};
     WEFT_TRY(weft_address_bind(SOCK_DGRAM, &port.descriptor, &own));
+    WEFT_TRY(weft_witness_listen(&own));
     getsockopt(port.descriptor, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof family});
     setsockopt(port.descriptor, SOL_SOCKET, SO_RCVBUF, &(int){SOCKET_BUFFER}, sizeof(int));
     WEFT_TRY(weft_progress_watch(port.descriptor, EPOLLIN));

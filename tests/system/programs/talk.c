@@ -8,10 +8,12 @@
 //   say       prints a line with the rank and its process id
 //   await=F   computes until the file F exists
 //   sleep=S   computes for S seconds
+//   stop      stops, as under a debugger, until SIGCONT
 //   hang      waits for a message that never comes
 //
 // With a rank in front, as in 1:sleep=2, the others skip the step.
 #include <mpi.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -91,6 +93,8 @@ static void step(const char *what) {
     } else if (!strcmp(what, "say")) {
         printf("%d %d\n", rank, getpid());
         fflush(stdout);
+    } else if (!strcmp(what, "stop")) {
+        raise(SIGSTOP);
     } else if (!strncmp(what, "await=", 6)) {
         while (access(what + 6, F_OK))
             usleep(5000);

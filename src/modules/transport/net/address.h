@@ -14,7 +14,8 @@ enum { WEFT_ADDRESS_CHOICES = 12 };
 typedef struct {
     uint16_t port;
     uint16_t count;
-    char host[60];                             // for messages
+    uint16_t witness;                          // the port of net/pulse.h, or zero
+    char host[58];                             // for messages
     struct in6_addr ips[WEFT_ADDRESS_CHOICES]; // fastest interface first; IPv4 as ::ffff:a.b.c.d
 } weft_addresses;
 

@@ -35,6 +35,8 @@ typedef struct {
     int choice; // of the addresses that a caller tries
     weft_greeting said, heard;
     size_t heard_bytes;
+    unsigned age;      // for the greeter's owner,
+    uint32_t segments; // which may take the pulse of a handshake that stands still
 } weft_handshake;
 
 // False if the words, which may not yet be verified, cannot be meant for the greeter.

@@ -4,6 +4,7 @@
 #include "engine/progress.h"
 #include "modules/transport/net/burst.h"
 #include "modules/transport/net/inbox.h"
+#include "modules/transport/net/pulse.h"
 
 enum { LIVELY = 200 * WEFT_MICROSECOND, BETWEEN_LOOKS = 4 * WEFT_MICROSECOND };
 
@@ -122,9 +123,12 @@ int weft_net_listen(weft_network *network) {
 static void stop_network(weft_network *network) {
     network->stop();
     for (size_t peer = 0; peer < network->contacts.count; peer++) {
-        if (network->contacts.items[peer])
-            network->release(network->contacts.items[peer]);
-        free(network->contacts.items[peer]);
+        weft_contact *contact = network->contacts.items[peer];
+        if (!contact)
+            continue;
+        weft_witness_hang_up(contact);
+        network->release(contact);
+        free(contact);
     }
     free(network->contacts.items);
     memset(&network->contacts, 0, sizeof network->contacts);
@@ -140,6 +144,7 @@ void weft_net_stop(void) {
     weft_list_each_of (weft_network, network, &networks, member)
         stop_network(network);
     weft_list_init(&networks);
+    weft_witness_stop();
     weft_helper_unwatch(&weft_net_service);
     close(weft_net_service.descriptor);
     weft_net_service.descriptor = -1;
@@ -181,9 +186,14 @@ int weft_net_open(weft_network *network, int peer, const void *published, size_t
 }
 
 bool weft_net_doubts(weft_contact *contact) {
-    if (++contact->silence > WEFT_NET_PATIENCE)
-        weft_net_silent(contact, "it has died or been stopped, or the network to it has failed");
-    return contact->silence > 1;
+    enum { IDLE = 2 }; // beats after which a peer that is merely idle gets asked, and answers
+    if (++contact->silence <= IDLE)
+        weft_witness_hang_up(contact);
+    else if (weft_witness_ask(contact))
+        contact->silence = IDLE;
+    if (contact->silence > WEFT_NET_PATIENCE)
+        weft_net_silent(contact, "it has died, or the network to it has failed");
+    return contact->silence >= IDLE;
 }
 
 void weft_net_silent(const weft_contact *contact, const char *detail) {

@@ -5,6 +5,7 @@
 //   wire.h     frames as a stream of bytes           inbox.h    such a stream, from packets
 //   rota.h     work that is tried again and again    burst.h    lets small frames share a write
 //   carrier.h  what `retransmit` stands on           port.h     lets two jobs meet
+//   pulse.h    tells a stopped rank from a dead one
 //
 // Whatever cannot wait for the program's next MPI call (greetings, leftover bytes, lost datagrams,
 // liveness) is done in callbacks on the helper thread. They run under one lock, which also guards
@@ -22,10 +23,11 @@ typedef struct {
     weft_link link; // serves each link to the peer in turn
     struct weft_network *network;
     int peer;
-    weft_addresses address; // ranked
-    bool watched;           // though no link to it may ever be opened
-    unsigned silence;       // in beats
-    weft_list member;       // of the heartbeat
+    weft_addresses address;          // ranked
+    bool watched;                    // though no link to it may ever be opened
+    unsigned silence;                // in beats
+    weft_list member;                // of the heartbeat
+    struct weft_witness_call *calls; // to its witness (pulse.h), while it is silent
 
     // For `retransmit` (carrier.h).
     size_t packet_bytes;          // the largest payload to post; it may grow
@@ -98,7 +100,8 @@ void weft_net_wake(void);
 enum { WEFT_NET_PATIENCE = 9 };
 uint64_t weft_net_beat(void); // in nanoseconds; zero if peers are never given up
 
-// Counts a beat of silence, which may end the job, and says whether to ask for a sign of life.
+// Counts a beat of silence, which may end the job unless the peer's witness shows it to be stopped.
+// Says whether to ask for a sign of life.
 bool weft_net_doubts(weft_contact *contact);
 
 // These end the job.

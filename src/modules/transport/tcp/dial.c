@@ -10,6 +10,7 @@ enum {
     // A peer whose every address refuses has ended. The launcher usually knows why, and is given
     // this many ticks to say so first.
     GRACE = 20,
+    PULSE_TICKS = 4,
     MOST_STRANGERS = 64, // a true caller that is pushed out will dial again
 };
 
@@ -82,6 +83,7 @@ static void try_next(weft_route *route) {
         route->attempts.failed(&route->attempts, choice, errno);
         return;
     }
+    weft_socket_keep_alive(made);
     weft_greeting hello = {.from = weft_peer_name(weft_self.boot.rank),
                            .to = weft_peer_name(route->contact.peer),
                            .generation = route->generation,
@@ -120,10 +122,23 @@ static bool is_refused(const weft_route *route) {
     return true;
 }
 
+// A stopped rank's kernel takes the connection and keeps it alive, though no greeting comes back.
+// What an attempt hears while it is young does not count, or a peer that keeps hanging up would.
+static bool is_stopped(weft_route *route) {
+    bool stopped = false;
+    weft_list_each_of (weft_handshake, shake, &route->attempts.handshakes, node) {
+        if (++shake->age % PULSE_TICKS)
+            continue;
+        bool heard = weft_socket_has_pulse(shake->watch.descriptor, &shake->segments);
+        stopped |= heard && shake->age > PULSE_TICKS;
+    }
+    return stopped;
+}
+
 static void tick(weft_list *member) {
     weft_route *route = WEFT_CONTAINER(member, weft_route, dialling);
     uint64_t beat = weft_net_beat();
-    route->ticks++;
+    route->ticks = is_stopped(route) ? 0 : route->ticks + 1;
     if (is_refused(route) && weft_leaving) {
         // Had the peer left in good order, this rank would have been let go by now as well.
         if (route->contact.watched && beat && ++route->refusals == WEFT_NET_PATIENCE - 1)

@@ -43,21 +43,6 @@ static void prepare(void *contact) {
     weft_tcp_receive_prepare(route);
 }
 
-static void set_option(int socket, int level, int name, int value) {
-    setsockopt(socket, level, name, &value, sizeof value);
-}
-
-// The kernels at both ends keep an idle connection talking, whatever the ranks are doing. They are
-// not left to judge it: TCP_USER_TIMEOUT would end one whose reader only computes.
-static void keep_alive(int socket) {
-    enum { MOST_PROBES = 127 };
-    int seconds = WEFT_MAX(1, (int)(2 * weft_net_beat() / WEFT_SECOND));
-    set_option(socket, SOL_SOCKET, SO_KEEPALIVE, weft_net_beat() != 0);
-    set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
-    set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, seconds);
-    set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, MOST_PROBES);
-}
-
 static void abandon(weft_route *route) {
     shutdown(route->socket, SHUT_RDWR);
     route->socket = -1;
@@ -68,7 +53,7 @@ void weft_tcp_connected(weft_route *route, int socket, uint32_t generation) {
     if (route->socket >= 0)
         abandon(route);
     weft_tcp_hang_up(route);
-    keep_alive(socket);
+    weft_socket_keep_alive(socket);
     route->socket = socket;
     route->generation = generation + 1;
     route->segments = route->contact.silence = 0;

@@ -14,6 +14,7 @@
 #include "modules/transport/net/burst.h"
 #include "modules/transport/net/carrier.h"
 #include "modules/transport/net/greeter.h"
+#include "modules/transport/net/pulse.h"
 
 // All that this process has to do with one peer. It is under weft_net_mutex, as far as `parser`.
 typedef struct {
@@ -24,7 +25,7 @@ typedef struct {
 
     weft_list dialling; // of weft_tcp_dialling
     weft_greeter attempts;
-    unsigned tries, ticks;
+    unsigned tries, ticks; // the second since dialling began, or an attempt last had a pulse
     int errors[WEFT_ADDRESS_CHOICES]; // why each address last failed
     unsigned refusals;                // of a peer that is watched, since this rank finished
 

@@ -30,7 +30,12 @@ int weft_ofi_learn(weft_ofi_peer *peer, const void *published, size_t bytes) {
         return WEFT_OK;
     weft_ofi_address address = {0};
     memcpy(&address, published, WEFT_MIN(bytes, sizeof address));
-    char *host = memcpy(peer->contact.address.host, address.host, sizeof address.host - 1);
+    weft_addresses *witness = &peer->contact.address;
+    witness->witness = address.witness;
+    witness->count = WEFT_MIN(address.ip_count, (uint16_t)WEFT_OFI_IPS);
+    memcpy(witness->ips, address.ips, sizeof address.ips);
+    weft_address_rank(witness, peer->contact.peer);
+    char *host = memcpy(witness->host, address.host, sizeof address.host - 1);
     const char *provider = weft_provider.address.provider;
     if (memcmp(address.provider, provider, sizeof address.provider) != 0)
         return weft_fail(WEFT_ERR_OTHER,
@@ -137,7 +142,8 @@ static void beat(void *contact) {
     weft_ofi_peer *peer = contact;
     if (peer->address == FI_ADDR_NOTAVAIL || !weft_net_doubts(contact))
         return;
-    weft_packets_ask(peer);
+    if (!peer->packets) // questions need not pile up for a peer that is stopped
+        weft_packets_ask(peer);
     weft_ofi_attend();
 }
 

@@ -17,15 +17,19 @@
 #include <rdma/fi_endpoint.h>
 
 #include "modules/transport/net/inbox.h"
-#include "modules/transport/net/net.h"
+#include "modules/transport/net/pulse.h"
 #include "modules/transport/ofi/ofi.h"
 
 enum { WEFT_OFI_RECEIVES = 64 }; // the most that are posted
 
+enum { WEFT_OFI_IPS = 4 };
+
 // What a rank publishes, less the unused end of `name`.
 typedef struct {
-    char host[60], provider[36];
-    char name[WEFT_BOOT_VALUE - 96];
+    char host[56], provider[36];
+    uint16_t witness, ip_count; // where its witness listens (net/pulse.h)
+    struct in6_addr ips[WEFT_OFI_IPS];
+    char name[WEFT_BOOT_VALUE - 96 - WEFT_OFI_IPS * sizeof(struct in6_addr)];
 } weft_ofi_address;
 
 typedef struct {
@@ -50,7 +54,7 @@ typedef struct {
 } weft_registration;
 
 typedef struct {
-    weft_contact contact; // whose address has only the host
+    weft_contact contact; // whose address is that of its witness
     fi_addr_t address;    // FI_ADDR_NOTAVAIL until it is known
 
     weft_list unposted; // operations, in order

@@ -82,6 +82,10 @@ static int choose(void) {
                          "those that it has",
                          weft_self.host, weft_setting("FI_PROVIDER", ""));
     weft_ofi_address *address = &weft_provider.address;
+    WEFT_TRY(weft_witness_listen(&own));
+    address->witness = own.witness;
+    address->ip_count = WEFT_MIN(own.count, (uint16_t)WEFT_OFI_IPS);
+    memcpy(address->ips, own.ips, address->ip_count * sizeof own.ips[0]);
     memcpy(address->host, own.host, sizeof address->host);
     snprintf(address->provider, sizeof address->provider, "%s",
              weft_provider.info->fabric_attr->prov_name);
