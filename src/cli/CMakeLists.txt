@@ -39,6 +39,8 @@ target_link_options(redirect PRIVATE -nostdlib -fno-sanitize=all -Wl,--no-undefi
 add_dependencies(mpiexec redirect)
 add_dependencies(weft_command redirect)
 install(TARGETS redirect LIBRARY DESTINATION lib/weft)
+configure_file(redirect/valgrind.supp ${PROJECT_BINARY_DIR}/lib/weft/valgrind.supp COPYONLY)
+install(FILES redirect/valgrind.supp DESTINATION lib/weft)
 
 # A library built with a sanitizer works only in programs built with it.
 if(WEFT_SANITIZE)

@@ -31,10 +31,7 @@ int weft_redirect(void) {
     if (access(module, R_OK))
         return weft_fail(WEFT_ERR_SYSTEM, "Weft's installation is incomplete: %s: %m", module);
     prepend("LD_AUDIT", module);
-
-    // An audited loader sizes static thread-local storage before it has seen the program's
-    // libraries. Those that need some, such as jemalloc and OpenMP, must fit in the spare room.
-    prepend("GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=32768");
+    prepend("GLIBC_TUNABLES", WEFT_ROOM_TUNABLE WEFT_USUAL_ROOM);
     return WEFT_OK;
 }
 

@@ -7,6 +7,13 @@
 // The loader's audit module, from the library folder.
 #define WEFT_REDIRECT_MODULE "weft/redirect.so"
 
+// An audited loader fixes the room for static thread-local storage before it has seen the program's
+// libraries, and every thread's stack pays for that room. This much is the loader's own 512 spare
+// bytes, and enough for Weft and the usual runtimes. The module gets more for a program that needs
+// it.
+#define WEFT_ROOM_TUNABLE "glibc.rtld.optional_static_tls="
+#define WEFT_USUAL_ROOM "2048"
+
 // The folder that holds bin/, lib/ and include/.
 const char *weft_prefix(void);
 

@@ -1,5 +1,6 @@
 """Programs that were built for MPICH, or load it by name, run on Weft."""
 
+import os
 import sys
 
 import pytest
@@ -74,9 +75,7 @@ mpi.MPI_Finalize()
 
 
 def test_static_thread_local_storage_fits(run, for_mpich, tmp_path):
-    source = """__attribute__((tls_model("initial-exec"))) __thread char cache[20000];
-        char *get_cache(void) { return cache; }"""
-    library = shared_library(run, tmp_path / "libcache.so", source)
+    library = storage(run, tmp_path, 20000)
     assert "Weft" in run("weft", "exec", for_mpich("-Wl,--no-as-needed", library)).stdout
 
 
@@ -92,10 +91,32 @@ def test_a_sanitizer_that_needs_room_gets_it(run, for_mpich, sanitizer):
     assert (result.stdout.count("Weft"), result.stderr) == (2, "")
 
 
-def test_a_running_program_is_not_restarted_for_room(run):
-    script = "import ctypes; print('once', flush=True); ctypes.CDLL('/elsewhere/libtsan.so.2')"
+def storage(run, folder, size):
+    source = f"""__attribute__((tls_model("initial-exec"))) __thread char cache[{size}];
+        char *get_cache(void) {{ return cache; }}"""
+    return shared_library(run, folder / f"libcache{size}.so", source)
+
+
+def test_a_running_program_is_not_restarted_for_room(run, tmp_path):
+    library = storage(run, tmp_path, 20000)
+    script = f"import ctypes; print('once', flush=True); ctypes.CDLL('{library}')"
     result = run("weft", "exec", sys.executable, "-c", script, status=1)
-    assert result.stdout == "once\n" and "set GLIBC_TUNABLES=" in result.stderr
+    assert result.stdout == "once\n" and "static TLS" in result.stderr
+
+
+@pytest.mark.parametrize("linked", [0, 400, 1400, 20000])
+def test_threads_start_and_libraries_open_as_they_do_unredirected(run, program, tmp_path, linked):
+    flags = ["-Wl,--no-as-needed", storage(run, tmp_path, linked)] if linked else []
+    probe = program("smallest_stack", "-pthread", *flags), storage(run, tmp_path, 1500)
+    plain = int(run(*probe).stdout)
+    redirected = int(run("mpiexec", "-n", 1, *probe).stdout)
+    assert redirected <= plain + (os.sysconf("SC_PAGE_SIZE") if linked > 1400 else 0)
+
+
+def test_the_room_of_one_program_is_not_its_childrens(run, tmp_path):
+    preload = f"LD_PRELOAD={storage(run, tmp_path, 20000)}"
+    show = ["printenv", "GLIBC_TUNABLES"]
+    assert run("weft", "exec", "env", preload, *show).stdout == run("weft", "exec", *show).stdout
 
 
 def test_a_binary_for_open_mpi_is_named_as_such(run):

@@ -7,6 +7,7 @@
 #include <linux/limits.h>
 #include <sys/syscall.h>
 
+#include "base/valgrind.h"
 #include "cli/install.h"
 
 static const struct {
@@ -21,13 +22,16 @@ static const struct {
 static char path[PATH_MAX + NAME_MAX];
 static size_t folder_length;
 
-static char **command; // NULL if it is too late, or not possible, to start the program again
+static char **command; // NULL if it is not possible to start the program again
 static char **settings, **tunables;
-static size_t room; // spare, for libraries' static thread-local storage
+static size_t room;   // that the loader has set aside for libraries' thread-local storage
+static size_t needed; // by the libraries that the program starts with
+static bool started;
 
-#define ROOM "glibc.rtld.optional_static_tls="
-#define MORE_ROOM ROOM "1000000"
-enum { SANITIZER_ROOM = 1000000 };
+enum { LOADER_SPARE = 512 }; // what the loader leaves for dlopen when it is not audited
+
+// Begins what a restart adds to the tunables. The loader ignores a name that it does not know.
+#define RESTARTED ":weft.restarted=1:"
 
 // What follows `prefix` in `text`, or NULL if the text does not begin with it.
 static const char *after(const char *text, const char *prefix) {
@@ -50,26 +54,20 @@ static void find_folder(const char *list) {
 // Of several, the last one counts.
 static void find_room(const char *list) {
     for (; *list; list++) {
-        const char *digit = after(list, ROOM);
+        const char *digit = after(list, WEFT_ROOM_TUNABLE);
         for (room = digit ? 0 : room; digit && *digit >= '0' && *digit <= '9'; digit++)
             room = 10 * room + (size_t)(*digit - '0');
     }
 }
 
-__attribute__((constructor)) static void start(int count, char **words, char **environment) {
-    (void)count;
-    char **entry = environment;
-    for (; *entry; entry++) {
-        if (after(*entry, "LD_AUDIT="))
-            find_folder(after(*entry, "LD_AUDIT="));
-        if (after(*entry, "GLIBC_TUNABLES="))
-            find_room(*(tunables = entry));
+// The loader has read the room, and the program's children should not inherit it.
+static void forget_restart(char *list) {
+    for (; *list; list++) {
+        if (after(list, RESTARTED)) {
+            *list = 0;
+            return;
+        }
     }
-    // If the loader was itself run as the program, it has no base and has dropped some words.
-    for (const ElfW(auxv_t) *fact = (void *)(entry + 1); fact->a_type != AT_NULL; fact++)
-        if (fact->a_type == AT_BASE && fact->a_un.a_val)
-            command = words;
-    settings = environment;
 }
 
 static long call_kernel(long call, long a, long b, long c, long d) {
@@ -101,21 +99,90 @@ static char *copy(char *to, const char *text) {
     return to;
 }
 
-// Every thread's stack pays for the room, so only a program that cannot load without it gets this
-// much. None of the program has run yet. Returns if it cannot be done.
-static void restart_with_room(void) {
+static char *copy_number(char *to, size_t number) {
+    size_t power = 1;
+    while (number / power >= 10)
+        power *= 10;
+    for (; power; power /= 10)
+        *to++ = (char)('0' + number / power % 10);
+    *to = 0;
+    return to;
+}
+
+// See valgrind.supp.
+static void prepare_memcheck(void) {
+    static char option[sizeof "--suppressions=" + sizeof path];
+    if (!folder_length || !weft_valgrind_request(WEFT_MEMCHECK_DEFINE, option, 1))
+        return;
+    copy(path + folder_length, "weft/valgrind.supp");
+    copy(copy(option, "--suppressions="), path);
+    weft_valgrind_request(WEFT_VALGRIND_CHANGE_OPTION, option, 0);
+}
+
+__attribute__((constructor)) static void start(int count, char **words, char **environment) {
+    (void)count;
+    char **entry = environment;
+    for (; *entry; entry++) {
+        if (after(*entry, "LD_AUDIT="))
+            find_folder(after(*entry, "LD_AUDIT="));
+        if (after(*entry, "GLIBC_TUNABLES="))
+            tunables = entry;
+    }
+    if (tunables) {
+        find_room(*tunables);
+        forget_restart(*tunables);
+    }
+    // If the loader was itself run as the program, it has no base and has dropped some words.
+    for (const ElfW(auxv_t) *fact = (void *)(entry + 1); fact->a_type != AT_NULL; fact++)
+        if (fact->a_type == AT_BASE && fact->a_un.a_val)
+            command = words;
+    settings = environment;
+    prepare_memcheck();
+}
+
+// None of the program has run yet. Returns if it cannot be done.
+static void restart_with_room(size_t bytes) {
+    enum { ADDED = sizeof RESTARTED WEFT_ROOM_TUNABLE + 20 };
     static char program[PATH_MAX], more[PATH_MAX];
     if (!command || !tunables ||
         call_kernel(SYS_readlinkat, 0, (long)"/proc/self/exe", (long)program, PATH_MAX - 1) < 0)
         return;
     char *before = *tunables;
     for (size_t length = 0; before[length]; length++)
-        if (length + sizeof ":" MORE_ROOM == sizeof more)
+        if (length + ADDED == sizeof more)
             return;
-    copy(copy(more, before), ":" MORE_ROOM);
+    // Valgrind must be told to follow, and then starts afresh with the user's options. Its launcher
+    // runs in between, and has to pass the room on.
+    bool under_valgrind = weft_valgrind_request(WEFT_VALGRIND_RUNNING, NULL, 0);
+    weft_valgrind_request(WEFT_VALGRIND_CHANGE_OPTION, "--trace-children=yes", 0);
+    char *end = copy(copy(more, before), under_valgrind ? ":" : RESTARTED);
+    copy_number(copy(end, WEFT_ROOM_TUNABLE), bytes);
     *tunables = more;
     call_kernel(SYS_execve, (long)program, (long)command, (long)settings, 0);
     *tunables = before;
+}
+
+static bool read_at(long file, void *out, size_t bytes, size_t offset) {
+    return call_kernel(SYS_pread64, file, (long)out, (long)bytes, (long)offset) == (long)bytes;
+}
+
+// How much thread-local storage a library has. The loader shows an auditor no program headers.
+static size_t storage_of(const char *library) {
+    static ElfW(Ehdr) header;
+    static ElfW(Phdr) segments[64];
+    long file = call_kernel(SYS_openat, AT_FDCWD, (long)library, O_RDONLY | O_CLOEXEC, 0);
+    if (file < 0)
+        return 0;
+    size_t count = 0, bytes = 0;
+    if (read_at(file, &header, sizeof header, 0))
+        count = WEFT_MIN((size_t)header.e_phnum, WEFT_COUNT(segments));
+    if (!read_at(file, segments, count * sizeof segments[0], header.e_phoff))
+        count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (segments[i].p_type == PT_TLS)
+            bytes = segments[i].p_memsz + segments[i].p_align;
+    call_kernel(SYS_close, file, 0, 0, 0);
+    return bytes;
 }
 
 // Accepts libmpi.so, libmpi.so.12 and libmpi.so.12.4.1, but not libmpi.so.120.
@@ -134,7 +201,20 @@ unsigned la_version(unsigned version) {
 void la_activity(uintptr_t *cookie, unsigned state) {
     (void)cookie;
     if (state == LA_ACT_CONSISTENT) // the program's libraries are loaded, and about to run
-        command = NULL;
+        started = true;
+}
+
+// Gives the libraries that the program starts with the room that they would have had unaudited.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): link.h has reserved names
+unsigned la_objopen(struct link_map *library, Lmid_t space, uintptr_t *cookie) {
+    enum { FOR_LATER_LIBRARIES = 1536 }; // which saves restarting again for each small one
+    (void)cookie;
+    if (started || space != LM_ID_BASE || !*library->l_name)
+        return 0;
+    needed += storage_of(library->l_name);
+    if (needed + LOADER_SPARE > room)
+        restart_with_room(needed + LOADER_SPARE + FOR_LATER_LIBRARIES);
+    return 0;
 }
 
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): link.h has reserved names
@@ -155,9 +235,5 @@ char *la_objsearch(const char *name, uintptr_t *cookie, unsigned stage) {
     if (after(file, "libmpi.so.40"))
         WARN("this program is built for Open MPI, so it will not run on Weft; build it with "
              "Weft's or MPICH's mpicc");
-    if (room < SANITIZER_ROOM && (after(file, "libtsan.so") || after(file, "liblsan.so"))) {
-        restart_with_room();
-        WARN("to load this sanitizer, set GLIBC_TUNABLES=" MORE_ROOM);
-    }
     return (char *)name;
 }
