@@ -1,5 +1,40 @@
 #include "base/copy.h"
 
+enum { PAGE = 4096, TRIAL_BYTES = 4 * PAGE, TRIAL_REPEATS = 3, CLIFF_FACTOR = 3 };
+
+static void copy_by_library(char *to, const char *from, size_t bytes) {
+    memmove(to, from, bytes);
+}
+
+// The least of a few times, since a page fault or an interrupt can spoil one.
+static uint64_t time_routine(weft_copy_routine *routine, char *to, const char *from) {
+    uint64_t least = UINT64_MAX;
+    for (int i = 0; i < TRIAL_REPEATS; i++) {
+        uint64_t start = weft_now();
+        routine(to, from, TRIAL_BYTES);
+        uint64_t taken = weft_now() - start;
+        least = WEFT_MIN(least, taken);
+    }
+    return least;
+}
+
+bool weft_copy_has_cliff(weft_copy_routine *routine, weft_copy_routine *reference) {
+    static const int distances[] = {1, 16, 48, PAGE - 16};
+    size_t room = 2 * TRIAL_BYTES + PAGE;
+    char *from =
+        mmap(NULL, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (from == MAP_FAILED)
+        return true;
+    bool cliff = false;
+    for (size_t i = 0; i < WEFT_COUNT(distances) && !cliff; i++) {
+        char *to = from + TRIAL_BYTES + distances[i];
+        uint64_t bound = CLIFF_FACTOR * time_routine(reference, to, from);
+        cliff = time_routine(routine, to, from) >= bound;
+    }
+    munmap(from, room);
+    return cliff;
+}
+
 #if defined(__x86_64__)
 #include <immintrin.h>
 
@@ -43,20 +78,22 @@ DEFINE_COPY(copy_sse2, "sse2", 16)
 DEFINE_COPY(copy_avx2, "avx2", 32)
 DEFINE_COPY(copy_avx512, "avx512f,avx512bw", 64)
 
-void (*weft_copy_long)(char *to, const char *from, size_t bytes) = copy_sse2;
-void (*weft_copy_routines[4])(char *to, const char *from, size_t bytes) = {copy_sse2};
+weft_copy_routine *weft_copy_long = copy_sse2;
+weft_copy_routine *weft_vector_copies[4] = {copy_sse2};
 bool weft_can_stream;
 
-// Processors that had AVX-512 before VBMI lower their clock when it is used.
 __attribute__((constructor)) static void choose_routine(void) {
     __builtin_cpu_init();
-    if (!__builtin_cpu_supports("avx2"))
-        return;
-    weft_copy_long = weft_copy_routines[1] = copy_avx2;
-    if (__builtin_cpu_supports("avx512vbmi"))
-        weft_copy_long = weft_copy_routines[2] = copy_avx512;
-    weft_can_stream = true;
-    least_uncached = 16 << 20;
+    if (__builtin_cpu_supports("avx2")) {
+        weft_copy_long = weft_vector_copies[1] = copy_avx2;
+        weft_can_stream = true;
+        least_uncached = 16 << 20;
+    }
+    // Processors that had AVX-512 before VBMI lower their clock when it is used.
+    if (weft_can_stream && __builtin_cpu_supports("avx512vbmi"))
+        weft_copy_long = weft_vector_copies[2] = copy_avx512;
+    if (!weft_copy_has_cliff(copy_by_library, weft_copy_long))
+        weft_copy_long = copy_by_library;
 }
 
 __attribute__((target("avx2"))) static void stream_lines(char *to, const char *from, size_t bytes) {
@@ -85,12 +122,8 @@ void weft_copy_uncached(char *to, const char *from, size_t bytes) {
 #else
 
 // Elsewhere the C library copies by vectors, and the processor bypasses its caches by itself.
-static void copy_by_library(char *to, const char *from, size_t bytes) {
-    memmove(to, from, bytes);
-}
-
-void (*weft_copy_long)(char *to, const char *from, size_t bytes) = copy_by_library;
-void (*weft_copy_routines[2])(char *to, const char *from, size_t bytes) = {copy_by_library};
+weft_copy_routine *weft_copy_long = copy_by_library;
+weft_copy_routine *weft_vector_copies[1];
 bool weft_can_stream;
 
 void weft_copy_uncached(char *to, const char *from, size_t bytes) {

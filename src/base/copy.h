@@ -1,16 +1,19 @@
 // The one routine that copies payloads.
 //
-// The C library's memcpy uses `rep movsb` on x86, which on some processors is twenty times as slow
+// The C library copies with `rep movsb` on x86, which on some processors is twenty times as slow
 // when the target lies a few bytes further into its page than the source, as a buffer from malloc
-// does. These copy with vectors, at a speed that does not depend on where the buffers lie.
+// does. On others it is up to a third faster than vectors are between cores, since it need not
+// fetch the lines that it fills. So Weft copies with vectors of its own, unless a trial at start-up
+// shows that the library's speed does not depend on where the buffers lie.
 #pragma once
 
 #include "base/base.h"
 
 enum { WEFT_SHORT_COPY = 64 };
 
-// For more than WEFT_SHORT_COPY bytes, with the widest vectors that this processor has.
-extern void (*weft_copy_long)(char *to, const char *from, size_t bytes);
+// For more than WEFT_SHORT_COPY bytes.
+typedef void weft_copy_routine(char *to, const char *from, size_t bytes);
+extern weft_copy_routine *weft_copy_long;
 
 // Copies the first `end` bytes and the last, which together must cover them all.
 WEFT_INLINE void weft_copy_ends(char *to, const char *from, size_t bytes, size_t end) {
@@ -47,5 +50,8 @@ extern bool weft_can_stream;
 // Like weft_copy, past the caches. The stores are ordered before any later one.
 void weft_copy_uncached(char *to, const char *from, size_t bytes);
 
-// Every routine that weft_copy_long could be on this processor, up to a NULL. The last is in use.
-extern void (*weft_copy_routines[])(char *to, const char *from, size_t bytes);
+// The routines by vectors that this processor can run, from the narrowest, up to a NULL.
+extern weft_copy_routine *weft_vector_copies[];
+
+// The trial: whether `routine` is far slower than `reference` at any placement of its buffers.
+bool weft_copy_has_cliff(weft_copy_routine *routine, weft_copy_routine *reference);

@@ -16,7 +16,7 @@ void weft_stream(char *place, const weft_data *data, size_t offset, size_t bytes
 }
 
 // Nanoseconds until the stores have all landed.
-static uint64_t time_copy(void (*copy)(char *, const char *, size_t), char *lines) {
+static uint64_t time_copy(weft_copy_routine *copy, char *lines) {
     char source[HALF] = {0};
     atomic_thread_fence(memory_order_seq_cst);
     uint64_t start = weft_now();
