@@ -53,7 +53,14 @@ int weft_make_slim_fly(weft_spec *spec, weft_fabric *draft);
 // The generator that a recipe names, or NULL.
 const weft_generator *weft_find_generator(const char *source);
 
-typedef int weft_draft_reader(weft_text *text, weft_fabric *draft);
-weft_draft_reader weft_read_slurm, weft_read_infiniband;
+// The rule of meshes and tori.
+weft_routing_rule weft_in_dimension_order;
+
+typedef int weft_draft_reader(weft_text *text, const weft_fabric_options *options,
+                              weft_fabric *draft);
+weft_draft_reader weft_read_slurm, weft_read_ibnetdiscover, weft_read_iblinkinfo, weft_read_edges,
+    weft_read_dot;
 extern weft_draft_reader *const weft_yaml_reader; // in lib/weft/yaml.so
-int weft_read_edges(weft_text *text, long hosts_per_switch, weft_fabric *draft);
+
+// Whether the text is a graph in Graphviz's language.
+bool weft_is_dot(const weft_text *text);

@@ -153,9 +153,9 @@ static int size_trunks(weft_fabric *draft, const weft_fabric_options *options) {
         return lay_cables(draft, below, options->trunks);
     draft->unknown_trunks = !given;
     if (draft->unknown_trunks)
-        weft_names_add(&draft->assumptions,
-                       "trunks are assumed never to block, as Slurm does not give their widths; "
-                       "see --trunks and --oversubscription");
+        weft_assume(&draft->assumptions,
+                    "trunks are assumed never to block, as Slurm does not give their widths; "
+                    "see --trunks and --oversubscription");
     widen_trunks(draft, below, ratio);
     return WEFT_OK;
 }

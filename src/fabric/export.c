@@ -99,7 +99,8 @@ void weft_fabric_write_graphviz(const weft_fabric *fabric, FILE *stream) {
                 weft_is_switch(fabric, node) ? "box" : "ellipse");
         for (const char *letter = fabric->names[node]; *letter; letter++)
             fprintf(stream, "%s%c", strchr("\"\\", *letter) ? "\\" : "", *letter);
-        fputs("\"]\n", stream);
+        bool stray = !weft_is_switch(fabric, node) && fabric->owner[node] < 0;
+        fputs(stray ? "\" style=dashed]\n" : "\"]\n", stream);
     }
     for (int link = 0; link < fabric->links; link += 2) {
         int down = fabric->level[fabric->to[link]] > fabric->level[fabric->to[link + 1]];

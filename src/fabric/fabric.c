@@ -4,34 +4,66 @@
 #include "base/load.h"
 #include "fabric/draft.h"
 
-// `hosts` is the number that were asked for on each switch of an edge list, or 0.
-static int read_by_content(weft_text *text, long hosts, weft_fabric *draft) {
-    if (weft_text_has_line(text, "SwitchName|BlockName|RingName"))
-        return weft_read_slurm(text, draft);
-    if (weft_text_has_line(text, "- topology|topology:|---|[{|- {|- \"topology|tree:|block:|ring:|"
-                                 "{\"topology\"|\"topology\":")) {
-        const void *reader;
-        WEFT_TRY(weft_load("yaml", "weft_yaml_reader", &reader));
-        return (*(weft_draft_reader *const *)reader)(text, draft);
-    }
-    if (weft_text_has_line(text, "Unicast lids"))
+static bool is_yaml(const weft_text *text) {
+    return weft_text_has_line(text,
+                              "- topology|topology:|---|[{|- {|- \"topology|tree:|block:|ring:|"
+                              "torus3d:|{\"topology\"|\"topology\":");
+}
+
+static bool is_slurm_conf(const weft_text *text) {
+    if (weft_text_has_line(text, "SwitchName|BlockName|RingName|TorusName"))
+        return true;
+    bool in_cells = strcasestr(text->rest, "SwitchName") || strcasestr(text->rest, "BlockName");
+    return in_cells && !is_yaml(text);
+}
+
+static int choose_reader(const weft_text *text, weft_draft_reader **reader) {
+    if (weft_is_dot(text)) {
+        *reader = weft_read_dot;
+    } else if (strstr(text->rest, ")==>")) {
+        *reader = weft_read_iblinkinfo;
+    } else if (is_slurm_conf(text)) {
+        *reader = weft_read_slurm;
+    } else if (is_yaml(text)) {
+        const void *loaded;
+        WEFT_TRY(weft_load("yaml", "weft_yaml_reader", &loaded));
+        *reader = *(weft_draft_reader *const *)loaded;
+    } else if (weft_text_has_line(text, "Unicast lids")) {
         return weft_fail(WEFT_ERR_INPUT,
                          "%s holds forwarding tables; give it with --routes, beside the output of "
                          "ibnetdiscover",
                          text->name);
-    if (strstr(text->rest, "\"S-") || strstr(text->rest, "\"H-") || strstr(text->rest, " - SW ") ||
-        weft_text_has_line(text, "DR path"))
-        return weft_read_infiniband(text, draft);
-    return weft_read_edges(text, WEFT_MAX(hosts, 1), draft);
+    } else if (strstr(text->rest, "\"S-") || strstr(text->rest, "\"H-") ||
+               strstr(text->rest, " - SW ") || weft_text_has_line(text, "DR path")) {
+        *reader = weft_read_ibnetdiscover;
+    } else {
+        *reader = weft_read_edges;
+    }
+    return WEFT_OK;
+}
+
+static int read_by_content(weft_text *text, const weft_fabric_options *options,
+                           weft_fabric *draft) {
+    weft_draft_reader *reader = NULL;
+    WEFT_TRY(choose_reader(text, &reader));
+    bool is_graph = reader == weft_read_edges || reader == weft_read_dot;
+    if ((options->hosts || options->leaves) && !is_graph)
+        return weft_fail(WEFT_ERR_INPUT,
+                         "%s names its own hosts; leave out hosts= and leaves=", text->name);
+    WEFT_TRY(reader(text, options, draft));
+    if (options->topology && strcmp(draft->format, "topology.yaml"))
+        return weft_fail(WEFT_ERR_INPUT, "%s has one topology; leave out topology=", text->name);
+    return WEFT_OK;
 }
 
 // Cuts the settings, such as `,rails=2`, from a source, and puts them among the options. What a
 // generator's recipe has besides stays in it.
 static void cut_settings(char *source, bool is_recipe, weft_fabric_options *options) {
     const char *keys = is_recipe ? "routing|rails|trunks|oversubscription"
-                                 : "routing|rails|trunks|oversubscription|hosts|leaves";
+                                 : "routing|rails|trunks|oversubscription|hosts|leaves|topology";
     const char **values[] = {&options->routing,          &options->rails, &options->trunks,
-                             &options->oversubscription, &options->hosts, &options->leaves};
+                             &options->oversubscription, &options->hosts, &options->leaves,
+                             &options->topology};
     for (char *mark = source + strlen(source); mark-- > source;) {
         int key = strchr(",:", *mark) ? weft_find_choice(mark + 1, keys, "=") : -1;
         char *value = key < 0 ? NULL : strchr(mark, '=');
@@ -50,18 +82,12 @@ static void cut_settings(char *source, bool is_recipe, weft_fabric_options *opti
 
 static int read_file(const char *path, const weft_fabric_options *options, weft_fabric *draft) {
     WEFT_FREED_BY(weft_text_free) weft_text text = {0};
-    long hosts = 0;
-    if (options->hosts && (!weft_scan_whole(options->hosts, &hosts) || !hosts))
-        return weft_fail(WEFT_ERR_INPUT, "%s: hosts must be a whole number above 0", path);
     if (weft_text_open(&text, path))
         return weft_fail(WEFT_ERR_INPUT, "%s%s", weft_error_text(),
                          access(path, F_OK) ? "; nor is it a generator (fat-tree, torus, mesh, "
                                               "hypercube, hyperx, dragonfly, slimfly, random)"
                                             : "");
-    WEFT_TRY(read_by_content(&text, hosts, draft));
-    if (hosts && strcmp(draft->format, "edges"))
-        return weft_fail(WEFT_ERR_INPUT, "%s names its own hosts; leave out hosts=", path);
-    return WEFT_OK;
+    return read_by_content(&text, options, draft);
 }
 
 // The options come to point into `source`.
@@ -96,7 +122,7 @@ static int choose_routing(const weft_fabric_options *options, weft_fabric *fabri
 
 static int build(const char *source, weft_fabric_options options, weft_fabric *fabric) {
     WEFT_SCOPED char *copy = weft_copy_text(source);
-    WEFT_TRY(options.text ? read_by_content(options.text, 0, fabric)
+    WEFT_TRY(options.text ? read_by_content(options.text, &options, fabric)
                           : read_source(copy, &options, fabric));
     if (weft_draft_equip(fabric, &options) || weft_draft_finish(fabric))
         return weft_fail(WEFT_ERR_INPUT, "%s: %s", source, weft_error_text());

@@ -93,6 +93,7 @@ typedef struct {
     const char *oversubscription; // in place of `trunks`
     const char *hosts;            // of a graph: how many on each leaf, or which vertices are hosts
     const char *leaves;           // of a graph: the switches that get hosts
+    const char *topology;         // which of those in a topology.yaml
 } weft_fabric_options;
 
 // `source` is a generator's recipe or the name of a file. On failure `*fabric` is NULL.

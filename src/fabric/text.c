@@ -97,6 +97,49 @@ int weft_find_choice(const char *text, const char *choices, const char *ends) {
     }
 }
 
+bool weft_has_word(const char *text, const char *choices) {
+    while (*text) {
+        char word[32];
+        int length = 0;
+        while (isalpha((unsigned char)text[length]))
+            length++;
+        snprintf(word, sizeof word, "%.*s", length, text);
+        if (length && weft_word_among(word, choices))
+            return true;
+        text += WEFT_MAX(length, 1);
+    }
+    return false;
+}
+
+char *weft_cut_cell(char **rest, char separator) {
+    char *cell = *rest, *in = cell, *out = cell;
+    if (!cell)
+        return NULL;
+    for (bool quoted = false, bracketed = false; *in && (*in != separator || quoted || bracketed);
+         in++) {
+        bracketed = *in == '[' || (bracketed && *in != ']');
+        if (*in == '"')
+            quoted = !quoted;
+        else
+            *out++ = *in;
+    }
+    *rest = *in ? in + 1 : NULL;
+    *out = 0;
+    return weft_trim(cell);
+}
+
+void weft_assume(weft_names *assumptions, const char *format, ...) {
+    enum { MOST = 20 };
+    char sentence[512];
+    WEFT_PRINT_ARGUMENTS(sentence, sizeof sentence, format);
+    for (char *letter = sentence; *letter; letter++) {
+        if (*letter < ' ' || *letter > '~')
+            *letter = '?';
+    }
+    if (assumptions->count < MOST)
+        weft_names_add(assumptions, sentence);
+}
+
 bool weft_scan_whole(const char *text, long *number) {
     size_t digits = strspn(text, "0123456789");
     if (!digits || digits > 18 || text[digits])

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/names.h"
 #include "base/setting.h"
 
 enum { WEFT_MAX_TEXT_BYTES = 1 << 30 };
@@ -55,6 +56,16 @@ static inline bool weft_word_among(const char *word, const char *choices) {
 static inline bool weft_begins_with(const char *text, const char *choices) {
     return weft_find_choice(text, choices, NULL) >= 0;
 }
+
+// Whether any run of letters in `text` is among the choices: `to` is in `to_switch`.
+bool weft_has_word(const char *text, const char *choices);
+
+// Takes the next cell from a row, as strsep does, without its quotes and outer blanks. A separator
+// between quotes or square brackets is part of the cell.
+char *weft_cut_cell(char **rest, char separator);
+
+// Adds a sentence to a list, in printable ASCII. After the first twenty, it adds no more.
+WEFT_PRINTF(2) void weft_assume(weft_names *assumptions, const char *format, ...);
 
 // Whether all of `text` is decimal digits, and no more than 18 of them.
 bool weft_scan_whole(const char *text, long *number);

@@ -19,6 +19,7 @@ int weft_traffic_add(weft_traffic *traffic, weft_demand message) {
 
 void weft_traffic_free(weft_traffic *traffic) {
     free(traffic->messages.items);
+    weft_names_free(&traffic->assumptions);
     *traffic = (weft_traffic){0};
 }
 

@@ -187,7 +187,7 @@ def test_flows_follow_the_forwarding_tables(weft_json, run, saved, samples):
         (TREE.replace("s[0-1]", "s0,top"), ":3: top lists top, which makes a cycle"),
         ("SwitchName=a Switches=b\nSwitchName=b Switches=c\nSwitchName=c Switches=a", "cycle"),
         ("SwitchName=a Switches=b\nSwitchName=b Switches=a", "cycle"),
-        ("- topology: a\n  flat: true", "a tree, block or ring"),
+        ("- topology: a\n  flat: true", "a flat one names neither"),
         ("- topology: a\n  tree: [", "bad YAML"),
         ("---\n" + "[" * 1000, "nested more than"),
         ("0 1\n1 1\n", ":2: 1 is joined to itself"),

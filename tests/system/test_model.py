@@ -121,7 +121,7 @@ def test_real_matrices_agree_with_their_facts(weft_json, shared_data):
         ("src,dst,bytes\n0,-1,1\n", "the rank '-1'"),
         ("src,dst,bytes\n0,8,1\n", "rank 8 has no host"),
         ("src,dst,bytes,start\n0,1,1,-2\n", "not a time"),
-        ("src,dst,bytes,start_ms\n0,1,1,2\n", ":1: name the column 'start_ms' just start"),
+        ("src,dst,bytes,start_cycle\n0,1,1,2\n", ":1: give the column 'start_cycle' in s"),
         ("src,dst,bytes,Bytes\n0,1,1,2\n", ":1: the heading has two columns named bytes"),
         ("src,dst,volume\n0,1,1\n", "needs the columns"),
         ("# share=3\nsrc,dst,bytes\n", "from 0 to 1"),

@@ -1,7 +1,8 @@
-// Reads Slurm's topology.yaml: the cluster's default topology, or else the first.
+// Reads Slurm's topology.yaml: the topology that is asked for, or the cluster's default, or else
+// the first that is not flat.
 #include <yaml.h>
 
-#include "fabric/slurm.h"
+#include "fabric/read/slurm.h"
 
 enum { DEEPEST = 32 };
 
@@ -62,31 +63,98 @@ static int add_records(reader *state, const yaml_node_t *records, weft_slurm_kin
     return WEFT_OK;
 }
 
-static const yaml_node_t *choose_topology(reader *state) {
-    const yaml_node_t *root = yaml_document_get_root_node(&state->document), *node;
-    for (int i = 0; (node = item(state, root, i)); i++) {
-        const char *flag = scalar(member(state, node, "cluster_default"));
-        if (flag && weft_word_among(flag, "true|yes|on"))
-            return node;
+// Reads `{x: 4, y: 4, z: 2}`. What is absent is 0.
+static int read_triple(reader *state, const yaml_node_t *record, const char *key, long triple[3]) {
+    static const char *const axes[] = {"x", "y", "z"};
+    for (int i = 0; i < 3; i++) {
+        const char *value = scalar(member(state, member(state, record, key), axes[i]));
+        if (!weft_scan_whole(value ?: "0", &triple[i]) || triple[i] > WEFT_MAX_SWITCHES)
+            return weft_text_fail(state->topology->text, "%s must have whole numbers x, y and z",
+                                  key);
     }
-    return item(state, root, 0);
+    return WEFT_OK;
 }
 
-static int add_topology(reader *state) {
-    const yaml_node_t *chosen = choose_topology(state), *size;
-    const yaml_node_t *tree = member(state, chosen, "tree"), *ring = member(state, chosen, "ring");
-    const yaml_node_t *block = member(state, chosen, "block");
-    if (tree)
-        return add_records(state, member(state, tree, "switches"), WEFT_SLURM_SWITCH, "switch");
-    if (ring)
-        return add_records(state, member(state, ring, "rings"), WEFT_SLURM_RING, "ring");
-    if (!block)
+static int read_region(reader *state, const yaml_node_t *record, weft_torus_region *region) {
+    WEFT_TRY(read_triple(state, record, "anchor", region->anchor));
+    WEFT_TRY(read_triple(state, record, "dims", region->sides));
+    return read_list(state, record, "nodes", &region->hosts);
+}
+
+// A torus has the form of a region, and either nodes or regions of its own.
+static int add_torus(reader *state, const yaml_node_t *torus) {
+    WEFT_SCOPED WEFT_ARRAY(weft_torus_region) regions = {0};
+    const yaml_node_t *record = torus;
+    for (int i = 0; record; record = item(state, member(state, torus, "regions"), i++)) {
+        WEFT_PUSH(regions, (weft_torus_region){0});
+        WEFT_TRY(read_region(state, record, &regions.items[regions.count - 1]));
+    }
+    return weft_slurm_add_torus(state->topology, scalar(member(state, torus, "name")) ?: "torus",
+                                regions.items[0].sides, regions.items, (int)regions.count);
+}
+
+enum { TREE, BLOCK, RING, TORUS, FLAT };
+
+// A topology's kind, and its list of switches, blocks, rings or tori.
+static int find_kind(reader *state, const yaml_node_t *topology, const yaml_node_t **records) {
+    static const char *const keys[FLAT][2] = {
+        {"tree", "switches"}, {"block", "blocks"}, {"ring", "rings"}, {"torus3d", "toruses"}};
+    for (int kind = 0; kind < FLAT; kind++) {
+        *records = member(state, member(state, topology, keys[kind][0]), keys[kind][1]);
+        if (item(state, *records, 0))
+            return kind;
+    }
+    return FLAT;
+}
+
+static const char *name_of(reader *state, const yaml_node_t *topology) {
+    return scalar(member(state, topology, "topology")) ?: "";
+}
+
+static const yaml_node_t *choose_topology(reader *state, const char *wanted) {
+    const yaml_node_t *root = yaml_document_get_root_node(&state->document), *node, *first = NULL;
+    int count = 0;
+    for (; (node = item(state, root, count)); count++) {
+        const char *flag = scalar(member(state, node, "cluster_default"));
+        if (find_kind(state, node, &(const yaml_node_t *){NULL}) == FLAT)
+            continue;
+        if (wanted ? !strcmp(name_of(state, node), wanted)
+                   : flag && weft_word_among(flag, "true|yes|on"))
+            return node;
+        first = first ?: node;
+    }
+    if (first && count > 1)
+        weft_assume(&state->topology->draft->assumptions,
+                    "the topology '%.60s' is used, as no default one has switches; add "
+                    ",topology=NAME to the file's name for another",
+                    name_of(state, first));
+    return wanted ? NULL : first;
+}
+
+static int add_topology(reader *state, const char *wanted) {
+    const yaml_node_t *chosen = choose_topology(state, wanted), *records, *node;
+    switch (find_kind(state, chosen, &records)) {
+    case TREE:
+        return add_records(state, records, WEFT_SLURM_SWITCH, "switch");
+    case RING:
+        return add_records(state, records, WEFT_SLURM_RING, "ring");
+    case TORUS:
+        for (int i = 0; (node = item(state, records, i)); i++)
+            WEFT_TRY(add_torus(state, node));
+        return WEFT_OK;
+    case BLOCK: {
+        const yaml_node_t *sizes = member(state, member(state, chosen, "block"), "block_sizes");
+        for (int i = 0; (node = item(state, sizes, i)); i++)
+            WEFT_TRY(weft_slurm_add_block_size(state->topology, scalar(node) ?: ""));
+        return add_records(state, records, WEFT_SLURM_BLOCK, "block");
+    }
+    default:
         return weft_text_fail(
             state->topology->text,
-            "expected a list of topologies whose default is a tree, block or ring");
-    for (int i = 0; (size = item(state, member(state, block, "block_sizes"), i)); i++)
-        WEFT_TRY(weft_slurm_add_block_size(state->topology, scalar(size) ? scalar(size) : ""));
-    return add_records(state, member(state, block, "blocks"), WEFT_SLURM_BLOCK, "block");
+            "expected a list of topologies with a tree, block, ring or torus3d%s%.60s"
+            "; a flat one names neither switches nor nodes",
+            wanted ? " named " : "", wanted ?: "");
+    }
 }
 
 static void start_parser(yaml_parser_t *parser, const weft_text *text) {
@@ -111,7 +179,7 @@ static int check_depth(weft_text *text) {
     return depth > DEEPEST ? weft_text_fail(text, "nested more than %d deep", DEEPEST) : WEFT_OK;
 }
 
-static int read_yaml(weft_text *text, weft_fabric *draft) {
+static int read_yaml(weft_text *text, const weft_fabric_options *options, weft_fabric *draft) {
     WEFT_TRY(check_depth(text));
     WEFT_FREED_BY(weft_slurm_free) weft_slurm_topology topology = {.text = text, .draft = draft};
     WEFT_FREED_BY(yaml_parser_delete) yaml_parser_t parser = {0};
@@ -123,7 +191,7 @@ static int read_yaml(weft_text *text, weft_fabric *draft) {
         text->line = (int)parser.problem_mark.line + 1;
         return weft_text_fail(text, "bad YAML: %s", parser.problem);
     }
-    int failure = add_topology(&state);
+    int failure = add_topology(&state, options->topology);
     yaml_document_delete(&state.document);
     return failure ? failure : weft_slurm_finish(&topology);
 }

@@ -29,7 +29,7 @@ static int run(const weft_arguments *arguments, json_t *result) {
     weft_put_real(result, "scotch_seconds", times.scotch_seconds);
     json_object_set_new(result, "hosts",
                         weft_host_names(scene.fabric, scene.hosts.items, scene.traffic.ranks));
-    weft_put_assumptions(result, scene.fabric);
+    weft_put_scene_assumptions(result, &scene);
     FILE *file = weft_option_output(arguments, "hostfile");
     for (int rank = 0; file && rank < scene.traffic.ranks; rank++)
         fprintf(file, "%s\n", scene.fabric->host_names.items[scene.hosts.items[rank]]);

@@ -57,6 +57,22 @@ void weft_put_assumptions(json_t *result, const weft_fabric *fabric) {
         put_assumption(result, fabric->assumptions.items[i]);
 }
 
+void weft_put_scene_assumptions(json_t *result, const weft_scene *scene) {
+    weft_put_assumptions(result, scene->fabric);
+    for (int i = 0; i < scene->traffic.assumptions.count; i++)
+        put_assumption(result, scene->traffic.assumptions.items[i]);
+    if (scene->traffic.partial)
+        json_object_set_new(result, "partial", json_true());
+}
+
+int weft_open_traffic(const char *path, const weft_fabric *fabric, weft_traffic *traffic) {
+    WEFT_TRY(weft_traffic_open(path, fabric, traffic));
+    if (traffic->partial)
+        fprintf(stderr, "weft: %s is partial%s: its job had not reached its end\n", path,
+                traffic->messages.count ? "" : ", and has no messages");
+    return WEFT_OK;
+}
+
 static int place_ranks(const weft_arguments *arguments, weft_scene *scene) {
     long each = 1;
     WEFT_TRY(weft_option_integer(arguments, "ranks-per-host", 1, WEFT_MAX_RANKS, &each));
@@ -86,11 +102,11 @@ static int read_traffic(const weft_arguments *arguments, weft_scene *scene) {
         WEFT_TRY(check_room(scene, source, ranks));
         return weft_traffic_generate(source, (int)ranks, &scene->traffic);
     }
-    WEFT_FREED_BY(weft_text_free) weft_text text;
-    if (weft_text_open(&text, source))
+    if (weft_open_traffic(source, scene->fabric, &scene->traffic)) {
+        bool missing = weft_begins_with(weft_error_text(), "cannot open") && access(source, F_OK);
         return weft_fail(WEFT_ERR_INPUT, "%s%s", weft_error_text(),
-                         access(source, F_OK) ? "; nor is it a pattern (see --help)" : "");
-    WEFT_TRY(weft_traffic_read(&text, scene->fabric, &scene->traffic));
+                         missing ? "; nor is it a pattern (see --help)" : "");
+    }
     if (scene->traffic.ranks > ranks && weft_option_given(arguments, "ranks"))
         return weft_fail(WEFT_ERR_INPUT, "%s has %d ranks, more than --ranks", source,
                          scene->traffic.ranks);

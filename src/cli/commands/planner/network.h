@@ -23,13 +23,14 @@
 // clang-format on
 
 #define WEFT_FABRIC_HELP                                                                           \
-    "FABRIC is topology.conf, topology.yaml, the output of `scontrol show topology` or\n"          \
-    "ibnetdiscover, an edge list, or one of\n"                                                     \
+    "FABRIC is topology.conf, topology.yaml, the output of `scontrol show topology`,\n"            \
+    "ibnetdiscover or iblinkinfo, an edge list, a Graphviz graph, or one of\n"                     \
     "  fat-tree:leaves=32,hosts=32,spines=16   fat-tree:k=16   torus:8x8x8   mesh:16x16\n"         \
     "  hypercube:8   dragonfly:groups=9,routers=4,hosts=2   random:switches=512,degree=6,seed=1\n" \
     "  slimfly:q=5,hosts=4   hyperx:8x8,hosts=4"
 #define WEFT_TRAFFIC_HELP                                                                          \
-    "TRAFFIC is a CSV file headed src,dst,bytes, a square matrix of bytes, or one of\n"            \
+    "TRAFFIC is a CSV file headed src,dst,bytes, a square matrix of bytes, a Matrix\n"             \
+    "Market file, the output of Open MPI's monitoring, or one of\n"                                \
     "  alltoall:64KiB   stencil2d:1MiB   stencil3d:1MiB   ring:1MiB   shift:1MiB,by=4\n"           \
     "  incast:64KiB   random:degree=6,bytes=1MiB,seed=1"
 
@@ -46,11 +47,25 @@ int weft_need_host_names(const weft_fabric *fabric);
 void weft_put_assumptions(json_t *result, const weft_fabric *fabric);
 
 // Reads an option that gives a host list, or the name of a file of hosts; without it, lists all.
-// `by_rank` says that their order and repeats matter.
+// `by_rank` says that their order and repeats matter. Of Slurm's nodes, "free" takes the idle ones.
 int weft_option_hosts(const weft_arguments *arguments, const char *name, const weft_fabric *fabric,
                       bool by_rank, weft_ints *hosts);
 
-// Tells the allocator of the jobs in a file, which has the hosts and the class of one on each line.
+typedef struct {
+    char *id; // or NULL
+    weft_ints hosts;
+    weft_class class; // insensitive, unless the file gives one
+    bool has_class;
+} weft_listed_job;
+
+typedef WEFT_ARRAY(weft_listed_job) weft_listed_jobs;
+
+// Appends the jobs that hold hosts, from what squeue or scontrol printed, or from a file with the
+// hosts and the class of one on each line. Free them whether this succeeds or not.
+int weft_list_jobs(const char *path, const weft_fabric *fabric, weft_listed_jobs *jobs);
+void weft_listed_jobs_free(weft_listed_jobs *jobs);
+
+// Tells the allocator of the jobs in such a file.
 int weft_read_jobs(const char *path, const weft_fabric *fabric, weft_allocator *allocator);
 
 // The operands FABRIC and TRAFFIC, for a command with WEFT_SCENE_OPTIONS.
@@ -65,6 +80,12 @@ typedef struct {
 } weft_scene;
 
 int weft_open_scene(const weft_arguments *arguments, weft_scene *scene);
+
+// As weft_put_assumptions, with what was assumed of the traffic too, and `partial` if it is.
+void weft_put_scene_assumptions(json_t *result, const weft_scene *scene);
+
+// As weft_traffic_open, and warns if the file is partial.
+int weft_open_traffic(const char *path, const weft_fabric *fabric, weft_traffic *traffic);
 
 // The names of the given hosts, as a list.
 json_t *weft_host_names(const weft_fabric *fabric, const int *hosts, int count);

@@ -74,7 +74,7 @@ static int run(const weft_arguments *arguments, json_t *result) {
         weft_put_whole(result, "most_messages", most_messages);
     if (weft_option_given(arguments, "timing"))
         weft_put_real(result, "planning_seconds", planning);
-    weft_put_assumptions(result, scene.fabric);
+    weft_put_scene_assumptions(result, &scene);
     return WEFT_OK;
 }
 

@@ -58,7 +58,7 @@ static int run(const weft_arguments *arguments, json_t *result) {
                    list_links(weft_backlogs(batch, finish, (double)BURST_BYTES / batch->pieces),
                               (double)buffer, "overflows", "backlog_bytes", result));
     json_object_set_new(result, "flows", flows);
-    weft_put_assumptions(result, scene.fabric);
+    weft_put_scene_assumptions(result, &scene);
     FILE *page = weft_page_begin(arguments, result);
     if (page) {
         weft_page_load(page, "Load on the network", scene.fabric, batch, seconds);

@@ -23,13 +23,25 @@ typedef struct {
     WEFT_ARRAY(weft_slurm_record) records; // beside `names`
     weft_ints blocks, block_sizes;
     weft_ints adapters, latest_switch; // by host: its node, and the switch that last listed it
-    long repeats, children;            // hosts listed again under the same switch; switches listed
+    weft_shape torus;                  // the latest
+    int torus_places;
+    long repeats, children; // hosts listed again under the same switch; switches listed
 } weft_slurm_topology;
 
 // `hosts` and `children` are host lists, or NULL.
 int weft_slurm_add(weft_slurm_topology *topology, weft_slurm_kind kind, const char *name,
                    const char *hosts, const char *children);
 int weft_slurm_add_block_size(weft_slurm_topology *topology, const char *size);
+
+// Hosts in a box of a torus's places, with x changing fastest.
+typedef struct {
+    long anchor[3], sides[3];
+    const char *hosts;
+} weft_torus_region;
+
+// Each place of the torus gets a switch, whether it has a host or not.
+int weft_slurm_add_torus(weft_slurm_topology *topology, const char *name, const long sides[3],
+                         const weft_torus_region *regions, int count);
 
 // Joins the switches.
 int weft_slurm_finish(weft_slurm_topology *topology);

@@ -2,12 +2,20 @@
 // above either are a title.
 
 #include "flow/files/cells.h"
-#include "flow/traffic.h"
+#include "flow/files/formats.h"
 
 enum { SOURCE, DESTINATION, BYTES, MESSAGES, START, COLUMNS };
 
-static const char *const headings[COLUMNS] = {"src|source|from", "dst|dest|destination|to",
-                                              "bytes|size", "messages", "start"};
+static const char *const headings[COLUMNS] = {
+    "src|source|from|sender|src_rank|source_rank",
+    "dst|dest|destination|to|receiver|target|dst_rank|dest_rank", "bytes|size", "messages",
+    "start"};
+
+// The words from which people make other headings for `start`, as in `Begin time (ms)`.
+static const char start_words[] = "start|starts|started|starttime|begin|release|arrival|ready";
+static const char time_words[] = "time|timestamp|ts|t|at|when|offset|delay";
+static const char other_times[] = "end|finish|stop|total|mean|avg|min|max|elapsed|duration|wait|"
+                                  "transfer|recv|receive|comm|mpi|byte|bytes";
 
 typedef struct {
     weft_text *text;
@@ -19,6 +27,7 @@ typedef struct {
     int rows;                    // of the matrix
     bool labelled;               // the matrix has the ranks above it and to its left
     bool by_rank;
+    double time_unit; // seconds, for a start that has no unit of its own
 } reader;
 
 static int read_share(reader *state, const char *comment) {
@@ -104,17 +113,58 @@ static int find_columns(const weft_cells *cells, int *columns) {
     return sentence ? 0 : found;
 }
 
-// Other columns are ignored, but not one that was probably meant.
-static int check_heading(const reader *state) {
+static int find_time_column(const weft_cells *cells, const char *words) {
+    for (int i = 0; i < cells->count; i++) {
+        const char *cell = weft_cell(cells, i);
+        if (weft_has_word(cell, words) && !weft_has_word(cell, other_times))
+            return i;
+    }
+    return -1;
+}
+
+static int read_time_unit(reader *state, const char *heading) {
+    static const char *const units[] = {"ms|msec|millis|milliseconds",
+                                        "us|usec|micros|microseconds", "ns|nsec|nanos|nanoseconds"};
+    if (weft_has_word(heading, "cycle|cycles|tick|ticks|step|round|minutes|h|hours|ps|date"))
+        return weft_text_fail(state->text, "give the column '%.40s' in s, ms, us or ns", heading);
+    state->time_unit = strstr(heading, "µs") ? 1e-6 : 1;
+    for (size_t i = 0; i < WEFT_COUNT(units); i++) {
+        if (weft_has_word(heading, units[i]))
+            state->time_unit = 1 / pow(1000, (double)i + 1);
+    }
+    return WEFT_OK;
+}
+
+static int find_start(reader *state) {
+    int *start = &state->columns[START];
+    if (*start >= 0)
+        return WEFT_OK;
+    *start = find_time_column(state->cells, start_words);
+    if (*start < 0)
+        *start = find_time_column(state->cells, time_words);
+    if (*start < 0)
+        return WEFT_OK;
+    const char *heading = weft_cell(state->cells, *start);
+    WEFT_TRY(read_time_unit(state, heading));
+    weft_assume(&state->traffic->assumptions,
+                "the column '%.40s' is taken for each message's start, in units of %g s", heading,
+                state->time_unit);
+    return WEFT_OK;
+}
+
+// Other columns are ignored, and the result says so.
+static int check_heading(reader *state) {
+    WEFT_TRY(find_start(state));
     for (int i = 0; i < state->cells->count; i++) {
         const char *cell = weft_cell(state->cells, i);
-        if (state->columns[START] < 0 && weft_begins_with(cell, "start"))
-            return weft_text_fail(state->text, "name the column '%.40s' just start, in seconds",
-                                  cell);
+        bool used = false;
         for (int column = 0; column < COLUMNS; column++) {
             if (i != state->columns[column] && is_first_spelling(cell, column))
                 return weft_text_fail(state->text, "the heading has two columns named %s", cell);
+            used |= i == state->columns[column];
         }
+        if (!used && *cell)
+            weft_assume(&state->traffic->assumptions, "the column '%.40s' is ignored", cell);
     }
     return WEFT_OK;
 }
@@ -143,6 +193,8 @@ static int read_message(reader *state) {
         WEFT_TEXT_TRY(state->text,
                       weft_plain_number(cells[START], state->cells->separator, false, plain));
         WEFT_TEXT_TRY(state->text, weft_parse_duration(plain, &message.start));
+        bool has_unit = isalpha((unsigned char)plain[strlen(plain) - 1]);
+        message.start *= has_unit ? 1 : state->time_unit;
     }
     WEFT_TEXT_TRY(state->text, weft_traffic_add(state->traffic, message));
     return WEFT_OK;
@@ -204,7 +256,9 @@ static int read_title(reader *state, const char *start, const char *line) {
     if (found == 3) {
         state->part = TABLE;
         state->width = state->cells->count;
-        return *line == '#' ? WEFT_OK : check_heading(state);
+        state->time_unit = 1;
+        weft_names_free(&state->traffic->assumptions); // of a title that looked like a heading
+        return check_heading(state);
     }
     if (*line == '#')
         return WEFT_OK;
@@ -228,13 +282,16 @@ static bool is_another_heading(const reader *state, const char *line) {
     return find_columns(&cells, (int[COLUMNS]){0}) == 3;
 }
 
-int weft_traffic_read(weft_text *text, const weft_fabric *fabric, weft_traffic *traffic) {
+int weft_read_traffic_table(weft_text *text, const weft_fabric *fabric, weft_traffic *traffic) {
     WEFT_FREED_BY(weft_cells_free) weft_cells cells = {0};
     reader state = {text, fabric, traffic, &cells, .part = TITLE};
     for (char *line, *start; (start = text->rest, line = weft_text_line(text));) {
         bool comment = weft_is_comment(line + (*line == '"'));
-        if (comment)
+        if (comment) {
             WEFT_TRY(read_share(&state, line));
+            traffic->partial |=
+                weft_find_choice(line + strspn(line, "#\" "), "partial", ":,;\"") == 0;
+        }
         if (*start == '\t' && state.part == TABLE && cells.separator == '\t')
             line = start; // the first cell is empty
         if (state.part == TITLE || (!comment && is_another_heading(&state, line))) {

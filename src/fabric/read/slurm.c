@@ -1,4 +1,4 @@
-#include "fabric/slurm.h"
+#include "fabric/read/slurm.h"
 
 static int attach_host(weft_slurm_topology *topology, const char *name, int node) {
     weft_fabric *draft = topology->draft;
@@ -32,6 +32,68 @@ static int add_ring(weft_slurm_topology *topology, const char *hosts) {
     if (length > 2)
         weft_draft_join(topology->draft, last, first, 0);
     return WEFT_OK;
+}
+
+// `first` is the torus's first switch.
+static int fill_region(weft_slurm_topology *topology, const weft_torus_region *region, int first) {
+    const int *sides = topology->torus.sizes;
+    long places = 1, filled = 0;
+    for (int i = 0; i < 3; i++) {
+        if (region->sides[i] < 1 || region->anchor[i] + region->sides[i] > sides[i])
+            return weft_fail(WEFT_ERR_INPUT, "a region must lie within its torus");
+        places *= region->sides[i];
+    }
+    WEFT_SCOPED weft_chars names = {0};
+    WEFT_TRY(weft_hostlist_read(region->hosts ?: "", &names));
+    weft_each_name (name, names) {
+        if (filled == places)
+            return weft_fail(WEFT_ERR_INPUT, "there are more nodes than the %ld places", places);
+        long node = first, rest = filled++;
+        for (int i = 0, stride = 1; i < 3; stride *= sides[i++]) {
+            node += (region->anchor[i] + rest % region->sides[i]) * stride;
+            rest /= region->sides[i];
+        }
+        WEFT_TRY(attach_host(topology, name, (int)node));
+    }
+    if (filled && filled < places)
+        weft_assume(&topology->draft->assumptions,
+                    "%ld nodes are taken to fill the first of a torus's %ld places; topology.yaml "
+                    "says where they are",
+                    filled, places);
+    return WEFT_OK;
+}
+
+int weft_slurm_add_torus(weft_slurm_topology *topology, const char *name, const long sides[3],
+                         const weft_torus_region *regions, int count) {
+    weft_fabric *draft = topology->draft;
+    double places = (double)sides[0] * (double)sides[1] * (double)sides[2];
+    if (places < 1)
+        return weft_text_fail(topology->text, "a torus needs three dimensions of 1 or more");
+    WEFT_TEXT_TRY(topology->text, weft_check_size(0, places + draft->switches, 0));
+    topology->torus = (weft_shape){weft_in_dimension_order, .dimensions = 3, .wraps = true,
+                                   .sizes = {sides[0], sides[1], sides[2]}};
+    topology->torus_places = (int)places;
+    int first = draft->nodes;
+    WEFT_SCOPED char *stem = weft_format("%s.", name);
+    weft_draft_switches(draft, stem, (long)places);
+    weft_draft_grid(draft, &topology->torus, first, (int)places);
+    for (int i = 0; i < count; i++)
+        WEFT_TEXT_TRY(topology->text, fill_region(topology, &regions[i], first));
+    return WEFT_OK;
+}
+
+// Whether the network is one torus with the hosts in the order of its places, as a generator's is.
+static bool is_plain_torus(const weft_slurm_topology *topology) {
+    const weft_fabric *draft = topology->draft;
+    int places = topology->torus_places, host_links = 0;
+    if (draft->switches != places || draft->adapters != places)
+        return false;
+    for (int link = 0; link < draft->links; link++) {
+        int host = draft->owner[weft_link_from(draft, link)];
+        if (host >= 0 && draft->to[link] != host_links++)
+            return false;
+    }
+    return host_links == places;
 }
 
 int weft_slurm_add(weft_slurm_topology *topology, weft_slurm_kind kind, const char *name,
@@ -170,6 +232,8 @@ int weft_slurm_finish(weft_slurm_topology *topology) {
         join_children(topology, parent);
     }
     join_blocks(topology);
+    if (is_plain_torus(topology))
+        topology->draft->shape = topology->torus;
     return WEFT_OK;
 }
 

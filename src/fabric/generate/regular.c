@@ -76,7 +76,7 @@ static int fat_tree(weft_spec *spec, weft_fabric *draft) {
 }
 
 // Corrects one dimension after another, the shorter way round; upwards if the ways are equal.
-static int in_dimension_order(const weft_fabric *fabric, int at, int goal, int host) {
+int weft_in_dimension_order(const weft_fabric *fabric, int at, int goal, int host) {
     (void)host;
     for (int dimension = 0, stride = 1;; stride *= fabric->shape.sizes[dimension++]) {
         int side = fabric->shape.sizes[dimension];
@@ -96,7 +96,7 @@ static int grid(weft_spec *spec, weft_fabric *draft) {
     for (int i = 0; i < shape->dimensions; i++)
         switches *= shape->sizes[i];
     WEFT_TRY(weft_admit_recipe(spec, switches * hosts, switches, 0));
-    shape->rule = in_dimension_order;
+    shape->rule = weft_in_dimension_order;
     weft_draft_switches(draft, "s", (long)switches);
     weft_draft_grid(draft, shape, 0, (int)switches);
     weft_draft_add_hosts(draft, (long)switches, hosts);
