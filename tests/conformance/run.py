@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import random
 import re
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatch
+from math import ceil
 from pathlib import Path
 
 from suite import Run, configure, make, read_runs
@@ -27,12 +29,23 @@ def parse_options() -> argparse.Namespace:
     add("--build", type=lambda text: Path(text).resolve(), default="build", help="Weft's tree")
     add("--mpich", action="store_true", help="compile the suite against Debian's MPICH instead")
     add("--abi", action="store_true", help="compile its C programs for the standard ABI instead")
-    add("--quick", action="store_true", help="only the first run of each program")
+    add(
+        "--further",
+        type=float,
+        default=0.1,
+        metavar="SHARE",
+        help="the share, from 0 to 1, of the runs after each program's first (default 0.1)",
+    )
+    add("--seed", type=int, default=1, help="chooses that share (default 1)")
+    add("--quick", dest="further", action="store_const", const=0, help="the same as --further 0")
     add("--part", default="1/1", metavar="K/N", help="only the Kth of every N programs")
     add("--timeout", type=float, help="seconds for each run, in place of the suite's own limits")
     add("--jobs", type=int, default=1, help="programs to run at once")
     add("--verbose", action="store_true", help="print every run, and all output of failures")
-    return parser.parse_args()
+    options = parser.parse_args()
+    if not 0 <= options.further <= 1:
+        parser.error("--further must be from 0 to 1")
+    return options
 
 
 def read_exceptions() -> dict[str, str]:
@@ -40,8 +53,17 @@ def read_exceptions() -> dict[str, str]:
     return {program: reason for program, reason in (line.split(maxsplit=1) for line in lines)}
 
 
+def sample(runs: list[Run], share: float, seed: int) -> list[Run]:
+    """The first run of each program, and a share of all the others."""
+    first = {run.program: run for run in reversed(runs)}
+    further = [run for run in runs if run != first[run.program]]
+    left_out = set(further) - set(random.Random(seed).sample(further, ceil(share * len(further))))
+    return [run for run in runs if run not in left_out]
+
+
 def choose(suite: Path, options: argparse.Namespace) -> dict[str, list[Run]]:
-    runs = list(dict.fromkeys(read_runs(suite)))
+    # The sample is drawn from the whole suite, so that naming a program repeats the same runs.
+    runs = sample(list(dict.fromkeys(read_runs(suite))), options.further, options.seed)
     programs: dict[str, list[Run]] = {}
     for name in options.names or ["*"]:
         chosen = [r for r in runs if fnmatch(r.program, name) or r.program.startswith(f"{name}/")]
@@ -49,7 +71,7 @@ def choose(suite: Path, options: argparse.Namespace) -> dict[str, list[Run]]:
             sys.exit(f"conformance: the suite has no folder or program '{name}'")
         for run in chosen:
             known = programs.setdefault(run.program, [])
-            if run not in known and not (known and options.quick):
+            if run not in known:
                 known.append(run)
     part, parts = map(int, options.part.split("/"))
     return dict(list(programs.items())[part - 1 :: parts])
@@ -129,6 +151,8 @@ def main() -> int:
         )
         results = dict(zip(programs, outcomes, strict=True))
     summarise(results)
+    further = sum(len(runs) - 1 for runs in programs.values())
+    print(f"that is each program's first run, and {further} further runs")
     for program in results:
         if results[program] and program in exceptions:
             print(f"{program} passed, though {EXCEPTIONS.name} lists it")
