@@ -10,6 +10,13 @@
 #define CHECK_EQ(actual, expected)                                                                 \
     check_equal((long long)(actual), (long long)(expected), #actual, __FILE__, __LINE__)
 
+// Whether this is the standard ABI, which refuses some erroneous calls that MPICH's carries out.
+#ifdef MPI_ABI
+enum { STRICT = 1 };
+#else
+enum { STRICT = 0 };
+#endif
+
 static inline void check_true(int holds, const char *text, const char *file, int line) {
     if (holds)
         return;

@@ -81,6 +81,12 @@ int weft_type_blocks(int64_t count, const weft_block *blocks, bool padded, weft_
 int weft_type_resized(const weft_type *old, int64_t lb, int64_t extent, weft_type **made);
 int weft_type_duplicate(const weft_type *old, weft_type **made);
 
+// These give a type that has just been made from the same arguments the bounds that MPICH would.
+void weft_type_bound_vector_as_mpich(weft_type *type, int64_t count, int64_t block, int64_t stride,
+                                     const weft_type *old);
+void weft_type_bound_blocks_as_mpich(weft_type *type, int64_t count, const weft_block *blocks,
+                                     bool is_struct);
+
 // Moving data.
 
 // base + offset, which C does not define for a NULL base.

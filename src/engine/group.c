@@ -33,6 +33,8 @@ weft_group *weft_group_create(const int *peers, int size) {
 void weft_group_release(weft_group *group) {
     if (--group->references)
         return;
+    if (group->release_owner)
+        group->release_owner(group->owner);
     free(group->peers);
     free(group->by_peer);
     free(group);

@@ -12,6 +12,8 @@ typedef struct weft_group {
     struct weft_member *by_peer; // in order of their peers; made by the first search
     int references;
     uint32_t session; // the MPI layer's: the one that the group derives from, or 0
+    void *owner;      // the MPI layer's state
+    void (*release_owner)(void *owner); // called, if set, when the last reference goes
 } weft_group;
 
 weft_group *weft_group_range(int first, int stride, int size);

@@ -236,6 +236,8 @@ static int run_is_loose(void *context, int64_t offset, size_t bytes) {
 
 int weft_window_check_attached(const weft_window *window, int64_t base, const weft_type *type,
                                size_t bytes, int64_t first, int64_t end) {
+    if (window->any_address)
+        return WEFT_OK;
     attached_search search = {window, base};
     if (run_is_loose(&search, first - base, (size_t)(end - first)) &&
         weft_type_walk(type, 0, bytes, run_is_loose, &search))

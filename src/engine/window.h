@@ -53,8 +53,9 @@ typedef struct weft_window {
     struct weft_exposure *exposure;
     struct weft_shares *shares; // of a shared window
     void *attached;             // of a dynamic window: a search tree of ranges
-    weft_list used, engaged;    // targets: all that exist, and those of the present epoch
-    weft_list member;           // in weft_windows
+    bool any_address; // attachments have overlapped, so accesses are not checked against them
+    weft_list used, engaged; // targets: all that exist, and those of the present epoch
+    weft_list member;        // in weft_windows
     struct weft_window *next_in_bucket;
 } weft_window;
 

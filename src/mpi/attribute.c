@@ -24,6 +24,7 @@ typedef struct weft_attribute {
     int key;
     weft_language language; // in which it was set
     MPI_Aint value;         // its address also serves those who expect an int
+    bool deleting;          // its delete function is running
 } weft_attribute;
 
 // The three sorts have callbacks that differ only in the type of handle, and all handles of an ABI
@@ -101,33 +102,57 @@ static void drop(weft_owner *owner, int key) {
 
 static int delete_attribute(weft_owner *owner, int key) {
     weft_attribute *attribute = *find(owner, key);
-    if (attribute)
-        WEFT_TRY(call_delete(attribute, owner->handle));
-    drop(owner, key);
-    return WEFT_OK;
+    int error = WEFT_OK;
+    if (attribute && !attribute->deleting) {
+        attribute->deleting = true;
+        error = call_delete(attribute, owner->handle);
+        attribute = *find(owner, key);
+    }
+    if (!error)
+        drop(owner, key);
+    else if (attribute)
+        attribute->deleting = false;
+    return error;
 }
 
 int weft_attributes_clear(weft_owner *owner) {
-    while (owner->attributes)
-        WEFT_TRY(delete_attribute(owner, owner->attributes->key));
-    return WEFT_OK;
+    int error = WEFT_OK;
+    owner->clearing = true;
+    while (owner->attributes && !error)
+        error = delete_attribute(owner, owner->attributes->key);
+    owner->clearing = false;
+    return error;
+}
+
+// Gives the callback's code. `old` is not in any list, since the callback may delete the original.
+static int copy_attribute(weft_attribute old, uint32_t handle, weft_owner *to) {
+    weft_attribute copy = {.keyval = old.keyval, .key = old.key, .language = old.language};
+    int keep;
+    old.keyval->owner->users++;
+    int code = call_copy(&old, handle, &copy.value, &keep);
+    if (copy.value != old.value)
+        copy.language = old.keyval->language;
+    if (!code && keep)
+        insert(find(to, old.key), copy);
+    weft_handle_free(old.keyval->owner);
+    return code;
 }
 
 int weft_attributes_copy(weft_owner *from, weft_owner *to) {
-    for (weft_attribute *old = from->attributes; old; old = old->next) {
-        weft_attribute copy = *old;
-        int keep = true, code = old->keyval ? call_copy(old, from->handle, &copy.value, &keep) : 0;
-        if (code) {
-            while (weft_attributes_clear(to))
-                drop(to, to->attributes->key);
-            return weft_outcome(code, "the attribute's copy function");
-        }
-        if (copy.value != old->value)
-            copy.language = old->keyval->language;
-        if (keep)
-            insert(find(to, old->key), copy);
+    WEFT_ARRAY(int) keys = {0};
+    for (const weft_attribute *old = from->attributes; old; old = old->next)
+        WEFT_PUSH(keys, old->key);
+    int code = MPI_SUCCESS;
+    for (size_t i = 0; i < keys.count && !code; i++) {
+        const weft_attribute *old = *find(from, keys.items[i]);
+        if (old && old->keyval)
+            code = copy_attribute(*old, from->handle, to);
     }
-    return WEFT_OK;
+    free(keys.items);
+    while (code && weft_attributes_clear(to))
+        if (to->attributes)
+            drop(to, to->attributes->key);
+    return weft_outcome(code, "the attribute's copy function");
 }
 
 void weft_attribute_predefine(weft_owner *owner, int key, MPI_Aint value) {
@@ -184,10 +209,15 @@ static int mpi_set_attr(weft_owner *owner, int key, void *value) {
     weft_language language = weft_take_language();
     weft_keyval *keyval;
     WEFT_TRY(take_keyval(owner->table, key, false, &keyval));
+    if (!owner->users)
+        return weft_bad_handle(owner->table, owner->handle);
+    WEFT_KEEP_OWNER(owner);
     keyval->owner->users++;
     int error = delete_attribute(owner, key);
-    if (!error)
-        insert(&owner->attributes, (weft_attribute){NULL, keyval, key, language, (MPI_Aint)value});
+    weft_attribute attribute = {
+        .keyval = keyval, .key = key, .language = language, .value = (MPI_Aint)value};
+    if (!error && owner->users)
+        insert(&owner->attributes, attribute);
     weft_handle_free(keyval->owner);
     return error;
 }
@@ -212,6 +242,7 @@ static int mpi_get_attr(weft_owner *owner, int key, void *result, int *flag) {
 static int mpi_delete_attr(weft_owner *owner, int key) {
     weft_keyval *keyval;
     WEFT_TRY(take_keyval(owner->table, key, false, &keyval));
+    WEFT_KEEP_OWNER(owner);
     return delete_attribute(owner, key);
 }
 

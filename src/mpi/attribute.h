@@ -4,10 +4,11 @@
 
 #include "mpi/entry/handle.h"
 
-// On failure `to` is left without attributes.
+// The caller holds the object of `from`. On failure `to` is left without attributes.
 int weft_attributes_copy(weft_owner *from, weft_owner *to);
 
-// Deletes them all, latest first. On failure the rest remain.
+// Deletes them all, latest first. On failure the rest remain. Meanwhile the owner is `clearing`,
+// and a callback that frees its object must leave the work to the call that is already doing so.
 int weft_attributes_clear(weft_owner *owner);
 
 // Sets one of the attributes that MPI defines, such as MPI_WIN_SIZE. A program in C is given the

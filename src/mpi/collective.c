@@ -71,7 +71,23 @@ WEFT_INLINE bool aliased(const weft_call *call, const weft_comm *comm) {
     return crosses;
 }
 
+// The program's function may free the operation, the type or the communicator.
+static WEFT_NOINLINE int run_with_users_op(weft_call *call, weft_comm *comm) {
+    const weft_op *op = call->op;
+    const weft_type *type = call->send.type ?: call->receive.type;
+    weft_op_hold(op);
+    weft_type_hold(type);
+    weft_comm_hold(comm);
+    int error = weft_collective_run(comm, call);
+    weft_comm_release(comm);
+    weft_type_release(type);
+    weft_op_release(op);
+    return error;
+}
+
 WEFT_INLINE int issue(weft_call *call, weft_comm *comm, form how, weft_request **request) {
+    if (how == BLOCKING && call->op && weft_unlikely(call->op->index == WEFT_OP_USER))
+        return run_with_users_op(call, comm);
     if (how == BLOCKING)
         return weft_collective_run(comm, call);
     *request = (how == PERSISTENT ? weft_collective_prepare : weft_collective_start)(comm, call);
@@ -106,6 +122,8 @@ static int bcast(void *buffer, int64_t count, weft_type *type, int root, weft_co
 static int reduce(const void *out, void *in, int64_t count, weft_type *type, weft_op *op, int root,
                   weft_comm *comm, form how, weft_request **request) {
     weft_call call = {.kind = WEFT_REDUCE, .root = root, .op = op};
+    if (!WEFT_STRICT && out == MPI_IN_PLACE && !comm->local && root != comm->rank)
+        out = in;
     if (root >= 0)
         call.send = even(out, count, type);
     if (weft_at_root(comm, root))
@@ -139,8 +157,39 @@ static int rooted(weft_collective kind, weft_buffer out, weft_buffer in, int roo
                   request);
 }
 
+// Whether each block that this rank expects has room for more elements than it sends itself.
+WEFT_INLINE bool has_spare_room(const weft_buffer *out, const weft_buffer *in) {
+    if (!out->type || out->blocks || in->blocks)
+        return false;
+    if (weft_likely(out->type == in->type && out->count == in->count))
+        return false;
+    __int128 sent = (__int128)out->count * out->type->size;
+    return sent < (__int128)in->count * in->type->size && sent % in->type->size == 0;
+}
+
+// MPICH fills the start of each such block. A type that skips the rest does the same.
+static WEFT_NOINLINE int submit_with_spare_room(weft_call call, weft_comm *comm, form how,
+                                                weft_request **request) {
+    const weft_buffer in = call.receive;
+    weft_type *filled, *block;
+    WEFT_TRY(check(&call.send, "sendbuf"));
+    WEFT_TRY(check(&call.receive, "recvbuf"));
+    int64_t count = call.send.count * call.send.type->size / in.type->size;
+    WEFT_TRY(weft_type_contiguous(count, in.type, &filled));
+    int error = weft_type_resized(filled, 0, in.count * in.type->extent, &block);
+    weft_type_release(filled);
+    WEFT_TRY(error);
+    call.receive = even(in.base, 1, block);
+    error = submit(&call, true, comm, how, request);
+    weft_type_release(block);
+    return error;
+}
+
 static int exchange(weft_collective kind, weft_buffer out, weft_buffer in, weft_comm *comm,
                     form how, weft_request **request) {
+    bool among_all = kind == WEFT_ALLGATHER || kind == WEFT_ALLTOALL;
+    if (!WEFT_STRICT && among_all && !comm->local && has_spare_room(&out, &in))
+        return submit_with_spare_room((weft_call){kind, .send = out, in}, comm, how, request);
     // A rank with no neighbours on one side need have no buffer for them.
     if (kind >= WEFT_NEIGHBOR_ALLGATHER && !comm->neighbours.destination_count)
         out.count = 0;

@@ -155,9 +155,9 @@ int weft_errhandler_check(const weft_errhandler *handler, const weft_handles *ta
 
 static int mpi_set_errhandler(weft_owner *owner, weft_errhandler *handler) {
     WEFT_TRY(weft_errhandler_check(handler, owner->table));
-    weft_errhandler_hold(handler);
-    weft_errhandler_release(owner->errhandler);
-    owner->errhandler = handler;
+    weft_errhandler *old = owner->errhandler;
+    owner->errhandler = weft_errhandler_hold(handler);
+    weft_errhandler_release(old);
     return WEFT_OK;
 }
 

@@ -69,6 +69,10 @@ static int mpi_recv(void *buffer, int64_t count, weft_type *type, int rank, int 
 static int mpi_sendrecv(const void *out, int64_t out_count, weft_type *out_type, int destination,
                         int out_tag, void *in, int64_t in_count, weft_type *in_type, int source,
                         int in_tag, weft_comm *comm, MPI_Status *status) {
+    bool both_move =
+        out_count && in_count && destination != WEFT_PROC_NULL && source != WEFT_PROC_NULL;
+    WEFT_TRY(WEFT_DEMAND(!both_move || !out || out != in || out_type != in_type, BUFFER,
+                         "sendbuf and recvbuf are the same memory: use MPI_Sendrecv_replace"));
     weft_request *send;
     WEFT_TRY(start_send(out, out_count, out_type, destination, out_tag, comm, &send, STANDARD));
     int error = mpi_recv(in, in_count, in_type, source, in_tag, comm, status);

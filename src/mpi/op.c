@@ -20,6 +20,7 @@ static void apply(const weft_op *op, const void *in, void *inout, size_t count,
                   const weft_type *type) {
     const user_op *user = (const user_op *)op;
     // The program may have freed its handle since it started a nonblocking reduction.
+    weft_type_hold(type);
     const MPI_Datatype handle = weft_type_handle(type);
     while (count) {
         size_t taken = user->large ? count : WEFT_MIN(count, INT_MAX);
@@ -38,7 +39,7 @@ static void apply(const weft_op *op, const void *in, void *inout, size_t count,
         count -= taken;
     }
     if (!type->predefined)
-        weft_owner_close(type->owner);
+        weft_type_handle_free(type->owner);
 }
 
 static void release(weft_op *op) {
@@ -81,11 +82,14 @@ static int mpi_op_set_cxx(const weft_op *op, void *relay) {
 
 static int mpi_reduce_local(const void *in, void *inout, int64_t count, const weft_type *type,
                             const weft_op *op) {
-    if (op->index >= WEFT_OP_REPLACE)
-        return weft_fail(WEFT_ERR_OP, "MPI_%s is only for one-sided calls", op->name);
     if (in && in == inout && count)
         return weft_fail(WEFT_ERR_BUFFER, "inbuf and inoutbuf are the same buffer");
+    // The program's function may free either.
+    weft_op_hold(op);
+    weft_type_hold(type);
     weft_reduce_into(op, inout, in, inout, count, type);
+    weft_type_release(type);
+    weft_op_release(op);
     return WEFT_OK;
 }
 

@@ -20,7 +20,7 @@ typedef struct {
     weft_request *request; // NULL once it has been freed
     bool meeting;          // the first message is still on its way
     char *staging;         // for a receive whose elements the sender's partitions would split
-    int64_t pending[];     // for each partition: whether it is not ready, or the bytes yet to come
+    int64_t pending[];     // for each partition: whether it is not ready, or the units yet to come
 } partitioned;
 
 static void free_state(partitioned *state) {
@@ -56,17 +56,30 @@ static int start_send(weft_request *request) {
     return WEFT_OK;
 }
 
-static void partition_arrived(weft_request *message) {
-    partitioned *state = message->owner;
-    weft_request *request = state->request;
-    int64_t first = message->entry.envelope.tag * state->sender.bytes, each = state->own.bytes;
-    int64_t end = first + (int64_t)message->bytes;
-    if (state->staging && message->bytes)
-        weft_data_write(&request->data, (size_t)first, state->staging + first, message->bytes);
+// What a receive waits for in each partition. If there are no bytes to count, the buffer is taken
+// to have a unit for each pair of a sender's and a receiver's partition.
+static int64_t units_in_partition(const partitioned *state) {
+    return state->own.bytes ?: state->sender.partitions;
+}
+
+static void count_arrival(partitioned *state, int64_t first, int64_t units) {
+    int64_t each = units_in_partition(state), end = first + units;
     for (int64_t next; first < end; first = next) {
         next = WEFT_MIN(end, (first / each + 1) * each);
         state->pending[first / each] -= next - first;
     }
+}
+
+static void partition_arrived(weft_request *message) {
+    partitioned *state = message->owner;
+    weft_request *request = state->request;
+    int64_t partition = message->entry.envelope.tag, first = partition * state->sender.bytes;
+    if (state->staging && message->bytes)
+        weft_data_write(&request->data, (size_t)first, state->staging + first, message->bytes);
+    if (state->own.bytes)
+        count_arrival(state, first, (int64_t)message->bytes);
+    else
+        count_arrival(state, partition * state->own.partitions, state->own.partitions);
     request->bytes += message->bytes;
     weft_request_fail(request, weft_request_take_error(message));
     weft_request_release(message);
@@ -83,6 +96,8 @@ static void post_receives(partitioned *state) {
             state->staging = weft_alloc(whole.bytes);
         whole = weft_data_bytes(state->staging, whole.bytes);
     }
+    for (int i = 0; i < state->own.partitions; i++)
+        state->pending[i] = units_in_partition(state);
     for (int i = 0; i < state->sender.partitions; i++) {
         size_t offset = WEFT_MIN((size_t)i * each, whole.bytes);
         weft_data part = part_of(&whole, offset, WEFT_MIN(each, whole.bytes - offset));
@@ -95,8 +110,6 @@ static void post_receives(partitioned *state) {
 
 static int start_receive(weft_request *request) {
     partitioned *state = request->state;
-    for (int i = 0; i < state->own.partitions; i++)
-        state->pending[i] = state->own.bytes;
     request->bytes = 0;
     request->entry.envelope.source = state->rank;
     request->entry.envelope.tag = state->rank == WEFT_PROC_NULL ? WEFT_ANY_TAG : state->tag;
@@ -132,6 +145,7 @@ static void met(weft_request *first) {
 static int prepare(const weft_request_class *class, const void *buf, int partitions, int64_t count,
                    weft_type *type, int rank, int tag, weft_comm *comm, weft_request **made) {
     int64_t elements;
+    WEFT_TRY(WEFT_REQUIRE(partitions > 0, ARG, "partitions is not positive (%d)", partitions));
     WEFT_TRY(WEFT_NATURAL(count, COUNT));
     WEFT_TRY(WEFT_REQUIRE(!__builtin_mul_overflow(count, partitions, &elements), COUNT,
                           "%d partitions of %lld elements are too many", partitions,
@@ -144,7 +158,7 @@ static int prepare(const weft_request_class *class, const void *buf, int partiti
     request->active = false;
     request->state = state;
     weft_request_set_data(request, weft_data_of(buf, elements, type));
-    *state = (partitioned){.own = {0, partitions, partitions ? count * type->size : 0},
+    *state = (partitioned){.own = {0, partitions, count * type->size},
                            .rank = rank,
                            .tag = tag,
                            .parent = weft_comm_hold(comm),
@@ -216,6 +230,10 @@ static int send_list(int length, const int *partitions, weft_request *request) {
     return WEFT_OK;
 }
 
+static bool has_arrived(const partitioned *state, int partition) {
+    return !state->request->steps || (!state->meeting && !state->pending[partition]);
+}
+
 static int mpi_parrived(MPI_Request handle, int partition, int *flag) {
     weft_request *request;
     *flag = true;
@@ -224,9 +242,9 @@ static int mpi_parrived(MPI_Request handle, int partition, int *flag) {
     WEFT_TRY(weft_take_request(handle, &request));
     WEFT_TRY(weft_blamed(request, check(request, &receive_class, partition)));
     const partitioned *state = request->state;
-    if (request->steps && state->pending[partition])
+    if (!has_arrived(state, partition))
         weft_progress_once();
-    *flag = !request->steps || !state->pending[partition];
+    *flag = has_arrived(state, partition);
     return WEFT_OK;
 }
 

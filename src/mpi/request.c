@@ -67,11 +67,12 @@ static int peek(weft_request *request, MPI_Status *status) {
 }
 
 static WEFT_NOINLINE int consume(weft_request *request, MPI_Request *handle, MPI_Status *status) {
-    int error = peek(request, status);
     if (request->class == &weft_generalized_class) {
-        int freeing = weft_generalized_free(request);
-        error = freeing ? freeing : error;
+        int error = weft_generalized_consume(request, status);
+        *handle = MPI_REQUEST_NULL;
+        return error;
     }
+    int error = peek(request, status);
     if (request->class->start) {
         weft_request_take_error(request);
         request->active = false;
@@ -273,6 +274,8 @@ static int mpi_startall(int count, MPI_Request *handles) {
 }
 
 static int mpi_cancel(weft_request *request) {
+    if (request->class == &weft_generalized_class)
+        return weft_generalized_cancel(request);
     if (!request->active || request->class->keep)
         return weft_blamed(request, weft_fail(WEFT_ERR_REQUEST, "%s request cannot be cancelled",
                                               request->active ? "a collective" : "an inactive"));
@@ -280,14 +283,14 @@ static int mpi_cancel(weft_request *request) {
 }
 
 static int mpi_request_free(weft_request *request) {
-    if (request->active && request->class->keep)
+    if (request->class == &weft_generalized_class)
+        return weft_generalized_free(request);
+    if (WEFT_STRICT && request->active && request->class->keep)
         return weft_blamed(request, weft_fail(WEFT_ERR_REQUEST,
                                               "this request must be completed before it is freed"));
-    bool generalized = request->class == &weft_generalized_class && !request->steps;
-    int error = generalized ? weft_generalized_free(request) : WEFT_OK;
     weft_request_release(request);
     weft_requests_pace(&weft_requests_abandoned);
-    return error;
+    return WEFT_OK;
 }
 
 #include "api/request.inc"

@@ -73,7 +73,11 @@ int weft_send_buffered(weft_comm *comm, int rank, int tag, const weft_data *data
 // Waits for the sends from the owner's buffer, if it has one.
 int weft_buffer_detach(weft_owner *owner, void **address, int64_t *size);
 
-// Generalized requests, whose status comes from the program. Both give a callback's error.
+// Generalized requests, whose status comes from the program. These give a callback's error. The
+// callback may have completed or freed the request, so the caller must not use it afterwards.
 extern const weft_request_class weft_generalized_class;
 int weft_generalized_query(weft_request *request, MPI_Status *status);
+// Queries a finished one, and frees it.
+int weft_generalized_consume(weft_request *request, MPI_Status *status);
+int weft_generalized_cancel(weft_request *request);
 int weft_generalized_free(weft_request *request);

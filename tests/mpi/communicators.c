@@ -179,8 +179,10 @@ static void test_bad_arguments(void) {
     CHECK_FAILS(MPI_Comm_free(&comm), COMM);
     CHECK_FAILS(MPI_Comm_free(NULL), ARG);
     CHECK_FAILS(MPI_Comm_size(MPI_COMM_WORLD, NULL), ARG);
-    CHECK_FAILS(MPI_Comm_remote_size(MPI_COMM_WORLD, &value), COMM);
-    CHECK_FAILS(MPI_Comm_split(MPI_COMM_WORLD, -5, 0, &comm), ARG);
+    if (STRICT)
+        CHECK_FAILS(MPI_Comm_remote_size(MPI_COMM_WORLD, &value), COMM);
+    if (STRICT)
+        CHECK_FAILS(MPI_Comm_split(MPI_COMM_WORLD, -5, 0, &comm), ARG);
     CHECK_FAILS(MPI_Comm_split_type(MPI_COMM_WORLD, 12345, 0, MPI_INFO_NULL, &comm), ARG);
     CHECK_FAILS(MPI_Intercomm_create(MPI_COMM_WORLD, size, MPI_COMM_WORLD, 0, 0, &comm), RANK);
     CHECK_FAILS(MPI_Intercomm_create(MPI_COMM_SELF, 0, MPI_COMM_WORLD, me, 0, &comm), COMM);

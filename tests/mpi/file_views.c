@@ -107,8 +107,11 @@ static int transfer(MPI_File file, const struct access *access, bool writing) {
     if (form == NONBLOCKING || form == ALL_NONBLOCKING)
         MPI_Wait(&request, &status);
     MPI_File_get_position(file, &position);
-    CHECK_EQ(position, offset + (form == EXPLICIT || form == SPLIT ? 0 : access->ints));
-    return count_of(&status, MPI_INT);
+    int moved = count_of(&status, MPI_INT);
+    bool may_stop_at_end = !STRICT && !writing && (form == INDIVIDUAL || form == ALL);
+    if (!may_stop_at_end || position != offset + moved)
+        CHECK_EQ(position, offset + (form == EXPLICIT || form == SPLIT ? 0 : access->ints));
+    return moved;
 }
 
 static void check_file(long reach) {

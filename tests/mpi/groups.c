@@ -101,13 +101,16 @@ static void test_bad_arguments(void) {
 static void test_stale_handles(uint64_t *seed) {
     enum { HELD = 3000 };
     static MPI_Group live[HELD], stale[HELD];
+    MPI_Group world;
     int value;
+    CHECK_OK(MPI_Comm_group(MPI_COMM_WORLD, &world));
     for (int turn = 0; turn < 8 * HELD; turn++) {
         int index = turn < HELD ? turn : (int)random_below(seed, HELD);
         stale[index] = turn < HELD ? MPI_GROUP_NULL : live[index];
         if (turn >= HELD)
             CHECK_OK(MPI_Group_free(&live[index]));
-        CHECK_OK(MPI_Comm_group(index % 2 ? MPI_COMM_SELF : MPI_COMM_WORLD, &live[index]));
+        CHECK_OK(MPI_Group_range_incl(world, 1, (int[][3]){{0, index % 2 ? 0 : size - 1, 1}},
+                                      &live[index]));
     }
     for (int index = 0; index < HELD; index++) {
         CHECK_FAILS(MPI_Group_free(&stale[index]), GROUP);
@@ -115,6 +118,7 @@ static void test_stale_handles(uint64_t *seed) {
         CHECK_EQ(value, index % 2 ? 1 : size);
         CHECK_OK(MPI_Group_free(&live[index]));
     }
+    CHECK_OK(MPI_Group_free(&world));
 }
 
 int main(void) {

@@ -108,13 +108,40 @@ static void misuse(void) {
     CHECK_CLASS(MPI_Parrived(requests[0], 2, &flag), MPI_ERR_ARG);
     CHECK_CLASS(MPI_Pready_range(1, 3, requests[1]), MPI_ERR_ARG);
     CHECK_CLASS(MPI_Pready_range(1, 0, requests[1]), MPI_ERR_ARG);
-    CHECK_CLASS(MPI_Request_free(&requests[1]), MPI_ERR_REQUEST);
+    if (STRICT)
+        CHECK_CLASS(MPI_Request_free(&requests[1]), MPI_ERR_REQUEST);
     CHECK(!MPI_Pready_range(0, 2, requests[1]));
     CHECK_CLASS(MPI_Pready(1, requests[1]), MPI_ERR_ARG);
     CHECK_CLASS(MPI_Wait(&requests[0], MPI_STATUS_IGNORE), MPI_ERR_TRUNCATE);
     CHECK(!MPI_Wait(&requests[1], MPI_STATUS_IGNORE) && in[1] == 2 && !in[2]);
     MPI_Request_free(&requests[0]);
     MPI_Request_free(&requests[1]);
+}
+
+// There are no bytes to count, yet each partition arrives only once the sender's that cover it
+// have.
+static void empty_partitions(void) {
+    MPI_Request send, receive;
+    int arrived;
+    MPI_Psend_init(NULL, 4, 0, MPI_INT, 0, TAG, MPI_COMM_SELF, MPI_INFO_NULL, &send);
+    MPI_Precv_init(NULL, 2, 0, MPI_INT, 0, TAG, MPI_COMM_SELF, MPI_INFO_NULL, &receive);
+    for (int round = 0; round < 2; round++) {
+        MPI_Start(&receive);
+        MPI_Parrived(receive, 0, &arrived);
+        CHECK(!arrived);
+        MPI_Start(&send);
+        MPI_Pready_range(0, 2, send);
+        while (!arrived)
+            MPI_Parrived(receive, 0, &arrived);
+        MPI_Parrived(receive, 1, &arrived);
+        CHECK(!arrived);
+        MPI_Pready(3, send);
+        CHECK(!MPI_Wait(&receive, MPI_STATUS_IGNORE) && !MPI_Wait(&send, MPI_STATUS_IGNORE));
+    }
+    MPI_Request_free(&send);
+    MPI_Request_free(&receive);
+    CHECK_CLASS(MPI_Psend_init(NULL, 0, 1, MPI_INT, 0, TAG, MPI_COMM_WORLD, MPI_INFO_NULL, &send),
+                MPI_ERR_ARG);
 }
 
 static void with_nobody(void) {
@@ -139,6 +166,7 @@ int main(void) {
         exchange(&seed);
     matching();
     misuse();
+    empty_partitions();
     with_nobody();
     MPI_Finalize();
     return 0;

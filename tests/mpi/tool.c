@@ -140,14 +140,30 @@ static void note_switch(MPI_T_event_instance event, MPI_T_event_registration reg
     OK(MPI_T_event_copy(event, elements));
 }
 
+static void free_both(MPI_T_event_instance event, MPI_T_event_registration registration,
+                      MPI_T_cb_safety safety, void *pair) {
+    (void)event, (void)registration, (void)safety;
+    MPI_T_event_registration *both = pair;
+    for (int i = 0; i < 2; i++) {
+        OK(MPI_T_event_handle_free(both[i], NULL, NULL));
+        both[i] = NULL;
+    }
+}
+
 static void events_report_switches(void) {
     int index, elements[4] = {-1};
-    MPI_T_event_registration registration;
+    MPI_T_event_registration registration, doomed[2];
     OK(MPI_T_event_get_index("weft_channel_switched", &index));
+    for (int i = 0; i < 2; i++) {
+        OK(MPI_T_event_handle_alloc(index, NULL, MPI_INFO_NULL, &doomed[i]));
+        OK(MPI_T_event_register_callback(doomed[i], MPI_T_CB_REQUIRE_THREAD_SAFE, MPI_INFO_NULL,
+                                         doomed, free_both));
+    }
     OK(MPI_T_event_handle_alloc(index, NULL, MPI_INFO_NULL, &registration));
     OK(MPI_T_event_register_callback(registration, MPI_T_CB_REQUIRE_THREAD_SAFE, MPI_INFO_NULL,
                                      elements, note_switch));
     OK(weft_set("transport = udp"));
+    CHECK(!doomed[0] && !doomed[1]);
     CHECK_EQ(elements[0], other);
     CHECK_EQ(elements[1], value_of("weft_comm_transport", "udp"));
     CHECK_EQ(elements[2], value_of("weft_comm_reliability", "retransmit"));

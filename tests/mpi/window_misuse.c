@@ -65,12 +65,14 @@ static void bad_synchronisation(MPI_Win win) {
         CHECK_CLASS(MPI_Win_lock(MPI_LOCK_SHARED, rank, 0, win), MPI_ERR_RMA_SYNC);
         CHECK_CLASS(MPI_Win_lock_all(0, win), MPI_ERR_RMA_SYNC);
         CHECK_CLASS(MPI_Win_start(self, 0, win), MPI_ERR_RMA_SYNC);
-        CHECK_CLASS(MPI_Win_fence(MPI_MODE_NOPRECEDE, win), MPI_ERR_RMA_SYNC);
+        if (STRICT)
+            CHECK_CLASS(MPI_Win_fence(MPI_MODE_NOPRECEDE, win), MPI_ERR_RMA_SYNC);
         CHECK_CLASS(MPI_Win_free(&win), MPI_ERR_RMA_SYNC);
         if (how < LOCK_SHARED) {
             CHECK_CLASS(MPI_Win_flush(rank, win), MPI_ERR_RMA_SYNC);
-            CHECK_CLASS(MPI_Rget(ints, 1, MPI_INT, 0, 0, 1, MPI_INT, win, &request),
-                        MPI_ERR_RMA_SYNC);
+            if (STRICT)
+                CHECK_CLASS(MPI_Rget(ints, 1, MPI_INT, 0, 0, 1, MPI_INT, win, &request),
+                            MPI_ERR_RMA_SYNC);
         }
         CHECK(!close_epoch(win, how));
         CHECK_CLASS(put_one(win, rank), MPI_ERR_RMA_SYNC);
@@ -108,8 +110,10 @@ static void bad_arguments(MPI_Win win) {
     CHECK_CLASS(MPI_Put(ints, -1, MPI_INT, rank, 0, 1, MPI_INT, win), MPI_ERR_COUNT);
     CHECK_CLASS(MPI_Put(ints, 1, MPI_INT, rank, -1, 1, MPI_INT, win), MPI_ERR_DISP);
     CHECK_CLASS(MPI_Put(ints, 2, MPI_INT, rank, 0, 1, pair, win), MPI_ERR_TYPE);
-    CHECK_CLASS(MPI_Put(ints, 2, MPI_INT, rank, 0, 1, MPI_INT, win), MPI_ERR_TRUNCATE);
-    CHECK_CLASS(MPI_Get(ints, 1, MPI_INT, rank, 0, 2, MPI_INT, win), MPI_ERR_TRUNCATE);
+    if (STRICT)
+        CHECK_CLASS(MPI_Put(ints, 2, MPI_INT, rank, 0, 1, MPI_INT, win), MPI_ERR_TRUNCATE);
+    if (STRICT)
+        CHECK_CLASS(MPI_Get(ints, 1, MPI_INT, rank, 0, 2, MPI_INT, win), MPI_ERR_TRUNCATE);
     CHECK_CLASS(MPI_Get_c(ints, 1, MPI_INT, rank, 0, INT64_MAX, MPI_INT, win), MPI_ERR_COUNT);
     CHECK_CLASS(MPI_Accumulate(ints, 1, MPI_INT, rank, 0, 1, MPI_INT, own, win), MPI_ERR_OP);
     CHECK_CLASS(MPI_Accumulate(ints, 1, MPI_INT, rank, 0, 1, MPI_INT, MPI_NO_OP, win), MPI_ERR_OP);
@@ -165,9 +169,11 @@ static void bad_attachments(const window *in) {
     MPI_Aint size;
     int unit;
     void *base;
-    CHECK_CLASS(MPI_Win_attach(in->win, in->memory + 1, 4), MPI_ERR_RMA_ATTACH);
+    if (STRICT)
+        CHECK_CLASS(MPI_Win_attach(in->win, in->memory + 1, 4), MPI_ERR_RMA_ATTACH);
     CHECK_CLASS(MPI_Win_attach(in->win, ints, -4), MPI_ERR_SIZE);
-    CHECK_CLASS(MPI_Win_detach(in->win, ints), MPI_ERR_BASE);
+    if (STRICT)
+        CHECK_CLASS(MPI_Win_detach(in->win, ints), MPI_ERR_BASE);
     CHECK_CLASS(MPI_Win_shared_query(in->win, 0, &size, &unit, &base), MPI_ERR_RMA_FLAVOR);
 }
 

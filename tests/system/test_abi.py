@@ -11,8 +11,8 @@ ABIS = {"libmpi.so.12": [], "libmpi_abi.so.1": ["-DMPI_ABI"]}
 both_abis = pytest.mark.parametrize("library", ABIS)
 
 # Programs in tests/mpi that need nothing but MPI.
-CHAPTERS = """communicators datatypes dynamic environment file_errors files partitioned requests
-    sessions tool topologies window_misuse""".split()
+CHAPTERS = """callbacks communicators datatypes dynamic environment file_errors files leniency
+    partitioned requests sessions tool topologies window_misuse""".split()
 
 # Addresses of symbols, which `portable` tries, and what MPICH defines for its own use.
 NOT_NUMBERS = re.compile(
@@ -168,15 +168,33 @@ def compile_with(run, root, prefix, wrapper, source, target):
 @pytest.mark.parametrize("wrapper", ["mpicc", "mpicc_abi"])
 def test_mpichs_binary_runs_on_weft(run, root, mpich, tmp_path, wrapper, unsanitized):
     program = compile_with(run, root, mpich, wrapper, "system/programs/portable.c", tmp_path / "a")
-    assert run("mpiexec", "-n", 3, program, cwd=tmp_path).stdout.startswith("Weft")
+    assert "Weft" in run("mpiexec", "-n", 3, program, cwd=tmp_path).stdout
+
+
+def run_on_mpich(run, mpich, program):
+    settings = {"LD_LIBRARY_PATH": mpich / "lib", "FI_TCP_IFACE": "lo", "UCX_NET_DEVICES": "lo"}
+    launcher = [mpich / "bin/mpiexec", "-hosts", "127.0.0.1", "-iface", "lo"]
+    return run(*launcher, "-n", 2, program, cwd=program.parent, env=settings).stdout
 
 
 @pytest.mark.parametrize("wrapper", ["mpicc", "mpicc_abi"])
 def test_wefts_binary_runs_on_mpich(run, root, build, mpich, tmp_path, wrapper, unsanitized):
     program = compile_with(run, root, build, wrapper, "system/programs/portable.c", tmp_path / "a")
-    settings = {"LD_LIBRARY_PATH": mpich / "lib", "FI_TCP_IFACE": "lo", "UCX_NET_DEVICES": "lo"}
-    launcher = [mpich / "bin/mpiexec", "-hosts", "127.0.0.1", "-iface", "lo"]
-    assert run(*launcher, "-n", 2, program, cwd=tmp_path, env=settings).stdout.startswith("MPICH")
+    version = run_on_mpich(run, mpich, program)
+    assert version.startswith("MPICH") and "Weft" not in version
+
+
+def test_mpich_is_as_lenient_as_its_abi_is_here(run, root, build, mpich, tmp_path, unsanitized):
+    run_on_mpich(run, mpich, compile_with(run, root, build, "mpicc", "mpi/leniency.c", tmp_path / "a"))
+
+
+@pytest.mark.parametrize("wrapper", ["mpicc", "mpicc_abi"])
+def test_the_version_tells_julia_the_abi(run, root, build, tmp_path, wrapper):
+    program = compile_with(run, root, build, wrapper, "system/programs/portable.c", tmp_path / "a")
+    version = run("mpiexec", "-n", 2, program, cwd=tmp_path).stdout
+    assert version.startswith("MPICH") and version.splitlines()[1].startswith("Weft ")
+    assert version.startswith("MPICH Version:\t5.0.0\n") == (wrapper == "mpicc")
+    assert ("--enable-mpi-abi" in version) == (wrapper == "mpicc_abi")
 
 
 @pytest.mark.parametrize("name", CHAPTERS)
@@ -191,7 +209,7 @@ def test_mpichs_cxx_library_runs_on_weft(run, root, mpich, need, tmp_path, versi
     need("mpicxx.mpich")
     wrapper = "mpicxx" if version == 5 else "/usr/bin/mpicxx.mpich"
     program = compile_with(run, root, mpich, wrapper, "system/programs/classes.cc", tmp_path / "a")
-    assert run("mpiexec", "-n", 2, program).stdout.startswith("Weft")
+    assert "Weft" in run("mpiexec", "-n", 2, program).stdout
 
 
 def test_extensions(run, root, mpich, tmp_path, unsanitized):

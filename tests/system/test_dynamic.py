@@ -76,14 +76,35 @@ def test_a_window_spans_two_jobs(run, meet):
     assert run("mpiexec", "-n", 2, meet, *actions).stdout == "counted 16\n"
 
 
-def test_a_universe_leaves_room_to_spawn(run, meet):
+def test_the_universe_is_the_slots_that_the_job_was_given(run, meet):
     def universe(*flags):
         return int(run(*flags, meet, "universe").stdout)
 
     cores = sorted(os.sched_getaffinity(0))
-    assert universe("mpiexec", "-n", 1) == (len(cores) if cores[1:] else -1)
-    assert universe("taskset", "-c", cores[0], "mpiexec", "-n", 1) == -1
+    assert universe("mpiexec", "-n", 1) == len(cores)
+    assert universe("taskset", "-c", cores[0], "mpiexec", "-n", 2) == 1
+    assert universe("mpiexec", "-n", 1, "-hosts", "localhost:5") == 5
+    assert universe() == 1
     assert universe("mpiexec", "-n", 2, "-usize", 7) == 7
+    actions = "spawn disconnect -- universe disconnect".split()
+    assert run("mpiexec", "-n", 1, "-usize", 7, meet, *actions).stdout == "7\n"
+
+
+def test_a_hint_sets_the_childrens_variables(run, meet):
+    hint = {"HINT_KEY": "env", "HINT_VALUE": "SHADE=dark red\n\nSUM=1+1=2"}
+    actions = "spawn disconnect -- getenv=SHADE getenv=SUM disconnect".split()
+    assert run(meet, *actions, env=hint).stdout.splitlines() == ["dark red", "1+1=2"]
+
+
+def test_hints_and_the_universe_across_hosts(run, meet, testbed):
+    script = f"""
+        mpiexec -hosts h1:2,h2:3 -n 3 {meet} universe
+        hinted() {{ HINT_KEY=$1 HINT_VALUE=$2 mpiexec -hosts h3 {meet} $3 greet -- greet $4; }}
+        hinted env SHADE=red spawn=h4,h5 getenv=SHADE | grep -v met
+        hinted map_by ppr:2:node spawn=h4,h5 | grep -v h3
+        hinted add-host h6 spawn | grep -v h3"""
+    output = run(testbed, "--", "sh", "-ec", script).stdout
+    assert output.splitlines() == ["5", "red", "met h4 h4", "met h6 h6"]
 
 
 def test_spawning_cannot_go_on_for_ever(run, meet):

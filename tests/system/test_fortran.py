@@ -17,7 +17,7 @@ def test_program(run, root, need, request, tmp_path, binding, compiler):
         need(compiler)
     source, *flags = BINDINGS[binding]
     run(compiler, root / "tests/system/programs" / source, *flags, cwd=tmp_path)
-    assert run("mpiexec", "-n", 3, "./a.out", cwd=tmp_path).stdout.startswith("Weft")
+    assert "Weft" in run("mpiexec", "-n", 3, "./a.out", cwd=tmp_path).stdout
 
 
 def test_header_suits_fixed_form(run, tmp_path):

@@ -41,6 +41,19 @@ static int64_t default_size(const weft_hosts *hosts) {
     return in_allocation() ? WEFT_MAX(slurm_number("SLURM_NTASKS"), nodes) : weft_processor_count();
 }
 
+// As in Open MPI, the universe is the slots that the job was given, however many it uses.
+static int count_slots(void) {
+    int64_t slots = 0;
+    for (int i = 0; i < weft_launch.program_count; i++) {
+        const weft_hosts *hosts = &weft_launch.programs[i].hosts;
+        for (size_t host = 0; host < hosts->count; host++)
+            slots += hosts->items[host].ranks ?: turn_length(&hosts->items[host]);
+    }
+    if (!slots && in_allocation())
+        slots = slurm_number("SLURM_NTASKS") ?: slurm_number("SLURM_JOB_NUM_NODES");
+    return slots > 0 ? (int)WEFT_MIN(slots, WEFT_MOST_RANKS) : weft_processor_count();
+}
+
 // By name alone, since a resolver may hang or not know this host.
 static bool is_here(const char *name) {
     size_t unqualified = strcspn(own_host, ".");
@@ -78,6 +91,7 @@ int weft_deal_ranks(bool *elsewhere) {
     }
     if (weft_launch.input_rank >= weft_launch.size)
         return weft_fail(WEFT_ERR_INPUT, "-stdin: there is no rank %d", weft_launch.input_rank);
+    weft_launch.universe = weft_launch.universe ?: count_slots();
     gethostname(own_host, sizeof own_host - 1);
     if (names_hosts)
         deal();

@@ -69,7 +69,8 @@ void weft_set_number(const char *variable, int value);
 // Enters the program's folder and executes it. Allocates nothing, so that it can follow vfork.
 int weft_program_execute(const weft_program *program);
 
-// Gives each program a number of ranks, and each rank a host. Says whether any is not this one.
+// Gives each program a number of ranks, each rank a host, and the job the size of its universe.
+// Says whether any host is not this one.
 int weft_deal_ranks(bool *elsewhere);
 
 // These return only on failure.

@@ -53,12 +53,6 @@ static int enter_barrier(weft_rank *rank) {
     return WEFT_OK;
 }
 
-// Programs take a universe no larger than their world to mean that they cannot spawn.
-static int universe_size(void) {
-    int processors = weft_processor_count();
-    return weft_launch.universe ?: processors > weft_launch.size ? processors : -1;
-}
-
 static int serve_line(weft_rank *rank, weft_pmi_line line) {
     const char *command;
     WEFT_TRY(need(line, "cmd", WEFT_PMI_KEY, &command));
@@ -73,7 +67,7 @@ static int serve_line(weft_rank *rank, weft_pmi_line line) {
     if (!strcmp(command, "get_appnum"))
         return REPLY(rank, "cmd=appnum appnum=%d", rank->program);
     if (!strcmp(command, "get_universe_size"))
-        return REPLY(rank, "cmd=universe_size size=%d", universe_size());
+        return REPLY(rank, "cmd=universe_size size=%d", weft_launch.universe);
     if (!strcmp(command, "get_maxes"))
         return REPLY(rank, "cmd=maxes kvsname_max=%d keylen_max=%d vallen_max=%d", WEFT_PMI_NAME,
                      WEFT_PMI_KEY, WEFT_PMI_VALUE);

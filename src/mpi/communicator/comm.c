@@ -18,7 +18,7 @@ weft_comm *weft_comm_derive(weft_comm *parent, weft_group *group, weft_group *re
 typedef struct {
     uint64_t proposed, ours, theirs;
     weft_request *request;
-    weft_comm *waiting; // is given the context once it is known; or NULL
+    weft_comm *waiting; // is given the context once it is known
 } agreement;
 
 static void agreement_step(weft_request *step) {
@@ -28,7 +28,7 @@ static void agreement_step(weft_request *step) {
     weft_request_release(step);
     if (error)
         weft_request_fail(request, error);
-    if (deal->waiting && request->steps == 1) {
+    if (request->steps == 1) {
         weft_comm_set_context(deal->waiting, WEFT_MAX(deal->ours, deal->theirs));
         weft_comm_release(deal->waiting);
         free(deal);
@@ -55,11 +55,14 @@ static weft_request *start_agreement(weft_comm *comm, agreement *deal) {
 }
 
 int weft_comm_agree(weft_comm *comm, uint64_t *context, bool *first) {
-    agreement deal = {0};
-    WEFT_TRY(weft_request_wait(start_agreement(comm, &deal)));
-    *context = WEFT_MAX(deal.ours, deal.theirs);
+    uint64_t ours = comm->rank ? 0 : weft_context_mint(), theirs = 0;
+    if (comm->local)
+        WEFT_TRY(weft_allreduce(comm, &ours, &theirs, 1, &weft_types[WEFT_UINT64_T],
+                                &weft_ops[WEFT_OP_MAX]));
+    WEFT_TRY(weft_bcast(comm->local ?: comm, &ours, sizeof ours, 0));
+    *context = WEFT_MAX(ours, theirs);
     if (first)
-        *first = deal.ours < deal.theirs;
+        *first = ours < theirs;
     return WEFT_OK;
 }
 
@@ -82,6 +85,8 @@ void weft_comm_hint(weft_comm *comm, const weft_info *info) {
         bool holds = weft_info_flag(info, assertions[index], was);
         weft_info_set(owner->hints, assertions[index], holds ? "true" : "false");
     }
+    if (weft_info_get(info, WEFT_REORDER_HINT))
+        weft_info_set(owner->hints, WEFT_REORDER_HINT, weft_info_get(info, WEFT_REORDER_HINT));
     weft_keep_memory_kinds(info, owner->hints);
     weft_comm_steer_by_hints(comm, info, owner->hints);
 }
@@ -113,12 +118,14 @@ static int duplicate(weft_comm *comm, const weft_info *info, uint64_t context, b
 static int mpi_comm_dup_with_info(weft_comm *comm, const weft_info *info, weft_comm **made) {
     uint64_t context;
     WEFT_TRY(weft_comm_agree(comm, &context, NULL));
-    return duplicate(comm, info, context, false, made);
+    WEFT_SCOPED_COMM *held = weft_comm_hold(comm); // a copy function may free it
+    return duplicate(held, info, context, false, made);
 }
 
 static int mpi_comm_idup_with_info(weft_comm *comm, const weft_info *info, weft_comm **made,
                                    MPI_Request *request) {
-    WEFT_TRY(duplicate(comm, info, weft_context_mint(), true, made));
+    WEFT_SCOPED_COMM *held = weft_comm_hold(comm); // a copy function may free it
+    WEFT_TRY(duplicate(held, info, weft_context_mint(), true, made));
     agreement *deal = weft_alloc_zero(1, sizeof *deal);
     deal->waiting = weft_comm_hold(*made);
     *request = weft_request_handle(start_agreement(comm, deal));
@@ -167,9 +174,10 @@ int weft_comm_split(weft_comm *comm, int64_t colour, int key, weft_comm **made) 
 }
 
 static int mpi_comm_split(weft_comm *comm, int colour, int key, weft_comm **made) {
-    if (colour < 0 && colour != MPI_UNDEFINED)
-        return weft_fail(WEFT_ERR_ARG, "the colour is negative (%d)", colour);
-    return weft_comm_split(comm, colour, key, made);
+    if (colour == MPI_UNDEFINED)
+        return weft_comm_split(comm, -1, key, made);
+    WEFT_TRY(WEFT_DEMAND(colour >= 0, ARG, "the colour is negative (%d)", colour));
+    return weft_comm_split(comm, (uint32_t)colour, key, made);
 }
 
 int weft_comm_of_group(weft_comm *comm, weft_group *group, weft_comm **made) {

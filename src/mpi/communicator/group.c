@@ -76,10 +76,11 @@ static int mpi_group_translate_ranks(const weft_group *from, int count, const in
 
 // Calls that make groups give MPI_GROUP_EMPTY, so freeing that must be harmless.
 static void free_group(weft_owner *owner) {
-    if (weft_is_predefined(owner->handle))
+    if (weft_is_predefined(owner->handle) || !owner->users)
         return;
-    weft_group_release(weft_object_of(owner));
-    weft_handle_free(owner);
+    weft_group *group = weft_object_of(owner);
+    weft_owner_close(owner);
+    weft_group_release(group);
 }
 
 #include "api/group.inc"

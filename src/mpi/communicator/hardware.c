@@ -110,7 +110,7 @@ static int mpi_comm_split_type(weft_comm *comm, int type, int key, weft_info *in
         colour = resource_colour(resources);
     else if (type == MPI_COMM_TYPE_HW_GUIDED || type == MPI_COMM_TYPE_RESOURCE_GUIDED)
         colour = guided_colour(info, type == MPI_COMM_TYPE_RESOURCE_GUIDED);
-    else if (type != MPI_UNDEFINED)
+    else if (type != MPI_UNDEFINED && !WEFT_IS_NEIGHBOURHOOD_SPLIT(type))
         return weft_fail(WEFT_ERR_ARG, "%d is not a type of split", type);
     WEFT_TRY(weft_comm_split(comm, colour, key, made));
     if (type == MPI_COMM_TYPE_HW_UNGUIDED)

@@ -4,13 +4,14 @@
 // Of `size` indices: `block` of them from `first`, and again every `period`.
 struct selection {
     int64_t size, first, block, period;
+    int64_t overhang; // how far past `size` it may go
 };
 
 static int select_from(struct selection wanted, const weft_type *old, weft_type **made) {
-    int64_t extent;
-    if (__builtin_mul_overflow(wanted.size, old->extent, &extent))
+    int64_t end = wanted.size + wanted.overhang, reach;
+    if (__builtin_mul_overflow(end, old->extent, &reach))
         return weft_fail(WEFT_ERR_ARG, "the array's size does not fit in 63 bits");
-    int64_t after = wanted.size - wanted.first, periods = after / wanted.period;
+    int64_t after = end - wanted.first, periods = after / wanted.period;
     int64_t rest = WEFT_MIN(after % wanted.period, wanted.block);
     weft_type *whole, *both;
     WEFT_TRY(weft_type_vector(periods, wanted.block, periods ? wanted.period * old->extent : 0, old,
@@ -20,7 +21,7 @@ static int select_from(struct selection wanted, const weft_type *old, weft_type 
     int error = weft_type_blocks(2, blocks, false, &both);
     weft_type_release(whole);
     WEFT_TRY(error);
-    error = weft_type_resized(both, 0, extent, made);
+    error = weft_type_resized(both, 0, wanted.size * old->extent, made);
     weft_type_release(both);
     return error;
 }
@@ -36,7 +37,7 @@ static int select_darray(const weft_argument *given, int i, struct selection *wa
     if (size < 0)
         return weft_fail(WEFT_ERR_ARG, "the size is negative");
     if (distribution == MPI_DISTRIBUTE_NONE) {
-        *wanted = (struct selection){size, 0, size, INT64_MAX};
+        *wanted = (struct selection){size, 0, size, INT64_MAX, 0};
         return WEFT_OK;
     }
     if (distribution != MPI_DISTRIBUTE_BLOCK && distribution != MPI_DISTRIBUTE_CYCLIC)
@@ -50,17 +51,19 @@ static int select_darray(const weft_argument *given, int i, struct selection *wa
                          (long long)least);
     if (__builtin_mul_overflow(block, processes, &period))
         period = INT64_MAX;
-    *wanted = (struct selection){size, WEFT_MIN(rank % processes * block, size), block, period};
+    *wanted = (struct selection){size, WEFT_MIN(rank % processes * block, size), block, period, 0};
     return WEFT_OK;
 }
 
 // The arguments are ndims, sizes, subsizes, starts and order.
 static int select_subarray(const weft_argument *given, int i, struct selection *wanted) {
     int64_t size = given[1].values[i], length = given[2].values[i], start = given[3].values[i];
-    if (size < 0 || length < 0 || start < 0 || length > size - start)
+    int64_t room = WEFT_STRICT ? size : INT64_MAX - 1;
+    if (size < 0 || length < 0 || start < 0 || length > room - start)
         return weft_fail(WEFT_ERR_ARG, "%lld indices from %lld do not lie within a size of %lld",
                          (long long)length, (long long)start, (long long)size);
-    *wanted = (struct selection){size, start, length, INT64_MAX};
+    *wanted =
+        (struct selection){size, start, length, INT64_MAX, WEFT_MAX(start + length - size, 0)};
     return WEFT_OK;
 }
 
@@ -68,8 +71,8 @@ static int check_grid(int size, weft_argument grid) {
     int64_t processes = 1;
     for (int i = 0; i < grid.count; i++)
         processes = WEFT_MIN(processes * WEFT_MAX(grid.values[i], 0), (int64_t)size + 1);
-    return WEFT_REQUIRE(processes == size, ARG, "the process grid does not have %d processes",
-                        size);
+    bool suits = WEFT_STRICT ? processes == size : processes >= 1 && processes <= size;
+    return WEFT_REQUIRE(suits, ARG, "the process grid does not have %d processes", size);
 }
 
 int weft_recipe_follow_array(const weft_recipe *recipe, const weft_type *old, weft_type **made) {

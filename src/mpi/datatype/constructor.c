@@ -19,7 +19,18 @@ static int follow_blocks(const weft_recipe *recipe, weft_type *const *types, wef
         blocks[i].type = types[is_struct ? i : 0];
         WEFT_TRY(to_bytes(distances, i, blocks[i].type, &blocks[i].offset));
     }
-    return weft_type_blocks(distances.count, blocks, is_struct, made);
+    WEFT_TRY(weft_type_blocks(distances.count, blocks, is_struct, made));
+    if (!WEFT_STRICT)
+        weft_type_bound_blocks_as_mpich(*made, distances.count, blocks, is_struct);
+    return WEFT_OK;
+}
+
+static int follow_vector(int64_t count, int64_t block, int64_t stride, const weft_type *old,
+                         weft_type **made) {
+    WEFT_TRY(weft_type_vector(count, block, stride, old, made));
+    if (!WEFT_STRICT)
+        weft_type_bound_vector_as_mpich(*made, count, block, stride, old);
+    return WEFT_OK;
 }
 
 int weft_recipe_follow(const weft_recipe *recipe, weft_type *const *types, weft_type **made) {
@@ -29,11 +40,11 @@ int weft_recipe_follow(const weft_recipe *recipe, weft_type *const *types, weft_
     case MPI_COMBINER_DUP:
         return weft_type_duplicate(types[0], made);
     case MPI_COMBINER_CONTIGUOUS:
-        return weft_type_contiguous(*first, types[0], made);
+        return follow_vector(*first > 0, *first, 0, types[0], made);
     case MPI_COMBINER_VECTOR:
     case MPI_COMBINER_HVECTOR:
         WEFT_TRY(to_bytes(recipe->arguments[2], 0, types[0], &stride));
-        return weft_type_vector(*first, *second, stride, types[0], made);
+        return follow_vector(*first, *second, stride, types[0], made);
     case MPI_COMBINER_RESIZED:
         return weft_type_resized(types[0], *first, *second, made);
     case MPI_COMBINER_SUBARRAY:

@@ -97,6 +97,15 @@ static int f90_type(int combiner, int precision, int range, int index, MPI_Datat
     return WEFT_OK;
 }
 
+// Those types count as predefined, and f90_type goes on giving out their handles.
+static int free_type(weft_owner *owner) {
+    int combiner = weft_recipe_of(weft_object_of(owner))->combiner;
+    bool is_f90 = combiner == MPI_COMBINER_F90_INTEGER || combiner == MPI_COMBINER_F90_REAL ||
+                  combiner == MPI_COMBINER_F90_COMPLEX;
+    WEFT_TRY(WEFT_DEMAND(!is_f90, TYPE, "a predefined datatype cannot be freed"));
+    return is_f90 ? WEFT_OK : weft_type_handle_free(owner);
+}
+
 static int mpi_type_create_f90_integer(int range, MPI_Datatype *handle) {
     static const int ranges[] = {2, 4, 9, 18, 38}; // of the sized integers
     for (size_t i = 0; i < WEFT_COUNT(ranges); i++)

@@ -14,6 +14,9 @@ static int move(bool packing, bool external, const void *base, int64_t count, co
     WEFT_TRY(packed_size(external, count, type, &bytes));
     WEFT_TRY(WEFT_NATURAL(size, ARG));
     WEFT_TRY(WEFT_NATURAL(position, ARG));
+    // MPICH unpacks as much as there is.
+    if (!WEFT_STRICT && !packing && !external && position <= size)
+        bytes = WEFT_MIN(bytes, size - position);
     if (bytes && bytes > size - position)
         return weft_fail(WEFT_ERR_TRUNCATE,
                          "%lld bytes at position %lld pass the end of a buffer of %lld",

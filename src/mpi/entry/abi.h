@@ -14,12 +14,23 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
 #define WEFT_NUMBER(handle) ((uint32_t)(uintptr_t)(handle))
 #define WEFT_HANDLE(type, number) ((type)(uintptr_t)(uint32_t)(number))
 
+// WEFT_STRICT: the standard ABI refuses what the standard calls erroneous. MPICH's does as MPICH 5
+// does wherever a program can get right results from that; docs/standard.md lists the cases.
+//
+// WEFT_LIBRARY_VERSION: MPI.jl tells a library's ABI from this text alone, by the forms that it
+// knows from MPICH: the whole first line for MPICH's ABI, and "MPICH" with the option for the
+// other.
+
 #ifdef MPI_ABI
 
-#define WEFT_ABI_NAME "standard ABI"
+#define WEFT_STRICT true
+#define WEFT_LIBRARY_VERSION                                                                       \
+    "MPICH's --enable-mpi-abi interface, the standard ABI, provided by\n"                          \
+    "Weft " WEFT_VERSION " (MPI 5.0)"
 #define WEFT_ABI_MAJOR MPI_ABI_VERSION
 #define WEFT_ABI_MINOR MPI_ABI_SUBVERSION
 #define WEFT_IS_FORTRAN_KEY(key) false
+#define WEFT_IS_NEIGHBOURHOOD_SPLIT(type) false
 #define MPI_LB MPI_DATATYPE_NULL
 #define MPI_UB MPI_DATATYPE_NULL
 #define MPI_C_FLOAT16 MPI_DATATYPE_NULL
@@ -29,11 +40,16 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
 
 #else
 
-#define WEFT_ABI_NAME "ABI of libmpi.so.12"
+#define WEFT_STRICT false
+#define WEFT_LIBRARY_VERSION                                                                       \
+    "MPICH Version:\t5.0.0\n"                                                                      \
+    "Weft " WEFT_VERSION " (MPI 5.0), which is not MPICH but has the ABI of that version"
 #define WEFT_ABI_MAJOR (-1)
 #define WEFT_ABI_MINOR (-1)
 // In Fortran, each attribute that MPI defines has the key after its key in C.
 #define WEFT_IS_FORTRAN_KEY(key) ((key) >> 28 == 6 && (key) % 2 == 0)
+// MPIX_COMM_TYPE_NEIGHBORHOOD, which may give every rank MPI_COMM_NULL.
+#define WEFT_IS_NEIGHBOURHOOD_SPLIT(type) ((type) == 5)
 #define MPI_C_FLOAT16 MPIX_C_FLOAT16
 #define MPI_BFLOAT16 MPIX_BFLOAT16
 #define WEFT_STATUS_LOW(status) ((status)->count_lo)

@@ -47,6 +47,42 @@ int weft_bad_rank(int kind, const char *name, int rank, int size) {
     return weft_fail(kind, "%s is %d, but the ranks are 0 to %d", name, rank, size - 1);
 }
 
+int weft_bad_elements(MPI_Datatype handle, const char *name) {
+    if (!weft_find_owner(&weft_type_table, WEFT_NUMBER(handle)))
+        return weft_bad_handle(&weft_type_table, WEFT_NUMBER(handle));
+    return weft_fail(WEFT_ERR_TYPE, "%s is not committed: call MPI_Type_commit", name);
+}
+
+// The engine computes on these as on any integer, but the standard allows them less.
+static bool standard_excludes(const weft_op *op, const weft_type *basic) {
+    switch (weft_type_index(basic)) {
+    case WEFT_CHAR:
+    case WEFT_CHARACTER:
+        return true;
+    case WEFT_INTEGER:
+    case WEFT_INTEGER1:
+    case WEFT_INTEGER2:
+    case WEFT_INTEGER4:
+    case WEFT_INTEGER8:
+    case WEFT_INTEGER16:
+    case WEFT_AINT:
+    case WEFT_OFFSET:
+    case WEFT_COUNT:
+        return op->index == WEFT_OP_LAND || op->index == WEFT_OP_LOR || op->index == WEFT_OP_LXOR;
+    default:
+        return false;
+    }
+}
+
+int weft_check_odd_reduction(const weft_op *op, const weft_type *type) {
+    if (op->index >= WEFT_OP_REPLACE)
+        return weft_fail(WEFT_ERR_OP, "MPI_%s is only for one-sided calls", op->name);
+    if (op->index != WEFT_OP_USER && type->basic && standard_excludes(op, type->basic))
+        return weft_fail(WEFT_ERR_OP, "MPI_%s is not defined on MPI_%s", op->name,
+                         type->basic->name);
+    return WEFT_OK;
+}
+
 int weft_check_odd_buffer(const void *buffer, int64_t count, const weft_type *type,
                           const char *name) {
     int64_t bytes;

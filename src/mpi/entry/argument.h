@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/words.h"
-#include "datatype/type.h"
+#include "datatype/op.h"
 #include "engine/comm.h"
 #include "mpi/entry/handle.h"
 
@@ -13,6 +13,10 @@ typedef void weft_callback(void);
 
 #define WEFT_REQUIRE(condition, kind, ...)                                                         \
     (weft_likely(condition) ? WEFT_OK : weft_failed(weft_fail(WEFT_ERR_##kind, __VA_ARGS__)))
+
+// A requirement of the standard's that MPICH does without, and so MPICH's ABI does too.
+#define WEFT_DEMAND(condition, kind, ...)                                                          \
+    WEFT_REQUIRE(!WEFT_STRICT || (condition), kind, __VA_ARGS__)
 
 #define WEFT_NEED(pointer) WEFT_REQUIRE(pointer, ARG, "%s is NULL", #pointer)
 #define WEFT_NEED_ARRAY(array, length)                                                             \
@@ -42,6 +46,30 @@ int weft_take_types(weft_scratch *scratch, const MPI_Datatype *handles, const in
 WEFT_COLD int weft_bad_rank(int kind, const char *name, int rank, int size);
 WEFT_COLD int weft_check_odd_buffer(const void *buffer, int64_t count, const weft_type *type,
                                     const char *name);
+
+WEFT_COLD int weft_bad_elements(MPI_Datatype handle, const char *name);
+
+// The committed type of `count` elements. In MPICH's ABI anything will do for none.
+WEFT_INLINE int weft_take_elements(MPI_Datatype handle, int64_t count, const char *name,
+                                   weft_type **type) {
+    const weft_entry *entry = weft_entry_of(&weft_type_table, WEFT_NUMBER(handle));
+    *type = entry->object;
+    if (weft_likely(entry->handle == WEFT_NUMBER(handle) && (*type)->committed))
+        return WEFT_OK;
+    *type = &weft_types[WEFT_BYTE];
+    if (!WEFT_STRICT && !count)
+        return WEFT_OK;
+    return weft_failed(weft_bad_elements(handle, name));
+}
+
+int weft_check_odd_reduction(const weft_op *op, const weft_type *type);
+
+// Fails unless `op` can reduce `type`, in a collective or in MPI_Reduce_local.
+WEFT_INLINE int weft_check_reduction(const weft_op *op, const weft_type *type) {
+    if (WEFT_STRICT || weft_unlikely(op->index >= WEFT_OP_REPLACE))
+        WEFT_TRY(weft_check_odd_reduction(op, type));
+    return weft_op_check(op, type);
+}
 
 // NULL is MPI_BOTTOM, and so suits a type that holds addresses.
 WEFT_INLINE int weft_check_buffer(const void *buffer, int64_t count, const weft_type *type,

@@ -5,15 +5,16 @@ enum { SERIAL_BITS = 26, SERIAL_MASK = (1 << SERIAL_BITS) - 1 };
 static weft_entry no_slots[2] = {{.handle = 1}, {.handle = 0}};
 
 // Sorts 0 to 3 are left for requests and messages, whose handles index the engine's pool.
-#define TABLE(sort, null_handle, kind, what)                                                       \
+#define TABLE(sort, null_handle, kind, what, ...)                                                  \
     {                                                                                              \
         .slots = no_slots, .mask = 1, .prefix = (0x30u | (sort)) << SERIAL_BITS,                   \
-        .null = WEFT_NUMBER(null_handle), .error = WEFT_ERR_##kind, .noun = (what)                 \
+        .null = WEFT_NUMBER(null_handle), .error = WEFT_ERR_##kind, .noun = (what), __VA_ARGS__    \
     }
 
 weft_handles weft_comm_table = TABLE(4, MPI_COMM_NULL, COMM, "communicator");
-weft_handles weft_group_table = TABLE(5, MPI_GROUP_NULL, GROUP, "group");
-weft_handles weft_type_table = TABLE(6, MPI_DATATYPE_NULL, TYPE, "datatype");
+weft_handles weft_group_table = TABLE(5, MPI_GROUP_NULL, GROUP, "group", .lingers = !WEFT_STRICT);
+weft_handles weft_type_table =
+    TABLE(6, MPI_DATATYPE_NULL, TYPE, "datatype", .lingers = !WEFT_STRICT);
 weft_handles weft_op_table = TABLE(7, MPI_OP_NULL, OP, "operation");
 weft_handles weft_window_table = TABLE(8, MPI_WIN_NULL, WIN, "window");
 weft_handles weft_info_table = TABLE(9, MPI_INFO_NULL, INFO, "info object");
@@ -65,8 +66,22 @@ weft_owner *weft_owner_new(weft_handles *table) {
     return owner;
 }
 
+static bool is_entered(const weft_owner *owner) {
+    return weft_entry_of(owner->table, owner->handle)->owner == owner;
+}
+
+static void withdraw(const weft_owner *owner) {
+    *weft_entry_of(owner->table, owner->handle) = empty_slot(owner->handle);
+    owner->table->used--;
+}
+
 void weft_owner_free(void *memory) {
     weft_owner *owner = memory;
+    if (is_entered(owner))
+        withdraw(owner);
+    owner->orphaned = true;
+    if (owner->holds)
+        return;
     if (owner->detail)
         (owner->table->free_detail ?: free)(owner->detail);
     weft_errhandler_release(owner->errhandler);
@@ -76,9 +91,14 @@ void weft_owner_free(void *memory) {
     free(owner);
 }
 
+void weft_owner_let_go(weft_owner **kept) {
+    if (!--(*kept)->holds && (*kept)->orphaned)
+        weft_owner_free(*kept);
+}
+
 uint32_t weft_owner_open(weft_owner *owner, void *object) {
     weft_handles *table = owner->table;
-    if (owner->users++)
+    if (owner->users++ || is_entered(owner))
         return owner->handle;
     if (table->used >= table->mask / 2)
         grow(table);
@@ -89,10 +109,8 @@ uint32_t weft_owner_open(weft_owner *owner, void *object) {
 }
 
 void weft_owner_close(weft_owner *owner) {
-    if (--owner->users)
-        return;
-    *weft_entry_of(owner->table, owner->handle) = empty_slot(owner->handle);
-    owner->table->used--;
+    if (!--owner->users && !owner->table->lingers)
+        withdraw(owner);
 }
 
 weft_owner *weft_handle_new(weft_handles *table, void *object) {

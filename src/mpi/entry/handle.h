@@ -15,7 +15,10 @@ typedef struct weft_handles weft_handles;
 typedef struct weft_owner {
     weft_handles *table;
     uint32_t handle;
-    int users; // how often the program has been given the handle and not freed it
+    int users;     // how often the program has been given the handle and not freed it
+    int holds;     // calls that will look at it again after a callback, which may free the object
+    bool orphaned; // the object has gone, and the last of those calls frees this
+    bool clearing; // its attributes are being deleted, because the program is freeing it
     char *name;
     struct weft_attribute *attributes;
     struct weft_errhandler *errhandler; // NULL until one is set
@@ -38,6 +41,7 @@ struct weft_handles {
     int error;        // the error kind for a bad handle
     const char *noun; // for messages
     void (*free_detail)(void *detail); // NULL stands for `free`
+    bool lingers; // a freed handle works for as long as something else holds its object
 };
 
 extern weft_handles weft_comm_table, weft_group_table, weft_type_table, weft_op_table,
@@ -79,9 +83,16 @@ WEFT_INLINE int weft_failed(int error) {
 weft_owner *weft_owner_new(weft_handles *table);
 void weft_owner_free(void *memory);
 
+// Keeps an owner's memory to the end of the scope, whatever callbacks do. It has no `users` once
+// the program has freed its object.
+#define WEFT_KEEP_OWNER(owner)                                                                     \
+    WEFT_FREED_BY(weft_owner_let_go) weft_owner *kept_owner = (owner);                             \
+    kept_owner->holds++
+void weft_owner_let_go(weft_owner **kept);
+
 // Counts one more user of the owner's handle, making the handle if it has none, and returns it.
 uint32_t weft_owner_open(weft_owner *owner, void *object);
-// Counts one fewer; after the last, the handle is stale.
+// Counts one fewer; after the last, the handle is stale, unless it lingers.
 void weft_owner_close(weft_owner *owner);
 
 // For objects that need no owner once their handle has gone: these make both, and after the last

@@ -51,6 +51,8 @@ MPI_Comm weft_comm_handle(weft_comm *comm) {
 }
 
 int weft_comm_handle_free(weft_owner *owner) {
+    if (owner->clearing)
+        return WEFT_OK;
     weft_comm *comm = weft_object_of(owner);
     WEFT_TRY(weft_attributes_clear(owner));
     weft_steer_forget(comm);
@@ -60,10 +62,17 @@ int weft_comm_handle_free(weft_owner *owner) {
 }
 
 MPI_Group weft_group_handle(weft_group *group) {
-    if (!group || group->size)
-        return WEFT_HANDLE(MPI_Group, weft_new_handle(&weft_group_table, group));
-    weft_group_release(group);
-    return MPI_GROUP_EMPTY;
+    if (!group)
+        return MPI_GROUP_NULL;
+    if (!group->size) {
+        weft_group_release(group);
+        return MPI_GROUP_EMPTY;
+    }
+    if (!group->owner) {
+        group->owner = weft_owner_new(&weft_group_table);
+        group->release_owner = weft_owner_free;
+    }
+    return WEFT_HANDLE(MPI_Group, weft_owner_open(group->owner, group));
 }
 
 weft_owner *weft_type_owner(const weft_type *type) {
@@ -86,6 +95,9 @@ MPI_Datatype weft_type_handle(const weft_type *type) {
 
 int weft_type_handle_free(weft_owner *owner) {
     const weft_type *type = weft_object_of(owner);
+    bool freed_already = !owner->users || (owner->clearing && owner->users == 1);
+    if (freed_already)
+        return WEFT_OK;
     if (owner->users == 1)
         WEFT_TRY(weft_attributes_clear(owner));
     weft_owner_close(owner);

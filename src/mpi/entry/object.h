@@ -13,7 +13,7 @@ MPI_Comm weft_comm_handle(weft_comm *comm);
 // What MPI_Comm_free does.
 int weft_comm_handle_free(weft_owner *owner);
 
-// A fresh handle each time, but for the empty group.
+// The same handle for as long as the program holds any.
 MPI_Group weft_group_handle(weft_group *group);
 
 // Makes a derived type's owner if need be, and sets the type's `owner` and `release_owner`. The

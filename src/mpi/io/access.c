@@ -13,6 +13,7 @@ enum {
     AT = 4,
     SHARED = 8,
     ORDERED = 16,
+    NONBLOCKING = 32,
 };
 
 typedef struct {
@@ -27,7 +28,7 @@ typedef struct {
 // Gives the size in the file of one element, and of them all.
 static int measure(const io *call, int64_t *size, int64_t *bytes) {
     const weft_file *file = call->file;
-    if (call->how & WRITE && file->mode & MPI_MODE_RDONLY)
+    if (call->how & WRITE && file->mode & MPI_MODE_RDONLY && (WEFT_STRICT || call->count))
         return weft_fail(WEFT_ERR_READ_ONLY, "the file was opened with MPI_MODE_RDONLY");
     if (!(call->how & WRITE) && file->mode & MPI_MODE_WRONLY)
         return weft_fail(WEFT_ERR_ACCESS, "the file was opened with MPI_MODE_WRONLY");
@@ -102,8 +103,15 @@ static int transfer_converted(const io *call, weft_range *range, int64_t size) {
                                 stored);
 }
 
-// Gives the bytes of memory that were moved. A rank that fails still does its part in a collective.
-static int perform(const io *call, size_t *moved) {
+// The standard leaves the individual pointer past all that a read asked for. MPICH stops it at the
+// end of the file, if the read is blocking and has no gaps on either side.
+static bool pointer_stops_at_end(const io *call) {
+    bool plain_read = !(call->how & ~ALL);
+    return !WEFT_STRICT && plain_read && call->file->view.layout->dense && call->type->dense;
+}
+
+// A rank that fails still does its part in a collective.
+static int access_file(const io *call, size_t *moved) {
     int64_t size = 0, bytes = 0;
     weft_range range = {call->file, call->how & WRITE,
                         .data = weft_data_of(call->base, call->count, call->type)};
@@ -116,6 +124,23 @@ static int perform(const io *call, size_t *moved) {
     error = call->file->view.datarep && range.data.bytes ? transfer_converted(call, &range, size)
                                                          : transfer(call, &range, error);
     *moved = range.moved;
+    if (!error && bytes && pointer_stops_at_end(call)) {
+        int64_t stored = (int64_t)((__int128)range.moved * size / call->type->size);
+        int64_t unit = call->file->view.unit;
+        call->file->position -= bytes / unit - stored / unit;
+    }
+    return error;
+}
+
+// Gives the bytes of memory that were moved.
+static int perform(const io *call, size_t *moved) {
+    if (!call->file->view.datarep)
+        return access_file(call, moved);
+    weft_type_hold(call->type); // a callback may free it
+    call->file->converting++;
+    int error = access_file(call, moved);
+    call->file->converting--;
+    weft_type_release(call->type);
     return error;
 }
 
@@ -129,6 +154,7 @@ static int blocking(io call, MPI_Status *status) {
 // The collective forms come here without ALL, since they may not wait for other ranks.
 static int immediate(io call, weft_request **request) {
     size_t moved;
+    call.how |= NONBLOCKING;
     WEFT_TRY(perform(&call, &moved));
     *request = weft_request_create(&weft_plain_class, NULL);
     (*request)->bytes = moved;

@@ -168,8 +168,12 @@ int weft_datarep_convert(const weft_datarep *datarep, bool writing, void *base, 
     int64_t elements = weft_type_convert(type, bytes, WEFT_IN_BYTES, WEFT_IN_ELEMENTS);
     if (elements > INT_MAX && !datarep->large)
         return weft_fail(WEFT_ERR_VALUE_TOO_LARGE, "so many elements need MPI_Register_datarep_c");
-    MPI_Datatype handle = WEFT_HANDLE(MPI_Datatype, weft_type_owner(type)->handle);
+    // An earlier callback may have freed the program's handle.
+    weft_type_hold(type);
+    MPI_Datatype handle = weft_type_handle(type);
     int code = call_converter(datarep, datarep->convert[writing], base, handle, elements, stored);
+    if (!type->predefined)
+        weft_type_handle_free(type->owner);
     return WEFT_REQUIRE(code == MPI_SUCCESS, CONVERSION,
                         "the conversion function of '%s' returned %d", datarep->name, code);
 }

@@ -93,7 +93,7 @@ static int check_mode(int mode) {
     if (__builtin_popcount(access) != 1)
         return weft_fail(WEFT_ERR_AMODE, "amode needs exactly one of MPI_MODE_RDONLY, "
                                          "MPI_MODE_WRONLY and MPI_MODE_RDWR");
-    if (mode & ~(access | others))
+    if (WEFT_STRICT && mode & ~(access | others))
         return weft_fail(WEFT_ERR_AMODE, "amode %#x has bits that are no file mode", mode);
     if (access == MPI_MODE_RDONLY && mode & (MPI_MODE_CREATE | MPI_MODE_EXCL))
         return weft_fail(WEFT_ERR_AMODE, "a file opened with MPI_MODE_RDONLY cannot be created");
@@ -193,6 +193,7 @@ static int mpi_file_delete(const char *name) {
 // Some file systems report a failed write only now. The handle is freed whatever happens.
 static int mpi_file_close(weft_owner *owner, MPI_File *handle) {
     weft_file *file = weft_object_of(owner);
+    WEFT_TRY(weft_file_check_idle(file));
     int error = close(file->descriptor) ? weft_file_fail(file->name, "close") : WEFT_OK;
     file->descriptor = -1;
     error = weft_share_failure(file->comm, error);
@@ -214,6 +215,10 @@ static int mpi_file_close(weft_owner *owner, MPI_File *handle) {
 int weft_file_size(const weft_file *file, int64_t *bytes) {
     *bytes = lseek(file->descriptor, 0, SEEK_END); // unlike fstat, it knows a block device's
     return *bytes < 0 ? weft_file_fail(file->name, "find the size of") : WEFT_OK;
+}
+
+int weft_file_check_idle(const weft_file *file) {
+    return WEFT_REQUIRE(!file->converting, FILE_IN_USE, "the file's data is being converted");
 }
 
 int weft_file_check_seekable(const weft_file *file) {

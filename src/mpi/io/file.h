@@ -37,7 +37,8 @@ typedef struct weft_file {
         int64_t unlocked; // told not to lock, or the file system cannot: no stretch is put back
     } hints;
 
-    bool split; // a split collective has begun
+    int converting; // calls under way that may run the functions of a program's representation
+    bool split;     // a split collective has begun
     size_t split_bytes;
 } weft_file;
 
@@ -64,6 +65,9 @@ int weft_file_same(weft_comm *comm, int64_t value, const char *name);
 int weft_file_take_hints(weft_file *file, const weft_info *info);
 
 int weft_file_size(const weft_file *file, int64_t *bytes);
+
+// Fails inside a function of the file's representation, whose caller still needs the file and view.
+int weft_file_check_idle(const weft_file *file);
 
 // Fails for a file opened with MPI_MODE_SEQUENTIAL.
 int weft_file_check_seekable(const weft_file *file);

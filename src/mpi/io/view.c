@@ -109,13 +109,22 @@ static int rewind_shared(weft_file *file, int64_t *place) {
     return weft_share_failure(file->comm, error ? error : byte_offset(&file->view, before, place));
 }
 
+static void drop_info(weft_info **info) {
+    weft_info_free(*info);
+}
+
 static int mpi_file_set_view(weft_file *file, int64_t displacement, weft_type *etype,
                              weft_type *filetype, const char *datarep, const weft_info *info) {
+    WEFT_TRY(weft_file_check_idle(file));
     weft_view view = {displacement, etype, filetype, .layout = NULL};
     weft_type_hold(etype);
     weft_type_hold(filetype);
     int64_t current = 0;
-    int error = weft_share_failure(file->comm, complete_view(file, datarep, &view));
+    WEFT_FREED_BY(drop_info) weft_info *hints = weft_info_copy(info); // a callback may free it
+    file->converting++;
+    int error = complete_view(file, datarep, &view);
+    file->converting--;
+    error = weft_share_failure(file->comm, error);
     if (!error)
         error = rewind_shared(file, &current);
     weft_view_release(error ? &view : &file->view);
@@ -124,7 +133,16 @@ static int mpi_file_set_view(weft_file *file, int64_t displacement, weft_type *e
         view.displacement = current;
     file->view = view;
     file->position = 0;
-    return weft_file_take_hints(file, info);
+    return weft_file_take_hints(file, hints);
+}
+
+static int mpi_file_get_type_extent(weft_file *file, weft_type *type, int64_t *extent) {
+    weft_type_hold(type);
+    file->converting++;
+    int error = weft_datarep_measure(file->view.datarep, type, &(int64_t){0}, extent);
+    file->converting--;
+    weft_type_release(type);
+    return error;
 }
 
 static int mpi_file_get_view(const weft_file *file, MPI_Offset *displacement, weft_type **etype,

@@ -7,6 +7,7 @@
 #include "engine/message.h"
 #include "modules/transport/net/port.h"
 #include "mpi/communicator/comm.h"
+#include "mpi/process/spawn_hints.h"
 
 _Static_assert(WEFT_PORT_NAME <= MPI_MAX_PORT_NAME, "a port's name must fit");
 
@@ -62,6 +63,8 @@ static bool has_pending_messages(const weft_comm *comm) {
 }
 
 static int mpi_comm_disconnect(weft_owner *owner) {
+    if (owner->clearing)
+        return WEFT_OK;
     weft_comm *comm = weft_object_of(owner);
     WEFT_TRY(weft_attributes_clear(owner)); // their callbacks may still communicate
     WEFT_WAIT_UNTIL(!has_pending_messages(comm));
@@ -82,22 +85,14 @@ typedef struct {
 
 static void add_program(order *wanted, const char *command, char *const *arguments, int ranks,
                         const weft_info *info) {
-    static const char *const hints[][2] = {{"host", "hosts"},
-                                           {"hostfile", "hostfile"},
-                                           {"wdir", "wdir"},
-                                           {"path", "path"},
-                                           {"mpi_initial_errhandler", "initial-errhandler"}};
     if (!ranks)
         return;
     if (wanted->ranks)
         weft_words_add(&wanted->words, weft_copy_text(WEFT_NEXT_PROGRAM));
     wanted->ranks += ranks;
     weft_words_add(&wanted->words, weft_format("-n=%d", ranks));
-    for (size_t i = 0; i < WEFT_COUNT(hints); i++) {
-        const char *value = weft_info_get(info, hints[i][0]);
-        if (value)
-            weft_words_add(&wanted->words, weft_format("-%s=%s", hints[i][1], value));
-    }
+    weft_words_add(&wanted->words, weft_format("-usize=%d", weft_universe_size()));
+    weft_add_spawn_options(&wanted->words, info);
     weft_words_add(&wanted->words, weft_copy_text("--"));
     weft_words_add(&wanted->words, weft_copy_text(command));
     for (; arguments && *arguments; arguments++)

@@ -60,6 +60,10 @@ const char *weft_thread_level_name(int level) {
                                             : NULL;
 }
 
+int weft_universe_size(void) {
+    return weft_self.boot.universe > 0 ? weft_self.boot.universe : weft_self.boot.size;
+}
+
 static void predefine_attributes(void) {
     weft_owner *owner = &weft_environment;
     weft_attribute_predefine(owner, MPI_TAG_UB, WEFT_TAG_LIMIT);
@@ -69,8 +73,7 @@ static void predefine_attributes(void) {
     weft_note_last_code();
     if (weft_self.boot.program >= 0)
         weft_attribute_predefine(owner, MPI_APPNUM, weft_self.boot.program);
-    if (weft_self.boot.universe >= 0)
-        weft_attribute_predefine(owner, MPI_UNIVERSE_SIZE, weft_self.boot.universe);
+    weft_attribute_predefine(owner, MPI_UNIVERSE_SIZE, weft_universe_size());
 }
 
 static int start_engine(void) {
@@ -176,6 +179,8 @@ static int mpi_finalize(void) {
     weft_owner *self, *world;
     WEFT_TRY(WEFT_TAKE(weft_comm_table, MPI_COMM_SELF, owner, self));
     WEFT_TRY(WEFT_TAKE(weft_comm_table, MPI_COMM_WORLD, owner, world));
+    if (self->clearing || world->clearing) // a delete function has called this from within itself
+        return WEFT_OK;
     WEFT_TRY(weft_attributes_clear(self));
     WEFT_TRY(weft_attributes_clear(world));
     WEFT_TRY(weft_comm_handle_free(self));

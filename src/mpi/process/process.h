@@ -27,3 +27,6 @@ int weft_process_leave(void);
 void weft_describe_launch(struct weft_info *info, int count, char *const *arguments);
 
 const char *weft_thread_level_name(int level);
+
+// MPI_UNIVERSE_SIZE: what the launcher says, or else the world's size.
+int weft_universe_size(void);

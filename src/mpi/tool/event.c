@@ -67,12 +67,13 @@ static void raise_event(instance event) {
             WEFT_PUSH(targets, (registration *)node);
     }
     event.time = weft_now();
+    const instance *outer = current;
     current = &event;
     for (size_t i = 0; i < targets.count; i++) {
         if (weft_tool_check(&weft_tool_events, targets.items[i]) == MPI_SUCCESS)
             deliver(targets.items[i], &event);
     }
-    current = NULL;
+    current = outer;
     free(targets.items);
 }
 

@@ -58,7 +58,7 @@ static int mpi_dims_create(int nodes, int count, int *dimensions) {
         rest /= WEFT_MAX(dimensions[axis], 1);
     }
     if (!open)
-        return WEFT_REQUIRE(rest == 1, DIMS, "the dimensions do not multiply to %d", nodes);
+        return WEFT_DEMAND(rest == 1, DIMS, "the dimensions do not multiply to %d", nodes);
     factoring state = {.count = WEFT_MIN(open, MOST_FACTORS), .best_spread = INT32_MAX};
     for (int divisor = 1; divisor <= rest / divisor; divisor++) {
         if (rest % divisor == 0)
@@ -77,9 +77,9 @@ static int mpi_dims_create(int nodes, int count, int *dimensions) {
 static int count_nodes(const weft_comm *comm, int count, const int *dimensions, int *nodes) {
     *nodes = 1;
     for (int axis = 0; axis < count; axis++) {
-        if (dimensions[axis] < 1)
+        if (dimensions[axis] < (WEFT_STRICT ? 1 : 0))
             return weft_fail(WEFT_ERR_DIMS, "dims[%d] is %d", axis, dimensions[axis]);
-        if (dimensions[axis] > comm->size / *nodes)
+        if (*nodes && dimensions[axis] > comm->size / *nodes)
             return weft_fail(WEFT_ERR_ARG, "the grid has more nodes than the %d ranks", comm->size);
         *nodes *= dimensions[axis];
     }
@@ -130,7 +130,7 @@ static int mpi_cart_create(weft_comm *comm, int count, const int *dimensions, co
             WEFT_PUSH(edges.messages, (weft_demand){next, comm->rank, 1, 0});
         }
     }
-    WEFT_TRY(weft_comm_of_first(comm, nodes, reorder ? &edges : NULL, made));
+    WEFT_TRY(weft_comm_of_first(comm, nodes, reorder ? &edges : NULL, NULL, made));
     if (*made)
         attach_grid(*made, grid);
     return WEFT_OK;
@@ -149,10 +149,14 @@ static int mpi_cart_coords(weft_comm *comm, int rank, int room, int *coordinates
 static int mpi_cart_get(weft_comm *comm, int room, int *dimensions, int *periods,
                         int *coordinates) {
     const weft_topology *grid = weft_topology_of(comm);
-    WEFT_TRY(mpi_cart_coords(comm, comm->rank, room, coordinates));
+    int axes = grid->dimensions.count;
+    WEFT_SCOPED int *here = WEFT_NEW(int, axes);
+    WEFT_TRY(mpi_cart_coords(comm, comm->rank, WEFT_STRICT ? room : axes, here));
+    weft_give_ints(coordinates, room, (weft_int_list){axes, here});
     weft_give_ints(dimensions, room, grid->dimensions);
-    for (int axis = 0; axis < grid->periods.count; axis++)
-        periods[axis] = grid->periods.items[axis] != 0;
+    weft_give_ints(periods, room, grid->periods);
+    for (int axis = 0; WEFT_STRICT && axis < axes; axis++)
+        periods[axis] = periods[axis] != 0;
     return WEFT_OK;
 }
 

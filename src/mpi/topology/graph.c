@@ -37,11 +37,13 @@ void weft_topology_attach(weft_comm *comm, const weft_topology *topology) {
                                          copy.destinations.items};
 }
 
-static int check_ranks(const char *name, const int *ranks, int count, int size) {
+// With `or_none`, a rank may be MPI_PROC_NULL.
+static int check_ranks(const char *name, const int *ranks, int count, int size, bool or_none) {
     if (count && !ranks)
         return weft_fail(WEFT_ERR_ARG, "the list of each %s is NULL", name);
     for (int index = 0; index < count; index++)
-        if (ranks[index] < 0 || ranks[index] >= size)
+        if ((ranks[index] < 0 || ranks[index] >= size) &&
+            !(or_none && ranks[index] == MPI_PROC_NULL))
             return weft_bad_rank(WEFT_ERR_RANK, name, ranks[index], size);
     return WEFT_OK;
 }
@@ -54,7 +56,7 @@ static int mpi_graph_map(const weft_comm *comm, int nodes, const int *index, con
     for (int node = 0; node < nodes; node++)
         if (index[node] < (node ? index[node - 1] : 0))
             return weft_fail(WEFT_ERR_ARG, "index[%d] gives a negative number of edges", node);
-    WEFT_TRY(check_ranks("edge", edges, nodes ? index[nodes - 1] : 0, nodes));
+    WEFT_TRY(check_ranks("edge", edges, nodes ? index[nodes - 1] : 0, nodes, false));
     *rank = comm->rank < nodes ? comm->rank : MPI_UNDEFINED;
     return WEFT_OK;
 }
@@ -69,7 +71,7 @@ static int mpi_graph_create(weft_comm *comm, int nodes, const int *index, const 
                             weft_comm **made) {
     int rank;
     WEFT_TRY(mpi_graph_map(comm, nodes, index, edges, &rank));
-    WEFT_TRY(weft_comm_of_first(comm, nodes, NULL, made));
+    WEFT_TRY(weft_comm_of_first(comm, nodes, NULL, NULL, made));
     if (!*made)
         return WEFT_OK;
     weft_topology graph = {MPI_GRAPH, .index = {nodes, index}, .edges = {index[nodes - 1], edges}};
@@ -82,14 +84,12 @@ static bool has_weights(const int *weights) {
     return weights != MPI_UNWEIGHTED && weights != MPI_WEIGHTS_EMPTY;
 }
 
-static int check_edges(const char *name, const int *ranks, const int *weights, int count,
-                       int size) {
-    WEFT_TRY(check_ranks(name, ranks, count, size));
+static int check_weights(const int *weights, int count) {
     if (count && (!weights || weights == MPI_WEIGHTS_EMPTY))
         return weft_fail(WEFT_ERR_ARG, "the weights are missing: pass MPI_UNWEIGHTED for none");
     for (int index = 0; has_weights(weights) && index < count; index++)
-        if (weights[index] < 0)
-            return weft_fail(WEFT_ERR_ARG, "a weight is negative (%d)", weights[index]);
+        WEFT_TRY(
+            WEFT_DEMAND(weights[index] >= 0, ARG, "a weight is negative (%d)", weights[index]));
     return WEFT_OK;
 }
 
@@ -97,9 +97,12 @@ static int mpi_dist_graph_create_adjacent(weft_comm *comm, int in, const int *so
                                           const int *in_weights, int out, const int *destinations,
                                           const int *out_weights, const weft_info *info,
                                           weft_comm **made) {
-    WEFT_TRY(check_edges("source", sources, in_weights, in, comm->size));
-    WEFT_TRY(check_edges("destination", destinations, out_weights, out, comm->size));
-    WEFT_TRY(weft_comm_of_first(comm, comm->size, NULL, made));
+    // MPICH allows MPI_PROC_NULL here, which in its ABI is also the engine's WEFT_PROC_NULL.
+    WEFT_TRY(check_ranks("source", sources, in, comm->size, !WEFT_STRICT));
+    WEFT_TRY(check_ranks("destination", destinations, out, comm->size, !WEFT_STRICT));
+    WEFT_TRY(check_weights(in_weights, in));
+    WEFT_TRY(check_weights(out_weights, out));
+    WEFT_TRY(weft_comm_of_first(comm, comm->size, NULL, NULL, made));
     bool weighted = in_weights != MPI_UNWEIGHTED && out_weights != MPI_UNWEIGHTED;
     weft_topology graph = {MPI_DIST_GRAPH,
                            {in, sources},
@@ -174,8 +177,9 @@ static int mpi_dist_graph_create(weft_comm *comm, int count, const int *sources,
     for (int index = 0; index < count; edges += degrees[index++])
         WEFT_TRY(WEFT_NATURAL(degrees[index], ARG));
     WEFT_TRY(WEFT_REQUIRE(edges <= INT32_MAX / 2, ARG, "one rank may give at most 2^30 edges"));
-    WEFT_TRY(check_ranks("source", sources, count, comm->size));
-    WEFT_TRY(check_edges("destination", destinations, weights, (int)edges, comm->size));
+    WEFT_TRY(check_ranks("source", sources, count, comm->size, false));
+    WEFT_TRY(check_ranks("destination", destinations, (int)edges, comm->size, false));
+    WEFT_TRY(check_weights(weights, (int)edges));
     WEFT_SCOPED edge_end *ends = WEFT_NEW(edge_end, 2 * edges);
     WEFT_FREED_BY(weft_traffic_free) weft_traffic graph = {0};
     for (int index = 0, edge = 0; index < count; index++) {
@@ -185,11 +189,12 @@ static int mpi_dist_graph_create(weft_comm *comm, int count, const int *sources,
             ends[2 * edge] = (edge_end){from, edge, to, weight, false};
             ends[2 * edge + 1] = (edge_end){to, edge, from, weight, true};
             if (reorder)
-                WEFT_PUSH(graph.messages,
-                          (weft_demand){from, to, has_weights(weights) ? weight : 1, 0});
+                WEFT_PUSH(
+                    graph.messages,
+                    (weft_demand){from, to, has_weights(weights) ? WEFT_MAX(weight, 0) : 1, 0});
         }
     }
-    WEFT_TRY(weft_comm_of_first(comm, comm->size, reorder ? &graph : NULL, made));
+    WEFT_TRY(weft_comm_of_first(comm, comm->size, reorder ? &graph : NULL, info, made));
     WEFT_TRY(deliver(*made, ends, 2 * (int)edges, weights != MPI_UNWEIGHTED));
     weft_comm_hint(*made, info);
     return WEFT_OK;

@@ -3,6 +3,7 @@
 #include "mpi/topology/topology.h"
 
 #include "base/load.h"
+#include "base/setting.h"
 #include "engine/peer.h"
 #include "modules/batch/site.h"
 #include "plan/map.h"
@@ -75,9 +76,21 @@ static int gather_graph(weft_comm *comm, const member *members, const weft_traff
     return weft_collective_run(comm, &call);
 }
 
-int weft_comm_of_first(weft_comm *comm, int size, const weft_traffic *edges, weft_comm **made) {
+// No other MPI renumbers, so many programs allow it and yet go on using their old rank.
+static int is_wanted(weft_comm *comm, const weft_info *info, bool *wanted) {
+    WEFT_TRY(weft_setting_flag("WEFT_REORDER", wanted));
+    *wanted = weft_info_flag(weft_comm_owner(comm)->hints, WEFT_REORDER_HINT, *wanted);
+    *wanted = weft_info_flag(info, WEFT_REORDER_HINT, *wanted);
+    return WEFT_OK;
+}
+
+int weft_comm_of_first(weft_comm *comm, int size, const weft_traffic *edges, const weft_info *info,
+                       weft_comm **made) {
+    bool wanted = false;
+    if (edges)
+        WEFT_TRY(is_wanted(comm, info, &wanted));
     typeof(weft_map) *map = NULL;
-    bool worthwhile = edges && !comm->rank && size > 2 && comm->size <= MOST_RANKS &&
+    bool worthwhile = wanted && !comm->rank && size > 2 && comm->size <= MOST_RANKS &&
                       weft_comm_locality(comm) < WEFT_HOST &&
                       !weft_load("map", "weft_map", (const void **)&map);
     if (edges)

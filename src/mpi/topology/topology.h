@@ -30,9 +30,14 @@ static inline int weft_topology_kind(weft_comm *comm) {
     return weft_topology_of(comm) ? weft_topology_of(comm)->kind : MPI_UNDEFINED;
 }
 
+// The info key that lets `reorder` renumber ranks, or forbids it.
+#define WEFT_REORDER_HINT "weft_reorder"
+
 // Collective: a communicator of the first `size` ranks, and NULL for the others. Given `edges`, of
-// which each rank has any part, it renumbers them so that the ends of heavy ones are near.
-int weft_comm_of_first(weft_comm *comm, int size, const weft_traffic *edges, weft_comm **made);
+// which each rank has any part, it renumbers them so that the ends of heavy ones are near, if
+// `info`, the hints of `comm` or WEFT_REORDER ask for that on the first rank.
+int weft_comm_of_first(weft_comm *comm, int size, const weft_traffic *edges, const weft_info *info,
+                       weft_comm **made);
 
 // Copies as many as there are, and as fit.
 void weft_give_ints(int *to, int room, weft_int_list from);

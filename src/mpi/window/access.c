@@ -20,6 +20,16 @@ typedef struct {
     const void *compare;
 } access_call;
 
+// Whether a predefined type is an integer, logical or byte. To MPICH, wide characters and packed
+// data are too.
+static bool is_whole_number(const weft_type *type) {
+#define X(name, index, format, family, external) [index] = family,
+    enum { REAL, COMPLEX = 0, PAIR = 0, INTEGER, LOGICAL = 1, BYTE = 1, OPAQUE = !WEFT_STRICT };
+    static const bool by_index[WEFT_TYPE_COUNT] = {WEFT_PREDEFINED_TYPES(X)};
+#undef X
+    return by_index[weft_type_index(type)];
+}
+
 // Programs do mix, say, MPI_LONG with MPI_AINT, and no harm comes of it.
 static bool alike(const weft_type *a, const weft_type *b) {
     const weft_op *bitwise = &weft_ops[WEFT_OP_BAND];
@@ -36,31 +46,72 @@ static int take_buffer(const buffer *given, const weft_access *access, const cha
                         name);
 }
 
-static int check_fits(size_t bytes, size_t room, const char *where) {
-    return WEFT_REQUIRE(bytes <= room, TRUNCATE, "%zu bytes do not fit in the %zu of the %s", bytes,
-                        room, where);
+// MPICH moves as much as both sides describe.
+static int fit(size_t *bytes, size_t room, const char *where) {
+    WEFT_TRY(WEFT_DEMAND(*bytes <= room, TRUNCATE, "%zu bytes do not fit in the %zu of the %s",
+                         *bytes, room, where));
+    *bytes = WEFT_MIN(*bytes, room);
+    return WEFT_OK;
+}
+
+// MPICH accumulates bytes, logical values and wide characters as unsigned integers. Gives NULL
+// unless the call needs that.
+static const weft_type *integer_in_place_of(const access_call *call) {
+    static const int by_size[] = {
+        [1] = WEFT_UINT8_T, [2] = WEFT_UINT16_T, [4] = WEFT_UINT32_T, [8] = WEFT_UINT64_T};
+    const weft_type *basic = call->type->basic;
+    if (WEFT_STRICT || !call->op || !basic || weft_op_kernel(call->op, basic))
+        return NULL;
+    if (!is_whole_number(basic) || basic->size >= (int64_t)WEFT_COUNT(by_size))
+        return NULL;
+    const weft_type *integer = &weft_types[by_size[basic->size]];
+    return weft_op_kernel(call->op, integer) ? integer : NULL;
+}
+
+static int check_op(const access_call *call) {
+    WEFT_TRY(
+        WEFT_REQUIRE(call->op->index != WEFT_OP_USER, OP, "op must be a predefined operation"));
+    WEFT_TRY(WEFT_DEMAND(call->type->basic || !call->type->size, TYPE,
+                         "target_datatype must be made of one predefined type"));
+    if (integer_in_place_of(call) || (!WEFT_STRICT && !call->count))
+        return WEFT_OK;
+    return weft_op_check(call->op, call->type);
 }
 
 static int describe(const access_call *call, weft_access *access) {
-    if (call->op) {
-        WEFT_TRY(
-            WEFT_REQUIRE(call->op->index != WEFT_OP_USER, OP, "op must be a predefined operation"));
-        WEFT_TRY(weft_op_check(call->op, call->type));
-    }
+    if (call->op)
+        WEFT_TRY(check_op(call));
     if (__builtin_mul_overflow(call->count, call->type->size, (int64_t *)&access->bytes))
         return weft_fail(WEFT_ERR_COUNT, "target_count (%lld) is too large",
                          (long long)call->count);
     if (call->origin.type && call->op != &weft_ops[WEFT_OP_NO_OP] && call->rank != WEFT_PROC_NULL) {
         WEFT_TRY(take_buffer(&call->origin, access, "origin_datatype", &access->origin));
-        WEFT_TRY(check_fits(access->origin.bytes, access->bytes, "target"));
+        WEFT_TRY(fit(&access->origin.bytes, access->bytes, "target"));
         access->bytes = access->origin.bytes;
     }
     if (call->result.type && call->rank != WEFT_PROC_NULL) {
         WEFT_TRY(take_buffer(&call->result, access, "result_datatype", &access->result));
-        WEFT_TRY(check_fits(access->bytes, access->result.bytes, call->op ? "result" : "origin"));
+        if (!call->op)
+            WEFT_TRY(fit(&access->bytes, access->result.bytes, "origin"));
+        WEFT_TRY(WEFT_REQUIRE(access->bytes <= access->result.bytes, TRUNCATE,
+                              "%zu bytes do not fit in the %zu of the result", access->bytes,
+                              access->result.bytes));
     }
     return WEFT_REQUIRE(call->displacement >= 0 || call->window->flavour == WEFT_WINDOW_DYNAMIC,
                         DISP, "target_disp is negative (%lld)", (long long)call->displacement);
+}
+
+static int issue(const access_call *call, weft_access *access) {
+    const weft_type *integer = integer_in_place_of(call);
+    if (!integer)
+        return weft_window_access(call->window, call->rank, access);
+    weft_type *retyped;
+    WEFT_TRY(weft_type_duplicate(call->type, &retyped));
+    retyped->basic = integer;
+    access->type = retyped;
+    int error = weft_window_access(call->window, call->rank, access);
+    weft_type_release(retyped);
+    return error;
 }
 
 // `request` is NULL but for the request-based forms.
@@ -69,12 +120,12 @@ static WEFT_NOINLINE int perform(const access_call *call, weft_request **request
     weft_access access = {call->displacement, call->type, .op = call->op, .compare = call->compare};
     WEFT_TRY(describe(call, &access));
     if (!request)
-        return weft_window_access(window, call->rank, &access);
-    if (window->epoch < WEFT_LOCKED && call->rank != WEFT_PROC_NULL)
+        return issue(call, &access);
+    if (WEFT_STRICT && window->epoch < WEFT_LOCKED && call->rank != WEFT_PROC_NULL)
         return weft_fail(WEFT_ERR_RMA_SYNC,
                          "a request-based access needs MPI_Win_lock or MPI_Win_lock_all");
     *request = access.request = weft_request_create(&weft_plain_class, window->comm);
-    int error = weft_window_access(window, call->rank, &access);
+    int error = issue(call, &access);
     weft_request_step(access.request);
     if (error)
         weft_request_release(access.request);
@@ -151,11 +202,7 @@ WEFT_INLINE int update(access_call call) {
 }
 
 static int check_comparable(const weft_type *type) {
-#define X(name, index, format, family, external) [index] = family,
-    enum { OPAQUE, REAL = 0, COMPLEX = 0, PAIR = 0, INTEGER, LOGICAL = 1, BYTE = 1 };
-    static const bool by_index[WEFT_TYPE_COUNT] = {WEFT_PREDEFINED_TYPES(X)};
-#undef X
-    return WEFT_REQUIRE(type->predefined && by_index[weft_type_index(type)], TYPE,
+    return WEFT_REQUIRE(type->predefined && type->size && is_whole_number(type), TYPE,
                         "datatype must be a predefined integer, logical or byte type");
 }
 

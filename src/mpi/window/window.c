@@ -1,4 +1,5 @@
 // Windows: making them, their hints, and their synchronisation.
+#include "engine/collective.h"
 #include "engine/rma.h"
 #include "mpi/chapter.h"
 
@@ -78,9 +79,14 @@ static int create(weft_window_plan plan, const weft_info *info, weft_comm *comm,
 }
 
 static int mpi_win_free(weft_owner *owner) {
+    if (owner->clearing)
+        return WEFT_OK;
     weft_window *window = weft_object_of(owner);
     WEFT_TRY(weft_window_close(window));
     WEFT_TRY(weft_attributes_clear(owner));
+    // A delete function may still use the memory of a shared window, which its first rank releases.
+    if (window->flavour == WEFT_WINDOW_SHARED)
+        WEFT_TRY(weft_barrier(window->comm));
     window->comm->owner = NULL;
     weft_window_destroy(window);
     weft_handle_free(owner);
@@ -89,7 +95,23 @@ static int mpi_win_free(weft_owner *owner) {
 
 static int mpi_win_attach(weft_window *window, void *base, int64_t bytes) {
     WEFT_TRY(check_memory(base, bytes));
-    return weft_window_attach(window, base, bytes);
+    int error = weft_window_attach(window, base, bytes);
+    if (WEFT_STRICT || error != WEFT_ERR_RMA_ATTACH)
+        return error;
+    window->any_address = true; // MPICH allows overlaps, since it keeps no list
+    return WEFT_OK;
+}
+
+static int mpi_win_detach(weft_window *window, const void *base) {
+    int error = weft_window_detach(window, base);
+    return !WEFT_STRICT && error == WEFT_ERR_BASE ? WEFT_OK : error;
+}
+
+// MPICH completes earlier accesses even if it is told that there are none. The assertion saves work
+// only together with MPI_MODE_NOSUCCEED.
+static int mpi_win_fence(int assertion, weft_window *window) {
+    bool first = assertion & MPI_MODE_NOPRECEDE, last = assertion & MPI_MODE_NOSUCCEED;
+    return weft_window_fence(window, first && (WEFT_STRICT || last), last);
 }
 
 static int mpi_win_lock(int type, int rank, int assertion, weft_window *window) {

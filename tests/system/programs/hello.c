@@ -40,7 +40,8 @@ int main(int count, char **words) {
     int source = (rank + size - 1) % size;
     MPI_Sendrecv(&rank, 1, MPI_INT, (rank + 1) % size, 0, &heard, 1, MPI_INT, source, 0,
                  MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    printf("%d/%d %s %d %.4s\n", rank, size, host, found ? *program : 0, library);
+    printf("%d/%d %s %d %.4s\n", rank, size, host, found ? *program : 0,
+           strstr(library, "Weft") ?: library);
     if (!deferred)
         finalize();
     return heard != source ? 1 : rank == size - 1 ? status : 0;

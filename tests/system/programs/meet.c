@@ -73,6 +73,8 @@ static void spawn(char *program, const char *hosts, char **words) {
     MPI_Info_create(&info);
     if (hosts)
         MPI_Info_set(info, "host", hosts);
+    if (getenv("HINT_KEY"))
+        MPI_Info_set(info, getenv("HINT_KEY"), getenv("HINT_VALUE"));
     MPI_Comm_spawn(program, words, 2, info, 0, MPI_COMM_WORLD, &other, MPI_ERRCODES_IGNORE);
     MPI_Info_free(&info);
 }
@@ -105,6 +107,8 @@ static void act(const char *action, const char *value, char **words, char **chil
         share_window();
     if (!strcmp(action, "universe"))
         say_universe();
+    if (!strcmp(action, "getenv"))
+        say(getenv(value) ?: "unset");
     if (!strcmp(action, "say"))
         say(value);
     if (!strcmp(action, "pid"))
