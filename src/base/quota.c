@@ -2,15 +2,25 @@
 
 #include "base/base.h"
 
+// A rank reads its quota during a move, when it may use neither malloc nor streams. A file that
+// cannot be read is empty.
+static void read_file(const char *path, char *text, size_t room) {
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = file < 0 ? 0 : read(file, text, room - 1);
+    text[WEFT_MAX(length, 0)] = '\0';
+    if (file >= 0)
+        close(file);
+}
+
 // Reads up to two numbers, and returns how many there were.
 static int read_numbers(const char *folder, const char *name, long *first, long *second) {
-    WEFT_SCOPED char *path = weft_format("%s/%s", folder, name);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return 0;
-    int count = fscanf(file, "%ld %ld", first, second);
-    fclose(file);
-    return count;
+    char path[2 * PATH_MAX], text[64];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    read_file(path, text, sizeof text);
+    char *after_first, *after_second;
+    *first = strtol(text, &after_first, 10);
+    *second = strtol(after_first, &after_second, 10);
+    return (after_first != text) + (after_second != after_first);
 }
 
 // No limit is written "max" in version 2, and -1 in version 1.
@@ -25,7 +35,8 @@ static double quota_of(const char *folder) {
 
 // In a container the path may name folders above the mounted root, which then do not exist.
 static double least_quota(const char *mounts, const char *hierarchy, const char *group) {
-    WEFT_SCOPED char *folder = weft_format("%s%s%s", mounts, hierarchy, group);
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s%s%s", mounts, hierarchy, group);
     size_t root = strlen(mounts) + strlen(hierarchy);
     double least = quota_of(folder);
     for (char *slash; (slash = strrchr(folder, '/')) && (size_t)(slash - folder) >= root;) {
@@ -36,16 +47,14 @@ static double least_quota(const char *mounts, const char *hierarchy, const char 
 }
 
 double weft_cpu_quota(const char *membership, const char *mounts) {
-    FILE *file = fopen(membership, "re");
-    if (!file)
-        return INFINITY;
+    char lines[2 * PATH_MAX];
+    read_file(membership, lines, sizeof lines);
     double least = INFINITY;
-    char line[PATH_MAX];
-    while (fgets(line, sizeof line, file)) {
-        char *rest = line;
+    for (char *unread = lines; unread;) {
+        char *rest = strsep(&unread, "\n");
         strsep(&rest, ":");
         char *controllers = strsep(&rest, ":");
-        const char *group = strsep(&rest, "\n");
+        const char *group = rest;
         if (!group)
             continue;
         if (!*controllers)
@@ -54,6 +63,5 @@ double weft_cpu_quota(const char *membership, const char *mounts) {
             if (!strcmp(strsep(&controllers, ","), "cpu"))
                 least = fmin(least, least_quota(mounts, "/cpu", group));
     }
-    fclose(file);
     return least;
 }

@@ -1,6 +1,7 @@
 // The launcher of a rank that can move: its keeper, which passes each call on.
 #include "boot/keeper.h"
 
+#include "base/file.h"
 #include "base/setting.h"
 #include "boot/launcher.h"
 
@@ -37,6 +38,38 @@ int weft_keeper_hear(weft_pipe pipe, weft_keeper_note *note) {
 
 static int ask(weft_keeper_note *note) {
     return weft_keeper_tell(note) ?: weft_keeper_hear(WEFT_PIPE_ANSWERS, note);
+}
+
+int weft_keeper_take_key(uint32_t moves, void *key, size_t bytes) {
+    weft_keeper_note note = {.kind = WEFT_NOTE_KEY, .serial = moves, .bytes = (uint32_t)bytes};
+    WEFT_TRY(weft_keeper_tell(&note));
+    if (!weft_read_all(weft_pipe_descriptor(WEFT_PIPE_WARDEN), key, bytes))
+        return weft_fail(WEFT_ERR_SYSTEM, "lost the warden");
+    return WEFT_OK;
+}
+
+static sigset_t blocked_by_program;
+
+int weft_keeper_freeze(pid_t helper, double seconds) {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &blocked_by_program);
+    weft_keeper_note note = {
+        .kind = WEFT_NOTE_FREEZE, .timeout = seconds, .spared = {gettid(), helper}};
+    return weft_keeper_tell(&note) ?: weft_keeper_hear(WEFT_PIPE_WARDEN, &note);
+}
+
+void weft_keeper_thaw(void) {
+    // The signal that ended the stop for the dump is not the program's.
+    sigset_t continued;
+    sigemptyset(&continued);
+    sigaddset(&continued, SIGCONT);
+    sigtimedwait(&continued, NULL, &(struct timespec){0});
+
+    weft_keeper_note note = {.kind = WEFT_NOTE_THAW};
+    if (weft_keeper_tell(&note) == WEFT_OK)
+        weft_keeper_hear(WEFT_PIPE_WARDEN, &note);
+    pthread_sigmask(SIG_SETMASK, &blocked_by_program, NULL);
 }
 
 static int start(weft_boot *self) {

@@ -18,6 +18,7 @@ typedef enum {
     WEFT_PIPE_ANSWERS,
     WEFT_PIPE_FENCES,
     WEFT_PIPE_ORDERS,
+    WEFT_PIPE_WARDEN, // its own answers, which never leave the host
     WEFT_PIPES
 } weft_pipe;
 
@@ -36,10 +37,16 @@ typedef enum {
     WEFT_NOTE_FENCE,
     WEFT_NOTE_FINISH,
     WEFT_NOTE_ABORT,
-    WEFT_NOTE_IDENTITY, // `value` is the rank's weft_identity
+    WEFT_NOTE_IDENTITY, // `host` is the rank's, and `serial` the id of its job
     WEFT_NOTE_MOVE,     // asks for one; its outcome comes among the orders
     WEFT_NOTE_DONE,     // with the order that has this serial number
     WEFT_NOTE_WARDEN,   // not from the rank: a new warden answers the invitation with this number
+    WEFT_NOTE_CALL_OFF, // from another keeper: stop waiting in the steps of this move
+
+    // Requests that the warden serves itself.
+    WEFT_NOTE_KEY,
+    WEFT_NOTE_FREEZE,
+    WEFT_NOTE_THAW,
 
     // Orders: the steps of a move. Every rank finishes one before any is given the next.
     WEFT_STEP_PREPARE, // is it allowed, and can the destination be reached
@@ -48,10 +55,13 @@ typedef enum {
     WEFT_STEP_ABANDON, // in place of any of those, or of the next: go on as before
     WEFT_STEP_PARK,
     WEFT_STEP_LEAVE,
+    WEFT_STEP_FREEZE, // the movers' other threads; if this fails, a recall comes next
+    WEFT_STEP_PACK,
     WEFT_STEP_SHIP,   // the keepers copy the movers, while the other ranks wait
     WEFT_STEP_COMMIT, // these two are for the keepers alone, and let one copy live
     WEFT_STEP_RECALL,
-    WEFT_STEP_JOIN, // the new host, or after a recall the old one
+    WEFT_STEP_UNPACK, // on the new host, or after a recall the old one
+    WEFT_STEP_JOIN,
     WEFT_STEP_SURVEY,
     WEFT_STEP_RESUME,
 } weft_note_kind;
@@ -69,11 +79,13 @@ typedef struct {
     _Alignas(8) char value[WEFT_BOOT_VALUE];
 
     // For a move.
+    uint64_t move; // tells it from the job's other moves
     char host[128];
     double timeout;
     bool force, moved;
     int32_t count, ranks[WEFT_MOST_MOVERS];
     uint64_t inodes[WEFT_PIPES]; // of the pipes in an image
+    int32_t spared[2];           // the threads that a freeze leaves running
 
     // What its steps give: a sum over the ranks, and the largest of each of the others.
     uint64_t balance;
@@ -85,6 +97,15 @@ _Static_assert(sizeof(weft_keeper_note) <= PIPE_BUF, "a note is written in one p
 // These fail if the keeper has gone. The second also gives the failure that the note carries.
 int weft_keeper_tell(const weft_keeper_note *note);
 int weft_keeper_hear(weft_pipe pipe, weft_keeper_note *note);
+
+// Only keepers and wardens know the job's secret. A rank gets a key in its place, which holds
+// until the next move. Nothing but `key` is written, so that wiping it leaves no copy.
+int weft_keeper_take_key(uint32_t moves, void *key, size_t bytes);
+
+// Stops all threads and processes of the rank but the caller and `helper`, and holds back the
+// caller's signals. They may have any lock, so until the thaw neither may use malloc or streams.
+int weft_keeper_freeze(pid_t helper, double seconds);
+void weft_keeper_thaw(void);
 
 // Puts a failure and the thread's latest message in a note, or takes them out.
 void weft_note_set_failure(weft_keeper_note *note, int failure);

@@ -9,8 +9,6 @@
 
 enum { FIRST_DRAIN_NS = 200000, LONGEST_DRAIN_NS = 20000000, NOTHING = -1 };
 
-_Static_assert(sizeof(weft_identity) <= WEFT_BOOT_VALUE, "an identity must fit in a note");
-
 char weft_migration_home[sizeof weft_self.host];
 _Atomic int weft_migration_epoch;
 
@@ -21,7 +19,8 @@ static weft_keeper_note latest = {.kind = NOTHING}, outcome;
 static _Atomic bool answered;
 
 static weft_keeper_note order = {.kind = NOTHING};
-static bool stopped;
+static bool stopped, packed;
+static _Atomic pid_t helper; // the thread that hears the keeper
 static void (*callback)(int epoch, void *context);
 static void *callback_context;
 
@@ -36,9 +35,9 @@ static bool take_order(void) {
     return any;
 }
 
-// Once the links are given up there is no way back.
+// Once the links are given up, the job can only go forward to make them anew.
 static void report(int failure) {
-    if (failure && order.kind > WEFT_STEP_ABANDON)
+    if (failure && order.kind > WEFT_STEP_ABANDON && order.kind != WEFT_STEP_FREEZE)
         weft_panic("cannot finish a move: %s", weft_error_text());
     weft_keeper_note done = order;
     done.kind = WEFT_NOTE_DONE;
@@ -60,6 +59,17 @@ static void go_on(void) {
     weft_move_advance();
 }
 
+static int join(bool mover) {
+    if (packed)
+        WEFT_TRY(weft_move_share());
+    packed = false;
+    if (mover)
+        weft_keeper_thaw();
+    WEFT_TRY(weft_keeper_take_key(weft_self.moves, weft_self.secret, sizeof weft_self.secret));
+    WEFT_TRY(weft_move_join());
+    return mover ? weft_server_start() : WEFT_OK;
+}
+
 static int take_step(void) {
     static uint64_t patience;
     bool mover = weft_note_moves(&order, weft_self.boot.rank);
@@ -79,12 +89,22 @@ static int take_step(void) {
         weft_move_park();
         return WEFT_OK;
     case WEFT_STEP_LEAVE:
-        return weft_move_leave();
+        WEFT_TRY(weft_move_leave());
+        explicit_bzero(weft_self.secret, sizeof weft_self.secret);
+        return WEFT_OK;
+    case WEFT_STEP_FREEZE:
+        return mover ? weft_keeper_freeze(helper, order.timeout) : WEFT_OK;
+    case WEFT_STEP_PACK:
+        if (mover)
+            weft_move_pack();
+        packed = mover;
+        return WEFT_OK;
     case WEFT_STEP_SHIP:
         return weft_host_keep_door();
+    case WEFT_STEP_UNPACK:
+        return packed ? weft_move_unpack(order.host) : WEFT_OK;
     case WEFT_STEP_JOIN:
-        WEFT_TRY(weft_move_join(order.host));
-        return mover ? weft_server_start() : WEFT_OK;
+        return join(mover);
     case WEFT_STEP_SURVEY:
         return weft_move_survey() ?: weft_batches_relocate();
     case WEFT_STEP_RESUME:
@@ -118,6 +138,7 @@ static bool obey(void) {
 static void hear_keeper(weft_watch *watch) {
     weft_keeper_note note = {.kind = NOTHING};
     weft_keeper_hear(WEFT_PIPE_ORDERS, &note);
+    helper = gettid();
     if (note.kind == NOTHING) {
         weft_helper_unwatch(watch);
         return;
@@ -135,8 +156,8 @@ int weft_migration_start(void) {
     static weft_watch orders = {.events = EPOLLIN, .ready = hear_keeper};
     orders.descriptor = weft_pipe_descriptor(WEFT_PIPE_ORDERS);
     memcpy(weft_migration_home, weft_self.host, sizeof weft_self.host);
-    weft_keeper_note note = {.kind = WEFT_NOTE_IDENTITY};
-    memcpy(note.value, &weft_self, sizeof weft_self);
+    weft_keeper_note note = {.kind = WEFT_NOTE_IDENTITY, .serial = weft_self.job};
+    memcpy(note.host, weft_self.host, sizeof note.host);
     WEFT_TRY(weft_keeper_tell(&note));
     return weft_helper_watch(&orders);
 }

@@ -2,17 +2,7 @@
 
 #include "engine/rma.h"
 
-static struct sigaction programs_action;
-static _Atomic bool travelling; // cleared after the memory is back, which frees hold_thread
 static int failure;
-
-// The faulting instruction runs again afterwards. If the fault was a real one, it then gets the
-// program's own handler.
-static void hold_thread(int signal) {
-    (void)signal;
-    while (travelling)
-        poll(NULL, 0, 1);
-}
 
 static bool shares_memory(const weft_window *window) {
     return window->shares && window->shares->memory;
@@ -29,23 +19,19 @@ static void each_region(weft_memory_visitor *visit, weft_memory_visitor *visit_o
     }
 }
 
-static void protect(char *start, size_t bytes, uint64_t *offset) {
-    (void)offset;
-    mprotect(start, bytes, PROT_READ);
-}
-
-// Until the first rank has brought the contents, not even a read can be answered.
+// Keeps the addresses, until the first rank has brought the contents.
 static void blank(char *start, size_t bytes, uint64_t *offset) {
     (void)offset;
     if (mmap(start, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
         weft_panic("cannot let go of a shared window: %m");
 }
 
-void weft_carry_protect(void) {
-    travelling = true;
-    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = hold_thread, .sa_flags = SA_ONSTACK},
-              &programs_action);
-    each_region(protect, blank);
+// Looking for each first rank now leaves room to remember it, which weft_carry_share will need.
+void weft_carry_prepare(void) {
+    weft_memory_trim();
+    weft_list_each_of (weft_window, window, &weft_windows, member)
+        if (shares_memory(window))
+            weft_exposure_find(window, 0);
 }
 
 static void make_private(char *start, size_t bytes, uint64_t *offset) {
@@ -53,14 +39,13 @@ static void make_private(char *start, size_t bytes, uint64_t *offset) {
     if (copy == MAP_FAILED)
         weft_panic("no memory for a copy of %zu shared bytes: %m", bytes);
     weft_host_save(*offset, copy, bytes);
-    if (mprotect(copy, bytes, PROT_READ) ||
-        mremap(copy, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start) == MAP_FAILED)
+    if (mremap(copy, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start) == MAP_FAILED)
         weft_panic("cannot make %zu shared bytes private: %m", bytes);
     weft_host_release(*offset, bytes);
 }
 
 void weft_carry_out(void) {
-    each_region(make_private, NULL);
+    each_region(make_private, blank);
 }
 
 static void make_shared(char *start, size_t bytes, uint64_t *offset) {
@@ -90,7 +75,5 @@ int weft_carry_share(void) {
         WEFT_TRY(weft_host_map(shares->offset, shares->bytes, (void **)&shares->memory));
         weft_exposure_place(window);
     }
-    sigaction(SIGSEGV, &programs_action, NULL);
-    travelling = false;
     return WEFT_OK;
 }

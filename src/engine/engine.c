@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include "base/setting.h"
+#include "boot/keeper.h"
 #include "boot/service.h"
 #include "boot/spawn.h"
 #include "engine/agreement.h"
@@ -51,6 +52,8 @@ static int learn_identity(void) {
                          "WEFT_POLICY file, modules, plug-ins and other WEFT_* settings",
                          weft_self.boot.rank);
     memcpy(weft_self.secret, drawn.secret, sizeof drawn.secret);
+    if (weft_self.boot.movable)
+        WEFT_TRY(weft_keeper_take_key(0, weft_self.secret, sizeof weft_self.secret));
     weft_self.job = drawn.job;
 
     char name[sizeof weft_self.host] = "";

@@ -38,6 +38,16 @@ void weft_exposures_move(void) {
         atomic_store(&weft_host.mailbox->windows, weft_memory_offset(own, sizeof *own));
 }
 
+void weft_exposures_forget(const weft_mailbox *mailbox) {
+    for (size_t i = 0; i < known.count; i++) {
+        if (known.items[i].offset != mailbox->windows)
+            continue;
+        weft_memory_unmap((char *)known.items[i].mapped, sizeof(directory));
+        known.items[i] = known.items[--known.count];
+        return;
+    }
+}
+
 static weft_exposure *take_entry(void) {
     if (!own && !weft_memory_alloc(sizeof *own, 0, (void **)&own)) {
         own->count = 0;

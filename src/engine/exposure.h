@@ -42,6 +42,9 @@ weft_exposure *weft_exposure_find(const weft_window *window, int rank);
 // For a rank that moves: forgets other ranks' exposures, and tells them where its own now are.
 void weft_exposures_move(void);
 
+// Unmaps the list of windows of a rank that is leaving this host. No target may still point there.
+void weft_exposures_forget(const weft_mailbox *mailbox);
+
 // Shared and exclusive claims are granted in the order in which they were made.
 //
 // A guest is a shared claim made for weft_window_lock_all, which locks targets as it comes to use

@@ -126,7 +126,7 @@ void weft_move_park(void) {
         if (weft_comm_moving(window->comm))
             weft_window_unmap(window);
     if (is_mover())
-        weft_carry_protect();
+        weft_carry_prepare();
     clocks_apart = (int64_t)weft_now() - wall_clock();
 }
 
@@ -143,32 +143,45 @@ int weft_move_leave(void) {
         unlink_channel(channel);
     weft_transports_stop();
     weft_self.moves++;
+    for (int peer = 0; peer < weft_self.boot.size; peer++)
+        if (weft_peers[peer].moving && weft_peers[peer].mailbox)
+            weft_exposures_forget(weft_peers[peer].mailbox);
     WEFT_TRY(weft_peers_relocate(is_mover()));
-    if (!is_mover())
-        return WEFT_OK;
-    weft_carry_out();
-    weft_host_depart();
-    weft_progress_depart();
+    if (is_mover()) {
+        weft_host_drop_views();
+        weft_progress_depart();
+    }
     return WEFT_OK;
 }
 
-int weft_move_join(const char *host) {
-    if (!is_mover())
-        return WEFT_OK;
+void weft_move_pack(void) {
+    weft_carry_out();
+    weft_host_depart();
+}
+
+int weft_move_unpack(const char *host) {
     // Monotonic clocks start when their hosts do.
     weft_self.clock_shift += (int64_t)weft_now() - wall_clock() - clocks_apart;
     snprintf(weft_self.host, sizeof weft_self.host, "%s", host);
-    WEFT_TRY(weft_boot_put("host", host, strlen(host)));
-    WEFT_TRY(weft_peers_publish_switch());
-    WEFT_TRY(weft_progress_arrive());
     WEFT_TRY(weft_host_join());
     return weft_carry_in();
 }
 
+int weft_move_share(void) {
+    weft_host_survey();
+    return weft_carry_share();
+}
+
+int weft_move_join(void) {
+    if (!is_mover())
+        return WEFT_OK;
+    WEFT_TRY(weft_boot_put("host", weft_self.host, strlen(weft_self.host)));
+    WEFT_TRY(weft_peers_publish_switch());
+    return weft_progress_arrive();
+}
+
 int weft_move_survey(void) {
     weft_host_survey();
-    if (is_mover())
-        WEFT_TRY(weft_carry_share());
     bool published;
     return weft_switch_start(&published);
 }

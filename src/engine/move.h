@@ -20,12 +20,18 @@ bool weft_move_has_retreated(void);
 // of what it returns on all ranks is zero if nothing is on its way, and otherwise almost never.
 uint64_t weft_move_drain(uint64_t nanoseconds);
 
-// After these two, a mover holds nothing of its host.
+// After these two, the rank has no links.
 void weft_move_park(void);
 int weft_move_leave(void);
 
-// `host` is this rank's, whether or not it has changed.
-int weft_move_join(const char *host);
+// For movers alone, whose other threads must be frozen. After the first, the rank holds nothing of
+// its host. `host` is this rank's, whether or not it has changed. The third completes its shared
+// windows. All three may be left out.
+void weft_move_pack(void);
+int weft_move_unpack(const char *host);
+int weft_move_share(void);
+
+int weft_move_join(void);
 int weft_move_survey(void);
 
 // Ends the move. Up to weft_move_park, it may come in place of any step.

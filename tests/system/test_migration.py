@@ -8,6 +8,8 @@ import os
 import random
 import re
 import shutil
+import signal
+import struct
 from pathlib import Path
 
 import pytest
@@ -48,6 +50,11 @@ class Job:
     def hosts(self):
         return [rank["host"] for rank in self.status()["ranks"]]
 
+    def stop(self):
+        (self.folder / "stop").touch()
+        errors = self.process.communicate()[1]
+        assert (self.process.returncode, errors) == (0, "")
+
     def finish(self, hosts, moves, text="", network="tcp"):
         """Checks the program's own view of where it has come to be."""
         (self.folder / "stop").touch()
@@ -68,13 +75,13 @@ class Job:
 def launch(start, run, cluster, program, criu, tmp_path):
     started = []
 
-    def launch_job(hosts, *mode, settings=(), within=(), timeout=120):
+    def launch_job(hosts, *mode, settings=(), within=(), timeout=120, name="wander"):
         wrapper = tmp_path / "criu"
         wrapper.write_text(FAULTY_CRIU.format(folder=tmp_path, criu=criu))
         wrapper.chmod(0o755)
-        words = ["env", "WEFT_MIGRATE=1", f"WEFT_CRIU={wrapper}", *settings]
+        words = ["env", "WEFT_MIGRATE=1", "WEFT_JOB=wander", f"WEFT_CRIU={wrapper}", *settings]
         words += ["mpiexec", "-n", len(hosts), "-hosts", ",".join(hosts), *within]
-        process = start(*cluster, *words, program("wander"), tmp_path, *mode, timeout=timeout)
+        process = start(*cluster, *words, program(name), tmp_path, *mode, timeout=timeout)
         started.append(process)
         return Job(process, tmp_path, lambda *w, **o: run(*cluster, "weft", *w, **o))
 
@@ -276,7 +283,7 @@ def test_a_failure_at_any_step_leaves_the_job_where_it_was(launch, run, cluster,
         refused("1,2", "h2", reason)
         (job.folder / verb).unlink()
     (job.folder / "dump").write_text("ip -n leaf1 link set to-h6 down")
-    refused(1, "h6", "on host h6", "--timeout", 2)
+    refused(1, "h6", "host h6", "--timeout", 2)
     (job.folder / "dump").unlink()
     assert job.hosts() == hosts
     job.move(1, "h1")
@@ -348,3 +355,257 @@ def test_a_rank_moves_during_a_paced_batch(run, cluster, program, criu, to):
     settings = ["WEFT_MIGRATE=1", "WEFT_BATCH=local", "WEFT_BANDWIDTH=2Mbit", "WEFT_PROTOCOL=eager"]
     job = ["mpiexec", "-n", 2, "-hosts", "h0,h1", program("move_in_batch"), to]
     run(*cluster, "env", *settings, "timeout", 50, *job)
+
+
+def processes(run, cluster, *pattern):
+    """Those of the testbed that pgrep finds, by their ids there."""
+    return [int(word) for word in run(*cluster, "pgrep", *pattern, status=None).stdout.split()]
+
+
+def on_host(run, cluster, host):
+    return run(*cluster, "ip", "netns", "pids", host).stdout.split()
+
+
+def process_of(run, cluster, rank, *pattern):
+    def variables(process):
+        return run(*cluster, "cat", f"/proc/{process}/environ").stdout.split("\0")
+
+    return next(p for p in processes(run, cluster, *pattern) if f"PMI_RANK={rank}" in variables(p))
+
+
+def test_no_thread_handler_or_system_call_notices(launch, criu, tmp_path):
+    """The other hosts have been up for a day longer, which is past every thread's deadline."""
+    rsh = tmp_path / "rsh"
+    rsh.write_text('#!/bin/sh\nexec unshare --time --monotonic=86400 --fork /run/rsh "$@"\n')
+    rsh.chmod(0o755)
+    job = launch(["h0", "h0", "h0"], name="bystander", settings=[f"WEFT_RSH={rsh}"])
+    job.move(2, "h1", timeout=30)
+    job.move("0-1", "h1", timeout=30)
+    for verb in ("dump", "restore"):
+        (job.folder / verb).write_text(f'"{criu}" "$@"; exit 1')
+        job.move("0-2", "h2", status=1, timeout=30)
+        (job.folder / verb).unlink()
+    job.move("0-2", "h2", timeout=30)
+    job.stop()
+
+
+def test_a_rank_is_not_parted_from_what_it_shares(launch, run, cluster):
+    job = launch(["h0", "h0"], name="sharer")
+
+    def take_up(line):
+        job.process.stdin.write(line + "\n")
+        job.process.stdin.flush()
+        assert job.process.stdout.readline() == "done\n"
+
+    def refused(line, reason, ranks=1):
+        take_up(line)
+        assert reason in job.move(ranks, "h1", status=1).stderr
+
+    scratch = job.folder / "scratch"
+    refused("scratch shared unlinked", f"shares {scratch} (deleted)")
+    refused("scratch shared unlinked", f"shares {scratch} (deleted)", "0-1")
+    refused("scratch shared unlinked mapped", f"shares {scratch} (deleted)")
+    refused("/dev/shm/posix shared unlinked mapped", "shares /dev/shm/posix (deleted)")
+    refused("memfd shared", "shares /memfd:data")
+    refused("pipe shared", "shares pipe:")
+    refused("fifo shared", f"shares {job.folder}/fifo")
+    refused("sysv", "System V shared memory")
+    refused("scratch locked", f"lock on {scratch}")
+    refused("/dev/shm/local shared mapped", "/dev/shm/local open, which that host cannot find")
+    run(*cluster, "/run/rsh", "h1", "truncate --size=4096 /dev/shm/local")
+    refused("/dev/shm/local", "/dev/shm/local open, which is another file")
+
+    # These are the rank's alone, or have a name that leads to them on every host.
+    lines = ["scratch shared", "scratch unlinked locked", "/dev/shm/own unlinked", "memfd", "pipe"]
+    for number, line in enumerate(lines):
+        take_up(line)
+        job.move(1, f"h{1 + number % 2}")
+
+    # A rank that has moved still sees the processes outside its namespace.
+    take_up("/dev/shm/late")
+    holder = "exec 3<>/dev/shm/late; rm /dev/shm/late; weft migrate wander --rank 1 --to h3"
+    errors = run(*cluster, "/run/rsh", "h1", holder, status=1).stderr
+    assert "shares /dev/shm/late (deleted)" in errors
+    job.stop()
+
+
+def test_the_time_out_bounds_a_step_that_stalls(launch, run, cluster, eventually):
+    job = launch(["h0", "h0"])
+    for verb, reason in [
+        ("--version", "did not answer in time"),
+        ("dump", "did not finish in time"),
+        ("restore", "not restored in time"),
+    ]:
+        (job.folder / verb).write_text(f'touch "{job.folder}/stalled"; sleep 777')
+        timeout = 1
+        while not (job.folder / "stalled").exists():  # a loaded machine may not get that far
+            errors = job.move(1, "h1", "--timeout", timeout, status=1, timeout=30).stderr
+            timeout *= 2
+        assert reason in errors and "The job goes on where it was" in errors
+        eventually(lambda: not on_host(run, cluster, "h1"))
+        eventually(lambda: not processes(run, cluster, "--full", "^sleep 777"))
+        for name in (verb, "stalled"):
+            (job.folder / name).unlink()
+    assert not run(*cluster, "sh", "-c", "ls /run/disk/*/run | grep weft-image", status=1).stdout
+    job.move(1, "h1")
+    job.finish(["h0", "h1"], 1)
+
+
+def test_an_interrupted_command_says_what_happened(launch, start, run, cluster, eventually):
+    job = launch(["h0", "h0", "h1"])
+    reached, release = job.folder / "reached", job.folder / "release"
+    command = ["weft", "migrate", "wander", "--rank", 2, "--to", "h2"]
+
+    def interrupt(number, victim="^weft migrate"):
+        (process,) = processes(run, cluster, "--full", victim)
+        run(*cluster, "kill", f"-{int(number)}", process)
+
+    def has_asked():
+        return on_host(run, cluster, "h2")
+
+    for verb, number, victim in [
+        ("--version", signal.SIGINT, "^weft migrate"),
+        ("dump", signal.SIGTERM, "^weft migrate"),
+        ("restore", signal.SIGHUP, "^weft migrate"),
+        ("restore", signal.SIGKILL, "weft relay keeper"),
+        ("restore", signal.SIGKILL, "^weft migrate"),
+    ]:
+        stall = f'touch "{reached}"; until [ -e "{release}" ]; do sleep 0.01; done'
+        (job.folder / verb).write_text(stall)
+        process = start(*cluster, "env", "--default-signal", *command)
+        eventually(reached.exists, 30)
+        interrupt(number, victim)
+        if verb == "dump":  # which is left to finish; the restore must not win the race
+            (job.folder / "restore").write_text("sleep 777")
+            release.touch()
+        errors = process.communicate(timeout=30)[1]
+        if (number, victim) != (signal.SIGKILL, "^weft migrate"):
+            assert process.returncode == 1
+            assert "interrupted or cut off. The job goes on where it was" in errors
+        eventually(lambda: not has_asked())
+        for path in (job.folder / verb, job.folder / "restore", reached, release):
+            path.unlink(missing_ok=True)
+
+    # While a rank makes no MPI call.
+    (job.folder / "pause").touch()
+    process = start(*cluster, *command)
+    eventually(has_asked, 30)
+    interrupt(signal.SIGTERM)
+    assert "The job goes on where it was" in process.communicate(timeout=30)[1]
+    (job.folder / "pause").unlink()
+    assert job.hosts() == ["h0", "h0", "h1"]
+
+    # Too late: a stopped rank holds the move up after its commit, which ends the old copy.
+    stayer, old = (process_of(run, cluster, rank, "--exact", "wander") for rank in (1, 2))
+    (job.folder / "restore").write_text(f'touch "{reached}"; until [ -e "{release}" ]; do :; done')
+    process = start(*cluster, *command)
+    eventually(reached.exists, 30)
+    run(*cluster, "kill", "-STOP", stayer)
+    release.touch()
+    eventually(lambda: old not in processes(run, cluster, "--exact", "wander"), 30)
+    interrupt(signal.SIGTERM)
+    run(*cluster, "kill", "-CONT", stayer)
+    assert "pause" in process.communicate(timeout=30)[0] and process.returncode == 0
+    job.finish(["h0", "h0", "h2"], 1)
+
+
+def test_a_command_does_not_wait_for_a_stopped_keeper(launch, run, cluster):
+    job = launch(["h0", "h0"])
+    keeper = process_of(run, cluster, 1, "--full", "weft keep")
+    run(*cluster, "kill", "-STOP", keeper)
+    errors = job.move(0, "h1", "--timeout", 2, status=1, timeout=30).stderr
+    run(*cluster, "kill", "-CONT", keeper)
+    assert "the job goes on where it was" in errors.lower()
+    job.move(1, "h2")
+    job.finish(["h0", "h2"], 1)
+
+
+def encodings(secret):
+    """Its 8-byte words as memory holds them, and as CRIU writes registers of 64 and 32 bits."""
+
+    def varint(number):
+        return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+    for (word,) in struct.iter_unpack("<Q", secret):
+        yield re.escape(struct.pack("<Q", word))
+        yield re.escape(varint(word))
+        yield re.escape(varint(word % 2**32)) + b".{0,2}" + re.escape(varint(word >> 32))
+
+
+# Prints the start of a process's weft_self, given that symbol's place in libweft.
+READ_IDENTITY = """import sys
+process, place = sys.argv[1], int(sys.argv[2], 16)
+first = next(line for line in open(f"/proc/{process}/maps") if "/libweft." in line)
+with open(f"/proc/{process}/mem", "rb", 0) as memory:
+    memory.seek(int(first.split("-")[0], 16) + place)
+    print(memory.read(128).hex())"""
+
+
+@pytest.mark.parametrize("transport", ["tcp", "udp"])
+def test_an_image_holds_no_secret(launch, run, cluster, build, criu, transport):
+    job = launch(["h0", "h1"], name="sharer", settings=[f"WEFT_TRANSPORT={transport}"])
+    symbols = run("nm", next((build / "lib").rglob("libweft.so*"))).stdout
+    place = re.search(r"(\w+) \w weft_self\n", symbols)[1]
+    name = struct.pack("<Q", int(json.loads(job.weft("ps", "--json").stdout)["jobs"][0]["id"], 16))
+
+    def secrets(*pattern):
+        """The secret comes just before the job's id."""
+        for process in processes(run, cluster, *pattern):
+            text = run(*cluster, "python3", "-S", "-c", READ_IDENTITY, process, place).stdout
+            before, found, _ = bytes.fromhex(text).partition(name)
+            if found:
+                yield before[-32:]
+
+    (secret,) = set(secrets("--full", "weft keep"))
+    keys = set(secrets("--exact", "sharer"))
+    copy = f'cat "${{2#*=}}"/* >>"{job.folder}/images"'
+    (job.folder / "dump").write_text(f'"{criu}" "$@" && {copy}; exit')
+    for ranks, host in [("0-1", "h2"), ("0", "h3")]:
+        job.move(ranks, host)
+        keys |= set(secrets("--exact", "sharer"))
+    assert len(keys | {secret}) == 4  # the ranks get another key at each move
+    images = (job.folder / "images").read_bytes()
+    assert name in images
+    for pattern in encodings(secret + b"".join(keys)):
+        assert not re.search(pattern, images, re.DOTALL)
+    job.stop()
+
+
+def test_moves_leak_nothing(launch, run, cluster, eventually):
+    job = launch(["h0", "h0", "h0"], name="bystander")
+    stayer = process_of(run, cluster, 0, "--exact", "bystander")
+    each = "for p in $(pgrep --exact 'bystander|weft'); do {}; done"
+
+    def numbers(script, base=10):
+        words = run(*cluster, "sh", "-c", script, status=None).stdout.split()
+        return [int(word, base) for word in words]
+
+    def usage():
+        offsets = numbers(f"awk '/memfd:weft/ {{print $3}}' /proc/{stayer}/maps", 16)
+        host_file = f"$(find /proc/{stayer}/fd -lname '/memfd:weft *')"
+        resident = numbers(each.format("awk '/^RssAnon/ {print $2}' /proc/$p/status"))
+        return {
+            "threads": len(numbers(each.format("ls /proc/$p/task"))),
+            "descriptors": len(numbers(each.format("ls /proc/$p/fd"))),
+            "mappings": len(offsets),
+            "private KiB": sum(resident),
+            "file KiB": numbers(f"stat -Lc %b {host_file}")[0] // 2,
+            "furthest MiB": max(offsets) >> 20,
+        }
+
+    def there_and_back(rounds):
+        for host in ["h1", "h0"] * rounds:
+            job.move(2, host)
+
+    there_and_back(2)
+    before = usage()
+    there_and_back(4)
+    slack = {"mappings": 2, "private KiB": 1024, "file KiB": 256, "furthest MiB": 12}
+
+    def is_flat():
+        now = usage()
+        print(before, now)
+        return all(now[kind] <= before[kind] + slack.get(kind, 0) for kind in now)
+
+    eventually(is_flat)
+    job.stop()

@@ -9,11 +9,10 @@ static weft_greeter caller, callee;
 static int proofs, failures;
 static bool same_key;
 
-static bool find_key(const weft_greeter *greeter, const weft_greeting *words,
-                     uint8_t key[WEFT_SIPHASH_BYTES]) {
+static const uint8_t *find_key(const weft_greeter *greeter, const weft_greeting *words,
+                               uint8_t room[WEFT_SIPHASH_BYTES]) {
     (void)words;
-    memset(key, greeter == &caller || same_key ? 1 : 2, WEFT_SIPHASH_BYTES);
-    return true;
+    return memset(room, greeter == &caller || same_key ? 1 : 2, WEFT_SIPHASH_BYTES);
 }
 
 static void on_proved(weft_handshake *shake) {

@@ -51,7 +51,25 @@ static int get(weft_keeper_note *note) {
     return failure;
 }
 
+// The job's secret is the start of a value that rank 0 publishes. The keepers put their own there,
+// and keep it from the ranks, whose memory travels in the clear.
+static int exchange_secret(weft_keeper_note *note) {
+    if (note->kind == WEFT_NOTE_GET) {
+        WEFT_TRY(get(note));
+    } else {
+        if (getentropy(note->value, WEFT_SECRET_BYTES))
+            return weft_fail(WEFT_ERR_SYSTEM, "cannot draw the job's secret: %m");
+        WEFT_TRY(weft_boot_put(note->key, note->value, note->bytes));
+    }
+    memcpy(weft_self.secret, note->value, WEFT_SECRET_BYTES);
+    memset(note->value, 0, WEFT_SECRET_BYTES);
+    weft_keeper_send(WEFT_LINK_SECRET, weft_self.secret, WEFT_SECRET_BYTES);
+    return WEFT_OK;
+}
+
 static int serve(weft_keeper_note *note) {
+    if (!strcmp(note->key, "secret"))
+        return exchange_secret(note);
     switch (note->kind) {
     case WEFT_NOTE_START:
         return start(note);
@@ -72,7 +90,7 @@ static int serve(weft_keeper_note *note) {
         weft_boot_finish();
         return WEFT_OK;
     default:
-        return weft_self.boot.rank ? ask_keeper(0, note) : weft_leader_move(note);
+        return weft_self.boot.rank ? ask_keeper(0, note) : weft_reception_move(note);
     }
 }
 
@@ -93,6 +111,8 @@ static void serve_caller(int link) {
         return;
     if (note.kind == WEFT_NOTE_WARDEN) {
         weft_shipping_welcome(link, &note);
+    } else if (note.kind == WEFT_NOTE_CALL_OFF) {
+        weft_steps_call_off(note.move);
     } else if (note.kind >= WEFT_STEP_PREPARE) {
         weft_steps_serve(link, &note);
     } else if (note.kind == WEFT_NOTE_GET || note.kind == WEFT_NOTE_MOVE) {
@@ -102,16 +122,13 @@ static void serve_caller(int link) {
 }
 
 static void learn_identity(const weft_keeper_note *note) {
-    weft_identity identity;
-    memcpy(&identity, note->value, sizeof identity);
-    memcpy(weft_self.secret, identity.secret, sizeof identity.secret);
-    memcpy(weft_self.host, identity.host, sizeof identity.host);
-    weft_self.job = identity.job;
+    memcpy(weft_self.host, note->host, sizeof weft_self.host);
+    weft_self.job = note->serial;
     door.admit = weft_link_admit;
     door.serve = serve_caller;
     weft_keeper_open_door(&door);
     if (!weft_self.boot.rank)
-        weft_leader_open_door();
+        weft_reception_open_door();
 }
 
 void weft_directory_serve(const weft_keeper_note *request) {

@@ -57,26 +57,43 @@ static _Noreturn void become_criu(const char *verb, const weft_keeper_note *imag
     _exit(127);
 }
 
-// A dump has an image, and a restore has pipes too.
-static int run(const char *verb, weft_keeper_note *image, const int *pipes) {
+// Kills the child and fails, if the deadline passes or the other end of `link` hangs up.
+static int await_criu(pid_t child, int link, uint64_t deadline, int *status) {
+    while (!waitpid(child, status, WNOHANG)) {
+        bool abandoned = poll(&(struct pollfd){link, POLLRDHUP, 0}, 1, 1) > 0;
+        if (abandoned || !weft_milliseconds_until(deadline)) {
+            kill(child, SIGKILL); // which may not have made its group yet
+            kill(-child, SIGKILL);
+            waitpid(child, NULL, 0);
+            return weft_fail(WEFT_ERR_SYSTEM, "CRIU did not finish in time (--timeout)");
+        }
+    }
+    return WEFT_OK;
+}
+
+// A dump has an image, and a restore has pipes too. `link` may be -1, and `deadline` 0.
+static int run(const char *verb, weft_keeper_note *image, const int *pipes, int link,
+               uint64_t deadline) {
     uint64_t start = weft_now();
     int log = memfd_create("log", MFD_CLOEXEC), status = 1;
     pid_t child = weft_fork_afresh(-1, log);
     if (!child)
         become_criu(verb, image, pipes);
-    if (child < 0 || waitpid(child, &status, 0) != child || status)
+    int failure = child < 0 ? WEFT_OK : await_criu(child, link, deadline, &status);
+    if (!failure && status)
         return fail_with_log(log, verb);
     close(log);
+    WEFT_TRY(failure);
     if (image)
         *(pipes ? &image->restore_seconds : &image->dump_seconds) =
             (double)(weft_now() - start) / 1e9;
     return WEFT_OK;
 }
 
-int weft_image_check_host(void) {
+int weft_image_check_host(int link) {
     if (geteuid())
         return weft_fail(WEFT_ERR_SYSTEM, "only a job that runs as root can move");
-    return run("--version", NULL, NULL);
+    return run("--version", NULL, NULL, link, 0);
 }
 
 static int make_folder(void) {
@@ -106,28 +123,35 @@ void weft_image_discard(void) {
     rmdir(folder);
 }
 
-static bool send_file(int link, const char *name, off_t bytes) {
+static bool send_file(int link, const char *name, off_t bytes, uint64_t deadline) {
     bool sent = weft_link_send(link, WEFT_LINK_FILE, name, strlen(name));
-    for (off_t at = 0; sent && at < bytes;) {
+    for (off_t at = 0; sent && at < bytes && weft_now() < deadline;) {
         off_t end = WEFT_MIN(at + WEFT_LINK_ROOM, bytes);
         weft_link_header header = {WEFT_LINK_PIECE, (uint32_t)(end - at)};
         sent = send(link, &header, sizeof header, MSG_MORE) == sizeof header;
         while (sent && at < end)
             sent = sendfile(link, file, &at, (size_t)(end - at)) > 0;
     }
-    return sent;
+    return sent && weft_now() < deadline;
 }
 
 int weft_image_dump(weft_keeper_note *image, int link) {
     WEFT_TRY(make_folder());
-    WEFT_TRY(run("dump", image, NULL));
+    uint64_t deadline = weft_deadline(WEFT_MAX(image->timeout, WEFT_LEAST_DUMP_SECONDS));
+    return run("dump", image, NULL, link, deadline);
+}
+
+int weft_image_send(weft_keeper_note *image, int link, uint64_t deadline) {
     rewinddir(files);
     for (struct dirent *each; (each = readdir(files)); close_file()) {
         struct stat status;
         file = openat(dirfd(files), each->d_name, O_RDONLY | O_CLOEXEC);
-        if (fstat(file, &status) ||
-            (S_ISREG(status.st_mode) && !send_file(link, each->d_name, status.st_size)))
-            return weft_fail(WEFT_ERR_SYSTEM, "cannot send the image: %m");
+        if (fstat(file, &status))
+            return weft_fail(WEFT_ERR_SYSTEM, "cannot read the image: %m");
+        if (S_ISREG(status.st_mode) && !send_file(link, each->d_name, status.st_size, deadline))
+            return weft_fail(WEFT_ERR_SYSTEM,
+                             "its image did not get to host %s within %g s (--timeout)",
+                             image->host, image->timeout);
         image->image_bytes += (double)status.st_size;
     }
     return WEFT_OK;
@@ -147,13 +171,13 @@ int weft_image_receive(const weft_link_frame *frame) {
     return WEFT_OK;
 }
 
-int weft_image_restore(weft_keeper_note *image, const int pipes[WEFT_PIPES]) {
+int weft_image_restore(weft_keeper_note *image, const int pipes[WEFT_PIPES], int link) {
     close_file();
-    return run("restore", image, pipes);
+    return run("restore", image, pipes, link, 0);
 }
 
 int weft_image_try(void) {
-    WEFT_TRY(weft_image_check_host());
+    WEFT_TRY(weft_image_check_host(-1));
     int ready[2]; // closed by the exec
     pid_t child = pipe2(ready, O_CLOEXEC) ? -1 : fork();
     if (child < 0)
@@ -167,7 +191,7 @@ int weft_image_try(void) {
     close(ready[1]);
     weft_read_all(ready[0], &(char){0}, 1);
     close(ready[0]);
-    int failure = make_folder() ?: run("dump", &(weft_keeper_note){.number = child}, NULL);
+    int failure = make_folder() ?: run("dump", &(weft_keeper_note){.number = child}, NULL, -1, 0);
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
     weft_image_discard();

@@ -4,7 +4,8 @@
 //   directory.c  the launcher's calls, and the other keepers' questions
 //   steps.c      takes each step of a move, and passes it down a tree of keepers
 //   shipping.c   the steps that copy this keeper's own rank
-//   leader.c     the first keeper: orders the steps, one move at a time, for `weft` or a rank
+//   leader.c     the first keeper: orders the steps, one move at a time
+//   reception.c  the first keeper: takes requests for moves, and says what has come of them
 //
 // A keeper alone decides which copy of its rank lives, so there are never two. Each job here has a
 // thread, which blocks.
@@ -15,11 +16,14 @@
 
 #include "cli/keeper/link.h"
 
+// CRIU could harm a process if it were killed while it takes hold of it, so a dump gets some time.
+enum { WEFT_LOOK_MS = 5, WEFT_LEAST_DUMP_SECONDS = 2 };
+
 _Noreturn void weft_keeper_run(char **command);
 
 // The first starts the rank. The second takes it over, in a new namespace for process ids.
 _Noreturn void weft_warden_start(int link, char **command);
-_Noreturn void weft_warden_adopt(int link, uint64_t serial);
+_Noreturn void weft_warden_adopt(int link, const weft_invitation *invitation);
 
 // As fork, for a child that is to run another program: in a session of its own, with default
 // signals, and with no descriptors but `input` (or -1 for this process's) and `output`.
@@ -60,8 +64,17 @@ void weft_steps_end(void);
 int weft_steps_take(weft_keeper_note *note);
 void weft_steps_serve(int parent, weft_keeper_note *note);
 
-// The rank has answered a step, or its warden has for it. Only a step that can be abandoned has a
-// deadline.
+// Ends the waits of a move that will not be committed, here and in all the keepers below.
+void weft_steps_call_off(uint64_t move);
+
+// Fails if the step's move has been called off. Whoever waits asks every WEFT_LOOK_MS.
+int weft_steps_check(const weft_keeper_note *note);
+
+// How much longer than its time-out a step may take to come back to this keeper.
+double weft_steps_grace(void);
+
+// The rank has answered a step, or its warden has for it. The deadline may be 0, for none; a wait
+// that has one also ends if the move is called off.
 void weft_steps_done(const weft_keeper_note *done);
 int weft_steps_await(weft_keeper_note *note, uint64_t deadline);
 
@@ -69,6 +82,18 @@ int weft_steps_await(weft_keeper_note *note, uint64_t deadline);
 void weft_shipping_welcome(int link, const weft_keeper_note *hello);
 int weft_shipping_step(weft_keeper_note *note);
 
-// Makes a move, and leaves its figures in the note.
-int weft_leader_move(weft_keeper_note *note);
-void weft_leader_open_door(void);
+// Whichever leaves UNDECIDED first holds, so a move is either made on all ranks or on none.
+typedef enum { WEFT_UNDECIDED, WEFT_COMMITTED, WEFT_CALLED_OFF } weft_decision;
+
+typedef struct {
+    weft_keeper_note note; // the request, and in the end its failure or its figures
+    _Atomic weft_decision decision;
+    _Atomic uint64_t due; // of the present step; if that passes, a rank or keeper is stuck
+} weft_move;
+
+// Makes a move, between weft_steps_begin and weft_steps_end.
+int weft_leader_move(weft_move *move);
+
+// Makes the move that a rank has asked for.
+int weft_reception_move(weft_keeper_note *note);
+void weft_reception_open_door(void);

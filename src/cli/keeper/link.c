@@ -41,11 +41,6 @@ void weft_link_patience(int link, double seconds) {
     setsockopt(link, SOL_SOCKET, SO_RCVTIMEO, &span, sizeof span);
 }
 
-void weft_link_deadline(int link, double seconds) {
-    int milliseconds = (int)WEFT_MIN(seconds * 1e3, INT_MAX);
-    setsockopt(link, IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds);
-}
-
 static void tune(int link) {
     static const int options[][3] = {{IPPROTO_TCP, TCP_NODELAY, 1},
                                      {SOL_SOCKET, SO_KEEPALIVE, 1},

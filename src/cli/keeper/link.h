@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "boot/keeper.h"
+#include "cli/keeper/clocks.h"
 #include "engine/engine.h"
 #include "modules/transport/net/address.h"
 
@@ -13,6 +14,7 @@ enum {
     WEFT_LINK_NOTE = WEFT_PIPES,
 
     // To a warden. Hanging up kills its copy of the rank.
+    WEFT_LINK_SECRET, // the job's, and only to the first warden, which is on the keeper's host
     WEFT_LINK_SIGNAL,
     WEFT_LINK_DUMP,     // a note: stop the rank, and send its image
     WEFT_LINK_CONTINUE, // let the stopped rank run
@@ -23,7 +25,8 @@ enum {
 
     // An image, which the keeper passes from one warden to the next: its files, what the rank has
     // yet to read from each pipe, and the dump's note. The second warden sends that note back.
-    WEFT_LINK_FILE, // its name
+    WEFT_LINK_EXPECT, // a file that the rank must find again (files.h)
+    WEFT_LINK_FILE,   // its name
     WEFT_LINK_PIECE,
 };
 
@@ -51,9 +54,6 @@ int weft_link_hear(int link, weft_keeper_note *note); // leaves any failure of t
 // Makes receives fail after that many seconds of silence, or with 0 never.
 void weft_link_patience(int link, double seconds);
 
-// Ends the link if the other host takes and acknowledges nothing for that long; 0 undoes it.
-void weft_link_deadline(int link, double seconds);
-
 extern weft_addresses weft_keeper_address; // where this keeper listens
 
 // Reaches the keeper of `rank`. The secret is weft_self's.
@@ -68,5 +68,6 @@ typedef struct {
     weft_identity identity;
     weft_addresses address;
     uint64_t serial;
+    weft_clocks clocks;
     char criu[PATH_MAX]; // WEFT_CRIU, or ""
 } weft_invitation;

@@ -5,8 +5,6 @@
 #include "cli/keeper/keeper.h"
 #include "control/server.h"
 
-enum { RESTORE_SECONDS = 600 };
-
 // Whoever clears the serial number of the invitation sets the next two, and then signals `arrived`.
 static _Atomic uint64_t awaited;
 static int arrival = -1; // the link to the new warden
@@ -41,11 +39,12 @@ static pid_t start_shell(const char *host, int socket) {
 }
 
 // Until the warden dials, or the remote shell ends. Then its last line is the likely reason.
-static int await_warden(int output, pid_t shell, double seconds) {
+static int await_warden(int output, pid_t shell, const weft_keeper_note *note) {
     char said[1024] = "", *last = said;
-    for (uint64_t end = weft_deadline(seconds); weft_now() < end;) {
+    for (uint64_t end = weft_deadline(note->timeout);
+         weft_now() < end && !weft_steps_check(note);) {
         struct pollfd either[] = {{arrived, POLLIN, 0}, {output, POLLIN, 0}};
-        poll(either, 2, weft_milliseconds_until(end));
+        poll(either, 2, WEFT_LOOK_MS);
         if (either[0].revents)
             return WEFT_OK;
         ssize_t got = either[1].revents ? read(output, said, sizeof said - 1) : 0;
@@ -63,9 +62,23 @@ static int await_warden(int output, pid_t shell, double seconds) {
     return weft_fail(WEFT_ERR_SYSTEM, "it did not answer in time");
 }
 
+// Takes the new warden's next note, or fails with the words `late`.
+static int await_arrival(weft_keeper_note *note, uint64_t deadline, const char *late) {
+    while (poll(&(struct pollfd){arrival, POLLIN, 0}, 1, WEFT_LOOK_MS) < 1) {
+        WEFT_TRY(weft_steps_check(note));
+        if (weft_now() >= deadline)
+            return weft_fail(WEFT_ERR_SYSTEM, "%s (--timeout)", late);
+    }
+    weft_link_patience(arrival, note->timeout);
+    WEFT_TRY(weft_link_hear(arrival, note));
+    weft_link_patience(arrival, 0);
+    return weft_note_failure(note);
+}
+
 static int invite(const weft_keeper_note *note) {
     weft_invitation invitation = {WEFT_VERSION, weft_self, weft_keeper_address,
-                                  .serial = note->serial};
+                                  .serial = note->serial, .clocks = weft_clocks_read()};
+    uint64_t deadline = weft_deadline(note->timeout);
     snprintf(invitation.criu, sizeof invitation.criu, "%s", weft_setting("WEFT_CRIU", ""));
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
@@ -77,20 +90,13 @@ static int invite(const weft_keeper_note *note) {
     pid_t shell = start_shell(note->host, ends[1]);
     close(ends[1]);
     int failure = shell < 0 ? weft_fail(WEFT_ERR_SYSTEM, "cannot start a process: %m")
-                            : await_warden(ends[0], shell, note->timeout);
+                            : await_warden(ends[0], shell, note);
     if (!atomic_exchange(&awaited, 0))
         eventfd_read(arrived, &(eventfd_t){0});
     close(arrived);
     close(ends[0]);
-    return failure ?: weft_note_failure(&greeting);
-}
-
-static int await_restore(weft_keeper_note *note) {
-    weft_link_patience(arrival, RESTORE_SECONDS);
-    WEFT_TRY(weft_link_hear(arrival, note));
-    weft_link_patience(arrival, 0);
-    weft_link_deadline(arrival, 0);
-    return weft_note_failure(note);
+    weft_keeper_note ready = *note;
+    return failure ?: await_arrival(&ready, deadline, "it did not answer in time");
 }
 
 static int blame(const char *host, int failure) {
@@ -99,16 +105,27 @@ static int blame(const char *host, int failure) {
                    : WEFT_OK;
 }
 
+// The old warden is always heard out, since the rank cannot go on without it. It keeps the time-out
+// too, and once the link to the new one is cut, nothing holds it up.
+static int ship(weft_keeper_note *note) {
+    shipped = true;
+    weft_keeper_ship(arrival, note);
+    int late = weft_steps_await(note, weft_deadline(note->timeout));
+    WEFT_SCOPED char *reason = weft_copy_text(weft_error_text());
+    if (late)
+        shutdown(arrival, SHUT_RDWR);
+    WEFT_TRY(blame(weft_self.host, weft_steps_await(note, 0)));
+    if (late)
+        return blame(note->host, weft_fail(late, "%s", reason));
+    uint64_t deadline = weft_deadline(note->timeout);
+    return blame(note->host, await_arrival(note, deadline, "it was not restored in time"));
+}
+
 int weft_shipping_step(weft_keeper_note *note) {
     if (note->kind == WEFT_STEP_PREPARE)
         return blame(note->host, invite(note));
-    if (note->kind == WEFT_STEP_SHIP) {
-        shipped = true;
-        weft_link_deadline(arrival, WEFT_MAX(note->timeout, 1));
-        weft_keeper_ship(arrival, note);
-        WEFT_TRY(blame(weft_self.host, weft_steps_await(note, 0)));
-        return blame(note->host, await_restore(note));
-    }
+    if (note->kind == WEFT_STEP_SHIP)
+        return ship(note);
     if (note->kind == WEFT_STEP_COMMIT) {
         weft_keeper_settle(arrival);
         memcpy(weft_self.host, greeting.host, sizeof weft_self.host);

@@ -1,7 +1,9 @@
-#include <glob.h>
 #include <sys/mount.h>
 #include <sys/signalfd.h>
 
+#include "base/siphash.h"
+#include "cli/keeper/files.h"
+#include "cli/keeper/freezer.h"
 #include "cli/keeper/image.h"
 #include "cli/keeper/keeper.h"
 
@@ -9,33 +11,16 @@
 static int ours[WEFT_PIPES], theirs[WEFT_PIPES], link_to_keeper;
 static pid_t rank; // 0 until it is here
 static weft_link_frame frame;
-static bool input_pending; // the keeper waits to hear that the rank has read it
+static weft_keeper_note freeze; // the latest request for one
+static bool input_pending;      // the keeper waits to hear that the rank has read it
 
 static bool is_from_rank(int pipe) {
     return pipe >= WEFT_PIPE_OUTPUT && pipe <= WEFT_PIPE_REQUESTS;
 }
 
-// CRIU stops all of a rank's processes, whatever their groups. Children go first, since the death
-// of a parent would wake them.
-static void signal_descendants(pid_t parent, int number) {
-    WEFT_SCOPED char *pattern = weft_format("/proc/%d/task/*/children", parent);
-    glob_t lists = {0};
-    glob(pattern, GLOB_NOSORT, NULL, &lists);
-    for (size_t i = 0; i < lists.gl_pathc; i++) {
-        WEFT_SCOPED char *list = NULL;
-        weft_read_text(lists.gl_pathv[i], 1, &list);
-        char *rest = list;
-        for (pid_t child; list && (child = (pid_t)strtol(rest, &rest, 10)) > 1;) {
-            signal_descendants(child, number);
-            kill(child, number);
-        }
-    }
-    globfree(&lists);
-}
-
 static _Noreturn void quit(void) {
     if (rank > 1) {
-        signal_descendants(getpid(), SIGKILL);
+        weft_descendants_signal(SIGKILL);
         kill(-rank, SIGKILL);
     }
     weft_image_discard();
@@ -69,13 +54,41 @@ static bool is_readable(int descriptor) {
     return poll(&pipe, 1, 0) == 1 && pipe.revents & POLLIN;
 }
 
+static void give_key(uint64_t moves) {
+    uint8_t key[WEFT_SECRET_BYTES];
+    for (size_t at = 0; at < sizeof key; at += WEFT_SIPHASH_BYTES) {
+        uint64_t purpose[] = {moves, at};
+        weft_siphash(weft_self.secret, purpose, sizeof purpose, key + at);
+    }
+    weft_write_all(ours[WEFT_PIPE_WARDEN], key, sizeof key);
+}
+
+// False if the request is for the keeper.
+static bool serve_request(weft_keeper_note *note) {
+    if (note->kind == WEFT_NOTE_KEY) {
+        give_key(note->serial);
+        return true;
+    }
+    if (note->kind == WEFT_NOTE_FREEZE) {
+        freeze = *note;
+        weft_note_set_failure(note, weft_freeze(&freeze));
+    } else if (note->kind == WEFT_NOTE_THAW) {
+        weft_thaw();
+    } else {
+        return false;
+    }
+    weft_write_all(ours[WEFT_PIPE_WARDEN], note, sizeof *note);
+    return true;
+}
+
 // Sends on as much as has come through one end of a pipe, and says how much that was.
 static size_t pass_on(int pipe, int end) {
     size_t most = pipe == WEFT_PIPE_REQUESTS ? sizeof frame.note : WEFT_LINK_ROOM;
     ssize_t got = is_readable(end) ? read(end, frame.payload, most) : 0;
     if (got <= 0)
         return 0;
-    tell(pipe, frame.payload, (size_t)got);
+    if (pipe != WEFT_PIPE_REQUESTS || !serve_request(&frame.note))
+        tell(pipe, frame.payload, (size_t)got);
     return (size_t)got;
 }
 
@@ -114,9 +127,21 @@ static void send_unread(int pipe) {
         ask_for_input();
 }
 
+// A process has one tracer, so a stop signal holds the rank while CRIU has it.
+static int make_image(weft_keeper_note *image) {
+    uint64_t deadline = weft_deadline(image->timeout);
+    WEFT_TRY(weft_files_survey(link_to_keeper));
+    weft_descendants_signal(SIGSTOP);
+    weft_thaw();
+    weft_note_set_failure(image, weft_image_dump(image, link_to_keeper));
+    int refrozen = weft_freeze(&freeze);
+    return weft_note_failure(image) ?: refrozen ?: weft_image_send(image, link_to_keeper, deadline);
+}
+
 static void dump(weft_keeper_note image) {
     image.number = rank;
-    int failure = weft_image_dump(&image, link_to_keeper);
+    memcpy(image.spared, freeze.spared, sizeof image.spared);
+    int failure = make_image(&image);
     while (!failure && pass_on_all())
         continue;
     for (int pipe = 0; !failure && pipe < WEFT_PIPES; pipe++) {
@@ -129,15 +154,25 @@ static void dump(weft_keeper_note image) {
     weft_image_discard();
 }
 
+static int restore(weft_keeper_note *image) {
+    WEFT_TRY(weft_note_failure(image));
+    WEFT_TRY(weft_image_restore(image, theirs, link_to_keeper));
+    rank = image->number;
+    return weft_freeze(image);
+}
+
 // After a failure it reads on to the image's end, so that the keeper gets to hear of it.
 static void take_image(void) {
     static int failure;
+    if (frame.header.kind == WEFT_LINK_EXPECT) {
+        failure = failure ?: weft_files_expect(&frame);
+        return;
+    }
     if (frame.header.kind != WEFT_LINK_NOTE) {
         failure = failure ?: weft_image_receive(&frame);
         return;
     }
-    failure = failure ?: weft_note_failure(&frame.note) ?: weft_image_restore(&frame.note, theirs);
-    rank = failure ? 0 : frame.note.number;
+    failure = failure ?: restore(&frame.note);
     report(&frame.note, failure);
     if (failure)
         quit();
@@ -149,12 +184,14 @@ static void obey(void) {
     uint32_t kind = frame.header.kind;
     if (kind < WEFT_PIPES) {
         feed((int)kind, frame.payload, frame.header.bytes);
+    } else if (kind == WEFT_LINK_SECRET) {
+        memcpy(weft_self.secret, frame.payload, sizeof weft_self.secret);
     } else if (kind == WEFT_LINK_DUMP) {
         dump(frame.note);
     } else if (kind == WEFT_LINK_SIGNAL && rank > 1) {
         kill(-rank, frame.number);
     } else if (kind == WEFT_LINK_CONTINUE) {
-        signal_descendants(getpid(), SIGCONT);
+        weft_descendants_signal(SIGCONT);
         weft_image_discard(); // only now, so as not to lengthen the pause
     } else {
         take_image();
@@ -167,7 +204,9 @@ static void reap(int children) {
     weft_read_all(children, &signal, sizeof signal);
     int status;
     for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
-        if (ended != rank)
+        if (WIFSTOPPED(status))
+            weft_freezer_notice(ended);
+        if (ended != rank || WIFSTOPPED(status))
             continue;
         while (pass_on_all())
             continue;
@@ -231,6 +270,7 @@ void weft_warden_start(int link, char **command) {
     link_to_keeper = dup2(link, STDERR_FILENO + 1);
     fcntl(link_to_keeper, F_SETFD, FD_CLOEXEC);
     closefrom(link_to_keeper + 1);
+    weft_files_start();
     make_pipes();
     rank = fork();
     if (rank < 0)
@@ -244,9 +284,10 @@ void weft_warden_start(int link, char **command) {
 }
 
 // The rank keeps its process id, which may be taken on this host.
-static int enter_namespace(void) {
+static int enter_namespace(const weft_clocks *clocks) {
     if (unshare(CLONE_NEWPID | CLONE_NEWNS))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot make a namespace for process ids: %m");
+    weft_clocks_adopt(clocks);
     pid_t first = fork();
     if (first > 0) {
         close(link_to_keeper);
@@ -259,12 +300,14 @@ static int enter_namespace(void) {
     return WEFT_OK;
 }
 
-void weft_warden_adopt(int link, uint64_t serial) {
+void weft_warden_adopt(int link, const weft_invitation *invitation) {
     ignore_signals(NULL);
     link_to_keeper = link;
-    weft_keeper_note note = {.kind = WEFT_NOTE_WARDEN, .serial = serial};
+    weft_files_start();
+    weft_keeper_note note = {.kind = WEFT_NOTE_WARDEN, .serial = invitation->serial};
     gethostname(note.host, sizeof note.host - 1);
-    int failure = weft_image_check_host() ?: enter_namespace();
+    report(&note, WEFT_OK); // from now on the keeper can hang up, should the check stall
+    int failure = weft_image_check_host(link) ?: enter_namespace(&invitation->clocks);
     report(&note, failure);
     if (failure)
         quit();

@@ -1,5 +1,5 @@
 #include "boot/keeper.h"
-#include "cli/commands/steering/visit.h"
+#include "cli/commands/steering/move_request.h"
 #include "cli/install.h"
 
 static const char *host_of(const weft_visit *visit, size_t rank) {
@@ -15,12 +15,10 @@ static int ask_keeper(weft_visit *visit, json_t *ranks, const char *host, json_t
     WEFT_TRY(weft_option_number(visit->arguments, "timeout", 0.001, 1e9, &timeout));
     if (json_array_size(ranks) > WEFT_MOST_MOVERS)
         return weft_fail(WEFT_ERR_INPUT, "at most %d ranks move at once", WEFT_MOST_MOVERS);
-    json_auto_t *request =
-        json_pack("{sO ss sb sf}", "ranks", ranks, "host", host, "force",
-                  weft_option_given(visit->arguments, "force"), "timeout", timeout);
-    WEFT_SCOPED char *text = json_dumps(request, JSON_COMPACT);
-    return text ? weft_visit_ask_keeper(visit, text, outcome)
-                : weft_fail(WEFT_ERR_INPUT, "the host's name is not UTF-8");
+    json_auto_t *request = json_pack("{sO ss sb}", "ranks", ranks, "host", host, "force",
+                                     weft_option_given(visit->arguments, "force"));
+    return request ? weft_move_request(visit, request, timeout, outcome)
+                   : weft_fail(WEFT_ERR_INPUT, "the host's name is not UTF-8");
 }
 
 // Ranks that are on the host already are left out.
@@ -108,8 +106,9 @@ const weft_command weft_command_migrate = {
     .operands = "JOB",
     .summary = "Move running ranks to another host",
     .details = "The job must have been started with WEFT_MIGRATE=1. All of its ranks pause while\n"
-               "those move, for which each must make an MPI call within the time-out (60 s). If\n"
-               "anything fails, the job goes on where it was.",
+               "those move, for which each must make an MPI call within the time-out (60 s). The\n"
+               "copy and the restore each get that long too. If anything fails, or the command is\n"
+               "interrupted in time, the job goes on where it was.",
     .options = (const weft_option[]){{"rank", "RANKS", "those that move, such as 3 or 0,4-7"},
                                      {"to", "HOST", "where they go"},
                                      WEFT_MOVE_OPTIONS,

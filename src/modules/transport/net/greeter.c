@@ -32,9 +32,10 @@ static void fail(weft_handshake *shake, int error) {
 }
 
 static bool sign(const weft_greeter *greeter, weft_greeting *words) {
-    uint8_t key[WEFT_SIPHASH_BYTES];
+    uint8_t room[WEFT_SIPHASH_BYTES];
     words->protocol = PROTOCOL;
-    if (!greeter->find_key(greeter, words, key))
+    const uint8_t *key = greeter->find_key(greeter, words, room);
+    if (!key)
         return false;
     weft_siphash(key, words, offsetof(weft_greeting, tag), words->tag);
     return true;

@@ -39,9 +39,11 @@ typedef struct {
     uint32_t segments; // which may take the pulse of a handshake that stands still
 } weft_handshake;
 
-// False if the words, which may not yet be verified, cannot be meant for the greeter.
-typedef bool weft_key_finder(const struct weft_greeter *greeter, const weft_greeting *words,
-                             uint8_t key[WEFT_SIPHASH_BYTES]);
+// NULL if the words, which may not yet be verified, cannot be meant for the greeter. `room` is for
+// a key that is kept nowhere else: a copy of the job's secret would end up in a moved rank's image.
+typedef const uint8_t *weft_key_finder(const struct weft_greeter *greeter,
+                                       const weft_greeting *words,
+                                       uint8_t room[WEFT_SIPHASH_BYTES]);
 
 typedef struct weft_greeter {
     int set; // of watches

@@ -34,11 +34,10 @@ static bool await(struct pollfd *wanted, int count, uint64_t deadline) {
     return ready;
 }
 
-static bool find_key(const weft_greeter *greeter, const weft_greeting *words,
-                     uint8_t key[WEFT_SIPHASH_BYTES]) {
+static const uint8_t *find_key(const weft_greeter *greeter, const weft_greeting *words,
+                               uint8_t room[WEFT_SIPHASH_BYTES]) {
     (void)words;
-    memcpy(key, WEFT_CONTAINER(greeter, port, greeter)->key, WEFT_SIPHASH_BYTES);
-    return true;
+    return memcpy(room, WEFT_CONTAINER(greeter, port, greeter)->key, WEFT_SIPHASH_BYTES);
 }
 
 static void on_proved(weft_handshake *shake) {

@@ -20,16 +20,15 @@ static weft_greeter callers;
 static weft_watch listener, guest_listener;
 
 // Between jobs the key is the one on the listener's card.
-static bool find_key(const weft_greeter *greeter, const weft_greeting *words,
-                     uint8_t key[WEFT_SIPHASH_BYTES]) {
+static const uint8_t *find_key(const weft_greeter *greeter, const weft_greeting *words,
+                               uint8_t room[WEFT_SIPHASH_BYTES]) {
     int to = weft_peer_named(words->to);
     if (weft_peer_named(words->from) < 0 || (greeter == &callers && to != weft_self.boot.rank))
-        return false;
+        return NULL;
     if (words->from.job == words->to.job)
-        memcpy(key, weft_self.secret, WEFT_SIPHASH_BYTES);
-    else
-        weft_peer_guest_key(to, key);
-    return true;
+        return weft_self.secret;
+    weft_peer_guest_key(to, room);
+    return room;
 }
 
 // The soft limit on open files is raised only once it is reached, since select() relies on it.
