@@ -122,8 +122,6 @@ static int bcast(void *buffer, int64_t count, weft_type *type, int root, weft_co
 static int reduce(const void *out, void *in, int64_t count, weft_type *type, weft_op *op, int root,
                   weft_comm *comm, form how, weft_request **request) {
     weft_call call = {.kind = WEFT_REDUCE, .root = root, .op = op};
-    if (!WEFT_STRICT && out == MPI_IN_PLACE && !comm->local && root != comm->rank)
-        out = in;
     if (root >= 0)
         call.send = even(out, count, type);
     if (weft_at_root(comm, root))

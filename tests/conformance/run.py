@@ -19,6 +19,8 @@ from pathlib import Path
 from suite import Run, configure, make, read_runs
 
 EXCEPTIONS = Path(__file__).with_name("exceptions.txt")
+# In a universe that their world fills, the tests of spawning pass without trying anything.
+ROOM_TO_SPAWN = "MPIEXEC_UNIVERSE_SIZE=64"
 HARMLESS = re.compile(r"\s*(No [Ee]rrors|Test Passed)\s*|.*FORTRAN STOP.*")
 
 
@@ -101,7 +103,7 @@ def execute(suite: Path, run: Run, options: argparse.Namespace) -> tuple[str, st
                 Path(folder, neighbour.name).symlink_to(neighbour)
         try:
             done = subprocess.run(
-                ["env", *run.settings, *command, *run.arguments],
+                ["env", ROOM_TO_SPAWN, *run.settings, *command, *run.arguments],
                 cwd=folder,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,

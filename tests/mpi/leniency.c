@@ -137,8 +137,6 @@ static void test_collectives(void) {
         MPI_Wait(&request, MPI_STATUS_IGNORE);
     if (STRICT) // the ranks would not all fail alike
         return;
-    CHECK_OK(MPI_Reduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, 0, WORLD));
-    CHECK_EQ(sum, me ? me + 1 : size * (size + 1) / 2);
     CHECK_OK(MPI_Allgather(sent, 1, MPI_INT, got, 2, MPI_INT, WORLD));
     CHECK_EQ(got[2 * next], 10 * next + 1);
     CHECK_OK(MPI_Alltoall(sent, 1, MPI_INT, got, 2, MPI_INT, WORLD));

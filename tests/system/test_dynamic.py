@@ -88,6 +88,7 @@ def test_the_universe_is_the_slots_that_the_job_was_given(run, meet):
     assert universe("mpiexec", "-n", 2, "-usize", 7) == 7
     actions = "spawn disconnect -- universe disconnect".split()
     assert run("mpiexec", "-n", 1, "-usize", 7, meet, *actions).stdout == "7\n"
+    assert run(meet, *actions).stdout == "3\n"
 
 
 def test_a_hint_sets_the_childrens_variables(run, meet):

@@ -91,7 +91,9 @@ static void add_program(order *wanted, const char *command, char *const *argumen
         weft_words_add(&wanted->words, weft_copy_text(WEFT_NEXT_PROGRAM));
     wanted->ranks += ranks;
     weft_words_add(&wanted->words, weft_format("-n=%d", ranks));
-    weft_words_add(&wanted->words, weft_format("-usize=%d", weft_universe_size()));
+    // The universe holds both jobs. Programs take one that their world fills to forbid spawning.
+    int64_t universe = WEFT_MAX(weft_universe_size(), weft_self.boot.size + wanted->ranks);
+    weft_words_add(&wanted->words, weft_format("-usize=%lld", (long long)universe));
     weft_add_spawn_options(&wanted->words, info);
     weft_words_add(&wanted->words, weft_copy_text("--"));
     weft_words_add(&wanted->words, weft_copy_text(command));
