@@ -96,6 +96,7 @@ static void move(weft_schedule *schedule, bool sending, int partner, const weft_
 
 static void directly(weft_schedule *schedule, const weft_call *call) {
     bool gathers = call->kind == WEFT_GATHER || call->kind == WEFT_GATHERV;
+    schedule->lenient |= call->roomy;
     if (gathers || call->kind == WEFT_SCATTER || call->kind == WEFT_SCATTERV) {
         bool sending = gathers != (call->root == WEFT_ROOT);
         move(schedule, sending, call->root, sending ? &call->send : &call->receive, false);

@@ -4,6 +4,9 @@
 
 enum { PAUSE, COUNT, VERDICT }; // a frame's detail
 
+// In place of a rank that refuses: none does; or one may have closed the sequence.
+enum { NOBODY = -1, ABSENT = -2 };
+
 // What each of those frames starts with.
 typedef struct {
     uint64_t context;
@@ -12,7 +15,8 @@ typedef struct {
     int32_t proposer; // its rank
     uint32_t kind;
     uint32_t choices; // that follow in a PAUSE
-    int32_t refuser;  // a rank, or -1. A COUNT's sender may not know its own yet, and gives 0.
+    int32_t
+        refuser; // a rank, NOBODY or ABSENT. A COUNT's sender may not know its rank, and gives 0.
     uint64_t number, clock;
 } notice;
 
@@ -27,10 +31,13 @@ typedef struct {
     wire_choice choices[MOST_CHOICES];
 } proposal;
 
+typedef enum { UNDECIDED, DECIDED, POSTPONED } change_stage;
+
 typedef struct {
     weft_list member;
     notice notice; // until it is decided, this rank's answer
-    bool decided, mine;
+    change_stage stage;
+    bool mine;
     weft_table table;
 } change;
 
@@ -42,10 +49,15 @@ static uint64_t logical_clock;
 
 static void *sequences; // a search tree
 
+static int compare_contexts(const void *first, const void *second) {
+    const weft_sequence *a = first, *b = second;
+    return (a->context > b->context) - (a->context < b->context);
+}
+
 static int compare_sequences(const void *first, const void *second) {
     const weft_sequence *a = first, *b = second;
     if (a->context != b->context)
-        return a->context < b->context ? -1 : 1;
+        return compare_contexts(a, b);
     return (a->id > b->id) - (a->id < b->id);
 }
 
@@ -55,8 +67,7 @@ static weft_sequence *find(uint64_t context, uint32_t id) {
     return found ? *found : NULL;
 }
 
-weft_sequence *weft_sequence_open(uint64_t context, uint32_t id,
-                                  void (*resume)(weft_sequence *sequence), void *owner) {
+static weft_sequence *find_or_add(uint64_t context, uint32_t id) {
     weft_sequence *sequence = find(context, id);
     if (!sequence) {
         sequence = weft_alloc(sizeof *sequence);
@@ -65,6 +76,12 @@ weft_sequence *weft_sequence_open(uint64_t context, uint32_t id,
         if (!tsearch(sequence, &sequences, compare_sequences))
             weft_panic("out of memory");
     }
+    return sequence;
+}
+
+weft_sequence *weft_sequence_open(weft_comm *comm, void (*resume)(weft_sequence *sequence),
+                                  void *owner) {
+    weft_sequence *sequence = find_or_add(comm->context, comm->sequences++);
     sequence->resume = resume;
     sequence->owner = owner;
     return sequence;
@@ -83,6 +100,19 @@ void weft_sequence_close(weft_sequence *sequence) {
     free(sequence);
 }
 
+// Closes the sequences that this rank heard of and never opened.
+static void forget_context(uint64_t context) {
+    const weft_sequence key = {.context = context};
+    for (weft_sequence **found; (found = tfind(&key, &sequences, compare_contexts));)
+        weft_sequence_close(*found);
+}
+
+// For a sequence that is not open: whether it certainly never was.
+static bool is_yet_to_open(uint64_t context, uint32_t id) {
+    const weft_comm *comm = weft_comm_find(context);
+    return comm ? (int32_t)(id - comm->sequences) >= 0 : weft_context_is_new(context);
+}
+
 // Changes.
 
 static bool precedes(const notice *a, const notice *b) {
@@ -91,11 +121,11 @@ static bool precedes(const notice *a, const notice *b) {
     return a->clock != b->clock ? a->clock < b->clock : a->proposer < b->proposer;
 }
 
-// Among the decided changes, or the others, the first that may take over by that call; or NULL.
-static change *first_by(const weft_sequence *sequence, uint64_t number, bool decided) {
+// Among the changes at a stage, the first that may take over by that call; or NULL.
+static change *first_by(const weft_sequence *sequence, uint64_t number, change_stage stage) {
     change *first = NULL;
     weft_list_each_of (change, each, &sequence->changes, member) {
-        if (each->decided == decided && each->notice.number <= number &&
+        if (each->stage == stage && each->notice.number <= number &&
             (!first || precedes(&each->notice, &first->notice)))
             first = each;
     }
@@ -103,16 +133,16 @@ static change *first_by(const weft_sequence *sequence, uint64_t number, bool dec
 }
 
 bool weft_sequence_holds(const weft_sequence *sequence, uint64_t number) {
-    return first_by(sequence, number, false);
+    return first_by(sequence, number, UNDECIDED);
 }
 
 bool weft_sequence_due(const weft_sequence *sequence, uint64_t number) {
-    return first_by(sequence, number, true);
+    return first_by(sequence, number, DECIDED);
 }
 
 bool weft_sequence_take(weft_sequence *sequence, uint64_t number, weft_collective *kind,
                         weft_table *table) {
-    change *first = first_by(sequence, number, true);
+    change *first = first_by(sequence, number, DECIDED);
     if (!first)
         return false;
     *kind = first->notice.kind;
@@ -126,7 +156,8 @@ const weft_table *weft_sequence_coming(const weft_sequence *sequence, weft_colle
                                        bool mine) {
     const change *last = NULL;
     weft_list_each_of (const change, each, &sequence->changes, member) {
-        if (each->decided && each->notice.kind == kind && (each->mine || !mine) &&
+        bool counts = mine ? each->mine && each->stage != UNDECIDED : each->stage == DECIDED;
+        if (counts && each->notice.kind == kind &&
             (!last || precedes(&last->notice, &each->notice)))
             last = each;
     }
@@ -141,6 +172,7 @@ static change *add_change(weft_sequence *sequence, const notice *heard,
     new->notice = *heard;
     new->notice.number = sequence->issued - (heard->kind == WEFT_PLACEMENT && sequence->revocable);
     new->notice.clock = logical_clock;
+    new->notice.refuser = NOBODY;
     for (const wire_choice *each = choices; each < choices + heard->choices; each++) {
         if (each->module < (uint64_t)slot->count)
             weft_table_add(&new->table,
@@ -156,30 +188,46 @@ static change *add_change(weft_sequence *sequence, const notice *heard,
     return new;
 }
 
-// Of two changes to a slot at the same call, one will never be used. It is dropped, so that an idle
-// sequence stays small.
+static change *find_undecided(const weft_sequence *sequence, const notice *verdict) {
+    weft_list_each_of (change, each, &sequence->changes, member) {
+        const notice *its = &each->notice;
+        if (each->stage == UNDECIDED && its->proposer == verdict->proposer &&
+            its->request == verdict->request && its->kind == verdict->kind)
+            return each;
+    }
+    return NULL;
+}
+
+// Changes that will never be used are dropped, so that an idle sequence stays small: an older one
+// to the same slot that was postponed, and one of two at the same call.
+static void record_verdict(weft_sequence *sequence, change *subject, const notice *verdict) {
+    bool postponed = verdict->refuser == ABSENT && subject->mine;
+    if (verdict->refuser != NOBODY && !postponed) {
+        drop(subject);
+        return;
+    }
+    change *rival = NULL;
+    weft_list_each_of (change, each, &sequence->changes, member) {
+        if (each->notice.kind != verdict->kind)
+            continue;
+        if (each->stage == POSTPONED)
+            drop(each);
+        else if (each->stage == DECIDED && each->notice.number == verdict->number)
+            rival = each;
+    }
+    subject->notice = *verdict;
+    subject->stage = postponed ? POSTPONED : DECIDED;
+    if (rival && !postponed)
+        drop(precedes(&rival->notice, verdict) ? rival : subject);
+}
+
 static void decide(const notice *verdict) {
     logical_clock = WEFT_MAX(logical_clock, verdict->clock);
     weft_sequence *sequence = find(verdict->context, verdict->id);
-    if (!sequence)
+    change *subject = sequence ? find_undecided(sequence, verdict) : NULL;
+    if (!subject)
         return;
-    change *subject = NULL, *rival = NULL;
-    weft_list_each_of (change, each, &sequence->changes, member) {
-        const notice *its = &each->notice;
-        if (!each->decided && its->proposer == verdict->proposer &&
-            its->request == verdict->request)
-            subject = each;
-        if (each->decided && its->kind == verdict->kind && its->number == verdict->number)
-            rival = each;
-    }
-    if (subject) {
-        subject->notice = *verdict;
-        subject->decided = true;
-        if (verdict->refuser >= 0 || (rival && !precedes(&rival->notice, verdict)))
-            drop(subject);
-        else if (rival)
-            drop(rival);
-    }
+    record_verdict(sequence, subject, verdict);
     weft_stirred = true;
     if (sequence->resume)
         sequence->resume(sequence);
@@ -238,7 +286,7 @@ void weft_sequence_propose(weft_sequence *sequence, weft_comm *comm, weft_collec
     int count = WEFT_MIN(table->count, MOST_CHOICES);
     proposal pause;
     pause.notice = (notice){sequence->context, sequence->id, ballot->index, comm->rank, kind, count,
-                            .refuser = -1};
+                            .refuser = NOBODY};
     for (int i = 0; i < count; i++) {
         const weft_choice *choice = &table->choices[i];
         int module = weft_module_position(&weft_collective_slots[kind], choice->module);
@@ -257,30 +305,51 @@ void weft_sequence_propose(weft_sequence *sequence, weft_comm *comm, weft_collec
     weft_request_step(ballot);
 }
 
+void weft_sequence_retry(weft_sequence *sequence, weft_comm *comm) {
+    // Taken aside first, since proposing changes the sequence's list.
+    weft_list postponed = WEFT_LIST_EMPTY(postponed);
+    for (change *next; (next = first_by(sequence, UINT64_MAX, POSTPONED));) {
+        weft_list_remove(&next->member);
+        weft_list_append(&postponed, &next->member);
+    }
+    weft_list_each_of (change, each, &postponed, member) {
+        weft_sequence_propose(sequence, comm, each->notice.kind, &each->table, NULL);
+        drop(each);
+    }
+}
+
 static void hear_pause(weft_channel *channel, const notice *heard) {
     weft_sequence *sequence = find(heard->context, heard->id);
-    if (!sequence)
-        sequence = weft_sequence_open(heard->context, heard->id, NULL, NULL);
-    tell(channel, COUNT, &add_change(sequence, heard, (const wire_choice *)(heard + 1))->notice);
+    if (!sequence && is_yet_to_open(heard->context, heard->id)) {
+        sequence = find_or_add(heard->context, heard->id);
+        weft_on_context_end = forget_context;
+    }
+    notice answer = *heard;
+    answer.refuser = ABSENT;
+    if (sequence)
+        answer = add_change(sequence, heard, (const wire_choice *)(heard + 1))->notice;
+    tell(channel, COUNT, &answer);
 }
 
 static void hear_count(const weft_channel *channel, const notice *answer) {
     weft_request *ballot =
         answer->request < weft_requests.count ? weft_request_at(answer->request) : NULL;
-    if (!ballot || ballot->class != &ballot_class)
+    if (!ballot || ballot->class != &ballot_class || !ballot->steps)
         weft_panic("peer %d answered a proposal that this rank has not made", channel->peer);
     notice *verdict = ballot->state;
     verdict->number = WEFT_MAX(verdict->number, answer->number);
     verdict->clock = WEFT_MAX(verdict->clock, answer->clock);
     if (answer->refuser >= 0)
         verdict->refuser = weft_group_find(ballot->comm->group, channel->peer);
+    else if (answer->refuser == ABSENT && verdict->refuser == NOBODY)
+        verdict->refuser = ABSENT;
     weft_request_step(ballot);
 }
 
 weft_delivery weft_agreement_arrived(weft_inlet *inlet, const weft_frame *frame,
                                      const void *payload) {
     const notice *heard = payload;
-    if (frame->bytes < sizeof *heard || heard->kind > WEFT_PLACEMENT ||
+    if (frame->detail > VERDICT || frame->bytes < sizeof *heard || heard->kind > WEFT_PLACEMENT ||
         heard->choices > (heard->kind == WEFT_PLACEMENT ? 0 : MOST_CHOICES) ||
         frame->bytes != frame_bytes(frame->detail, heard))
         weft_panic("peer %d sent a malformed notice about collectives", inlet->channel->peer);

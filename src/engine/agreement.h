@@ -1,7 +1,8 @@
 // Agreement: how all ranks change a collective's table at the same call, without a barrier.
 //
-// A sequence is a run of calls that every rank numbers alike: those on a communicator, or the
-// starts of one persistent request. Any rank may propose a change to one, out of band:
+// A sequence is a run of calls that every rank numbers alike: a communicator's blocking calls, its
+// nonblocking calls, or the starts of one persistent request. Any rank may propose a change to one,
+// out of band:
 //
 //   PAUSE    proposer to all: the new table. Each holds back the calls that it numbers from now on.
 //   COUNT    back: how many calls it has numbered, and its clock; or a refusal.
@@ -9,7 +10,9 @@
 //
 // So no rank begins a call before it knows every change that could apply to it. Changes that take
 // over at the same call are ordered by their clocks, and then by proposer. A rank that has not yet
-// opened the sequence, or has closed it, answers zero. tests/model/agreement.pml models this.
+// opened the sequence answers zero. One that may have closed it no longer knows its count, and
+// keeps nothing: the change is withdrawn, and proposed again if the proposer makes another call.
+// tests/model/agreement.pml models this.
 #pragma once
 
 #include "engine/channel.h"
@@ -29,9 +32,9 @@ typedef struct weft_sequence {
     uint32_t id;
 } weft_sequence;
 
-// `id` tells a communicator's sequences apart.
-weft_sequence *weft_sequence_open(uint64_t context, uint32_t id,
-                                  void (*resume)(weft_sequence *sequence), void *owner);
+// All ranks must open a communicator's sequences in the same order.
+weft_sequence *weft_sequence_open(weft_comm *comm, void (*resume)(weft_sequence *sequence),
+                                  void *owner);
 void weft_sequence_close(weft_sequence *sequence);
 
 // Whether the call with this number must wait for a verdict. If so, all later ones must too.
@@ -46,7 +49,7 @@ bool weft_sequence_take(weft_sequence *sequence, uint64_t number, weft_collectiv
                         weft_table *table);
 
 // The last table for `kind` that is decided and not yet taken, or NULL. With `mine`, the last of
-// those that this rank proposed.
+// those that this rank proposed, even if it must do so again.
 const weft_table *weft_sequence_coming(const weft_sequence *sequence, weft_collective kind,
                                        bool mine);
 
@@ -56,6 +59,10 @@ int weft_agreement_check(weft_collective kind, const weft_table *table);
 // Adds a step to `client`, if not NULL, which ends with the verdict.
 void weft_sequence_propose(weft_sequence *sequence, weft_comm *comm, weft_collective kind,
                            const weft_table *table, weft_request *client);
+
+// Proposes again what was withdrawn because some rank did not have the sequence. For each call that
+// finds `changes` not empty.
+void weft_sequence_retry(weft_sequence *sequence, weft_comm *comm);
 
 // A process must answer proposals from before its first message.
 weft_frame_handler weft_agreement_arrived;

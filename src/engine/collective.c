@@ -1,21 +1,28 @@
 // Numbers the calls on a communicator, holds them back while a change is being agreed, and runs or
 // records their schedules.
+//
+// The standard has all ranks make a communicator's calls in one order. But MPICH matches blocking
+// calls only with each other, and programs rely on it. So calls go in two lanes, each with its own
+// numbers, tags and tables: the blocking ones, and those that make a request.
 #include "engine/agreement.h"
 #include "engine/schedule.h"
 
 #include <setjmp.h>
 
-// A call's messages have its number as their tag. A persistent request's have a tag of their own,
-// since requests may be started in any order.
-enum { PERSISTENT_TAG = 1 << 30 };
+// A call's messages have its number as their tag, within the range of its lane. A persistent
+// request's have a tag of their own, since requests may be started in any order.
+enum { TAGS = 1 << 29, BLOCKING_TAG = 0, NONBLOCKING_TAG = TAGS, PERSISTENT_TAG = 2 * TAGS };
 
-struct weft_collectives {
+typedef struct {
     weft_sequence *sequence;
     weft_team team;
-    weft_team *inner;     // an intercommunicator's own group
+    weft_team *inner; // an intercommunicator's own group
+} call_lane;
+
+struct weft_collectives {
+    call_lane blocking, nonblocking;
     weft_list held;       // nonblocking operations, in order
     weft_list persistent; // operations
-    uint32_t prepared;    // how many of those there have ever been
     bool running;         // a blocking call is, in a job that can move
 };
 
@@ -35,23 +42,38 @@ void (*weft_collective_watcher)(weft_comm *comm, weft_collective kind, size_t by
 
 static void resume_calls(weft_sequence *sequence);
 
+static void close_lane(call_lane *lane) {
+    weft_sequence_close(lane->sequence);
+    weft_team_clear(&lane->team);
+    if (lane->inner)
+        weft_team_clear(lane->inner);
+    free(lane->inner);
+}
+
 static void release_collectives(weft_comm *comm) {
-    struct weft_collectives *state = comm->collectives;
-    weft_sequence_close(state->sequence);
-    weft_team_clear(&state->team);
-    if (state->inner)
-        weft_team_clear(state->inner);
-    free(state->inner);
-    free(state);
+    close_lane(&comm->collectives->blocking);
+    close_lane(&comm->collectives->nonblocking);
+    free(comm->collectives);
+}
+
+static void open_teams(struct weft_collectives *state, call_lane *lane, weft_comm *comm) {
+    weft_team_init(&lane->team, comm, WEFT_PLANE_COLLECTIVE);
+    lane->team.blocking = &state->blocking.team;
+    lane->team.nonblocking_calls = &state->nonblocking.sequence->issued;
+    if (!comm->local)
+        return;
+    lane->inner = weft_alloc(sizeof *lane->inner);
+    weft_team_init(lane->inner, comm->local, WEFT_PLANE_INNER);
+    lane->inner->blocking = state->blocking.inner;
+    lane->inner->nonblocking_calls = lane->team.nonblocking_calls;
 }
 
 static WEFT_NOINLINE struct weft_collectives *open_collectives(weft_comm *comm) {
     struct weft_collectives *state = weft_alloc_zero(1, sizeof *state);
-    state->sequence = weft_sequence_open(comm->context, 0, resume_calls, state);
-    weft_team_init(&state->team, comm, WEFT_PLANE_COLLECTIVE);
-    state->inner = comm->local ? weft_alloc(sizeof *state->inner) : NULL;
-    if (state->inner)
-        weft_team_init(state->inner, comm->local, WEFT_PLANE_INNER);
+    state->blocking.sequence = weft_sequence_open(comm, NULL, NULL);
+    state->nonblocking.sequence = weft_sequence_open(comm, resume_calls, state);
+    open_teams(state, &state->blocking, comm);
+    open_teams(state, &state->nonblocking, comm);
     weft_list_init(&state->held);
     weft_list_init(&state->persistent);
     comm->release_collectives = release_collectives;
@@ -82,40 +104,41 @@ static void resolve_in_place(weft_call *call, int rank) {
 }
 
 // Gives the call its number, and a schedule with nothing in it.
-WEFT_INLINE weft_schedule begin(struct weft_collectives *state, weft_call *call) {
+WEFT_INLINE weft_schedule begin(call_lane *lane, int first_tag, weft_call *call) {
     if (call->send.base == WEFT_IN_PLACE || call->receive.base == WEFT_IN_PLACE)
-        resolve_in_place(call, state->team.rank);
-    weft_comm *comm = state->team.comm;
-    if (weft_unlikely(comm->watched) && !state->inner)
+        resolve_in_place(call, lane->team.rank);
+    weft_comm *comm = lane->team.comm;
+    if (weft_unlikely(comm->watched) && !lane->inner)
         weft_collective_watcher(comm, call->kind, weft_call_bytes(call, comm->size));
-    uint64_t number = state->sequence->issued++;
-    return (weft_schedule){.team = &state->team,
+    uint64_t number = lane->sequence->issued++;
+    return (weft_schedule){.team = &lane->team,
                            .number = number,
-                           .tag = (int)(number % PERSISTENT_TAG),
+                           .tag = first_tag + (int)(number % TAGS),
                            .lenient = call->kind >= WEFT_GATHERV};
 }
 
-WEFT_INLINE void list(struct weft_collectives *state, weft_schedule *schedule,
-                      const weft_table *table, const weft_call *call) {
-    if (weft_unlikely(state->inner))
-        weft_schedule_across(schedule, state->inner, call);
+WEFT_INLINE void list(call_lane *lane, weft_schedule *schedule, const weft_table *table,
+                      const weft_call *call) {
+    if (weft_unlikely(lane->inner))
+        weft_schedule_across(schedule, lane->inner, call);
     else
-        weft_schedule_call(schedule, &state->team, table, call);
+        weft_schedule_call(schedule, &lane->team, table, call);
 }
 
-static void take_changes(struct weft_collectives *state, uint64_t number) {
+static void take_changes(call_lane *lane, uint64_t number) {
     weft_collective kind;
-    for (weft_table table; weft_sequence_take(state->sequence, number, &kind, &table);) {
+    for (weft_table table; weft_sequence_take(lane->sequence, number, &kind, &table);) {
         if (kind == WEFT_PLACEMENT)
-            weft_team_relocate(state->inner ? state->inner : &state->team);
+            weft_team_relocate(lane->inner ? lane->inner : &lane->team);
         else
-            weft_team_adopt(&state->team, kind, table);
+            weft_team_adopt(&lane->team, kind, table);
     }
 }
 
-static WEFT_NOINLINE void await_changes(struct weft_collectives *state, uint64_t number) {
-    WEFT_WAIT_UNTIL(!weft_sequence_holds(state->sequence, number));
-    take_changes(state, number);
+static WEFT_NOINLINE void await_changes(call_lane *lane, uint64_t number) {
+    weft_sequence_retry(lane->sequence, lane->team.comm);
+    WEFT_WAIT_UNTIL(!weft_sequence_holds(lane->sequence, number));
+    take_changes(lane, number);
 }
 
 // Blocking calls in a job that can move.
@@ -127,7 +150,7 @@ typedef struct weft_retreat {
 
 void weft_team_wait_turn(const weft_team *team, weft_waiter *waiter) {
     weft_retreat *retreat = team->retreat;
-    weft_sequence *sequence = team->comm->collectives->sequence;
+    weft_sequence *sequence = team->comm->collectives->blocking.sequence;
     sequence->revocable = true;
     weft_wait_turn(waiter);
     bool changing = !weft_list_empty(&sequence->changes);
@@ -138,11 +161,11 @@ void weft_team_wait_turn(const weft_team *team, weft_waiter *waiter) {
         siglongjmp(retreat->start, 1);
 }
 
-static void place_team(struct weft_collectives *state, weft_schedule *schedule) {
-    weft_team *team = &state->team;
+static void place_team(call_lane *lane, weft_schedule *schedule) {
+    weft_team *team = &lane->team;
     char near = (char)(weft_comm_locality(team->comm) >= WEFT_HOST);
     weft_buffer flag = weft_buffer_bytes(&near, 1);
-    list(state, schedule, NULL,
+    list(lane, schedule, NULL,
          &(weft_call){WEFT_ALLREDUCE, .in_place = true, &weft_ops[WEFT_OP_BAND], flag, flag});
     weft_schedule_wait(schedule);
     weft_schedule_clear(schedule);
@@ -170,32 +193,36 @@ static WEFT_NOINLINE void run_movably(struct weft_collectives *state, weft_sched
         if (kept)
             weft_data_write(&operand, 0, input, operand.bytes);
     }
-    if (!weft_list_empty(&state->sequence->changes))
-        await_changes(state, schedule->number);
-    if (state->team.unplaced && state->team.size > 1)
-        place_team(state, schedule);
-    state->team.retreat = !overwrites || kept ? &retreat : NULL;
-    list(state, schedule, NULL, call);
-    state->team.retreat = NULL;
+    call_lane *lane = &state->blocking;
+    if (!weft_list_empty(&lane->sequence->changes))
+        await_changes(lane, schedule->number);
+    if (lane->team.unplaced && lane->team.size > 1)
+        place_team(lane, schedule);
+    lane->team.retreat = !overwrites || kept ? &retreat : NULL;
+    list(lane, schedule, NULL, call);
+    lane->team.retreat = NULL;
     state->running = false;
 }
 
+// Only blocking calls use shared memory, so the other lane can wait for its next call.
 void weft_collective_settle(weft_comm *comm) {
-    struct weft_collectives *state = comm->collectives;
-    if (state && !state->running && weft_list_empty(&state->held) &&
-        !weft_sequence_holds(state->sequence, state->sequence->issued))
-        take_changes(state, state->sequence->issued);
+    if (!comm->collectives || comm->collectives->running)
+        return;
+    call_lane *lane = &comm->collectives->blocking;
+    if (!weft_sequence_holds(lane->sequence, lane->sequence->issued))
+        take_changes(lane, lane->sequence->issued);
 }
 
 int weft_collective_run(weft_comm *comm, weft_call *call) {
     struct weft_collectives *state = collectives_of(comm);
-    weft_schedule schedule = begin(state, call);
-    if (weft_unlikely(weft_self.boot.movable) && !state->inner) {
+    call_lane *lane = &state->blocking;
+    weft_schedule schedule = begin(lane, BLOCKING_TAG, call);
+    if (weft_unlikely(weft_self.boot.movable) && !lane->inner) {
         run_movably(state, &schedule, call);
     } else {
-        if (weft_unlikely(!weft_list_empty(&state->sequence->changes)))
-            await_changes(state, schedule.number);
-        list(state, &schedule, NULL, call);
+        if (weft_unlikely(!weft_list_empty(&lane->sequence->changes)))
+            await_changes(lane, schedule.number);
+        list(lane, &schedule, NULL, call);
     }
     return schedule.scratch || schedule.error ? weft_schedule_clear(&schedule) : WEFT_OK;
 }
@@ -221,13 +248,18 @@ static void keep(weft_buffer *buffer, weft_block *room) {
 
 static operation *create_operation(const weft_request_class *class, weft_comm *comm,
                                    weft_call *call) {
-    weft_schedule schedule = begin(collectives_of(comm), call);
+    struct weft_collectives *state = collectives_of(comm);
+    if (weft_unlikely(!weft_list_empty(&state->nonblocking.sequence->changes)))
+        weft_sequence_retry(state->nonblocking.sequence, comm);
+    weft_schedule schedule = begin(&state->nonblocking, NONBLOCKING_TAG, call);
     size_t sent = block_count(&call->send), blocks = sent + block_count(&call->receive);
     operation *made = weft_alloc(sizeof *made + blocks * sizeof(weft_block));
     made->call = *call;
     made->schedule = schedule;
     made->schedule.recording = &made->recording;
-    made->recording = (weft_recording){.request = weft_request_create(class, comm)};
+    made->recording =
+        (weft_recording){.request = weft_request_create(class, comm),
+                         .position = schedule.number + state->blocking.sequence->issued};
     made->recording.request->state = made;
     made->starts = NULL;
     keep(&made->call.send, made->blocks);
@@ -251,16 +283,30 @@ static void destroy_operation(weft_request *request) {
     free(old);
 }
 
-static void launch(struct weft_collectives *state, operation *next) {
-    if (weft_unlikely(!weft_list_empty(&state->sequence->changes)))
-        take_changes(state, next->schedule.number);
-    list(state, &next->schedule, NULL, &next->call);
+static void record(struct weft_collectives *state, operation *made, const weft_table *table) {
+    const weft_module **latest = &state->nonblocking.team.latest[made->call.kind];
+    *latest = NULL;
+    list(&state->nonblocking, &made->schedule, table, &made->call);
+    made->module = *latest;
+}
+
+// The blocking team keeps the latest module for both lanes. An empty call has none.
+static void play(struct weft_collectives *state, operation *next) {
+    if (next->module)
+        state->blocking.team.latest[next->call.kind] = next->module;
     weft_schedule_play(&next->schedule);
+}
+
+static void launch(struct weft_collectives *state, operation *next) {
+    if (weft_unlikely(!weft_list_empty(&state->nonblocking.sequence->changes)))
+        take_changes(&state->nonblocking, next->schedule.number);
+    record(state, next, NULL);
+    play(state, next);
 }
 
 static void resume_calls(weft_sequence *sequence) {
     struct weft_collectives *state = sequence->owner;
-    weft_comm *comm = weft_comm_hold(state->team.comm);
+    weft_comm *comm = weft_comm_hold(state->nonblocking.team.comm);
     while (!weft_list_empty(&state->held)) {
         operation *next = WEFT_CONTAINER(state->held.next, operation, member);
         if (weft_sequence_holds(sequence, next->schedule.number))
@@ -277,7 +323,7 @@ weft_request *weft_collective_start(weft_comm *comm, weft_call *call) {
     weft_request *request = made->recording.request;
     struct weft_collectives *state = comm->collectives;
     if (!weft_list_empty(&state->held) ||
-        weft_sequence_holds(state->sequence, made->schedule.number))
+        weft_sequence_holds(state->nonblocking.sequence, made->schedule.number))
         weft_list_append(&state->held, &made->member);
     else
         launch(state, made);
@@ -285,13 +331,6 @@ weft_request *weft_collective_start(weft_comm *comm, weft_call *call) {
 }
 
 // Persistent requests.
-
-static void record_persistent(struct weft_collectives *state, operation *persistent,
-                              const weft_table *table) {
-    weft_schedule_clear(&persistent->schedule);
-    list(state, &persistent->schedule, table, &persistent->call);
-    persistent->module = state->team.latest[persistent->call.kind];
-}
 
 static void resume_start(weft_sequence *starts) {
     operation *persistent = starts->owner;
@@ -302,16 +341,18 @@ static void resume_start(weft_sequence *starts) {
     struct weft_collectives *state = persistent->recording.request->comm->collectives;
     weft_collective kind;
     for (weft_table table; weft_sequence_take(starts, number, &kind, &table);) {
-        weft_team_sift(&state->team, &table);
-        record_persistent(state, persistent, &table);
+        weft_team_sift(&state->nonblocking.team, &table);
+        weft_schedule_clear(&persistent->schedule);
+        record(state, persistent, &table);
         weft_table_clear(&table);
     }
-    state->team.latest[persistent->call.kind] = persistent->module;
-    weft_schedule_play(&persistent->schedule);
+    play(state, persistent);
 }
 
 static int start_persistent(weft_request *request) {
     operation *persistent = request->state;
+    if (weft_unlikely(!weft_list_empty(&persistent->starts->changes)))
+        weft_sequence_retry(persistent->starts, request->comm);
     persistent->starts->issued++;
     persistent->held = true;
     resume_start(persistent->starts);
@@ -323,17 +364,14 @@ weft_request *weft_collective_prepare(weft_comm *comm, weft_call *call) {
         .start = start_persistent, .destroy = destroy_operation, .keep = true};
     operation *made = create_operation(&class, comm, call);
     struct weft_collectives *state = comm->collectives;
-    uint32_t id = ++state->prepared;
-    state->running = true;
-    await_changes(state, made->schedule.number);
-    state->running = false;
-    made->schedule.tag = PERSISTENT_TAG + (int)(id % PERSISTENT_TAG);
+    await_changes(&state->nonblocking, made->schedule.number);
     made->held = false;
-    made->starts = weft_sequence_open(comm->context, id, resume_start, made);
+    made->starts = weft_sequence_open(comm, resume_start, made);
+    made->schedule.tag = PERSISTENT_TAG + (int)(made->starts->id % TAGS);
     weft_list_append(&state->persistent, &made->member);
-    record_persistent(state, made, NULL);
+    record(state, made, NULL);
     // Other ranks had made this request before they heard of a change that this rank proposed.
-    const weft_table *missed = weft_sequence_coming(state->sequence, call->kind, true);
+    const weft_table *missed = weft_sequence_coming(state->nonblocking.sequence, call->kind, true);
     if (missed)
         weft_sequence_propose(made->starts, comm, call->kind, missed, NULL);
     weft_request *request = made->recording.request;
@@ -357,7 +395,8 @@ weft_request *weft_collective_propose(weft_comm *comm, weft_collective kind,
         weft_request_fail(request, error);
     } else {
         struct weft_collectives *state = collectives_of(comm);
-        weft_sequence_propose(state->sequence, comm, kind, table, request);
+        weft_sequence_propose(state->blocking.sequence, comm, kind, table, request);
+        weft_sequence_propose(state->nonblocking.sequence, comm, kind, table, request);
         weft_list_each_of (operation, persistent, &state->persistent, member)
             if (persistent->call.kind == kind)
                 weft_sequence_propose(persistent->starts, comm, kind, table, request);
@@ -371,13 +410,13 @@ weft_request *weft_collective_relocate(weft_comm *comm) {
 }
 
 const weft_table *weft_collective_table(weft_comm *comm, weft_collective kind) {
-    struct weft_collectives *state = collectives_of(comm);
-    const weft_table *coming = weft_sequence_coming(state->sequence, kind, false);
-    return coming ? coming : weft_team_table(&state->team, kind);
+    call_lane *lane = &collectives_of(comm)->blocking;
+    const weft_table *coming = weft_sequence_coming(lane->sequence, kind, false);
+    return coming ? coming : weft_team_table(&lane->team, kind);
 }
 
 const weft_module *weft_collective_latest(const weft_comm *comm, weft_collective kind) {
-    return comm->collectives ? comm->collectives->team.latest[kind] : NULL;
+    return comm->collectives ? comm->collectives->blocking.team.latest[kind] : NULL;
 }
 
 // For the library's own use.

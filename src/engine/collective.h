@@ -51,13 +51,15 @@ typedef struct {
 typedef struct {
     weft_collective kind;
     int root;
+    bool roomy;    // a scatter's receive buffer may be longer than its block, if no rank relays it
     bool in_place; // set by the engine, which replaces WEFT_IN_PLACE with the place meant
     weft_op *op;
     weft_buffer send, receive;
 } weft_call;
 
-// Arguments have been checked. Each of these counts as a collective call on the communicator, may
-// alter `call`, and keeps no pointer into it. Only the second never waits.
+// Arguments have been checked. Each of these may alter `call`, and keeps no pointer into it. Only
+// the second never waits. All ranks must make their calls of the first in one order, and those of
+// the other two in one order; they may interleave the two orders differently.
 int weft_collective_run(weft_comm *comm, weft_call *call);
 weft_request *weft_collective_start(weft_comm *comm, weft_call *call);
 weft_request *weft_collective_prepare(weft_comm *comm, weft_call *call); // persistent, inactive

@@ -52,7 +52,9 @@ struct weft_comm {
     bool together; // it was made of ranks that share a host, and the program may rely on that
     int pins;      // uses of shared memory for it, which must end before any of its ranks moves
     weft_neighbours neighbours;
-    weft_list member; // in weft_comms
+    uint32_t sequences; // how many engine/agreement.h has opened for it
+    weft_list member;   // in weft_comms
+    weft_comm *next_in_bucket;
     char name[128];
 };
 
@@ -61,6 +63,16 @@ extern weft_list weft_comms;
 // A context that no process has minted or ever will. One member mints it and tells the others. A
 // process can mint 2^60 divided by the size of its job, so they are never reused.
 uint64_t weft_context_mint(void);
+
+// This process's communicator with that context, or NULL.
+weft_comm *weft_comm_find(uint64_t context);
+
+// True only if this process has never had a communicator with that context. It may be false of one
+// that is made out of the order of minting, or that another job minted.
+bool weft_context_is_new(uint64_t context);
+
+// Optional. Called when the last communicator with a context has gone.
+extern void (*weft_on_context_end)(uint64_t context);
 
 // A local call, which holds the groups. `remote` is NULL but for an intercommunicator. Messages may
 // arrive before their communicator exists.

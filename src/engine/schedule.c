@@ -225,7 +225,8 @@ int weft_schedule_clear(weft_schedule *schedule) {
     }
     if (schedule->recording) {
         free(schedule->recording->actions.items);
-        *schedule->recording = (weft_recording){.request = schedule->recording->request};
+        *schedule->recording = (weft_recording){.request = schedule->recording->request,
+                                                .position = schedule->recording->position};
     }
     schedule->starved = false;
     return weft_unlikely(schedule->error) ? take_error(schedule) : WEFT_OK;

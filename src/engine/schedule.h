@@ -50,13 +50,14 @@ typedef struct {
     WEFT_ARRAY(weft_action) actions;
     size_t next;
     weft_request *request; // has a step ended when the last action is over
+    uint64_t position;     // see weft_schedule_position
 } weft_recording;
 
 typedef struct {
     weft_team *team;           // whose ranks the actions name
     int rank, size;            // the team's
     weft_recording *recording; // NULL for a blocking call
-    uint64_t number;           // of the call on its communicator
+    uint64_t number;           // of the call, among its communicator's blocking calls or the others
     int tag;
     int pending; // messages under way
     int error;
@@ -110,6 +111,14 @@ void weft_schedule_call(weft_schedule *schedule, weft_team *team, const weft_tab
 
 // The same for an intercommunicator, whose other group is the schedule's team.
 void weft_schedule_across(weft_schedule *schedule, weft_team *inner, const weft_call *call);
+
+// How many calls of any form this rank made on the communicator before this one. All ranks have the
+// same number only if the program keeps the standard's order, so no result may depend on it.
+static inline uint64_t weft_schedule_position(const weft_schedule *schedule) {
+    if (schedule->recording)
+        return schedule->recording->position;
+    return schedule->number + *schedule->team->nonblocking_calls;
+}
 
 // Plays a recording from its start.
 void weft_schedule_play(weft_schedule *schedule);

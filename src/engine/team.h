@@ -15,7 +15,11 @@ typedef struct {
 typedef struct weft_team {
     int rank, size;
     weft_team_memory direct, hierarchy;
-    weft_comm *comm; // carries its messages; not held
+    // A communicator has one team for its blocking calls and one for the others, since ranks may
+    // interleave the two differently. Parts of a team serve both, and have neither of these.
+    struct weft_team *blocking;        // the first of the two, whose `hierarchy` both use
+    const uint64_t *nonblocking_calls; // how many of the others this rank has made
+    weft_comm *comm;                   // carries its messages; not held
     weft_plane plane;
     const int *members; // their ranks in `comm`, or NULL if those are the same; not owned
     bool located;

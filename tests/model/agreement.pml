@@ -1,12 +1,14 @@
 /* The agreed switch of src/engine/agreement.h, for one slot of one communicator.
  *
  * Three ranks number their calls at any pace, as nonblocking calls allow. Two of them propose a
- * change each, at any time. Notices between two ranks arrive in order.
+ * change each, at any time. The third may close the sequence once it has served its calls, and then
+ * answers that it is absent, which withdraws the change. Notices between two ranks arrive in order.
  * Checked: all ranks serve each call with the same table; a change that is in force is used, or a
  * later one, by the first call that no rank had then made; and no call is held for ever.
  *
- * The faults that the check must find: with NO_HOLD a rank runs calls before the verdict, and with
- * ARRIVAL_ORDER changes at the same call take over in the order in which a rank hears of them.
+ * The faults that the check must find: with NO_HOLD a rank runs calls before the verdict; with
+ * ARRIVAL_ORDER changes at the same call take over in the order in which a rank hears of them; and
+ * with CLOSED_COUNTS_ZERO a rank that has closed the sequence answers zero.
  */
 
 #define RANKS 3
@@ -17,6 +19,7 @@ mtype = { PAUSE, COUNT, VERDICT };
 #define UNHEARD 0
 #define OPEN 1
 #define DECIDED 2
+#define ABSENT 255 /* as a count, so that a withdrawn change is never due */
 
 chan wire[RANKS * RANKS] = [3] of { mtype, byte, byte }; /* a number and a clock */
 #define WIRE(from, to) wire[(from) * RANKS + (to)]
@@ -37,6 +40,12 @@ byte in_force = CALLS;
 #define STAMP(p) clock_of[p] = their_clock
 #endif
 
+#ifdef CLOSED_COUNTS_ZERO
+#define ANSWER (closed -> 0 : issued)
+#else
+#define ANSWER (closed -> ABSENT : issued)
+#endif
+
 #define DUE(p) (state[p] == DECIDED && number[p] <= served)
 #define SECOND_PREVAILS                                                                            \
     (number[1] > number[0] || (number[1] == number[0] && clock_of[1] >= clock_of[0]))
@@ -53,7 +62,7 @@ inline decide(p) {
            WIRE(from, _pid)?kind, their_number, their_clock;                                       \
            if                                                                                      \
            :: kind == PAUSE ->                                                                     \
-              state[from] = OPEN; number[from] = issued; WIRE(_pid, from)!COUNT, issued, clock     \
+              state[from] = OPEN; number[from] = issued; WIRE(_pid, from)!COUNT, ANSWER, clock     \
            :: kind == COUNT ->                                                                     \
               answers++;                                                                           \
               most = (their_number > most -> their_number : most);                                 \
@@ -69,6 +78,7 @@ inline decide(p) {
 active [RANKS] proctype rank() {
     byte issued, served, clock, answers, most, latest, their_number, their_clock, table;
     byte state[PROPOSERS], number[PROPOSERS], clock_of[PROPOSERS];
+    bool closed;
     mtype kind;
     do
     :: d_step { issued < CALLS -> issued++; numbered = (issued > numbered -> issued : numbered) }
@@ -89,9 +99,10 @@ active [RANKS] proctype rank() {
            their_number = most; their_clock = (latest > clock -> latest : clock) + 1;
            TELL_OTHERS(VERDICT, their_number, their_clock);
            decide(_pid);
-           in_force = (numbered < in_force -> numbered : in_force);
+           in_force = (most != ABSENT && numbered < in_force -> numbered : in_force);
            answers = 0; most = 0; latest = 0; their_number = 0; their_clock = 0
        }
+    :: d_step { _pid >= PROPOSERS && served == CALLS && !closed -> closed = true }
     HEAR(0)
     HEAR(1)
     HEAR(2)

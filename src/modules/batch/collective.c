@@ -83,8 +83,12 @@ bool weft_batch_list(weft_schedule *schedule, const weft_call *call) {
     outline *batch = (outline *)weft_schedule_bytes(schedule, bytes).base;
     if (!batch)
         return false;
-    *batch =
-        (outline){weft_party_of(comm), schedule->number, 0, !schedule->recording, sends, blocks};
+    *batch = (outline){weft_party_of(comm),
+                       weft_schedule_position(schedule),
+                       0,
+                       !schedule->recording,
+                       sends,
+                       blocks};
     for (int i = 0; i < blocks; i++) {
         batch->portions[i] = portion_at(comm, call, i >= sends, i < sends ? i : i - sends);
         if (batch->portions[i].bytes >= weft_large_bytes)

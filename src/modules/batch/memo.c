@@ -15,10 +15,8 @@ enum { STEPS = 1 }; // names their party, as no communicator has an odd context
 static weft_party *find_party(uint64_t context) {
     if (context == STEPS)
         return &weft_steps;
-    weft_list_each_of (weft_comm, comm, &weft_comms, member)
-        if (comm->context == context && !comm->unfinished)
-            return weft_party_of(comm);
-    return NULL;
+    weft_comm *comm = weft_comm_find(context);
+    return comm && !comm->unfinished ? weft_party_of(comm) : NULL;
 }
 
 void weft_memo_send(weft_party *party, int rank, weft_memo_kind kind, weft_memo memo,

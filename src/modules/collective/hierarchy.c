@@ -16,14 +16,22 @@ static void release(void *state) {
     free(levels);
 }
 
-// Collective: each rank's leader.
-static int *gather_leaders(const weft_schedule *schedule) {
-    int leader = 0, *leaders = weft_resize(NULL, schedule->size, sizeof *leaders);
-    while (weft_peers[weft_team_peer(schedule->team, leader)].locality < WEFT_HOST)
-        leader++;
+// Collective: each rank's leader. `since` becomes the first nonblocking call that no rank has made.
+static int *gather_leaders(const weft_schedule *schedule, uint64_t *since) {
+    struct {
+        uint64_t leader, nonblocking_calls;
+    } own = {0, *schedule->team->nonblocking_calls};
+    while (weft_peers[weft_team_peer(schedule->team, (int)own.leader)].locality < WEFT_HOST)
+        own.leader++;
+    WEFT_SCOPED typeof(own) *all = weft_resize(NULL, schedule->size, sizeof own);
     weft_run_aside(schedule, &weft_allgather_bruck,
-                   &(weft_call){WEFT_ALLGATHER, .send = weft_buffer_bytes(&leader, sizeof leader),
-                                weft_buffer_bytes(leaders, sizeof leader)});
+                   &(weft_call){WEFT_ALLGATHER, .send = weft_buffer_bytes(&own, sizeof own),
+                                weft_buffer_bytes(all, sizeof own)});
+    int *leaders = weft_resize(NULL, schedule->size, sizeof *leaders);
+    for (int rank = 0; rank < schedule->size; rank++) {
+        leaders[rank] = (int)all[rank].leader;
+        *since = WEFT_MAX(*since, all[rank].nonblocking_calls);
+    }
     // Ranks that looked before and after a move may disagree. Then each leads itself.
     bool sound = true;
     for (int rank = 0; rank < schedule->size; rank++)
@@ -60,7 +68,7 @@ int weft_hierarchy_local(const weft_hierarchy *levels, int rank) {
 static void divide(weft_schedule *schedule, weft_hierarchy *levels) {
     weft_team *team = schedule->team;
     levels->ordered = true;
-    levels->host_of = gather_leaders(schedule);
+    levels->host_of = gather_leaders(schedule, &levels->since);
     sort_by_host(levels, team->size);
     int host = levels->host_of[team->rank], start = levels->starts[host];
     weft_team_init_part(&levels->host, team, levels->ranks + start,
@@ -72,11 +80,11 @@ static void divide(weft_schedule *schedule, weft_hierarchy *levels) {
 static void survey(weft_schedule *schedule) {
     weft_team_memory *memory = &schedule->team->hierarchy;
     weft_hierarchy *levels = weft_alloc_zero(1, sizeof *levels);
-    levels->since = schedule->number;
     levels->older = memory->state;
     if (levels->older)
         weft_team_forget(&levels->older->host.direct);
-    if (weft_team_locality(schedule->team) < WEFT_HOST)
+    // Ranks that have come together on one host must still agree when the older levels end.
+    if (levels->older || weft_team_locality(schedule->team) < WEFT_HOST)
         divide(schedule, levels);
     *memory = (weft_team_memory){levels, release, .wanted = 1};
 }
@@ -88,8 +96,8 @@ weft_hierarchy *weft_hierarchy_for(weft_schedule *schedule, const weft_call *cal
     if (!team->hierarchy.wanted && !schedule->recording)
         survey(schedule);
     // A persistent request may be listed again at any time, which is not the same on all ranks.
-    weft_hierarchy *levels = team->hierarchy.state;
-    while (levels && levels->since > schedule->number)
+    weft_hierarchy *levels = team->blocking->hierarchy.state;
+    while (schedule->recording && levels && levels->since > schedule->number)
         levels = levels->older;
     if (!levels || levels->hosts < 2 || levels->hosts == team->size)
         return NULL;

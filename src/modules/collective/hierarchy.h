@@ -2,7 +2,8 @@
 // leaders. Each has its own rules, so a hierarchical module only says which team does what.
 //
 // A rank knows only who shares its own host. The rest is learnt in the first blocking call that
-// wants it, since a nonblocking call has to list its actions before it can hear from anyone.
+// wants it, since a nonblocking call has to list its actions before it can hear from anyone. The
+// ranks then also agree from which nonblocking call it is used.
 #pragma once
 
 #include "modules/collective/algorithm.h"
@@ -12,7 +13,7 @@
 
 typedef struct weft_hierarchy {
     struct weft_hierarchy *older; // from before ranks moved; recorded schedules may still use it
-    uint64_t since;               // the number of the call that made it
+    uint64_t since;               // the first nonblocking call that uses it
     weft_team host, leaders;      // the second only on a leader
     bool ordered;                 // each host's ranks are consecutive
     int hosts;

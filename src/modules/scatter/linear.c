@@ -2,6 +2,7 @@
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
     weft_data own = weft_buffer_data(&call->receive);
+    schedule->lenient |= call->roomy;
     if (schedule->rank != call->root) {
         weft_receive_block(schedule, call->root, own);
         return true;
