@@ -62,7 +62,7 @@ sanitize: export ASAN_OPTIONS = intercept_tls_get_addr=0
 sanitize:
 	$(MAKE) test BUILD=$(BUILD)-asan CMAKE_FLAGS="$(CMAKE_FLAGS) -DWEFT_SANITIZE=address,undefined"
 
-## make fuzz          runs each parser under libFuzzer, briefly
+## make fuzz          runs each parser and frame handler under libFuzzer, briefly
 fuzz:
 	@tools/setup lint
 	$(MAKE) configure BUILD=$(BUILD)-fuzz CMAKE_FLAGS="$(CMAKE_FLAGS) -DCMAKE_C_COMPILER=clang \
@@ -127,7 +127,7 @@ moves: build criu
 
 # Each suite is a script in bench/, and can be run alone: make bench SUITES=host
 ## make bench         measures Weft against other MPIs
-SUITES ?= host sweep application instructions tcp model io windows policy batch migration replay placement
+SUITES ?= host offsets sweep application instructions tcp model io windows policy batch migration replay placement
 bench: build criu
 	@tools/setup bench
 	@for suite in $(SUITES); do python3 -B bench/$$suite.py --build $(BUILD) || exit; done

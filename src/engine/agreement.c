@@ -337,6 +337,8 @@ static void hear_count(const weft_channel *channel, const notice *answer) {
     if (!ballot || ballot->class != &ballot_class || !ballot->steps)
         weft_panic("peer %d answered a proposal that this rank has not made", channel->peer);
     notice *verdict = ballot->state;
+    if (answer->refuser >= 0 && verdict->kind == WEFT_PLACEMENT)
+        weft_panic("peer %d refused a change that names no module", channel->peer);
     verdict->number = WEFT_MAX(verdict->number, answer->number);
     verdict->clock = WEFT_MAX(verdict->clock, answer->clock);
     if (answer->refuser >= 0)

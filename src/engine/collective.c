@@ -341,9 +341,12 @@ static void resume_start(weft_sequence *starts) {
     struct weft_collectives *state = persistent->recording.request->comm->collectives;
     weft_collective kind;
     for (weft_table table; weft_sequence_take(starts, number, &kind, &table);) {
-        weft_team_sift(&state->nonblocking.team, &table);
-        weft_schedule_clear(&persistent->schedule);
-        record(state, persistent, &table);
+        // Another slot's modules would misread the call.
+        if (kind == persistent->call.kind) {
+            weft_team_sift(&state->nonblocking.team, &table);
+            weft_schedule_clear(&persistent->schedule);
+            record(state, persistent, &table);
+        }
         weft_table_clear(&table);
     }
     play(state, persistent);

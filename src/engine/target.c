@@ -107,17 +107,26 @@ int weft_target_fail_range(const weft_target *target) {
     return weft_fail(WEFT_ERR_RMA_RANGE, "an access was outside rank %d's window", target->rank);
 }
 
+// Whether the distances between an access's base and its ends can be computed.
+static bool fits_differences(int64_t base, int64_t first, int64_t end) {
+    int64_t distance;
+    return !__builtin_sub_overflow(first, base, &distance) &&
+           !__builtin_sub_overflow(end, base, &distance) &&
+           !__builtin_sub_overflow(end, first, &distance);
+}
+
 int weft_target_locate(const weft_target *target, int64_t displacement, const weft_type *type,
                        size_t bytes, int64_t *offset) {
     size_t count = bytes / (size_t)type->size + (bytes % (size_t)type->size != 0);
-    int64_t lowest, first, end, stretch;
+    int64_t stretch; // from the first element to the last
+    int64_t first, end;
     bool absurd = __builtin_mul_overflow(displacement, target->unit, offset) ||
-                  __builtin_mul_overflow(count, type->extent, &stretch);
-    if (!absurd) {
-        size_t span = weft_type_span(type, count, &lowest);
-        absurd = __builtin_add_overflow(*offset, lowest, &first) ||
-                 __builtin_add_overflow(first, span, &end);
-    }
+                  __builtin_mul_overflow(count - 1, type->extent, &stretch) ||
+                  __builtin_add_overflow(*offset, type->true_lb, &first) ||
+                  __builtin_add_overflow(first, type->true_extent, &end) ||
+                  __builtin_add_overflow(first, WEFT_MIN(stretch, 0), &first) ||
+                  __builtin_add_overflow(end, WEFT_MAX(stretch, 0), &end) ||
+                  !fits_differences(*offset, first, end);
     if (absurd)
         return weft_fail(WEFT_ERR_RMA_RANGE, "displacement %" PRId64 " is far outside the window",
                          displacement);

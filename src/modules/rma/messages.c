@@ -118,11 +118,17 @@ void weft_rma_track(weft_target *target, const weft_access *access, weft_request
 void weft_rma_answered(weft_target *target, const weft_frame *frame, const void *payload) {
     errands *own = target->errands;
     if ((weft_rma_detail){.bits = frame->detail}.action == WEFT_RMA_ACK) {
+        if (!own || own->acks_answered == own->acks_asked)
+            weft_rma_malformed(target, "no acknowledgement is due");
         own->acks_answered++;
-        target->refused |= frame->word[1];
+        target->refused |= frame->word[1] != 0;
         return;
     }
+    if (!own || weft_list_empty(&own->fetches))
+        weft_rma_malformed(target, "no result is due");
     errand *due = WEFT_CONTAINER(own->fetches.next, errand, node);
+    if (frame->bytes > due->result.bytes - due->offset)
+        weft_rma_malformed(target, "a result is longer than its buffer");
     weft_data_write(&due->result, due->offset, payload, frame->bytes);
     own->fetching--;
     end_errand(due, frame->word[1]);

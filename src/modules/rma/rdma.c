@@ -41,6 +41,8 @@ static void tell(weft_target *target, const grant *granted) {
 // memory, there is no answer.
 static void grant_access(weft_target *origin) {
     weft_window *window = origin->window;
+    if (!weft_ofi)
+        weft_rma_malformed(origin, "it asks for a key, and this rank does not use ofi");
     keys *own = keys_of(weft_target_of(window, window->rank));
     if (!own->region && window->bytes)
         own->region = weft_ofi->expose(window->base, (size_t)window->bytes, true);
@@ -53,10 +55,16 @@ static void hear(weft_target *other, const weft_frame *frame, const void *payloa
         grant_access(other);
         return;
     }
+    const grant *granted = payload;
+    if (frame->bytes != sizeof *granted || !other->keys || !other->keys->asking)
+        weft_rma_malformed(other, "no key is due");
+    // Bounds that are known may be those of memory that this process has mapped.
+    if (other->unit && (granted->bytes != other->bytes || granted->unit != other->unit))
+        weft_rma_malformed(other, "a key is for other memory than the window's");
     other->keys->asking = false;
-    other->keys->granted = *(const grant *)payload;
-    other->bytes = other->keys->granted.bytes;
-    other->unit = other->keys->granted.unit;
+    other->keys->granted = *granted;
+    other->bytes = granted->bytes;
+    other->unit = granted->unit;
 }
 
 static bool on_ofi(weft_channel *channel) {

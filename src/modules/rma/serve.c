@@ -2,6 +2,9 @@
 //
 // A lock that is not yet free, or an ending whose transfers are still moving, stalls that origin
 // alone. Its later frames are copied and kept, because the channel must stay open to other traffic.
+//
+// An access out of range is the program's error, which its origin is told of. A frame that no
+// origin would send ends the job, before it has changed anything.
 
 #include "engine/message.h"
 #include "modules/rma/wire.h"
@@ -22,9 +25,14 @@ typedef struct weft_visitor {
     weft_type *type;
     weft_chars encoded; // of the next type, as far as it has arrived
     weft_update update; // the latest; its type is NULL if it was refused
+    size_t long_bytes;  // of that, if OPERAND frames may follow; or else 0
 } visitor;
 
 static weft_list stalled = WEFT_LIST_EMPTY(stalled);
+
+void weft_rma_malformed(const weft_target *sender, const char *what) {
+    weft_panic("rank %d sent a malformed one-sided frame: %s", sender->channel->peer, what);
+}
 
 static void acknowledge(visitor *guest) {
     weft_rma_post(guest->origin, (weft_rma_detail){.action = WEFT_RMA_ACK}, guest->refused, NULL, 0,
@@ -61,11 +69,51 @@ static void apply(visitor *guest, size_t offset, const void *operand, size_t byt
         weft_update_apply(guest->origin->window->exposure, update);
 }
 
+// Whether an operation can be applied to that range of a type's stream.
+static bool is_whole_elements(const weft_op *op, const weft_type *type, size_t offset,
+                              size_t bytes) {
+    if (op->index == WEFT_OP_REPLACE || op->index == WEFT_OP_NO_OP)
+        return true;
+    if (!type->basic || !weft_op_kernel(op, type->basic))
+        return false;
+    size_t element = (size_t)type->basic->size;
+    return offset % element == 0 && bytes % element == 0;
+}
+
+// Returns the access's type, if the frame makes sense apart from where it points.
+static weft_type *check_access(const visitor *guest, const weft_frame *frame,
+                               const weft_rma_piece *piece) {
+    weft_rma_detail detail = {.bits = frame->detail};
+    if (frame->bytes < sizeof *piece || piece->total > INT64_MAX / 2 ||
+        piece->offset >= piece->total)
+        weft_rma_malformed(guest->origin, "an access has no proper length");
+    if (detail.op == WEFT_OP_USER || detail.op >= WEFT_OP_COUNT || detail.type >= WEFT_TYPE_COUNT)
+        weft_rma_malformed(guest->origin, "an access names no operation or no type");
+    weft_type *type = detail.type ? &weft_types[detail.type] : guest->type;
+    if (!type || !type->size)
+        weft_rma_malformed(guest->origin, "an access's type is unknown or empty");
+
+    size_t bytes = weft_rma_piece_bytes(piece, type), carried = frame->bytes - sizeof *piece;
+    bool only_reads = detail.op == WEFT_OP_NO_OP;
+    bool sound = is_whole_elements(&weft_ops[detail.op], type, piece->offset, bytes);
+    if (detail.action == WEFT_RMA_LONG_COPY)
+        sound &= only_reads || detail.op == WEFT_OP_REPLACE;
+    else if (detail.action == WEFT_RMA_SWAP)
+        sound &= type->dense && !type->true_lb && !piece->offset && carried == 2 * bytes;
+    else if (only_reads)
+        sound &= detail.action == WEFT_RMA_FETCH;
+    else if (detail.action != WEFT_RMA_LONG_UPDATE)
+        sound &= carried == bytes;
+    if (!sound)
+        weft_rma_malformed(guest->origin, "an access's operand does not suit its operation");
+    return type;
+}
+
 static void carry_out_access(visitor *guest, const weft_frame *frame, const weft_rma_piece *piece) {
     static _Alignas(WEFT_LINE) char before[WEFT_RMA_PIECE];
     weft_window *window = guest->origin->window;
     weft_rma_detail detail = {.bits = frame->detail};
-    weft_type *type = detail.type ? &weft_types[detail.type] : guest->type;
+    weft_type *type = check_access(guest, frame, piece);
     int64_t offset = 0;
     bool refused = weft_target_locate(weft_target_of(window, window->rank), (int64_t)frame->word[1],
                                       type, piece->total, &offset);
@@ -75,6 +123,7 @@ static void carry_out_access(visitor *guest, const weft_frame *frame, const weft
     weft_update *update = &guest->update;
     *update = (weft_update){weft_address(window->base, offset), refused ? NULL : type,
                             &weft_ops[detail.op], .before = fetches ? before : NULL};
+    guest->long_bytes = detail.action == WEFT_RMA_LONG_UPDATE ? piece->total : 0;
     if (detail.action == WEFT_RMA_LONG_COPY)
         start_transfer(guest, type, piece->total);
     if (detail.action >= WEFT_RMA_LONG_COPY)
@@ -93,16 +142,35 @@ static void carry_out_access(visitor *guest, const weft_frame *frame, const weft
                   bytes, &guest->moving);
 }
 
+static void take_operand(visitor *guest, const weft_frame *frame, const void *payload) {
+    const weft_update *update = &guest->update;
+    uint64_t offset = frame->word[1];
+    if (offset >= guest->long_bytes || frame->bytes > guest->long_bytes - offset ||
+        (update->type && !is_whole_elements(update->op, update->type, offset, frame->bytes)))
+        weft_rma_malformed(guest->origin, "an operand is no part of an accumulate");
+    apply(guest, offset, payload, frame->bytes);
+}
+
 static void learn_type(visitor *guest, const weft_frame *frame, const void *payload) {
     WEFT_EXTEND(guest->encoded, payload, frame->bytes);
     if (guest->encoded.count < frame->word[1])
         return;
-    weft_type_release(guest->type);
-    if (weft_type_decode(guest->encoded.items, guest->encoded.count, &guest->type))
-        weft_panic("rank %d sent a bad datatype: %s", guest->origin->channel->peer,
-                   weft_error_text());
+    weft_type *type = NULL;
+    int error = weft_type_decode(guest->encoded.items, guest->encoded.count, &type);
     free(guest->encoded.items);
     guest->encoded = (weft_chars){0};
+    if (error)
+        weft_rma_malformed(guest->origin, weft_error_text());
+    weft_type_release(guest->type);
+    guest->type = type;
+    guest->long_bytes = 0;
+}
+
+static weft_lock_kind lock_kind_in(const visitor *guest, const weft_frame *frame) {
+    uint64_t kind = frame->word[1];
+    if (kind != WEFT_SHARED && kind != WEFT_EXCLUSIVE && kind != WEFT_GUEST)
+        weft_rma_malformed(guest->origin, "it names no kind of lock");
+    return (weft_lock_kind)kind;
 }
 
 static bool take_lock(visitor *guest, weft_lock_kind kind) {
@@ -122,18 +190,18 @@ static bool carry_out(visitor *guest, const weft_frame *frame, const void *paylo
     if (detail.action < WEFT_RMA_OPERAND) {
         carry_out_access(guest, frame, payload);
     } else if (detail.action == WEFT_RMA_OPERAND) {
-        apply(guest, frame->word[1], payload, frame->bytes);
+        take_operand(guest, frame, payload);
     } else if (detail.action == WEFT_RMA_TYPE) {
         learn_type(guest, frame, payload);
     } else if (detail.action == WEFT_RMA_LOCK) {
-        return take_lock(guest, (weft_lock_kind)frame->word[1]);
+        return take_lock(guest, lock_kind_in(guest, frame));
     } else {
         if (guest->moving.steps)
             return false;
         if (detail.type)
             acknowledge(guest);
         if (detail.op == WEFT_UNLOCK)
-            weft_claim_release(window, window->exposure, (weft_lock_kind)frame->word[1]);
+            weft_claim_release(window, window->exposure, lock_kind_in(guest, frame));
         if (detail.op == WEFT_COMPLETE)
             atomic_fetch_add(&window->exposure->completions, 1);
     }
@@ -179,25 +247,49 @@ static void serve(weft_target *origin, const weft_frame *frame, const void *payl
     weft_list_append(&guest->kept, &kept->node);
 }
 
+static void hear_aside(weft_target *other, const weft_frame *frame, const void *payload) {
+    int position = (weft_rma_detail){.bits = frame->detail}.op;
+    const weft_rma *module =
+        position < weft_rma_slot.count ? (const weft_rma *)weft_rma_slot.modules[position] : NULL;
+    if (!module || !module->hear)
+        weft_rma_malformed(other, "it is for no module");
+    module->hear(other, frame, payload);
+}
+
 weft_delivery weft_serve_frame(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+    int peer = inlet->channel->peer;
     weft_window *window = weft_window_find(frame->word[0]);
     if (!window)
-        weft_panic("rank %d has accessed a window that no longer exists", inlet->channel->peer);
-    weft_target *other =
-        weft_target_of(window, weft_group_find(window->comm->group, inlet->channel->peer));
-    weft_rma_detail detail = {.bits = frame->detail};
-    if (detail.action == WEFT_RMA_ASIDE)
-        ((const weft_rma *)weft_rma_slot.modules[detail.op])->hear(other, frame, payload);
-    else if (detail.action >= WEFT_RMA_RESULT)
+        weft_panic("rank %d has accessed a window that no longer exists", peer);
+    int rank = weft_group_find(window->comm->group, peer);
+    if (rank == WEFT_UNDEFINED)
+        weft_panic("rank %d has accessed a window that it has no part in", peer);
+    weft_target *other = weft_target_of(window, rank);
+    weft_rma_action action = (weft_rma_detail){.bits = frame->detail}.action;
+    if (action <= WEFT_RMA_END)
+        serve(other, frame, payload);
+    else if (action == WEFT_RMA_ASIDE)
+        hear_aside(other, frame, payload);
+    else if (action == WEFT_RMA_RESULT || action == WEFT_RMA_ACK)
         weft_rma_answered(other, frame, payload);
     else
-        serve(other, frame, payload);
+        weft_rma_malformed(other, "it names no action");
     return WEFT_TAKEN;
 }
 
-// Every origin has drained, so nothing is kept or moving.
+// An origin drains before the window goes. If one has not, a transfer would outlive the memory.
 void weft_serve_forget(weft_target *origin) {
-    if (origin->visitor)
-        weft_type_release(origin->visitor->type);
-    free(origin->visitor);
+    visitor *guest = origin->visitor;
+    if (!guest)
+        return;
+    if (guest->moving.steps)
+        weft_panic("rank %d is still accessing a window that is being freed",
+                   origin->channel->peer);
+    if (!weft_list_empty(&guest->kept))
+        weft_list_remove(&guest->member);
+    weft_list_each_of (kept_frame, kept, &guest->kept, node)
+        free(kept);
+    free(guest->encoded.items);
+    weft_type_release(guest->type);
+    free(guest);
 }

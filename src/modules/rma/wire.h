@@ -74,6 +74,9 @@ bool weft_rma_admitted(const weft_target *target);
 // it has received no bytes was refused.
 void weft_rma_track(weft_target *target, const weft_access *access, weft_request *moving);
 
+// Ends the job, because of a frame from that rank.
+_Noreturn WEFT_COLD void weft_rma_malformed(const weft_target *sender, const char *what);
+
 // The handler of all these frames, and its parts: for an answer, and when a window goes.
 weft_frame_handler weft_serve_frame;
 void weft_rma_answered(weft_target *target, const weft_frame *frame, const void *payload);
