@@ -412,19 +412,22 @@ def test_a_rank_is_not_parted_from_what_it_shares(launch, run, cluster):
     refused("sysv", "System V shared memory")
     refused("scratch locked", f"lock on {scratch}")
     refused("/dev/shm/local shared mapped", "/dev/shm/local open, which that host cannot find")
-    run(*cluster, "/run/rsh", "h1", "truncate --size=4096 /dev/shm/local")
+    run(*cluster, "/run/rsh", "h1", "umask 77; truncate --size=4096 /dev/shm/local")
     refused("/dev/shm/local", "/dev/shm/local open, which is another file")
+    refused("/dev/shm/local read-only", "/dev/shm/local open, which is another file")
+    run(*cluster, "/run/rsh", "h1", "printf mark 1<>/dev/shm/local")
+    job.move(1, "h1")
 
     # These are the rank's alone, or have a name that leads to them on every host.
     lines = ["scratch shared", "scratch unlinked locked", "/dev/shm/own unlinked", "memfd", "pipe"]
     for number, line in enumerate(lines):
         take_up(line)
-        job.move(1, f"h{1 + number % 2}")
+        job.move(1, f"h{2 - number % 2}")
 
     # A rank that has moved still sees the processes outside its namespace.
     take_up("/dev/shm/late")
     holder = "exec 3<>/dev/shm/late; rm /dev/shm/late; weft migrate wander --rank 1 --to h3"
-    errors = run(*cluster, "/run/rsh", "h1", holder, status=1).stderr
+    errors = run(*cluster, "/run/rsh", "h2", holder, status=1).stderr
     assert "shares /dev/shm/late (deleted)" in errors
     job.stop()
 
@@ -532,13 +535,11 @@ def encodings(secret):
         yield re.escape(varint(word % 2**32)) + b".{0,2}" + re.escape(varint(word >> 32))
 
 
-# Prints the start of a process's weft_self, given that symbol's place in libweft.
-READ_IDENTITY = """import sys
-process, place = sys.argv[1], int(sys.argv[2], 16)
-first = next(line for line in open(f"/proc/{process}/maps") if "/libweft." in line)
-with open(f"/proc/{process}/mem", "rb", 0) as memory:
-    memory.seek(int(first.split("-")[0], 16) + place)
-    print(memory.read(128).hex())"""
+# Prints the start of weft_self in the processes that match $2, given its place in libweft in $1.
+READ_IDENTITIES = """for p in $(pgrep --full "$2"); do
+    base=$(grep -m1 '/libweft[.]' /proc/$p/maps | cut -d- -f1)
+    dd if=/proc/$p/mem bs=128 count=1 iflag=skip_bytes skip=$((0x$base + 0x$1)) | od -An -vtx1
+done"""
 
 
 @pytest.mark.parametrize("transport", ["tcp", "udp"])
@@ -546,23 +547,20 @@ def test_an_image_holds_no_secret(launch, run, cluster, build, criu, transport):
     job = launch(["h0", "h1"], name="sharer", settings=[f"WEFT_TRANSPORT={transport}"])
     symbols = run("nm", next((build / "lib").rglob("libweft.so*"))).stdout
     place = re.search(r"(\w+) \w weft_self\n", symbols)[1]
-    name = struct.pack("<Q", int(json.loads(job.weft("ps", "--json").stdout)["jobs"][0]["id"], 16))
+    name = struct.pack("<Q", int(job.status()["id"], 16))
 
-    def secrets(*pattern):
+    def secrets(pattern):
         """The secret comes just before the job's id."""
-        for process in processes(run, cluster, *pattern):
-            text = run(*cluster, "python3", "-S", "-c", READ_IDENTITY, process, place).stdout
-            before, found, _ = bytes.fromhex(text).partition(name)
-            if found:
-                yield before[-32:]
+        text = run(*cluster, "sh", "-c", READ_IDENTITIES, "sh", place, pattern).stdout
+        return {before[-32:] for before in bytes.fromhex(text).split(name)[:-1]}
 
-    (secret,) = set(secrets("--full", "weft keep"))
-    keys = set(secrets("--exact", "sharer"))
+    (secret,) = secrets("^[^ ]*/weft keep")
+    keys = secrets("^[^ ]*/sharer ")
     copy = f'cat "${{2#*=}}"/* >>"{job.folder}/images"'
     (job.folder / "dump").write_text(f'"{criu}" "$@" && {copy}; exit')
     for ranks, host in [("0-1", "h2"), ("0", "h3")]:
         job.move(ranks, host)
-        keys |= set(secrets("--exact", "sharer"))
+        keys |= secrets("^[^ ]*/sharer ")
     assert len(keys | {secret}) == 4  # the ranks get another key at each move
     images = (job.folder / "images").read_bytes()
     assert name in images

@@ -5,11 +5,20 @@
 #include <sys/vfs.h>
 
 #include "base/array.h"
+#include "base/checksum.h"
+
+enum { COMPARED_BYTES = 16 << 20 };
 
 // Device numbers differ between hosts that mount one file system; these do not.
 typedef struct {
     uint64_t inode;
     int64_t birth_seconds, birth_nanoseconds;
+} identity;
+
+typedef struct {
+    identity file;
+    bool copy_will_do; // if it has this checksum; CRIU compares the sizes
+    uint64_t checksum;
     char path[PATH_MAX];
 } expectation;
 
@@ -159,17 +168,26 @@ static int lock_of(const hold *own) {
     return kind;
 }
 
-static expectation expectation_of(const struct statx *file) {
-    expectation expected = {.inode = file->stx_ino};
+static identity identity_of(const struct statx *file) {
+    identity found = {.inode = file->stx_ino};
     if (file->stx_mask & STATX_BTIME) {
-        expected.birth_seconds = file->stx_btime.tv_sec;
-        expected.birth_nanoseconds = file->stx_btime.tv_nsec;
+        found.birth_seconds = file->stx_btime.tv_sec;
+        found.birth_nanoseconds = file->stx_btime.tv_nsec;
     }
-    return expected;
+    return found;
+}
+
+// The job is paused, so only the start of a long file is read.
+static uint64_t checksum_of(int folder, const char *path) {
+    WEFT_SCOPED char *start = weft_alloc(COMPARED_BYTES);
+    int file = openat(folder, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    ssize_t bytes = read(file, start, COMPARED_BYTES);
+    close(file);
+    return weft_checksum(start, (size_t)WEFT_MAX(bytes, 0), 0);
 }
 
 static int check_hold(const hold *own, const hold *partner, int link) {
-    expectation expected = expectation_of(&own->file);
+    expectation expected = {.file = identity_of(&own->file)};
     char *path = expected.path;
     if (readlinkat(host_processes, own->entry, path, sizeof expected.path - 1) < 0)
         return weft_fail(WEFT_ERR_SYSTEM, "cannot read /proc/%s: %m", own->entry);
@@ -179,7 +197,7 @@ static int check_hold(const hold *own, const hold *partner, int link) {
         return weft_fail(WEFT_ERR_OTHER,
                          "it has attached System V shared memory (%s, id %" PRIu64
                          "), which cannot leave its host",
-                         path, expected.inode);
+                         path, expected.file.inode);
     if (partner && (nameless || is_pipe))
         return weft_fail(WEFT_ERR_OTHER, "it shares %s with process %d, and a move would part them",
                          path, partner->process);
@@ -193,9 +211,12 @@ static int check_hold(const hold *own, const hold *partner, int link) {
     int lock = lock_of(own);
     if (lock == F_WRLCK)
         return weft_fail(WEFT_ERR_OTHER, "it holds an exclusive lock on %s", path);
-    if (own->writes || partner || is_pipe || lock == F_RDLCK)
-        weft_link_send(link, WEFT_LINK_EXPECT, &expected,
-                       offsetof(expectation, path) + strlen(path));
+    expected.copy_will_do = !own->writes && !partner && !is_pipe && lock == F_UNLCK;
+    if (expected.copy_will_do && !is_on_own_disk(own))
+        return WEFT_OK;
+    if (expected.copy_will_do)
+        expected.checksum = checksum_of(host_processes, own->entry);
+    weft_link_send(link, WEFT_LINK_EXPECT, &expected, sizeof expected);
     return WEFT_OK;
 }
 
@@ -213,13 +234,16 @@ int weft_files_survey(int link) {
 }
 
 int weft_files_expect(const weft_link_frame *frame) {
-    const char *path = frame->payload + offsetof(expectation, path);
+    expectation expected;
+    memcpy(&expected, frame->payload, sizeof expected);
+    const char *path = expected.path;
     struct statx file;
     if (examine(AT_FDCWD, path, &file))
         return weft_fail(WEFT_ERR_OTHER, "it has %s open, which that host cannot find: %m", path);
-    expectation found = expectation_of(&file);
-    if (memcmp(&found, frame->payload, offsetof(expectation, path)) != 0)
-        return weft_fail(WEFT_ERR_OTHER, "it has %s open, which is another file on that host",
-                         path);
-    return WEFT_OK;
+    identity found = identity_of(&file);
+    if (!memcmp(&found, &expected.file, sizeof found))
+        return WEFT_OK;
+    if (expected.copy_will_do && checksum_of(AT_FDCWD, path) == expected.checksum)
+        return WEFT_OK;
+    return weft_fail(WEFT_ERR_OTHER, "it has %s open, which is another file on that host", path);
 }

@@ -2,7 +2,7 @@
 //
 // CRIU copies what has no name (unlinked files, memfds, shared memory, pipes), so that must be the
 // rank's alone. It opens what has a name again, so if anyone writes to that, the new host must have
-// the very same file under it.
+// the very same file under it, and otherwise a copy.
 #pragma once
 
 #include "cli/keeper/link.h"

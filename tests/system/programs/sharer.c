@@ -25,12 +25,12 @@ static void require(int condition, const char *what) {
 }
 
 // Rank 0 opens what rank 1 has open.
-static void share(void) {
+static void share(const char *name) {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), file);
     MPI_Bcast(path, sizeof path, MPI_CHAR, 1, MPI_COMM_WORLD);
     if (!rank)
-        require((file = open(path, O_RDWR)) >= 0, path);
+        require((file = open(access(name, F_OK) ? path : name, O_RDWR)) >= 0, path);
     MPI_Barrier(MPI_COMM_WORLD);
 }
 
@@ -66,15 +66,19 @@ static void give_up(void) {
     mapped = NULL;
 }
 
-// A line is a kind or a path, and then any of: shared, unlinked, mapped, locked.
+// A line is a kind or a path, and then any of: shared, unlinked, mapped, locked, read-only.
 static void take_up(char *line) {
     const char *kind = strsep(&line, " \n");
     if (rank)
         make(kind);
     if (strstr(line, "shared"))
-        share();
+        share(kind);
     if (strstr(line, "unlinked") && rank)
         unlink(kind);
+    if (strstr(line, "read-only") && rank) {
+        close(file);
+        file = open(kind, O_RDONLY);
+    }
     if (strstr(line, "locked") && rank)
         require(!flock(file, LOCK_EX), "flock");
     if (strstr(line, "mapped") && file >= 0) {
