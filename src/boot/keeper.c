@@ -48,6 +48,14 @@ int weft_keeper_take_key(uint32_t moves, void *key, size_t bytes) {
     return WEFT_OK;
 }
 
+static int ask_warden(weft_keeper_note *note) {
+    return weft_keeper_tell(note) ?: weft_keeper_hear(WEFT_PIPE_WARDEN, note);
+}
+
+int weft_keeper_check_children(void) {
+    return ask_warden(&(weft_keeper_note){.kind = WEFT_NOTE_CHILDREN, .number = getpid()});
+}
+
 static sigset_t blocked_by_program;
 
 int weft_keeper_freeze(pid_t helper, double seconds) {
@@ -56,7 +64,7 @@ int weft_keeper_freeze(pid_t helper, double seconds) {
     pthread_sigmask(SIG_SETMASK, &all, &blocked_by_program);
     weft_keeper_note note = {
         .kind = WEFT_NOTE_FREEZE, .timeout = seconds, .spared = {gettid(), helper}};
-    return weft_keeper_tell(&note) ?: weft_keeper_hear(WEFT_PIPE_WARDEN, &note);
+    return ask_warden(&note);
 }
 
 void weft_keeper_thaw(void) {
@@ -66,9 +74,7 @@ void weft_keeper_thaw(void) {
     sigaddset(&continued, SIGCONT);
     sigtimedwait(&continued, NULL, &(struct timespec){0});
 
-    weft_keeper_note note = {.kind = WEFT_NOTE_THAW};
-    if (weft_keeper_tell(&note) == WEFT_OK)
-        weft_keeper_hear(WEFT_PIPE_WARDEN, &note);
+    (void)ask_warden(&(weft_keeper_note){.kind = WEFT_NOTE_THAW});
     pthread_sigmask(SIG_SETMASK, &blocked_by_program, NULL);
 }
 

@@ -45,6 +45,7 @@ typedef enum {
 
     // Requests that the warden serves itself.
     WEFT_NOTE_KEY,
+    WEFT_NOTE_CHILDREN,
     WEFT_NOTE_FREEZE,
     WEFT_NOTE_THAW,
 
@@ -101,6 +102,9 @@ int weft_keeper_hear(weft_pipe pipe, weft_keeper_note *note);
 // Only keepers and wardens know the job's secret. A rank gets a key in its place, which holds
 // until the next move. Nothing but `key` is written, so that wiping it leaves no copy.
 int weft_keeper_take_key(uint32_t moves, void *key, size_t bytes);
+
+// Fails if a child of this process has inherited its links, which it then could not give up.
+int weft_keeper_check_children(void);
 
 // Stops all threads and processes of the rank but the caller and `helper`, and holds back the
 // caller's signals. They may have any lock, so until the thaw neither may use malloc or streams.

@@ -79,6 +79,9 @@ static int take_step(void) {
         patience = FIRST_DRAIN_NS;
         return weft_move_prepare(order.ranks, order.count, order.force);
     case WEFT_STEP_DRAIN:
+        if (mover && !stopped && weft_keeper_check_children())
+            return weft_fail(WEFT_ERR_OTHER, "rank %d cannot move: %s", weft_self.boot.rank,
+                             weft_error_text());
         stopped = true;
         order.balance = weft_move_drain(patience);
         patience = WEFT_MIN(2 * patience, (uint64_t)LONGEST_DRAIN_NS);

@@ -409,6 +409,8 @@ def test_a_rank_is_not_parted_from_what_it_shares(launch, run, cluster):
     refused("memfd shared", "shares /memfd:data")
     refused("pipe shared", "shares pipe:")
     refused("fifo shared", f"shares {job.folder}/fifo")
+    refused("forked", "was forked after MPI_Init")
+    refused("traced", "is a debugger attached?")
     refused("sysv", "System V shared memory")
     refused("scratch locked", f"lock on {scratch}")
     refused("/dev/shm/local shared mapped", "/dev/shm/local open, which that host cannot find")
@@ -512,6 +514,23 @@ def test_an_interrupted_command_says_what_happened(launch, start, run, cluster, 
     job.finish(["h0", "h0", "h2"], 1)
 
 
+def test_a_command_that_is_interrupted_at_any_moment(launch, run, cluster):
+    hosts, chance, moves = ["h0", "h0", "h1"], random.Random(5), 0
+    job = launch(hosts)
+    for _ in range(int(os.environ.get("WEFT_TEST_MOVES", "6"))):
+        host = "h2" if hosts[1] == "h0" else "h0"
+        limit = ["timeout", "--preserve-status", f"{chance.uniform(0.01, 0.5):.3f}"]
+        command = ["weft", "migrate", "wander", "--rank", 1, "--to", host]
+        result = run(*cluster, *limit, *command, status=None)
+        assert result.returncode in (0, 1, 128 + signal.SIGTERM)
+        assert (result.returncode == 1) == ("The job goes on where it was" in result.stderr)
+        if result.returncode == 0:
+            hosts[1] = host
+            moves += 1
+        assert job.hosts() == hosts
+    job.finish(hosts, moves)
+
+
 def test_a_command_does_not_wait_for_a_stopped_keeper(launch, run, cluster):
     job = launch(["h0", "h0"])
     keeper = process_of(run, cluster, 1, "--full", "weft keep")
@@ -527,7 +546,9 @@ def encodings(secret):
     """Its 8-byte words as memory holds them, and as CRIU writes registers of 64 and 32 bits."""
 
     def varint(number):
-        return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+        return (
+            bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+        )
 
     for (word,) in struct.iter_unpack("<Q", secret):
         yield re.escape(struct.pack("<Q", word))

@@ -1,11 +1,13 @@
 #include "cli/keeper/files.h"
 
 #include <dirent.h>
+#include <glob.h>
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
 #include "base/array.h"
 #include "base/checksum.h"
+#include "cli/keeper/freezer.h"
 
 enum { COMPARED_BYTES = 16 << 20 };
 
@@ -217,6 +219,30 @@ static int check_hold(const hold *own, const hold *partner, int link) {
     if (expected.copy_will_do)
         expected.checksum = checksum_of(host_processes, own->entry);
     weft_link_send(link, WEFT_LINK_EXPECT, &expected, sizeof expected);
+    return WEFT_OK;
+}
+
+// The host's file (engine/host.h) stands for all of Weft's descriptors.
+static bool has_host_file(pid_t process) {
+    WEFT_SCOPED char *pattern = weft_format("/proc/%d/fd/*", process);
+    WEFT_FREED_BY(globfree) glob_t links = {0};
+    glob(pattern, GLOB_NOSORT, NULL, &links);
+    for (size_t i = 0; i < links.gl_pathc; i++) {
+        char name[32] = "";
+        if (readlink(links.gl_pathv[i], name, sizeof name - 1) > 0 &&
+            !strcmp(name, "/memfd:weft (deleted)"))
+            return true;
+    }
+    return false;
+}
+
+int weft_files_check_children(pid_t parent) {
+    WEFT_SCOPED weft_ints processes = weft_descendants();
+    for (size_t i = 0; i < processes.count; i++)
+        if (processes.items[i] != parent && has_host_file(processes.items[i]))
+            return weft_fail(WEFT_ERR_OTHER,
+                             "its child %d was forked after MPI_Init, and shares its sockets",
+                             processes.items[i]);
     return WEFT_OK;
 }
 

@@ -10,6 +10,9 @@
 // Call it before entering a namespace, from which the host's other processes cannot be seen.
 void weft_files_start(void);
 
+// Fails if another of the rank's processes has inherited the descriptors of the one that uses MPI.
+int weft_files_check_children(pid_t parent);
+
 // For a frozen rank. Fails, naming the file, if it cannot move. Sends a WEFT_LINK_EXPECT for each
 // file that the new host must have.
 int weft_files_survey(int link);

@@ -72,6 +72,8 @@ static bool serve_request(weft_keeper_note *note) {
     if (note->kind == WEFT_NOTE_FREEZE) {
         freeze = *note;
         weft_note_set_failure(note, weft_freeze(&freeze));
+    } else if (note->kind == WEFT_NOTE_CHILDREN) {
+        weft_note_set_failure(note, weft_files_check_children(note->number));
     } else if (note->kind == WEFT_NOTE_THAW) {
         weft_thaw();
     } else {

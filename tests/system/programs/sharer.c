@@ -3,18 +3,22 @@
 #include <fcntl.h>
 #include <mpi.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { BYTES = 4096 };
 
 static int rank, file = -1, other_end = -1;
+static pid_t child;
 static char *mapped;
 
 static void require(int condition, const char *what) {
@@ -41,6 +45,17 @@ static void make(const char *kind) {
         int segment = shmget(IPC_PRIVATE, BYTES, 0600);
         mapped = shmat(segment, NULL, 0);
         shmctl(segment, IPC_RMID, NULL);
+    } else if (!strcmp(kind, "forked")) {
+        child = fork();
+        while (!child)
+            pause();
+    } else if (!strcmp(kind, "traced")) {
+        child = fork();
+        if (!child) {
+            ptrace(PTRACE_TRACEME, 0, NULL, NULL);
+            execlp("true", "true", NULL); // which stops it
+        }
+        waitpid(child, NULL, 0);
     } else if (!strcmp(kind, "pipe")) {
         require(!pipe(ends), kind);
         file = ends[1];
@@ -58,6 +73,9 @@ static void give_up(void) {
     char mark[4];
     if (pread(file, mark, sizeof mark, 0) >= 0)
         require(!memcmp(mark, "mark", sizeof mark), "the file has changed");
+    if (child && !kill(child, SIGKILL))
+        waitpid(child, NULL, 0);
+    child = 0;
     if (mapped)
         munmap(mapped, BYTES);
     close(file);
