@@ -16,16 +16,16 @@ typedef struct {
     long descriptors, mappings;
 } footprint;
 
-static inline long status_bytes(const char *key) {
+static inline long kilobytes_in(const char *path, const char *key) {
     char line[256];
     long kilobytes = -1;
-    FILE *status = fopen("/proc/self/status", "r");
+    FILE *status = fopen(path, "r");
     while (fgets(line, sizeof line, status))
         if (!strncmp(line, key, strlen(key)))
             kilobytes = atol(line + strlen(key));
     fclose(status);
     CHECK(kilobytes >= 0);
-    return kilobytes * 1024;
+    return kilobytes;
 }
 
 static inline long count_mappings(void) {
@@ -55,9 +55,9 @@ static inline void measure_descriptors(footprint *now) {
 
 static inline footprint measure_footprint(void) {
     struct mallinfo2 heap = mallinfo2();
-    footprint now = {.resident = status_bytes("VmRSS:"),
+    footprint now = {.resident = 1024 * kilobytes_in("/proc/self/status", "VmRSS:"),
                      .heap = (long)(heap.uordblks + heap.hblkhd),
-                     .page_tables = status_bytes("VmPTE:"),
+                     .page_tables = 1024 * kilobytes_in("/proc/self/status", "VmPTE:"),
                      .mappings = count_mappings()};
     measure_descriptors(&now);
     return now;

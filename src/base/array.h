@@ -33,6 +33,13 @@
         (array).count += more_;                                                                    \
     } while (0)
 
+// Frees the items, and leaves an empty array.
+#define WEFT_CLEAR(array)                                                                          \
+    do {                                                                                           \
+        free((array).items);                                                                       \
+        memset(&(array), 0, sizeof(array));                                                        \
+    } while (0)
+
 typedef WEFT_ARRAY(int) weft_ints;
 typedef WEFT_ARRAY(char) weft_chars;
 

@@ -57,8 +57,7 @@ static void before_fork(void) {
 }
 
 static void end_fork(void) {
-    free(snapshots.items);
-    memset(&snapshots, 0, sizeof snapshots);
+    WEFT_CLEAR(snapshots);
     pthread_mutex_unlock(&weft_fork_mutex);
 }
 

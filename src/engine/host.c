@@ -10,7 +10,7 @@
 #include "engine/helper.h"
 #include "engine/peer.h"
 
-enum { MAILBOXES = 8192, CPU_WORDS = 128, JOIN_ATTEMPTS = 10000 };
+enum { CPU_WORDS = 128, JOIN_ATTEMPTS = 10000 };
 
 // The start of the file. The launcher's fence orders what is written here during the join before
 // the survey, so the atomics only need to be atomic.
@@ -20,7 +20,7 @@ typedef struct {
     _Atomic uint64_t released;
     _Atomic int members;
     _Atomic unsigned long cpus[CPU_WORDS]; // the union of the members' affinity masks
-    weft_mailbox mailboxes[MAILBOXES];
+    weft_mailbox mailboxes[WEFT_MAILBOXES];
     pthread_mutex_t mutex; // guards `unused`
     weft_extents unused;
 } registry;
@@ -150,7 +150,7 @@ static int create_memory(void) {
 
 static int open_door(int socket) {
     door = (weft_watch){socket, EPOLLIN, hand_out_memory};
-    if (listen(socket, MAILBOXES))
+    if (listen(socket, WEFT_MAILBOXES))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot listen for the ranks of this host: %m");
     if (memory < 0)
         WEFT_TRY(create_memory());
@@ -197,21 +197,28 @@ int weft_host_keep_door(void) {
 static int take_mailbox(void) {
     for (int member = weft_self.moves ? atomic_load(&shared->members) : 0; member-- > 0;) {
         int32_t nobody = -1;
-        if (member < MAILBOXES && atomic_compare_exchange_strong(&shared->mailboxes[member].rank,
-                                                                 &nobody, weft_self.boot.rank))
+        if (member < WEFT_MAILBOXES &&
+            atomic_compare_exchange_strong(&shared->mailboxes[member].rank, &nobody,
+                                           weft_self.boot.rank))
             return member;
     }
     return atomic_fetch_add(&shared->members, 1);
 }
 
+weft_mailbox *weft_host_mailbox(uint32_t number) {
+    return &shared->mailboxes[number];
+}
+
 int weft_host_join(void) {
     WEFT_TRY(find_memory());
     int member = take_mailbox();
-    if (member >= MAILBOXES)
-        return weft_fail(WEFT_ERR_OTHER, "a host can hold at most %d ranks of a job", MAILBOXES);
+    if (member >= WEFT_MAILBOXES)
+        return weft_fail(WEFT_ERR_OTHER, "a host can hold at most %d ranks of a job",
+                         WEFT_MAILBOXES);
     weft_mailbox *mailbox = weft_host.mailbox = &shared->mailboxes[member];
     mailbox->rank = weft_self.boot.rank;
     mailbox->pid = getpid();
+    mailbox->number = (uint32_t)member;
     mailbox->job = weft_self.job;
     mailbox->address = (uintptr_t)mailbox;
 

@@ -7,15 +7,19 @@
 
 #include "base/error.h"
 
+enum { WEFT_MAILBOXES = 8192 };
+
 // One for each rank on the host.
 typedef struct {
     // Set by the owner before it sleeps, and cleared by whoever wakes it.
     _Alignas(WEFT_LINE) _Atomic uint32_t asleep;
     _Atomic int32_t rank; // negative while nobody owns it
     int32_t pid;
+    uint32_t number; // among the host's
     uint64_t job;
     uint64_t address;          // of this mailbox in its owner, to check that `pid` is the owner
-    _Atomic uint64_t arrivals; // the shm transport's stack of new rings
+    _Atomic uint64_t arrivals; // the shm transport's stack of frames and new rings
+    _Atomic uint64_t inbox;    // the region that holds those frames, or zero
     _Atomic uint64_t windows;  // the region that lists its windows (engine/exposure.h), or zero
     _Alignas(2 * WEFT_LINE) _Atomic uint64_t share; // the single-copy protocol's open offer
 } weft_mailbox;
@@ -28,6 +32,8 @@ typedef struct {
 } weft_host_state;
 
 extern weft_host_state weft_host;
+
+weft_mailbox *weft_host_mailbox(uint32_t number);
 
 // Start-up: every rank joins, and after a fence each counts who is there.
 int weft_host_join(void);

@@ -1,0 +1,52 @@
+#include "modules/transport/shm/blocks.h"
+
+#include "engine/engine.h"
+#include "engine/host.h"
+
+enum { REGION_BYTES = WEFT_BLOCKS_EACH * WEFT_BLOCK_BYTES };
+
+weft_block_pool weft_no_blocks;
+
+static weft_block_pool *pairs;
+
+static weft_block_pool *shared_with(int peer) {
+    for (weft_block_pool *pair = pairs; pair; pair = pair->next)
+        if (pair->peer == peer)
+            return pair;
+    weft_block_pool *pair = weft_alloc(sizeof *pair);
+    *pair = (weft_block_pool){.peer = peer, .next = pairs};
+    pairs = pair;
+    return pair;
+}
+
+int weft_blocks_offer(int peer, weft_block_pool **blocks) {
+    weft_block_pool *pair = *blocks = shared_with(peer);
+    if (pair->regions[0])
+        return WEFT_OK;
+    WEFT_TRY(weft_host_reserve(REGION_BYTES, &pair->offset));
+    WEFT_TRY(weft_host_map(pair->offset, REGION_BYTES, (void **)&pair->regions[0]));
+    for (uint32_t i = 0; i < WEFT_BLOCKS_EACH; i++)
+        pair->held[pair->count++] = weft_block_named(pair, 2 * i, 0);
+    return WEFT_OK;
+}
+
+int weft_blocks_accept(int peer, uint64_t offset, weft_block_pool **blocks) {
+    weft_block_pool *pair = *blocks = shared_with(peer);
+    if (pair->regions[1])
+        return WEFT_OK;
+    return weft_host_map(offset, REGION_BYTES, (void **)&pair->regions[1]);
+}
+
+// After a move, the host's file outlasts the transport.
+void weft_blocks_drop(void) {
+    while (pairs) {
+        weft_block_pool *pair = pairs;
+        pairs = pair->next;
+        for (int i = 0; i < 2; i++)
+            if (pair->regions[i])
+                munmap(pair->regions[i], REGION_BYTES);
+        if (pair->regions[0] && weft_self.boot.movable)
+            weft_host_release(pair->offset, REGION_BYTES);
+        free(pair);
+    }
+}

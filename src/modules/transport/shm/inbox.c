@@ -1,0 +1,148 @@
+#include "modules/transport/shm/inbox.h"
+
+#include "modules/transport/shm/shm.h"
+
+// Bytes of a buffer, and words of 64 buffers, in each size.
+enum { SMALL = 2 * WEFT_LINE, MEDIUM = 1024 + WEFT_LINE, LARGE = WEFT_INBOX_ROOM + WEFT_LINE };
+enum { SMALL_WORDS = 7, MEDIUM_WORDS = 2, LARGE_WORDS = 1 };
+enum { FIRST_MEDIUM = 64 * SMALL_WORDS, FIRST_LARGE = FIRST_MEDIUM + 64 * MEDIUM_WORDS };
+
+// The head is mapped apart, so that the heads of many inboxes share page tables.
+enum { HEAD_BYTES = 64 << 10, TAIL_BYTES = 64 * (MEDIUM_WORDS * MEDIUM + LARGE_WORDS * LARGE) };
+
+typedef struct weft_inbox_head {
+    // A bit for each buffer. Setting it acquires what the owner's clearing released.
+    _Atomic uint64_t taken[SMALL_WORDS + MEDIUM_WORDS + LARGE_WORDS];
+    _Atomic int rings;
+    // Senders that found no buffer, by their mailboxes' numbers, and whether there are any.
+    _Alignas(2 * WEFT_LINE) _Atomic bool awaited;
+    _Atomic uint64_t waiters[WEFT_MAILBOXES / 64];
+    _Alignas(2 * WEFT_LINE) char small[FIRST_MEDIUM][SMALL];
+} head;
+
+_Static_assert(sizeof(head) <= HEAD_BYTES, "the small buffers must fit the head");
+
+int weft_inbox_map(weft_inbox *inbox) {
+    if (inbox->head)
+        return WEFT_OK;
+    uint64_t offset = atomic_load(&inbox->owner->inbox);
+    if (!offset) {
+        uint64_t fresh;
+        WEFT_TRY(weft_host_reserve(HEAD_BYTES + TAIL_BYTES, &fresh));
+        if (atomic_compare_exchange_strong(&inbox->owner->inbox, &offset, fresh))
+            offset = fresh;
+        else
+            weft_host_release(fresh, HEAD_BYTES + TAIL_BYTES);
+    }
+    return weft_host_map(offset, HEAD_BYTES, (void **)&inbox->head);
+}
+
+void weft_inbox_unmap(weft_inbox *inbox) {
+    if (inbox->head)
+        munmap(inbox->head, HEAD_BYTES);
+    if (inbox->tail)
+        munmap(inbox->tail, TAIL_BYTES);
+    *inbox = (weft_inbox){0};
+}
+
+void weft_inbox_destroy(void) {
+    uint64_t offset = atomic_exchange(&weft_host.mailbox->inbox, 0);
+    if (offset)
+        weft_host_release(offset, HEAD_BYTES + TAIL_BYTES);
+}
+
+static uint64_t name_of(size_t number) {
+    return number << 2 | WEFT_IS_BUFFER;
+}
+
+static size_t number_of(uint64_t name) {
+    return name >> 2;
+}
+
+weft_inbox_buffer *weft_inbox_at(weft_inbox *inbox, uint64_t name) {
+    size_t number = number_of(name);
+    if (number < FIRST_MEDIUM)
+        return (weft_inbox_buffer *)inbox->head->small[number];
+    if (!inbox->tail &&
+        weft_host_map(inbox->owner->inbox + HEAD_BYTES, TAIL_BYTES, (void **)&inbox->tail))
+        weft_panic("%s", weft_error_text());
+    size_t mediums = WEFT_MIN(number, (size_t)FIRST_LARGE) - FIRST_MEDIUM;
+    size_t larges = number - FIRST_MEDIUM - mediums;
+    return (weft_inbox_buffer *)(inbox->tail + mediums * MEDIUM + larges * LARGE);
+}
+
+static uint64_t take_among(head *shared, size_t first_word, size_t words) {
+    for (size_t word = first_word; word < first_word + words; word++) {
+        uint64_t taken = atomic_load(&shared->taken[word]);
+        while (taken != UINT64_MAX) {
+            int position = __builtin_ctzll(~taken);
+            uint64_t bit = (uint64_t)1 << position;
+            if (atomic_compare_exchange_weak(&shared->taken[word], &taken, taken | bit))
+                return name_of(64 * word + position);
+        }
+    }
+    return 0;
+}
+
+static uint64_t take_for(head *shared, size_t bytes) {
+    size_t needed = sizeof(weft_inbox_buffer) + bytes;
+    if (needed <= SMALL)
+        return take_among(shared, 0, SMALL_WORDS);
+    if (needed <= MEDIUM)
+        return take_among(shared, FIRST_MEDIUM / 64, MEDIUM_WORDS);
+    return take_among(shared, FIRST_LARGE / 64, LARGE_WORDS);
+}
+
+uint64_t weft_inbox_take(weft_inbox *inbox, size_t bytes) {
+    head *shared = inbox->head;
+    uint64_t name = take_for(shared, bytes);
+    uint32_t own = weft_host.mailbox->number;
+    uint64_t bit = (uint64_t)1 << own % 64;
+    if (name || atomic_load(&shared->waiters[own / 64]) & bit)
+        return name;
+    // Either the owner sees these after it frees a buffer, or the second try sees that buffer.
+    atomic_fetch_or(&shared->waiters[own / 64], bit);
+    atomic_store(&shared->awaited, true);
+    return take_for(shared, bytes);
+}
+
+void weft_inbox_post(weft_mailbox *owner, weft_arrival *arrival, uint64_t name) {
+    uint64_t older = atomic_load_explicit(&owner->arrivals, memory_order_relaxed);
+    do
+        arrival->older = older;
+    while (!atomic_compare_exchange_weak(&owner->arrivals, &older, name));
+    weft_host_wake(owner);
+}
+
+void weft_inbox_free(weft_inbox *inbox, uint64_t name) {
+    size_t number = number_of(name);
+    atomic_fetch_and(&inbox->head->taken[number / 64], ~((uint64_t)1 << number % 64));
+}
+
+void weft_inbox_wake_senders(weft_inbox *inbox) {
+    head *shared = inbox->head;
+    if (!atomic_load(&shared->awaited))
+        return;
+    atomic_store(&shared->awaited, false);
+    for (uint32_t word = 0; word < WEFT_COUNT(shared->waiters); word++) {
+        if (!atomic_load(&shared->waiters[word]))
+            continue;
+        for (uint64_t bits = atomic_exchange(&shared->waiters[word], 0); bits; bits &= bits - 1)
+            weft_host_wake(weft_host_mailbox(64 * word + __builtin_ctzll(bits)));
+    }
+}
+
+bool weft_inbox_claim_ring(weft_inbox *inbox) {
+    int rings = atomic_load(&inbox->head->rings);
+    return rings < WEFT_EARNED_RINGS &&
+           atomic_compare_exchange_strong(&inbox->head->rings, &rings, rings + 1);
+}
+
+void weft_inbox_return_ring(weft_inbox *inbox) {
+    atomic_fetch_sub(&inbox->head->rings, 1);
+}
+
+void weft_signal_rings_changed(weft_mailbox *mailbox) {
+    atomic_fetch_or(&mailbox->arrivals, WEFT_RINGS_CHANGED);
+    weft_host_wake(mailbox);
+}
