@@ -66,10 +66,10 @@ static void step_by_events(simulation *state) {
 // How far into a step a flow ends: when its share of a full link has carried the rest, or when a
 // link with room to spare has done all its work.
 static double time_to_end(const weft_sharing *sharing, int number, double remaining, double step) {
-    const weft_net_flow *flow = &sharing->batch->flows[number];
-    double longest = remaining / flow->limit;
+    const weft_shared_flow *flow = &sharing->flows[number];
+    double longest = remaining / sharing->batch->flows[number].limit;
     for (int hop = 0; hop < flow->hops; hop++) {
-        int link = weft_flow_path(sharing->batch, flow)[hop];
+        int link = sharing->paths[flow->first + hop];
         double use = sharing->links[link].load / sharing->links[link].capacity;
         double level = sharing->levels[link];
         longest = fmax(longest, level < INFINITY ? remaining / level : step * use);

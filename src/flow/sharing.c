@@ -4,6 +4,49 @@
 #define SLACK 1e-12
 
 enum { ABSENT, SETTLED, RISING };
+enum { FETCHED_TOGETHER = 16 };
+
+// By link, whether all its flows go on to one same link that is no faster, which then always fills
+// first. So it is on the way down a tree. The caller frees them.
+static bool *find_covered_links(const weft_batch *batch) {
+    WEFT_SCOPED int *successors = WEFT_NEW(int, batch->links); // plus one; -1 for none or several
+    for (const weft_net_flow *flow = batch->flows; flow < batch->flows + batch->count; flow++) {
+        const int *path = weft_flow_path(batch, flow);
+        for (int hop = 0; hop < flow->hops; hop++) {
+            int next = hop + 1 < flow->hops ? path[hop + 1] + 1 : -1,
+                *known = &successors[path[hop]];
+            *known = !*known || *known == next ? next : -1;
+        }
+    }
+    bool *covered = WEFT_NEW(bool, batch->links);
+    for (int link = 0; link < batch->links; link++)
+        covered[link] =
+            successors[link] > 0 && batch->capacity[successors[link] - 1] <= batch->capacity[link];
+    return covered;
+}
+
+// Gives each flow its path, and counts each link's flows.
+static void lay_paths(weft_sharing *sharing) {
+    const weft_batch *batch = sharing->batch;
+    WEFT_SCOPED bool *covered = find_covered_links(batch);
+    weft_ints paths = {0};
+    for (int i = 0; i < batch->count; i++) {
+        const weft_net_flow *flow = &batch->flows[i];
+        int first = (int)paths.count;
+        for (int hop = 0; hop < flow->hops; hop++) {
+            int link = weft_flow_path(batch, flow)[hop];
+            if (covered[link])
+                continue;
+            WEFT_PUSH(paths, link);
+            sharing->links[link].count++;
+        }
+        double capacity = weft_flow_capacity(batch, flow);
+        sharing->flows[i] = (weft_shared_flow){.limit = WEFT_MIN(flow->limit, capacity),
+                                               .first = first,
+                                               .hops = (int)paths.count - first};
+    }
+    sharing->paths = paths.items;
+}
 
 weft_sharing weft_sharing_make(const weft_batch *batch) {
     weft_sharing sharing = {
@@ -13,16 +56,10 @@ weft_sharing weft_sharing_make(const weft_batch *batch) {
         .levels = WEFT_NEW(double, batch->links),
         .states = WEFT_NEW(uint8_t, batch->count),
         .unsettled = weft_heap_make(batch->links),
+        .waiting = weft_ladder_make(batch->links),
         .limited = weft_heap_make(batch->count),
     };
-    for (int i = 0; i < batch->count; i++) {
-        const weft_net_flow *flow = &batch->flows[i];
-        double capacity = weft_flow_capacity(batch, flow);
-        sharing.flows[i] = (weft_shared_flow){
-            .limit = WEFT_MIN(flow->limit, capacity), .first = flow->first, .hops = flow->hops};
-        for (int hop = 0; hop < flow->hops; hop++)
-            sharing.links[weft_flow_path(batch, flow)[hop]].count++;
-    }
+    lay_paths(&sharing);
     int total = 0, most = 0;
     for (int link = 0; link < batch->links; link++) {
         int count = sharing.links[link].count;
@@ -41,6 +78,7 @@ weft_sharing weft_sharing_make(const weft_batch *batch) {
 void weft_sharing_free(weft_sharing *sharing) {
     free(sharing->flows);
     free(sharing->links);
+    free(sharing->paths);
     free(sharing->levels);
     free(sharing->members);
     free(sharing->states);
@@ -52,12 +90,13 @@ void weft_sharing_free(weft_sharing *sharing) {
     free(sharing->chosen);
     weft_heap_free(&sharing->unsettled);
     weft_heap_free(&sharing->limited);
+    weft_ladder_free(&sharing->waiting);
 }
 
 void weft_sharing_add(weft_sharing *sharing, int number) {
     weft_shared_flow *flow = &sharing->flows[number];
     for (int hop = 0; hop < flow->hops; hop++) {
-        weft_shared_link *link = &sharing->links[sharing->batch->paths[flow->first + hop]];
+        weft_shared_link *link = &sharing->links[sharing->paths[flow->first + hop]];
         sharing->members[link->first + link->count++] = number;
         link->live++;
     }
@@ -70,7 +109,7 @@ void weft_sharing_add(weft_sharing *sharing, int number) {
 void weft_sharing_remove(weft_sharing *sharing, int number) {
     const weft_shared_flow *flow = &sharing->flows[number];
     for (int hop = 0; hop < flow->hops; hop++)
-        sharing->links[sharing->batch->paths[flow->first + hop]].live--;
+        sharing->links[sharing->paths[flow->first + hop]].live--;
     sharing->states[number] = ABSENT;
     sharing->active_hops -= flow->hops;
     WEFT_PUSH(sharing->newcomers, number);
@@ -103,7 +142,7 @@ static void freeze(weft_sharing *sharing, int number, double rate) {
     sharing->states[number] = SETTLED;
     record_rate(sharing, number, rate);
     for (int hop = 0; hop < flow->hops; hop++) {
-        weft_shared_link *link = &sharing->links[sharing->batch->paths[flow->first + hop]];
+        weft_shared_link *link = &sharing->links[sharing->paths[flow->first + hop]];
         link->load += rate;
         link->rising--;
     }
@@ -119,69 +158,126 @@ static void saturate(weft_sharing *sharing, int number, double level) {
         rising[count] = members[i];
         count += sharing->states[members[i]] == RISING;
     }
-    // In a large batch nearly every flow and path misses the cache, so ask for them ahead.
-    for (int i = 0; i < count; i++) {
-        __builtin_prefetch(&sharing->flows[rising[WEFT_MIN(i + 16, count - 1)]]);
-        __builtin_prefetch(
-            &sharing->batch->paths[sharing->flows[rising[WEFT_MIN(i + 8, count - 1)]].first]);
-        freeze(sharing, rising[i], level);
+    // In a large batch nearly every flow, path and link misses the cache, so ask for them ahead.
+    for (int start = 0; start < count; start += FETCHED_TOGETHER) {
+        int end = WEFT_MIN(start + FETCHED_TOGETHER, count);
+        for (int i = start; i < end; i++)
+            __builtin_prefetch(&sharing->paths[sharing->flows[rising[i]].first]);
+        for (int i = start; i < end; i++) {
+            const weft_shared_flow *flow = &sharing->flows[rising[i]];
+            for (int hop = 0; hop < flow->hops; hop++)
+                __builtin_prefetch(&sharing->links[sharing->paths[flow->first + hop]]);
+        }
+        for (int i = start; i < end; i++)
+            freeze(sharing, rising[i], level);
     }
 }
 
-// Empties every link, and queues it under the share that it could give each of its flows.
-static void drain(weft_sharing *sharing) {
-    weft_ints *present = &sharing->present;
-    size_t kept = 0;
-    for (size_t i = 0; i < present->count; i++) {
-        if (sharing->states[present->items[i]] != ABSENT)
-            sharing->states[present->items[kept++] = present->items[i]] = RISING;
-    }
-    present->count = kept;
-    sharing->horizon = 0;
-    weft_heap_clear(&sharing->unsettled);
-    weft_heap_clear(&sharing->limited);
+// What a link could give each of its rising flows.
+static double share_of(const weft_shared_link *link) {
+    return (link->capacity - link->load) / link->rising;
+}
+
+// Empties every link, and puts it on the ladder.
+static void drain_links(weft_sharing *sharing) {
+    weft_ladder *ladder = &sharing->waiting;
+    double lowest = INFINITY, highest = 0;
     for (int number = 0; number < sharing->batch->links; number++) {
         weft_shared_link *link = &sharing->links[number];
         link->load = 0;
         link->rising = link->live;
         sharing->levels[number] = INFINITY;
-        if (link->live)
-            weft_heap_set(&sharing->unsettled, number, link->capacity / link->live);
+        if (link->live) {
+            lowest = WEFT_MIN(lowest, share_of(link));
+            highest = WEFT_MAX(highest, link->capacity);
+        }
+    }
+    weft_ladder_span(ladder, lowest, highest);
+    for (int number = 0; number < sharing->batch->links; number++) {
+        if (!sharing->links[number].live)
+            continue;
+        weft_ints *rung =
+            &ladder->rungs[weft_ladder_rung(ladder, share_of(&sharing->links[number]))];
+        WEFT_PUSH(*rung, number);
     }
 }
 
-// Most limits are far above any level, so they are put in order only as the levels come near.
-static void look_ahead(weft_sharing *sharing, double horizon) {
-    sharing->horizon = horizon;
-    for (size_t i = 0; i < sharing->present.count; i++) {
-        int number = sharing->present.items[i];
-        if (sharing->states[number] == RISING && sharing->flows[number].limit < horizon)
-            weft_heap_set(&sharing->limited, number, sharing->flows[number].limit);
+// Sets every flow rising, and puts it on the ladder.
+static void release_flows(weft_sharing *sharing) {
+    weft_ladder *ladder = &sharing->waiting;
+    weft_ints *present = &sharing->present;
+    size_t kept = 0;
+    for (size_t i = 0; i < present->count; i++) {
+        int number = present->items[i];
+        if (sharing->states[number] == ABSENT)
+            continue;
+        present->items[kept++] = number;
+        sharing->states[number] = RISING;
+        weft_ints *rung = &ladder->rungs[weft_ladder_rung(ladder, sharing->flows[number].limit)];
+        WEFT_PUSH(*rung, sharing->batch->links + number);
     }
+    present->count = kept;
 }
 
-// Progressive filling. A link's share only grows as flows are frozen elsewhere, so its key may lag
-// and is brought up to date when it comes to the top.
-void weft_sharing_fill(weft_sharing *sharing) {
+// Moves a link whose share has outgrown the rung to a later one, and says whether it did.
+static bool climb(weft_sharing *sharing, int number, double share, int rung) {
+    int higher = weft_ladder_rung(&sharing->waiting, share);
+    if (higher > rung)
+        WEFT_PUSH(sharing->waiting.rungs[higher], number);
+    return higher > rung;
+}
+
+// Takes what still rises from a rung into the heaps.
+static void open_rung(weft_sharing *sharing, int rung) {
+    weft_ints *items = &sharing->waiting.rungs[rung];
+    for (size_t i = 0; i < items->count; i++) {
+        int later = items->items[WEFT_MIN(i + FETCHED_TOGETHER, items->count - 1)];
+        if (later < sharing->batch->links)
+            __builtin_prefetch(&sharing->links[later]);
+        int number = items->items[i], flow = number - sharing->batch->links;
+        if (flow >= 0) {
+            if (sharing->states[flow] == RISING)
+                weft_heap_set(&sharing->limited, flow, sharing->flows[flow].limit);
+        } else if (sharing->links[number].rising) {
+            double share = share_of(&sharing->links[number]);
+            if (!climb(sharing, number, share, rung))
+                weft_heap_set(&sharing->unsettled, number, share);
+        }
+    }
+    items->count = 0;
+}
+
+// A link's share only grows as flows are frozen elsewhere, so its key may lag and is brought up to
+// date when it comes to the top.
+static void fill_rung(weft_sharing *sharing, int rung) {
     weft_heap *links = &sharing->unsettled, *limited = &sharing->limited;
-    drain(sharing);
-    while (links->count) {
-        int number = links->entries[0].item;
-        weft_shared_link *link = &sharing->links[number];
-        double share = (link->capacity - link->load) / WEFT_MAX(link->rising, 1);
-        if (!link->rising) {
-            weft_heap_pop(links);
-        } else if (share > links->entries[0].key) {
-            weft_heap_set(links, number, share);
-        } else if (share > sharing->horizon) {
-            look_ahead(sharing, 1.5 * share);
-        } else if (limited->count && limited->entries[0].key < share) {
+    while (links->count || limited->count) {
+        double key = links->count ? links->entries[0].key : INFINITY;
+        if (limited->count && limited->entries[0].key < key) {
             int flow = weft_heap_pop(limited);
             if (sharing->states[flow] == RISING)
                 freeze(sharing, flow, sharing->flows[flow].limit);
-        } else {
-            saturate(sharing, number, share);
+            continue;
         }
+        int number = weft_heap_pop(links);
+        if (!sharing->links[number].rising)
+            continue;
+        double share = share_of(&sharing->links[number]);
+        if (share <= key)
+            saturate(sharing, number, share);
+        else if (!climb(sharing, number, share, rung))
+            weft_heap_set(links, number, share);
+    }
+}
+
+// Progressive filling: all rates rise together, and each stops at its limit or at a full link.
+void weft_sharing_fill(weft_sharing *sharing) {
+    weft_heap_clear(&sharing->unsettled);
+    drain_links(sharing);
+    release_flows(sharing);
+    for (int rung = 0; rung < sharing->waiting.count; rung++) {
+        open_rung(sharing, rung);
+        fill_rung(sharing, rung);
     }
     sharing->newcomers.count = 0;
 }
@@ -191,7 +287,7 @@ static void change_rate(weft_sharing *sharing, int number, double rate, int exce
     const weft_shared_flow *flow = &sharing->flows[number];
     double growth = rate - flow->rate;
     for (int hop = 0; hop < flow->hops; hop++) {
-        int other = sharing->batch->paths[flow->first + hop];
+        int other = sharing->paths[flow->first + hop];
         weft_shared_link *link = &sharing->links[other];
         double level = sharing->levels[other], excess = (link->load += growth) - link->capacity;
         if (other == except || sharing->unsettled.place[other])
@@ -203,7 +299,7 @@ static void change_rate(weft_sharing *sharing, int number, double rate, int exce
 }
 
 static double lowest_level(const weft_sharing *sharing, const weft_shared_flow *flow) {
-    const int *path = sharing->batch->paths + flow->first;
+    const int *path = sharing->paths + flow->first;
     double lowest = flow->limit;
     for (int hop = 0; hop < flow->hops; hop++)
         lowest = WEFT_MIN(lowest, sharing->levels[path[hop]]);

@@ -8,10 +8,11 @@
 #pragma once
 
 #include "flow/batch.h"
+#include "flow/ladder.h"
 
 typedef struct {
     double rate, limit;
-    int first, hops; // as in the batch, and kept here to share the rate's cache line
+    int first, hops; // its links in `paths`
     bool changed;
 } weft_shared_flow;
 
@@ -26,6 +27,7 @@ typedef struct {
     const weft_batch *batch;
     weft_shared_flow *flows;
     weft_shared_link *links;
+    int *paths;     // without the links that can never be the first to fill
     double *levels; // by link
     int *members;
     uint8_t *states;     // by flow, and apart from the rest so that millions fit in the cache
@@ -34,8 +36,9 @@ typedef struct {
     weft_ints newcomers; // flows added or removed since the latest settling
     long active_hops;
     weft_heap unsettled;
-    weft_heap limited; // while filling: rising flows whose limits are below `horizon`
-    double horizon;
+    // While filling, links wait by their shares, and flows, numbered after them, by their limits.
+    weft_ladder waiting;
+    weft_heap limited;      // the flows of the lowest rung, whose links are `unsettled`
     double *offers, *spare; // room for one link's flows
     int *chosen;            // likewise
 } weft_sharing;

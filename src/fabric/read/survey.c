@@ -1,6 +1,6 @@
 #include "fabric/read/survey.h"
 
-enum { HIGHEST_PORT = 254 };
+enum { HIGHEST_PORT = 254, LISTED_UNNAMED = 8 };
 
 weft_device *weft_survey_device(weft_survey *state, const weft_plug *end) {
     WEFT_SCOPED char *key = weft_format("%016" PRIx64, end->guid);
@@ -69,7 +69,7 @@ static bool names_any_host(const weft_survey *state) {
     return false;
 }
 
-static int add_adapter(const weft_survey *state, const weft_device *item, const char *guid) {
+static int add_adapter(weft_survey *state, const weft_device *item, const char *guid) {
     weft_fabric *draft = state->draft;
     char host[WEFT_DESCRIPTION];
     if (is_inside_switch(state, item))
@@ -80,7 +80,8 @@ static int add_adapter(const weft_survey *state, const weft_device *item, const 
     if (draft->nameless)
         return weft_draft_adapter(draft, host, host);
     int node = weft_draft_unnamed_adapter(draft, host);
-    weft_add_fault(draft, "the adapter %s names no host, and is left out of the hosts", host);
+    if (++state->unnamed <= LISTED_UNNAMED)
+        weft_add_fault(draft, "the adapter %s names no host, and is left out of the hosts", host);
     return node;
 }
 
@@ -118,6 +119,8 @@ void weft_survey_finish(weft_survey *state) {
                        "no adapter names its host, so each counts as one, by its GUID");
     for (int i = 0; i < state->guids.count; i++)
         add_device(state, order[i]);
+    if (state->unnamed > LISTED_UNNAMED)
+        weft_add_fault(state->draft, "%d adapters in all name no host", state->unnamed);
     for (int link = 0, *to = state->draft->to; link < state->draft->links; link++) {
         if (link % 2 == 0 && to[link] == to[link + 1])
             weft_add_fault(state->draft, "0x%s is cabled to itself", state->guids.items[to[link]]);

@@ -27,6 +27,7 @@ typedef struct {
     weft_names guids;
     WEFT_ARRAY(weft_device) devices; // beside `guids`
     weft_names ports;                // "device port": two for each cable, in its order
+    int unnamed;                     // adapters
 } weft_survey;
 
 // Adds the device if it is new, which may move the others.
