@@ -1,4 +1,4 @@
-"""The congestion model and the schedules. Cases: million, tolerance, planning, simgrid.
+"""The congestion model and the schedules. Cases: million, large, tolerance, planning, simgrid.
 
 Times are processor seconds. Weft's cover the whole command, reading and printing too; SimGrid's
 cover only its run.
@@ -6,6 +6,7 @@ cover only its run.
 
 import json
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -76,6 +77,27 @@ def million_flows() -> None:
     )
 
 
+def large_networks() -> None:
+    flows = weft(
+        "simulate", "fat-tree:k=74", "random:degree=6,bytes=1MiB,seed=1", "--tolerance", 0.01
+    )
+    verdict(
+        f"{flows.result['messages']:,} random flows on fat-tree:k=74: {flows.seconds:.1f} s (20)",
+        flows.seconds < 20,
+    )
+    with tempfile.NamedTemporaryFile("w") as shuffled:
+        print(*(f"h{host}" for host in random.Random(1).sample(range(11664), 11664)), file=shuffled)
+        shuffled.flush()
+        for order, options in (("in order", ()), ("shuffled", ("--hosts", shuffled.name))):
+            mapped = weft("map", "fat-tree:k=36", "stencil3d:1MiB", *options)
+            share = mapped.result["seconds"] / mapped.result["unmapped_seconds"]
+            verdict(
+                f"map of a stencil on 11,664 hosts, {order}: {mapped.seconds:.1f} s (20), "
+                f"for {share:.2f} of the given order's time",
+                mapped.seconds < 20,
+            )
+
+
 def tolerance() -> None:
     errors = []
     for fabric in ("fat-tree:leaves=8,hosts=8,spines=4", "torus:4x4x4", "fat-tree:k=6"):
@@ -113,6 +135,7 @@ def planning() -> None:
 
 PARTS = {
     "million": million_flows,
+    "large": large_networks,
     "tolerance": tolerance,
     "planning": planning,
     "simgrid": against_simgrid,

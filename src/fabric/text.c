@@ -11,6 +11,22 @@ static void plain_spaces(char *text) {
     }
 }
 
+// Text from a terminal may have colour codes, and text from a chat a fence of three backquotes.
+static void drop_markup(char *text) {
+    char *out = strpbrk(text, "\033`");
+    for (const char *in = out; in && *in;) {
+        size_t code = in[0] == '\033' && in[1] == '[' ? 2 + strspn(in + 2, "0123456789;") : 0;
+        if (code && strchr("mK", in[code] ?: ' '))
+            in += code + 1;
+        else if (!strncmp(in, "```", 3) && (out == text || out[-1] == '\n'))
+            in += strcspn(in, "\r\n");
+        else
+            *out++ = *in++;
+    }
+    if (out)
+        *out = 0;
+}
+
 int weft_text_gather(weft_text *text, const char *name, weft_text_source *source, void *context) {
     *text = (weft_text){.name = name};
     size_t length = 0, room = 0;
@@ -32,6 +48,7 @@ int weft_text_gather(weft_text *text, const char *name, weft_text_source *source
     }
     text->data[length] = 0;
     plain_spaces(text->data);
+    drop_markup(text->data);
     text->rest = text->data + (strncmp(text->data, "\xef\xbb\xbf", 3) ? 0 : 3);
     return WEFT_OK;
 }

@@ -45,13 +45,21 @@ int LLVMFuzzerInitialize(int *count, char ***words) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char *content = fuzz_text(data, size), *tables = content;
     weft_text text = {.name = "fabric", .rest = strsep(&tables, "\f")};
-    weft_fabric_options options = {.text = &text};
+    weft_fabric_options options = {
+        .text = &text, .routing = size % 3 ? NULL : "hashed", .rails = size % 7 ? NULL : "2"};
     weft_fabric *fabric = NULL;
     if (!has_long_range(content) && !weft_fabric_open(text.name, &options, &fabric)) {
         if (tables)
             weft_fabric_read_routes(fabric, &(weft_text){.name = "tables", .rest = tables});
-        if (fabric->nodes < 300)
+        if (fabric->nodes < 300) {
             exercise(fabric);
+            weft_loss loss = {.link = (int)(size % fabric->links), .node = -1};
+            if (size % 2)
+                loss = (weft_loss){.link = -1, .node = fabric->nodes - 1};
+            weft_fabric *rest = weft_fabric_without(fabric, loss);
+            exercise(rest);
+            weft_fabric_free(rest);
+        }
     }
     weft_fabric_free(fabric);
     free(content);

@@ -131,7 +131,29 @@ static void one_rank_plans_alone(void) {
     CHECK(flows[0].limit == 10 && flows[1].limit == 75 && isinf(flows[2].limit));
 }
 
+// So many links spread over many rungs of the ladder.
+static void a_large_network_is_filled_fairly(void) {
+    test_case made = {.fabric = open_fabric("fat-tree:k=12")};
+    CHECK(!weft_traffic_generate("random:degree=5,bytes=1000", made.fabric->hosts, &made.traffic));
+    weft_router *router = weft_router_make(made.fabric);
+    CHECK(!weft_batch_route(&made.batch, router, &made.traffic, NULL, 0));
+    weft_router_free(router);
+    WEFT_SCOPED bool *active = WEFT_NEW(bool, made.batch.count);
+    for (int i = 0; i < made.batch.count; i += 3)
+        made.batch.flows[i].limit = 300.0 * (i + 1);
+    weft_sharing sharing = weft_sharing_make(&made.batch);
+    for (int i = 0; i < made.batch.count; i++) {
+        active[i] = true;
+        weft_sharing_add(&sharing, i);
+    }
+    weft_sharing_fill(&sharing);
+    check_fair(&sharing, active);
+    weft_sharing_free(&sharing);
+    free_case(&made);
+}
+
 int main(void) {
+    a_large_network_is_filled_fairly();
     for (uint64_t seed = 0; seed < 42; seed++) {
         rates_stay_fair(seed);
         tolerance_holds(seed);

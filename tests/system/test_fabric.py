@@ -39,6 +39,9 @@ def samples(root):
         ("mesh:16x16,hosts=2", (512, 256, 992, 32), None),
         ("hypercube:8", (256, 256, 1280, 10), None),
         ("dragonfly:groups=9,routers=4,hosts=2", (72, 36, 162, 5), None),
+        ("dragonfly:groups=3,routers=4,between=1", (12, 12, 33, 5), None),
+        ("dragonfly:groups=3,routers=4", (12, 12, 42, 4), None),
+        ("hyperx:3x2,cables=2,hosts=2", (12, 6, 30, 4), None),
         ("random:switches=6,degree=5,seed=3", (6, 6, 21, 3), None),
         ("Torus:1", (1, 1, 1, 0), None),
     ],
@@ -47,6 +50,29 @@ def test_generators(weft_json, recipe, expected, oversubscription):
     result = weft_json("fabric", recipe)
     assert sizes(result) == expected
     assert (result["oversubscription"], result["faults"]) == (oversubscription, [])
+
+
+@pytest.mark.parametrize(
+    "recipe, switches, degree, diameter",
+    [
+        # Besta and Hoefler: 2q^2 switches of degree (3q - d) / 2, for q = 4w + d.
+        ("slimfly:q=5", 50, 7, 2),  # the graph of Hoffman and Singleton
+        ("slimfly:q=19", 722, 29, 2),
+        ("slimfly:q=8", 128, 12, 2),
+        ("slimfly:q=9", 162, 13, 2),
+        ("slimfly:q=27", 1458, 41, 2),
+        # Ahn and others: a switch has S - 1 peers in each dimension, and a hop corrects one.
+        ("hyperx:12x8", 96, 18, 2),
+        ("hyperx:4x4x4", 64, 9, 3),
+        # Kim and others: with a = 2h routers in each of ah + 1 groups, the degree is a - 1 + h.
+        ("dragonfly:groups=33,routers=8", 264, 11, 3),
+        ("dragonfly:groups=9,routers=8", 72, 11, 3),
+    ],
+)
+def test_published_networks(weft_json, recipe, switches, degree, diameter):
+    result = weft_json("fabric", recipe)
+    assert (result["switches"], result["switch_diameter"]) == (switches, diameter)
+    assert (result["most_ports"], result["switch_links"]) == (degree + 1, switches * degree // 2)
 
 
 def test_a_million_hosts(weft_json, saved, unsanitized):
@@ -209,6 +235,11 @@ def test_bad_files(run, saved, text, message):
         ("fat-tree:leaves=2,spines=1", "give hosts="),
         ("mesh:4x4,host=2", "'host=2' is unknown"),
         ("random:switches=5,degree=3", "must be even"),
+        ("slimfly:q=6", "a prime or a power of one"),
+        ("dragonfly:groups=9,routers=2,global=3", "from 4 to"),
+        ("torus:4,routing=clever", "static, hashed or adaptive"),
+        ("torus:4,trunks=2", "are for Slurm's topologies"),
+        ("torus:4,rails=0", "rails must be"),
         ("taurus:4x4", "nor is it a generator"),
     ],
 )

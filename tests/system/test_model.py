@@ -191,3 +191,74 @@ def test_written_rounds_take_the_predicted_time(weft_json, tmp_path):
     assert result["pieces"] > 56 and result["seconds"] < 1.15 * result["bound_seconds"]
     assert replayed["seconds"] == approx(result["seconds"])
     assert replayed["bytes"] == weft_json("simulate", TESTBED, skewed)["bytes"]
+
+
+TRUNKS = "SwitchName=a Nodes=n[0-7]\nSwitchName=b Nodes=n[8-15]\nSwitchName=top Switches=a,b\n"
+
+
+@pytest.mark.parametrize(
+    "settings, seconds, cables",
+    [
+        ("", 1, 32),
+        (",trunks=1", 8, 18),
+        (",trunks=4", 2, 24),
+        (",oversubscription=4:1", 4, 20),
+        (",oversubscription=2,rails=2", 1, 48),
+    ],
+)
+def test_widths_of_trunks(weft_json, saved, settings, seconds, cables):
+    fabric = f"{saved(TRUNKS)}{settings}"
+    result = weft_json("schedule", fabric, "shift:1000", "--method", "rounds", *SLOW)
+    assert [result["seconds"], result["unscheduled_seconds"]] == approx([seconds, seconds])
+    assert ("never to block" in str(result.get("assumed"))) == (not settings)
+    assert weft_json("fabric", fabric)["cables"] == cables
+
+
+def test_trunks_by_level(weft_json, saved):
+    upper = "SwitchName=c Nodes=m[0-15]\nSwitchName=root Switches=top,c Nodes=login\n"
+    path = saved(TRUNKS + upper)
+    assert weft_json("fabric", path, "--trunks", "2/5")["switch_links"] == 3 * 2 + 5
+    hosts = ("--hosts", "n[0-15],m[0-15]")
+    assert weft_json("simulate", path, "shift:1000", *hosts, *SLOW)["seconds"] == approx(1)
+
+
+def test_the_messages_of_two_hosts_take_the_rails_in_turn(weft_json):
+    words = ("torus:1,rails=4,hosts=2", "shift:1000,by=4", "--ranks-per-host", 4, *SLOW)
+    assert weft_json("simulate", *words)["seconds"] == approx(1)
+
+
+def test_hosts_do_not_forward(weft_json, run, saved):
+    path = saved("SwitchName=s0 Nodes=n[1-3]\nSwitchName=s1 Nodes=n[3-5]\n")
+    assert weft_json("fabric", path)["components"] == 2
+    assert weft_json("simulate", path, "ring:1000", "--hosts", "n3,n5", *SLOW)["seconds"] == 1
+    assert "no route" in run("weft", "simulate", path, "ring:1", status=2).stderr
+
+
+def test_kinds_of_routing(weft_json, saved):
+    def seconds(fabric, traffic, routing):
+        return weft_json("simulate", fabric, traffic, "--routing", routing, *SLOW)["seconds"]
+
+    # A shift suits static routes, and a hash makes collisions.
+    tree = "fat-tree:leaves=8,hosts=8,spines=8"
+    assert seconds(tree, "shift:1000", "static") == approx(1)
+    assert seconds(tree, "shift:1000", "hashed") >= 2
+    assert seconds(tree, "shift:1000", "adaptive") == approx(1)
+    # In a transpose, all the static routes from a leaf want one spine.
+    rows = "".join(f"{i},{i % 8 * 8 + i // 8},1000\n" for i in range(64))
+    transpose = saved("src,dst,bytes\n" + rows)
+    assert seconds(tree, transpose, "static") == approx(7)
+    assert seconds(tree, transpose, "hashed") < 7
+    assert seconds(tree, transpose, "adaptive") < 1.2
+    # Only detours relieve the one cable between two groups of a dragonfly.
+    dragonfly = "dragonfly:groups=9,routers=4,hosts=2"
+    assert seconds(dragonfly, "shift:1000,by=8", "static") == approx(8)
+    assert seconds(dragonfly, "shift:1000,by=8", "adaptive") < 4
+
+
+@pytest.mark.parametrize("fabric", ["fat-tree:leaves=66,hosts=16,spines=4", "torus:11x10x10"])
+def test_a_large_job_is_mapped_leaf_by_leaf(weft_json, saved, unsanitized, fabric):
+    hosts = [f"h{i * 389 % 1056}" for i in range(1056)]
+    words = ("--hosts", saved("\n".join(hosts)), "--ranks-per-host", 2)
+    result = weft_json("map", fabric, "stencil2d:1MiB", *words)
+    assert sorted(result["hosts"]) == sorted(2 * hosts)
+    assert result["seconds"] < 0.8 * result["unmapped_seconds"]

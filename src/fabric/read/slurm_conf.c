@@ -186,7 +186,7 @@ static int read_statements(reader *in) {
     bool begun = false;
     for (char *line, *start; (start = text->rest, line = read_statement(text));) {
         char *values[KEYS] = {0};
-        if (!line[strspn(line, ",;\"")])
+        if (!line[strspn(line, ",;\"")] || weft_begins_with(line, "sep=")) // Excel's hint
             continue;
         if (weft_find_choice(line, "Include", " \t") == 0)
             return weft_text_fail(text, "Include is not followed; give what `scontrol show "

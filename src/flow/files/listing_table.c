@@ -143,6 +143,12 @@ static int pick_cells(const table *in, const char **cells) {
             WEFT_TRY(find_shift(in, place, &shift));
         cells[column] = place < 0 ? NULL : weft_cell(&in->cells, place + shift);
     }
+    // An empty cell before the last, such as RESERVATION under sinfo --long, left no trace.
+    int last = in->cells.count - 1;
+    bool is_short = in->cells.separator == ' ' && last < in->width - 1;
+    if (is_short && in->columns[HOSTS] == in->width - 1 && last > in->columns[STATE] &&
+        isalpha((unsigned char)*weft_cell(&in->cells, last)))
+        cells[HOSTS] = weft_cell(&in->cells, last);
     return WEFT_OK;
 }
 
@@ -172,6 +178,10 @@ static int read_row(table *in, char *line) {
         in->cells.count = in->width;
     WEFT_TRY(pick_cells(in, cells));
     const char *state = cells[STATE];
+    if (state && !*state && !*cells[HOSTS]) // a total
+        return WEFT_OK;
+    if (state && !*cells[HOSTS] && weft_word_among(state, "R|RUNNING"))
+        return weft_text_fail(in->text, "this job is running, but its hosts are missing");
     if (state && !listing->kind)
         listing->kind = weft_is_node_state(state) ? WEFT_NODE_LISTING : WEFT_JOB_LISTING;
     bool of_jobs = listing->kind == WEFT_JOB_LISTING;

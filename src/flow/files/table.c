@@ -296,7 +296,7 @@ int weft_read_traffic_table(weft_text *text, const weft_fabric *fabric, weft_tra
             line = start; // the first cell is empty
         if (state.part == TITLE || (!comment && is_another_heading(&state, line))) {
             WEFT_TRY(read_title(&state, start, line));
-        } else if (!comment && strcmp(line, "```")) { // the end of a block of Markdown
+        } else if (!comment) {
             for (char *tab = line; cells.separator == ' ' && (tab = strchr(tab, '\t'));)
                 *tab = ' ';
             weft_cells_split(&cells, line);

@@ -5,12 +5,18 @@
 #include "base/random.h"
 #include "plan/map/steps.h"
 
-enum { TRIES_PER_RANK = 1000, MOST_HOPS = 20000000 };
+// The search ends after so many tries, or once it has routed over so many links.
+enum { TRIES_PER_RANK = 1000, HOPS_PER_RANK = 4000, FEWEST_HOPS = 20000000 };
 
 typedef struct {
     int link;
     double load;
 } former_load;
+
+// A message's route under an exchange that is being tried.
+typedef struct {
+    int message, first, hops; // its links in `trial_links`
+} trial_route;
 
 typedef struct {
     weft_router *router;
@@ -20,7 +26,9 @@ typedef struct {
     int *hosts;
     double *load, cost;
     WEFT_ARRAY(former_load) undo;
-    weft_ints path;
+    weft_ints *routes; // by message
+    WEFT_ARRAY(trial_route) trials;
+    weft_ints trial_links;
     long hops;
 } refinement;
 
@@ -28,32 +36,64 @@ static double fourth_power(double value) {
     return value * value * (value * value);
 }
 
-// Adds a message's bytes to its route, or with a sign of -1 removes them. Fails if it has none.
-static bool lay(refinement *state, const weft_demand *message, double sign) {
-    state->path.count = 0;
-    if (weft_find_route(state->router, state->hosts[message->source],
-                        state->hosts[message->destination], &state->path))
-        return false;
-    for (size_t hop = 0; hop < state->path.count; hop++) {
-        int link = state->path.items[hop];
+static void add_bytes(refinement *state, const int *links, int hops, double bytes) {
+    for (int hop = 0; hop < hops; hop++) {
+        int link = links[hop];
         double before = state->load[link];
         WEFT_PUSH(state->undo, (former_load){link, before});
-        state->load[link] += sign * message->bytes / state->rate[link];
+        state->load[link] += bytes / state->rate[link];
         state->cost += fourth_power(state->load[link]) - fourth_power(before);
     }
-    state->hops += (long)state->path.count + 1;
+    state->hops += hops + 1;
+}
+
+// Adds a message's bytes to the route between its ranks' hosts. Fails if there is none.
+static bool lay(refinement *state, int number) {
+    const weft_demand *message = &state->messages[number];
+    weft_route_request request = {state->hosts[message->source], state->hosts[message->destination],
+                                  .turn = message->source};
+    int first = (int)state->trial_links.count;
+    if (weft_route_message(state->router, &request, &state->trial_links))
+        return false;
+    int hops = (int)state->trial_links.count - first;
+    WEFT_PUSH(state->trials, (trial_route){number, first, hops});
+    add_bytes(state, state->trial_links.items + first, hops, message->bytes);
     return true;
+}
+
+static void begin_trial(refinement *state) {
+    state->undo.count = state->trials.count = state->trial_links.count = 0;
+}
+
+static void keep_trial(refinement *state) {
+    for (size_t i = 0; i < state->trials.count; i++) {
+        trial_route trial = state->trials.items[i];
+        weft_ints *route = &state->routes[trial.message];
+        route->count = 0;
+        WEFT_EXTEND(*route, state->trial_links.items + trial.first, trial.hops);
+    }
 }
 
 static int far_rank(const refinement *state, int end) {
     return end % 2 ? state->messages[end / 2].source : state->messages[end / 2].destination;
 }
 
-// Lays a rank's messages, but for those with the rank `except`.
-static bool lay_rank(refinement *state, int rank, int except, double sign) {
+// Takes a rank's messages off their routes, but for those with the rank `except`.
+static void lift_rank(refinement *state, int rank, int except) {
     for (int i = state->ends.first[rank]; i < state->ends.first[rank + 1]; i++) {
         int end = state->ends.items[i];
-        if (far_rank(state, end) != except && !lay(state, &state->messages[end / 2], sign))
+        const weft_ints *route = &state->routes[end / 2];
+        if (far_rank(state, end) != except)
+            add_bytes(state, route->items, (int)route->count, -state->messages[end / 2].bytes);
+    }
+}
+
+// Lays a rank's messages, but for those with the rank `except`. Laying only adds to the cost, so
+// this gives up once that is over `most`.
+static bool lay_rank(refinement *state, int rank, int except, double most) {
+    for (int i = state->ends.first[rank]; i < state->ends.first[rank + 1]; i++) {
+        int end = state->ends.items[i];
+        if (far_rank(state, end) != except && (!lay(state, end / 2) || state->cost > most))
             return false;
     }
     return true;
@@ -66,14 +106,15 @@ static void exchange(int *hosts, int one, int other) {
 }
 
 static void try_exchange(refinement *state, int one, int other, double allowance) {
-    double before = state->cost;
-    state->undo.count = 0;
-    lay_rank(state, one, -1, -1);
-    lay_rank(state, other, one, -1);
+    double before = state->cost, most = before * (1 + allowance);
+    begin_trial(state);
+    lift_rank(state, one, -1);
+    lift_rank(state, other, one);
     exchange(state->hosts, one, other);
-    if (lay_rank(state, one, -1, 1) && lay_rank(state, other, one, 1) &&
-        state->cost <= before * (1 + allowance))
+    if (lay_rank(state, one, -1, most) && lay_rank(state, other, one, most)) {
+        keep_trial(state);
         return;
+    }
     exchange(state->hosts, one, other);
     state->cost = before;
     while (state->undo.count) {
@@ -96,14 +137,14 @@ static int choose_partner(const refinement *state, int rank, int ranks, uint64_t
 
 static void search(refinement *state, int ranks) {
     uint64_t seed = 1;
-    double progress = 0;
+    double progress = 0, most_hops = fmax(FEWEST_HOPS, (double)HOPS_PER_RANK * ranks);
     state->hops = 0;
     for (long tries = 0; progress < 1; tries++) {
         int one = weft_random_below(&seed, ranks), other = choose_partner(state, one, ranks, &seed);
         if (state->hosts[one] != state->hosts[other])
             try_exchange(state, one, other, WEFT_MAX(0.8 - progress, 0) / ranks);
         progress =
-            WEFT_MAX((double)tries / TRIES_PER_RANK / ranks, (double)state->hops / MOST_HOPS);
+            WEFT_MAX((double)tries / TRIES_PER_RANK / ranks, (double)state->hops / most_hops);
     }
 }
 
@@ -111,20 +152,30 @@ void weft_map_refine(weft_router *router, const weft_traffic *traffic, int *host
     const weft_fabric *fabric = weft_router_fabric(router);
     int count = (int)traffic->messages.count;
     WEFT_SCOPED int *ranks = WEFT_NEW(int, 2 * (size_t)count);
-    refinement state = {router, fabric->rate, traffic->messages.items, .hosts = hosts,
-                        .load = WEFT_NEW(double, fabric->links)};
+    refinement state = {router,
+                        fabric->rate,
+                        traffic->messages.items,
+                        .hosts = hosts,
+                        .load = WEFT_NEW(double, fabric->links),
+                        .routes = WEFT_NEW(weft_ints, count),
+                        .trial_links = {WEFT_NEW(int, 1), 0, 1}};
     for (int end = 0; end < 2 * count; end++)
         ranks[end] = far_rank(&state, end ^ 1);
     state.ends = weft_buckets_make(ranks, 2 * count, traffic->ranks);
     bool routed = true;
     for (int i = 0; i < count && routed; i++) {
-        state.undo.count = 0;
-        routed = lay(&state, &state.messages[i], 1);
+        begin_trial(&state);
+        routed = lay(&state, i);
+        keep_trial(&state);
     }
     if (routed)
         search(&state, traffic->ranks);
     weft_buckets_free(&state.ends);
     free(state.load);
     free(state.undo.items);
-    free(state.path.items);
+    free(state.trials.items);
+    free(state.trial_links.items);
+    for (int i = 0; i < count; i++)
+        free(state.routes[i].items);
+    free(state.routes);
 }
