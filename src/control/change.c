@@ -1,30 +1,14 @@
 #include "control/change.h"
 
-#include "base/names.h"
 #include "base/word.h"
-#include "control/observe.h"
+#include "control/finding.h"
 #include "control/steer.h"
 #include "engine/switch.h"
 #include "modules/batch/batch.h"
 
-// The reasons of rules are quoted in tables that may outlive them, so no policy is ever freed, and
-// equal texts share one.
-static int parse(const char *text, const char *source, const weft_policy **policy) {
-    static weft_names texts;
-    static WEFT_ARRAY(const weft_policy *) policies;
-    WEFT_SCOPED char *key = weft_alloc(strlen(source) + strlen(text) + 2);
-    stpcpy(stpcpy(stpcpy(key, source), "\n"), text);
-    int number = weft_names_find(&texts, key);
-    if (number < 0) {
-        WEFT_SCOPED_POLICY parsed = {0};
-        WEFT_TRY(weft_policy_parse(&parsed, text, source, WEFT_FROM_CHANGE));
-        WEFT_PUSH(policies, memcpy(WEFT_NEW(weft_policy, 1), &parsed, sizeof parsed));
-        parsed = (weft_policy){0};
-        number = weft_names_add(&texts, key);
-    }
-    *policy = policies.items[number];
-    return WEFT_OK;
-}
+// An undo touches only its own change. These are the open attempts whose class, and whose policy
+// function, nothing has replaced since; or NULL.
+static weft_attempt *class_setter, *latest_adopter;
 
 static const weft_rule *rule_naming(const weft_policy *policy, const weft_module *module) {
     for (int i = 0; i < policy->count; i++) {
@@ -88,65 +72,69 @@ static int check_change(const weft_change *change) {
     return spans_hosts ? check_stack(change, WEFT_REMOTE, 2) : WEFT_OK;
 }
 
-static void remove_empty_changes(void) {
-    for (weft_change **link = &weft_steering.changes, *change; (change = *link);) {
-        if (change->slots || !change->kept) {
-            link = &change->older;
-        } else {
-            *link = change->older;
-            free(change);
-        }
-    }
-}
-
-// The change stays for those slots alone, and for good.
-static void close_change(weft_change *change, weft_slot_set slots) {
-    change->slots &= slots;
-    change->kept = true;
-    remove_empty_changes();
-}
-
 int weft_attempt_rules(weft_attempt *attempt, const char *text, const char *source,
                        weft_comm *comm) {
-    const weft_policy *policy;
+    weft_change *made;
     if (attempt->rules)
-        return weft_fail(WEFT_ERR_OTHER, "a visitor applies one change");
-    WEFT_TRY(parse(text, source, &policy));
-    weft_change *made = WEFT_NEW(weft_change, 1);
-    *made = (weft_change){weft_steering.changes, policy, policy->named,
-                          comm ? weft_comm_record_of(comm) : NULL, false};
-    weft_steering.changes = made;
+        return weft_fail(WEFT_ERR_OTHER, "a change has one text of rules");
+    WEFT_TRY(weft_change_open(text, source, comm ? weft_comm_record_of(comm) : NULL, &made));
     int failure = check_change(made);
     if (failure) {
-        close_change(made, 0);
+        weft_change_close(made, 0);
         return failure;
     }
     attempt->rules = made;
-    attempt->slots |= policy->named;
-    weft_refresh(policy->named);
+    attempt->slots |= made->slots;
+    weft_refresh(made->slots);
     return WEFT_OK;
 }
 
 int weft_attempt_class(weft_attempt *attempt, const char *name) {
-    if (!attempt->classified)
-        attempt->class_before = weft_steering.labels.class;
+    int before = weft_steering.labels.class;
     bool back = weft_word_same(name, weft_default.name);
     WEFT_TRY(weft_change_class(NULL, back ? weft_class_names[weft_steering.first_class] : name));
-    attempt->classified = true;
+    class_setter = attempt;
+    attempt->class_before = before;
     attempt->slots |= weft_slots_seeing(WEFT_FACT_CLASS);
     return WEFT_OK;
 }
 
 void weft_attempt_callback(weft_attempt *attempt, weft_callback_policy callback) {
-    if (!attempt->adopted)
-        attempt->callback_before = weft_steering.callback;
-    attempt->adopted = true;
+    attempt->callback_before = weft_steering.callback;
+    attempt->earlier_adopter = latest_adopter;
+    latest_adopter = attempt;
     attempt->slots = WEFT_ALL_SLOTS;
     weft_steering.callback = callback;
     weft_refresh(WEFT_ALL_SLOTS);
 }
 
+// Puts back the function that the attempt replaced: in force, or as what a later attempt would put
+// back. False if it brought none, or a later one has been kept.
+static bool undo_callback(weft_attempt *attempt) {
+    weft_callback_policy *place = &weft_steering.callback;
+    for (weft_attempt **link = &latest_adopter; *link; link = &(*link)->earlier_adopter) {
+        if (*link == attempt) {
+            *place = attempt->callback_before;
+            *link = attempt->earlier_adopter;
+            return true;
+        }
+        place = &(*link)->callback_before;
+    }
+    return false;
+}
+
+// The functions of earlier attempts are then gone for good.
+static void keep_callback(const weft_attempt *attempt) {
+    weft_attempt **link = &latest_adopter;
+    while (*link && *link != attempt)
+        link = &(*link)->earlier_adopter;
+    *link = NULL;
+}
+
 void weft_attempt_keep(weft_attempt *attempt) {
+    keep_callback(attempt);
+    if (class_setter == attempt)
+        class_setter = NULL;
     weft_change *change = attempt->rules;
     if (!change)
         return;
@@ -154,31 +142,18 @@ void weft_attempt_keep(weft_attempt *attempt) {
         if (older->comm == change->comm)
             older->slots &= ~change->slots;
     }
-    close_change(change, change->policy->ruled);
+    weft_change_close(change, change->policy->ruled);
 }
 
 void weft_attempt_undo(weft_attempt *attempt) {
     if (attempt->rules)
-        close_change(attempt->rules, 0);
-    if (attempt->adopted)
-        weft_steering.callback = attempt->callback_before;
-    if (attempt->rules || attempt->adopted)
+        weft_change_close(attempt->rules, 0);
+    bool had_callback = undo_callback(attempt);
+    if (attempt->rules || had_callback)
         weft_refresh(attempt->slots);
-    if (attempt->classified)
+    if (class_setter == attempt)
         weft_change_class(NULL, weft_class_names[attempt->class_before]);
     *attempt = (weft_attempt){.refusals = attempt->refusals, .slots = attempt->slots};
-}
-
-weft_slot_set weft_changes_drop(const weft_comm_record *comm) {
-    weft_slot_set slots = 0;
-    for (weft_change *change = weft_steering.changes; change; change = change->older) {
-        if (change->comm == comm) {
-            slots |= change->slots;
-            change->slots = 0;
-        }
-    }
-    remove_empty_changes();
-    return slots;
 }
 
 // Waits for an attempt whose step gave `failure`, and keeps or undoes it.
@@ -223,7 +198,7 @@ int weft_change_named(const char *name, const char *value, const char *source, w
 const weft_policy *weft_change_of(const weft_slot *slot, const weft_comm *comm) {
     if (comm && !comm->control)
         return NULL;
-    for (const weft_change *change = weft_steering.changes; change; change = change->older) {
+    for (const weft_change *change = weft_changes; change; change = change->older) {
         if (change->comm == (comm ? comm->control : NULL) && change->slots & slot->bit)
             return change->policy;
     }
@@ -234,7 +209,7 @@ static void relabel(weft_labels *labels, const weft_labels *wanted, weft_fact fa
     if (!memcmp(labels, wanted, sizeof *labels))
         return;
     weft_shown_copy(labels, wanted, sizeof *labels);
-    weft_tune_interrupt();
+    weft_trial_interrupt();
     weft_refresh(weft_slots_seeing(fact));
 }
 
@@ -258,6 +233,8 @@ int weft_change_class(weft_comm *comm, const char *name) {
     wanted.class = weft_word_find(name, "class", weft_class_names, WEFT_CLASSES);
     if (wanted.class < 0)
         return WEFT_ERR_INPUT;
+    if (!comm)
+        class_setter = NULL;
     relabel(labels, &wanted, WEFT_FACT_CLASS);
     return WEFT_OK;
 }

@@ -8,17 +8,18 @@
 
 // Changes that stand or fall together. Each step fails, having changed nothing, if it is unsound
 // here. Otherwise its switches begin, and weft_settled and weft_refused_since tell how they end.
-typedef struct {
+typedef struct weft_attempt {
     uint64_t refusals;   // their count before the first step
     weft_slot_set slots; // that the steps concern
 
     // What there is to undo.
     weft_change *rules;
-    bool adopted, classified;
+    struct weft_attempt *earlier_adopter; // whose policy function this one replaced, if still open
     weft_callback_policy callback_before;
     int class_before;
 } weft_attempt;
 
+// An attempt takes each step once at most, and stays at its address until it is kept or undone.
 // `comm` may be NULL. The class may be "default", for the one that the job started with.
 int weft_attempt_rules(weft_attempt *attempt, const char *text, const char *source,
                        weft_comm *comm);
@@ -27,9 +28,6 @@ void weft_attempt_callback(weft_attempt *attempt, weft_callback_policy callback)
 
 void weft_attempt_keep(weft_attempt *attempt);
 void weft_attempt_undo(weft_attempt *attempt);
-
-// Removes a communicator's changes, and returns their slots.
-weft_slot_set weft_changes_drop(const weft_comm_record *comm);
 
 // A whole attempt in one call, which waits. With a communicator it is collective.
 int weft_change_now(const char *text, const char *source, weft_comm *comm);

@@ -1,9 +1,8 @@
 #include "control/choose.h"
 
 #include "base/word.h"
-#include "control/observe.h"
-#include "control/steer.h"
-#include "modules/batch/batch.h"
+#include "control/finding.h"
+#include "control/observation.h"
 
 enum { LARGEST_ASKED = 40 }; // a callback's answer for this power of two holds for all above
 
@@ -18,7 +17,7 @@ static int compare_words(const char *fact, const char *value) {
     return weft_word_same(fact, value) ? WEFT_EQUAL : WEFT_MORE;
 }
 
-static int outcome(const weft_condition *condition, const weft_circumstances *now) {
+static int outcome(const weft_condition *condition, weft_circumstances *now) {
     switch (condition->fact) {
     case WEFT_FACT_RANKS:
         return compare(now->ranks, condition->number);
@@ -33,9 +32,13 @@ static int outcome(const weft_condition *condition, const weft_circumstances *no
     case WEFT_FACT_COMMUNICATOR:
         return compare_words(now->communicator, condition->word);
     case WEFT_FACT_TRANSPORT:
-        return compare_words(weft_transport_at(now->locality, now), condition->word);
+        if (!now->far_transport)
+            now->far_transport = weft_transport_at(now->locality, now);
+        return compare_words(now->far_transport, condition->word);
     case WEFT_FACT_LOCAL_TRANSPORT:
-        return compare_words(weft_transport_at(WEFT_HOST, now), condition->word);
+        if (!now->local_transport)
+            now->local_transport = weft_transport_at(WEFT_HOST, now);
+        return compare_words(now->local_transport, condition->word);
     default: {
         double seen = now->live ? weft_observed(now->channel, condition->fact) : NAN;
         return isnan(seen) ? 0 : compare(seen, condition->number);
@@ -54,7 +57,7 @@ static bool reaches_self(const weft_rule *rule) {
 }
 
 // Asking for an observation starts it, so those are asked last.
-static bool rule_fits(const weft_rule *rule, const weft_circumstances *now) {
+static bool rule_fits(const weft_rule *rule, weft_circumstances *now) {
     if (rule->slot == &weft_transport_slot && now->locality == WEFT_SELF && !reaches_self(rule))
         return false;
     for (int observed = 0; observed < 2; observed++) {
@@ -75,16 +78,29 @@ static bool is_moot(const weft_rule *rule, const weft_circumstances *now, const 
            weft_table_first(table, 0, now->locality);
 }
 
-static void add_rules(const weft_policy *policy, const weft_slot *slot,
-                      const weft_circumstances *now, weft_table *table) {
+// A rule adds nothing after one that names the same module for every size. `covered` has a bit for
+// each such module, by its position plus one, so that `auto` has the first.
+static bool is_repeated(const weft_rule *rule, unsigned *covered) {
+    if (rule->pick.also)
+        return false;
+    unsigned bit = 1u << (weft_module_position(rule->slot, rule->pick.module) + 1);
+    bool repeated = *covered & bit;
+    if (!rule->least && rule->most == SIZE_MAX)
+        *covered |= bit;
+    return repeated;
+}
+
+static void add_rules(const weft_policy *policy, const weft_slot *slot, weft_circumstances *now,
+                      weft_table *table) {
+    unsigned covered = 0;
     for (int i = 0; i < policy->count; i++) {
         const weft_rule *rule = &policy->rules[i];
         bool automatic = rule->pick.module == &weft_auto;
         if (rule->slot != slot || rule->pick.module == &weft_default || (automatic && !now->live) ||
-            is_moot(rule, now, table) || !rule_fits(rule, now))
+            is_moot(rule, now, table) || !rule_fits(rule, now) || is_repeated(rule, &covered))
             continue;
         if (automatic)
-            weft_tune_choose(rule, now, table);
+            weft_findings_choose(rule, now, table);
         weft_table_add(table, (weft_choice){rule->least, rule->most, rule->pick.module,
                                             rule->pick.also, rule->reason});
     }
@@ -102,7 +118,7 @@ static bool change_applies(const weft_change *change, const weft_slot *slot,
 }
 
 static bool is_hidden(const weft_change *change, weft_slot_set slot) {
-    for (const weft_change *newer = weft_steering.changes; newer != change; newer = newer->older) {
+    for (const weft_change *newer = weft_changes; newer != change; newer = newer->older) {
         if (newer->comm == change->comm && newer->slots & slot)
             return true;
     }
@@ -111,7 +127,7 @@ static bool is_hidden(const weft_change *change, weft_slot_set slot) {
 
 static void add_answer(const weft_slot *slot, const char *answer, size_t least, size_t most,
                        weft_table *table) {
-    static const char reason[] = "the policy function";
+    const char *reason = weft_reason_fixed(WEFT_BY_FUNCTION);
     weft_pick pick;
     if (weft_pick_parse(slot, answer, &pick) || pick.module == &weft_auto) {
         weft_fail(WEFT_ERR_INPUT, "%s answered '%.64s' for %s, which has no such module", reason,
@@ -150,11 +166,10 @@ static void add_answers(const weft_slot *slot, const weft_circumstances *now, we
     }
 }
 
-static weft_table choices_for(const weft_slot *slot, const weft_circumstances *now) {
+static weft_table choices_for(const weft_slot *slot, weft_circumstances *now) {
     weft_table table = {0};
     add_rules(&weft_steering.reproducible, slot, now, &table);
-    for (const weft_change *change = weft_steering.changes; now->live && change;
-         change = change->older) {
+    for (const weft_change *change = weft_changes; now->live && change; change = change->older) {
         if (change->slots & slot->bit && change_applies(change, slot, now) &&
             !is_hidden(change, slot->bit))
             add_rules(change->policy, slot, now, &table);
@@ -222,40 +237,11 @@ weft_table weft_choose_raw(const weft_slot *slot, const weft_situation *situatio
     return choices_for(slot, &now);
 }
 
-void weft_choose_by_rules(const weft_slot *slot, const weft_situation *situation,
-                          weft_table *table) {
-    weft_scope scope = weft_slot_scope(slot);
-    weft_channel *channel = (weft_channel *)situation->channel;
-    if (scope == WEFT_OF_MESSAGE && channel && channel != &weft_any_channel)
-        weft_steer_channel_choosing(channel);
-
-    bool live = weft_slot_collective(slot) < 0 && (scope != WEFT_OF_CHANNEL || channel);
-    WEFT_SCOPED_TABLE raw = weft_choose_raw(slot, situation, live);
-    *table = weft_table_real(&raw);
-
-    weft_comm_record *comm = situation->comm ? situation->comm->control : NULL;
-    if (scope == WEFT_OF_MESSAGE && channel && channel->control) {
-        weft_shown_put(&channel->control->shown, slot, &raw);
-        weft_observe_plan(channel);
-    } else if (scope == WEFT_OF_PROCESS || scope == WEFT_OF_WINDOW) {
-        weft_shown_put(&weft_process_shown, slot, &raw);
-    } else if (comm && slot == &weft_batch_slot) {
-        weft_table_add(&raw,
-                       (weft_choice){.most = SIZE_MAX,
-                                     .module = weft_batch_default(),
-                                     .reason = "the default, by WEFT_FABRIC and WEFT_BANDWIDTH"});
-        weft_shown_put(&comm->shown, slot, &raw);
-    } else if (comm && comm->leads && !situation->ranks && situation->locality == comm->locality &&
-               !weft_shown_get(&comm->shown, slot)) {
-        weft_shown_put(&comm->shown, slot, &raw);
-    }
-}
-
 weft_slot_set weft_slots_seeing(weft_fact fact) {
     if (weft_steering.callback.function && fact >= WEFT_OBSERVATIONS)
         return WEFT_ALL_SLOTS;
     weft_slot_set slots = weft_steering.rules.seeing[fact];
-    for (const weft_change *change = weft_steering.changes; change; change = change->older)
+    for (const weft_change *change = weft_changes; change; change = change->older)
         slots |= change->policy->seeing[fact] & change->slots;
     return slots;
 }

@@ -6,27 +6,17 @@
 // The live state is this process's own, and reaches those only through a switch (control/steer.h).
 #pragma once
 
-#include "control/record.h"
+#include "control/override.h"
 #include "weft_policy.h"
-
-// Rules that were given to a running job. A change hides older ones for the slots that it names.
-typedef struct weft_change {
-    struct weft_change *older;
-    const weft_policy *policy;
-    weft_slot_set slots;
-    weft_comm_record *comm; // whose it is, or NULL
-    bool kept;              // can no longer be undone
-} weft_change;
 
 typedef struct {
     weft_policy_function *function;
     void *context;
 } weft_callback_policy;
 
-// The sources of choices, in the order in which they are asked.
+// The sources of choices, in the order in which they are asked. weft_changes come second.
 typedef struct {
     weft_policy reproducible; // empty unless WEFT_REPRODUCIBLE is set
-    weft_change *changes;     // newest first
     weft_callback_policy callback;
     weft_policy rules;
 
@@ -38,6 +28,9 @@ typedef struct {
 
 extern weft_steering_state weft_steering;
 
+// Shorter messages keep their fast path, and are neither tuned nor sampled.
+enum { WEFT_LEAST_WATCHED = 1024 };
+
 // Everything that a rule can see.
 typedef struct {
     bool live;
@@ -48,6 +41,9 @@ typedef struct {
     weft_comm_record *comm;       // or NULL
     weft_channel_record *channel; // or NULL
     const weft_module *transport; // if it is settled already
+
+    // What the facts `transport` and `local-transport` have come to, once a rule has asked.
+    const char *far_transport, *local_transport;
 } weft_circumstances;
 
 weft_circumstances weft_survey(const weft_slot *slot, const weft_situation *situation, bool live);
@@ -57,10 +53,6 @@ weft_table weft_choose_raw(const weft_slot *slot, const weft_situation *situatio
 
 // The name of the transport that the policy gives a peer at that distance.
 const char *weft_transport_at(weft_locality locality, const weft_circumstances *now);
-
-// The engine's chooser.
-void weft_choose_by_rules(const weft_slot *slot, const weft_situation *situation,
-                          weft_table *table);
 
 // The slots whose live choice may depend on a fact.
 weft_slot_set weft_slots_seeing(weft_fact fact);

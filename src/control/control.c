@@ -3,6 +3,9 @@
 #include "base/setting.h"
 #include "control/change.h"
 #include "control/migration.h"
+#include "control/observe.h"
+#include "control/order.h"
+#include "control/report.h"
 #include "control/server.h"
 #include "control/steer.h"
 
@@ -38,6 +41,9 @@ int weft_control_prepare(void) {
         return WEFT_OK;
     WEFT_TRY(read_policy());
     prepared = true;
+    weft_observe_prepare();
+    weft_orders_prepare();
+    weft_reports_prepare();
     weft_chooser = weft_choose_by_rules;
     weft_self.settings = fingerprint();
     weft_self.own_settings = weft_reports_wanted();
@@ -59,4 +65,8 @@ int weft_control_start(void) {
     if (weft_self.boot.movable)
         WEFT_TRY(weft_migration_start());
     return weft_server_start();
+}
+
+int weft_control_stop(void) {
+    return weft_reports_write();
 }

@@ -1,12 +1,17 @@
 // Control: the policy that chooses modules, and the ways in which a running job is steered.
 //
-//   rule.c, policy.c, plugin.c    read rules, and load modules that they may name
-//   choose.c                      turns rules into the engine's tables
-//   observe.c, tune.c             measure what rules ask about, and time modules for `auto`
-//   change.c, steer.c, record.c   alter the rules of a running job, and bring it into line
-//   server.c, order.c, status.c   answer the `weft` command
-//   report.c                      writes files when the job ends
-//   migration.c                   takes a rank's steps in a move
+// Each line calls only those above it:
+//
+//   reason.c, rule.c, policy.c        read rules
+//   record.c, notice.c, override.c    what is known of channels, communicators and changes
+//   observation.c, finding.c          what has been measured, and what `auto` has found
+//   choose.c                          turns all that into the engine's tables
+//   steer.c                           brings a running job into line with them
+//   tune.c, observe.c                 time modules for `auto`, and measure what rules ask about
+//   plugin.c, change.c                alter the modules and rules of a running job
+//   journal.c, report.c               write files while the job runs, and when it ends
+//   status.c, order.c, server.c       answer the `weft` command
+//   migration.c                       takes a rank's steps in a move
 //
 // The start-up calls these in this order, once each in a process:
 //
@@ -26,9 +31,3 @@ int weft_control_start(void);
 // Every rank calls it before its last weft_engine_stop. Rank 0 writes WEFT_TRAFFIC and
 // WEFT_FINDINGS.
 int weft_control_stop(void);
-
-// A bit for each of those that is wanted. Ranks write them together, so they must agree on this.
-unsigned weft_reports_wanted(void);
-
-// Fails at once if a file cannot be written, but leaves what is in it until the end.
-int weft_reports_start(void);

@@ -1,33 +1,17 @@
 #include "control/observe.h"
 
+#include "control/notice.h"
 #include "control/steer.h"
+#include "control/tune.h"
 #include "engine/message.h"
 
 enum {
     PERIOD_NS = 5000000,
     TURNS = 16,     // of progress, between looks at the clock
     ENOUGH = 8,     // messages for a sample of `preposted`
-    PERSUASIVE = 3, // samples in a row that move a value
     SAMPLED = 4096, // bytes of a message that are compressed on trial
     LONGEST_COUNTED = 1 << 14,
 };
-
-enum { ASK, TELL }; // the `detail` of a WEFT_FRAME_CONTROL
-
-static weft_observation own_depth = {.value = NAN};
-static bool own_depth_wanted;
-
-// The band narrows towards the ends of a share, where rules draw fine lines such as `loss > 1%`.
-bool weft_observation_add(weft_observation *observation, weft_fact fact, double sample) {
-    double value = observation->value;
-    double band = fact == WEFT_FACT_DEPTH ? value / 4 + 1 : fmin(value, 1 - value) / 4 + 0.002;
-    int side = sample > value + band ? 1 : sample < value - band ? -1 : 0;
-    observation->run = (int8_t)(side * observation->run > 0 ? observation->run + side : side);
-    if (!isnan(value) && side * observation->run < PERSUASIVE)
-        return false;
-    weft_shown_copy(observation, &(weft_observation){.value = (float)sample}, sizeof *observation);
-    return true;
-}
 
 static void add_sample(weft_channel_record *record, weft_fact fact, double sample) {
     if (record->wanted & 1u << fact &&
@@ -57,20 +41,20 @@ static void ask_receiver(weft_channel_record *record) {
     if (record->asking || channel->messages - record->messages < ENOUGH)
         return;
     record->asking = true;
-    weft_frame question = {.kind = WEFT_FRAME_CONTROL, .detail = ASK, .word[0] = channel->messages};
-    weft_channel_post(channel, &question, NULL, NULL);
+    weft_frame question = {.word[0] = channel->messages};
+    weft_notice_post(channel, WEFT_NOTICE_ASK, question, NULL);
 }
 
-static void answer_sender(weft_channel *channel, const weft_frame *question) {
+static void answer_sender(weft_channel *channel, const weft_frame *question, const void *payload) {
+    (void)payload;
     uint64_t depth = queue_depth();
-    weft_frame answer = {.bytes = sizeof depth,
-                         .kind = WEFT_FRAME_CONTROL,
-                         .detail = TELL,
-                         .word = {question->word[0], channel->late}};
-    weft_channel_post(channel, &answer, &depth, NULL);
+    weft_frame answer = {.bytes = sizeof depth, .word = {question->word[0], channel->late}};
+    weft_notice_post(channel, WEFT_NOTICE_TELL, answer, &depth);
 }
 
-static void hear_receiver(weft_channel_record *record, const weft_frame *answer, uint64_t depth) {
+static void hear_receiver(weft_channel *channel, const weft_frame *answer, const void *payload) {
+    weft_channel_record *record = channel->control;
+    uint64_t depth = *(const uint64_t *)payload;
     double late =
         (double)(answer->word[1] - record->late) / (double)(answer->word[0] - record->messages);
     record->messages = answer->word[0];
@@ -80,21 +64,13 @@ static void hear_receiver(weft_channel_record *record, const weft_frame *answer,
     add_sample(record, WEFT_FACT_DEPTH, (double)depth);
 }
 
-static weft_delivery on_control(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
-    if (frame->detail == ASK)
-        answer_sender(inlet->channel, frame);
-    else
-        hear_receiver(inlet->channel->control, frame, *(const uint64_t *)payload);
-    return WEFT_TAKEN;
-}
-
 static bool observe(void) {
     static unsigned turns;
     static uint64_t due;
     if (++turns % TURNS || weft_now() < due)
         return false;
     due = weft_now() + PERIOD_NS;
-    unsigned wanted = own_depth_wanted;
+    unsigned wanted = weft_own_depth_wanted;
     weft_list_each_of (weft_channel_record, record, &weft_channel_records, member) {
         wanted |= record->wanted;
         if (record->wanted & (1u << WEFT_FACT_PREPOSTED | 1u << WEFT_FACT_DEPTH) &&
@@ -102,23 +78,12 @@ static bool observe(void) {
             ask_receiver(record);
         add_sample(record, WEFT_FACT_LOSS, record->channel->loss);
     }
-    if (own_depth_wanted &&
-        weft_observation_add(&own_depth, WEFT_FACT_DEPTH, (double)queue_depth()))
+    if (weft_own_depth_wanted &&
+        weft_observation_add(&weft_own_depth, WEFT_FACT_DEPTH, (double)queue_depth()))
         weft_refresh(weft_slots_seeing(WEFT_FACT_DEPTH) & weft_slots_of(WEFT_OF_PROCESS));
     if (!wanted)
         weft_poller_remove(observe);
     return false;
-}
-
-double weft_observed(weft_channel_record *record, weft_fact fact) {
-    if (fact != WEFT_FACT_COMPRESSIBILITY)
-        weft_poller_add(observe);
-    if (!record) {
-        own_depth_wanted |= fact == WEFT_FACT_DEPTH;
-        return fact == WEFT_FACT_DEPTH ? own_depth.value : NAN;
-    }
-    record->wanted |= 1u << fact;
-    return record->observations[fact].value;
 }
 
 // From the middle, since a message often opens with something unlike the rest.
@@ -148,16 +113,15 @@ static void watch_send(weft_channel *channel, const weft_comm *comm, const weft_
     weft_tune_message(record, data->bytes);
 }
 
-void weft_observe_plan(weft_channel *channel) {
-    const weft_channel_record *record = channel->control;
-    bool sampled = record->wanted & 1u << WEFT_FACT_COMPRESSIBILITY ||
-                   weft_tune_wanted(weft_shown_get(&record->shown, &weft_protocol_slot)) ||
-                   weft_tune_wanted(weft_shown_get(&record->shown, &weft_filter_slot));
-    channel->watched = weft_steering.by_comm || sampled;
-    channel->unwatched = weft_steering.by_comm ? 0 : WEFT_LEAST_WATCHED;
+static void watch_collective(weft_comm *comm, weft_collective kind, size_t bytes) {
+    weft_refresh_comm(comm->control, 0);
+    weft_tune_collective(comm->control, kind, bytes);
 }
 
-void weft_observe_start(void) {
-    weft_frame_handlers[WEFT_FRAME_CONTROL] = on_control;
+void weft_observe_prepare(void) {
+    weft_notice_listen(WEFT_NOTICE_ASK, answer_sender);
+    weft_notice_listen(WEFT_NOTICE_TELL, hear_receiver);
+    weft_sampler = observe;
     weft_send_watcher = watch_send;
+    weft_collective_watcher = watch_collective;
 }

@@ -1,28 +1,60 @@
-// Carries a visitor's changes from its thread to the engine's.
+#include "control/order.h"
 
 #include <sys/eventfd.h>
 
+#include "control/change.h"
+#include "control/notice.h"
+#include "control/status.h"
 #include "control/steer.h"
-#include "control/visitor.h"
 
-typedef int order(weft_attempt *attempt, const char *argument);
+enum { REMEMBERED = 256 }; // verdicts that can be asked for by token
 
-struct weft_orders {
-    weft_list member;
-    int done; // an eventfd
-    bool keep, abandoned;
-    weft_attempt attempt;
-    bool switches; // some of its slots are channels'
+typedef int step_function(weft_attempt *attempt, const char *argument);
 
-    order *next; // that has not been begun, or NULL
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // for all that follows
+static weft_list clients = WEFT_LIST_EMPTY(clients);
+
+// What this rank knows of the verdicts: changes up to `ended` have one, and `kept` is the latest
+// that was kept. That says all, since no change is kept unless every rank has ended those before.
+static uint64_t ended, kept;
+
+// Rank 0's own.
+static struct {
+    uint64_t opened; // the number of the latest change
+    bool untold;     // the verdicts have to go down the tree
+    struct {
+        uint64_t token, number;
+        bool kept;
+    } recent[REMEMBERED]; // by number
+} root;
+
+// The step that a client has asked for last.
+static struct {
+    uint64_t number; // of its change
+    enum { FINISHED, WANTED, SETTLING } state;
+    step_function *function;
     char *argument;
-    bool settling;
     int failure;
     char *reason;
-};
+} step;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // for the list and all that is in it
-static weft_list everyone = WEFT_LIST_EMPTY(everyone);
+// The change that the engine has begun, and not yet kept or undone.
+static struct {
+    uint64_t number; // or 0
+    weft_attempt attempt;
+} applied;
+
+static weft_slot_set undone_slots; // of the latest that it undid
+
+// Other ranks may have added these plug-ins already, so this one must, whatever the verdict.
+static WEFT_ARRAY(char *) plugins_due;
+
+static void wake_clients(void) {
+    weft_list_each_of (weft_orders, orders, &clients, member)
+        eventfd_write(orders->wake, 1);
+}
+
+// The engine's side.
 
 static int add(weft_attempt *attempt, const char *path) {
     (void)attempt;
@@ -48,125 +80,337 @@ static int apply(weft_attempt *attempt, const char *argument) {
     return weft_policy_parse(&policy, rules, source, WEFT_FROM_CHANGE);
 }
 
-static int undo(weft_attempt *attempt, const char *unused) {
-    (void)unused;
-    weft_attempt_undo(attempt);
+static int only_settle(weft_attempt *attempt, const char *unused) {
+    (void)attempt, (void)unused;
     return WEFT_OK;
 }
 
-static void finish(weft_orders *orders, int failure) {
-    orders->settling = false;
-    orders->failure = failure;
-    free(orders->reason);
-    orders->reason = weft_copy_text(weft_error_text());
-    eventfd_write(orders->done, 1);
+static void add_due_plugins(void) {
+    for (size_t i = 0; i < plugins_due.count; i++) {
+        add(NULL, plugins_due.items[i]);
+        free(plugins_due.items[i]);
+    }
+    plugins_due.count = 0;
 }
 
-static void begin(weft_orders *orders) {
-    if (!orders->attempt.slots)
-        orders->attempt.refusals = weft_refusals.count;
-    int failure = orders->next(&orders->attempt, orders->argument);
-    orders->next = NULL;
-    orders->switches = orders->attempt.slots & weft_slots_of(WEFT_OF_CHANNEL);
+static void obey_verdict(void) {
+    if (!applied.number || applied.number > ended)
+        return;
+    if (applied.number == kept) {
+        weft_attempt_keep(&applied.attempt);
+    } else {
+        weft_attempt_undo(&applied.attempt);
+        undone_slots = applied.attempt.slots;
+    }
+    applied.number = 0;
+    wake_clients();
+}
+
+static void finish_step(int failure) {
+    step.state = FINISHED;
+    step.failure = failure;
+    free(step.reason);
+    step.reason = failure ? weft_copy_text(weft_error_text()) : NULL;
+    wake_clients();
+}
+
+static void begin_step(void) {
+    WEFT_SCOPED char *argument = step.argument;
+    step.argument = NULL;
+    if (!applied.number) {
+        applied.number = step.number;
+        applied.attempt = (weft_attempt){.refusals = weft_refusals.count};
+    }
+    step.state = SETTLING;
+    int failure = step.function(&applied.attempt, argument);
     if (failure)
-        finish(orders, failure);
+        finish_step(failure);
+    else
+        wake_clients();
 }
 
-// Other ranks may have added a plug-in already, so this one must, though its visitor has gone.
-static void close_orders(weft_orders *orders) {
-    if (orders->next == add)
-        add(NULL, orders->argument);
-    (orders->keep ? weft_attempt_keep : weft_attempt_undo)(&orders->attempt);
-    weft_list_remove(&orders->member);
-    free(orders->argument);
-    free(orders->reason);
-    free(orders);
+static void tell_children(weft_frame verdicts) {
+    weft_tree_place place = weft_tree_own_place();
+    for (int child = place.first; child < place.end; child++)
+        weft_notice_post(weft_channel_to(child), WEFT_NOTICE_VERDICT, verdicts, NULL);
 }
 
 static bool carry_out(void) {
-    bool waiting = false, busy = false;
-    pthread_mutex_lock(&lock);
-    weft_list_each_of (weft_orders, orders, &everyone, member) {
-        busy |= orders->abandoned || orders->next;
-        if (orders->abandoned) {
-            close_orders(orders);
-            continue;
-        }
-        if (orders->next)
-            begin(orders);
-        if (orders->settling && weft_settled(orders->attempt.slots))
-            finish(orders, weft_refused_since(orders->attempt.refusals));
-        waiting |= orders->settling;
+    WEFT_HOLD(&lock);
+    bool busy = step.state == WANTED || root.untold;
+    add_due_plugins();
+    obey_verdict();
+    if (root.untold)
+        tell_children((weft_frame){.word = {ended, kept}});
+    root.untold = false;
+    if (step.state == WANTED)
+        begin_step();
+    if (step.state == SETTLING && weft_settled(applied.attempt.slots))
+        finish_step(weft_refused_since(applied.attempt.refusals));
+    if (undone_slots && weft_settled(undone_slots)) {
+        undone_slots = 0;
+        wake_clients();
     }
-    pthread_mutex_unlock(&lock);
-    (waiting ? weft_poller_add : weft_poller_remove)(carry_out);
+    if (step.state == SETTLING || undone_slots)
+        weft_poller_add(carry_out);
+    else
+        weft_poller_remove(carry_out);
     return busy;
 }
 
-static int hand_over(weft_orders *orders, order *next, const char *argument, int socket) {
-    pthread_mutex_lock(&lock);
-    // With nothing to undo or await, there is no need to wait for the program's next call.
-    bool idle = next ? next == undo && !orders->attempt.slots : !orders->switches;
-    free(orders->argument);
-    orders->argument = weft_copy_text(argument);
-    orders->next = idle ? NULL : next;
-    orders->settling = !idle;
-    pthread_mutex_unlock(&lock);
-    if (idle)
-        return WEFT_OK;
-    weft_progress_summon(carry_out);
+// Verdicts.
 
-    struct pollfd either[] = {{orders->done, POLLIN, 0}, {socket, POLLRDHUP, 0}};
-    eventfd_t count;
-    if (poll(either, 2, -1) < 1 || !either[0].revents || eventfd_read(orders->done, &count))
-        return weft_fail(WEFT_ERR_OTHER, "the change was withdrawn");
-    pthread_mutex_lock(&lock);
-    int failure = orders->failure ? weft_fail(orders->failure, "%s", orders->reason) : WEFT_OK;
-    pthread_mutex_unlock(&lock);
-    return failure;
+static void learn_verdicts(uint64_t now_ended, uint64_t now_kept) {
+    ended = WEFT_MAX(ended, now_ended);
+    kept = WEFT_MAX(kept, now_kept);
+    if (step.number <= ended) {
+        step.state = FINISHED;
+        free(step.argument);
+        step.argument = NULL;
+    }
+    wake_clients();
+    if (applied.number)
+        weft_progress_summon(carry_out);
 }
 
-static int open_orders(weft_orders **orders) {
-    int done = eventfd(0, EFD_CLOEXEC);
-    if (done < 0)
-        return weft_fail(WEFT_ERR_SYSTEM, "cannot make a descriptor: %m");
-    *orders = WEFT_NEW(weft_orders, 1);
-    (*orders)->done = done;
+static void hear_verdicts(weft_channel *parent, const weft_frame *frame, const void *payload) {
+    (void)parent, (void)payload;
+    tell_children((weft_frame){.word = {frame->word[0], frame->word[1]}});
     WEFT_HOLD(&lock);
-    weft_list_append(&everyone, &(*orders)->member);
+    learn_verdicts(frame->word[0], frame->word[1]);
+}
+
+// The point of decision, on rank 0. The first verdict on a change stands.
+static void decide(uint64_t number, bool keep) {
+    if (number > ended) {
+        root.recent[number % REMEMBERED].kept = keep;
+        learn_verdicts(number, keep ? number : 0);
+    }
+}
+
+static void tell_all_ranks(void) {
+    root.untold = true;
+    weft_progress_summon(carry_out);
+}
+
+// The clients' side. These hold the lock, but for the waits.
+
+static int withdrawn(void) {
+    return weft_fail(WEFT_ERR_OTHER, "the change was withdrawn");
+}
+
+static int forgotten(void) {
+    return weft_fail(WEFT_ERR_OTHER, "rank 0 has no record of that change");
+}
+
+// Until anything above may have changed.
+static int wait_for_news(const weft_orders *orders) {
+    struct pollfd either[] = {{orders->socket, POLLIN, 0}, {orders->wake, POLLIN, 0}};
+    pthread_mutex_unlock(&lock);
+    TEMP_FAILURE_RETRY(poll(either, 2, -1));
+    pthread_mutex_lock(&lock);
+    eventfd_read(orders->wake, &(eventfd_t){0});
+    return either[0].revents ? withdrawn() : WEFT_OK;
+}
+
+static int claim(weft_orders *orders, const char *token, weft_chars *json) {
+    while (root.opened > ended)
+        WEFT_TRY(wait_for_news(orders));
+    orders->number = ++root.opened;
+    orders->claimed = true;
+    root.recent[orders->number % REMEMBERED].token = strtoull(token, NULL, 16);
+    root.recent[orders->number % REMEMBERED].number = orders->number;
+    weft_json_put(json, "\"number\":%" PRIu64 ",\"kept\":%" PRIu64, orders->number, kept);
     return WEFT_OK;
 }
 
-// What needs no engine is checked here, so that a mistake is reported while the program computes.
-int weft_orders_give(weft_orders **orders, const char *verb, const char *argument, int socket) {
+static int put_verdict(weft_chars *json, uint64_t number) {
+    if (root.recent[number % REMEMBERED].number != number)
+        return forgotten();
+    bool committed = root.recent[number % REMEMBERED].kept;
+    weft_json_put(json, "\"committed\":%s", committed ? "true" : "false");
+    return WEFT_OK;
+}
+
+static int commit(weft_orders *orders, const char *unused, weft_chars *json) {
+    (void)unused;
+    if (!orders->claimed || !orders->promised)
+        return weft_fail(WEFT_ERR_OTHER, "there is no change to commit");
+    decide(orders->number, true);
+    return put_verdict(json, orders->number);
+}
+
+static int resolve(weft_orders *orders, const char *token, weft_chars *json) {
+    (void)orders;
+    uint64_t wanted = strtoull(token, NULL, 16);
+    for (int i = 0; i < REMEMBERED; i++) {
+        if (root.recent[i].number && root.recent[i].token == wanted) {
+            decide(root.recent[i].number, false);
+            tell_all_ranks();
+            return put_verdict(json, root.recent[i].number);
+        }
+    }
+    return forgotten();
+}
+
+static int done(weft_orders *orders, const char *unused, weft_chars *json) {
+    (void)unused, (void)json;
+    orders->done = true;
+    return WEFT_OK;
+}
+
+static int begin(weft_orders *orders, const char *numbers, weft_chars *json) {
+    (void)json;
+    char *rest;
+    uint64_t number = strtoull(numbers, &rest, 10);
+    if (!number)
+        return weft_fail(WEFT_ERR_OTHER, "a change needs a number");
+    orders->number = number;
+    learn_verdicts(number - 1, strtoull(rest, NULL, 10));
+    return WEFT_OK;
+}
+
+// Until the step has begun, or has also settled.
+static int wait_for_step(const weft_orders *orders, bool settled) {
+    while (orders->number > ended && (step.state == WANTED || (settled && step.state == SETTLING)))
+        WEFT_TRY(wait_for_news(orders));
+    if (orders->number <= ended)
+        return withdrawn();
+    return step.failure ? weft_fail(step.failure, "%s", step.reason) : WEFT_OK;
+}
+
+static int take_step(const weft_orders *orders, step_function *function, const char *argument) {
+    if (orders->number <= ended)
+        return withdrawn();
+    free(step.argument);
+    step.argument = weft_copy_text(argument);
+    step.number = orders->number;
+    step.function = function;
+    step.failure = WEFT_OK;
+    step.state = WANTED;
+    weft_progress_summon(carry_out);
+    return wait_for_step(orders, false);
+}
+
+static bool is_due(const char *plugin) {
+    for (size_t i = 0; i < plugins_due.count; i++) {
+        if (!strcmp(plugins_due.items[i], plugin))
+            return true;
+    }
+    return false;
+}
+
+static int order_add(weft_orders *orders, const char *path, weft_chars *json) {
+    (void)json;
+    if (!is_due(path))
+        WEFT_PUSH(plugins_due, weft_copy_text(path));
+    weft_progress_summon(carry_out);
+    return take_step(orders, add, path);
+}
+
+static int order_adopt(weft_orders *orders, const char *path, weft_chars *json) {
+    (void)json;
+    return take_step(orders, adopt, path);
+}
+
+static int order_apply(weft_orders *orders, const char *rules, weft_chars *json) {
+    (void)json;
+    return take_step(orders, apply, rules);
+}
+
+static int order_class(weft_orders *orders, const char *name, weft_chars *json) {
+    (void)json;
+    return take_step(orders, weft_attempt_class, name);
+}
+
+static int settle(weft_orders *orders, const char *unused, weft_chars *json) {
+    (void)unused, (void)json;
+    return wait_for_step(orders, true);
+}
+
+static int promise(weft_orders *orders, const char *unused, weft_chars *json) {
+    (void)json;
+    // With no channel to switch, there is no need to wait for the program's next call.
+    if (applied.number && applied.attempt.slots & weft_slots_of(WEFT_OF_CHANNEL))
+        WEFT_TRY(take_step(orders, only_settle, unused));
+    WEFT_TRY(wait_for_step(orders, true));
+    orders->promised = true;
+    return WEFT_OK;
+}
+
+static int keep(weft_orders *orders, const char *unused, weft_chars *json) {
+    (void)unused, (void)json;
+    if (!orders->promised)
+        return weft_fail(WEFT_ERR_OTHER, "there is no change to keep");
+    learn_verdicts(orders->number, orders->number);
+    return WEFT_OK;
+}
+
+static int undo(weft_orders *orders, const char *unused, weft_chars *json) {
+    (void)unused, (void)json;
+    if (orders->claimed)
+        decide(orders->number, false);
+    else
+        learn_verdicts(orders->number, 0);
+    return WEFT_OK;
+}
+
+static int revert(weft_orders *orders, const char *unused, weft_chars *json) {
+    (void)unused, (void)json;
+    while ((applied.number && applied.number <= ended) || undone_slots)
+        WEFT_TRY(wait_for_news(orders));
+    return WEFT_OK;
+}
+
+static int enlist(weft_orders *orders) {
+    if (orders->member.next)
+        return WEFT_OK;
+    orders->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (orders->wake < 0)
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot make a descriptor: %m");
+    weft_list_append(&clients, &orders->member);
+    return WEFT_OK;
+}
+
+int weft_orders_give(weft_orders *orders, const char *verb, const char *argument,
+                     weft_chars *json) {
     static const struct {
         const char *verb;
-        order *order;
-    } known[] = {{"add", add},   {"adopt", adopt}, {"apply", apply}, {"class", weft_attempt_class},
-                 {"undo", undo}, {"await", NULL}};
+        int (*obey)(weft_orders *orders, const char *argument, weft_chars *json);
+    } known[] = {{"claim", claim},       {"commit", commit},     {"resolve", resolve},
+                 {"done", done},         {"begin", begin},       {"add", order_add},
+                 {"adopt", order_adopt}, {"apply", order_apply}, {"class", order_class},
+                 {"settle", settle},     {"promise", promise},   {"revert", revert},
+                 {"keep", keep},         {"undo", undo}};
+    // What needs no engine is checked here, so that a mistake is reported while the program
+    // computes.
     if (!strcmp(verb, "check"))
         return weft_plugin_check(argument);
-    if (!*orders)
-        WEFT_TRY(open_orders(orders));
-    if (!strcmp(verb, "keep")) {
-        (*orders)->keep = true; // read only once they are abandoned
-        return WEFT_OK;
-    }
     if (!strcmp(verb, "apply"))
         WEFT_TRY(apply(NULL, argument));
+    WEFT_HOLD(&lock);
     for (size_t i = 0; i < WEFT_COUNT(known); i++) {
         if (!strcmp(verb, known[i].verb))
-            return hand_over(*orders, known[i].order, argument, socket);
+            return enlist(orders) ?: known[i].obey(orders, argument, json);
     }
     return weft_fail(WEFT_ERR_OTHER, "this rank does not know the request '%.32s'", verb);
 }
 
-void weft_orders_abandon(weft_orders *orders) {
-    if (!orders)
+void weft_orders_close(weft_orders *orders) {
+    WEFT_HOLD(&lock);
+    if (!orders->member.next)
         return;
-    pthread_mutex_lock(&lock);
-    orders->abandoned = true;
-    close(orders->done);
-    pthread_mutex_unlock(&lock);
-    weft_progress_summon(carry_out);
+    weft_list_remove(&orders->member);
+    close(orders->wake);
+    if (orders->claimed) {
+        decide(orders->number, false);
+        if (!orders->done)
+            tell_all_ranks();
+    } else if (!orders->promised) {
+        learn_verdicts(orders->number, 0);
+    }
+}
+
+void weft_orders_prepare(void) {
+    weft_notice_listen(WEFT_NOTICE_VERDICT, hear_verdicts);
 }

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/setting.h"
 #include "base/word.h"
+#include "control/reason.h"
 #include "control/rule.h"
 #include "engine/stack.h"
 
@@ -10,7 +11,7 @@ static void clear_rule(weft_rule *rule) {
     for (int i = 0; i < rule->condition_count; i++)
         free(rule->conditions[i].word);
     free(rule->conditions);
-    free(rule->reason);
+    weft_reason_release(rule->reason);
 }
 
 static void add_rule(weft_policy *policy, const weft_rule *rule) {
@@ -56,8 +57,9 @@ static int add_line(weft_policy *policy, const char *line, const char *source, i
                     weft_origin origin) {
     weft_rule rule = {.most = SIZE_MAX};
     if (!weft_rule_parse(line, origin, &rule)) {
-        rule.reason = number ? weft_format("%s:%d: %s", source, number, line)
-                             : weft_format("%s: %s", source, line);
+        WEFT_SCOPED char *reason = number ? weft_format("%s:%d: %s", source, number, line)
+                                          : weft_format("%s: %s", source, line);
+        rule.reason = weft_reason_make(reason);
         rule.text = strchr(rule.reason + strlen(rule.reason) - strlen(line), '=') + 1;
         rule.text += *rule.text == ' ';
         add_rule(policy, &rule);
@@ -105,7 +107,8 @@ int weft_policy_add_settings(weft_policy *policy) {
         weft_rule rule = {.slot = weft_slots[i], .most = SIZE_MAX};
         if (weft_pick_parse(rule.slot, value, &rule.pick))
             return weft_fail(WEFT_ERR_INPUT, "%s: %s", name, weft_error_text());
-        rule.reason = weft_format("%s=%s", name, value);
+        WEFT_SCOPED char *reason = weft_format("%s=%s", name, value);
+        rule.reason = weft_reason_make(reason);
         rule.text = rule.reason + strlen(name) + 1;
         add_rule(policy, &rule);
     }

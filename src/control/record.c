@@ -4,6 +4,7 @@ pthread_mutex_t weft_records_lock = PTHREAD_MUTEX_INITIALIZER;
 weft_list weft_channel_records = WEFT_LIST_EMPTY(weft_channel_records);
 weft_list weft_comm_records = WEFT_LIST_EMPTY(weft_comm_records);
 weft_shown weft_process_shown;
+weft_refusal_log weft_refusals;
 
 const weft_slot *const weft_stack_slots[3] = {&weft_transport_slot, &weft_reliability_slot,
                                               &weft_flow_slot};
@@ -11,6 +12,10 @@ const weft_slot *const weft_stack_slots[3] = {&weft_transport_slot, &weft_reliab
 void weft_shown_copy(void *shown, const void *value, size_t bytes) {
     WEFT_HOLD(&weft_records_lock);
     memcpy(shown, value, bytes);
+}
+
+__attribute__((no_sanitize("thread"))) uint64_t weft_glance_at(const uint64_t *counter) {
+    return *(const volatile uint64_t *)counter;
 }
 
 weft_table weft_table_real(const weft_table *raw) {
@@ -22,8 +27,12 @@ weft_table weft_table_real(const weft_table *raw) {
     return real;
 }
 
+unsigned weft_locality_lacks(weft_locality locality) {
+    return (WEFT_SAME_HOST | WEFT_SAME_PROCESS) & ~weft_locality_provides(locality);
+}
+
 const weft_choice *weft_table_first(const weft_table *table, size_t bytes, weft_locality locality) {
-    unsigned lacking = (WEFT_SAME_HOST | WEFT_SAME_PROCESS) & ~weft_locality_provides(locality);
+    unsigned lacking = weft_locality_lacks(locality);
     for (int i = 0; table && i < table->count; i++) {
         const weft_choice *choice = &table->choices[i];
         if (weft_choice_covers(choice, bytes) && !(choice->module->needs & lacking))
@@ -47,19 +56,36 @@ const weft_table *weft_shown_get(const weft_shown *shown, const weft_slot *slot)
     return NULL;
 }
 
-void weft_shown_put(weft_shown *shown, const weft_slot *slot, weft_table *table) {
-    weft_table *place = (weft_table *)weft_shown_get(shown, slot), fresh = *table;
-    *table = place ? *place : (weft_table){0};
+weft_table weft_table_hold(const weft_table *raw) {
+    weft_table held = {0};
+    for (int i = 0; i < raw->count; i++) {
+        weft_reason_hold(raw->choices[i].reason);
+        weft_table_add(&held, raw->choices[i]);
+    }
+    return held;
+}
+
+void weft_table_release(weft_table *held) {
+    for (int i = 0; i < held->count; i++)
+        weft_reason_release(held->choices[i].reason);
+    weft_table_clear(held);
+}
+
+void weft_shown_put(weft_shown *shown, const weft_slot *slot, const weft_table *raw) {
+    weft_table fresh = weft_table_hold(raw);
+    weft_table *place = (weft_table *)weft_shown_get(shown, slot);
     WEFT_HOLD(&weft_records_lock);
-    if (place)
+    if (place) {
+        weft_table_release(place);
         *place = fresh;
-    else
+    } else {
         WEFT_PUSH(*shown, (weft_shown_table){slot, fresh});
+    }
 }
 
 static void clear_shown(weft_shown *shown) {
     for (size_t i = 0; i < shown->count; i++)
-        weft_table_clear(&shown->items[i].table);
+        weft_table_release(&shown->items[i].table);
     free(shown->items);
     *shown = (weft_shown){0};
 }
@@ -108,9 +134,23 @@ void weft_records_free(void) {
         weft_comm_record_free(record);
     weft_list_each_of (weft_channel_record, record, &weft_channel_records, member) {
         record->channel->control = NULL;
+        for (int i = 0; i < 3; i++)
+            weft_reason_release(record->stack[i].reason);
         clear_shown(&record->shown);
         free(record);
     }
     weft_list_init(&weft_channel_records);
     clear_shown(&weft_process_shown);
+}
+
+void weft_note_refusal(int kind) {
+    WEFT_HOLD(&weft_records_lock);
+    weft_refusals.count++;
+    weft_refusals.kind = kind;
+    snprintf(weft_refusals.text, sizeof weft_refusals.text, "%s", weft_error_text());
+}
+
+int weft_refused_since(uint64_t before) {
+    return weft_refusals.count == before ? WEFT_OK
+                                         : weft_fail(weft_refusals.kind, "%s", weft_refusals.text);
 }

@@ -7,6 +7,7 @@
 // A guest's job may have ended since it was last spoken to, so control never sends it anything.
 #pragma once
 
+#include "control/reason.h"
 #include "control/rule.h"
 #include "engine/channel.h"
 #include "engine/collective.h"
@@ -17,6 +18,10 @@ extern pthread_mutex_t weft_records_lock;
 // memcpy under that lock.
 void weft_shown_copy(void *shown, const void *value, size_t bytes);
 
+// Reads a channel's counter from another thread. The fast path counts with plain stores, so it may
+// be out of date, but it is one aligned word, and nothing is reached through it.
+uint64_t weft_glance_at(const uint64_t *counter);
+
 typedef struct {
     char phase[64];
     int class;
@@ -25,6 +30,9 @@ typedef struct {
 // A raw table is the rules' own answer, in which weft_auto follows the modules that it has found.
 // This is a copy without it.
 weft_table weft_table_real(const weft_table *raw);
+
+// The needs that cannot be met at that distance.
+unsigned weft_locality_lacks(weft_locality locality);
 
 // The first choice that covers the size and can serve at that distance; or NULL.
 const weft_choice *weft_table_first(const weft_table *table, size_t bytes, weft_locality locality);
@@ -40,8 +48,12 @@ typedef struct {
 } weft_shown_table;
 typedef WEFT_ARRAY(weft_shown_table) weft_shown;
 
-// Exchanges `*table` with the one that was there.
-void weft_shown_put(weft_shown *shown, const weft_slot *slot, weft_table *table);
+// A copy of a raw table that holds its reasons, and so may outlive the rules.
+weft_table weft_table_hold(const weft_table *raw);
+void weft_table_release(weft_table *held);
+
+// Keeps such a copy of `raw`.
+void weft_shown_put(weft_shown *shown, const weft_slot *slot, const weft_table *raw);
 const weft_table *weft_shown_get(const weft_shown *shown, const weft_slot *slot);
 
 // A value that follows its samples only once they have clearly left it.
@@ -57,6 +69,10 @@ typedef struct weft_comm_record {
     weft_slot_set stale;   // slots to choose again
     weft_slot_set pending; // and those being switched
     weft_labels labels;    // its own, where it has any
+
+    // The finding that its latest collective call was timed for, or NULL; and the module meant.
+    struct weft_finding *timed;
+    const weft_module *timed_module;
 
     // Shown.
     char name[sizeof((weft_comm *)0)->name];
@@ -77,7 +93,7 @@ typedef struct weft_channel_record {
 
     // Shown.
     weft_locality locality;
-    weft_choice stack[3]; // transport, reliability and flow
+    weft_choice stack[3]; // transport, reliability and flow; holds their reasons
     weft_observation observations[WEFT_OBSERVATIONS];
     weft_shown shown;
 } weft_channel_record;
@@ -92,3 +108,16 @@ weft_comm_record *weft_comm_record_of(weft_comm *comm);
 
 void weft_comm_record_free(weft_comm_record *record);
 void weft_records_free(void);
+
+// A switch that fails has no caller to return to. It is counted, and its message kept.
+typedef struct {
+    uint64_t count;
+    int kind;
+    char text[512]; // shown
+} weft_refusal_log;
+
+extern weft_refusal_log weft_refusals;
+void weft_note_refusal(int kind);
+
+// Fails with the latest refusal, if there has been one since the count was `before`.
+int weft_refused_since(uint64_t before);

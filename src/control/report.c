@@ -1,69 +1,105 @@
-// The files that rank 0 writes when the job ends.
+#include "control/report.h"
 
 #include <argz.h>
 
+#include "base/file.h"
 #include "base/setting.h"
-#include "control/control.h"
-#include "control/observe.h"
+#include "control/finding.h"
+#include "control/journal.h"
+#include "control/notice.h"
 #include "engine/lock.h"
 #include "engine/message.h"
 
-enum { TRAFFIC, FINDINGS, REPORTS };
-
-static const char *const variables[REPORTS] = {"WEFT_TRAFFIC", "WEFT_FINDINGS"};
-static FILE *files[REPORTS];
+static const char *const variables[WEFT_REPORTS] = {"WEFT_TRAFFIC", "WEFT_FINDINGS"};
+static int files[WEFT_REPORTS] = {-1, -1}; // rank 0's
 static unsigned wanted;
-static uint64_t started_at;
-
-// With a source of -1, the nanoseconds that a rank ran, and how many of them it spent in MPI.
-typedef struct {
-    int32_t source, destination;
-    uint64_t bytes, messages;
-} flow;
 
 unsigned weft_reports_wanted(void) {
     unsigned bits = 0;
-    for (int i = 0; i < REPORTS; i++)
+    for (int i = 0; i < WEFT_REPORTS; i++)
         bits |= (unsigned)!!weft_setting(variables[i], NULL) << i;
     return bits;
 }
 
+static bool is_regular(int file) {
+    struct stat about;
+    return !fstat(file, &about) && S_ISREG(about.st_mode);
+}
+
+static int cannot_write(weft_report report) {
+    return weft_fail(WEFT_ERR_IO, "%s: cannot write the file: %m", variables[report]);
+}
+
+// The file is never empty meanwhile, and its first lines, which say that it is partial, go last.
+static int replace_content(weft_report report, const char *text, size_t bytes) {
+    int file = files[report];
+    if (!is_regular(file))
+        return weft_write_all(file, text, bytes) ? WEFT_OK : cannot_write(report);
+    size_t head = WEFT_MIN(bytes, (size_t)WEFT_JOURNAL_HEAD);
+    bool written = lseek(file, (off_t)head, SEEK_SET) >= 0 &&
+                   weft_write_all(file, text + head, bytes - head) &&
+                   !ftruncate(file, (off_t)bytes) && !lseek(file, 0, SEEK_SET) &&
+                   weft_write_all(file, text, head);
+    return written ? WEFT_OK : cannot_write(report);
+}
+
+// A pipe or a terminal gets only the whole report.
+static int open_report(weft_report report) {
+    const char *path = weft_setting(variables[report], NULL);
+    if (!path)
+        return WEFT_OK;
+    files[report] = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    if (files[report] < 0)
+        return weft_fail(WEFT_ERR_INPUT, "%s: cannot write '%s': %m", variables[report], path);
+    if (!is_regular(files[report]))
+        return WEFT_OK;
+    WEFT_SCOPED char *head = weft_journal_head(report);
+    return replace_content(report, head, strlen(head));
+}
+
+static int open_traffic(void) {
+    return open_report(WEFT_TRAFFIC_REPORT);
+}
+
+void weft_reports_prepare(void) {
+    weft_engine_founding = open_traffic;
+    weft_journals_prepare();
+}
+
+// The file of findings may be this job's policy, so it stays until every rank has read that.
 int weft_reports_start(void) {
     wanted = weft_reports_wanted();
-    for (int i = 0; i < REPORTS && !weft_self.boot.rank; i++) {
-        const char *path = weft_setting(variables[i], NULL);
-        if (path && !(files[i] = fopen(path, "ae")))
-            return weft_fail(WEFT_ERR_INPUT, "%s: cannot write '%s': %m", variables[i], path);
+    if (!weft_self.boot.rank)
+        WEFT_TRY(open_report(WEFT_FINDINGS_REPORT));
+    for (int i = 0; i < WEFT_REPORTS; i++) {
+        if (wanted & 1u << i)
+            weft_journal_start(i, weft_setting(variables[i], ""));
     }
-    started_at = weft_now();
-    if (wanted & 1u << TRAFFIC)
-        weft_lock_time_calls();
     return WEFT_OK;
 }
 
-// A read of another rank's window is traffic from that rank, which knows nothing of it.
+// A flow with a source of -1 has the nanoseconds that a rank ran, and those that it spent in MPI.
 static void list_flows(weft_chars *pile) {
-    int own = weft_self.boot.rank;
-    flow time = {-1, -1, weft_now() - started_at, weft_lock_time()};
+    weft_flow_count time = {-1, -1, weft_journal_time(), weft_lock_time()};
     WEFT_EXTEND(*pile, &time, sizeof time);
     weft_list_each_of (const weft_channel, channel, &weft_channels, member) {
-        flow both[] = {{own, channel->peer, channel->bytes, channel->messages},
-                       {channel->peer, own, channel->fetched, channel->fetches}};
+        weft_flow_count both[2];
+        weft_channel_flows(channel, both);
         for (int i = 0; i < 2 && !weft_is_guest(channel->peer); i++)
-            WEFT_EXTEND(*pile, &both[i], both[i].messages ? sizeof(flow) : 0);
+            WEFT_EXTEND(*pile, &both[i], both[i].messages ? sizeof *both : 0);
     }
 }
 
 static int compare_flows(const void *a, const void *b) {
-    const flow *x = a, *y = b;
+    const weft_flow_count *x = a, *y = b;
     return x->source != y->source ? x->source - y->source : x->destination - y->destination;
 }
 
 static void write_flows(char *all, size_t bytes, FILE *file) {
-    flow *flows = (flow *)all, *end = flows + bytes / sizeof *flows;
+    weft_flow_count *flows = (weft_flow_count *)all, *end = flows + bytes / sizeof *flows;
     qsort(flows, end - flows, sizeof *flows, compare_flows);
-    for (flow *next = flows; next < end;) {
-        flow sum = *next;
+    for (weft_flow_count *next = flows; next < end;) {
+        weft_flow_count sum = *next;
         for (next++; next < end && !compare_flows(&sum, next); next++) {
             sum.bytes += next->bytes;
             sum.messages += next->messages;
@@ -114,26 +150,24 @@ static void write_findings(char *all, size_t bytes, FILE *file) {
     }
 }
 
-// Adds every rank's pile to rank 0's. Ranks form a tree, so that none is connected to all.
+// Adds every rank's pile to rank 0's.
 static int gather(weft_comm *job, int tag, weft_chars *pile) {
-    enum { CHILDREN = 16 };
-    int64_t first = (int64_t)job->rank * CHILDREN + 1;
-    for (int64_t child = first; child < WEFT_MIN(first + CHILDREN, job->size); child++) {
-        WEFT_WAIT_UNTIL(weft_probe(job, WEFT_PLANE_USER, (int)child, tag));
-        size_t bytes = weft_probe(job, WEFT_PLANE_USER, (int)child, tag)->bytes;
+    weft_tree_place place = weft_tree_own_place();
+    for (int child = place.first; child < place.end; child++) {
+        WEFT_WAIT_UNTIL(weft_probe(job, WEFT_PLANE_USER, child, tag));
+        size_t bytes = weft_probe(job, WEFT_PLANE_USER, child, tag)->bytes;
         WEFT_SCOPED char *more = weft_alloc(bytes);
         WEFT_TRY(weft_request_wait(
-            weft_irecv(job, WEFT_PLANE_USER, (int)child, tag, weft_data_bytes(more, bytes))));
+            weft_irecv(job, WEFT_PLANE_USER, child, tag, weft_data_bytes(more, bytes))));
         WEFT_EXTEND(*pile, more, bytes);
     }
     if (!job->rank)
         return WEFT_OK;
     weft_data all = weft_data_bytes(pile->items, pile->count);
-    return weft_request_wait(
-        weft_isend(job, WEFT_PLANE_USER, (job->rank - 1) / CHILDREN, tag, all));
+    return weft_request_wait(weft_isend(job, WEFT_PLANE_USER, place.parent, tag, all));
 }
 
-static int write_report(int topic, void (*list)(weft_chars *),
+static int write_report(weft_report topic, void (*list)(weft_chars *),
                         void (*write)(char *, size_t, FILE *)) {
     if (!(wanted & 1u << topic))
         return WEFT_OK;
@@ -146,17 +180,23 @@ static int write_report(int topic, void (*list)(weft_chars *),
     weft_comm_release(job);
     weft_group_release(everyone);
     WEFT_SCOPED char *all = pile.items;
-    FILE *file = files[topic];
-    if (failure || !file)
+    if (failure || files[topic] < 0)
         return failure;
-    (void)!ftruncate(fileno(file), 0); // a pipe or a terminal has nothing to lose
-    write(all ?: "", pile.count, file);
-    if (ferror(file) | fclose(file))
-        return weft_fail(WEFT_ERR_IO, "%s: cannot write the file: %m", variables[topic]);
-    return WEFT_OK;
+    WEFT_SCOPED char *text = NULL;
+    size_t bytes;
+    FILE *stream = open_memstream(&text, &bytes);
+    if (!stream)
+        return cannot_write(topic);
+    write(all ?: "", pile.count, stream);
+    if (fclose(stream))
+        return cannot_write(topic);
+    WEFT_TRY(replace_content(topic, text, bytes));
+    return close(files[topic]) ? cannot_write(topic) : WEFT_OK;
 }
 
-int weft_control_stop(void) {
-    WEFT_TRY(write_report(TRAFFIC, list_flows, write_flows));
-    return write_report(FINDINGS, list_findings, write_findings);
+// Every rank has stopped adding to the partial files before rank 0 has its pile.
+int weft_reports_write(void) {
+    weft_journals_stop();
+    WEFT_TRY(write_report(WEFT_TRAFFIC_REPORT, list_flows, write_flows));
+    return write_report(WEFT_FINDINGS_REPORT, list_findings, write_findings);
 }

@@ -73,8 +73,8 @@ typedef struct {
     size_t least, most; // from the conditions on `bytes`, which are not kept in `conditions`
     int condition_count;
     weft_condition *conditions;
-    char *reason;     // where it was written, and how
-    const char *text; // the end of that, from the module on
+    const char *reason; // where it was written, and how (control/reason.h)
+    const char *text;   // the end of that, from the module on
 } weft_rule;
 
 typedef struct {

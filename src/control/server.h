@@ -1,22 +1,17 @@
 // How `weft ps`, `status` and `set` reach a rank.
 //
 // Each rank listens on an abstract socket, which leaves nothing behind however the rank ends, and
-// admits its own user alone. Until someone connects, that costs a descriptor. A visitor gets a
-// thread, which describes the rank even while the program computes, and hands changes to the
-// engine's next turn of progress. No port is opened: the command reaches other hosts by WEFT_RSH.
+// admits its own user alone. Each control client gets a thread, which describes the rank even while
+// the program computes. No port is opened: the command reaches other hosts by WEFT_RSH.
 //
 // The rank opens with its hello. A request is a verb, a space, an argument and a NUL. Each gets one
-// line of JSON with the key "rank", and after a failure "error", and "input" if the user is wrong.
+// line of JSON, in order, with the key "rank", and after a failure "error", and "input" if the user
+// is wrong.
 //
-//   status                describes the rank
-//   hosts RANK            that rank names the host of every rank
-//   claim                 rank 0 answers when no other visitor is changing the job
-//   check PATH, add PATH  the two steps of loading a plug-in
-//   adopt PATH            answered once that plug-in's policy is in force
-//   apply SOURCE\nRULES   the same for rules
-//   class NAME            and for a class
-//   await                 and for the channels that other ranks' changes have made
-//   keep, undo            end those changes; hanging up undoes them too
+//   status   describes the rank
+//   hosts    names the host of every rank
+//
+// control/order.h has the requests that change the job.
 #pragma once
 
 #include "base/error.h"
@@ -24,6 +19,11 @@
 // The name of a rank's socket, from the user's id, the job's id and the rank.
 #define WEFT_SERVER_PREFIX "weft/control/%u/"
 #define WEFT_SERVER_NAME WEFT_SERVER_PREFIX "%016" PRIx64 "/%d"
+
+// A stopped rank cannot say hello, so it keeps a copy in an anonymous file of this name, which its
+// owner finds in /proc. That also has "started", a time, and "next", the host of the next rank, if
+// it is another.
+#define WEFT_DESCRIPTION_FILE "rank-description"
 
 // Takes the place of the rank for the first keeper of a job that can move.
 enum { WEFT_SERVER_OF_KEEPER = INT32_MAX };
@@ -39,5 +39,7 @@ char *weft_remote_shell(void);
 // The next request, to be freed; or NULL if there is none, or it is too long.
 char *weft_read_request(int descriptor);
 
+// These also start and stop the thread that keeps partial reports, so that a rank which has stopped
+// its server has no thread or descriptor of control's, and can move.
 int weft_server_start(void);
 void weft_server_stop(void);

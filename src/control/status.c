@@ -1,8 +1,9 @@
-// What a rank says about itself, as JSON.
+#include "control/status.h"
 
-#include "control/observe.h"
-#include "control/steer.h"
-#include "control/visitor.h"
+#include "control/finding.h"
+
+// For each slot of a channel or communicator. Findings come to 80 at most.
+enum { MOST_RANGES = 128 };
 
 void weft_json_put(weft_chars *json, const char *format, ...) {
     char piece[256]; // has no text of a user's
@@ -39,24 +40,37 @@ static void put_choice(weft_chars *json, const weft_slot *slot, weft_choice choi
     weft_json_put(json, "}");
 }
 
+// `first`, which may be NULL, is the choice for `least`. It holds until an earlier one begins.
+static size_t end_of_range(const weft_table *table, const weft_choice *first, size_t least,
+                           weft_locality locality) {
+    size_t most = first ? first->most : SIZE_MAX;
+    unsigned lacking = weft_locality_lacks(locality);
+    for (int i = 0; i < table->count && &table->choices[i] != first; i++) {
+        const weft_choice *earlier = &table->choices[i];
+        if (earlier->least > least && !(earlier->module->needs & lacking))
+            most = WEFT_MIN(most, earlier->least - 1);
+    }
+    return most;
+}
+
 // Cuts the sizes into ranges, each with the choice that is offered first.
 static void put_table(weft_chars *json, const weft_slot *slot, const weft_table *table,
                       weft_locality locality) {
-    size_t least = 0, from = 0, most;
-    do {
-        const weft_choice *first = weft_table_first(table, least, locality);
-        most = first ? first->most : SIZE_MAX;
-        for (int i = 0; i < table->count; i++) {
-            if (table->choices[i].least > least)
-                most = WEFT_MIN(most, table->choices[i].least - 1);
+    for (size_t least = 0, ranges = 0;; ranges++) {
+        if (ranges == MOST_RANGES) {
+            weft_module several = {.name = "several"};
+            weft_choice rest = {.module = &several, .reason = "too many rules to list"};
+            put_choice(json, slot, rest, least, SIZE_MAX);
+            return;
         }
-        least = most + 1;
-        if (least && weft_table_first(table, least, locality) == first)
-            continue;
+        const weft_choice *first = weft_table_first(table, least, locality);
+        size_t most = end_of_range(table, first, least, locality);
         if (first)
-            put_choice(json, slot, *first, from, most);
-        from = least;
-    } while (most != SIZE_MAX);
+            put_choice(json, slot, *first, least, most);
+        if (most == SIZE_MAX)
+            return;
+        least = most + 1;
+    }
 }
 
 // Names the module of each slot for one size, and then begins the list of choices for all sizes.
@@ -72,16 +86,10 @@ static void put_shown(weft_chars *json, const weft_shown *shown, size_t bytes,
         put_table(json, shown->items[i].slot, &shown->items[i].table, locality);
 }
 
-// The fast path counts with plain stores. This may be out of date, but it is one aligned word, and
-// nothing is reached through it.
-__attribute__((no_sanitize("thread"))) static uint64_t glance_at(const uint64_t *counter) {
-    return *(const volatile uint64_t *)counter;
-}
-
 static void put_peer(weft_chars *json, const weft_channel_record *record) {
     static const char *const observations[] = {"preposted", "depth", "loss", "compressibility"};
-    uint64_t messages = glance_at(&record->channel->messages);
-    uint64_t bytes = glance_at(&record->channel->bytes);
+    uint64_t messages = weft_glance_at(&record->channel->messages);
+    uint64_t bytes = weft_glance_at(&record->channel->bytes);
     weft_json_put(json,
                   "{\"rank\":%d,\"locality\":\"%s\",\"messages\":%" PRIu64 ",\"bytes\":%" PRIu64,
                   record->channel->peer, weft_locality_names[record->locality], messages, bytes);
@@ -136,16 +144,20 @@ void weft_json_rank(weft_chars *json) {
     weft_json_put(json, "]");
 }
 
+int weft_json_host_of(weft_chars *json, const char *key, int rank) {
+    char name[sizeof weft_self.host] = "";
+    size_t bytes = sizeof name - 1;
+    if (weft_host.ranks < weft_self.boot.size || weft_self.boot.movable)
+        WEFT_TRY(weft_boot_get(rank, "host", name, &bytes));
+    weft_json_text(json, key, *name ? name : weft_self.host);
+    return WEFT_OK;
+}
+
 int weft_json_hosts(weft_chars *json) {
     int failure = WEFT_OK;
     weft_json_put(json, "\"hosts\":[");
-    for (int rank = 0; rank < weft_self.boot.size && !failure; rank++) {
-        char name[sizeof weft_self.host] = "";
-        size_t bytes = sizeof name - 1;
-        if (weft_host.ranks < weft_self.boot.size || weft_self.boot.movable)
-            failure = weft_boot_get(rank, "host", name, &bytes);
-        weft_json_text(json, NULL, *name ? name : weft_self.host);
-    }
+    for (int rank = 0; rank < weft_self.boot.size && !failure; rank++)
+        failure = weft_json_host_of(json, NULL, rank);
     weft_json_put(json, "]");
     return failure;
 }

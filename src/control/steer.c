@@ -1,29 +1,15 @@
 #include "control/steer.h"
 
-#include "control/change.h"
-#include "control/observe.h"
+#include "control/finding.h"
 #include "engine/switch.h"
 #include "engine/window.h"
 #include "modules/batch/batch.h"
 
-weft_refusal_log weft_refusals;
 uint64_t weft_channel_switches, weft_collective_switches;
 void (*weft_on_channel_switch)(const weft_channel *channel);
 void (*weft_on_collective_switch)(const weft_comm *comm, const weft_slot *slot);
 
 static int unsettled_channels, unsettled_collectives;
-
-void weft_note_refusal(int kind) {
-    WEFT_HOLD(&weft_records_lock);
-    weft_refusals.count++;
-    weft_refusals.kind = kind;
-    snprintf(weft_refusals.text, sizeof weft_refusals.text, "%s", weft_error_text());
-}
-
-int weft_refused_since(uint64_t before) {
-    return weft_refusals.count == before ? WEFT_OK
-                                         : weft_fail(weft_refusals.kind, "%s", weft_refusals.text);
-}
 
 // Modules that bypass the channel follow the transport.
 static weft_slot_set with_dependents(weft_slot_set slots) {
@@ -45,7 +31,7 @@ static weft_slot_set live_slots(const weft_comm_record *comm) {
     weft_slot_set slots = weft_steering.rules.automatic | weft_slots_seeing(WEFT_FACT_COMMUNICATOR);
     for (int fact = 0; fact < WEFT_OBSERVATIONS; fact++)
         slots |= weft_slots_seeing(fact);
-    for (const weft_change *change = weft_steering.changes; change; change = change->older)
+    for (const weft_change *change = weft_changes; change; change = change->older)
         slots |= change->slots;
     if (*labels->phase || (comm && *comm->labels.phase))
         slots |= weft_slots_seeing(WEFT_FACT_PHASE);
@@ -75,21 +61,22 @@ static const char *reason_for(const weft_slot *slot, const weft_module *module,
                 return table.choices[i].reason;
         }
     }
-    return slot == &weft_reliability_slot ? "the transport needs it"
-                                          : "the first module that can serve";
+    return weft_reason_fixed(slot == &weft_reliability_slot ? WEFT_BY_TRANSPORT : WEFT_BY_ORDER);
 }
 
 static void show_stack(weft_channel_record *record) {
     weft_situation situation = situation_of(record->channel);
-    weft_choice stack[3];
+    weft_shown_copy(&record->locality, &situation.locality, sizeof record->locality);
+    weft_choice stack[3], before[3];
     for (int i = 0; i < 3; i++) {
         const weft_module *module = layer_of(&record->channel->stack, i);
-        stack[i] = (weft_choice){.most = SIZE_MAX,
-                                 .module = module,
-                                 .reason = reason_for(weft_stack_slots[i], module, &situation)};
+        const char *reason = weft_reason_hold(reason_for(weft_stack_slots[i], module, &situation));
+        stack[i] = (weft_choice){.most = SIZE_MAX, .module = module, .reason = reason};
+        before[i] = record->stack[i];
     }
-    weft_shown_copy(&record->locality, &situation.locality, sizeof record->locality);
     weft_shown_copy(record->stack, stack, sizeof stack);
+    for (int i = 0; i < 3; i++)
+        weft_reason_release(before[i].reason);
 }
 
 static void switch_channel(weft_channel_record *record);
@@ -142,8 +129,9 @@ static bool switch_new_channels(void) {
     return true;
 }
 
-// A first link is still being installed, so its switch has to wait for the next turn of progress.
-void weft_steer_channel_choosing(weft_channel *channel) {
+// The chooser is about to fill the channel's tables, as it does for each new link. A first link is
+// still being installed, so its switch has to wait for the next turn of progress.
+static void note_link(weft_channel *channel) {
     weft_channel_record *record = weft_channel_record_of(channel);
     bool first = !record->stack[0].module, same = true;
     for (int i = 0; i < 3; i++)
@@ -181,7 +169,7 @@ static bool same_choices(const weft_table *real, const weft_table *raw) {
 
 typedef struct {
     const weft_slot *slot;
-    weft_table raw;
+    weft_table raw; // holds its reasons
 } proposal;
 
 // The request holds its communicator, whose record is gone if the program has freed it.
@@ -201,7 +189,7 @@ static void collective_switched(weft_request *request) {
         record->pending &= ~made->slot->bit;
         weft_refresh_comm(record, 0);
     }
-    weft_table_clear(&made->raw);
+    weft_table_release(&made->raw);
     free(made);
     weft_request_release(request);
 }
@@ -210,21 +198,20 @@ static void switch_collective(weft_comm_record *record, weft_collective kind) {
     const weft_slot *slot = &weft_collective_slots[kind];
     weft_situation situation = {.locality = record->locality, .comm = record->comm};
     if (!weft_shown_get(&record->shown, slot)) {
-        weft_table first = weft_choose_raw(slot, &situation, false);
+        WEFT_SCOPED_TABLE first = weft_choose_raw(slot, &situation, false);
         weft_shown_put(&record->shown, slot, &first);
     }
-    weft_table raw = weft_choose_raw(slot, &situation, true);
+    WEFT_SCOPED_TABLE raw = weft_choose_raw(slot, &situation, true);
     WEFT_SCOPED_TABLE table = weft_table_real(&raw);
-    record->comm->watched |= weft_tune_wanted(&raw);
+    record->comm->watched |= weft_table_has_auto(&raw);
     if (same_choices(&table, weft_shown_get(&record->shown, slot))) {
         weft_shown_put(&record->shown, slot, &raw);
-        weft_table_clear(&raw);
         return;
     }
     for (int i = 0; i < slot->count; i++)
         weft_table_add(&table, (weft_choice){.most = SIZE_MAX, .module = slot->modules[i]});
     proposal *made = WEFT_NEW(proposal, 1);
-    *made = (proposal){slot, raw};
+    *made = (proposal){slot, weft_table_hold(&raw)};
     record->pending |= slot->bit;
     unsettled_collectives++;
     weft_request_then(weft_collective_propose(record->comm, kind, &table), collective_switched,
@@ -249,11 +236,6 @@ void weft_refresh_comm(weft_comm_record *record, weft_slot_set slots) {
         else // only to show it: ranks need not agree on `batch`
             weft_choose(&weft_batch_slot, &(weft_situation){.comm = record->comm}, 0);
     }
-}
-
-static void watch_collective(weft_comm *comm, weft_collective kind, size_t bytes) {
-    weft_refresh_comm(comm->control, 0);
-    weft_tune_collective(comm->control, kind, bytes);
 }
 
 void weft_steer_comm(weft_comm *comm) {
@@ -281,12 +263,54 @@ void weft_steer_forget(weft_comm *comm) {
     weft_refresh(slots);
 }
 
+// The engine's chooser.
+
+// Settles which of a channel's messages control has to see before they are sent.
+static void plan_watching(weft_channel *channel) {
+    const weft_channel_record *record = channel->control;
+    bool sampled = record->wanted & 1u << WEFT_FACT_COMPRESSIBILITY ||
+                   weft_table_has_auto(weft_shown_get(&record->shown, &weft_protocol_slot)) ||
+                   weft_table_has_auto(weft_shown_get(&record->shown, &weft_filter_slot));
+    channel->watched = weft_steering.by_comm || sampled;
+    channel->unwatched = weft_steering.by_comm ? 0 : WEFT_LEAST_WATCHED;
+}
+
+void weft_choose_by_rules(const weft_slot *slot, const weft_situation *situation,
+                          weft_table *table) {
+    weft_scope scope = weft_slot_scope(slot);
+    weft_channel *channel = (weft_channel *)situation->channel;
+    if (scope == WEFT_OF_MESSAGE && channel && channel != &weft_any_channel)
+        note_link(channel);
+
+    bool live = weft_slot_collective(slot) < 0 && (scope != WEFT_OF_CHANNEL || channel);
+    WEFT_SCOPED_TABLE raw = weft_choose_raw(slot, situation, live);
+    *table = weft_table_real(&raw);
+
+    weft_comm_record *comm = situation->comm ? situation->comm->control : NULL;
+    if (scope == WEFT_OF_MESSAGE && channel && channel->control) {
+        weft_shown_put(&channel->control->shown, slot, &raw);
+        plan_watching(channel);
+        if (slot == &weft_protocol_slot)
+            weft_findings_count_sends(table, situation->locality);
+    } else if (scope == WEFT_OF_PROCESS || scope == WEFT_OF_WINDOW) {
+        weft_shown_put(&weft_process_shown, slot, &raw);
+    } else if (comm && slot == &weft_batch_slot) {
+        weft_table_add(&raw, (weft_choice){.most = SIZE_MAX,
+                                           .module = weft_batch_default(),
+                                           .reason = weft_reason_fixed(WEFT_BY_BATCH_SETTINGS)});
+        weft_shown_put(&comm->shown, slot, &raw);
+    } else if (comm && comm->leads && !situation->ranks && situation->locality == comm->locality &&
+               !weft_shown_get(&comm->shown, slot)) {
+        weft_shown_put(&comm->shown, slot, &raw);
+    }
+}
+
 // Everything.
 
 static bool messages_depend_on_comm(void) {
     weft_slot_set slots = weft_steering.rules.seeing[WEFT_FACT_COMMUNICATOR] |
                           weft_steering.rules.seeing[WEFT_FACT_RANKS];
-    for (const weft_change *change = weft_steering.changes; change; change = change->older) {
+    for (const weft_change *change = weft_changes; change; change = change->older) {
         const weft_slot_set *seeing = change->policy->seeing;
         slots |= change->comm
                      ? change->slots
@@ -347,13 +371,11 @@ void weft_steer_relocate(void) {
     weft_list_each_of (weft_comm_record, record, &weft_comm_records, member)
         record->locality = weft_comm_locality(record->comm);
     pthread_mutex_unlock(&weft_records_lock);
-    weft_tune_interrupt();
+    weft_trial_interrupt();
     weft_refresh(WEFT_ALL_SLOTS);
 }
 
 void weft_steer_start(void) {
     weft_steering.running = true;
-    weft_collective_watcher = watch_collective;
     weft_steering.by_comm = messages_depend_on_comm();
-    weft_observe_start();
 }

@@ -22,26 +22,14 @@ void weft_steer_relocate(void);
 // Whether no switch that concerns these slots is under way.
 bool weft_settled(weft_slot_set slots);
 
-// A switch that fails has no caller to return to. It is counted, and its message kept.
-typedef struct {
-    uint64_t count;
-    int kind;
-    char text[512]; // shown
-} weft_refusal_log;
-
-extern weft_refusal_log weft_refusals;
-void weft_note_refusal(int kind);
-
-// Fails with the latest refusal, if there has been one since the count was `before`.
-int weft_refused_since(uint64_t before);
-
 // How many switches have finished, and who wants to hear of each, inside progress.
 extern uint64_t weft_channel_switches, weft_collective_switches;
 extern void (*weft_on_channel_switch)(const weft_channel *channel);
 extern void (*weft_on_collective_switch)(const weft_comm *comm, const weft_slot *slot);
 
-// The chooser is about to fill this channel's tables, as it does for each new link.
-void weft_steer_channel_choosing(weft_channel *channel);
+// The engine's chooser.
+void weft_choose_by_rules(const weft_slot *slot, const weft_situation *situation,
+                          weft_table *table);
 
 // The MPI layer tells of each communicator that the program holds: when it is made or renamed,
 // and when it is freed.

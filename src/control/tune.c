@@ -1,12 +1,11 @@
-#include "control/observe.h"
+#include "control/tune.h"
 
 #include "base/order.h"
-#include "base/word.h"
+#include "control/finding.h"
 #include "control/steer.h"
 
 enum {
     FEW_ROUNDS = 2, // in which every module runs; close ones then go on, while there is time
-    ROUNDS = 7,
     TRIAL_NS = 400000000,
     WARM_UP = 2, // calls that are not timed after a change of module
     CALLS = 16,  // a run has this many calls and RUN_NS; or, if they are slow, fewer
@@ -20,58 +19,7 @@ enum {
 static const double HOPELESS = 1.5; // times the best pace
 static const double CLEAR_GAIN = 0.97;
 
-typedef struct {
-    const weft_module *module;
-    double pace[ROUNDS]; // nanoseconds a byte
-} candidate;
-
-typedef struct finding {
-    struct finding *next;
-    const weft_slot *slot;
-    weft_locality locality;
-    int ranks; // for a collective
-    char phase[sizeof weft_steering.labels.phase];
-    size_t least, most;
-
-    const weft_module *module; // on trial, or the winner
-    bool decided;
-    const weft_module *usual; // what the rules behind `auto` would choose
-    int count, turn, round;
-    candidate candidates[WEFT_SLOT_MODULES];
-    uint64_t spent;
-
-    // The present run.
-    int calls;
-    uint64_t elapsed, bytes, last_at, last_bytes;
-} finding;
-
-weft_chars weft_findings;
-static finding *findings, *on_trial;
 static int finding_count;
-
-static bool concerns(const finding *entry, const weft_slot *slot, const weft_circumstances *now) {
-    return entry->slot == slot && entry->locality == now->locality &&
-           (!entry->ranks || entry->ranks == now->ranks) &&
-           weft_word_same(entry->phase, now->phase);
-}
-
-void weft_tune_choose(const weft_rule *rule, const weft_circumstances *now, weft_table *table) {
-    for (const finding *entry = findings; entry; entry = entry->next) {
-        size_t least = WEFT_MAX(entry->least, rule->least),
-               most = WEFT_MIN(entry->most, rule->most);
-        if ((entry->decided || entry == on_trial) && least <= most &&
-            concerns(entry, rule->slot, now))
-            weft_table_add(table, (weft_choice){least, most, entry->module, NULL, rule->reason});
-    }
-}
-
-bool weft_tune_wanted(const weft_table *raw) {
-    for (int i = 0; raw && i < raw->count; i++) {
-        if (raw->choices[i].module == &weft_auto)
-            return true;
-    }
-    return false;
-}
 
 // If the rule that wins at this size is an `auto`, gives the module of the next; otherwise NULL.
 static const weft_module *behind_auto(const weft_shown *shown, const weft_slot *slot, size_t bytes,
@@ -88,8 +36,20 @@ static const weft_module *behind_auto(const weft_shown *shown, const weft_slot *
     return NULL;
 }
 
+// Some protocols are known to pass every message on: those that bypass the channel under a filter,
+// and `rdma` without ofi or in a job that can move.
+static bool may_serve(const weft_finding *entry, const weft_module *module,
+                      const weft_circumstances *now) {
+    if (entry->slot != &weft_protocol_slot || !((const weft_protocol *)module)->fetch)
+        return true;
+    if (weft_channel_filters(now->channel->channel, entry->most))
+        return false;
+    bool over_ofi = !strcmp(weft_transport_at(now->locality, now), "ofi");
+    return strcmp(module->name, "rdma") || (over_ofi && !weft_self.boot.movable);
+}
+
 // Modules that bypass the channel stay out where the policy has ranks of one host use a network.
-static void list_candidates(finding *entry, const weft_circumstances *now) {
+static void list_candidates(weft_finding *entry, const weft_circumstances *now) {
     unsigned provided = weft_locality_provides(now->locality) | WEFT_RELIABLE;
     if (now->locality == WEFT_HOST && strcmp(weft_transport_at(WEFT_HOST, now), "shm"))
         provided = WEFT_RELIABLE;
@@ -97,34 +57,36 @@ static void list_candidates(finding *entry, const weft_circumstances *now) {
         const weft_module *module = entry->slot->modules[i];
         int (*prepare)(void) =
             entry->slot == &weft_filter_slot ? ((const weft_filter *)module)->prepare : NULL;
-        if (!(module->needs & ~provided) && !(prepare && prepare()))
+        if (!(module->needs & ~provided) && may_serve(entry, module, now) &&
+            !(prepare && prepare()))
             entry->candidates[entry->count++].module = module;
     }
     entry->module = entry->candidates->module;
 }
 
 // NULL if `auto` does not choose at this size, or there is no room for another.
-static finding *finding_for(const weft_slot *slot, const weft_situation *situation,
-                            const weft_shown *shown, size_t bytes) {
+static weft_finding *finding_for(const weft_slot *slot, const weft_situation *situation,
+                                 const weft_shown *shown, size_t bytes) {
     const weft_module *usual = behind_auto(shown, slot, bytes, situation->locality);
     if (!usual)
         return NULL;
     weft_circumstances now = weft_survey(slot, situation, true);
-    for (finding *entry = findings; entry; entry = entry->next) {
-        if (bytes >= entry->least && bytes <= entry->most && concerns(entry, slot, &now))
+    for (weft_finding *entry = weft_finding_list; entry; entry = entry->next) {
+        if (bytes >= entry->least && bytes <= entry->most &&
+            weft_finding_concerns(entry, slot, &now))
             return entry;
     }
     if (finding_count == MOST_FINDINGS)
         return NULL;
     finding_count++;
     int kind = weft_slot_collective(slot);
-    finding *made = WEFT_NEW(finding, 1);
-    *made = (finding){.next = findings,
-                      .slot = slot,
-                      .locality = now.locality,
-                      .ranks = kind < 0 ? 0 : now.ranks,
-                      .most = SIZE_MAX,
-                      .usual = usual};
+    weft_finding *made = WEFT_NEW(weft_finding, 1);
+    *made = (weft_finding){.next = weft_finding_list,
+                           .slot = slot,
+                           .locality = now.locality,
+                           .ranks = kind < 0 ? 0 : now.ranks,
+                           .most = SIZE_MAX,
+                           .usual = usual};
     memcpy(made->phase, now.phase, strlen(now.phase));
     if (kind < 0 || weft_collective_sized(kind)) {
         made->most = bytes > 1 ? (size_t)2 << (63 - __builtin_clzll(bytes - 1)) : 1;
@@ -132,11 +94,11 @@ static finding *finding_for(const weft_slot *slot, const weft_situation *situati
         made->least = WEFT_MAX(made->least, kind < 0 ? (size_t)WEFT_LEAST_WATCHED : 0);
     }
     list_candidates(made, &now);
-    findings = made;
+    weft_finding_list = made;
     return made;
 }
 
-static char *write_rule(const finding *entry) {
+static char *write_rule(const weft_finding *entry) {
     char sizes[96] = "", ranks[32] = "";
     if (entry->most != SIZE_MAX)
         snprintf(sizes, sizeof sizes, " and bytes >= %zu and bytes <= %zu", entry->least,
@@ -150,8 +112,8 @@ static char *write_rule(const finding *entry) {
 
 // The median over rounds of a module's pace, relative to the first's in the same round, since
 // a machine's speed drifts. Noise alone must not displace the usual module.
-static double score_of(const finding *entry, const candidate *one) {
-    double ratios[ROUNDS];
+static double score_of(const weft_finding *entry, const weft_candidate *one) {
+    double ratios[WEFT_TRIAL_ROUNDS];
     for (int i = 0; i < entry->round; i++)
         ratios[i] = one->pace[i] / entry->candidates->pace[i];
     WEFT_SCOPED int *order = weft_order_by(ratios, entry->round);
@@ -159,17 +121,17 @@ static double score_of(const finding *entry, const candidate *one) {
     return median * (one->module == entry->usual ? CLEAR_GAIN : 1);
 }
 
-static void declare_winner(finding *entry, const weft_module *winner) {
+static void declare_winner(weft_finding *entry, const weft_module *winner) {
     entry->module = winner;
     entry->decided = true;
     WEFT_SCOPED char *rule = write_rule(entry);
     pthread_mutex_lock(&weft_records_lock);
     WEFT_EXTEND(weft_findings, rule, strlen(rule) + 1);
     pthread_mutex_unlock(&weft_records_lock);
-    on_trial = NULL;
+    weft_on_trial = NULL;
 }
 
-static void end_round(finding *entry) {
+static void end_round(weft_finding *entry) {
     double scores[WEFT_SLOT_MODULES] = {0};
     int best = 0, kept = 0;
     for (int i = 0; i < entry->count; i++) {
@@ -182,33 +144,47 @@ static void end_round(finding *entry) {
             entry->candidates[kept++] = entry->candidates[i];
     }
     entry->count = kept;
-    if (kept == 1 || entry->round == ROUNDS || entry->spent >= TRIAL_NS)
+    if (kept == 1 || entry->round == WEFT_TRIAL_ROUNDS || entry->spent >= TRIAL_NS)
         declare_winner(entry, leader);
 }
 
-static void end_run(finding *entry) {
-    entry->candidates[entry->turn].pace[entry->round] =
-        (double)entry->elapsed / (double)entry->bytes;
+static void drop_candidate(weft_finding *entry) {
+    weft_candidate *dropped = &entry->candidates[entry->turn];
+    entry->count--;
+    memmove(dropped, dropped + 1, (size_t)(entry->count - entry->turn) * sizeof *dropped);
+}
+
+static void end_run(weft_finding *entry) {
+    if (entry->passed_on > entry->served && entry->count > 1) {
+        drop_candidate(entry);
+    } else {
+        double pace = (double)entry->elapsed / (double)entry->bytes;
+        entry->candidates[entry->turn++].pace[entry->round] = pace;
+    }
     entry->spent += entry->elapsed;
-    entry->calls = 0;
+    entry->calls = entry->served = entry->passed_on = 0;
     entry->elapsed = entry->bytes = 0;
-    entry->turn = (entry->turn + 1) % entry->count;
-    if (!entry->turn && ++entry->round >= FEW_ROUNDS)
+    bool round_over = entry->turn == entry->count;
+    if (round_over) {
+        entry->turn = 0;
+        entry->round++;
+    }
+    if (round_over && entry->round >= FEW_ROUNDS)
         end_round(entry);
     if (!entry->decided)
         entry->module = entry->candidates[entry->turn].module;
     weft_refresh(entry->slot->bit);
 }
 
-static void count_call(finding *entry, size_t bytes) {
+static void count_call(weft_finding *entry, size_t bytes) {
     if (!entry || entry->decided)
         return;
     uint64_t now = weft_now();
-    if (entry != on_trial) {
-        if (on_trial && on_trial->last_bytes && now - on_trial->last_at < IDLE_NS)
+    if (entry != weft_on_trial) {
+        if (weft_on_trial && weft_on_trial->last_bytes && now - weft_on_trial->last_at < IDLE_NS)
             return;
-        weft_slot_set slots = entry->slot->bit | (on_trial ? on_trial->slot->bit : 0);
-        on_trial = entry;
+        weft_slot_set slots = entry->slot->bit | (weft_on_trial ? weft_on_trial->slot->bit : 0);
+        weft_on_trial = entry;
         entry->last_bytes = 0;
         weft_refresh(slots);
     }
@@ -231,18 +207,33 @@ void weft_tune_message(weft_channel_record *record, size_t bytes) {
     count_call(finding_for(&weft_protocol_slot, &situation, &record->shown, bytes), bytes);
 }
 
+// Which module took a call is known only afterwards.
+static void count_latest_collective(weft_comm_record *record) {
+    weft_finding *entry = record->timed;
+    record->timed = NULL;
+    if (!entry || entry->module != record->timed_module)
+        return;
+    int kind = weft_slot_collective(entry->slot);
+    bool served = weft_collective_latest(record->comm, kind) == entry->module;
+    entry->served += served;
+    entry->passed_on += !served;
+}
+
 void weft_tune_collective(weft_comm_record *record, weft_collective kind, size_t bytes) {
     const weft_slot *slot = &weft_collective_slots[kind];
     weft_situation situation = {.locality = record->locality, .comm = record->comm};
-    finding *entry = finding_for(slot, &situation, &record->shown, bytes);
+    count_latest_collective(record);
+    weft_finding *entry = finding_for(slot, &situation, &record->shown, bytes);
+    if (!entry)
+        return;
     // Until the ranks have agreed, calls still use the module before.
-    if (entry && entry == on_trial && record->pending & slot->bit)
+    if (entry == weft_on_trial && record->pending & slot->bit) {
         entry->last_at = weft_now();
-    else
-        count_call(entry, bytes);
-}
-
-void weft_tune_interrupt(void) {
-    if (on_trial)
-        on_trial->last_bytes = 0;
+        return;
+    }
+    count_call(entry, bytes);
+    if (entry == weft_on_trial && entry->calls >= WARM_UP) {
+        record->timed = entry;
+        record->timed_module = entry->module;
+    }
 }

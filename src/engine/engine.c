@@ -14,6 +14,7 @@
 #include "engine/transfer.h"
 
 weft_identity weft_self;
+int (*weft_engine_founding)(void);
 void (*weft_engine_leaving)(void);
 _Atomic bool weft_leaving;
 
@@ -41,6 +42,9 @@ static int learn_identity(void) {
         if (getentropy(&drawn, bytes))
             return weft_fail(WEFT_ERR_SYSTEM, "cannot draw the job's secret: %m");
         drawn.settings = settings;
+        weft_self.job = drawn.job;
+        if (weft_engine_founding)
+            WEFT_TRY(weft_engine_founding());
         WEFT_TRY(weft_boot_put("secret", &drawn, bytes));
     }
     WEFT_TRY(weft_boot_fence(NULL));

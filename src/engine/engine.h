@@ -39,6 +39,10 @@ void weft_engine_choose(void);
 // Releases all that the transports hold. No other rank may still need them.
 void weft_transports_stop(void);
 
+// Optional. Called on rank 0 by the first start, once the job has its id, and before it waits for
+// any other rank.
+extern int (*weft_engine_founding)(void);
+
 // Optional. Called by that last stop, once no rank needs this one and the helper thread has ended.
 extern void (*weft_engine_leaving)(void);
 

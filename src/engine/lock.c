@@ -3,6 +3,7 @@
 #include "engine/progress.h"
 
 bool weft_threaded;
+void (*weft_lock_resting)(void);
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t roused = PTHREAD_COND_INITIALIZER;
@@ -57,11 +58,15 @@ void weft_unlock(void) {
         return;
     if (!--inside && timing)
         time_inside += weft_now() - entered_at;
+    if (weft_lock_resting)
+        weft_lock_resting();
     release();
 }
 
 static int suspend(void) {
     int depth = held;
+    if (depth && weft_lock_resting)
+        weft_lock_resting();
     held = 0;
     if (depth)
         release();

@@ -19,3 +19,6 @@ void weft_lock_sleep(void (*watch)(int milliseconds), int milliseconds);
 // one. A job that does not ask pays nothing for it.
 void weft_lock_time_calls(void);
 uint64_t weft_lock_time(void);
+
+// Optional. Called with the lock, when a call ends or its wait gives up the core.
+extern void (*weft_lock_resting)(void);

@@ -44,9 +44,13 @@ int weft_module_position(const weft_slot *slot, const weft_module *module) {
 }
 
 void weft_table_add(weft_table *table, weft_choice choice) {
-    enum { STEP = 8 };
-    if (table->count % STEP == 0)
-        table->choices = weft_resize(table->choices, table->count + STEP, sizeof choice);
+    // The room is the least power of two, from FIRST_ROOM up, that holds the count.
+    enum { FIRST_ROOM = 8 };
+    int count = table->count;
+    bool full = !count || (count >= FIRST_ROOM && !(count & (count - 1)));
+    if (full)
+        table->choices =
+            weft_resize(table->choices, WEFT_MAX(2 * count, FIRST_ROOM), sizeof choice);
     table->choices[table->count++] = choice;
 }
 

@@ -66,7 +66,7 @@ typedef struct {
     size_t least, most; // the sizes that it covers, inclusive
     const weft_module *module;
     const weft_module *also; // a second filter, applied after the first; otherwise NULL
-    const char *reason;      // which rule said so; lives as long as the process
+    const char *reason;      // which rule said so; valid until the rules next change
 } weft_choice;
 
 typedef struct {

@@ -1,109 +1,257 @@
-// The end of a visit (cli/commands/steering/visit.h) that runs on the ranks' host.
+#include "cli/commands/steering/relay.h"
 
+#include "base/array.h"
 #include "base/file.h"
 #include "base/local_socket.h"
-#include "cli/commands/steering/visit.h"
+#include "cli/command.h"
+#include "cli/commands/steering/inspect.h"
 #include "control/server.h"
 
-enum { HELLO_SECONDS = 5 }; // for which a list of jobs waits for one that has been stopped
+enum { LOOK_MS = 100 }; // between looks at the ranks whose answers are due
 
 typedef struct {
     uint64_t job;
-    int rank, socket;
-} door;
+    int rank;
+    int socket;    // or -1: its queue of callers is full, or it has gone
+    pid_t process; // or 0
+    bool gone;
 
-typedef WEFT_ARRAY(door) doors;
+    size_t next_request, bytes_sent; // of that request
+    int answers_due;
+    weft_chars input; // the start of an answer
 
-int weft_sockets_each(const char *prefix, weft_socket_visitor *visit, void *context) {
-    enum { STATE = 5, INODE, NAME, COLUMNS }; // of the kernel's table
-    FILE *table = fopen("/proc/net/unix", "re");
-    if (!table)
-        return weft_fail(WEFT_ERR_SYSTEM, "cannot read /proc/net/unix: %m");
-    for (char line[512]; fgets(line, sizeof line, table);) {
-        char *columns[COLUMNS], *rest;
-        for (int i = 0; i < COLUMNS; i++)
-            columns[i] = strtok_r(i ? NULL : line, " \n", &rest);
-        const char *name = columns[NAME];
-        if (name && *name == '@' && !strncmp(name + 1, prefix, strlen(prefix)) &&
-            !strcmp(columns[STATE], "01"))
-            visit(name + 1 + strlen(prefix), strtoull(columns[INODE], NULL, 10), context);
-    }
-    fclose(table);
-    return WEFT_OK;
+    // Since its last answer. A traced process is often stopped for a moment, so one look is not
+    // enough.
+    int looks, looks_stopped;
+    bool said_stopped;
+} connection;
+
+typedef struct {
+    int rank; // that it is for
+    char *text;
+    size_t bytes; // with its NUL
+} request;
+
+static WEFT_ARRAY(connection) connections;
+static WEFT_ARRAY(request) requests;
+
+// `members` is JSON text, which begins with a comma unless it is empty.
+static void put_event(const char *event, const connection *about, const char *members,
+                      const char *value) {
+    printf("\n" WEFT_RELAY_MARK "{\"event\":\"%s\"", event);
+    if (about)
+        printf(",\"job\":\"%016" PRIx64 "\",\"rank\":%d", about->job, about->rank);
+    printf("%s%s}\n", members, value);
 }
 
-static void note_door(const char *rest, ino_t inode, void *context) {
-    (void)inode;
+static void put_description(const char *event, const connection *about) {
+    json_auto_t *description = weft_process_description(about->process) ?: json_null();
+    WEFT_SCOPED char *text = json_dumps(description, JSON_COMPACT | JSON_ENCODE_ANY);
+    WEFT_SCOPED char *members =
+        weft_format(",\"stopped\":%s,\"description\":", about->said_stopped ? "true" : "false");
+    put_event(event, about, members, text);
+}
+
+// Finding ranks.
+
+static void note_listener(const char *rest, ino_t inode, void *context) {
+    (void)inode, (void)context;
     char *end;
     uint64_t job = strtoull(rest, &end, 16);
     if (*end == '/')
-        WEFT_PUSH(*(doors *)context, (door){job, (int)strtol(end + 1, NULL, 10), -1});
+        WEFT_PUSH(connections, (connection){.job = job,
+                                            .rank = (int)strtol(end + 1, NULL, 10),
+                                            .socket = -1,
+                                            .answers_due = 1});
 }
 
-static int compare_doors(const void *left, const void *right) {
-    const door *a = left, *b = right;
-    return a->job != b->job ? (a->job > b->job) - (a->job < b->job)
-                            : (a->rank > b->rank) - (a->rank < b->rank);
+static int compare_connections(const void *left, const void *right) {
+    const connection *a = left, *b = right;
+    if (a->job != b->job)
+        return (a->job > b->job) - (a->job < b->job);
+    return (a->rank > b->rank) - (a->rank < b->rank);
 }
 
-// Anyone can give a socket any name, so its owner is checked.
-static bool knock(door *next) {
+// Anyone can give a socket any name, so its owner is checked. False if there is no use in trying
+// again.
+static bool try_to_connect(connection *next) {
     weft_local_address address =
         weft_local_name(WEFT_SERVER_NAME, geteuid(), next->job, next->rank);
-    next->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (!weft_local_connect(next->socket, &address) && weft_local_is_owner(next->socket))
-        return !fcntl(next->socket, F_SETFL, 0);
-    close(next->socket);
+    int made = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    bool connected = !weft_local_connect(made, &address);
+    bool queue_full = !connected && errno == EAGAIN;
+    if (!connected || !weft_local_is_owner(made)) {
+        close(made);
+        return queue_full;
+    }
+    struct ucred other = {0};
+    getsockopt(made, SOL_SOCKET, SO_PEERCRED, &other, &(socklen_t){sizeof other});
+    next->socket = made;
+    next->process = other.pid;
+    return true;
+}
+
+// With no job: every rank, and the keepers of jobs that have none here. Keepers sort last.
+static bool is_wanted(const connection *next, const connection *last, const char *job) {
+    bool same_job = last && last->job == next->job;
+    bool is_keeper = next->rank == WEFT_SERVER_OF_KEEPER;
+    if (same_job && last->rank == next->rank)
+        return false;
+    if (!job)
+        return !is_keeper || !same_job;
+    bool wants_keeper = !strncmp(job, WEFT_RELAY_KEEPER, strlen(WEFT_RELAY_KEEPER));
+    const char *id = wants_keeper ? job + strlen(WEFT_RELAY_KEEPER) : job;
+    return next->job == strtoull(id, NULL, 16) && is_keeper == wants_keeper;
+}
+
+static int connect_to_ranks(const char *job) {
+    WEFT_SCOPED char *prefix = weft_format(WEFT_SERVER_PREFIX, geteuid());
+    WEFT_TRY(weft_sockets_each(prefix, note_listener, NULL));
+    if (connections.count)
+        qsort(connections.items, connections.count, sizeof(connection), compare_connections);
+    size_t kept = 0;
+    for (size_t i = 0; i < connections.count; i++) {
+        connection next = connections.items[i];
+        const connection *last = kept ? &connections.items[kept - 1] : NULL;
+        if (is_wanted(&next, last, job) && try_to_connect(&next)) {
+            connections.items[kept++] = next;
+            put_event("found", &next, "", "");
+        }
+    }
+    connections.count = kept;
+    put_event("listed", NULL, "", "");
+    return WEFT_OK;
+}
+
+// Passing requests and answers.
+
+static bool is_for(const request *one, const connection *each) {
+    return one->rank == WEFT_EVERY_RANK || one->rank == each->rank;
+}
+
+static void lose(connection *each) {
+    if (each->socket >= 0)
+        close(each->socket);
+    each->socket = -1;
+    each->gone = true;
+    put_description("gone", each);
+}
+
+// Says whether anything is left to send.
+static bool send_requests(connection *each) {
+    for (; each->socket >= 0 && each->next_request < requests.count; each->next_request++) {
+        const request *next = &requests.items[each->next_request];
+        while (is_for(next, each) && each->bytes_sent < next->bytes) {
+            ssize_t sent = send(each->socket, next->text + each->bytes_sent,
+                                next->bytes - each->bytes_sent, MSG_NOSIGNAL);
+            if (sent < 0)
+                return true;
+            each->bytes_sent += (size_t)sent;
+        }
+        each->bytes_sent = 0;
+    }
     return false;
 }
 
-// Keeps those of one job's ranks, or of its keeper; or with no job, the first of each.
-static void open_doors(doors *found, const char *job) {
-    bool keeper = job && !strncmp(job, WEFT_RELAY_KEEPER, strlen(WEFT_RELAY_KEEPER));
-    uint64_t id = job ? strtoull(job + (keeper ? strlen(WEFT_RELAY_KEEPER) : 0), NULL, 16) : 0;
-    if (found->count)
-        qsort(found->items, found->count, sizeof *found->items, compare_doors);
-    size_t kept = 0;
-    for (size_t i = 0; i < found->count; i++) {
-        door next = found->items[i];
-        const door *last = kept ? &found->items[kept - 1] : NULL;
-        bool repeated = last && last->job == next.job && (!job || last->rank == next.rank);
-        bool wanted = !job || (next.job == id && keeper == (next.rank == WEFT_SERVER_OF_KEEPER));
-        if (!repeated && wanted && knock(&next))
-            found->items[kept++] = next;
-    }
-    found->count = kept;
+static void pass_answer(char *answer, void *context) {
+    connection *each = context;
+    put_event("answer", each, ",\"answer\":", answer);
+    each->answers_due--;
+    each->looks = each->looks_stopped = 0;
+    each->said_stopped = false;
 }
 
-// A rank that has gone is left out.
-static void pass_answers(const doors *ranks, int watched, uint64_t deadline) {
-    fputs("\n" WEFT_RELAY_MARK "[", stdout);
-    for (size_t i = 0, passed = 0; i < ranks->count; i++) {
-        WEFT_SCOPED char *answer =
-            weft_read_until(ranks->items[i].socket, '\n', SIZE_MAX, watched, deadline);
-        if (answer)
-            printf("%s%s", passed++ ? "," : "", answer);
+static void add_request(char *text, void *unused) {
+    (void)unused;
+    char *rest;
+    int rank = (int)strtol(text, &rest, 10);
+    rest += *rest == ' ';
+    request made = {rank, weft_copy_text(rest), strlen(rest) + 1};
+    WEFT_PUSH(requests, made);
+    for (size_t i = 0; i < connections.count; i++)
+        connections.items[i].answers_due += is_for(&made, &connections.items[i]);
+}
+
+static void search_processes(char *name, void *unused) {
+    (void)unused;
+    put_event("searched", NULL, ",\"running\":", weft_job_has_process(name) ? "true" : "false");
+}
+
+static void look_at(connection *each) {
+    if (each->gone || each->answers_due <= 0)
+        return;
+    if (each->socket < 0 && !try_to_connect(each)) {
+        lose(each);
+        return;
     }
-    puts("]");
-    fflush(stdout);
+    each->looks++;
+    each->looks_stopped = weft_process_is_stopped(each->process) ? each->looks_stopped + 1 : 0;
+    bool stopped = each->looks_stopped >= 2;
+    bool is_news = each->looks == 2 || stopped != each->said_stopped;
+    each->said_stopped = stopped;
+    if (is_news)
+        put_description("silent", each);
+}
+
+bool weft_relay_read(int descriptor, weft_chars *input, char end, weft_relay_taker *take,
+                     void *context) {
+    char part[1 << 16];
+    ssize_t got = read(descriptor, part, sizeof part);
+    if (got <= 0)
+        return got < 0 && (errno == EAGAIN || errno == EINTR);
+    for (char *at = part, *stop = part + got; at < stop;) {
+        char *found = memchr(at, end, (size_t)(stop - at));
+        WEFT_EXTEND(*input, at, (size_t)((found ?: stop) - at));
+        if (!found)
+            break;
+        WEFT_PUSH(*input, '\0');
+        input->count = 0;
+        take(input->items, context);
+        at = found + 1;
+    }
+    return true;
+}
+
+// Until the input ends.
+static void serve(weft_relay_taker *take_request) {
+    size_t count = connections.count;
+    WEFT_SCOPED struct pollfd *polled = WEFT_NEW(struct pollfd, count + 1);
+    weft_chars input = {0};
+    uint64_t next_look = weft_deadline(LOOK_MS / 1e3);
+    for (bool open = true; open && !fflush(stdout);) {
+        for (size_t i = 0; i < count; i++) {
+            connection *each = &connections.items[i];
+            short events = send_requests(each) ? POLLIN | POLLOUT : POLLIN;
+            polled[i] = (struct pollfd){each->socket, events, 0};
+        }
+        polled[count] = (struct pollfd){STDIN_FILENO, POLLIN, 0};
+        poll(polled, count + 1, weft_milliseconds_until(next_look));
+        bool looking = !weft_milliseconds_until(next_look);
+        for (size_t i = 0; i < count; i++) {
+            connection *each = &connections.items[i];
+            bool readable = polled[i].revents & ~POLLOUT;
+            if (readable && !weft_relay_read(each->socket, &each->input, '\n', pass_answer, each))
+                lose(each);
+            if (looking)
+                look_at(each);
+        }
+        if (looking)
+            next_look = weft_deadline(LOOK_MS / 1e3);
+        if (polled[count].revents)
+            open = weft_relay_read(STDIN_FILENO, &input, '\0', take_request, NULL);
+    }
+    free(input.items);
 }
 
 static int relay(const weft_arguments *arguments, json_t *result) {
     (void)result;
     const char *job = arguments->operands[0];
-    doors ranks = {0};
-    WEFT_SCOPED char *prefix = weft_format(WEFT_SERVER_PREFIX, geteuid());
-    WEFT_TRY(weft_sockets_each(prefix, note_door, &ranks));
+    // The terminal's interrupt is for the command, which still needs the ranks to learn its
+    // outcome.
+    signal(SIGINT, SIG_IGN);
     weft_allow_descriptors();
-    open_doors(&ranks, job);
-    pass_answers(&ranks, job ? STDIN_FILENO : -1, job ? 0 : weft_deadline(HELLO_SECONDS));
-    for (char *request; job && (request = weft_read_until(STDIN_FILENO, '\0', SIZE_MAX, -1, 0));) {
-        for (size_t i = 0; i < ranks.count; i++)
-            send(ranks.items[i].socket, request, strlen(request) + 1, MSG_NOSIGNAL);
-        free(request);
-        pass_answers(&ranks, STDIN_FILENO, 0);
-    }
-    free(ranks.items);
+    WEFT_TRY(connect_to_ranks(job));
+    serve(job ? add_request : search_processes);
     return WEFT_OK;
 }
 

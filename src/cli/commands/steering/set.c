@@ -1,8 +1,24 @@
+// `weft set`: the client's side of a change (control/order.h).
+
+#include <sys/random.h>
+
 #include "base/file.h"
 #include "cli/commands/steering/visit.h"
 #include "control/rule.h"
 
 enum { CLASS_LETTERS = sizeof "class" - 1 };
+
+// Waits that go on past the time-out, since the command has to say what happened.
+static const double TELL_SECONDS = 2;     // for ranks to confirm a verdict
+static const double VERDICT_SECONDS = 10; // to learn it through a new login
+static const double REVERT_SECONDS = 10;  // for a refused change to be taken back
+
+typedef struct {
+    weft_visit visit;
+    char token[17];
+    bool claimed;       // rank 0 has opened the change
+    bool plugin_loaded; // perhaps, on some ranks
+} change;
 
 // A rule may be one word or several: `protocol=eager`, or `protocol = eager when ranks = 2`.
 static bool begins_rule(char *const *words, int index) {
@@ -14,10 +30,11 @@ static bool begins_rule(char *const *words, int index) {
            strcasecmp(words[index - 1], "and");
 }
 
-static void append(char **text, const char *joint, const char *word) {
-    char *longer = weft_format("%s%s%s", *text ?: "weft set\n", *text ? joint : "", word);
-    free(*text);
-    *text = longer;
+static void append(weft_chars *text, const char *joint, const char *word) {
+    if (!text->count)
+        joint = "weft set\n";
+    WEFT_EXTEND(*text, joint, strlen(joint));
+    WEFT_EXTEND(*text, word, strlen(word));
 }
 
 // Like a rule, `class=NAME` may be spread over several words. This moves on to the last of them.
@@ -30,6 +47,7 @@ static const char *read_class(const weft_arguments *arguments, int *index) {
 
 // `rules` gets their source, a line break, and their text, to be freed.
 static int read_change(const weft_arguments *arguments, char **rules, const char **class) {
+    weft_chars words = {0};
     for (int i = 1; i < arguments->count; i++) {
         const char *word = arguments->operands[i];
         bool begins = begins_rule(arguments->operands, i);
@@ -37,8 +55,13 @@ static int read_change(const weft_arguments *arguments, char **rules, const char
             !strncasecmp(word, "class", CLASS_LETTERS))
             *class = read_class(arguments, &i);
         else
-            append(rules, begins ? ";" : " ", word);
+            append(&words, begins ? ";" : " ", word);
     }
+    if (words.count)
+        WEFT_PUSH(words, '\0');
+    *rules = words.items;
+    if (words.count > WEFT_POLICY_MEBIBYTES << 20)
+        return weft_fail(WEFT_ERR_INPUT, "the rules are longer than %d MiB", WEFT_POLICY_MEBIBYTES);
     const char *policy = weft_option_text(arguments, "policy", NULL);
     if (!policy)
         return WEFT_OK;
@@ -50,12 +73,113 @@ static int read_change(const weft_arguments *arguments, char **rules, const char
     return WEFT_OK;
 }
 
-// After a time-out nothing more can be asked, and hanging up undoes the change.
-static int undo(weft_visit *visit, int failure) {
+static int ask_rank_0(change *made, const char *verb, weft_patience patience) {
+    return weft_visit_ask_within(&made->visit, 0, verb, made->token, patience);
+}
+
+static const json_t *answer_of_rank_0(const change *made) {
+    return json_array_get(made->visit.answers, 0);
+}
+
+// Brings the change into force on every rank, where it then waits for its verdict.
+static int prepare(change *made, const char *plugin, const char *rules, const char *class) {
+    weft_visit *visit = &made->visit;
+    visit->step = "to end another `weft set`";
+    int failure = ask_rank_0(made, "claim", weft_visit_patience(visit));
+    if (failure && visit->ranks[0].relay && !visit->ranks[0].stopped)
+        return weft_fail(failure, "%s; another `weft set` may be under way", weft_error_text());
+    WEFT_TRY(failure);
+    made->claimed = true;
+    WEFT_SCOPED char *numbers =
+        weft_format("%lld %lld", weft_member_number(answer_of_rank_0(made), "number"),
+                    weft_member_number(answer_of_rank_0(made), "kept"));
+    // No rank uses a plug-in's modules before every rank has them.
+    const char *steps[][2] = {{"begin", numbers}, {"check", plugin}, {"add", plugin},
+                              {"adopt", plugin},  {"apply", rules},  {"class", class},
+                              {"settle", ""},     {"promise", ""}};
+    visit->step = "to make an MPI call";
+    for (size_t i = 0; i < WEFT_COUNT(steps); i++) {
+        if (!steps[i][1])
+            continue;
+        made->plugin_loaded |= !strcmp(steps[i][0], "add");
+        WEFT_TRY(weft_visit_ask(visit, steps[i][0], steps[i][1]));
+    }
+    return weft_interrupted ? weft_fail(WEFT_ERR_OTHER, "interrupted") : WEFT_OK;
+}
+
+// Has rank 0 end the change if it is still open, and tell all ranks. The connection that has not
+// answered is left behind.
+static int resolve(change *made) {
+    weft_patience patience = {.deadline = weft_deadline(VERDICT_SECONDS)};
+    weft_interrupted = 0;
+    WEFT_TRY(weft_visit_reconnect(&made->visit, 0, patience));
+    return ask_rank_0(made, "resolve", patience);
+}
+
+// Ranks that miss the verdict get it from rank 0. Says whether all have confirmed it.
+static bool announce(change *made, const char *verdict) {
+    weft_interrupted = 0;
+    if (weft_visit_ask_within(&made->visit, WEFT_EVERY_RANK, verdict, "",
+                              weft_patience_for(TELL_SECONDS)))
+        return false;
+    ask_rank_0(made, "done", weft_patience_for(0));
+    return true;
+}
+
+// For a change that can no longer be kept, because of `failure`.
+static int undo(change *made, int failure) {
     WEFT_SCOPED char *reason = weft_copy_text(weft_error_text());
-    if (weft_milliseconds_until(visit->deadline))
-        weft_visit_ask(visit, "undo", "");
-    return weft_fail(failure, "%s. The job goes on as it was", reason);
+    weft_visit *visit = &made->visit;
+    bool in_a_hurry = weft_interrupted || !weft_milliseconds_until(visit->deadline);
+    bool back = !made->claimed;
+    visit->step = NULL;
+    if (made->claimed && announce(made, "undo")) {
+        weft_patience patience = weft_patience_for(in_a_hurry ? TELL_SECONDS / 2 : REVERT_SECONDS);
+        back = !weft_visit_ask_within(visit, WEFT_EVERY_RANK, "revert", "", patience);
+    } else if (made->claimed && json_is_null(answer_of_rank_0(made)) && !visit->ranks[0].stopped) {
+        resolve(made);
+    }
+    return weft_fail(failure, "%s. The job goes on as it was%s%s", reason,
+                     back ? ""
+                          : ": ranks that had begun the change undo it in their next MPI calls",
+                     made->plugin_loaded ? ". The plug-in stays loaded, but unused" : "");
+}
+
+static int commit(change *made) {
+    weft_visit *visit = &made->visit;
+    visit->step = NULL;
+    weft_patience patience = weft_patience_for(visit->deadline ? TELL_SECONDS : WEFT_LOGIN_SECONDS);
+    patience.deadline = WEFT_MAX(patience.deadline, visit->deadline);
+    int failure = ask_rank_0(made, "commit", patience);
+    WEFT_SCOPED char *reason =
+        weft_copy_text(failure ? weft_error_text() : "rank 0 lost its connection to this command");
+    if (failure && resolve(made))
+        return weft_fail(WEFT_ERR_OTHER,
+                         "cannot tell whether the change was kept, which rank 0 decides: %s. All "
+                         "ranks keep it or all undo it; `weft status` will show which",
+                         weft_error_text());
+    if (!json_is_true(json_object_get(answer_of_rank_0(made), "committed")))
+        return undo(made, weft_fail(WEFT_ERR_OTHER, "%s", reason));
+    announce(made, "keep");
+    return WEFT_OK;
+}
+
+static int change_job(change *made, const char *plugin, const char *rules, const char *class,
+                      json_t *result) {
+    uint64_t token;
+    if (getentropy(&token, sizeof token))
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot draw a random number: %m");
+    snprintf(made->token, sizeof made->token, "%016" PRIx64, token);
+    weft_catch_interrupts();
+    int failure = weft_visit_open(&made->visit, 0);
+    if (failure)
+        return failure == WEFT_ERR_INPUT ? failure : undo(made, failure);
+    uint64_t start = weft_now();
+    failure = prepare(made, plugin, rules, class);
+    WEFT_TRY(failure ? undo(made, failure) : commit(made));
+    weft_members_copy(result, made->visit.job, "name ranks");
+    json_object_set_new(result, "seconds", json_real((double)(weft_now() - start) / 1e9));
+    return WEFT_OK;
 }
 
 static int set(const weft_arguments *arguments, json_t *result) {
@@ -68,21 +192,10 @@ static int set(const weft_arguments *arguments, json_t *result) {
     if (!rules && !class && !plugin)
         return weft_fail(WEFT_ERR_INPUT, "there is nothing to change; try transport=tcp");
 
-    WEFT_SCOPED_VISIT visit = {.arguments = arguments};
-    WEFT_TRY(weft_visit_open(&visit, 0));
-    uint64_t start = weft_now();
-    // No rank uses a plug-in's modules before every rank has them.
-    const char *steps[][2] = {{"claim", ""},     {"check", plugin}, {"add", plugin},
-                              {"adopt", plugin}, {"apply", rules},  {"class", class},
-                              {"await", ""},     {"keep", ""}};
-    for (size_t i = 0; i < WEFT_COUNT(steps); i++) {
-        int failure = steps[i][1] ? weft_visit_ask(&visit, steps[i][0], steps[i][1]) : WEFT_OK;
-        if (failure)
-            return undo(&visit, failure);
-    }
-    weft_members_copy(result, visit.job, "name ranks");
-    json_object_set_new(result, "seconds", json_real((double)(weft_now() - start) / 1e9));
-    return WEFT_OK;
+    change made = {.visit.arguments = arguments};
+    int failure = change_job(&made, plugin, rules, class, result);
+    weft_visit_close(&made.visit);
+    return failure;
 }
 
 const weft_command weft_command_set = {

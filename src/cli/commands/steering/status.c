@@ -2,24 +2,49 @@
 
 enum { PATIENCE_SECONDS = 60, MOST_ROWS = 64 };
 
+static json_t *describe_silent(const weft_visit *visit, int number) {
+    const weft_visit_rank *rank = &visit->ranks[number];
+    json_t *process = rank->process ? json_integer(rank->process) : NULL;
+    return json_pack("{si ss? so? sb sb s[] s[] s[]}", "rank", number, "host", rank->host, "pid",
+                     process, "answered", false, "stopped", rank->relay && rank->stopped, "choices",
+                     "peers", "findings");
+}
+
+// A rank that is silent is part of the report. It is a failure if a whole host cannot be reached.
+static int judge_silence(const weft_visit *visit) {
+    WEFT_SCOPED char *silence = weft_visit_silence(visit);
+    if (!silence)
+        return WEFT_OK;
+    fprintf(stderr, "weft status: %s\n", silence);
+    for (size_t i = 0; i < visit->relays.count; i++) {
+        if (!visit->relays.items[i].listed)
+            return weft_relay_failure(&visit->relays.items[i]);
+    }
+    return WEFT_OK;
+}
+
 static int status(const weft_arguments *arguments, json_t *result) {
     WEFT_SCOPED_VISIT visit = {.arguments = arguments};
-    WEFT_TRY(weft_visit_open(&visit, PATIENCE_SECONDS));
-    long only = -1, count = (long)json_array_size(visit.answers);
-    WEFT_TRY(weft_option_integer(arguments, "rank", 0, count - 1, &only));
-    WEFT_TRY(weft_visit_ask(&visit, "status", ""));
+    WEFT_TRY(weft_visit_begin(&visit, PATIENCE_SECONDS));
+    long only = -1;
+    WEFT_TRY(weft_option_integer(arguments, "rank", 0, visit.size - 1, &only));
+    weft_patience patience = weft_patience_to_look(0);
+    patience.deadline = visit.deadline;
+    weft_visit_ask_within(&visit, WEFT_EVERY_RANK, "status", "", patience);
     json_t *comms = json_array(), *ranks = json_array();
-    for (long i = 0; i < count; i++) {
-        json_t *rank = json_array_get(visit.answers, i);
+    for (int i = 0; i < visit.size; i++) {
+        json_t *rank = json_array_get(visit.answers, (size_t)i);
         json_array_extend(comms, json_object_get(rank, "communicators"));
         json_object_del(rank, "communicators");
+        json_object_set_new(rank, "answered", json_true());
         if (only < 0 || i == only)
-            json_array_append(ranks, rank);
+            json_array_append_new(ranks, json_is_object(rank) ? json_incref(rank)
+                                                              : describe_silent(&visit, i));
     }
     weft_members_copy(result, visit.job, "name id");
     json_object_set_new(result, "communicators", comms);
     json_object_set_new(result, "ranks", ranks);
-    return WEFT_OK;
+    return judge_silence(&visit);
 }
 
 static void add_row(json_t *rows, json_t *row, const json_t *source, const char *keys) {
@@ -77,7 +102,8 @@ static void show(const json_t *result) {
     json_t *choices = json_object(), *findings = json_object(), *rank, *item;
     size_t index, inner;
     json_array_foreach (json_object_get(result, "ranks"), index, rank) {
-        add_row(ranks, json_object(), rank, "rank host pid class match wait phase refusal");
+        add_row(ranks, json_object(), rank,
+                "rank host pid answered stopped class match wait phase refusal");
         count_choices(choices, rank, "ranks");
         json_array_foreach (json_object_get(rank, "peers"), inner, item) {
             add_row(channels,
@@ -110,7 +136,8 @@ const weft_command weft_command_status = {
     .name = "status",
     .operands = "JOB",
     .summary = "Show which modules a running job uses, and the rules that chose them",
-    .details = "JOB is a name or an id from `weft ps`. Ranks answer even while they compute.",
+    .details = "JOB is a name or an id from `weft ps`. Ranks answer even while they compute.\n"
+               "Those that do not, such as stopped ones, are named, and the others are shown.",
     .options =
         (const weft_option[]){{"rank", "R", "show that rank alone"}, WEFT_VISIT_OPTIONS, {0}},
     .run = status,

@@ -1,281 +1,414 @@
 #include "cli/commands/steering/visit.h"
 
 #include "base/file.h"
-#include "cli/install.h"
 #include "control/server.h"
-#include "fabric/hostlist.h"
 
-enum { ATTEMPTS = 20, RETRY_US = 100000 };
+enum { RETRY_US = 100000, MOST_NAMED = 8 };
 
-const char *weft_member_text(const json_t *object, const char *key) {
-    return json_string_value(json_object_get(object, key)) ?: "";
+// For a job or a rank that is not there yet, and before a wait is explained.
+static const double APPEAR_SECONDS = 2, EXPLAIN_SECONDS = 3;
+
+// Hearing the relays.
+
+static void note_host(weft_visit *visit, const char *host) {
+    if (*host && !json_object_get(visit->hosts, host))
+        json_object_set_new(visit->hosts, host, json_false());
 }
 
-json_int_t weft_member_number(const json_t *object, const char *key) {
-    return json_integer_value(json_object_get(object, key));
+static void place_rank(weft_visit_rank *rank, const char *host) {
+    if (!*host)
+        return;
+    free(rank->host);
+    rank->host = weft_copy_text(host);
 }
 
-json_t *weft_members_copy(json_t *to, const json_t *from, const char *keys) {
-    for (size_t length; (length = strcspn(keys, " ")); keys += length + (keys[length] == ' ')) {
-        json_t *value = json_object_getn(from, keys, length);
-        if (value && (!json_is_string(value) || json_string_length(value)))
-            json_object_setn(to, keys, length, value);
+// From an answer or a description.
+static void learn_from(weft_visit *visit, weft_visit_rank *rank, const json_t *said) {
+    if (!json_object_get(said, "pid"))
+        return;
+    rank->process = (pid_t)weft_member_number(said, "pid");
+    place_rank(rank, weft_member_text(said, "host"));
+    json_object_set_new(visit->hosts, weft_member_text(said, "host"), json_true());
+    note_host(visit, weft_member_text(said, "next"));
+    // Whichever rank was found first, the keeper that leads moves is at rank 0's home.
+    if (rank == visit->ranks)
+        weft_members_copy(visit->job, said, "home");
+}
+
+static void lose_relay(weft_visit *visit, const weft_relay_link *link) {
+    for (int i = 0; i < visit->size; i++) {
+        if (visit->ranks[i].relay == link->number)
+            visit->ranks[i].relay = 0;
     }
-    return to;
 }
 
-// Relays.
-
-// With no `job`, the relay lists the jobs of its host and ends.
-static int start_relay(weft_visit *visit, const char *host, const char *job) {
-    if (host)
-        WEFT_TRY(weft_check_host(host));
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
-        return weft_fail(WEFT_ERR_SYSTEM, "cannot make a socket: %m");
-    weft_words words = weft_command_on(host, "relay");
-    if (job)
-        weft_words_add(&words, weft_copy_text(job));
-    pid_t process;
-    int failure = weft_start_program(words.items, environ, (int[]){ends[1], ends[1], -1}, &process);
-    weft_words_free(&words);
-    close(ends[1]);
-    if (failure)
-        close(ends[0]);
-    else
-        WEFT_PUSH(visit->relays,
-                  (weft_visit_relay){host ? weft_copy_text(host) : NULL, process, ends[0]});
-    return failure;
-}
-
-// A relay ends when its input does. One that has not answered may still be logging in.
-static void end_relay(weft_visit *visit, size_t index) {
-    weft_visit_relay *relay = &visit->relays.items[index];
-    close(relay->socket);
-    if (!weft_milliseconds_until(visit->deadline))
-        kill(relay->process, SIGTERM);
-    waitpid(relay->process, NULL, 0);
-    free(relay->host);
-    *relay = visit->relays.items[--visit->relays.count];
-}
-
-static void end_relays(weft_visit *visit) {
-    for (size_t i = 0; i < visit->relays.count; i++)
-        shutdown(visit->relays.items[i].socket, SHUT_WR);
-    while (visit->relays.count)
-        end_relay(visit, visit->relays.count - 1);
-}
-
-// A program may give its communicators and phases names that are not UTF-8.
-static json_t *parse_answers(char *text) {
-    json_t *answers = json_loads(text, 0, NULL);
-    for (char *at = text; !answers && *at; at++)
-        *at = isascii(*at) ? *at : '?';
-    return answers ?: json_loads(text, 0, NULL);
-}
-
-static int hear(const weft_visit *visit, const weft_visit_relay *relay, json_t **answers) {
-    const char *place = relay->host ?: "this host";
-    for (char *text;
-         (text = weft_read_until(relay->socket, '\n', SIZE_MAX, -1, visit->deadline));) {
-        char *mark = strstr(text, WEFT_RELAY_MARK);
-        if (mark)
-            mark[strcspn(mark, "\n")] = '\0';
-        *answers = mark ? parse_answers(mark + strlen(WEFT_RELAY_MARK)) : NULL;
-        free(text);
-        if (*answers)
-            return WEFT_OK;
+static void hear_event(weft_relay_link *link, json_t *event, void *context) {
+    weft_visit *visit = context;
+    if (!event)
+        lose_relay(visit, link);
+    json_int_t number = weft_member_number(event, "rank");
+    if (!json_object_get(event, "rank") || number < 0 || number >= visit->size)
+        return;
+    weft_visit_rank *rank = &visit->ranks[number];
+    const char *kind = weft_member_text(event, "event");
+    if (!strcmp(kind, "found") && !rank->relay) {
+        rank->relay = link->number;
+        rank->via = link->host;
+        rank->answers_due = 1 + link->requests;
+        rank->given_up = false;
     }
-    if (!weft_milliseconds_until(visit->deadline))
-        return weft_fail(WEFT_ERR_OTHER, "the ranks on %s did not answer in time", place);
-    return weft_fail(WEFT_ERR_OTHER, "cannot reach %s%s", place,
-                     relay->host ? "; WEFT_RSH says how to, and Weft needs the same path there"
-                                 : "");
+    if (rank->relay != link->number) // two names may lead to one host
+        return;
+    json_t *answer = json_object_get(event, "answer");
+    learn_from(visit, rank, answer ?: json_object_get(event, "description"));
+    rank->stopped = json_is_true(json_object_get(event, "stopped"));
+    if (!strcmp(kind, "gone"))
+        rank->relay = 0;
+    if (!answer)
+        return;
+    rank->given_up = false;
+    if (!--rank->answers_due && rank->asked)
+        json_array_set(visit->answers, (size_t)number, answer);
 }
 
-// Finding jobs.
+// Saying who is silent.
 
-// The signpost's socket belongs to this user only if this user's launcher has it open.
-static void read_signpost(const char *rest, ino_t inode, void *hosts) {
-    char *end, path[64];
-    long process = strtol(rest, &end, 10), descriptor = *end ? strtol(end + 1, &end, 10) : -1;
-    struct stat held;
-    snprintf(path, sizeof path, "/proc/%ld/fd/%ld", process, descriptor);
-    if (*end && !stat(path, &held) && held.st_ino == inode && held.st_uid == geteuid())
-        json_object_set_new(hosts, end + 1, json_true());
+static bool has_answered(const weft_visit *visit, int rank) {
+    return json_is_object(json_array_get(visit->answers, (size_t)rank));
 }
 
-static void default_rsh(const char *command) {
-    if (*command && !weft_setting("WEFT_RSH", NULL))
-        setenv("WEFT_RSH", command, true);
+typedef enum { STOPPED, LATE, ABSENT, SILENCES } silence;
+
+static silence silence_of(const weft_visit_rank *rank) {
+    if (!rank->relay)
+        return ABSENT;
+    return rank->stopped ? STOPPED : LATE;
 }
 
-// Each job gets the key "via" if it was found on another host.
-static int list_host(weft_visit *visit, const char *host, bool follow) {
-    json_auto_t *found = NULL;
-    WEFT_TRY(start_relay(visit, host, NULL));
-    int failure = hear(visit, visit->relays.items, &found);
-    end_relays(visit);
-    for (size_t i = 0; i < json_array_size(found); i++) {
-        json_t *job = json_array_get(found, i);
-        const char *id = weft_member_text(job, "id"), *forward = weft_member_text(job, "forward");
-        if (json_object_get(visit->jobs, id))
+// Returns how many it has named.
+static int name_ranks(FILE *text, const weft_visit *visit, silence kind, const char *joint) {
+    int named[MOST_NAMED], count = 0;
+    for (int i = 0; i < visit->size; i++) {
+        if (!visit->ranks[i].asked || has_answered(visit, i) ||
+            silence_of(&visit->ranks[i]) != kind)
             continue;
-        if (host)
-            json_object_set_new(job, "via", json_string(host));
-        if (!*forward) {
-            json_object_set(visit->jobs, id, job);
-            continue;
+        if (count < MOST_NAMED)
+            named[count] = i;
+        count++;
+    }
+    for (int i = 0; i < WEFT_MIN(count, MOST_NAMED); i++) {
+        const weft_visit_rank *rank = &visit->ranks[named[i]];
+        fprintf(text, "%srank %d", i ? ", " : joint, named[i]);
+        if (rank->process)
+            fprintf(text, " (process %d on %s)", rank->process, rank->host);
+    }
+    if (count > MOST_NAMED)
+        fprintf(text, " and %d more", count - MOST_NAMED);
+    return count;
+}
+
+static char *describe_silence(const weft_visit *visit, const char *late) {
+    const char *const reasons[SILENCES][2] = {
+        [STOPPED] = {"is stopped, and did not answer in time",
+                     "are stopped, and did not answer in time"},
+        [LATE] = {late, late},
+        [ABSENT] = {"cannot be reached, and may be starting, moving or ending",
+                    "cannot be reached, and may be starting, moving or ending"}};
+    char *text;
+    size_t bytes;
+    FILE *stream = open_memstream(&text, &bytes);
+    if (!stream)
+        weft_panic("out of memory");
+    const char *joint = "";
+    for (silence kind = 0; kind < SILENCES; kind++) {
+        int count = name_ranks(stream, visit, kind, joint);
+        if (count) {
+            fprintf(stream, " %s", reasons[kind][count > 1]);
+            joint = "; ";
         }
-        // A keeper stands in for a job whose ranks have all left this host.
-        default_rsh(weft_member_text(job, "rsh"));
-        if (follow && list_host(visit, forward, false))
-            fprintf(stderr, "weft: %s\n", weft_error_text());
     }
-    return failure;
-}
-
-// The first job, other than `other`, with that name or id; or NULL.
-static json_t *job_called(const weft_visit *visit, const char *name, const json_t *other) {
-    const char *id;
-    json_t *job;
-    json_object_foreach (visit->jobs, id, job) {
-        if (name && job != other &&
-            (!strcmp(weft_member_text(job, "name"), name) || !strcmp(id, name)))
-            return job;
-    }
+    fclose(stream);
+    if (bytes)
+        return text;
+    free(text);
     return NULL;
 }
 
-int weft_visit_search(weft_visit *visit, double seconds, const char *name) {
-    WEFT_TRY(weft_option_number(visit->arguments, "timeout", 0.001, 1e9, &seconds));
-    visit->deadline = seconds ? weft_deadline(seconds) : 0;
-    visit->jobs = json_object();
-    WEFT_SCOPED char *rsh = weft_remote_shell();
-    default_rsh(rsh);
-    const char *host = weft_option_text(visit->arguments, "host", NULL);
-    WEFT_TRY(list_host(visit, host, true));
-    if (host || job_called(visit, name, NULL))
-        return WEFT_OK;
-
-    json_auto_t *hosts = json_object();
-    WEFT_SCOPED char *prefix = weft_format(WEFT_SIGNPOST_PREFIX, geteuid());
-    WEFT_TRY(weft_sockets_each(prefix, read_signpost, hosts));
-    WEFT_SCOPED weft_chars allocated = {0};
-    if (!weft_hostlist_read(weft_setting("SLURM_JOB_NODELIST", ""), &allocated) && *allocated.items)
-        json_object_set_new(hosts, allocated.items, json_true()); // the first of them
-    json_t *unused;
-    json_object_foreach (hosts, host, unused) {
-        if (!job_called(visit, name, NULL) && list_host(visit, host, true))
-            fprintf(stderr, "weft: %s\n", weft_error_text());
-    }
-    return WEFT_OK;
+char *weft_visit_silence(const weft_visit *visit) {
+    return describe_silence(visit, "did not answer in time");
 }
 
-// Visits.
-
-// Two names may lead to one host, whose second relay is then of no use.
-static int collect(weft_visit *visit, size_t first, json_t *by_rank) {
-    while (json_array_size(by_rank) < (size_t)weft_member_number(visit->job, "ranks"))
-        json_array_append_new(by_rank, json_null());
-    for (size_t i = first; i < visit->relays.count;) {
-        json_auto_t *answers = NULL;
-        WEFT_TRY(hear(visit, &visit->relays.items[i], &answers));
-        bool repeated = false;
-        for (size_t j = 0; j < json_array_size(answers); j++) {
-            json_t *answer = json_array_get(answers, j);
-            size_t rank = (size_t)weft_member_number(answer, "rank");
-            repeated |= json_is_object(json_array_get(by_rank, rank));
-            json_array_set(by_rank, rank, answer);
-        }
-        if (repeated)
-            end_relay(visit, i);
-        else
-            i++;
-    }
-    return WEFT_OK;
+static void explain_wait(const weft_visit *visit) {
+    char *ranks;
+    size_t bytes;
+    FILE *stream = open_memstream(&ranks, &bytes);
+    if (!stream)
+        return;
+    bool stopped = name_ranks(stream, visit, STOPPED, "");
+    if (!stopped)
+        name_ranks(stream, visit, LATE, "");
+    fclose(stream);
+    if (bytes)
+        fprintf(stderr, "weft: waiting for %s %s\n", ranks,
+                stopped ? "to be continued" : visit->step);
+    free(ranks);
 }
 
-static void tell(const weft_visit *visit, const char *request) {
+// Waiting.
+
+static weft_awaited still_awaited(const weft_visit *visit) {
+    for (size_t i = 0; i < visit->relays.count; i++) {
+        const weft_relay_link *link = &visit->relays.items[i];
+        if (link->socket >= 0 && !link->listed && !link->given_up)
+            return WEFT_AWAITS_LOGIN;
+    }
+    weft_awaited awaited = WEFT_AWAITS_NOTHING;
+    for (int i = 0; i < visit->size; i++) {
+        const weft_visit_rank *rank = &visit->ranks[i];
+        if (!rank->asked || !rank->relay || !rank->answers_due || rank->given_up)
+            continue;
+        // In a change, others may be waiting for the one that is stopped.
+        if (rank->stopped && visit->step)
+            return WEFT_AWAITS_STOPPED;
+        if (!rank->stopped)
+            awaited = WEFT_AWAITS_RANK;
+        else if (awaited == WEFT_AWAITS_NOTHING)
+            awaited = WEFT_AWAITS_STOPPED;
+    }
+    return awaited;
+}
+
+static void set_given_up(weft_visit *visit, bool given_up) {
     for (size_t i = 0; i < visit->relays.count; i++)
-        send(visit->relays.items[i].socket, request, strlen(request) + 1, MSG_NOSIGNAL);
+        visit->relays.items[i].given_up = given_up;
+    for (int i = 0; i < visit->size; i++)
+        visit->ranks[i].given_up = given_up && visit->ranks[i].answers_due;
 }
 
-static int check_answers(const json_t *by_rank) {
-    size_t rank, failures = 0;
+static void wait_for_answers(weft_visit *visit, weft_patience patience) {
+    uint64_t news_at = weft_now();
+    uint64_t explain_at = visit->step ? weft_deadline(EXPLAIN_SECONDS) : 0;
+    for (int left; (left = weft_patience_left(&patience, still_awaited(visit), news_at));) {
+        if (weft_relays_turn(&visit->relays, left, hear_event, visit))
+            news_at = weft_now();
+        if (!weft_milliseconds_until(explain_at)) {
+            explain_wait(visit);
+            explain_at = 0;
+        }
+    }
+}
+
+// Those that are still silent afterwards do not delay later looks.
+static void look_for_answers(weft_visit *visit) {
+    wait_for_answers(visit, weft_patience_to_look(visit->deadline));
+    set_given_up(visit, true);
+}
+
+static int check_errors(const weft_visit *visit) {
+    size_t rank, failures = 0, asked = 0;
     json_t *answer, *first = NULL;
-    json_array_foreach (by_rank, rank, answer) {
-        if (json_is_null(answer))
-            return weft_fail(WEFT_ERR_OTHER,
-                             "rank %zu does not answer: the job is starting, or has ended", rank);
+    json_array_foreach (visit->answers, rank, answer) {
+        asked += visit->ranks[rank].asked;
         if (json_object_get(answer, "error") && !failures++)
             first = answer;
     }
     if (!first)
         return WEFT_OK;
     int kind = json_object_get(first, "input") ? WEFT_ERR_INPUT : WEFT_ERR_OTHER;
-    if (failures == json_array_size(by_rank))
+    if (failures == asked)
         return weft_fail(kind, "%s", weft_member_text(first, "error"));
     return weft_fail(kind, "on rank %lld: %s", weft_member_number(first, "rank"),
                      weft_member_text(first, "error"));
 }
 
-int weft_visit_ask(weft_visit *visit, const char *verb, const char *argument) {
-    WEFT_SCOPED char *request = weft_format("%s %s", verb, argument);
-    tell(visit, request);
-    json_array_clear(visit->answers);
-    return collect(visit, 0, visit->answers) ?: check_answers(visit->answers);
+static int check_answers(const weft_visit *visit) {
+    WEFT_TRY(check_errors(visit));
+    WEFT_SCOPED char *silent = describe_silence(visit, weft_interrupted ? "had not yet answered"
+                                                                        : "did not answer in time");
+    if (!silent)
+        return WEFT_OK;
+    if (weft_interrupted)
+        return weft_fail(WEFT_ERR_OTHER, "interrupted; %s", silent);
+    for (size_t i = 0; i < visit->relays.count; i++) {
+        const weft_relay_link *link = &visit->relays.items[i];
+        if (!link->listed) {
+            weft_relay_failure(link);
+            return weft_fail(WEFT_ERR_OTHER, "%s; %s", weft_error_text(), silent);
+        }
+    }
+    return weft_fail(WEFT_ERR_OTHER, "%s", silent);
 }
 
-static int reach_other_hosts(weft_visit *visit) {
-    size_t known = (size_t)weft_member_number(visit->job, "rank");
-    WEFT_SCOPED char *request = weft_format("hosts %zu", known);
-    json_auto_t *answers = json_array(), *reached = json_object();
-    json_object_set(reached, weft_member_text(visit->job, "host"), json_true());
-    tell(visit, request);
-    WEFT_TRY(collect(visit, 0, answers));
-    const json_t *hosts = json_object_get(json_array_get(answers, known), "hosts");
-    for (size_t rank = 0; rank < json_array_size(hosts); rank++) {
-        const char *name = json_string_value(json_array_get(hosts, rank));
-        if (!json_is_null(json_array_get(visit->answers, rank)) || json_object_get(reached, name))
-            continue;
-        json_object_set(reached, name, json_true());
-        WEFT_TRY(start_relay(visit, name, weft_member_text(visit->job, "id")));
+// Asking.
+
+static void expect_answers(weft_visit *visit, int rank) {
+    json_array_clear(visit->answers);
+    for (int i = 0; i < visit->size; i++) {
+        visit->ranks[i].asked = rank == WEFT_EVERY_RANK || rank == i;
+        json_array_append_new(visit->answers, json_null());
     }
-    return collect(visit, 1, visit->answers);
+}
+
+// A request for one rank goes only to its relay. One for all also goes to those still logging in.
+static void send_request(weft_visit *visit, int rank, const char *verb, const char *argument) {
+    WEFT_SCOPED char *request = weft_format("%d %s %s", rank, verb, argument);
+    expect_answers(visit, rank);
+    for (int i = 0; i < visit->size; i++)
+        visit->ranks[i].answers_due += visit->ranks[i].asked;
+    for (size_t i = 0; i < visit->relays.count; i++) {
+        weft_relay_link *link = &visit->relays.items[i];
+        bool to_all = rank == WEFT_EVERY_RANK;
+        link->requests += to_all;
+        if (link->socket >= 0 && (to_all || link->number == visit->ranks[rank].relay))
+            weft_relay_send(link, request);
+    }
+}
+
+int weft_visit_ask_within(weft_visit *visit, int rank, const char *verb, const char *argument,
+                          weft_patience patience) {
+    send_request(visit, rank, verb, argument);
+    wait_for_answers(visit, patience);
+    return check_answers(visit);
+}
+
+weft_patience weft_visit_patience(const weft_visit *visit) {
+    return (weft_patience){.deadline = visit->deadline,
+                           .stopped_seconds = visit->deadline ? 0 : WEFT_ANSWER_SECONDS};
+}
+
+int weft_visit_ask(weft_visit *visit, const char *verb, const char *argument) {
+    return weft_visit_ask_within(visit, WEFT_EVERY_RANK, verb, argument,
+                                 weft_visit_patience(visit));
+}
+
+// Reaching the ranks.
+
+static int add_relay(weft_visit *visit, const char *host) {
+    return weft_relays_add(&visit->relays, host, weft_member_text(visit->job, "id"));
+}
+
+static bool any_absent(const weft_visit *visit) {
+    for (int i = 0; i < visit->size; i++) {
+        if (!visit->ranks[i].relay)
+            return true;
+    }
+    return false;
+}
+
+static bool any_silent(const weft_visit *visit) {
+    for (int i = 0; i < visit->size; i++) {
+        if (visit->ranks[i].relay && visit->ranks[i].answers_due)
+            return true;
+    }
+    return false;
+}
+
+static bool any_unlisted(const weft_visit *visit) {
+    for (size_t i = 0; i < visit->relays.count; i++) {
+        if (!visit->relays.items[i].listed && visit->relays.items[i].socket >= 0)
+            return true;
+    }
+    return false;
+}
+
+// Any rank that answers can name them all. False if there is none.
+static bool learn_hosts(weft_visit *visit) {
+    int guide = 0;
+    while (guide < visit->size && !(visit->ranks[guide].relay && has_answered(visit, guide)))
+        guide++;
+    if (guide == visit->size)
+        return false;
+    send_request(visit, guide, "hosts", "");
+    look_for_answers(visit);
+    const json_t *hosts = json_object_get(json_array_get(visit->answers, (size_t)guide), "hosts");
+    for (int i = 0; i < visit->size; i++) {
+        const char *host = json_string_value(json_array_get(hosts, (size_t)i)) ?: "";
+        if (!visit->ranks[i].relay) {
+            place_rank(&visit->ranks[i], host);
+            note_host(visit, host);
+        }
+    }
+    // What is awaited again is the hellos.
+    expect_answers(visit, WEFT_EVERY_RANK);
+    for (int i = 0; i < visit->size; i++) {
+        if (visit->ranks[i].relay && !visit->ranks[i].answers_due)
+            json_array_set_new(visit->answers, (size_t)i, json_pack("{si}", "rank", i));
+    }
+    return true;
+}
+
+// Where all the ranks that have been reached are stopped, their descriptions lead to further hosts.
+static int reach_hosts(weft_visit *visit) {
+    expect_answers(visit, WEFT_EVERY_RANK);
+    WEFT_TRY(add_relay(visit, json_string_value(json_object_get(visit->job, "via"))));
+    bool all_known = false;
+    for (size_t started = 0; started < visit->relays.count;) {
+        started = visit->relays.count;
+        look_for_answers(visit);
+        if (!any_absent(visit))
+            break;
+        all_known = all_known || learn_hosts(visit);
+        const char *host;
+        json_t *reached;
+        json_object_foreach (visit->hosts, host, reached) {
+            if (json_is_false(reached))
+                WEFT_TRY(add_relay(visit, host));
+            json_object_set_new(visit->hosts, host, json_true());
+        }
+    }
+    return WEFT_OK;
+}
+
+static void leave_ranks(weft_visit *visit) {
+    weft_relays_end(&visit->relays);
+    for (int i = 0; i < visit->size; i++)
+        visit->ranks[i].relay = 0;
+    json_object_clear(visit->hosts);
+}
+
+// Sleeps first, if so.
+static bool may_try_again(const weft_visit *visit, uint64_t until) {
+    int left = weft_milliseconds_until(visit->deadline);
+    bool short_of_time = left >= 0 && left < APPEAR_SECONDS * 1000;
+    if (weft_interrupted || short_of_time || !weft_milliseconds_until(until))
+        return false;
+    usleep(RETRY_US);
+    return true;
 }
 
 // Ranks finish MPI_Init at slightly different moments, so one that is missing is tried again.
 static int reach_ranks(weft_visit *visit) {
-    const char *via = json_string_value(json_object_get(visit->job, "via"));
+    visit->size = (int)weft_member_number(visit->job, "ranks");
+    visit->ranks = WEFT_NEW(weft_visit_rank, visit->size);
     visit->answers = json_array();
-    for (int attempt = 1;; attempt++) {
-        WEFT_TRY(start_relay(visit, via, weft_member_text(visit->job, "id")));
-        WEFT_TRY(collect(visit, 0, visit->answers));
-        if (check_answers(visit->answers))
-            WEFT_TRY(reach_other_hosts(visit));
-        // Whichever rank was found first, the keeper that leads moves is at rank 0's home.
-        weft_members_copy(visit->job, json_array_get(visit->answers, 0), "home");
-        int missing = check_answers(visit->answers);
-        if (!missing || attempt == ATTEMPTS)
-            return missing;
-        end_relays(visit);
-        json_array_clear(visit->answers);
-        usleep(RETRY_US);
+    visit->hosts = json_object();
+    for (uint64_t until = weft_deadline(APPEAR_SECONDS);; leave_ranks(visit)) {
+        WEFT_TRY(reach_hosts(visit));
+        if (!any_absent(visit) || !may_try_again(visit, until))
+            return WEFT_OK;
     }
 }
 
-int weft_visit_open(weft_visit *visit, double seconds) {
+static int find_job(weft_visit *visit) {
     const char *name = visit->arguments->operands[0];
-    weft_allow_descriptors();
-    WEFT_TRY(weft_visit_search(visit, seconds, name));
-    visit->job = job_called(visit, name, NULL);
+    weft_search *search = &visit->search;
+    *search = (weft_search){.name = name, .deadline = visit->deadline};
+    uint64_t until = weft_deadline(APPEAR_SECONDS);
+    do {
+        int failure = weft_search_run(search, weft_option_text(visit->arguments, "host", NULL));
+        if (weft_interrupted)
+            return weft_fail(WEFT_ERR_OTHER, "interrupted");
+        WEFT_TRY(failure);
+        visit->job = weft_search_match(search, NULL);
+    } while (!visit->job && search->doubt && may_try_again(visit, until));
+    if (!visit->job && search->doubt)
+        return weft_fail(WEFT_ERR_OTHER, "'%s' does not answer: %s", name, search->doubt);
     if (!visit->job)
         return weft_fail(WEFT_ERR_INPUT,
                          "you have no running job called '%s' here; `weft ps` lists them, and "
                          "--host looks elsewhere",
                          name);
-    const json_t *other = job_called(visit, name, visit->job);
+    const json_t *other = weft_search_match(search, visit->job);
     if (other)
         return weft_fail(WEFT_ERR_INPUT,
                          "several jobs are called '%s'; give an id, such as %s or %s", name,
@@ -283,8 +416,71 @@ int weft_visit_open(weft_visit *visit, double seconds) {
     if (strcmp(weft_member_text(visit->job, "version"), WEFT_VERSION))
         return weft_fail(WEFT_ERR_OTHER, "'%s' runs on Weft %s; use the `weft` of that release",
                          name, weft_member_text(visit->job, "version"));
-    default_rsh(weft_member_text(visit->job, "rsh"));
+    return WEFT_OK;
+}
+
+int weft_visit_deadline(const weft_arguments *arguments, double seconds, uint64_t *deadline) {
+    WEFT_TRY(weft_option_number(arguments, "timeout", 0.001, 1e9, &seconds));
+    *deadline = seconds ? weft_deadline(seconds) : 0;
+    return WEFT_OK;
+}
+
+int weft_visit_begin(weft_visit *visit, double seconds) {
+    weft_allow_descriptors();
+    WEFT_TRY(weft_visit_deadline(visit->arguments, seconds, &visit->deadline));
+    WEFT_TRY(find_job(visit));
+    weft_default_rsh(weft_member_text(visit->job, "rsh"));
     return reach_ranks(visit);
+}
+
+// A rank that answers late may be the first that can name the other hosts.
+int weft_visit_open(weft_visit *visit, double seconds) {
+    WEFT_TRY(weft_visit_begin(visit, seconds));
+    weft_patience patience = weft_visit_patience(visit);
+    patience.quiet_seconds = visit->deadline ? 0 : WEFT_LOGIN_SECONDS;
+    bool is_late = any_silent(visit) || any_unlisted(visit);
+    set_given_up(visit, false);
+    wait_for_answers(visit, patience);
+    if (is_late && !any_silent(visit) && any_absent(visit)) {
+        leave_ranks(visit);
+        WEFT_TRY(reach_hosts(visit));
+        set_given_up(visit, false);
+        wait_for_answers(visit, patience);
+    }
+    return check_answers(visit);
+}
+
+int weft_visit_reconnect(weft_visit *visit, int rank, weft_patience patience) {
+    const char *host = visit->ranks[rank].via;
+    for (size_t i = 0; i < visit->relays.count; i++) {
+        weft_relay_link *link = &visit->relays.items[i];
+        if (link->number == visit->ranks[rank].relay) {
+            weft_relay_kill(link);
+            lose_relay(visit, link);
+        }
+    }
+    expect_answers(visit, rank);
+    WEFT_TRY(add_relay(visit, host));
+    wait_for_answers(visit, patience);
+    return check_answers(visit);
+}
+
+// The keeper.
+
+typedef struct {
+    int answers; // its hello is the first
+    json_t *latest;
+    bool found, gone;
+} keeper_call;
+
+static void hear_keeper(weft_relay_link *link, json_t *event, void *context) {
+    (void)link;
+    keeper_call *call = context;
+    const char *kind = weft_member_text(event, "event");
+    call->found |= !strcmp(kind, "found");
+    call->gone |= !event || !strcmp(kind, "gone") || (!strcmp(kind, "listed") && !call->found);
+    if (!strcmp(kind, "answer") && ++call->answers == 2)
+        call->latest = json_incref(json_object_get(event, "answer"));
 }
 
 int weft_visit_ask_keeper(weft_visit *visit, const char *request, json_t **answer) {
@@ -293,23 +489,35 @@ int weft_visit_ask_keeper(weft_visit *visit, const char *request, json_t **answe
         return weft_fail(WEFT_ERR_OTHER,
                          "the ranks of '%s' cannot move: start it with WEFT_MIGRATE=1",
                          weft_member_text(visit->job, "name"));
-    end_relays(visit);
-    visit->deadline = 0; // the keeper sees to the time-out
+    leave_ranks(visit);
     char own[HOST_NAME_MAX + 1] = "";
     gethostname(own, sizeof own - 1);
     WEFT_SCOPED char *id = weft_format(WEFT_RELAY_KEEPER "%s", weft_member_text(visit->job, "id"));
-    json_auto_t *hello = NULL, *answers = NULL;
-    WEFT_TRY(start_relay(visit, strcmp(home, own) ? home : NULL, id));
-    WEFT_TRY(hear(visit, visit->relays.items, &hello));
-    tell(visit, request);
-    WEFT_TRY(hear(visit, visit->relays.items, &answers));
-    *answer = json_incref(json_array_get(answers, 0));
-    return *answer ? check_answers(answers) : weft_fail(WEFT_ERR_OTHER, "the job has ended");
+    WEFT_TRY(weft_relays_add(&visit->relays, strcmp(home, own) ? home : NULL, id));
+    weft_relay_link *link = visit->relays.items;
+    keeper_call call = {0};
+    while (!call.answers && !call.gone)
+        weft_relays_turn(&visit->relays, -1, hear_keeper, &call);
+    WEFT_SCOPED char *addressed = weft_format("%d %s", WEFT_EVERY_RANK, request);
+    weft_relay_send(link, addressed);
+    while (!call.latest && !call.gone) // the keeper sees to the time-out
+        weft_relays_turn(&visit->relays, -1, hear_keeper, &call);
+    *answer = call.latest;
+    if (!*answer)
+        return link->socket < 0 ? weft_relay_failure(link)
+                                : weft_fail(WEFT_ERR_OTHER, "the job has ended");
+    if (!json_object_get(*answer, "error"))
+        return WEFT_OK;
+    int kind = json_object_get(*answer, "input") ? WEFT_ERR_INPUT : WEFT_ERR_OTHER;
+    return weft_fail(kind, "%s", weft_member_text(*answer, "error"));
 }
 
 void weft_visit_close(weft_visit *visit) {
-    end_relays(visit);
-    free(visit->relays.items);
-    json_decref(visit->jobs);
+    weft_relays_end(&visit->relays);
+    for (int i = 0; i < visit->size; i++)
+        free(visit->ranks[i].host);
+    free(visit->ranks);
     json_decref(visit->answers);
+    json_decref(visit->hosts);
+    weft_search_clear(&visit->search);
 }

@@ -1,38 +1,33 @@
-// How a command reaches the ranks of a running job (control/server.h).
-//
-// Each of the job's hosts runs `weft relay`, started directly here and by WEFT_RSH elsewhere. A
-// relay passes each request on to the ranks of its host, and prints their answers as one line. So
-// whoever may log in as the job's owner can steer it, and nobody else.
+// A visit: a command's connections to the ranks of one job, through a relay on each of its hosts
+// (cli/commands/steering/relay.h).
 #pragma once
 
-#include "base/array.h"
-#include "cli/command.h"
-
-// Begins a relay's lines, since a login may print others.
-#define WEFT_RELAY_MARK "weft-relay "
-
-// Comes before a job's id, for a relay that is to reach its first keeper and not its ranks.
-#define WEFT_RELAY_KEEPER "keeper:"
-
-// Has an abstract socket's name after its prefix, and its inode.
-typedef void weft_socket_visitor(const char *rest, ino_t inode, void *context);
-
-// Visits the unconnected sockets of this host whose names begin with `prefix`.
-int weft_sockets_each(const char *prefix, weft_socket_visitor *visit, void *context);
+#include "cli/commands/steering/link.h"
+#include "cli/commands/steering/patience.h"
+#include "cli/commands/steering/search.h"
 
 typedef struct {
-    char *host; // NULL for this one
-    pid_t process;
-    int socket;
-} weft_visit_relay;
+    uint64_t relay; // the number of the link that reaches it, or 0
+    int answers_due;
+    bool asked;      // the latest request was for it
+    bool stopped;    // when last seen
+    bool given_up;   // it is not waited for again until it speaks
+    const char *via; // the host of the relay that found it, which owns the text; NULL for this one
+    char *host;      // or NULL
+    pid_t process;   // or 0
+} weft_visit_rank;
 
 typedef struct {
     const weft_arguments *arguments;
-    uint64_t deadline;
-    json_t *jobs;    // by id, the hello of one rank of each job that has been found
-    json_t *job;     // the one that is visited
-    json_t *answers; // the latest, by rank
-    WEFT_ARRAY(weft_visit_relay) relays;
+    uint64_t deadline; // or 0
+    weft_search search;
+    json_t *job; // one rank's hello
+    int size;
+    weft_visit_rank *ranks;
+    json_t *answers; // by rank, to the latest request; null if there is none
+    json_t *hosts;   // those that ranks are known to be on, and whether each has had a relay
+    weft_relay_links relays;
+    const char *step; // in a change, what a rank that is long in answering has yet to do; or NULL
 } weft_visit;
 
 // Declares a visit that ends when it goes out of scope. Initialise it with its arguments.
@@ -48,15 +43,32 @@ void weft_visit_close(weft_visit *visit);
     WEFT_VISIT_OPTIONS
 // clang-format on
 
-// Finds the user's jobs that have a rank or their launcher here; with a name, only until one has
-// it. `seconds` is the visit's time-out if the user gives none; 0 means never.
-int weft_visit_search(weft_visit *visit, double seconds, const char *name);
+// When the command's time is up. `seconds` stands in for --timeout; 0 means never.
+int weft_visit_deadline(const weft_arguments *arguments, double seconds, uint64_t *deadline);
 
-// Finds the job that the first operand names, and reaches all of its ranks.
+// Finds the job that the first operand names, and reaches those of its ranks that answer promptly.
+int weft_visit_begin(weft_visit *visit, double seconds);
+
+// The same, and fails unless all of them answer.
 int weft_visit_open(weft_visit *visit, double seconds);
 
-// Asks every rank, and fails with the reason of the first that fails.
+// Until the deadline. Without one, for ever, but not for a rank that stays stopped.
+weft_patience weft_visit_patience(const weft_visit *visit);
+
+// Sends a request to one rank or to WEFT_EVERY_RANK, and waits for the answers. It fails with the
+// reason of the first rank that fails, or else names those that have not answered.
+int weft_visit_ask_within(weft_visit *visit, int rank, const char *verb, const char *argument,
+                          weft_patience patience);
+
+// The same for every rank, with the visit's own patience.
 int weft_visit_ask(weft_visit *visit, const char *verb, const char *argument);
+
+// Which of the ranks that were asked have not answered, and why, as in "rank 3 (process 71 on h2)
+// is stopped"; or NULL. To be freed.
+char *weft_visit_silence(const weft_visit *visit);
+
+// Replaces the relay of a rank's host.
+int weft_visit_reconnect(weft_visit *visit, int rank, weft_patience patience);
 
 // Ends the visit to the ranks, and asks the job's first keeper (cli/keeper/keeper.h) instead.
 int weft_visit_ask_keeper(weft_visit *visit, const char *request, json_t **answer);
@@ -65,10 +77,3 @@ int weft_visit_ask_keeper(weft_visit *visit, const char *request, json_t **answe
 // second moves the chosen ranks together, and adds to the result's "moves" and "pause_seconds".
 int weft_moves_open(weft_visit *visit);
 int weft_moves_make(weft_visit *visit, const bool *chosen, const char *host, json_t *result);
-
-// A member of an answer; "" or 0 if there is none.
-const char *weft_member_text(const json_t *object, const char *key);
-json_int_t weft_member_number(const json_t *object, const char *key);
-
-// Copies those of the keys, with spaces between, that have a value. Returns `to`.
-json_t *weft_members_copy(json_t *to, const json_t *from, const char *keys);

@@ -1,0 +1,34 @@
+#include "control/notice.h"
+
+#include "engine/engine.h"
+
+enum { CHILDREN = 16 };
+
+static weft_notice_handler *handlers[WEFT_NOTICES];
+
+static weft_delivery on_notice(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+    if (frame->detail >= WEFT_NOTICES || !handlers[frame->detail])
+        weft_panic("peer %d sent a notice of an unknown kind", inlet->channel->peer);
+    handlers[frame->detail](inlet->channel, frame, payload);
+    return WEFT_TAKEN;
+}
+
+void weft_notice_listen(weft_notice_kind kind, weft_notice_handler *handler) {
+    handlers[kind] = handler;
+    weft_frame_handlers[WEFT_FRAME_CONTROL] = on_notice;
+}
+
+void weft_notice_post(weft_channel *channel, weft_notice_kind kind, weft_frame frame,
+                      const void *payload) {
+    frame.kind = WEFT_FRAME_CONTROL;
+    frame.detail = kind;
+    weft_channel_post(channel, &frame, payload, NULL);
+}
+
+weft_tree_place weft_tree_own_place(void) {
+    int rank = weft_self.boot.rank, size = weft_self.boot.size;
+    int64_t first = (int64_t)rank * CHILDREN + 1;
+    return (weft_tree_place){.parent = rank ? (rank - 1) / CHILDREN : -1,
+                             .first = (int)WEFT_MIN(first, size),
+                             .end = (int)WEFT_MIN(first + CHILDREN, size)};
+}
