@@ -92,7 +92,7 @@ static void warn(const weft_channel *channel) {
             "has not received, and is waiting for something else. Post the receives sooner, or set "
             "WEFT_BUFFER_LIMIT above %" PRIu64 "M\n",
             (int)weft_peer_name(channel->peer).rank, weft_self.boot.rank,
-            weft_unexpected_cost >> 20, limit >> 20);
+            (weft_unexpected_cost + (1 << 19)) >> 20, limit >> 20);
 }
 
 // Lends `wanted`, or the channel's share of the room if that is less, but no less than `needed`.
