@@ -21,7 +21,7 @@ typedef struct {
     uint64_t still_since; // when the peer's probes first found these two as they are:
     uint32_t ticket;
     int64_t owed;
-    bool asking; // this rank waits for the peer's answer
+    uint32_t granted; // the ticket of the latest loan
 } weft_loan;
 
 struct weft_channel {

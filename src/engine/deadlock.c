@@ -1,11 +1,12 @@
-// The frames, all of kind CREDIT. A probe's *ticket* is the number of the borrower's oldest held
-// message, which tells it whether an answer is still of use.
+// The frames, all of kind CREDIT. An answer may be stale, so a probe names the borrower's oldest
+// held message, its *ticket*, and the lender's wait. Both must still stand for a loan to be made.
 //
-//   ASK     borrower to lender   word[0] ticket; word[1] serial
-//   RELAY   along the waits      word[0] the borrower and lender; word[1] ticket, serial and hops
-//   FOUND   to the borrower      word[0] ticket; word[1] the lender, or SENDER
-//   BORROW  borrower to lender   word[0] the least that would help
-//   LOAN    lender to borrower   word[0] the amount, or zero
+//   frame   from, to             word[0]         word[1]
+//   ASK     borrower, lender     probe_state
+//   RELAY   along the waits      probe_state     probe_ends
+//   FOUND   anyone, borrower     probe_state     the lender, or SENDER
+//   BORROW  borrower, lender     probe_state     the least amount that would help
+//   LOAN    lender, borrower     the amount
 #include "engine/deadlock.h"
 
 #include <search.h>
@@ -22,6 +23,9 @@ static const uint64_t STANDSTILL = 5000000000;   // between loans that no probe 
 static const uint64_t SENDER = UINT64_MAX;
 
 enum {
+    NOBODY = -1,
+    TICKETS = 1 << 24,
+    WAITS = 1 << 18,
     LEAST_LOAN = 1 << 20,
     STANDSTILL_LOAN = 4 << 20,
     MOST_HOPS = 32,  // a longer chain of waits is taken for a cycle
@@ -30,8 +34,7 @@ enum {
 
 typedef union {
     struct {
-        uint32_t ticket;
-        uint16_t serial, hops;
+        uint64_t ticket : 24, wait : 18, serial : 16, hops : 6;
     };
     uint64_t word;
 } probe_state;
@@ -47,6 +50,7 @@ typedef union {
 typedef struct {
     probe_ends ends;
     probe_state state;
+    int64_t needed;   // if not zero, this is a BORROW, and its lender is NOBODY
     uint64_t arrived; // no two have the same time
     weft_list node;
 } probe;
@@ -96,24 +100,28 @@ static void warn(const weft_channel *channel) {
 }
 
 // Lends `wanted`, or the channel's share of the room if that is less, but no less than `needed`.
-static void lend(weft_channel *channel, int64_t wanted, int64_t needed) {
+static bool lend(weft_channel *channel, int64_t wanted, int64_t needed) {
     int64_t room = (int64_t)limit - (int64_t)weft_unexpected_cost;
     if (room < needed) {
         warn(channel);
-        post(channel, WEFT_CREDIT_LOAN, 0, 0);
-        return;
+        return false;
     }
     borrowers += !channel->loan.lent;
     int64_t amount = WEFT_MAX(WEFT_MIN(wanted, room / borrowers), needed);
     channel->loan.lent += amount;
     post(channel, WEFT_CREDIT_LOAN, (uint64_t)amount, 0);
+    return true;
 }
 
-static void on_borrow(weft_channel *channel, uint64_t needed) {
+// Several answers to one probe must not each bring a loan.
+static void grant(const probe *request) {
+    weft_channel *channel = weft_channel_to(request->ends.borrower);
+    if (channel->loan.lent && channel->loan.granted == request->state.ticket)
+        return;
     int64_t window = WEFT_MIN(channel->repay_at, (int64_t)limit / 4) * 4;
     int64_t doubling = WEFT_MAX(window + channel->loan.lent, (int64_t)LEAST_LOAN);
-    needed = WEFT_MIN(needed, limit + 1);
-    lend(channel, doubling, WEFT_MAX((int64_t)needed, 1));
+    if (lend(channel, doubling, request->needed))
+        channel->loan.granted = request->state.ticket;
 }
 
 static void watch_for_standstill(weft_channel *channel, uint32_t ticket) {
@@ -139,12 +147,11 @@ int64_t weft_loan_collect(weft_channel *channel, int64_t due) {
 
 // Borrowing.
 
-static void on_found(weft_channel *channel, uint32_t ticket) {
+static void on_found(weft_channel *channel, probe_state state) {
     const weft_request *oldest = channel ? weft_oldest_held(channel) : NULL;
-    if (!oldest || (uint32_t)oldest->partner != ticket || channel->loan.asking)
-        return;
-    channel->loan.asking = true;
-    post(channel, WEFT_CREDIT_BORROW, oldest->data.bytes - (uint64_t)channel->credit, 0);
+    if (oldest && oldest->partner % TICKETS == state.ticket)
+        post(channel, WEFT_CREDIT_BORROW, state.word,
+             oldest->data.bytes - (uint64_t)channel->credit);
 }
 
 static void ask(const weft_ints *lenders) {
@@ -152,7 +159,8 @@ static void ask(const weft_ints *lenders) {
     serial++;
     for (size_t i = 0; i < lenders->count; i++) {
         const weft_request *oldest = weft_oldest_held(weft_channel_to(lenders->items[i]));
-        post_probe(lenders->items[i], WEFT_CREDIT_ASK, oldest->partner, serial);
+        probe_state state = {.ticket = oldest->partner % TICKETS, .serial = serial};
+        post_probe(lenders->items[i], WEFT_CREDIT_ASK, state.word, 0);
     }
 }
 
@@ -170,7 +178,7 @@ static void drop_probe(probe *old) {
 }
 
 // A probe that comes again by another way is dropped, so none goes round for ever.
-static void keep_probe(probe_ends ends, probe_state state) {
+static void keep_probe(probe_ends ends, probe_state state, int64_t needed) {
     probe **known = tfind(&(probe){.ends = ends}, &probes_by_ends, compare_ends);
     if (known && (*known)->state.serial == state.serial)
         return;
@@ -178,7 +186,7 @@ static void keep_probe(probe_ends ends, probe_state state) {
         drop_probe(*known);
     latest_arrival = WEFT_MAX(weft_now(), latest_arrival + 1);
     probe *kept = weft_alloc(sizeof *kept);
-    *kept = (probe){.ends = ends, .state = state, .arrived = latest_arrival};
+    *kept = (probe){.ends = ends, .state = state, .needed = needed, .arrived = latest_arrival};
     if (!tsearch(kept, &probes_by_ends, compare_ends))
         weft_panic("out of memory");
     weft_list_append(&probes, &kept->node);
@@ -277,27 +285,32 @@ static bool closes_cycle(const probe *seen, const awaited_ranks *ranks) {
            bsearch(&seen->ends.borrower, peers->items, peers->count, sizeof(int), compare_ints);
 }
 
-static void pass_on(const probe *seen, const awaited_ranks *ranks, uint64_t waited) {
-    if (closes_cycle(seen, ranks) || (ranks->anyone && waited >= VAGUE_AFTER)) {
+static void pass_on(const probe *seen, const weft_waiter *waiter, const awaited_ranks *ranks) {
+    probe_state state = seen->state;
+    if (!state.hops)
+        state.wait = waiter->number;
+    if (closes_cycle(seen, ranks) || ranks->anyone) {
         bool is_lender = seen->ends.lender == weft_self.boot.rank;
-        post_probe(seen->ends.borrower, WEFT_CREDIT_FOUND, seen->state.ticket,
+        post_probe(seen->ends.borrower, WEFT_CREDIT_FOUND, state.word,
                    is_lender ? SENDER : (uint64_t)seen->ends.lender);
         return;
     }
-    probe_state state = seen->state;
     state.hops++;
     size_t count = ranks->peers.count, first = (size_t)state.serial * MOST_RELAYS;
     for (size_t i = 0; i < WEFT_MIN(count, (size_t)MOST_RELAYS); i++)
-        post_probe(ranks->peers.items[(first + i) % count], WEFT_CREDIT_RELAY, seen->ends.word,
-                   state.word);
+        post_probe(ranks->peers.items[(first + i) % count], WEFT_CREDIT_RELAY, state.word,
+                   seen->ends.word);
 }
 
-static void pass_on_news(weft_waiter *waiter, const awaited_ranks *ranks, uint64_t waited) {
+static void take_news(weft_waiter *waiter, const awaited_ranks *ranks) {
     for (weft_list *node = probes.previous; node != &probes; node = node->previous) {
         const probe *seen = WEFT_CONTAINER(node, probe, node);
         if (seen->arrived <= waiter->probes_seen)
             break;
-        pass_on(seen, ranks, waited);
+        if (!seen->needed)
+            pass_on(seen, waiter, ranks);
+        else if (seen->state.wait == waiter->number)
+            grant(seen);
     }
     waiter->probes_seen = latest_arrival;
 }
@@ -315,6 +328,8 @@ static void watch_wait(weft_waiter *waiter) {
     uint64_t patience = waiter ? BLOCKED_AFTER : POLLING_AFTER;
     waiter = waiter ? waiter : &polling;
     if (!waiter->began) {
+        static unsigned waits;
+        waiter->number = ++waits % WAITS;
         waiter->began = now;
         waiter->next_probe = now + patience;
         waiter->probes_seen = 0;
@@ -333,7 +348,8 @@ static void watch_wait(weft_waiter *waiter) {
         ask(&lenders);
         waiter->next_probe = now + WEFT_MIN(waited, LONGEST_PAUSE);
     }
-    pass_on_news(waiter, &ranks, waited);
+    ranks.anyone &= waited >= VAGUE_AFTER;
+    take_news(waiter, &ranks);
     free(ranks.peers.items);
     free(lenders.items);
 }
@@ -353,24 +369,25 @@ static int checked_rank(const weft_channel *channel, int64_t rank) {
 }
 
 void weft_deadlock_take(weft_channel *channel, const weft_frame *frame) {
-    uint64_t first = frame->word[0], second = frame->word[1];
+    probe_state state = {.word = frame->word[0]};
+    uint64_t argument = frame->word[1];
     if (frame->detail == WEFT_CREDIT_ASK) {
-        keep_probe((probe_ends){.borrower = channel->peer, .lender = weft_self.boot.rank},
-                   (probe_state){.ticket = (uint32_t)first, .serial = (uint16_t)second});
-        watch_for_standstill(channel, (uint32_t)first);
+        keep_probe((probe_ends){.borrower = channel->peer, .lender = weft_self.boot.rank}, state,
+                   0);
+        watch_for_standstill(channel, state.ticket);
     } else if (frame->detail == WEFT_CREDIT_RELAY) {
-        probe_ends ends = {.word = first};
+        probe_ends ends = {.word = argument};
         checked_rank(channel, ends.borrower);
         checked_rank(channel, ends.lender);
-        keep_probe(ends, (probe_state){.word = second});
+        keep_probe(ends, state, 0);
     } else if (frame->detail == WEFT_CREDIT_FOUND) {
-        int lender = second == SENDER ? channel->peer : checked_rank(channel, (int64_t)second);
-        on_found(weft_peers[lender].channel, (uint32_t)first);
+        int lender = argument == SENDER ? channel->peer : checked_rank(channel, (int64_t)argument);
+        on_found(weft_peers[lender].channel, state);
     } else if (frame->detail == WEFT_CREDIT_BORROW) {
-        on_borrow(channel, first);
+        int64_t needed = (int64_t)WEFT_MIN(WEFT_MAX(argument, 1), limit + 1);
+        keep_probe((probe_ends){.borrower = channel->peer, .lender = NOBODY}, state, needed);
     } else {
-        channel->loan.asking = false;
-        weft_credit_add(channel, (int64_t)first);
+        weft_credit_add(channel, (int64_t)frame->word[0]);
     }
 }
 

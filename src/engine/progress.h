@@ -37,8 +37,9 @@ void weft_progress_once(void);
 extern bool weft_stirred;
 
 typedef struct {
-    unsigned turns; // since anything happened
-    uint64_t since; // the wait module's own
+    unsigned turns;  // since anything happened
+    unsigned number; // the watcher's own
+    uint64_t since;  // the wait module's own
     // What it is for (see WEFT_WAIT_FOR). If NULL, for any peer, but for none of this rank's sends.
     const void *awaited;
     uint64_t began, next_probe, probes_seen; // the watcher's own, once `began` is set
