@@ -2,6 +2,7 @@
 // env: WEFT_TRANSPORT=tcp
 // Programs that send far more than a window before they receive are unsafe, but run on other MPIs.
 #include <mpi.h>
+#include <unistd.h>
 
 #include "engine/message.h"
 #include "payload.h"
@@ -108,6 +109,7 @@ int main(void) {
     next = (rank + 1) % size;
     previous = (rank + size - 1) % size;
     payload = make_payload(1, BYTES);
+    alarm(60); // the loans that follow a standstill would get there too, but not so soon
     void (*cases[])(void) = {
         ring,      ring_of_empty_messages, ring_that_waits,    ring_that_tests,
         cancelled, chain_of_named_ranks,   chain_of_wildcards, all_to_one_across_collectives};
