@@ -9,7 +9,6 @@
 
 enum { FIRST_DRAIN_NS = 200000, LONGEST_DRAIN_NS = 20000000, NOTHING = -1 };
 
-char weft_migration_home[sizeof weft_self.host];
 _Atomic int weft_migration_epoch;
 
 // An order that has not been begun when the next arrives has been given up.
@@ -158,7 +157,6 @@ static void hear_keeper(weft_watch *watch) {
 int weft_migration_start(void) {
     static weft_watch orders = {.events = EPOLLIN, .ready = hear_keeper};
     orders.descriptor = weft_pipe_descriptor(WEFT_PIPE_ORDERS);
-    memcpy(weft_migration_home, weft_self.host, sizeof weft_self.host);
     weft_keeper_note note = {.kind = WEFT_NOTE_IDENTITY, .serial = weft_self.job};
     memcpy(note.host, weft_self.host, sizeof note.host);
     WEFT_TRY(weft_keeper_tell(&note));

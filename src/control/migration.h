@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 
-extern char weft_migration_home[128]; // the host of this rank's keeper
 extern _Atomic int weft_migration_epoch;
 
 int weft_migration_start(void);
