@@ -17,7 +17,8 @@ def test_past_the_limit_a_message_says_why_the_ranks_wait(start, unsafe):
 
 
 def test_a_higher_limit_lets_them_finish(run, unsafe):
-    result = run("mpiexec", "-n", 2, unsafe, 20000, 2000, env={"WEFT_BUFFER_LIMIT": "50M"}, timeout=30)
+    settings = {"WEFT_BUFFER_LIMIT": "50M"}
+    result = run("mpiexec", "-n", 2, unsafe, 20000, 2000, env=settings, timeout=30)
     assert result.stderr == ""
 
 
