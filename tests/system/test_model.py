@@ -262,3 +262,10 @@ def test_a_large_job_is_mapped_leaf_by_leaf(weft_json, saved, unsanitized, fabri
     result = weft_json("map", fabric, "stencil2d:1MiB", *words)
     assert sorted(result["hosts"]) == sorted(2 * hosts)
     assert result["seconds"] < 0.8 * result["unmapped_seconds"]
+
+
+def test_map_spares_trunks_of_unknown_width(weft_json, saved):
+    alternating = ",".join(f"n{i},n{i + 8}" for i in range(8))
+    hosts = weft_json("map", saved(TRUNKS), "ring:1MiB", "--hosts", alternating)["hosts"]
+    leaves = [int(host[1:]) // 8 for host in hosts]
+    assert sum(leaves[i] != leaves[i - 1] for i in range(16)) == 2

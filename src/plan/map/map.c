@@ -57,25 +57,37 @@ typedef struct {
     double latency, tolerance;
     int *best;
     weft_map_times *times; // whose `seconds` are those of `best`
+    double byte_hops;      // likewise
 } contest;
 
+static double count_byte_hops(const weft_batch *batch) {
+    double sum = 0;
+    for (int i = 0; i < batch->count; i++)
+        sum += batch->flows[i].bytes * batch->flows[i].hops;
+    return sum;
+}
+
 // Keeps the order if it is the best so far. Returns its time, or INFINITY if it cannot be routed.
+// Trunks that are only assumed never to block may yet do so, so there shorter routes break a tie.
 static double enter(contest *state, const int *hosts) {
     WEFT_FREED_BY(weft_batch_free) weft_batch batch;
-    double seconds = weft_batch_spread(&batch, state->router, state->traffic, hosts, state->latency)
-                         ? INFINITY
-                         : weft_simulate(&batch, state->tolerance, NULL);
-    if (seconds < state->times->seconds) {
-        state->times->seconds = seconds;
+    if (weft_batch_spread(&batch, state->router, state->traffic, hosts, state->latency))
+        return INFINITY;
+    double seconds = weft_simulate(&batch, state->tolerance, NULL), best = state->times->seconds;
+    double byte_hops = count_byte_hops(&batch);
+    bool tie = weft_router_fabric(state->router)->unknown_trunks && fabs(seconds / best - 1) < 1e-9;
+    if (tie ? byte_hops < state->byte_hops : seconds < best) {
+        state->byte_hops = byte_hops;
         memcpy(state->best, hosts, state->traffic->ranks * sizeof *hosts);
     }
+    state->times->seconds = fmin(seconds, best);
     return seconds;
 }
 
 int weft_map(weft_router *router, const weft_traffic *traffic, double latency, double tolerance,
              int *hosts, weft_map_times *times) {
     int ranks = traffic->ranks;
-    contest state = {router, traffic, latency, tolerance, hosts, times};
+    contest state = {router, traffic, latency, tolerance, hosts, times, INFINITY};
     WEFT_SCOPED int *given = memcpy(WEFT_NEW(int, ranks), hosts, ranks * sizeof *hosts);
     times->seconds = INFINITY;
     times->unmapped_seconds = times->scotch_seconds = enter(&state, given);
