@@ -70,14 +70,14 @@ fuzz:
 	@cmake --build $(BUILD)-fuzz -j $(JOBS) --target fuzzers
 	ctest --test-dir $(BUILD)-fuzz -j $(JOBS) --output-on-failure -L fuzz
 
-# These have threads of their own, or work for the library's.
-THREADED = mpi/(threaded|communicators|windows|switch_storm|steering|transport|dynamic)|system/steering
 ## make races         runs the threaded tests under ThreadSanitizer
 # Older ones cannot cope with the randomness of newer kernels' addresses.
 races: export TSAN_OPTIONS = halt_on_error=1
 races:
-	setarch -R $(MAKE) test BUILD=$(BUILD)-tsan CTEST_FLAGS="-R '$(THREADED)' $(CTEST_FLAGS)" \
-	    CMAKE_FLAGS="$(CMAKE_FLAGS) -DWEFT_SANITIZE=thread"
+	@tools/setup build test
+	setarch -R $(MAKE) configure BUILD=$(BUILD)-tsan CMAKE_FLAGS="$(CMAKE_FLAGS) -DWEFT_SANITIZE=thread"
+	@setarch -R cmake --build $(BUILD)-tsan -j $(JOBS) --target threaded
+	setarch -R ctest --test-dir $(BUILD)-tsan -j $(JOBS) --output-on-failure -L threaded $(CTEST_FLAGS)
 
 ## make clang         builds with clang, and runs the tests in C
 clang:
