@@ -1,5 +1,8 @@
 """What a job that is cut short leaves in WEFT_TRAFFIC and WEFT_FINDINGS, and what auto tries."""
 
+# ruff: noqa: F811
+# Fixtures are imported, and then named as arguments.
+
 import csv
 import signal
 from collections import Counter
@@ -34,11 +37,11 @@ def check_partial(text):
 
 @pytest.mark.parametrize("how", ["abort", "crash", "kill", "exit"])
 @pytest.mark.parametrize("hosts", [[], ["-hosts", "h0,h1,h2"]], ids=["one", "three"])
-def test_a_rank_ends_the_job(how, hosts, run, cluster, program, traffic, weft_json):
+def test_a_rank_ends_the_job(how, hosts, run, cluster, program, traffic):
     words = ["mpiexec", "-n", 3, *hosts, program("cut_short"), how]
     run(*cluster, *words, env={"WEFT_TRAFFIC": traffic}, status=None)
     check_partial(traffic.read_text())
-    assert weft_json("simulate", "mesh:3x1", traffic)["seconds"] > 0
+    assert "partial" in run("weft", "simulate", "mesh:3x1", traffic).stderr
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
@@ -70,7 +73,9 @@ def test_a_job_that_never_finishes_starting(start, program, traffic, eventually)
 def test_hosts_that_share_no_files(start, run, cluster, program, eventually):
     path = "/run/host/traffic.csv"
     words = ["mpiexec", "-n", 3, "-hosts", "h0,h1,h2", program("cut_short"), "talk"]
-    job = start(*cluster, "sh", "-c", '"$@" & cat; kill $!; wait', "sh", *words, env={"WEFT_TRAFFIC": path})
+    job = start(
+        *cluster, "sh", "-c", '"$@" & cat; kill $!; wait', "sh", *words, env={"WEFT_TRAFFIC": path}
+    )
     assert job.stdout.readline() == "sent\n"
     eventually(lambda: bytes_in(run(*cluster, "cat", path).stdout) == RING)
     job.communicate()
@@ -89,7 +94,9 @@ def test_findings_are_saved_as_they_come(launch, eventually, weft_json, tmp_path
     job = launch("-n", 2, env={"WEFT_ALLREDUCE": "auto", "WEFT_FINDINGS": findings})
     eventually(lambda: "allreduce" in findings.read_text(), 40)
     assert "# partial" in findings.read_text()
-    assert {rule["slot"] for rule in weft_json("policy", "check", findings)["rules"]} == {"allreduce"}
+    assert {rule["slot"] for rule in weft_json("policy", "check", findings)["rules"]} == {
+        "allreduce"
+    }
     (job.folder / "stop").touch()
     job.process.wait()
     assert "allreduce" in findings.read_text() and "partial" not in findings.read_text()
@@ -99,6 +106,6 @@ def test_findings_of_version_1_open(run, program, tmp_path):
     findings = tmp_path / "found.policy"
     findings.write_text(
         "# The modules that `auto` found fastest. Name this file in WEFT_POLICY to use them.\n"
-        'protocol = rdma when phase == "" and locality == host and bytes >= 1024 and bytes <= 1024\n'
+        'protocol = rdma when phase == "" and locality == host and bytes >= 1 and bytes <= 8\n'
     )
     run("mpiexec", "-n", 2, program("talk"), "ring", env={"WEFT_POLICY": findings})

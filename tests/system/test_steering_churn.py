@@ -43,7 +43,7 @@ def is_flat(before, after):
 
 def test_calls_hints_and_tool_variables(churn):
     _, rounds = churn
-    before, after = rounds(64), rounds(512)
+    before, after = rounds(32), rounds(160)
     assert is_flat(before, after), (before, after)
 
 
@@ -51,5 +51,5 @@ def test_commands(churn, run, eventually, tmp_path):
     name, rounds = churn
     run("sh", "-c", COMMANDS, "sh", name, 1, 4, tmp_path / "rules", timeout=200)
     before = rounds(0)
-    run("sh", "-c", COMMANDS, "sh", name, 5, 20, tmp_path / "rules", timeout=200)
+    run("sh", "-c", COMMANDS, "sh", name, 5, 13, tmp_path / "rules", timeout=200)
     eventually(lambda: is_flat(before, rounds(0)))

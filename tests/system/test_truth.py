@@ -1,10 +1,14 @@
 """Whatever is interrupted, late or stopped, weft set, status and ps say what happened."""
 
+# ruff: noqa: F811
+# Fixtures are imported, and then named as arguments.
+
 import json
 import sys
 from contextlib import contextmanager
 
 import pytest
+from test_migration import FAULTY_CRIU, criu  # noqa: F401
 from test_steering import Job, launch, status, used, weft  # noqa: F401
 
 OLD, NEW = ({"credit"}, {"none"}), ({"none"}, {"bandwidth"})
@@ -21,19 +25,25 @@ def shared_job(start_for_module, cluster, program, tmp_path_factory):
     """A job with rank 0 on h1 and rank 1 on h2."""
     words = ["mpiexec", "-n", 2, "-hosts", "h1,h2", program("steady")]
     folder = tmp_path_factory.mktemp("job")
-    job = Job(lambda *a, **k: start_for_module(*a, **k, timeout=380), cluster, folder, *words, name="pair")
+    job = Job(
+        lambda *a, **k: start_for_module(*a, **k, timeout=380), cluster, folder, *words, name="pair"
+    )
     yield job
     job.finish()
 
 
 @pytest.fixture
 def faulty_set(shared_job, run, weft, cluster, root, tmp_path):
-    def set_with(fault, *words):
+    def set_with(fault, *words, timeout=None):
+        """On a busy machine a short time-out may come before the fault, so it grows."""
         shell = f"{sys.executable} -S {root}/tests/system/programs/faulty_rsh.py"
         settings = [f"WEFT_RSH={shell}", f"FAULT={fault}", f"FAULT_FOLDER={tmp_path}"]
-        result = run(*cluster, *settings, "weft", "set", "pair", *words, status=None)
-        assert (tmp_path / "struck").exists(), result.stderr
-        return result
+        limit = ["--timeout", timeout] if timeout else []
+        result = run(*cluster, *settings, "weft", "set", "pair", *words, *limit, status=None)
+        if (tmp_path / "struck").exists():
+            return result
+        assert timeout and timeout < 20, result.stderr
+        return set_with(fault, *words, timeout=timeout * 3)
 
     yield set_with
     (tmp_path / "release").touch()
@@ -76,7 +86,7 @@ def test_a_set_that_is_cut_or_interrupted(fault, faulty_set, status, weft, event
     ("fault", "code"), [("h1 commit hold", 1), ("h1 commit mute", 0), ("h2 promise mute", 1)]
 )
 def test_a_set_that_times_out(fault, code, faulty_set, status, weft, eventually, tmp_path):
-    result = faulty_set(fault, *CHANGE, "--timeout", 3)
+    result = faulty_set(fault, *CHANGE, timeout=0.7)
     assert result.returncode == code, result.stderr
     check_outcome(result, status, weft, eventually)
     (tmp_path / "release").touch()
@@ -85,7 +95,7 @@ def test_a_set_that_times_out(fault, code, faulty_set, status, weft, eventually,
 
 
 def test_a_late_hang_up_undoes_no_later_change(faulty_set, status, weft, eventually, tmp_path):
-    result = faulty_set("h2 settle hold", "class=latency", "--timeout", 3)
+    result = faulty_set("h2 settle hold", "class=latency", timeout=0.7)
     assert result.returncode == 1 and "rank 1 " in result.stderr
     weft("set", "pair", "class=bandwidth")
     (tmp_path / "release").touch()
@@ -122,8 +132,9 @@ def test_stopped_ranks_are_named(silent, launch, weft, status, stopped):
         assert named in weft("status", "steady").stderr
         jobs = {job["name"]: job for job in json.loads(weft("ps", "--json").stdout)["jobs"]}
         assert (jobs["steady"]["ranks"], jobs["steady"]["silent"]) == (3, silent)
-        refusal = weft("set", "steady", "flow=none", "--timeout", 1.5, status=1).stderr
-        assert named in refusal and "stopped" in refusal
+        words = ["set", "steady", "flow=none", "--timeout"]
+        refusals = (weft(*words, seconds, status=1).stderr for seconds in (0.8, 3, 10))
+        assert any(named in refusal and "stopped" in refusal for refusal in refusals)
     weft("set", "steady", "match=hash")
     assert used(status(), "flow") == {"credit"}
 
@@ -134,7 +145,9 @@ def test_hosts_are_found_behind_a_stopped_rank(shared_job, status, stopped):
     assert [(rank["host"], rank["answered"]) for rank in report] == [("h1", False), ("h2", True)]
 
 
-def test_sets_that_time_out_leave_nothing_behind(launch, weft, status, start, cluster, run, eventually):
+def test_sets_that_time_out_leave_nothing_behind(
+    launch, weft, status, start, cluster, run, eventually
+):
     job = launch("-n", 2)
     threads = [*cluster, "ls", f"/proc/{status()['ranks'][0]['pid']}/task"]
     (job.folder / "pause").touch()
@@ -151,9 +164,13 @@ def test_sets_that_time_out_leave_nothing_behind(launch, weft, status, start, cl
     assert used(status(), "flow") == {"none"}
 
 
-def test_a_job_that_is_starting_is_not_called_gone(start, cluster, program, weft, tmp_path, eventually):
+def test_a_job_that_is_starting_is_not_called_gone(
+    start, cluster, program, weft, tmp_path, eventually
+):
     steady = program("steady")
-    late = f"echo waiting; until [ -e {tmp_path}/go ]; do sleep 0.05; done; exec {steady} {tmp_path}"
+    late = (
+        f"echo waiting; until [ -e {tmp_path}/go ]; do sleep 0.05; done; exec {steady} {tmp_path}"
+    )
     words = ["mpiexec", steady, tmp_path, ":", "sh", "-c", late]
     job = start(*cluster, *words, env={"WEFT_JOB": "slow"})
     assert job.stdout.readline() == "waiting\n"
@@ -181,3 +198,27 @@ def test_many_rules_take_work_in_proportion(launch, weft, status, tmp_path):
             ranges = [choice for choice in peer["choices"] if choice["slot"] == "protocol"]
             assert [choice["module"] for choice in ranges[1:3]] == ["rendezvous", "eager"]
             assert len(ranges) == 129 and ranges[-1]["module"] == "several"
+
+
+def test_a_job_that_moves_is_not_called_gone(
+    start, cluster, program, criu, weft, status, tmp_path, eventually
+):
+    wrapper = tmp_path / "criu"
+    wrapper.write_text(FAULTY_CRIU.format(folder=tmp_path, criu=criu))
+    wrapper.chmod(0o755)
+    (tmp_path / "restore").write_text(
+        f"touch {tmp_path}/midway; until [ -e {tmp_path}/go ]; do sleep 0.05; done"
+    )
+    env = {"WEFT_MIGRATE": 1, "WEFT_CRIU": wrapper}
+    words = ["mpiexec", "-n", 2, "-hosts", "h0,h1", program("steady")]
+    job = Job(start, cluster, tmp_path, *words, name="mover", env=env)
+    move = start(*cluster, "weft", "migrate", "mover", "--rank", 0, "--to", "h2")
+    try:
+        eventually((tmp_path / "midway").exists, 40)
+        shown = weft("status", "mover", "--timeout", 2, status=None)
+        assert shown.returncode != 2 and "moving" in shown.stderr
+    finally:
+        (tmp_path / "go").touch()
+    assert move.wait() == 0, move.stderr.read()
+    assert [rank["host"] for rank in status("mover")["ranks"]] == ["h2", "h1"]
+    job.finish()

@@ -7,7 +7,7 @@
 #include "cli/commands/steering/inspect.h"
 #include "control/server.h"
 
-enum { LOOK_MS = 100 }; // between looks at the ranks whose answers are due
+enum { LOOK_MS = 100 }; // between looks at the ranks
 
 typedef struct {
     uint64_t job;
@@ -178,16 +178,16 @@ static void search_processes(char *name, void *unused) {
 }
 
 static void look_at(connection *each) {
-    if (each->gone || each->answers_due <= 0)
+    if (each->gone)
         return;
     if (each->socket < 0 && !try_to_connect(each)) {
         lose(each);
         return;
     }
-    each->looks++;
     each->looks_stopped = weft_process_is_stopped(each->process) ? each->looks_stopped + 1 : 0;
     bool stopped = each->looks_stopped >= 2;
-    bool is_news = each->looks == 2 || stopped != each->said_stopped;
+    bool is_late = each->answers_due > 0 && ++each->looks == 2;
+    bool is_news = is_late || stopped != each->said_stopped;
     each->said_stopped = stopped;
     if (is_news)
         put_description("silent", each);

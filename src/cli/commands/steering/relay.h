@@ -10,7 +10,8 @@
 //   found     the rank listens here; its hello is due
 //   listed    there are no more of those
 //   answer    with "answer"
-//   silent    an answer is late; with "stopped", and "description" if the rank has left one
+//   silent    an answer is late, or the rank has stopped or gone on; with "stopped" and
+//             "description", which may be null
 //   gone      the rank has hung up; with "description" if it still runs
 //   searched  with "running": whether processes of a job of that name are here
 #pragma once

@@ -66,7 +66,8 @@ static void hear_event(weft_relay_link *link, json_t *event, void *context) {
         json_object_set_new(host->awaited, id, json_object());
     json_t *ranks = json_object_get(host->awaited, id);
     WEFT_SCOPED char *rank = weft_format("%lld", weft_member_number(event, "rank"));
-    if (!strcmp(kind, "found") || !strcmp(kind, "silent"))
+    bool still_silent = !strcmp(kind, "silent") && json_object_get(ranks, rank);
+    if (!strcmp(kind, "found") || still_silent)
         json_object_set_new(ranks, rank,
                             json_boolean(json_is_true(json_object_get(event, "stopped"))));
     else

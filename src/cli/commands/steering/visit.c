@@ -85,12 +85,26 @@ static silence silence_of(const weft_visit_rank *rank) {
     return rank->stopped ? STOPPED : LATE;
 }
 
+static bool any_unanswered(const weft_visit *visit) {
+    for (int i = 0; i < visit->size; i++) {
+        if (visit->ranks[i].asked && !has_answered(visit, i))
+            return true;
+    }
+    return false;
+}
+
+// In a change, others may be waiting for a stopped rank that has itself answered.
+static bool holds_up_change(const weft_visit *visit, const weft_visit_rank *rank) {
+    return visit->step && rank->relay && rank->stopped;
+}
+
 // Returns how many it has named.
 static int name_ranks(FILE *text, const weft_visit *visit, silence kind, const char *joint) {
     int named[MOST_NAMED], count = 0;
     for (int i = 0; i < visit->size; i++) {
-        if (!visit->ranks[i].asked || has_answered(visit, i) ||
-            silence_of(&visit->ranks[i]) != kind)
+        const weft_visit_rank *rank = &visit->ranks[i];
+        bool missed = (rank->asked && !has_answered(visit, i)) || holds_up_change(visit, rank);
+        if (!missed || silence_of(rank) != kind)
             continue;
         if (count < MOST_NAMED)
             named[count] = i;
@@ -114,6 +128,8 @@ static char *describe_silence(const weft_visit *visit, const char *late) {
         [LATE] = {late, late},
         [ABSENT] = {"cannot be reached, and may be starting, moving or ending",
                     "cannot be reached, and may be starting, moving or ending"}};
+    if (!any_unanswered(visit))
+        return NULL;
     char *text;
     size_t bytes;
     FILE *stream = open_memstream(&text, &bytes);
@@ -128,10 +144,7 @@ static char *describe_silence(const weft_visit *visit, const char *late) {
         }
     }
     fclose(stream);
-    if (bytes)
-        return text;
-    free(text);
-    return NULL;
+    return text;
 }
 
 char *weft_visit_silence(const weft_visit *visit) {
@@ -162,20 +175,17 @@ static weft_awaited still_awaited(const weft_visit *visit) {
         if (link->socket >= 0 && !link->listed && !link->given_up)
             return WEFT_AWAITS_LOGIN;
     }
-    weft_awaited awaited = WEFT_AWAITS_NOTHING;
+    bool any_due = false, any_running = false, held_up = false;
     for (int i = 0; i < visit->size; i++) {
         const weft_visit_rank *rank = &visit->ranks[i];
-        if (!rank->asked || !rank->relay || !rank->answers_due || rank->given_up)
-            continue;
-        // In a change, others may be waiting for the one that is stopped.
-        if (rank->stopped && visit->step)
-            return WEFT_AWAITS_STOPPED;
-        if (!rank->stopped)
-            awaited = WEFT_AWAITS_RANK;
-        else if (awaited == WEFT_AWAITS_NOTHING)
-            awaited = WEFT_AWAITS_STOPPED;
+        bool due = rank->asked && rank->relay && rank->answers_due && !rank->given_up;
+        any_due |= due;
+        any_running |= due && !rank->stopped;
+        held_up |= holds_up_change(visit, rank);
     }
-    return awaited;
+    if (!any_due)
+        return WEFT_AWAITS_NOTHING;
+    return any_running && !held_up ? WEFT_AWAITS_RANK : WEFT_AWAITS_STOPPED;
 }
 
 static void set_given_up(weft_visit *visit, bool given_up) {
