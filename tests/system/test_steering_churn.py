@@ -1,11 +1,13 @@
 """No steering command or call makes a rank hold more and more."""
 
+import math
 import os
 
 import pytest
 
 # What each of two ranks may gain: heap, page tables and shared file in KiB, descriptors, threads.
-SLACK = [48, 128, 512, 0, 0] * 2
+# A sanitizer keeps freed memory aside, which takes page tables.
+SLACK = [48, math.inf if os.environ.get("WEFT_TEST_SANITIZE") else 128, 512, 0, 0] * 2
 
 COMMANDS = """
 for i in $(seq $2 $3); do
@@ -23,7 +25,9 @@ weft set $1 protocol=default filter=default flow=default class=default
 def churn(start, program):
     name = f"churn{os.getpid()}"
     words = ["mpiexec", "-n", 2, program("steering_churn")]
-    job = start(*words, env={"WEFT_JOB": name}, timeout=300)
+    # What glibc caches for a thread counts as in use.
+    env = {"WEFT_JOB": name, "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+    job = start(*words, env=env, timeout=300)
 
     def rounds(count):
         print(count, file=job.stdin, flush=True)
