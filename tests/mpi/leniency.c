@@ -72,6 +72,12 @@ static void test_types(void) {
     (void)TOLERATED(MPI_Send(NULL, 0, pair, MPI_PROC_NULL, 0, WORLD), TYPE);
     (void)TOLERATED(MPI_Send(NULL, 0, MPI_DATATYPE_NULL, MPI_PROC_NULL, 0, WORLD), TYPE);
     (void)TOLERATED(MPI_Bcast(NULL, 0, MPI_DATATYPE_NULL, 0, WORLD), TYPE);
+    MPI_Type_commit(&pair);
+    if (STRICT)
+        CHECK_FAILS(MPI_Reduce_local(INTS(1, 2), got, 1, pair, MPI_SUM), OP);
+    MPI_Type_create_f90_real(6, 30, &type);
+    CHECK_OK(MPI_Reduce_local(&(float){1}, &(float){2}, 1, type, MPI_SUM));
+    (void)TOLERATED(MPI_Type_free(&type), TYPE);
     MPI_Type_vector(2, 1, 2, pair, &type);
     copy = pair;
     MPI_Type_free(&pair);
@@ -210,6 +216,10 @@ static void test_files(void) {
     MPI_File_get_position(file, &position);
     CHECK_EQ(position, STRICT ? 5 : 2);
     (void)TOLERATED(MPI_File_write(file, got, 0, MPI_INT, MPI_STATUS_IGNORE), READ_ONLY);
+    MPI_File_close(&file);
+    CHECK_OK(MPI_File_open(MPI_COMM_SELF, "/dev/null", MPI_MODE_WRONLY | MPI_MODE_SEQUENTIAL,
+                           MPI_INFO_NULL, &file));
+    CHECK_FAILS(MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "native", MPI_INFO_NULL), ARG);
     MPI_File_close(&file);
 }
 

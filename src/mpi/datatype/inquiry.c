@@ -99,9 +99,7 @@ static int f90_type(int combiner, int precision, int range, int index, MPI_Datat
 
 // Those types count as predefined, and f90_type goes on giving out their handles.
 static int free_type(weft_owner *owner) {
-    int combiner = weft_recipe_of(weft_object_of(owner))->combiner;
-    bool is_f90 = combiner == MPI_COMBINER_F90_INTEGER || combiner == MPI_COMBINER_F90_REAL ||
-                  combiner == MPI_COMBINER_F90_COMPLEX;
+    bool is_f90 = weft_counts_as_predefined(weft_object_of(owner));
     WEFT_TRY(WEFT_DEMAND(!is_f90, TYPE, "a predefined datatype cannot be freed"));
     return is_f90 ? WEFT_OK : weft_type_handle_free(owner);
 }

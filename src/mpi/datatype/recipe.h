@@ -32,3 +32,12 @@ void weft_recipe_attach(const weft_recipe *recipe, weft_type *type);
 static inline const weft_recipe *weft_recipe_of(const weft_type *type) {
     return type->predefined ? NULL : weft_type_owner(type)->detail;
 }
+
+// To the standard, the types from MPI_Type_create_f90_real and its kin are predefined too.
+static inline bool weft_counts_as_predefined(const weft_type *type) {
+    if (type->predefined)
+        return true;
+    int combiner = weft_recipe_of(type)->combiner;
+    return combiner == MPI_COMBINER_F90_INTEGER || combiner == MPI_COMBINER_F90_REAL ||
+           combiner == MPI_COMBINER_F90_COMPLEX;
+}

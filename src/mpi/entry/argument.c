@@ -1,4 +1,5 @@
 #include "mpi/chapter.h"
+#include "mpi/datatype/recipe.h"
 
 void *weft_scratch_take(weft_scratch *scratch, int64_t length) {
     if ((size_t)length <= WEFT_COUNT(scratch->room) - scratch->used) {
@@ -77,7 +78,12 @@ static bool standard_excludes(const weft_op *op, const weft_type *basic) {
 int weft_check_odd_reduction(const weft_op *op, const weft_type *type) {
     if (op->index >= WEFT_OP_REPLACE)
         return weft_fail(WEFT_ERR_OP, "MPI_%s is only for one-sided calls", op->name);
-    if (op->index != WEFT_OP_USER && type->basic && standard_excludes(op, type->basic))
+    if (op->index == WEFT_OP_USER)
+        return WEFT_OK;
+    if (!weft_counts_as_predefined(type))
+        return weft_fail(WEFT_ERR_OP, "MPI_%s is not defined on a derived type; use MPI_Op_create",
+                         op->name);
+    if (type->basic && standard_excludes(op, type->basic))
         return weft_fail(WEFT_ERR_OP, "MPI_%s is not defined on MPI_%s", op->name,
                          type->basic->name);
     return WEFT_OK;

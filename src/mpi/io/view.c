@@ -74,6 +74,8 @@ static int check_order(const weft_file *file, const weft_type *type, const char 
 static int complete_view(const weft_file *file, const char *datarep, weft_view *view) {
     if (view->displacement == MPI_DISPLACEMENT_CURRENT && !(file->mode & MPI_MODE_SEQUENTIAL))
         return weft_fail(WEFT_ERR_ARG, "MPI_DISPLACEMENT_CURRENT needs MPI_MODE_SEQUENTIAL");
+    if (view->displacement != MPI_DISPLACEMENT_CURRENT && file->mode & MPI_MODE_SEQUENTIAL)
+        return weft_fail(WEFT_ERR_ARG, "MPI_MODE_SEQUENTIAL needs MPI_DISPLACEMENT_CURRENT");
     if (view->displacement != MPI_DISPLACEMENT_CURRENT)
         WEFT_TRY(WEFT_NATURAL(view->displacement, ARG));
     WEFT_TRY(weft_datarep_find(datarep, &view->datarep));

@@ -5,6 +5,7 @@
 #include "modules/batch/batch.h"
 #include "modules/modules.h"
 #include "mpi/communicator/comm.h"
+#include "mpi/process/imports.h"
 
 int weft_process_rank = -1;
 weft_owner weft_environment;
@@ -129,7 +130,8 @@ int weft_process_join(int level, bool session) {
         engine_state = weft_process_rank < 0 ? IDLE : RUNNING;
         WEFT_TRY(error);
     }
-    if (session && !used_sessions)
+    // A program that can begin a session may do so for the first time after MPI_Finalize.
+    if (!used_sessions && (session || weft_program_imports("MPI_Session_init")))
         used_sessions = !atexit(stop_at_exit);
     users++;
     return WEFT_OK;
