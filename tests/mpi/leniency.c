@@ -77,12 +77,20 @@ static void test_types(void) {
         CHECK_FAILS(MPI_Reduce_local(INTS(1, 2), got, 1, pair, MPI_SUM), OP);
     MPI_Type_create_f90_real(6, 30, &type);
     CHECK_OK(MPI_Reduce_local(&(float){1}, &(float){2}, 1, type, MPI_SUM));
-    (void)TOLERATED(MPI_Type_free(&type), TYPE);
+    if (STRICT)
+        CHECK_FAILS(MPI_Type_free(&type), TYPE);
     MPI_Type_vector(2, 1, 2, pair, &type);
     copy = pair;
     MPI_Type_free(&pair);
     if (TOLERATED(MPI_Type_size(copy, &bytes), TYPE))
         CHECK_EQ(bytes, 8);
+    MPI_Type_free(&type);
+    MPI_Type_contiguous(3, MPI_INT, &type);
+    copy = type;
+    MPI_Type_free(&type);
+    MPI_Type_contiguous(4, MPI_INT, &type);
+    if (TOLERATED(MPI_Type_size(copy, &bytes), TYPE))
+        CHECK_EQ(bytes, 16);
     MPI_Type_free(&type);
 
     if (TOLERATED(

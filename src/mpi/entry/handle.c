@@ -13,8 +13,8 @@ static weft_entry no_slots[2] = {{.handle = 1}, {.handle = 0}};
 
 weft_handles weft_comm_table = TABLE(4, MPI_COMM_NULL, COMM, "communicator");
 weft_handles weft_group_table = TABLE(5, MPI_GROUP_NULL, GROUP, "group", .lingers = !WEFT_STRICT);
-weft_handles weft_type_table =
-    TABLE(6, MPI_DATATYPE_NULL, TYPE, "datatype", .lingers = !WEFT_STRICT);
+weft_handles weft_type_table = TABLE(6, MPI_DATATYPE_NULL, TYPE, "datatype",
+                                     .lingers = !WEFT_STRICT, .recycles = !WEFT_STRICT);
 weft_handles weft_op_table = TABLE(7, MPI_OP_NULL, OP, "operation");
 weft_handles weft_window_table = TABLE(8, MPI_WIN_NULL, WIN, "window");
 weft_handles weft_info_table = TABLE(9, MPI_INFO_NULL, INFO, "info object");
@@ -73,6 +73,8 @@ static bool is_entered(const weft_owner *owner) {
 static void withdraw(const weft_owner *owner) {
     *weft_entry_of(owner->table, owner->handle) = empty_slot(owner->handle);
     owner->table->used--;
+    if (owner->table->recycles)
+        WEFT_PUSH(owner->table->given_up, owner->handle);
 }
 
 void weft_owner_free(void *memory) {
@@ -100,6 +102,10 @@ uint32_t weft_owner_open(weft_owner *owner, void *object) {
     weft_handles *table = owner->table;
     if (owner->users++ || is_entered(owner))
         return owner->handle;
+    if (table->given_up.count) { // its slot is empty, since no new handle has been made since
+        enter(owner, table->given_up.items[--table->given_up.count], object);
+        return owner->handle;
+    }
     if (table->used >= table->mask / 2)
         grow(table);
     while (weft_entry_of(table, table->next)->owner)

@@ -3,9 +3,11 @@
 // Each sort of object has a table, in which a handle's low bits are its slot and the rest its
 // generation. New handles count upwards, skipping slots in use, so a freed handle is recognised as
 // stale until 2^26 more have been tried. Predefined handles sit in the same table, which grows
-// until none collide. A look-up is a mask and one comparison. Callers hold the engine's lock.
+// until none collide. In MPICH's ABI, programs may count on how MPICH treats freed handles: see
+// `lingers` and `recycles`. A look-up is a mask and one comparison. Callers hold the engine's lock.
 #pragma once
 
+#include "base/array.h"
 #include "base/error.h"
 #include "mpi/entry/abi.h"
 
@@ -41,7 +43,9 @@ struct weft_handles {
     int error;        // the error kind for a bad handle
     const char *noun; // for messages
     void (*free_detail)(void *detail); // NULL stands for `free`
-    bool lingers; // a freed handle works for as long as something else holds its object
+    bool lingers;  // a freed handle works for as long as something else holds its object
+    bool recycles; // a new object gets the handle that was given up last
+    WEFT_ARRAY(uint32_t) given_up;
 };
 
 extern weft_handles weft_comm_table, weft_group_table, weft_type_table, weft_op_table,
