@@ -151,8 +151,9 @@ static int reduce_scatter(weft_scratch *scratch, const void *out, void *in, cons
 
 static int rooted(weft_collective kind, weft_buffer out, weft_buffer in, int root, weft_comm *comm,
                   form how, weft_request **request) {
-    return submit(&(weft_call){kind, root, .send = out, in}, root == comm->rank, comm, how,
-                  request);
+    weft_call call = {kind, root, .send = out, in};
+    call.roomy = !WEFT_STRICT && kind == WEFT_SCATTER;
+    return submit(&call, root == comm->rank, comm, how, request);
 }
 
 // Whether each block that this rank expects has room for more elements than it sends itself.

@@ -151,6 +151,8 @@ static void test_collectives(void) {
         MPI_Wait(&request, MPI_STATUS_IGNORE);
     if (STRICT) // the ranks would not all fail alike
         return;
+    CHECK_OK(MPI_Scatter(sent, 1, MPI_INT, got, 2, MPI_INT, 0, WORLD));
+    CHECK_EQ(got[0], me + 1);
     CHECK_OK(MPI_Allgather(sent, 1, MPI_INT, got, 2, MPI_INT, WORLD));
     CHECK_EQ(got[2 * next], 10 * next + 1);
     CHECK_OK(MPI_Alltoall(sent, 1, MPI_INT, got, 2, MPI_INT, WORLD));
