@@ -1,6 +1,7 @@
 // The start and end of MPI in a process, where modules and control are wired into the engine.
 #include "base/setting.h"
 #include "control/control.h"
+#include "control/journal.h"
 #include "control/steer.h"
 #include "modules/batch/batch.h"
 #include "modules/modules.h"
@@ -35,6 +36,7 @@ const char *weft_initial_errhandler(void) {
 
 void weft_abort(int status) {
     fflush(NULL);
+    weft_journals_save();
     if (weft_process_rank >= 0 && engine_state != ENDED)
         weft_boot_abort(status);
     weft_boot_give_up(status);
