@@ -8,8 +8,18 @@
 #define WEFT_MODULE_H
 
 #ifndef WEFT_VERSION /* Weft itself has them under other names */
+#include "weft/engine/cross_memory.h"
+#include "weft/engine/doorbell.h"
+#include "weft/engine/engine.h"
+#include "weft/engine/epoch.h"
+#include "weft/engine/filter.h"
+#include "weft/engine/match.h"
+#include "weft/engine/progress.h"
 #include "weft/engine/rma.h"
 #include "weft/engine/schedule.h"
+#include "weft/engine/send_queue.h"
+#include "weft/engine/stack.h"
+#include "weft/engine/target.h"
 #include "weft/engine/transfer.h"
 #endif
 #include "weft/version.h"

@@ -9,7 +9,10 @@
 #include <string.h>
 
 #include "check.h"
-#include "engine/collective.h"
+#include "engine/coll/collective.h"
+#include "engine/core/request.h"
+#include "engine/core/slot.h"
+#include "engine/peer/comm.h"
 
 enum { MOST_PEERS = 16, MARGIN = 8, LAYOUTS = 4 };
 enum { BLOCKING, NONBLOCKING, PERSISTENT, FORMS };

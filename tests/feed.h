@@ -4,7 +4,9 @@
 
 #include "base/checksum.h"
 #include "check.h"
-#include "engine/channel.h"
+#include "engine/channel/channel.h"
+#include "engine/channel/frame.h"
+#include "engine/peer/peer.h"
 #include "modules/transport/net/wire.h"
 
 static struct {

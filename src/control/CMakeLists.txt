@@ -13,8 +13,9 @@ foreach(header weft.h weft_module.h weft_policy.h)
     install(FILES ${published}/${header} DESTINATION include)
 endforeach()
 
-# Plug-ins see the engine's headers under weft/.
-file(GLOB headers CONFIGURE_DEPENDS ../base/*.h ../boot/boot.h ../datatype/*.h ../engine/*.h)
+# Plug-ins see the engine's headers under weft/, all in one folder.
+file(GLOB headers CONFIGURE_DEPENDS ../base/*.h ../boot/boot.h ../datatype/*.h ../engine/*.h
+     ../engine/*/*.h)
 add_custom_command(
     OUTPUT ${published}/weft/version.h
     COMMAND ${CMAKE_COMMAND} "-DHEADERS=${headers}" -DFROM=${PROJECT_SOURCE_DIR}/src

@@ -3,7 +3,15 @@
 #include "base/word.h"
 #include "control/finding.h"
 #include "control/steer.h"
-#include "engine/switch.h"
+#include "engine/channel/channel.h"
+#include "engine/channel/stack.h"
+#include "engine/channel/switch.h"
+#include "engine/coll/collective.h"
+#include "engine/core/identity.h"
+#include "engine/core/progress.h"
+#include "engine/host/host.h"
+#include "engine/peer/comm.h"
+#include "engine/peer/peer.h"
 #include "modules/batch/batch.h"
 
 // An undo touches only its own change. These are the open attempts whose class, and whose policy

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "control/choose.h"
+#include "engine/core/slot.h"
 
 // Changes that stand or fall together. Each step fails, having changed nothing, if it is unsound
 // here. Otherwise its switches begin, and weft_settled and weft_refused_since tell how they end.

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "control/override.h"
+#include "engine/core/slot.h"
 #include "weft_policy.h"
 
 typedef struct {

@@ -8,6 +8,8 @@
 #include "control/report.h"
 #include "control/server.h"
 #include "control/steer.h"
+#include "engine/core/hooks.h"
+#include "engine/core/identity.h"
 
 static int read_policy(void) {
     bool reproducible = false;
@@ -44,7 +46,7 @@ int weft_control_prepare(void) {
     weft_observe_prepare();
     weft_orders_prepare();
     weft_reports_prepare();
-    weft_chooser = weft_choose_by_rules;
+    weft_hooks.choose = weft_choose_by_rules;
     weft_self.settings = fingerprint();
     weft_self.own_settings = weft_reports_wanted();
     return WEFT_OK;
@@ -54,13 +56,13 @@ int weft_control_prepare(void) {
 static void leave(void) {
     weft_server_stop();
     weft_steering.running = false;
-    weft_chooser = NULL;
+    weft_hooks.choose = NULL;
     weft_records_free();
 }
 
 int weft_control_start(void) {
     weft_steer_start();
-    weft_engine_leaving = leave;
+    weft_hooks.on_leaving = leave;
     WEFT_TRY(weft_reports_start());
     if (weft_self.boot.movable)
         WEFT_TRY(weft_migration_start());

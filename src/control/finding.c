@@ -1,6 +1,8 @@
 #include "control/finding.h"
 
 #include "base/word.h"
+#include "engine/channel/stack.h"
+#include "engine/core/request.h"
 
 weft_finding *weft_finding_list, *weft_on_trial;
 weft_chars weft_findings;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "control/choose.h"
+#include "engine/core/slot.h"
 
 enum { WEFT_TRIAL_ROUNDS = 7 };
 

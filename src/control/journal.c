@@ -6,7 +6,10 @@
 #include "base/thread.h"
 #include "control/finding.h"
 #include "control/notice.h"
-#include "engine/lock.h"
+#include "engine/channel/frame.h"
+#include "engine/core/identity.h"
+#include "engine/core/lock.h"
+#include "engine/core/progress.h"
 
 enum {
     PERIOD_MS = 100,     // of the thread

@@ -6,7 +6,7 @@
 // the file sends its traffic up the tree of ranks instead. A failure to write is never an error.
 #pragma once
 
-#include "engine/channel.h"
+#include "engine/channel/channel.h"
 
 typedef enum { WEFT_TRAFFIC_REPORT, WEFT_FINDINGS_REPORT, WEFT_REPORTS } weft_report;
 

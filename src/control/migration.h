@@ -1,4 +1,4 @@
-// A rank's side of migration: it takes the steps (engine/move.h) that its keeper orders
+// A rank's side of migration: it takes the steps (engine/migrate/move.h) that its keeper orders
 // (boot/keeper.h), inside whichever MPI call the program makes next.
 #pragma once
 

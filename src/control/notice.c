@@ -1,6 +1,8 @@
 #include "control/notice.h"
 
-#include "engine/engine.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/send_queue.h"
+#include "engine/core/identity.h"
 
 enum { CHILDREN = 16 };
 

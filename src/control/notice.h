@@ -2,7 +2,8 @@
 // job go along a tree with rank 0 at its root, so that no rank is connected to all.
 #pragma once
 
-#include "engine/channel.h"
+#include "engine/channel/channel.h"
+#include "engine/channel/frame.h"
 
 typedef enum {
     WEFT_NOTICE_ASK, // for a channel's observations

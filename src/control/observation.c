@@ -1,5 +1,7 @@
 #include "control/observation.h"
 
+#include "engine/core/progress.h"
+
 enum { PERSUASIVE = 3 }; // samples in a row that move a value
 
 weft_observation weft_own_depth = {.value = NAN};

@@ -3,7 +3,16 @@
 #include "control/notice.h"
 #include "control/steer.h"
 #include "control/tune.h"
-#include "engine/message.h"
+#include "engine/channel/channel.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/stack.h"
+#include "engine/coll/collective.h"
+#include "engine/core/data.h"
+#include "engine/core/hooks.h"
+#include "engine/core/progress.h"
+#include "engine/core/slot.h"
+#include "engine/p2p/message.h"
+#include "engine/peer/remote_job.h"
 
 enum {
     PERIOD_NS = 5000000,
@@ -122,6 +131,6 @@ void weft_observe_prepare(void) {
     weft_notice_listen(WEFT_NOTICE_ASK, answer_sender);
     weft_notice_listen(WEFT_NOTICE_TELL, hear_receiver);
     weft_sampler = observe;
-    weft_send_watcher = watch_send;
-    weft_collective_watcher = watch_collective;
+    weft_hooks.on_send = watch_send;
+    weft_hooks.on_collective = watch_collective;
 }

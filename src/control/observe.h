@@ -3,6 +3,7 @@
 #pragma once
 
 #include "control/observation.h"
+#include "engine/p2p/match.h"
 
 // Gives the engine the functions that watch it. The job need not have started.
 void weft_observe_prepare(void);

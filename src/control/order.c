@@ -6,6 +6,10 @@
 #include "control/notice.h"
 #include "control/status.h"
 #include "control/steer.h"
+#include "engine/channel/channel.h"
+#include "engine/channel/frame.h"
+#include "engine/core/progress.h"
+#include "engine/core/slot.h"
 
 enum { REMEMBERED = 256 }; // verdicts that can be asked for by token
 

@@ -5,6 +5,7 @@
 
 #include "base/setting.h"
 #include "control/change.h"
+#include "engine/core/slot.h"
 #include "weft_module.h"
 
 static int open_plugin(const char *path, const weft_plugin **plugin) {

@@ -5,7 +5,8 @@
 #include "base/word.h"
 #include "control/reason.h"
 #include "control/rule.h"
-#include "engine/stack.h"
+#include "engine/channel/stack.h"
+#include "engine/core/slot.h"
 
 static void clear_rule(weft_rule *rule) {
     for (int i = 0; i < rule->condition_count; i++)

@@ -1,5 +1,9 @@
 #include "control/record.h"
 
+#include "engine/channel/stack.h"
+#include "engine/core/slot.h"
+#include "engine/peer/comm.h"
+
 pthread_mutex_t weft_records_lock = PTHREAD_MUTEX_INITIALIZER;
 weft_list weft_channel_records = WEFT_LIST_EMPTY(weft_channel_records);
 weft_list weft_comm_records = WEFT_LIST_EMPTY(weft_comm_records);

@@ -9,9 +9,10 @@
 
 #include "control/reason.h"
 #include "control/rule.h"
-#include "engine/channel.h"
-#include "engine/collective.h"
-#include "engine/guest.h"
+#include "engine/channel/channel.h"
+#include "engine/coll/collective.h"
+#include "engine/core/slot.h"
+#include "engine/peer/remote_job.h"
 
 extern pthread_mutex_t weft_records_lock;
 

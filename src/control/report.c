@@ -7,8 +7,17 @@
 #include "control/finding.h"
 #include "control/journal.h"
 #include "control/notice.h"
-#include "engine/lock.h"
-#include "engine/message.h"
+#include "engine/channel/channel.h"
+#include "engine/core/data.h"
+#include "engine/core/hooks.h"
+#include "engine/core/identity.h"
+#include "engine/core/lock.h"
+#include "engine/core/progress.h"
+#include "engine/core/request.h"
+#include "engine/p2p/message.h"
+#include "engine/peer/comm.h"
+#include "engine/peer/group.h"
+#include "engine/peer/remote_job.h"
 
 static const char *const variables[WEFT_REPORTS] = {"WEFT_TRAFFIC", "WEFT_FINDINGS"};
 static int files[WEFT_REPORTS] = {-1, -1}; // rank 0's
@@ -62,7 +71,7 @@ static int open_traffic(void) {
 }
 
 void weft_reports_prepare(void) {
-    weft_engine_founding = open_traffic;
+    weft_hooks.on_founding = open_traffic;
     weft_journals_prepare();
 }
 

@@ -2,7 +2,8 @@
 
 #include "base/setting.h"
 #include "base/word.h"
-#include "engine/collective.h"
+#include "engine/channel/stack.h"
+#include "engine/coll/collective.h"
 
 enum { WORD_BYTES = 128, MOST_CONDITIONS = 16 };
 enum { OF_PEER = WEFT_OF_MESSAGE | WEFT_OF_CHANNEL, OF_ANY = 0xff };

@@ -8,9 +8,10 @@
 #include "control/order.h"
 #include "control/rule.h"
 #include "control/status.h"
-#include "engine/engine.h"
-#include "engine/helper.h"
-#include "engine/peer.h"
+#include "engine/core/helper.h"
+#include "engine/core/identity.h"
+#include "engine/core/slot.h"
+#include "engine/peer/peer.h"
 
 enum { MOST_CLIENTS = 256, LONGEST_REQUEST = (WEFT_POLICY_MEBIBYTES << 20) + 8192 };
 

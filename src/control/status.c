@@ -1,6 +1,10 @@
 #include "control/status.h"
 
 #include "control/finding.h"
+#include "engine/core/identity.h"
+#include "engine/core/slot.h"
+#include "engine/host/host.h"
+#include "engine/peer/remote_job.h"
 
 // For each slot of a channel or communicator. Findings come to 80 at most.
 enum { MOST_RANGES = 128 };

@@ -1,8 +1,19 @@
 #include "control/steer.h"
 
 #include "control/finding.h"
-#include "engine/switch.h"
-#include "engine/window.h"
+#include "engine/channel/channel.h"
+#include "engine/channel/stack.h"
+#include "engine/channel/switch.h"
+#include "engine/coll/collective.h"
+#include "engine/core/progress.h"
+#include "engine/core/request.h"
+#include "engine/core/slot.h"
+#include "engine/engine.h"
+#include "engine/peer/comm.h"
+#include "engine/peer/peer.h"
+#include "engine/peer/remote_job.h"
+#include "engine/rma/target.h"
+#include "engine/rma/window.h"
 #include "modules/batch/batch.h"
 
 uint64_t weft_channel_switches, weft_collective_switches;

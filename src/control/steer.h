@@ -8,6 +8,7 @@
 #pragma once
 
 #include "control/choose.h"
+#include "engine/core/slot.h"
 
 void weft_steer_start(void);
 

@@ -3,6 +3,10 @@
 #include "base/order.h"
 #include "control/finding.h"
 #include "control/steer.h"
+#include "engine/channel/filter.h"
+#include "engine/channel/stack.h"
+#include "engine/core/identity.h"
+#include "engine/core/slot.h"
 
 enum {
     FEW_ROUNDS = 2, // in which every module runs; close ones then go on, while there is time

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "control/record.h"
+#include "engine/coll/collective.h"
 
 // A message or a collective call is about to start.
 void weft_tune_message(weft_channel_record *record, size_t bytes);

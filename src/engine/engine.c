@@ -7,16 +7,25 @@
 #include "boot/keeper.h"
 #include "boot/service.h"
 #include "boot/spawn.h"
-#include "engine/agreement.h"
-#include "engine/guest.h"
-#include "engine/helper.h"
-#include "engine/switch.h"
-#include "engine/transfer.h"
-
-weft_identity weft_self;
-int (*weft_engine_founding)(void);
-void (*weft_engine_leaving)(void);
-_Atomic bool weft_leaving;
+#include "engine/channel/channel.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/remote_link.h"
+#include "engine/channel/stack.h"
+#include "engine/channel/switch.h"
+#include "engine/coll/agreement.h"
+#include "engine/core/helper.h"
+#include "engine/core/hooks.h"
+#include "engine/core/identity.h"
+#include "engine/core/progress.h"
+#include "engine/core/slot.h"
+#include "engine/host/doorbell.h"
+#include "engine/host/host.h"
+#include "engine/p2p/deadlock.h"
+#include "engine/p2p/match.h"
+#include "engine/p2p/message.h"
+#include "engine/p2p/transfer.h"
+#include "engine/peer/peer.h"
+#include "engine/peer/remote_job.h"
 
 static int users;
 
@@ -43,8 +52,8 @@ static int learn_identity(void) {
             return weft_fail(WEFT_ERR_SYSTEM, "cannot draw the job's secret: %m");
         drawn.settings = settings;
         weft_self.job = drawn.job;
-        if (weft_engine_founding)
-            WEFT_TRY(weft_engine_founding());
+        if (weft_hooks.on_founding)
+            WEFT_TRY(weft_hooks.on_founding());
         WEFT_TRY(weft_boot_put("secret", &drawn, bytes));
     }
     WEFT_TRY(weft_boot_fence(NULL));
@@ -81,7 +90,9 @@ static int join_job(void) {
         prctl(PR_SET_PTRACER, (unsigned long)getppid());
 
     weft_peers_add(weft_self.boot.size);
+    WEFT_TRY(weft_deadlock_start());
     WEFT_TRY(weft_progress_start());
+    WEFT_TRY(weft_doorbell_start());
     WEFT_TRY(weft_host_join());
     WEFT_TRY(weft_peers_publish_switch());
     WEFT_TRY(weft_boot_fence(NULL));
@@ -121,14 +132,6 @@ static void serve_until_readable(int descriptor) {
     weft_progress_unwatch(descriptor);
 }
 
-void weft_transports_stop(void) {
-    for (int i = 0; i < weft_transport_slot.count; i++) {
-        const weft_transport *transport = (const weft_transport *)weft_transport_slot.modules[i];
-        if (transport->stop)
-            transport->stop();
-    }
-}
-
 int weft_engine_stop(void) {
     if (--users)
         return WEFT_OK;
@@ -137,11 +140,13 @@ int weft_engine_stop(void) {
     weft_services_withdraw();
     weft_guests_leave();
     weft_helper_stop();
-    if (weft_engine_leaving)
-        weft_engine_leaving();
+    if (weft_hooks.on_leaving)
+        weft_hooks.on_leaving();
     weft_messages_stop();
     weft_channels_destroy();
     weft_transports_stop();
+    weft_deadlock_stop();
+    weft_doorbell_stop();
     weft_progress_stop();
     weft_host_leave();
     weft_guests_clear();

@@ -32,7 +32,7 @@ foreach(choice ${choices})
     endif()
     foreach(module ${modules})
         string(APPEND left_out "weft_${slot}_${module} ")
-        string(APPEND left_out_files "|/modules/${slot}/${module}[./]") # few brackets are allowed
+        string(APPEND left_out_files "|/${slot}/${module}[./]") # few brackets are allowed
     endforeach()
 endforeach()
 if(left_out MATCHES "transport_ofi") # which is all that rdma runs over

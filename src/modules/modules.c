@@ -2,6 +2,14 @@
 // otherwise.
 #include "modules/modules.h"
 
+#include "engine/channel/frame.h"
+#include "engine/channel/stack.h"
+#include "engine/coll/collective.h"
+#include "engine/coll/schedule.h"
+#include "engine/core/progress.h"
+#include "engine/p2p/match.h"
+#include "engine/peer/peer.h"
+#include "engine/rma/rma.h"
 #include "modules/batch/state.h"
 #include "modules/rma/wire.h"
 

@@ -1,6 +1,6 @@
 // Attributes and names: what a program may hang on a communicator, datatype or window.
 #include "control/steer.h"
-#include "engine/window.h"
+#include "engine/rma/window.h"
 #include "mpi/chapter.h"
 #include "mpi/entry/foreign.h"
 

@@ -1,6 +1,12 @@
 // Buffered sends. An attached buffer only sets how much may be outstanding: the copies are on the
 // heap, so that fragmentation never fails a send that the standard's accounting allows.
-#include "engine/message.h"
+#include "engine/channel/send_queue.h"
+#include "engine/core/data.h"
+#include "engine/core/progress.h"
+#include "engine/core/request.h"
+#include "engine/p2p/credit.h"
+#include "engine/p2p/message.h"
+#include "engine/peer/comm.h"
 #include "mpi/chapter.h"
 #include "mpi/request.h"
 

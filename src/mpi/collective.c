@@ -1,6 +1,9 @@
 // Collective communication: each body describes its call to the engine, in any of the three forms.
 // A buffer that does not matter on this rank arrives here with no type.
-#include "engine/schedule.h"
+#include "engine/coll/collective.h"
+#include "engine/coll/schedule.h"
+#include "engine/core/request.h"
+#include "engine/peer/comm.h"
 #include "mpi/chapter.h"
 #include "mpi/request.h"
 

@@ -1,4 +1,5 @@
 // MPICH's extensions: the few that have an answer here, and a refusal for the rest.
+#include "engine/core/request.h"
 #include "mpi/communicator/comm.h"
 #include "mpi/request.h"
 

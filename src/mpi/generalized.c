@@ -1,4 +1,5 @@
 // Generalized requests: operations that the program carries out itself.
+#include "engine/core/request.h"
 #include "mpi/chapter.h"
 #include "mpi/entry/foreign.h"
 #include "mpi/request.h"

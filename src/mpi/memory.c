@@ -1,7 +1,7 @@
 // Memory that MPI allocates for the program, and the kinds of memory that it accepts.
-#include "engine/memory.h"
+#include "engine/host/memory.h"
 #include "base/setting.h"
-#include "engine/host.h"
+#include "engine/host/host.h"
 #include "mpi/chapter.h"
 
 void weft_give_memory_kinds(weft_info *info) {

@@ -3,7 +3,12 @@
 // The two requests meet once: the sender's first message names a context for the pair alone. From
 // then on each of the sender's partitions is an ordinary message in it, tagged with its number,
 // which leaves as soon as it is ready.
-#include "engine/message.h"
+#include "engine/core/data.h"
+#include "engine/core/identity.h"
+#include "engine/core/progress.h"
+#include "engine/core/request.h"
+#include "engine/p2p/message.h"
+#include "engine/peer/comm.h"
 #include "mpi/chapter.h"
 #include "mpi/request.h"
 

@@ -1,5 +1,10 @@
 // Probes, and receives of the messages that they match.
-#include "engine/message.h"
+#include "engine/core/data.h"
+#include "engine/core/identity.h"
+#include "engine/core/progress.h"
+#include "engine/core/request.h"
+#include "engine/p2p/message.h"
+#include "engine/peer/comm.h"
 #include "mpi/chapter.h"
 #include "mpi/request.h"
 

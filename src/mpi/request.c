@@ -1,7 +1,9 @@
 // Completing, starting and freeing requests.
 #include "mpi/request.h"
 
-#include "engine/message.h"
+#include "engine/core/identity.h"
+#include "engine/core/progress.h"
+#include "engine/p2p/message.h"
 #include "modules/batch/batch.h"
 #include "mpi/chapter.h"
 

@@ -4,7 +4,10 @@
 // table is needed, and most stale handles are caught.
 #pragma once
 
-#include "engine/request.h"
+#include "engine/core/data.h"
+#include "engine/core/identity.h"
+#include "engine/core/progress.h"
+#include "engine/core/request.h"
 #include "mpi/entry/argument.h"
 
 enum { WEFT_REQUEST_GENERATIONS = 1 << (31 - WEFT_REQUEST_INDEX_BITS) };

@@ -2,7 +2,14 @@
 // buffers. This process is rank 0 of three, and the script plays the other two.
 //
 // link: mpi
-#include "engine/agreement.h"
+#include "engine/coll/agreement.h"
+#include "engine/channel/frame.h"
+#include "engine/coll/collective.h"
+#include "engine/core/request.h"
+#include "engine/core/slot.h"
+#include "engine/peer/comm.h"
+#include "engine/peer/group.h"
+#include "engine/peer/peer.h"
 #include "handlers.h"
 
 enum { RANKS = 3, STANDING = 2, ELEMENTS = 12, MOST_NOTICES = 1024, NOTICE_WORDS = 64 };

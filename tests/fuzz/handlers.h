@@ -5,8 +5,14 @@
 #include <mpi.h>
 #include <setjmp.h>
 
-#include "engine/message.h"
-#include "engine/switch.h"
+#include "engine/channel/channel.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/stack.h"
+#include "engine/channel/switch.h"
+#include "engine/core/progress.h"
+#include "engine/core/request.h"
+#include "engine/p2p/match.h"
+#include "engine/p2p/message.h"
 #include "fuzz.h"
 
 enum { MOST_STEPS = 64 };

@@ -2,6 +2,14 @@
 // window or the origin's buffers.
 //
 // link: mpi
+#include "engine/channel/frame.h"
+#include "engine/core/data.h"
+#include "engine/core/progress.h"
+#include "engine/peer/comm.h"
+#include "engine/rma/epoch.h"
+#include "engine/rma/rma.h"
+#include "engine/rma/target.h"
+#include "engine/rma/window.h"
 #include "handlers.h"
 #include "modules/rma/wire.h"
 

@@ -1,4 +1,4 @@
-/* The agreed switch of src/engine/agreement.h, for one slot of one communicator.
+/* The agreed switch of src/engine/coll/agreement.h, for one slot of one communicator.
  *
  * Three ranks number their calls at any pace, as nonblocking calls allow. Two of them propose a
  * change each, at any time. The third may close the sequence once it has served its calls, and then

@@ -1,4 +1,4 @@
-/* The switch point of src/engine/switch.h, in one direction of one channel.
+/* The switch point of src/engine/channel/switch.h, in one direction of one channel.
  *
  * The sender posts numbered messages and asks for switches at any time. Links are bounded, so
  * frames wait in the backlog; the receiver polls the links in any order; either end may refuse.

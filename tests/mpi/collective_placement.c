@@ -4,7 +4,11 @@
 // The table of peers changes under a communicator, as it would if ranks had moved. Its collectives
 // must stay right, and the channels' counts must show that only leaders talk between hosts.
 #include "collective.h"
-#include "engine/channel.h"
+#include "engine/channel/channel.h"
+#include "engine/coll/collective.h"
+#include "engine/core/request.h"
+#include "engine/core/slot.h"
+#include "engine/peer/peer.h"
 
 enum { RANKS = 6, COUNT = 100 };
 

@@ -3,7 +3,10 @@
 // Every module of every collective, in all three forms, against the reference. Communicators of 1
 // to 9 ranks are drawn from the world in random order, so with HOSTS their ranks lie anyhow.
 #include "collective.h"
-#include "engine/host.h"
+#include "engine/coll/collective.h"
+#include "engine/core/request.h"
+#include "engine/core/slot.h"
+#include "engine/host/host.h"
 
 static const int lengths[] = {2, 6, 40, 700};
 enum { LONG = 12000 }; // elements: several slabs of a board, and more than goes eagerly

@@ -2,7 +2,8 @@
 // A sender that runs far ahead leaves the receiver holding a bounded payload, and is not stopped.
 #include <mpi.h>
 
-#include "engine/message.h"
+#include "engine/p2p/match.h"
+#include "engine/p2p/message.h"
 #include "payload.h"
 
 enum { MESSAGES = 4000, BYTES = 4000, WINDOW = 4 << 20, LAST = MESSAGES };

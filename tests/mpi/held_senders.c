@@ -4,7 +4,11 @@
 #include <mpi.h>
 
 #include "check.h"
-#include "engine/message.h"
+#include "engine/channel/channel.h"
+#include "engine/core/request.h"
+#include "engine/p2p/credit.h"
+#include "engine/p2p/match.h"
+#include "engine/p2p/message.h"
 
 enum { WINDOW = 4 << 20, MESSAGES = 3 * WINDOW / WEFT_ENVELOPE_COST, DATA = 1, NEVER, LATE };
 

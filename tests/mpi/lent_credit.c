@@ -4,7 +4,8 @@
 #include <mpi.h>
 #include <unistd.h>
 
-#include "engine/message.h"
+#include "engine/p2p/credit.h"
+#include "engine/p2p/message.h"
 #include "payload.h"
 
 enum { BYTES = 2000, MESSAGES = 5000, EMPTY_MESSAGES = 30000, DATA = 1, LAST, UNWANTED };

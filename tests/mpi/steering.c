@@ -5,8 +5,9 @@
 #include <unistd.h>
 #include <weft.h>
 
-#include "engine/channel.h"
-#include "engine/collective.h"
+#include "engine/channel/channel.h"
+#include "engine/coll/collective.h"
+#include "engine/core/slot.h"
 #include "payload.h"
 
 enum { LARGE = 1 << 15, TAG = 1, MOST_ROUNDS = 200000 };

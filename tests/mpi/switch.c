@@ -6,12 +6,17 @@
 // Every rank moves its channels to fresh links 1,000 times, while messages of every size are in
 // flight on them. Receives take any tag, so a message that is lost, repeated or overtaken shows.
 // STACKS names transports to take in turn.
-#include "engine/switch.h"
+#include "engine/channel/switch.h"
 
 #include <mpi.h>
 #include <string.h>
 
-#include "engine/request.h"
+#include "engine/channel/channel.h"
+#include "engine/channel/stack.h"
+#include "engine/core/progress.h"
+#include "engine/core/request.h"
+#include "engine/core/slot.h"
+#include "engine/peer/peer.h"
 #include "payload.h"
 
 enum { SWITCHES = 1000, BURST = 6, SIZE_BITS = 18 };

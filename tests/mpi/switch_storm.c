@@ -7,8 +7,9 @@
 #include <weft.h>
 
 #include "control/rule.h"
-#include "engine/host.h"
-#include "engine/stack.h"
+#include "engine/channel/stack.h"
+#include "engine/core/slot.h"
+#include "engine/host/host.h"
 #include "payload.h"
 
 enum { SWITCHES = 10000, MOST_RANKS = 16, BURST = 4, SIZE_BITS = 19, VECTOR = 3000, CELLS = 64 };

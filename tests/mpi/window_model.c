@@ -6,8 +6,13 @@
 //
 // Each origin has lanes of its own at every target. In an epoch a lane has one put, one get, or a
 // run of accumulates, whose order MPI guarantees. The first lane is common, and only ever added to.
-#include "engine/rma.h"
-#include "engine/switch.h"
+#include "engine/channel/channel.h"
+#include "engine/channel/stack.h"
+#include "engine/channel/switch.h"
+#include "engine/core/request.h"
+#include "engine/core/slot.h"
+#include "engine/peer/peer.h"
+#include "engine/rma/rma.h"
 #include "window.h"
 
 enum { LANES = 3, LANE = 1 << 14, EPOCHS = 4 * MODES, MOST_ACCESSES = 4096 };

@@ -5,7 +5,11 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
-#include "engine/rma.h"
+#include "engine/channel/channel.h"
+#include "engine/core/slot.h"
+#include "engine/peer/peer.h"
+#include "engine/rma/rma.h"
+#include "engine/rma/window.h"
 #include "window.h"
 
 enum { ROUNDS = 100, THREADS = 3 };

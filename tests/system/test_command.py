@@ -84,7 +84,22 @@ def test_doctor_says_why_its_job_failed(run, build, tmp_path, stream):
 
 
 def test_layering_faults_are_found(run, root, tmp_path):
-    (tmp_path / "base").mkdir()
-    (tmp_path / "base/a.c").write_text('#include "base/a.h"\n#include "engine/peer.h"\n')
-    result = run("python3", root / "tools/layers.py", tmp_path, status=1)
-    assert result.stderr == f"{tmp_path}/base/a.c:2: base may not use engine\n"
+    sources = {
+        "base/a.c": '#include "base/a.h"\n#include "engine/engine.h"\n',
+        "engine/core/b.c": "void later(void); void sooner(void) { later(); }",
+        "engine/p2p/c.c": "void later(void) {}",
+        "control/d.c": "void e(void); void d(void) { e(); }",
+        "control/e.c": "void d(void); void e(void) { d(); }",
+    }
+    for name, text in sources.items():
+        source, built = tmp_path / "src" / name, tmp_path / f"src/CMakeFiles/weft.dir/{name}.o"
+        for path in (source, built):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        source.write_text(text)
+        if "#include" not in text:
+            run("cc", "-c", source, "-o", built)
+    faults = run("python3", root / "tools/layers.py", ".", cwd=tmp_path, status=1).stderr
+    included, called, circle = faults.splitlines()
+    assert included == "src/base/a.c:2: base may not include engine/engine.h"
+    assert called == "src/engine/core/b.c: may not use later, which is defined in engine/p2p/c.c"
+    assert "circle" in circle and "control/d.c" in circle and "control/e.c" in circle

@@ -1,5 +1,5 @@
 // The choice between the kernel's copy and the channel's, on machines whose costs are made up.
-#include "engine/contest.h"
+#include "engine/host/selector.h"
 
 #include "check.h"
 

@@ -1,6 +1,7 @@
 // Copies past the caches write exactly their bytes, however they lie across cache lines.
-#include "engine/copier.h"
+#include "engine/host/copier.h"
 
+#include "engine/core/data.h"
 #include "payload.h"
 
 int main(void) {

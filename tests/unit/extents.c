@@ -1,5 +1,5 @@
 // The allocator of offsets agrees with a map of bytes, through a seeded run of takes and gives.
-#include "engine/extents.h"
+#include "engine/host/extents.h"
 
 #include <string.h>
 

@@ -1,6 +1,8 @@
 // The contract of the filter slot, and what is particular to each filter.
 #include "check.h"
-#include "engine/stack.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/stack.h"
+#include "engine/core/slot.h"
 #include "modules/modules.h"
 
 enum { ROOM = WEFT_FILTER_ROOM + WEFT_FILTER_GROWTH };

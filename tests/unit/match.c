@@ -1,7 +1,9 @@
 // Every match module finds what a plain search finds, in both queues, with modules swapped midway.
-#include "engine/match.h"
+#include "engine/p2p/match.h"
 
 #include "check.h"
+#include "engine/core/envelope.h"
+#include "engine/core/identity.h"
 #include "modules/modules.h"
 
 enum { ENTRIES = 600, STEPS = 60000 };

@@ -4,7 +4,11 @@
 #include <string.h>
 
 #include "check.h"
-#include "engine/schedule.h"
+#include "engine/coll/collective.h"
+#include "engine/coll/schedule.h"
+#include "engine/coll/team.h"
+#include "engine/core/data.h"
+#include "engine/core/slot.h"
 #include "modules/modules.h"
 
 // An algorithm that lists something for each rank gets the first size that keeps within this.

@@ -1,6 +1,7 @@
 // NOLINTNEXTLINE(bugprone-suspicious-include): so that it calls the stand-ins of feed.h
 #include "modules/transport/net/wire.c"
 
+#include "engine/channel/frame.h"
 #include "feed.h"
 
 static char wire[32 << 20];

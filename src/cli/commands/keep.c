@@ -2,6 +2,7 @@
 
 #include "cli/command.h"
 #include "cli/keeper/keeper.h"
+#include "engine/core/identity.h"
 
 static int keep(const weft_arguments *arguments, json_t *result) {
     (void)result;

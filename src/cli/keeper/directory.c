@@ -1,4 +1,5 @@
 #include "cli/keeper/keeper.h"
+#include "engine/core/identity.h"
 
 _Atomic bool weft_directory_renewed;
 static _Atomic bool finished; // tells watch_launcher that a hang-up is no longer a failure

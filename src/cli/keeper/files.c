@@ -222,7 +222,7 @@ static int check_hold(const hold *own, const hold *partner, int link) {
     return WEFT_OK;
 }
 
-// The host's file (engine/host.h) stands for all of Weft's descriptors.
+// The host's file (engine/host/host.h) stands for all of Weft's descriptors.
 static bool has_host_file(pid_t process) {
     WEFT_SCOPED char *pattern = weft_format("/proc/%d/fd/*", process);
     WEFT_FREED_BY(globfree) glob_t links = {0};

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "base/thread.h"
+#include "engine/core/identity.h"
 
 enum { MOST_STRANGERS = 256, STRANGERS_WAIT_MS = 10 };
 

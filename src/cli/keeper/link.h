@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "boot/keeper.h"
 #include "cli/keeper/clocks.h"
-#include "engine/engine.h"
+#include "engine/core/identity.h"
 #include "modules/transport/net/address.h"
 
 // A frame's kind is one of these, or the weft_pipe to or from which its bytes go.

@@ -10,6 +10,7 @@
 #include "cli/install.h"
 #include "cli/keeper/keeper.h"
 #include "control/server.h"
+#include "engine/core/identity.h"
 
 enum { REMEMBERED = 64 };
 

@@ -4,6 +4,7 @@
 #include "cli/install.h"
 #include "cli/keeper/keeper.h"
 #include "control/server.h"
+#include "engine/core/identity.h"
 
 // Whoever clears the serial number of the invitation sets the next two, and then signals `arrived`.
 static _Atomic uint64_t awaited;

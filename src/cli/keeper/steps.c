@@ -2,6 +2,7 @@
 // itself, and then gathers the answers.
 
 #include "cli/keeper/keeper.h"
+#include "engine/core/identity.h"
 
 enum { BRANCHES = 16, GRACE_SECONDS_A_LEVEL = 2 };
 

@@ -6,6 +6,7 @@
 #include "cli/keeper/freezer.h"
 #include "cli/keeper/image.h"
 #include "cli/keeper/keeper.h"
+#include "engine/core/identity.h"
 
 // The warden keeps the rank's ends open too, to see what the rank has not yet read.
 static int ours[WEFT_PIPES], theirs[WEFT_PIPES], link_to_keeper;

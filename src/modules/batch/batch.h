@@ -15,7 +15,10 @@
 //   memo.c        what ranks say to each other about all this
 #pragma once
 
-#include "engine/schedule.h"
+#include "engine/coll/collective.h"
+#include "engine/coll/schedule.h"
+#include "engine/core/request.h"
+#include "engine/core/slot.h"
 
 typedef struct {
     weft_module module;

@@ -1,3 +1,4 @@
+#include "engine/core/slot.h"
 #include "modules/batch/state.h"
 
 weft_slot weft_batch_slot = {.name = "batch"};

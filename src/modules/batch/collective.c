@@ -1,6 +1,15 @@
 // A rank with a large message to or from another host posts all its messages at once, so that none
 // waits for a slow one. That suits any order in which the other ranks post theirs.
 
+#include "engine/coll/collective.h"
+#include "engine/channel/channel.h"
+#include "engine/coll/schedule.h"
+#include "engine/coll/team.h"
+#include "engine/core/data.h"
+#include "engine/core/identity.h"
+#include "engine/core/slot.h"
+#include "engine/peer/comm.h"
+#include "engine/peer/group.h"
 #include "modules/batch/state.h"
 #include "modules/collective/algorithm.h"
 

@@ -5,6 +5,11 @@
 // Ranks of one host share an adapter, and add their loads together in a collective. In a step they
 // do not, since a rank that has stopped taking steps would never say so.
 
+#include "engine/channel/stack.h"
+#include "engine/core/progress.h"
+#include "engine/core/slot.h"
+#include "engine/host/host.h"
+#include "engine/peer/peer.h"
 #include "modules/batch/state.h"
 
 enum { SENT, RECEIVED };

@@ -1,6 +1,11 @@
 // A memo is a header and a body, cut into as many frames as it needs. Their `detail` is its kind,
 // and word[0] names its party. Memos are advice, so one that makes no sense is dropped.
 
+#include "engine/channel/channel.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/send_queue.h"
+#include "engine/core/identity.h"
+#include "engine/peer/comm.h"
 #include "modules/batch/state.h"
 
 static weft_memo_handler *const handlers[WEFT_MEMOS] = {

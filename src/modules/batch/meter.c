@@ -2,6 +2,13 @@
 
 #include <sys/timerfd.h>
 
+#include "engine/channel/frame.h"
+#include "engine/channel/send_queue.h"
+#include "engine/channel/stack.h"
+#include "engine/core/data.h"
+#include "engine/core/identity.h"
+#include "engine/core/progress.h"
+#include "engine/core/request.h"
 #include "modules/batch/batch.h"
 #include "modules/batch/site.h"
 

@@ -3,7 +3,7 @@
 // once. Whatever the course, all that is held leaves in the end.
 #pragma once
 
-#include "engine/channel.h"
+#include "engine/channel/channel.h"
 
 // Bytes that leave at an even rate. Times are seconds since the sender began its batch.
 typedef struct {

@@ -1,4 +1,7 @@
 #include "base/checksum.h"
+#include "engine/core/identity.h"
+#include "engine/core/progress.h"
+#include "engine/core/slot.h"
 #include "modules/batch/state.h"
 
 bool weft_portions_add(weft_portions *portions, bool receives, int peer, int rank, uint64_t bytes) {

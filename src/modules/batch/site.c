@@ -6,7 +6,8 @@
 #include <net/if.h>
 #include <sys/ioctl.h>
 
-#include "engine/engine.h"
+#include "engine/channel/frame.h"
+#include "engine/core/identity.h"
 #include "modules/transport/net/wire.h"
 
 // A chunk and its frame's header fill whole TCP segments of an Ethernet with the usual MTU.

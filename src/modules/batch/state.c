@@ -1,6 +1,12 @@
 // The state that is kept for each peer and communicator, and its beginning and end.
 #include "modules/batch/state.h"
 
+#include "engine/channel/channel.h"
+#include "engine/core/hooks.h"
+#include "engine/core/identity.h"
+#include "engine/core/slot.h"
+#include "engine/host/host.h"
+
 bool weft_batching;
 weft_batch_counts weft_batch_counters;
 weft_party weft_steps;
@@ -52,7 +58,7 @@ const weft_batcher *weft_batcher_for(weft_comm *comm, size_t bytes, bool by_defa
     if (comm->batches->generation != generation) {
         comm->batches->generation = generation;
         weft_table_clear(table);
-        weft_chooser(&weft_batch_slot, &(weft_situation){WEFT_REMOTE, .comm = comm}, table);
+        weft_hooks.choose(&weft_batch_slot, &(weft_situation){WEFT_REMOTE, .comm = comm}, table);
     }
     for (int i = 0; i < table->count; i++) {
         if (weft_choice_covers(&table->choices[i], bytes))

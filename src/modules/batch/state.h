@@ -1,6 +1,11 @@
 // What the files of this folder share.
 #pragma once
 
+#include "engine/channel/frame.h"
+#include "engine/core/identity.h"
+#include "engine/core/slot.h"
+#include "engine/peer/group.h"
+#include "engine/peer/peer.h"
 #include "modules/batch/batch.h"
 #include "modules/batch/meter.h"
 #include "modules/batch/site.h"

@@ -2,7 +2,12 @@
 // are posted, and their payload from the next turn of progress, when the whole step is known. What
 // a rank receives in a step is known only afterwards, so its senders hear of that for the next.
 
-#include "engine/message.h"
+#include "engine/channel/channel.h"
+#include "engine/core/identity.h"
+#include "engine/core/progress.h"
+#include "engine/core/request.h"
+#include "engine/p2p/message.h"
+#include "engine/peer/group.h"
 #include "modules/batch/state.h"
 
 static weft_portions sends, receives; // their ranks are peers

@@ -1,8 +1,10 @@
 // What the collectives' modules share: the shapes in which ranks talk, and the algorithms that
-// others are built from. engine/schedule.h says how an algorithm is written.
+// others are built from. engine/coll/schedule.h says how an algorithm is written.
 #pragma once
 
-#include "engine/schedule.h"
+#include "engine/coll/collective.h"
+#include "engine/coll/schedule.h"
+#include "engine/core/data.h"
 
 extern const weft_algorithm weft_barrier_dissemination, weft_bcast_binomial, weft_reduce_binomial,
     weft_scatter_linear, weft_allreduce_recursive_doubling, weft_allgather_bruck;

@@ -1,5 +1,13 @@
 #include "modules/collective/board.h"
 
+#include "engine/core/identity.h"
+#include "engine/core/progress.h"
+#include "engine/core/slot.h"
+#include "engine/host/doorbell.h"
+#include "engine/host/host.h"
+#include "engine/peer/comm.h"
+#include "engine/peer/peer.h"
+
 // A board costs some system calls and page faults, which a communicator that is used once would
 // not repay. The limit on boards bounds a process's mappings and memory.
 enum { CALLS_PASSED_UP = 3, MOST_BOARDS = 128, LEAST_DEPTH = 4, PAGE = 4096 };

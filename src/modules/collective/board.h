@@ -11,8 +11,12 @@
 #pragma once
 
 #include "base/memcheck.h"
-#include "engine/channel.h"
-#include "engine/copier.h"
+#include "engine/channel/channel.h"
+#include "engine/coll/collective.h"
+#include "engine/coll/schedule.h"
+#include "engine/coll/team.h"
+#include "engine/core/data.h"
+#include "engine/host/copier.h"
 #include "modules/collective/algorithm.h"
 
 enum { WEFT_NOTES = 32, WEFT_NOTE_BYTES = 48, WEFT_EVERYONE = -1, WEFT_PIECES = 8 };

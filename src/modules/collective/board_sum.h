@@ -1,6 +1,8 @@
 // What the reductions on a board do with elements. After an error those may be undefined.
 #pragma once
 
+#include "engine/coll/collective.h"
+#include "engine/coll/schedule.h"
 #include "modules/collective/board.h"
 
 // Elements lie on a board as they do in memory, so each must stay within its extent.

@@ -2,6 +2,9 @@
 // pairs, the even one leaving its vector to the odd one, which keeps the operands in rank order.
 #pragma once
 
+#include "engine/coll/collective.h"
+#include "engine/coll/schedule.h"
+#include "engine/core/data.h"
 #include "modules/collective/algorithm.h"
 
 typedef struct {

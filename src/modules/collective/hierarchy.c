@@ -1,7 +1,8 @@
 #include "modules/collective/hierarchy.h"
 
 #include "base/order.h"
-#include "engine/peer.h"
+#include "engine/core/slot.h"
+#include "engine/peer/peer.h"
 
 static void release(void *state) {
     weft_hierarchy *levels = state;

@@ -6,6 +6,9 @@
 // ranks then also agree from which nonblocking call it is used.
 #pragma once
 
+#include "engine/coll/collective.h"
+#include "engine/coll/schedule.h"
+#include "engine/coll/team.h"
 #include "modules/collective/algorithm.h"
 
 #define WEFT_HIERARCHICAL                                                                          \

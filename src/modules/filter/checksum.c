@@ -1,7 +1,8 @@
 // Follows each payload with a hash of it and of its header, which the receiver checks.
 #include "base/checksum.h"
 #include "base/copy.h"
-#include "engine/stack.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/stack.h"
 
 // The length is left out of the header's part, since the hash itself adds to it.
 static uint64_t hash(const weft_frame *frame, const void *payload, size_t bytes) {

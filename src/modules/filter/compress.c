@@ -1,7 +1,8 @@
 // Compresses each payload with LZ4, unless that would not shorten it. A last byte says which.
 #include "base/copy.h"
 #include "base/load.h"
-#include "engine/stack.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/stack.h"
 #include "modules/filter/lz4_calls.h"
 
 enum { STORED, COMPRESSED };

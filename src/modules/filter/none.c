@@ -1,4 +1,4 @@
-#include "engine/stack.h"
+#include "engine/channel/stack.h"
 
 const weft_filter weft_filter_none = {
     .module = {.name = "none", .summary = "Leaves the payload as it is"}};

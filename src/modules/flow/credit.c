@@ -1,6 +1,6 @@
 // Each sender gets an equal share of a receiver's budget for unexpected messages.
-#include "engine/engine.h"
-#include "engine/stack.h"
+#include "engine/channel/stack.h"
+#include "engine/core/identity.h"
 
 enum { BUDGET = 256 << 20, LEAST = 16 << 10, MOST = 4 << 20 };
 

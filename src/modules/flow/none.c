@@ -1,4 +1,4 @@
-#include "engine/stack.h"
+#include "engine/channel/stack.h"
 
 static int64_t window(const weft_channel *channel) {
     (void)channel;

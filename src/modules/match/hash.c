@@ -7,7 +7,9 @@
 // own shape, and a message looks up all four; a message is filed under all four, and a receive
 // looks up its own.
 
-#include "engine/match.h"
+#include "engine/core/envelope.h"
+#include "engine/core/identity.h"
+#include "engine/p2p/match.h"
 
 enum { SHAPES = 4, WILD_SOURCE = 1, WILD_TAG = 2, SHORT_WALK = 8, FIRST_BUCKETS = 256 };
 

@@ -1,6 +1,7 @@
 // Walks the queue from its oldest entry. It keeps no index, so it costs no memory, and nothing when
 // entries come and go; but a search takes as long as the queue is deep.
-#include "engine/match.h"
+#include "engine/core/envelope.h"
+#include "engine/p2p/match.h"
 
 static weft_match_entry *find(weft_match_queue *queue, const weft_envelope *envelope) {
     weft_list_each_of (weft_match_entry, entry, &queue->entries, node)

@@ -1,5 +1,7 @@
 // The whole message goes at once, whether or not its receive is posted, if there is credit for it.
-#include "engine/credit.h"
+#include "engine/channel/stack.h"
+#include "engine/core/request.h"
+#include "engine/p2p/credit.h"
 
 // Without credit, a longer message is better served by a protocol that does not copy it twice.
 enum { LONGEST_HELD = 1 << 20 };

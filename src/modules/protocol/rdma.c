@@ -1,5 +1,10 @@
 // The envelope goes first, with a key to the sender's buffer, and the receiver's network adapter
 // reads the payload from there. Whatever cannot be registered goes through the channel instead.
+#include "engine/channel/filter.h"
+#include "engine/channel/stack.h"
+#include "engine/core/identity.h"
+#include "engine/core/request.h"
+#include "engine/p2p/transfer.h"
 #include "modules/transport/ofi/ofi.h"
 
 extern const weft_protocol weft_protocol_rdma;

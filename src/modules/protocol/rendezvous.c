@@ -1,6 +1,8 @@
 // The envelope goes first, and the receiver pulls the payload through the channel once it has a
 // place for it. The pieces overlap the sender's copying with the receiver's.
-#include "engine/transfer.h"
+#include "engine/channel/stack.h"
+#include "engine/core/request.h"
+#include "engine/p2p/transfer.h"
 
 extern const weft_protocol weft_protocol_rendezvous;
 

@@ -1,5 +1,5 @@
 // The payload is copied straight from the sender's memory to the receiver's: by the kernel, unless
-// it lies in memory that the other rank can map (engine/memory.h).
+// it lies in memory that the other rank can map (engine/host/memory.h).
 //
 // The receiver starts on the first half, and offers the second to the sender. Whichever of them is
 // free first takes it: an idle sender doubles the speed, and one that computes delays nothing. A
@@ -8,10 +8,22 @@
 //
 // Depending on the machine, on which cores the ranks have and on what is in their caches, the
 // kernel's one copy costs from half to several times the channel's two. So, unless the user has
-// asked for this protocol by WEFT_PROTOCOL, the receiver has the two compete (engine/contest.h).
+// asked for this protocol by WEFT_PROTOCOL, the receiver has the two compete
+// (engine/host/selector.h).
 #include "base/memcheck.h"
 #include "base/setting.h"
-#include "engine/transfer.h"
+#include "engine/channel/filter.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/send_queue.h"
+#include "engine/channel/stack.h"
+#include "engine/core/progress.h"
+#include "engine/core/request.h"
+#include "engine/core/slot.h"
+#include "engine/host/cross_memory.h"
+#include "engine/host/host.h"
+#include "engine/host/selector.h"
+#include "engine/p2p/transfer.h"
+#include "engine/peer/peer.h"
 
 enum { LEAST_SHARED = 32 << 10, PAGE = 4096 };
 
@@ -97,7 +109,7 @@ static weft_contest *contest_for(const weft_request *receive) {
 // at its half than this rank is at the whole through a mapping.
 static uint64_t place_to_share(const weft_request *receive) {
     int peer = receive->channel->peer;
-    if (receive->bytes < LEAST_SHARED || weft_host.crowded || receive->both_ways)
+    if (receive->bytes < LEAST_SHARED || weft_crowded || receive->both_ways)
         return 0;
     uint64_t address = weft_host_address(peer, receive->data.base, receive->bytes);
     bool by_kernel = !(receive->address & WEFT_IN_FILE) && weft_peers[peer].reachable > 0;

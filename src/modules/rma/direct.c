@@ -1,5 +1,15 @@
 // Loads and stores in the target's memory, which this process has mapped. The target takes no part.
-#include "engine/rma.h"
+#include "engine/core/data.h"
+#include "engine/core/progress.h"
+#include "engine/core/slot.h"
+#include "engine/host/doorbell.h"
+#include "engine/peer/comm.h"
+#include "engine/peer/peer.h"
+#include "engine/rma/epoch.h"
+#include "engine/rma/exposure.h"
+#include "engine/rma/rma.h"
+#include "engine/rma/target.h"
+#include "engine/rma/window.h"
 
 // The guard is held for so many bytes at a time, so that a long accumulate starves nobody.
 enum { STEP = 16 << 10 };

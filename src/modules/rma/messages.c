@@ -1,8 +1,20 @@
 // Accesses as frames on the channel, which the target carries out when it makes progress. This is
 // the origin's half; serve.c has the target's.
 
-#include "engine/message.h"
-#include "engine/switch.h"
+#include "engine/channel/channel.h"
+#include "engine/channel/filter.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/send_queue.h"
+#include "engine/channel/switch.h"
+#include "engine/core/data.h"
+#include "engine/core/progress.h"
+#include "engine/core/request.h"
+#include "engine/p2p/message.h"
+#include "engine/peer/comm.h"
+#include "engine/rma/exposure.h"
+#include "engine/rma/rma.h"
+#include "engine/rma/target.h"
+#include "engine/rma/window.h"
 #include "modules/rma/wire.h"
 
 // What bounds the copies that a flood of accesses leaves at the origin and at the target.

@@ -5,7 +5,19 @@
 // An origin asks for the window's key at its first long access, and does not wait for the answer.
 // Only then does the target register its memory, once for all origins.
 
-#include "engine/switch.h"
+#include "engine/channel/filter.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/switch.h"
+#include "engine/core/data.h"
+#include "engine/core/identity.h"
+#include "engine/core/progress.h"
+#include "engine/core/request.h"
+#include "engine/core/slot.h"
+#include "engine/p2p/transfer.h"
+#include "engine/rma/epoch.h"
+#include "engine/rma/rma.h"
+#include "engine/rma/target.h"
+#include "engine/rma/window.h"
 #include "modules/rma/wire.h"
 #include "modules/transport/ofi/ofi.h"
 

@@ -6,7 +6,18 @@
 // An access out of range is the program's error, which its origin is told of. A frame that no
 // origin would send ends the job, before it has changed anything.
 
-#include "engine/message.h"
+#include "engine/channel/frame.h"
+#include "engine/core/data.h"
+#include "engine/core/identity.h"
+#include "engine/core/progress.h"
+#include "engine/core/request.h"
+#include "engine/p2p/message.h"
+#include "engine/peer/comm.h"
+#include "engine/peer/group.h"
+#include "engine/rma/exposure.h"
+#include "engine/rma/rma.h"
+#include "engine/rma/target.h"
+#include "engine/rma/window.h"
 #include "modules/rma/wire.h"
 
 typedef struct {

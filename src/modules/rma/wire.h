@@ -8,7 +8,11 @@
 // In every frame word[0] is the window's context.
 #pragma once
 
-#include "engine/rma.h"
+#include "engine/channel/frame.h"
+#include "engine/core/request.h"
+#include "engine/rma/exposure.h"
+#include "engine/rma/rma.h"
+#include "engine/rma/window.h"
 
 typedef enum {
     // word[1] is the displacement, and the payload starts with a weft_rma_piece.

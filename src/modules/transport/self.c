@@ -1,8 +1,13 @@
 // Frames from a process to itself wait in a queue until its next turn of progress, so that a send
 // never runs a handler. One queue serves every link in turn.
 
-#include "engine/channel.h"
-#include "engine/progress.h"
+#include "engine/channel/channel.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/stack.h"
+#include "engine/core/data.h"
+#include "engine/core/identity.h"
+#include "engine/core/progress.h"
+#include "engine/core/slot.h"
 
 enum { ROOM = 64 << 10, MOST_QUEUED = 256 << 10 };
 

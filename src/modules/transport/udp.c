@@ -6,7 +6,12 @@
 // checksum.
 
 #include "base/checksum.h"
-#include "engine/progress.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/stack.h"
+#include "engine/core/helper.h"
+#include "engine/core/identity.h"
+#include "engine/core/progress.h"
+#include "engine/core/slot.h"
 #include "modules/transport/net/carrier.h"
 #include "modules/transport/net/pulse.h"
 

@@ -2,13 +2,13 @@
 //
 // On a crowded host the awaited rank may need this very core, so there is no spinning. Under a CPU
 // quota even yielding spends the job's time, so sleep comes sooner still.
-#include "engine/host.h"
-#include "engine/progress.h"
+#include "engine/core/progress.h"
+#include "engine/host/host.h"
 
 enum { SPINS = 256, CROWDED_YIELDS = 50, RATIONED_YIELDS = 10, PATIENCE_NS = 5000000 };
 
 static weft_pause choose_pause(weft_waiter *waiter) {
-    if (weft_host.crowded) {
+    if (weft_crowded) {
         unsigned yields = weft_host.rationed ? RATIONED_YIELDS : CROWDED_YIELDS;
         return waiter->turns < yields ? WEFT_YIELD : WEFT_SLEEP;
     }

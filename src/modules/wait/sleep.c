@@ -1,5 +1,5 @@
 // Sleeps as soon as there is nothing to do, which leaves the core to other threads and jobs.
-#include "engine/progress.h"
+#include "engine/core/progress.h"
 
 static weft_pause choose_pause(weft_waiter *waiter) {
     (void)waiter;

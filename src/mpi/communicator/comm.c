@@ -4,6 +4,10 @@
 // since they have no member in common.
 #include "mpi/communicator/comm.h"
 
+#include "engine/core/identity.h"
+#include "engine/core/request.h"
+#include "engine/peer/comm.h"
+#include "engine/peer/group.h"
 #include "mpi/request.h"
 #include "mpi/topology/topology.h"
 

@@ -2,7 +2,10 @@
 // these functions has one reference, and no handle yet.
 #pragma once
 
-#include "engine/collective.h"
+#include "engine/coll/collective.h"
+#include "engine/core/identity.h"
+#include "engine/peer/comm.h"
+#include "engine/peer/group.h"
 #include "mpi/chapter.h"
 
 // These declare a pointer, which may be NULL, whose reference is given up at the end of its scope.

@@ -1,4 +1,6 @@
 // Groups of processes.
+#include "engine/peer/group.h"
+#include "engine/core/identity.h"
 #include "mpi/communicator/comm.h"
 
 weft_group *weft_group_derive(const weft_group *origin, const int *peers, int size) {

@@ -1,7 +1,10 @@
 // Splitting communicators by the hardware that their processes are bound to.
 #include "base/file.h"
 #include "base/processors.h"
-#include "engine/peer.h"
+#include "engine/core/identity.h"
+#include "engine/core/slot.h"
+#include "engine/peer/group.h"
+#include "engine/peer/peer.h"
 #include "mpi/communicator/comm.h"
 
 #include <glob.h>

@@ -1,6 +1,14 @@
 // Making communicators without a parent that spans them: from bare groups, and between two groups.
-#include "engine/guest.h"
-#include "engine/message.h"
+#include "engine/channel/remote_link.h"
+#include "engine/coll/collective.h"
+#include "engine/core/data.h"
+#include "engine/core/identity.h"
+#include "engine/core/request.h"
+#include "engine/p2p/message.h"
+#include "engine/peer/comm.h"
+#include "engine/peer/group.h"
+#include "engine/peer/peer.h"
+#include "engine/peer/remote_job.h"
 #include "modules/transport/net/port.h"
 #include "mpi/communicator/comm.h"
 

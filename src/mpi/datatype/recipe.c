@@ -1,6 +1,6 @@
 #include "mpi/datatype/recipe.h"
 
-#include "engine/data.h"
+#include "engine/core/data.h"
 
 // The arrays of MPI_Type_get_contents_c.
 enum { INTEGERS, ADDRESSES, LARGE_COUNTS, ARRAYS };

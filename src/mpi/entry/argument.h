@@ -4,7 +4,8 @@
 
 #include "base/words.h"
 #include "datatype/op.h"
-#include "engine/comm.h"
+#include "engine/core/identity.h"
+#include "engine/peer/comm.h"
 #include "mpi/entry/handle.h"
 
 enum { WEFT_TAG_LIMIT = INT32_MAX }; // MPI_TAG_UB

@@ -1,5 +1,6 @@
 #include "mpi/entry/foreign.h"
 
+#include "engine/core/request.h"
 #include "mpi/chapter.h"
 #include "mpi/request.h"
 

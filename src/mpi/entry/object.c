@@ -1,4 +1,7 @@
 #include "control/steer.h"
+#include "engine/core/identity.h"
+#include "engine/peer/comm.h"
+#include "engine/peer/group.h"
 #include "mpi/chapter.h"
 
 static weft_owner *predefined_types[WEFT_TYPE_COUNT];

@@ -3,7 +3,8 @@
 #pragma once
 
 #include "datatype/op.h"
-#include "engine/comm.h"
+#include "engine/peer/comm.h"
+#include "engine/peer/group.h"
 #include "mpi/entry/handle.h"
 
 // Makes the communicator's owner if need be. It lasts as long as the communicator.

@@ -2,7 +2,10 @@
 // and in how they report their end. The nonblocking and split forms do their work at once.
 #include "mpi/io/file.h"
 
-#include "engine/collective.h"
+#include "engine/coll/collective.h"
+#include "engine/core/data.h"
+#include "engine/core/identity.h"
+#include "engine/core/request.h"
 #include "mpi/request.h"
 
 enum {

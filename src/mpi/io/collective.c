@@ -6,8 +6,12 @@
 // few words however many runs it has, and no rank ever lists the runs.
 #include "mpi/io/file.h"
 
-#include "engine/collective.h"
-#include "engine/message.h"
+#include "engine/coll/collective.h"
+#include "engine/core/data.h"
+#include "engine/core/progress.h"
+#include "engine/core/request.h"
+#include "engine/p2p/message.h"
+#include "engine/peer/comm.h"
 #include "mpi/request.h"
 
 enum {

@@ -3,7 +3,9 @@
 
 #include "base/setting.h"
 #include "base/word.h"
-#include "engine/collective.h"
+#include "engine/coll/collective.h"
+#include "engine/peer/comm.h"
+#include "engine/rma/epoch.h"
 
 enum { DEFAULT_BUFFER = 1 << 20, LEAST_BUFFER = 4096, MOST_BUFFER = 1 << 30 };
 

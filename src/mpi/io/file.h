@@ -6,7 +6,8 @@
 // lock on its bytes, through any handle and in any job.
 #pragma once
 
-#include "engine/window.h"
+#include "engine/core/data.h"
+#include "engine/rma/window.h"
 #include "mpi/chapter.h"
 
 typedef struct weft_datarep weft_datarep;

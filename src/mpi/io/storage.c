@@ -1,4 +1,5 @@
 // One rank's access to a file: system calls, locks, and sieving short runs out of long stretches.
+#include "engine/core/data.h"
 #include "mpi/io/file.h"
 
 enum {

@@ -1,7 +1,11 @@
 // Views, and the two pointers that move through them.
 #include "mpi/io/file.h"
 
-#include "engine/collective.h"
+#include "engine/coll/collective.h"
+#include "engine/core/data.h"
+#include "engine/rma/epoch.h"
+#include "engine/rma/target.h"
+#include "engine/rma/window.h"
 
 void weft_view_release(weft_view *view) {
     weft_type_release(view->etype);

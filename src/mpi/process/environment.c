@@ -1,4 +1,5 @@
 // What a program may ask about the library, the machine and the time.
+#include "engine/core/identity.h"
 #include "mpi/chapter.h"
 
 #include <sys/utsname.h>

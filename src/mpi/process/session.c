@@ -1,4 +1,6 @@
 // Sessions and process sets. Each session counts as a user of the one engine.
+#include "engine/core/identity.h"
+#include "engine/peer/group.h"
 #include "mpi/communicator/comm.h"
 #include "mpi/request.h"
 

@@ -1,5 +1,6 @@
 // Control variables: the phase, the class and each slot, for the process and for a communicator.
 // Writing one is a change like any other, except that it never waits.
+#include "engine/core/slot.h"
 #include "mpi/tool/tool.h"
 
 enum { TEXT_BYTES = 1024 };

@@ -3,6 +3,7 @@
 #include "mpi/tool/tool.h"
 
 #include "control/steer.h"
+#include "engine/core/slot.h"
 
 enum { CHANNEL_SWITCHED, COLLECTIVE_SWITCHED, EVENTS };
 enum { MOST_ELEMENTS = 4, LEVELS = 4 };

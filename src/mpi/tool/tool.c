@@ -2,6 +2,7 @@
 #include "mpi/tool/tool.h"
 
 #include "control/control.h"
+#include "engine/core/lock.h"
 #include "modules/modules.h"
 
 // Each sort has a category, and the last category holds those.

@@ -3,6 +3,8 @@
 #pragma once
 
 #include "control/change.h"
+#include "engine/core/slot.h"
+#include "engine/peer/group.h"
 #include "mpi/chapter.h"
 
 extern int weft_tool_users;

@@ -1,4 +1,5 @@
 // Cartesian topologies. Ranks are in row-major order: the last coordinate varies fastest.
+#include "engine/core/identity.h"
 #include "mpi/topology/topology.h"
 
 enum {

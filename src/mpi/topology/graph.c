@@ -1,4 +1,6 @@
 // What all topologies share, and the two kinds of graph.
+#include "engine/coll/collective.h"
+#include "engine/peer/comm.h"
 #include "mpi/topology/topology.h"
 
 #ifndef MPI_ABI

@@ -4,7 +4,11 @@
 
 #include "base/load.h"
 #include "base/setting.h"
-#include "engine/peer.h"
+#include "engine/coll/collective.h"
+#include "engine/core/identity.h"
+#include "engine/core/slot.h"
+#include "engine/peer/comm.h"
+#include "engine/peer/peer.h"
 #include "modules/batch/site.h"
 #include "plan/map.h"
 

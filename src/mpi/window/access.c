@@ -1,5 +1,12 @@
 // One-sided accesses. A plain one to mapped memory happens here; the engine takes all the others.
-#include "engine/rma.h"
+#include "engine/core/data.h"
+#include "engine/core/identity.h"
+#include "engine/core/request.h"
+#include "engine/rma/epoch.h"
+#include "engine/rma/exposure.h"
+#include "engine/rma/rma.h"
+#include "engine/rma/target.h"
+#include "engine/rma/window.h"
 #include "mpi/chapter.h"
 #include "mpi/request.h"
 

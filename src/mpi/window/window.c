@@ -1,6 +1,10 @@
 // Windows: making them, their hints, and their synchronisation.
-#include "engine/collective.h"
-#include "engine/rma.h"
+#include "engine/rma/window.h"
+#include "engine/coll/collective.h"
+#include "engine/core/slot.h"
+#include "engine/rma/epoch.h"
+#include "engine/rma/rma.h"
+#include "engine/rma/target.h"
 #include "mpi/chapter.h"
 
 // The standard's hints. None changes what Weft does once the window exists, since it always gives

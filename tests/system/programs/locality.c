@@ -2,8 +2,9 @@
 #include <mpi.h>
 #include <stdio.h>
 
-#include "engine/engine.h"
-#include "engine/peer.h"
+#include "engine/core/identity.h"
+#include "engine/core/slot.h"
+#include "engine/peer/peer.h"
 
 int main(void) {
     MPI_Init(NULL, NULL);

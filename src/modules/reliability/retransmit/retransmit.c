@@ -1,5 +1,8 @@
 #include "base/checksum.h"
-#include "engine/channel.h"
+#include "engine/channel/channel.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/stack.h"
+#include "engine/core/slot.h"
 #include "modules/reliability/retransmit/session.h"
 
 enum {

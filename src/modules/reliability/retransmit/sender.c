@@ -3,6 +3,7 @@
 // sends the oldest again, and the answer shows what else is missing. The congestion window is
 // Reno's. A carrier that is not lossy has all this of its own, and gets none of it.
 
+#include "engine/channel/frame.h"
 #include "modules/reliability/retransmit/session.h"
 
 enum {

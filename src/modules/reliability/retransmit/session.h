@@ -12,6 +12,8 @@
 // computes.
 #pragma once
 
+#include "engine/channel/frame.h"
+#include "engine/channel/stack.h"
 #include "modules/transport/net/burst.h"
 #include "modules/transport/net/carrier.h"
 

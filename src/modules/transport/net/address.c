@@ -8,8 +8,10 @@
 
 #include "base/file.h"
 #include "base/setting.h"
-#include "engine/engine.h"
-#include "engine/peer.h"
+#include "engine/core/identity.h"
+#include "engine/core/slot.h"
+#include "engine/host/doorbell.h"
+#include "engine/peer/peer.h"
 #include "modules/transport/net/net.h"
 
 _Static_assert(sizeof(weft_addresses) <= WEFT_BOOT_VALUE, "an address must fit in the directory");

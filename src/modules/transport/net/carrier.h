@@ -2,6 +2,7 @@
 // the links of its contacts, and makes these calls. All but the last need weft_net_mutex.
 #pragma once
 
+#include "engine/channel/frame.h"
 #include "modules/transport/net/inbox.h"
 #include "modules/transport/net/net.h"
 

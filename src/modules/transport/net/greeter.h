@@ -10,7 +10,8 @@
 // its set is served.
 #pragma once
 
-#include "engine/guest.h"
+#include "engine/core/helper.h"
+#include "engine/peer/remote_job.h"
 #include "modules/transport/net/net.h"
 
 typedef struct {

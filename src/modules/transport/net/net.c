@@ -1,7 +1,8 @@
 #include "modules/transport/net/net.h"
 
 #include "base/setting.h"
-#include "engine/progress.h"
+#include "engine/core/identity.h"
+#include "engine/core/progress.h"
 #include "modules/transport/net/burst.h"
 #include "modules/transport/net/inbox.h"
 #include "modules/transport/net/pulse.h"

@@ -13,8 +13,9 @@
 #pragma once
 
 #include "base/siphash.h"
-#include "engine/helper.h"
-#include "engine/stack.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/stack.h"
+#include "engine/core/helper.h"
 #include "modules/transport/net/address.h"
 #include "modules/transport/net/rota.h"
 

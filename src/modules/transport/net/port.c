@@ -5,7 +5,7 @@
 #include <arpa/inet.h>
 
 #include "base/local_socket.h"
-#include "engine/progress.h"
+#include "engine/core/progress.h"
 #include "modules/transport/net/greeter.h"
 
 enum { MOST_STRANGERS = 256 };

@@ -2,6 +2,8 @@
 
 #include <linux/tcp.h>
 
+#include "engine/core/helper.h"
+
 enum { ESTABLISHED = 1, SYN_SENT }; // the header that names them clashes with linux/tcp.h
 
 // A connection to a peer's witness, at one of its addresses.

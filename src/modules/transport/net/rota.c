@@ -1,5 +1,6 @@
 #include <sys/timerfd.h>
 
+#include "engine/core/helper.h"
 #include "modules/transport/net/net.h"
 
 static weft_watch timer = {.descriptor = -1}; // set for the first rota that is due

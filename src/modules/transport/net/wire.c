@@ -1,6 +1,6 @@
 #include "modules/transport/net/wire.h"
 
-#include "engine/channel.h"
+#include "engine/channel/channel.h"
 
 enum {
     GULP = 72 * 1024,     // the most that is read without knowing where it belongs

@@ -7,7 +7,7 @@
 
 #include <sys/uio.h>
 
-#include "engine/frame.h"
+#include "engine/channel/frame.h"
 
 // The largest payload. Long writes are much the faster when two cores share no cache.
 enum { WEFT_WIRE_ROOM = (4096 + 1) * 1024 };

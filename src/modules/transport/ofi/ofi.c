@@ -4,6 +4,8 @@
 
 #include "base/file.h"
 #include "base/load.h"
+#include "engine/channel/stack.h"
+#include "engine/core/slot.h"
 #include "modules/transport/net/net.h"
 
 const weft_ofi_calls *weft_ofi;

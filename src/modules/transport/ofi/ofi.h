@@ -2,7 +2,9 @@
 // a second, so all that needs it is in loadable/, and this is what the rest of Weft sees of it.
 #pragma once
 
-#include "engine/transfer.h"
+#include "engine/channel/stack.h"
+#include "engine/core/request.h"
+#include "engine/p2p/transfer.h"
 
 // A read or write of a region that a peer has exposed.
 typedef struct {

@@ -1,7 +1,7 @@
 #include "modules/transport/shm/blocks.h"
 
-#include "engine/engine.h"
-#include "engine/host.h"
+#include "engine/core/identity.h"
+#include "engine/host/host.h"
 
 enum { REGION_BYTES = WEFT_BLOCKS_EACH * WEFT_BLOCK_BYTES };
 

@@ -1,5 +1,6 @@
 #include "modules/transport/shm/inbox.h"
 
+#include "engine/host/doorbell.h"
 #include "modules/transport/shm/shm.h"
 
 // Bytes of a buffer, and words of 64 buffers, in each size.

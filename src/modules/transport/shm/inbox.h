@@ -5,8 +5,9 @@
 // only as many pages are committed as have been needed at once.
 #pragma once
 
-#include "engine/host.h"
-#include "engine/stack.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/stack.h"
+#include "engine/host/host.h"
 
 // What is on that stack: a buffer or a new ring. Each begins with this.
 typedef struct {

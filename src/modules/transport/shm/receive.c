@@ -1,6 +1,11 @@
 // The receiving ends of shm links.
 #include "base/array.h"
-#include "engine/channel.h"
+#include "engine/channel/channel.h"
+#include "engine/channel/frame.h"
+#include "engine/core/identity.h"
+#include "engine/host/doorbell.h"
+#include "engine/host/host.h"
+#include "engine/peer/peer.h"
 #include "modules/transport/shm/ring.h"
 #include "modules/transport/shm/shm.h"
 

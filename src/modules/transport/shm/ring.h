@@ -6,6 +6,8 @@
 // reader releases it. Its pages are committed only as far as they have been written.
 #pragma once
 
+#include "engine/channel/frame.h"
+#include "engine/host/host.h"
 #include "modules/transport/shm/blocks.h"
 #include "modules/transport/shm/inbox.h"
 

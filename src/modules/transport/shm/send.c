@@ -1,7 +1,16 @@
 // The sending ends of shm links, and the module.
 #include "base/memcheck.h"
-#include "engine/channel.h"
-#include "engine/copier.h"
+#include "engine/channel/channel.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/stack.h"
+#include "engine/core/data.h"
+#include "engine/core/identity.h"
+#include "engine/core/progress.h"
+#include "engine/core/slot.h"
+#include "engine/host/copier.h"
+#include "engine/host/doorbell.h"
+#include "engine/host/host.h"
+#include "engine/peer/peer.h"
 #include "modules/transport/shm/ring.h"
 #include "modules/transport/shm/shm.h"
 

@@ -15,7 +15,7 @@
 // ring. That keeps its frames in order.
 #pragma once
 
-#include "engine/progress.h"
+#include "engine/core/progress.h"
 
 enum { WEFT_EARNED_RINGS = 16 };
 

@@ -3,6 +3,9 @@
 #include <sys/resource.h>
 
 #include "base/file.h"
+#include "engine/core/helper.h"
+#include "engine/core/identity.h"
+#include "engine/peer/remote_job.h"
 #include "modules/transport/tcp/tcp.h"
 
 enum {

@@ -1,7 +1,10 @@
 // All connections are in one epoll set, so a turn costs the same however many there are. But a peer
 // that has spoken twice running is mostly read directly, which saves a system call on each message.
 
-#include "engine/progress.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/remote_link.h"
+#include "engine/core/progress.h"
+#include "engine/peer/remote_job.h"
 #include "modules/transport/tcp/tcp.h"
 
 enum {

@@ -1,7 +1,9 @@
 // Small frames are copied, so that a burst of them can share a write (net/burst.h). Large ones go
 // to the kernel from where they lie.
 
-#include "engine/progress.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/stack.h"
+#include "engine/core/progress.h"
 #include "modules/transport/tcp/tcp.h"
 
 enum {

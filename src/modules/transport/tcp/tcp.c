@@ -4,7 +4,10 @@
 #include <linux/tcp.h>
 #include <sys/ioctl.h>
 
-#include "engine/progress.h"
+#include "engine/channel/stack.h"
+#include "engine/core/progress.h"
+#include "engine/core/slot.h"
+#include "engine/peer/remote_job.h"
 
 // The kernel paces a TCP socket whatever the queueing discipline is.
 static void pace_link(weft_link *link, double rate) {

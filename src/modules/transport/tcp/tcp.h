@@ -11,6 +11,8 @@
 // is made only once, and the engine judges its end.
 #pragma once
 
+#include "engine/channel/frame.h"
+#include "engine/channel/stack.h"
 #include "modules/transport/net/burst.h"
 #include "modules/transport/net/carrier.h"
 #include "modules/transport/net/greeter.h"

@@ -2,6 +2,10 @@
 
 #include <rdma/fi_errno.h>
 
+#include "engine/channel/stack.h"
+#include "engine/core/identity.h"
+#include "engine/core/progress.h"
+
 enum {
     WINDOW = 32, // operations posted for one peer, which bounds what its provider must buffer
     COMPLETIONS = 16,

@@ -16,6 +16,7 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 
+#include "engine/p2p/transfer.h"
 #include "modules/transport/net/inbox.h"
 #include "modules/transport/net/pulse.h"
 #include "modules/transport/ofi/ofi.h"

@@ -2,6 +2,9 @@
 // queue share packets. The first that a peer gets is a question, which tells it how to answer.
 #include <rdma/fi_errno.h>
 
+#include "engine/channel/frame.h"
+#include "engine/channel/stack.h"
+#include "engine/core/identity.h"
 #include "modules/transport/net/burst.h"
 #include "modules/transport/ofi/loadable/endpoint.h"
 

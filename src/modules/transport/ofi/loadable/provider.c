@@ -2,6 +2,7 @@
 #include <rdma/fi_errno.h>
 
 #include "base/setting.h"
+#include "engine/core/identity.h"
 #include "modules/transport/ofi/loadable/endpoint.h"
 
 weft_ofi_provider weft_provider;

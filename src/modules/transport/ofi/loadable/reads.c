@@ -2,6 +2,7 @@
 // keep a cache of registrations, and watch for the memory's being unmapped.
 #include <rdma/fi_rma.h>
 
+#include "engine/p2p/transfer.h"
 #include "modules/transport/ofi/loadable/endpoint.h"
 
 // Each piece that completes is a sign of the peer's life.

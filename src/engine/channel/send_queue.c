@@ -1,0 +1,217 @@
+#include "engine/channel/send_queue.h"
+
+#include "engine/channel/filter.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/stack.h"
+#include "engine/channel/switch.h"
+#include "engine/core/data.h"
+#include "engine/core/progress.h"
+#include "engine/core/request.h"
+
+enum { PIECES = 16, LARGEST_STAGED_PIECE = WEFT_FILTER_ROOM };
+
+typedef struct {
+    weft_list node;
+    weft_frame frame;
+    weft_data data;
+    size_t offset;     // in `data`, unless it is a stream
+    size_t end, piece; // of a stream; otherwise zero
+    weft_link *link;   // takes over with this frame
+    weft_request *request;
+    weft_channel *channel; // while it is held
+    char copy[];
+} waiting_frame;
+
+typedef struct weft_staged {
+    weft_frame frame;
+    _Alignas(8) char payload[];
+} weft_staged;
+
+static weft_list backlogged = WEFT_LIST_EMPTY(backlogged);
+static weft_list held_streams = WEFT_LIST_EMPTY(held_streams);
+bool weft_streams_held;
+
+// A refused frame is the next to be offered, so its staged form is kept until it leaves.
+static bool emit_staged(weft_channel *channel, const weft_frame *frame, const weft_data *data,
+                        size_t offset) {
+    weft_staged *staged = channel->staged;
+    if (!staged) {
+        staged = channel->staged = weft_alloc(sizeof *staged + frame->bytes + WEFT_FILTER_GROWTH);
+        staged->frame = *frame;
+        weft_data_read(data, offset, staged->payload, frame->bytes);
+        weft_filter_encode(&staged->frame, staged->payload);
+    }
+    if (!channel->link->send(channel->link, &staged->frame, staged->payload))
+        return false;
+    free(staged);
+    channel->staged = NULL;
+    return true;
+}
+
+static bool emit(weft_channel *channel, const weft_frame *frame, const weft_data *data,
+                 size_t offset) {
+    weft_link *link = channel->link;
+    bool sent;
+    if (frame->filters || (data->type && !link->send_packed))
+        sent = emit_staged(channel, frame, data, offset);
+    else if (data->type)
+        sent = link->send_packed(link, frame, data, offset);
+    else
+        sent = link->send(link, frame, weft_address(data->base, (int64_t)offset));
+    channel->frames += sent;
+    return sent;
+}
+
+static void close_link(weft_link *link) {
+    if (link && link->close)
+        link->close(link);
+}
+
+static void take_over(weft_channel *channel, waiting_frame *waiting) {
+    waiting->frame.word[0] = channel->frames;
+    close_link(channel->link);
+    channel->link = waiting->link;
+    channel->frames = 0;
+    waiting->link = NULL;
+}
+
+// Pieces are cut as they leave, to suit the link of that moment.
+static bool emit_piece(weft_channel *channel, waiting_frame *stream) {
+    weft_frame *frame = &stream->frame;
+    size_t bytes = WEFT_MAX(stream->piece, channel->link->piece);
+    bytes = WEFT_MIN(bytes, (channel->link->room - WEFT_FILTER_GROWTH) & -(size_t)WEFT_LINE);
+    if (frame->filters || stream->data.type)
+        bytes = WEFT_MIN(bytes, (size_t)LARGEST_STAGED_PIECE);
+    frame->bytes = (uint32_t)WEFT_MIN(bytes, stream->end - frame->word[1]);
+    if (!emit(channel, frame, &stream->data, frame->word[1]))
+        return false;
+    frame->word[1] += frame->bytes;
+    return true;
+}
+
+static bool flush(weft_channel *channel) {
+    bool busy = false;
+    while (!weft_list_empty(&channel->backlog)) {
+        waiting_frame *first = WEFT_CONTAINER(channel->backlog.next, waiting_frame, node);
+        if (first->link)
+            take_over(channel, first);
+        if (first->end ? !emit_piece(channel, first)
+                       : !emit(channel, &first->frame, &first->data, first->offset))
+            return busy;
+        busy = true;
+        weft_list_remove(&first->node);
+        if (first->frame.word[1] < first->end) {
+            first->channel = channel;
+            weft_list_append(weft_streams_held ? &held_streams : &channel->backlog, &first->node);
+            continue;
+        }
+        weft_request *request = first->request;
+        free(first);
+        if (request)
+            weft_request_step(request);
+    }
+    weft_channel_set_gate(channel, channel->gate);
+    return busy;
+}
+
+static bool flush_all(void) {
+    bool busy = false;
+    weft_list_each_of (weft_channel, channel, &backlogged, waiting) {
+        busy |= flush(channel);
+        if (weft_list_empty(&channel->backlog))
+            weft_list_move(&channel->waiting, NULL);
+    }
+    if (weft_list_empty(&backlogged))
+        weft_poller_remove(flush_all);
+    return busy;
+}
+
+bool weft_any_backlog(void) {
+    return !weft_list_empty(&backlogged);
+}
+
+static void line_up(weft_channel *channel, waiting_frame *waiting) {
+    weft_list_append(&channel->backlog, &waiting->node);
+    channel->short_limit = 0;
+    if (weft_list_empty(&channel->waiting)) {
+        weft_list_append(&backlogged, &channel->waiting);
+        weft_poller_add(flush_all);
+    }
+}
+
+void weft_streams_release(void) {
+    weft_streams_held = false;
+    weft_list_each_of (waiting_frame, stream, &held_streams, node) {
+        if (!stream->channel->links)
+            weft_channel_connect(stream->channel);
+        line_up(stream->channel, stream);
+    }
+    weft_list_init(&held_streams);
+}
+
+static waiting_frame *enqueue(weft_channel *channel, const weft_frame *frame, const weft_data *data,
+                              weft_request *request, size_t copied) {
+    waiting_frame *waiting = weft_alloc(sizeof *waiting + copied);
+    *waiting = (waiting_frame){.frame = *frame, .data = *data, .request = request};
+    if (copied) {
+        weft_copy(waiting->copy, data->base, copied);
+        waiting->data.base = waiting->copy;
+    }
+    if (request)
+        request->steps++;
+    line_up(channel, waiting);
+    return waiting;
+}
+
+static void submit(weft_channel *channel, const weft_frame *frame, const weft_data *data,
+                   size_t offset, weft_request *request, size_t copied) {
+    if (weft_unlikely(!channel->links))
+        weft_channel_connect(channel);
+    if (weft_unlikely(channel->gate) && channel->gate->take(channel->gate, frame, data, offset,
+                                                            offset + frame->bytes, request, copied))
+        return;
+    if (!weft_list_empty(&channel->backlog) || !emit(channel, frame, data, offset))
+        enqueue(channel, frame, data, request, copied)->offset = offset;
+}
+
+void weft_channel_post(weft_channel *channel, const weft_frame *frame, const void *payload,
+                       weft_request *request) {
+    weft_data data = weft_data_bytes(payload, frame->bytes);
+    submit(channel, frame, &data, 0, request, frame->bytes);
+}
+
+void weft_channel_send(weft_channel *channel, const weft_frame *frame, const weft_data *data,
+                       size_t offset, weft_request *request) {
+    submit(channel, frame, data, offset, request, 0);
+}
+
+void weft_channel_stream(weft_channel *channel, const weft_frame *frame, const weft_data *data,
+                         size_t end, weft_request *request) {
+    if (frame->word[1] >= end)
+        return;
+    if (!channel->links)
+        weft_channel_connect(channel);
+    if (channel->gate &&
+        channel->gate->take(channel->gate, frame, data, frame->word[1], end, request, 0))
+        return;
+    waiting_frame *stream = enqueue(channel, frame, data, request, 0);
+    stream->end = end;
+    stream->piece = weft_round_up((end - frame->word[1]) / PIECES, WEFT_LINE);
+}
+
+void weft_channel_relink(weft_channel *channel, weft_link *link, const weft_frame *takeover,
+                         weft_request *request) {
+    enqueue(channel, takeover, &(weft_data){0}, request, 0)->link = link;
+    if (!channel->link)
+        flush(channel);
+}
+
+void weft_channel_close(weft_channel *channel) {
+    close_link(channel->link);
+    weft_list_each_of (waiting_frame, waiting, &channel->backlog, node) {
+        close_link(waiting->link);
+        free(waiting);
+    }
+    weft_list_move(&channel->waiting, NULL);
+    free(channel->staged);
+}

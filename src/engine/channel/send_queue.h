@@ -1,0 +1,50 @@
+// The sending side of a channel: frames go straight to the link, or wait in order until it has
+// room.
+#pragma once
+
+#include "engine/channel/channel.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/stack.h"
+#include "engine/core/data.h"
+#include "engine/core/envelope.h"
+#include "engine/core/request.h"
+
+// These never wait, need no credit, and may be called from a frame's handler. If `request` is not
+// NULL, it has one more step to finish: the frame's leaving. The payload of weft_channel_post is
+// copied if it has to wait; the others read `data` until the request's step is over.
+void weft_channel_post(weft_channel *channel, const weft_frame *frame, const void *payload,
+                       weft_request *request);
+void weft_channel_send(weft_channel *channel, const weft_frame *frame, const weft_data *data,
+                       size_t offset, weft_request *request);
+
+// Posts the envelope of an eager message whose payload follows in parts. If the first is posted
+// `at_once` after it, as its `detail` then says, a link may keep it until that part comes.
+static inline void weft_eager_head(weft_channel *channel, const weft_envelope *envelope,
+                                   uint64_t bytes, bool at_once) {
+    weft_frame head = {.bytes = sizeof bytes,
+                       .kind = WEFT_FRAME_HEAD,
+                       .detail = at_once ? WEFT_HEAD_AT_ONCE : 0,
+                       .envelope = *envelope};
+    weft_channel_post(channel, &head, &bytes, NULL);
+}
+
+// Sends the bytes of `data` from frame->word[1] up to `end` as many frames, each with its own
+// offset in that word. They may be overtaken by later frames, and go on over a new stack.
+void weft_channel_stream(weft_channel *channel, const weft_frame *frame, const weft_data *data,
+                         size_t end, weft_request *request);
+
+// Makes `link` take over once all that is now waiting has left. `takeover` is its first frame, and
+// gets in word[0] the number of frames that the old link carried.
+void weft_channel_relink(weft_channel *channel, weft_link *link, const weft_frame *takeover,
+                         weft_request *request);
+
+// Once this is set, each stream waits aside after its current piece, a gate lets nothing out, and
+// channels may lose their links. Releasing the streams makes new links.
+extern bool weft_streams_held;
+void weft_streams_release(void);
+
+// Whether frames wait for room on any channel.
+bool weft_any_backlog(void);
+
+// Drops whatever waits, and closes the link.
+void weft_channel_close(weft_channel *channel);

@@ -1,0 +1,45 @@
+// The switch point: the one way in which a channel changes its stack. It affects the direction
+// from this process to the peer, and needs the peer to make progress, but never a barrier.
+//
+//   OFFER     sender to receiver: names the new stack. The receiver checks it and listens.
+//   ANSWER    back: a refusal with its reason, or the address. The sender opens a link.
+//   TAKEOVER  the new link's first frame: says how many frames the old link carried. The receiver
+//             holds it until it has taken that many, and then retires the old inlet.
+//
+// A channel's first link has no predecessor, and starts with its TAKEOVER. tests/model/switch.pml
+// is a model of this protocol.
+#pragma once
+
+#include "engine/channel/channel.h"
+#include "engine/channel/stack.h"
+#include "engine/core/request.h"
+
+// How flow control hears of a new link, at its sender and at its receiver.
+typedef struct {
+    void (*opened)(weft_channel *channel, int64_t window_growth);
+    void (*taken_over)(weft_channel *channel, int64_t window);
+} weft_link_hook_set;
+
+extern weft_link_hook_set weft_link_hooks;
+
+// Moves the channel to a new link of `stack`, which may be the one in use. Switches take turns.
+// The request finishes when the new link is in force. If either end refuses, it carries an error
+// and its reason, and the channel goes on as it was. A guest's channel keeps its first stack.
+weft_request *weft_channel_switch(weft_channel *channel, const weft_stack *stack);
+
+// Forgets the channel's switches that are under way.
+void weft_switch_abandon(weft_channel *channel);
+
+// Gives a channel its first link, as the chooser wants it. Ends the job if there can be none.
+void weft_channel_connect(weft_channel *channel);
+
+// Listens on the transports that first links may use, and publishes their addresses. `*published`
+// says whether there was any, so that a fence must follow.
+int weft_switch_start(bool *published);
+
+// After that fence: fails unless this rank has chosen as rank 0 has, between hosts.
+int weft_switch_compare(void);
+
+// After that fence: watches the next rank if it is on another host. The ranks form a ring, so some
+// rank notices any host that is cut off, even one with which nobody has yet talked.
+void weft_switch_watch_neighbour(void);

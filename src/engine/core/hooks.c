@@ -1,0 +1,3 @@
+#include "engine/core/hooks.h"
+
+weft_control_hooks weft_hooks;

@@ -1,0 +1,4 @@
+#include "engine/core/identity.h"
+
+weft_identity weft_self;
+_Atomic bool weft_leaving;

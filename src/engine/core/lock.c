@@ -1,0 +1,111 @@
+#include "engine/core/lock.h"
+
+#include "engine/core/progress.h"
+
+bool weft_threaded;
+void (*weft_lock_resting)(void);
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t roused = PTHREAD_COND_INITIALIZER;
+static _Thread_local int held;
+static _Atomic int contenders; // a hint only; the mutex orders everything
+
+static int inside; // threads in a call, whether they hold the lock or wait without it
+static int sleepers;
+static bool watching; // one of those sleeps without the lock, and the others on `roused`
+static bool timing;
+static uint64_t entered_at, time_inside;
+
+static void acquire(void) {
+    if (!pthread_mutex_trylock(&mutex))
+        return;
+    atomic_fetch_add_explicit(&contenders, 1, memory_order_relaxed);
+    pthread_mutex_lock(&mutex);
+    atomic_fetch_sub_explicit(&contenders, 1, memory_order_relaxed);
+}
+
+static void wake_sleepers(void) {
+    if (sleepers && weft_stirred)
+        weft_progress_interrupt();
+    weft_stirred = false;
+}
+
+static void release(void) {
+    wake_sleepers();
+    pthread_mutex_unlock(&mutex);
+}
+
+void weft_lock_time_calls(void) {
+    if (!timing)
+        entered_at = weft_now();
+    timing = weft_threaded = true;
+}
+
+uint64_t weft_lock_time(void) {
+    return time_inside + (inside ? weft_now() - entered_at : 0);
+}
+
+void weft_lock(void) {
+    if (held++)
+        return;
+    acquire();
+    if (!inside++ && timing)
+        entered_at = weft_now();
+}
+
+void weft_unlock(void) {
+    if (--held)
+        return;
+    if (!--inside && timing)
+        time_inside += weft_now() - entered_at;
+    if (weft_lock_resting)
+        weft_lock_resting();
+    release();
+}
+
+static int suspend(void) {
+    int depth = held;
+    if (depth && weft_lock_resting)
+        weft_lock_resting();
+    held = 0;
+    if (depth)
+        release();
+    return depth;
+}
+
+static void resume(int depth) {
+    if (depth)
+        acquire();
+    held = depth;
+}
+
+void weft_lock_yield(void) {
+    int depth = suspend();
+    sched_yield();
+    resume(depth);
+}
+
+void weft_lock_share(void) {
+    if (atomic_load_explicit(&contenders, memory_order_relaxed))
+        weft_lock_yield();
+    else
+        wake_sleepers();
+}
+
+void weft_lock_sleep(void (*watch)(int milliseconds), int milliseconds) {
+    sleepers++;
+    if (watching) {
+        wake_sleepers();
+        uint64_t end = weft_deadline(WEFT_LONGEST_SLEEP_MS / 1e3);
+        struct timespec deadline = {(time_t)(end / 1000000000), (long)(end % 1000000000)};
+        pthread_cond_clockwait(&roused, &mutex, CLOCK_MONOTONIC, &deadline);
+    } else {
+        watching = true;
+        int depth = suspend();
+        watch(milliseconds);
+        resume(depth);
+        watching = false;
+        pthread_cond_broadcast(&roused);
+    }
+    sleepers--;
+}

@@ -1,0 +1,47 @@
+#include "engine/p2p/cancel.h"
+
+#include "engine/channel/frame.h"
+#include "engine/channel/send_queue.h"
+#include "engine/p2p/credit.h"
+#include "engine/p2p/match.h"
+#include "engine/p2p/message.h"
+#include "engine/p2p/transfer.h"
+
+enum { ASKED, MATCHED, WITHDRAWN }; // the frame's detail
+
+void weft_send_cancel(weft_request *request) {
+    request->withdrawable = false;
+    request->steps++;
+    weft_supply_now(request);
+    weft_frame frame = {
+        .kind = WEFT_FRAME_CANCEL, .detail = ASKED, .word = {request->index, request->partner}};
+    weft_channel_post(request->channel, &frame, NULL, NULL);
+}
+
+// All of an eager message, even one that was held, has arrived before it is asked for.
+static bool withdraw(weft_channel *channel, uint64_t number) {
+    weft_list_each_of (weft_message, message, &weft_unexpected.entries, entry.node) {
+        if (message->channel != channel || message->number != number)
+            continue;
+        weft_message_claim(message);
+        weft_message_discard(message);
+        return true;
+    }
+    return false;
+}
+
+weft_delivery weft_cancel_arrived(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+    (void)payload;
+    if (frame->detail == ASKED) {
+        weft_frame answer = *frame;
+        answer.detail = withdraw(inlet->channel, frame->word[1]) ? WITHDRAWN : MATCHED;
+        weft_channel_post(inlet->channel, &answer, NULL, NULL);
+        return WEFT_TAKEN;
+    }
+    if (frame->word[0] >= weft_requests.count)
+        weft_panic("rank %d answered a cancellation that nobody asked for", inlet->channel->peer);
+    weft_request *request = weft_request_at((uint32_t)frame->word[0]);
+    request->cancelled = frame->detail == WITHDRAWN;
+    weft_request_step(request);
+    return WEFT_TAKEN;
+}

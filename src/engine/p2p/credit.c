@@ -1,0 +1,159 @@
+#include "engine/p2p/credit.h"
+
+#include "engine/channel/filter.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/send_queue.h"
+#include "engine/channel/stack.h"
+#include "engine/channel/switch.h"
+#include "engine/p2p/deadlock.h"
+#include "engine/p2p/transfer.h"
+
+// Scattered data of this size is cut up even where one frame would hold it, so that the receiver
+// unpacks one part while the sender packs the next. Such a part is one TCP segment on loopback.
+enum { LONG_SCATTERED = 96 << 10, SCATTERED_PART = 63 << 10 };
+
+size_t weft_held_sends;
+
+static bool can_afford(const weft_channel *channel, const weft_request *send) {
+    return (int64_t)send->data.bytes <= channel->credit;
+}
+
+// Posts the head of a payload whose envelope has gone before.
+static void post_supply_head(weft_channel *channel, const weft_request *send) {
+    uint64_t bytes = send->data.bytes;
+    bool at_once = bytes && !channel->gate;
+    weft_frame head = {.bytes = sizeof bytes,
+                       .kind = WEFT_FRAME_HEAD,
+                       .detail = WEFT_HEAD_SUPPLY | (at_once ? WEFT_HEAD_AT_ONCE : 0),
+                       .word[0] = send->partner};
+    weft_channel_post(channel, &head, &bytes, NULL);
+}
+
+static void send_payload(weft_channel *channel, weft_request *send, bool was_held) {
+    size_t bytes = send->data.bytes;
+    channel->credit -= (int64_t)bytes + WEFT_ENVELOPE_COST;
+    weft_frame frame = {.kind = WEFT_FRAME_EAGER,
+                        .filters = weft_channel_filters(channel, bytes),
+                        .envelope = send->entry.envelope};
+    size_t most = frame.filters ? WEFT_FILTER_ROOM : SIZE_MAX;
+    if (send->data.type && bytes >= LONG_SCATTERED && bytes <= weft_channel_whole(channel))
+        most = SCATTERED_PART;
+    if (!was_held && bytes <= WEFT_MIN(weft_channel_whole(channel), most)) {
+        frame.bytes = (uint32_t)bytes;
+        weft_channel_send(channel, &frame, &send->data, 0, send);
+        weft_request_step(send);
+        return;
+    }
+
+    if (was_held)
+        post_supply_head(channel, send);
+    else
+        weft_eager_head(channel, &frame.envelope, bytes, !channel->gate);
+    frame.kind = WEFT_FRAME_PART;
+    size_t part = WEFT_MIN(channel->piece, most);
+    for (size_t offset = 0; offset < bytes; offset += frame.bytes) {
+        frame.bytes = (uint32_t)WEFT_MIN(part, bytes - offset);
+        weft_channel_send(channel, &frame, &send->data, offset, send);
+    }
+    weft_request_step(send);
+}
+
+static WEFT_NOINLINE void hold(weft_channel *channel, weft_request *send) {
+    send->partner = channel->envelopes_out;
+    send->unmatched = true;
+    weft_list_append(&channel->held, &send->held);
+    weft_held_sends++;
+    weft_announcement announced = {.bytes = send->data.bytes, .sender = send->index};
+    weft_frame frame = {.bytes = sizeof announced,
+                        .kind = WEFT_FRAME_ANNOUNCE,
+                        .detail = WEFT_ANNOUNCE_HELD,
+                        .envelope = send->entry.envelope};
+    weft_channel_post(channel, &frame, &announced, NULL);
+    weft_deadlock_watch();
+}
+
+void weft_send_eagerly(weft_channel *channel, weft_request *send) {
+    if (weft_likely(can_afford(channel, send)))
+        send_payload(channel, send, false);
+    else
+        hold(channel, send);
+}
+
+static void supply(weft_request *send) {
+    weft_list_remove(&send->held);
+    send->held.next = NULL;
+    send->unmatched = false;
+    weft_held_sends--;
+    weft_deadlock_note_progress();
+    if (!send->channel->links) // it lost its link in a move
+        weft_channel_connect(send->channel);
+    send_payload(send->channel, send, true);
+}
+
+void weft_credit_add(weft_channel *channel, int64_t amount) {
+    channel->credit += amount;
+    for (weft_request *send; (send = weft_oldest_held(channel)) && can_afford(channel, send);)
+        supply(send);
+}
+
+// A persistent or buffered send has the number of its message, but is not the request that is held.
+void weft_supply_now(weft_request *request) {
+    if (request->held.next) {
+        supply(request);
+        return;
+    }
+    weft_list *held = &request->channel->held;
+    const weft_request *oldest = weft_oldest_held(request->channel);
+    if (!oldest || request->partner < oldest->partner)
+        return;
+    for (weft_list *node = held->previous; node != held; node = node->previous) {
+        weft_request *send = WEFT_CONTAINER(node, weft_request, held);
+        if (send->partner > request->partner)
+            continue;
+        if (send->partner == request->partner)
+            supply(send);
+        return;
+    }
+}
+
+// The send may have been supplied meanwhile, and its request used again.
+static void on_want(const weft_channel *channel, uint64_t index, uint64_t number) {
+    if (index >= weft_requests.count)
+        weft_panic("rank %d asked for a message that was never sent", channel->peer);
+    weft_request *send = weft_request_at((uint32_t)index);
+    if (send->held.next && send->channel == channel && send->partner == number)
+        supply(send);
+}
+
+void weft_credit_send(weft_channel *channel) {
+    int64_t amount = channel->owed;
+    channel->owed = 0;
+    if (weft_unlikely(channel->loan.lent))
+        amount = weft_loan_collect(channel, amount);
+    if (!amount)
+        return;
+    weft_frame frame = {
+        .kind = WEFT_FRAME_CREDIT, .detail = WEFT_CREDIT_RETURN, .word[0] = (uint64_t)amount};
+    weft_channel_post(channel, &frame, NULL, NULL);
+}
+
+static weft_delivery on_credit(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+    (void)payload;
+    if (frame->detail == WEFT_CREDIT_RETURN)
+        weft_credit_add(inlet->channel, (int64_t)frame->word[0]);
+    else if (frame->detail == WEFT_CREDIT_WANT)
+        on_want(inlet->channel, frame->word[0], frame->word[1]);
+    else
+        weft_deadlock_take(inlet->channel, frame);
+    return WEFT_TAKEN;
+}
+
+static void on_takeover(weft_channel *channel, int64_t window) {
+    channel->repay_at = window / 4 + 1;
+    weft_credit_repay(channel, 0);
+}
+
+void weft_credit_start(void) {
+    weft_frame_handlers[WEFT_FRAME_CREDIT] = on_credit;
+    weft_link_hooks = (weft_link_hook_set){.opened = weft_credit_add, .taken_over = on_takeover};
+}

@@ -1,0 +1,82 @@
+#include "engine/peer/peer.h"
+
+#include "base/checksum.h"
+#include "base/setting.h"
+#include "engine/core/identity.h"
+#include "engine/peer/remote_job.h"
+
+weft_peer *weft_peers;
+int weft_peer_count;
+int (*weft_switch_finder)(int *leaf, int *node);
+
+// Hashes of the two parts of SLURM_TOPOLOGY_ADDR, which reads root.leaf.node; zero if unknown.
+typedef struct {
+    uint64_t switches, node;
+} placement;
+
+static placement here;
+
+int weft_peers_add(int count) {
+    int first = weft_peer_count;
+    // Fresh zeroed memory costs nothing for the peers that are never used.
+    weft_peer *grown = weft_alloc_zero((size_t)first + (size_t)count, sizeof *grown);
+    if (first)
+        memcpy(grown, weft_peers, (size_t)first * sizeof *grown);
+    free(weft_peers);
+    weft_peers = grown;
+    weft_peer_count += count;
+    return first;
+}
+
+void weft_peers_clear(void) {
+    free(weft_peers);
+    weft_peers = NULL;
+    weft_peer_count = 0;
+}
+
+int weft_peers_publish_switch(void) {
+    int leaf = -1, host = -1;
+    if (weft_switch_finder)
+        WEFT_TRY(weft_switch_finder(&leaf, &host));
+    if (leaf >= 0) {
+        here = (placement){(uint64_t)leaf + 1, (uint64_t)host};
+        return weft_boot_put("switch", &here, sizeof here);
+    }
+    const char *path = weft_setting("SLURM_TOPOLOGY_ADDR", NULL);
+    if (!path || weft_self.moves) // it tells where the rank began
+        return WEFT_OK;
+    // A node's own name may have dots, so the pattern (switch.switch.node) says where it begins.
+    const char *pattern = weft_setting("SLURM_TOPOLOGY_ADDR_PATTERN", path), *node = path;
+    for (; (pattern = strchr(pattern, '.')) && strchr(node, '.'); pattern++)
+        node = strchr(node, '.') + 1;
+    if (node != path)
+        here = (placement){weft_checksum(path, (size_t)(node - path), 0),
+                           weft_checksum(node, strlen(node), 0)};
+    return weft_boot_put("switch", &here, sizeof here);
+}
+
+int weft_peers_relocate(bool moved) {
+    for (int peer = 0; peer < weft_peer_count; peer++) {
+        weft_peer *entry = &weft_peers[peer];
+        if (entry->mailbox || entry->located)
+            *entry = (weft_peer){.channel = entry->channel, .moving = entry->moving};
+    }
+    if (!moved || !here.switches)
+        return WEFT_OK;
+    here = (placement){0};
+    return weft_boot_put("switch", &here, sizeof here);
+}
+
+weft_locality weft_peer_locate(int peer) {
+    weft_peer *entry = &weft_peers[peer];
+    if (!here.switches || entry->located || entry->locality != WEFT_REMOTE || weft_is_guest(peer))
+        return entry->locality;
+    entry->located = true;
+    placement there;
+    size_t bytes = sizeof there;
+    // Two hosts that claim one node have inherited the variable from the shell that started them.
+    if (!weft_boot_get(peer, "switch", &there, &bytes) && bytes == sizeof there &&
+        there.switches == here.switches && there.node != here.node)
+        entry->locality = WEFT_SWITCH;
+    return entry->locality;
+}

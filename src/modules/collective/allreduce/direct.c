@@ -1,0 +1,113 @@
+// Ranks combine in order, in groups of eight; whoever wants the result combines the last group.
+// It serves reduce and barrier too.
+#include "engine/coll/collective.h"
+#include "engine/coll/schedule.h"
+#include "engine/core/data.h"
+#include "engine/core/slot.h"
+#include "modules/collective/board_sum.h"
+
+enum { RADIX = 8 };
+
+// The ranks of the last group are `top` apart. This rank speaks for the `span` from its own.
+typedef struct {
+    int top, span, parent;
+} place;
+
+WEFT_INLINE place place_of(const weft_schedule *schedule) {
+    place own = {1, 1, WEFT_EVERYONE};
+    while (own.top * RADIX < schedule->size)
+        own.top *= RADIX;
+    while (own.span < own.top && !(schedule->rank & (own.span * RADIX - 1)))
+        own.span *= RADIX;
+    if (own.span < own.top)
+        own.parent = schedule->rank & -(own.span * RADIX);
+    return own;
+}
+
+// Posts the sum of the ranks that this one speaks for, and returns where this rank can read it.
+WEFT_INLINE const void *post_sum(weft_schedule *schedule, const weft_call *call, weft_board *board,
+                                 place tree, const void *own, size_t count, size_t total) {
+    const weft_type *type = call->send.type;
+    int rank = schedule->rank;
+    size_t bytes = count ? count * type->extent : 0;
+    char *room = weft_board_room(board, rank, bytes);
+    for (int stride = 1; stride < tree.span; stride *= RADIX) {
+        for (int child = rank + stride; child < WEFT_MIN(schedule->size, rank + RADIX * stride);
+             child += stride) {
+            weft_board_read(schedule, board, child, total);
+            if (count)
+                weft_board_add(schedule, call, room, own, weft_board_data(board, child, bytes),
+                               count);
+            own = room;
+        }
+    }
+    if (count && own != room && type->size == type->extent && !schedule->error)
+        weft_board_write(board, room, &(weft_data){(char *)own, NULL, bytes}, 0, bytes);
+    else if (count && own != room)
+        weft_board_copy(schedule, room, own, count, type);
+    weft_board_post(schedule, board, total);
+    // In place, the sum of the first two takes the place of a later rank's operand.
+    return call->send.base == call->receive.base && rank > tree.top ? room : own;
+}
+
+// One step, for `count` elements from `first`. A barrier has none.
+WEFT_INLINE void tree_step(weft_schedule *schedule, const weft_call *call, weft_board *board,
+                           place tree, size_t first, size_t count) {
+    const weft_type *type = call->send.type;
+    int rank = schedule->rank, size = schedule->size;
+    size_t bytes = count ? count * type->extent : 0;
+    size_t total = count ? call->send.count * type->size : 0;
+    const void *own = count ? weft_element(call->send.base, first, type) : NULL;
+    bool rooted = call->kind == WEFT_REDUCE, wanted = !rooted || rank == call->root;
+    bool silent =
+        rooted && wanted && tree.top == 1 && (call->send.base != call->receive.base || rank <= 1);
+    if (!silent)
+        own = post_sum(schedule, call, board, tree, own, count, total);
+    if (!silent && !first)
+        weft_board_count(board, rooted && tree.parent < 0 ? call->root : tree.parent, total);
+    const void *sum = NULL;
+    for (int leader = 0; wanted && leader < size; leader += tree.top) {
+        if (leader != rank)
+            weft_board_read(schedule, board, leader, total);
+        const void *next = leader == rank ? own : weft_board_data(board, leader, bytes);
+        if (leader && count) {
+            void *result = weft_element(call->receive.base, first, type);
+            weft_board_add(schedule, call, result, sum, next, count);
+            next = result;
+        }
+        sum = next;
+    }
+    weft_board_finish(board, wanted);
+    if (!silent)
+        weft_board_prepare(weft_board_data(board, rank, bytes), bytes);
+}
+
+static bool list(weft_schedule *schedule, const weft_call *call) {
+    const weft_type *type = call->send.type;
+    weft_board *board = !call->op || weft_board_fits(type) ? weft_board_for(schedule, call) : NULL;
+    if (!board)
+        return false;
+    place tree = place_of(schedule);
+    if (!call->op) {
+        tree_step(schedule, call, board, tree, 0, 0);
+        return true;
+    }
+    size_t count = call->send.count;
+    size_t total = count * type->extent;
+    size_t piece = call->kind == WEFT_REDUCE ? weft_board_piece(total) : WEFT_SLAB;
+    size_t most = total <= piece ? count : WEFT_MAX(piece / type->extent, 1);
+    for (size_t first = 0; first < count; first += most)
+        tree_step(schedule, call, board, tree, first, WEFT_MIN(most, count - first));
+    return true;
+}
+
+const weft_algorithm weft_allreduce_direct = {
+    .module = {.name = "direct",
+               .summary = "Combines vectors in shared memory, in rank order",
+               .needs = WEFT_SAME_HOST},
+    .list = list};
+WEFT_SAME_ALGORITHM(weft_reduce_direct, weft_allreduce_direct);
+
+const weft_algorithm weft_barrier_direct = {
+    .module = {.name = "direct", .summary = "Meets in shared memory", .needs = WEFT_SAME_HOST},
+    .list = list};

@@ -1,0 +1,18 @@
+#include "engine/coll/collective.h"
+#include "engine/coll/schedule.h"
+#include "modules/collective/hierarchy.h"
+
+static bool list(weft_schedule *schedule, const weft_call *call) {
+    weft_hierarchy *levels = weft_hierarchy_for(schedule, call);
+    if (!levels)
+        return false;
+    weft_buffer result = call->receive;
+    weft_within_host(schedule, levels,
+                     &(weft_call){WEFT_REDUCE, .op = call->op, call->send, result});
+    weft_between_leaders(schedule, levels,
+                         &(weft_call){WEFT_ALLREDUCE, .op = call->op, result, result});
+    weft_within_host(schedule, levels, &(weft_call){WEFT_BCAST, .send = result});
+    return true;
+}
+
+const weft_algorithm weft_allreduce_hierarchical = {.module = WEFT_HIERARCHICAL, .list = list};

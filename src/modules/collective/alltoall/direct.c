@@ -1,0 +1,56 @@
+// A rank's blocks form one stream, in the order of its partners, and each step swaps a slab of it.
+// So small blocks go all at once and large ones pair by pair. Partners swap the same range in the
+// same step, which makes it safe in place.
+#include "engine/coll/collective.h"
+#include "engine/coll/schedule.h"
+#include "engine/core/data.h"
+#include "engine/core/slot.h"
+#include "modules/collective/board.h"
+
+// Copies the stream's `bytes` from `start` to `room`; or, with none, from the partners' slabs.
+static void move(weft_schedule *schedule, weft_board *board, const weft_call *call, size_t start,
+                 size_t bytes, char *room) {
+    size_t each = weft_buffer_data(&call->send).bytes;
+    int round = start ? (int)(start / each) : 0;
+    for (size_t done = 0, offset = start - round * each; done < bytes; offset = 0, round++) {
+        size_t length = WEFT_MIN(each - offset, bytes - done);
+        int partner = weft_around(schedule, round, 1 - schedule->rank);
+        weft_data block = weft_buffer_block(room ? &call->send : &call->receive, partner);
+        if (partner != schedule->rank && room) {
+            weft_data_read(&block, offset, room + done, length);
+        } else if (partner != schedule->rank) {
+            weft_board_read(schedule, board, partner, block.bytes);
+            if (!schedule->error)
+                weft_data_write(&block, offset, weft_board_data(board, partner, bytes) + done,
+                                length);
+        }
+        done += length;
+    }
+}
+
+static bool list(weft_schedule *schedule, const weft_call *call) {
+    weft_board *board = weft_board_for(schedule, call);
+    if (!board)
+        return false;
+    weft_data own = weft_buffer_block(&call->send, schedule->rank);
+    // Two ranks would each be their own partner in the last round.
+    size_t total = own.bytes * (schedule->size == 2 ? 1 : schedule->size);
+    for (size_t done = 0; done < total; done += WEFT_SLAB) {
+        size_t bytes = WEFT_MIN(total - done, (size_t)WEFT_SLAB);
+        move(schedule, board, call, done, bytes, weft_board_room(board, schedule->rank, bytes));
+        weft_board_post(schedule, board, own.bytes);
+        if (!done) {
+            weft_board_count(board, WEFT_EVERYONE, own.bytes);
+            weft_schedule_copy(schedule, weft_buffer_block(&call->receive, schedule->rank), own);
+        }
+        move(schedule, board, call, done, bytes, NULL);
+        weft_board_finish(board, bytes == total || schedule->size == 2);
+    }
+    return true;
+}
+
+const weft_algorithm weft_alltoall_direct = {
+    .module = {.name = "direct",
+               .summary = "Swaps blocks through shared memory, with no link for each pair",
+               .needs = WEFT_SAME_HOST},
+    .list = list};

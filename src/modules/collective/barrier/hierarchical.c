@@ -1,0 +1,15 @@
+#include "engine/coll/collective.h"
+#include "engine/coll/schedule.h"
+#include "modules/collective/hierarchy.h"
+
+static bool list(weft_schedule *schedule, const weft_call *call) {
+    weft_hierarchy *levels = weft_hierarchy_for(schedule, call);
+    if (!levels)
+        return false;
+    weft_within_host(schedule, levels, call);
+    weft_between_leaders(schedule, levels, call);
+    weft_within_host(schedule, levels, call);
+    return true;
+}
+
+const weft_algorithm weft_barrier_hierarchical = {.module = WEFT_HIERARCHICAL, .list = list};
