@@ -92,7 +92,7 @@ int weft_boot_start(weft_boot *self) {
     starter = getpid();
     bool movable = false;
     WEFT_TRY(weft_setting_flag("WEFT_MIGRATE", &movable));
-    const weft_launcher *choice = &weft_launcher_keeper;
+    const weft_launcher *choice = &weft_launcher_proxy;
     if (!movable || weft_setting("WEFT_BOOT", NULL))
         WEFT_TRY(choose(&choice));
     *self = (weft_boot){.size = 1, .program = -1, .universe = -1, .lifeline = -1};

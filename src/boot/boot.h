@@ -10,7 +10,7 @@ typedef struct {
     int rank, size;
     int program;  // which of the launcher's programs this is (MPI_APPNUM), or -1
     int universe; // how many ranks could usefully run (MPI_UNIVERSE_SIZE), or -1
-    bool movable; // it has a keeper (boot/keeper.h); so have all the ranks of its job, or none
+    bool movable; // it has a proxy (boot/proxy.h); so have all the ranks of its job, or none
     int lifeline; // a descriptor that hangs up when the launcher dies, or -1; never read it
 } weft_boot;
 

@@ -12,4 +12,4 @@ typedef struct {
     void (*abort)(int status);
 } weft_launcher;
 
-extern const weft_launcher weft_launcher_pmi, weft_launcher_keeper;
+extern const weft_launcher weft_launcher_pmi, weft_launcher_proxy;

@@ -1,6 +1,6 @@
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c commands/*.c commands/*/*.c keeper/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c commands/*.c commands/*/*.c proxy/*.c)
 add_executable(weft_command ${sources})
 set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft)
 target_link_libraries(weft_command PRIVATE weft_plan weft_flow_files PkgConfig::JANSSON)

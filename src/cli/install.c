@@ -36,14 +36,14 @@ int weft_redirect(void) {
 }
 
 // A variable that cannot be read is left for the rank to report.
-static bool needs_keeper(void) {
+static bool needs_proxy(void) {
     bool movable = false;
     return !weft_setting_flag("WEFT_MIGRATE", &movable) && movable &&
            (!weft_setting("WEFT_KEEPER", NULL) || weft_setting("PMI_FD", NULL));
 }
 
 void weft_execute(const char *place, char *const *command) {
-    if (!needs_keeper() || (strchr(place, '/') && access(place, X_OK))) {
+    if (!needs_proxy() || (strchr(place, '/') && access(place, X_OK))) {
         execvp(place, command);
         return;
     }

@@ -17,7 +17,7 @@
 // The folder that holds bin/, lib/ and include/.
 const char *weft_prefix(void);
 
-// As execvp, but by way of `weft keep` if the rank needs a keeper (boot/keeper.h) and has none yet.
+// As execvp, but by way of `weft keep` if the rank needs a proxy (boot/proxy.h) and has none yet.
 // Allocates nothing.
 void weft_execute(const char *place, char *const *command);
 

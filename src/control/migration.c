@@ -1,6 +1,6 @@
 #include "control/migration.h"
 
-#include "boot/keeper.h"
+#include "boot/proxy.h"
 #include "control/server.h"
 #include "control/steer.h"
 #include "engine/core/helper.h"
@@ -17,12 +17,12 @@ _Atomic int weft_migration_epoch;
 // An order that has not been begun when the next arrives has been given up.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // for the two below
 static pthread_cond_t arrived = PTHREAD_COND_INITIALIZER;
-static weft_keeper_note latest = {.kind = NOTHING}, outcome;
+static weft_proxy_note latest = {.kind = NOTHING}, outcome;
 static _Atomic bool answered;
 
-static weft_keeper_note order = {.kind = NOTHING};
+static weft_proxy_note order = {.kind = NOTHING};
 static bool stopped, packed;
-static _Atomic pid_t helper; // the thread that hears the keeper
+static _Atomic pid_t helper; // the thread that hears the proxy
 static void (*callback)(int epoch, void *context);
 static void *callback_context;
 
@@ -41,10 +41,10 @@ static bool take_order(void) {
 static void report(int failure) {
     if (failure && order.kind > WEFT_STEP_ABANDON && order.kind != WEFT_STEP_FREEZE)
         weft_panic("cannot finish a move: %s", weft_error_text());
-    weft_keeper_note done = order;
+    weft_proxy_note done = order;
     done.kind = WEFT_NOTE_DONE;
     weft_note_set_failure(&done, failure);
-    weft_keeper_tell(&done);
+    weft_proxy_tell(&done);
 }
 
 static bool watch_retreat(void) {
@@ -66,8 +66,8 @@ static int join(bool mover) {
         WEFT_TRY(weft_move_share());
     packed = false;
     if (mover)
-        weft_keeper_thaw();
-    WEFT_TRY(weft_keeper_take_key(weft_self.moves, weft_self.secret, sizeof weft_self.secret));
+        weft_proxy_thaw();
+    WEFT_TRY(weft_proxy_take_key(weft_self.moves, weft_self.secret, sizeof weft_self.secret));
     WEFT_TRY(weft_move_join());
     return mover ? weft_server_start() : WEFT_OK;
 }
@@ -81,7 +81,7 @@ static int take_step(void) {
         patience = FIRST_DRAIN_NS;
         return weft_move_prepare(order.ranks, order.count, order.force);
     case WEFT_STEP_DRAIN:
-        if (mover && !stopped && weft_keeper_check_children())
+        if (mover && !stopped && weft_proxy_check_children())
             return weft_fail(WEFT_ERR_OTHER, "rank %d cannot move: %s", weft_self.boot.rank,
                              weft_error_text());
         stopped = true;
@@ -98,20 +98,20 @@ static int take_step(void) {
         explicit_bzero(weft_self.secret, sizeof weft_self.secret);
         return WEFT_OK;
     case WEFT_STEP_FREEZE:
-        return mover ? weft_keeper_freeze(helper, order.timeout) : WEFT_OK;
+        return mover ? weft_proxy_freeze(helper, order.timeout) : WEFT_OK;
     case WEFT_STEP_PACK:
         if (mover)
             weft_move_pack();
         packed = mover;
         return WEFT_OK;
     case WEFT_STEP_SHIP:
-        return weft_host_keep_door();
+        return weft_host_keep_listener();
     case WEFT_STEP_UNPACK:
         return packed ? weft_move_unpack(order.host) : WEFT_OK;
     case WEFT_STEP_JOIN:
         return join(mover);
     case WEFT_STEP_SURVEY:
-        return weft_move_survey() ?: weft_batches_relocate();
+        return weft_move_find_peers() ?: weft_batches_relocate();
     case WEFT_STEP_RESUME:
         go_on();
         weft_steer_relocate();
@@ -140,9 +140,9 @@ static bool obey(void) {
     return true;
 }
 
-static void hear_keeper(weft_watch *watch) {
-    weft_keeper_note note = {.kind = NOTHING};
-    weft_keeper_hear(WEFT_PIPE_ORDERS, &note);
+static void hear_proxy(weft_watch *watch) {
+    weft_proxy_note note = {.kind = NOTHING};
+    weft_proxy_hear(WEFT_PIPE_ORDERS, &note);
     helper = gettid();
     if (note.kind == NOTHING) {
         weft_helper_unwatch(watch);
@@ -158,17 +158,17 @@ static void hear_keeper(weft_watch *watch) {
 }
 
 int weft_migration_start(void) {
-    static weft_watch orders = {.events = EPOLLIN, .ready = hear_keeper};
+    static weft_watch orders = {.events = EPOLLIN, .ready = hear_proxy};
     orders.descriptor = weft_pipe_descriptor(WEFT_PIPE_ORDERS);
-    weft_keeper_note note = {.kind = WEFT_NOTE_IDENTITY, .serial = weft_self.job};
+    weft_proxy_note note = {.kind = WEFT_NOTE_IDENTITY, .serial = weft_self.job};
     memcpy(note.host, weft_self.host, sizeof note.host);
-    WEFT_TRY(weft_keeper_tell(&note));
+    WEFT_TRY(weft_proxy_tell(&note));
     return weft_helper_watch(&orders);
 }
 
 int weft_migration_ask(int count, const int *ranks, const char *host, bool force) {
     static _Atomic bool asking; // another thread is
-    weft_keeper_note note = {
+    weft_proxy_note note = {
         .kind = WEFT_NOTE_MOVE, .timeout = WEFT_MOVE_SECONDS, .force = force, .count = count};
     if (!weft_self.boot.movable || !weft_steering.running)
         return weft_fail(WEFT_ERR_OTHER, "ranks move only in a job that was started with "
@@ -180,7 +180,7 @@ int weft_migration_ask(int count, const int *ranks, const char *host, bool force
     memcpy(note.host, host, strlen(host));
     WEFT_WAIT_UNTIL(!asking);
     answered = false;
-    WEFT_TRY(weft_keeper_tell(&note));
+    WEFT_TRY(weft_proxy_tell(&note));
     asking = true;
     WEFT_WAIT_UNTIL(answered);
     asking = false;

@@ -1,5 +1,5 @@
-// A rank's side of migration: it takes the steps (engine/migrate/move.h) that its keeper orders
-// (boot/keeper.h), inside whichever MPI call the program makes next.
+// A rank's side of migration: it takes the steps (engine/migrate/move.h) that its proxy orders
+// (boot/proxy.h), inside whichever MPI call the program makes next.
 #pragma once
 
 #include "base/error.h"

@@ -94,7 +94,7 @@ static void list_flows(weft_chars *pile) {
     weft_list_each_of (const weft_channel, channel, &weft_channels, member) {
         weft_flow_count both[2];
         weft_channel_flows(channel, both);
-        for (int i = 0; i < 2 && !weft_is_guest(channel->peer); i++)
+        for (int i = 0; i < 2 && !weft_in_remote_job(channel->peer); i++)
             WEFT_EXTEND(*pile, &both[i], both[i].messages ? sizeof *both : 0);
     }
 }

@@ -29,7 +29,7 @@ static bool stopping;
 static weft_watch listener = {.descriptor = -1, .events = EPOLLIN};
 static int description = -1;
 static char *job_name, *rsh; // the program may change its environment at any time
-static char *home;           // where the rank started, and so where its keeper is
+static char *home;           // where the rank started, and so where its proxy is
 static time_t started;
 
 static void describe_job(weft_chars *json) {

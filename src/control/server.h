@@ -25,8 +25,8 @@
 // it is another.
 #define WEFT_DESCRIPTION_FILE "rank-description"
 
-// Takes the place of the rank for the first keeper of a job that can move.
-enum { WEFT_SERVER_OF_KEEPER = INT32_MAX };
+// Takes the place of the rank for the first proxy of a job that can move.
+enum { WEFT_SERVER_OF_PROXY = INT32_MAX };
 
 // And of one that a launcher holds, to say on which host its job's first rank is: from the user's
 // id, the launcher's process id, the socket's descriptor in it, and that host.

@@ -150,7 +150,7 @@ static void note_link(weft_channel *channel) {
     if (same)
         return;
     show_stack(record);
-    if (first && !weft_is_guest(record->channel->peer) &&
+    if (first && !weft_in_remote_job(record->channel->peer) &&
         live_slots(NULL) & weft_slots_of(WEFT_OF_CHANNEL)) {
         mark_stale(record);
         weft_poller_add(switch_new_channels);
@@ -160,7 +160,7 @@ static void note_link(weft_channel *channel) {
 void weft_refresh_channel(weft_channel_record *record, weft_slot_set slots) {
     if (slots & weft_slots_of(WEFT_OF_MESSAGE))
         weft_channel_choose(record->channel);
-    if (!(slots & weft_slots_of(WEFT_OF_CHANNEL)) || weft_is_guest(record->channel->peer))
+    if (!(slots & weft_slots_of(WEFT_OF_CHANNEL)) || weft_in_remote_job(record->channel->peer))
         return;
     mark_stale(record);
     switch_channel(record);
@@ -346,7 +346,7 @@ static void refresh_channels(weft_slot_set slots) {
     }
     weft_list_each_of (weft_channel, channel, &weft_channels, member) {
         // One that has only received will soon answer an offer, so it has to be switched too.
-        if (!channel->links && !weft_is_guest(channel->peer) &&
+        if (!channel->links && !weft_in_remote_job(channel->peer) &&
             slots & weft_slots_of(WEFT_OF_CHANNEL))
             weft_channel_connect(channel);
         if (!channel->links)

@@ -4,7 +4,7 @@
 #include <sys/random.h>
 
 #include "base/setting.h"
-#include "boot/keeper.h"
+#include "boot/proxy.h"
 #include "boot/service.h"
 #include "boot/spawn.h"
 #include "engine/channel/channel.h"
@@ -66,7 +66,7 @@ static int learn_identity(void) {
                          weft_self.boot.rank);
     memcpy(weft_self.secret, drawn.secret, sizeof drawn.secret);
     if (weft_self.boot.movable)
-        WEFT_TRY(weft_keeper_take_key(0, weft_self.secret, sizeof weft_self.secret));
+        WEFT_TRY(weft_proxy_take_key(0, weft_self.secret, sizeof weft_self.secret));
     weft_self.job = drawn.job;
 
     char name[sizeof weft_self.host] = "";
@@ -96,7 +96,7 @@ static int join_job(void) {
     WEFT_TRY(weft_host_join());
     WEFT_TRY(weft_peers_publish_switch());
     WEFT_TRY(weft_boot_fence(NULL));
-    weft_host_survey();
+    weft_host_find_members();
     // For `weft status`. Such a job also publishes addresses, so a fence follows.
     if (weft_host.ranks < weft_self.boot.size || weft_self.boot.movable)
         WEFT_TRY(weft_boot_put("host", weft_self.host, strlen(weft_self.host)));
@@ -138,7 +138,7 @@ int weft_engine_stop(void) {
     weft_leaving = true;
     WEFT_TRY(weft_boot_fence(serve_until_readable));
     weft_services_withdraw();
-    weft_guests_leave();
+    weft_remote_jobs_leave();
     weft_helper_stop();
     if (weft_hooks.on_leaving)
         weft_hooks.on_leaving();
@@ -149,7 +149,7 @@ int weft_engine_stop(void) {
     weft_doorbell_stop();
     weft_progress_stop();
     weft_host_leave();
-    weft_guests_clear();
+    weft_remote_jobs_clear();
     weft_peers_clear();
     weft_offspring_outlive();
     weft_boot_finish();

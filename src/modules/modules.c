@@ -128,5 +128,5 @@ void weft_modules_register(void) {
     // A rank is a target, and hears of batches, without ever having chosen a module.
     weft_frame_handlers[WEFT_FRAME_RMA] = weft_serve_frame;
     weft_frame_handlers[WEFT_FRAME_BATCH] = weft_memo_arrived;
-    weft_switch_finder = weft_site_survey;
+    weft_switch_finder = weft_site_locate_host;
 }

@@ -64,7 +64,7 @@ int weft_send_buffered(weft_comm *comm, int rank, int tag, const weft_data *data
     weft_requests_pace(&unsent);
     // Sends that only lack credit, or room in a link, are about to leave the buffer.
     WEFT_WAIT_UNTIL(has_room(from, charge) || charge > from->size ||
-                    (!weft_held_sends && !weft_any_backlog()));
+                    (!weft_held_sends && !weft_any_send_queued()));
     while (!has_room(from, charge))
         if (!weft_progress())
             return weft_fail(WEFT_ERR_BUFFER,

@@ -1,5 +1,5 @@
 // ranks: 2
-// local: it uses up the boards in shared memory
+// local: it uses up the segments in shared memory
 // Counts and displacements past 2^31, more communicators than may have shared memory, and counts
 // that differ between ranks.
 #include <sys/mman.h>

@@ -72,7 +72,7 @@ int main(void) {
     MPI_Comm_dup(MPI_COMM_WORLD, &copy);
     comm = newest_comm();
     c = circle_of(copy);
-    // Every pair gets its link, and the world its board, while the table is still true.
+    // Every pair gets its link, and the world its segment, while the table is still true.
     int blocks[RANKS] = {0};
     MPI_Request request;
     MPI_Ialltoall(MPI_IN_PLACE, 0, MPI_INT, blocks, 1, MPI_INT, MPI_COMM_WORLD, &request);

@@ -9,7 +9,7 @@
 #include "engine/host/host.h"
 
 static const int lengths[] = {2, 6, 40, 700};
-enum { LONG = 12000 }; // elements: several slabs of a board, and more than goes eagerly
+enum { LONG = 12000 }; // elements: several slabs of a segment, and more than goes eagerly
 
 static int world_rank, world_size;
 static uint64_t seed = 1;

@@ -472,7 +472,7 @@ def test_an_interrupted_command_says_what_happened(launch, start, run, cluster, 
         ("--version", signal.SIGINT, "^weft migrate"),
         ("dump", signal.SIGTERM, "^weft migrate"),
         ("restore", signal.SIGHUP, "^weft migrate"),
-        ("restore", signal.SIGKILL, "weft relay keeper"),
+        ("restore", signal.SIGKILL, "weft relay proxy"),
         ("restore", signal.SIGKILL, "^weft migrate"),
     ]:
         stall = f'touch "{reached}"; until [ -e "{release}" ]; do sleep 0.01; done'
@@ -531,12 +531,12 @@ def test_a_command_that_is_interrupted_at_any_moment(launch, run, cluster):
     job.finish(hosts, moves)
 
 
-def test_a_command_does_not_wait_for_a_stopped_keeper(launch, run, cluster):
+def test_a_command_does_not_wait_for_a_stopped_proxy(launch, run, cluster):
     job = launch(["h0", "h0"])
-    keeper = process_of(run, cluster, 1, "--full", "weft keep")
-    run(*cluster, "kill", "-STOP", keeper)
+    proxy = process_of(run, cluster, 1, "--full", "weft keep")
+    run(*cluster, "kill", "-STOP", proxy)
     errors = job.move(0, "h1", "--timeout", 2, status=1, timeout=30).stderr
-    run(*cluster, "kill", "-CONT", keeper)
+    run(*cluster, "kill", "-CONT", proxy)
     assert "the job goes on where it was" in errors.lower()
     job.move(1, "h2")
     job.finish(["h0", "h2"], 1)

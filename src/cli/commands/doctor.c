@@ -7,7 +7,7 @@
 #include "base/processors.h"
 #include "cli/command.h"
 #include "cli/install.h"
-#include "cli/keeper/image.h"
+#include "cli/proxy/image.h"
 
 static json_t *checks;
 

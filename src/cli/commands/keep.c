@@ -1,12 +1,12 @@
-// The two processes that stand between a launcher and a rank that can move (cli/keeper/keeper.h).
+// The two processes that stand between a launcher and a rank that can move (cli/proxy/proxy.h).
 
 #include "cli/command.h"
-#include "cli/keeper/keeper.h"
+#include "cli/proxy/proxy.h"
 #include "engine/core/identity.h"
 
 static int keep(const weft_arguments *arguments, json_t *result) {
     (void)result;
-    weft_keeper_run(arguments->operands);
+    weft_proxy_run(arguments->operands);
 }
 
 static int ward(const weft_arguments *arguments, json_t *result) {
@@ -21,7 +21,7 @@ static int ward(const weft_arguments *arguments, json_t *result) {
         setenv("WEFT_CRIU", invitation.criu, true);
     int link;
     WEFT_TRY(weft_link_dial(&invitation.address, weft_self.boot.rank, &link));
-    weft_warden_adopt(link, &invitation);
+    weft_agent_adopt(link, &invitation);
 }
 
 const weft_command weft_command_keep = {

@@ -14,7 +14,7 @@ weft_channel *weft_channel_create(int peer) {
     weft_channel *channel = weft_alloc_zero(1, sizeof *channel);
     channel->peer = peer;
     weft_peer_locate(peer);
-    weft_list_init(&channel->backlog);
+    weft_list_init(&channel->send_queue);
     weft_list_init(&channel->waiting);
     weft_list_init(&channel->held);
     weft_list_init(&channel->unsupplied);

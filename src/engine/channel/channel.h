@@ -51,7 +51,7 @@ struct weft_channel {
     size_t idle_limit; // short_limit when no frames wait
     weft_table protocols, filters;
     weft_gate *gate; // NULL unless a batch is being paced
-    weft_list backlog;
+    weft_list send_queue;
     struct weft_staged *staged; // the packed or filtered form of a frame that the link refused
     weft_list waiting;          // in the list of channels with a backlog
     weft_list member;           // in weft_channels
@@ -98,7 +98,7 @@ void weft_channel_choose(weft_channel *channel);
 // Sets the gate, or with NULL removes it, and opens or closes the fast path to suit.
 static inline void weft_channel_set_gate(weft_channel *channel, weft_gate *gate) {
     channel->gate = gate;
-    bool clear = channel->link && !gate && weft_list_empty(&channel->backlog);
+    bool clear = channel->link && !gate && weft_list_empty(&channel->send_queue);
     channel->short_limit = clear ? channel->idle_limit : 0;
 }
 

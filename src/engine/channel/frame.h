@@ -5,14 +5,14 @@
 #include "engine/core/slot.h"
 
 typedef enum {
-    WEFT_FRAME_EAGER,    // a whole message
-    WEFT_FRAME_HEAD,     // the envelope of a message whose payload follows unasked, and its size
-    WEFT_FRAME_PART,     // the next bytes of that payload
-    WEFT_FRAME_ANNOUNCE, // a message's envelope; its payload waits at the sender
-    WEFT_FRAME_PULL,     // the receiver asks for a range of an announced message
-    WEFT_FRAME_DATA,     // a piece of that range
-    WEFT_FRAME_DONE,     // the receiver needs nothing more of an announced message
-    WEFT_FRAME_CANCEL,   // the sender withdraws a message, if it is still unmatched; and the answer
+    WEFT_FRAME_EAGER,  // a whole message
+    WEFT_FRAME_HEAD,   // the envelope of a message whose payload follows unasked, and its size
+    WEFT_FRAME_PART,   // the next bytes of that payload
+    WEFT_FRAME_RTS,    // a message's envelope; its payload waits at the sender
+    WEFT_FRAME_CTS,    // the receiver asks for a range of an announced message
+    WEFT_FRAME_DATA,   // a piece of that range
+    WEFT_FRAME_FIN,    // the receiver needs nothing more of an announced message
+    WEFT_FRAME_CANCEL, // the sender withdraws a message, if it is still unmatched; and the answer
     WEFT_FRAME_CREDIT,
     WEFT_FRAME_OFFER, // the three steps of a switch point
     WEFT_FRAME_ANSWER,
@@ -35,8 +35,8 @@ enum {
     WEFT_HEAD_SUPPLY = 2,  // it has no envelope, but in word[0] the number of a held message
 };
 
-// The `detail` of an ANNOUNCE for a message that is held for want of credit: the place of `eager`.
-enum { WEFT_ANNOUNCE_HELD = 0 };
+// The `detail` of an RTS for a message that is held for want of credit: the place of `eager`.
+enum { WEFT_RTS_HELD = 0 };
 
 typedef struct {
     uint32_t bytes;

@@ -26,24 +26,24 @@ static const weft_transport *carrier(void) {
 
 static weft_delivery on_farewell(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
     (void)frame, (void)payload;
-    if (weft_is_guest(inlet->channel->peer))
+    if (weft_in_remote_job(inlet->channel->peer))
         weft_remote_process_at(inlet->channel->peer)->departed = true;
     return WEFT_TAKEN;
 }
 
-int weft_card_make(weft_card *card) {
+int weft_process_address_make(weft_process_address *card) {
     weft_frame_handlers[WEFT_FRAME_FAREWELL] = on_farewell;
-    *card =
-        (weft_card){.name = weft_peer_name(weft_self.boot.rank), .settings = weft_self.settings};
-    weft_peer_guest_key(weft_self.boot.rank, card->key);
+    *card = (weft_process_address){.name = weft_peer_name(weft_self.boot.rank),
+                                   .settings = weft_self.settings};
+    weft_peer_remote_job_key(weft_self.boot.rank, card->key);
     size_t bytes;
     WEFT_TRY(carrier()->invite(card->address, &bytes));
     card->address_bytes = bytes;
     return WEFT_OK;
 }
 
-void weft_guest_route(int peer, weft_stack *stack, void *address, size_t *bytes) {
-    const weft_card *card = &weft_remote_process_at(peer)->card;
+void weft_remote_process_route(int peer, weft_stack *stack, void *address, size_t *bytes) {
+    const weft_process_address *card = &weft_remote_process_at(peer)->card;
     stack->transport = carrier();
     stack->reliability =
         (const weft_reliability *)weft_module_named(&weft_reliability_slot, "none");
@@ -70,7 +70,7 @@ static bool judge_suspects(void) {
     return false;
 }
 
-void weft_guest_lost(int peer) {
+void weft_remote_process_lost(int peer) {
     weft_remote_process *gone = weft_remote_process_at(peer);
     gone->lost = weft_now();
     if (gone->departed)
@@ -80,7 +80,7 @@ void weft_guest_lost(int peer) {
 }
 
 static bool is_present(int peer) {
-    return weft_is_guest(peer) && !weft_remote_process_at(peer)->departed &&
+    return weft_in_remote_job(peer) && !weft_remote_process_at(peer)->departed &&
            !weft_remote_process_at(peer)->lost;
 }
 
@@ -94,13 +94,13 @@ static bool all_delivered(void) {
     for (int peer = weft_self.boot.size; peer < weft_peer_count; peer++) {
         weft_channel *channel = weft_peers[peer].channel;
         if (channel && is_present(peer) &&
-            (!weft_list_empty(&channel->backlog) || !carrier()->delivered(peer)))
+            (!weft_list_empty(&channel->send_queue) || !carrier()->delivered(peer)))
             return false;
     }
     return true;
 }
 
-void weft_guests_leave(void) {
+void weft_remote_jobs_leave(void) {
     if (weft_peer_count == weft_self.boot.size)
         return;
     for (int peer = weft_self.boot.size; peer < weft_peer_count; peer++) {

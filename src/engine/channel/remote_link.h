@@ -6,13 +6,13 @@
 #include "engine/peer/remote_job.h"
 
 // Starts to listen for guests. After a failure the card is one that nobody will admit.
-int weft_card_make(weft_card *card);
+int weft_process_address_make(weft_process_address *card);
 
 // The transport and reliability of every guest's channel, and where this guest listens.
-void weft_guest_route(int peer, weft_stack *stack, void *address, size_t *bytes);
+void weft_remote_process_route(int peer, weft_stack *stack, void *address, size_t *bytes);
 
 // From the transport, inside progress: the guest's last frame has been delivered.
-void weft_guest_lost(int peer);
+void weft_remote_process_lost(int peer);
 
 // Says farewell, and waits until no guest needs anything more from this process.
-void weft_guests_leave(void);
+void weft_remote_jobs_leave(void);

@@ -91,8 +91,8 @@ static bool emit_piece(weft_channel *channel, waiting_frame *stream) {
 
 static bool flush(weft_channel *channel) {
     bool busy = false;
-    while (!weft_list_empty(&channel->backlog)) {
-        waiting_frame *first = WEFT_CONTAINER(channel->backlog.next, waiting_frame, node);
+    while (!weft_list_empty(&channel->send_queue)) {
+        waiting_frame *first = WEFT_CONTAINER(channel->send_queue.next, waiting_frame, node);
         if (first->link)
             take_over(channel, first);
         if (first->end ? !emit_piece(channel, first)
@@ -102,7 +102,8 @@ static bool flush(weft_channel *channel) {
         weft_list_remove(&first->node);
         if (first->frame.word[1] < first->end) {
             first->channel = channel;
-            weft_list_append(weft_streams_held ? &held_streams : &channel->backlog, &first->node);
+            weft_list_append(weft_streams_held ? &held_streams : &channel->send_queue,
+                             &first->node);
             continue;
         }
         weft_request *request = first->request;
@@ -118,7 +119,7 @@ static bool flush_all(void) {
     bool busy = false;
     weft_list_each_of (weft_channel, channel, &backlogged, waiting) {
         busy |= flush(channel);
-        if (weft_list_empty(&channel->backlog))
+        if (weft_list_empty(&channel->send_queue))
             weft_list_move(&channel->waiting, NULL);
     }
     if (weft_list_empty(&backlogged))
@@ -126,12 +127,12 @@ static bool flush_all(void) {
     return busy;
 }
 
-bool weft_any_backlog(void) {
+bool weft_any_send_queued(void) {
     return !weft_list_empty(&backlogged);
 }
 
 static void line_up(weft_channel *channel, waiting_frame *waiting) {
-    weft_list_append(&channel->backlog, &waiting->node);
+    weft_list_append(&channel->send_queue, &waiting->node);
     channel->short_limit = 0;
     if (weft_list_empty(&channel->waiting)) {
         weft_list_append(&backlogged, &channel->waiting);
@@ -170,7 +171,7 @@ static void submit(weft_channel *channel, const weft_frame *frame, const weft_da
     if (weft_unlikely(channel->gate) && channel->gate->take(channel->gate, frame, data, offset,
                                                             offset + frame->bytes, request, copied))
         return;
-    if (!weft_list_empty(&channel->backlog) || !emit(channel, frame, data, offset))
+    if (!weft_list_empty(&channel->send_queue) || !emit(channel, frame, data, offset))
         enqueue(channel, frame, data, request, copied)->offset = offset;
 }
 
@@ -208,7 +209,7 @@ void weft_channel_relink(weft_channel *channel, weft_link *link, const weft_fram
 
 void weft_channel_close(weft_channel *channel) {
     close_link(channel->link);
-    weft_list_each_of (waiting_frame, waiting, &channel->backlog, node) {
+    weft_list_each_of (waiting_frame, waiting, &channel->send_queue, node) {
         close_link(waiting->link);
         free(waiting);
     }

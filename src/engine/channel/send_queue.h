@@ -44,7 +44,7 @@ extern bool weft_streams_held;
 void weft_streams_release(void);
 
 // Whether frames wait for room on any channel.
-bool weft_any_backlog(void);
+bool weft_any_send_queued(void);
 
 // Drops whatever waits, and closes the link.
 void weft_channel_close(weft_channel *channel);

@@ -82,8 +82,8 @@ static int connect_first(weft_channel *channel) {
     WEFT_TRY(weft_stack_choose(&situation, &stack));
     char address[WEFT_BOOT_VALUE];
     size_t bytes = 0;
-    if (weft_is_guest(channel->peer)) {
-        weft_guest_route(channel->peer, &stack, address, &bytes);
+    if (weft_in_remote_job(channel->peer)) {
+        weft_remote_process_route(channel->peer, &stack, address, &bytes);
     } else if (in_directory[transport_position(&stack)]) {
         bytes = sizeof address;
         WEFT_TRY(look_up(channel->peer, stack.transport, address, &bytes));
@@ -115,7 +115,7 @@ weft_request *weft_channel_switch(weft_channel *channel, const weft_stack *stack
     weft_request *request = weft_request_create(&weft_plain_class, NULL);
     char address[WEFT_BOOT_VALUE];
     size_t bytes;
-    bool guest = weft_is_guest(channel->peer);
+    bool guest = weft_in_remote_job(channel->peer);
     if (!guest)
         weft_request_fail(request, prepare(channel, stack, address, &bytes));
     if (guest || request->error) {

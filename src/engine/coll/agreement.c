@@ -233,7 +233,7 @@ static void decide(const notice *verdict) {
     if (!subject)
         return;
     record_verdict(sequence, subject, verdict);
-    weft_stirred = true;
+    weft_state_changed = true;
     if (sequence->resume)
         sequence->resume(sequence);
 }

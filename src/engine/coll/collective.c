@@ -128,7 +128,7 @@ WEFT_INLINE weft_schedule begin(call_lane *lane, int first_tag, weft_call *call)
 WEFT_INLINE void list(call_lane *lane, weft_schedule *schedule, const weft_table *table,
                       const weft_call *call) {
     if (weft_unlikely(lane->inner))
-        weft_schedule_across(schedule, lane->inner, call);
+        weft_schedule_intercomm(schedule, lane->inner, call);
     else
         weft_schedule_call(schedule, &lane->team, table, call);
 }

@@ -110,7 +110,7 @@ static void directly(weft_schedule *schedule, const weft_call *call) {
     }
 }
 
-void weft_schedule_across(weft_schedule *schedule, weft_team *inner, const weft_call *call) {
+void weft_schedule_intercomm(weft_schedule *schedule, weft_team *inner, const weft_call *call) {
     typedef void algorithm(weft_schedule *, weft_team *, const weft_call *);
     static algorithm *const through_leaders[WEFT_COLLECTIVES] = {
         [WEFT_BARRIER] = barrier,     [WEFT_BCAST] = bcast,

@@ -7,4 +7,4 @@
 #include "engine/coll/team.h"
 
 // Lists the actions of a call on an intercommunicator, whose other group is the schedule's team.
-void weft_schedule_across(weft_schedule *schedule, weft_team *inner, const weft_call *call);
+void weft_schedule_intercomm(weft_schedule *schedule, weft_team *inner, const weft_call *call);

@@ -25,9 +25,9 @@ static void acquire(void) {
 }
 
 static void wake_sleepers(void) {
-    if (sleepers && weft_stirred)
+    if (sleepers && weft_state_changed)
         weft_progress_interrupt();
-    weft_stirred = false;
+    weft_state_changed = false;
 }
 
 static void release(void) {

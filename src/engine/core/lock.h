@@ -21,7 +21,7 @@ void weft_lock_yield(void);
 void weft_lock_share(void);
 
 // The first thread to sleep calls `watch` without the lock, and any others sleep until that
-// returns. Meanwhile a thread that releases the lock interrupts it if weft_stirred.
+// returns. Meanwhile a thread that releases the lock interrupts it if weft_state_changed.
 void weft_lock_sleep(void (*watch)(int milliseconds), int milliseconds);
 
 // From now on every call takes the lock, which measures for how many nanoseconds some thread is in

@@ -2,12 +2,13 @@
 
 #include "engine/core/lock.h"
 
-// Sleeps start short, because a wake-up can be missed just after dozing off (see weft_host_wake).
+// Sleeps start short, because a wake-up can be missed just after dozing off (see
+// weft_doorbell_wake).
 enum { POLLERS = 32, FIRST_SLEEP_MS = 1 };
 
 weft_slot weft_wait_slot = {.name = "wait"};
 const weft_wait_strategy *weft_wait;
-bool weft_stirred, weft_crowded;
+bool weft_state_changed, weft_crowded;
 weft_sleep_hooks weft_sleeper;
 void (*weft_wait_watcher)(weft_waiter *waiter);
 
@@ -28,7 +29,7 @@ void weft_poller_add(weft_poller *poller) {
     if (poller_count == POLLERS)
         weft_panic("more than %d parts want polling", POLLERS);
     pollers[poller_count++] = poller;
-    weft_stirred = true;
+    weft_state_changed = true;
 }
 
 // weft_progress goes downwards, so a poller that this moves is at worst called twice in a turn.
@@ -63,7 +64,7 @@ WEFT_INLINE bool poll_all(void) {
         weft_unlikely(atomic_load_explicit(&summoned, memory_order_relaxed)) && answer_summons();
     for (int i = poller_count; i-- > 0;)
         busy |= pollers[i]();
-    weft_stirred |= busy;
+    weft_state_changed |= busy;
     return busy;
 }
 
@@ -106,12 +107,12 @@ static void sleep_on_set(int milliseconds) {
 static void doze(void) {
     _Atomic uint32_t *asleep = weft_sleeper.asleep;
     if (!atomic_load_explicit(asleep, memory_order_relaxed)) {
-        atomic_store(asleep, 1); // pairs with weft_host_wake
+        atomic_store(asleep, 1); // pairs with weft_doorbell_wake
         atomic_thread_fence(memory_order_seq_cst);
         sleep_ms = FIRST_SLEEP_MS;
         return;
     }
-    if (weft_threaded && weft_stirred) {
+    if (weft_threaded && weft_state_changed) {
         weft_lock_share();
         return;
     }

@@ -34,7 +34,7 @@ bool weft_progress(void);
 void weft_progress_once(void);
 
 // Set it when something that another thread may be waiting for has happened outside a poller.
-extern bool weft_stirred;
+extern bool weft_state_changed;
 
 typedef struct {
     unsigned turns;  // since anything happened
@@ -51,7 +51,7 @@ extern void (*weft_wait_watcher)(weft_waiter *waiter);
 void weft_wait_turn(weft_waiter *waiter);
 
 // The one way to wait. If the condition is in shared memory, whoever makes it true must call
-// weft_host_wake. Other threads run meanwhile. Never wait in a poller or a frame's handler.
+// weft_doorbell_wake. Other threads run meanwhile. Never wait in a poller or a frame's handler.
 #define WEFT_WAIT_UNTIL(condition) WEFT_WAIT_FOR(&weft_wait, condition)
 
 // The same, telling flow control what the wait is for: a send or receive, the `owner` of several,

@@ -111,7 +111,7 @@ WEFT_INLINE void weft_request_set_data(weft_request *request, weft_data data) {
 WEFT_INLINE void weft_request_step(weft_request *request) {
     if (--request->steps)
         return;
-    weft_stirred = true;
+    weft_state_changed = true;
     if (weft_unlikely(request->then)) {
         void (*then)(weft_request *) = request->then;
         request->then = NULL;

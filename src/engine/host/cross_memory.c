@@ -44,7 +44,7 @@ static char *view_of(uint64_t offset) {
     return view->memory + (offset - start);
 }
 
-void weft_host_drop_views(void) {
+void weft_cross_memory_drop_views(void) {
     for (struct view *view = views; view < views + VIEWS; view++) {
         if (view->memory) {
             munmap(view->memory, VIEW_BYTES);
@@ -59,7 +59,7 @@ static void drop_stale_views(void) {
     if (released - released_at_drop < RELEASED_BETWEEN_DROPS)
         return;
     released_at_drop = released;
-    weft_host_drop_views();
+    weft_cross_memory_drop_views();
 }
 
 static bool copy_in_file(char *local, uint64_t offset, size_t bytes, bool writing) {
@@ -78,7 +78,7 @@ static bool copy_in_file(char *local, uint64_t offset, size_t bytes, bool writin
 }
 
 // A rank that can move keeps no views, since its image would hold them.
-uint64_t weft_host_address(int peer, const void *local, size_t bytes) {
+uint64_t weft_cross_memory_address(int peer, const void *local, size_t bytes) {
     bool viewed = weft_peers[peer].locality == WEFT_HOST && !weft_self.boot.movable;
     uint64_t offset = viewed ? weft_memory_offset(local, bytes) : 0;
     return offset ? offset | WEFT_IN_FILE : (uintptr_t)local;
@@ -114,7 +114,7 @@ static bool reachable(weft_peer *peer) {
     return peer->reachable > 0;
 }
 
-bool weft_host_copy(int peer, void *local, uint64_t remote, size_t bytes, bool writing) {
+bool weft_cross_memory_copy(int peer, void *local, uint64_t remote, size_t bytes, bool writing) {
     weft_peer *other = &weft_peers[peer];
     if (remote & WEFT_IN_FILE)
         return copy_in_file(local, remote - WEFT_IN_FILE, bytes, writing);

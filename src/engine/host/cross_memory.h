@@ -7,9 +7,9 @@
 // What a peer on this host calls these bytes of this rank's. If it can map them, as it can what
 // MPI_Alloc_mem gives, that has the bit WEFT_IN_FILE.
 #define WEFT_IN_FILE ((uint64_t)1 << 63)
-uint64_t weft_host_address(int peer, const void *local, size_t bytes);
-void weft_host_drop_views(void);
+uint64_t weft_cross_memory_address(int peer, const void *local, size_t bytes);
+void weft_cross_memory_drop_views(void);
 
 // Copies from or to such an address without its owner's help. Only a read may name this rank.
 // False if the system forbids it or an address is bad; some bytes may then have been copied.
-bool weft_host_copy(int peer, void *local, uint64_t remote, size_t bytes, bool writing);
+bool weft_cross_memory_copy(int peer, void *local, uint64_t remote, size_t bytes, bool writing);

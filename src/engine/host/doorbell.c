@@ -28,7 +28,7 @@ static void discard_rings(void) {
 }
 
 // The system call orders the caller's earlier stores before the sleeper's next loads.
-void weft_host_ring(weft_mailbox *mailbox) {
+void weft_doorbell_ring(weft_mailbox *mailbox) {
     if (atomic_exchange(&mailbox->asleep, 0))
         ring(mailbox->job, mailbox->rank);
 }

@@ -151,7 +151,7 @@ static int create_memory(void) {
     return WEFT_OK;
 }
 
-static int open_door(int socket) {
+static int open_listener(int socket) {
     door = (weft_watch){socket, EPOLLIN, hand_out_memory};
     if (listen(socket, WEFT_MAILBOXES))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot listen for the ranks of this host: %m");
@@ -187,13 +187,13 @@ static int find_memory(void) {
     if (meeting < 0)
         return weft_fail(WEFT_ERR_SYSTEM, "cannot make a socket: %m");
     if (!weft_local_bind(meeting, &address))
-        return open_door(meeting);
+        return open_listener(meeting);
     int error = memory < 0 ? fetch_memory(meeting, &address) : WEFT_OK;
     close(meeting);
     return error;
 }
 
-int weft_host_keep_door(void) {
+int weft_host_keep_listener(void) {
     return door.descriptor < 0 ? find_memory() : WEFT_OK;
 }
 
@@ -234,7 +234,7 @@ int weft_host_join(void) {
     return WEFT_OK;
 }
 
-void weft_host_survey(void) {
+void weft_host_find_members(void) {
     weft_host.ranks = 0;
     for (int i = atomic_load(&shared->members); i-- > 0;) {
         weft_mailbox *mailbox = &shared->mailboxes[i];
@@ -265,7 +265,7 @@ void weft_host_depart(void) {
 void weft_host_leave(void) {
     if (door.descriptor >= 0)
         close(door.descriptor);
-    weft_host_drop_views();
+    weft_cross_memory_drop_views();
     munmap(shared, sizeof *shared);
     close(memory);
     door.descriptor = memory = -1;

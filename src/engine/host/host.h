@@ -36,13 +36,13 @@ weft_mailbox *weft_host_mailbox(uint32_t number);
 
 // Start-up: every rank joins, and after a fence each counts who is there.
 int weft_host_join(void);
-void weft_host_survey(void);
+void weft_host_find_members(void);
 void weft_host_leave(void);
 
 // A rank that moves gives up its place and leaves. Then every rank that stays keeps the door open
 // for newcomers, in case the one that did so has gone.
 void weft_host_depart(void);
-int weft_host_keep_door(void);
+int weft_host_keep_listener(void);
 
 // Reserves a zeroed, page-aligned region. Offsets are never zero.
 int weft_host_reserve(size_t bytes, uint64_t *offset);

@@ -280,13 +280,13 @@ uint64_t weft_memory_offset(const void *memory, size_t bytes) {
     return bytes <= home->bytes - distance ? home->offset + distance : 0;
 }
 
-void weft_memory_each(weft_memory_visitor *visit) {
+void weft_memory_each(weft_memory_callback *visit) {
     weft_list_each_of (region, each, &regions, in_all)
         if (each->shared)
             visit(each->start, each->bytes, &each->offset);
 }
 
-void weft_memory_each_in_use(weft_memory_visitor *visit) {
+void weft_memory_each_in_use(weft_memory_callback *visit) {
     weft_list_each_of (region, each, &regions, in_all)
         if (each->shared && each->used)
             visit(each->start, each->bytes, &each->offset);

@@ -22,9 +22,9 @@ int weft_memory_check(size_t bytes);
 
 // Call `visit` for each region of the file that holds such memory, or for each of which some is not
 // freed. It may change the offset.
-typedef void weft_memory_visitor(char *start, size_t bytes, uint64_t *offset);
-void weft_memory_each(weft_memory_visitor *visit);
-void weft_memory_each_in_use(weft_memory_visitor *visit);
+typedef void weft_memory_callback(char *start, size_t bytes, uint64_t *offset);
+void weft_memory_each(weft_memory_callback *visit);
+void weft_memory_each_in_use(weft_memory_callback *visit);
 
 // Like weft_host_map and munmap, but from any byte, and with a choice of alignment for
 // the page that holds it. An offset of zero gives private memory.

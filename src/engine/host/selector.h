@@ -31,11 +31,11 @@ typedef struct {
     weft_cost kernel, channel;
     bool kernel_leads;
     unsigned transfers, interval; // since the last trial, and between trials
-} weft_contest;
+} weft_selector;
 
 // Trials grow rarer while they change nothing. The kernel must win by a margin, since a channel is
 // slower in a short trial than in steady use.
-static inline bool weft_kernel_is_next(weft_contest *own) {
+static inline bool weft_kernel_is_next(weft_selector *own) {
     bool leads = 4 * own->kernel.settled < 3 * own->channel.settled;
     if (leads != own->kernel_leads) {
         own->kernel_leads = leads;

@@ -122,7 +122,7 @@ uint64_t weft_move_drain(uint64_t nanoseconds) {
         balance += link_mark(self, channel->peer, channel->links, channel->frames);
         if (channel->inlet)
             balance -= link_mark(channel->peer, self, channel->inlets, channel->inlet->frames);
-        balance += !weft_list_empty(&channel->backlog);
+        balance += !weft_list_empty(&channel->send_queue);
     }
     // A shared window may have been made since the move was allowed.
     return balance + !weft_move_has_retreated() + (check_companions(true) != WEFT_OK);
@@ -142,7 +142,7 @@ void weft_move_park(void) {
         if (weft_comm_moving(window->comm))
             weft_window_unmap(window);
     if (is_mover())
-        weft_carry_prepare();
+        weft_remap_prepare();
     clocks_apart = (int64_t)weft_now() - wall_clock();
 }
 
@@ -164,14 +164,14 @@ int weft_move_leave(void) {
             weft_exposures_forget(weft_peers[peer].mailbox);
     WEFT_TRY(weft_peers_relocate(is_mover()));
     if (is_mover()) {
-        weft_host_drop_views();
+        weft_cross_memory_drop_views();
         weft_doorbell_depart();
     }
     return WEFT_OK;
 }
 
 void weft_move_pack(void) {
-    weft_carry_out();
+    weft_remap_out();
     weft_host_depart();
 }
 
@@ -180,12 +180,12 @@ int weft_move_unpack(const char *host) {
     weft_self.clock_shift += (int64_t)weft_now() - wall_clock() - clocks_apart;
     snprintf(weft_self.host, sizeof weft_self.host, "%s", host);
     WEFT_TRY(weft_host_join());
-    return weft_carry_in();
+    return weft_remap_in();
 }
 
 int weft_move_share(void) {
-    weft_host_survey();
-    return weft_carry_share();
+    weft_host_find_members();
+    return weft_remap_share();
 }
 
 int weft_move_join(void) {
@@ -196,8 +196,8 @@ int weft_move_join(void) {
     return weft_doorbell_arrive();
 }
 
-int weft_move_survey(void) {
-    weft_host_survey();
+int weft_move_find_peers(void) {
+    weft_host_find_members();
     bool published;
     return weft_switch_start(&published);
 }

@@ -32,7 +32,7 @@ int weft_move_unpack(const char *host);
 int weft_move_share(void);
 
 int weft_move_join(void);
-int weft_move_survey(void);
+int weft_move_find_peers(void);
 
 // Ends the move. Up to weft_move_park, it may come in place of any step.
 void weft_move_advance(void);

@@ -13,11 +13,11 @@ static bool shares_memory(const weft_window *window) {
 }
 
 // The first rank of a shared window carries all of it.
-static void each_region(weft_memory_visitor *visit, weft_memory_visitor *visit_others) {
+static void each_region(weft_memory_callback *visit, weft_memory_callback *visit_others) {
     weft_memory_each(visit);
     weft_exposures_move();
     weft_list_each_of (weft_window, window, &weft_windows, member) {
-        weft_memory_visitor *chosen = window->rank ? visit_others : visit;
+        weft_memory_callback *chosen = window->rank ? visit_others : visit;
         if (shares_memory(window) && chosen)
             chosen(window->shares->memory, window->shares->bytes, &window->shares->offset);
     }
@@ -30,8 +30,8 @@ static void blank(char *start, size_t bytes, uint64_t *offset) {
         weft_panic("cannot let go of a shared window: %m");
 }
 
-// Looking for each first rank now leaves room to remember it, which weft_carry_share will need.
-void weft_carry_prepare(void) {
+// Looking for each first rank now leaves room to remember it, which weft_remap_share will need.
+void weft_remap_prepare(void) {
     weft_memory_trim();
     weft_list_each_of (weft_window, window, &weft_windows, member)
         if (shares_memory(window))
@@ -48,7 +48,7 @@ static void make_private(char *start, size_t bytes, uint64_t *offset) {
     weft_host_release(*offset, bytes);
 }
 
-void weft_carry_out(void) {
+void weft_remap_out(void) {
     each_region(make_private, blank);
 }
 
@@ -59,7 +59,7 @@ static void make_shared(char *start, size_t bytes, uint64_t *offset) {
     failure = weft_host_map(*offset, bytes, (void **)&start);
 }
 
-int weft_carry_in(void) {
+int weft_remap_in(void) {
     each_region(make_shared, NULL);
     weft_list_each_of (weft_window, window, &weft_windows, member)
         if (!failure)
@@ -67,7 +67,7 @@ int weft_carry_in(void) {
     return failure;
 }
 
-int weft_carry_share(void) {
+int weft_remap_share(void) {
     weft_list_each_of (weft_window, window, &weft_windows, member) {
         if (!shares_memory(window) || !window->rank)
             continue;

@@ -89,7 +89,7 @@ static void post(weft_channel *channel, int detail, uint64_t first, uint64_t sec
 // Probes are repeated, so they need not pile up behind a peer that is not reading.
 static void post_probe(int peer, int detail, uint64_t first, uint64_t second) {
     weft_channel *channel = weft_channel_to(peer);
-    if (weft_list_empty(&channel->backlog))
+    if (weft_list_empty(&channel->send_queue))
         post(channel, detail, first, second);
 }
 
@@ -288,8 +288,8 @@ static bool closes_cycle(const probe *seen, const awaited_ranks *ranks) {
     const weft_ints *peers = &ranks->peers;
     if (!peers->count)
         return false;
-    return seen->state.hops >= MOST_HOPS || weft_is_guest(seen->ends.borrower) ||
-           weft_is_guest(peers->items[peers->count - 1]) ||
+    return seen->state.hops >= MOST_HOPS || weft_in_remote_job(seen->ends.borrower) ||
+           weft_in_remote_job(peers->items[peers->count - 1]) ||
            bsearch(&seen->ends.borrower, peers->items, peers->count, sizeof(int), compare_ints);
 }
 

@@ -160,7 +160,7 @@ static weft_delivery on_eager(weft_inlet *inlet, const weft_frame *frame, const 
 }
 
 static bool is_held(const weft_message *message) {
-    return &message->protocol->module == weft_protocol_slot.modules[WEFT_ANNOUNCE_HELD];
+    return &message->protocol->module == weft_protocol_slot.modules[WEFT_RTS_HELD];
 }
 
 static stand_in *stand_in_of(weft_message *message) {
@@ -256,7 +256,7 @@ static void want(weft_message *message, weft_request *receive) {
 }
 
 static weft_message *create_stand_in(weft_channel *channel, const weft_envelope *envelope,
-                                     const weft_announcement *announced) {
+                                     const weft_rts *announced) {
     weft_message *message = create_message(channel, envelope, announced->bytes, sizeof(stand_in));
     stand_in *held = stand_in_of(message);
     *held = (stand_in){.sender = announced->sender};
@@ -265,15 +265,15 @@ static weft_message *create_stand_in(weft_channel *channel, const weft_envelope 
     return message;
 }
 
-static weft_delivery on_announce(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
-    const weft_announcement *announced = payload;
+static weft_delivery on_rts(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+    const weft_rts *announced = payload;
     if (frame->detail >= weft_protocol_slot.count)
         weft_panic("rank %d uses a protocol that this rank does not have", inlet->channel->peer);
     const weft_protocol *protocol =
         (const weft_protocol *)weft_protocol_slot.modules[frame->detail];
     weft_channel *channel = inlet->channel;
     weft_request *receive = take_posted(channel, &frame->envelope, announced->bytes);
-    if (frame->detail == WEFT_ANNOUNCE_HELD) {
+    if (frame->detail == WEFT_RTS_HELD) {
         weft_message *message = create_stand_in(channel, &frame->envelope, announced);
         message->protocol = protocol;
         if (receive)
@@ -342,8 +342,8 @@ void weft_message_discard(weft_message *message) {
         return;
     }
     if (!is_held(message)) {
-        const weft_announcement *announced = (void *)message->payload;
-        weft_frame done = {.kind = WEFT_FRAME_DONE, .word[0] = announced->sender};
+        const weft_rts *announced = (void *)message->payload;
+        weft_frame done = {.kind = WEFT_FRAME_FIN, .word[0] = announced->sender};
         weft_channel_post(message->channel, &done, NULL, NULL);
     } else if (stand_in_of(message)->supplied) {
         discard_payload(stand_in_of(message)->supplied);
@@ -397,7 +397,7 @@ void weft_messages_start(void) {
     weft_frame_handlers[WEFT_FRAME_EAGER] = on_eager;
     weft_frame_handlers[WEFT_FRAME_HEAD] = on_head;
     weft_frame_handlers[WEFT_FRAME_PART] = on_part;
-    weft_frame_handlers[WEFT_FRAME_ANNOUNCE] = on_announce;
+    weft_frame_handlers[WEFT_FRAME_RTS] = on_rts;
     weft_frame_handlers[WEFT_FRAME_CANCEL] = weft_cancel_arrived;
 }
 

@@ -19,7 +19,7 @@ typedef struct weft_message {
     size_t bytes;
     uint64_t number;               // among its channel's
     const weft_protocol *protocol; // that announced it; NULL if the payload is here
-    _Alignas(8) char payload[];    // or its weft_announcement; or what stands for a held one
+    _Alignas(8) char payload[];    // or its weft_rts; or what stands for a held one
 } weft_message;
 
 // The fast path: true if the whole message has left.

@@ -1,4 +1,4 @@
-// In PULL and DONE frames word[0] is the send's index. In PULL word[1] is the receive's,
+// In CTS and DONE frames word[0] is the send's index. In CTS word[1] is the receive's,
 // and in DATA word[0] is.
 #include "engine/p2p/transfer.h"
 
@@ -29,17 +29,18 @@ weft_request *weft_transfer_request(uint64_t index) {
     return request;
 }
 
-void weft_transfer_announce(weft_channel *channel, weft_request *send,
+void weft_transfer_send_rts(weft_channel *channel, weft_request *send,
                             const weft_protocol *protocol, bool expose) {
-    weft_announcement announced = {send->data.bytes, send->index, 0, 0};
+    weft_rts announced = {send->data.bytes, send->index, 0, 0};
     if (expose)
-        announced.address = weft_host_address(channel->peer, send->data.base, send->data.bytes);
+        announced.address =
+            weft_cross_memory_address(channel->peer, send->data.base, send->data.bytes);
     if (send->region) {
         announced.address = send->region->address;
         announced.key = send->region->key;
     }
     weft_frame frame = {.bytes = sizeof announced,
-                        .kind = WEFT_FRAME_ANNOUNCE,
+                        .kind = WEFT_FRAME_RTS,
                         .detail =
                             (uint16_t)weft_module_position(&weft_protocol_slot, &protocol->module),
                         .envelope = send->entry.envelope};
@@ -50,7 +51,7 @@ void weft_transfer_announce(weft_channel *channel, weft_request *send,
 }
 
 void weft_transfer_begin(weft_request *receive, weft_channel *channel,
-                         const weft_protocol *protocol, const weft_announcement *announced) {
+                         const weft_protocol *protocol, const weft_rts *announced) {
     receive->channel = channel;
     receive->partner = announced->sender;
     receive->address = announced->address;
@@ -60,25 +61,24 @@ void weft_transfer_begin(weft_request *receive, weft_channel *channel,
     receive->spent = 0;
     receive->both_ways = announced_sends > 0;
     if (!receive->bytes) {
-        weft_transfer_release(receive);
+        weft_transfer_send_fin(receive);
         weft_request_step(receive);
     } else if (!protocol->fetch || !protocol->fetch(receive)) {
-        weft_transfer_pull(receive, 0, receive->bytes);
+        weft_transfer_send_cts(receive, 0, receive->bytes);
     }
 }
 
 // The receive waits for this frame to leave, or the sender would depend on the receiver's next
 // call.
-void weft_transfer_release(weft_request *receive) {
-    weft_frame frame = {.kind = WEFT_FRAME_DONE, .word[0] = receive->partner};
+void weft_transfer_send_fin(weft_request *receive) {
+    weft_frame frame = {.kind = WEFT_FRAME_FIN, .word[0] = receive->partner};
     weft_channel_post(receive->channel, &frame, NULL, receive);
 }
 
-void weft_transfer_pull(weft_request *receive, size_t offset, size_t end) {
+void weft_transfer_send_cts(weft_request *receive, size_t offset, size_t end) {
     range wanted = {offset, end};
-    weft_frame frame = {.bytes = sizeof wanted,
-                        .kind = WEFT_FRAME_PULL,
-                        .word = {receive->partner, receive->index}};
+    weft_frame frame = {
+        .bytes = sizeof wanted, .kind = WEFT_FRAME_CTS, .word = {receive->partner, receive->index}};
     weft_channel_post(receive->channel, &frame, &wanted, NULL);
 }
 
@@ -105,7 +105,7 @@ static void settle(weft_request *send) {
     weft_request_step(send);
 }
 
-static weft_delivery on_pull(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+static weft_delivery on_cts(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
     (void)inlet;
     const range *wanted = payload;
     weft_request *send = weft_transfer_request(frame->word[0]);
@@ -163,7 +163,7 @@ static weft_delivery on_data(weft_inlet *inlet, const weft_frame *frame, const v
 }
 
 void weft_transfers_start(void) {
-    weft_frame_handlers[WEFT_FRAME_PULL] = on_pull;
+    weft_frame_handlers[WEFT_FRAME_CTS] = on_cts;
     weft_frame_handlers[WEFT_FRAME_DATA] = on_data;
-    weft_frame_handlers[WEFT_FRAME_DONE] = on_done;
+    weft_frame_handlers[WEFT_FRAME_FIN] = on_done;
 }

@@ -2,7 +2,7 @@
 //
 // A transfer is two request indices and a count of bytes, and belongs to no stack, so it goes on
 // through a switch point. Its method is chosen by the receiver, after matching. The send finishes
-// when it hears DONE, or has streamed what a last PULL asked for.
+// when it hears DONE, or has streamed what a last CTS asked for.
 #pragma once
 
 #include "engine/channel/stack.h"
@@ -10,10 +10,10 @@
 #include "engine/host/selector.h"
 #include "engine/p2p/message.h"
 
-// The payload of an ANNOUNCE frame, whose `detail` is the protocol's position in its slot.
+// The payload of an RTS frame, whose `detail` is the protocol's position in its slot.
 typedef struct {
     uint64_t bytes, sender, address, key;
-} weft_announcement;
+} weft_rts;
 
 // Memory that a transport has opened to reads from other hosts. If a send has one when it is
 // announced, the receiver learns its address and key, and it is closed when the receiver is done.
@@ -23,18 +23,18 @@ typedef struct weft_region {
 } weft_region;
 
 // Sends the envelope alone. With `expose`, the receiver learns where the bytes lie.
-void weft_transfer_announce(weft_channel *channel, weft_request *send,
+void weft_transfer_send_rts(weft_channel *channel, weft_request *send,
                             const weft_protocol *protocol, bool expose);
 
 // Starts the transfer for a matched receive, whose `bytes` is set.
 void weft_transfer_begin(weft_request *receive, weft_channel *channel,
-                         const weft_protocol *protocol, const weft_announcement *announced);
+                         const weft_protocol *protocol, const weft_rts *announced);
 
 // For a protocol's fetch. It ends with exactly one of these two: the first says that the receiver
 // will not touch the sender's memory again; the second, that too, and asks for a range through
 // the channel.
-void weft_transfer_release(weft_request *receive);
-void weft_transfer_pull(weft_request *receive, size_t offset, size_t end);
+void weft_transfer_send_fin(weft_request *receive);
+void weft_transfer_send_cts(weft_request *receive, size_t offset, size_t end);
 
 // Counts bytes that have reached the receive's buffer. The last of them may finish it.
 void weft_transfer_arrived(weft_request *receive, size_t bytes);

@@ -69,7 +69,8 @@ int weft_peers_relocate(bool moved) {
 
 weft_locality weft_peer_locate(int peer) {
     weft_peer *entry = &weft_peers[peer];
-    if (!here.switches || entry->located || entry->locality != WEFT_REMOTE || weft_is_guest(peer))
+    if (!here.switches || entry->located || entry->locality != WEFT_REMOTE ||
+        weft_in_remote_job(peer))
         return entry->locality;
     entry->located = true;
     placement there;

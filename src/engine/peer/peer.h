@@ -13,7 +13,7 @@ typedef struct {
     uint8_t locality;             // WEFT_REMOTE may yet become WEFT_SWITCH, until it is `located`
     bool located;
     bool moving;      // a move of it is being prepared (engine/migrate/move.h)
-    int8_t reachable; // by weft_host_copy: 1 yes, -1 no, 0 not yet tried
+    int8_t reachable; // by weft_cross_memory_copy: 1 yes, -1 no, 0 not yet tried
 } weft_peer;
 
 extern weft_peer *weft_peers;
@@ -30,8 +30,8 @@ extern int (*weft_switch_finder)(int *leaf, int *node);
 // Slurm says.
 int weft_peers_publish_switch(void);
 
-// Ranks are moving: every peer is remote until the next weft_host_survey. One that moves itself
-// withdraws its switch.
+// Ranks are moving: every peer is remote until the next weft_host_find_members. One that moves
+// itself withdraws its switch.
 int weft_peers_relocate(bool moved);
 
 // Settles a peer's locality. Making its channel does so: only peers that are used cost a look-up.

@@ -19,13 +19,14 @@ static int compare_names(const void *first, const void *second) {
 }
 
 // For any thread: a card itself never moves or changes.
-static const weft_card *card_of(int peer) {
+static const weft_process_address *card_of(int peer) {
     WEFT_HOLD(&changing);
     return &weft_remote_process_at(peer)->card;
 }
 
 weft_process_name weft_peer_name(int peer) {
-    return weft_is_guest(peer) ? card_of(peer)->name : (weft_process_name){weft_self.job, peer};
+    return weft_in_remote_job(peer) ? card_of(peer)->name
+                                    : (weft_process_name){weft_self.job, peer};
 }
 
 int weft_peer_named(weft_process_name name) {
@@ -36,14 +37,14 @@ int weft_peer_named(weft_process_name name) {
     return found ? (*found)->peer : -1;
 }
 
-void weft_peer_guest_key(int peer, uint8_t key[WEFT_SIPHASH_BYTES]) {
-    if (weft_is_guest(peer))
+void weft_peer_remote_job_key(int peer, uint8_t key[WEFT_SIPHASH_BYTES]) {
+    if (weft_in_remote_job(peer))
         memcpy(key, card_of(peer)->key, WEFT_SIPHASH_BYTES);
     else
         weft_siphash(weft_self.secret, "guests", sizeof "guests", key);
 }
 
-static int check_card(const weft_card *card) {
+static int check_card(const weft_process_address *card) {
     if (!card->address_bytes || card->address_bytes > sizeof card->address)
         return weft_fail(WEFT_ERR_OTHER, "rank %" PRId64 " of %s job cannot listen on the network",
                          card->name.rank, card->name.job == weft_self.job ? "this" : "the other");
@@ -53,11 +54,11 @@ static int check_card(const weft_card *card) {
     return WEFT_OK;
 }
 
-int weft_guests_admit(const weft_card *cards, int count) {
+int weft_remote_job_admit(const weft_process_address *cards, int count) {
     for (int i = 0; i < count; i++)
         WEFT_TRY(check_card(&cards[i]));
     int added = 0;
-    for (const weft_card *card = cards; card < cards + count; card++) {
+    for (const weft_process_address *card = cards; card < cards + count; card++) {
         if (card->name.job == weft_self.job || weft_peer_named(card->name) >= 0)
             continue;
         weft_remote_process *newcomer = weft_alloc(sizeof *newcomer);
@@ -73,7 +74,7 @@ int weft_guests_admit(const weft_card *cards, int count) {
     return WEFT_OK;
 }
 
-void weft_guests_clear(void) {
+void weft_remote_jobs_clear(void) {
     tdestroy(by_name, free);
     free(guests.items);
     by_name = NULL;

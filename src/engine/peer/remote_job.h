@@ -20,10 +20,10 @@ typedef struct {
     uint8_t key[WEFT_SIPHASH_BYTES]; // admits guests; the job's secret cannot be had from it
     uint64_t address_bytes;          // zero if the process could not listen
     uint8_t address[WEFT_BOOT_VALUE];
-} weft_card;
+} weft_process_address;
 
 typedef struct {
-    weft_card card;
+    weft_process_address card;
     int peer;
     bool departed; // it has said farewell
     uint64_t lost; // when its connection ended, or zero
@@ -32,17 +32,17 @@ typedef struct {
 // For the engine's thread.
 weft_remote_process *weft_remote_process_at(int peer);
 
-static inline bool weft_is_guest(int peer) {
+static inline bool weft_in_remote_job(int peer) {
     return peer >= weft_self.boot.size;
 }
 
 // Any thread may call these three. An unknown name gives -1.
 weft_process_name weft_peer_name(int peer);
 int weft_peer_named(weft_process_name name);
-void weft_peer_guest_key(int peer, uint8_t key[WEFT_SIPHASH_BYTES]);
+void weft_peer_remote_job_key(int peer, uint8_t key[WEFT_SIPHASH_BYTES]);
 
 // Makes peers of those that are not yet. If any card is unusable, it admits none.
-int weft_guests_admit(const weft_card *cards, int count);
+int weft_remote_job_admit(const weft_process_address *cards, int count);
 
 // Once no other thread runs.
-void weft_guests_clear(void);
+void weft_remote_jobs_clear(void);

@@ -50,7 +50,7 @@ static void disengage(weft_target *target) {
     weft_list_remove(&target->in_engaged);
 }
 
-void weft_windows_breathe(void) {
+void weft_windows_make_progress(void) {
     weft_mapped.countdown = CALLS_PER_BREATH;
     weft_progress_once();
 }
@@ -109,7 +109,7 @@ static int end_used(weft_window *window, weft_ending ending) {
             error = failure ? failure : error;
         }
     }
-    weft_windows_settle();
+    weft_windows_memory_fence();
     return error;
 }
 
@@ -219,10 +219,10 @@ static void take_lock(weft_target *target, weft_lock_kind kind) {
     // Memory that the program can load and store must be locked by the time that it goes on.
     if (!module->mapped && (target->rank == window->rank || window->flavour == WEFT_WINDOW_SHARED))
         end_target(target, WEFT_FLUSH);
-    else if (!module->mapped && kind != WEFT_GUEST)
+    else if (!module->mapped && kind != WEFT_SHARED_FOR_ALL)
         window->unconfirmed = target;
     target->locking = false;
-    weft_stirred = true;
+    weft_state_changed = true;
 }
 
 int weft_target_admit(weft_target *target) {
@@ -235,7 +235,7 @@ int weft_target_admit(weft_target *target) {
             return weft_fail(WEFT_ERR_RMA_SYNC, "rank %d is not locked", target->rank);
         engage(target);
         if (window->epoch == WEFT_LOCKED_ALL && !window->unchecked)
-            take_lock(target, WEFT_GUEST);
+            take_lock(target, WEFT_SHARED_FOR_ALL);
     }
     WEFT_WAIT_UNTIL(!target->posts_due && !target->locking);
     return WEFT_OK;

@@ -56,19 +56,19 @@ WEFT_INLINE void weft_target_count_read(const weft_target *target, size_t bytes)
     target->channel->fetched += bytes;
 }
 
-void weft_windows_breathe(void);
+void weft_windows_make_progress(void);
 
 // A program may poll with calls that finish at once. They must still serve other ranks' accesses,
 // and on a crowded host let those ranks run.
 WEFT_INLINE void weft_windows_tick(void) {
     if (weft_unlikely(--weft_mapped.countdown < 0))
-        weft_windows_breathe();
+        weft_windows_make_progress();
 }
 
 // Completes accesses to mapped memory. Only stores need the full fence, which keeps later loads
 // behind them: without it, two ranks that each put a flag, flush, and get the other's could both
 // see none.
-WEFT_INLINE void weft_windows_settle(void) {
+WEFT_INLINE void weft_windows_memory_fence(void) {
     if (weft_mapped.stored) {
         weft_mapped.stored = false;
         atomic_thread_fence(memory_order_seq_cst);

@@ -113,10 +113,10 @@ weft_exposure *weft_exposure_find(const weft_window *window, int rank) {
 
 // A carry out of the writers' half happens in `asked` and `served` alike, so it does no harm.
 static const uint64_t WRITER = 1, READER = (uint64_t)1 << 32, WRITING = (uint64_t)1 << 63;
-static const uint64_t GUEST_PATIENCE_NS = 10000000;
+static const uint64_t LOCK_ALL_PATIENCE_NS = 10000000;
 
 weft_claim weft_claim_make(weft_exposure *exposure, weft_lock_kind kind) {
-    if (kind == WEFT_GUEST)
+    if (kind == WEFT_SHARED_FOR_ALL)
         return (weft_claim){.kind = kind, .ticket = atomic_load(&exposure->asked)};
     uint64_t ticket = atomic_fetch_add(&exposure->asked, kind == WEFT_SHARED ? READER : WRITER);
     return (weft_claim){.kind = kind, .ticket = ticket};
@@ -124,7 +124,7 @@ weft_claim weft_claim_make(weft_exposure *exposure, weft_lock_kind kind) {
 
 static bool out_of_patience(weft_claim *claim) {
     if (!claim->deadline)
-        claim->deadline = weft_now() + GUEST_PATIENCE_NS;
+        claim->deadline = weft_now() + LOCK_ALL_PATIENCE_NS;
     return weft_now() >= claim->deadline;
 }
 
@@ -157,20 +157,20 @@ bool weft_claim_granted(const weft_window *window, weft_exposure *exposure, weft
 }
 
 static void wake_waiters(const weft_window *window, weft_exposure *exposure) {
-    weft_stirred = true;
+    weft_state_changed = true;
     for (uint64_t bits = atomic_exchange(&exposure->waiters, 0); bits; bits &= bits - 1) {
         for (int rank = __builtin_ctzll(bits); rank < window->size; rank += 64) {
             weft_mailbox *mailbox = weft_peers[weft_group_peer(window->comm->group, rank)].mailbox;
             if (mailbox)
-                weft_host_wake(mailbox);
+                weft_doorbell_wake(mailbox);
         }
     }
 }
 
 void weft_claim_release(const weft_window *window, weft_exposure *exposure, weft_lock_kind kind) {
     if (kind != WEFT_SHARED)
-        atomic_fetch_sub(&exposure->guests, kind == WEFT_GUEST ? 1 : WRITING);
-    if (kind != WEFT_GUEST)
+        atomic_fetch_sub(&exposure->guests, kind == WEFT_SHARED_FOR_ALL ? 1 : WRITING);
+    if (kind != WEFT_SHARED_FOR_ALL)
         atomic_fetch_add(&exposure->served, kind == WEFT_SHARED ? READER : WRITER);
     if (weft_unlikely(atomic_load(&exposure->waiters)))
         wake_waiters(window, exposure);

@@ -50,7 +50,7 @@ void weft_exposures_forget(const weft_mailbox *mailbox);
 // A guest is a shared claim made for weft_window_lock_all, which locks targets as it comes to use
 // them. Taken in that order, fair locks could deadlock, so a guest waits its turn only for a while
 // and then goes ahead of writers that are still waiting.
-typedef enum { WEFT_UNLOCKED, WEFT_SHARED, WEFT_EXCLUSIVE, WEFT_GUEST } weft_lock_kind;
+typedef enum { WEFT_UNLOCKED, WEFT_SHARED, WEFT_EXCLUSIVE, WEFT_SHARED_FOR_ALL } weft_lock_kind;
 
 typedef struct {
     weft_lock_kind kind;

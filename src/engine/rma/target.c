@@ -86,12 +86,12 @@ void weft_target_renew(weft_target *target) {
         old->end(target, WEFT_DRAIN);
         if (old->wait)
             old->wait(target);
-        weft_windows_settle();
+        weft_windows_memory_fence();
     }
     target->stale = false;
     choose_module(target);
     target->busy = false;
-    weft_stirred = true;
+    weft_state_changed = true;
 }
 
 void weft_window_choose(weft_window *window) {

@@ -26,7 +26,7 @@ WEFT_INLINE const weft_rma *weft_target_enter(weft_target *target) {
 
 WEFT_INLINE void weft_target_leave(weft_target *target) {
     if (!--target->users && weft_unlikely(target->busy))
-        weft_stirred = true;
+        weft_state_changed = true;
 }
 
 // The epoch has granted access: opens the fast paths, if the module allows them.

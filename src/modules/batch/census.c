@@ -28,7 +28,7 @@ static void rest_after(double work_began) {
 
 // Every rank's side.
 
-static void answer(weft_party *party, uint64_t number, const weft_pattern *pattern) {
+static void answer(weft_batch_group *party, uint64_t number, const weft_pattern *pattern) {
     weft_memo memo = {number, pattern->key, .host = weft_site.host,
                       .bytes = (uint32_t)(pattern->sends.count * sizeof(weft_portion))};
     weft_memo_send(party, 0, WEFT_MEMO_ROW, memo, pattern->sends.items);
@@ -36,7 +36,7 @@ static void answer(weft_party *party, uint64_t number, const weft_pattern *patte
 
 // Every rank will come to a collective. But steps are numbered alike only if ranks take them in
 // unison, so one that is not about to reach that number tells of its latest, if it still takes any.
-void weft_hear_ask(weft_party *party, const weft_memo *memo) {
+void weft_hear_ask(weft_batch_group *party, const weft_memo *memo) {
     const weft_pattern *found = NULL, *latest = party->latest;
     for (const weft_pattern *each = party->patterns; each < party->patterns + WEFT_PATTERNS;
          each++) {
@@ -52,7 +52,7 @@ void weft_hear_ask(weft_party *party, const weft_memo *memo) {
         answer(party, memo->number, &(weft_pattern){0});
 }
 
-void weft_census_join(weft_party *party) {
+void weft_census_join(weft_batch_group *party) {
     const weft_pattern *pattern = party->latest;
     for (int i = 0; i < WEFT_CENSUSES; i++) {
         if (party->asked[i] == pattern->last + 1) {
@@ -61,7 +61,7 @@ void weft_census_join(weft_party *party) {
             return;
         }
     }
-    int ranks = weft_party_size(party);
+    int ranks = weft_batch_group_size(party);
     if (!pattern->doubted || !pattern->module->led || !weft_site.mapped || ranks > MOST_RANKS ||
         party->began < party->next_request)
         return;
@@ -72,7 +72,7 @@ void weft_census_join(weft_party *party) {
     weft_memo_send(party, 0, WEFT_MEMO_REQUEST, memo, NULL);
 }
 
-void weft_hear_plan(weft_party *party, const weft_memo *memo) {
+void weft_hear_plan(weft_batch_group *party, const weft_memo *memo) {
     for (weft_pattern *each = party->patterns; each < party->patterns + WEFT_PATTERNS; each++) {
         if (!each->used || each->key != memo->key)
             continue;
@@ -87,7 +87,7 @@ void weft_hear_plan(weft_party *party, const weft_memo *memo) {
 
 // The leader's.
 
-static weft_census *find_census(weft_party *party, uint64_t number) {
+static weft_census *find_census(weft_batch_group *party, uint64_t number) {
     for (int i = 0; i < WEFT_CENSUSES; i++) {
         if (party->censuses[i].rows && party->censuses[i].number == number)
             return &party->censuses[i];
@@ -95,8 +95,8 @@ static weft_census *find_census(weft_party *party, uint64_t number) {
     return NULL;
 }
 
-static void drop_census(const weft_party *party, weft_census *census) {
-    for (int rank = 0; census->rows && rank < weft_party_size(party); rank++) {
+static void drop_census(const weft_batch_group *party, weft_census *census) {
+    for (int rank = 0; census->rows && rank < weft_batch_group_size(party); rank++) {
         free(census->rows[rank].sends.items);
         free(census->rows[rank].course.items);
     }
@@ -104,15 +104,15 @@ static void drop_census(const weft_party *party, weft_census *census) {
     census->rows = NULL;
 }
 
-void weft_census_clear(weft_party *party) {
+void weft_census_clear(weft_batch_group *party) {
     for (int i = 0; i < WEFT_CENSUSES; i++)
         drop_census(party, &party->censuses[i]);
 }
 
-static void begin_census(weft_party *party, uint64_t number, bool in_rounds) {
+static void begin_census(weft_batch_group *party, uint64_t number, bool in_rounds) {
     if (weft_seconds() < rested)
         return;
-    int ranks = weft_party_size(party);
+    int ranks = weft_batch_group_size(party);
     weft_census *census = &party->censuses[party->census_count++ % WEFT_CENSUSES];
     drop_census(party, census);
     *census = (weft_census){WEFT_NEW(weft_row, ranks), number, ranks, .in_rounds = in_rounds};
@@ -122,7 +122,7 @@ static void begin_census(weft_party *party, uint64_t number, bool in_rounds) {
     rest_after(began);
 }
 
-void weft_hear_request(weft_party *party, const weft_memo *memo) {
+void weft_hear_request(weft_batch_group *party, const weft_memo *memo) {
     weft_census *open = find_census(party, memo->number);
     if (open)
         open->outdated |= !party->comm && open->rows[memo->rank].given;
@@ -131,9 +131,9 @@ void weft_hear_request(weft_party *party, const weft_memo *memo) {
 }
 
 // Where no plan can be made, the empty courses leave each rank to its own, and end its doubt.
-static void conclude(weft_party *party, weft_census *census) {
+static void conclude(weft_batch_group *party, weft_census *census) {
     double began = processor_seconds();
-    int ranks = weft_party_size(party);
+    int ranks = weft_batch_group_size(party);
     if (census->portions <= MOST_PORTIONS &&
         !weft_plan_courses(census->rows, ranks, census->in_rounds))
         weft_batch_counters.plans++;
@@ -150,7 +150,7 @@ static void conclude(weft_party *party, weft_census *census) {
         begin_census(party, census->number, false);
 }
 
-void weft_hear_row(weft_party *party, const weft_memo *memo) {
+void weft_hear_row(weft_batch_group *party, const weft_memo *memo) {
     weft_census *census = find_census(party, memo->number);
     weft_row *row = census ? &census->rows[memo->rank] : NULL;
     if (!row || row->given)

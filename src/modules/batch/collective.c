@@ -15,7 +15,7 @@
 
 // What a schedule keeps for each of its starts.
 typedef struct {
-    weft_party *party;
+    weft_batch_group *party;
     uint64_t number;
     size_t largest; // of its blocks; or 0 if none is large
     bool blocking;
@@ -38,13 +38,13 @@ static weft_portion portion_at(const weft_comm *comm, const weft_call *call, boo
 // A rank with no part in the batch still notes it, for a leader who may ask.
 static void begin(void *argument) {
     const outline *batch = argument;
-    weft_party *party = batch->party;
+    weft_batch_group *party = batch->party;
     const weft_batcher *module =
         batch->largest ? weft_batcher_for(party->comm, batch->largest, true) : &weft_batch_none;
     WEFT_SCOPED weft_portions sends = {0}, receives = {0};
     for (int i = 0; module != &weft_batch_none && i < batch->blocks; i++) {
         const weft_portion *each = &batch->portions[i];
-        int peer = weft_party_peer(party, each->rank);
+        int peer = weft_batch_group_peer(party, each->rank);
         // It may have moved since a persistent request was made.
         if (each->bytes && weft_is_remote(peer))
             weft_portions_add(i < batch->sends ? &sends : &receives, i >= batch->sends, peer,
@@ -92,7 +92,7 @@ bool weft_batch_list(weft_schedule *schedule, const weft_call *call) {
     outline *batch = (outline *)weft_schedule_bytes(schedule, bytes).base;
     if (!batch)
         return false;
-    *batch = (outline){weft_party_of(comm),
+    *batch = (outline){weft_batch_group_of(comm),
                        weft_schedule_position(schedule),
                        0,
                        !schedule->recording,

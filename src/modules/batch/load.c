@@ -40,7 +40,7 @@ static void keep_load(weft_loads *loads, struct weft_load load) {
     *(known ? known : &loads->entries[loads->next++ % WEFT_LOADS]) = load;
 }
 
-void weft_load_tell(weft_party *party, const weft_portions *receives) {
+void weft_load_tell(weft_batch_group *party, const weft_portions *receives) {
     double seconds =
         (weft_portions_bytes(receives) + party->shared[RECEIVED]) / weft_site.bandwidth;
     for (size_t i = 0; i < receives->count; i++) {
@@ -55,7 +55,7 @@ void weft_load_tell(weft_party *party, const weft_portions *receives) {
     }
 }
 
-double weft_load_seconds(const weft_party *party, const weft_portion *send, double total,
+double weft_load_seconds(const weft_batch_group *party, const weft_portion *send, double total,
                          bool *heard) {
     const struct weft_load *known =
         find_load(&weft_partner_in(party, send->rank)->heard, send->bytes);
@@ -65,7 +65,7 @@ double weft_load_seconds(const weft_party *party, const weft_portion *send, doub
            (1 + party->latest->caution);
 }
 
-void weft_load_learn(const weft_party *party, weft_pattern *pattern, bool over) {
+void weft_load_learn(const weft_batch_group *party, weft_pattern *pattern, bool over) {
     bool lost = false;
     for (size_t i = 0; i < pattern->sends.count && !pattern->course.count; i++) {
         weft_partner *partner = weft_partner_in(party, pattern->sends.items[i].rank);
@@ -79,28 +79,28 @@ void weft_load_learn(const weft_party *party, weft_pattern *pattern, bool over) 
                                 : pattern->caution * CAUTION_KEPT;
 }
 
-static void mark_stale(weft_party *party) {
+static void mark_stale(weft_batch_group *party) {
     party->stale = true;
     weft_poller_add(weft_patterns_review);
 }
 
-void weft_hear_load(weft_party *party, const weft_memo *memo) {
+void weft_hear_load(weft_batch_group *party, const weft_memo *memo) {
     if (memo->bytes != sizeof(struct weft_load))
         return;
     keep_load(&weft_partner_in(party, memo->rank)->heard, *(const struct weft_load *)(memo + 1));
     mark_stale(party);
 }
 
-void weft_load_reset(weft_party *party) {
+void weft_load_reset(weft_batch_group *party) {
     party->mates.count = 0;
     party->own[SENT] = party->own[RECEIVED] = party->shared[SENT] = party->shared[RECEIVED] = 0;
     for (int rank = 0; party->comm && weft_host.ranks > 1 && rank < party->comm->size; rank++) {
-        if (weft_peers[weft_party_peer(party, rank)].locality == WEFT_HOST)
+        if (weft_peers[weft_batch_group_peer(party, rank)].locality == WEFT_HOST)
             WEFT_PUSH(party->mates, (weft_mate){.rank = rank});
     }
 }
 
-void weft_load_share(weft_party *party, const weft_pattern *pattern) {
+void weft_load_share(weft_batch_group *party, const weft_pattern *pattern) {
     double own[2] = {weft_portions_bytes(&pattern->sends), weft_portions_bytes(&pattern->receives)};
     if (!differs(own[SENT], party->own[SENT]) && !differs(own[RECEIVED], party->own[RECEIVED]))
         return;
@@ -110,7 +110,7 @@ void weft_load_share(weft_party *party, const weft_pattern *pattern) {
                        (weft_memo){.bytes = sizeof own}, own);
 }
 
-void weft_hear_share(weft_party *party, const weft_memo *memo) {
+void weft_hear_share(weft_batch_group *party, const weft_memo *memo) {
     if (memo->bytes != sizeof party->own)
         return;
     party->shared[SENT] = party->shared[RECEIVED] = 0;

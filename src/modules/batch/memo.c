@@ -17,14 +17,14 @@ static weft_memo_handler *const handlers[WEFT_MEMOS] = {
 enum { STEPS = 1 }; // names their party, as no communicator has an odd context
 
 // NULL if this rank does not have the communicator, or no longer.
-static weft_party *find_party(uint64_t context) {
+static weft_batch_group *find_party(uint64_t context) {
     if (context == STEPS)
         return &weft_steps;
     weft_comm *comm = weft_comm_find(context);
-    return comm && !comm->unfinished ? weft_party_of(comm) : NULL;
+    return comm && !comm->unfinished ? weft_batch_group_of(comm) : NULL;
 }
 
-void weft_memo_send(weft_party *party, int rank, weft_memo_kind kind, weft_memo memo,
+void weft_memo_send(weft_batch_group *party, int rank, weft_memo_kind kind, weft_memo memo,
                     const void *body) {
     memo.rank = party->comm ? party->comm->rank : weft_self.boot.rank;
     size_t bytes = sizeof memo + memo.bytes;
@@ -39,7 +39,7 @@ void weft_memo_send(weft_party *party, int rank, weft_memo_kind kind, weft_memo 
                         .word = {party->comm ? party->comm->context : STEPS}};
     for (size_t offset = 0; offset < bytes; offset += frame.bytes) {
         frame.bytes = (uint32_t)WEFT_MIN(bytes - offset, WEFT_FRAME_ROOM);
-        weft_channel_post(weft_channel_to(weft_party_peer(party, rank)), &frame,
+        weft_channel_post(weft_channel_to(weft_batch_group_peer(party, rank)), &frame,
                           (char *)whole + offset, NULL);
     }
 }
@@ -55,9 +55,9 @@ weft_delivery weft_memo_arrived(weft_inlet *inlet, const weft_frame *frame, cons
     if (bytes < sizeof *memo || bytes < sizeof *memo + memo->bytes)
         return WEFT_TAKEN;
     memset(&from->gathering, 0, sizeof from->gathering);
-    weft_party *party = find_party(frame->word[0]);
+    weft_batch_group *party = find_party(frame->word[0]);
     if (party && frame->detail < WEFT_MEMOS && memo->rank >= 0 &&
-        memo->rank < weft_party_size(party))
+        memo->rank < weft_batch_group_size(party))
         handlers[frame->detail](party, memo);
     free(memo);
     return WEFT_TAKEN;

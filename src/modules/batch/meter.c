@@ -56,7 +56,7 @@ static bool is_payload(const weft_meter *meter, const weft_frame *frame) {
 
 static bool is_of_message(const weft_frame *frame) {
     return frame->kind == WEFT_FRAME_EAGER || frame->kind == WEFT_FRAME_HEAD ||
-           frame->kind == WEFT_FRAME_PART || frame->kind == WEFT_FRAME_ANNOUNCE ||
+           frame->kind == WEFT_FRAME_PART || frame->kind == WEFT_FRAME_RTS ||
            frame->kind == WEFT_FRAME_CANCEL;
 }
 
@@ -150,7 +150,7 @@ static double serve(weft_meter *meter, double now, weft_list *finished, bool *bu
             double due = due_time(meter, bytes);
             if (due > now)
                 return due;
-            if (!weft_list_empty(&meter->channel->backlog))
+            if (!weft_list_empty(&meter->channel->send_queue))
                 return now + chunk_seconds;
             meter->origin += fmax(now - slack - due, 0);
             delegate(meter, false);

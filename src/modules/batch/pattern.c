@@ -28,8 +28,9 @@ static uint64_t hash(const weft_portions *portions, uint64_t seed) {
                : weft_mix(seed);
 }
 
-weft_pattern *weft_pattern_enter(weft_party *party, uint64_t number, const weft_batcher *module,
-                                 const weft_portions *sends, const weft_portions *receives) {
+weft_pattern *weft_pattern_enter(weft_batch_group *party, uint64_t number,
+                                 const weft_batcher *module, const weft_portions *sends,
+                                 const weft_portions *receives) {
     uint64_t position = (uint64_t)weft_module_position(&weft_batch_slot, &module->module);
     uint64_t key = hash(receives, hash(sends, position + 1));
     if (party->latest)
@@ -63,8 +64,8 @@ weft_pattern *weft_pattern_enter(weft_party *party, uint64_t number, const weft_
 }
 
 // A lone send that is known to have the wire to itself is better left alone.
-static void set_meter(weft_party *party, weft_meter *meter, const weft_leg *course, size_t count,
-                      bool certain) {
+static void set_meter(weft_batch_group *party, weft_meter *meter, const weft_leg *course,
+                      size_t count, bool certain) {
     double end = course[count - 1].begin + course[count - 1].seconds;
     double alone = (double)course->bytes / weft_site.bandwidth * (1 + weft_site.headroom);
     party->seconds = fmax(party->seconds, end);
@@ -73,7 +74,7 @@ static void set_meter(weft_party *party, weft_meter *meter, const weft_leg *cour
     weft_meter_set(meter, unhindered ? &(weft_leg){0} : course, count);
 }
 
-void weft_pattern_steer(weft_party *party, bool outset) {
+void weft_pattern_steer(weft_batch_group *party, bool outset) {
     const weft_pattern *pattern = party->latest;
     const weft_leg *legs = pattern->course.items;
     double total = weft_portions_bytes(&pattern->sends);
@@ -101,7 +102,7 @@ void weft_pattern_steer(weft_party *party, bool outset) {
 bool weft_patterns_review(void) {
     weft_poller_remove(weft_patterns_review);
     bool busy = false;
-    weft_list_each_of (weft_party, party, &weft_parties, member) {
+    weft_list_each_of (weft_batch_group, party, &weft_parties, member) {
         // A meter works only inside MPI calls, so it would hold up a batch that is left alone.
         if (party->watching)
             party->latest->unattended = weft_seconds() - party->began > party->seconds / 4;
@@ -115,7 +116,7 @@ bool weft_patterns_review(void) {
     return busy;
 }
 
-void weft_pattern_run(weft_party *party) {
+void weft_pattern_run(weft_batch_group *party) {
     const weft_pattern *pattern = party->latest;
     weft_batch_counters.batches += pattern->sends.count > 0;
     weft_batch_counters.planned += pattern->course.count > 0;

@@ -36,7 +36,7 @@ void weft_site_forget(void) {
     kept = NULL;
 }
 
-int weft_site_survey(int *leaf, int *host) {
+int weft_site_locate_host(int *leaf, int *host) {
     const char *speed = weft_setting("WEFT_BANDWIDTH", NULL);
     if (speed && weft_parse_bandwidth(speed, &link_speed))
         return weft_fail(WEFT_ERR_INPUT, "WEFT_BANDWIDTH: %s", weft_error_text());

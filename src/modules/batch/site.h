@@ -16,7 +16,7 @@ extern weft_site_facts weft_site;
 
 // Reads the settings, and finds this host and its switch in the fabric. It is no failure if it is
 // not there: both are then -1.
-int weft_site_survey(int *leaf, int *host);
+int weft_site_locate_host(int *leaf, int *host);
 
 // Asks the kernel for the bandwidth if no setting gave it, and chooses the chunk.
 void weft_site_measure(void);

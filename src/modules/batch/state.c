@@ -9,7 +9,7 @@
 
 bool weft_batching;
 weft_batch_counts weft_batch_counters;
-weft_party weft_steps;
+weft_batch_group weft_steps;
 weft_list weft_parties = WEFT_LIST_EMPTY(weft_parties);
 
 static WEFT_ARRAY(weft_partner *) partners; // by peer
@@ -25,7 +25,7 @@ weft_partner *weft_partner_of(int peer) {
     return partners.items[peer];
 }
 
-static void clear_party(weft_party *party) {
+static void clear_party(weft_batch_group *party) {
     for (weft_pattern *each = party->patterns; each < party->patterns + WEFT_PATTERNS; each++) {
         free(each->sends.items);
         free(each->receives.items);
@@ -42,9 +42,9 @@ static void release_batches(weft_comm *comm) {
     free(comm->batches);
 }
 
-weft_party *weft_party_of(weft_comm *comm) {
+weft_batch_group *weft_batch_group_of(weft_comm *comm) {
     if (!comm->batches) {
-        comm->batches = WEFT_NEW(weft_party, 1);
+        comm->batches = WEFT_NEW(weft_batch_group, 1);
         comm->batches->comm = comm;
         comm->release_batches = release_batches;
         weft_list_append(&weft_parties, &comm->batches->member);
@@ -54,7 +54,7 @@ weft_party *weft_party_of(weft_comm *comm) {
 }
 
 const weft_batcher *weft_batcher_for(weft_comm *comm, size_t bytes, bool by_default) {
-    weft_table *table = &weft_party_of(comm)->table;
+    weft_table *table = &weft_batch_group_of(comm)->table;
     if (comm->batches->generation != generation) {
         comm->batches->generation = generation;
         weft_table_clear(table);
@@ -99,7 +99,7 @@ int weft_batches_start(const char **warning) {
 }
 
 int weft_batches_relocate(void) {
-    weft_list_each_of (weft_party, party, &weft_parties, member) {
+    weft_list_each_of (weft_batch_group, party, &weft_parties, member) {
         weft_load_reset(party);
         for (int i = 0; i < WEFT_PATTERNS; i++)
             party->patterns[i].doubted = true;

@@ -94,25 +94,25 @@ typedef struct weft_batches {
     unsigned asks;
     weft_census censuses[WEFT_CENSUSES];
     unsigned census_count;
-} weft_party;
+} weft_batch_group;
 
 extern const weft_batcher weft_batch_none;
-extern weft_party weft_steps;
+extern weft_batch_group weft_steps;
 extern weft_list weft_parties;
 
 weft_partner *weft_partner_of(int peer);
-weft_party *weft_party_of(weft_comm *comm);
+weft_batch_group *weft_batch_group_of(weft_comm *comm);
 
-static inline int weft_party_size(const weft_party *party) {
+static inline int weft_batch_group_size(const weft_batch_group *party) {
     return party->comm ? party->comm->size : weft_self.boot.size;
 }
 
-static inline int weft_party_peer(const weft_party *party, int64_t rank) {
+static inline int weft_batch_group_peer(const weft_batch_group *party, int64_t rank) {
     return party->comm ? weft_group_peer(party->comm->group, (int)rank) : (int)rank;
 }
 
-static inline weft_partner *weft_partner_in(const weft_party *party, int64_t rank) {
-    return weft_partner_of(weft_party_peer(party, rank));
+static inline weft_partner *weft_partner_in(const weft_batch_group *party, int64_t rank) {
+    return weft_partner_of(weft_batch_group_peer(party, rank));
 }
 
 static inline bool weft_is_remote(int peer) {
@@ -129,15 +129,16 @@ bool weft_portions_add(weft_portions *portions, bool receives, int peer, int ran
 double weft_portions_bytes(const weft_portions *portions);
 
 // Makes the batch the party's latest, and returns its pattern.
-weft_pattern *weft_pattern_enter(weft_party *party, uint64_t number, const weft_batcher *module,
-                                 const weft_portions *sends, const weft_portions *receives);
+weft_pattern *weft_pattern_enter(weft_batch_group *party, uint64_t number,
+                                 const weft_batcher *module, const weft_portions *sends,
+                                 const weft_portions *receives);
 
 // Then, once its meters have begun: tells whoever should know, and sets them.
-void weft_pattern_run(weft_party *party);
+void weft_pattern_run(weft_batch_group *party);
 
 // Sets anew those meters that still serve the party's latest pattern. Only at its `outset` may
 // a meter be found needless: news that comes later may soon be followed by more.
-void weft_pattern_steer(weft_party *party, bool outset);
+void weft_pattern_steer(weft_batch_group *party, bool outset);
 
 // A poller for one turn, which serves all the parties that are `stale` or `watching`.
 bool weft_patterns_review(void);
@@ -160,32 +161,32 @@ typedef struct {
 } weft_memo;
 
 // A memo to this process is heard at once.
-typedef void weft_memo_handler(weft_party *party, const weft_memo *memo);
+typedef void weft_memo_handler(weft_batch_group *party, const weft_memo *memo);
 weft_memo_handler weft_hear_load, weft_hear_share, weft_hear_request, weft_hear_ask, weft_hear_row,
     weft_hear_plan;
 
-void weft_memo_send(weft_party *party, int rank, weft_memo_kind kind, weft_memo memo,
+void weft_memo_send(weft_batch_group *party, int rank, weft_memo_kind kind, weft_memo memo,
                     const void *body);
 weft_frame_handler weft_memo_arrived;
 
 // Finds the mates anew, and forgets what has passed between them.
-void weft_load_reset(weft_party *party);
+void weft_load_reset(weft_batch_group *party);
 
 // Tells those who need it of this rank's load, if that is news to them.
-void weft_load_share(weft_party *party, const weft_pattern *pattern);
-void weft_load_tell(weft_party *party, const weft_portions *receives);
+void weft_load_share(weft_batch_group *party, const weft_pattern *pattern);
+void weft_load_tell(weft_batch_group *party, const weft_portions *receives);
 
 // Reads the links' losses; and if the pattern is `over`, blames it for those since the last time.
-void weft_load_learn(const weft_party *party, weft_pattern *pattern, bool over);
+void weft_load_learn(const weft_batch_group *party, weft_pattern *pattern, bool over);
 
 // How long `local` makes a send last, when this rank sends `total`; and whether that takes its
 // receiver's load into account.
-double weft_load_seconds(const weft_party *party, const weft_portion *send, double total,
+double weft_load_seconds(const weft_batch_group *party, const weft_portion *send, double total,
                          bool *heard);
 
 // Answers the leader if it has asked about the latest batch, or asks it for a plan.
-void weft_census_join(weft_party *party);
-void weft_census_clear(weft_party *party);
+void weft_census_join(weft_batch_group *party);
+void weft_census_clear(weft_batch_group *party);
 
 // Fills in the course of each rank's row, in the order of its sends. Fails if a pair has no route.
 int weft_plan_courses(weft_row *rows, int ranks, bool in_rounds);

@@ -18,12 +18,12 @@ static bool announce(weft_channel *channel, weft_request *send) {
     send->region = weft_ofi->expose(send->data.base, send->data.bytes, false);
     if (!send->region)
         return false;
-    weft_transfer_announce(channel, send, &weft_protocol_rdma, false);
+    weft_transfer_send_rts(channel, send, &weft_protocol_rdma, false);
     return true;
 }
 
 static void fetched(weft_request *receive) {
-    weft_transfer_release(receive);
+    weft_transfer_send_fin(receive);
     weft_transfer_arrived(receive, receive->bytes);
 }
 

@@ -48,8 +48,8 @@ static weft_delivery on_share(weft_inlet *inlet, const weft_frame *frame, const 
         return WEFT_TAKEN;
     weft_request *send = weft_transfer_request(frame->word[0]);
     size_t bytes = offered->end - offered->offset;
-    if (weft_host_copy(channel->peer, send->data.base + offered->offset,
-                       offered->address + offered->offset, bytes, true)) {
+    if (weft_cross_memory_copy(channel->peer, send->data.base + offered->offset,
+                               offered->address + offered->offset, bytes, true)) {
         weft_frame copied = {.kind = WEFT_FRAME_COPIED, .word = {frame->word[1], bytes}};
         weft_channel_post(channel, &copied, NULL, send);
     } else {
@@ -81,8 +81,8 @@ static uint64_t offer_share(weft_request *receive, uint64_t address, size_t offs
 }
 
 static bool read_range(weft_request *receive, size_t offset, size_t end) {
-    return weft_host_copy(receive->channel->peer, receive->data.base + offset,
-                          receive->address + offset, end - offset, false);
+    return weft_cross_memory_copy(receive->channel->peer, receive->data.base + offset,
+                                  receive->address + offset, end - offset, false);
 }
 
 // The kernel copies with `rep movsb`, which some processors make very slowly when the target lies
@@ -94,10 +94,10 @@ static bool is_just_ahead(const weft_request *receive) {
 
 // There is one for each power of two, with traffic one way and both, and with buffers that lie well
 // and badly. A new size starts with what is known of the next smaller one.
-static weft_contest *contest_for(const weft_request *receive) {
-    static weft_contest contests[2][2][65];
-    weft_contest *by_size = contests[receive->both_ways][is_just_ahead(receive)];
-    weft_contest *own = &by_size[__builtin_clzll(receive->bytes)];
+static weft_selector *selector_for(const weft_request *receive) {
+    static weft_selector contests[2][2][65];
+    weft_selector *by_size = contests[receive->both_ways][is_just_ahead(receive)];
+    weft_selector *own = &by_size[__builtin_clzll(receive->bytes)];
     if (!own->interval) {
         *own = own[1];
         own->interval = WEFT_MAX(own->interval, (unsigned)WEFT_FIRST_TRIAL);
@@ -111,7 +111,7 @@ static uint64_t place_to_share(const weft_request *receive) {
     int peer = receive->channel->peer;
     if (receive->bytes < LEAST_SHARED || weft_crowded || receive->both_ways)
         return 0;
-    uint64_t address = weft_host_address(peer, receive->data.base, receive->bytes);
+    uint64_t address = weft_cross_memory_address(peer, receive->data.base, receive->bytes);
     bool by_kernel = !(receive->address & WEFT_IN_FILE) && weft_peers[peer].reachable > 0;
     return address & WEFT_IN_FILE || by_kernel ? address : 0;
 }
@@ -127,12 +127,12 @@ static void fetch_directly(weft_request *receive) {
     }
     if (!read) {
         receive->cost = NULL;
-        weft_transfer_pull(receive, 0, end);
+        weft_transfer_send_cts(receive, 0, end);
         return;
     }
     if (receive->cost && end == receive->bytes)
         weft_cost_note(receive->cost, weft_now() - receive->began, end);
-    weft_transfer_release(receive);
+    weft_transfer_send_fin(receive);
     weft_transfer_arrived(receive, end);
 }
 
@@ -145,7 +145,7 @@ static bool fetch(weft_request *receive) {
     if (receive->data.type || (sender->reachable < 0 && !mapped))
         return false;
     if (!insisted && !mapped && sender->locality != WEFT_SELF) {
-        weft_contest *own = contest_for(receive);
+        weft_selector *own = selector_for(receive);
         bool kernel = weft_kernel_is_next(own);
         receive->began = weft_now();
         receive->cost = kernel ? &own->kernel : &own->channel;
@@ -160,7 +160,7 @@ static bool announce(weft_channel *channel, weft_request *send) {
     if (send->data.type || weft_channel_filters(channel, send->data.bytes))
         return false;
     weft_frame_handlers[WEFT_FRAME_SHARE] = on_share;
-    weft_transfer_announce(channel, send, &weft_protocol_single_copy, true);
+    weft_transfer_send_rts(channel, send, &weft_protocol_single_copy, true);
     return true;
 }
 

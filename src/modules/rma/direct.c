@@ -67,10 +67,10 @@ static void end_accesses(weft_target *target, weft_ending ending) {
         weft_claim_release(target->window, target->exposure, target->lock);
     } else if (ending == WEFT_COMPLETE) {
         atomic_fetch_add(&target->exposure->completions, 1);
-        weft_host_wake(weft_peers[target->channel->peer].mailbox);
-        weft_stirred = true;
+        weft_doorbell_wake(weft_peers[target->channel->peer].mailbox);
+        weft_state_changed = true;
     } else {
-        weft_windows_settle();
+        weft_windows_memory_fence();
     }
 }
 

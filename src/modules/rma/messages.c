@@ -32,7 +32,7 @@ typedef struct {
     size_t offset; // in that, of a RESULT
 } errand;
 
-typedef struct weft_errands {
+typedef struct weft_pending_operations {
     weft_request unsent;          // has a step for each frame that has yet to leave
     weft_list fetches, transfers; // errands, oldest first
     uint64_t begun, fetching, acks_asked, acks_answered;
@@ -88,8 +88,8 @@ static void forget_target(weft_target *target) {
 
 // Errands.
 
-static errand *begin_errand(weft_target *target, const weft_access *access, weft_list *list,
-                            size_t offset) {
+static errand *begin_operation(weft_target *target, const weft_access *access, weft_list *list,
+                               size_t offset) {
     errand *new = weft_alloc(sizeof *new);
     *new = (errand){{0}, target->errands->begun++, target, access->request, access->result, offset};
     weft_list_append(list, &new->node);
@@ -99,7 +99,7 @@ static errand *begin_errand(weft_target *target, const weft_access *access, weft
     return new;
 }
 
-static void end_errand(errand *old, bool refused) {
+static void end_operation(errand *old, bool refused) {
     weft_list_remove(&old->node);
     weft_type_release(old->result.type);
     if (old->request && refused)
@@ -117,14 +117,14 @@ static bool none_before(const weft_list *list, uint64_t number) {
 
 static void transfer_ended(weft_request *moving) {
     errand *ended = moving->owner;
-    end_errand(ended, ended->result.bytes && !moving->bytes);
+    end_operation(ended, ended->result.bytes && !moving->bytes);
     weft_request_release(moving);
 }
 
 void weft_rma_track(weft_target *target, const weft_access *access, weft_request *moving) {
     target->errands->used = true;
     weft_request_then(moving, transfer_ended,
-                      begin_errand(target, access, &target->errands->transfers, 0));
+                      begin_operation(target, access, &target->errands->transfers, 0));
 }
 
 void weft_rma_answered(weft_target *target, const weft_frame *frame, const void *payload) {
@@ -143,7 +143,7 @@ void weft_rma_answered(weft_target *target, const weft_frame *frame, const void 
         weft_rma_malformed(target, "a result is longer than its buffer");
     weft_data_write(&due->result, due->offset, payload, frame->bytes);
     own->fetching--;
-    end_errand(due, frame->word[1]);
+    end_operation(due, frame->word[1]);
 }
 
 // Synchronisation.
@@ -284,7 +284,7 @@ static size_t send_piece(weft_target *target, const weft_access *access, size_t 
         carried += covered;
     }
     if (access->result.bytes) {
-        begin_errand(target, access, &target->errands->fetches, offset);
+        begin_operation(target, access, &target->errands->fetches, offset);
         target->errands->fetching++;
     }
     post_piece(target, access, action, &out.piece, carried);

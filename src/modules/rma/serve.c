@@ -26,7 +26,7 @@ typedef struct {
     _Alignas(8) char payload[];
 } kept_frame;
 
-typedef struct weft_visitor {
+typedef struct weft_target_state {
     weft_target *origin; // that rank, though here in the other role
     weft_request moving; // has a step for each transfer, and each answer yet to leave
     weft_list kept;
@@ -179,7 +179,7 @@ static void learn_type(visitor *guest, const weft_frame *frame, const void *payl
 
 static weft_lock_kind lock_kind_in(const visitor *guest, const weft_frame *frame) {
     uint64_t kind = frame->word[1];
-    if (kind != WEFT_SHARED && kind != WEFT_EXCLUSIVE && kind != WEFT_GUEST)
+    if (kind != WEFT_SHARED && kind != WEFT_EXCLUSIVE && kind != WEFT_SHARED_FOR_ALL)
         weft_rma_malformed(guest->origin, "it names no kind of lock");
     return (weft_lock_kind)kind;
 }

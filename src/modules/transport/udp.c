@@ -79,13 +79,13 @@ static void ask(weft_list *member) {
     transmit(&to, way->contact.peer, QUESTION, &frame, &own);
 }
 
-static weft_rota seeking = {.visit = ask, .period = 20 * WEFT_MILLISECOND};
+static weft_timers seeking = {.visit = ask, .period = 20 * WEFT_MILLISECOND};
 
 static void seek(void *contact) {
     path *way = contact;
-    if (is_found(way) || weft_rota_joined(&way->seeking))
+    if (is_found(way) || weft_timers_has(&way->seeking))
         return;
-    weft_rota_join(&seeking, &way->seeking);
+    weft_timers_add(&seeking, &way->seeking);
     ask(&way->seeking);
 }
 
@@ -102,7 +102,7 @@ static size_t datagram_bytes(const weft_endpoint *to) {
 static void found(path *way, const weft_endpoint *endpoint) {
     way->endpoint = *endpoint;
     way->contact.packet_bytes = datagram_bytes(endpoint) - sizeof(header);
-    weft_rota_leave(&seeking, &way->seeking);
+    weft_timers_remove(&seeking, &way->seeking);
     weft_retransmit_resume(&way->contact);
 }
 
@@ -152,12 +152,12 @@ static bool read_datagrams(void) {
 // While datagrams keep coming, the helper thread looks once a tick rather than waking for each,
 // since the engine is probably reading them already.
 static void on_read_tick(weft_list *member);
-static weft_rota reader = {.visit = on_read_tick, .period = WEFT_MILLISECOND};
+static weft_timers reader = {.visit = on_read_tick, .period = WEFT_MILLISECOND};
 
 static void on_read_tick(weft_list *member) {
     read_datagrams();
     if (!heard) {
-        weft_rota_leave(&reader, member);
+        weft_timers_remove(&reader, member);
         weft_watches_add(weft_net_service.descriptor, &port);
     }
     heard = false;
@@ -167,7 +167,7 @@ static void on_datagram(weft_watch *watch) {
     static weft_list member;
     (void)watch;
     read_datagrams();
-    weft_rota_join(&reader, &member);
+    weft_timers_add(&reader, &member);
 }
 
 static bool look(bool lively) {

@@ -87,7 +87,7 @@ static int swap(const weft_meeting *with, int error, const void *out, size_t out
 static introduction introduce(const weft_group *group) {
     introduction ours = {PROTOCOL, group->size, weft_context_mint(), weft_self.job};
     for (int rank = 0; rank < group->size && ours.job; rank++)
-        if (weft_is_guest(weft_group_peer(group, rank)))
+        if (weft_in_remote_job(weft_group_peer(group, rank)))
             ours.job = 0;
     return ours;
 }
@@ -104,13 +104,15 @@ static int swap_peers(const weft_meeting *with, int *peers, int size) {
 // Both groups check the cards of both, so that all of them fail or none.
 static int swap_cards(const weft_meeting *with, int *peers, int size) {
     int here = with->local->size;
-    weft_card own;
-    WEFT_SCOPED weft_card *cards = WEFT_NEW(weft_card, (size_t)here + (size_t)size);
-    WEFT_SCOPED char *reason = weft_card_make(&own) ? weft_copy_text(weft_error_text()) : NULL;
+    weft_process_address own;
+    WEFT_SCOPED weft_process_address *cards =
+        WEFT_NEW(weft_process_address, (size_t)here + (size_t)size);
+    WEFT_SCOPED char *reason =
+        weft_process_address_make(&own) ? weft_copy_text(weft_error_text()) : NULL;
     WEFT_TRY(weft_allgather(with->local, &own, cards, sizeof own));
     WEFT_TRY(swap(with, WEFT_OK, cards, here * sizeof own, cards + here, size * sizeof own));
     WEFT_TRY(WEFT_REQUIRE(!reason, OTHER, "%s", reason));
-    WEFT_TRY(weft_guests_admit(cards, here + size));
+    WEFT_TRY(weft_remote_job_admit(cards, here + size));
     for (int rank = 0; rank < size; rank++)
         peers[rank] = weft_peer_named(cards[here + rank].name);
 

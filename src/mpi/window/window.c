@@ -130,7 +130,7 @@ WEFT_INLINE int flush(int rank, weft_window *window, bool local) {
     if (local)
         atomic_thread_fence(memory_order_acquire);
     else
-        weft_windows_settle();
+        weft_windows_memory_fence();
     weft_windows_tick();
     return WEFT_OK;
 }

@@ -1,16 +1,16 @@
-#include "boot/keeper.h"
+#include "boot/proxy.h"
 #include "cli/commands/steering/move_request.h"
 #include "cli/install.h"
 
-static const char *host_of(const weft_visit *visit, size_t rank) {
+static const char *host_of(const weft_client *visit, size_t rank) {
     return weft_member_text(json_array_get(visit->answers, rank), "host");
 }
 
-int weft_moves_open(weft_visit *visit) {
-    return weft_visit_open(visit, WEFT_MOVE_SECONDS) ?: weft_visit_ask(visit, "status", "");
+int weft_moves_open(weft_client *visit) {
+    return weft_client_open(visit, WEFT_MOVE_SECONDS) ?: weft_client_ask(visit, "status", "");
 }
 
-static int ask_keeper(weft_visit *visit, json_t *ranks, const char *host, json_t **outcome) {
+static int ask_proxy(weft_client *visit, json_t *ranks, const char *host, json_t **outcome) {
     double timeout = WEFT_MOVE_SECONDS;
     WEFT_TRY(weft_option_number(visit->arguments, "timeout", 0.001, 1e9, &timeout));
     if (json_array_size(ranks) > WEFT_MOST_MOVERS)
@@ -22,13 +22,13 @@ static int ask_keeper(weft_visit *visit, json_t *ranks, const char *host, json_t
 }
 
 // Ranks that are on the host already are left out.
-int weft_moves_make(weft_visit *visit, const bool *chosen, const char *host, json_t *result) {
+int weft_moves_make(weft_client *visit, const bool *chosen, const char *host, json_t *result) {
     json_auto_t *ranks = json_array(), *outcome = NULL;
     for (size_t rank = 0; rank < json_array_size(visit->answers); rank++)
         if (chosen[rank] && strcmp(host_of(visit, rank), host))
             json_array_append_new(ranks, json_integer((json_int_t)rank));
     if (json_array_size(ranks))
-        WEFT_TRY(ask_keeper(visit, ranks, host, &outcome));
+        WEFT_TRY(ask_proxy(visit, ranks, host, &outcome));
     double pause = json_number_value(json_object_get(result, "pause_seconds")) +
                    json_number_value(json_object_get(outcome, "pause_seconds"));
     json_object_set_new(result, "pause_seconds", json_real(pause));
@@ -65,7 +65,7 @@ static int migrate(const weft_arguments *arguments, json_t *result) {
     if (!list[strspn(list, ", ")] || !host)
         return weft_fail(WEFT_ERR_INPUT, "say which ranks move with --rank, and where with --to");
     WEFT_TRY(weft_check_host(host));
-    WEFT_SCOPED_VISIT visit = {.arguments = arguments};
+    WEFT_SCOPED_CLIENT visit = {.arguments = arguments};
     WEFT_TRY(weft_moves_open(&visit));
     WEFT_SCOPED bool *chosen = WEFT_NEW(bool, json_array_size(visit.answers));
     WEFT_TRY(read_ranks(list, json_array_size(visit.answers), chosen));
@@ -74,7 +74,7 @@ static int migrate(const weft_arguments *arguments, json_t *result) {
 
 // The ranks stay together, since they may share a window or a communicator that needs them to.
 static int drain(const weft_arguments *arguments, json_t *result) {
-    WEFT_SCOPED_VISIT visit = {.arguments = arguments};
+    WEFT_SCOPED_CLIENT visit = {.arguments = arguments};
     WEFT_TRY(weft_moves_open(&visit));
     size_t size = json_array_size(visit.answers);
     const char *drained = arguments->operands[1], *emptiest = NULL;

@@ -1,9 +1,9 @@
 #include "cli/commands/steering/move_request.h"
 
 #include "base/thread.h"
-#include "cli/keeper/freezer.h"
+#include "cli/proxy/freezer.h"
 
-// The keeper gives the time-out to stopping the job, to the image's journey, to the restore and to
+// The proxy gives the time-out to stopping the job, to the image's journey, to the restore and to
 // resuming. If it is silent for longer than that, it is stuck itself.
 enum { TIMED_STAGES = 4, SLACK_SECONDS = 10, LOOK_NS = 5000000 };
 
@@ -42,22 +42,22 @@ static void *watch(void *argument) {
     return NULL;
 }
 
-static int ask(weft_visit *visit, const json_t *request, double seconds, json_t **answer) {
+static int ask(weft_client *visit, const json_t *request, double seconds, json_t **answer) {
     question asked = {.deadline = weft_deadline(seconds + SLACK_SECONDS),
                       .interruptible = !json_object_get(request, "call_off")};
     WEFT_SCOPED char *text = json_dumps(request, JSON_COMPACT);
     pthread_t watcher;
     if ((errno = weft_thread_create(&watcher, watch, &asked)))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot start a thread: %m");
-    int failure = weft_visit_ask_keeper(visit, text, answer);
+    int failure = weft_client_ask_proxy(visit, text, answer);
     asked.over = true;
     pthread_join(watcher, NULL);
     if (failure && weft_now() >= asked.deadline)
-        return weft_fail(failure, "the job's first keeper does not answer");
+        return weft_fail(failure, "the job's first proxy does not answer");
     return failure;
 }
 
-int weft_move_request(weft_visit *visit, json_t *request, double timeout, json_t **figures) {
+int weft_move_request(weft_client *visit, json_t *request, double timeout, json_t **figures) {
     uint64_t ticket;
     if (getentropy(&ticket, sizeof ticket))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot get random bytes: %m");
@@ -70,7 +70,7 @@ int weft_move_request(weft_visit *visit, json_t *request, double timeout, json_t
                          "the command was interrupted. The job goes on where it was");
 
     int failure = ask(visit, request, TIMED_STAGES * timeout, figures);
-    if (failure && !*weft_member_text(visit->job, "home")) // it has no keepers
+    if (failure && !*weft_member_text(visit->job, "home")) // it has no proxies
         return failure;
     json_object_set(request, "call_off", json_true());
     if (failure && ask(visit, request, timeout, figures))

@@ -1,9 +1,9 @@
-// Asks a job's first keeper for a move (cli/keeper/reception.c), and learns what came of it even if
+// Asks a job's first proxy for a move (cli/proxy/reception.c), and learns what came of it even if
 // the command is interrupted or cut off meanwhile.
 #pragma once
 
-#include "cli/commands/steering/visit.h"
+#include "cli/commands/steering/client.h"
 
 // Gives the move's figures. From the first call on, SIGINT, SIGTERM and SIGHUP do not end the
 // command: they call off this move, if it is not too late, and any later one.
-int weft_move_request(weft_visit *visit, json_t *request, double timeout, json_t **figures);
+int weft_move_request(weft_client *visit, json_t *request, double timeout, json_t **figures);

@@ -1,12 +1,12 @@
 #include "base/file.h"
-#include "cli/commands/steering/visit.h"
+#include "cli/commands/steering/client.h"
 
 enum { PATIENCE_SECONDS = 30 };
 
 static int list(const weft_arguments *arguments, json_t *result) {
     WEFT_FREED_BY(weft_search_clear) weft_search search = {0};
     weft_allow_descriptors();
-    WEFT_TRY(weft_visit_deadline(arguments, PATIENCE_SECONDS, &search.deadline));
+    WEFT_TRY(weft_client_deadline(arguments, PATIENCE_SECONDS, &search.deadline));
     WEFT_TRY(weft_search_run(&search, weft_option_text(arguments, "host", NULL)));
     json_t *jobs = json_array(), *hello;
     const char *id;
@@ -45,7 +45,7 @@ const weft_command weft_command_ps = {
         "Lists those with a rank, or their mpiexec, on this host. A job is named by WEFT_JOB,\n"
         "or else after its program. `host` and `pid` are those of one of its ranks.\n"
         "`silent` lists the ranks on that host that do not answer.",
-    .options = (const weft_option[]){WEFT_VISIT_OPTIONS, {0}},
+    .options = (const weft_option[]){WEFT_CLIENT_OPTIONS, {0}},
     .run = list,
     .show = show,
 };

@@ -2,7 +2,7 @@
 // hosts. The model then judges the result, on the real network if one is given.
 
 #include "cli/commands/planner/network.h"
-#include "cli/commands/steering/visit.h"
+#include "cli/commands/steering/client.h"
 #include "flow/model.h"
 
 static const double LEAST_GAIN = 0.01, TOLERANCE = 0.01;
@@ -147,7 +147,7 @@ static int judge(const weft_arguments *arguments, json_t *result) {
     return WEFT_OK;
 }
 
-static int apply(weft_visit *visit, json_t *result) {
+static int apply(weft_client *visit, json_t *result) {
     WEFT_SCOPED bool *chosen = WEFT_NEW(bool, job.size);
     int failure = WEFT_OK;
     for (int host = 0; !failure && host < job.hosts.count; host++) {
@@ -164,7 +164,7 @@ static int apply(weft_visit *visit, json_t *result) {
 static int rebalance(const weft_arguments *arguments, json_t *result) {
     long most = 0;
     WEFT_TRY(weft_option_integer(arguments, "ranks-per-host", 1, WEFT_MAX_RANKS, &most));
-    WEFT_SCOPED_VISIT visit = {.arguments = arguments};
+    WEFT_SCOPED_CLIENT visit = {.arguments = arguments};
     WEFT_TRY(weft_moves_open(&visit));
     WEFT_TRY(read_layout(visit.answers, most));
     for (bool improving = true; improving;) {

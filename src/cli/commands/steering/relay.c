@@ -91,17 +91,17 @@ static bool try_to_connect(connection *next) {
     return true;
 }
 
-// With no job: every rank, and the keepers of jobs that have none here. Keepers sort last.
+// With no job: every rank, and the proxies of jobs that have none here. Proxies sort last.
 static bool is_wanted(const connection *next, const connection *last, const char *job) {
     bool same_job = last && last->job == next->job;
-    bool is_keeper = next->rank == WEFT_SERVER_OF_KEEPER;
+    bool is_proxy = next->rank == WEFT_SERVER_OF_PROXY;
     if (same_job && last->rank == next->rank)
         return false;
     if (!job)
-        return !is_keeper || !same_job;
-    bool wants_keeper = !strncmp(job, WEFT_RELAY_KEEPER, strlen(WEFT_RELAY_KEEPER));
-    const char *id = wants_keeper ? job + strlen(WEFT_RELAY_KEEPER) : job;
-    return next->job == strtoull(id, NULL, 16) && is_keeper == wants_keeper;
+        return !is_proxy || !same_job;
+    bool wants_proxy = !strncmp(job, WEFT_RELAY_PROXY, strlen(WEFT_RELAY_PROXY));
+    const char *id = wants_proxy ? job + strlen(WEFT_RELAY_PROXY) : job;
+    return next->job == strtoull(id, NULL, 16) && is_proxy == wants_proxy;
 }
 
 static int connect_to_ranks(const char *job) {

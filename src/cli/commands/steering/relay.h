@@ -21,8 +21,8 @@
 // Begins a relay's lines, since a login may print others.
 #define WEFT_RELAY_MARK "weft-relay "
 
-// Comes before a job's id, for a relay that is to reach its first keeper and not its ranks.
-#define WEFT_RELAY_KEEPER "keeper:"
+// Comes before a job's id, for a relay that is to reach its first proxy and not its ranks.
+#define WEFT_RELAY_PROXY "proxy:"
 
 enum { WEFT_EVERY_RANK = -1 };
 

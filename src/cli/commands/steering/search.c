@@ -114,13 +114,13 @@ static json_t *silent_ranks(json_t *awaited) {
     const char *rank;
     json_object_foreach (awaited, rank, stopped) {
         long number = strtol(rank, NULL, 10);
-        if (number != WEFT_SERVER_OF_KEEPER)
+        if (number != WEFT_SERVER_OF_PROXY)
             json_array_append_new(ranks, json_integer(number));
     }
     return ranks;
 }
 
-// A keeper stands in for a job that has no rank on its host. The host that it names goes in
+// A proxy stands in for a job that has no rank on its host. The host that it names goes in
 // `leads`.
 static void add_jobs(weft_search *search, const listing *host, json_t *leads) {
     const char *id, *place = host->links.items->host;

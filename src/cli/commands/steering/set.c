@@ -3,7 +3,7 @@
 #include <sys/random.h>
 
 #include "base/file.h"
-#include "cli/commands/steering/visit.h"
+#include "cli/commands/steering/client.h"
 #include "control/rule.h"
 
 enum { CLASS_LETTERS = sizeof "class" - 1 };
@@ -14,7 +14,7 @@ static const double VERDICT_SECONDS = 10; // to learn it through a new login
 static const double REVERT_SECONDS = 10;  // for a refused change to be taken back
 
 typedef struct {
-    weft_visit visit;
+    weft_client visit;
     char token[17];
     bool claimed;       // rank 0 has opened the change
     bool plugin_loaded; // perhaps, on some ranks
@@ -74,7 +74,7 @@ static int read_change(const weft_arguments *arguments, char **rules, const char
 }
 
 static int ask_rank_0(change *made, const char *verb, weft_patience patience) {
-    return weft_visit_ask_within(&made->visit, 0, verb, made->token, patience);
+    return weft_client_ask_within(&made->visit, 0, verb, made->token, patience);
 }
 
 static const json_t *answer_of_rank_0(const change *made) {
@@ -83,9 +83,9 @@ static const json_t *answer_of_rank_0(const change *made) {
 
 // Brings the change into force on every rank, where it then waits for its verdict.
 static int prepare(change *made, const char *plugin, const char *rules, const char *class) {
-    weft_visit *visit = &made->visit;
+    weft_client *visit = &made->visit;
     visit->step = "to end another `weft set`";
-    int failure = ask_rank_0(made, "claim", weft_visit_patience(visit));
+    int failure = ask_rank_0(made, "claim", weft_client_patience(visit));
     if (failure && visit->ranks[0].relay && !visit->ranks[0].stopped)
         return weft_fail(failure, "%s; another `weft set` may be under way", weft_error_text());
     WEFT_TRY(failure);
@@ -102,7 +102,7 @@ static int prepare(change *made, const char *plugin, const char *rules, const ch
         if (!steps[i][1])
             continue;
         made->plugin_loaded |= !strcmp(steps[i][0], "add");
-        WEFT_TRY(weft_visit_ask(visit, steps[i][0], steps[i][1]));
+        WEFT_TRY(weft_client_ask(visit, steps[i][0], steps[i][1]));
     }
     return weft_interrupted ? weft_fail(WEFT_ERR_OTHER, "interrupted") : WEFT_OK;
 }
@@ -112,15 +112,15 @@ static int prepare(change *made, const char *plugin, const char *rules, const ch
 static int resolve(change *made) {
     weft_patience patience = {.deadline = weft_deadline(VERDICT_SECONDS)};
     weft_interrupted = 0;
-    WEFT_TRY(weft_visit_reconnect(&made->visit, 0, patience));
+    WEFT_TRY(weft_client_reconnect(&made->visit, 0, patience));
     return ask_rank_0(made, "resolve", patience);
 }
 
 // Ranks that miss the verdict get it from rank 0. Says whether all have confirmed it.
 static bool announce(change *made, const char *verdict) {
     weft_interrupted = 0;
-    if (weft_visit_ask_within(&made->visit, WEFT_EVERY_RANK, verdict, "",
-                              weft_patience_for(TELL_SECONDS)))
+    if (weft_client_ask_within(&made->visit, WEFT_EVERY_RANK, verdict, "",
+                               weft_patience_for(TELL_SECONDS)))
         return false;
     ask_rank_0(made, "done", weft_patience_for(0));
     return true;
@@ -129,13 +129,13 @@ static bool announce(change *made, const char *verdict) {
 // For a change that can no longer be kept, because of `failure`.
 static int undo(change *made, int failure) {
     WEFT_SCOPED char *reason = weft_copy_text(weft_error_text());
-    weft_visit *visit = &made->visit;
+    weft_client *visit = &made->visit;
     bool in_a_hurry = weft_interrupted || !weft_milliseconds_until(visit->deadline);
     bool back = !made->claimed;
     visit->step = NULL;
     if (made->claimed && announce(made, "undo")) {
         weft_patience patience = weft_patience_for(in_a_hurry ? TELL_SECONDS / 2 : REVERT_SECONDS);
-        back = !weft_visit_ask_within(visit, WEFT_EVERY_RANK, "revert", "", patience);
+        back = !weft_client_ask_within(visit, WEFT_EVERY_RANK, "revert", "", patience);
     } else if (made->claimed && json_is_null(answer_of_rank_0(made)) && !visit->ranks[0].stopped) {
         resolve(made);
     }
@@ -146,7 +146,7 @@ static int undo(change *made, int failure) {
 }
 
 static int commit(change *made) {
-    weft_visit *visit = &made->visit;
+    weft_client *visit = &made->visit;
     visit->step = NULL;
     weft_patience patience = weft_patience_for(visit->deadline ? TELL_SECONDS : WEFT_LOGIN_SECONDS);
     patience.deadline = WEFT_MAX(patience.deadline, visit->deadline);
@@ -171,7 +171,7 @@ static int change_job(change *made, const char *plugin, const char *rules, const
         return weft_fail(WEFT_ERR_SYSTEM, "cannot draw a random number: %m");
     snprintf(made->token, sizeof made->token, "%016" PRIx64, token);
     weft_catch_interrupts();
-    int failure = weft_visit_open(&made->visit, 0);
+    int failure = weft_client_open(&made->visit, 0);
     if (failure)
         return failure == WEFT_ERR_INPUT ? failure : undo(made, failure);
     uint64_t start = weft_now();
@@ -194,7 +194,7 @@ static int set(const weft_arguments *arguments, json_t *result) {
 
     change made = {.visit.arguments = arguments};
     int failure = change_job(&made, plugin, rules, class, result);
-    weft_visit_close(&made.visit);
+    weft_client_close(&made.visit);
     return failure;
 }
 
@@ -209,7 +209,7 @@ const weft_command weft_command_set = {
         "must make an MPI call. If any rank refuses, or the command is interrupted, it is undone.",
     .options = (const weft_option[]){{"policy", "FILE", "take the rules from a file"},
                                      {"plugin", "FILE", "load a plug-in first"},
-                                     WEFT_VISIT_OPTIONS,
+                                     WEFT_CLIENT_OPTIONS,
                                      {0}},
     .run = set,
 };

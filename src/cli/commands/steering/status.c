@@ -1,9 +1,9 @@
-#include "cli/commands/steering/visit.h"
+#include "cli/commands/steering/client.h"
 
 enum { PATIENCE_SECONDS = 60, MOST_ROWS = 64 };
 
-static json_t *describe_silent(const weft_visit *visit, int number) {
-    const weft_visit_rank *rank = &visit->ranks[number];
+static json_t *describe_silent(const weft_client *visit, int number) {
+    const weft_client_rank *rank = &visit->ranks[number];
     json_t *process = rank->process ? json_integer(rank->process) : NULL;
     return json_pack("{si ss? so? sb sb s[] s[] s[]}", "rank", number, "host", rank->host, "pid",
                      process, "answered", false, "stopped", rank->relay && rank->stopped, "choices",
@@ -11,8 +11,8 @@ static json_t *describe_silent(const weft_visit *visit, int number) {
 }
 
 // A rank that is silent is part of the report. It is a failure if a whole host cannot be reached.
-static int judge_silence(const weft_visit *visit) {
-    WEFT_SCOPED char *silence = weft_visit_silence(visit);
+static int judge_silence(const weft_client *visit) {
+    WEFT_SCOPED char *silence = weft_client_silence(visit);
     if (!silence)
         return WEFT_OK;
     fprintf(stderr, "weft status: %s\n", silence);
@@ -24,13 +24,13 @@ static int judge_silence(const weft_visit *visit) {
 }
 
 static int status(const weft_arguments *arguments, json_t *result) {
-    WEFT_SCOPED_VISIT visit = {.arguments = arguments};
-    WEFT_TRY(weft_visit_begin(&visit, PATIENCE_SECONDS));
+    WEFT_SCOPED_CLIENT visit = {.arguments = arguments};
+    WEFT_TRY(weft_client_begin(&visit, PATIENCE_SECONDS));
     long only = -1;
     WEFT_TRY(weft_option_integer(arguments, "rank", 0, visit.size - 1, &only));
     weft_patience patience = weft_patience_to_look(0);
     patience.deadline = visit.deadline;
-    weft_visit_ask_within(&visit, WEFT_EVERY_RANK, "status", "", patience);
+    weft_client_ask_within(&visit, WEFT_EVERY_RANK, "status", "", patience);
     json_t *comms = json_array(), *ranks = json_array();
     for (int i = 0; i < visit.size; i++) {
         json_t *rank = json_array_get(visit.answers, (size_t)i);
@@ -139,7 +139,7 @@ const weft_command weft_command_status = {
     .details = "JOB is a name or an id from `weft ps`. Ranks answer even while they compute.\n"
                "Those that do not, such as stopped ones, are named, and the others are shown.",
     .options =
-        (const weft_option[]){{"rank", "R", "show that rank alone"}, WEFT_VISIT_OPTIONS, {0}},
+        (const weft_option[]){{"rank", "R", "show that rank alone"}, WEFT_CLIENT_OPTIONS, {0}},
     .run = status,
     .show = show,
 };

@@ -3,7 +3,7 @@
 #include "engine/coll/schedule.h"
 #include "engine/core/data.h"
 #include "engine/core/slot.h"
-#include "modules/collective/board.h"
+#include "modules/collective/segment.h"
 
 // The bytes of a block that go in the step which starts at `done`.
 static size_t piece_of(const weft_data *block, size_t done) {
@@ -11,31 +11,31 @@ static size_t piece_of(const weft_data *block, size_t done) {
 }
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
-    weft_board *board = weft_board_for(schedule, call);
-    if (!board)
+    weft_segment *segment = weft_segment_for(schedule, call);
+    if (!segment)
         return false;
     weft_data own = weft_buffer_data(&call->send);
     for (size_t done = 0, longest = 1; done < longest; done += WEFT_SLAB) {
         size_t bytes = piece_of(&own, done);
-        char *room = weft_board_room(board, schedule->rank, bytes);
+        char *room = weft_segment_room(segment, schedule->rank, bytes);
         if (bytes && !schedule->error)
-            weft_board_write(board, room, &own, done, bytes);
-        weft_board_post(schedule, board, own.bytes);
+            weft_segment_write(segment, room, &own, done, bytes);
+        weft_segment_post(schedule, segment, own.bytes);
         if (!done) {
-            weft_board_count(board, WEFT_EVERYONE, own.bytes);
+            weft_segment_count(segment, WEFT_EVERYONE, own.bytes);
             weft_schedule_copy(schedule, weft_buffer_block(&call->receive, schedule->rank), own);
         }
         longest = WEFT_MAX(longest, own.bytes);
         for (int distance = 1; distance < schedule->size; distance++) {
             int rank = weft_around(schedule, schedule->rank, distance);
             weft_data block = weft_buffer_block(&call->receive, rank);
-            size_t given = weft_board_read(schedule, board, rank, block.bytes);
+            size_t given = weft_segment_read(schedule, segment, rank, block.bytes);
             longest = WEFT_MAX(longest, given);
             bytes = piece_of(&block, done);
             if (bytes && !schedule->error)
-                weft_data_write(&block, done, weft_board_data(board, rank, bytes), bytes);
+                weft_data_write(&block, done, weft_segment_data(segment, rank, bytes), bytes);
         }
-        weft_board_finish(board, true);
+        weft_segment_finish(segment, true);
     }
     return true;
 }

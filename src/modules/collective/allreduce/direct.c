@@ -4,7 +4,7 @@
 #include "engine/coll/schedule.h"
 #include "engine/core/data.h"
 #include "engine/core/slot.h"
-#include "modules/collective/board_sum.h"
+#include "modules/collective/segment_sum.h"
 
 enum { RADIX = 8 };
 
@@ -25,33 +25,34 @@ WEFT_INLINE place place_of(const weft_schedule *schedule) {
 }
 
 // Posts the sum of the ranks that this one speaks for, and returns where this rank can read it.
-WEFT_INLINE const void *post_sum(weft_schedule *schedule, const weft_call *call, weft_board *board,
-                                 place tree, const void *own, size_t count, size_t total) {
+WEFT_INLINE const void *post_sum(weft_schedule *schedule, const weft_call *call,
+                                 weft_segment *segment, place tree, const void *own, size_t count,
+                                 size_t total) {
     const weft_type *type = call->send.type;
     int rank = schedule->rank;
     size_t bytes = count ? count * type->extent : 0;
-    char *room = weft_board_room(board, rank, bytes);
+    char *room = weft_segment_room(segment, rank, bytes);
     for (int stride = 1; stride < tree.span; stride *= RADIX) {
         for (int child = rank + stride; child < WEFT_MIN(schedule->size, rank + RADIX * stride);
              child += stride) {
-            weft_board_read(schedule, board, child, total);
+            weft_segment_read(schedule, segment, child, total);
             if (count)
-                weft_board_add(schedule, call, room, own, weft_board_data(board, child, bytes),
-                               count);
+                weft_segment_add(schedule, call, room, own,
+                                 weft_segment_data(segment, child, bytes), count);
             own = room;
         }
     }
     if (count && own != room && type->size == type->extent && !schedule->error)
-        weft_board_write(board, room, &(weft_data){(char *)own, NULL, bytes}, 0, bytes);
+        weft_segment_write(segment, room, &(weft_data){(char *)own, NULL, bytes}, 0, bytes);
     else if (count && own != room)
-        weft_board_copy(schedule, room, own, count, type);
-    weft_board_post(schedule, board, total);
+        weft_segment_copy(schedule, room, own, count, type);
+    weft_segment_post(schedule, segment, total);
     // In place, the sum of the first two takes the place of a later rank's operand.
     return call->send.base == call->receive.base && rank > tree.top ? room : own;
 }
 
 // One step, for `count` elements from `first`. A barrier has none.
-WEFT_INLINE void tree_step(weft_schedule *schedule, const weft_call *call, weft_board *board,
+WEFT_INLINE void tree_step(weft_schedule *schedule, const weft_call *call, weft_segment *segment,
                            place tree, size_t first, size_t count) {
     const weft_type *type = call->send.type;
     int rank = schedule->rank, size = schedule->size;
@@ -62,42 +63,43 @@ WEFT_INLINE void tree_step(weft_schedule *schedule, const weft_call *call, weft_
     bool silent =
         rooted && wanted && tree.top == 1 && (call->send.base != call->receive.base || rank <= 1);
     if (!silent)
-        own = post_sum(schedule, call, board, tree, own, count, total);
+        own = post_sum(schedule, call, segment, tree, own, count, total);
     if (!silent && !first)
-        weft_board_count(board, rooted && tree.parent < 0 ? call->root : tree.parent, total);
+        weft_segment_count(segment, rooted && tree.parent < 0 ? call->root : tree.parent, total);
     const void *sum = NULL;
     for (int leader = 0; wanted && leader < size; leader += tree.top) {
         if (leader != rank)
-            weft_board_read(schedule, board, leader, total);
-        const void *next = leader == rank ? own : weft_board_data(board, leader, bytes);
+            weft_segment_read(schedule, segment, leader, total);
+        const void *next = leader == rank ? own : weft_segment_data(segment, leader, bytes);
         if (leader && count) {
             void *result = weft_element(call->receive.base, first, type);
-            weft_board_add(schedule, call, result, sum, next, count);
+            weft_segment_add(schedule, call, result, sum, next, count);
             next = result;
         }
         sum = next;
     }
-    weft_board_finish(board, wanted);
+    weft_segment_finish(segment, wanted);
     if (!silent)
-        weft_board_prepare(weft_board_data(board, rank, bytes), bytes);
+        weft_segment_prepare(weft_segment_data(segment, rank, bytes), bytes);
 }
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
     const weft_type *type = call->send.type;
-    weft_board *board = !call->op || weft_board_fits(type) ? weft_board_for(schedule, call) : NULL;
-    if (!board)
+    weft_segment *segment =
+        !call->op || weft_segment_fits(type) ? weft_segment_for(schedule, call) : NULL;
+    if (!segment)
         return false;
     place tree = place_of(schedule);
     if (!call->op) {
-        tree_step(schedule, call, board, tree, 0, 0);
+        tree_step(schedule, call, segment, tree, 0, 0);
         return true;
     }
     size_t count = call->send.count;
     size_t total = count * type->extent;
-    size_t piece = call->kind == WEFT_REDUCE ? weft_board_piece(total) : WEFT_SLAB;
+    size_t piece = call->kind == WEFT_REDUCE ? weft_segment_piece(total) : WEFT_SLAB;
     size_t most = total <= piece ? count : WEFT_MAX(piece / type->extent, 1);
     for (size_t first = 0; first < count; first += most)
-        tree_step(schedule, call, board, tree, first, WEFT_MIN(most, count - first));
+        tree_step(schedule, call, segment, tree, first, WEFT_MIN(most, count - first));
     return true;
 }
 

@@ -5,11 +5,11 @@
 #include "engine/coll/schedule.h"
 #include "engine/core/data.h"
 #include "engine/core/slot.h"
-#include "modules/collective/board.h"
+#include "modules/collective/segment.h"
 
 // Copies the stream's `bytes` from `start` to `room`; or, with none, from the partners' slabs.
-static void move(weft_schedule *schedule, weft_board *board, const weft_call *call, size_t start,
-                 size_t bytes, char *room) {
+static void move(weft_schedule *schedule, weft_segment *segment, const weft_call *call,
+                 size_t start, size_t bytes, char *room) {
     size_t each = weft_buffer_data(&call->send).bytes;
     int round = start ? (int)(start / each) : 0;
     for (size_t done = 0, offset = start - round * each; done < bytes; offset = 0, round++) {
@@ -19,9 +19,9 @@ static void move(weft_schedule *schedule, weft_board *board, const weft_call *ca
         if (partner != schedule->rank && room) {
             weft_data_read(&block, offset, room + done, length);
         } else if (partner != schedule->rank) {
-            weft_board_read(schedule, board, partner, block.bytes);
+            weft_segment_read(schedule, segment, partner, block.bytes);
             if (!schedule->error)
-                weft_data_write(&block, offset, weft_board_data(board, partner, bytes) + done,
+                weft_data_write(&block, offset, weft_segment_data(segment, partner, bytes) + done,
                                 length);
         }
         done += length;
@@ -29,22 +29,23 @@ static void move(weft_schedule *schedule, weft_board *board, const weft_call *ca
 }
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
-    weft_board *board = weft_board_for(schedule, call);
-    if (!board)
+    weft_segment *segment = weft_segment_for(schedule, call);
+    if (!segment)
         return false;
     weft_data own = weft_buffer_block(&call->send, schedule->rank);
     // Two ranks would each be their own partner in the last round.
     size_t total = own.bytes * (schedule->size == 2 ? 1 : schedule->size);
     for (size_t done = 0; done < total; done += WEFT_SLAB) {
         size_t bytes = WEFT_MIN(total - done, (size_t)WEFT_SLAB);
-        move(schedule, board, call, done, bytes, weft_board_room(board, schedule->rank, bytes));
-        weft_board_post(schedule, board, own.bytes);
+        move(schedule, segment, call, done, bytes,
+             weft_segment_room(segment, schedule->rank, bytes));
+        weft_segment_post(schedule, segment, own.bytes);
         if (!done) {
-            weft_board_count(board, WEFT_EVERYONE, own.bytes);
+            weft_segment_count(segment, WEFT_EVERYONE, own.bytes);
             weft_schedule_copy(schedule, weft_buffer_block(&call->receive, schedule->rank), own);
         }
-        move(schedule, board, call, done, bytes, NULL);
-        weft_board_finish(board, bytes == total || schedule->size == 2);
+        move(schedule, segment, call, done, bytes, NULL);
+        weft_segment_finish(segment, bytes == total || schedule->size == 2);
     }
     return true;
 }

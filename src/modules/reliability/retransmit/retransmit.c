@@ -15,10 +15,10 @@ _Static_assert(offsetof(weft_segment, data) == offsetof(weft_segment, packet) + 
 
 // Sessions that have something to send or to wait for.
 static void on_busy(weft_list *member);
-static weft_rota busy = {.visit = on_busy, .period = WEFT_MILLISECOND};
+static weft_timers busy = {.visit = on_busy, .period = WEFT_MILLISECOND};
 
 bool weft_session_post(weft_session *session, weft_packet *packet, size_t bytes) {
-    weft_inbox *in = &session->in;
+    weft_reassembly *in = &session->in;
     packet->arrived = in->arrived;
     packet->limit = in->read + WEFT_SEGMENTS;
     packet->echo = session->echo;
@@ -44,9 +44,9 @@ static void run(weft_session *session, unsigned enough) {
     if (session->untold >= enough)
         weft_session_post(session, &(weft_packet){0}, 0);
     if (waiting || session->untold)
-        weft_rota_join(&busy, &session->busy);
+        weft_timers_add(&busy, &session->busy);
     else
-        weft_rota_leave(&busy, &session->busy);
+        weft_timers_remove(&busy, &session->busy);
 }
 
 static void on_busy(weft_list *member) {
@@ -58,7 +58,7 @@ static void write_burst(weft_burst *part) {
 }
 
 // The peer may be waiting to hear of the room.
-static void on_read(weft_inbox *inbox) {
+static void on_read(weft_reassembly *inbox) {
     weft_session *session = WEFT_CONTAINER(inbox, weft_session, in);
     if (inbox->read % TELL_AFTER)
         return;
@@ -67,7 +67,7 @@ static void on_read(weft_inbox *inbox) {
 }
 
 void weft_retransmit_serve(void) {
-    weft_rota_serve(&busy);
+    weft_timers_serve(&busy);
 }
 
 static bool send_frame(weft_link *link, const weft_frame *frame, const void *payload) {
@@ -95,7 +95,7 @@ static weft_session *session_of(weft_contact *carrier) {
                               .burst.write = write_burst,
                               .in.on_read = on_read};
     weft_sender_start(&session->out);
-    weft_inbox_open(&session->in, carrier->peer);
+    weft_reassembly_open(&session->in, carrier->peer);
     return carrier->session = session;
 }
 
@@ -105,7 +105,7 @@ static bool store(weft_session *session, const weft_packet *packet, size_t bytes
     if (packet->number >= session->in.read + WEFT_SEGMENTS)
         return false;
     session->echo = WEFT_MAX(session->echo, packet->sent_at);
-    return weft_inbox_store(&session->in, packet->number, packet + 1, bytes);
+    return weft_reassembly_store(&session->in, packet->number, packet + 1, bytes);
 }
 
 bool weft_retransmit_take(weft_contact *carrier, const weft_frame *frame, const void *payload) {
@@ -143,7 +143,7 @@ void weft_retransmit_release(weft_contact *carrier) {
         return;
     for (int i = 0; i < WEFT_SEGMENTS; i++)
         free(session->out.segments[i]);
-    weft_inbox_close(&session->in);
+    weft_reassembly_close(&session->in);
     free(session);
 }
 

@@ -59,7 +59,7 @@ typedef struct weft_session {
     bool refused; // the engine has a frame waiting for room
     weft_list busy;
 
-    weft_inbox in;
+    weft_reassembly in;
     uint64_t echo;
     unsigned untold; // segments that have come, or been read, since the last packet left
 } weft_session;

@@ -13,11 +13,11 @@ static unsigned head = SHORT_HEAD;
 static bool long_burst; // this one has more than SHORT_HEAD frames for some peer
 
 static void write_part(weft_list *member);
-static weft_rota gathered = {.visit = write_part, .period = WEFT_BURST_DELAY};
+static weft_timers gathered = {.visit = write_part, .period = WEFT_BURST_DELAY};
 
 static void write_part(weft_list *member) {
     weft_burst *part = WEFT_CONTAINER(member, weft_burst, member);
-    weft_rota_leave(&gathered, member);
+    weft_timers_remove(&gathered, member);
     part->write(part);
 }
 
@@ -37,8 +37,8 @@ bool weft_burst_gathers(weft_burst *part) {
     part->frames = part->number == number ? part->frames + 1 : 1;
     part->number = number;
     long_burst |= part->frames > SHORT_HEAD;
-    if (part->frames > head && !weft_rota_joined(&part->member)) {
-        weft_rota_join(&gathered, &part->member);
+    if (part->frames > head && !weft_timers_has(&part->member)) {
+        weft_timers_add(&gathered, &part->member);
         weft_burst_resume(); // it may have set a timer
     }
     return part->frames > head;
@@ -46,7 +46,7 @@ bool weft_burst_gathers(weft_burst *part) {
 
 bool weft_burst_flush(void) {
     end_burst();
-    return weft_rota_serve(&gathered);
+    return weft_timers_serve(&gathered);
 }
 
 void weft_burst_resume(void) {

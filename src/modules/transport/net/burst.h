@@ -4,7 +4,7 @@
 // WEFT_BURST_DELAY. Only the thread that runs the engine may call these.
 #pragma once
 
-#include "modules/transport/net/rota.h"
+#include "modules/transport/net/timers.h"
 
 enum {
     WEFT_BURST_PAYLOAD = 4096, // the largest that is gathered

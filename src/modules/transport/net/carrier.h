@@ -3,8 +3,8 @@
 #pragma once
 
 #include "engine/channel/frame.h"
-#include "modules/transport/net/inbox.h"
 #include "modules/transport/net/net.h"
+#include "modules/transport/net/reassembly.h"
 
 // False if the packet is damaged. It is then not acknowledged.
 bool weft_retransmit_take(weft_contact *carrier, const weft_frame *frame, const void *payload);

@@ -4,8 +4,8 @@
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
 #include "modules/transport/net/burst.h"
-#include "modules/transport/net/inbox.h"
 #include "modules/transport/net/pulse.h"
+#include "modules/transport/net/reassembly.h"
 
 enum { LIVELY = 200 * WEFT_MICROSECOND, BETWEEN_LOOKS = 4 * WEFT_MICROSECOND };
 
@@ -69,7 +69,7 @@ static bool poll_networks(void) {
     bool wrote = weft_burst_flush(), heard = false;
     weft_list_each_of (weft_network, network, &networks, member)
         heard |= look_if_due(network);
-    heard |= weft_inboxes_deliver();
+    heard |= weft_reassemblies_deliver();
     if (heard)
         weft_burst_flush(); // of the frames that were sent in answer
     return wrote || heard;
@@ -80,7 +80,7 @@ static void beat(weft_list *member) {
     contact->network->beat(contact);
 }
 
-static weft_rota heartbeat = {.visit = beat};
+static weft_timers heartbeat = {.visit = beat};
 
 uint64_t weft_net_beat(void) {
     return heartbeat.period;
@@ -98,7 +98,7 @@ static int start_service(void) {
         return weft_fail(WEFT_ERR_SYSTEM, "cannot make an epoll set: %m");
     weft_poller_add(poll_networks);
     WEFT_TRY(weft_helper_watch(&weft_net_service));
-    return weft_rotas_start();
+    return weft_timers_start();
 }
 
 static int start_network(weft_network *network) {
@@ -141,7 +141,7 @@ void weft_net_stop(void) {
     if (weft_net_service.descriptor < 0)
         return;
     WEFT_HOLD(&weft_net_mutex);
-    weft_rotas_stop();
+    weft_timers_stop();
     weft_list_each_of (weft_network, network, &networks, member)
         stop_network(network);
     weft_list_init(&networks);
@@ -168,7 +168,7 @@ void *weft_net_contact(weft_network *network, int peer, const weft_addresses *ad
         weft_address_rank(&contact->address, peer);
     }
     network->prepare(contact);
-    weft_rota_join(&heartbeat, &contact->member);
+    weft_timers_add(&heartbeat, &contact->member);
     return network->contacts.items[peer] = contact;
 }
 

@@ -17,7 +17,7 @@
 #include "engine/channel/stack.h"
 #include "engine/core/helper.h"
 #include "modules/transport/net/address.h"
-#include "modules/transport/net/rota.h"
+#include "modules/transport/net/timers.h"
 
 // The start of what a transport keeps for a peer. It is zeroed, and lasts until weft_net_stop.
 typedef struct {

@@ -6,14 +6,14 @@
 
 #include "base/local_socket.h"
 #include "engine/core/progress.h"
-#include "modules/transport/net/greeter.h"
+#include "modules/transport/net/handshake.h"
 
 enum { MOST_STRANGERS = 256 };
 
 // A port, or one attempt to reach a port.
 typedef struct {
     weft_list node;
-    weft_greeter greeter;
+    weft_handshakes greeter;
     int local, wide; // listeners
     int connection;  // that has just been proved, or -1
     uint64_t id, key[2];
@@ -34,7 +34,7 @@ static bool await(struct pollfd *wanted, int count, uint64_t deadline) {
     return ready;
 }
 
-static const uint8_t *find_key(const weft_greeter *greeter, const weft_greeting *words,
+static const uint8_t *find_key(const weft_handshakes *greeter, const weft_handshake_message *words,
                                uint8_t room[WEFT_SIPHASH_BYTES]) {
     (void)words;
     return memcpy(room, WEFT_CONTAINER(greeter, port, greeter)->key, WEFT_SIPHASH_BYTES);
@@ -60,13 +60,13 @@ static int advance(port *owner) {
 // End it even if this fails.
 static int begin(port *made) {
     *made = (port){.local = -1, .wide = -1};
-    weft_greeter_open(&made->greeter, epoll_create1(EPOLL_CLOEXEC), find_key, on_proved);
+    weft_handshakes_open(&made->greeter, epoll_create1(EPOLL_CLOEXEC), find_key, on_proved);
     return made->greeter.set < 0 ? weft_fail(WEFT_ERR_PORT, "cannot make an epoll set: %m")
                                  : WEFT_OK;
 }
 
 static void end(port *ended) {
-    weft_greeter_clear(&ended->greeter);
+    weft_handshakes_clear(&ended->greeter);
     close(ended->greeter.set);
     close(ended->local);
     close(ended->wide);
@@ -167,8 +167,8 @@ static int take_caller(port *owner, int listener) {
         close(socket);
         return WEFT_OK;
     }
-    weft_greeter_evict(&owner->greeter, MOST_STRANGERS);
-    weft_greeter_answer(&owner->greeter, socket);
+    weft_handshakes_evict(&owner->greeter, MOST_STRANGERS);
+    weft_handshakes_answer(&owner->greeter, socket);
     return WEFT_OK;
 }
 
@@ -195,7 +195,7 @@ static int dial(port *wanted, const weft_addresses *address) {
     if (made < 0)
         return weft_fail(WEFT_ERR_PORT, "cannot make a socket: %m");
     if (!weft_local_connect(made, &name)) {
-        weft_greeter_call(&wanted->greeter, made, 0, &(weft_greeting){0});
+        weft_handshakes_call(&wanted->greeter, made, 0, &(weft_handshake_message){0});
         return weft_local_is_owner(made) ? WEFT_OK
                                          : weft_fail(WEFT_ERR_PORT, "the port is another user's");
     }
@@ -203,7 +203,7 @@ static int dial(port *wanted, const weft_addresses *address) {
     for (int i = 0; i < address->count; i++) {
         weft_endpoint there = weft_address_endpoint(address, i, AF_UNSPEC);
         if (!weft_endpoint_is_own(&there) && (made = weft_endpoint_dial(&there)) >= 0)
-            weft_greeter_call(&wanted->greeter, made, i, &(weft_greeting){0});
+            weft_handshakes_call(&wanted->greeter, made, i, &(weft_handshake_message){0});
     }
     return WEFT_OK;
 }

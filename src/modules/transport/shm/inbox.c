@@ -112,7 +112,7 @@ void weft_inbox_post(weft_mailbox *owner, weft_arrival *arrival, uint64_t name) 
     do
         arrival->older = older;
     while (!atomic_compare_exchange_weak(&owner->arrivals, &older, name));
-    weft_host_wake(owner);
+    weft_doorbell_wake(owner);
 }
 
 void weft_inbox_free(weft_inbox *inbox, uint64_t name) {
@@ -129,7 +129,7 @@ void weft_inbox_wake_senders(weft_inbox *inbox) {
         if (!atomic_load(&shared->waiters[word]))
             continue;
         for (uint64_t bits = atomic_exchange(&shared->waiters[word], 0); bits; bits &= bits - 1)
-            weft_host_wake(weft_host_mailbox(64 * word + __builtin_ctzll(bits)));
+            weft_doorbell_wake(weft_host_mailbox(64 * word + __builtin_ctzll(bits)));
     }
 }
 
@@ -145,5 +145,5 @@ void weft_inbox_return_ring(weft_inbox *inbox) {
 
 void weft_signal_rings_changed(weft_mailbox *mailbox) {
     atomic_fetch_or(&mailbox->arrivals, WEFT_RINGS_CHANGED);
-    weft_host_wake(mailbox);
+    weft_doorbell_wake(mailbox);
 }

@@ -146,7 +146,7 @@ static WEFT_NOINLINE bool drain(reader *in) {
     } while (result == WEFT_TAKEN && has_frame(in) && ring->frames - first <= ring->cell_mask);
     if (ring->frames == first)
         return false;
-    weft_host_wake(ring->other);
+    weft_doorbell_wake(ring->other);
     return true;
 }
 

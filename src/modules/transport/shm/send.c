@@ -83,7 +83,7 @@ WEFT_INLINE void publish(writer *out, const weft_frame *frame, uint32_t end) {
     next->end = end;
     next->frame = *frame;
     atomic_store_explicit(&next->stamp, ++out->ring.frames, memory_order_release);
-    weft_host_wake(out->ring.other);
+    weft_doorbell_wake(out->ring.other);
 }
 
 // Far cores read large payloads faster from memory than from each other's caches. Only the ring can

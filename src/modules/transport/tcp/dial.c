@@ -1,5 +1,5 @@
-// A rank tries one more of a peer's addresses on each tick, until a greeting (net/greeter.h) proves
-// one. If two ranks' proofs cross, the lower rank declines and the higher accepts.
+// A rank tries one more of a peer's addresses on each tick, until a greeting (net/handshake.h)
+// proves one. If two ranks' proofs cross, the lower rank declines and the higher accepts.
 #include <sys/resource.h>
 
 #include "base/file.h"
@@ -19,24 +19,24 @@ enum {
 
 weft_addresses weft_tcp_address;
 
-static weft_greeter callers;
-static weft_watch listener, guest_listener;
+static weft_handshakes callers;
+static weft_watch listener, remote_job_listener;
 
 // Between jobs the key is the one on the listener's card.
-static const uint8_t *find_key(const weft_greeter *greeter, const weft_greeting *words,
+static const uint8_t *find_key(const weft_handshakes *greeter, const weft_handshake_message *words,
                                uint8_t room[WEFT_SIPHASH_BYTES]) {
     int to = weft_peer_named(words->to);
     if (weft_peer_named(words->from) < 0 || (greeter == &callers && to != weft_self.boot.rank))
         return NULL;
     if (words->from.job == words->to.job)
         return weft_self.secret;
-    weft_peer_guest_key(to, room);
+    weft_peer_remote_job_key(to, room);
     return room;
 }
 
 // The soft limit on open files is raised only once it is reached, since select() relies on it.
 static void find_descriptors(void) {
-    if (weft_greeter_evict(&callers, 1) || weft_allow_descriptors())
+    if (weft_handshakes_evict(&callers, 1) || weft_allow_descriptors())
         return;
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
@@ -50,7 +50,7 @@ static bool is_lower(weft_process_name first, weft_process_name second) {
 }
 
 static void on_proof(weft_handshake *shake) {
-    const weft_greeting *heard = &shake->heard;
+    const weft_handshake_message *heard = &shake->heard;
     weft_route *route = weft_net_contact(&weft_tcp, weft_peer_named(heard->from), &heard->address);
     uint32_t generation = (uint32_t)heard->generation;
     bool stale = route->socket >= 0 && generation < route->generation;
@@ -65,8 +65,8 @@ static void on_proof(weft_handshake *shake) {
 static void on_caller(weft_watch *watch) {
     int socket = accept4(watch->descriptor, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (socket >= 0) {
-        weft_greeter_evict(&callers, MOST_STRANGERS);
-        weft_greeter_answer(&callers, socket);
+        weft_handshakes_evict(&callers, MOST_STRANGERS);
+        weft_handshakes_answer(&callers, socket);
     } else if (errno == EMFILE) {
         find_descriptors();
     }
@@ -86,14 +86,14 @@ static void try_next(weft_route *route) {
         return;
     }
     weft_socket_keep_alive(made);
-    weft_greeting hello = {.from = weft_peer_name(weft_self.boot.rank),
-                           .to = weft_peer_name(route->contact.peer),
-                           .generation = route->generation,
-                           .address = weft_tcp_address};
-    weft_greeter_call(&route->attempts, made, choice, &hello);
+    weft_handshake_message hello = {.from = weft_peer_name(weft_self.boot.rank),
+                                    .to = weft_peer_name(route->contact.peer),
+                                    .generation = route->generation,
+                                    .address = weft_tcp_address};
+    weft_handshakes_call(&route->attempts, made, choice, &hello);
 }
 
-static void on_failure(weft_greeter *attempts, int choice, int error) {
+static void on_failure(weft_handshakes *attempts, int choice, int error) {
     weft_route *route = WEFT_CONTAINER(attempts, weft_route, attempts);
     route->errors[choice] = error;
     if (route->tries < route->contact.address.count)
@@ -158,7 +158,7 @@ static void tick(weft_list *member) {
         try_next(route);
 }
 
-weft_rota weft_tcp_dialling = {.visit = tick, .period = TICK};
+weft_timers weft_tcp_dialling = {.visit = tick, .period = TICK};
 
 // A socket that is connected to its own address reads what it writes.
 static void dial_self(weft_route *route) {
@@ -175,21 +175,21 @@ static void dial_self(weft_route *route) {
 
 void weft_tcp_dial(weft_route *route) {
     const weft_contact *contact = &route->contact;
-    if (route->socket >= 0 || weft_rota_joined(&route->dialling))
+    if (route->socket >= 0 || weft_timers_has(&route->dialling))
         return;
     if (contact->peer == weft_self.boot.rank) {
         dial_self(route);
         return;
     }
     // A guest of this machine that has already left has no address.
-    if (weft_is_guest(contact->peer) &&
+    if (weft_in_remote_job(contact->peer) &&
         (route->generation || (weft_leaving && !contact->address.count)))
         return;
     if (!contact->address.count)
         weft_net_unaddressed(contact);
     route->tries = route->ticks = 0;
     memset(route->errors, 0, sizeof route->errors);
-    weft_rota_join(&weft_tcp_dialling, &route->dialling);
+    weft_timers_add(&weft_tcp_dialling, &route->dialling);
     weft_tcp.wanted++;
     // At the end of a job, a connection that closes is probably that of a peer which has left.
     if (!weft_leaving || !route->generation)
@@ -197,35 +197,35 @@ void weft_tcp_dial(weft_route *route) {
 }
 
 void weft_tcp_hang_up(weft_route *route) {
-    weft_greeter_clear(&route->attempts);
-    weft_tcp.wanted -= weft_rota_joined(&route->dialling);
-    weft_rota_leave(&weft_tcp_dialling, &route->dialling);
+    weft_handshakes_clear(&route->attempts);
+    weft_tcp.wanted -= weft_timers_has(&route->dialling);
+    weft_timers_remove(&weft_tcp_dialling, &route->dialling);
 }
 
 void weft_tcp_dial_prepare(weft_route *route) {
-    weft_greeter_open(&route->attempts, callers.set, find_key, on_welcome);
+    weft_handshakes_open(&route->attempts, callers.set, find_key, on_welcome);
     route->attempts.failed = on_failure;
 }
 
 int weft_tcp_dial_start(void) {
-    weft_greeter_open(&callers, weft_net_service.descriptor, find_key, on_proof);
-    listener = guest_listener = (weft_watch){-1, EPOLLIN, on_caller};
+    weft_handshakes_open(&callers, weft_net_service.descriptor, find_key, on_proof);
+    listener = remote_job_listener = (weft_watch){-1, EPOLLIN, on_caller};
     WEFT_TRY(weft_address_bind(SOCK_STREAM, &listener.descriptor, &weft_tcp_address));
     weft_watches_add(callers.set, &listener);
     return WEFT_OK;
 }
 
 int weft_tcp_dial_invite(weft_addresses *wide) {
-    if (guest_listener.descriptor >= 0)
+    if (remote_job_listener.descriptor >= 0)
         return WEFT_OK;
-    WEFT_TRY(weft_address_bind_wide(&guest_listener.descriptor, wide));
+    WEFT_TRY(weft_address_bind_wide(&remote_job_listener.descriptor, wide));
     WEFT_HOLD(&weft_net_mutex);
-    weft_watches_add(callers.set, &guest_listener);
+    weft_watches_add(callers.set, &remote_job_listener);
     return WEFT_OK;
 }
 
 void weft_tcp_dial_stop(void) {
-    weft_greeter_clear(&callers);
+    weft_handshakes_clear(&callers);
     close(listener.descriptor);
-    close(guest_listener.descriptor);
+    close(remote_job_listener.descriptor);
 }

@@ -79,8 +79,8 @@ static void end_connection(weft_route *route) {
     weft_tcp.wanted--;
     read_oldest(route);
     pthread_mutex_unlock(&weft_net_mutex);
-    if (weft_is_guest(route->contact.peer))
-        weft_guest_lost(route->contact.peer);
+    if (weft_in_remote_job(route->contact.peer))
+        weft_remote_process_lost(route->contact.peer);
 }
 
 static bool receive(weft_route *route) {
@@ -121,7 +121,7 @@ static bool survey(void) {
 
 bool weft_tcp_look(bool lively) {
     // The helper thread may have to wait for this very core.
-    bool moved = weft_rota_count(&weft_tcp_dialling) && weft_net_serve();
+    bool moved = weft_timers_count(&weft_tcp_dialling) && weft_net_serve();
     weft_list_each_of (weft_route, route, &held, held)
         moved |= receive(route);
     weft_retransmit_serve();

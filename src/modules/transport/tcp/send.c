@@ -40,16 +40,16 @@ static void retry(weft_list *member) {
 }
 
 // Full sockets are tried less and less often.
-static weft_rota unwritten = {retry, .period = WEFT_BURST_DELAY, .longest = 8 * WEFT_MILLISECOND};
+static weft_timers unwritten = {retry, .period = WEFT_BURST_DELAY, .longest = 8 * WEFT_MILLISECOND};
 
 // Makes sure that the helper thread will write what is left in `out`, if nobody else does.
 static void settle(weft_route *route) {
     if (!kept(route))
         route->out_begin = route->out_end = 0;
     if (kept(route) && route->socket >= 0)
-        weft_rota_join(&unwritten, &route->unwritten);
+        weft_timers_add(&unwritten, &route->unwritten);
     else
-        weft_rota_leave(&unwritten, &route->unwritten);
+        weft_timers_remove(&unwritten, &route->unwritten);
 }
 
 // Returns how much was written. If the connection has ended, the route starts afresh.

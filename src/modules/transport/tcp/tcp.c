@@ -91,7 +91,7 @@ static void check_pulse(weft_route *route) {
         route->segments = state.tcpi_segs_in;
         route->contact.silence = 0;
     } else if (++route->contact.silence == WEFT_NET_PATIENCE) {
-        if (weft_is_guest(route->contact.peer))
+        if (weft_in_remote_job(route->contact.peer))
             weft_tcp_disconnected(route);
         else
             weft_net_silent(&route->contact, "its host is down or the network to it has failed");
@@ -165,7 +165,7 @@ static int invite(void *address, size_t *bytes) {
 static bool delivered(int peer) {
     WEFT_HOLD(&weft_net_mutex);
     const weft_route *route = weft_net_find(&weft_tcp, peer);
-    int queued = route && weft_rota_joined(&route->dialling);
+    int queued = route && weft_timers_has(&route->dialling);
     if (route && route->socket >= 0) {
         ioctl(route->socket,
               weft_address_is_loopback(&route->contact.address) ? SIOCOUTQNSD : SIOCOUTQ, &queued);

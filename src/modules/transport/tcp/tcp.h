@@ -15,7 +15,7 @@
 #include "engine/channel/stack.h"
 #include "modules/transport/net/burst.h"
 #include "modules/transport/net/carrier.h"
-#include "modules/transport/net/greeter.h"
+#include "modules/transport/net/handshake.h"
 #include "modules/transport/net/pulse.h"
 
 // All that this process has to do with one peer. It is under weft_net_mutex, as far as `parser`.
@@ -26,7 +26,7 @@ typedef struct {
     weft_ints sockets;   // those not yet read to their end, oldest first; receive.c closes them
 
     weft_list dialling; // of weft_tcp_dialling
-    weft_greeter attempts;
+    weft_handshakes attempts;
     unsigned tries, ticks; // the second since dialling began, or an attempt last had a pulse
     int errors[WEFT_ADDRESS_CHOICES]; // why each address last failed
     unsigned refusals;                // of a peer that is watched, since this rank finished
@@ -55,7 +55,7 @@ void weft_tcp_connected(weft_route *route, int socket, uint32_t generation);
 void weft_tcp_disconnected(weft_route *route);
 
 extern weft_addresses weft_tcp_address;
-extern weft_rota weft_tcp_dialling;
+extern weft_timers weft_tcp_dialling;
 int weft_tcp_dial_start(void);
 int weft_tcp_dial_invite(weft_addresses *wide); // takes the lock itself
 void weft_tcp_dial_stop(void);

@@ -24,10 +24,10 @@ static void on_failed(weft_list *member) {
                    peer->contact.peer, peer->contact.address.host, fi_strerror(peer->error));
 }
 
-static weft_rota stalled = {.visit = on_stalled};
+static weft_timers stalled = {.visit = on_stalled};
 
 // The launcher has a second in which to say why a peer has gone.
-static weft_rota failed = {.visit = on_failed, .period = WEFT_SECOND};
+static weft_timers failed = {.visit = on_failed, .period = WEFT_SECOND};
 
 int weft_ofi_learn(weft_ofi_peer *peer, const void *published, size_t bytes) {
     if (peer->address != FI_ADDR_NOTAVAIL)
@@ -55,7 +55,7 @@ int weft_ofi_learn(weft_ofi_peer *peer, const void *published, size_t bytes) {
 
 static void note_failure(weft_ofi_peer *peer, int error) {
     peer->error = peer->error ? peer->error : error;
-    weft_rota_join(&failed, &peer->failed);
+    weft_timers_add(&failed, &peer->failed);
 }
 
 void weft_ofi_flush(weft_ofi_peer *peer) {
@@ -74,9 +74,9 @@ void weft_ofi_flush(weft_ofi_peer *peer) {
         weft_provider.posted++;
     }
     if (weft_list_empty(&peer->unposted))
-        weft_rota_leave(&stalled, &peer->stalled);
+        weft_timers_remove(&stalled, &peer->stalled);
     else
-        weft_rota_join(&stalled, &peer->stalled);
+        weft_timers_add(&stalled, &peer->stalled);
 }
 
 // A receive that fails has met a stranger's message, or one whose sender will hear of it.
@@ -111,7 +111,7 @@ static bool take_completions(void) {
 bool weft_ofi_advance(void) {
     bool any = take_completions();
     weft_packets_repost();
-    weft_rota_visit(&stalled);
+    weft_timers_fire(&stalled);
     return any;
 }
 
@@ -122,15 +122,16 @@ static void help(weft_list *member) {
         rounds++;
     if (rounds)
         weft_progress_interrupt();
-    if (rounds || weft_provider.posted || weft_provider.exposures || weft_rota_count(&stalled))
+    if (rounds || weft_provider.posted || weft_provider.exposures || weft_timers_count(&stalled))
         weft_ofi_attend();
 }
 
 void weft_ofi_attend(void) {
-    static weft_rota helping = {help, .period = WEFT_MILLISECOND, .longest = 50 * WEFT_MILLISECOND};
+    static weft_timers helping = {help, .period = WEFT_MILLISECOND,
+                                  .longest = 50 * WEFT_MILLISECOND};
     static weft_list member;
-    weft_rota_leave(&helping, &member);
-    weft_rota_join(&helping, &member);
+    weft_timers_remove(&helping, &member);
+    weft_timers_add(&helping, &member);
 }
 
 static bool look(bool lively) {
@@ -152,7 +153,7 @@ static void beat(void *contact) {
 }
 
 static void release(void *contact) {
-    weft_inbox_close(&((weft_ofi_peer *)contact)->inbox);
+    weft_reassembly_close(&((weft_ofi_peer *)contact)->inbox);
 }
 
 static int start(void) {

@@ -17,8 +17,8 @@
 #include <rdma/fi_endpoint.h>
 
 #include "engine/p2p/transfer.h"
-#include "modules/transport/net/inbox.h"
 #include "modules/transport/net/pulse.h"
+#include "modules/transport/net/reassembly.h"
 #include "modules/transport/ofi/ofi.h"
 
 enum { WEFT_OFI_RECEIVES = 64 }; // the most that are posted
@@ -64,7 +64,7 @@ typedef struct {
     unsigned packets;   // among the unposted
     uint64_t made;      // packets, ever
     uint64_t proof_out, proof_in;
-    weft_inbox inbox;
+    weft_reassembly inbox;
 
     int error; // of the first operation that failed
     weft_list failed;

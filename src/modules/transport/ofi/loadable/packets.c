@@ -164,8 +164,8 @@ static void on_received(weft_ofi_operation *operation, size_t bytes) {
         add_packet(peer, ANSWER);
         weft_ofi_flush(peer);
     }
-    weft_inbox_store(&peer->inbox, head->number, received->data,
-                     head->purpose == BYTES ? bytes : 0);
+    weft_reassembly_store(&peer->inbox, head->number, received->data,
+                          head->purpose == BYTES ? bytes : 0);
 }
 
 void weft_packets_repost(void) {
@@ -188,7 +188,7 @@ void weft_packets_prepare(void *contact) {
     peer->proof_out = proof_between(weft_self.boot.rank, peer->contact.peer);
     peer->proof_in = proof_between(peer->contact.peer, weft_self.boot.rank);
     weft_list_init(&peer->unposted);
-    weft_inbox_open(&peer->inbox, peer->contact.peer);
+    weft_reassembly_open(&peer->inbox, peer->contact.peer);
 }
 
 int weft_packets_start(void) {

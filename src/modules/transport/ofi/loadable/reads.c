@@ -27,7 +27,7 @@ typedef struct transfer {
     piece pieces[PIECES_AT_ONCE];
 } transfer;
 
-static weft_rota finished;
+static weft_timers finished;
 
 static void close_region(weft_region *region) {
     WEFT_HOLD(&weft_net_mutex);
@@ -89,7 +89,7 @@ static void on_moved(weft_ofi_operation *operation, size_t bytes) {
     if (part->whole->missing)
         ask_for_more(part);
     else
-        weft_rota_join(&finished, &part->whole->member);
+        weft_timers_add(&finished, &part->whole->member);
 }
 
 bool weft_reads_begin(const weft_ofi_copy *copy) {
@@ -111,11 +111,11 @@ bool weft_reads_begin(const weft_ofi_copy *copy) {
 }
 
 bool weft_reads_deliver(void) {
-    bool any = weft_rota_count(&finished);
-    while (weft_rota_count(&finished)) {
+    bool any = weft_timers_count(&finished);
+    while (weft_timers_count(&finished)) {
         transfer *whole = WEFT_CONTAINER(finished.members.next, transfer, member);
         weft_ofi_copy copy = whole->copy;
-        weft_rota_leave(&finished, &whole->member);
+        weft_timers_remove(&finished, &whole->member);
         weft_provider_release(&whole->registration);
         pthread_mutex_unlock(&weft_net_mutex);
         copy.done(copy.request);

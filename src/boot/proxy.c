@@ -1,0 +1,132 @@
+// The launcher of a rank that can move: its proxy, which passes each call on.
+#include "boot/proxy.h"
+
+#include "base/file.h"
+#include "base/setting.h"
+#include "boot/launcher.h"
+
+void weft_note_set_failure(weft_proxy_note *note, int failure) {
+    note->failure = failure;
+    snprintf(note->text, sizeof note->text, "%s", failure ? weft_error_text() : "");
+}
+
+int weft_note_failure(const weft_proxy_note *note) {
+    return note->failure ? weft_fail(note->failure, "%s", note->text) : WEFT_OK;
+}
+
+bool weft_note_moves(const weft_proxy_note *note, int rank) {
+    for (int i = 0; i < note->count; i++)
+        if (note->ranks[i] == rank)
+            return true;
+    return false;
+}
+
+static int check_whole(ssize_t bytes) {
+    return bytes == sizeof(weft_proxy_note) ? WEFT_OK
+                                            : weft_fail(WEFT_ERR_SYSTEM, "lost the proxy");
+}
+
+int weft_proxy_tell(const weft_proxy_note *note) {
+    return check_whole(
+        TEMP_FAILURE_RETRY(write(weft_pipe_descriptor(WEFT_PIPE_REQUESTS), note, sizeof *note)));
+}
+
+int weft_proxy_hear(weft_pipe pipe, weft_proxy_note *note) {
+    WEFT_TRY(check_whole(TEMP_FAILURE_RETRY(read(weft_pipe_descriptor(pipe), note, sizeof *note))));
+    return weft_note_failure(note);
+}
+
+static int ask(weft_proxy_note *note) {
+    return weft_proxy_tell(note) ?: weft_proxy_hear(WEFT_PIPE_ANSWERS, note);
+}
+
+int weft_proxy_take_key(uint32_t moves, void *key, size_t bytes) {
+    weft_proxy_note note = {.kind = WEFT_NOTE_KEY, .serial = moves, .bytes = (uint32_t)bytes};
+    WEFT_TRY(weft_proxy_tell(&note));
+    if (!weft_read_all(weft_pipe_descriptor(WEFT_PIPE_AGENT), key, bytes))
+        return weft_fail(WEFT_ERR_SYSTEM, "lost the agent");
+    return WEFT_OK;
+}
+
+static int ask_agent(weft_proxy_note *note) {
+    return weft_proxy_tell(note) ?: weft_proxy_hear(WEFT_PIPE_AGENT, note);
+}
+
+int weft_proxy_check_children(void) {
+    return ask_agent(&(weft_proxy_note){.kind = WEFT_NOTE_CHILDREN, .number = getpid()});
+}
+
+static sigset_t blocked_by_program;
+
+int weft_proxy_freeze(pid_t helper, double seconds) {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &blocked_by_program);
+    weft_proxy_note note = {
+        .kind = WEFT_NOTE_FREEZE, .timeout = seconds, .spared = {gettid(), helper}};
+    return ask_agent(&note);
+}
+
+void weft_proxy_thaw(void) {
+    // The signal that ended the stop for the dump is not the program's.
+    sigset_t continued;
+    sigemptyset(&continued);
+    sigaddset(&continued, SIGCONT);
+    sigtimedwait(&continued, NULL, &(struct timespec){0});
+
+    (void)ask_agent(&(weft_proxy_note){.kind = WEFT_NOTE_THAW});
+    pthread_sigmask(SIG_SETMASK, &blocked_by_program, NULL);
+}
+
+static int start(weft_boot *self) {
+    for (weft_pipe pipe = WEFT_PIPE_REQUESTS; pipe < WEFT_PIPES; pipe++) {
+        struct stat status;
+        int descriptor = weft_pipe_descriptor(pipe);
+        if (!weft_setting("WEFT_KEEPER", NULL) || fstat(descriptor, &status) ||
+            !S_ISFIFO(status.st_mode))
+            return weft_fail(WEFT_ERR_INPUT, "under WEFT_MIGRATE, start the program with Weft's "
+                                             "mpiexec, or with `weft exec` under another launcher");
+        fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+    }
+    weft_proxy_note note = {.kind = WEFT_NOTE_START};
+    WEFT_TRY(ask(&note));
+    memcpy(self, note.value, sizeof *self);
+    self->lifeline = weft_pipe_descriptor(WEFT_PIPE_ANSWERS);
+    self->movable = true;
+    return WEFT_OK;
+}
+
+static int put(const char *key, const void *value, size_t bytes) {
+    weft_proxy_note note = {.kind = WEFT_NOTE_PUT, .bytes = (uint32_t)bytes};
+    strncat(note.key, key, WEFT_BOOT_KEY);
+    memcpy(note.value, value, bytes);
+    return ask(&note);
+}
+
+static int get(int rank, const char *key, void *value, size_t *bytes) {
+    weft_proxy_note note = {.kind = WEFT_NOTE_GET,
+                            .number = rank,
+                            .bytes = (uint32_t)WEFT_MIN(*bytes, (size_t)WEFT_BOOT_VALUE)};
+    strncat(note.key, key, WEFT_BOOT_KEY);
+    WEFT_TRY(ask(&note));
+    memcpy(value, note.value, *bytes = WEFT_MIN(*bytes, note.bytes));
+    return WEFT_OK;
+}
+
+static int fence(void (*wait)(int descriptor)) {
+    weft_proxy_note note = {.kind = WEFT_NOTE_FENCE};
+    WEFT_TRY(weft_proxy_tell(&note));
+    wait(weft_pipe_descriptor(WEFT_PIPE_FENCES));
+    return weft_proxy_hear(WEFT_PIPE_FENCES, &note);
+}
+
+static void finish(void) {
+    (void)ask(&(weft_proxy_note){.kind = WEFT_NOTE_FINISH});
+}
+
+static void abort_job(int status) {
+    weft_proxy_tell(&(weft_proxy_note){.kind = WEFT_NOTE_ABORT, .number = status});
+}
+
+const weft_launcher weft_launcher_proxy = {
+    .start = start, .put = put, .get = get, .fence = fence, .finish = finish, .abort = abort_job};

@@ -1,0 +1,143 @@
+#include "modules/collective/segment.h"
+
+#include "engine/core/identity.h"
+#include "engine/core/progress.h"
+#include "engine/core/slot.h"
+#include "engine/host/doorbell.h"
+#include "engine/host/host.h"
+#include "engine/peer/comm.h"
+#include "engine/peer/peer.h"
+
+// A segment costs some system calls and page faults, which a communicator that is used once would
+// not repay. The limit on segments bounds a process's mappings and memory.
+enum { CALLS_PASSED_UP = 3, MOST_SEGMENTS = 128, LEAST_DEPTH = 4, PAGE = 4096 };
+
+#define REFUSED UINT64_MAX
+
+typedef struct {
+    _Atomic int left; // ranks that have let go of it; orders their use before its release
+    weft_control_block controls[];
+} region;
+
+static int segments;
+
+uint64_t weft_segment_await(weft_segment *segment, int rank, _Atomic uint64_t *counter,
+                            uint64_t least) {
+    for (weft_waiter waiter = {0};;) {
+        // A wait raises this flag one turn before it sleeps. Pairs with weft_segment_advance.
+        if (weft_unlikely(atomic_load_explicit(&weft_host.mailbox->asleep, memory_order_relaxed)))
+            atomic_fetch_or(&segment->controls[rank].sleepers,
+                            (uint64_t)1 << segment->team->rank % 64);
+        uint64_t value = atomic_load_explicit(counter, memory_order_acquire);
+        if (value >= least)
+            return value;
+        if (weft_unlikely(segment->team->retreat))
+            weft_team_wait_turn(segment->team, &waiter);
+        else
+            weft_wait_turn(&waiter);
+    }
+}
+
+void weft_segment_wake(weft_segment *segment) {
+    uint64_t sleepers = atomic_exchange(&segment->own->sleepers, 0);
+    for (int rank = 0; rank < segment->size; rank++) {
+        if (sleepers >> rank % 64 & 1)
+            weft_doorbell_wake(weft_peers[weft_team_peer(segment->team, rank)].mailbox);
+    }
+}
+
+void weft_segment_await_all(weft_segment *segment, uint64_t step) {
+    uint64_t least = UINT64_MAX;
+    for (int rank = 0; rank < segment->size; rank++) {
+        uint64_t finished =
+            weft_segment_await(segment, rank, &segment->controls[rank].finished, step);
+        least = WEFT_MIN(least, finished);
+    }
+    segment->settled = least;
+}
+
+static void close_segment(void *state) {
+    weft_segment *segment = state;
+    region *shared = WEFT_CONTAINER(segment->controls, region, controls);
+    if (atomic_fetch_add(&shared->left, 1) == segment->size - 1)
+        weft_host_release(segment->offset, segment->bytes);
+    munmap(shared, segment->bytes);
+    segment->team->comm->pins--;
+    free(segment);
+    segments--;
+}
+
+// The team's ranks may have parted since they last compared notes, or be about to.
+static bool may_share(const weft_comm *comm) {
+    return segments < MOST_SEGMENTS &&
+           (!weft_self.boot.movable ||
+            (!weft_comm_moving(comm) && weft_comm_locality(comm) >= WEFT_HOST));
+}
+
+// Collective: a fresh region that every rank has mapped, or NULL on them all.
+static region *share(const weft_schedule *schedule, bool willing, size_t bytes, uint64_t *offset) {
+    if (schedule->rank == 0 && willing)
+        *offset = weft_host_reserve_if_roomy(bytes);
+    weft_run_aside(schedule, &weft_bcast_binomial,
+                   &(weft_call){WEFT_BCAST, .send = weft_buffer_bytes(offset, sizeof *offset)});
+    if (!*offset)
+        return NULL;
+    void *memory = NULL;
+    char mapped = (char)(willing && !weft_host_map(*offset, bytes, &memory));
+    weft_buffer flag = weft_buffer_bytes(&mapped, 1);
+    weft_run_aside(schedule, &weft_allreduce_recursive_doubling,
+                   &(weft_call){WEFT_ALLREDUCE, .op = &weft_ops[WEFT_OP_BAND], flag, flag});
+    if (mapped)
+        return memory;
+    if (memory)
+        munmap(memory, bytes);
+    if (schedule->rank == 0)
+        weft_host_release(*offset, bytes);
+    return NULL;
+}
+
+// A sum that may round never waits for its segment, so that its first result has the bits of all
+// later.
+static bool may_round(const weft_op *op) {
+    return op &&
+           (op->index == WEFT_OP_SUM || op->index == WEFT_OP_PROD || op->index == WEFT_OP_USER);
+}
+
+weft_segment *weft_segment_open(weft_schedule *schedule, const weft_call *call) {
+    weft_team *team = schedule->team;
+    if (team->direct.wanted == REFUSED ||
+        (team->direct.wanted++ < CALLS_PASSED_UP && !may_round(call->op)))
+        return NULL;
+    unsigned depth = WEFT_MAX(WEFT_LEAST_SLABS / weft_power_within(team->size), LEAST_DEPTH);
+    size_t head = weft_round_up(sizeof(region) + team->size * sizeof(weft_control_block), PAGE);
+    size_t slabs = (size_t)team->size * depth * WEFT_SLAB;
+    size_t bytes = head + slabs + (size_t)team->size * WEFT_SWAP_BUFFERS_EACH * WEFT_SWAP_BUFFER;
+    uint64_t offset = 0;
+    // No rank pins the communicator until all are here, so that none holds up a move for long.
+    if (weft_self.boot.movable)
+        weft_run_aside(schedule, &weft_barrier_dissemination, &(weft_call){.kind = WEFT_BARRIER});
+    bool willing = may_share(team->comm);
+    team->comm->pins += willing;
+    region *shared = share(schedule, willing, bytes, &offset);
+    if (!shared) {
+        team->comm->pins -= willing;
+        team->direct.wanted = REFUSED;
+        return NULL;
+    }
+    weft_segment *segment =
+        weft_alloc_zero(1, sizeof *segment + team->size * sizeof(weft_channel *));
+    *segment = (weft_segment){.step = 1,
+                              .controls = shared->controls,
+                              .own = &shared->controls[team->rank],
+                              .slabs = (char *)shared + head,
+                              .buffers = (char *)shared + head + slabs,
+                              .buffer = team->rank * WEFT_SWAP_BUFFERS_EACH + 2,
+                              .depth = depth,
+                              .size = team->size,
+                              .team = team,
+                              .offset = offset,
+                              .bytes = bytes};
+    segments++;
+    team->direct.release = close_segment;
+    return team->direct.state = segment;
+}

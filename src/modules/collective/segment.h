@@ -1,0 +1,185 @@
+// A segment is shared memory through which a team on one host runs blocking collectives directly,
+// with no messages, matching or requests.
+//
+// All ranks go through the same numbered steps. In a step a rank may post one flag, with up to a
+// slab of data, and read any other rank's. Flags and slabs are reused in turn, so a rank can run
+// some steps ahead of the slowest. Pages are committed only as ranks post to them.
+//
+// What costs most is to write a line that another core's cache still holds. So slabs, whose data
+// goes one way, come round again only after more than such a cache's worth. Swap buffers are for
+// data that goes back and forth: they are reused at once, by the rank that read them last.
+#pragma once
+
+#include "base/memcheck.h"
+#include "engine/channel/channel.h"
+#include "engine/coll/collective.h"
+#include "engine/coll/schedule.h"
+#include "engine/coll/team.h"
+#include "engine/core/data.h"
+#include "engine/host/copier.h"
+#include "modules/collective/algorithm.h"
+
+enum { WEFT_FLAGS = 32, WEFT_FLAG_BYTES = 48, WEFT_EVERYONE = -1, WEFT_PIECES = 8 };
+enum { WEFT_SLAB = 64 << 10, WEFT_LEAST_SLABS = 32, WEFT_FEW_LINES = 1 << 10 };
+enum {
+    WEFT_SWAP_BUFFER = 256 << 10,
+    WEFT_SWAP_BUFFERS_EACH = 3
+}; // two that stay with a rank, and one to swap
+
+// The call has failed at the poster, whose data is undefined.
+#define WEFT_SPOILT ((uint64_t)1 << 63)
+
+typedef struct {
+    _Alignas(WEFT_LINE) _Atomic uint64_t step; // released last, and acquired first
+    uint64_t total; // the bytes of the whole call, as its poster sees it, perhaps with WEFT_SPOILT
+    union {
+        char data[WEFT_FLAG_BYTES];
+        _Atomic uint64_t turns; // for a step with several; released after each
+        uint32_t buffer;        // that holds the data
+    };
+} weft_flag;
+
+typedef struct {
+    // The last step whose flags and slabs this rank has read: released by it, and acquired by
+    // those who would write there again.
+    _Alignas(2 * WEFT_LINE) _Atomic uint64_t finished;
+    // A bit, modulo 64, for each rank that may be asleep until this one moves on.
+    _Alignas(2 * WEFT_LINE) _Atomic uint64_t sleepers;
+    _Alignas(2 * WEFT_LINE) weft_flag flags[WEFT_FLAGS];
+} weft_control_block;
+
+typedef struct {
+    uint64_t step;
+    uint64_t settled; // every rank is known to have finished this one
+    weft_control_block *controls, *own;
+    char *slabs, *buffers;
+    uint32_t buffer; // the one that this rank has to swap
+    weft_copier copier;
+    unsigned depth; // slabs for each rank; a power of two
+    int size;
+    const weft_team *team;
+    uint64_t offset;
+    size_t bytes;
+    weft_channel *channels[]; // by rank, for counting traffic; NULL until there is some
+} weft_segment;
+
+weft_segment *weft_segment_open(weft_schedule *schedule, const weft_call *call);
+
+// The team's segment; or NULL, on every rank, if this call has to use messages.
+WEFT_INLINE weft_segment *weft_segment_for(weft_schedule *schedule, const weft_call *call) {
+    if (schedule->recording)
+        return NULL;
+    weft_segment *segment = schedule->team->direct.state;
+    return weft_likely(segment) ? segment : weft_segment_open(schedule, call);
+}
+
+// Waits until a counter that `rank` advances has reached `least`, and returns its value.
+uint64_t weft_segment_await(weft_segment *segment, int rank, _Atomic uint64_t *counter,
+                            uint64_t least);
+void weft_segment_await_all(weft_segment *segment, uint64_t step);
+WEFT_COLD void weft_segment_wake(weft_segment *segment);
+
+// As in weft_doorbell_wake, no fence orders the store before the load.
+WEFT_INLINE void weft_segment_advance(weft_segment *segment, _Atomic uint64_t *counter,
+                                      uint64_t value) {
+    atomic_store_explicit(counter, value, memory_order_release);
+    atomic_signal_fence(memory_order_seq_cst);
+    if (weft_unlikely(atomic_load_explicit(&segment->own->sleepers, memory_order_relaxed)))
+        weft_segment_wake(segment);
+}
+
+WEFT_INLINE weft_flag *weft_segment_flag(const weft_segment *segment, int rank) {
+    return &segment->controls[rank].flags[segment->step % WEFT_FLAGS];
+}
+
+WEFT_INLINE char *weft_segment_buffer(const weft_segment *segment, uint32_t buffer) {
+    return segment->buffers + (size_t)buffer * WEFT_SWAP_BUFFER;
+}
+
+// Where a rank's data lies in this step.
+WEFT_INLINE char *weft_segment_data(const weft_segment *segment, int rank, size_t bytes) {
+    if (bytes <= WEFT_FLAG_BYTES)
+        return weft_segment_flag(segment, rank)->data;
+    size_t slab = (size_t)rank * segment->depth + (segment->step & (segment->depth - 1));
+    return segment->slabs + slab * WEFT_SLAB;
+}
+
+// How much of a call's one-way data goes in a step, so that the reader works while the writer does.
+// A power of two.
+WEFT_INLINE size_t weft_segment_piece(size_t total) {
+    size_t piece = WEFT_COPIER_TRIAL;
+    while (piece < WEFT_SLAB && piece * WEFT_PIECES < total)
+        piece *= 2;
+    return piece;
+}
+
+// Waits until what was posted `depth` steps ago may be overwritten. It must come before a post.
+WEFT_INLINE void weft_segment_reclaim(weft_segment *segment, unsigned depth) {
+    if (weft_unlikely(segment->step - segment->settled > depth))
+        weft_segment_await_all(segment, segment->step - depth);
+}
+
+// Reclaims, and gives weft_segment_data.
+WEFT_INLINE char *weft_segment_room(weft_segment *segment, int rank, size_t bytes) {
+    weft_segment_reclaim(segment, bytes <= WEFT_FLAG_BYTES ? WEFT_FLAGS : segment->depth);
+    return weft_segment_data(segment, rank, bytes);
+}
+
+// Copies into a room. For a few lines, the reader's trip to memory would outweigh any gain from
+// streaming.
+WEFT_INLINE void weft_segment_write(weft_segment *segment, char *room, const weft_data *data,
+                                    size_t offset, size_t bytes) {
+    if (bytes <= WEFT_FEW_LINES)
+        weft_data_read(data, offset, room, bytes);
+    else
+        weft_copier_write(&segment->copier, room, bytes, data, offset, bytes);
+}
+
+// Takes the lines that a later step is likely to fill from their readers' caches, off its path.
+WEFT_INLINE void weft_segment_prepare(char *room, size_t bytes) {
+    if (bytes <= WEFT_FLAG_BYTES || bytes > WEFT_FEW_LINES)
+        return;
+    for (size_t line = 0; line < bytes; line += WEFT_LINE)
+        weft_prefetch_to_write(room + line);
+}
+
+WEFT_INLINE void weft_segment_post(const weft_schedule *schedule, weft_segment *segment,
+                                   size_t total) {
+    weft_flag *flag = weft_segment_flag(segment, schedule->rank);
+    flag->total = schedule->error ? total | WEFT_SPOILT : total;
+    weft_segment_advance(segment, &flag->step, segment->step);
+}
+
+// Waits for a rank's flag, and returns its total. It fails the schedule unless that is `total`.
+WEFT_INLINE size_t weft_segment_read(weft_schedule *schedule, weft_segment *segment, int rank,
+                                     size_t total) {
+    weft_flag *flag = weft_segment_flag(segment, rank);
+    if (atomic_load_explicit(&flag->step, memory_order_acquire) != segment->step)
+        weft_segment_await(segment, rank, &flag->step, segment->step);
+    if (weft_unlikely(flag->total != total))
+        weft_schedule_mismatch(schedule, weft_team_member(segment->team, rank),
+                               flag->total & WEFT_SPOILT ? 0 : flag->total, total);
+    return flag->total & ~WEFT_SPOILT;
+}
+
+// Ends a step. With `met`, this rank has learnt that every other has begun it.
+WEFT_INLINE void weft_segment_finish(weft_segment *segment, bool met) {
+    weft_mark_initialised(segment->buffers,
+                          (size_t)segment->size * WEFT_SWAP_BUFFERS_EACH * WEFT_SWAP_BUFFER);
+    if (met)
+        segment->settled = segment->step - 1;
+    weft_segment_advance(segment, &segment->own->finished, segment->step++);
+}
+
+// Counts one message from this rank to `rank`, or to WEFT_EVERYONE else, in the channels' traffic.
+WEFT_INLINE void weft_segment_count(weft_segment *segment, int rank, size_t bytes) {
+    int end = rank == WEFT_EVERYONE ? segment->size : rank + 1;
+    for (int to = WEFT_MAX(rank, 0); to < end; to++) {
+        if (to == segment->team->rank)
+            continue;
+        if (weft_unlikely(!segment->channels[to]))
+            segment->channels[to] = weft_channel_to(weft_team_peer(segment->team, to));
+        segment->channels[to]->messages++;
+        segment->channels[to]->bytes += bytes;
+    }
+}
