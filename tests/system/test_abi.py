@@ -185,7 +185,9 @@ def test_wefts_binary_runs_on_mpich(run, root, build, mpich, tmp_path, wrapper, 
 
 
 def test_mpich_is_as_lenient_as_its_abi_is_here(run, root, build, mpich, tmp_path, unsanitized):
-    run_on_mpich(run, mpich, compile_with(run, root, build, "mpicc", "mpi/leniency.c", tmp_path / "a"))
+    run_on_mpich(
+        run, mpich, compile_with(run, root, build, "mpicc", "mpi/leniency.c", tmp_path / "a")
+    )
 
 
 @pytest.mark.parametrize("wrapper", ["mpicc", "mpicc_abi"])
