@@ -136,7 +136,7 @@ def test_an_edge_list_says_where_its_hosts_are(weft_json, saved, more, settings,
     [
         'graph { top -- {"a (L1)" b}; "a (L1)" -- cn1; "a (L1)" -- cn2; cn3 -- b }',
         "/* x */ strict digraph G {\nrankdir=LR\n# y\na -> top -> b; b -> top; a -> top // z\n"
-        'subgraph cluster_0 { node [type=host]; p; q r }\n{p q} -> a:"swp1":n; r -> b [color=red]}',
+        'subgraph cluster_0 { node [type=host]; p; q r }\n{p q} -> a:"swp1":n; r -> b [a=b]}',
         "digraph { a -> top; top -> a; b -> top; top -> b; a [hosts=2]; b [hosts=x, label=<<b/>>] }",
     ],
 )
@@ -219,6 +219,7 @@ NODES += [(f"h{i}", ["IDLE"]) for i in (5, 6, 7)]
         ),
         ("--jobs", json.dumps({"jobs": [{"nodes": h, "job_state": s} for h, s in JOBS]})),
         ("--jobs", json.dumps({"jobs": [{"nodes": h, "job_state": [s]} for h, s in JOBS]})),
+        ("--jobs", "%YAML 1.1\n---\njobs:\n- job_state: [!!str RUNNING]\n  nodes: h[0,2-4]\n"),
         ("--free", SINFO),
         ("--free", SINFO.split("\n", 1)[1]),
         ("--free", "STATE RESERVATION NODELIST\nidle   h[1,5-7]\nreserved class h0\n"),
@@ -234,7 +235,9 @@ NODES += [(f"h{i}", ["IDLE"]) for i in (5, 6, 7)]
         ),
         (
             "--free",
-            json.dumps({"sinfo": [dict(node={"state": s}, nodes={"nodes": [h]}) for h, s in NODES]}),
+            json.dumps(
+                {"sinfo": [dict(node={"state": s}, nodes={"nodes": [h]}) for h, s in NODES]}
+            ),
         ),
     ],
 )
@@ -255,7 +258,11 @@ def test_a_comment_gives_a_jobs_class(weft_json, saved):
     [
         ("--free", SQUEUE, "lists jobs"),
         ("--jobs", SINFO, "lists nodes"),
-        ("--free", "PARTITION NODES(A/I/O/T) NODELIST\nall 1/1/0/2 h[0-1]\n", "which nodes are idle"),
+        (
+            "--free",
+            "PARTITION NODES(A/I/O/T) NODELIST\nall 1/1/0/2 h[0-1]\n",
+            "which nodes are idle",
+        ),
         ("--jobs", "JOBID ST NODELIST\n1 R g1\n", "unknown host 'g1'"),
         ("--jobs", "JOBID,ST,NODELIST\n1,R,\n", ":2: this job is running, but"),
         ("--jobs", "JOBID ST NODELIST\n1 X h1\n", ":2: 'X' is not the state"),
@@ -295,7 +302,13 @@ def test_bad_matrices(run, saved, text, message):
 
 @pytest.mark.parametrize(
     "heading, value",
-    [("start_time", "2"), ("Begin (ms)", "2000"), ("timestamp", "2"), ("t_us", "2s"), ("start_ns", "2e9")],
+    [
+        ("start_time", "2"),
+        ("Begin (ms)", "2000"),
+        ("timestamp", "2"),
+        ("t_us", "2s"),
+        ("start_ns", "2e9"),
+    ],
 )
 def test_other_names_for_start(weft_json, saved, heading, value):
     path = saved(f"src,dst,bytes,end time,{heading}\n0,1,1000,9,{value}\n")
@@ -311,7 +324,8 @@ def test_open_mpis_monitoring(weft_json, saved, tmp_path):
     first = profile(
         0,
         "E | 0 | 1 | 1000 bytes | 1 msgs sent | 0,1,0\n# COLLECTIVES\n"
-        "C | 0 | 1 | 1000 bytes | 1 msgs sent\nD | WORLD | procs: 0,1\nA2A | 0 | 9 bytes | 1 msgs sent",
+        "C | 0 | 1 | 1000 bytes | 1 msgs sent\nD | WORLD | procs: 0,1\n"
+        "A2A | 0 | 9 bytes | 1 msgs sent",
     )
     alone = weft_json("simulate", TREE, first)
     assert alone["bytes"] == 1000 and "only 1 have a file" in alone["assumed"][0]

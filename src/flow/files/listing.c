@@ -142,25 +142,31 @@ static void add_object(weft_listing *listing, const json_t *object) {
     }
     WEFT_PUSH(hosts, 0);
     WEFT_PUSH(state, 0);
-    const json_t *number = json_object_get(object, "job_id");
-    WEFT_SCOPED char *id = number ? weft_format("%lld", json_integer_value(number)) : NULL;
+    const json_t *job = json_object_get(object, "job_id");
+    WEFT_SCOPED char *number =
+        json_is_integer(job) ? weft_format("%lld", json_integer_value(job)) : NULL;
+    const char *id = number ?: json_string_value(job);
     const char *comment = json_string_value(json_object_get(object, "comment"));
     weft_listing_add(listing, 1,
                      (weft_listing_fields){id, hosts.items, state.items, .comment = comment});
 }
 
-static int read_json(weft_text *text, weft_listing *listing) {
+static int load_json(weft_text *text, json_t **root) {
     json_error_t error;
-    json_auto_t *root = json_loads(text->rest, 0, &error);
-    text->line = root ? 1 : error.line;
-    if (!root)
-        return weft_text_fail(text, "bad JSON: %s", error.text);
+    *root = json_loads(text->rest, 0, &error);
+    text->line = *root ? 1 : error.line;
+    return *root ? WEFT_OK : weft_text_fail(text, "bad JSON: %s", error.text);
+}
+
+static int read_document(weft_text *text, bool is_json, weft_listing *listing) {
+    json_auto_t *root = NULL;
+    WEFT_TRY(is_json ? load_json(text, &root) : weft_listing_load_yaml(text, &root));
     const json_t *jobs = json_object_get(root, "jobs");
     const json_t *list = jobs ?: json_object_get(root, "sinfo") ?: json_object_get(root, "nodes");
     bool from_sacct =
         json_array_size(jobs) && !json_object_get(json_array_get(jobs, 0), "job_state");
     if (!json_is_array(list) || from_sacct)
-        return weft_text_fail(text, "this is not the JSON of squeue, sinfo or scontrol show");
+        return weft_text_fail(text, "this is not the output of squeue, sinfo or scontrol show");
     listing->kind = jobs ? WEFT_JOB_LISTING : WEFT_NODE_LISTING;
     for (size_t i = 0; i < json_array_size(list); i++)
         add_object(listing, json_array_get(list, i));
@@ -172,10 +178,10 @@ int weft_listing_read(const weft_text *text, weft_listing *listing) {
     weft_text copy = {.name = text->name, .data = weft_copy_text(text->rest)};
     copy.rest = copy.data;
     *listing = (weft_listing){0};
-    if (copy.rest[strspn(copy.rest, " \t\r\n")] == '{')
-        return read_json(&copy, listing);
-    if (weft_text_has_line(&copy, "meta:") && weft_text_has_line(&copy, "jobs:|nodes:|sinfo:"))
-        return weft_fail(WEFT_ERR_INPUT, "%s is YAML; have Slurm print it with --json", text->name);
+    bool is_json = copy.rest[strspn(copy.rest, " \t\r\n")] == '{';
+    bool is_yaml = weft_text_has_line(&copy, "%YAML|meta:|!!str meta:");
+    if (is_json || is_yaml)
+        return read_document(&copy, is_json, listing);
     if (weft_text_has_line(&copy, "JobId=|No jobs in the system"))
         listing->kind = WEFT_JOB_LISTING;
     else if (weft_text_has_line(&copy, "NodeName="))

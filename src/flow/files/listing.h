@@ -1,6 +1,6 @@
 // What Slurm prints of its jobs or its nodes: the tables of squeue and sinfo, also as a spreadsheet
 // or pandas saves them; the records of `scontrol show job` and `scontrol show node`; and the JSON
-// of all four.
+// or YAML of all four.
 #pragma once
 
 #include "base/array.h"
@@ -33,3 +33,5 @@ void weft_listing_add(weft_listing *listing, int line, weft_listing_fields field
 bool weft_is_job_state(const char *word);
 bool weft_is_node_state(const char *word);
 int weft_listing_read_table(weft_text *text, weft_listing *listing);
+struct json_t;
+int weft_listing_load_yaml(weft_text *text, struct json_t **root); // release it in any case
