@@ -137,7 +137,7 @@ def test_an_edge_list_says_where_its_hosts_are(weft_json, saved, more, settings,
         'graph { top -- {"a (L1)" b}; "a (L1)" -- cn1; "a (L1)" -- cn2; cn3 -- b }',
         "/* x */ strict digraph G {\nrankdir=LR\n# y\na -> top -> b; b -> top; a -> top // z\n"
         'subgraph cluster_0 { node [type=host]; p; q r }\n{p q} -> a:"swp1":n; r -> b [a=b]}',
-        "digraph { a -> top; top -> a; b -> top; top -> b; a [hosts=2]; b [hosts=x, label=<<b/>>] }",
+        "digraph { a -> top -> a; b -> top -> b; a [hosts=2]; b [hosts=x, label=<<b/>>] }",
     ],
 )
 def test_spellings_of_one_graph(weft_json, saved, text):
