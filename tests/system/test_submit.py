@@ -5,27 +5,14 @@ import re
 import shlex
 
 import pytest
+from slurm_shell import start_slurm
 
 HOLD = "--output=/dev/null --wrap='sleep 60'"
 
 
 @pytest.fixture(scope="module")
 def shell(testbed, need, start_for_module):
-    """shell(COMMAND, status=0) runs a command on h0, and returns what it printed."""
-    need("slurmctld", "slurmd", "sbatch", "munged")
-    process = start_for_module(testbed, "--slurm", "--", "sh", timeout=300, stderr=None)
-
-    def run_there(command, status=0):
-        print(f"timeout 50 sh -c {shlex.quote(command)} </dev/null 2>&1", file=process.stdin)
-        print(r"printf '\nstatus %d\n' $?", file=process.stdin, flush=True)
-        output = ""
-        while not (line := process.stdout.readline()).startswith("status "):
-            assert line, "the testbed has ended"
-            output += line
-        assert int(line.split()[1]) == status, output
-        return output.strip()
-
-    return run_there
+    return start_slurm(testbed, need, start_for_module)
 
 
 @pytest.fixture
@@ -95,7 +82,7 @@ def test_submit_falls_back_when_its_hosts_are_taken(slurm, eventually, tmp_path)
     [
         ("--nodes 8 -- --hold", "7 of 8 are free"),
         ("--nodes 2 --patience 0 -- --hold", "did not start in time"),
-        ("--nodes 2 -- --hold --exclude=h1", "sbatch failed"),
+        ("--nodes 2 -- --hold --exclude=h[1-6]", "1 of 8 are free"),
     ],
 )
 def test_submit_leaves_the_choice_to_slurm(slurm, words, reason):
@@ -111,6 +98,53 @@ def test_the_tasks_of_an_array_are_not_tied_to_one_set(slurm, tmp_path, option, 
     result = ask(slurm, f"weft submit --nodes 2 -- --hold {option} {tmp_path}/job")
     assert result["placed_by"] == "slurm" and "array" in result["reason"]
     assert slurm("squeue --noheader --states=PENDING --format=%i:%n") == f"{result['job']}_[0-2]:"
+
+
+SCRIPT = """#!/bin/sh
+#SBATCH -J x --comment="the script's # own"   # -p all
+# A remark.
+#SBATCH -Qp far --nodes 2
+#SBATCH --exclude=h4 -o /dev/null
+sleep 60
+#SBATCH -p all --array=0-3
+"""
+
+
+@pytest.mark.parametrize(
+    "command, expected",
+    [
+        ("weft submit {job} --comment=no", "far h[5-6] weft:insensitive the script's # own"),
+        ("weft submit --class sensitive -- --comment=x {job}", "far h[5-6] weft:sensitive x"),
+        ("weft submit --nodes 3 -- --comm 'a weft:sensitive' {job}", "far h[5-7] a weft:sensitive"),
+        ("weft submit -- --part=all -N4 --comment= <{job}", "all h[0-3] weft:insensitive"),
+        ("SBATCH_PARTITION=all weft submit -- -N4 --comment= {job}", "all h[0-3] weft:insensitive"),
+    ],
+)
+def test_the_class_the_comment_and_the_directives_all_hold(slurm, tmp_path, command, expected):
+    (tmp_path / "job").write_text(SCRIPT)
+    slurm("scontrol create PartitionName=far Nodes=h[4-7]", None)
+    result = ask(slurm, command.format(job=tmp_path / "job"))
+    assert result["placed_by"] == "weft"
+    assert slurm("squeue --noheader --format='%P %N %k'") == expected
+
+
+def test_a_class_counts_beside_a_comment(slurm):
+    hold(slurm, "h[0,4]", "weft:sensitive run 7")
+    assert "accepts no set" in slurm("weft place --slurm --policy isolate --nodes 5", 2)
+
+
+def test_a_job_keeps_the_hosts_that_it_names(slurm):
+    result = ask(slurm, f"weft submit --nodes 2 -- --hold -w h[3-4] {HOLD}")
+    assert result["placed_by"] == "slurm" and "own hosts" in result["reason"]
+    assert slurm("squeue --noheader --format=%n") == "h[3-4]"
+
+
+def test_an_interrupted_submission_frees_its_job(slurm):
+    waiting = (
+        'until [ -n "$(squeue -ho %n)" ] && grep -q "SigBlk.*[1-9]" /proc/$!/status; do :; done'
+    )
+    output = slurm(f"weft submit --nodes 2 -- --hold {HOLD} & {waiting}; kill $!; wait $!")
+    assert "interrupted" in output and not slurm("squeue --noheader --format=%n")
 
 
 def test_submit_passes_on_a_refusal(slurm):

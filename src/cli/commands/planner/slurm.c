@@ -1,22 +1,20 @@
 #include "base/words.h"
 #include "cli/commands/planner/placing.h"
+#include "cli/commands/slurm/listing.h"
 
 int weft_slurm_list(const char *const *command, weft_text *output) {
     WEFT_FREED_BY(weft_words_free) weft_words environment = {0};
-    weft_words_inherit(&environment, "@(SINFO|SQUEUE)_*");
+    weft_words_inherit(&environment, "@(@(SINFO|SQUEUE)_*|SLURM_@(TIME_FORMAT|JSON|YAML)=*)");
+    weft_words_add(&environment, weft_copy_text("SLURM_TIME_FORMAT=%s"));
     return weft_capture(command, environment.items, output);
 }
 
-static void add_if_known(const weft_fabric *fabric, const char *name, weft_ints *hosts) {
-    int host;
-    if (!weft_fabric_host(fabric, name, &host))
-        WEFT_PUSH(*hosts, host);
-}
-
-// sinfo puts a star after the default partition.
+// sinfo puts a star after the default partition. Of several that are wanted, the first counts.
 static bool is_partition(const char *listed, const char *wanted) {
     size_t length = strcspn(listed, "*");
-    return wanted ? strlen(wanted) == length && !memcmp(listed, wanted, length) : listed[length];
+    if (!wanted)
+        return listed[length];
+    return strcspn(wanted, ",") == length && !memcmp(listed, wanted, length);
 }
 
 int weft_slurm_idle(weft_placing *placing) {
@@ -31,7 +29,7 @@ int weft_slurm_idle(weft_placing *placing) {
             continue;
         exists = true;
         if (!strcmp(state, "idle")) // with a sign after that, the node cannot start a job now
-            add_if_known(placing->fabric, name, &idle);
+            weft_known_hosts(placing->fabric, name, &idle);
     }
     if (!exists)
         return weft_fail(WEFT_ERR_INPUT, "Slurm has no partition %.60s; name one with --partition",
@@ -41,24 +39,15 @@ int weft_slurm_idle(weft_placing *placing) {
 }
 
 int weft_slurm_jobs(weft_placing *placing) {
-    // A comment is any user's text, and may hold line ends. It is cut shorter than the word that
-    // begins each line, so it cannot pass for a job.
-    static const char sensitive[] = WEFT_SLURM_COMMENT "sensitive",
-                      start[] = "job-that-holds-nodes";
-    WEFT_SCOPED char *format = weft_format("--format=%s %%N %%%zuk", start, strlen(sensitive));
-    const char *command[] = {"squeue", "--noheader", "--all", "--states=RUNNING,CONFIGURING",
-                             format,   NULL};
-    weft_text text;
-    WEFT_TRY(weft_slurm_list(command, &text));
-    for (char *line; (line = weft_text_line(&text));) {
-        const char *mark = strsep(&line, " "), *hosts = strsep(&line, " ");
-        weft_class class = line && !strcmp(line, sensitive) ? WEFT_SENSITIVE : WEFT_INSENSITIVE;
-        WEFT_SCOPED weft_chars names = {0};
-        if (strcmp(mark, start) || !hosts || weft_hostlist_read(hosts, &names))
-            continue;
+    json_auto_t *jobs = NULL;
+    const char *options[] = {"--states=RUNNING,CONFIGURING,SUSPENDED", NULL};
+    WEFT_TRY(weft_slurm_rows("squeue", "NodeList,Comment", options, &jobs));
+    json_t *job;
+    size_t index;
+    json_array_foreach (jobs, index, job) {
         WEFT_SCOPED weft_ints held = {0};
-        weft_each_name (name, names)
-            add_if_known(placing->fabric, name, &held);
+        weft_known_hosts(placing->fabric, weft_field(job, "NodeList"), &held);
+        weft_class class = weft_comment_class(weft_field(job, "Comment"), WEFT_INSENSITIVE);
         weft_allocator_take(placing->allocator, held.items, (int)held.count, class);
     }
     return WEFT_OK;
