@@ -34,12 +34,13 @@ static void scatter(const weft_fabric *fabric, const int *hosts, int ranks, uint
     weft_buckets_free(&parts);
 }
 
-static double slowdown(double share, double seconds, double usual) {
-    return usual > 0 ? 1 + share * fmax(seconds / usual - 1, 0) : 1;
+static double slowdown(double seconds, double usual) {
+    bool slower = usual > 0 && seconds > usual * (1 + 1e-9); // by more than rounding
+    return slower ? seconds / usual : 1;
 }
 
 int weft_classify(weft_router *router, const weft_traffic *traffic, const int *hosts,
-                  weft_batch *batch, double share, double tolerance, weft_sensitivity *result) {
+                  weft_batch *batch, double tolerance, weft_sensitivity *result) {
     const weft_fabric *fabric = weft_router_fabric(router);
     timing given = {0}, drawn = {0};
     add_timing(fabric, batch, tolerance, &given);
@@ -49,11 +50,11 @@ int weft_classify(weft_router *router, const weft_traffic *traffic, const int *h
     for (int draw = 0; draw < draws; draw++) {
         scatter(fabric, hosts, traffic->ranks, draw, scattered);
         WEFT_FREED_BY(weft_batch_free) weft_batch trial;
-        WEFT_TRY(weft_batch_route(&trial, router, traffic, scattered, batch->latency));
+        WEFT_TRY(weft_batch_spread(&trial, router, traffic, scattered, batch->latency));
         add_timing(fabric, &trial, tolerance, &drawn);
     }
-    *result = (weft_sensitivity){slowdown(share, given.halved, given.whole),
-                                 slowdown(share, drawn.whole / draws, given.whole),
-                                 slowdown(share, drawn.halved / draws, given.whole), given.whole};
+    *result = (weft_sensitivity){slowdown(given.halved, given.whole),
+                                 slowdown(drawn.whole / draws, given.whole),
+                                 slowdown(drawn.halved / draws, given.whole), given.whole};
     return WEFT_OK;
 }

@@ -1,5 +1,6 @@
 // Whether a program minds where it runs: its traffic under the congestion model, in three worse
-// circumstances than its own. Each slowdown is of the whole run, and is 1 if there is none.
+// circumstances than its own. Each figure is the traffic's time there over its time as it is, and
+// at least 1.
 #pragma once
 
 #include "flow/batch.h"
@@ -11,7 +12,7 @@ typedef struct {
     double seconds;       // that its traffic takes as it is
 } weft_sensitivity;
 
-// Rank r is on hosts[r], which gives `batch`, and `share` of the time there is spent communicating.
-// The messages are taken to start together, as the share accounts for pauses. It spoils the batch.
+// Rank r is on hosts[r], which gives `batch`. The messages are taken to start together, since
+// the program's share of time spent communicating accounts for pauses. It spoils the batch.
 int weft_classify(weft_router *router, const weft_traffic *traffic, const int *hosts,
-                  weft_batch *batch, double share, double tolerance, weft_sensitivity *result);
+                  weft_batch *batch, double tolerance, weft_sensitivity *result);

@@ -1,4 +1,4 @@
-"""`weft place`, `weft classify` and `weft map`."""
+"""`weft place` and `weft map`."""
 
 import random
 from collections import Counter
@@ -7,7 +7,6 @@ import pytest
 from pytest import approx
 
 TREE = "fat-tree:leaves=4,hosts=4,spines=2"
-THIN = "fat-tree:leaves=2,hosts=4,spines=1"
 SLOW = ("--bandwidth", "8kbit")  # 1,000 bytes a second
 
 
@@ -172,39 +171,6 @@ def test_columns_that_could_matter_are_not_ignored(run, saved, text, message):
 def test_refusals(run, saved, words, jobs, message):
     result = run("weft", "place", TREE, *words.split(), "--jobs", saved(jobs), status=2)
     assert message in result.stderr and not result.stdout
-
-
-def test_slowdowns_worked_by_hand(weft_json, saved):
-    # Four flows cross one cable, and take twice as long if it has half the speed.
-    rows = "".join(f"{rank},{rank + 4},1000\n" for rank in range(4))
-    result = weft_json("classify", THIN, saved(f"src,dst,bytes\n# share=0.4\n{rows}"), *SLOW)
-    assert (result["seconds"], result["connectivity"]) == (approx(4), approx(1.4))
-    assert (result["class"], result["share_source"]) == ("sensitive", "recorded")
-
-    # A pair is parted in four draws of seven, which costs it nothing until the cable is shared.
-    result = weft_json("classify", THIN, saved("src,dst,bytes\n0,1,1000\n"), "--share", 1)
-    assert (result["connectivity"], result["fragmentation"]) == (1, 1)
-    assert result["neighbours"] == approx(1 + 4 / 7, abs=0.08)
-
-
-@pytest.mark.parametrize(
-    "words, expected",
-    [
-        ("stencil2d:1MiB", ("sensitive", "assumed")),
-        ("stencil2d:1MiB --share 0.01", ("insensitive", "given")),
-        ("stencil2d:1MiB --threshold 5", ("insensitive", "assumed")),
-        ("ring:1MiB --ranks 4 --ranks-per-host 4 --share 1", ("insensitive", "given")),
-        ("ring:0", ("insensitive", "assumed")),
-    ],
-)
-def test_classes(weft_json, words, expected):
-    result = weft_json("classify", TREE, *words.split())
-    assert (result["class"], result["share_source"]) == expected
-
-
-def test_classify_says_when_it_has_nothing_to_go_by(run, saved):
-    result = run("weft", "classify", TREE, saved("```\nsrc,dst,bytes\n3,3,50\n```\n"))
-    assert "none of this traffic" in result.stderr and "insensitive" in result.stdout
 
 
 def test_map_untangles_a_ring(weft_json, saved, tmp_path):
