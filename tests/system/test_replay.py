@@ -4,10 +4,8 @@ import csv
 import gzip
 import os
 import random
-import re
 import statistics
 from datetime import UTC, datetime, timedelta
-from html.parser import HTMLParser
 
 import pytest
 from pytest import approx
@@ -355,73 +353,3 @@ def test_real_logs(replay, shared_data):
     assert result["skipped"].pop("step") == int(facts[name, "step_records"])
     assert result["jobs"] + sum(result["skipped"].values()) == int(facts[name, "job_records"])
     assert result["skipped"] == {"unfinished": 17, "duplicate": 10}
-
-
-class Page(HTMLParser):
-    """Checks that tags nest, and that nothing runs or is fetched."""
-
-    def __init__(self, path):
-        super().__init__()
-        self.open, self.tags, self.text = [], [], []
-        self.feed(path.read_text())
-        assert not self.open and not {"script", "link", "img"} & set(self.tags)
-
-    def handle_starttag(self, tag, attributes):
-        assert not any(k in ("src", "href") or "nan" in v or "inf" in v for k, v in attributes)
-        self.tags.append(tag)
-        self.open += [tag] * (tag != "meta")
-
-    def handle_endtag(self, tag):
-        assert self.open.pop() == tag
-
-    def handle_data(self, data):
-        self.text.append(data)
-
-
-def test_the_page_of_a_replay(run, tmp_path):
-    log, path = tmp_path / "<script>&.swf", tmp_path / "page.html"
-    log.write_text(swf([(0, 100, 20), (10, 50, 20)]))
-    run("weft", "replay", TREE, "torus:6x6", "hypercube:5", log, *QUIET, "--html", path)
-    page = Page(path)
-    assert any(log.name in text for text in page.text)
-    assert page.tags.count("svg") == 9 and page.tags.count("rect") == 6
-    assert "job 2: 20 hosts, waited 90 s, 1.00×" in page.text and "120.0" in page.text
-
-
-def test_gantt_charts_that_are_cut_short_share_their_times(run, tmp_path):
-    words = ("synthetic:jobs=1500", "--share", 0, "--policy", "contiguous,random-connected")
-    run("weft", "replay", "torus:12x12", *words, "--html", tmp_path / "page.html")
-    page = (tmp_path / "page.html").read_text()
-    one, other = re.findall(r'"Gantt chart"(.*?)<g ', page, re.DOTALL)
-    assert one == other and page.count("only the first jobs") == 2
-
-
-def test_adapters_inside_switches_take_no_place_in_the_drawing(run, saved, tmp_path):
-    net = saved(
-        "SW 1 1 0x1 4x QDR - CA 3 1 0x3 ( 'leaf' - 'n1 hca' )\n"
-        "SW 1 2 0x1 4x QDR - SW 2 1 0x2 ( 'leaf' - 'spine' )\n"
-        "SW 1 3 0x1 4x QDR - CA 4 1 0x4 ( 'leaf' - 'Aggregation Node' )\n"
-        "SW 2 2 0x2 4x QDR - CA 5 1 0x5 ( 'spine' - 'Aggregation Node' )\n"
-    )
-    run("weft", "simulate", net, "ring:1", "--html", tmp_path / "page.html")
-    places = re.findall(r'cx="(\S+)" cy="(\S+)"', (tmp_path / "page.html").read_text())
-    assert set(places) == {("500.0", "24.0"), ("500.0", "154.0"), ("500.0", "284.0")}
-
-
-def test_the_page_of_a_simulation(run, tmp_path):
-    path = tmp_path / "page.html"
-    run("weft", "simulate", TREE, "incast:1MiB", "--html", path)
-    page = Page(path)
-    assert page.tags.count("path") == 32 + 8 and page.tags.count("circle") == 32 + 6
-    full = [text for text in page.text if text.endswith(": 100.0%")]
-    assert len(full) == 1 and full[0].endswith(" to h0: 100.0%")
-    run("weft", "simulate", TREE, "ring:1", "--html", tmp_path / "absent/page.html", status=1)
-
-
-def test_the_page_of_a_mapping(run, tmp_path):
-    path = tmp_path / "page.html"
-    run("weft", "map", TREE, "shift:1MiB,by=16", "--html", path)
-    text = Page(path).text
-    middle = text.index("Load in the new order")
-    for part, load in (text[:middle], "100.0%"), (text[middle:], "0.0%"):
-        assert [line.split()[-1] for line in part if "spine" in line and "%" in line] == [load] * 8

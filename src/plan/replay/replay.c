@@ -64,10 +64,6 @@ static bool choose_hosts(machine *state, int job) {
 
 static void record_strips(machine *state, const running *run) {
     weft_replay *replay = state->replay;
-    if (replay->strips.count >= WEFT_MOST_STRIPS) {
-        replay->strips_until = fmin(replay->strips_until, state->now);
-        return;
-    }
     for (int i = 0; i < run->count; i++) {
         if (!i || run->hosts[i] != run->hosts[i - 1] + 1)
             WEFT_PUSH(replay->strips, (weft_strip){run->job, run->hosts[i], 0});
@@ -123,7 +119,8 @@ static int start_job(machine *state, int index) {
     while (later->previous != &state->by_due && job_due(later->previous)->due > run->due)
         later = later->previous;
     weft_list_append(later, &run->by_due);
-    record_strips(state, run);
+    if (state->replay->charted)
+        record_strips(state, run);
     return run->count > 1 ? start_traffic(state, run, behaviour) : WEFT_OK;
 }
 
@@ -289,7 +286,6 @@ int weft_replay_run(weft_replay *replay) {
     const weft_fabric *fabric = replay->fabric;
     replay->times = WEFT_NEW(weft_job_times, replay->trace->jobs.count);
     replay->link_seconds = WEFT_NEW(double, fabric->links);
-    replay->strips_until = INFINITY;
     WEFT_FREED_BY(free_machine)
     machine state = {
         .replay = replay,

@@ -5,8 +5,6 @@
 
 #include "plan/replay/behaviour.h"
 
-enum { WEFT_MOST_STRIPS = 5000 };
-
 typedef struct {
     double start, end;
 } weft_job_times;
@@ -23,14 +21,14 @@ typedef struct {
     const weft_allocation_policy *policy;
     weft_job_mix mix;
     bool backfill;
+    bool charted; // the strips are wanted
 
     atomic_int ended; // jobs so far; only a hint to other threads, so its order is relaxed
     weft_job_times *times;
     double *link_seconds; // by link between switches: how long it carried data
     double refused;       // host-seconds idle while the first job waited though enough were free
     double hops;          // the sum, over jobs, of the mean length of a route within each
-    WEFT_ARRAY(weft_strip) strips; // of the first jobs to start, as many as a chart can show
-    double strips_until;           // when the first job without them started, or INFINITY
+    WEFT_ARRAY(weft_strip) strips; // of every job, if the replay is charted
 } weft_replay;
 
 // The caller fills the first group. Free the replay whether this succeeds or not.

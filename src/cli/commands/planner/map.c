@@ -5,10 +5,14 @@
 static weft_scene scene;
 
 // The scene's batch is in the given order, and its hosts are in the new one.
-static int write_page(FILE *page, double seconds) {
+static int write_page(FILE *page, const weft_map_times *times) {
+    double seconds = times->unmapped_seconds;
     WEFT_FREED_BY(weft_batch_free) weft_batch mapped;
     WEFT_TRY(weft_batch_spread(&mapped, scene.router, &scene.traffic, scene.hosts.items,
                                scene.batch.latency));
+    json_auto_t *orders = json_pack("[{ss sf} {ss sf}]", "order", "Given", "seconds", seconds,
+                                    "order", "New", "seconds", times->seconds);
+    weft_page_bars(page, "The traffic's time", orders, "order", "seconds");
     weft_page_load(page, "Load in the given order", scene.fabric, &scene.batch, seconds);
     weft_page_load(page, "Load in the new order", scene.fabric, &mapped, seconds);
     fputs(WEFT_PAGE_END, page);
@@ -34,7 +38,7 @@ static int run(const weft_arguments *arguments, json_t *result) {
     for (int rank = 0; file && rank < scene.traffic.ranks; rank++)
         fprintf(file, "%s\n", scene.fabric->host_names.items[scene.hosts.items[rank]]);
     FILE *page = weft_page_begin(arguments, result);
-    return page ? write_page(page, times.unmapped_seconds) : WEFT_OK;
+    return page ? write_page(page, &times) : WEFT_OK;
 }
 
 const weft_command weft_command_map = {

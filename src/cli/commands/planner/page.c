@@ -1,20 +1,29 @@
-#include "cli/commands/planner/page.h"
+// The frame of a page, its tables and its bars.
 
-enum { MOST_CABLES = 4000, MOST_DOTS = 2048, MARGIN = 24 };
+#include "cli/commands/planner/page.h"
 
 static const char style[] =
     "body{font:15px/1.45 system-ui,sans-serif;color:#1c2430;background:#fff;max-width:1000px;"
     "margin:2em auto;padding:0 1em}"
     "h1{margin-bottom:0}h2{margin-top:1.8em;border-bottom:1px solid #ccd2da}h4{margin:1em 0 0}"
-    "h2,code,dd{overflow-wrap:anywhere}p{color:#505a68;margin:.4em 0}"
+    "h2,h3,code,dd,p,td{overflow-wrap:anywhere}p{color:#505a68;margin:.4em 0}"
     "dl{display:flex;flex-wrap:wrap;gap:.6em 2.2em}dt{color:#505a68;font-size:13px}dd{margin:0}"
     ".table{overflow-x:auto}table{border-collapse:collapse;font-variant-numeric:tabular-nums}"
-    "td,th{padding:.2em .5em;text-align:right;border-bottom:1px solid #e3e7ec}"
+    "td,th{padding:.2em .6em;text-align:right;border-bottom:1px solid #e3e7ec}"
     "td{white-space:nowrap}th{vertical-align:bottom;font-size:13px}"
     "td:first-child,th:first-child{text-align:left;padding-left:0}"
+    "td{vertical-align:top}small{color:#505a68}td.long{white-space:normal;min-width:14em;text-"
+    "align:left}"
     "svg{width:100%;display:block}text{font-size:13px;fill:#505a68}path{fill:none}"
-    "circle{fill:#1c2430}.rule{stroke:#d5dae1}"
-    "i{display:inline-block;width:1.4em;height:.8em}";
+    ".rule{stroke:#d5dae1}.box{stroke:#505a68;stroke-width:.7}"
+    ".name{font-size:11px;fill:#1c2430;text-anchor:middle}.light{fill:#fff}"
+    "i{display:inline-block;width:1.4em;height:.8em}p span{white-space:nowrap;margin-right:1em}"
+    ".bars td+td{text-align:left;width:65%}.bars i{background:#0072b2;margin-right:.5em}";
+
+void weft_page_escaped(FILE *page, const char *text) {
+    for (const char *at = text; *at; at++)
+        fprintf(page, strchr("<>&\"'", *at) ? "&#%d;" : "%c", *at);
+}
 
 void weft_page_text(FILE *page, const char *tag, const char *format, ...) {
     WEFT_SCOPED char *text = NULL;
@@ -24,21 +33,104 @@ void weft_page_text(FILE *page, const char *tag, const char *format, ...) {
         weft_panic("out of memory");
     va_end(arguments);
     fprintf(page, "<%s>", tag);
-    for (const char *at = text; *at; at++)
-        fprintf(page, strchr("<>&\"'", *at) ? "&#%d;" : "%c", *at);
-    fprintf(page, "</%s>", tag);
+    weft_page_escaped(page, text);
+    fprintf(page, "</%.*s>", (int)strcspn(tag, " "), tag);
 }
 
-static void write_value(FILE *page, const char *tag, const json_t *value) {
-    WEFT_SCOPED char *text = weft_describe(value);
-    weft_page_text(page, tag, "%s", text);
+typedef struct {
+    double size;
+    const char *name;
+} unit;
+
+// In the largest unit of which there are at least `least`, to three figures.
+static weft_label in_units(double value, const unit *units, size_t count, double least) {
+    size_t chosen = 0;
+    while (chosen + 1 < count && fabs(value) >= least * units[chosen + 1].size)
+        chosen++;
+    weft_label label;
+    value /= units[chosen].size;
+    int figures = fabs(value) < 999.5 ? 3 : 15;
+    snprintf(label.text, sizeof label.text, "%.*g %s", figures, figures > 3 ? round(value) : value,
+             units[chosen].name);
+    return label;
+}
+
+weft_label weft_duration_label(double seconds) {
+    static const unit brief[] = {{1e-9, "ns"}, {1e-6, "µs"}, {1e-3, "ms"}};
+    static const unit usual[] = {{1, "s"}, {60, "min"}, {3600, "h"}, {86400, "days"}};
+    if (seconds > 0 && seconds < 1)
+        return in_units(seconds, brief, WEFT_COUNT(brief), 1);
+    return in_units(seconds, usual, WEFT_COUNT(usual), 2);
+}
+
+static bool ends_with(const char *text, const char *end) {
+    return strlen(text) >= strlen(end) && !strcmp(text + strlen(text) - strlen(end), end);
+}
+
+// Whole numbers get a mark between thousands.
+static char *grouped(double number) {
+    if (fabs(number) < 1000)
+        return weft_format("%.0f", number);
+    WEFT_SCOPED char *higher = grouped(trunc(number / 1000));
+    return weft_format("%s,%03.0f", higher, fabs(fmod(number, 1000)));
+}
+
+char *weft_page_value(const char *key, const json_t *value) {
+    static const unit sizes[] = {{1, "B"},        {0x1p10, "KiB"}, {0x1p20, "MiB"},
+                                 {0x1p30, "GiB"}, {0x1p40, "TiB"}, {0x1p50, "PiB"}};
+    if (!json_is_number(value) || !strcmp(key, "seed"))
+        return weft_describe(value);
+    double number = json_number_value(value);
+    bool is_time = ends_with(key, "seconds") || ends_with(key, "wait") ||
+                   ends_with(key, "turnaround") || ends_with(key, "makespan");
+    if (is_time)
+        return weft_copy_text(weft_duration_label(number).text);
+    if (ends_with(key, "bytes"))
+        return weft_copy_text(in_units(number, sizes, WEFT_COUNT(sizes), 1).text);
+    if (ends_with(key, "change"))
+        return weft_format("%+.1f%%", 100 * number);
+    if (ends_with(key, "share") || ends_with(key, "utilization") || !strcmp(key, "fragmentation"))
+        return weft_format("%.3g%%", 100 * number);
+    if (json_is_integer(value) || fabs(number) >= 1000)
+        return grouped(round(number));
+    return weft_format("%.4g", number);
+}
+
+// A time is not given in seconds here, so its name does not say that it is.
+void weft_page_name(FILE *page, const char *tag, const char *key) {
+    WEFT_SCOPED char *words =
+        ends_with(key, "seconds")
+            ? weft_format("%.*stime", (int)(strlen(key) - strlen("seconds")), key)
+            : weft_copy_text(key);
+    for (char *at = words; (at = strchr(at, '_'));)
+        *at = ' ';
+    weft_page_text(page, tag, "%s", words);
+}
+
+static void write_facts(FILE *page, const json_t *result) {
+    const char *key;
+    json_t *value;
+    fputs("<dl>", page);
+    json_object_foreach ((json_t *)result, key, value) {
+        if (json_is_array(value) || (json_is_object(value) && !json_object_size(value)))
+            continue;
+        fputs("<div>", page);
+        weft_page_name(page, "dt", key);
+        WEFT_SCOPED char *text = weft_page_value(key, value);
+        weft_page_text(page, "dd", "%s", text);
+        fputs("</div>", page);
+    }
+    fputs("</dl>\n", page);
+    size_t index;
+    json_array_foreach (json_object_get(result, "assumed"), index, value)
+        weft_page_text(page, "p", "Assumed: %s", json_string_value(value));
 }
 
 FILE *weft_page_begin(const weft_arguments *arguments, const json_t *result) {
     FILE *page = weft_option_output(arguments, "html");
     if (!page)
         return NULL;
-    const char *name = arguments->command->name, *key;
+    const char *name = arguments->command->name;
     fprintf(page,
             "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
             "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">"
@@ -46,35 +138,60 @@ FILE *weft_page_begin(const weft_arguments *arguments, const json_t *result) {
             name, style, name);
     for (int i = 0; i < arguments->count; i++)
         weft_page_text(page, "code", "%s ", arguments->operands[i]);
-    fputs("</p>\n<dl>", page);
-    json_t *value;
-    json_object_foreach ((json_t *)result, key, value) {
-        if (json_is_array(value))
-            continue;
-        fprintf(page, "<div><dt>%s</dt>", key);
-        write_value(page, "dd", value);
-        fputs("</div>", page);
-    }
-    fputs("</dl>\n", page);
+    fputs("</p>\n", page);
+    write_facts(page, result);
     return page;
 }
 
 void weft_page_table(FILE *page, const char *tag, const char *heading, const json_t *rows) {
-    const char *key;
-    json_t *row, *value;
-    size_t index;
-    if (!json_array_size(rows))
+    enum { LONG_CELL = 36, MOST_ROWS = 100 };
+    size_t count = json_array_size(rows);
+    if (!count)
         return;
-    weft_page_text(page, tag, "%s", heading);
+    weft_page_text(page, tag, "%c%s",
+                   strcmp(tag, "h2") ? *heading : toupper((unsigned char)*heading), heading + 1);
+    if (count > MOST_ROWS)
+        fprintf(page, "<p>These are the first %d of %zu; --json has all.</p>", MOST_ROWS, count);
     fputs("<div class=\"table\"><table><tr>", page);
+    const char *key;
+    json_t *value;
     json_object_foreach (json_array_get(rows, 0), key, value)
-        weft_page_text(page, "th", "%s", key);
-    json_array_foreach (rows, index, row) {
+        weft_page_name(page, "th", key);
+    for (size_t i = 0; i < WEFT_MIN(count, MOST_ROWS); i++) {
         fputs("</tr>\n<tr>", page);
-        json_object_foreach (row, key, value)
-            write_value(page, "td", value);
+        json_object_foreach (json_array_get(rows, 0), key, value) {
+            WEFT_SCOPED char *text =
+                weft_page_value(key, json_object_get(json_array_get(rows, i), key));
+            weft_page_text(page, strlen(text) > LONG_CELL ? "td class=\"long\"" : "td", "%s", text);
+        }
     }
     fputs("</tr></table></div>\n", page);
+}
+
+void weft_page_bars(FILE *page, const char *heading, const json_t *rows, const char *label,
+                    const char *key) {
+    double most = 0, first = json_number_value(json_object_get(json_array_get(rows, 0), key));
+    json_t *row;
+    size_t index;
+    json_array_foreach (rows, index, row)
+        most = fmax(most, json_number_value(json_object_get(row, key)));
+    if (most <= 0)
+        return;
+    weft_page_text(page, "h3", "%s", heading);
+    fputs("<table class=\"bars\" width=\"100%\">", page);
+    json_array_foreach (rows, index, row) {
+        const json_t *value = json_object_get(row, key);
+        WEFT_SCOPED char *name = weft_describe(json_object_get(row, label));
+        WEFT_SCOPED char *text = weft_page_value(key, value);
+        fputs("<tr>", page);
+        weft_page_text(page, "td class=\"long\"", "%s", name);
+        fprintf(page, "<td><i style=\"width:%.1f%%\"></i>%s", 70 * json_number_value(value) / most,
+                text);
+        if (index && first > 0)
+            fprintf(page, " (%+.1f%%)", 100 * (json_number_value(value) / first - 1));
+        fputs("</td></tr>\n", page);
+    }
+    fputs("</table>\n", page);
 }
 
 // From pale blue through amber to dark red, ever darker, so that it reads without colour too.
@@ -93,130 +210,4 @@ void weft_page_key(FILE *page, const char *label, double least, double most, con
     for (int i = 0; i <= 8; i++)
         fprintf(page, "<i style=\"background:#%06x\"></i>", weft_page_colour(i / 8.0));
     fprintf(page, " %.3g%s</p>\n", most, unit);
-}
-
-typedef struct {
-    double x, y;
-} point;
-
-// A node's row in a tree, or -1 for an adapter inside a switch, which is drawn where that is.
-static int row_of(const weft_fabric *fabric, int node, int top) {
-    int level = fabric->level[node];
-    if (!weft_is_switch(fabric, node))
-        return level ? -1 : 0;
-    return level < 0 ? top : level;
-}
-
-// A tree has a row for each level, with the hosts under their switches. Returns the height.
-static int lay_out_levels(const weft_fabric *fabric, int top, int bottom, point *at) {
-    int height = WEFT_MIN(130 * (top - bottom), 600) + 2 * MARGIN;
-    WEFT_SCOPED int *rows = WEFT_NEW(int, fabric->nodes);
-    WEFT_SCOPED double *keys = WEFT_NEW(double, fabric->nodes);
-    for (int node = 0; node < fabric->nodes; node++)
-        keys[node] = weft_is_switch(fabric, node) ? node : weft_adapter_switch(fabric, node);
-    WEFT_SCOPED int *order = weft_order_by(keys, fabric->nodes);
-    for (int i = 0; i < fabric->nodes; i++)
-        rows[i] = row_of(fabric, order[i], top);
-    weft_buckets members = weft_buckets_make(rows, fabric->nodes, top + 1);
-    for (int row = 0; row <= top; row++) {
-        int first = members.first[row], width = members.first[row + 1] - first;
-        for (int i = 0; i < width; i++)
-            at[order[members.items[first + i]]] =
-                (point){WEFT_PAGE_WIDTH * (i + 0.5) / width,
-                        MARGIN + (height - 2.0 * MARGIN) * (top - row) / (top - bottom)};
-    }
-    for (int node = 0; node < fabric->adapters; node++) {
-        if (row_of(fabric, node, top) < 0)
-            at[node] = at[fabric->adapters + weft_adapter_switch(fabric, node)];
-    }
-    weft_buckets_free(&members);
-    return height;
-}
-
-// A grid of two dimensions keeps its form, and any other direct network is a ring.
-static int lay_out_direct(const weft_fabric *fabric, point *at) {
-    const int height = 560, *sides = fabric->shape.sizes;
-    bool grid = fabric->shape.dimensions == 2;
-    double middle = height / 2.0, radius = middle - MARGIN;
-    for (int node = 0; node < fabric->nodes; node++) {
-        bool host = !weft_is_switch(fabric, node);
-        int i = host ? weft_adapter_switch(fabric, node) : node - fabric->adapters;
-        if (grid) {
-            int column = i % sides[0], row = i / sides[0];
-            double offset = host ? 0.75 : 0.5;
-            at[node] = (point){WEFT_PAGE_WIDTH * (column + offset) / sides[0],
-                               height * (row + offset) / sides[1]};
-        } else {
-            double angle = 2 * M_PI * i / fabric->switches, reach = radius + (host ? 16 : 0);
-            at[node] =
-                (point){WEFT_PAGE_WIDTH / 2.0 + reach * sin(angle), middle - reach * cos(angle)};
-        }
-    }
-    return height;
-}
-
-// In a grid a cable bends a little, so that one which wraps round does not hide its row.
-static void draw_cable(FILE *page, const weft_fabric *fabric, const point *at, int link,
-                       double share, double most) {
-    int from = weft_link_from(fabric, link), to = fabric->to[link];
-    point a = at[from], b = at[to];
-    double bend = fabric->shape.dimensions == 2 ? 0.04 : 0;
-    fprintf(page,
-            "<path d=\"M%.1f %.1fQ%.1f %.1f %.1f %.1f\" stroke-width=\"%.1f\" stroke=\"#%06x\">",
-            a.x, a.y, (a.x + b.x) / 2 + bend * fabs(a.y - b.y),
-            (a.y + b.y) / 2 - bend * fabs(a.x - b.x), b.x, b.y, 0.8 + 1.6 * share / most,
-            weft_page_colour(share / most));
-    weft_page_text(page, "title", "%s to %s: %.1f%%", fabric->names[from], fabric->names[to],
-                   100 * share);
-    fputs("</path>\n", page);
-}
-
-static void draw_nodes(FILE *page, const weft_fabric *fabric, const point *at, int first, int end) {
-    for (int node = first; end - first <= MOST_DOTS && node < end; node++) {
-        double radius = fmin(weft_is_switch(fabric, node) ? 5 : 2.5, 1 + 250.0 / (end - first));
-        fprintf(page, "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"%.1f\">", at[node].x, at[node].y,
-                radius);
-        weft_page_text(page, "title", "%s", fabric->names[node]);
-        fputs("</circle>\n", page);
-    }
-}
-
-void weft_page_fabric(FILE *page, const weft_fabric *fabric, const double *busy, double seconds,
-                      double most, bool with_hosts) {
-    int top = 0, cables = fabric->links / 2, count = 0;
-    for (int node = fabric->adapters; node < fabric->nodes; node++)
-        top = WEFT_MAX(top, fabric->level[node]);
-    WEFT_SCOPED point *at = WEFT_NEW(point, fabric->nodes);
-    int height =
-        top > 1 ? lay_out_levels(fabric, top, !with_hosts, at) : lay_out_direct(fabric, at);
-    WEFT_SCOPED double *shares = WEFT_NEW(double, cables);
-    for (int i = 0; i < cables; i++) {
-        bool shown = with_hosts || weft_joins_switches(fabric, 2 * i);
-        shares[i] = !shown ? -1 : seconds > 0 ? fmax(busy[2 * i], busy[2 * i + 1]) / seconds : 0;
-        count += shown;
-    }
-    WEFT_SCOPED int *order = weft_order_by(shares, cables);
-    most = fmax(most, 0.001);
-    weft_page_key(page, "Share of the time for which a cable is busy", 0, 100 * most, "%");
-    if (count > MOST_CABLES)
-        fprintf(page, "<p>These are the busiest %d of %d cables.</p>\n", MOST_CABLES, count);
-    fprintf(page, "<svg role=\"img\" aria-label=\"The network by load\" viewBox=\"0 0 %d %d\">\n",
-            WEFT_PAGE_WIDTH, height);
-    for (int i = cables - WEFT_MIN(count, MOST_CABLES); i < cables; i++) {
-        int link = 2 * order[i];
-        draw_cable(page, fabric, at, link + (busy[link + 1] > busy[link]), shares[order[i]], most);
-    }
-    draw_nodes(page, fabric, at, 0, with_hosts ? fabric->adapters : 0);
-    draw_nodes(page, fabric, at, fabric->adapters, fabric->nodes);
-    fputs("</svg>\n", page);
-}
-
-void weft_page_load(FILE *page, const char *heading, const weft_fabric *fabric,
-                    const weft_batch *batch, double seconds) {
-    WEFT_SCOPED double *loads = weft_batch_loads(batch);
-    WEFT_SCOPED double *busy = WEFT_NEW(double, fabric->links);
-    for (int link = 0; link < batch->links; link++)
-        busy[batch->fabric_links[link]] = loads[link];
-    weft_page_text(page, "h2", "%s", heading);
-    weft_page_fabric(page, fabric, busy, seconds, 1, true);
 }

@@ -1,6 +1,7 @@
 #include "base/processors.h"
 #include "base/word.h"
 #include "cli/commands/planner/page.h"
+#include "cli/commands/planner/replaying.h"
 
 static WEFT_ARRAY(const weft_allocation_policy *) policies;
 static weft_trace trace;
@@ -37,6 +38,7 @@ static int read_options(const weft_arguments *arguments) {
     if (queue < 0 || (pattern && mix->pattern < 0))
         return WEFT_ERR_INPUT;
     common.backfill = queue;
+    common.charted = weft_option_given(arguments, "html");
     long seed = 1;
     WEFT_TRY(weft_option_integer(arguments, "seed", 0, INT64_MAX, &seed));
     WEFT_TRY(weft_option_number(arguments, "share", 0, 1, &mix->share));
@@ -209,11 +211,7 @@ static json_t *measures_by_policy(const json_t *result, size_t fabric) {
 }
 
 static void write_page(FILE *page, const json_t *result, char *const *fabrics, int count) {
-    fputs("<h2>Comparison</h2><p>Times are in seconds.</p>\n", page);
-    for (int i = 0; i < count; i++) {
-        json_auto_t *rows = measures_by_policy(result, i);
-        weft_page_table(page, "h3", fabrics[i], rows);
-    }
+    weft_page_comparison(page, json_object_get(result, "policies"), policies.count);
     for (int i = 0; i < count; i++) {
         weft_page_text(page, "h2", "%s", fabrics[i]);
         weft_page_replays(page, replays.items + i * policies.count, (int)policies.count);
@@ -262,19 +260,9 @@ const weft_command weft_command_replay = {
     .options =
         (const weft_option[]){
             {"policy", "P,Q", "allocation policies, or all (first-fit,slurm-tree)"},
-            {"queue", "NAME", "fcfs, or easy for backfill (easy)"},
-            {"share", "SHARE", "of its time that a sensitive job communicates; 0 for none (0.3)"},
-            {"sensitive", "SHARE", "of the applications that are sensitive (0.5)"},
-            {"pattern", "NAME", "alltoall, stencil3d, stencil2d or ring for every job (a mixture)"},
-            {"seed", "N", "of everything that is drawn at random (1)"},
-            {"load", "LOAD", "move the submissions so that they offer this load (as in TRACE)"},
-            {"cores-per-host", "N", "for a log that counts processors (from its header, or 1)"},
-            {"columns", "A,B", "the columns of sacct's output, if it has no header"},
-            {"hosts", "HOSTLIST", "the hosts that run jobs, or a file of them (all)"},
-            {"threads", "N", "replays to run at once (one for each processor)"},
+            WEFT_REPLAY_OPTIONS,
             {"csv", "FILE", "write each job's start and end there"},
             WEFT_PAGE_OPTION,
-            WEFT_FABRIC_OPTIONS,
             {0},
         },
     .run = run,
