@@ -80,3 +80,6 @@ char *weft_describe(const json_t *value);
 
 // Prints a list of objects as a table, with a column for each key.
 void weft_show_table(const json_t *rows);
+
+// The same after an empty line and a title; or for an empty list, nothing.
+void weft_show_titled(const char *title, const json_t *rows);

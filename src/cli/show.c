@@ -81,6 +81,13 @@ void weft_show_table(const json_t *rows) {
         show_row(columns, json_array_get(rows, i));
 }
 
+void weft_show_titled(const char *title, const json_t *rows) {
+    if (!json_array_size(rows))
+        return;
+    printf("\n%s\n", title);
+    weft_show_table(rows);
+}
+
 void weft_show(const json_t *object, const char *withheld) {
     json_auto_t *plain = json_object(), *tables = json_array();
     const char *key;

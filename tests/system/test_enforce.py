@@ -4,6 +4,7 @@ Jobs run until a test cancels them, so nothing here depends on how long anything
 testbed has h0-h3 under one leaf and h4-h7 under the other.
 """
 
+import json
 import random
 import re
 
@@ -172,6 +173,14 @@ def test_a_pin_that_slurm_refuses_is_undone(cluster):
     assert cluster.field(job, "x") == "" and cluster.field(job, "Q") != "0"
     cluster.shell(f"scancel {middle}")
     assert cluster.hosts_once_running(job) in ({0, 1}, {1, 2})
+
+
+def test_contention_of_running_jobs(cluster):
+    jobs = [cluster.submit(f"--exclusive -w {hosts}") for hosts in ("h[0-1,4-5]", "h[2-3,6-7]")]
+    for job in jobs:
+        cluster.hosts_once_running(job)
+    result = json.loads(cluster.shell("weft contention --trunks 1 --json"))
+    assert [[row["job"], *row["slowed_by"]] for row in result["jobs"]] == [jobs, jobs[::-1]]
 
 
 def test_jobs_of_other_forms_run(cluster):
