@@ -2,6 +2,7 @@
 
 #include "engine/channel/filter.h"
 #include "engine/channel/frame.h"
+#include "engine/channel/frame_queue.h"
 #include "engine/channel/stack.h"
 #include "engine/channel/switch.h"
 #include "engine/core/data.h"
@@ -10,24 +11,12 @@
 
 enum { PIECES = 16, LARGEST_STAGED_PIECE = WEFT_FILTER_ROOM };
 
-typedef struct {
-    weft_list node;
-    weft_frame frame;
-    weft_data data;
-    size_t offset;     // in `data`, unless it is a stream
-    size_t end, piece; // of a stream; otherwise zero
-    weft_link *link;   // takes over with this frame
-    weft_request *request;
-    weft_channel *channel; // while it is held
-    char copy[];
-} waiting_frame;
-
 typedef struct weft_staged {
     weft_frame frame;
     _Alignas(8) char payload[];
 } weft_staged;
 
-static weft_list backlogged = WEFT_LIST_EMPTY(backlogged);
+static weft_list queued_channels = WEFT_LIST_EMPTY(queued_channels);
 static weft_list held_streams = WEFT_LIST_EMPTY(held_streams);
 bool weft_streams_held;
 
@@ -67,7 +56,7 @@ static void close_link(weft_link *link) {
         link->close(link);
 }
 
-static void take_over(weft_channel *channel, waiting_frame *waiting) {
+static void take_over(weft_channel *channel, weft_queued_frame *waiting) {
     waiting->frame.word[0] = channel->frames;
     close_link(channel->link);
     channel->link = waiting->link;
@@ -76,7 +65,7 @@ static void take_over(weft_channel *channel, waiting_frame *waiting) {
 }
 
 // Pieces are cut as they leave, to suit the link of that moment.
-static bool emit_piece(weft_channel *channel, waiting_frame *stream) {
+static bool emit_piece(weft_channel *channel, weft_queued_frame *stream) {
     weft_frame *frame = &stream->frame;
     size_t bytes = WEFT_MAX(stream->piece, channel->link->piece);
     bytes = WEFT_MIN(bytes, (channel->link->room - WEFT_FILTER_GROWTH) & -(size_t)WEFT_LINE);
@@ -92,24 +81,20 @@ static bool emit_piece(weft_channel *channel, waiting_frame *stream) {
 static bool flush(weft_channel *channel) {
     bool busy = false;
     while (!weft_list_empty(&channel->send_queue)) {
-        waiting_frame *first = WEFT_CONTAINER(channel->send_queue.next, waiting_frame, node);
+        weft_queued_frame *first = weft_frame_queue_first(&channel->send_queue);
         if (first->link)
             take_over(channel, first);
         if (first->end ? !emit_piece(channel, first)
                        : !emit(channel, &first->frame, &first->data, first->offset))
             return busy;
         busy = true;
-        weft_list_remove(&first->node);
-        if (first->frame.word[1] < first->end) {
+        bool stream_goes_on = first->frame.word[1] < first->end;
+        if (stream_goes_on) {
             first->channel = channel;
-            weft_list_append(weft_streams_held ? &held_streams : &channel->send_queue,
-                             &first->node);
-            continue;
+            weft_list_move(&first->node, weft_streams_held ? &held_streams : &channel->send_queue);
+        } else {
+            weft_frame_queue_finish(first);
         }
-        weft_request *request = first->request;
-        free(first);
-        if (request)
-            weft_request_step(request);
     }
     weft_channel_set_gate(channel, channel->gate);
     return busy;
@@ -117,51 +102,37 @@ static bool flush(weft_channel *channel) {
 
 static bool flush_all(void) {
     bool busy = false;
-    weft_list_each_of (weft_channel, channel, &backlogged, waiting) {
+    weft_list_each_of (weft_channel, channel, &queued_channels, waiting) {
         busy |= flush(channel);
         if (weft_list_empty(&channel->send_queue))
             weft_list_move(&channel->waiting, NULL);
     }
-    if (weft_list_empty(&backlogged))
+    if (weft_list_empty(&queued_channels))
         weft_poller_remove(flush_all);
     return busy;
 }
 
 bool weft_any_send_queued(void) {
-    return !weft_list_empty(&backlogged);
+    return !weft_list_empty(&queued_channels);
 }
 
-static void line_up(weft_channel *channel, waiting_frame *waiting) {
-    weft_list_append(&channel->send_queue, &waiting->node);
+// A frame has joined the channel's queue.
+static void start_flushing(weft_channel *channel) {
     channel->short_limit = 0;
     if (weft_list_empty(&channel->waiting)) {
-        weft_list_append(&backlogged, &channel->waiting);
+        weft_list_append(&queued_channels, &channel->waiting);
         weft_poller_add(flush_all);
     }
 }
 
 void weft_streams_release(void) {
     weft_streams_held = false;
-    weft_list_each_of (waiting_frame, stream, &held_streams, node) {
+    weft_list_each_of (weft_queued_frame, stream, &held_streams, node) {
         if (!stream->channel->links)
             weft_channel_connect(stream->channel);
-        line_up(stream->channel, stream);
+        weft_list_move(&stream->node, &stream->channel->send_queue);
+        start_flushing(stream->channel);
     }
-    weft_list_init(&held_streams);
-}
-
-static waiting_frame *enqueue(weft_channel *channel, const weft_frame *frame, const weft_data *data,
-                              weft_request *request, size_t copied) {
-    waiting_frame *waiting = weft_alloc(sizeof *waiting + copied);
-    *waiting = (waiting_frame){.frame = *frame, .data = *data, .request = request};
-    if (copied) {
-        weft_copy(waiting->copy, data->base, copied);
-        waiting->data.base = waiting->copy;
-    }
-    if (request)
-        request->steps++;
-    line_up(channel, waiting);
-    return waiting;
 }
 
 static void submit(weft_channel *channel, const weft_frame *frame, const weft_data *data,
@@ -171,8 +142,13 @@ static void submit(weft_channel *channel, const weft_frame *frame, const weft_da
     if (weft_unlikely(channel->gate) && channel->gate->take(channel->gate, frame, data, offset,
                                                             offset + frame->bytes, request, copied))
         return;
-    if (!weft_list_empty(&channel->send_queue) || !emit(channel, frame, data, offset))
-        enqueue(channel, frame, data, request, copied)->offset = offset;
+    if (weft_list_empty(&channel->send_queue) && emit(channel, frame, data, offset))
+        return;
+    if (copied)
+        weft_frame_queue_copy(&channel->send_queue, frame, data, offset, request);
+    else
+        weft_frame_queue_add(&channel->send_queue, frame, data, request)->offset = offset;
+    start_flushing(channel);
 }
 
 void weft_channel_post(weft_channel *channel, const weft_frame *frame, const void *payload,
@@ -195,24 +171,25 @@ void weft_channel_stream(weft_channel *channel, const weft_frame *frame, const w
     if (channel->gate &&
         channel->gate->take(channel->gate, frame, data, frame->word[1], end, request, 0))
         return;
-    waiting_frame *stream = enqueue(channel, frame, data, request, 0);
+    weft_queued_frame *stream = weft_frame_queue_add(&channel->send_queue, frame, data, request);
     stream->end = end;
     stream->piece = weft_round_up((end - frame->word[1]) / PIECES, WEFT_LINE);
+    start_flushing(channel);
 }
 
 void weft_channel_relink(weft_channel *channel, weft_link *link, const weft_frame *takeover,
                          weft_request *request) {
-    enqueue(channel, takeover, &(weft_data){0}, request, 0)->link = link;
+    weft_frame_queue_add(&channel->send_queue, takeover, &(weft_data){0}, request)->link = link;
+    start_flushing(channel);
     if (!channel->link)
         flush(channel);
 }
 
 void weft_channel_close(weft_channel *channel) {
     close_link(channel->link);
-    weft_list_each_of (waiting_frame, waiting, &channel->send_queue, node) {
+    weft_list_each_of (weft_queued_frame, waiting, &channel->send_queue, node)
         close_link(waiting->link);
-        free(waiting);
-    }
+    weft_frame_queue_clear(&channel->send_queue);
     weft_list_move(&channel->waiting, NULL);
     free(channel->staged);
 }

@@ -3,6 +3,7 @@
 #include <sys/timerfd.h>
 
 #include "engine/channel/frame.h"
+#include "engine/channel/frame_queue.h"
 #include "engine/channel/send_queue.h"
 #include "engine/channel/stack.h"
 #include "engine/core/data.h"
@@ -16,15 +17,6 @@
 // chunks, or for a sleeper's usual delay. More would be the very burst that it is there to prevent.
 enum { SLACK_CHUNKS = 6 };
 static const double LEAST_SLACK = 100e-6;
-
-typedef struct {
-    weft_list member;
-    weft_frame frame;
-    weft_data data;
-    size_t offset, end;
-    weft_request *request;
-    char copy[];
-} held_frame;
 
 static weft_list meters = WEFT_LIST_EMPTY(meters);
 static double next_due; // no meter has anything to do before then
@@ -80,14 +72,11 @@ static bool take(weft_gate *gate, const weft_frame *frame, const weft_data *data
         stir();
         return false;
     }
-    held_frame *held = weft_alloc(sizeof *held + copied);
-    *held = (held_frame){
-        .frame = *frame, .data = *data, .offset = offset, .end = end, .request = request};
-    if (copied)
-        held->data.base = memcpy(held->copy, data->base, copied);
-    if (request)
-        request->steps++;
-    weft_list_append(piece ? &meter->pieces : &meter->messages, &held->member);
+    weft_list *queue = piece ? &meter->pieces : &meter->messages;
+    weft_queued_frame *held = copied ? weft_frame_queue_copy(queue, frame, data, 0, request)
+                                     : weft_frame_queue_add(queue, frame, data, request);
+    held->offset = offset;
+    held->end = end;
     meter->held += payload_of(frame, end - offset);
     stir();
     return true;
@@ -108,7 +97,7 @@ static double due_time(weft_meter *meter, size_t bytes) {
 }
 
 // Posts the next bytes of a held frame, behind the gate. An eager message becomes one in parts.
-static void let_out(weft_meter *meter, held_frame *held, size_t bytes) {
+static void let_out(weft_meter *meter, weft_queued_frame *held, size_t bytes) {
     weft_channel *channel = meter->channel;
     weft_frame frame = held->frame;
     channel->gate = NULL;
@@ -143,7 +132,7 @@ static double serve(weft_meter *meter, double now, weft_list *finished, bool *bu
         return INFINITY;
     while (!weft_list_empty(&meter->messages) || !weft_list_empty(&meter->pieces)) {
         weft_list *queue = weft_list_empty(&meter->messages) ? &meter->pieces : &meter->messages;
-        held_frame *held = WEFT_CONTAINER(queue->next, held_frame, member);
+        weft_queued_frame *held = weft_frame_queue_first(queue);
         size_t bytes = held->end - held->offset;
         if (is_payload(meter, &held->frame)) {
             bytes = WEFT_MIN(bytes, chunk_of(meter));
@@ -158,7 +147,7 @@ static double serve(weft_meter *meter, double now, weft_list *finished, bool *bu
         let_out(meter, held, bytes);
         *busy = true;
         if (held->offset == held->end)
-            weft_list_move(&held->member, finished);
+            weft_list_move(&held->node, finished);
     }
     double end = meter->delegated ? due_time(meter, 0) : 0;
     if (end > now)
@@ -188,11 +177,8 @@ static bool turn(void) {
         ring.it_value = (struct timespec){(time_t)next_due, (long)(fmod(next_due, 1) * 1e9)};
     timerfd_settime(timer, TFD_TIMER_ABSTIME, &ring, NULL);
     // Last, because a request's end may begin the next batch.
-    weft_list_each_of (held_frame, held, &finished, member) {
-        if (held->request)
-            weft_request_step(held->request);
-        free(held);
-    }
+    weft_list_each_of (weft_queued_frame, held, &finished, node)
+        weft_frame_queue_finish(held);
     return busy;
 }
 
@@ -229,10 +215,8 @@ void weft_meter_init(weft_meter *meter, weft_channel *channel) {
 }
 
 void weft_meter_clear(weft_meter *meter) {
-    weft_list_each_of (held_frame, each, &meter->messages, member)
-        free(each);
-    weft_list_each_of (held_frame, each, &meter->pieces, member)
-        free(each);
+    weft_frame_queue_clear(&meter->messages);
+    weft_frame_queue_clear(&meter->pieces);
     free(meter->course.items);
 }
 

@@ -7,6 +7,7 @@
 // origin would send ends the job, before it has changed anything.
 
 #include "engine/channel/frame.h"
+#include "engine/channel/frame_queue.h"
 #include "engine/core/data.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
@@ -19,12 +20,6 @@
 #include "engine/rma/target.h"
 #include "engine/rma/window.h"
 #include "modules/rma/wire.h"
-
-typedef struct {
-    weft_list node;
-    weft_frame frame;
-    _Alignas(8) char payload[];
-} kept_frame;
 
 typedef struct weft_target_state {
     weft_target *origin; // that rank, though here in the other role
@@ -223,12 +218,10 @@ static bool resume_stalled(void) {
     bool busy = false;
     weft_list_each (member, &stalled) {
         visitor *guest = WEFT_CONTAINER(member, visitor, member);
-        weft_list_each (node, &guest->kept) {
-            kept_frame *first = WEFT_CONTAINER(node, kept_frame, node);
-            if (!carry_out(guest, &first->frame, first->payload))
+        weft_list_each_of (weft_queued_frame, first, &guest->kept, node) {
+            if (!carry_out(guest, &first->frame, first->copy))
                 break;
-            weft_list_remove(node);
-            free(first);
+            weft_frame_queue_finish(first);
             busy = true;
         }
         if (weft_list_empty(&guest->kept))
@@ -252,10 +245,8 @@ static void serve(weft_target *origin, const weft_frame *frame, const void *payl
         weft_list_append(&stalled, &guest->member);
         weft_poller_add(resume_stalled);
     }
-    kept_frame *kept = weft_alloc(sizeof *kept + frame->bytes);
-    kept->frame = *frame;
-    weft_copy(kept->payload, payload, frame->bytes);
-    weft_list_append(&guest->kept, &kept->node);
+    weft_data data = weft_data_bytes(payload, frame->bytes);
+    weft_frame_queue_copy(&guest->kept, frame, &data, 0, NULL);
 }
 
 static void hear_aside(weft_target *other, const weft_frame *frame, const void *payload) {
@@ -298,8 +289,7 @@ void weft_serve_forget(weft_target *origin) {
                    origin->channel->peer);
     if (!weft_list_empty(&guest->kept))
         weft_list_remove(&guest->member);
-    weft_list_each_of (kept_frame, kept, &guest->kept, node)
-        free(kept);
+    weft_frame_queue_clear(&guest->kept);
     free(guest->encoded.items);
     weft_type_release(guest->type);
     free(guest);

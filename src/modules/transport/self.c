@@ -3,6 +3,7 @@
 
 #include "engine/channel/channel.h"
 #include "engine/channel/frame.h"
+#include "engine/channel/frame_queue.h"
 #include "engine/channel/stack.h"
 #include "engine/core/data.h"
 #include "engine/core/identity.h"
@@ -11,20 +12,11 @@
 
 enum { ROOM = 64 << 10, MOST_QUEUED = 256 << 10 };
 
-typedef struct {
-    weft_list node;
-    weft_frame frame;
-    char payload[];
-} queued_frame;
-
 static weft_list frames = WEFT_LIST_EMPTY(frames);
 static size_t queued;
 
-static void dequeue(weft_list *node) {
-    queued_frame *taken = WEFT_CONTAINER(node, queued_frame, node);
-    queued -= sizeof *taken + taken->frame.bytes;
-    weft_list_remove(node);
-    free(taken);
+static size_t memory_of(const weft_frame *frame) {
+    return sizeof(weft_queued_frame) + frame->bytes;
 }
 
 // An inlet stays its channel's until its last frame is taken, so two can take turns.
@@ -41,10 +33,11 @@ static weft_inlet *inlet_for(const weft_frame *frame) {
 static bool poll_queue(void) {
     bool busy = false;
     while (!weft_list_empty(&frames)) {
-        const queued_frame *first = WEFT_CONTAINER(frames.next, queued_frame, node);
-        if (weft_deliver(inlet_for(&first->frame), &first->frame, first->payload) == WEFT_HELD)
+        weft_queued_frame *first = weft_frame_queue_first(&frames);
+        if (weft_deliver(inlet_for(&first->frame), &first->frame, first->copy) == WEFT_HELD)
             return busy;
-        dequeue(frames.next);
+        queued -= memory_of(&first->frame);
+        weft_frame_queue_finish(first);
         busy = true;
     }
     weft_poller_remove(poll_queue);
@@ -56,11 +49,8 @@ static bool send_packed(weft_link *link, const weft_frame *frame, const weft_dat
     (void)link;
     if (queued > MOST_QUEUED)
         return false;
-    queued_frame *added = weft_alloc(sizeof *added + frame->bytes);
-    added->frame = *frame;
-    weft_data_read(data, offset, added->payload, frame->bytes);
-    weft_list_append(&frames, &added->node);
-    queued += sizeof *added + frame->bytes;
+    weft_frame_queue_copy(&frames, frame, data, offset, NULL);
+    queued += memory_of(frame);
     weft_poller_add(poll_queue);
     return true;
 }
@@ -84,8 +74,8 @@ static int open_loop(int peer, const void *address, size_t bytes, weft_link **li
 }
 
 static void stop(void) {
-    weft_list_each (node, &frames)
-        dequeue(node);
+    weft_frame_queue_clear(&frames);
+    queued = 0;
     weft_poller_remove(poll_queue);
 }
 
