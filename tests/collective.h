@@ -89,7 +89,7 @@ static inline weft_comm *newest_comm(void) {
 static inline weft_request *propose(weft_comm *comm, weft_collective kind,
                                     const weft_module *module) {
     weft_choice choice = {.most = SIZE_MAX, .module = module, .reason = "the test"};
-    return weft_collective_propose(comm, kind, &(weft_table){1, &choice});
+    return weft_collective_propose(comm, kind, &(weft_table){.count = 1, .choices = &choice});
 }
 
 // A communicator as the reference sees it. Data is keyed by rank, and `side` tells the groups of an

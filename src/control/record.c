@@ -77,12 +77,16 @@ void weft_table_release(weft_table *held) {
 
 void weft_shown_put(weft_shown *shown, const weft_slot *slot, const weft_table *raw) {
     weft_table fresh = weft_table_hold(raw);
+    weft_table_share(&fresh);
     weft_table *place = (weft_table *)weft_shown_get(shown, slot);
     WEFT_HOLD(&weft_records_lock);
     if (place) {
         weft_table_release(place);
         *place = fresh;
     } else {
+        // There is one of these for each peer, so it keeps no room to spare.
+        shown->room = shown->count + 1;
+        shown->items = weft_resize(shown->items, shown->room, sizeof *shown->items);
         WEFT_PUSH(*shown, (weft_shown_table){slot, fresh});
     }
 }

@@ -89,7 +89,8 @@ static void propose(void) {
     }
     const weft_slot *slot = &weft_collective_slots[kind];
     weft_choice choice = {.most = SIZE_MAX, .module = slot->modules[read_byte() % slot->count]};
-    weft_request_release(weft_collective_propose(comm, kind, &(weft_table){1, &choice}));
+    weft_request_release(
+        weft_collective_propose(comm, kind, &(weft_table){.count = 1, .choices = &choice}));
 }
 
 // Makes, starts or frees a persistent request.

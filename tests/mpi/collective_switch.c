@@ -124,7 +124,7 @@ static void switch_missed(void) {
         choices[i] = (weft_choice){.most = SIZE_MAX, .module = halving, .reason = "the test"};
     MPI_Request request;
     for (int turn = 0; turn < 2; turn++) {
-        weft_table table = {LONGEST + 1, choices};
+        weft_table table = {.count = LONGEST + 1, .choices = choices};
         if (turn == 1 && c.rank == 0) {
             CHECK(weft_request_wait(weft_collective_propose(comm, WEFT_ALLREDUCE, &table)));
             table.count = LONGEST;

@@ -62,6 +62,8 @@ void weft_channel_choose(weft_channel *channel) {
     weft_situation situation = {.locality = weft_peers[channel->peer].locality, .channel = channel};
     weft_table_fill(&channel->protocols, &weft_protocol_slot, &situation);
     weft_table_fill(&channel->filters, &weft_filter_slot, &situation);
+    weft_table_share(&channel->protocols);
+    weft_table_share(&channel->filters);
     size_t eager = first_module_limit(&channel->protocols, &weft_protocol_slot);
     size_t unfiltered = first_module_limit(&channel->filters, &weft_filter_slot);
     channel->idle_limit = WEFT_MIN(WEFT_MIN(eager, unfiltered), weft_channel_whole(channel) + 1);

@@ -1,6 +1,16 @@
 #include "engine/core/slot.h"
 
+#include <search.h>
+
 #include "engine/core/hooks.h"
+
+typedef struct {
+    weft_table table; // whose choices are the ones below
+    int users;
+    weft_choice choices[];
+} shared_table;
+
+static void *shared_tables; // a search tree
 
 weft_slot *weft_slots[WEFT_SLOTS];
 int weft_slot_count;
@@ -54,8 +64,44 @@ void weft_table_add(weft_table *table, weft_choice choice) {
     table->choices[table->count++] = choice;
 }
 
-void weft_table_clear(weft_table *table) {
+static int compare_tables(const void *first, const void *second) {
+    const weft_table *a = first, *b = second;
+    if (a->count != b->count)
+        return a->count - b->count;
+    return memcmp(a->choices, b->choices, (size_t)a->count * sizeof *a->choices);
+}
+
+void weft_table_share(weft_table *table) {
+    if (!table->count || table->shared)
+        return;
+    shared_table **found = tfind(table, &shared_tables, compare_tables);
+    shared_table *shared = found ? *found : NULL;
+    if (!shared) {
+        size_t bytes = (size_t)table->count * sizeof *table->choices;
+        shared = weft_alloc(sizeof *shared + bytes);
+        *shared = (shared_table){.table = {table->count, shared->choices, .shared = true}};
+        memcpy(shared->choices, table->choices, bytes);
+        if (!tsearch(shared, &shared_tables, compare_tables))
+            weft_panic("out of memory");
+    }
+    shared->users++;
     free(table->choices);
+    *table = shared->table;
+}
+
+static void stop_sharing(const weft_table *table) {
+    shared_table *shared = WEFT_CONTAINER(table->choices, shared_table, choices);
+    if (--shared->users)
+        return;
+    tdelete(shared, &shared_tables, compare_tables);
+    free(shared);
+}
+
+void weft_table_clear(weft_table *table) {
+    if (table->shared)
+        stop_sharing(table);
+    else
+        free(table->choices);
     *table = (weft_table){0};
 }
 

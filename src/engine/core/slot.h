@@ -72,6 +72,7 @@ typedef struct {
 typedef struct {
     int count;
     weft_choice *choices;
+    bool shared; // see weft_table_share
 } weft_table;
 
 // Replaces a table, which may be zeroed, with the chooser's answer. The slot's own modules follow
@@ -79,6 +80,10 @@ typedef struct {
 void weft_table_fill(weft_table *table, const weft_slot *slot, const weft_situation *situation);
 void weft_table_add(weft_table *table, weft_choice choice);
 void weft_table_clear(weft_table *table);
+
+// Lets a table that will only be read and cleared share its memory with all that equal it, as those
+// of most channels do. It and the clearing need the engine's lock.
+void weft_table_share(weft_table *table);
 
 // Declares a table that is cleared when it goes out of scope. Initialise it.
 #define WEFT_SCOPED_TABLE __attribute__((cleanup(weft_table_clear))) weft_table
