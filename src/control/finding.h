@@ -3,14 +3,8 @@
 #pragma once
 
 #include "control/choose.h"
+#include "engine/core/selector.h"
 #include "engine/core/slot.h"
-
-enum { WEFT_TRIAL_ROUNDS = 7 };
-
-typedef struct {
-    const weft_module *module;
-    double pace[WEFT_TRIAL_ROUNDS]; // nanoseconds a byte
-} weft_candidate;
 
 typedef struct weft_finding {
     struct weft_finding *next;
@@ -22,15 +16,12 @@ typedef struct weft_finding {
 
     const weft_module *module; // on trial, or the winner
     bool decided;
-    const weft_module *usual; // what the rules behind `auto` would choose
-    int count, turn, round;
-    weft_candidate candidates[WEFT_SLOT_MODULES];
-    uint64_t spent;
+    const weft_module *candidates[WEFT_SLOT_MODULES];
+    weft_selector selector; // whose ways they are
 
     // The present run.
-    int calls;
-    int served, passed_on; // calls that the module on trial took, and left to another
-    uint64_t elapsed, bytes, last_at, last_bytes;
+    int served, passed_on;        // calls that the module on trial took, and left to another
+    uint64_t last_at, last_bytes; // of the call that is being timed, until the next begins
 } weft_finding;
 
 extern weft_finding *weft_finding_list, *weft_on_trial;

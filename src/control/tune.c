@@ -1,6 +1,5 @@
 #include "control/tune.h"
 
-#include "base/order.h"
 #include "control/finding.h"
 #include "control/steer.h"
 #include "engine/channel/filter.h"
@@ -9,19 +8,22 @@
 #include "engine/core/slot.h"
 
 enum {
-    FEW_ROUNDS = 2, // in which every module runs; close ones then go on, while there is time
-    TRIAL_NS = 400000000,
-    WARM_UP = 2, // calls that are not timed after a change of module
-    CALLS = 16,  // a run has this many calls and RUN_NS; or, if they are slow, fewer
-    FEW_CALLS = 4,
-    RUN_NS = 4000000,
-    LONG_RUN_NS = 20000000,
     IDLE_NS = 250000000, // after which a trial that sees no call gives way to another
     MOST_FINDINGS = 1024,
+    LEAST_TO_JUDGE = 3, // timed calls, before a module is dropped for passing them on
 };
 
-static const double HOPELESS = 1.5; // times the best pace
-static const double CLEAR_GAIN = 0.97;
+// Slow calls make do with a run of fewer.
+static const weft_selector_rules trial_rules = {
+    .warm_up = 2,
+    .enough = {{.calls = 16, .nanoseconds = 4000000}, {.calls = 4, .nanoseconds = 20000000}},
+    .rounds = WEFT_MOST_ROUNDS,
+    .trial_nanoseconds = 400000000};
+
+// Noise alone must not displace the module that the rules behind `auto` would choose.
+static const float USUAL_HANDICAP = 0.97f;
+
+_Static_assert((int)WEFT_SLOT_MODULES <= (int)WEFT_MOST_WAYS, "every module must fit a selector");
 
 static int finding_count;
 
@@ -33,7 +35,7 @@ static const weft_module *behind_auto(const weft_shown *shown, const weft_slot *
     for (int i = 0; first && i < raw->count; i++) {
         if (raw->choices[i].module != &weft_auto || raw->choices[i].reason != first->reason)
             continue;
-        weft_table rest = {raw->count - i - 1, raw->choices + i + 1};
+        weft_table rest = {.count = raw->count - i - 1, .choices = raw->choices + i + 1};
         const weft_choice *next = weft_table_first(&rest, bytes, locality);
         return next ? next->module : slot->modules[0];
     }
@@ -53,7 +55,8 @@ static bool may_serve(const weft_finding *entry, const weft_module *module,
 }
 
 // Modules that bypass the channel stay out where the policy has ranks of one host use a network.
-static void list_candidates(weft_finding *entry, const weft_circumstances *now) {
+static int list_candidates(weft_finding *entry, const weft_circumstances *now) {
+    int count = 0;
     unsigned provided = weft_locality_provides(now->locality) | WEFT_RELIABLE;
     if (now->locality == WEFT_HOST && strcmp(weft_transport_at(WEFT_HOST, now), "shm"))
         provided = WEFT_RELIABLE;
@@ -63,9 +66,20 @@ static void list_candidates(weft_finding *entry, const weft_circumstances *now) 
             entry->slot == &weft_filter_slot ? ((const weft_filter *)module)->prepare : NULL;
         if (!(module->needs & ~provided) && may_serve(entry, module, now) &&
             !(prepare && prepare()))
-            entry->candidates[entry->count++].module = module;
+            entry->candidates[count++] = module;
     }
-    entry->module = entry->candidates->module;
+    return count;
+}
+
+static void begin_trial(weft_finding *entry, const weft_circumstances *now,
+                        const weft_module *usual) {
+    int count = list_candidates(entry, now);
+    weft_selector_init(&entry->selector, &trial_rules, count, 0);
+    for (int way = 0; way < count; way++)
+        if (entry->candidates[way] == usual)
+            entry->selector.ways[way].handicap = USUAL_HANDICAP;
+    weft_selector_begin_trial(&entry->selector);
+    entry->module = entry->candidates[0];
 }
 
 // NULL if `auto` does not choose at this size, or there is no room for another.
@@ -89,15 +103,14 @@ static weft_finding *finding_for(const weft_slot *slot, const weft_situation *si
                            .slot = slot,
                            .locality = now.locality,
                            .ranks = kind < 0 ? 0 : now.ranks,
-                           .most = SIZE_MAX,
-                           .usual = usual};
+                           .most = SIZE_MAX};
     memcpy(made->phase, now.phase, strlen(now.phase));
     if (kind < 0 || weft_collective_sized(kind)) {
         made->most = bytes > 1 ? (size_t)2 << (63 - __builtin_clzll(bytes - 1)) : 1;
         made->least = bytes > 1 ? made->most / 2 + 1 : 0;
         made->least = WEFT_MAX(made->least, kind < 0 ? (size_t)WEFT_LEAST_WATCHED : 0);
     }
-    list_candidates(made, &now);
+    begin_trial(made, &now, usual);
     weft_finding_list = made;
     return made;
 }
@@ -114,19 +127,7 @@ static char *write_rule(const weft_finding *entry) {
                        ranks, sizes);
 }
 
-// The median over rounds of a module's pace, relative to the first's in the same round, since
-// a machine's speed drifts. Noise alone must not displace the usual module.
-static double score_of(const weft_finding *entry, const weft_candidate *one) {
-    double ratios[WEFT_TRIAL_ROUNDS];
-    for (int i = 0; i < entry->round; i++)
-        ratios[i] = one->pace[i] / entry->candidates->pace[i];
-    WEFT_SCOPED int *order = weft_order_by(ratios, entry->round);
-    double median = (ratios[order[(entry->round - 1) / 2]] + ratios[order[entry->round / 2]]) / 2;
-    return median * (one->module == entry->usual ? CLEAR_GAIN : 1);
-}
-
-static void declare_winner(weft_finding *entry, const weft_module *winner) {
-    entry->module = winner;
+static void declare_winner(weft_finding *entry) {
     entry->decided = true;
     WEFT_SCOPED char *rule = write_rule(entry);
     pthread_mutex_lock(&weft_records_lock);
@@ -135,49 +136,22 @@ static void declare_winner(weft_finding *entry, const weft_module *winner) {
     weft_on_trial = NULL;
 }
 
-static void end_round(weft_finding *entry) {
-    double scores[WEFT_SLOT_MODULES] = {0};
-    int best = 0, kept = 0;
-    for (int i = 0; i < entry->count; i++) {
-        scores[i] = score_of(entry, &entry->candidates[i]);
-        best = scores[i] < scores[best] ? i : best;
-    }
-    const weft_module *leader = entry->candidates[best].module;
-    for (int i = 0; i < entry->count; i++) {
-        if (scores[i] <= HOPELESS * scores[best])
-            entry->candidates[kept++] = entry->candidates[i];
-    }
-    entry->count = kept;
-    if (kept == 1 || entry->round == WEFT_TRIAL_ROUNDS || entry->spent >= TRIAL_NS)
-        declare_winner(entry, leader);
-}
-
-static void drop_candidate(weft_finding *entry) {
-    weft_candidate *dropped = &entry->candidates[entry->turn];
-    entry->count--;
-    memmove(dropped, dropped + 1, (size_t)(entry->count - entry->turn) * sizeof *dropped);
-}
-
 static void end_run(weft_finding *entry) {
-    if (entry->passed_on > entry->served && entry->count > 1) {
-        drop_candidate(entry);
-    } else {
-        double pace = (double)entry->elapsed / (double)entry->bytes;
-        entry->candidates[entry->turn++].pace[entry->round] = pace;
-    }
-    entry->spent += entry->elapsed;
-    entry->calls = entry->served = entry->passed_on = 0;
-    entry->elapsed = entry->bytes = 0;
-    bool round_over = entry->turn == entry->count;
-    if (round_over) {
-        entry->turn = 0;
-        entry->round++;
-    }
-    if (round_over && entry->round >= FEW_ROUNDS)
-        end_round(entry);
-    if (!entry->decided)
-        entry->module = entry->candidates[entry->turn].module;
+    entry->served = entry->passed_on = 0;
+    entry->module = entry->candidates[entry->selector.current];
+    if (!entry->selector.in_trial)
+        declare_winner(entry);
     weft_refresh(entry->slot->bit);
+}
+
+// Says whether that ended a run. A module that leaves most calls to another is not what was timed.
+static bool report_call(weft_finding *entry, uint64_t nanoseconds) {
+    weft_selector *selector = &entry->selector;
+    int timed = selector->calls - trial_rules.warm_up;
+    bool passes_on = timed >= LEAST_TO_JUDGE && entry->passed_on > entry->served;
+    if (passes_on && weft_selector_drop(selector))
+        return true;
+    return weft_selector_report(selector, selector->current, nanoseconds, entry->last_bytes);
 }
 
 static void count_call(weft_finding *entry, size_t bytes) {
@@ -192,15 +166,10 @@ static void count_call(weft_finding *entry, size_t bytes) {
         entry->last_bytes = 0;
         weft_refresh(slots);
     }
-    if (entry->last_bytes && ++entry->calls > WARM_UP) {
-        entry->elapsed += now - entry->last_at;
-        entry->bytes += entry->last_bytes;
-    }
+    bool run_ended = entry->last_bytes && report_call(entry, now - entry->last_at);
     entry->last_at = now;
     entry->last_bytes = WEFT_MAX(bytes, 1);
-    int timed = entry->calls - WARM_UP;
-    if ((timed >= CALLS && entry->elapsed >= RUN_NS) ||
-        (timed >= FEW_CALLS && entry->elapsed >= LONG_RUN_NS))
+    if (run_ended)
         end_run(entry);
 }
 
@@ -236,7 +205,7 @@ void weft_tune_collective(weft_comm_record *record, weft_collective kind, size_t
         return;
     }
     count_call(entry, bytes);
-    if (entry == weft_on_trial && entry->calls >= WARM_UP) {
+    if (entry == weft_on_trial && entry->selector.calls >= trial_rules.warm_up) {
         record->timed = entry;
         record->timed_module = entry->module;
     }

@@ -18,8 +18,8 @@ static bool is_decided_without(const char *slot, const char *unfit) {
     for (const weft_finding *entry = weft_finding_list; entry; entry = entry->next) {
         if (strcmp(entry->slot->name, slot) || strcmp(entry->phase, weft_steering.labels.phase))
             continue;
-        for (int i = 0; entry->round && i < entry->count; i++)
-            CHECK(!strstr(unfit, entry->candidates[i].module->name));
+        for (int i = 0; entry->selector.round && i < entry->selector.count; i++)
+            CHECK(entry->selector.ways[i].dropped || !strstr(unfit, entry->candidates[i]->name));
         return entry->decided;
     }
     return false;

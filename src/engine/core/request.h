@@ -29,6 +29,7 @@ struct weft_request {
     bool synchronous;
     uint8_t filters;   // of an announced message, as they were chosen when it was sent
     bool withdrawable; // a send whose receiver may yet be asked to drop it
+    uint8_t way;       // see `selector`
     bool both_ways;    // a transfer that began while this rank was sending one
     bool unmatched;    // a send that is announced or held, and not yet asked for
     const weft_request_class *class; // NULL only while in the pool
@@ -47,10 +48,10 @@ struct weft_request {
 
     // A transfer (engine/p2p/transfer.h).
     weft_channel *channel;
-    size_t missing;         // bytes yet to arrive
-    struct weft_cost *cost; // if not NULL, learns how long the bytes took to arrive
-    uint64_t began, spent;  // in nanoseconds, for that
-    uint64_t partner;       // the other end's request; or in a send, the message's number
+    size_t missing;                 // bytes yet to arrive
+    struct weft_selector *selector; // if not NULL, learns how long the bytes took by `way`
+    uint64_t began, spent;          // in nanoseconds, for that
+    uint64_t partner;               // the other end's request; or in a send, the message's number
     uint64_t address; // of the sender's bytes, if they lie in one run and may be read directly
     uint64_t key;     // which lets a network adapter read them
     weft_list held;   // among its channel's sends that wait for credit; otherwise `next` is NULL

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "engine/core/data.h"
+#include "engine/core/selector.h"
 
 enum { WEFT_LEAST_STREAMED = 512, WEFT_COPIER_TRIAL = 8 << 10 };
 
@@ -14,11 +15,13 @@ enum { WEFT_LEAST_STREAMED = 512, WEFT_COPIER_TRIAL = 8 << 10 };
 typedef struct {
     int64_t until_trial; // in bytes written
     bool streams;
-    bool doubted; // by the last trial
+    weft_selector *selector; // made for the first trial
 } weft_copier;
 
-// Times both ways on WEFT_COPIER_TRIAL bytes at `lines`, and overwrites them. The reader was the
-// last to use them.
+void weft_copier_clear(weft_copier *copier);
+
+// One round of a trial: times both ways on WEFT_COPIER_TRIAL bytes at `lines`, and overwrites them.
+// The reader was the last to use them.
 void weft_copier_try(weft_copier *copier, char *lines);
 
 // Like weft_data_read, to a place that starts a cache line. The rest of its last line may be

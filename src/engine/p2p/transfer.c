@@ -57,7 +57,7 @@ void weft_transfer_begin(weft_request *receive, weft_channel *channel,
     receive->address = announced->address;
     receive->key = announced->key;
     receive->missing = receive->bytes;
-    receive->cost = NULL;
+    receive->selector = NULL;
     receive->spent = 0;
     receive->both_ways = announced_sends > 0;
     if (!receive->bytes) {
@@ -96,7 +96,7 @@ void weft_transfer_push(weft_request *send, uint64_t receiver, size_t offset, si
     weft_channel_stream(send->channel, &frame, &send->data, end, send);
 }
 
-static void settle(weft_request *send) {
+static void finish_send(weft_request *send) {
     if (send->region)
         send->region->close(send->region);
     send->region = NULL;
@@ -110,13 +110,13 @@ static weft_delivery on_cts(weft_inlet *inlet, const weft_frame *frame, const vo
     const range *wanted = payload;
     weft_request *send = weft_transfer_request(frame->word[0]);
     weft_transfer_push(send, frame->word[1], wanted->offset, wanted->end);
-    settle(send);
+    finish_send(send);
     return WEFT_TAKEN;
 }
 
-static weft_delivery on_done(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+static weft_delivery on_fin(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
     (void)inlet, (void)payload;
-    settle(weft_transfer_request(frame->word[0]));
+    finish_send(weft_transfer_request(frame->word[0]));
     return WEFT_TAKEN;
 }
 
@@ -146,17 +146,17 @@ static void time_piece(weft_request *receive, size_t bytes, uint64_t start) {
         receive->both_ways ? 2 * (now - start) : now - WEFT_MAX(previous, receive->began);
     previous = now;
     if (receive->missing == bytes)
-        weft_cost_note(receive->cost, receive->spent, receive->bytes);
+        weft_selector_report(receive->selector, receive->way, receive->spent, receive->bytes);
 }
 
 static weft_delivery on_data(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
     weft_request *receive = receive_of(frame);
     if (!receive)
         weft_panic("rank %d sent data that no receive asked for", inlet->channel->peer);
-    uint64_t start = receive->cost && receive->both_ways ? weft_now() : 0;
+    uint64_t start = receive->selector && receive->both_ways ? weft_now() : 0;
     if (receive->data.type || payload != receive->data.base + frame->word[1])
         weft_data_write(&receive->data, frame->word[1], payload, frame->bytes);
-    if (receive->cost)
+    if (receive->selector)
         time_piece(receive, frame->bytes, start);
     weft_transfer_arrived(receive, frame->bytes);
     return WEFT_TAKEN;
@@ -165,5 +165,5 @@ static weft_delivery on_data(weft_inlet *inlet, const weft_frame *frame, const v
 void weft_transfers_start(void) {
     weft_frame_handlers[WEFT_FRAME_CTS] = on_cts;
     weft_frame_handlers[WEFT_FRAME_DATA] = on_data;
-    weft_frame_handlers[WEFT_FRAME_FIN] = on_done;
+    weft_frame_handlers[WEFT_FRAME_FIN] = on_fin;
 }

@@ -7,7 +7,7 @@
 
 #include "engine/channel/stack.h"
 #include "engine/core/request.h"
-#include "engine/host/selector.h"
+#include "engine/core/selector.h"
 #include "engine/p2p/message.h"
 
 // The payload of an RTS frame, whose `detail` is the protocol's position in its slot.

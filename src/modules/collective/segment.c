@@ -63,6 +63,7 @@ static void close_segment(void *state) {
         weft_host_release(segment->offset, segment->bytes);
     munmap(shared, segment->bytes);
     segment->team->comm->pins--;
+    weft_copier_clear(&segment->copier);
     free(segment);
     segments--;
 }

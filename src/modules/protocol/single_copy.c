@@ -9,7 +9,7 @@
 // Depending on the machine, on which cores the ranks have and on what is in their caches, the
 // kernel's one copy costs from half to several times the channel's two. So, unless the user has
 // asked for this protocol by WEFT_PROTOCOL, the receiver has the two compete
-// (engine/host/selector.h).
+// (engine/core/selector.h).
 #include "base/memcheck.h"
 #include "base/setting.h"
 #include "engine/channel/filter.h"
@@ -18,14 +18,22 @@
 #include "engine/channel/stack.h"
 #include "engine/core/progress.h"
 #include "engine/core/request.h"
+#include "engine/core/selector.h"
 #include "engine/core/slot.h"
 #include "engine/host/cross_memory.h"
 #include "engine/host/host.h"
-#include "engine/host/selector.h"
 #include "engine/p2p/transfer.h"
 #include "engine/peer/peer.h"
 
 enum { LEAST_SHARED = 32 << 10, PAGE = 4096 };
+enum { BY_CHANNEL, BY_KERNEL, WAYS };
+
+// The kernel must win by a margin, since a channel is slower in a short trial than in steady use.
+static const float KERNEL_HANDICAP = 4.0f / 3;
+
+// Rests are counted in transfers.
+static const weft_selector_rules trial_rules = {
+    .warm_up = 2, .enough = {{.calls = 2}}, .rounds = 3, .first_rest = 32, .longest_rest = 1024};
 
 // The payload of a SHARE frame, whose words are the indices of the send and the receive.
 typedef struct {
@@ -62,8 +70,9 @@ static weft_delivery on_copied(weft_inlet *inlet, const weft_frame *frame, const
     (void)inlet, (void)payload;
     weft_request *receive = weft_transfer_request(frame->word[0]);
     weft_mark_initialised(receive->data.base + receive->bytes - frame->word[1], frame->word[1]);
-    if (receive->cost && receive->missing == frame->word[1])
-        weft_cost_note(receive->cost, weft_now() - receive->began, receive->bytes);
+    if (receive->selector && receive->missing == frame->word[1])
+        weft_selector_report(receive->selector, receive->way, weft_now() - receive->began,
+                             receive->bytes);
     weft_transfer_arrived(receive, frame->word[1]);
     return WEFT_TAKEN;
 }
@@ -95,14 +104,16 @@ static bool is_just_ahead(const weft_request *receive) {
 // There is one for each power of two, with traffic one way and both, and with buffers that lie well
 // and badly. A new size starts with what is known of the next smaller one.
 static weft_selector *selector_for(const weft_request *receive) {
-    static weft_selector contests[2][2][65];
-    weft_selector *by_size = contests[receive->both_ways][is_just_ahead(receive)];
-    weft_selector *own = &by_size[__builtin_clzll(receive->bytes)];
-    if (!own->interval) {
-        *own = own[1];
-        own->interval = WEFT_MAX(own->interval, (unsigned)WEFT_FIRST_TRIAL);
+    static weft_selector *selectors[2][2][65];
+    weft_selector **by_size = selectors[receive->both_ways][is_just_ahead(receive)];
+    weft_selector **own = &by_size[__builtin_clzll(receive->bytes)];
+    if (!*own) {
+        const weft_selector *smaller = own[1];
+        *own = weft_alloc(sizeof **own);
+        weft_selector_init(*own, &trial_rules, WAYS, smaller ? smaller->leader : BY_CHANNEL);
+        (*own)->ways[BY_KERNEL].handicap = KERNEL_HANDICAP;
     }
-    return own;
+    return *own;
 }
 
 // Where the sender should put its share, or zero if it should have none. The kernel would be slower
@@ -126,12 +137,12 @@ static void fetch_directly(weft_request *receive) {
         end = receive->bytes;
     }
     if (!read) {
-        receive->cost = NULL;
+        receive->selector = NULL;
         weft_transfer_send_cts(receive, 0, end);
         return;
     }
-    if (receive->cost && end == receive->bytes)
-        weft_cost_note(receive->cost, weft_now() - receive->began, end);
+    if (receive->selector && end == receive->bytes)
+        weft_selector_report(receive->selector, receive->way, weft_now() - receive->began, end);
     weft_transfer_send_fin(receive);
     weft_transfer_arrived(receive, end);
 }
@@ -145,11 +156,10 @@ static bool fetch(weft_request *receive) {
     if (receive->data.type || (sender->reachable < 0 && !mapped))
         return false;
     if (!insisted && !mapped && sender->locality != WEFT_SELF) {
-        weft_selector *own = selector_for(receive);
-        bool kernel = weft_kernel_is_next(own);
+        receive->selector = selector_for(receive);
+        receive->way = (uint8_t)weft_selector_next(receive->selector, 1);
         receive->began = weft_now();
-        receive->cost = kernel ? &own->kernel : &own->channel;
-        if (!kernel)
+        if (receive->way == BY_CHANNEL)
             return false;
     }
     fetch_directly(receive);

@@ -253,6 +253,7 @@ static void close_writer(weft_link *link) {
     if (out->ring.shared)
         unmap_ring(out);
     weft_inbox_unmap(&out->inbox);
+    weft_copier_clear(&out->copier);
     free(out);
 }
 
