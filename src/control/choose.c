@@ -23,6 +23,21 @@ static int compare_words(const char *fact, const char *value) {
     return weft_word_same(fact, value) ? WEFT_EQUAL : WEFT_MORE;
 }
 
+// False if the question is about any peer on this host, whose level is then unknown.
+static bool find_spread(weft_circumstances *now) {
+    if (now->spread.domains)
+        return true;
+    if (now->locality == WEFT_SELF)
+        now->spread = (weft_spread){WEFT_LEVEL_SELF, 1};
+    else if (now->locality != WEFT_HOST)
+        now->spread = (weft_spread){WEFT_LEVEL_REMOTE, 1};
+    else if (now->peer >= 0)
+        now->spread = (weft_spread){weft_level_to(now->peer), 1};
+    else if (now->group)
+        now->spread = weft_spread_of(now->group);
+    return now->spread.domains > 0;
+}
+
 static int outcome(const weft_condition *condition, weft_circumstances *now) {
     switch (condition->fact) {
     case WEFT_FACT_RANKS:
@@ -31,6 +46,10 @@ static int outcome(const weft_condition *condition, weft_circumstances *now) {
         return compare(weft_adapters(), condition->number);
     case WEFT_FACT_LOCALITY:
         return compare(WEFT_SELF - now->locality, condition->number);
+    case WEFT_FACT_LEVEL:
+        return find_spread(now) ? compare(now->spread.level, condition->number) : 0;
+    case WEFT_FACT_DOMAINS:
+        return find_spread(now) ? compare(now->spread.domains, condition->number) : 0;
     case WEFT_FACT_CLASS:
         return compare(now->class, condition->number);
     case WEFT_FACT_PHASE:
@@ -192,7 +211,11 @@ const char *weft_transport_at(weft_locality locality, const weft_circumstances *
     weft_circumstances there =
         weft_survey(&weft_transport_slot, &(weft_situation){.locality = locality}, now->live);
     there.comm = now->comm;
-    there.channel = locality == now->locality ? now->channel : NULL;
+    if (locality == now->locality) {
+        there.channel = now->channel;
+        there.peer = now->peer;
+        there.group = now->group;
+    }
     WEFT_SCOPED_TABLE table = choices_for(&weft_transport_slot, &there);
     const weft_choice *choice = weft_table_first(&table, 0, locality);
     return choice ? choice->module->name : "";
@@ -215,6 +238,7 @@ static void survey_comm(const weft_comm *comm, weft_circumstances *now) {
 weft_circumstances weft_survey(const weft_slot *slot, const weft_situation *situation, bool live) {
     weft_circumstances now = {.live = live,
                               .locality = situation->locality,
+                              .peer = situation->channel ? situation->channel->peer : -1,
                               .ranks = weft_self.boot.size,
                               .communicator = "",
                               .phase = live ? weft_steering.labels.phase : "",
@@ -230,6 +254,8 @@ weft_circumstances weft_survey(const weft_slot *slot, const weft_situation *situ
     }
     if (comm)
         survey_comm(comm, &now);
+    if (comm && !channel)
+        now.group = comm->remote;
     if (situation->ranks)
         now.ranks = situation->ranks;
     // Members of a communicator may disagree on whether they share a switch.

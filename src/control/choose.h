@@ -8,6 +8,7 @@
 
 #include "control/override.h"
 #include "engine/core/slot.h"
+#include "engine/host/topology.h"
 #include "weft_policy.h"
 
 typedef struct {
@@ -36,6 +37,8 @@ enum { WEFT_LEAST_WATCHED = 1024 };
 typedef struct {
     bool live;
     weft_locality locality;
+    int peer;                // whose level counts, or -1
+    const weft_group *group; // or else whose members on this host do; or NULL
     int ranks;
     const char *communicator, *phase;
     int class;
@@ -45,6 +48,7 @@ typedef struct {
 
     // What the facts `transport` and `local-transport` have come to, once a rule has asked.
     const char *far_transport, *local_transport;
+    weft_spread spread; // likewise for `level` and `domains`; no domains until then
 } weft_circumstances;
 
 weft_circumstances weft_survey(const weft_slot *slot, const weft_situation *situation, bool live);

@@ -4,11 +4,12 @@
 #include "base/word.h"
 #include "engine/channel/stack.h"
 #include "engine/coll/collective.h"
+#include "engine/host/topology.h"
 
 enum { WORD_BYTES = 128, MOST_CONDITIONS = 16 };
 enum { OF_PEER = WEFT_OF_MESSAGE | WEFT_OF_CHANNEL, OF_ANY = 0xff };
 
-typedef enum { SHARE, COUNT, SIZE, LOCALITY, CLASS, NAME, TRANSPORT } value_kind;
+typedef enum { SHARE, COUNT, SIZE, LOCALITY, LEVEL, CLASS, NAME, TRANSPORT } value_kind;
 
 static const struct {
     const char *name;
@@ -29,6 +30,8 @@ static const struct {
     [WEFT_FACT_TRANSPORT] = {"transport", TRANSPORT, OF_ANY & ~WEFT_OF_PROCESS},
     [WEFT_FACT_LOCAL_TRANSPORT] = {"local-transport", TRANSPORT, OF_ANY},
     [WEFT_FACT_ADAPTERS] = {"adapters", COUNT, WEFT_OF_CHANNEL},
+    [WEFT_FACT_LEVEL] = {"level", LEVEL, OF_ANY & ~WEFT_OF_PROCESS},
+    [WEFT_FACT_DOMAINS] = {"domains", COUNT, WEFT_OF_COMMUNICATOR},
 };
 
 const char *const weft_class_names[WEFT_CLASSES] = {"none", "latency", "bandwidth", "integrity"};
@@ -188,6 +191,9 @@ static int parse_value(const char **cursor, char *token, weft_condition *conditi
     case LOCALITY:
         condition->number = weft_word_find(token, "locality", localities, WEFT_LOCALITIES);
         break;
+    case LEVEL:
+        condition->number = weft_word_find(token, "level", weft_level_names, WEFT_LEVELS);
+        break;
     case CLASS:
         condition->number = weft_word_find(token, "class", weft_class_names, WEFT_CLASSES);
         break;
@@ -200,6 +206,21 @@ static int parse_value(const char **cursor, char *token, weft_condition *conditi
         break;
     }
     return condition->number < 0 ? WEFT_ERR_INPUT : WEFT_OK;
+}
+
+// Why a slot of that scope cannot depend on a fact.
+static const char *why_unseen(weft_scope scope, weft_fact fact) {
+    if (scope == WEFT_OF_COMMUNICATOR)
+        return "must be chosen alike by every rank";
+    if (scope == WEFT_OF_PROCESS)
+        return "is chosen once for a whole process";
+    if (scope == WEFT_OF_WINDOW)
+        return "is chosen once for each target";
+    if (fact == WEFT_FACT_DOMAINS)
+        return "is chosen for one peer at a time";
+    if (fact == WEFT_FACT_BYTES)
+        return "serves messages of every size";
+    return "serves all of a peer's communicators";
 }
 
 static int parse_fact(const weft_slot *slot, const char *token, uint8_t *fact) {
@@ -221,12 +242,7 @@ static int parse_fact(const weft_slot *slot, const char *token, uint8_t *fact) {
     bool circular = slot == &weft_transport_slot && facts[position].kind == TRANSPORT;
     if (facts[position].scopes & scope && !circular)
         return WEFT_OK;
-    const char *why = circular                        ? "is what the rule decides"
-                      : scope == WEFT_OF_COMMUNICATOR ? "must be chosen alike by every rank"
-                      : scope == WEFT_OF_PROCESS      ? "is chosen once for a whole process"
-                      : scope == WEFT_OF_WINDOW       ? "is chosen once for each target"
-                      : position == WEFT_FACT_BYTES   ? "serves messages of every size"
-                                                      : "serves all of a peer's communicators";
+    const char *why = circular ? "is what the rule decides" : why_unseen(scope, position);
     return weft_fail(WEFT_ERR_INPUT, "a rule for %s cannot depend on '%s', because %s %s",
                      slot->name, names[position], slot->name, why);
 }

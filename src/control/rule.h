@@ -44,6 +44,8 @@ typedef enum {
     WEFT_FACT_TRANSPORT,
     WEFT_FACT_LOCAL_TRANSPORT,
     WEFT_FACT_ADAPTERS,
+    WEFT_FACT_LEVEL,
+    WEFT_FACT_DOMAINS,
     WEFT_FACTS
 } weft_fact;
 
@@ -55,7 +57,7 @@ enum { WEFT_LESS = 1, WEFT_EQUAL = 2, WEFT_MORE = 4 };
 
 typedef struct {
     uint8_t fact, accepts;
-    double number; // a locality counts up from `self`; a class is its position
+    double number; // a locality counts up from `self`; a level or a class is its position
     char *word;    // for facts that are names; otherwise NULL
 } weft_condition;
 

@@ -4,6 +4,7 @@
 #include "engine/core/identity.h"
 #include "engine/core/slot.h"
 #include "engine/host/host.h"
+#include "engine/host/topology.h"
 #include "engine/peer/remote_job.h"
 
 // For each slot of a channel or communicator. Findings come to 80 at most.
@@ -97,6 +98,9 @@ static void put_peer(weft_chars *json, const weft_channel_record *record) {
     weft_json_put(json,
                   "{\"rank\":%d,\"locality\":\"%s\",\"messages\":%" PRIu64 ",\"bytes\":%" PRIu64,
                   record->channel->peer, weft_locality_names[record->locality], messages, bytes);
+    bool on_host = record->locality >= WEFT_HOST;
+    weft_level level = on_host ? weft_level_to(record->channel->peer) : WEFT_LEVEL_REMOTE;
+    weft_json_text(json, "level", weft_level_names[level]);
     // With an exponent, since the program may have chosen a locale with a decimal comma.
     for (int i = 0; i < WEFT_OBSERVATIONS; i++) {
         if (!isnan(record->observations[i].value))
@@ -119,14 +123,29 @@ static void put_labels(weft_chars *json, const weft_labels *labels) {
 static void put_comm(weft_chars *json, const weft_comm_record *record) {
     weft_json_put(json, "{\"leader\":%d,\"size\":%d", weft_self.boot.rank, record->comm->size);
     weft_json_text(json, "name", record->name);
+    weft_spread spread = {.level = WEFT_LEVEL_REMOTE, .domains = 1};
+    if (record->locality >= WEFT_HOST)
+        spread = weft_spread_of(record->comm->group);
+    weft_json_put(json, "\"level\":\"%s\",\"domains\":%d", weft_level_names[spread.level],
+                  spread.domains);
     put_labels(json, &record->labels);
     put_shown(json, &record->shown, 1, record->locality);
     weft_json_put(json, "]}");
 }
 
+static void put_place(weft_chars *json) {
+    weft_host_place place = weft_place_of(weft_self.boot.rank);
+    for (weft_level level = WEFT_LEVEL_CACHE; level <= WEFT_LEVEL_SOCKET; level++) {
+        int domain = weft_place_domain(&place, level);
+        if (domain >= 0)
+            weft_json_put(json, "\"%s\":%d", weft_level_names[level], domain);
+    }
+}
+
 void weft_json_rank(weft_chars *json) {
     weft_json_text(json, "host", weft_self.host);
     weft_json_put(json, "\"pid\":%d", getpid());
+    put_place(json);
     WEFT_HOLD(&weft_records_lock);
     put_labels(json, &weft_steering.labels);
     if (weft_refusals.count)

@@ -42,6 +42,8 @@ static weft_slot_set live_slots(const weft_comm_record *comm) {
     weft_slot_set slots = weft_steering.rules.automatic | weft_slots_seeing(WEFT_FACT_COMMUNICATOR);
     for (int fact = 0; fact < WEFT_OBSERVATIONS; fact++)
         slots |= weft_slots_seeing(fact);
+    // A channel's first link is chosen by its locality alone.
+    slots |= weft_slots_seeing(WEFT_FACT_LEVEL) & weft_slots_of(WEFT_OF_CHANNEL);
     for (const weft_change *change = weft_changes; change; change = change->older)
         slots |= change->slots;
     if (*labels->phase || (comm && *comm->labels.phase))

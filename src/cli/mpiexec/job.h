@@ -9,6 +9,7 @@
 #include "base/processors.h"
 #include "boot/wire.h"
 #include "cli/mpiexec/launch.h"
+#include "engine/host/hwloc.h"
 
 typedef struct {
     int number, program;
@@ -56,10 +57,11 @@ int weft_supervise(void);
 // Ends the job, unless it is ending already.
 WEFT_PRINTF(2) void weft_run_end(int status, const char *format, ...);
 
-// Returns a set for each rank, or NULL where ranks are left unbound. By default the ranks share the
+// Gives each rank its processors, unless they are left unbound. By default the ranks share the
 // cores equally, so that their threads have room, and none is bound when there are more ranks than
 // processors. -bind-to may instead name the kind of object to which each rank is bound.
-int weft_bind(weft_processors **sets);
+int weft_bind(weft_distribution *distribution);
+void weft_distribution_clear(weft_distribution *distribution);
 
 // After a failure, some of the ranks may be running.
 int weft_ranks_start(void);

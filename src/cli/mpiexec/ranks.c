@@ -43,10 +43,13 @@ static WEFT_NOINLINE pid_t give_birth(birth *child) {
     return process;
 }
 
-static int start_rank(int program, const weft_processors *sets) {
+static int start_rank(int program, const weft_distribution *distribution) {
     int number = weft_run.started;
-    birth child = {.program = &weft_launch.programs[program],
-                   .processors = sets ? &sets[number] : NULL};
+    birth child = {.program = &weft_launch.programs[program]};
+    if (distribution->bindings && distribution->simulated)
+        setenv("WEFT_BINDING", distribution->bindings[number].list, true);
+    else if (distribution->bindings)
+        child.processors = &distribution->bindings[number].set;
     weft_set_number("PMI_RANK", number);
     weft_set_number("MPI_LOCALRANKID", number);
     bool joined = !pipe2(child.output, O_CLOEXEC) && !pipe2(child.errors, O_CLOEXEC) &&
@@ -70,7 +73,7 @@ static int start_rank(int program, const weft_processors *sets) {
     return child.failure;
 }
 
-static int start_program(int program, const weft_processors *sets) {
+static int start_program(int program, const weft_distribution *distribution) {
     WEFT_TRY(weft_program_environment(&weft_launch.programs[program]));
     weft_set_number("PMI_FD", nothing);
     weft_set_number("PMI_SIZE", weft_launch.size);
@@ -79,10 +82,11 @@ static int start_program(int program, const weft_processors *sets) {
     weft_set_number("WEFT_LAUNCHER", getpid());
 
     // These describe the job in which this mpiexec was itself started.
+    unsetenv("WEFT_BINDING");
     unsetenv("WEFT_BOOT");
     unsetenv("WEFT_PROGRAM");
     for (int i = 0; i < weft_launch.programs[program].ranks; i++)
-        WEFT_TRY(start_rank(program, sets));
+        WEFT_TRY(start_rank(program, distribution));
     return WEFT_OK;
 }
 
@@ -95,10 +99,10 @@ int weft_ranks_start(void) {
         return weft_fail(WEFT_ERR_SYSTEM,
                          "%d ranks on one host need %d open files, but `ulimit -Hn` allows %d",
                          weft_launch.size, needed, (int)users_file_limit.rlim_max);
-    WEFT_SCOPED weft_processors *sets = NULL;
-    WEFT_TRY(weft_bind(&sets));
+    WEFT_FREED_BY(weft_distribution_clear) weft_distribution distribution;
+    WEFT_TRY(weft_bind(&distribution));
     weft_run.ranks = WEFT_NEW(weft_rank, weft_launch.size);
     for (int program = 0; program < weft_launch.program_count; program++)
-        WEFT_TRY(start_program(program, sets));
+        WEFT_TRY(start_program(program, &distribution));
     return WEFT_OK;
 }

@@ -11,6 +11,7 @@
 #include "engine/core/slot.h"
 #include "engine/host/cross_memory.h"
 #include "engine/host/extents.h"
+#include "engine/host/topology.h"
 #include "engine/peer/peer.h"
 
 enum { CPU_WORDS = 128, JOIN_ATTEMPTS = 10000 };
@@ -21,6 +22,7 @@ typedef struct {
     uint64_t size;
     double quota;
     _Atomic uint64_t released;
+    _Atomic uint64_t topology; // see weft_topology_join
     _Atomic int members;
     _Atomic unsigned long cpus[CPU_WORDS]; // the union of the members' affinity masks
     weft_mailbox mailboxes[WEFT_MAILBOXES];
@@ -231,7 +233,7 @@ int weft_host_join(void) {
     for (int i = 0; i < CPU_WORDS; i++)
         if (cpus[i])
             atomic_fetch_or(&shared->cpus[i], cpus[i]);
-    return WEFT_OK;
+    return weft_topology_join(&shared->topology);
 }
 
 void weft_host_find_members(void) {
@@ -257,6 +259,7 @@ void weft_host_depart(void) {
     mailbox->share = 0;
     mailbox->asleep = 0;
     mailbox->rank = -1;
+    weft_topology_depart();
     if (door.descriptor >= 0)
         weft_helper_unwatch(&door);
     weft_host_leave();
@@ -266,6 +269,7 @@ void weft_host_leave(void) {
     if (door.descriptor >= 0)
         close(door.descriptor);
     weft_cross_memory_drop_views();
+    weft_topology_leave();
     munmap(shared, sizeof *shared);
     close(memory);
     door.descriptor = memory = -1;

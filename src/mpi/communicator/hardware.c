@@ -1,62 +1,34 @@
 // Splitting communicators by the hardware that their processes are bound to.
-#include "base/file.h"
-#include "base/processors.h"
 #include "engine/core/identity.h"
 #include "engine/core/slot.h"
+#include "engine/host/topology.h"
 #include "engine/peer/group.h"
 #include "engine/peer/peer.h"
 #include "mpi/communicator/comm.h"
 
-#include <glob.h>
+enum { WHOLE_HOST = -1 };
 
-enum { SEVERAL = -1, UNKNOWN = -2 };
-
-// From the largest down, with hwloc's names, which programs use with every MPI. Each file is in a
-// processor's folder, and is equal for the processors that share the resource.
+// From the largest down, with hwloc's names, which programs use with every MPI.
 typedef struct {
-    const char *name, *alias, *file;
+    const char *name, *alias;
+    int part; // a weft_host_part, or WHOLE_HOST
 } resource;
 
 static const resource resources[] = {
-    {"hwloc://Machine", "mpi_shared_memory", NULL},
-    {"hwloc://Package", "socket", "topology/core_siblings_list"},
-    {"hwloc://NUMANode", "numa", "node[0-9]*/cpulist"},
-    {"hwloc://L3Cache", "l3", "cache/index3/shared_cpu_list"},
-    {"hwloc://L2Cache", "l2", "cache/index2/shared_cpu_list"},
-    {"hwloc://L1Cache", "l1", "cache/index0/shared_cpu_list"},
-    {"hwloc://Core", "core", "topology/thread_siblings_list"},
-    {"hwloc://PU", "hwthread", ""},
+    {"hwloc://Machine", "mpi_shared_memory", WHOLE_HOST},
+    {"hwloc://Package", "socket", WEFT_PART_SOCKET},
+    {"hwloc://NUMANode", "numa", WEFT_PART_NUMA},
+    {"hwloc://L3Cache", "l3", WEFT_PART_L3},
+    {"hwloc://L2Cache", "l2", WEFT_PART_L2},
+    {"hwloc://L1Cache", "l1", WEFT_PART_L1},
+    {"hwloc://Core", "core", WEFT_PART_CORE},
+    {"hwloc://PU", "hwthread", WEFT_PART_THREAD},
 };
 
-// The first processor that shares the resource with this one.
-static int first_sharer(const resource *sort, int cpu) {
-    if (!*sort->file)
-        return cpu;
-    WEFT_SCOPED char *pattern = weft_format("/sys/devices/system/cpu/cpu%d/%s", cpu, sort->file);
-    WEFT_SCOPED char *list = NULL;
-    glob_t found;
-    bool known = !glob(pattern, 0, NULL, &found) && !weft_read_text(found.gl_pathv[0], 1, &list);
-    globfree(&found);
-    return known && *list ? (int)strtol(list, NULL, 10) : UNKNOWN;
-}
-
-// Which of the host's resources of that sort this process is confined to, or SEVERAL or UNKNOWN.
+// Which of the host's resources of that sort this process is confined to; or WEFT_IN_SEVERAL or
+// WEFT_IN_UNKNOWN.
 static int instance_of(const resource *sort) {
-    weft_processors allowed;
-    int instance = UNKNOWN;
-    if (!sort->file)
-        return 0;
-    if (sched_getaffinity(0, sizeof allowed, allowed.sets))
-        return UNKNOWN;
-    for (int cpu = 0; cpu < WEFT_MOST_PROCESSORS; cpu++) {
-        if (!CPU_ISSET_S(cpu, sizeof allowed, allowed.sets))
-            continue;
-        int first = first_sharer(sort, cpu);
-        if (first == UNKNOWN || (instance != UNKNOWN && first != instance))
-            return first == UNKNOWN ? UNKNOWN : SEVERAL;
-        instance = first;
-    }
-    return instance;
+    return sort->part == WHOLE_HOST ? 0 : weft_place_now().in[sort->part];
 }
 
 static int64_t colour_of(int peer, int instance) {
@@ -94,7 +66,7 @@ static int narrow(const weft_comm *comm, int key, weft_info *info, weft_comm **p
     const resource *sort = resources;
     while (is_whole(*part, comm)) {
         bool exhausted = ++sort == resources + WEFT_COUNT(resources);
-        if (!exhausted && instance_of(sort) == UNKNOWN)
+        if (!exhausted && instance_of(sort) == WEFT_IN_UNKNOWN)
             continue;
         WEFT_SCOPED_COMM *whole = *part;
         *part = NULL;
@@ -129,8 +101,9 @@ static void get_hw_resource_info(weft_info **info) {
     *info = weft_info_new();
     for (size_t index = 0; index < WEFT_COUNT(resources); index++) {
         int instance = instance_of(&resources[index]);
-        if (instance != UNKNOWN)
-            weft_info_set(*info, resources[index].name, instance == SEVERAL ? "false" : "true");
+        if (instance != WEFT_IN_UNKNOWN)
+            weft_info_set(*info, resources[index].name,
+                          instance == WEFT_IN_SEVERAL ? "false" : "true");
     }
 }
 

@@ -103,22 +103,22 @@ static void show(const json_t *result) {
     size_t index, inner;
     json_array_foreach (json_object_get(result, "ranks"), index, rank) {
         add_row(ranks, json_object(), rank,
-                "rank host pid answered stopped class match wait phase refusal");
+                "rank host socket numa cache pid answered stopped class match wait phase refusal");
         count_choices(choices, rank, "ranks");
         json_array_foreach (json_object_get(rank, "peers"), inner, item) {
             add_row(channels,
                     json_pack("{sO sO}", "from", json_object_get(rank, "rank"), "to",
                               json_object_get(item, "rank")),
                     item,
-                    "locality protocol flow filter reliability transport messages bytes preposted "
-                    "depth loss compressibility");
+                    "locality level protocol flow filter reliability transport messages bytes "
+                    "preposted depth loss compressibility");
             count_choices(choices, item, "channels");
         }
         json_array_foreach (json_object_get(rank, "findings"), inner, item)
             json_object_set_new(findings, json_string_value(item), json_pack("{sO}", "rule", item));
     }
     json_array_foreach (json_object_get(result, "communicators"), index, item) {
-        add_row(comms, json_object(), item, "leader size class name phase");
+        add_row(comms, json_object(), item, "leader size level domains class name phase");
         count_choices(choices, item, "communicators");
     }
     json_auto_t *job = json_pack("{sO sO}", "job", json_object_get(result, "name"), "id",

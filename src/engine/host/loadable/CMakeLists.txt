@@ -1,0 +1,8 @@
+pkg_check_modules(HWLOC IMPORTED_TARGET hwloc>=2.2)
+if(HWLOC_FOUND)
+    add_loadable(hwloc hwloc.c)
+    target_link_libraries(loadable_hwloc PRIVATE PkgConfig::HWLOC)
+    add_dependencies(mpiexec loadable_hwloc)
+else()
+    message(WARNING "Without hwloc, mpiexec binds no ranks, and there are no levels within a host")
+endif()
