@@ -263,7 +263,7 @@ static bool send_rows_up(void) {
             each->unsaved = false;
         }
         weft_frame frame = {.bytes = (uint32_t)(count * sizeof *entries)};
-        weft_channel *parent = weft_channel_to(weft_tree_own_place().parent);
+        weft_channel *parent = weft_channel_to(weft_job_tree().parent);
         weft_notice_post(parent, WEFT_NOTICE_FLOWS, frame, entries);
     }
     return false;

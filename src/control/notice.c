@@ -4,8 +4,6 @@
 #include "engine/channel/send_queue.h"
 #include "engine/core/identity.h"
 
-enum { CHILDREN = 16 };
-
 static weft_notice_handler *handlers[WEFT_NOTICES];
 
 static weft_delivery on_notice(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
@@ -27,10 +25,6 @@ void weft_notice_post(weft_channel *channel, weft_notice_kind kind, weft_frame f
     weft_channel_post(channel, &frame, payload, NULL);
 }
 
-weft_tree_place weft_tree_own_place(void) {
-    int rank = weft_self.boot.rank, size = weft_self.boot.size;
-    int64_t first = (int64_t)rank * CHILDREN + 1;
-    return (weft_tree_place){.parent = rank ? (rank - 1) / CHILDREN : -1,
-                             .first = (int)WEFT_MIN(first, size),
-                             .end = (int)WEFT_MIN(first + CHILDREN, size)};
+weft_tree weft_job_tree(void) {
+    return weft_tree_of(weft_self.boot.rank, 0, weft_self.boot.size, WEFT_JOB_RADIX);
 }

@@ -4,6 +4,7 @@
 
 #include "engine/channel/channel.h"
 #include "engine/channel/frame.h"
+#include "engine/peer/tree.h"
 
 typedef enum {
     WEFT_NOTICE_ASK, // for a channel's observations
@@ -23,10 +24,8 @@ void weft_notice_listen(weft_notice_kind kind, weft_notice_handler *handler);
 void weft_notice_post(weft_channel *channel, weft_notice_kind kind, weft_frame frame,
                       const void *payload);
 
-// This rank's place in the tree. Its children are the ranks from `first` up to, but without, `end`.
-typedef struct {
-    int parent; // or -1
-    int first, end;
-} weft_tree_place;
+// The job's tree is a flat one, since a rank that computes holds up all that it should pass on.
+enum { WEFT_JOB_RADIX = 8 };
 
-weft_tree_place weft_tree_own_place(void);
+// This rank's place in it. Its node is its rank.
+weft_tree weft_job_tree(void);

@@ -134,9 +134,11 @@ static void begin_step(void) {
 }
 
 static void tell_children(weft_frame verdicts) {
-    weft_tree_place place = weft_tree_own_place();
-    for (int child = place.first; child < place.end; child++)
-        weft_notice_post(weft_channel_to(child), WEFT_NOTICE_VERDICT, verdicts, NULL);
+    weft_tree tree = weft_job_tree();
+    weft_tree_each_child (distance, tree, WEFT_JOB_RADIX) {
+        weft_channel *child = weft_channel_to(tree.node + distance);
+        weft_notice_post(child, WEFT_NOTICE_VERDICT, verdicts, NULL);
+    }
 }
 
 static bool carry_out(void) {

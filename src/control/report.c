@@ -161,8 +161,9 @@ static void write_findings(char *all, size_t bytes, FILE *file) {
 
 // Adds every rank's pile to rank 0's.
 static int gather(weft_comm *job, int tag, weft_chars *pile) {
-    weft_tree_place place = weft_tree_own_place();
-    for (int child = place.first; child < place.end; child++) {
+    weft_tree tree = weft_job_tree();
+    weft_tree_each_child (distance, tree, WEFT_JOB_RADIX) {
+        int child = tree.node + distance;
         WEFT_WAIT_UNTIL(weft_probe(job, WEFT_PLANE_USER, child, tag));
         size_t bytes = weft_probe(job, WEFT_PLANE_USER, child, tag)->bytes;
         WEFT_SCOPED char *more = weft_alloc(bytes);
@@ -173,7 +174,7 @@ static int gather(weft_comm *job, int tag, weft_chars *pile) {
     if (!job->rank)
         return WEFT_OK;
     weft_data all = weft_data_bytes(pile->items, pile->count);
-    return weft_request_wait(weft_isend(job, WEFT_PLANE_USER, place.parent, tag, all));
+    return weft_request_wait(weft_isend(job, WEFT_PLANE_USER, tree.parent, tag, all));
 }
 
 static int write_report(weft_report topic, void (*list)(weft_chars *),

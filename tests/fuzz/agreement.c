@@ -1,5 +1,6 @@
-// Whatever notices about changes of module arrive, a communicator's calls touch only their own
-// buffers. This process is rank 0 of three, and the script plays the other two.
+// Whatever frames about changes of module arrive, a communicator's calls touch only their own
+// buffers. This process is rank 0 of four, and the script plays the others. So it is the root of
+// its own proposals, a relay of rank 2's, and a leaf of the rest.
 //
 // link: mpi
 #include "engine/coll/agreement.h"
@@ -12,40 +13,38 @@
 #include "engine/peer/peer.h"
 #include "handlers.h"
 
-enum { RANKS = 3, STANDING = 2, ELEMENTS = 12, MOST_NOTICES = 1024, NOTICE_WORDS = 64 };
-
-// The steps of agreement.c, and the places of the 32-bit words in its notices, which start with a
-// context. A PAUSE has its choices after the head.
-enum { PAUSE, COUNT, VERDICT };
-enum { ID_WORD = 2, KIND_WORD = 5, CHOICES_WORD = 6, HEAD_BYTES = 48, CHOICE_BYTES = 24 };
+enum { RANKS = 4, PERSISTENT = 2, ELEMENTS = 12, MOST_FRAMES = 1024, PAYLOAD_WORDS = 64 };
 
 typedef struct {
     weft_frame frame;
-    uint32_t words[NOTICE_WORDS];
-} notice;
+    union {
+        weft_agree_header header;
+        uint32_t words[PAYLOAD_WORDS];
+    };
+} whole_frame;
 
 static struct {
-    notice notices[MOST_NOTICES];
+    whole_frame frames[MOST_FRAMES];
     size_t count, answered;
 } sent;
 
 static weft_group *group;
 static weft_comm *comm;
-static weft_request *standing[STANDING]; // persistent, or NULL
+static weft_request *persistent[PERSISTENT]; // persistent, or NULL
 static int *operands, *results;
 
-static void keep_notice(const weft_frame *frame, const void *payload) {
+static void keep_frame(const weft_frame *frame, const void *payload) {
     if (frame->kind != WEFT_FRAME_AGREE)
         return;
-    CHECK(sent.count < MOST_NOTICES);
-    notice *kept = &sent.notices[sent.count++];
+    CHECK(sent.count < MOST_FRAMES);
+    whole_frame *kept = &sent.frames[sent.count++];
     kept->frame = *frame;
     memcpy(kept->words, payload, WEFT_MIN(frame->bytes, sizeof kept->words));
 }
 
 static void start(void) {
     start_process();
-    on_sent = keep_notice;
+    on_sent = keep_frame;
     int first = weft_peers_add(RANKS - 1);
     for (int peer = first; peer < first + RANKS - 1; peer++)
         weft_peers[peer].channel = channel;
@@ -54,15 +53,26 @@ static void start(void) {
     results = WEFT_NEW(int, RANKS *ELEMENTS);
 }
 
+// All peers share one channel, which takes the sender's number while its frame is handled.
+static bool deliver_from(int peer, const whole_frame *whole) {
+    channel->peer = peer;
+    bool taken = deliver(channel, whole->frame, whole->words);
+    channel->peer = 0;
+    return taken;
+}
+
 // Plays the other ranks faithfully, until nothing is being agreed and no call is waiting.
-static void settle(void) {
+static void answer_all(void) {
     while (sent.answered < sent.count) {
-        notice reply = sent.notices[sent.answered++];
-        if (reply.frame.detail == VERDICT)
+        whole_frame reply = sent.frames[sent.answered++];
+        if (reply.frame.detail == WEFT_AGREE_VERDICT)
             continue;
-        reply.frame.detail++;
-        reply.frame.bytes = HEAD_BYTES;
-        deliver(channel, reply.frame, reply.words);
+        bool paused = reply.frame.detail == WEFT_AGREE_PAUSE;
+        reply.frame.detail = paused ? WEFT_AGREE_COUNT : WEFT_AGREE_VERDICT;
+        reply.frame.bytes = sizeof reply.header;
+        reply.header.receiver_ballot = reply.header.sender_ballot;
+        for (int peer = 0; peer < RANKS && !deliver_from(peer, &reply); peer++)
+            continue;
     }
     while (feed_receive(SIZE_MAX))
         continue;
@@ -94,13 +104,13 @@ static void propose(void) {
 }
 
 // Makes, starts or frees a persistent request.
-static void use_standing(weft_request **request) {
+static void use_persistent(weft_request **request) {
     if (!*request) {
         weft_call call = read_call();
-        settle();
+        answer_all();
         // It would wait for the answers to a postponed change. A nonblocking call does not.
         weft_request_release(weft_collective_start(comm, &(weft_call){.kind = WEFT_BARRIER}));
-        settle();
+        answer_all();
         *request = weft_collective_prepare(comm, &call);
     } else if (read_byte() % 4 == 0) {
         weft_request_release(*request);
@@ -112,44 +122,51 @@ static void use_standing(weft_request **request) {
     }
 }
 
-// A notice that this process has sent, or else a new one for its communicator, with changes.
-static void deliver_notice(void) {
-    notice forged = {0};
+// A frame that this process has sent, or else a new one for its communicator or for one that it
+// has not made, with changes.
+static void deliver_changed_frame(void) {
+    whole_frame made = {0};
     size_t age = read_byte();
     if (age < sent.count) {
-        forged = sent.notices[sent.count - 1 - age];
+        made = sent.frames[sent.count - 1 - age];
+        made.header.receiver_ballot = made.header.sender_ballot;
     } else {
-        memcpy(forged.words, &comm->context, sizeof comm->context);
-        forged.words[ID_WORD] = age % (comm->sequences + 1);
-        forged.words[KIND_WORD] = read_byte() % (WEFT_PLACEMENT + 1);
+        made.header = (weft_agree_header){.context = comm->context + (age < 240 ? 0 : WEFT_PLANES),
+                                          .sequence = age % (comm->sequences + 1),
+                                          .size = RANKS};
+        made.header.kind = read_byte() % (WEFT_PLACEMENT + 1);
+        made.header.proposer = (int32_t)(read_byte() % RANKS);
     }
     unsigned shape = read_byte();
-    forged.words[CHOICES_WORD] = shape / 4 % 4;
-    forged.frame = (weft_frame){HEAD_BYTES, WEFT_FRAME_AGREE, .detail = shape % 4};
-    if (forged.frame.detail == PAUSE)
-        forged.frame.bytes += forged.words[CHOICES_WORD] * CHOICE_BYTES;
-    if (shape >= 240)
-        forged.frame.bytes = read_byte();
-    for (unsigned changes = read_byte() % 4; changes; changes--) {
-        size_t place = read_byte() % (NOTICE_WORDS / 2);
-        forged.words[place] = (uint32_t)(int8_t)read_byte();
+    made.header.choices = shape / 4 % 4;
+    made.frame = (weft_frame){sizeof made.header, WEFT_FRAME_AGREE, .detail = shape % 4};
+    if (made.frame.detail == WEFT_AGREE_PAUSE) {
+        size_t listed = shape / 16 % 3;
+        made.frame.bytes += made.header.choices * sizeof(weft_agree_choice);
+        made.frame.bytes += listed * sizeof(int32_t);
     }
-    deliver(channel, forged.frame, forged.words);
+    if (shape >= 240)
+        made.frame.bytes = read_byte();
+    for (unsigned changes = read_byte() % 4; changes; changes--) {
+        size_t place = read_byte() % (PAYLOAD_WORDS / 2);
+        made.words[place] = (uint32_t)(int8_t)read_byte();
+    }
+    deliver_from((int)(read_byte() % RANKS), &made);
 }
 
 static void free_comm(void) {
-    settle();
-    for (int i = 0; i < STANDING; i++) {
-        if (standing[i])
-            weft_request_release(standing[i]);
-        standing[i] = NULL;
+    answer_all();
+    for (int i = 0; i < PERSISTENT; i++) {
+        if (persistent[i])
+            weft_request_release(persistent[i]);
+        persistent[i] = NULL;
     }
     weft_comm_release(comm);
 }
 
-static void take_step(void) {
+static void act(void) {
     unsigned choice = read_byte();
-    switch (choice / STANDING % 10) {
+    switch (choice / PERSISTENT % 10) {
     case 0:
         propose();
         break;
@@ -160,17 +177,17 @@ static void take_step(void) {
     }
     case 2:
     case 3:
-        use_standing(&standing[choice % STANDING]);
+        use_persistent(&persistent[choice % PERSISTENT]);
         break;
     case 4:
-        settle();
+        answer_all();
         break;
     case 5:
         free_comm();
         comm = weft_comm_create(group, NULL, weft_context_mint());
         break;
     default:
-        deliver_notice();
+        deliver_changed_frame();
     }
 }
 
@@ -182,8 +199,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     sent.count = sent.answered = 0;
     comm = weft_comm_create(group, NULL, weft_context_mint());
     for (int step = 0; step < MOST_STEPS && script.next < script.end; step++) {
-        if (sent.count < MOST_NOTICES / 2)
-            take_step();
+        if (sent.count < MOST_FRAMES / 2)
+            act();
     }
     free_comm();
     return 0;

@@ -108,6 +108,33 @@ static void switch_before_ranks_have_made(bool overtaken) {
         MPI_Comm_free(&later);
 }
 
+// The same for a communicator whose ranks are not evenly spaced, so that the ranks which pass the
+// proposal on can know their children only from the proposal.
+static void switch_before_relays_have_made(void) {
+    const weft_module *halving = module_of(WEFT_ALLREDUCE, "halving");
+    MPI_Comm shuffled, copy;
+    MPI_Comm_split(MPI_COMM_WORLD, 0, rank == 1 ? size : rank, &shuffled);
+    MPI_Request request;
+    weft_comm *comm = NULL;
+    for (int turn = 0; turn < 2; turn++) {
+        if (turn == (rank != 0)) {
+            MPI_Comm_idup(shuffled, &copy, &request);
+            comm = newest_comm();
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        }
+        if (turn == 0 && rank == 0)
+            CHECK(!weft_request_wait(propose(comm, WEFT_ALLREDUCE, halving)));
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    // Had it been withdrawn, it would not be in force until rank 0 had made a call.
+    if (rank == 0)
+        CHECK(weft_collective_table(comm, WEFT_ALLREDUCE)->choices[0].module == halving);
+    MPI_Allreduce(MPI_IN_PLACE, (int[64]){0}, 64, MPI_INT, MPI_SUM, copy);
+    CHECK(weft_collective_latest(comm, WEFT_ALLREDUCE) == halving);
+    MPI_Comm_free(&copy);
+    MPI_Comm_free(&shuffled);
+}
+
 // Each of these makes and frees objects. Rank 0 proposes the live rules for every new communicator.
 
 static void churn_unused(void) {
@@ -207,6 +234,7 @@ int main(void) {
         switch_after_a_rank_has_freed(form);
     switch_before_ranks_have_made(false);
     switch_before_ranks_have_made(true);
+    switch_before_relays_have_made();
 
     CHECK(!weft_set("allreduce = ring; reduce = halving; rma = messages; batch = local"));
     check_flat(churn_unused, "unused communicators");

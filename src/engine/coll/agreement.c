@@ -1,275 +1,313 @@
 #include "engine/coll/agreement.h"
 
-#include <search.h>
-
+#include "base/array.h"
+#include "engine/channel/channel.h"
 #include "engine/channel/send_queue.h"
+#include "engine/core/identity.h"
 #include "engine/core/progress.h"
 #include "engine/peer/comm.h"
 #include "engine/peer/group.h"
+#include "engine/peer/tree.h"
 
-enum { PAUSE, COUNT, VERDICT }; // a frame's detail
-
-// In place of a rank that refuses: none does; or one may have closed the sequence.
-enum { NOBODY = -1, ABSENT = -2 };
-
-// What each of those frames starts with.
-typedef struct {
-    uint64_t context;
-    uint32_t id;      // with `context`, names the sequence
-    uint32_t request; // the proposer's index for it, which with `proposer` names the change
-    int32_t proposer; // its rank
-    uint32_t kind;
-    uint32_t choices; // that follow in a PAUSE
-    int32_t
-        refuser; // a rank, NOBODY or ABSENT. A COUNT's sender may not know its rank, and gives 0.
-    uint64_t number, clock;
-} notice;
+enum {
+    MOST_CHOICES = (WEFT_FRAME_ROOM - sizeof(weft_agree_header)) / sizeof(weft_agree_choice),
+    MOST_CHILDREN = 31,
+};
 
 typedef struct {
-    uint64_t least, most, module;
-} wire_choice;
+    int peer;
+    uint32_t ballot; // its index there; 0 if that rank is absent, or has yet to answer
+} neighbour;
 
-enum { MOST_CHOICES = (WEFT_FRAME_ROOM - sizeof(notice)) / sizeof(wire_choice) };
-
+// One rank's part in one proposal, from the PAUSE to the VERDICT. It is the state of a request,
+// whose index names it in frames, and which has a step for each COUNT that is due.
 typedef struct {
-    notice notice;
-    wire_choice choices[MOST_CHOICES];
-} proposal;
+    weft_agree_header header; // the PAUSE, with the subtree's answers so far
+    neighbour parent;
+    int child_count;
+    neighbour children[MOST_CHILDREN];
+    weft_request *client; // the proposer's, or NULL
+} ballot;
 
-typedef enum { UNDECIDED, DECIDED, POSTPONED } change_stage;
+static void destroy_ballot(weft_request *request) {
+    free(request->state);
+}
 
-typedef struct {
-    weft_list member;
-    notice notice; // until it is decided, this rank's answer
-    change_stage stage;
-    bool mine;
-    weft_table table;
-} change;
+static const weft_request_class ballot_class = {.destroy = destroy_ballot};
 
-// The proposer's side: a request with a step for each answer, whose state is the verdict so far.
-static const weft_request_class ballot_class = {0};
-
-// A logical clock, so that a change prevails over all that were in force before it was proposed.
+// So that a change prevails over all that were in force before it was proposed.
 static uint64_t logical_clock;
 
-static void *sequences; // a search tree
-
-static int compare_contexts(const void *first, const void *second) {
-    const weft_sequence *a = first, *b = second;
-    return (a->context > b->context) - (a->context < b->context);
+static void post(int peer, weft_agree_frame detail, const void *payload, size_t bytes) {
+    weft_frame frame = {.bytes = (uint32_t)bytes, .kind = WEFT_FRAME_AGREE, .detail = detail};
+    weft_channel_post(weft_channel_to(peer), &frame, payload, NULL);
 }
 
-static int compare_sequences(const void *first, const void *second) {
-    const weft_sequence *a = first, *b = second;
-    if (a->context != b->context)
-        return compare_contexts(a, b);
-    return (a->id > b->id) - (a->id < b->id);
-}
+// VERDICT.
 
-static weft_sequence *find(uint64_t context, uint32_t id) {
-    weft_sequence **found =
-        tfind(&(weft_sequence){.context = context, .id = id}, &sequences, compare_sequences);
-    return found ? *found : NULL;
-}
-
-static weft_sequence *find_or_add(uint64_t context, uint32_t id) {
-    weft_sequence *sequence = find(context, id);
-    if (!sequence) {
-        sequence = weft_alloc(sizeof *sequence);
-        *sequence = (weft_sequence){
-            .changes = WEFT_LIST_EMPTY(sequence->changes), .context = context, .id = id};
-        if (!tsearch(sequence, &sequences, compare_sequences))
-            weft_panic("out of memory");
-    }
-    return sequence;
-}
-
-weft_sequence *weft_sequence_open(weft_comm *comm, void (*resume)(weft_sequence *sequence),
-                                  void *owner) {
-    weft_sequence *sequence = find_or_add(comm->context, comm->sequences++);
-    sequence->resume = resume;
-    sequence->owner = owner;
-    return sequence;
-}
-
-static void drop(change *old) {
-    weft_list_remove(&old->member);
-    weft_table_clear(&old->table);
-    free(old);
-}
-
-void weft_sequence_close(weft_sequence *sequence) {
-    weft_list_each_of (change, each, &sequence->changes, member)
-        drop(each);
-    tdelete(sequence, &sequences, compare_sequences);
-    free(sequence);
-}
-
-// Closes the sequences that this rank heard of and never opened.
-static void forget_context(uint64_t context) {
-    const weft_sequence key = {.context = context};
-    for (weft_sequence **found; (found = tfind(&key, &sequences, compare_contexts));)
-        weft_sequence_close(*found);
-}
-
-// For a sequence that is not open: whether it certainly never was.
-static bool is_yet_to_open(uint64_t context, uint32_t id) {
-    const weft_comm *comm = weft_comm_find(context);
-    return comm ? (int32_t)(id - comm->sequences) >= 0 : weft_context_is_new(context);
-}
-
-// Changes.
-
-static bool precedes(const notice *a, const notice *b) {
-    if (a->number != b->number)
-        return a->number < b->number;
-    return a->clock != b->clock ? a->clock < b->clock : a->proposer < b->proposer;
-}
-
-// Among the changes at a stage, the first that may take over by that call; or NULL.
-static change *first_by(const weft_sequence *sequence, uint64_t number, change_stage stage) {
-    change *first = NULL;
-    weft_list_each_of (change, each, &sequence->changes, member) {
-        if (each->stage == stage && each->notice.number <= number &&
-            (!first || precedes(&each->notice, &first->notice)))
-            first = each;
-    }
-    return first;
-}
-
-bool weft_sequence_holds(const weft_sequence *sequence, uint64_t number) {
-    return first_by(sequence, number, UNDECIDED);
-}
-
-bool weft_sequence_due(const weft_sequence *sequence, uint64_t number) {
-    return first_by(sequence, number, DECIDED);
-}
-
-bool weft_sequence_take(weft_sequence *sequence, uint64_t number, weft_collective *kind,
-                        weft_table *table) {
-    change *first = first_by(sequence, number, DECIDED);
-    if (!first)
-        return false;
-    *kind = first->notice.kind;
-    *table = first->table;
-    first->table = (weft_table){0};
-    drop(first);
-    return true;
-}
-
-const weft_table *weft_sequence_coming(const weft_sequence *sequence, weft_collective kind,
-                                       bool mine) {
-    const change *last = NULL;
-    weft_list_each_of (const change, each, &sequence->changes, member) {
-        bool counts = mine ? each->mine && each->stage != UNDECIDED : each->stage == DECIDED;
-        if (counts && each->notice.kind == kind &&
-            (!last || precedes(&last->notice, &each->notice)))
-            last = each;
-    }
-    return last ? &last->table : NULL;
-}
-
-// Every rank does this, the proposer too.
-static change *add_change(weft_sequence *sequence, const notice *heard,
-                          const wire_choice *choices) {
-    const weft_slot *slot = &weft_collective_slots[heard->kind];
-    change *new = weft_alloc_zero(1, sizeof *new);
-    new->notice = *heard;
-    new->notice.number = sequence->issued - (heard->kind == WEFT_PLACEMENT && sequence->revocable);
-    new->notice.clock = logical_clock;
-    new->notice.refuser = NOBODY;
-    for (const wire_choice *each = choices; each < choices + heard->choices; each++) {
-        if (each->module < (uint64_t)slot->count)
-            weft_table_add(&new->table,
-                           (weft_choice){each->least, each->most, slot->modules[each->module], NULL,
-                                         "agreed with another rank"});
-        else
-            new->notice.refuser = 0;
-    }
-    if (heard->kind != WEFT_PLACEMENT)
-        weft_table_add(&new->table, (weft_choice){0, SIZE_MAX, slot->modules[0], NULL,
-                                                  "the slot's first module"});
-    weft_list_append(&sequence->changes, &new->member);
-    return new;
-}
-
-static change *find_undecided(const weft_sequence *sequence, const notice *verdict) {
-    weft_list_each_of (change, each, &sequence->changes, member) {
-        const notice *its = &each->notice;
-        if (each->stage == UNDECIDED && its->proposer == verdict->proposer &&
-            its->request == verdict->request && its->kind == verdict->kind)
-            return each;
-    }
-    return NULL;
-}
-
-// Changes that will never be used are dropped, so that an idle sequence stays small: an older one
-// to the same slot that was postponed, and one of two at the same call.
-static void record_verdict(weft_sequence *sequence, change *subject, const notice *verdict) {
-    bool postponed = verdict->refuser == ABSENT && subject->mine;
-    if (verdict->refuser != NOBODY && !postponed) {
-        drop(subject);
+static void apply_verdict(const weft_agree_header *verdict, uint32_t ballot_index) {
+    weft_sequence *sequence = weft_sequence_find(verdict->context, verdict->sequence);
+    weft_table_change *change = sequence ? weft_sequence_undecided(sequence, ballot_index) : NULL;
+    if (!change)
         return;
-    }
-    change *rival = NULL;
-    weft_list_each_of (change, each, &sequence->changes, member) {
-        if (each->notice.kind != verdict->kind)
-            continue;
-        if (each->stage == POSTPONED)
-            drop(each);
-        else if (each->stage == DECIDED && each->notice.number == verdict->number)
-            rival = each;
-    }
-    subject->notice = *verdict;
-    subject->stage = postponed ? POSTPONED : DECIDED;
-    if (rival && !postponed)
-        drop(precedes(&rival->notice, verdict) ? rival : subject);
-}
-
-static void decide(const notice *verdict) {
-    logical_clock = WEFT_MAX(logical_clock, verdict->clock);
-    weft_sequence *sequence = find(verdict->context, verdict->id);
-    change *subject = sequence ? find_undecided(sequence, verdict) : NULL;
-    if (!subject)
-        return;
-    record_verdict(sequence, subject, verdict);
+    weft_change_point point = {verdict->number, verdict->clock, verdict->proposer};
+    if (verdict->refuser == WEFT_NONE_REFUSES)
+        weft_sequence_decide(sequence, change, WEFT_CHANGE_DECIDED, point);
+    else if (verdict->refuser == WEFT_ONE_IS_ABSENT && change->mine)
+        weft_sequence_decide(sequence, change, WEFT_CHANGE_POSTPONED, point);
+    else
+        weft_table_change_drop(change);
     weft_state_changed = true;
     if (sequence->resume)
         sequence->resume(sequence);
 }
 
-// The protocol.
-
-static uint32_t frame_bytes(int step, const notice *message) {
-    return sizeof *message + (step == PAUSE ? message->choices * sizeof(wire_choice) : 0);
+// The ballot's header has the verdict by now.
+static void conclude(weft_request *request) {
+    const ballot *own = request->state;
+    weft_agree_header verdict = own->header;
+    logical_clock = WEFT_MAX(logical_clock, verdict.clock);
+    for (int i = 0; i < own->child_count; i++) {
+        verdict.receiver_ballot = own->children[i].ballot;
+        if (verdict.receiver_ballot)
+            post(own->children[i].peer, WEFT_AGREE_VERDICT, &verdict, sizeof verdict);
+    }
+    apply_verdict(&verdict, request->index);
+    if (own->client && verdict.refuser >= 0) {
+        int error = weft_fail(WEFT_ERR_OTHER, "rank %d lacks one of the %s modules proposed",
+                              verdict.refuser, weft_collective_slots[verdict.kind].name);
+        weft_request_fail(own->client, error);
+    }
+    if (own->client)
+        weft_request_step(own->client);
+    weft_request_release(request);
 }
 
-static void tell(weft_channel *channel, int step, const notice *message) {
-    weft_frame frame = {
-        .bytes = frame_bytes(step, message), .kind = WEFT_FRAME_AGREE, .detail = step};
-    weft_channel_post(channel, &frame, message, NULL);
+static weft_request *find_ballot(uint32_t index) {
+    weft_request *request = index < weft_requests.count ? weft_request_at(index) : NULL;
+    return request && request->class == &ballot_class ? request : NULL;
 }
 
-static void tell_others(const weft_comm *comm, int step, const notice *message) {
-    for (int rank = 0; rank < comm->size; rank++)
-        if (rank != comm->rank)
-            tell(weft_channel_to(weft_group_peer(comm->group, rank)), step, message);
+static void hear_verdict(int peer, const weft_agree_header *verdict) {
+    weft_request *request = find_ballot(verdict->receiver_ballot);
+    if (!request || request->steps)
+        weft_panic("peer %d decided a proposal that this rank has not answered", peer);
+    ballot *own = request->state;
+    own->header.number = verdict->number;
+    own->header.clock = verdict->clock;
+    own->header.refuser = verdict->refuser;
+    conclude(request);
 }
 
-static void announce(weft_request *ballot) {
-    WEFT_SCOPED notice *verdict = ballot->state;
-    weft_request *client = ballot->owner;
-    verdict->clock = WEFT_MAX(verdict->clock, logical_clock) + 1;
-    tell_others(ballot->comm, VERDICT, verdict);
-    decide(verdict);
-    if (client && verdict->refuser >= 0)
-        weft_request_fail(client,
-                          weft_fail(WEFT_ERR_OTHER, "rank %d lacks one of the %s modules proposed",
-                                    verdict->refuser, weft_collective_slots[verdict->kind].name));
-    if (client)
-        weft_request_step(client);
-    weft_request_release(ballot);
+// COUNT.
+
+// Once the whole subtree has answered.
+static void finish_count(weft_request *request) {
+    ballot *own = request->state;
+    weft_agree_header *total = &own->header;
+    total->clock = WEFT_MAX(total->clock, logical_clock);
+    bool is_proposer = total->receiver == total->proposer;
+    if (is_proposer) {
+        total->clock++;
+        conclude(request);
+    } else {
+        total->receiver_ballot = own->parent.ballot;
+        post(own->parent.peer, WEFT_AGREE_COUNT, total, sizeof *total);
+    }
 }
+
+static neighbour *find_silent_child(ballot *own, int peer) {
+    for (int i = 0; i < own->child_count; i++) {
+        if (own->children[i].peer == peer && !own->children[i].ballot)
+            return &own->children[i];
+    }
+    return NULL;
+}
+
+static void hear_count(int peer, const weft_agree_header *count) {
+    weft_request *request = find_ballot(count->receiver_ballot);
+    neighbour *child = request && request->steps ? find_silent_child(request->state, peer) : NULL;
+    if (!child)
+        weft_panic("peer %d answered a proposal that this rank has not sent it", peer);
+    weft_agree_header *total = &((ballot *)request->state)->header;
+    bool refuses = count->refuser >= 0;
+    if (refuses && total->kind == WEFT_PLACEMENT)
+        weft_panic("peer %d refused a change that names no module", peer);
+    child->ballot = count->sender_ballot;
+    total->number = WEFT_MAX(total->number, count->number);
+    total->clock = WEFT_MAX(total->clock, count->clock);
+    if (refuses || total->refuser == WEFT_NONE_REFUSES)
+        total->refuser = count->refuser;
+    weft_request_step(request);
+}
+
+// PAUSE.
+
+// A proposal as one rank has it. That rank knows its subtree from `group`, or else from `listed`.
+typedef struct {
+    weft_agree_header header;
+    const weft_agree_choice *choices;
+    weft_tree tree;
+    const weft_group *group;
+    const int32_t *listed;
+} proposal;
+
+static size_t bytes_before_list(const weft_agree_header *pause) {
+    return sizeof *pause + pause->choices * sizeof(weft_agree_choice);
+}
+
+static int rank_below(const proposal *proposed, int distance) {
+    return weft_rank_after(proposed->header.receiver, distance, proposed->header.size);
+}
+
+static int peer_below(const proposal *proposed, int distance) {
+    if (!proposed->group)
+        return proposed->listed[distance];
+    return weft_group_peer(proposed->group, rank_below(proposed, distance));
+}
+
+// Only these have the same peer number in every rank of this job.
+static bool is_own_job(int peer) {
+    return peer >= 0 && peer < weft_self.boot.size;
+}
+
+// Lists the subtree of the child at `distance`, and gives the list's bytes; or 0 if it cannot.
+static size_t list_subtree(const proposal *proposed, int distance, int32_t *list, size_t room) {
+    int span = WEFT_MIN(distance, proposed->tree.span - distance);
+    size_t bytes = (size_t)span * sizeof *list;
+    if (bytes > room)
+        return 0;
+    for (int i = 0; i < span; i++) {
+        list[i] = peer_below(proposed, distance + i);
+        if (!is_own_job(list[i]))
+            return 0;
+    }
+    return bytes;
+}
+
+static void pause_children(weft_request *request, const proposal *proposed) {
+    ballot *own = request->state;
+    size_t start = bytes_before_list(&proposed->header);
+    WEFT_SCOPED weft_agree_header *pause = weft_alloc(WEFT_FRAME_ROOM);
+    *pause = own->header;
+    weft_copy(pause + 1, proposed->choices, start - sizeof *pause);
+    int32_t *list = (int32_t *)((char *)pause + start);
+    weft_tree_each_child (distance, proposed->tree, WEFT_BINOMIAL) {
+        int peer = peer_below(proposed, distance);
+        own->children[own->child_count++] = (neighbour){.peer = peer};
+        request->steps++;
+        pause->receiver = rank_below(proposed, distance);
+        size_t listed = list_subtree(proposed, distance, list, WEFT_FRAME_ROOM - start);
+        post(peer, WEFT_AGREE_PAUSE, pause, start + listed);
+    }
+}
+
+// False if this rank lacks one of the modules.
+static bool read_table(const proposal *proposed, weft_table *table) {
+    if (proposed->header.kind == WEFT_PLACEMENT)
+        return true;
+    const weft_slot *slot = &weft_collective_slots[proposed->header.kind];
+    bool complete = true;
+    for (int i = 0; i < proposed->header.choices; i++) {
+        const weft_agree_choice *choice = &proposed->choices[i];
+        if (choice->module >= (uint64_t)slot->count) {
+            complete = false;
+            continue;
+        }
+        weft_table_add(table, (weft_choice){.least = choice->least,
+                                            .most = choice->most,
+                                            .module = slot->modules[choice->module],
+                                            .reason = "agreed with another rank"});
+    }
+    weft_table_add(table, (weft_choice){.most = SIZE_MAX,
+                                        .module = slot->modules[0],
+                                        .reason = "the slot's first module"});
+    return complete;
+}
+
+// Every rank does this, the proposer too: it holds its next calls, and pauses its children. The
+// caller then ends the request's first step.
+static weft_table_change *open_ballot(weft_request *request, weft_sequence *sequence,
+                                      const proposal *proposed) {
+    weft_table_change *change =
+        weft_sequence_pause(sequence, proposed->header.kind, request->index);
+    bool complete = read_table(proposed, &change->table);
+    ballot *own = WEFT_NEW(ballot, 1);
+    own->header = proposed->header;
+    own->header.sender_ballot = request->index;
+    own->header.number = change->point.number;
+    own->header.clock = logical_clock;
+    own->header.refuser = complete ? WEFT_NONE_REFUSES : proposed->header.receiver;
+    request->state = own;
+    pause_children(request, proposed);
+    weft_request_then(request, finish_count, NULL);
+    return change;
+}
+
+// False if the frame makes no sense.
+static bool read_pause(const weft_agree_header *pause, size_t bytes, proposal *proposed) {
+    bool has_ranks = pause->proposer >= 0 && pause->proposer < pause->size &&
+                     pause->receiver >= 0 && pause->receiver < pause->size &&
+                     pause->receiver != pause->proposer;
+    int most_choices = pause->kind == WEFT_PLACEMENT ? 0 : MOST_CHOICES;
+    size_t start = bytes_before_list(pause);
+    if (!has_ranks || pause->kind > WEFT_PLACEMENT || pause->choices > most_choices ||
+        bytes < start)
+        return false;
+    *proposed = (proposal){
+        .header = *pause,
+        .choices = (const weft_agree_choice *)(pause + 1),
+        .tree = weft_tree_of(pause->receiver, pause->proposer, pause->size, WEFT_BINOMIAL)};
+    const weft_comm *comm = weft_comm_find(pause->context);
+    if (comm && comm->size == pause->size)
+        proposed->group = comm->group;
+    if (bytes == start)
+        return true;
+    if (bytes - start != (size_t)proposed->tree.span * sizeof *proposed->listed)
+        return false;
+    proposed->listed = (const int32_t *)((const char *)pause + start);
+    for (int i = 0; i < proposed->tree.span; i++) {
+        if (!is_own_job(proposed->listed[i]))
+            return false;
+    }
+    return true;
+}
+
+static void hear_pause(int peer, const weft_agree_header *pause, size_t bytes) {
+    proposal proposed;
+    if (!read_pause(pause, bytes, &proposed))
+        weft_panic("peer %d sent a malformed proposal about collectives", peer);
+    bool knows_children = proposed.tree.span == 1 || proposed.group || proposed.listed;
+    weft_sequence *sequence =
+        knows_children ? weft_sequence_expect(pause->context, pause->sequence) : NULL;
+    if (!sequence) {
+        weft_agree_header absent = {.receiver_ballot = pause->sender_ballot,
+                                    .refuser = WEFT_ONE_IS_ABSENT};
+        post(peer, WEFT_AGREE_COUNT, &absent, sizeof absent);
+        return;
+    }
+    weft_request *request = weft_request_create(&ballot_class, NULL);
+    open_ballot(request, sequence, &proposed);
+    ((ballot *)request->state)->parent = (neighbour){peer, pause->sender_ballot};
+    weft_request_step(request);
+}
+
+weft_delivery weft_agreement_arrived(weft_inlet *inlet, const weft_frame *frame,
+                                     const void *payload) {
+    int peer = inlet->channel->peer;
+    bool header_alone = frame->bytes == sizeof(weft_agree_header);
+    if (frame->detail == WEFT_AGREE_PAUSE && frame->bytes >= sizeof(weft_agree_header))
+        hear_pause(peer, payload, frame->bytes);
+    else if (frame->detail == WEFT_AGREE_COUNT && header_alone)
+        hear_count(peer, payload);
+    else if (frame->detail == WEFT_AGREE_VERDICT && header_alone)
+        hear_verdict(peer, payload);
+    else
+        weft_panic("peer %d sent a malformed frame about collectives", peer);
+    return WEFT_TAKEN;
+}
+
+// The proposer.
 
 int weft_agreement_check(weft_collective kind, const weft_table *table) {
     const weft_slot *slot = &weft_collective_slots[kind];
@@ -284,87 +322,43 @@ int weft_agreement_check(weft_collective kind, const weft_table *table) {
     return WEFT_OK;
 }
 
-void weft_sequence_propose(weft_sequence *sequence, weft_comm *comm, weft_collective kind,
-                           const weft_table *table, weft_request *client) {
-    weft_request *ballot = weft_request_create(&ballot_class, comm);
+void weft_agreement_propose(weft_sequence *sequence, weft_comm *comm, weft_collective kind,
+                            const weft_table *table, weft_request *client) {
     // A table that was agreed before may be one longer, by the choice that every rank adds anyway.
     int count = WEFT_MIN(table->count, MOST_CHOICES);
-    proposal pause;
-    pause.notice = (notice){sequence->context, sequence->id, ballot->index, comm->rank, kind, count,
-                            .refuser = NOBODY};
+    weft_agree_choice choices[MOST_CHOICES];
     for (int i = 0; i < count; i++) {
         const weft_choice *choice = &table->choices[i];
         int module = weft_module_position(&weft_collective_slots[kind], choice->module);
-        pause.choices[i] = (wire_choice){choice->least, choice->most, module};
+        choices[i] = (weft_agree_choice){choice->least, choice->most, module};
     }
-    change *new = add_change(sequence, &pause.notice, pause.choices);
-    new->mine = true;
+    proposal proposed = {.header = {.context = comm->context,
+                                    .sequence = sequence->id,
+                                    .size = comm->size,
+                                    .proposer = comm->rank,
+                                    .receiver = comm->rank,
+                                    .kind = kind,
+                                    .choices = count},
+                         .choices = choices,
+                         .tree = weft_tree_of(comm->rank, comm->rank, comm->size, WEFT_BINOMIAL),
+                         .group = comm->group};
+    weft_request *request = weft_request_create(&ballot_class, comm);
+    weft_table_change *change = open_ballot(request, sequence, &proposed);
+    change->mine = true;
     for (int i = 0; i < count; i++)
-        new->table.choices[i].reason = table->choices[i].reason;
+        change->table.choices[i].reason = table->choices[i].reason;
+    ((ballot *)request->state)->client = client;
     if (client)
         client->steps++;
-    ballot->state = memcpy(weft_alloc(sizeof(notice)), &new->notice, sizeof(notice));
-    ballot->steps = comm->size;
-    tell_others(comm, PAUSE, &pause.notice);
-    weft_request_then(ballot, announce, client);
-    weft_request_step(ballot);
+    weft_request_step(request);
 }
 
-void weft_sequence_retry(weft_sequence *sequence, weft_comm *comm) {
+void weft_agreement_retry(weft_sequence *sequence, weft_comm *comm) {
     // Taken aside first, since proposing changes the sequence's list.
     weft_list postponed = WEFT_LIST_EMPTY(postponed);
-    for (change *next; (next = first_by(sequence, UINT64_MAX, POSTPONED));) {
-        weft_list_remove(&next->member);
-        weft_list_append(&postponed, &next->member);
+    weft_sequence_take_postponed(sequence, &postponed);
+    weft_list_each_of (weft_table_change, change, &postponed, member) {
+        weft_agreement_propose(sequence, comm, change->kind, &change->table, NULL);
+        weft_table_change_drop(change);
     }
-    weft_list_each_of (change, each, &postponed, member) {
-        weft_sequence_propose(sequence, comm, each->notice.kind, &each->table, NULL);
-        drop(each);
-    }
-}
-
-static void hear_pause(weft_channel *channel, const notice *heard) {
-    weft_sequence *sequence = find(heard->context, heard->id);
-    if (!sequence && is_yet_to_open(heard->context, heard->id)) {
-        sequence = find_or_add(heard->context, heard->id);
-        weft_on_context_end = forget_context;
-    }
-    notice answer = *heard;
-    answer.refuser = ABSENT;
-    if (sequence)
-        answer = add_change(sequence, heard, (const wire_choice *)(heard + 1))->notice;
-    tell(channel, COUNT, &answer);
-}
-
-static void hear_count(const weft_channel *channel, const notice *answer) {
-    weft_request *ballot =
-        answer->request < weft_requests.count ? weft_request_at(answer->request) : NULL;
-    if (!ballot || ballot->class != &ballot_class || !ballot->steps)
-        weft_panic("peer %d answered a proposal that this rank has not made", channel->peer);
-    notice *verdict = ballot->state;
-    if (answer->refuser >= 0 && verdict->kind == WEFT_PLACEMENT)
-        weft_panic("peer %d refused a change that names no module", channel->peer);
-    verdict->number = WEFT_MAX(verdict->number, answer->number);
-    verdict->clock = WEFT_MAX(verdict->clock, answer->clock);
-    if (answer->refuser >= 0)
-        verdict->refuser = weft_group_find(ballot->comm->group, channel->peer);
-    else if (answer->refuser == ABSENT && verdict->refuser == NOBODY)
-        verdict->refuser = ABSENT;
-    weft_request_step(ballot);
-}
-
-weft_delivery weft_agreement_arrived(weft_inlet *inlet, const weft_frame *frame,
-                                     const void *payload) {
-    const notice *heard = payload;
-    if (frame->detail > VERDICT || frame->bytes < sizeof *heard || heard->kind > WEFT_PLACEMENT ||
-        heard->choices > (heard->kind == WEFT_PLACEMENT ? 0 : MOST_CHOICES) ||
-        frame->bytes != frame_bytes(frame->detail, heard))
-        weft_panic("peer %d sent a malformed notice about collectives", inlet->channel->peer);
-    if (frame->detail == PAUSE)
-        hear_pause(inlet->channel, heard);
-    else if (frame->detail == COUNT)
-        hear_count(inlet->channel, heard);
-    else
-        decide(heard);
-    return WEFT_TAKEN;
 }

@@ -8,6 +8,7 @@
 #include "engine/coll/agreement.h"
 #include "engine/coll/intercomm.h"
 #include "engine/coll/schedule.h"
+#include "engine/coll/sequence.h"
 #include "engine/coll/team.h"
 #include "engine/core/data.h"
 #include "engine/core/hooks.h"
@@ -144,7 +145,7 @@ static void take_changes(call_lane *lane, uint64_t number) {
 }
 
 static WEFT_NOINLINE void await_changes(call_lane *lane, uint64_t number) {
-    weft_sequence_retry(lane->sequence, lane->team.comm);
+    weft_agreement_retry(lane->sequence, lane->team.comm);
     WEFT_WAIT_UNTIL(!weft_sequence_holds(lane->sequence, number));
     take_changes(lane, number);
 }
@@ -258,7 +259,7 @@ static operation *create_operation(const weft_request_class *class, weft_comm *c
                                    weft_call *call) {
     struct weft_collectives *state = collectives_of(comm);
     if (weft_unlikely(!weft_list_empty(&state->nonblocking.sequence->changes)))
-        weft_sequence_retry(state->nonblocking.sequence, comm);
+        weft_agreement_retry(state->nonblocking.sequence, comm);
     weft_schedule schedule = begin(&state->nonblocking, NONBLOCKING_TAG, call);
     size_t sent = block_count(&call->send), blocks = sent + block_count(&call->receive);
     operation *made = weft_alloc(sizeof *made + blocks * sizeof(weft_block));
@@ -363,7 +364,7 @@ static void resume_start(weft_sequence *starts) {
 static int start_persistent(weft_request *request) {
     operation *persistent = request->state;
     if (weft_unlikely(!weft_list_empty(&persistent->starts->changes)))
-        weft_sequence_retry(persistent->starts, request->comm);
+        weft_agreement_retry(persistent->starts, request->comm);
     persistent->starts->issued++;
     persistent->held = true;
     resume_start(persistent->starts);
@@ -384,7 +385,7 @@ weft_request *weft_collective_prepare(weft_comm *comm, weft_call *call) {
     // Other ranks had made this request before they heard of a change that this rank proposed.
     const weft_table *missed = weft_sequence_coming(state->nonblocking.sequence, call->kind, true);
     if (missed)
-        weft_sequence_propose(made->starts, comm, call->kind, missed, NULL);
+        weft_agreement_propose(made->starts, comm, call->kind, missed, NULL);
     weft_request *request = made->recording.request;
     request->steps = 0;
     request->active = false;
@@ -406,11 +407,11 @@ weft_request *weft_collective_propose(weft_comm *comm, weft_collective kind,
         weft_request_fail(request, error);
     } else {
         struct weft_collectives *state = collectives_of(comm);
-        weft_sequence_propose(state->blocking.sequence, comm, kind, table, request);
-        weft_sequence_propose(state->nonblocking.sequence, comm, kind, table, request);
+        weft_agreement_propose(state->blocking.sequence, comm, kind, table, request);
+        weft_agreement_propose(state->nonblocking.sequence, comm, kind, table, request);
         weft_list_each_of (operation, persistent, &state->persistent, member)
             if (persistent->call.kind == kind)
-                weft_sequence_propose(persistent->starts, comm, kind, table, request);
+                weft_agreement_propose(persistent->starts, comm, kind, table, request);
     }
     weft_request_step(request);
     return request;

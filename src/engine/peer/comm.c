@@ -5,70 +5,28 @@
 #include "engine/peer/peer.h"
 
 weft_list weft_comms = WEFT_LIST_EMPTY(weft_comms);
-void (*weft_on_context_end)(uint64_t context);
-
-// The ranks of a job interleave their numbers. Each job starts at a random place in the top half
-// of the space, which keeps jobs that connect apart, and all of them off the fixed contexts.
-uint64_t weft_context_mint(void) {
-    static uint64_t minted;
-    uint64_t number = minted++ * (uint64_t)weft_self.boot.size + (uint64_t)weft_self.boot.rank;
-    return ((weft_self.job + number) * WEFT_PLANES) | (uint64_t)1 << 63;
-}
-
-// Contexts are not remembered one by one, which would take ever more memory. Instead this has, for
-// each rank of the job and then each fixed context, the highest number used here, plus one.
-static uint64_t *highest_used;
-
-// Gives the context's entry in that table, and its number. NULL if another job minted it.
-static uint64_t *usage_of(uint64_t context, uint64_t *number) {
-    const uint64_t all_numbers = ((uint64_t)1 << 63) / WEFT_PLANES;
-    const uint64_t own_numbers = all_numbers >> 10; // more than any job mints
-    const uint64_t fixed_contexts = WEFT_CONTEXT_BOOTSTRAP / WEFT_PLANES + 1;
-    uint64_t ranks = (uint64_t)WEFT_MAX(weft_self.boot.size, 1);
-    if (!highest_used)
-        highest_used = weft_alloc_zero(ranks + fixed_contexts, sizeof *highest_used);
-    *number = context / WEFT_PLANES;
-    if (*number < fixed_contexts)
-        return &highest_used[ranks + *number];
-    *number = (*number - weft_self.job) % all_numbers;
-    return *number < own_numbers ? &highest_used[*number % ranks] : NULL;
-}
-
-bool weft_context_is_new(uint64_t context) {
-    uint64_t number;
-    const uint64_t *highest = usage_of(context, &number);
-    return highest && number >= *highest;
-}
-
-static weft_comm **bucket_of(uint64_t context) {
-    static weft_comm *buckets[1024];
-    return &buckets[weft_mix(context) % WEFT_COUNT(buckets)];
-}
 
 weft_comm *weft_comm_find(uint64_t context) {
-    weft_comm *comm = *bucket_of(context);
-    while (comm && comm->context != context)
-        comm = comm->next_in_bucket;
-    return comm;
+    const weft_context_entry *entry = weft_context_find(context);
+    return entry ? entry->comm : NULL;
 }
 
 static void take_context(weft_comm *comm, uint64_t context) {
+    weft_context_entry *entry = weft_context_find_or_add(context);
     comm->context = context;
-    comm->next_in_bucket = *bucket_of(context);
-    *bucket_of(context) = comm;
-    uint64_t number;
-    uint64_t *highest = usage_of(context, &number);
-    if (highest)
-        *highest = WEFT_MAX(*highest, number + 1);
+    comm->older_with_context = entry->comm;
+    entry->comm = comm;
+    weft_context_mark_used(context);
 }
 
 static void give_up_context(weft_comm *comm) {
-    weft_comm **link = bucket_of(comm->context);
+    weft_context_entry *entry = weft_context_find(comm->context);
+    weft_comm **link = &entry->comm;
     while (*link != comm)
-        link = &(*link)->next_in_bucket;
-    *link = comm->next_in_bucket;
-    if (weft_on_context_end && !weft_comm_find(comm->context))
-        weft_on_context_end(comm->context);
+        link = &(*link)->older_with_context;
+    *link = comm->older_with_context;
+    if (!entry->comm)
+        weft_context_remove(entry);
 }
 
 static void destroy(weft_counted *counted) {

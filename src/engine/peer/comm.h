@@ -4,26 +4,8 @@
 #include "base/list.h"
 #include "engine/core/counted.h"
 #include "engine/core/slot.h"
+#include "engine/peer/context.h"
 #include "engine/peer/group.h"
-
-// A communicator owns the contexts from its own up, one for each plane.
-typedef enum {
-    WEFT_PLANE_USER,
-    WEFT_PLANE_COLLECTIVE,
-    WEFT_PLANE_CREATION, // making communicators from a subgroup or through a bridge, under a tag
-    WEFT_PLANE_INNER,    // of `local`: its part in a collective of the intercommunicator
-    // No program has a handle to a `local`, so this shares its number.
-    WEFT_PLANE_PARTITIONED = WEFT_PLANE_INNER,
-    WEFT_PLANE_LOCAL = 4, // the context of an intercommunicator's `local` starts here
-    WEFT_PLANES = 8
-} weft_plane;
-
-// Contexts that weft_context_mint never gives.
-enum {
-    WEFT_CONTEXT_WORLD = 0,
-    WEFT_CONTEXT_SELF = WEFT_PLANES,
-    WEFT_CONTEXT_BOOTSTRAP = 2 * WEFT_PLANES, // for agreeing on a context without a parent
-};
 
 // The neighbours of a process topology, in the order of the standard's neighbourhood collectives.
 // They may repeat, or be WEFT_PROC_NULL.
@@ -53,27 +35,17 @@ struct weft_comm {
     bool together; // it was made of ranks that share a host, and the program may rely on that
     int pins;      // uses of shared memory for it, which must end before any of its ranks moves
     weft_neighbours neighbours;
-    uint32_t sequences; // how many engine/coll/agreement.h has opened for it
+    uint32_t sequences; // how many engine/coll/sequence.h has opened for it
     weft_list member;   // in weft_comms
-    weft_comm *next_in_bucket;
+    weft_comm *older_with_context;
+    struct weft_window *window; // whose own communicator this is, or NULL
     char name[128];
 };
 
 extern weft_list weft_comms;
 
-// A context that no process has minted or ever will. One member mints it and tells the others. A
-// process can mint 2^60 divided by the size of its job, so they are never reused.
-uint64_t weft_context_mint(void);
-
 // This process's communicator with that context, or NULL.
 weft_comm *weft_comm_find(uint64_t context);
-
-// True only if this process has never had a communicator with that context. It may be false of one
-// that is made out of the order of minting, or that another job minted.
-bool weft_context_is_new(uint64_t context);
-
-// Optional. Called when the last communicator with a context has gone.
-extern void (*weft_on_context_end)(uint64_t context);
 
 // A local call, which holds the groups. `remote` is NULL but for an intercommunicator. Messages may
 // arrive before their communicator exists.

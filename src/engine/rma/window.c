@@ -19,17 +19,9 @@ typedef struct {
 
 weft_list weft_windows = WEFT_LIST_EMPTY(weft_windows);
 
-static weft_window *buckets[256];
-
-static weft_window **link_to(uint64_t context) {
-    weft_window **link = &buckets[weft_mix(context) % WEFT_COUNT(buckets)];
-    while (*link && (*link)->comm->context != context)
-        link = &(*link)->next_in_bucket;
-    return link;
-}
-
 weft_window *weft_window_find(uint64_t context) {
-    return *link_to(context);
+    const weft_comm *comm = weft_comm_find(context);
+    return comm ? comm->window : NULL;
 }
 
 static char *share_base(const struct weft_shares *shares, const weft_share *part) {
@@ -141,7 +133,7 @@ int weft_window_create(weft_comm *comm, const weft_window_plan *plan, weft_windo
     weft_each_window_mapping = each_mapping;
     weft_list_append(&weft_windows, &window->member);
     pthread_mutex_unlock(&weft_fork_mutex);
-    *link_to(context) = window;
+    window->comm->window = window;
     int error = allocate(window, comm, plan);
     weft_exposure_create(window);
     if ((error = agree(window, comm, error)))
@@ -175,7 +167,7 @@ void weft_window_destroy(weft_window *window) {
     if (window->shares && window->shares->offset && !window->rank)
         weft_host_release(window->shares->offset, window->shares->bytes);
     tdestroy(window->attached, free);
-    *link_to(window->comm->context) = window->next_in_bucket;
+    window->comm->window = NULL;
     weft_comm_release(window->comm);
     free(window->shares);
     free(window->targets);

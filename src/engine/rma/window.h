@@ -59,7 +59,6 @@ typedef struct weft_window {
     bool any_address; // attachments have overlapped, so accesses are not checked against them
     weft_list used, engaged; // targets: all that exist, and those of the present epoch
     weft_list member;        // in weft_windows
-    struct weft_window *next_in_bucket;
 } weft_window;
 
 extern weft_list weft_windows;

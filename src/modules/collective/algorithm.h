@@ -5,6 +5,7 @@
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/core/data.h"
+#include "engine/peer/tree.h"
 
 extern const weft_algorithm weft_barrier_dissemination, weft_bcast_binomial, weft_reduce_binomial,
     weft_scatter_linear, weft_allreduce_recursive_doubling, weft_allgather_bruck;
@@ -30,21 +31,12 @@ static inline void weft_run_aside(const weft_schedule *schedule, const weft_algo
 // The rank `distance` places after `rank`, round the team. The distance may be negative, by less
 // than the team's size.
 static inline int weft_around(const weft_schedule *schedule, int rank, int distance) {
-    int sum = rank + distance;
-    return sum < 0 ? sum + schedule->size : sum >= schedule->size ? sum - schedule->size : sum;
+    return weft_rank_after(rank, distance, schedule->size);
 }
 
-// This rank's place in a binomial tree, whose nodes are the ranks counted from the root. Its
-// subtree is the `span` nodes from its own, and has a child at each power of two below `span`.
-typedef struct {
-    int node, span;
-    int parent; // a rank; the root has none
-} weft_tree;
-
+// This rank's place in the team's binomial tree. It has a child at each power of two below `span`.
 static inline weft_tree weft_tree_place(const weft_schedule *schedule, int root) {
-    int node = weft_around(schedule, schedule->rank, -root), lowest = node & -node;
-    return (weft_tree){node, node ? WEFT_MIN(lowest, schedule->size - node) : schedule->size,
-                       weft_around(schedule, schedule->rank, -lowest)};
+    return weft_tree_of(schedule->rank, root, schedule->size, WEFT_BINOMIAL);
 }
 
 // The largest power of two that is at most `number`, or zero.
