@@ -6,14 +6,23 @@
 // A job as a log gives it. What the log does not know is negative.
 typedef struct {
     const char *id;
-    double submit, run, estimate, hosts, cores;
-    uint64_t application; // 0 if unknown
+    double submit, wait, run, estimate, hosts, cores;
+    const char *name;      // or NULL
+    const char *host_list; // where it ran, or NULL
+    uint64_t application;  // for a job with no name; 0 if unknown
     bool cancelled;
 } weft_job_record;
 
 // Each record goes to one of these two.
 int weft_trace_add(weft_trace *trace, const weft_job_record *record);
 int weft_trace_skip(weft_trace *trace, weft_skip reason);
+
+// Whether the log has had this run of a job already. Logs joined from several queries repeat jobs;
+// a job that was requeued has another start.
+bool weft_trace_repeats(weft_trace *trace, const weft_job_record *record);
+
+// Once all jobs are read: settles cores_per_host, and leaves `cores` only in those that share.
+void weft_trace_share_hosts(weft_trace *trace);
 
 int weft_not_a_job(const char *id); // fails
 

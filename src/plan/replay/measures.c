@@ -6,6 +6,7 @@ weft_measures weft_replay_measures(const weft_replay *replay) {
     weft_measures out = {0};
     double held = 0, count = (double)replay->trace->jobs.count;
     double excesses = 0, squares = 0, sensitive_excesses = 0; // of the stretch over 1
+    double interference = 0;
     int parallel = 0, sensitive = 0;
     for (size_t i = 0; i < replay->trace->jobs.count; i++) {
         const weft_job *job = &replay->trace->jobs.items[i];
@@ -16,7 +17,7 @@ weft_measures weft_replay_measures(const weft_replay *replay) {
         out.mean_wait += wait;
         out.mean_turnaround += turnaround;
         out.bounded_slowdown += fmax(turnaround / fmax(job->run, SHORT_JOB_SECONDS), 1);
-        held += (times.end - times.start) * job->hosts;
+        held += (times.end - times.start) * weft_job_size(replay->trace, job);
         double excess = job->hosts > 1 ? weft_replay_stretch(replay, (int)i) - 1 : 0;
         bool minds = weft_job_behaviour(&replay->mix, job).class == WEFT_SENSITIVE;
         parallel += job->hosts > 1;
@@ -24,6 +25,7 @@ weft_measures weft_replay_measures(const weft_replay *replay) {
         excesses += excess;
         squares += excess * excess;
         sensitive_excesses += minds ? excess : 0;
+        interference += minds ? (1 + excess) / times.alone - 1 : 0;
     }
     out.mean_wait /= count;
     out.mean_turnaround /= count;
@@ -37,6 +39,7 @@ weft_measures weft_replay_measures(const weft_replay *replay) {
     out.mean_hops = replay->hops / parallel;
     out.stretch = 1 + mean;
     out.sensitive_stretch = 1 + sensitive_excesses / WEFT_MAX(sensitive, 1);
+    out.sensitive_interference = 1 + interference / WEFT_MAX(sensitive, 1);
     out.variability = sqrt(fmax(squares / parallel - mean * mean, 0)) / out.stretch;
     return out;
 }

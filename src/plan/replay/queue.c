@@ -1,17 +1,21 @@
 #include "plan/replay/queue.h"
 
 weft_job_queue weft_job_queue_make(const weft_trace *trace, const weft_job_mix *mix) {
-    int jobs = (int)trace->jobs.count, kinds = 2 * (trace->hosts + 1);
+    int jobs = (int)trace->jobs.count;
     weft_job_queue queue = {.group = WEFT_NEW(int, jobs), .place = WEFT_NEW(int, jobs)};
-    for (int i = 0; i < jobs; i++) // its kind, until the kinds that occur have been numbered
-        queue.group[i] =
-            2 * trace->jobs.items[i].hosts + weft_job_behaviour(mix, &trace->jobs.items[i]).class;
-    queue.kinds = weft_buckets_make(queue.group, jobs, kinds);
-    for (int kind = 0; kind < kinds; kind++) {
-        int first = queue.kinds.first[kind], count = queue.kinds.first[kind + 1] - first;
-        if (!count)
-            continue;
-        weft_job_group group = {kind / 2, .jobs = queue.kinds.items + first, .leaves = 1};
+    WEFT_SCOPED double *kinds = WEFT_NEW(double, jobs);
+    for (int i = 0; i < jobs; i++) {
+        const weft_job *job = &trace->jobs.items[i];
+        double size = (double)job->hosts * (double)trace->cores_per_host + job->cores;
+        kinds[i] = 2 * size + weft_job_behaviour(mix, job).class;
+    }
+    queue.by_kind = weft_order_by(kinds, jobs);
+    for (int first = 0, count; first < jobs; first += count) {
+        int *alike = queue.by_kind + first;
+        for (count = 1; first + count < jobs && kinds[alike[count]] == kinds[*alike];)
+            count++;
+        const weft_job *job = &trace->jobs.items[*alike];
+        weft_job_group group = {job->hosts, job->cores, .jobs = alike, .leaves = 1};
         while (group.leaves < count)
             group.leaves *= 2;
         group.least = WEFT_NEW(double, 2 * group.leaves);
@@ -32,7 +36,7 @@ void weft_job_queue_free(weft_job_queue *queue) {
     free(queue->groups.items);
     free(queue->group);
     free(queue->place);
-    weft_buckets_free(&queue->kinds);
+    free(queue->by_kind);
 }
 
 void weft_job_queue_set(weft_job_queue *queue, int job, double estimate) {

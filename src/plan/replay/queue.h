@@ -5,8 +5,8 @@
 #include "plan/replay/behaviour.h"
 
 typedef struct {
-    int hosts;      // that each job asks for
-    int refused_at; // one more than the jobs that had ended when the policy last refused it
+    int hosts, cores; // that each job asks for
+    int refused_at;   // one more than the jobs that had ended when the policy last refused it
     int *jobs, leaves;
     double *least; // a binary tree from [1] of the least estimate; INFINITY where none waits
 } weft_job_group;
@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     WEFT_ARRAY(weft_job_group) groups; // in order of rising size
     int *group, *place;                // by job
-    weft_buckets kinds;                // the jobs, by size and class
+    int *by_kind;                      // the jobs, by size and class
 } weft_job_queue;
 
 weft_job_queue weft_job_queue_make(const weft_trace *trace, const weft_job_mix *mix);

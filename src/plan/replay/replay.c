@@ -5,8 +5,11 @@
 #include "base/list.h"
 #include "base/random.h"
 #include "plan/replay/queue.h"
+#include "plan/replay/shared_hosts.h"
 
-// A running job is kept under the first of its hosts, which is its slot.
+// A running job is kept under the first of its hosts, which is its slot. Jobs that share hosts have
+// slots after those. Each host that they share is held, in its own slot, by a stand-in: an
+// insensitive job of one host, which is due when the last of them is.
 typedef struct {
     int job, count, *hosts;
     weft_class class;
@@ -29,7 +32,10 @@ typedef struct {
     weft_heap candidates; // groups of the queue, by their first job that could be backfilled
     weft_heap ends;       // slots, by when their jobs will end at their present speeds
     running *slots;
-    weft_list by_due;  // the running jobs
+    int fresh_slot;       // the first that no job has had
+    weft_ints free_slots; // those before it, for jobs that share hosts
+    weft_shared_hosts shared;
+    weft_list by_due;  // the running jobs that have whole hosts, and the stand-ins
     weft_list talking; // those that use links between switches
     bool loads_changed;
     int promised_job; // the latest head of the queue that the policy refused, or -1
@@ -52,8 +58,25 @@ static bool policy_accepts(machine *state, int job) {
     return !state->ends.count && weft_allocate(state->allocator, first_fit, request, state->chosen);
 }
 
+// A job that shares hosts goes where there is room already, and the policy chooses the rest.
+static bool choose_shared_hosts(machine *state, const weft_job *job) {
+    int found = weft_shared_hosts_find(&state->shared, job->cores, job->hosts, state->chosen);
+    weft_host_request request = {.count = job->hosts - found, .class = WEFT_INSENSITIVE};
+    if (request.count > weft_allocator_idle(state->allocator))
+        return false;
+    int *rest = state->chosen + found;
+    if (request.count && !weft_allocate(state->allocator, state->replay->policy, request, rest) &&
+        (state->ends.count ||
+         !weft_allocate(state->allocator, &weft_allocation_policies[0], request, rest)))
+        return false;
+    qsort(state->chosen, job->hosts, sizeof(int), weft_compare_ints);
+    return true;
+}
+
 // A request that the policy has refused is not put to it again until some job has ended.
 static bool choose_hosts(machine *state, int job) {
+    if (state->jobs[job].cores)
+        return choose_shared_hosts(state, &state->jobs[job]);
     int *refused_at = &state->queue.groups.items[state->queue.group[job]].refused_at;
     int epoch = atomic_load_explicit(&state->replay->ended, memory_order_relaxed) + 1;
     if (*refused_at != epoch && policy_accepts(state, job))
@@ -98,11 +121,64 @@ static running *job_due(weft_list *node) {
     return WEFT_CONTAINER(node, running, by_due);
 }
 
+static void list_by_due(machine *state, running *run) {
+    weft_list *later = &state->by_due;
+    while (later->previous != &state->by_due && job_due(later->previous)->due > run->due)
+        later = later->previous;
+    weft_list_append(later, &run->by_due);
+}
+
+static void take_hosts(machine *state, running *run) {
+    weft_allocator_take(state->allocator, run->hosts, run->count, run->class);
+    list_by_due(state, run);
+}
+
+static void release_hosts(machine *state, running *run) {
+    weft_allocator_release(state->allocator, run->hosts, run->count, run->class);
+    weft_list_remove(&run->by_due);
+}
+
+static void take_cores(machine *state, const running *run) {
+    for (int i = 0; i < run->count; i++) {
+        int host = run->hosts[i];
+        running *stand_in = &state->slots[host];
+        if (!state->shared.used[host]) {
+            *stand_in = (running){.count = 1, .hosts = WEFT_NEW(int, 1), .due = run->due};
+            stand_in->hosts[0] = host;
+            take_hosts(state, stand_in);
+        } else if (run->due > stand_in->due) {
+            stand_in->due = run->due;
+            weft_list_remove(&stand_in->by_due);
+            list_by_due(state, stand_in);
+        }
+        weft_shared_hosts_use(&state->shared, host, state->jobs[run->job].cores);
+    }
+}
+
+static void release_cores(machine *state, const running *run) {
+    for (int i = 0; i < run->count; i++) {
+        int host = run->hosts[i];
+        weft_shared_hosts_use(&state->shared, host, -state->jobs[run->job].cores);
+        if (!state->shared.used[host]) {
+            release_hosts(state, &state->slots[host]);
+            free(state->slots[host].hosts);
+        }
+    }
+    WEFT_PUSH(state->free_slots, (int)(run - state->slots));
+}
+
+static int slot_for(machine *state, const weft_job *job) {
+    if (!job->cores)
+        return state->chosen[0];
+    weft_ints *spare = &state->free_slots;
+    return spare->count ? spare->items[--spare->count] : state->fresh_slot++;
+}
+
 // Starts a job on the hosts that have just been chosen for it.
 static int start_job(machine *state, int index) {
     const weft_job *job = &state->jobs[index];
     weft_behaviour behaviour = weft_job_behaviour(&state->replay->mix, job);
-    int slot = state->chosen[0];
+    int slot = slot_for(state, job);
     running *run = &state->slots[slot];
     *run = (running){.job = index,
                      .count = job->hosts,
@@ -111,14 +187,13 @@ static int start_job(machine *state, int index) {
                      .slowdown = 1,
                      .due = state->now + job->estimate};
     memcpy(run->hosts, state->chosen, job->hosts * sizeof(int));
-    weft_allocator_take(state->allocator, run->hosts, run->count, run->class);
+    if (job->cores)
+        take_cores(state, run);
+    else
+        take_hosts(state, run);
     weft_job_queue_set(&state->queue, index, INFINITY);
-    state->replay->times[index] = (weft_job_times){state->now, state->now + job->run};
+    state->replay->times[index] = (weft_job_times){state->now, state->now + job->run, 1};
     weft_heap_set(&state->ends, slot, state->now + job->run);
-    weft_list *later = &state->by_due;
-    while (later->previous != &state->by_due && job_due(later->previous)->due > run->due)
-        later = later->previous;
-    weft_list_append(later, &run->by_due);
     if (state->replay->charted)
         record_strips(state, run);
     return run->count > 1 ? start_traffic(state, run, behaviour) : WEFT_OK;
@@ -126,8 +201,10 @@ static int start_job(machine *state, int index) {
 
 static void end_job(machine *state, int slot) {
     running *run = &state->slots[slot];
-    weft_allocator_release(state->allocator, run->hosts, run->count, run->class);
-    weft_list_remove(&run->by_due);
+    if (state->jobs[run->job].cores)
+        release_cores(state, run);
+    else
+        release_hosts(state, run);
     if (run->footprint.count) {
         weft_job_footprint_add(&run->footprint, -run->footprint.duty, state->busy);
         weft_list_remove(&run->talking);
@@ -146,7 +223,7 @@ static void update_speeds(machine *state) {
         double *end = &state->replay->times[run->job].end;
         *end = state->now + (*end - state->now) * slowdown / run->slowdown;
         run->slowdown = slowdown;
-        weft_heap_set(&state->ends, run->hosts[0], *end);
+        weft_heap_set(&state->ends, (int)(run - state->slots), *end);
     }
     state->loads_changed = false;
 }
@@ -203,9 +280,14 @@ static reservation reserve(machine *state) {
     return reserve_by_count(state);
 }
 
+static int hosts_with_room(const machine *state) {
+    return weft_allocator_idle(state->allocator) + (int)state->shared.with_room.count;
+}
+
 static int first_to_pass(const machine *state, int group, reservation kept) {
     int hosts = state->queue.groups.items[group].hosts;
-    if (hosts > weft_allocator_idle(state->allocator))
+    bool shares = state->queue.groups.items[group].cores;
+    if (hosts > (shares ? hosts_with_room(state) : weft_allocator_idle(state->allocator)))
         return -1;
     return weft_job_queue_first(&state->queue, group, hosts <= kept.spare ? DBL_MAX : kept.seconds);
 }
@@ -219,9 +301,9 @@ static void offer(machine *state, int group, reservation kept) {
 // EASY: later jobs start, in their order, if they do not delay the first.
 static int backfill(machine *state) {
     reservation kept = reserve(state);
-    int idle = weft_allocator_idle(state->allocator);
+    int room = hosts_with_room(state);
     for (int i = 0;
-         i < (int)state->queue.groups.count && state->queue.groups.items[i].hosts <= idle; i++)
+         i < (int)state->queue.groups.count && state->queue.groups.items[i].hosts <= room; i++)
         offer(state, i, kept);
     while (state->candidates.count) {
         int job = (int)state->candidates.entries[0].key, group = weft_heap_pop(&state->candidates);
@@ -229,7 +311,10 @@ static int backfill(machine *state) {
             if (!choose_hosts(state, job))
                 continue;
             WEFT_TRY(start_job(state, job));
-            kept.spare -= state->jobs[job].estimate > kept.seconds ? state->jobs[job].hosts : 0;
+            if (state->jobs[job].cores)
+                kept = reserve(state);
+            else if (state->jobs[job].estimate > kept.seconds)
+                kept.spare -= state->jobs[job].hosts;
         }
         offer(state, group, kept);
     }
@@ -244,7 +329,7 @@ static int start_jobs(machine *state) {
             break;
         WEFT_TRY(start_job(state, state->head));
     }
-    bool room = state->head < state->arrived && weft_allocator_idle(state->allocator);
+    bool room = state->head < state->arrived && hosts_with_room(state);
     return state->replay->backfill && room ? backfill(state) : WEFT_OK;
 }
 
@@ -279,6 +364,8 @@ static void free_machine(machine *state) {
     weft_heap_free(&state->candidates);
     weft_heap_free(&state->ends);
     free(state->slots);
+    free(state->free_slots.items);
+    weft_shared_hosts_free(&state->shared);
     free(state->chosen);
 }
 
@@ -286,6 +373,8 @@ int weft_replay_run(weft_replay *replay) {
     const weft_fabric *fabric = replay->fabric;
     replay->times = WEFT_NEW(weft_job_times, replay->trace->jobs.count);
     replay->link_seconds = WEFT_NEW(double, fabric->links);
+    long cores = replay->trace->cores_per_host;
+    int slots = fabric->hosts + (int)WEFT_MIN(replay->trace->sharing_jobs, fabric->hosts * cores);
     WEFT_FREED_BY(free_machine)
     machine state = {
         .replay = replay,
@@ -295,8 +384,10 @@ int weft_replay_run(weft_replay *replay) {
         .scratch = WEFT_NEW(double, fabric->links),
         .router = weft_router_make(fabric),
         .queue = weft_job_queue_make(replay->trace, &replay->mix),
-        .ends = weft_heap_make(fabric->hosts),
-        .slots = WEFT_NEW(running, fabric->hosts),
+        .ends = weft_heap_make(slots),
+        .slots = WEFT_NEW(running, slots),
+        .fresh_slot = fabric->hosts,
+        .shared = weft_shared_hosts_make(fabric->hosts, (int)cores),
         .by_due = WEFT_LIST_EMPTY(state.by_due),
         .talking = WEFT_LIST_EMPTY(state.talking),
         .promised_job = -1,

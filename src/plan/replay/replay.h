@@ -7,6 +7,7 @@
 
 typedef struct {
     double start, end;
+    double alone; // its slowdown on the same hosts, if no other job ran
 } weft_job_times;
 
 // Consecutive hosts of one job.
@@ -39,12 +40,12 @@ void weft_replay_free(weft_replay *replay);
 // network that has the most.
 void weft_keep_connected(const weft_fabric *fabric, weft_ints *hosts);
 
-// docs/replay.md defines them. The last four are over the jobs of more than one host.
+// docs/replay.md defines them. The last five are over the jobs of more than one host.
 // clang-format off
 #define WEFT_MEASURES(X)                                                                           \
     X(makespan) X(mean_wait) X(max_wait) X(mean_turnaround) X(bounded_slowdown) X(utilization)     \
     X(useful_utilization) X(fragmentation) X(mean_hops) X(stretch) X(sensitive_stretch)            \
-    X(variability)
+    X(sensitive_interference) X(variability)
 // clang-format on
 
 typedef struct {

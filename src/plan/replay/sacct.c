@@ -6,7 +6,22 @@
 
 #define ADVICE "sacct -aXP -o JobID,JobName,State,Submit,Start,End,Elapsed,Timelimit,NNodes"
 
-enum { ID, NAME, STATE, SUBMIT, START, END, ELAPSED, SECONDS, LIMIT, MINUTES, HOSTS, CORES, KINDS };
+enum {
+    ID,
+    NAME,
+    STATE,
+    SUBMIT,
+    START,
+    END,
+    ELAPSED,
+    SECONDS,
+    LIMIT,
+    MINUTES,
+    HOSTS,
+    CORES,
+    LIST,
+    KINDS
+};
 enum { MOST_CELLS = 512, LONGEST_DELIMITER = 15 };
 
 static const char *const headings[KINDS] = {
@@ -22,6 +37,7 @@ static const char *const headings[KINDS] = {
     "TimelimitRaw",
     "NNodes|AllocNodes",
     "NCPUS|AllocCPUS",
+    "NodeList",
 };
 
 // Users write these, and sacct does not escape a delimiter in them.
@@ -179,7 +195,7 @@ static bool scan_count(const char *text, double *count) {
 }
 
 static int read_values(const table *in, double values[KINDS]) {
-    for (int kind = SUBMIT; kind < KINDS; kind++) {
+    for (int kind = SUBMIT; kind < LIST; kind++) {
         const char *text = cell(in, kind);
         const char *fault = NULL, *example = "2025-01-31T13:45:00";
         values[kind] = -1;
@@ -253,7 +269,9 @@ static int read_row(weft_trace *trace, table *in) {
         .estimate = WEFT_MAX(values[LIMIT], 60 * values[MINUTES]),
         .hosts = values[HOSTS],
         .cores = values[CORES],
-        .application = *name ? weft_names_add(&in->programs, name) + 1 : 0,
+        .name = name,
+        .host_list = *cell(in, LIST) ? cell(in, LIST) : NULL,
+        .wait = values[START] - values[SUBMIT],
         .cancelled = weft_begins_with(state, "CA"),
     };
     return weft_trace_add(trace, &record);

@@ -3,7 +3,7 @@
 #include "flow/files/cells.h"
 #include "plan/replay/formats.h"
 
-enum { ID, SUBMIT, RUN = 3, CORES, ASKED_CORES = 7, ASKED_TIME, STATUS = 10, PROGRAM = 13 };
+enum { ID, SUBMIT, WAIT, RUN, CORES, ASKED_CORES = 7, ASKED_TIME, STATUS = 10, PROGRAM = 13 };
 enum { FIELDS = 18 };
 
 // A job that ran in parts has a line for each of them, beside the one for the whole.
@@ -27,6 +27,7 @@ static int read_job(weft_trace *trace, const weft_cells *cells) {
     weft_job_record record = {
         .id = weft_cell(cells, ID),
         .submit = fields[SUBMIT],
+        .wait = fields[WAIT],
         .run = fields[RUN],
         .estimate = fields[ASKED_TIME],
         .cores = fields[fields[CORES] > 0 ? CORES : ASKED_CORES],

@@ -1,6 +1,7 @@
 #include <zlib.h>
 
 #include "base/order.h"
+#include "fabric/hostlist.h"
 #include "fabric/spec.h"
 #include "plan/replay/formats.h"
 
@@ -17,8 +18,67 @@ int weft_not_a_job(const char *id) {
     return weft_fail(WEFT_ERR_INPUT, "'%.40s' is not the number of a job", id);
 }
 
+bool weft_trace_repeats(weft_trace *trace, const weft_job_record *record) {
+    WEFT_SCOPED char *key = weft_format("%s %.0f %.0f", record->id, record->submit, record->wait);
+    int known = trace->seen.count;
+    return weft_names_add(&trace->seen, key) < known;
+}
+
+// Notes where the latest job ran. A list that is cut short or makes no sense says nothing.
+static void note_stays(weft_trace *trace, const char *host_list) {
+    enum { WIDEST_SHARING_JOB = 64, MOST_STAYS = 1 << 25 };
+    int index = (int)trace->jobs.count - 1, count = 0;
+    const weft_job *job = &trace->jobs.items[index];
+    bool wanted = job->cores && job->wait >= 0 && job->hosts <= WIDEST_SHARING_JOB;
+    WEFT_SCOPED weft_chars names = {0};
+    if (!wanted || trace->stays.count > MOST_STAYS || weft_hostlist_read(host_list, &names))
+        return;
+    weft_each_name (name, names)
+        count++;
+    if (count != job->hosts)
+        return;
+    weft_each_name (name, names)
+        WEFT_PUSH(trace->stays, (weft_stay){index, weft_names_add(&trace->host_names, name)});
+}
+
+static double hosts_needed(const weft_trace *trace, const weft_job_record *record) {
+    if (record->hosts > 0)
+        return ceil(record->hosts);
+    double listed = 0;
+    WEFT_SCOPED weft_chars names = {0};
+    if (record->host_list && !weft_hostlist_read(record->host_list, &names)) {
+        weft_each_name (name, names)
+            listed++;
+    }
+    return listed > 0 ? listed : ceil(record->cores / (double)WEFT_MAX(trace->cores_per_host, 1));
+}
+
+// A job that is known only by its cores fills its hosts, unless it needs less than one.
+static int cores_on_each_host(const weft_job_record *record, double hosts) {
+    bool known = record->cores > 0 && (record->hosts > 0 || record->host_list || hosts == 1);
+    return known ? (int)fmin(ceil(record->cores / hosts), 1 << 20) : 0;
+}
+
+static uint64_t application_of(weft_trace *trace, const weft_job_record *record) {
+    if (record->name && *record->name)
+        return weft_names_add(&trace->applications, record->name) + 1;
+    return record->application ? record->application : ~trace->jobs.count;
+}
+
+bool weft_trace_application(const weft_trace *trace, const char *name, uint64_t *application) {
+    long number = weft_names_find(&trace->applications, name) + 1;
+    if (!trace->applications.count && !weft_scan_whole(name, &number))
+        return false;
+    *application = number;
+    for (size_t i = 0; i < trace->jobs.count; i++) {
+        if (trace->jobs.items[i].application == *application)
+            return true;
+    }
+    return false;
+}
+
 int weft_trace_add(weft_trace *trace, const weft_job_record *record) {
-    double hosts = ceil(record->hosts > 0 ? record->hosts : record->cores / trace->cores_per_host);
+    double hosts = hosts_needed(trace, record);
     if (record->run <= 0)
         return weft_trace_skip(trace,
                                record->cancelled ? WEFT_SKIP_CANCELLED : WEFT_SKIP_NO_RUN_TIME);
@@ -32,7 +92,8 @@ int weft_trace_add(weft_trace *trace, const weft_job_record *record) {
     size_t length = strspn(record->id, "0123456789_+");
     if (!isdigit((unsigned char)*record->id) || record->id[length] || length >= WEFT_JOB_ID_BYTES)
         return weft_not_a_job(record->id);
-    if (WEFT_MAX(record->submit, record->run) > WEFT_MAX_TRACE_SECONDS || record->run < 1e-3)
+    double longest = fmax(fmax(record->submit, record->wait), record->run);
+    if (longest > WEFT_MAX_TRACE_SECONDS || record->run < 1e-3)
         return weft_fail(WEFT_ERR_INPUT, "a time is outside the limits of 0.001 to %g seconds",
                          WEFT_MAX_TRACE_SECONDS);
     if (trace->jobs.count == WEFT_MAX_JOBS)
@@ -41,11 +102,15 @@ int weft_trace_add(weft_trace *trace, const weft_job_record *record) {
         .submit = record->submit,
         .run = record->run,
         .estimate = fmin(fmax(record->estimate, record->run), WEFT_MAX_TRACE_SECONDS),
-        .application = record->application ? record->application : ~trace->jobs.count,
+        .wait = record->wait,
+        .application = application_of(trace, record),
         .hosts = (int)hosts,
+        .cores = cores_on_each_host(record, hosts),
     };
     memcpy(job.id, record->id, length);
     WEFT_PUSH(trace->jobs, job);
+    if (record->host_list)
+        note_stays(trace, record->host_list);
     trace->records++;
     return WEFT_OK;
 }
@@ -63,6 +128,38 @@ static void order_jobs(weft_trace *trace) {
         trace->jobs.items[i] = listed[order[i]];
         trace->jobs.items[i].submit -= times[order[0]];
     }
+}
+
+static void measure_log(weft_trace *trace) {
+    weft_logged *log = &trace->logged;
+    double timed = 0;
+    log->hosts = log->hosts ?: trace->hosts;
+    log->max_wait = NAN;
+    for (size_t i = 0; i < trace->jobs.count; i++) {
+        const weft_job *job = &trace->jobs.items[i];
+        log->makespan = fmax(log->makespan, job->submit + fmax(job->wait, 0) + job->run);
+        if (job->wait < 0)
+            continue;
+        timed++;
+        log->max_wait = fmax(log->max_wait, job->wait);
+        log->mean_wait += job->wait;
+        log->mean_turnaround += job->wait + job->run;
+    }
+    log->mean_wait = timed ? log->mean_wait / timed : NAN;
+    log->mean_turnaround = timed ? log->mean_turnaround / timed : NAN;
+    log->utilization = weft_trace_host_seconds(trace) / (log->makespan * log->hosts);
+    if (timed && log->utilization > 1.001)
+        weft_assume(&trace->assumptions,
+                    "the log comes from more than %d hosts, since it did more work than they "
+                    "could; if its jobs shared hosts, give --cores-per-host",
+                    log->hosts);
+}
+
+static void forget_reading(weft_trace *trace) {
+    weft_names_free(&trace->host_names);
+    weft_names_free(&trace->seen);
+    trace->host_names = trace->seen = (weft_names){0};
+    WEFT_CLEAR(trace->stays);
 }
 
 bool weft_is_empty_row(const char *line) {
@@ -91,14 +188,18 @@ int weft_trace_read(weft_trace *trace, weft_text *text) {
         bool header = weft_is_sacct_header(line);
         if (!header && !isdigit((unsigned char)line[strspn(line, "\",")]))
             continue;
-        if (!trace->cores_per_host) {
-            bool known = nodes >= 1 && processors >= nodes && processors < 1e9;
-            trace->cores_per_host = known ? (long)ceil(processors / nodes) : 1;
-        }
+        if (!trace->cores_per_host && nodes >= 1 && processors >= nodes && processors < 1e9)
+            trace->cores_per_host = (long)ceil(processors / nodes);
+        if (processors >= 1 && processors < 1e9)
+            trace->logged.hosts =
+                (int)ceil(processors / (double)WEFT_MAX(trace->cores_per_host, 1));
         bool sacct = header || trace->columns || has_clock_time(line);
         trace->format = sacct ? "sacct" : "swf";
         WEFT_TEXT_TRY(text, (sacct ? weft_sacct_read : weft_swf_read)(trace, text, line));
+        weft_trace_share_hosts(trace);
+        forget_reading(trace);
         order_jobs(trace);
+        measure_log(trace);
         return WEFT_OK;
     }
     return weft_fail(WEFT_ERR_INPUT, "%s has no jobs in SWF, and no header of sacct", text->name);
@@ -129,13 +230,16 @@ int weft_trace_open(weft_trace *trace, const char *source) {
 
 void weft_trace_free(weft_trace *trace) {
     free(trace->jobs.items);
+    weft_names_free(&trace->applications);
+    weft_names_free(&trace->assumptions);
+    forget_reading(trace);
     *trace = (weft_trace){0};
 }
 
 double weft_trace_host_seconds(const weft_trace *trace) {
     double work = 0;
     for (size_t i = 0; i < trace->jobs.count; i++)
-        work += trace->jobs.items[i].run * trace->jobs.items[i].hosts;
+        work += trace->jobs.items[i].run * weft_job_size(trace, &trace->jobs.items[i]);
     return work;
 }
 

@@ -29,7 +29,8 @@ int weft_workload_generate(weft_trace *trace, const char *source) {
         double hosts = floor(log_uniform(&seed, 1, (double)largest + 1));
         if (weft_random_unit(&seed) < 0.75)
             hosts = exp2(round(log2(hosts)));
-        weft_job_record record = {.id = id, .submit = clock, .hosts = fmin(hosts, (double)largest)};
+        weft_job_record record = {
+            .id = id, .submit = clock, .wait = -1, .hosts = fmin(hosts, (double)largest)};
         record.run = round(log_uniform(&seed, 60, 36000));
         record.estimate = round(record.run * (1 + 2 * weft_random_unit(&seed)));
         WEFT_TRY(weft_trace_add(trace, &record));

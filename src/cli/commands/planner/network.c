@@ -46,21 +46,27 @@ int weft_open_fabric(const weft_arguments *arguments, const char *source, weft_f
     return weft_need_host_names(*fabric);
 }
 
-static void put_assumption(json_t *result, const char *sentence) {
+void weft_put_assumption(json_t *result, const char *sentence) {
     if (!json_object_get(result, "assumed"))
         json_object_set_new(result, "assumed", json_array());
-    json_array_append_new(json_object_get(result, "assumed"), json_string(sentence));
+    json_t *assumed = json_object_get(result, "assumed"), *earlier;
+    size_t index;
+    json_array_foreach (assumed, index, earlier) {
+        if (!strcmp(json_string_value(earlier), sentence))
+            return;
+    }
+    json_array_append_new(assumed, json_string(sentence));
 }
 
 void weft_put_assumptions(json_t *result, const weft_fabric *fabric) {
     for (int i = 0; i < fabric->assumptions.count; i++)
-        put_assumption(result, fabric->assumptions.items[i]);
+        weft_put_assumption(result, fabric->assumptions.items[i]);
 }
 
 void weft_put_scene_assumptions(json_t *result, const weft_scene *scene) {
     weft_put_assumptions(result, scene->fabric);
     for (int i = 0; i < scene->traffic.assumptions.count; i++)
-        put_assumption(result, scene->traffic.assumptions.items[i]);
+        weft_put_assumption(result, scene->traffic.assumptions.items[i]);
     if (scene->traffic.partial)
         json_object_set_new(result, "partial", json_true());
 }

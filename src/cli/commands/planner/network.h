@@ -45,6 +45,7 @@ int weft_need_host_names(const weft_fabric *fabric);
 
 // Adds to a result's list `assumed` what the network's source left open.
 void weft_put_assumptions(json_t *result, const weft_fabric *fabric);
+void weft_put_assumption(json_t *result, const char *sentence);
 
 // Reads an option that gives a host list, or the name of a file of hosts; without it, lists all.
 // `by_rank` says that their order and repeats matter. Of Slurm's nodes, "free" takes the idle ones.

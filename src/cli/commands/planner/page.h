@@ -59,9 +59,9 @@ void weft_page_load(FILE *page, const char *heading, const weft_fabric *fabric,
 // Draws replays on one fabric, in charts that share their scales.
 void weft_page_replays(FILE *page, const weft_replay *replays, int count);
 
-// Tabulates the measures of replays, with their changes against the first. `rows` has so many
+// Tabulates the measures of replays, with their changes against the first. The result has so many
 // policies on each fabric in turn.
-void weft_page_comparison(FILE *page, const json_t *rows, size_t policies);
+void weft_page_comparison(FILE *page, const json_t *result, size_t policies);
 
 // A link as its two ends, such as leaf0,spine1; null for -1.
 json_t *weft_link_ends(const weft_fabric *fabric, int link);

@@ -6,7 +6,10 @@
 static WEFT_ARRAY(const weft_allocation_policy *) policies;
 static weft_trace trace;
 static weft_replay common = {.trace = &trace, .mix = {.sensitive = 0.5, .share = 0.3}};
-static WEFT_ARRAY(weft_replay) replays; // of each policy, on each fabric in turn
+static WEFT_ARRAY(weft_replay) replays; // by seed, then by fabric, then by policy
+static size_t rows;                     // the replays of one seed
+static size_t kept;                     // the first replays, whose jobs' times are wanted
+static weft_measures *measures;         // by row, then by seed
 static atomic_size_t taken; // replays, by threads; joining the threads orders their results
 
 static int read_policies(const char *given) {
@@ -45,14 +48,16 @@ static int read_options(const weft_arguments *arguments) {
     WEFT_TRY(weft_option_number(arguments, "sensitive", 0, 1, &mix->sensitive));
     WEFT_TRY(weft_option_integer(arguments, "cores-per-host", 1, 1 << 20, &trace.cores_per_host));
     trace.seed = mix->seed = seed;
+    trace.whole_hosts = weft_option_given(arguments, "whole-hosts");
     trace.columns = weft_option_text(arguments, "columns", NULL);
     return read_policies(weft_option_text(arguments, "policy", "first-fit,slurm-tree"));
 }
 
 // Every fabric gets the same jobs: those that fit the smallest.
-static int add_replays(const weft_arguments *arguments, const char *source) {
+static int add_replays(const weft_arguments *arguments, const char *source, json_t *result) {
     weft_fabric *fabric;
-    WEFT_TRY(weft_open_fabric(arguments, source, &fabric));
+    WEFT_TRY(weft_open_any_fabric(arguments, source, &fabric));
+    weft_put_assumptions(result, fabric);
     common.fabric = fabric;
     common.hosts = (weft_ints){0};
     WEFT_TRY(weft_option_hosts(arguments, "hosts", fabric, false, &common.hosts));
@@ -71,13 +76,20 @@ static int add_replays(const weft_arguments *arguments, const char *source) {
     return WEFT_OK;
 }
 
-static int open_trace(const weft_arguments *arguments, json_t *result) {
-    const char *source = arguments->operands[arguments->count - 1];
+static int read_trace(const weft_arguments *arguments, weft_trace *jobs) {
     double load = 0;
     WEFT_TRY(weft_option_number(arguments, "load", 0.01, 1000, &load));
-    WEFT_TRY(weft_trace_open(&trace, source));
+    WEFT_TRY(weft_trace_open(jobs, arguments->operands[arguments->count - 1]));
     if (load > 0)
-        weft_trace_set_load(&trace, load);
+        weft_trace_set_load(jobs, load);
+    return WEFT_OK;
+}
+
+static int open_trace(const weft_arguments *arguments, json_t *result) {
+    const char *source = arguments->operands[arguments->count - 1];
+    WEFT_TRY(read_trace(arguments, &trace));
+    for (int i = 0; i < trace.assumptions.count; i++)
+        weft_put_assumption(result, trace.assumptions.items[i]);
     json_t *skipped = json_object();
     for (int reason = 0; reason < WEFT_SKIP_REASONS; reason++) {
         if (trace.skipped[reason])
@@ -91,15 +103,53 @@ static int open_trace(const weft_arguments *arguments, json_t *result) {
         return weft_fail(WEFT_ERR_INPUT, "%s has no job that can be replayed on %d hosts", source,
                          trace.hosts);
     weft_put_whole(result, "cores_per_host", trace.cores_per_host);
+    weft_put_whole(result, "sharing_jobs", trace.sharing_jobs);
     weft_put_real(result, "host_seconds", weft_trace_host_seconds(&trace));
     weft_put_real(result, "load", weft_trace_load(&trace));
     return WEFT_OK;
+}
+
+// Unless the user says how many, a short log has as many seeds as a long one's time allows.
+static int add_seeds(const weft_arguments *arguments) {
+    enum { USUAL_SEEDS = 5, MOST_SEEDS = 1000, JOBS_OVER_ALL_SEEDS = 100000 };
+    long seeds = WEFT_MIN(WEFT_MAX(JOBS_OVER_ALL_SEEDS / (long)trace.jobs.count, 1), USUAL_SEEDS);
+    if (weft_option_given(arguments, "seed"))
+        seeds = 1;
+    WEFT_TRY(weft_option_integer(arguments, "seeds", 1, MOST_SEEDS, &seeds));
+    rows = replays.count;
+    for (long later = 1; later < seeds; later++) {
+        weft_trace *jobs = &trace;
+        if (!strcmp(trace.format, "synthetic")) {
+            jobs = WEFT_NEW(weft_trace, 1);
+            *jobs = (weft_trace){.hosts = trace.hosts, .seed = trace.seed + later};
+            WEFT_TRY(read_trace(arguments, jobs));
+        }
+        for (size_t row = 0; row < rows; row++) {
+            weft_replay replay = replays.items[row];
+            replay.trace = jobs;
+            replay.mix.seed += later;
+            replay.charted = false;
+            WEFT_PUSH(replays, replay);
+        }
+    }
+    bool all_written = weft_option_given(arguments, "seeds") && weft_option_given(arguments, "csv");
+    kept = all_written ? replays.count : rows;
+    measures = WEFT_NEW(weft_measures, replays.count);
+    return WEFT_OK;
+}
+
+static size_t seed_count(void) {
+    return replays.count / rows;
 }
 
 static void *run_replays(void *errors) {
     for (size_t i; (i = atomic_fetch_add(&taken, 1)) < replays.count;) {
         if (weft_replay_run(&replays.items[i]))
             ((char **)errors)[i] = weft_copy_text(weft_error_text());
+        else
+            measures[i % rows * seed_count() + i / rows] = weft_replay_measures(&replays.items[i]);
+        if (i >= kept)
+            weft_replay_free(&replays.items[i]);
     }
     return NULL;
 }
@@ -139,14 +189,15 @@ static int run_on_threads(char *const *fabrics, size_t wanted) {
     fputs(terminal ? "\033[K" : "", stderr);
     for (size_t i = 0; i < replays.count; i++) {
         if (errors[i])
-            return weft_fail(WEFT_ERR_INPUT, "%s: %s", fabrics[i / policies.count], errors[i]);
+            return weft_fail(WEFT_ERR_INPUT, "%s: %s", fabrics[i % rows / policies.count],
+                             errors[i]);
     }
     return WEFT_OK;
 }
 
 static void report(char *const *sources, json_t *result) {
     json_t *fabrics = json_array(), *runs = json_array();
-    for (size_t i = 0; i < replays.count; i++) {
+    for (size_t i = 0; i < rows; i++) {
         const weft_replay *replay = &replays.items[i];
         size_t fabric = i / policies.count; // a file's name need not be UTF-8, which JSON must be
         json_t *name = json_string(sources[fabric]) ?: json_sprintf("fabric %zu", fabric + 1);
@@ -155,63 +206,27 @@ static void report(char *const *sources, json_t *result) {
                 fabrics, json_pack("{sO si}", "name", name, "hosts", (int)replay->hosts.count));
         json_t *row = json_pack("{ss so si}", "name", replay->policy->name, "fabric", name, "jobs",
                                 (int)trace.jobs.count);
-        weft_measures measures = weft_replay_measures(replay);
-#define X(name) weft_put_real(row, #name, measures.name);
-        WEFT_MEASURES(X)
-#undef X
+        weft_put_measures(row, measures + i * seed_count(), measures, seed_count());
         json_array_append_new(runs, row);
     }
     weft_put_text(result, "queue", common.backfill ? "easy" : "fcfs");
     weft_put_real(result, "share", common.mix.share);
     weft_put_real(result, "sensitive", common.mix.sensitive);
     weft_put_whole(result, "seed", (long)common.mix.seed);
+    weft_put_whole(result, "seeds", (long)seed_count());
+    weft_put_logged(result, &trace);
     json_object_set_new(result, "fabrics", fabrics);
     json_object_set_new(result, "policies", runs);
 }
 
 static void write_jobs(FILE *stream) {
-    fputs("fabric,policy,job,hosts,class,pattern,submit,run,estimate,start,end\n", stream);
-    for (size_t i = 0; i < replays.count; i++) {
-        const weft_replay *replay = &replays.items[i];
-        for (size_t j = 0; j < trace.jobs.count; j++) {
-            const weft_job *job = &trace.jobs.items[j];
-            weft_behaviour behaviour = weft_job_behaviour(&replay->mix, job);
-            fprintf(stream, "%zu,%s,%s,%d,%s,%s,%.15g,%.15g,%.15g,%.15g,%.15g\n",
-                    i / policies.count + 1, replay->policy->name, job->id, job->hosts,
-                    weft_job_classes[behaviour.class], weft_job_patterns[behaviour.pattern],
-                    job->submit, job->run, job->estimate, replay->times[j].start,
-                    replay->times[j].end);
-        }
-    }
-}
-
-// The result's rows for one fabric, turned to have a column for each policy.
-static json_t *measures_by_policy(const json_t *result, size_t fabric) {
-    const json_t *runs = json_object_get(result, "policies");
-    size_t first = fabric * policies.count, end = first + policies.count;
-    json_t *rows = json_array(), *value;
-    const char *key;
-    json_object_foreach (json_array_get(runs, 0), key, value) {
-        if (!json_is_real(value))
-            continue;
-        json_t *row = json_pack("{ss}", "measure", key);
-        double greatest = 0; // a row has one number of decimals
-        for (size_t i = first; i < end; i++)
-            greatest =
-                fmax(greatest, json_real_value(json_object_get(json_array_get(runs, i), key)));
-        int decimals = greatest < 100 ? 3 : greatest < 1000;
-        for (size_t i = first; i < end; i++) {
-            double measure = json_real_value(json_object_get(json_array_get(runs, i), key));
-            json_object_set_new(row, replays.items[i].policy->name,
-                                json_sprintf("%.*f", decimals, measure));
-        }
-        json_array_append_new(rows, row);
-    }
-    return rows;
+    weft_write_jobs_heading(stream);
+    for (size_t i = 0; i < kept; i++)
+        weft_write_jobs(stream, i % rows / policies.count, &replays.items[i]);
 }
 
 static void write_page(FILE *page, const json_t *result, char *const *fabrics, int count) {
-    weft_page_comparison(page, json_object_get(result, "policies"), policies.count);
+    weft_page_comparison(page, result, policies.count);
     for (int i = 0; i < count; i++) {
         weft_page_text(page, "h2", "%s", fabrics[i]);
         weft_page_replays(page, replays.items + i * policies.count, (int)policies.count);
@@ -224,8 +239,9 @@ static int run(const weft_arguments *arguments, json_t *result) {
     WEFT_TRY(weft_option_integer(arguments, "threads", 1, WEFT_MOST_PROCESSORS, &threads));
     WEFT_TRY(read_options(arguments));
     for (int i = 0; i < arguments->count - 1; i++)
-        WEFT_TRY(add_replays(arguments, arguments->operands[i]));
+        WEFT_TRY(add_replays(arguments, arguments->operands[i], result));
     WEFT_TRY(open_trace(arguments, result));
+    WEFT_TRY(add_seeds(arguments));
     WEFT_TRY(run_on_threads(arguments->operands, threads));
     report(arguments->operands, result);
     FILE *jobs = weft_option_output(arguments, "csv");
@@ -235,17 +251,6 @@ static int run(const weft_arguments *arguments, json_t *result) {
     if (page)
         write_page(page, result, arguments->operands, arguments->count - 1);
     return WEFT_OK;
-}
-
-static void show_measures(const json_t *result) {
-    json_t *fabric;
-    size_t index;
-    json_array_foreach (json_object_get(result, "fabrics"), index, fabric) {
-        json_auto_t *rows = measures_by_policy(result, index);
-        WEFT_SCOPED char *name = weft_describe(json_object_get(fabric, "name"));
-        printf("\n%s (%zu hosts)\n", name, replays.items[index * policies.count].hosts.count);
-        weft_show_table(rows);
-    }
 }
 
 const weft_command weft_command_replay = {
@@ -266,6 +271,6 @@ const weft_command weft_command_replay = {
             {0},
         },
     .run = run,
-    .withheld = "fabrics|policies",
-    .show = show_measures,
+    .withheld = "fabrics|policies|logged",
+    .show = weft_show_replays,
 };

@@ -1,6 +1,7 @@
 // The charts of `weft replay`.
 
 #include "cli/commands/planner/page.h"
+#include "cli/commands/planner/replaying.h"
 
 enum { LEFT = 76, TOP = 10, BELOW = 26, PLOT = WEFT_PAGE_WIDTH - LEFT - 34, BINS = 150 };
 enum { LINE_HEIGHT = 170, GANTT_HEIGHT = 300, HOST_LETTERS = 9 };
@@ -68,7 +69,7 @@ static series over_time(const weft_replay *replay, double seconds, bool waiting)
             spread(line.bins, BINS, job->submit * scale, times.start * scale, 1);
         else
             spread(line.bins, BINS, times.start * scale, times.end * scale,
-                   100.0 * job->hosts / (double)replay->hosts.count);
+                   100 * weft_job_size(replay->trace, job) / (double)replay->hosts.count);
     }
     return line;
 }
@@ -135,9 +136,11 @@ static void fill_bands(const weft_replay *replay, double seconds, band *bands, i
     for (size_t i = 0; i < replay->strips.count; i++) {
         weft_strip strip = replay->strips.items[i];
         weft_job_times times = replay->times[strip.job];
+        const weft_job *job = &replay->trace->jobs.items[strip.job];
+        double held = weft_job_size(replay->trace, job) / job->hosts; // of each host
         double low = strip.first / hosts, high = (strip.first + strip.count) / hosts;
         for (int row = (int)low; row < count && row < high; row++) {
-            double share = fmin(high, row + 1) - fmax(low, row);
+            double share = (fmin(high, row + 1) - fmax(low, row)) * held;
             spread(bands[row].used, COLUMNS, times.start * scale, times.end * scale, share);
             spread(bands[row].stretched, COLUMNS, times.start * scale, times.end * scale,
                    share * weft_replay_stretch(replay, strip.job));
@@ -227,33 +230,49 @@ void weft_page_replays(FILE *page, const weft_replay *replays, int count) {
     }
 }
 
-static void write_measure(FILE *page, const json_t *rows, size_t first, size_t count,
+static bool has_spread(const json_t *result) {
+    return json_integer_value(json_object_get(result, "seeds")) > 1;
+}
+
+static void write_measure(FILE *page, const json_t *result, size_t first, size_t count,
                           const char *key) {
-    const json_t *baseline = json_object_get(json_array_get(rows, 0), key);
+    const json_t *logged = json_object_get(result, "logged");
     fputs("</tr>\n<tr>", page);
     weft_page_name(page, "td", key);
+    if (logged) {
+        const json_t *own = json_object_get(logged, key);
+        WEFT_SCOPED char *text = json_is_real(own) ? weft_page_value(key, own) : NULL;
+        fprintf(page, "<td>%s</td>", text ?: "");
+    }
     for (size_t i = first; i < first + count; i++) {
-        const json_t *value = json_object_get(json_array_get(rows, i), key);
-        WEFT_SCOPED char *text = weft_page_value(key, value);
+        const json_t *row = json_array_get(json_object_get(result, "policies"), i);
+        json_auto_t *mean = json_real(weft_over_seeds(row, key, "mean")) ?: json_null();
+        WEFT_SCOPED char *text = weft_page_value(key, mean);
+        WEFT_SCOPED char *change = weft_describe_change(row, key, has_spread(result));
         fprintf(page, "<td>%s", text);
-        if (i && json_is_real(value) && json_real_value(baseline) > 0)
-            fprintf(page, "<br><small>%+.1f%%</small>",
-                    100 * (json_real_value(value) / json_real_value(baseline) - 1));
+        if (i)
+            fprintf(page, "<br><small>%s</small>", change);
         fputs("</td>", page);
     }
 }
 
-void weft_page_comparison(FILE *page, const json_t *rows, size_t policies) {
+void weft_page_comparison(FILE *page, const json_t *result, size_t policies) {
+    const json_t *rows = json_object_get(result, "policies");
     const json_t *baseline = json_array_get(rows, 0);
     fputs("<h2>Comparison</h2>", page);
     if (json_array_size(rows) > 1)
         weft_page_text(page, "p", "Changes are against %s on %s.",
                        json_string_value(json_object_get(baseline, "name")),
                        json_string_value(json_object_get(baseline, "fabric")));
+    if (has_spread(result))
+        weft_page_text(page, "p", "Figures are means over the seeds, and charts show the first. %s",
+                       WEFT_SPREAD_KEY);
     for (size_t first = 0; first < json_array_size(rows); first += policies) {
         weft_page_text(page, "h3", "%s",
                        json_string_value(json_object_get(json_array_get(rows, first), "fabric")));
         fputs("<div class=\"table\"><table><tr><th></th>", page);
+        if (json_object_get(result, "logged"))
+            fputs("<th>as logged</th>", page);
         for (size_t i = first; i < first + policies; i++)
             weft_page_text(page, "th", "%s",
                            json_string_value(json_object_get(json_array_get(rows, i), "name")));
@@ -261,7 +280,7 @@ void weft_page_comparison(FILE *page, const json_t *rows, size_t policies) {
         json_t *value;
         json_object_foreach ((json_t *)baseline, key, value) {
             if (json_is_real(value))
-                write_measure(page, rows, first, policies, key);
+                write_measure(page, result, first, policies, key);
         }
         fputs("</tr></table></div>\n", page);
     }
