@@ -55,7 +55,7 @@ def test_a_replay_shows_hours_and_changes(page_of, tmp_path):
     assert any(log.name in text for text in page.text)
     assert "job 2: 20 hosts, waited 10 h, 1.00×" in page.text
     assert re.search(
-        r"makespan</td><td>15 h<.*makespan</td><td>10 h<br><small>-33.3%", page.source, re.S
+        r"makespan</td><td>10 h</td><td>15 h<.*<td>10 h<br><small>-33.3% \(", page.source, re.S
     )
 
 
