@@ -65,17 +65,20 @@ void weft_modules_register(void) {
     ALGORITHM(BARRIER, barrier, dissemination);
     ALGORITHM(BARRIER, barrier, direct);
     ALGORITHM(BARRIER, barrier, hierarchical);
+    ALGORITHM(BARRIER, barrier, nested);
 
     ALGORITHM(BCAST, bcast, binomial);
     ALGORITHM(BCAST, bcast, scatter_ring);
     ALGORITHM(BCAST, bcast, direct);
     ALGORITHM(BCAST, bcast, hierarchical);
+    ALGORITHM(BCAST, bcast, nested);
 
     ALGORITHM(REDUCE, reduce, binomial);
     ALGORITHM(REDUCE, reduce, halving);
     ALGORITHM(REDUCE, reduce, direct);
     ALGORITHM(REDUCE, reduce, direct_ring);
     ALGORITHM(REDUCE, reduce, hierarchical);
+    ALGORITHM(REDUCE, reduce, nested);
 
     ALGORITHM(ALLREDUCE, allreduce, recursive_doubling);
     ALGORITHM(ALLREDUCE, allreduce, halving);
@@ -83,6 +86,7 @@ void weft_modules_register(void) {
     ALGORITHM(ALLREDUCE, allreduce, direct);
     ALGORITHM(ALLREDUCE, allreduce, direct_ring);
     ALGORITHM(ALLREDUCE, allreduce, hierarchical);
+    ALGORITHM(ALLREDUCE, allreduce, nested);
 
     ALGORITHM(REDUCE_SCATTER, reduce_scatter, binomial);
     ALGORITHM(REDUCE_SCATTER, reduce_scatter, halving);
@@ -105,6 +109,7 @@ void weft_modules_register(void) {
     ALGORITHM(ALLGATHER, allgather, direct);
     ALGORITHM(ALLGATHER, allgather, direct_pairwise);
     ALGORITHM(ALLGATHER, allgather, hierarchical);
+    ALGORITHM(ALLGATHER, allgather, nested);
     ALGORITHM(ALLGATHERV, allgather, ring);
     ALGORITHM(ALLGATHERV, allgather, bruck);
     ALGORITHM(ALLGATHERV, allgather, direct);

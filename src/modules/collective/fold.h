@@ -15,7 +15,10 @@ typedef struct {
 static inline weft_fold weft_fold_place(const weft_schedule *schedule) {
     int nodes = weft_power_within(schedule->size), pairs = schedule->size - nodes;
     int rank = schedule->rank;
-    return (weft_fold){nodes, pairs, rank >= 2 * pairs ? rank - pairs : rank % 2 ? rank / 2 : -1};
+    int node = rank - pairs;
+    if (rank < 2 * pairs)
+        node = rank % 2 ? rank / 2 : -1;
+    return (weft_fold){nodes, pairs, node};
 }
 
 static inline int weft_fold_rank(const weft_fold *fold, int node) {
@@ -51,8 +54,13 @@ typedef struct {
 // The elements that `node` holds after the rounds of weft_halve below distance `limit`.
 static inline weft_half weft_half_of(const weft_call *call, int node, int limit) {
     weft_half held = {0, call->send.count};
-    for (int bit = 1; bit < limit; bit *= 2)
-        *(node & bit ? &held.first : &held.end) = (held.first + held.end) / 2;
+    for (int bit = 1; bit < limit; bit *= 2) {
+        size_t middle = (held.first + held.end) / 2;
+        if (node & bit)
+            held.first = middle;
+        else
+            held.end = middle;
+    }
     return held;
 }
 

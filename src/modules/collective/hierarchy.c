@@ -5,16 +5,16 @@
 #include "engine/peer/peer.h"
 
 static void release(void *state) {
-    weft_hierarchy *levels = state;
-    if (levels->older)
-        release(levels->older);
-    weft_team_clear(&levels->host);
-    weft_team_clear(&levels->leaders);
-    free(levels->host_of);
-    free(levels->ranks);
-    free(levels->starts);
-    free(levels->leader_ranks);
-    free(levels);
+    weft_hierarchy *hierarchy = state;
+    if (hierarchy->older)
+        release(hierarchy->older);
+    weft_team_clear(&hierarchy->host);
+    weft_team_clear(&hierarchy->leaders);
+    free(hierarchy->host_of);
+    free(hierarchy->ranks);
+    free(hierarchy->starts);
+    free(hierarchy->leader_ranks);
+    free(hierarchy);
 }
 
 // Collective: each rank's leader. `since` becomes the first nonblocking call that no rank has made.
@@ -44,50 +44,56 @@ static int *gather_leaders(const weft_schedule *schedule, uint64_t *since) {
 
 // Turns each rank's leader into its host, which works in one pass because no leader comes after its
 // ranks.
-static void sort_by_host(weft_hierarchy *levels, int size) {
-    int *host_of = levels->host_of;
+static void sort_by_host(weft_hierarchy *hierarchy, int size) {
+    int *host_of = hierarchy->host_of;
     for (int rank = 0; rank < size; rank++) {
-        host_of[rank] = host_of[rank] == rank ? levels->hosts++ : host_of[host_of[rank]];
-        levels->ordered &= host_of[rank] == levels->hosts - 1;
+        int leader = host_of[rank];
+        if (leader == rank)
+            host_of[rank] = hierarchy->hosts++;
+        else
+            host_of[rank] = host_of[leader];
+        hierarchy->ordered &= host_of[rank] == hierarchy->hosts - 1;
     }
-    weft_buckets by_host = weft_buckets_make(host_of, size, levels->hosts);
-    levels->starts = by_host.first;
-    levels->ranks = by_host.items;
-    levels->leader_ranks = weft_resize(NULL, levels->hosts, sizeof(int));
-    for (int host = 0; host < levels->hosts; host++)
-        levels->leader_ranks[host] = levels->ranks[levels->starts[host]];
+    weft_buckets by_host = weft_buckets_make(host_of, size, hierarchy->hosts);
+    hierarchy->starts = by_host.first;
+    hierarchy->ranks = by_host.items;
+    hierarchy->leader_ranks = weft_resize(NULL, hierarchy->hosts, sizeof(int));
+    for (int host = 0; host < hierarchy->hosts; host++)
+        hierarchy->leader_ranks[host] = hierarchy->ranks[hierarchy->starts[host]];
 }
 
-int weft_hierarchy_local(const weft_hierarchy *levels, int rank) {
-    const int *members = levels->ranks + levels->starts[levels->host_of[rank]];
+int weft_hierarchy_local(const weft_hierarchy *hierarchy, int rank) {
+    const int *members = hierarchy->ranks + hierarchy->starts[hierarchy->host_of[rank]];
     int place = 0;
     while (members[place] != rank)
         place++;
     return place;
 }
 
-static void divide(weft_schedule *schedule, weft_hierarchy *levels) {
+static void divide(weft_schedule *schedule, weft_hierarchy *hierarchy) {
     weft_team *team = schedule->team;
-    levels->ordered = true;
-    levels->host_of = gather_leaders(schedule, &levels->since);
-    sort_by_host(levels, team->size);
-    int host = levels->host_of[team->rank], start = levels->starts[host];
-    weft_team_init_part(&levels->host, team, levels->ranks + start,
-                        levels->starts[host + 1] - start, weft_hierarchy_local(levels, team->rank));
-    if (levels->host.rank == 0)
-        weft_team_init_part(&levels->leaders, team, levels->leader_ranks, levels->hosts, host);
+    hierarchy->ordered = true;
+    hierarchy->host_of = gather_leaders(schedule, &hierarchy->since);
+    sort_by_host(hierarchy, team->size);
+    int host = hierarchy->host_of[team->rank], start = hierarchy->starts[host];
+    weft_team_init_part(&hierarchy->host, team, hierarchy->ranks + start,
+                        hierarchy->starts[host + 1] - start,
+                        weft_hierarchy_local(hierarchy, team->rank));
+    if (hierarchy->host.rank == 0)
+        weft_team_init_part(&hierarchy->leaders, team, hierarchy->leader_ranks, hierarchy->hosts,
+                            host);
 }
 
-static void survey(weft_schedule *schedule) {
+static void find_hosts(weft_schedule *schedule) {
     weft_team_memory *memory = &schedule->team->hierarchy;
-    weft_hierarchy *levels = weft_alloc_zero(1, sizeof *levels);
-    levels->older = memory->state;
-    if (levels->older)
-        weft_team_forget(&levels->older->host.direct);
-    // Ranks that have come together on one host must still agree when the older levels end.
-    if (levels->older || weft_team_locality(schedule->team) < WEFT_HOST)
-        divide(schedule, levels);
-    *memory = (weft_team_memory){levels, release, .wanted = 1};
+    weft_hierarchy *hierarchy = weft_alloc_zero(1, sizeof *hierarchy);
+    hierarchy->older = memory->state;
+    if (hierarchy->older)
+        weft_team_forget(&hierarchy->older->host.direct);
+    // Ranks that have come together on one host must still agree when the older hierarchy ends.
+    if (hierarchy->older || weft_team_locality(schedule->team) < WEFT_HOST)
+        divide(schedule, hierarchy);
+    *memory = (weft_team_memory){hierarchy, release, .wanted = 1};
 }
 
 weft_hierarchy *weft_hierarchy_for(weft_schedule *schedule, const weft_call *call) {
@@ -95,12 +101,13 @@ weft_hierarchy *weft_hierarchy_for(weft_schedule *schedule, const weft_call *cal
     if (team->members)
         return NULL;
     if (!team->hierarchy.wanted && !schedule->recording)
-        survey(schedule);
+        find_hosts(schedule);
     // A persistent request may be listed again at any time, which is not the same on all ranks.
-    weft_hierarchy *levels = team->blocking->hierarchy.state;
-    while (schedule->recording && levels && levels->since > schedule->number)
-        levels = levels->older;
-    if (!levels || levels->hosts < 2 || levels->hosts == team->size)
+    weft_hierarchy *hierarchy = team->blocking->hierarchy.state;
+    while (schedule->recording && hierarchy && hierarchy->since > schedule->number)
+        hierarchy = hierarchy->older;
+    if (!hierarchy || hierarchy->hosts < 2 || hierarchy->hosts == team->size)
         return NULL;
-    return !call->op || call->op->commutative || levels->ordered ? levels : NULL;
+    bool any_order = !call->op || call->op->commutative;
+    return any_order || hierarchy->ordered ? hierarchy : NULL;
 }

@@ -30,16 +30,16 @@ typedef struct weft_hierarchy {
 // operation allows them to be combined host by host.
 weft_hierarchy *weft_hierarchy_for(weft_schedule *schedule, const weft_call *call);
 
-// The place of a rank of this host in the host's team.
-int weft_hierarchy_local(const weft_hierarchy *levels, int rank);
+// The rank that a rank of this host has in the host's team.
+int weft_hierarchy_local(const weft_hierarchy *hierarchy, int rank);
 
-static inline void weft_within_host(weft_schedule *schedule, weft_hierarchy *levels,
+static inline void weft_within_host(weft_schedule *schedule, weft_hierarchy *hierarchy,
                                     const weft_call *call) {
-    weft_schedule_call(schedule, &levels->host, NULL, call);
+    weft_schedule_call(schedule, &hierarchy->host, NULL, call);
 }
 
-static inline void weft_between_leaders(weft_schedule *schedule, weft_hierarchy *levels,
+static inline void weft_between_leaders(weft_schedule *schedule, weft_hierarchy *hierarchy,
                                         const weft_call *call) {
-    if (levels->host.rank == 0)
-        weft_schedule_call(schedule, &levels->leaders, NULL, call);
+    if (hierarchy->host.rank == 0)
+        weft_schedule_call(schedule, &hierarchy->leaders, NULL, call);
 }

@@ -24,7 +24,7 @@ static int segments;
 uint64_t weft_segment_await(weft_segment *segment, int rank, _Atomic uint64_t *counter,
                             uint64_t least) {
     for (weft_waiter waiter = {0};;) {
-        // A wait raises this flag one turn before it sleeps. Pairs with weft_segment_advance.
+        // A wait sets `asleep` one turn before it sleeps. Pairs with weft_segment_advance.
         if (weft_unlikely(atomic_load_explicit(&weft_host.mailbox->asleep, memory_order_relaxed)))
             atomic_fetch_or(&segment->controls[rank].sleepers,
                             (uint64_t)1 << segment->team->rank % 64);
@@ -41,7 +41,8 @@ uint64_t weft_segment_await(weft_segment *segment, int rank, _Atomic uint64_t *c
 void weft_segment_wake(weft_segment *segment) {
     uint64_t sleepers = atomic_exchange(&segment->own->sleepers, 0);
     for (int rank = 0; rank < segment->size; rank++) {
-        if (sleepers >> rank % 64 & 1)
+        bool may_sleep = (sleepers >> (rank % 64)) & 1;
+        if (may_sleep)
             weft_doorbell_wake(weft_peers[weft_team_peer(segment->team, rank)].mailbox);
     }
 }
@@ -53,7 +54,7 @@ void weft_segment_await_all(weft_segment *segment, uint64_t step) {
             weft_segment_await(segment, rank, &segment->controls[rank].finished, step);
         least = WEFT_MIN(least, finished);
     }
-    segment->settled = least;
+    segment->all_finished = least;
 }
 
 static void close_segment(void *state) {
@@ -64,15 +65,19 @@ static void close_segment(void *state) {
     munmap(shared, segment->bytes);
     segment->team->comm->pins--;
     weft_copier_clear(&segment->copier);
+    free(segment->trees[0]);
+    free(segment->trees[1]);
     free(segment);
     segments--;
 }
 
-// The team's ranks may have parted since they last compared notes, or be about to.
+// The team's ranks may have parted since they last agreed that they share a host, or be about to.
 static bool may_share(const weft_comm *comm) {
-    return segments < MOST_SEGMENTS &&
-           (!weft_self.boot.movable ||
-            (!weft_comm_moving(comm) && weft_comm_locality(comm) >= WEFT_HOST));
+    if (segments >= MOST_SEGMENTS)
+        return false;
+    if (!weft_self.boot.movable)
+        return true;
+    return !weft_comm_moving(comm) && weft_comm_locality(comm) >= WEFT_HOST;
 }
 
 // Collective: a fresh region that every rank has mapped, or NULL on them all.
@@ -85,9 +90,9 @@ static region *share(const weft_schedule *schedule, bool willing, size_t bytes, 
         return NULL;
     void *memory = NULL;
     char mapped = (char)(willing && !weft_host_map(*offset, bytes, &memory));
-    weft_buffer flag = weft_buffer_bytes(&mapped, 1);
+    weft_buffer vote = weft_buffer_bytes(&mapped, 1);
     weft_run_aside(schedule, &weft_allreduce_recursive_doubling,
-                   &(weft_call){WEFT_ALLREDUCE, .op = &weft_ops[WEFT_OP_BAND], flag, flag});
+                   &(weft_call){WEFT_ALLREDUCE, .op = &weft_ops[WEFT_OP_BAND], vote, vote});
     if (mapped)
         return memory;
     if (memory)
@@ -104,10 +109,20 @@ static bool may_round(const weft_op *op) {
            (op->index == WEFT_OP_SUM || op->index == WEFT_OP_PROD || op->index == WEFT_OP_USER);
 }
 
+// Calls are told by their numbers, since several modules may ask in one call. `wanted` is the
+// number of the first that asked, plus one.
+static bool is_due(weft_team_memory *memory, const weft_schedule *schedule, const weft_call *call) {
+    if (memory->wanted == REFUSED)
+        return false;
+    if (!memory->wanted)
+        memory->wanted = schedule->number + 1;
+    uint64_t calls_since = schedule->number + 1 - memory->wanted;
+    return calls_since >= CALLS_PASSED_UP || may_round(call->op);
+}
+
 weft_segment *weft_segment_open(weft_schedule *schedule, const weft_call *call) {
     weft_team *team = schedule->team;
-    if (team->direct.wanted == REFUSED ||
-        (team->direct.wanted++ < CALLS_PASSED_UP && !may_round(call->op)))
+    if (!is_due(&team->direct, schedule, call))
         return NULL;
     unsigned depth = WEFT_MAX(WEFT_LEAST_SLABS / weft_power_within(team->size), LEAST_DEPTH);
     size_t head = weft_round_up(sizeof(region) + team->size * sizeof(weft_control_block), PAGE);
@@ -131,8 +146,8 @@ weft_segment *weft_segment_open(weft_schedule *schedule, const weft_call *call) 
                               .controls = shared->controls,
                               .own = &shared->controls[team->rank],
                               .slabs = (char *)shared + head,
-                              .buffers = (char *)shared + head + slabs,
-                              .buffer = team->rank * WEFT_SWAP_BUFFERS_EACH + 2,
+                              .swap_buffers = (char *)shared + head + slabs,
+                              .held_buffer = team->rank * WEFT_SWAP_BUFFERS_EACH + 2,
                               .depth = depth,
                               .size = team->size,
                               .team = team,
@@ -140,5 +155,6 @@ weft_segment *weft_segment_open(weft_schedule *schedule, const weft_call *call) 
                               .bytes = bytes};
     segments++;
     team->direct.release = close_segment;
-    return team->direct.state = segment;
+    team->direct.state = segment;
+    return segment;
 }

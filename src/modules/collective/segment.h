@@ -1,13 +1,15 @@
 // A segment is shared memory through which a team on one host runs blocking collectives directly,
 // with no messages, matching or requests.
 //
-// All ranks go through the same numbered steps. In a step a rank may post one flag, with up to a
-// slab of data, and read any other rank's. Flags and slabs are reused in turn, so a rank can run
-// some steps ahead of the slowest. Pages are committed only as ranks post to them.
+// All ranks go through the same numbered steps. In a step a rank may post one flag, which says that
+// its data is ready, and read any other rank's. Short data lies in the flag itself, and longer data
+// in one of the rank's slabs, which are buffers of a fixed size. Flags and slabs are reused in
+// turn, so a rank can run some steps ahead of the slowest. Pages are committed as ranks post to
+// them.
 //
-// What costs most is to write a line that another core's cache still holds. So slabs, whose data
-// goes one way, come round again only after more than such a cache's worth. Swap buffers are for
-// data that goes back and forth: they are reused at once, by the rank that read them last.
+// What costs most is to write a line that another core's cache still holds. So a slab, whose data
+// goes one way, is reused only after more data than such a cache holds. Swap buffers are for data
+// that goes back and forth: each is reused at once, by the rank that read it last.
 #pragma once
 
 #include "base/memcheck.h"
@@ -19,23 +21,28 @@
 #include "engine/host/copier.h"
 #include "modules/collective/algorithm.h"
 
-enum { WEFT_FLAGS = 32, WEFT_FLAG_BYTES = 48, WEFT_EVERYONE = -1, WEFT_PIECES = 8 };
-enum { WEFT_SLAB = 64 << 10, WEFT_LEAST_SLABS = 32, WEFT_FEW_LINES = 1 << 10 };
 enum {
+    WEFT_FLAGS = 32,      // for each rank
+    WEFT_FLAG_BYTES = 48, // of data that fit in a flag
+    WEFT_SLAB = 64 << 10,
+    WEFT_LEAST_SLABS = 32, // in a segment
     WEFT_SWAP_BUFFER = 256 << 10,
-    WEFT_SWAP_BUFFERS_EACH = 3
-}; // two that stay with a rank, and one to swap
+    WEFT_SWAP_BUFFERS_EACH = 3, // two that stay with a rank, and one that it trades
+    WEFT_PIECES = 8,            // into which one-way data is cut, if they fit in slabs
+    WEFT_FEW_LINES = 1 << 10,   // in bytes
+    WEFT_EVERYONE = -1,
+};
 
-// The call has failed at the poster, whose data is undefined.
-#define WEFT_SPOILT ((uint64_t)1 << 63)
+// In a flag's total: the call has failed at the rank that posted it, whose data is undefined.
+#define WEFT_CALL_FAILED ((uint64_t)1 << 63)
 
 typedef struct {
     _Alignas(WEFT_LINE) _Atomic uint64_t step; // released last, and acquired first
-    uint64_t total; // the bytes of the whole call, as its poster sees it, perhaps with WEFT_SPOILT
+    uint64_t total;                            // the bytes of the whole call, as the poster sees it
     union {
         char data[WEFT_FLAG_BYTES];
         _Atomic uint64_t turns; // for a step with several; released after each
-        uint32_t buffer;        // that holds the data
+        uint32_t buffer;        // the swap buffer that holds the data
     };
 } weft_flag;
 
@@ -50,15 +57,16 @@ typedef struct {
 
 typedef struct {
     uint64_t step;
-    uint64_t settled; // every rank is known to have finished this one
+    uint64_t all_finished; // the last step that every rank is known to have finished
     weft_control_block *controls, *own;
-    char *slabs, *buffers;
-    uint32_t buffer; // the one that this rank has to swap
+    char *slabs, *swap_buffers;
+    uint32_t held_buffer; // the swap buffer that this rank trades next
     weft_copier copier;
     unsigned depth; // slabs for each rank; a power of two
     int size;
     const weft_team *team;
-    uint64_t offset;
+    struct weft_domain_tree *trees[2]; // see weft_domain_tree_of; owned
+    uint64_t offset;                   // in the host's shared file
     size_t bytes;
     weft_channel *channels[]; // by rank, for counting traffic; NULL until there is some
 } weft_segment;
@@ -92,8 +100,8 @@ WEFT_INLINE weft_flag *weft_segment_flag(const weft_segment *segment, int rank) 
     return &segment->controls[rank].flags[segment->step % WEFT_FLAGS];
 }
 
-WEFT_INLINE char *weft_segment_buffer(const weft_segment *segment, uint32_t buffer) {
-    return segment->buffers + (size_t)buffer * WEFT_SWAP_BUFFER;
+WEFT_INLINE char *weft_segment_swap_buffer(const weft_segment *segment, uint32_t buffer) {
+    return segment->swap_buffers + (size_t)buffer * WEFT_SWAP_BUFFER;
 }
 
 // Where a rank's data lies in this step.
@@ -115,38 +123,38 @@ WEFT_INLINE size_t weft_segment_piece(size_t total) {
 
 // Waits until what was posted `depth` steps ago may be overwritten. It must come before a post.
 WEFT_INLINE void weft_segment_reclaim(weft_segment *segment, unsigned depth) {
-    if (weft_unlikely(segment->step - segment->settled > depth))
+    if (weft_unlikely(segment->step - segment->all_finished > depth))
         weft_segment_await_all(segment, segment->step - depth);
 }
 
-// Reclaims, and gives weft_segment_data.
-WEFT_INLINE char *weft_segment_room(weft_segment *segment, int rank, size_t bytes) {
+// Where this rank writes its data in this step, once the ranks have read what was there.
+WEFT_INLINE char *weft_segment_claim(weft_segment *segment, int rank, size_t bytes) {
     weft_segment_reclaim(segment, bytes <= WEFT_FLAG_BYTES ? WEFT_FLAGS : segment->depth);
     return weft_segment_data(segment, rank, bytes);
 }
 
-// Copies into a room. For a few lines, the reader's trip to memory would outweigh any gain from
-// streaming.
-WEFT_INLINE void weft_segment_write(weft_segment *segment, char *room, const weft_data *data,
+// Copies to what was claimed. For a few lines, the reader's trip to memory would outweigh any gain
+// from streaming.
+WEFT_INLINE void weft_segment_write(weft_segment *segment, char *out, const weft_data *data,
                                     size_t offset, size_t bytes) {
     if (bytes <= WEFT_FEW_LINES)
-        weft_data_read(data, offset, room, bytes);
+        weft_data_read(data, offset, out, bytes);
     else
-        weft_copier_write(&segment->copier, room, bytes, data, offset, bytes);
+        weft_copier_write(&segment->copier, out, bytes, data, offset, bytes);
 }
 
-// Takes the lines that a later step is likely to fill from their readers' caches, off its path.
-WEFT_INLINE void weft_segment_prepare(char *room, size_t bytes) {
+// Takes lines back from their readers' caches, so that a later step need not wait to write them.
+WEFT_INLINE void weft_segment_prefetch(char *lines, size_t bytes) {
     if (bytes <= WEFT_FLAG_BYTES || bytes > WEFT_FEW_LINES)
         return;
     for (size_t line = 0; line < bytes; line += WEFT_LINE)
-        weft_prefetch_to_write(room + line);
+        weft_prefetch_to_write(lines + line);
 }
 
 WEFT_INLINE void weft_segment_post(const weft_schedule *schedule, weft_segment *segment,
                                    size_t total) {
     weft_flag *flag = weft_segment_flag(segment, schedule->rank);
-    flag->total = schedule->error ? total | WEFT_SPOILT : total;
+    flag->total = schedule->error ? total | WEFT_CALL_FAILED : total;
     weft_segment_advance(segment, &flag->step, segment->step);
 }
 
@@ -158,17 +166,19 @@ WEFT_INLINE size_t weft_segment_read(weft_schedule *schedule, weft_segment *segm
         weft_segment_await(segment, rank, &flag->step, segment->step);
     if (weft_unlikely(flag->total != total))
         weft_schedule_mismatch(schedule, weft_team_member(segment->team, rank),
-                               flag->total & WEFT_SPOILT ? 0 : flag->total, total);
-    return flag->total & ~WEFT_SPOILT;
+                               flag->total & WEFT_CALL_FAILED ? 0 : flag->total, total);
+    return flag->total & ~WEFT_CALL_FAILED;
 }
 
-// Ends a step. With `met`, this rank has learnt that every other has begun it.
-WEFT_INLINE void weft_segment_finish(weft_segment *segment, bool met) {
-    weft_mark_initialised(segment->buffers,
+// Ends a step. With `all_began`, this rank has learnt that every other has begun it.
+WEFT_INLINE void weft_segment_finish(weft_segment *segment, bool all_began) {
+    weft_mark_initialised(segment->swap_buffers,
                           (size_t)segment->size * WEFT_SWAP_BUFFERS_EACH * WEFT_SWAP_BUFFER);
-    if (met)
-        segment->settled = segment->step - 1;
-    weft_segment_advance(segment, &segment->own->finished, segment->step++);
+    if (all_began)
+        segment->all_finished = segment->step - 1;
+    uint64_t step = segment->step;
+    segment->step = step + 1;
+    weft_segment_advance(segment, &segment->own->finished, step);
 }
 
 // Counts one message from this rank to `rank`, or to WEFT_EVERYONE else, in the channels' traffic.

@@ -17,9 +17,9 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
     weft_data own = weft_buffer_data(&call->send);
     for (size_t done = 0, longest = 1; done < longest; done += WEFT_SLAB) {
         size_t bytes = piece_of(&own, done);
-        char *room = weft_segment_room(segment, schedule->rank, bytes);
+        char *out = weft_segment_claim(segment, schedule->rank, bytes);
         if (bytes && !schedule->error)
-            weft_segment_write(segment, room, &own, done, bytes);
+            weft_segment_write(segment, out, &own, done, bytes);
         weft_segment_post(schedule, segment, own.bytes);
         if (!done) {
             weft_segment_count(segment, WEFT_EVERYONE, own.bytes);

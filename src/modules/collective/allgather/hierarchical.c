@@ -5,40 +5,41 @@
 #include "engine/core/data.h"
 #include "modules/collective/hierarchy.h"
 
-static void swap_hosts(weft_schedule *schedule, weft_hierarchy *levels, weft_data all,
+static void swap_hosts(weft_schedule *schedule, weft_hierarchy *hierarchy, weft_data all,
                        weft_data ours) {
     int64_t each = (int64_t)all.bytes / schedule->size;
-    WEFT_SCOPED weft_block *blocks = weft_resize(NULL, levels->hosts, sizeof *blocks);
-    for (int host = 0; host < levels->hosts; host++) {
-        int start = levels->starts[host];
-        blocks[host] = (weft_block){each * start, each * (levels->starts[host + 1] - start),
+    WEFT_SCOPED weft_block *blocks = weft_resize(NULL, hierarchy->hosts, sizeof *blocks);
+    for (int host = 0; host < hierarchy->hosts; host++) {
+        int start = hierarchy->starts[host];
+        blocks[host] = (weft_block){each * start, each * (hierarchy->starts[host + 1] - start),
                                     &weft_types[WEFT_BYTE]};
     }
     weft_call swap = {WEFT_ALLGATHERV,
                       .send = weft_buffer_bytes(ours.base, ours.bytes),
-                      {all.base, levels->hosts, &weft_types[WEFT_BYTE], blocks}};
-    weft_between_leaders(schedule, levels, &swap);
+                      {all.base, hierarchy->hosts, &weft_types[WEFT_BYTE], blocks}};
+    weft_between_leaders(schedule, hierarchy, &swap);
 }
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
-    weft_hierarchy *levels = weft_hierarchy_for(schedule, call);
-    if (!levels)
+    weft_hierarchy *hierarchy = weft_hierarchy_for(schedule, call);
+    if (!hierarchy)
         return false;
     weft_data result = weft_buffer_range(&call->receive, 0, schedule->size);
-    bool straight = levels->ordered && !result.type;
-    weft_data all = straight ? result : weft_schedule_bytes(schedule, result.bytes);
+    bool in_place = hierarchy->ordered && !result.type;
+    weft_data all = in_place ? result : weft_schedule_bytes(schedule, result.bytes);
     size_t each = result.bytes / schedule->size;
-    weft_data ours = weft_data_slice(all, each * levels->starts[levels->host_of[schedule->rank]],
-                                     each * levels->host.size);
+    weft_data ours =
+        weft_data_slice(all, each * hierarchy->starts[hierarchy->host_of[schedule->rank]],
+                        each * hierarchy->host.size);
     weft_within_host(
-        schedule, levels,
+        schedule, hierarchy,
         &(weft_call){WEFT_GATHER, .send = call->send, weft_buffer_bytes(ours.base, each)});
-    if (levels->host.rank == 0)
-        swap_hosts(schedule, levels, all, ours);
-    weft_within_host(schedule, levels,
+    if (hierarchy->host.rank == 0)
+        swap_hosts(schedule, hierarchy, all, ours);
+    weft_within_host(schedule, hierarchy,
                      &(weft_call){WEFT_BCAST, .send = weft_buffer_bytes(all.base, all.bytes)});
-    for (int i = 0; !straight && i < schedule->size; i++)
-        weft_schedule_copy(schedule, weft_buffer_block(&call->receive, levels->ranks[i]),
+    for (int i = 0; !in_place && i < schedule->size; i++)
+        weft_schedule_copy(schedule, weft_buffer_block(&call->receive, hierarchy->ranks[i]),
                            weft_data_slice(all, each * i, each));
     return true;
 }

@@ -8,13 +8,14 @@
 
 enum { RADIX = 8 };
 
-// The ranks of the last group are `top` apart. This rank speaks for the `span` from its own.
+// The ranks of the last group are `top` apart. This rank's subtree is the `span` from its own.
 typedef struct {
-    int top, span, parent;
-} place;
+    int top, span;
+    int parent; // WEFT_EVERYONE in the last group
+} tree_node;
 
-WEFT_INLINE place place_of(const weft_schedule *schedule) {
-    place own = {1, 1, WEFT_EVERYONE};
+WEFT_INLINE tree_node node_of(const weft_schedule *schedule) {
+    tree_node own = {1, 1, WEFT_EVERYONE};
     while (own.top * RADIX < schedule->size)
         own.top *= RADIX;
     while (own.span < own.top && !(schedule->rank & (own.span * RADIX - 1)))
@@ -24,50 +25,53 @@ WEFT_INLINE place place_of(const weft_schedule *schedule) {
     return own;
 }
 
-// Posts the sum of the ranks that this one speaks for, and returns where this rank can read it.
+// Posts the sum of this rank's subtree, and returns where this rank can read it.
 WEFT_INLINE const void *post_sum(weft_schedule *schedule, const weft_call *call,
-                                 weft_segment *segment, place tree, const void *own, size_t count,
-                                 size_t total) {
+                                 weft_segment *segment, tree_node tree, const void *own,
+                                 size_t count, size_t total) {
     const weft_type *type = call->send.type;
     int rank = schedule->rank;
     size_t bytes = count ? count * type->extent : 0;
-    char *room = weft_segment_room(segment, rank, bytes);
+    char *out = weft_segment_claim(segment, rank, bytes);
     for (int stride = 1; stride < tree.span; stride *= RADIX) {
-        for (int child = rank + stride; child < WEFT_MIN(schedule->size, rank + RADIX * stride);
-             child += stride) {
+        int end = WEFT_MIN(schedule->size, rank + RADIX * stride);
+        for (int child = rank + stride; child < end; child += stride) {
             weft_segment_read(schedule, segment, child, total);
             if (count)
-                weft_segment_add(schedule, call, room, own,
-                                 weft_segment_data(segment, child, bytes), count);
-            own = room;
+                weft_segment_add(schedule, call, out, own, weft_segment_data(segment, child, bytes),
+                                 count);
+            own = out;
         }
     }
-    if (count && own != room && type->size == type->extent && !schedule->error)
-        weft_segment_write(segment, room, &(weft_data){(char *)own, NULL, bytes}, 0, bytes);
-    else if (count && own != room)
-        weft_segment_copy(schedule, room, own, count, type);
+    if (count && own != out)
+        weft_segment_put(schedule, segment, out, own, count, type);
     weft_segment_post(schedule, segment, total);
-    // In place, the sum of the first two takes the place of a later rank's operand.
-    return call->send.base == call->receive.base && rank > tree.top ? room : own;
+    // In place, the sum of the first two overwrites a later rank's operand.
+    bool overwritten = call->send.base == call->receive.base && rank > tree.top;
+    return overwritten ? out : own;
 }
 
 // One step, for `count` elements from `first`. A barrier has none.
 WEFT_INLINE void tree_step(weft_schedule *schedule, const weft_call *call, weft_segment *segment,
-                           place tree, size_t first, size_t count) {
+                           tree_node tree, size_t first, size_t count) {
     const weft_type *type = call->send.type;
     int rank = schedule->rank, size = schedule->size;
     size_t bytes = count ? count * type->extent : 0;
     size_t total = count ? call->send.count * type->size : 0;
     const void *own = count ? weft_element(call->send.base, first, type) : NULL;
-    bool rooted = call->kind == WEFT_REDUCE, wanted = !rooted || rank == call->root;
-    bool silent =
-        rooted && wanted && tree.top == 1 && (call->send.base != call->receive.base || rank <= 1);
-    if (!silent)
+    bool rooted = call->kind == WEFT_REDUCE;
+    bool wants_sum = !rooted || rank == call->root;
+    // The root of a single group has no readers, and posts only to save its operand.
+    bool operand_lasts = call->send.base != call->receive.base || rank <= 1;
+    bool posts = !(rooted && wants_sum && tree.top == 1 && operand_lasts);
+    if (posts)
         own = post_sum(schedule, call, segment, tree, own, count, total);
-    if (!silent && !first)
-        weft_segment_count(segment, rooted && tree.parent < 0 ? call->root : tree.parent, total);
+    if (posts && !first) {
+        int reader = rooted && tree.parent == WEFT_EVERYONE ? call->root : tree.parent;
+        weft_segment_count(segment, reader, total);
+    }
     const void *sum = NULL;
-    for (int leader = 0; wanted && leader < size; leader += tree.top) {
+    for (int leader = 0; wants_sum && leader < size; leader += tree.top) {
         if (leader != rank)
             weft_segment_read(schedule, segment, leader, total);
         const void *next = leader == rank ? own : weft_segment_data(segment, leader, bytes);
@@ -78,9 +82,9 @@ WEFT_INLINE void tree_step(weft_schedule *schedule, const weft_call *call, weft_
         }
         sum = next;
     }
-    weft_segment_finish(segment, wanted);
-    if (!silent)
-        weft_segment_prepare(weft_segment_data(segment, rank, bytes), bytes);
+    weft_segment_finish(segment, wants_sum);
+    if (posts)
+        weft_segment_prefetch(weft_segment_data(segment, rank, bytes), bytes);
 }
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
@@ -89,7 +93,7 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
         !call->op || weft_segment_fits(type) ? weft_segment_for(schedule, call) : NULL;
     if (!segment)
         return false;
-    place tree = place_of(schedule);
+    tree_node tree = node_of(schedule);
     if (!call->op) {
         tree_step(schedule, call, segment, tree, 0, 0);
         return true;

@@ -15,8 +15,8 @@ static void await_turn(weft_schedule *schedule, weft_segment *segment, int rank,
 
 // Adds this rank's elements from `first` to a swap buffer, and copies each piece of the sum out
 // while it is still in the nearest cache.
-static void complete(weft_schedule *schedule, const weft_call *call, char *buffer, size_t first,
-                     size_t count) {
+static void add_and_copy_out(weft_schedule *schedule, const weft_call *call, char *buffer,
+                             size_t first, size_t count) {
     const weft_type *type = call->send.type;
     size_t most = WEFT_MAX(HOT_BYTES / type->extent, 1);
     for (size_t done = 0; done < count; done += most) {
@@ -36,14 +36,16 @@ static size_t ring_step(weft_schedule *schedule, const weft_call *call, weft_seg
     const weft_type *type = call->send.type;
     int rank = schedule->rank, size = schedule->size;
     size_t total = call->send.count * type->size, ended = 0;
-    bool wanted = call->kind != WEFT_REDUCE || rank == call->root;
+    bool wants_sum = call->kind != WEFT_REDUCE || rank == call->root;
+    // A turn to add to each part, and then one to copy out each part that ended elsewhere.
+    int turn_count = wants_sum ? 2 * size - 1 : size;
     weft_segment_reclaim(segment, 2);
     _Atomic uint64_t *turns = &weft_segment_flag(segment, rank)->turns;
-    for (int turn = 0, part = rank; turn < (wanted ? 2 * size - 1 : size); turn++) {
+    for (int turn = 0, part = rank; turn < turn_count; turn++) {
         size_t start = first + weft_part_start(count, size, part);
         size_t length = first + weft_part_start(count, size, part + 1) - start;
         char *buffer =
-            weft_segment_buffer(segment, part * WEFT_SWAP_BUFFERS_EACH + segment->step % 2);
+            weft_segment_swap_buffer(segment, part * WEFT_SWAP_BUFFERS_EACH + segment->step % 2);
         const void *own = weft_element(call->send.base, start, type);
         if (turn == 0) {
             weft_segment_copy(schedule, buffer, own, length, type);
@@ -51,8 +53,8 @@ static size_t ring_step(weft_schedule *schedule, const weft_call *call, weft_seg
             weft_segment_post(schedule, segment, total);
         } else if (turn < size) {
             await_turn(schedule, segment, weft_around(schedule, rank, -1), turn, total);
-            if (wanted && turn == size - 1)
-                complete(schedule, call, buffer, start, length);
+            if (wants_sum && turn == size - 1)
+                add_and_copy_out(schedule, call, buffer, start, length);
             else
                 weft_segment_add(schedule, call, buffer, own, buffer, length);
             weft_segment_advance(segment, turns, turn + 1);
@@ -70,12 +72,13 @@ static size_t ring_step(weft_schedule *schedule, const weft_call *call, weft_seg
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
     const weft_type *type = call->send.type;
-    weft_segment *segment =
-        call->op->commutative && weft_segment_fits(type) ? weft_segment_for(schedule, call) : NULL;
+    bool serves = call->op->commutative && weft_segment_fits(type);
+    weft_segment *segment = serves ? weft_segment_for(schedule, call) : NULL;
     if (!segment)
         return false;
-    size_t count = call->send.count, most = WEFT_SWAP_BUFFER / type->extent * schedule->size,
-           ended = 0;
+    size_t count = call->send.count;
+    size_t most = WEFT_SWAP_BUFFER / type->extent * schedule->size;
+    size_t ended = 0;
     for (size_t first = 0; first < count; first += most)
         ended += ring_step(schedule, call, segment, first, WEFT_MIN(most, count - first));
     weft_segment_count(segment, weft_around(schedule, schedule->rank, 1),

@@ -5,17 +5,21 @@
 #include "engine/core/data.h"
 #include "modules/collective/algorithm.h"
 
-// Copies the blocks whose index has `bit` to or from `parcel`, and returns the part that it used.
-static weft_data sort(weft_schedule *schedule, weft_data all, weft_data parcel, int bit, bool out) {
+// Copies the blocks whose index has `bit` to or from `message`, and returns the part that it used.
+static weft_data copy_blocks(weft_schedule *schedule, weft_data all, weft_data message, int bit,
+                             bool packing) {
     size_t each = all.bytes / schedule->size, used = 0;
     for (int first = bit; first < schedule->size; first += 2 * bit) {
         size_t bytes = each * WEFT_MIN(bit, schedule->size - first);
         weft_data kept = weft_data_slice(all, each * first, bytes);
-        weft_data packed = weft_data_slice(parcel, used, bytes);
-        weft_schedule_copy(schedule, out ? packed : kept, out ? kept : packed);
+        weft_data packed = weft_data_slice(message, used, bytes);
+        if (packing)
+            weft_schedule_copy(schedule, packed, kept);
+        else
+            weft_schedule_copy(schedule, kept, packed);
         used += bytes;
     }
-    return weft_data_slice(parcel, 0, used);
+    return weft_data_slice(message, 0, used);
 }
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
@@ -29,11 +33,11 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
     weft_schedule_copy(schedule, weft_data_slice(all, each * (size - rank), each * rank),
                        weft_buffer_range(&call->send, 0, rank));
     for (int bit = 1; bit < size; bit *= 2) {
-        weft_data parcel = sort(schedule, all, out, bit, true);
-        weft_schedule_exchange(schedule, weft_around(schedule, rank, bit), parcel,
+        weft_data message = copy_blocks(schedule, all, out, bit, true);
+        weft_schedule_exchange(schedule, weft_around(schedule, rank, bit), message,
                                weft_around(schedule, rank, -bit),
-                               weft_data_slice(in, 0, parcel.bytes));
-        sort(schedule, all, in, bit, false);
+                               weft_data_slice(in, 0, message.bytes));
+        copy_blocks(schedule, all, in, bit, false);
     }
     for (int distance = 0; distance < size; distance++)
         weft_schedule_copy(

@@ -7,17 +7,17 @@
 #include "engine/core/slot.h"
 #include "modules/collective/segment.h"
 
-// Copies the stream's `bytes` from `start` to `room`; or, with none, from the partners' slabs.
-static void move(weft_schedule *schedule, weft_segment *segment, const weft_call *call,
-                 size_t start, size_t bytes, char *room) {
+// Copies the stream's `bytes` from `start` to `out`; or, if that is NULL, from the partners' slabs.
+static void copy_stream(weft_schedule *schedule, weft_segment *segment, const weft_call *call,
+                        size_t start, size_t bytes, char *out) {
     size_t each = weft_buffer_data(&call->send).bytes;
     int round = start ? (int)(start / each) : 0;
     for (size_t done = 0, offset = start - round * each; done < bytes; offset = 0, round++) {
         size_t length = WEFT_MIN(each - offset, bytes - done);
         int partner = weft_around(schedule, round, 1 - schedule->rank);
-        weft_data block = weft_buffer_block(room ? &call->send : &call->receive, partner);
-        if (partner != schedule->rank && room) {
-            weft_data_read(&block, offset, room + done, length);
+        weft_data block = weft_buffer_block(out ? &call->send : &call->receive, partner);
+        if (partner != schedule->rank && out) {
+            weft_data_read(&block, offset, out + done, length);
         } else if (partner != schedule->rank) {
             weft_segment_read(schedule, segment, partner, block.bytes);
             if (!schedule->error)
@@ -37,14 +37,14 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
     size_t total = own.bytes * (schedule->size == 2 ? 1 : schedule->size);
     for (size_t done = 0; done < total; done += WEFT_SLAB) {
         size_t bytes = WEFT_MIN(total - done, (size_t)WEFT_SLAB);
-        move(schedule, segment, call, done, bytes,
-             weft_segment_room(segment, schedule->rank, bytes));
+        char *out = weft_segment_claim(segment, schedule->rank, bytes);
+        copy_stream(schedule, segment, call, done, bytes, out);
         weft_segment_post(schedule, segment, own.bytes);
         if (!done) {
             weft_segment_count(segment, WEFT_EVERYONE, own.bytes);
             weft_schedule_copy(schedule, weft_buffer_block(&call->receive, schedule->rank), own);
         }
-        move(schedule, segment, call, done, bytes, NULL);
+        copy_stream(schedule, segment, call, done, bytes, NULL);
         weft_segment_finish(segment, bytes == total || schedule->size == 2);
     }
     return true;

@@ -3,12 +3,12 @@
 #include "modules/collective/hierarchy.h"
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
-    weft_hierarchy *levels = weft_hierarchy_for(schedule, call);
-    if (!levels)
+    weft_hierarchy *hierarchy = weft_hierarchy_for(schedule, call);
+    if (!hierarchy)
         return false;
-    weft_within_host(schedule, levels, call);
-    weft_between_leaders(schedule, levels, call);
-    weft_within_host(schedule, levels, call);
+    weft_within_host(schedule, hierarchy, call);
+    weft_between_leaders(schedule, hierarchy, call);
+    weft_within_host(schedule, hierarchy, call);
     return true;
 }
 

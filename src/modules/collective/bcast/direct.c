@@ -8,7 +8,7 @@
 
 // Only the root writes, so it takes the slabs of several ranks in turn; and, on each round of them,
 // another part of each. Its lines have then left the readers' caches before it comes back to them.
-static char *place_of(const weft_segment *segment, int root, size_t total, size_t piece) {
+static char *piece_address(const weft_segment *segment, int root, size_t total, size_t piece) {
     if (total <= WEFT_FLAG_BYTES)
         return weft_segment_data(segment, root, total);
     int lender = (int)(segment->step % WEFT_LEAST_SLABS >> __builtin_ctz(segment->depth));
@@ -17,29 +17,32 @@ static char *place_of(const weft_segment *segment, int root, size_t total, size_
 }
 
 static void give(weft_schedule *schedule, weft_segment *segment, const weft_data *data) {
-    size_t total = schedule->error ? 0 : data->bytes, piece = weft_segment_piece(total), done = 0;
+    size_t total = schedule->error ? 0 : data->bytes;
+    size_t piece = weft_segment_piece(total), done = 0;
     do {
-        weft_segment_room(segment, schedule->rank, total);
-        weft_segment_write(segment, place_of(segment, schedule->rank, total, piece), data, done,
-                           WEFT_MIN(piece, total - done));
+        weft_segment_claim(segment, schedule->rank, total);
+        weft_segment_write(segment, piece_address(segment, schedule->rank, total, piece), data,
+                           done, WEFT_MIN(piece, total - done));
         weft_segment_post(schedule, segment, total);
         weft_segment_finish(segment, false);
-    } while ((done += piece) < total);
-    weft_segment_prepare(place_of(segment, schedule->rank, total, piece), total);
+        done += piece;
+    } while (done < total);
+    weft_segment_prefetch(piece_address(segment, schedule->rank, total, piece), total);
     weft_segment_count(segment, WEFT_EVERYONE, total);
 }
 
 static void take(weft_schedule *schedule, weft_segment *segment, int root, const weft_data *data) {
     size_t total = weft_segment_read(schedule, segment, root, data->bytes);
-    size_t piece = weft_segment_piece(total), done = 0,
-           kept = schedule->starved ? 0 : WEFT_MIN(total, data->bytes);
+    size_t piece = weft_segment_piece(total), done = 0;
+    size_t kept = schedule->starved ? 0 : WEFT_MIN(total, data->bytes);
     do {
         weft_segment_read(schedule, segment, root, total);
         if (done < kept)
-            weft_data_write(data, done, place_of(segment, root, total, piece),
+            weft_data_write(data, done, piece_address(segment, root, total, piece),
                             WEFT_MIN(piece, kept - done));
         weft_segment_finish(segment, false);
-    } while ((done += piece) < total);
+        done += piece;
+    } while (done < total);
 }
 
 static bool list(weft_schedule *schedule, const weft_call *call) {

@@ -4,19 +4,19 @@
 #include "modules/collective/hierarchy.h"
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
-    weft_hierarchy *levels = weft_hierarchy_for(schedule, call);
-    if (!levels)
+    weft_hierarchy *hierarchy = weft_hierarchy_for(schedule, call);
+    if (!hierarchy)
         return false;
-    int home = levels->host_of[call->root];
+    int home = hierarchy->host_of[call->root];
     weft_call within = *call, between = *call;
-    within.root =
-        home == levels->host_of[schedule->rank] ? weft_hierarchy_local(levels, call->root) : 0;
+    bool with_root = home == hierarchy->host_of[schedule->rank];
+    within.root = with_root ? weft_hierarchy_local(hierarchy, call->root) : 0;
     between.root = home;
     if (within.root)
-        weft_within_host(schedule, levels, &within);
-    weft_between_leaders(schedule, levels, &between);
+        weft_within_host(schedule, hierarchy, &within);
+    weft_between_leaders(schedule, hierarchy, &between);
     if (!within.root)
-        weft_within_host(schedule, levels, &within);
+        weft_within_host(schedule, hierarchy, &within);
     return true;
 }
 

@@ -5,7 +5,8 @@
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
     weft_fold fold = weft_fold_place(schedule);
-    int root = call->root, top = root < 2 * fold.pairs ? root / 2 : root - fold.pairs;
+    int root = call->root;
+    int top = root < 2 * fold.pairs ? root / 2 : root - fold.pairs;
     void *room = call->receive.base;
     if (schedule->rank != root && fold.node >= 0)
         room = weft_vector_room(schedule, call);

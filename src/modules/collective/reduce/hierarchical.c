@@ -4,19 +4,19 @@
 #include "modules/collective/hierarchy.h"
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
-    weft_hierarchy *levels = weft_hierarchy_for(schedule, call);
-    if (!levels)
+    weft_hierarchy *hierarchy = weft_hierarchy_for(schedule, call);
+    if (!hierarchy)
         return false;
-    int rank = schedule->rank, home = levels->host_of[call->root];
-    int last = levels->leader_ranks[home];
+    int rank = schedule->rank, home = hierarchy->host_of[call->root];
+    int last = hierarchy->leader_ranks[home];
     weft_call part = {WEFT_REDUCE, .op = call->op, call->send, call->send};
     part.receive.base = call->receive.base;
-    if (levels->host.rank == 0 && rank != call->root)
+    if (hierarchy->host.rank == 0 && rank != call->root)
         part.receive.base = weft_vector_room(schedule, call);
-    weft_within_host(schedule, levels, &part);
+    weft_within_host(schedule, hierarchy, &part);
     part.send = part.receive;
     part.root = home;
-    weft_between_leaders(schedule, levels, &part);
+    weft_between_leaders(schedule, hierarchy, &part);
     if (last != call->root && rank == last)
         weft_schedule_send(schedule, call->root, weft_buffer_data(&part.receive));
     else if (last != call->root && rank == call->root)

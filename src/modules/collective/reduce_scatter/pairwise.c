@@ -15,7 +15,8 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
     const void *sum = weft_address(call->send.base, weft_buffer_place(&call->send, rank).offset);
     for (int step = 1; step < schedule->size; step++) {
         int to = weft_around(schedule, rank, step), from = weft_around(schedule, rank, -step);
-        bool above = from > rank && !call->op->commutative, first = above && !high;
+        bool above = from > rank && !call->op->commutative;
+        bool first = above && !high;
         if (first)
             high = weft_schedule_elements(schedule, count, type);
         weft_send_block(schedule, to, weft_buffer_block(&call->send, to));
