@@ -79,7 +79,8 @@ void weft_table_share(weft_table *table) {
     if (!shared) {
         size_t bytes = (size_t)table->count * sizeof *table->choices;
         shared = weft_alloc(sizeof *shared + bytes);
-        *shared = (shared_table){.table = {table->count, shared->choices, .shared = true}};
+        *shared = (shared_table){
+            .table = {.count = table->count, .shared = true, .choices = shared->choices}};
         memcpy(shared->choices, table->choices, bytes);
         if (!tsearch(shared, &shared_tables, compare_tables))
             weft_panic("out of memory");

@@ -71,8 +71,8 @@ typedef struct {
 
 typedef struct {
     int count;
-    weft_choice *choices;
     bool shared; // see weft_table_share
+    weft_choice *choices;
 } weft_table;
 
 // Replaces a table, which may be zeroed, with the chooser's answer. The slot's own modules follow

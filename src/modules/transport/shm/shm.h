@@ -1,10 +1,11 @@
 // The shm transport: links between the ranks of a host, through memory that they share.
 //
-//   inbox.h    one queue for all of a receiver's senders
-//   ring.h     a faster queue, with one writer and one reader
-//   blocks.h   buffers that two ranks pass back and forth
-//   send.c     the sending end of a link, and the module
-//   receive.c  the receiving end, and polling
+//   inbox.h        one queue for all of a receiver's senders
+//   ring.h         a faster queue, with one writer and one reader
+//   ring_writer.h  its writing end
+//   blocks.h       buffers that two ranks pass back and forth
+//   send.c         the sending end of a link, and the module
+//   receive.c      the receiving end, and polling
 //
 // On a host of few ranks, each link has a large ring from the start. On a fuller one, a link goes
 // through the inbox, and earns a small ring by being busy. A receiver allows WEFT_EARNED_RINGS of

@@ -1,0 +1,15 @@
+// The writing end of a ring, which is a link by itself.
+#pragma once
+
+#include "engine/channel/stack.h"
+#include "modules/transport/shm/ring.h"
+
+enum { WEFT_SHM_PIECE = 8 << 10 };
+
+// Each makes a ring, and announces it to `reader` as belonging to this rank's link `number`.
+int weft_large_ring_open(weft_mailbox *reader, uint32_t number, weft_block_pool *blocks,
+                         weft_link **link);
+int weft_earned_ring_open(weft_mailbox *reader, uint32_t number, weft_link **link);
+
+// If the reader has revoked the ring, closes the link, tells the reader, and returns true.
+bool weft_ring_return_if_revoked(weft_link *link);
