@@ -23,6 +23,16 @@ static void prepend(const char *variable, const char *entry) {
         setenv(variable, list, true);
 }
 
+// Valgrind's tools for the heap would crash on what valgrind.supp hides from memcheck. The user's
+// own options come later, and so prevail.
+static void prepare_valgrind(void) {
+    static const char options[] = "--massif:run-libc-freeres=no --dhat:run-libc-freeres=no";
+    const char *rest = weft_setting("VALGRIND_OPTS", "");
+    WEFT_SCOPED char *all = weft_format("%s %s", options, rest);
+    if (!strstr(rest, options))
+        setenv("VALGRIND_OPTS", all, true);
+}
+
 int weft_redirect(void) {
     WEFT_SCOPED char *module = weft_format("%s/lib/" WEFT_REDIRECT_MODULE, weft_prefix());
     if (strchr(module, ':'))
@@ -32,6 +42,7 @@ int weft_redirect(void) {
         return weft_fail(WEFT_ERR_SYSTEM, "Weft's installation is incomplete: %s: %m", module);
     prepend("LD_AUDIT", module);
     prepend("GLIBC_TUNABLES", WEFT_ROOM_TUNABLE WEFT_USUAL_ROOM);
+    prepare_valgrind();
     return WEFT_OK;
 }
 

@@ -23,11 +23,20 @@ def test_shared_memory_grows_with_the_ranks_and_not_the_pairs(run, program, unsa
     assert int(output.split()[0]) <= 64 * (2 << 20)
 
 
+@pytest.mark.parametrize("tool", ["massif", "dhat"])
+def test_valgrind_profiles_a_ranks_heap(run, program, need, unsanitized, tmp_path, tool):
+    need("valgrind")
+    run("mpiexec", "-n", 1, "valgrind", "-q", f"--tool={tool}", program("hello"), cwd=tmp_path)
+    (profile,) = tmp_path.glob(f"{tool}.out.*")
+    assert "MPI_Init" in profile.read_text()
+
+
 def test_what_a_peer_wrote_is_initialised_for_memcheck(run, program, need, unsanitized):
     need("valgrind")
-    memcheck = ["valgrind", "-q", "--error-exitcode=9", program("padded")]
-    run("mpiexec", "-n", 2, *memcheck, env={"WEFT_PROTOCOL": "single-copy"}, timeout=120)
-    run("mpiexec", "-n", 2, *memcheck, timeout=120)
+    padded, by_kernel = program("padded"), {"WEFT_PROTOCOL": "single-copy"}
+    checked = ["valgrind", "-q", "--error-exitcode=9", padded]
+    run("mpiexec", "-n", 2, *checked, timeout=120)
+    run("mpiexec", "-n", 1, *checked, ":", "-n", 1, padded, env=by_kernel, timeout=120)
 
 
 @pytest.mark.parametrize("mode", [[], ["steered"]], ids=["plain", "steered"])
