@@ -26,6 +26,7 @@ typedef struct {
     uint32_t ticket;
     int64_t owed;
     uint32_t granted; // the ticket of the latest loan
+    bool widened;     // the peer has had what its flow module adds to a window
 } weft_loan;
 
 struct weft_channel {

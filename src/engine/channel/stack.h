@@ -72,6 +72,8 @@ typedef struct {
     weft_module module;
     // The credit for messages that this channel has sent eagerly and not yet seen matched.
     int64_t (*window)(const weft_channel *channel);
+    // Optional. At the receiver, when a sender first runs out of credit: what to add to its window.
+    int64_t (*widen)(int64_t window);
 } weft_flow;
 
 typedef struct {

@@ -12,6 +12,8 @@
 // unpacks one part while the sender packs the next. Such a part is one TCP segment on loopback.
 enum { LONG_SCATTERED = 96 << 10, SCATTERED_PART = 63 << 10 };
 
+enum { REPAYMENTS = 4 }; // in which a whole window of credit goes back
+
 size_t weft_held_sends;
 
 static bool can_afford(const weft_channel *channel, const weft_request *send) {
@@ -125,16 +127,19 @@ static void on_want(const weft_channel *channel, uint64_t index, uint64_t number
         supply(send);
 }
 
+static void post_credit(weft_channel *channel, int64_t amount) {
+    weft_frame frame = {
+        .kind = WEFT_FRAME_CREDIT, .detail = WEFT_CREDIT_RETURN, .word[0] = (uint64_t)amount};
+    weft_channel_post(channel, &frame, NULL, NULL);
+}
+
 void weft_credit_send(weft_channel *channel) {
     int64_t amount = channel->owed;
     channel->owed = 0;
     if (weft_unlikely(channel->loan.lent))
         amount = weft_loan_collect(channel, amount);
-    if (!amount)
-        return;
-    weft_frame frame = {
-        .kind = WEFT_FRAME_CREDIT, .detail = WEFT_CREDIT_RETURN, .word[0] = (uint64_t)amount};
-    weft_channel_post(channel, &frame, NULL, NULL);
+    if (amount)
+        post_credit(channel, amount);
 }
 
 static weft_delivery on_credit(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
@@ -148,8 +153,21 @@ static weft_delivery on_credit(weft_inlet *inlet, const weft_frame *frame, const
     return WEFT_TAKEN;
 }
 
+void weft_credit_widen(weft_channel *channel) {
+    if (channel->loan.widened)
+        return;
+    channel->loan.widened = true;
+    weft_situation situation = {.locality = weft_peers[channel->peer].locality};
+    const weft_flow *flow = (const weft_flow *)weft_choose(&weft_flow_slot, &situation, ~0u).module;
+    int64_t added = flow->widen ? flow->widen(REPAYMENTS * (channel->repay_at - 1)) : 0;
+    if (!added)
+        return;
+    channel->repay_at += added / REPAYMENTS;
+    post_credit(channel, added);
+}
+
 static void on_takeover(weft_channel *channel, int64_t window) {
-    channel->repay_at = window / 4 + 1;
+    channel->repay_at = window / REPAYMENTS + 1;
     weft_credit_repay(channel, 0);
 }
 

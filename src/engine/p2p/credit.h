@@ -40,6 +40,9 @@ void weft_credit_add(weft_channel *channel, int64_t amount);
 // If the message that `request` names is held, supplies it, with or without credit.
 void weft_supply_now(weft_request *request);
 
+// The peer has had to hold a send. The first time, the flow module may give it a wider window.
+void weft_credit_widen(weft_channel *channel);
+
 // A message, or part of one, has left the engine's hands. Credit goes back once there is enough.
 void weft_credit_send(weft_channel *channel);
 WEFT_INLINE void weft_credit_repay(weft_channel *channel, size_t cost) {

@@ -280,6 +280,7 @@ static weft_delivery on_rts(weft_inlet *inlet, const weft_frame *frame, const vo
             want(message, receive);
         else
             keep(message);
+        weft_credit_widen(channel);
     } else if (receive) {
         weft_transfer_begin(receive, channel, protocol, announced);
     } else {
