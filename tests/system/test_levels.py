@@ -159,7 +159,9 @@ def test_splits_by_hardware(run, need, program, tmp_path, source):
 
 @pytest.mark.parametrize("binding", ["3-", "5-2", "1,,2", "x", "0-99999"])
 def test_a_wrong_binding_is_named(run, program, binding):
-    result = run("mpiexec", "-n", 1, "env", f"WEFT_BINDING={binding}", program("hello"), status=None)
+    result = run(
+        "mpiexec", "-n", 1, "env", f"WEFT_BINDING={binding}", program("hello"), status=None
+    )
     assert result.returncode and f"WEFT_BINDING: '{binding}' is not a list" in result.stderr
 
 

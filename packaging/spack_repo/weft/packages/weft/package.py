@@ -27,7 +27,7 @@ class Weft(CMakePackage):
     depends_on("cmake@3.20:", type="build")
     depends_on("pkgconfig", type="build")
     depends_on("python@3.11:", type="build")
-    depends_on("hwloc@2:")
+    depends_on("hwloc@2.2:")
     depends_on("jansson@2.11:")
     depends_on("libcsv")
     depends_on("libyaml")
