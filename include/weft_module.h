@@ -8,6 +8,7 @@
 #define WEFT_MODULE_H
 
 #ifndef WEFT_VERSION /* Weft itself has them under other names */
+#include "weft/engine/batch.h"
 #include "weft/engine/cross_memory.h"
 #include "weft/engine/doorbell.h"
 #include "weft/engine/engine.h"

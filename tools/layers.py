@@ -2,7 +2,8 @@
 
 Includes are read from the source. Calls are read from the library's objects in BUILD, since a
 function can be declared in one part and defined in a later one. Within control, no files may call
-each other in a circle.
+each other in a circle. The headers of a slot's modules are private to src/modules, but for those in
+SHARED.
 """
 
 import graphlib
@@ -20,6 +21,8 @@ LAYERS = [
 ]
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+/[^"]+)"')
 SOURCE = Path("src")
+# The list of modules; and the ports and addresses by which jobs and rank proxies find each other.
+SHARED = {"modules/modules.h", "modules/transport/net/address.h", "modules/transport/net/port.h"}
 
 
 def layer_of(path: Path) -> int | None:
@@ -29,6 +32,16 @@ def layer_of(path: Path) -> int | None:
         if name in LAYERS and (name != "engine" or len(path.parts) == 2):
             return LAYERS.index(name)
     return None
+
+
+def is_private_from(header: str, user: Path) -> bool:
+    """Both are paths from src/."""
+    if not header.startswith("modules/") or header in SHARED:
+        return False
+    if user.parts[0] != "modules":
+        return True
+    is_batch_header = header.startswith("modules/batch/")
+    return is_batch_header and user.parts[1] not in ("batch", "modules.c")
 
 
 def include_faults() -> Iterator[str]:
@@ -41,6 +54,8 @@ def include_faults() -> Iterator[str]:
             match = INCLUDE.match(line)
             if match and (".." in match[1] or (layer_of(Path(match[1])) or 0) > own):
                 yield f"{path}:{number}: {LAYERS[own]} may not include {match[1]}"
+            elif match and is_private_from(match[1], path.relative_to(SOURCE)):
+                yield f"{path}:{number}: {match[1]} is private to its modules"
 
 
 def read_uses(build: Path) -> dict[Path, dict[Path, str]]:

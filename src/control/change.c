@@ -6,13 +6,13 @@
 #include "engine/channel/channel.h"
 #include "engine/channel/stack.h"
 #include "engine/channel/switch.h"
+#include "engine/coll/batch.h"
 #include "engine/coll/collective.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
 #include "engine/host/host.h"
 #include "engine/peer/comm.h"
 #include "engine/peer/peer.h"
-#include "modules/batch/batch.h"
 
 // An undo touches only its own change. These are the open attempts whose class, and whose policy
 // function, nothing has replaced since; or NULL.
@@ -272,6 +272,7 @@ const weft_module *weft_module_in_use(const weft_slot *slot, weft_comm *comm, in
             .module;
     WEFT_SCOPED_TABLE raw = weft_choose_raw(slot, &situation, true);
     if (slot == &weft_batch_slot)
-        weft_table_add(&raw, (weft_choice){.most = SIZE_MAX, .module = weft_batch_default()});
+        weft_table_add(
+            &raw, (weft_choice){.most = SIZE_MAX, .module = weft_batch_driver->default_module()});
     return weft_table_offer(slot, &raw, bytes, situation.locality).module;
 }

@@ -3,12 +3,12 @@
 #include "boot/proxy.h"
 #include "control/server.h"
 #include "control/steer.h"
+#include "engine/coll/batch.h"
 #include "engine/core/helper.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
 #include "engine/host/host.h"
 #include "engine/migrate/move.h"
-#include "modules/batch/batch.h"
 
 enum { FIRST_DRAIN_NS = 200000, LONGEST_DRAIN_NS = 20000000, NOTHING = -1 };
 

@@ -4,6 +4,7 @@
 #include "engine/channel/channel.h"
 #include "engine/channel/stack.h"
 #include "engine/channel/switch.h"
+#include "engine/coll/batch.h"
 #include "engine/coll/collective.h"
 #include "engine/core/progress.h"
 #include "engine/core/request.h"
@@ -14,7 +15,6 @@
 #include "engine/peer/remote_job.h"
 #include "engine/rma/target.h"
 #include "engine/rma/window.h"
-#include "modules/batch/batch.h"
 
 uint64_t weft_channel_switches, weft_collective_switches;
 void (*weft_on_channel_switch)(const weft_channel *channel);
@@ -51,6 +51,29 @@ static weft_slot_set live_slots(const weft_comm_record *comm) {
     if (labels->class != weft_steering.first_class || (comm && comm->labels.class))
         slots |= weft_slots_seeing(WEFT_FACT_CLASS);
     return with_dependents(slots);
+}
+
+// Batches.
+
+static bool names_batch_module(const weft_policy *policy) {
+    for (int i = 0; policy->ruled & weft_batch_slot.bit && i < policy->count; i++) {
+        const weft_rule *rule = &policy->rules[i];
+        bool is_empty = rule->pick.module == weft_batch_slot.modules[0];
+        if (rule->slot == &weft_batch_slot && !is_empty)
+            return true;
+    }
+    return false;
+}
+
+static void choose_batches_again(void) {
+    weft_batch_driver->forget_choices();
+    bool may_be_wanted =
+        weft_steering.callback.function || names_batch_module(&weft_steering.rules);
+    for (const weft_change *change = weft_changes; change; change = change->older)
+        may_be_wanted |= names_batch_module(change->policy);
+    int error = may_be_wanted ? weft_batches_expect() : WEFT_OK;
+    if (error)
+        weft_note_refusal(error);
 }
 
 // Channels.
@@ -255,7 +278,7 @@ void weft_steer_comm(weft_comm *comm) {
     weft_comm_record *record = weft_comm_record_of(comm);
     bool renamed = strcmp(record->name, comm->name);
     weft_shown_copy(record->name, comm->name, sizeof record->name);
-    weft_batches_choose();
+    choose_batches_again();
     if (record->leads)
         weft_refresh_comm(record, live_slots(record));
     if (renamed && weft_steering.by_comm)
@@ -309,7 +332,7 @@ void weft_choose_by_rules(const weft_slot *slot, const weft_situation *situation
         weft_shown_put(&weft_process_shown, slot, &raw);
     } else if (comm && slot == &weft_batch_slot) {
         weft_table_add(&raw, (weft_choice){.most = SIZE_MAX,
-                                           .module = weft_batch_default(),
+                                           .module = weft_batch_driver->default_module(),
                                            .reason = weft_reason_fixed(WEFT_BY_BATCH_SETTINGS)});
         weft_shown_put(&comm->shown, slot, &raw);
     } else if (comm && comm->leads && !situation->ranks && situation->locality == comm->locality &&
@@ -364,7 +387,7 @@ void weft_refresh(weft_slot_set slots) {
     if (!weft_steering.running || !slots)
         return;
     slots = with_dependents(slots);
-    weft_batches_choose();
+    choose_batches_again();
     if (slots & weft_slots_of(WEFT_OF_PROCESS))
         weft_engine_choose();
     if (slots & weft_slots_of(WEFT_OF_MESSAGE | WEFT_OF_CHANNEL))
@@ -390,5 +413,6 @@ void weft_steer_relocate(void) {
 
 void weft_steer_start(void) {
     weft_steering.running = true;
+    choose_batches_again();
     weft_steering.by_comm = messages_depend_on_comm();
 }

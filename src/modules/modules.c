@@ -9,8 +9,9 @@
 #include "engine/core/progress.h"
 #include "engine/p2p/match.h"
 #include "engine/peer/peer.h"
+#include "engine/peer/site.h"
 #include "engine/rma/rma.h"
-#include "modules/batch/state.h"
+#include "modules/batch/driver.h"
 #include "modules/rma/wire.h"
 
 // Adds the module that is defined as `const TYPE SYMBOL`, unless the build leaves it out
@@ -129,9 +130,10 @@ void weft_modules_register(void) {
     MODULE(weft_batcher, batch, rounds);
     MODULE(weft_batcher, batch, paced);
     MODULE(weft_batcher, batch, local);
+    weft_batch_driver = &weft_batch_metering;
 
     // A rank is a target, and hears of batches, without ever having chosen a module.
     weft_frame_handlers[WEFT_FRAME_RMA] = weft_serve_frame;
-    weft_frame_handlers[WEFT_FRAME_BATCH] = weft_memo_arrived;
+    weft_frame_handlers[WEFT_FRAME_BATCH] = weft_batch_frame_arrived;
     weft_switch_finder = weft_site_locate_host;
 }

@@ -1,10 +1,10 @@
 // Completing, starting and freeing requests.
 #include "mpi/request.h"
 
+#include "engine/coll/batch.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
 #include "engine/p2p/message.h"
-#include "modules/batch/batch.h"
 #include "mpi/chapter.h"
 
 // Whether a call that finds a request finished also completes it.
@@ -147,20 +147,20 @@ WEFT_INLINE int finish_all(int count, MPI_Request *handles, MPI_Status *statuses
 }
 
 // Shows the batch modules what has arrived. Bad handles are left for the caller to find.
-static WEFT_NOINLINE void await_step(int count, const MPI_Request *handles) {
+static WEFT_NOINLINE void await_batch(int count, const MPI_Request *handles) {
     weft_request *request;
     for (int i = 0; i < count && !take_active(handles[i], &request); i++) {
         if (!request)
             continue;
         WEFT_WAIT_FOR(request, !request->steps);
-        weft_step_received(request);
+        weft_batch_driver->waitall_finished(request);
     }
-    weft_step_over();
+    weft_batch_driver->waitall_ends();
 }
 
 static int mpi_waitall(int count, MPI_Request *handles, MPI_Status *statuses) {
     if (weft_unlikely(weft_batching))
-        await_step(count, handles);
+        await_batch(count, handles);
     return finish_all(count, handles, statuses, "MPI_Waitall", CONSUME);
 }
 
@@ -265,13 +265,13 @@ static int mpi_startall(int count, MPI_Request *handles) {
     bool batching = weft_batching;
     int error = WEFT_OK;
     if (weft_unlikely(batching))
-        weft_step_begin();
+        weft_batch_driver->startall_begins();
     for (int i = 0; i < count && !error; i++) {
         weft_request *request;
         error = weft_take_request(handles[i], &request) ?: mpi_start(request);
     }
     if (weft_unlikely(batching))
-        weft_step_end();
+        weft_batch_driver->startall_ends();
     return error;
 }
 

@@ -73,6 +73,23 @@ def test_plain_sends_are_scheduled_only_if_a_rule_asks(incast, settings, module)
     assert [report["module"] for report in found] == [module, module, module, "none"]
 
 
+@pytest.mark.parametrize("module", ["dawdle", "timetable"])
+def test_a_plug_in_can_fill_the_slot(incast, run, root, tmp_path, module):
+    source, plugin = root / "tests/system/programs/slow_batches.c", tmp_path / "slow.so"
+    run("mpicc", "-shared", "-fPIC", source, "-o", plugin, "-lweft")
+    result = incast("alltoallv", WEFT_PLUGINS=plugin, WEFT_BATCH=module, **MAPPED)
+    [report] = reports(result)
+    assert report["module"] == module and report["seconds"] > 0.7 * 0.06
+    assert (report["batches_planned"] > 0) == (module == "timetable")
+
+
+def test_a_module_can_be_chosen_late_without_any_setting(run, cluster, program):
+    """These messages are large whatever the adapter's speed."""
+    job = ["mpiexec", "-n", 3, "-hosts", "h0,h1,h4", program("incast", "-DBYTES=300000")]
+    found = reports(run(*cluster, *job, "alltoallv", "batch = local", "alltoallv", "isend"))
+    assert [report["batches"] for report in found] == [0, 2 * REPETITIONS, 2 * REPETITIONS]
+
+
 def test_nothing_is_scheduled_unasked_or_within_a_host(incast):
     for result in incast("alltoallv"), incast("alltoallv", hosts="h0", **MAPPED):
         assert reports(result)[0]["batches"] == 0 and not result.stderr

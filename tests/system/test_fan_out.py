@@ -17,31 +17,56 @@ def sockets_of(pid):
     return {target for target in targets if target.startswith("socket:")}
 
 
+class Ring:
+    def __init__(self, start, run, command, settings):
+        self.run, self.name = run, f"ring-{os.getpid()}"
+        settings |= {"WEFT_JOB": self.name, "WEFT_TRANSPORT": "tcp", "WEFT_WAIT": "sleep"}
+        self.process = start("mpiexec", "-n", RANKS, *command, env=settings, timeout=240)
+        self.pids = [int(line) for line in self.read_a_line_each()]
+        self.sockets = [sockets_of(pid) for pid in self.pids]
+        assert min(map(len, self.sockets)) >= 2  # to its neighbours, so the count does see sockets
+
+    def read_a_line_each(self):
+        return [self.process.stdout.readline().strip() for _ in range(RANKS)]
+
+    def set(self, change):
+        self.run("weft", "set", self.name, change, "--timeout", 60, timeout=120)
+
+    def most_new_sockets(self):
+        pairs = zip(self.pids, self.sockets, strict=True)
+        return max(len(sockets_of(pid) - old) for pid, old in pairs)
+
+
 @pytest.fixture
-def ring(start, program, tmp_path):
-    """Starts the job, and gives its name and its ranks' process ids."""
-    jobs = []
+def launch(start, run, program, tmp_path):
+    rings = []
 
-    def launch(*command, **settings):
-        name = f"ring-{os.getpid()}"
-        settings |= {"WEFT_JOB": name, "WEFT_TRANSPORT": "tcp", "WEFT_WAIT": "sleep"}
-        words = command or ("-n", RANKS, program("ring"), tmp_path)
-        jobs.append(start("mpiexec", *words, env=settings, timeout=240))
-        return name, [int(jobs[0].stdout.readline()) for _ in range(RANKS)]
+    def launch_ring(*wrapper, **settings):
+        rings.append(Ring(start, run, [*wrapper, program("ring"), tmp_path], settings))
+        return rings[-1]
 
-    yield launch
+    yield launch_ring
     (tmp_path / "stop").touch()
-    errors = jobs[0].communicate()[1]
-    assert jobs[0].returncode == 0, errors
+    for ring in rings:
+        errors = ring.process.communicate()[1]
+        assert ring.process.returncode == 0, errors
 
 
 @pytest.mark.parametrize(
     "change", ["allreduce=ring", "protocol=rendezvous", "class=latency", "transport=udp"]
 )
-def test_a_change_opens_few_sockets(ring, run, change):
-    name, pids = ring()
-    before = [sockets_of(pid) for pid in pids]
-    assert min(map(len, before)) >= 2  # those to its neighbours, so the count does see sockets
-    run("weft", "set", name, change, "--timeout", 60, timeout=120)
-    opened = [len(sockets_of(pid) - old) for pid, old in zip(pids, before, strict=True)]
-    assert max(opened) <= MOST_NEW_SOCKETS, opened
+def test_a_change_opens_few_sockets(launch, tmp_path, change):
+    (tmp_path / "policy").write_text("bcast = scatter-ring when class == latency\n")
+    ring = launch(WEFT_POLICY=tmp_path / "policy")
+    ring.set(change)
+    assert ring.most_new_sockets() <= MOST_NEW_SOCKETS
+
+
+@pytest.mark.parametrize("hosts", [RANKS, 2])
+def test_planning_a_batch_opens_few_sockets(launch, hosts):
+    """With two hosts, the ranks of each also add up their loads."""
+    on_own_host = ["sh", "-c", f'WEFT_HOST=h$((PMI_RANK % {hosts})) exec "$@"', "sh"]
+    ring = launch(*on_own_host, WEFT_FABRIC="torus:8x8", WEFT_BANDWIDTH="1Gbit", WEFT_BATCH="none")
+    ring.set("batch=paced")
+    assert ring.read_a_line_each() == ["planned"] * RANKS
+    assert ring.most_new_sockets() <= MOST_NEW_SOCKETS

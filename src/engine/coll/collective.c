@@ -6,6 +6,7 @@
 // numbers, tags and tables: the blocking ones, and those that make a request.
 #include "engine/coll/collective.h"
 #include "engine/coll/agreement.h"
+#include "engine/coll/batch.h"
 #include "engine/coll/intercomm.h"
 #include "engine/coll/schedule.h"
 #include "engine/coll/sequence.h"
@@ -374,6 +375,12 @@ static int start_persistent(weft_request *request) {
 weft_request *weft_collective_prepare(weft_comm *comm, weft_call *call) {
     static const weft_request_class class = {
         .start = start_persistent, .destroy = destroy_operation, .keep = true};
+    // Its schedule is recorded once, and must suit a batch module that is chosen later.
+    bool may_be_batch = call->kind == WEFT_ALLTOALL || call->kind == WEFT_ALLTOALLV ||
+                        call->kind == WEFT_NEIGHBOR_ALLGATHER ||
+                        call->kind == WEFT_NEIGHBOR_ALLTOALL;
+    if (may_be_batch)
+        weft_batches_expect();
     operation *made = create_operation(&class, comm, call);
     struct weft_collectives *state = comm->collectives;
     await_changes(&state->nonblocking, made->schedule.number);

@@ -1,7 +1,11 @@
-#include "engine/core/slot.h"
+#include "engine/coll/batch.h"
+#include "engine/peer/site.h"
 #include "modules/batch/state.h"
 
-weft_slot weft_batch_slot = {.name = "batch"};
+static double pace_by_adapters(uint64_t bytes, double adapter_seconds) {
+    (void)bytes;
+    return adapter_seconds;
+}
 
 const weft_batcher weft_batch_none = {
     .module = {.name = "none", .summary = "Sends everything as fast as it can"}};
@@ -9,19 +13,21 @@ const weft_batcher weft_batch_none = {
 const weft_batcher weft_batch_rounds = {
     .module = {.name = "rounds",
                .summary = "Sends in timed rounds, in which no two messages share a link"},
-    .led = true,
-    .in_rounds = true};
+    .pace = pace_by_adapters,
+    .plan = weft_plan_rounds};
 
 const weft_batcher weft_batch_paced = {
     .module = {.name = "paced", .summary = "Gives each message a rate that overloads no link"},
-    .led = true};
+    .pace = pace_by_adapters,
+    .plan = weft_plan_paced};
 
 const weft_batcher weft_batch_local = {
     .module = {.name = "local",
-               .summary = "Gives each message a rate that overloads no adapter; needs no fabric"}};
+               .summary = "Gives each message a rate that overloads no adapter; needs no fabric"},
+    .pace = pace_by_adapters};
 
 const weft_module *weft_batch_default(void) {
-    return weft_site.mapped  ? &weft_batch_paced.module
-           : weft_site.rated ? &weft_batch_local.module
-                             : &weft_batch_none.module;
+    if (weft_site.mapped)
+        return &weft_batch_paced.module;
+    return weft_site.rated ? &weft_batch_local.module : &weft_batch_none.module;
 }

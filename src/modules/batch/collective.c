@@ -15,7 +15,7 @@
 
 // What a schedule keeps for each of its starts.
 typedef struct {
-    weft_batch_group *party;
+    weft_batch_group *group;
     uint64_t number;
     size_t largest; // of its blocks; or 0 if none is large
     bool blocking;
@@ -35,29 +35,31 @@ static weft_portion portion_at(const weft_comm *comm, const weft_call *call, boo
                           weft_buffer_block(receives ? &call->receive : &call->send, block).bytes};
 }
 
-// A rank with no part in the batch still notes it, for a leader who may ask.
+// A rank with no part in the batch still records it, for a leader who may ask.
 static void begin(void *argument) {
     const outline *batch = argument;
-    weft_batch_group *party = batch->party;
+    weft_batch_group *group = batch->group;
     const weft_batcher *module =
-        batch->largest ? weft_batcher_for(party->comm, batch->largest, true) : &weft_batch_none;
+        batch->largest ? weft_batcher_for(group->comm, batch->largest, true) : &weft_batch_none;
     WEFT_SCOPED weft_portions sends = {0}, receives = {0};
     for (int i = 0; module != &weft_batch_none && i < batch->blocks; i++) {
         const weft_portion *each = &batch->portions[i];
-        int peer = weft_batch_group_peer(party, each->rank);
+        int peer = weft_batch_group_peer(group, each->rank);
         // It may have moved since a persistent request was made.
-        if (each->bytes && weft_is_remote(peer))
-            weft_portions_add(i < batch->sends ? &sends : &receives, i >= batch->sends, peer,
-                              (int)each->rank, each->bytes);
+        if (!each->bytes || !weft_is_remote(peer))
+            continue;
+        bool is_receive = i >= batch->sends;
+        weft_portions_add(is_receive ? &receives : &sends, is_receive, peer, (int)each->rank,
+                          each->bytes);
     }
-    weft_pattern *pattern = weft_pattern_enter(party, batch->number, module, &sends, &receives);
+    weft_pattern *pattern = weft_pattern_enter(group, batch->number, module, &sends, &receives);
     for (size_t i = 0; i < sends.count; i++) {
-        weft_partner *partner = weft_partner_in(party, sends.items[i].rank);
+        weft_partner *partner = weft_partner_in(group, sends.items[i].rank);
         partner->pattern = pattern;
         weft_meter_begin(&partner->meter, pattern->unattended && !batch->blocking, 0);
         partner->meter.expected += sends.items[i].bytes;
     }
-    weft_pattern_run(party);
+    weft_pattern_run(group);
 }
 
 static void list_alltoall(weft_schedule *schedule, const weft_call *call) {
@@ -80,7 +82,7 @@ static void list_alltoall(weft_schedule *schedule, const weft_call *call) {
                        weft_buffer_block(&call->send, rank));
 }
 
-bool weft_batch_list(weft_schedule *schedule, const weft_call *call) {
+bool weft_batch_list_collective(weft_schedule *schedule, const weft_call *call) {
     weft_comm *comm = schedule->team->comm;
     if (schedule->team->members || comm->local || schedule->team->plane != WEFT_PLANE_COLLECTIVE ||
         weft_team_locality(schedule->team) >= WEFT_HOST)
@@ -92,12 +94,11 @@ bool weft_batch_list(weft_schedule *schedule, const weft_call *call) {
     outline *batch = (outline *)weft_schedule_bytes(schedule, bytes).base;
     if (!batch)
         return false;
-    *batch = (outline){weft_batch_group_of(comm),
-                       weft_schedule_position(schedule),
-                       0,
-                       !schedule->recording,
-                       sends,
-                       blocks};
+    *batch = (outline){.group = weft_batch_group_of(comm),
+                       .number = weft_schedule_position(schedule),
+                       .blocking = !schedule->recording,
+                       .sends = sends,
+                       .blocks = blocks};
     for (int i = 0; i < blocks; i++) {
         batch->portions[i] = portion_at(comm, call, i >= sends, i < sends ? i : i - sends);
         if (batch->portions[i].bytes >= weft_large_bytes)

@@ -6,12 +6,20 @@
 #include "engine/channel/frame_queue.h"
 #include "engine/channel/send_queue.h"
 #include "engine/channel/stack.h"
+#include "engine/coll/batch.h"
 #include "engine/core/data.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
 #include "engine/core/request.h"
-#include "modules/batch/batch.h"
-#include "modules/batch/site.h"
+#include "engine/peer/site.h"
+#include "modules/transport/net/wire.h"
+
+// A chunk and its frame's header fill whole TCP segments of an Ethernet with the usual MTU.
+enum { SEGMENT = 1448, FEWEST_SEGMENTS = 2, MOST_SEGMENTS = 90 };
+
+static const double CHUNK_SECONDS = 20e-6; // several times what it costs to send one
+
+size_t weft_meter_chunk;
 
 // A meter that has fallen behind makes up only for as long as the adapter needs for this many
 // chunks, or for a sleeper's usual delay. More would be the very burst that it is there to prevent.
@@ -24,7 +32,7 @@ static int timer = -1;  // ends a sleep at that time
 
 static bool turn(void);
 
-static void stir(void) {
+static void serve_soon(void) {
     next_due = 0;
     weft_poller_add(turn);
 }
@@ -38,7 +46,7 @@ static void delegate(weft_meter *meter, bool wanted) {
 }
 
 static size_t chunk_of(const weft_meter *meter) {
-    return WEFT_MIN(weft_site.chunk, meter->channel->room);
+    return WEFT_MIN(weft_meter_chunk, meter->channel->room);
 }
 
 static bool is_payload(const weft_meter *meter, const weft_frame *frame) {
@@ -69,7 +77,7 @@ static bool take(weft_gate *gate, const weft_frame *frame, const weft_data *data
         if (is_payload(meter, frame))
             delegate(meter, true);
         meter->sent += payload_of(frame, frame->bytes);
-        stir();
+        serve_soon();
         return false;
     }
     weft_list *queue = piece ? &meter->pieces : &meter->messages;
@@ -78,7 +86,7 @@ static bool take(weft_gate *gate, const weft_frame *frame, const weft_data *data
     held->offset = offset;
     held->end = end;
     meter->held += payload_of(frame, end - offset);
-    stir();
+    serve_soon();
     return true;
 }
 
@@ -126,7 +134,7 @@ static void leave_channel(weft_meter *meter) {
 
 // Returns when it next has something to do. Frames that have wholly left go to `finished`.
 static double serve(weft_meter *meter, double now, weft_list *finished, bool *busy) {
-    double chunk_seconds = (double)weft_site.chunk / weft_site.bandwidth;
+    double chunk_seconds = (double)weft_meter_chunk / weft_site.bandwidth;
     double slack = fmax(SLACK_CHUNKS * chunk_seconds, LEAST_SLACK);
     if (!meter->course.count)
         return INFINITY;
@@ -205,7 +213,7 @@ void weft_meter_set(weft_meter *meter, const weft_leg *course, size_t count) {
     if (meter->channel->gate && meter->seconds == 0 && !meter->held &&
         weft_list_empty(&meter->messages))
         leave_channel(meter);
-    stir();
+    serve_soon();
 }
 
 void weft_meter_init(weft_meter *meter, weft_channel *channel) {
@@ -220,6 +228,13 @@ void weft_meter_clear(weft_meter *meter) {
     free(meter->course.items);
 }
 
+void weft_meters_measure(void) {
+    weft_site_measure();
+    double segments = WEFT_MIN(weft_site.bandwidth * CHUNK_SECONDS / SEGMENT, MOST_SEGMENTS);
+    uint32_t whole = (uint32_t)WEFT_MAX(segments, FEWEST_SEGMENTS) * SEGMENT;
+    weft_meter_chunk = whole - weft_wire_head(&(weft_frame){.bytes = whole});
+}
+
 int weft_meters_start(void) {
     if (timer >= 0)
         return WEFT_OK;
@@ -232,7 +247,7 @@ int weft_meters_start(void) {
 void weft_meters_relocate(void) {
     weft_list_each_of (weft_meter, meter, &meters, member) {
         meter->origin = fmin(meter->origin, weft_seconds());
-        stir();
+        serve_soon();
     }
 }
 

@@ -4,15 +4,7 @@
 #pragma once
 
 #include "engine/channel/channel.h"
-
-// Bytes that leave at an even rate. Times are seconds since the sender began its batch.
-typedef struct {
-    double begin, seconds;
-    uint64_t bytes;
-    int64_t rank; // that they go to
-} weft_leg;
-
-typedef WEFT_ARRAY(weft_leg) weft_course;
+#include "engine/coll/batch.h"
 
 typedef struct {
     weft_gate gate;
@@ -29,6 +21,11 @@ typedef struct {
     bool ahead;      // eager payload is not held
     bool delegated;  // the link is pacing
 } weft_meter;
+
+extern size_t weft_meter_chunk; // the bytes that a meter lets out at once
+
+// Chooses the chunk, by the speed of this host's adapters.
+void weft_meters_measure(void);
 
 int weft_meters_start(void);
 void weft_meters_stop(void);

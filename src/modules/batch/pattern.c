@@ -28,18 +28,25 @@ static uint64_t hash(const weft_portions *portions, uint64_t seed) {
                : weft_mix(seed);
 }
 
-weft_pattern *weft_pattern_enter(weft_batch_group *party, uint64_t number,
+static weft_pattern *known_or_oldest(weft_batch_group *group, uint64_t key) {
+    weft_pattern *oldest = group->patterns;
+    for (weft_pattern *each = group->patterns; each < group->patterns + WEFT_PATTERNS; each++) {
+        if (each->key == key)
+            return each;
+        if (each->used < oldest->used)
+            oldest = each;
+    }
+    return oldest;
+}
+
+weft_pattern *weft_pattern_enter(weft_batch_group *group, uint64_t number,
                                  const weft_batcher *module, const weft_portions *sends,
                                  const weft_portions *receives) {
     uint64_t position = (uint64_t)weft_module_position(&weft_batch_slot, &module->module);
     uint64_t key = hash(receives, hash(sends, position + 1));
-    if (party->latest)
-        weft_load_learn(party, party->latest, true);
-    weft_pattern *found = party->patterns;
-    for (weft_pattern *each = found; each < party->patterns + WEFT_PATTERNS; each++) {
-        if (found->key != key && (each->key == key || each->used < found->used))
-            found = each;
-    }
+    if (group->latest)
+        weft_load_learn(group, group->latest, true);
+    weft_pattern *found = known_or_oldest(group, key);
     if (found->key != key) {
         found->key = key;
         found->module = module;
@@ -49,82 +56,85 @@ weft_pattern *weft_pattern_enter(weft_batch_group *party, uint64_t number,
         found->unattended = false;
         found->caution = 0;
     }
-    if (found != party->latest) {
-        weft_load_learn(party, found, false);
+    if (found != group->latest) {
+        weft_load_learn(group, found, false);
         found->doubted = true;
         found->first = found->last = number;
     }
     found->first = WEFT_MIN(found->first, number);
     found->last = number;
-    found->used = ++party->clock;
+    found->used = ++group->clock;
     double now = weft_seconds();
-    party->interval = party->latest ? now - party->began : 0;
-    party->began = now;
-    return party->latest = found;
+    group->interval = group->latest ? now - group->began : 0;
+    group->began = now;
+    group->latest = found;
+    return found;
 }
 
 // A lone send that is known to have the wire to itself is better left alone.
-static void set_meter(weft_batch_group *party, weft_meter *meter, const weft_leg *course,
+static void set_meter(weft_batch_group *group, weft_meter *meter, const weft_leg *course,
                       size_t count, bool certain) {
     double end = course[count - 1].begin + course[count - 1].seconds;
     double alone = (double)course->bytes / weft_site.bandwidth * (1 + weft_site.headroom);
-    party->seconds = fmax(party->seconds, end);
+    group->seconds = fmax(group->seconds, end);
     bool unhindered =
-        certain && party->latest->sends.count == 1 && count == 1 && end < 1.01 * alone;
+        certain && group->latest->sends.count == 1 && count == 1 && end < 1.01 * alone;
     weft_meter_set(meter, unhindered ? &(weft_leg){0} : course, count);
 }
 
-void weft_pattern_steer(weft_batch_group *party, bool outset) {
-    const weft_pattern *pattern = party->latest;
+void weft_pattern_steer(weft_batch_group *group, bool outset) {
+    const weft_pattern *pattern = group->latest;
     const weft_leg *legs = pattern->course.items;
     double total = weft_portions_bytes(&pattern->sends);
-    party->seconds = 0;
+    group->seconds = 0;
     for (size_t i = 0, next = 0; i < pattern->sends.count; i++) {
         const weft_portion *send = &pattern->sends.items[i];
-        weft_partner *partner = weft_partner_in(party, send->rank);
+        weft_partner *partner = weft_partner_in(group, send->rank);
         size_t first = next;
         while (next < pattern->course.count && legs[next].rank == send->rank)
             next++;
         if (partner->pattern != pattern)
             continue;
         if (next > first) {
-            set_meter(party, &partner->meter, legs + first, next - first,
+            set_meter(group, &partner->meter, legs + first, next - first,
                       outset && !pattern->doubted);
             continue;
         }
         bool heard;
-        weft_leg own = {.seconds = weft_load_seconds(party, send, total, &heard),
+        double adapter_seconds = weft_load_seconds(group, send, total, &heard);
+        weft_leg own = {.seconds = pattern->module->pace(send->bytes, adapter_seconds),
                         .bytes = send->bytes};
-        set_meter(party, &partner->meter, &own, 1, outset && heard && !pattern->module->led);
+        bool is_final = outset && heard && !pattern->module->plan;
+        set_meter(group, &partner->meter, &own, 1, is_final);
     }
 }
 
 bool weft_patterns_review(void) {
     weft_poller_remove(weft_patterns_review);
     bool busy = false;
-    weft_list_each_of (weft_batch_group, party, &weft_parties, member) {
+    weft_list_each_of (weft_batch_group, group, &weft_batch_groups, member) {
         // A meter works only inside MPI calls, so it would hold up a batch that is left alone.
-        if (party->watching)
-            party->latest->unattended = weft_seconds() - party->began > party->seconds / 4;
-        if (party->stale && party->latest && !weft_leaving) {
-            weft_load_tell(party, &party->latest->receives);
-            weft_pattern_steer(party, false);
+        if (group->watching)
+            group->latest->unattended = weft_seconds() - group->began > group->seconds / 4;
+        if (group->stale && group->latest && !weft_leaving) {
+            weft_load_tell(group, &group->latest->receives);
+            weft_pattern_steer(group, false);
         }
-        busy |= party->stale;
-        party->watching = party->stale = false;
+        busy |= group->stale;
+        group->watching = group->stale = false;
     }
     return busy;
 }
 
-void weft_pattern_run(weft_batch_group *party) {
-    const weft_pattern *pattern = party->latest;
+void weft_pattern_run(weft_batch_group *group) {
+    const weft_pattern *pattern = group->latest;
     weft_batch_counters.batches += pattern->sends.count > 0;
     weft_batch_counters.planned += pattern->course.count > 0;
-    weft_load_share(party, pattern);
-    weft_load_tell(party, &pattern->receives);
-    weft_pattern_steer(party, true);
-    weft_census_join(party);
-    party->watching = pattern->sends.count;
-    if (party->watching)
+    weft_load_share(group, pattern);
+    weft_load_tell(group, &pattern->receives);
+    weft_pattern_steer(group, true);
+    weft_gather_join(group);
+    group->watching = pattern->sends.count;
+    if (group->watching)
         weft_poller_add(weft_patterns_review);
 }

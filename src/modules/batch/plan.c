@@ -4,7 +4,7 @@
 #include "modules/batch/state.h"
 
 // A rank on an unknown host is left out, and so plans for itself.
-static void list_messages(const weft_row *rows, const int *hosts, weft_traffic *traffic) {
+static void list_messages(const weft_batch_row *rows, const int *hosts, weft_traffic *traffic) {
     for (int rank = 0; rank < traffic->ranks; rank++) {
         for (size_t i = 0; hosts[rank] >= 0 && i < rows[rank].sends.count; i++) {
             const weft_portion *send = &rows[rank].sends.items[i];
@@ -15,13 +15,13 @@ static void list_messages(const weft_row *rows, const int *hosts, weft_traffic *
     }
 }
 
-static void add_leg(weft_row *rows, const weft_demand *message, double begin, double bytes,
+static void add_leg(weft_batch_row *rows, const weft_demand *message, double begin, double bytes,
                     double rate) {
     WEFT_PUSH(rows[message->source].course,
               (weft_leg){begin, bytes / rate, (uint64_t)bytes, message->destination});
 }
 
-int weft_plan_courses(weft_row *rows, int ranks, bool in_rounds) {
+static int plan_courses(weft_batch_row *rows, int ranks, bool in_rounds) {
     const weft_fabric *fabric;
     WEFT_TRY(weft_site_fabric(&fabric));
     WEFT_SCOPED int *hosts = WEFT_NEW(int, ranks);
@@ -51,4 +51,14 @@ int weft_plan_courses(weft_row *rows, int ranks, bool in_rounds) {
     }
     weft_rounds_free(&plan);
     return WEFT_OK;
+}
+
+int weft_plan_paced(weft_batch_row *rows, int ranks, bool together) {
+    (void)together;
+    return plan_courses(rows, ranks, false);
+}
+
+// Rounds need ranks to begin together.
+int weft_plan_rounds(weft_batch_row *rows, int ranks, bool together) {
+    return plan_courses(rows, ranks, together);
 }

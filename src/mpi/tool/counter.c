@@ -5,11 +5,11 @@
 #include "control/observe.h"
 #include "control/steer.h"
 #include "engine/channel/channel.h"
+#include "engine/coll/batch.h"
 #include "engine/core/lock.h"
 #include "engine/p2p/match.h"
 #include "engine/peer/group.h"
 #include "engine/peer/peer.h"
-#include "modules/batch/batch.h"
 
 #ifndef MPI_ABI
 static char all_handles;

@@ -9,7 +9,8 @@
 #include "engine/core/slot.h"
 #include "engine/peer/comm.h"
 #include "engine/peer/peer.h"
-#include "modules/batch/site.h"
+#include "engine/peer/site.h"
+#include "fabric/fabric.h"
 #include "plan/map.h"
 
 enum { MOST_RANKS = 4096 }; // beyond which mapping takes seconds

@@ -8,7 +8,11 @@
 
 #include "check.h"
 
-enum { BYTES = 16384, MOST_RANKS = 8, REPETITIONS = 8 };
+#ifndef BYTES
+#define BYTES 16384
+#endif
+
+enum { MOST_RANKS = 8, REPETITIONS = 8 };
 
 static const char *const names[] = {"weft_batches", "weft_batches_planned", "weft_plans_made",
                                     "weft_bytes_metered"};

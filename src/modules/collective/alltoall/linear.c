@@ -1,7 +1,7 @@
 // Each rank begins with its successor, so that none is everybody's first.
+#include "engine/coll/batch.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
-#include "modules/batch/batch.h"
 #include "modules/collective/algorithm.h"
 
 enum { AT_ONCE = 256 };
@@ -9,7 +9,7 @@ enum { AT_ONCE = 256 };
 static bool list(weft_schedule *schedule, const weft_call *call) {
     if (call->in_place)
         return false;
-    if (weft_batching && weft_batch_list(schedule, call))
+    if (weft_batch_list(schedule, call))
         return true;
     int rank = schedule->rank;
     for (int first = 1; first < schedule->size; first += AT_ONCE) {

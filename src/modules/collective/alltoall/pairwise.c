@@ -1,9 +1,9 @@
 // In round r the partners are those whose ranks add up to r. As the two swap with each other, one
 // spare block is enough to work in place.
+#include "engine/coll/batch.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/core/data.h"
-#include "modules/batch/batch.h"
 #include "modules/collective/algorithm.h"
 
 static weft_data spare_block(weft_schedule *schedule, const weft_buffer *buffer) {
@@ -14,7 +14,7 @@ static weft_data spare_block(weft_schedule *schedule, const weft_buffer *buffer)
 }
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
-    if (weft_batching && weft_batch_list(schedule, call))
+    if (weft_batch_list(schedule, call))
         return true;
     weft_data spare = call->in_place ? spare_block(schedule, &call->send) : (weft_data){0};
     for (int round = 0; round < schedule->size; round++) {

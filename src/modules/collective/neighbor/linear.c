@@ -1,14 +1,14 @@
 // In a periodic dimension of one or two ranks, both neighbours are the same rank. What it sends
 // downwards arrives from above, so each pair of receives is listed the other way round.
+#include "engine/coll/batch.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/core/identity.h"
 #include "engine/peer/comm.h"
-#include "modules/batch/batch.h"
 #include "modules/collective/algorithm.h"
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
-    if (weft_batching && weft_batch_list(schedule, call))
+    if (weft_batch_list(schedule, call))
         return true;
     const weft_neighbours *near = &schedule->team->comm->neighbours;
     for (int i = 0; i < near->source_count; i++) {

@@ -2,14 +2,15 @@
 // WEFT_HEADROOM, or else from the kernel.
 #pragma once
 
-#include "fabric/fabric.h"
+#include "base/base.h"
+
+typedef struct weft_fabric weft_fabric; // fabric/fabric.h
 
 typedef struct {
     bool mapped, rated; // whether the user gave a fabric, and a bandwidth
     int host;           // in the fabric, or -1
     double bandwidth;   // of this host's adapters, in bytes a second
     double headroom;    // the share that headers and acknowledgements add to payload
-    size_t chunk;       // what a meter lets out at once
 } weft_site_facts;
 
 extern weft_site_facts weft_site;
@@ -18,7 +19,7 @@ extern weft_site_facts weft_site;
 // not there: both are then -1.
 int weft_site_locate_host(int *leaf, int *host);
 
-// Asks the kernel for the bandwidth if no setting gave it, and chooses the chunk.
+// Asks the kernel for the bandwidth if no setting gave it.
 void weft_site_measure(void);
 
 // Only a rank that plans keeps the fabric, from its first call of this until it forgets it.

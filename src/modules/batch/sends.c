@@ -1,6 +1,7 @@
-// Steps: large sends that are posted together, outside a collective. Their envelopes leave as they
-// are posted, and their payload from the next turn of progress, when the whole step is known. What
-// a rank receives in a step is known only afterwards, so its senders hear of that for the next.
+// Batches of sends: large sends that are posted together, outside a collective. Their envelopes
+// leave as they are posted, and their payload from the next turn of progress, when the whole batch
+// is known. What a rank receives in one is known only afterwards, so its senders hear of that for
+// the next.
 
 #include "engine/channel/channel.h"
 #include "engine/core/identity.h"
@@ -16,18 +17,18 @@ static double posted;                 // when that was
 static uint64_t number;
 static bool starting; // inside MPI_Startall
 
-static bool close_step(void) {
-    weft_poller_remove(close_step);
+static bool close_batch(void) {
+    weft_poller_remove(close_batch);
     if (!sends.count)
         return false;
     weft_pattern *pattern =
-        weft_pattern_enter(&weft_steps, ++number, chosen, &sends, &(weft_portions){0});
-    weft_steps.began = posted;
+        weft_pattern_enter(&weft_job_batch_group, ++number, chosen, &sends, &(weft_portions){0});
+    weft_job_batch_group.began = posted;
     // A collective may have begun the meter again since.
     for (size_t i = 0; i < sends.count; i++)
         weft_partner_of((int)sends.items[i].rank)->pattern = pattern;
     sends.count = 0;
-    weft_pattern_run(&weft_steps);
+    weft_pattern_run(&weft_job_batch_group);
     return true;
 }
 
@@ -35,7 +36,7 @@ static bool is_ours(int peer) {
     return peer < weft_self.boot.size && weft_is_remote(peer);
 }
 
-void weft_step_watch(weft_channel *channel, weft_comm *comm, size_t bytes) {
+void weft_sends_watch(weft_channel *channel, weft_comm *comm, size_t bytes) {
     if (!is_ours(channel->peer))
         return;
     const weft_batcher *module = weft_batcher_for(comm, bytes, starting);
@@ -44,26 +45,27 @@ void weft_step_watch(weft_channel *channel, weft_comm *comm, size_t bytes) {
     chosen = module;
     posted = weft_seconds();
     weft_partner *partner = weft_partner_of(channel->peer);
-    // The program will probably do after this step what it did after the last.
-    if (weft_portions_add(&sends, false, channel->peer, channel->peer, bytes) || !channel->gate) {
+    bool first = weft_portions_add(&sends, false, channel->peer, channel->peer, bytes);
+    if (first || !channel->gate) {
+        // The program will probably do after this batch what it did after the last.
+        const weft_pattern *last = weft_job_batch_group.latest;
         partner->pattern = NULL;
-        weft_meter_begin(&partner->meter, weft_steps.latest && weft_steps.latest->unattended,
-                         weft_steps.seconds);
+        weft_meter_begin(&partner->meter, last && last->unattended, weft_job_batch_group.seconds);
     }
     partner->meter.expected += bytes;
-    weft_poller_add(close_step);
+    weft_poller_add(close_batch);
 }
 
-void weft_step_begin(void) {
+void weft_sends_startall_begins(void) {
     starting = true;
 }
 
-void weft_step_end(void) {
+void weft_sends_startall_ends(void) {
     starting = false;
-    close_step();
+    close_batch();
 }
 
-void weft_step_received(const weft_request *request) {
+void weft_sends_waitall_finished(const weft_request *request) {
     int source = request->entry.envelope.source;
     bool persistent = request->class->start;
     if (request->bytes < weft_large_bytes || !request->comm || source < 0 ||
@@ -75,12 +77,12 @@ void weft_step_received(const weft_request *request) {
         weft_portions_add(&receives, true, peer, peer, request->bytes);
 }
 
-void weft_step_over(void) {
-    weft_load_tell(&weft_steps, &receives);
+void weft_sends_waitall_ends(void) {
+    weft_load_tell(&weft_job_batch_group, &receives);
     receives.count = 0;
 }
 
-void weft_steps_stop(void) {
+void weft_sends_stop(void) {
     free(sends.items);
     free(receives.items);
 }

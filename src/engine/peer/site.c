@@ -1,4 +1,4 @@
-#include "modules/batch/site.h"
+#include "engine/peer/site.h"
 
 #include <ifaddrs.h>
 #include <linux/ethtool.h>
@@ -6,16 +6,11 @@
 #include <net/if.h>
 #include <sys/ioctl.h>
 
-#include "engine/channel/frame.h"
+#include "base/setting.h"
 #include "engine/core/identity.h"
-#include "modules/transport/net/wire.h"
+#include "fabric/fabric.h"
 
-// A chunk and its frame's header fill whole TCP segments of an Ethernet with the usual MTU.
-enum { SEGMENT = 1448, FEWEST_SEGMENTS = 2, MOST_SEGMENTS = 90 };
-
-static const double CHUNK_SECONDS = 20e-6; // several times what it costs to send one
-
-// Two segments carry 2,872 bytes of payload in 3,028, and draw an acknowledgement of 66.
+// Two TCP segments carry 2,872 bytes of payload in 3,028, and draw an acknowledgement of 66.
 static const double HEADROOM = 0.08;
 
 weft_site_facts weft_site;
@@ -89,7 +84,4 @@ static double fastest_interface(void) {
 void weft_site_measure(void) {
     if (weft_site.bandwidth == 0)
         weft_site.bandwidth = fastest_interface();
-    double segments = WEFT_MIN(weft_site.bandwidth * CHUNK_SECONDS / SEGMENT, MOST_SEGMENTS);
-    uint32_t whole = (uint32_t)WEFT_MAX(segments, FEWEST_SEGMENTS) * SEGMENT;
-    weft_site.chunk = whole - weft_wire_head(&(weft_frame){.bytes = whole});
 }
