@@ -1,6 +1,7 @@
 #include "plan/outage.h"
 
 #include "base/random.h"
+#include "plan/stranded.h"
 
 enum { UNIFORM_MESSAGES = 1 << 20, LEAST_SHIFTS = 4, UNIFORM_BYTES = 1 << 20 };
 
@@ -231,78 +232,6 @@ weft_outage weft_outage_of(const weft_outage_study *study, weft_loss loss, doubl
     return examine(study, loss, busy, cut_off, &(double){0});
 }
 
-// A depth-first search over the switches finds every cable and switch that alone joins some of them
-// to the others (Hopcroft and Tarjan's bridges and cut vertices).
-typedef struct {
-    int arrival; // the link that the search came by, or -1
-    int next;    // the position of its next link to follow
-    int order, lowest;
-    int hosts, hosts_below;  // its own, and those of its subtree too
-    int parted, most_parted; // hosts in the subtrees that its loss would part, and in the largest
-} search_node;
-
-static void leave_node(const weft_fabric *fabric, search_node *nodes, int node) {
-    search_node *child = &nodes[node];
-    search_node *parent = &nodes[weft_link_from(fabric, child->arrival)];
-    parent->lowest = WEFT_MIN(parent->lowest, child->lowest);
-    parent->hosts_below += child->hosts_below;
-    if (child->lowest >= parent->order) {
-        parent->parted += child->hosts_below;
-        parent->most_parted = WEFT_MAX(parent->most_parted, child->hosts_below);
-    }
-}
-
-static void search_from(const weft_fabric *fabric, search_node *nodes, int root, int *visits) {
-    nodes[root].arrival = -1;
-    nodes[root].order = nodes[root].lowest = ++*visits;
-    for (int at = root;;) {
-        search_node *node = &nodes[at];
-        if (node->next == weft_node_degree(fabric, at)) {
-            if (at == root)
-                return;
-            leave_node(fabric, nodes, at);
-            at = weft_link_from(fabric, node->arrival);
-            continue;
-        }
-        int link = fabric->out.items[fabric->out.first[at] + node->next++], to = fabric->to[link];
-        bool came_by_it = link == (node->arrival ^ 1) && weft_link_cables(fabric, link) == 1;
-        if (!weft_is_switch(fabric, to) || came_by_it)
-            continue;
-        if (nodes[to].order) {
-            node->lowest = WEFT_MIN(node->lowest, nodes[to].order);
-            continue;
-        }
-        nodes[to].arrival = link;
-        nodes[to].order = nodes[to].lowest = ++*visits;
-        at = to;
-    }
-}
-
-// By node, and then by cable: the hosts that its loss would cut off if each had only one adapter.
-static int *count_stranded(const weft_fabric *fabric) {
-    WEFT_SCOPED search_node *nodes = WEFT_NEW(search_node, fabric->nodes);
-    WEFT_SCOPED int *in_part = WEFT_NEW(int, fabric->components);
-    for (int host = 0; host < fabric->hosts; host++) {
-        int leaf = fabric->adapters + weft_adapter_switch(fabric, host);
-        nodes[leaf].hosts_below = ++nodes[leaf].hosts;
-        in_part[fabric->component[leaf]]++;
-    }
-    for (int node = fabric->adapters, visits = 0; node < fabric->nodes; node++) {
-        if (!nodes[node].order)
-            search_from(fabric, nodes, node, &visits);
-    }
-    int *stranded = WEFT_NEW(int, fabric->nodes + fabric->links / 2);
-    for (int at = fabric->adapters; at < fabric->nodes; at++) {
-        const search_node *node = &nodes[at];
-        int all = in_part[fabric->component[at]];
-        stranded[at] = all - WEFT_MAX(all - node->hosts - node->parted, node->most_parted);
-        if (node->arrival >= 0 && node->lowest == node->order)
-            stranded[fabric->nodes + node->arrival / 2] =
-                WEFT_MIN(node->hosts_below, all - node->hosts_below);
-    }
-    return stranded;
-}
-
 static bool has_hosts(const weft_fabric *fabric, int node) {
     weft_each_link (link, fabric, node) {
         if (fabric->owner[fabric->to[link]] >= 0)
@@ -342,7 +271,7 @@ typedef struct {
 
 static suspects list_suspects(const weft_outage_study *study, weft_part_kind kind) {
     const weft_fabric *fabric = study->fabric;
-    WEFT_SCOPED int *stranded = count_stranded(fabric);
+    WEFT_SCOPED int *stranded = weft_count_stranded(fabric);
     WEFT_SCOPED double *guesses = guess_seconds(study);
     double one_host = study->seconds > 0 ? 4 * study->seconds : 1; // outweighs any guess
     suspects all = {0};

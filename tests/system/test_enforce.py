@@ -36,7 +36,8 @@ class Cluster:
 
     def configure(self, backfill):
         text = self.settings + SETTINGS.format(backfill=backfill)
-        self.shell(f"cat >$SLURM_CONF <<END\n{text}\nEND\nscontrol reconfigure")
+        self.shell(f"cat >/run/new.conf <<END\n{text}\nEND")
+        self.shell("mv /run/new.conf $SLURM_CONF && scontrol reconfigure")
 
     def enforce(self, options=""):
         command = f"weft enforce --policy isolate --interval 50ms {options}"
@@ -74,6 +75,7 @@ def started(testbed, need, start_for_module, eventually, root):
     cluster = Cluster(shell, eventually)
     cluster.configure(backfill=1)
     shell("scontrol shutdown slurmctld; while pgrep -x slurmctld; do sleep 0.05; done; slurmctld")
+    cluster.wait(lambda: "is UP" in shell("scontrol ping", None))
     return cluster
 
 
@@ -83,7 +85,7 @@ def cluster(started):
     print(
         started.shell("cat /run/enforce.log; squeue -o '%i %T %r %W %N %x'; tail /run/slurm/con*g")
     )
-    started.shell("scancel --user=root")
+    started.shell("scancel --signal=KILL --user=root")
     if started.process:
         started.stop("TERM")
     started.wait(lambda: not started.shell("squeue --noheader"))
@@ -132,7 +134,7 @@ def test_a_full_queue_is_isolated_and_starts_by_priority(cluster):
         running = cluster.wait(check)
         most_at_once = max(most_at_once, len(running))
         ending = draw.choice(sorted(running))  # not the one that Slurm expects
-        cluster.shell(f"scancel {ending}")
+        cluster.shell(f"scancel --signal=KILL {ending}")
         cluster.wait(lambda: ending not in check())  # noqa: B023
     assert most_at_once > 1
 
@@ -171,7 +173,7 @@ def test_a_pin_that_slurm_refuses_is_undone(cluster):
     job = cluster.submit("-N2 --contiguous")  # which h0 and h2 are not
     cluster.wait(lambda: cluster.field(job, "W") == "weft_pin:3")
     assert cluster.field(job, "x") == "" and cluster.field(job, "Q") != "0"
-    cluster.shell(f"scancel {middle}")
+    cluster.shell(f"scancel --signal=KILL {middle}")
     assert cluster.hosts_once_running(job) in ({0, 1}, {1, 2})
 
 
@@ -204,7 +206,7 @@ def test_jobs_of_other_forms_run(cluster):
         ["weft:2", "weft"],
         ["weft:2"],
     ]
-    cluster.shell(f"scancel {isolated}")
+    cluster.shell(f"scancel --signal=KILL {isolated}")
     cluster.wait(lambda: cluster.field(parts, "W").split() == ["weft_pin:3"] * 2)
     cluster.shell(f"scancel {parts}")  # only backfill starts such a job
     assert len(cluster.shell("srun -N2 -n2 --quiet hostname").split()) == 2

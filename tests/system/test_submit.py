@@ -18,7 +18,7 @@ def shell(testbed, need, start_for_module):
 @pytest.fixture
 def slurm(shell, eventually):
     """The shell, with all nodes idle."""
-    shell("scancel --user=root")
+    shell("scancel --signal=KILL --user=root")
     eventually(lambda: shell("sinfo --noheader --format='%t %D'") == "idle 8", 40)
     return shell
 

@@ -126,7 +126,7 @@ static void judge(json_t *networks, bool priced, json_t *result) {
         json_object_set(result, "cheapest", least(networks, "price", "mean_turnaround"));
 }
 
-// The rows, with only some of their keys.
+// The rows, with only some of their keys, and their values as people read them.
 static json_t *columns_of(const json_t *result, const char *keys) {
     json_t *rows = json_array(), *row, *value;
     size_t index;
@@ -135,8 +135,9 @@ static json_t *columns_of(const json_t *result, const char *keys) {
         json_t *narrow = json_object();
         json_object_foreach (row, key, value) {
             bool unpriced = weft_begins_with(key, "price") && !json_object_get(result, "cheapest");
+            WEFT_SCOPED char *text = weft_page_value(key, value);
             if (weft_word_among(key, keys) && !unpriced)
-                json_object_set(narrow, key, value);
+                weft_put_text(narrow, key, text);
         }
         json_array_append_new(rows, narrow);
     }
@@ -210,8 +211,8 @@ const weft_command weft_command_compare = {
     .details =
         "LIST prices any of switch, port, cable, host-cable and adapter, as in\n"
         "  --prices switch=9000,port=150,cable=300,host-cable=60\n"
-        "TRACE is as for `weft replay`. Changes are against the first FABRIC, and times are\n"
-        "in seconds.\n\n" WEFT_FABRIC_HELP,
+        "TRACE is as for `weft replay`. Changes are against the first FABRIC. With --json, times\n"
+        "are in seconds.\n\n" WEFT_FABRIC_HELP,
     .options =
         (const weft_option[]){
             {"prices", "LIST", "of the parts, in any one currency"},

@@ -12,13 +12,13 @@ static const char style[] =
     "td,th{padding:.2em .6em;text-align:right;border-bottom:1px solid #e3e7ec}"
     "td{white-space:nowrap}th{vertical-align:bottom;font-size:13px}"
     "td:first-child,th:first-child{text-align:left;padding-left:0}"
-    "td{vertical-align:top}small{color:#505a68}td.long{white-space:normal;min-width:14em;text-"
+    "td{vertical-align:top}small{color:#505a68}td.long{white-space:normal;min-width:12em;text-"
     "align:left}"
     "svg{width:100%;display:block}text{font-size:13px;fill:#505a68}path{fill:none}"
     ".rule{stroke:#d5dae1}.box{stroke:#505a68;stroke-width:.7}"
     ".name{font-size:11px;fill:#1c2430;text-anchor:middle}.light{fill:#fff}"
     "i{display:inline-block;width:1.4em;height:.8em}p span{white-space:nowrap;margin-right:1em}"
-    ".bars td+td{text-align:left;width:65%}.bars i{background:#0072b2;margin-right:.5em}";
+    ".bars td+td{text-align:left;width:58%}.bars i{background:#0072b2;margin-right:.5em}";
 
 void weft_page_escaped(FILE *page, const char *text) {
     for (const char *at = text; *at; at++)
@@ -42,13 +42,15 @@ typedef struct {
     const char *name;
 } unit;
 
-// In the largest unit of which there are at least `least`, to three figures.
-static weft_label in_units(double value, const unit *units, size_t count, double least) {
+// In the largest unit of which there is at least one, to three figures.
+static weft_label in_units(double value, const unit *units, size_t count) {
     size_t chosen = 0;
-    while (chosen + 1 < count && fabs(value) >= least * units[chosen + 1].size)
+    while (chosen + 1 < count && fabs(value) >= units[chosen + 1].size)
         chosen++;
     weft_label label;
     value /= units[chosen].size;
+    if (value == 1 && !strcmp(units[chosen].name, "days"))
+        return (weft_label){"1 day"};
     int figures = fabs(value) < 999.5 ? 3 : 15;
     snprintf(label.text, sizeof label.text, "%.*g %s", figures, figures > 3 ? round(value) : value,
              units[chosen].name);
@@ -59,8 +61,8 @@ weft_label weft_duration_label(double seconds) {
     static const unit brief[] = {{1e-9, "ns"}, {1e-6, "µs"}, {1e-3, "ms"}};
     static const unit usual[] = {{1, "s"}, {60, "min"}, {3600, "h"}, {86400, "days"}};
     if (seconds > 0 && seconds < 1)
-        return in_units(seconds, brief, WEFT_COUNT(brief), 1);
-    return in_units(seconds, usual, WEFT_COUNT(usual), 2);
+        return in_units(seconds, brief, WEFT_COUNT(brief));
+    return in_units(seconds, usual, WEFT_COUNT(usual));
 }
 
 static bool ends_with(const char *text, const char *end) {
@@ -86,7 +88,7 @@ char *weft_page_value(const char *key, const json_t *value) {
     if (is_time)
         return weft_copy_text(weft_duration_label(number).text);
     if (ends_with(key, "bytes"))
-        return weft_copy_text(in_units(number, sizes, WEFT_COUNT(sizes), 1).text);
+        return weft_copy_text(in_units(number, sizes, WEFT_COUNT(sizes)).text);
     if (ends_with(key, "change"))
         return weft_format("%+.1f%%", 100 * number);
     if (ends_with(key, "share") || ends_with(key, "utilization") || !strcmp(key, "fragmentation"))
@@ -144,7 +146,7 @@ FILE *weft_page_begin(const weft_arguments *arguments, const json_t *result) {
 }
 
 void weft_page_table(FILE *page, const char *tag, const char *heading, const json_t *rows) {
-    enum { LONG_CELL = 36, MOST_ROWS = 100 };
+    enum { LONG_CELL = 28, MOST_ROWS = 100 };
     size_t count = json_array_size(rows);
     if (!count)
         return;

@@ -26,7 +26,7 @@ typedef struct {
     int *box_of; // by node, or -1
     WEFT_ARRAY(box) boxes;
     int height;
-    bool tree, grid, grouped;
+    bool with_hosts, tree, grid, grouped;
     double pen; // the width of an idle line, which is less where there are many
 } picture;
 
@@ -85,7 +85,8 @@ static void lay_out_hosts(picture *drawn, double y) {
 }
 
 // A tree has a row for each level.
-static void lay_out_levels(picture *drawn, int top, bool with_hosts) {
+static void lay_out_levels(picture *drawn, int top) {
+    bool with_hosts = drawn->with_hosts;
     const weft_fabric *fabric = drawn->fabric;
     WEFT_SCOPED int *rows = WEFT_NEW(int, fabric->nodes);
     top = WEFT_MIN(top, MOST_ROWS);
@@ -141,7 +142,7 @@ static void lay_out_ring(picture *drawn) {
 }
 
 // An adapter that has no box of its own is in its host's, or else in its switch's.
-static void lay_out(picture *drawn, bool with_hosts) {
+static void lay_out(picture *drawn) {
     const weft_fabric *fabric = drawn->fabric;
     int top = 0;
     for (int node = 0; node < fabric->nodes; node++) {
@@ -150,7 +151,7 @@ static void lay_out(picture *drawn, bool with_hosts) {
     }
     bool is_grid = fabric->shape.dimensions >= 2 && fabric->shape.sizes[0] > 2;
     if (top > 1 || fabric->switches == 1)
-        lay_out_levels(drawn, top, with_hosts);
+        lay_out_levels(drawn, top);
     else if (is_grid)
         lay_out_grid(drawn);
     else
@@ -253,6 +254,10 @@ static void draw_picture(FILE *page, const picture *drawn, const bundle *bundles
         fputs("<p>A box names its first and last member. Boxes and lines have the colour of their "
               "busiest cable: point at one for its name.</p>\n",
               page);
+    if (!drawn->tree && drawn->with_hosts)
+        fputs(
+            "<p>A box has the colour of the busiest cable within it, or to one of its hosts.</p>\n",
+            page);
     fprintf(page, "<svg role=\"img\" aria-label=\"The network by load\" viewBox=\"0 0 %d %d\">\n",
             WEFT_PAGE_WIDTH, drawn->height);
     for (int i = 0; i < boxes * boxes; i++) {
@@ -282,8 +287,8 @@ static void write_spread(FILE *page, const long *in_range, double most) {
 void weft_page_fabric(FILE *page, const weft_fabric *fabric, const double *busy, double seconds,
                       double most, bool with_hosts) {
     WEFT_SCOPED int *box_of = WEFT_NEW(int, fabric->nodes);
-    picture drawn = {.fabric = fabric, .box_of = box_of};
-    lay_out(&drawn, with_hosts);
+    picture drawn = {.fabric = fabric, .box_of = box_of, .with_hosts = with_hosts};
+    lay_out(&drawn);
     size_t boxes = drawn.boxes.count;
     WEFT_SCOPED bundle *bundles = WEFT_NEW(bundle, boxes * boxes);
     long in_range[LOAD_RANGES + 1] = {0};
