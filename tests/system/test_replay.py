@@ -117,7 +117,7 @@ def test_a_job_slows_while_a_neighbour_shares_its_link(replay, saved):
     # keep it busy half the time: so each takes 1 + 0.5 * 0.5 times as long while the other runs.
     log = saved(swf([(0, 1000, 3), (100, 400, 3)]))
     words = ("--policy", "first-fit", "--pattern", "ring", "--sensitive", 1, "--share", 0.5)
-    result, rows = replay("fat-tree:leaves=3,hosts=2,spines=1", log, *words)
+    result, rows = replay("fat-tree:leaves=3,hosts=2,spines=1", log, *words, "--latency", 0)
     assert column(rows, "end") == approx([1100, 600])
     measures = result["policies"][0]
     assert measures["stretch"] == measures["sensitive_stretch"] == approx(1.175)
@@ -133,7 +133,8 @@ def test_a_job_alone_slows_as_the_flow_model_says(weft_json, saved):
             weft_json("simulate", fabric, f"{pattern}:1MiB")["seconds"]
             for fabric in (thin, "fat-tree:leaves=1,hosts=16,spines=1")
         )
-        result = weft_json("replay", thin, log, "--pattern", pattern, "--sensitive", 1)
+        words = ("--pattern", pattern, "--sensitive", 1, "--small", 0)
+        result = weft_json("replay", thin, log, *words)
         assert result["policies"][0]["makespan"] == approx(70 + 30 * ours / best)
 
 

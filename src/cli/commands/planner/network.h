@@ -13,7 +13,7 @@
     {"oversubscription", "RATIO", "of a Slurm topology, in place of --trunks (never blocks)"},     \
     {"rails", "N", "adapters on each host, if FABRIC does not list them (1)"},                     \
     {"bandwidth", "SPEED", "of links whose speed FABRIC does not give (100Gbit)"},                 \
-    {"latency", "TIME", "of each link, such as 1us (0)"}
+    {"latency", "TIME", "of each link, such as 1us (0; in a replay, 100ns)"}
 #define WEFT_SCENE_OPTIONS                                                                         \
     WEFT_FABRIC_OPTIONS,                                                                           \
     {"ranks", "N", "the ranks that a pattern covers (all that fit)"},                              \

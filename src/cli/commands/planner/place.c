@@ -71,6 +71,7 @@ int weft_placing_choose(weft_placing *placing, json_t *result) {
     weft_put_whole(result, "diameter", distances.diameter);
     weft_put_real(result, "aspl", distances.aspl);
     json_object_set_new(result, "hosts", weft_host_names(fabric, hosts, count));
+    weft_put_assumptions(result, fabric);
     return WEFT_OK;
 }
 

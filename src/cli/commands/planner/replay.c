@@ -5,7 +5,7 @@
 
 static WEFT_ARRAY(const weft_allocation_policy *) policies;
 static weft_trace trace;
-static weft_replay common = {.trace = &trace, .mix = {.sensitive = 0.5, .share = 0.3}};
+static weft_replay common = {.trace = &trace};
 static WEFT_ARRAY(weft_replay) replays; // by seed, then by fabric, then by policy
 static size_t rows;                     // the replays of one seed
 static size_t kept;                     // the first replays, whose jobs' times are wanted
@@ -33,19 +33,15 @@ static int read_policies(const char *given) {
 
 static int read_options(const weft_arguments *arguments) {
     static const char *const queues[] = {"fcfs", "easy"};
-    const char *pattern = weft_option_text(arguments, "pattern", NULL);
     int queue = weft_word_find(weft_option_text(arguments, "queue", "easy"), "queue", queues, 2);
     weft_job_mix *mix = &common.mix;
-    mix->pattern =
-        pattern ? weft_word_find(pattern, "pattern", weft_job_patterns, WEFT_JOB_PATTERNS) : -1;
-    if (queue < 0 || (pattern && mix->pattern < 0))
+    if (queue < 0)
         return WEFT_ERR_INPUT;
     common.backfill = queue;
     common.charted = weft_option_given(arguments, "html");
     long seed = 1;
     WEFT_TRY(weft_option_integer(arguments, "seed", 0, INT64_MAX, &seed));
-    WEFT_TRY(weft_option_number(arguments, "share", 0, 1, &mix->share));
-    WEFT_TRY(weft_option_number(arguments, "sensitive", 0, 1, &mix->sensitive));
+    WEFT_TRY(weft_read_job_mix(arguments, mix));
     WEFT_TRY(weft_option_integer(arguments, "cores-per-host", 1, 1 << 20, &trace.cores_per_host));
     trace.seed = mix->seed = seed;
     trace.whole_hosts = weft_option_given(arguments, "whole-hosts");

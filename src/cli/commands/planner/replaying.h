@@ -1,15 +1,13 @@
 // What `weft replay` shares with its page and with `weft compare`: its options and its report.
 #pragma once
 
-#include "cli/commands/planner/network.h"
+#include "cli/commands/planner/job_mix.h"
 #include "plan/replay/replay.h"
 
 // clang-format off
 #define WEFT_REPLAY_OPTIONS                                                                        \
     {"queue", "NAME", "fcfs, or easy for backfill (easy)"},                                        \
-    {"share", "SHARE", "of its time that a sensitive job communicates; 0 for none (0.3)"},         \
-    {"sensitive", "SHARE", "of the applications that are sensitive (0.5)"},                        \
-    {"pattern", "NAME", "alltoall, stencil3d, stencil2d or ring for every job (a mixture)"},       \
+    WEFT_JOB_MIX_OPTIONS,                                                                          \
     {"seed", "N", "of everything that is drawn at random (1)"},                                    \
     {"seeds", "N", "replay with N seeds, to show the noise (up to 5; 1 with --seed)"},             \
     {"load", "LOAD", "move the submissions so that they offer this load (as in TRACE)"},           \

@@ -1,0 +1,16 @@
+// The options that say how the jobs of a replay communicate.
+#pragma once
+
+#include "cli/commands/planner/network.h"
+#include "plan/replay/behaviour.h"
+
+// clang-format off
+#define WEFT_JOB_MIX_OPTIONS                                                                       \
+    {"share", "SHARE", "of its time that a sensitive job communicates; 0 for none (0.3)"},         \
+    {"sensitive", "SHARE", "of the applications that are sensitive (0.5)"},                        \
+    {"pattern", "NAME", "alltoall, stencil3d, stencil2d or ring for every job (a mixture)"},       \
+    {"small", "SHARE", "of communication that waits for small messages (drawn from 0 to 1)"}
+// clang-format on
+
+// Reads those options, and `latency`. It leaves the seed alone.
+int weft_read_job_mix(const weft_arguments *arguments, weft_job_mix *mix);
