@@ -19,7 +19,7 @@ def log(tmp_path):
 @pytest.fixture
 def stretch(weft_json, log):
     def replay(fabric, hosts, *words):
-        words = ("--policy", "first-fit", "--sensitive", 1, *words)
+        words = ("--policy", "first-fit", "--sensitive", 1, "--seed", 1, *words)
         return weft_json("replay", fabric, log(hosts), *words)["policies"][0]["stretch"]
 
     return replay
@@ -43,3 +43,31 @@ def test_adaptive_routing_spreads_a_job(stretch):
     words = (16, "--pattern", "alltoall", "--small", 0, "--hosts", "h[0-15]")
     fabric = "dragonfly:groups=9,routers=4,hosts=2"
     assert stretch(fabric + ",routing=adaptive", *words) < 0.9 * stretch(fabric, *words)
+
+
+THIN = "fat-tree:leaves=2,hosts=4,spines=1"
+
+
+@pytest.mark.parametrize("ranks", [2, 4, 8, 64])
+def test_recorded_traffic_is_scaled_to_the_job(stretch, tmp_path, ranks):
+    # Each rank sends to the other half, so four hosts share the one uplink.
+    rows = "".join(f"{rank},{(rank + ranks // 2) % ranks},1000\n" for rank in range(ranks))
+    (path := tmp_path / "traffic.csv").write_text("src,dst,bytes\n# share=0.5\n" + rows * 2)
+    assert stretch(THIN, 8, "--small", 0, "--traffic", f"7={path}") == approx(1 + 0.5 * 3)
+
+
+def test_a_recording_may_name_hosts_and_lack_a_share(run, stretch, log, tmp_path):
+    (path := tmp_path / "traffic.csv").write_text("src,dst,bytes\nh1,h2,10\n")
+    assert stretch(THIN, 8, "--small", 0, "--traffic", f"7={path}") == approx(1 + 0.3 * 3)
+    run("weft", "replay", THIN, log(8), "--traffic", f"7={path}", "--csv", tmp_path / "jobs")
+    assert ",sensitive,recorded," in (tmp_path / "jobs").read_text()
+
+
+@pytest.mark.parametrize(
+    "given, message",
+    [("7", "not APP=FILE"), ("8={0}", "no job has '8'"), ("7={0},7={0}", "twice"), ("7=no", "no:")],
+)
+def test_bad_recordings_are_refused(run, log, tmp_path, given, message):
+    (path := tmp_path / "traffic.csv").write_text("src,dst,bytes\n0,1,10\n")
+    words = ("--traffic", given.format(path))
+    assert message in run("weft", "replay", THIN, log(8), *words, status=2).stderr

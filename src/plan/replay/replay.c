@@ -109,6 +109,7 @@ static int start_traffic(machine *state, running *run, weft_behaviour behaviour)
                                          state->scratch, footprint));
     if (!footprint->count)
         return WEFT_OK;
+    state->replay->times[run->job].alone = footprint->alone;
     weft_job_footprint_add(footprint, behaviour.share * state->jobs[run->job].run,
                            state->replay->link_seconds);
     weft_job_footprint_add(footprint, footprint->duty, state->busy);

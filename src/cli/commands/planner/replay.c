@@ -105,6 +105,13 @@ static int open_trace(const weft_arguments *arguments, json_t *result) {
     return WEFT_OK;
 }
 
+static int attach_recordings(const weft_arguments *arguments, json_t *result) {
+    WEFT_TRY(weft_read_recordings(arguments, &trace, replays.items[0].fabric, &common.mix, result));
+    for (size_t i = 0; i < replays.count; i++)
+        replays.items[i].mix = common.mix;
+    return WEFT_OK;
+}
+
 // Unless the user says how many, a short log has as many seeds as a long one's time allows.
 static int add_seeds(const weft_arguments *arguments) {
     enum { USUAL_SEEDS = 5, MOST_SEEDS = 1000, JOBS_OVER_ALL_SEEDS = 100000 };
@@ -208,6 +215,7 @@ static void report(char *const *sources, json_t *result) {
     weft_put_text(result, "queue", common.backfill ? "easy" : "fcfs");
     weft_put_real(result, "share", common.mix.share);
     weft_put_real(result, "sensitive", common.mix.sensitive);
+    weft_put_real(result, "latency", common.mix.latency);
     weft_put_whole(result, "seed", (long)common.mix.seed);
     weft_put_whole(result, "seeds", (long)seed_count());
     weft_put_logged(result, &trace);
@@ -237,6 +245,7 @@ static int run(const weft_arguments *arguments, json_t *result) {
     for (int i = 0; i < arguments->count - 1; i++)
         WEFT_TRY(add_replays(arguments, arguments->operands[i], result));
     WEFT_TRY(open_trace(arguments, result));
+    WEFT_TRY(attach_recordings(arguments, result));
     WEFT_TRY(add_seeds(arguments));
     WEFT_TRY(run_on_threads(arguments->operands, threads));
     report(arguments->operands, result);

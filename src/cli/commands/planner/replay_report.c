@@ -69,7 +69,7 @@ void weft_write_jobs(FILE *stream, size_t fabric, const weft_replay *replay) {
         weft_behaviour behaviour = weft_job_behaviour(&replay->mix, job);
         fprintf(stream, "%zu,%s,%s,%d,%s,%s,%.15g,%.15g,%.15g,%.15g,%.15g,%llu,%d,", fabric + 1,
                 replay->policy->name, job->id, job->hosts, weft_job_classes[behaviour.class],
-                weft_job_patterns[behaviour.pattern], job->submit, job->run, job->estimate,
+                weft_behaviour_name(behaviour), job->submit, job->run, job->estimate,
                 replay->times[i].start, replay->times[i].end, (unsigned long long)replay->mix.seed,
                 job->cores);
         if (job->wait >= 0)
