@@ -50,6 +50,15 @@ def test_networks_compared_by_hand(weft_json, saved):
     assert not any(row["beaten_by"] for row in result["networks"])
 
 
+def test_a_change_has_its_spread_over_seeds(weft_json):
+    words = [TWIN, THIN, "synthetic:jobs=200,largest=8", "--policy", "first-fit"]
+    alone = [weft_json("compare", *words, "--seed", seed)["networks"][1] for seed in (1, 2, 3)]
+    row = weft_json("compare", *words, "--seeds", 3)["networks"][1]
+    changes = [one["turnaround_change"] for one in alone]
+    assert (row["least_change"], row["greatest_change"]) == approx((min(changes), max(changes)))
+    assert row["mean_turnaround"] == approx(sum(one["mean_turnaround"] for one in alone) / 3)
+
+
 def test_a_dearer_network_that_is_no_quicker_is_beaten(weft_json, saved):
     result = weft_json("compare", TWIN, THIN, saved(swf([(0, 100, 1)])))
     assert [row["beaten_by"] for row in result["networks"]] == [THIN, None]

@@ -22,7 +22,7 @@ class Page(HTMLParser):
     def handle_starttag(self, tag, attributes):
         assert not any(k in ("src", "href") or "nan" in v or "inf" in v for k, v in attributes)
         self.tags.append(tag)
-        self.open += [tag] * (tag not in ("meta", "br"))
+        self.open += [tag] * (tag not in ("meta", "br", "wbr"))
         if ("class", "box") in attributes:
             self.boxes.append([float(dict(attributes)[k]) for k in ("x", "y", "width", "height")])
 

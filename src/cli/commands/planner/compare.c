@@ -48,12 +48,15 @@ static double number_of(const json_t *row, const char *key) {
     return json_number_value(json_object_get(row, key));
 }
 
+static double mean_of(const json_t *run, const char *measure) {
+    return weft_over_seeds(run, measure, "mean");
+}
+
 // A network is judged by the policy that serves it best.
 static const json_t *best_run(const json_t *runs, size_t first, size_t count) {
     const json_t *best = json_array_get(runs, first);
     for (size_t i = first + 1; i < first + count; i++) {
-        if (number_of(json_array_get(runs, i), "mean_turnaround") <
-            number_of(best, "mean_turnaround"))
+        if (mean_of(json_array_get(runs, i), "mean_turnaround") < mean_of(best, "mean_turnaround"))
             best = json_array_get(runs, i);
     }
     return best;
@@ -75,9 +78,16 @@ static int describe_network(const weft_arguments *arguments, int number, const j
     weft_put_real(row, "price", weft_option_given(arguments, "prices") ? price_of(parts) : NAN);
     json_object_set(row, "policy", json_object_get(run, "name"));
     for (size_t i = 0; i < WEFT_COUNT(measures); i++)
-        json_object_set(row, measures[i], json_object_get(run, measures[i]));
+        weft_put_real(row, measures[i], mean_of(run, measures[i]));
     weft_fabric_free(fabric);
     return WEFT_OK;
+}
+
+// A replay gives the spread of each change against its first run, which need not be the baseline.
+static void put_spread(json_t *row, const json_t *run, bool known) {
+    static const char *const keys[] = {"least_change", "greatest_change"};
+    for (size_t i = 0; i < WEFT_COUNT(keys); i++)
+        weft_put_real(row, keys[i], known ? weft_over_seeds(run, "mean_turnaround", keys[i]) : NAN);
 }
 
 static bool beats(const json_t *one, const json_t *other, bool priced) {
@@ -126,17 +136,18 @@ static void judge(json_t *networks, bool priced, json_t *result) {
         json_object_set(result, "cheapest", least(networks, "price", "mean_turnaround"));
 }
 
-// The rows, with only some of their keys, and their values as people read them.
+// The rows with only some of their keys, in that order, and their values as people read them.
 static json_t *columns_of(const json_t *result, const char *keys) {
-    json_t *rows = json_array(), *row, *value;
+    json_t *rows = json_array(), *row;
     size_t index;
-    const char *key;
     json_array_foreach (json_object_get(result, "networks"), index, row) {
         json_t *narrow = json_object();
-        json_object_foreach (row, key, value) {
+        WEFT_SCOPED char *list = weft_copy_text(keys);
+        for (char *rest = list; rest;) {
+            const char *key = strsep(&rest, "|");
             bool unpriced = weft_begins_with(key, "price") && !json_object_get(result, "cheapest");
-            WEFT_SCOPED char *text = weft_page_value(key, value);
-            if (weft_word_among(key, keys) && !unpriced)
+            WEFT_SCOPED char *text = weft_page_value(key, json_object_get(row, key));
+            if (!unpriced)
                 weft_put_text(narrow, key, text);
         }
         json_array_append_new(rows, narrow);
@@ -146,7 +157,7 @@ static json_t *columns_of(const json_t *result, const char *keys) {
 
 static const char *const tables[][2] = {
     {"What each gives", "fabric|policy|mean_turnaround|mean_wait|stretch|useful_utilization|"
-                        "turnaround_change"},
+                        "turnaround_change|least_change|greatest_change"},
     {"What each takes",
      "fabric|hosts|switches|ports|most_ports|cables|price|price_change|beaten_by"},
 };
@@ -154,7 +165,9 @@ static const char *const tables[][2] = {
 static void write_page(FILE *page, const json_t *result) {
     const json_t *networks = json_object_get(result, "networks");
     bool priced = json_object_get(result, "cheapest");
-    fputs("<p>Changes are against the first network.</p>", page);
+    fputs("<p>Changes are against the first network; the least and greatest are those of "
+          "turnaround over the seeds.</p>",
+          page);
     weft_page_bars(page, "Mean turnaround", networks, "fabric", "mean_turnaround");
     weft_page_bars(page, priced ? "Price" : "Switch ports", networks, "fabric",
                    priced ? "price" : "ports");
@@ -183,7 +196,9 @@ static int run(const weft_arguments *arguments, json_t *result) {
     size_t policies = json_array_size(runs) / (size_t)(arguments->count - 1);
     for (int i = 0; i < arguments->count - 1; i++) {
         json_auto_t *row = json_object();
-        WEFT_TRY(describe_network(arguments, i, best_run(runs, i * policies, policies), row));
+        const json_t *best = best_run(runs, i * policies, policies);
+        WEFT_TRY(describe_network(arguments, i, best, row));
+        put_spread(row, best, best_run(runs, 0, policies) == json_array_get(runs, 0));
         json_array_append(networks, row);
     }
     judge(networks, price_list, result);

@@ -20,7 +20,7 @@ static const char style[] =
     "i{display:inline-block;width:1.4em;height:.8em}p span{white-space:nowrap;margin-right:1em}"
     ".bars td+td{text-align:left;width:58%}.bars i{background:#0072b2;margin-right:.5em}";
 
-void weft_page_escaped(FILE *page, const char *text) {
+static void write_escaped(FILE *page, const char *text) {
     for (const char *at = text; *at; at++)
         fprintf(page, strchr("<>&\"'", *at) ? "&#%d;" : "%c", *at);
 }
@@ -33,7 +33,7 @@ void weft_page_text(FILE *page, const char *tag, const char *format, ...) {
         weft_panic("out of memory");
     va_end(arguments);
     fprintf(page, "<%s>", tag);
-    weft_page_escaped(page, text);
+    write_escaped(page, text);
     fprintf(page, "</%.*s>", (int)strcspn(tag, " "), tag);
 }
 
@@ -145,8 +145,22 @@ FILE *weft_page_begin(const weft_arguments *arguments, const json_t *result) {
     return page;
 }
 
+// A long text may wrap, and does so after a comma if it can.
+static void write_cell(FILE *page, char *text) {
+    enum { LONG_CELL = 28 };
+    if (strlen(text) <= LONG_CELL) {
+        weft_page_text(page, "td", "%s", text);
+        return;
+    }
+    fputs("<td class=\"long\">", page);
+    while (text) {
+        write_escaped(page, strsep(&text, ","));
+        fputs(text ? ",<wbr>" : "</td>", page);
+    }
+}
+
 void weft_page_table(FILE *page, const char *tag, const char *heading, const json_t *rows) {
-    enum { LONG_CELL = 28, MOST_ROWS = 100 };
+    enum { MOST_ROWS = 100 };
     size_t count = json_array_size(rows);
     if (!count)
         return;
@@ -164,7 +178,7 @@ void weft_page_table(FILE *page, const char *tag, const char *heading, const jso
         json_object_foreach (json_array_get(rows, 0), key, value) {
             WEFT_SCOPED char *text =
                 weft_page_value(key, json_object_get(json_array_get(rows, i), key));
-            weft_page_text(page, strlen(text) > LONG_CELL ? "td class=\"long\"" : "td", "%s", text);
+            write_cell(page, text);
         }
     }
     fputs("</tr></table></div>\n", page);

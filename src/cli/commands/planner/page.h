@@ -17,8 +17,7 @@ enum { WEFT_PAGE_WIDTH = 1000 }; // of a chart, in its own units
 // that are not lists. Gives NULL as weft_option_output does.
 FILE *weft_page_begin(const weft_arguments *arguments, const json_t *result);
 
-// Writes text; or an element that holds only text, whose attributes may follow its tag.
-void weft_page_escaped(FILE *page, const char *text);
+// Writes an element that holds only text, whose attributes may follow its tag.
 WEFT_PRINTF(3) void weft_page_text(FILE *page, const char *tag, const char *format, ...);
 
 // Writes a heading and a list of objects, with a column for each key; or for an empty list,
