@@ -5,7 +5,8 @@ target_link_libraries(weft_plan PUBLIC weft Threads::Threads m)
 
 # For the logs that replay reads.
 find_package(ZLIB REQUIRED)
-target_link_libraries(weft_plan PRIVATE weft_flow_files ZLIB::ZLIB)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+target_link_libraries(weft_plan PRIVATE weft_flow_files ZLIB::ZLIB PkgConfig::JANSSON)
 
 find_path(SCOTCH_INCLUDE scotch.h PATH_SUFFIXES scotch REQUIRED)
 find_library(SCOTCH_LIBRARY scotch REQUIRED)

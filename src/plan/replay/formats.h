@@ -26,8 +26,16 @@ void weft_trace_share_hosts(weft_trace *trace);
 
 int weft_not_a_job(const char *id); // fails
 
+// Reads a log of any format.
+int weft_log_read(weft_trace *trace, weft_text *text);
+
+// Their messages name the file.
+int weft_sacct_json_read(weft_trace *trace, weft_text *text);
+int weft_sacct_yaml_read(weft_trace *trace, weft_text *text);
+
 // Each reads `line`, which has just been taken from the text, and all that follows it.
 int weft_swf_read(weft_trace *trace, weft_text *text, char *line);
+int weft_pbs_read(weft_trace *trace, weft_text *text, char *line);
 int weft_sacct_read(weft_trace *trace, weft_text *text, char *line);
 
 // How to read dates such as 01/02/2025, by the first in `text` that has only one reading; or NULL.
@@ -37,7 +45,13 @@ const char *weft_find_date_order(const char *text);
 // NULL, or what is wrong with it.
 const char *weft_scan_moment(const char *text, const char *order, double *seconds);
 
-bool weft_is_sacct_header(const char *line);
+// If the line is a header of sacct, the first heading in it that matters; or else NULL.
+const char *weft_find_sacct_header(const char *line);
+bool weft_is_pbs_record(const char *line);
+
+static inline bool weft_is_unfinished(const char *slurm_state) {
+    return weft_word_among(slurm_state, "PENDING|RUNNING|SUSPENDED");
+}
 
 // Whether a line holds nothing but a spreadsheet's separators or Markdown's fence.
 bool weft_is_empty_row(const char *line);

@@ -162,47 +162,13 @@ static void forget_reading(weft_trace *trace) {
     WEFT_CLEAR(trace->stays);
 }
 
-bool weft_is_empty_row(const char *line) {
-    return !line[strspn(line, " \t,;|\"`")];
-}
-
-// Takes the number from a comment such as "; MaxNodes: 128".
-static void read_comment(const char *line, const char *label, double *value) {
-    line += strspn(line, "; \t\"");
-    if (!strncasecmp(line, label, strlen(label)))
-        weft_scan_number(line + strlen(label), value);
-}
-
-static bool has_clock_time(const char *line) {
-    const char *colon = strchr(line, ':');
-    return colon && colon > line && isdigit((unsigned char)colon[-1]) &&
-           isdigit((unsigned char)colon[1]);
-}
-
-// Titles and comments may come before the first line that shows the format.
 int weft_trace_read(weft_trace *trace, weft_text *text) {
-    double nodes = 0, processors = 0;
-    for (char *line; (line = weft_text_line(text));) {
-        read_comment(line, "MaxNodes:", &nodes);
-        read_comment(line, "MaxProcs:", &processors);
-        bool header = weft_is_sacct_header(line);
-        if (!header && !isdigit((unsigned char)line[strspn(line, "\",")]))
-            continue;
-        if (!trace->cores_per_host && nodes >= 1 && processors >= nodes && processors < 1e9)
-            trace->cores_per_host = (long)ceil(processors / nodes);
-        if (processors >= 1 && processors < 1e9)
-            trace->logged.hosts =
-                (int)ceil(processors / (double)WEFT_MAX(trace->cores_per_host, 1));
-        bool sacct = header || trace->columns || has_clock_time(line);
-        trace->format = sacct ? "sacct" : "swf";
-        WEFT_TEXT_TRY(text, (sacct ? weft_sacct_read : weft_swf_read)(trace, text, line));
-        weft_trace_share_hosts(trace);
-        forget_reading(trace);
-        order_jobs(trace);
-        measure_log(trace);
-        return WEFT_OK;
-    }
-    return weft_fail(WEFT_ERR_INPUT, "%s has no jobs in SWF, and no header of sacct", text->name);
+    WEFT_TRY(weft_log_read(trace, text));
+    weft_trace_share_hosts(trace);
+    forget_reading(trace);
+    order_jobs(trace);
+    measure_log(trace);
+    return WEFT_OK;
 }
 
 static long read_gzip(void *file, char *buffer, size_t bytes) {

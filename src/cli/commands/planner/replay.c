@@ -264,7 +264,7 @@ const weft_command weft_command_replay = {
     .summary = "Compare allocation policies and networks on a log of jobs",
     .details = WEFT_FABRIC_HELP
     "\n\n"
-    "TRACE is a log in SWF or the output of sacct, gzipped or not, or a recipe such as\n"
+    "TRACE is a log from sacct or PBS, or in SWF, gzipped or not, or a recipe such as\n"
     "  synthetic:jobs=1000,load=0.8,largest=64,seed=1\n"
     "Times in the result are in seconds.",
     .options =

@@ -3,8 +3,15 @@
 #include "plan/replay/formats.h"
 
 // A blank stands for any of the marks between the parts of a date.
-static const char day_first[] = "%d %m %Y", month_first[] = "%m %d %Y";
+static const char year_first[] = "%Y %m %d", day_first[] = "%d %m %Y", month_first[] = "%m %d %Y";
 static const char digits[] = "0123456789";
+
+static const char *scan_clock(const char *text, struct tm *moment) {
+    const char *rest = strptime(text, "%T", moment) ?: strptime(text, "%R", moment);
+    if (!rest || !weft_begins_with(rest + strspn(rest, " "), "AM|PM"))
+        return rest;
+    return strptime(text, "%I:%M:%S %p", moment) ?: strptime(text, "%I:%M %p", moment);
+}
 
 // Reads a date and a time of day from the start of `text`. Returns what follows them, or NULL.
 static const char *scan(const char *text, const char *form, double *seconds) {
@@ -17,8 +24,9 @@ static const char *scan(const char *text, const char *form, double *seconds) {
         return NULL;
     text += rest - date;
     text += strspn(text, "Tt, ");
-    rest = strptime(text, "%I:%M:%S %p", &moment) ?: strptime(text, "%I:%M %p", &moment);
-    rest = rest ?: strptime(text, "%T", &moment) ?: strptime(text, "%R", &moment);
+    rest = scan_clock(text, &moment);
+    if (!rest && !*text && form == year_first) // pandas leaves out the time if all are midnight
+        rest = text;
     if (!rest)
         return NULL;
     double fraction = 0;
@@ -39,6 +47,8 @@ const char *weft_find_date_order(const char *text) {
     double seconds;
     for (const char *end; *text; text = end + strcspn(end, digits)) {
         end = text + strspn(text, digits);
+        if (end - text == 4 && *end == '-') // pass over a date that begins with its year
+            end += strspn(end, "0123456789-");
         if (end - text > 2 || (*end != '/' && *end != '-'))
             continue;
         bool by_day = scan(text, day_first, &seconds), by_month = scan(text, month_first, &seconds);
@@ -49,11 +59,12 @@ const char *weft_find_date_order(const char *text) {
 }
 
 const char *weft_scan_moment(const char *text, const char *order, double *seconds) {
-    if (!text[strspn(text, digits)] && weft_scan_number(text, seconds))
+    const char *mark = text + strspn(text, digits);
+    if (weft_word_among(mark, "|.0") && weft_scan_number(text, seconds))
         return NULL;
-    if (text[strspn(text, digits)] == '.') // nobody writes points with the month first
+    if (*mark == '.') // nobody writes points with the month first
         order = day_first;
-    if (reads_as(text, "%Y %m %d", seconds) || reads_as(text, "%d %b %Y", seconds) ||
+    if (reads_as(text, year_first, seconds) || reads_as(text, "%d %b %Y", seconds) ||
         reads_as(text, "%b %d %Y", seconds) || (order && reads_as(text, order, seconds)))
         return NULL;
     double other;

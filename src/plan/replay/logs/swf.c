@@ -38,15 +38,27 @@ static int read_job(weft_trace *trace, const weft_cells *cells) {
     return weft_trace_add(trace, &record);
 }
 
-// Blanks separate the fields, unless a spreadsheet has put something else between them.
+// A spreadsheet fills a row up with separators.
+static void cut_padding(char *line) {
+    for (char *end = line + strlen(line); end > line && strchr(",;", end[-1]);)
+        *--end = 0;
+}
+
+// Blanks separate the fields, unless a spreadsheet has put something else after the first. Some
+// logs have more fields than SWF's, and those may hold anything.
 static void split(weft_cells *cells, char *line) {
     for (char *tab = line; (tab = strchr(tab, '\t'));)
         *tab = ' ';
-    cells->separator = weft_guess_separator(line);
+    const char *mark = line + strcspn(line, " ,;|");
+    mark += strspn(mark, " ");
+    cells->separator = *mark && strchr(",;|", *mark) ? *mark : ' ';
+    if (cells->separator == ' ' && *line != '"')
+        cut_padding(line);
     weft_cells_split(cells, line);
-    if (cells->count < FIELDS && cells->separator != ' ' && strchr(line, ' ')) {
-        cells->separator = ' ';
-        weft_cells_split(cells, line);
+    if (cells->count < FIELDS && *line == '"' &&
+        cells->separator == ' ') { // a spreadsheet has taken the line for one cell
+        *strchrnul(line + 1, '"') = 0;
+        weft_cells_split(cells, line + 1);
     }
 }
 
