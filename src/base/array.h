@@ -45,6 +45,3 @@ typedef WEFT_ARRAY(char) weft_chars;
 
 // `count` zeroed values of a type.
 #define WEFT_NEW(type, count) ((type *)weft_alloc_zero(count, sizeof(type)))
-
-// Declares a variable whose address is given to `function` when it goes out of scope.
-#define WEFT_FREED_BY(function) __attribute__((cleanup(function)))

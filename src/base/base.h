@@ -91,8 +91,11 @@ WEFT_PRINTF(1) char *weft_format(const char *format, ...);
         va_end(arguments_);                                                                        \
     } while (0)
 
+// Declares a variable whose address is given to `function` when it goes out of scope.
+#define WEFT_FREED_BY(function) __attribute__((cleanup(function)))
+
 // Declares a pointer whose memory is freed when it goes out of scope. Initialise it.
-#define WEFT_SCOPED __attribute__((cleanup(weft_free_scoped)))
+#define WEFT_SCOPED WEFT_FREED_BY(weft_free_scoped)
 static inline void weft_free_scoped(const void *pointer) {
     void *memory;
     memcpy(&memory, pointer, sizeof memory);
@@ -101,7 +104,7 @@ static inline void weft_free_scoped(const void *pointer) {
 
 // Takes a mutex until the end of the scope.
 #define WEFT_HOLD(mutex)                                                                           \
-    __attribute__((cleanup(weft_unlock_scoped), unused)) pthread_mutex_t *held_ = (mutex);         \
+    WEFT_FREED_BY(weft_unlock_scoped) __attribute__((unused)) pthread_mutex_t *held_ = (mutex);    \
     pthread_mutex_lock(held_)
 static inline void weft_unlock_scoped(pthread_mutex_t **mutex) {
     pthread_mutex_unlock(*mutex);

@@ -7,30 +7,42 @@
 #include "base/checksum.h"
 #include "base/setting.h"
 
-enum { LONGEST_PORT = 1024 };
+enum { LONGEST_PORT = 1024, LONGEST_FOLDER = PATH_MAX / 2 };
 
 typedef struct {
-    int file;
+    int file; // open, to keep it locked
     char *path;
-} entry;
+} publication;
 
-static WEFT_ARRAY(entry) published;
-static char folder[PATH_MAX / 2];
+static pthread_mutex_t published_lock = PTHREAD_MUTEX_INITIALIZER;
+static WEFT_ARRAY(publication) published;
 
-static int find_folder(int kind, bool make) {
+static void name_folder(char folder[LONGEST_FOLDER]) {
     const char *chosen = weft_setting("WEFT_NAMES", NULL);
-    snprintf(folder, sizeof folder, "%s%s", chosen ?: weft_setting("HOME", ""),
-             chosen ? "" : "/.cache/weft/names");
-    for (const char *end = folder; make && *end;) {
+    if (chosen)
+        snprintf(folder, LONGEST_FOLDER, "%s", chosen);
+    else
+        snprintf(folder, LONGEST_FOLDER, "%s/.cache/weft/names", weft_setting("HOME", ""));
+}
+
+static int make_folder(const char *folder) {
+    for (const char *end = folder; *end;) {
         end = strchrnul(end + 1, '/');
         WEFT_SCOPED char *part = weft_format("%.*s", (int)(end - folder), folder);
         mkdir(part, 0700);
     }
     struct stat status;
     if (stat(folder, &status))
-        return make
-                   ? weft_fail(kind, "cannot make %s: %m; set WEFT_NAMES to another folder", folder)
-                   : WEFT_OK;
+        return weft_fail(WEFT_ERR_SERVICE, "cannot make %s: %m; set WEFT_NAMES to another folder",
+                         folder);
+    return WEFT_OK;
+}
+
+// Fails with `kind` if others could plant a name in it. It need not exist.
+static int check_private(const char *folder, int kind) {
+    struct stat status;
+    if (stat(folder, &status))
+        return WEFT_OK;
     if (status.st_uid != geteuid() || status.st_mode & (S_IWGRP | S_IWOTH))
         return weft_fail(kind, "others may write to %s; set WEFT_NAMES to a private folder",
                          folder);
@@ -41,46 +53,62 @@ static uint64_t hash_of(const char *service) {
     return weft_checksum(service, strlen(service), 0);
 }
 
-static char *path_of(uint64_t job, const char *service) {
+static char *path_of(const char *folder, uint64_t job, const char *service) {
     return weft_format("%s/%016" PRIx64 "-%" PRIx64, folder, hash_of(service), job);
 }
 
 int weft_service_publish(uint64_t job, const char *service, const char *port) {
     if (strlen(port) >= LONGEST_PORT)
         return weft_fail(WEFT_ERR_PORT, "the port's name is too long");
-    WEFT_TRY(find_folder(WEFT_ERR_SERVICE, true));
-    WEFT_SCOPED char *path = path_of(job, service);
+    char folder[LONGEST_FOLDER];
+    name_folder(folder);
+    WEFT_TRY(make_folder(folder));
+    WEFT_TRY(check_private(folder, WEFT_ERR_SERVICE));
+    WEFT_SCOPED char *path = path_of(folder, job, service);
     WEFT_SCOPED char *draft = weft_format("%s/draft-XXXXXX", folder);
-    int file = mkostemp(draft, O_CLOEXEC), failure = WEFT_OK;
+    int file = mkostemp(draft, O_CLOEXEC);
     if (file < 0)
         return weft_fail(WEFT_ERR_SERVICE, "cannot write to %s: %m", folder);
+
     // Where there are no locks, a reader's test fails too, and it believes the file.
     fcntl(file, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK});
-    if (dprintf(file, "%s", port) < 0 || fdatasync(file) || link(draft, path))
-        failure = errno == EEXIST
-                      ? weft_fail(WEFT_ERR_SERVICE, "this job has published '%s' already", service)
-                      : weft_fail(WEFT_ERR_SERVICE, "cannot write to %s: %m", folder);
+    bool linked = dprintf(file, "%s", port) >= 0 && !fdatasync(file) && !link(draft, path);
+    int error = WEFT_OK;
+    if (!linked && errno == EEXIST)
+        error = weft_fail(WEFT_ERR_SERVICE, "this job has published '%s' already", service);
+    else if (!linked)
+        error = weft_fail(WEFT_ERR_SERVICE, "cannot write to %s: %m", folder);
     unlink(draft);
-    if (failure)
+    if (error) {
         close(file);
-    else
-        WEFT_PUSH(published, (entry){file, weft_copy_text(path)});
-    return failure;
+        return error;
+    }
+    WEFT_HOLD(&published_lock);
+    WEFT_PUSH(published, (publication){file, weft_copy_text(path)});
+    return WEFT_OK;
 }
 
-static bool read_port(const char *path, bool running, char port[LONGEST_PORT]) {
+static bool is_unlocked(int file) {
+    struct flock lock = {.l_type = F_RDLCK};
+    return fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
+}
+
+// Removes the file instead, if its publisher has gone.
+static bool read_port(const char *path, bool known_to_run, char port[LONGEST_PORT]) {
     int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return false;
-    struct flock lock = {.l_type = F_RDLCK};
-    bool stale = !running && !fcntl(file, F_OFD_GETLK, &lock) && lock.l_type == F_UNLCK;
-    ssize_t length = stale ? -1 : read(file, port, LONGEST_PORT - 1);
-    close(file);
-    if (stale)
+    if (!known_to_run && is_unlocked(file)) {
+        close(file);
         unlink(path);
-    if (length >= 0)
-        port[length] = '\0';
-    return length >= 0;
+        return false;
+    }
+    ssize_t length = read(file, port, LONGEST_PORT - 1);
+    close(file);
+    if (length < 0)
+        return false;
+    port[length] = '\0';
+    return true;
 }
 
 static void forget(size_t index) {
@@ -90,42 +118,61 @@ static void forget(size_t index) {
 }
 
 int weft_service_unpublish(uint64_t job, const char *service, const char *port) {
+    char folder[LONGEST_FOLDER];
+    name_folder(folder);
+    WEFT_TRY(check_private(folder, WEFT_ERR_SERVICE));
+    WEFT_SCOPED char *path = path_of(folder, job, service);
+    WEFT_HOLD(&published_lock);
     char found[LONGEST_PORT];
-    WEFT_TRY(find_folder(WEFT_ERR_SERVICE, false));
-    WEFT_SCOPED char *path = path_of(job, service);
-    if (!read_port(path, true, found) || strcmp(found, port) || unlink(path))
+    bool is_published = read_port(path, true, found) && strcmp(found, port) == 0;
+    if (!is_published || unlink(path))
         return weft_fail(WEFT_ERR_SERVICE, "this job has not published that port as '%s'", service);
     for (size_t index = published.count; index-- > 0;)
-        if (!strcmp(published.items[index].path, path))
+        if (strcmp(published.items[index].path, path) == 0)
             forget(index);
     return WEFT_OK;
 }
 
-int weft_service_look_up(const char *service, int (*nearness)(uint64_t job), char *port,
-                         size_t room) {
-    WEFT_TRY(find_folder(WEFT_ERR_NAME, false));
+int weft_service_publishers(const char *service, weft_publishers *publishers) {
+    char folder[LONGEST_FOLDER];
+    name_folder(folder);
+    WEFT_TRY(check_private(folder, WEFT_ERR_NAME));
     DIR *files = opendir(folder);
+    if (!files)
+        return WEFT_OK;
+    for (struct dirent *file = readdir(files); file; file = readdir(files)) {
+        char *rest;
+        uint64_t hash = strtoull(file->d_name, &rest, 16);
+        if (hash == hash_of(service) && *rest == '-')
+            WEFT_PUSH(*publishers, (weft_publisher){.job = strtoull(rest + 1, NULL, 16)});
+    }
+    closedir(files);
+    return WEFT_OK;
+}
+
+int weft_service_look_up(const char *service, const weft_publishers *publishers, char *port,
+                         size_t room) {
+    char folder[LONGEST_FOLDER];
+    name_folder(folder);
     int best = -1;
-    for (struct dirent *file; files && (file = readdir(files));) {
-        char found[LONGEST_PORT], *rest;
-        if (strtoull(file->d_name, &rest, 16) != hash_of(service) || *rest != '-')
+    for (size_t i = 0; i < publishers->count; i++) {
+        const weft_publisher *publisher = &publishers->items[i];
+        if (publisher->preference <= best)
             continue;
-        uint64_t job = strtoull(rest + 1, NULL, 16);
-        int near = nearness(job);
-        WEFT_SCOPED char *path = path_of(job, service);
-        if (near > best && read_port(path, near, found) && strlen(found) < room) {
+        WEFT_SCOPED char *path = path_of(folder, publisher->job, service);
+        char found[LONGEST_PORT];
+        if (read_port(path, publisher->preference > 0, found) && strlen(found) < room) {
             memcpy(port, found, strlen(found) + 1);
-            best = near;
+            best = publisher->preference;
         }
     }
-    if (files)
-        closedir(files);
     if (best < 0)
         return weft_fail(WEFT_ERR_NAME, "no job has published '%s' in %s", service, folder);
     return WEFT_OK;
 }
 
 void weft_services_withdraw(void) {
+    WEFT_HOLD(&published_lock);
     while (published.count) {
         unlink(published.items[0].path);
         forget(0);

@@ -13,11 +13,13 @@ static int next_generation(double *generation) {
     double most = 8;
     WEFT_TRY(weft_setting_number("WEFT_SPAWN_DEPTH", &most));
     WEFT_TRY(weft_setting_number("WEFT_GENERATION", generation));
-    if (++*generation > WEFT_MIN(most, 1000))
+    most = WEFT_MIN(most, 1000);
+    *generation += 1;
+    if (*generation > most)
         return weft_fail(WEFT_ERR_SPAWN,
                          "spawned jobs may be nested only %g deep; if the program is meant to go "
                          "deeper, raise WEFT_SPAWN_DEPTH (at most 1000)",
-                         WEFT_MIN(most, 1000));
+                         most);
     return WEFT_OK;
 }
 
@@ -67,9 +69,12 @@ void weft_offspring_keep(const weft_offspring *job) {
 
 void weft_offspring_reap(void) {
     for (size_t i = kept.count; i-- > 0;) {
-        if (poll(&(struct pollfd){.fd = kept.items[i].socket, .events = POLLIN}, 1, 0) < 1)
+        const weft_offspring *job = &kept.items[i];
+        // The socket goes first: the program may have reaped mpiexec, and its id be in use again.
+        struct pollfd ended = {.fd = job->socket, .events = POLLIN};
+        if (poll(&ended, 1, 0) < 1 || waitpid(job->launcher, NULL, WNOHANG) == 0)
             continue;
-        weft_offspring_wait(&kept.items[i]);
+        close(job->socket);
         kept.items[i] = kept.items[--kept.count];
     }
 }

@@ -22,7 +22,7 @@ int weft_boot_spawn(const weft_words *programs, const char *parent, weft_offspri
 // Waits for the job to end, closes the socket, and returns the exit status.
 int weft_offspring_wait(const weft_offspring *job);
 
-// Or else keeps it, to be reaped once it has ended.
+// Or else keeps it, to be reaped once it has ended. Neither of these blocks.
 void weft_offspring_keep(const weft_offspring *job);
 void weft_offspring_reap(void);
 

@@ -52,6 +52,10 @@ static pthread_t thread;
 static pthread_cond_t pausing = PTHREAD_COND_INITIALIZER;
 static bool thread_runs;
 
+// Rows from other ranks. They arrive inside progress, which may not wait for a thread that writes.
+static pthread_mutex_t heard_lock = PTHREAD_MUTEX_INITIALIZER;
+static WEFT_ARRAY(entry) heard;
+
 // The engine's lock guards these.
 static uint64_t started_at, time_spent;
 static uint64_t paid_until; // calls may write once the clock has passed this
@@ -120,6 +124,13 @@ static void note_shown_channels(void) {
     WEFT_HOLD(&weft_records_lock);
     weft_list_each_of (const weft_channel_record, record, &weft_channel_records, member)
         note_channel(record->channel);
+}
+
+static void note_heard_rows(void) {
+    WEFT_HOLD(&heard_lock);
+    for (size_t i = 0; i < heard.count; i++)
+        note_flow(heard.items[i]);
+    heard.count = 0;
 }
 
 // Files.
@@ -251,7 +262,10 @@ static void save_findings(void) {
 // Ranks that cannot reach the file.
 
 static bool send_rows_up(void) {
-    WEFT_HOLD(&lock);
+    if (pthread_mutex_trylock(&lock)) { // its holder may be waiting for a file
+        weft_progress_summon(send_rows_up);
+        return false;
+    }
     while (paths[WEFT_TRAFFIC_REPORT] && unsaved_rows.count) {
         entry entries[FLOWS_A_NOTICE];
         memset(entries, 0, sizeof entries);
@@ -266,14 +280,15 @@ static bool send_rows_up(void) {
         weft_channel *parent = weft_channel_to(weft_job_tree().parent);
         weft_notice_post(parent, WEFT_NOTICE_FLOWS, frame, entries);
     }
+    pthread_mutex_unlock(&lock);
     return false;
 }
 
 static void hear_rows(weft_channel *child, const weft_frame *frame, const void *payload) {
     (void)child;
-    WEFT_HOLD(&lock);
+    WEFT_HOLD(&heard_lock);
     for (size_t i = 0; i < frame->bytes / sizeof(entry); i++)
-        note_flow(((const entry *)payload)[i]);
+        WEFT_PUSH(heard, ((const entry *)payload)[i]);
 }
 
 // When to write.
@@ -282,17 +297,16 @@ uint64_t weft_journal_time(void) {
     return weft_now() - started_at - time_spent;
 }
 
-// For the engine's thread.
-static void save_all(void) {
-    if (!paths[WEFT_TRAFFIC_REPORT])
-        return;
+// For the engine's thread. Says whether the share of time must be written even if no row is.
+static bool note_all(void) {
     note_all_channels();
+    note_heard_rows();
     double measured = (double)weft_lock_time() / (double)WEFT_MAX(weft_journal_time(), 1);
     int parts = (int)(1e4 * fmin(measured, 1));
     bool share_moved = !weft_self.boot.rank && abs(parts - share) > 100;
     if (share_moved || unsaved_rows.count)
         share = parts;
-    save_traffic(share_moved);
+    return share_moved;
 }
 
 static void save_if_affordable(void) {
@@ -301,8 +315,12 @@ static void save_if_affordable(void) {
         return;
     int saved_errno = errno;
     uint64_t inside_before = weft_lock_time();
-    save_all();
-    pthread_mutex_unlock(&lock);
+    bool share_moved = note_all();
+    {
+        WEFT_WITHOUT_LOCK;
+        save_traffic(share_moved);
+        pthread_mutex_unlock(&lock);
+    }
     uint64_t cost = weft_now() - now;
     bool between_calls = weft_lock_time() == inside_before;
     if (between_calls)
@@ -316,6 +334,7 @@ static void save_if_affordable(void) {
 static void save_shown(void) {
     if (paths[WEFT_TRAFFIC_REPORT]) {
         note_shown_channels();
+        note_heard_rows();
         save_traffic(false);
     }
     if (paths[WEFT_FINDINGS_REPORT])
@@ -377,7 +396,8 @@ void weft_journals_stop(void) {
     weft_journals_pause();
     weft_lock_resting = NULL;
     WEFT_HOLD(&lock);
-    save_all();
+    if (paths[WEFT_TRAFFIC_REPORT])
+        save_traffic(note_all());
     save_shown();
     for (int i = 0; i < WEFT_REPORTS; i++) {
         free(paths[i]);

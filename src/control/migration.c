@@ -6,6 +6,7 @@
 #include "engine/coll/batch.h"
 #include "engine/core/helper.h"
 #include "engine/core/identity.h"
+#include "engine/core/lock.h"
 #include "engine/core/progress.h"
 #include "engine/host/host.h"
 #include "engine/migrate/move.h"
@@ -98,7 +99,10 @@ static int take_step(void) {
         explicit_bzero(weft_self.secret, sizeof weft_self.secret);
         return WEFT_OK;
     case WEFT_STEP_FREEZE:
-        return mover ? weft_proxy_freeze(helper, order.timeout) : WEFT_OK;
+        if (!mover)
+            return WEFT_OK;
+        weft_lock_await_blocking_calls();
+        return weft_proxy_freeze(helper, order.timeout);
     case WEFT_STEP_PACK:
         if (mover)
             weft_move_pack();

@@ -1,6 +1,7 @@
 // Sends and receives, in every mode.
 #include "engine/p2p/message.h"
 
+#include "engine/channel/switch.h"
 #include "engine/core/data.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
@@ -17,10 +18,16 @@ WEFT_INLINE int post_send(weft_data data, int rank, int tag, weft_comm *comm, mo
     *request = &weft_request_finished;
     if (weft_unlikely(rank == WEFT_PROC_NULL))
         return WEFT_OK;
+    bool may_be_short = how == STANDARD && !data.type;
+    if (weft_likely(may_be_short &&
+                    weft_send_short(comm, WEFT_PLANE_USER, rank, tag, data.base, data.bytes)))
+        return WEFT_OK;
+    if (weft_unlikely(weft_threaded))
+        weft_channel_prefetch(weft_group_peer(comm->remote, rank));
+    weft_data copy = data; // keeps `data` itself in registers on the fast path
     if (how == BUFFERED)
-        return weft_send_buffered(comm, rank, tag, &data);
-    *request = how == STANDARD ? weft_isend(comm, WEFT_PLANE_USER, rank, tag, data)
-                               : weft_send_start(comm, WEFT_PLANE_USER, rank, tag, &data, true);
+        return weft_send_buffered(comm, rank, tag, &copy);
+    *request = weft_send_start(comm, WEFT_PLANE_USER, rank, tag, &copy, how == SYNCHRONOUS);
     return WEFT_OK;
 }
 

@@ -4,6 +4,7 @@
 #include "engine/channel/remote_link.h"
 #include "engine/channel/send_queue.h"
 #include "engine/core/identity.h"
+#include "engine/core/lock.h"
 #include "engine/core/slot.h"
 #include "engine/host/host.h"
 #include "engine/peer/peer.h"
@@ -94,6 +95,19 @@ static int connect_first(weft_channel *channel) {
 void weft_channel_connect(weft_channel *channel) {
     if (connect_first(channel))
         weft_panic("cannot reach rank %d: %s", channel->peer, weft_error_text());
+}
+
+void weft_channel_prefetch(int peer) {
+    const weft_channel *channel = weft_peers[peer].channel;
+    if ((channel && channel->links) || weft_in_remote_job(peer))
+        return;
+    weft_peer_prefetch(peer);
+    weft_situation situation = {.locality = weft_peer_locate(peer)};
+    weft_stack stack;
+    if (weft_stack_choose(&situation, &stack) || !in_directory[transport_position(&stack)])
+        return;
+    WEFT_WITHOUT_LOCK;
+    weft_boot_prefetch(peer, stack.transport->module.name);
 }
 
 static int prepare(weft_channel *channel, const weft_stack *stack, void *address, size_t *bytes) {

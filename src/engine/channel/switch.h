@@ -33,6 +33,10 @@ void weft_switch_abandon(weft_channel *channel);
 // Gives a channel its first link, as the chooser wants it. Ends the job if there can be none.
 void weft_channel_connect(weft_channel *channel);
 
+// That may have to ask the launcher for the peer's address. A thread that is about to send, and may
+// release the lock, calls this first, so that other threads go on while the launcher answers.
+void weft_channel_prefetch(int peer);
+
 // Listens on the transports that first links may use, and publishes their addresses. `*published`
 // says whether there was any, so that a fence must follow.
 int weft_switch_start(bool *published);

@@ -6,18 +6,21 @@ bool weft_threaded;
 void (*weft_lock_resting)(void);
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t roused = PTHREAD_COND_INITIALIZER;
-static _Thread_local int held;
-static _Atomic int contenders; // a hint only; the mutex orders everything
+static _Thread_local int held;     // how many times over this thread holds it
+static _Atomic int contenders;     // a hint only; the mutex orders everything
+static _Atomic int blocking_calls; // threads inside WEFT_WITHOUT_LOCK
 
-static int inside; // threads in a call, whether they hold the lock or wait without it
+// Of the threads that sleep, one watches the descriptors, and the others wait for it to wake.
 static int sleepers;
-static bool watching; // one of those sleeps without the lock, and the others on `roused`
+static bool watching;
+static pthread_cond_t watcher_woke = PTHREAD_COND_INITIALIZER;
+
 static bool timing;
+static int inside; // threads in a call, whether they hold the lock or wait without it
 static uint64_t entered_at, time_inside;
 
 static void acquire(void) {
-    if (!pthread_mutex_trylock(&mutex))
+    if (pthread_mutex_trylock(&mutex) == 0)
         return;
     atomic_fetch_add_explicit(&contenders, 1, memory_order_relaxed);
     pthread_mutex_lock(&mutex);
@@ -38,7 +41,8 @@ static void release(void) {
 void weft_lock_time_calls(void) {
     if (!timing)
         entered_at = weft_now();
-    timing = weft_threaded = true;
+    timing = true;
+    weft_threaded = true;
 }
 
 uint64_t weft_lock_time(void) {
@@ -46,30 +50,38 @@ uint64_t weft_lock_time(void) {
 }
 
 void weft_lock(void) {
-    if (held++)
+    held++;
+    if (held > 1)
         return;
     acquire();
-    if (!inside++ && timing)
+    inside++;
+    if (timing && inside == 1)
         entered_at = weft_now();
 }
 
 void weft_unlock(void) {
-    if (--held)
+    if (held > 1) {
+        held--;
         return;
-    if (!--inside && timing)
+    }
+    inside--;
+    if (timing && inside == 0)
         time_inside += weft_now() - entered_at;
     if (weft_lock_resting)
         weft_lock_resting();
+    held = 0;
     release();
 }
 
+// Releases the lock for a wait, and returns how deeply it was held.
 static int suspend(void) {
     int depth = held;
-    if (depth && weft_lock_resting)
+    if (!depth)
+        return 0;
+    if (weft_lock_resting)
         weft_lock_resting();
     held = 0;
-    if (depth)
-        release();
+    release();
     return depth;
 }
 
@@ -77,6 +89,28 @@ static void resume(int depth) {
     if (depth)
         acquire();
     held = depth;
+}
+
+int weft_lock_begin_blocking(void) {
+    int depth = held;
+    if (!depth)
+        return 0;
+    blocking_calls++;
+    held = 0;
+    release();
+    return depth;
+}
+
+void weft_lock_end_blocking(int depth) {
+    int saved_errno = errno;
+    blocking_calls--;
+    resume(depth);
+    errno = saved_errno;
+}
+
+void weft_lock_await_blocking_calls(void) {
+    while (blocking_calls)
+        poll(NULL, 0, 1);
 }
 
 void weft_lock_yield(void) {
@@ -98,14 +132,14 @@ void weft_lock_sleep(void (*watch)(int milliseconds), int milliseconds) {
         wake_sleepers();
         uint64_t end = weft_deadline(WEFT_LONGEST_SLEEP_MS / 1e3);
         struct timespec deadline = {(time_t)(end / 1000000000), (long)(end % 1000000000)};
-        pthread_cond_clockwait(&roused, &mutex, CLOCK_MONOTONIC, &deadline);
+        pthread_cond_clockwait(&watcher_woke, &mutex, CLOCK_MONOTONIC, &deadline);
     } else {
         watching = true;
         int depth = suspend();
         watch(milliseconds);
         resume(depth);
         watching = false;
-        pthread_cond_broadcast(&roused);
+        pthread_cond_broadcast(&watcher_woke);
     }
     sleepers--;
 }

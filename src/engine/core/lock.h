@@ -1,5 +1,6 @@
 // The engine's one lock. The layer above takes it round each whole call, but only once
-// weft_threaded is set. Waits release it, so any state may change across a wait.
+// weft_threaded is set. Waits and blocking system calls release it, so any state may change across
+// either.
 #pragma once
 
 #include "base/base.h"
@@ -10,7 +11,28 @@ extern bool weft_threaded;
 void weft_lock(void);
 void weft_unlock(void);
 
-// The rest are for waits, whose caller holds the lock.
+// System calls that can block.
+
+// Releases the lock, however deeply it is held, until the end of the scope. Code in that scope may
+// touch only what other threads cannot change or free, and may not call the engine. Like a wait, it
+// is not allowed in a poller or a frame's handler. errno survives the end of the scope.
+#define WEFT_WITHOUT_LOCK                                                                          \
+    WEFT_FREED_BY(weft_lock_end_scope)                                                             \
+    __attribute__((unused)) int lock_depth_ = weft_threaded ? weft_lock_begin_blocking() : 0
+
+int weft_lock_begin_blocking(void);
+void weft_lock_end_blocking(int depth);
+
+static inline void weft_lock_end_scope(const int *depth) {
+    if (*depth)
+        weft_lock_end_blocking(*depth);
+}
+
+// Keeps the lock, and returns once no other thread is inside such a scope. A rank calls this before
+// it is frozen, so that it holds no lock on a file.
+void weft_lock_await_blocking_calls(void);
+
+// For waits, whose caller holds the lock.
 
 enum { WEFT_LONGEST_SLEEP_MS = 128 };
 
@@ -24,10 +46,13 @@ void weft_lock_share(void);
 // returns. Meanwhile a thread that releases the lock interrupts it if weft_state_changed.
 void weft_lock_sleep(void (*watch)(int milliseconds), int milliseconds);
 
+// Measuring the time in MPI.
+
 // From now on every call takes the lock, which measures for how many nanoseconds some thread is in
 // one. A job that does not ask pays nothing for it.
 void weft_lock_time_calls(void);
 uint64_t weft_lock_time(void);
 
-// Optional. Called with the lock, when a call ends or its wait gives up the core.
+// Optional. Called with the lock, when a call ends or its wait gives up the core. It may use
+// WEFT_WITHOUT_LOCK.
 extern void (*weft_lock_resting)(void);

@@ -86,7 +86,7 @@ void weft_table_clear(weft_table *table);
 void weft_table_share(weft_table *table);
 
 // Declares a table that is cleared when it goes out of scope. Initialise it.
-#define WEFT_SCOPED_TABLE __attribute__((cleanup(weft_table_clear))) weft_table
+#define WEFT_SCOPED_TABLE WEFT_FREED_BY(weft_table_clear) weft_table
 
 static inline bool weft_choice_covers(const weft_choice *choice, size_t bytes) {
     return bytes >= choice->least && bytes <= choice->most;

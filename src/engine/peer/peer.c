@@ -3,6 +3,7 @@
 #include "base/checksum.h"
 #include "base/setting.h"
 #include "engine/core/identity.h"
+#include "engine/core/lock.h"
 #include "engine/peer/remote_job.h"
 
 weft_peer *weft_peers;
@@ -67,10 +68,22 @@ int weft_peers_relocate(bool moved) {
     return weft_boot_put("switch", &here, sizeof here);
 }
 
+static bool needs_locating(int peer) {
+    const weft_peer *entry = &weft_peers[peer];
+    return here.switches && !entry->located && entry->locality == WEFT_REMOTE &&
+           !weft_in_remote_job(peer);
+}
+
+void weft_peer_prefetch(int peer) {
+    if (!needs_locating(peer))
+        return;
+    WEFT_WITHOUT_LOCK;
+    weft_boot_prefetch(peer, "switch");
+}
+
 weft_locality weft_peer_locate(int peer) {
     weft_peer *entry = &weft_peers[peer];
-    if (!here.switches || entry->located || entry->locality != WEFT_REMOTE ||
-        weft_in_remote_job(peer))
+    if (!needs_locating(peer))
         return entry->locality;
     entry->located = true;
     placement there;

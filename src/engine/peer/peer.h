@@ -36,3 +36,6 @@ int weft_peers_relocate(bool moved);
 
 // Settles a peer's locality. Making its channel does so: only peers that are used cost a look-up.
 weft_locality weft_peer_locate(int peer);
+
+// Releases the lock, and fetches what that would ask of the launcher (see weft_boot_prefetch).
+void weft_peer_prefetch(int peer);

@@ -115,34 +115,44 @@ static bool pointer_stops_at_end(const io *call) {
 
 // A rank that fails still does its part in a collective.
 static int access_file(const io *call, size_t *moved) {
+    weft_file *file = call->file;
     int64_t size = 0, bytes = 0;
-    weft_range range = {call->file, call->how & WRITE,
+    weft_range range = {.file = file,
+                        .writing = call->how & WRITE,
                         .data = weft_data_of(call->base, call->count, call->type)};
     int error = measure(call, &size, &bytes);
     if (!error)
         error = reserve(call, bytes, &range.position);
     else if (call->how & ORDERED)
-        reserve_in_order(call->file, 0, &range.position);
+        reserve_in_order(file, 0, &range.position);
     range.data.bytes = error ? 0 : bytes;
-    error = call->file->view.datarep && range.data.bytes ? transfer_converted(call, &range, size)
-                                                         : transfer(call, &range, error);
+
+    unsigned seeks_before = file->seeks;
+    if (file->view.datarep && range.data.bytes)
+        error = transfer_converted(call, &range, size);
+    else
+        error = transfer(call, &range, error);
     *moved = range.moved;
-    if (!error && bytes && pointer_stops_at_end(call)) {
+
+    bool another_thread_sought = file->seeks != seeks_before;
+    if (!error && bytes && pointer_stops_at_end(call) && !another_thread_sought) {
         int64_t stored = (int64_t)((__int128)range.moved * size / call->type->size);
-        int64_t unit = call->file->view.unit;
-        call->file->position -= bytes / unit - stored / unit;
+        file->position -= bytes / file->view.unit - stored / file->view.unit;
     }
     return error;
 }
 
 // Gives the bytes of memory that were moved.
 static int perform(const io *call, size_t *moved) {
-    if (!call->file->view.datarep)
-        return access_file(call, moved);
-    weft_type_hold(call->type); // a callback may free it
-    call->file->converting++;
+    weft_file *file = call->file;
+    bool converts = file->view.datarep != NULL;
+    weft_type_hold(call->type); // a callback or another thread may free it
+    file->accesses++;
+    file->converting += converts;
     int error = access_file(call, moved);
-    call->file->converting--;
+    file->converting -= converts;
+    file->accesses--;
+    weft_state_changed = true; // for a thread that waits to close the file
     weft_type_release(call->type);
     return error;
 }

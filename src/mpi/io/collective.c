@@ -106,7 +106,7 @@ static void serve_share(struct exchange *exchange, int rank) {
 
 // Aggregators start with different ranks, each with its own, so that no rank is a bottleneck.
 static void serve_window(struct exchange *exchange) {
-    const weft_file *file = exchange->range->file;
+    weft_file *file = exchange->range->file;
     const weft_file_image *window = &exchange->window;
     int64_t low = WEFT_MAX(exchange->first - window->start, 0);
     int64_t high = WEFT_MIN(exchange->end - window->start, window->bytes);
@@ -118,8 +118,8 @@ static void serve_window(struct exchange *exchange) {
         if (!begun && writing)
             memset(window->mask, 0, window->bytes);
         else if (!begun)
-            note(exchange, weft_file_move(file, false, window->start + low, window->content + low,
-                                          high - low));
+            note(exchange,
+                 weft_file_read(file, window->start + low, window->content + low, high - low));
         begun = true;
         serve_share(exchange, rank);
     }

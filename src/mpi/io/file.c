@@ -18,7 +18,8 @@ int weft_file_fail(const char *name, const char *action) {
         [ETXTBSY] = WEFT_ERR_FILE_IN_USE, [EISDIR] = WEFT_ERR_BAD_FILE,
         [ELOOP] = WEFT_ERR_BAD_FILE,      [ENAMETOOLONG] = WEFT_ERR_BAD_FILE,
         [ENOTDIR] = WEFT_ERR_BAD_FILE};
-    int kind = (size_t)errno < WEFT_COUNT(kinds) && kinds[errno] ? kinds[errno] : WEFT_ERR_IO;
+    bool has_own_class = (size_t)errno < WEFT_COUNT(kinds) && kinds[errno];
+    int kind = has_own_class ? kinds[errno] : WEFT_ERR_IO;
     return weft_fail(kind, "cannot %s '%.200s': %m", action, name);
 }
 
@@ -58,11 +59,11 @@ static int64_t take_choice(const weft_info *info, const char *key, int64_t fallb
 }
 
 int weft_file_take_hints(weft_file *file, const weft_info *info) {
-    for (int writing = 0; writing < 2; writing++)
-        file->hints.buffering[writing] =
-            weft_info_flag(info, "collective_buffering", true)
-                ? take_choice(info, buffering_keys[writing], file->hints.buffering[writing])
-                : WEFT_NEVER;
+    bool may_buffer = weft_info_flag(info, "collective_buffering", true);
+    for (int writing = 0; writing < 2; writing++) {
+        int64_t *choice = &file->hints.buffering[writing];
+        *choice = may_buffer ? take_choice(info, buffering_keys[writing], *choice) : WEFT_NEVER;
+    }
     take_number(info, "cb_nodes", 1, file->comm->size, &file->hints.aggregators);
     take_number(info, "cb_buffer_size", LEAST_BUFFER, MOST_BUFFER, &file->hints.buffer_bytes);
     int64_t sieving =
@@ -74,7 +75,8 @@ int weft_file_take_hints(weft_file *file, const weft_info *info) {
 }
 
 static int mpi_file_get_info(const weft_file *file, weft_info **result) {
-    weft_info *info = *result = weft_info_new();
+    weft_info *info = weft_info_new();
+    *result = info;
     const int64_t *buffering = file->hints.buffering;
     weft_info_set(info, "filename", file->name);
     weft_info_set(info, "collective_buffering",
@@ -104,21 +106,28 @@ static int check_mode(int mode) {
     return WEFT_OK;
 }
 
-// Only rank 0 creates the file.
-static int open_descriptor(weft_file *file, const weft_info *info) {
-    const char *name = without_prefix(file->name), *permissions = weft_info_get(info, "file_perm");
+static unsigned permissions_in(const weft_info *info) {
+    const char *text = weft_info_get(info, "file_perm");
+    bool is_octal = text && *text && text[strspn(text, "01234567")] == '\0';
+    return is_octal ? strtoul(text, NULL, 8) & 0777 : 0666;
+}
+
+// Only rank 0 creates the file. No other thread knows of it yet.
+static int open_descriptor(weft_file *file, unsigned permissions) {
+    const char *name = without_prefix(file->name);
     if (!*name)
         return weft_fail(WEFT_ERR_BAD_FILE, "the file's name is empty");
-    int flags = O_CLOEXEC | O_NOCTTY, mode = file->mode;
+    int mode = file->mode;
+    int flags = O_CLOEXEC | O_NOCTTY;
     if (file->comm->rank == 0 && mode & MPI_MODE_CREATE)
         flags |= O_CREAT | (mode & MPI_MODE_EXCL ? O_EXCL : 0);
-    unsigned bits = 0666;
-    if (permissions && *permissions && !permissions[strspn(permissions, "01234567")])
-        bits = strtoul(permissions, NULL, 8) & 0777;
-    file->descriptor = open(name, flags | (mode & MPI_MODE_RDONLY ? O_RDONLY : O_RDWR), bits);
+
+    WEFT_WITHOUT_LOCK;
+    int access = mode & MPI_MODE_RDONLY ? O_RDONLY : O_RDWR;
+    file->descriptor = open(name, flags | access, permissions);
     file->readable = file->descriptor >= 0;
     if (file->descriptor < 0 && errno == EACCES && mode & MPI_MODE_WRONLY)
-        file->descriptor = open(name, flags | O_WRONLY, bits);
+        file->descriptor = open(name, flags | O_WRONLY, permissions);
     struct stat status;
     if (file->descriptor < 0 || fstat(file->descriptor, &status))
         return weft_file_fail(name, "open");
@@ -131,10 +140,26 @@ static int open_descriptor(weft_file *file, const weft_info *info) {
     return WEFT_OK;
 }
 
+// Returns what close does.
+static int close_descriptor(weft_file *file) {
+    int descriptor = file->descriptor;
+    file->descriptor = -1;
+    WEFT_WITHOUT_LOCK;
+    return close(descriptor);
+}
+
+// Rank 0 goes first, since it may create the file.
 static int open_everywhere(weft_file *file, const weft_info *info) {
     weft_comm *comm = file->comm;
-    WEFT_TRY(weft_share_failure(comm, comm->rank == 0 ? open_descriptor(file, info) : WEFT_OK));
-    WEFT_TRY(weft_share_failure(comm, comm->rank != 0 ? open_descriptor(file, info) : WEFT_OK));
+    unsigned permissions = permissions_in(info);
+    int error = WEFT_OK;
+    if (comm->rank == 0)
+        error = open_descriptor(file, permissions);
+    WEFT_TRY(weft_share_failure(comm, error));
+    if (comm->rank != 0)
+        error = open_descriptor(file, permissions);
+    WEFT_TRY(weft_share_failure(comm, error));
+
     weft_window_plan plan = {.flavour = WEFT_WINDOW_ALLOCATED,
                              .bytes = comm->rank == 0 ? sizeof file->position : 0,
                              .unit = 1};
@@ -148,7 +173,7 @@ static int open_everywhere(weft_file *file, const weft_info *info) {
 
 static void destroy(weft_file *file) {
     if (file->descriptor >= 0)
-        close(file->descriptor);
+        close_descriptor(file);
     if (file->shared)
         weft_window_destroy(file->shared);
     weft_view_release(&file->view);
@@ -170,6 +195,7 @@ static int mpi_file_open(weft_comm *comm, const char *name, int mode, const weft
     *file = (weft_file){
         .descriptor = -1,
         .mode = mode,
+        .record_mutex = PTHREAD_MUTEX_INITIALIZER,
         .name = weft_copy_text(name),
         .comm = weft_comm_create(comm->group, NULL, context),
         .view = {.etype = byte, .filetype = byte, .layout = byte, .unit = 1},
@@ -189,6 +215,7 @@ static int mpi_file_open(weft_comm *comm, const char *name, int mode, const weft
 
 static int mpi_file_delete(const char *name) {
     name = without_prefix(name);
+    WEFT_WITHOUT_LOCK;
     return unlink(name) ? weft_file_fail(name, "delete") : WEFT_OK;
 }
 
@@ -196,12 +223,13 @@ static int mpi_file_delete(const char *name) {
 static int mpi_file_close(weft_owner *owner, MPI_File *handle) {
     weft_file *file = weft_object_of(owner);
     WEFT_TRY(weft_file_check_idle(file));
-    int error = close(file->descriptor) ? weft_file_fail(file->name, "close") : WEFT_OK;
-    file->descriptor = -1;
+    WEFT_WAIT_UNTIL(file->accesses == 0);
+    int error = close_descriptor(file) ? weft_file_fail(file->name, "close") : WEFT_OK;
     error = weft_share_failure(file->comm, error);
     if (file->mode & MPI_MODE_DELETE_ON_CLOSE) {
-        int failure = error || file->comm->rank ? error : mpi_file_delete(file->path);
-        error = weft_share_failure(file->comm, failure);
+        if (!error && file->comm->rank == 0)
+            error = mpi_file_delete(file->path);
+        error = weft_share_failure(file->comm, error);
     }
     int failure = weft_window_unlock_all(file->shared);
     if (!failure)
@@ -215,7 +243,9 @@ static int mpi_file_close(weft_owner *owner, MPI_File *handle) {
 }
 
 int weft_file_size(const weft_file *file, int64_t *bytes) {
-    *bytes = lseek(file->descriptor, 0, SEEK_END); // unlike fstat, it knows a block device's
+    int descriptor = file->descriptor;
+    WEFT_WITHOUT_LOCK;
+    *bytes = lseek(descriptor, 0, SEEK_END); // unlike fstat, it knows a block device's
     return *bytes < 0 ? weft_file_fail(file->name, "find the size of") : WEFT_OK;
 }
 
@@ -228,6 +258,21 @@ int weft_file_check_seekable(const weft_file *file) {
                         "a file opened with MPI_MODE_SEQUENTIAL has only its shared pointer");
 }
 
+static int truncate_file(const weft_file *file, int64_t size) {
+    int descriptor = file->descriptor;
+    WEFT_WITHOUT_LOCK;
+    return ftruncate(descriptor, size) ? weft_file_fail(file->name, "resize") : WEFT_OK;
+}
+
+static int preallocate_file(const weft_file *file, int64_t size) {
+    if (size == 0)
+        return WEFT_OK;
+    int descriptor = file->descriptor;
+    WEFT_WITHOUT_LOCK;
+    errno = posix_fallocate(descriptor, 0, size);
+    return errno ? weft_file_fail(file->name, "allocate space for") : WEFT_OK;
+}
+
 static int resize(weft_file *file, int64_t size, bool allocating) {
     WEFT_TRY(weft_file_same(file->comm, size, "size"));
     WEFT_TRY(WEFT_NATURAL(size, ARG));
@@ -235,19 +280,25 @@ static int resize(weft_file *file, int64_t size, bool allocating) {
     if (file->mode & MPI_MODE_RDONLY)
         return weft_fail(WEFT_ERR_READ_ONLY, "the file was opened with MPI_MODE_RDONLY");
     int error = WEFT_OK;
-    if (file->comm->rank == 0 && !allocating && ftruncate(file->descriptor, size))
-        error = weft_file_fail(file->name, "resize");
-    if (file->comm->rank == 0 && allocating && size) {
-        errno = posix_fallocate(file->descriptor, 0, size);
-        error = errno ? weft_file_fail(file->name, "allocate space for") : WEFT_OK;
-    }
+    if (file->comm->rank == 0)
+        error = allocating ? preallocate_file(file, size) : truncate_file(file, size);
     return weft_share_failure(file->comm, error);
 }
 
-static int mpi_file_sync(weft_file *file) {
+static int sync_file(const weft_file *file) {
+    if (file->mode & MPI_MODE_RDONLY)
+        return WEFT_OK;
+    int descriptor = file->descriptor;
+    WEFT_WITHOUT_LOCK;
     // EINVAL means that there is nothing to synchronise, as with /dev/null.
-    bool failed = !(file->mode & MPI_MODE_RDONLY) && fsync(file->descriptor) && errno != EINVAL;
-    return weft_share_failure(file->comm, failed ? weft_file_fail(file->name, "sync") : WEFT_OK);
+    if (fsync(descriptor) && errno != EINVAL)
+        return weft_file_fail(file->name, "sync");
+    return WEFT_OK;
+}
+
+static int mpi_file_sync(weft_file *file) {
+    int error = sync_file(file);
+    return weft_share_failure(file->comm, error);
 }
 
 static int mpi_file_set_atomicity(weft_file *file, int flag) {

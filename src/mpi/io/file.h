@@ -4,6 +4,8 @@
 // Weft keeps no file data between calls. To serve many short runs with one system call, it reads a
 // whole stretch of the file and, if writing, puts it back. That is safe because every write holds a
 // lock on its bytes, through any handle and in any job.
+//
+// Every system call on a file is made without the engine's lock, so that other threads go on.
 #pragma once
 
 #include "engine/core/data.h"
@@ -37,6 +39,12 @@ typedef struct weft_file {
         int64_t aggregators, buffer_bytes;
         int64_t unlocked; // told not to lock, or the file system cannot: no stretch is put back
     } hints;
+
+    // Record locks belong to the descriptor, so they cannot keep a rank's threads apart. A thread
+    // holds this for as long as it holds one, and never together with the engine's lock.
+    pthread_mutex_t record_mutex;
+    int accesses;   // reads and writes under way
+    unsigned seeks; // how often `position` has been set, rather than advanced
 
     int converting; // calls under way that may run the functions of a program's representation
     bool split;     // a split collective has begun
@@ -123,8 +131,8 @@ int weft_datarep_convert(const weft_datarep *datarep, bool writing, void *base, 
 
 // storage.c
 
-// Writes all the bytes; or reads what is there, and gives zeros for what lies past the end.
-int weft_file_move(const weft_file *file, bool writing, int64_t offset, char *memory, size_t bytes);
+// Reads what is there, and gives zeros for what lies past the end.
+int weft_file_read(weft_file *file, int64_t offset, char *memory, size_t bytes);
 
 // A stretch of the file in memory. Each array has `bytes`, a whole number of words.
 typedef struct {
@@ -133,7 +141,7 @@ typedef struct {
 } weft_file_image;
 
 // Writes the bytes whose mask is -1, of which there are some, and not those whose mask is 0.
-int weft_file_write_image(const weft_file *file, const weft_file_image *image);
+int weft_file_write_image(weft_file *file, const weft_file_image *image);
 
 // Whether the file system has the locks that all this needs.
 bool weft_file_can_lock(const weft_file *file);

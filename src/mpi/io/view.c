@@ -139,6 +139,7 @@ static int mpi_file_set_view(weft_file *file, int64_t displacement, weft_type *e
         view.displacement = current;
     file->view = view;
     file->position = 0;
+    file->seeks++;
     return weft_file_take_hints(file, hints);
 }
 
@@ -154,18 +155,20 @@ static int mpi_file_get_type_extent(weft_file *file, weft_type *type, int64_t *e
 static int mpi_file_get_view(const weft_file *file, MPI_Offset *displacement, weft_type **etype,
                              weft_type **filetype, char *datarep) {
     *displacement = file->view.displacement;
-    weft_type_hold(*etype = file->view.etype);
-    weft_type_hold(*filetype = file->view.filetype);
+    *etype = file->view.etype;
+    *filetype = file->view.filetype;
+    weft_type_hold(*etype);
+    weft_type_hold(*filetype);
     weft_give_text(datarep, MPI_MAX_DATAREP_STRING, weft_datarep_name(file->view.datarep));
     return WEFT_OK;
 }
 
 // The first etype that begins at or past the end of the file.
 static int find_end(const weft_file *file, int64_t *offset) {
-    const weft_view *view = &file->view;
-    const weft_type *layout = view->layout;
     int64_t size;
     WEFT_TRY(weft_file_size(file, &size));
+    const weft_view *view = &file->view;
+    const weft_type *layout = view->layout;
     int64_t past = size - view->displacement - layout->true_lb;
     int64_t tiles = past > 0 && layout->extent > 0 ? (past - 1) / layout->extent : 0;
     int64_t position = tiles * layout->size;
@@ -183,6 +186,12 @@ static int seek(const weft_file *file, int64_t offset, int whence, int64_t *poin
     if (__builtin_add_overflow(origin, offset, &origin) || origin < 0)
         return weft_fail(WEFT_ERR_ARG, "the new position lies outside the view");
     *pointer = origin;
+    return WEFT_OK;
+}
+
+static int mpi_file_seek(weft_file *file, int64_t offset, int whence) {
+    WEFT_TRY(seek(file, offset, whence, &file->position));
+    file->seeks++;
     return WEFT_OK;
 }
 

@@ -1,7 +1,6 @@
 // Dynamic processes. Every way of meeting gives the two leaders a socket, over which they introduce
 // their groups. A spawned job connects to a port that its parent has opened for the purpose.
 #include "base/setting.h"
-#include "boot/service.h"
 #include "boot/spawn.h"
 #include "engine/coll/collective.h"
 #include "engine/core/identity.h"
@@ -79,10 +78,6 @@ static int mpi_comm_disconnect(weft_owner *owner) {
     return weft_comm_handle_free(owner);
 }
 
-static int nearness(uint64_t job) {
-    return job == weft_self.job ? 2 : weft_peer_named((weft_process_name){job, 0}) >= 0;
-}
-
 // The command line for mpiexec, less the options that every spawned job has.
 typedef struct {
     weft_words words; // owned
@@ -107,6 +102,18 @@ static void add_program(order *wanted, const char *command, char *const *argumen
         weft_words_add(&wanted->words, weft_copy_text(*arguments));
 }
 
+static int run_mpiexec(const order *wanted, const char *port, weft_offspring *job) {
+    WEFT_WITHOUT_LOCK;
+    return weft_boot_spawn(&wanted->words, port, job);
+}
+
+static int fail_ended_early(const weft_offspring *job) {
+    WEFT_WITHOUT_LOCK;
+    int status = weft_offspring_wait(job);
+    return weft_fail(WEFT_ERR_SPAWN,
+                     "the new job ended with status %d before it had finished MPI_Init", status);
+}
+
 static int start_job(const order *wanted, int *socket) {
     char port[WEFT_PORT_NAME];
     weft_offspring job;
@@ -114,13 +121,11 @@ static int start_job(const order *wanted, int *socket) {
         return weft_fail(WEFT_ERR_ARG, "cannot spawn %lld processes", (long long)wanted->ranks);
     weft_offspring_reap();
     WEFT_TRY(weft_port_open(port));
-    int error = weft_boot_spawn(&wanted->words, port, &job);
+    int error = run_mpiexec(wanted, port, &job);
     if (!error) {
         error = weft_port_accept(port, job.socket, socket);
         if (!error && *socket < 0)
-            error = weft_fail(WEFT_ERR_SPAWN,
-                              "the new job ended with status %d before it had finished MPI_Init",
-                              weft_offspring_wait(&job));
+            error = fail_ended_early(&job);
         else
             weft_offspring_keep(&job);
     }

@@ -89,15 +89,23 @@ static int is_wanted(weft_comm *comm, const weft_info *info, bool *wanted) {
     return WEFT_OK;
 }
 
+// Gives NULL if it cannot be loaded.
+static typeof(weft_map) *load_mapper(void) {
+    typeof(weft_map) *map = NULL;
+    WEFT_WITHOUT_LOCK;
+    return weft_load("map", "weft_map", (const void **)&map) ? NULL : map;
+}
+
 int weft_comm_of_first(weft_comm *comm, int size, const weft_traffic *edges, const weft_info *info,
                        weft_comm **made) {
     bool wanted = false;
     if (edges)
         WEFT_TRY(is_wanted(comm, info, &wanted));
-    typeof(weft_map) *map = NULL;
-    bool worthwhile = wanted && !comm->rank && size > 2 && comm->size <= MOST_RANKS &&
-                      weft_comm_locality(comm) < WEFT_HOST &&
-                      !weft_load("map", "weft_map", (const void **)&map);
+    typeof(weft_map) *map = NULL; // only at rank 0
+    bool size_suits = size > 2 && comm->size <= MOST_RANKS;
+    if (wanted && comm->rank == 0 && size_suits && weft_comm_locality(comm) < WEFT_HOST)
+        map = load_mapper();
+    bool worthwhile = map != NULL;
     if (edges)
         WEFT_TRY(weft_bcast(comm, &worthwhile, sizeof worthwhile, 0));
     if (!worthwhile && size == comm->size)

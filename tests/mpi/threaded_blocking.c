@@ -1,0 +1,339 @@
+// ranks: 3
+// env: WEFT_TRANSPORT=tcp
+// A thread that is held inside a system call does not stop the messages of others. This program
+// stands in for the C library's functions, and lets the held one go on only once the main thread
+// has made a round trip. If the call kept the engine's lock, the test would never end.
+#undef _FORTIFY_SOURCE
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "outcome.h"
+
+enum { COUNT = 512, TAG_ECHO = 0, TAG_END, TAG_FIRST };
+
+static _Thread_local const char *to_hold; // the next call of this name in this thread
+static sem_t is_held, may_go_on;
+
+static char path[64];
+static MPI_File file;
+static int data[COUNT];
+
+static void *intercept(const char *name) {
+    if (to_hold && strcmp(to_hold, name) == 0) {
+        to_hold = NULL;
+        sem_post(&is_held);
+        sem_wait(&may_go_on);
+    }
+    return dlsym(RTLD_NEXT, name);
+}
+
+#define NEXT(name) ((__typeof__(name) *)intercept(#name))
+
+// The library's headers name the parameters otherwise.
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+ssize_t pwrite(int descriptor, const void *from, size_t bytes, off_t offset) {
+    return NEXT(pwrite)(descriptor, from, bytes, offset);
+}
+
+ssize_t pread(int descriptor, void *to, size_t bytes, off_t offset) {
+    return NEXT(pread)(descriptor, to, bytes, offset);
+}
+
+int open(const char *name, int flags, ...) {
+    va_list rest;
+    va_start(rest, flags);
+    int mode = flags & O_CREAT ? va_arg(rest, int) : 0;
+    va_end(rest);
+    return NEXT(open)(name, flags, mode);
+}
+
+int fcntl(int descriptor, int command, ...) {
+    va_list rest;
+    va_start(rest, command);
+    void *argument = va_arg(rest, void *);
+    va_end(rest);
+    return NEXT(fcntl)(descriptor, command, argument);
+}
+
+int close(int descriptor) {
+    return NEXT(close)(descriptor);
+}
+
+int fsync(int descriptor) {
+    return NEXT(fsync)(descriptor);
+}
+
+int fdatasync(int descriptor) {
+    return NEXT(fdatasync)(descriptor);
+}
+
+int ftruncate(int descriptor, off_t size) {
+    return NEXT(ftruncate)(descriptor, size);
+}
+
+int posix_fallocate(int descriptor, off_t offset, off_t size) {
+    return NEXT(posix_fallocate)(descriptor, offset, size);
+}
+
+off_t lseek(int descriptor, off_t offset, int whence) {
+    return NEXT(lseek)(descriptor, offset, whence);
+}
+
+int unlink(const char *name) {
+    return NEXT(unlink)(name);
+}
+
+int posix_spawnp(pid_t *child, const char *program, const posix_spawn_file_actions_t *actions,
+                 const posix_spawnattr_t *attributes, char *const arguments[],
+                 char *const environment[]) {
+    return NEXT(posix_spawnp)(child, program, actions, attributes, arguments, environment);
+}
+
+ssize_t send(int socket, const void *from, size_t bytes, int flags) {
+    bool asks_launcher = bytes > 8 && memcmp(from, "cmd=get ", 8) == 0;
+    if (asks_launcher)
+        intercept("launcher");
+    return NEXT(send)(socket, from, bytes, flags);
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+// The calls to hold.
+
+static void open_file(void) {
+    CHECK_OK(
+        MPI_File_open(MPI_COMM_SELF, path, MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file));
+}
+
+static void write_file(void) {
+    CHECK_OK(MPI_File_write_at(file, 0, data, COUNT, MPI_INT, MPI_STATUS_IGNORE));
+}
+
+static void read_file(void) {
+    int back[COUNT];
+    CHECK_OK(MPI_File_read_at(file, 0, back, COUNT, MPI_INT, MPI_STATUS_IGNORE));
+    CHECK(memcmp(back, data, sizeof data) == 0);
+}
+
+static void write_together(void) {
+    CHECK_OK(MPI_File_write_at_all(file, 0, data, COUNT, MPI_INT, MPI_STATUS_IGNORE));
+}
+
+static void read_together(void) {
+    int back[COUNT];
+    CHECK_OK(MPI_File_read_at_all(file, 0, back, COUNT, MPI_INT, MPI_STATUS_IGNORE));
+    CHECK(memcmp(back, data, sizeof data) == 0);
+}
+
+static void buffer_collectives(void) {
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "romio_cb_read", "enable");
+    MPI_Info_set(info, "romio_cb_write", "enable");
+    CHECK_OK(MPI_File_set_info(file, info));
+    MPI_Info_free(&info);
+}
+
+static void sync_file(void) {
+    CHECK_OK(MPI_File_sync(file));
+}
+
+static void resize_file(void) {
+    CHECK_OK(MPI_File_set_size(file, 100));
+}
+
+static void preallocate_file(void) {
+    CHECK_OK(MPI_File_preallocate(file, 200));
+}
+
+static void measure_file(void) {
+    MPI_Offset size;
+    CHECK_OK(MPI_File_get_size(file, &size));
+    CHECK_EQ(size, 200);
+}
+
+static void close_file(void) {
+    CHECK_OK(MPI_File_close(&file));
+}
+
+static void delete_file(void) {
+    CHECK_OK(MPI_File_delete(path, MPI_INFO_NULL));
+}
+
+static void publish_name(void) {
+    CHECK_OK(MPI_Publish_name("held", MPI_INFO_NULL, "somewhere"));
+}
+
+static void look_up_name(void) {
+    char port[MPI_MAX_PORT_NAME];
+    CHECK_OK(MPI_Lookup_name("held", MPI_INFO_NULL, port));
+    CHECK(strcmp(port, "somewhere") == 0);
+}
+
+static void unpublish_name(void) {
+    CHECK_OK(MPI_Unpublish_name("held", MPI_INFO_NULL, "somewhere"));
+}
+
+static char *program;
+
+static void spawn_child(void) {
+    MPI_Comm child;
+    CHECK_OK(MPI_Comm_spawn(program, MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_SELF, &child,
+                            MPI_ERRCODES_IGNORE));
+    CHECK_OK(MPI_Comm_disconnect(&child));
+}
+
+static void send_first_message(void) {
+    CHECK_OK(MPI_Send(NULL, 0, MPI_INT, 2, TAG_FIRST, MPI_COMM_WORLD));
+}
+
+// Holding them.
+
+typedef struct {
+    const char *system_call;
+    void (*function)(void);
+    pthread_t thread;
+} held_call;
+
+static void *run_call(void *argument) {
+    const held_call *call = argument;
+    to_hold = call->system_call;
+    call->function();
+    if (to_hold)
+        fprintf(stderr, "%s was never called\n", to_hold);
+    CHECK(!to_hold);
+    return NULL;
+}
+
+static void hold(held_call *call) {
+    CHECK_EQ(pthread_create(&call->thread, NULL, run_call, call), 0);
+    sem_wait(&is_held);
+}
+
+static void release(const held_call *call) {
+    sem_post(&may_go_on);
+    CHECK_EQ(pthread_join(call->thread, NULL), 0);
+}
+
+static void make_round_trip(void) {
+    CHECK_OK(MPI_Send(NULL, 0, MPI_INT, 1, TAG_ECHO, MPI_COMM_WORLD));
+    CHECK_OK(MPI_Recv(NULL, 0, MPI_INT, 1, TAG_ECHO, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+}
+
+static void check_messages_pass(const char *system_call, void (*function)(void)) {
+    held_call call = {.system_call = system_call, .function = function};
+    hold(&call);
+    make_round_trip();
+    release(&call);
+}
+
+// The held write must keep the view that it began with, though that is the view's last reference.
+static void check_view_changes_under_write(void) {
+    MPI_Datatype every_other;
+    MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &every_other);
+    MPI_Type_commit(&every_other);
+    CHECK_OK(MPI_File_set_view(file, 0, MPI_INT, every_other, "native", MPI_INFO_NULL));
+    MPI_Type_free(&every_other);
+
+    held_call call = {.system_call = "pread", .function = write_file};
+    hold(&call);
+    CHECK_OK(MPI_File_set_view(file, 0, MPI_BYTE, MPI_BYTE, "native", MPI_INFO_NULL));
+    CHECK_OK(MPI_File_set_atomicity(file, true));
+    release(&call);
+
+    int back[2 * COUNT];
+    CHECK_OK(MPI_File_read_at(file, 0, back, 2 * COUNT - 1, MPI_INT, MPI_STATUS_IGNORE));
+    for (size_t i = 0; i < COUNT; i++)
+        CHECK_EQ(back[2 * i], data[i]);
+}
+
+static void read_past_end(void) {
+    int back[COUNT];
+    CHECK_OK(MPI_File_read(file, back, COUNT, MPI_INT, MPI_STATUS_IGNORE));
+}
+
+static void check_seek_prevails_over_short_read(void) {
+    held_call call = {.system_call = "pread", .function = read_past_end};
+    hold(&call);
+    CHECK_OK(MPI_File_seek(file, 8, MPI_SEEK_SET));
+    release(&call);
+    MPI_Offset position;
+    CHECK_OK(MPI_File_get_position(file, &position));
+    CHECK_EQ(position, 8);
+}
+
+static void hold_file_calls(void) {
+    check_messages_pass("open", open_file);
+    check_messages_pass("fcntl", write_file);
+    check_messages_pass("pwrite", write_file);
+    check_messages_pass("pread", read_file);
+    check_messages_pass("fcntl", buffer_collectives);
+    check_messages_pass("pwrite", write_together);
+    check_messages_pass("pread", read_together);
+    check_view_changes_under_write();
+    check_messages_pass("fsync", sync_file);
+    check_messages_pass("ftruncate", resize_file);
+    check_messages_pass("posix_fallocate", preallocate_file);
+    check_messages_pass("lseek", measure_file);
+    check_seek_prevails_over_short_read();
+    check_messages_pass("close", close_file);
+    check_messages_pass("unlink", delete_file);
+}
+
+static void hold_calls(void) {
+    for (int i = 0; i < COUNT; i++)
+        data[i] = i + 1;
+    sem_init(&is_held, 0, 0);
+    sem_init(&may_go_on, 0, 0);
+    char folder[] = "/tmp/weft-blocking-XXXXXX";
+    CHECK(mkdtemp(folder));
+    snprintf(path, sizeof path, "%s/file", folder);
+    setenv("WEFT_NAMES", folder, 1);
+    make_round_trip();
+
+    // Only a network's addresses come from the launcher.
+    if (getenv("WEFT_TRANSPORT"))
+        check_messages_pass("launcher", send_first_message);
+    else
+        send_first_message();
+    hold_file_calls();
+    check_messages_pass("fdatasync", publish_name);
+    check_messages_pass("open", look_up_name);
+    check_messages_pass("unlink", unpublish_name);
+    check_messages_pass("posix_spawnp", spawn_child);
+    CHECK_EQ(rmdir(folder), 0);
+    CHECK_OK(MPI_Send(NULL, 0, MPI_INT, 1, TAG_END, MPI_COMM_WORLD));
+}
+
+static void echo(void) {
+    for (;;) {
+        MPI_Status status;
+        CHECK_OK(MPI_Recv(NULL, 0, MPI_INT, 0, MPI_ANY_TAG, MPI_COMM_WORLD, &status));
+        if (status.MPI_TAG == TAG_END)
+            return;
+        CHECK_OK(MPI_Send(NULL, 0, MPI_INT, 0, TAG_ECHO, MPI_COMM_WORLD));
+    }
+}
+
+int main(int count, char **arguments) {
+    int provided;
+    MPI_Init_thread(&count, &arguments, MPI_THREAD_MULTIPLE, &provided);
+    program = arguments[0];
+    MPI_Comm parent;
+    MPI_Comm_get_parent(&parent);
+    if (parent != MPI_COMM_NULL)
+        CHECK_OK(MPI_Comm_disconnect(&parent));
+    else if (rank_in(MPI_COMM_WORLD) == 0)
+        hold_calls();
+    else if (rank_in(MPI_COMM_WORLD) == 1)
+        echo();
+    else
+        CHECK_OK(MPI_Recv(NULL, 0, MPI_INT, 0, TAG_FIRST, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+    return MPI_Finalize();
+}
