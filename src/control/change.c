@@ -164,9 +164,9 @@ void weft_attempt_undo(weft_attempt *attempt) {
     *attempt = (weft_attempt){.refusals = attempt->refusals, .slots = attempt->slots};
 }
 
-// Waits for an attempt whose step gave `failure`, and keeps or undoes it.
+// Waits for an attempt whose action gave `failure`, and keeps or undoes it.
 static int conclude(weft_attempt *attempt, int failure, weft_comm *comm) {
-    WEFT_WAIT_UNTIL(weft_settled(attempt->slots));
+    WEFT_WAIT_UNTIL(weft_switches_done(attempt->slots));
     failure = failure ?: weft_refused_since(attempt->refusals);
     if (comm)
         failure = weft_share_failure(comm, failure);
@@ -176,7 +176,7 @@ static int conclude(weft_attempt *attempt, int failure, weft_comm *comm) {
     }
     WEFT_SCOPED char *reason = weft_copy_text(weft_error_text()); // waiting may overwrite it
     weft_attempt_undo(attempt);
-    WEFT_WAIT_UNTIL(weft_settled(attempt->slots));
+    WEFT_WAIT_UNTIL(weft_switches_done(attempt->slots));
     return weft_fail(failure, "%s", reason);
 }
 

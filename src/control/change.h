@@ -7,11 +7,12 @@
 #include "control/choose.h"
 #include "engine/core/slot.h"
 
-// Changes that stand or fall together. Each step fails, having changed nothing, if it is unsound
-// here. Otherwise its switches begin, and weft_settled and weft_refused_since tell how they end.
+// Changes that stand or fall together. Each action fails, having changed nothing, if it is unsound
+// here. Otherwise its switches begin, and weft_switches_done and weft_refused_since tell how they
+// end.
 typedef struct weft_attempt {
-    uint64_t refusals;   // their count before the first step
-    weft_slot_set slots; // that the steps concern
+    uint64_t refusals;   // their count before the first action
+    weft_slot_set slots; // that the actions concern
 
     // What there is to undo.
     weft_change *rules;
@@ -20,7 +21,7 @@ typedef struct weft_attempt {
     int class_before;
 } weft_attempt;
 
-// An attempt takes each step once at most, and stays at its address until it is kept or undone.
+// An attempt takes each action once at most, and stays at its address until it is kept or undone.
 // `comm` may be NULL. The class may be "default", for the one that the job started with.
 int weft_attempt_rules(weft_attempt *attempt, const char *text, const char *source,
                        weft_comm *comm);

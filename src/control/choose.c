@@ -208,8 +208,8 @@ static weft_table choices_for(const weft_slot *slot, weft_circumstances *now) {
 const char *weft_transport_at(weft_locality locality, const weft_circumstances *now) {
     if (now->transport && locality == now->locality)
         return now->transport->name;
-    weft_circumstances there =
-        weft_survey(&weft_transport_slot, &(weft_situation){.locality = locality}, now->live);
+    weft_circumstances there = weft_circumstances_of(
+        &weft_transport_slot, &(weft_situation){.locality = locality}, now->live);
     there.comm = now->comm;
     if (locality == now->locality) {
         there.channel = now->channel;
@@ -221,7 +221,7 @@ const char *weft_transport_at(weft_locality locality, const weft_circumstances *
     return choice ? choice->module->name : "";
 }
 
-static void survey_comm(const weft_comm *comm, weft_circumstances *now) {
+static void add_comm_facts(const weft_comm *comm, weft_circumstances *now) {
     now->ranks = comm->remote->size;
     if (!now->live) {
         now->communicator = comm->context == WEFT_CONTEXT_WORLD ? "MPI_COMM_WORLD" : "";
@@ -235,7 +235,8 @@ static void survey_comm(const weft_comm *comm, weft_circumstances *now) {
         now->class = now->comm->labels.class;
 }
 
-weft_circumstances weft_survey(const weft_slot *slot, const weft_situation *situation, bool live) {
+weft_circumstances weft_circumstances_of(const weft_slot *slot, const weft_situation *situation,
+                                         bool live) {
     weft_circumstances now = {.live = live,
                               .locality = situation->locality,
                               .peer = situation->channel ? situation->channel->peer : -1,
@@ -253,7 +254,7 @@ weft_circumstances weft_survey(const weft_slot *slot, const weft_situation *situ
             comm = now.channel->latest->comm;
     }
     if (comm)
-        survey_comm(comm, &now);
+        add_comm_facts(comm, &now);
     if (comm && !channel)
         now.group = comm->remote;
     if (situation->ranks)
@@ -265,7 +266,7 @@ weft_circumstances weft_survey(const weft_slot *slot, const weft_situation *situ
 }
 
 weft_table weft_choose_raw(const weft_slot *slot, const weft_situation *situation, bool live) {
-    weft_circumstances now = weft_survey(slot, situation, live);
+    weft_circumstances now = weft_circumstances_of(slot, situation, live);
     return choices_for(slot, &now);
 }
 

@@ -44,14 +44,15 @@ typedef struct {
     int class;
     weft_comm_record *comm;       // or NULL
     weft_channel_record *channel; // or NULL
-    const weft_module *transport; // if it is settled already
+    const weft_module *transport; // if it is chosen already
 
     // What the facts `transport` and `local-transport` have come to, once a rule has asked.
     const char *far_transport, *local_transport;
     weft_spread spread; // likewise for `level` and `domains`; no domains until then
 } weft_circumstances;
 
-weft_circumstances weft_survey(const weft_slot *slot, const weft_situation *situation, bool live);
+weft_circumstances weft_circumstances_of(const weft_slot *slot, const weft_situation *situation,
+                                         bool live);
 
 // The choices of every rule that fits, as a raw table (control/record.h).
 weft_table weft_choose_raw(const weft_slot *slot, const weft_situation *situation, bool live);

@@ -13,7 +13,7 @@
 
 enum { REMEMBERED = 256 }; // verdicts that can be asked for by token
 
-typedef int step_function(weft_attempt *attempt, const char *argument);
+typedef int action_function(weft_attempt *attempt, const char *argument);
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // for all that follows
 static weft_list clients = WEFT_LIST_EMPTY(clients);
@@ -32,15 +32,15 @@ static struct {
     } recent[REMEMBERED]; // by number
 } root;
 
-// The step that a client has asked for last.
+// The action that a client has asked for last.
 static struct {
     uint64_t number; // of its change
-    enum { FINISHED, WANTED, SETTLING } state;
-    step_function *function;
+    enum { FINISHED, WANTED, SWITCHING } state;
+    action_function *function;
     char *argument;
     int failure;
     char *reason;
-} step;
+} action;
 
 // The change that the engine has begun, and not yet kept or undone.
 static struct {
@@ -84,7 +84,7 @@ static int apply(weft_attempt *attempt, const char *argument) {
     return weft_policy_parse(&policy, rules, source, WEFT_FROM_CHANGE);
 }
 
-static int only_settle(weft_attempt *attempt, const char *unused) {
+static int only_wait(weft_attempt *attempt, const char *unused) {
     (void)attempt, (void)unused;
     return WEFT_OK;
 }
@@ -110,25 +110,25 @@ static void obey_verdict(void) {
     wake_clients();
 }
 
-static void finish_step(int failure) {
-    step.state = FINISHED;
-    step.failure = failure;
-    free(step.reason);
-    step.reason = failure ? weft_copy_text(weft_error_text()) : NULL;
+static void finish_action(int failure) {
+    action.state = FINISHED;
+    action.failure = failure;
+    free(action.reason);
+    action.reason = failure ? weft_copy_text(weft_error_text()) : NULL;
     wake_clients();
 }
 
-static void begin_step(void) {
-    WEFT_SCOPED char *argument = step.argument;
-    step.argument = NULL;
+static void begin_action(void) {
+    WEFT_SCOPED char *argument = action.argument;
+    action.argument = NULL;
     if (!applied.number) {
-        applied.number = step.number;
+        applied.number = action.number;
         applied.attempt = (weft_attempt){.refusals = weft_refusals.count};
     }
-    step.state = SETTLING;
-    int failure = step.function(&applied.attempt, argument);
+    action.state = SWITCHING;
+    int failure = action.function(&applied.attempt, argument);
     if (failure)
-        finish_step(failure);
+        finish_action(failure);
     else
         wake_clients();
 }
@@ -143,21 +143,21 @@ static void tell_children(weft_frame verdicts) {
 
 static bool carry_out(void) {
     WEFT_HOLD(&lock);
-    bool busy = step.state == WANTED || root.untold;
+    bool busy = action.state == WANTED || root.untold;
     add_due_plugins();
     obey_verdict();
     if (root.untold)
         tell_children((weft_frame){.word = {ended, kept}});
     root.untold = false;
-    if (step.state == WANTED)
-        begin_step();
-    if (step.state == SETTLING && weft_settled(applied.attempt.slots))
-        finish_step(weft_refused_since(applied.attempt.refusals));
-    if (undone_slots && weft_settled(undone_slots)) {
+    if (action.state == WANTED)
+        begin_action();
+    if (action.state == SWITCHING && weft_switches_done(applied.attempt.slots))
+        finish_action(weft_refused_since(applied.attempt.refusals));
+    if (undone_slots && weft_switches_done(undone_slots)) {
         undone_slots = 0;
         wake_clients();
     }
-    if (step.state == SETTLING || undone_slots)
+    if (action.state == SWITCHING || undone_slots)
         weft_poller_add(carry_out);
     else
         weft_poller_remove(carry_out);
@@ -169,10 +169,10 @@ static bool carry_out(void) {
 static void learn_verdicts(uint64_t now_ended, uint64_t now_kept) {
     ended = WEFT_MAX(ended, now_ended);
     kept = WEFT_MAX(kept, now_kept);
-    if (step.number <= ended) {
-        step.state = FINISHED;
-        free(step.argument);
-        step.argument = NULL;
+    if (action.number <= ended) {
+        action.state = FINISHED;
+        free(action.argument);
+        action.argument = NULL;
     }
     wake_clients();
     if (applied.number)
@@ -276,26 +276,30 @@ static int begin(weft_orders *orders, const char *numbers, weft_chars *json) {
     return WEFT_OK;
 }
 
-// Until the step has begun, or has also settled.
-static int wait_for_step(const weft_orders *orders, bool settled) {
-    while (orders->number > ended && (step.state == WANTED || (settled && step.state == SETTLING)))
+// Until the action has begun; or with `switched`, until its switches have ended too.
+static int wait_for_action(const weft_orders *orders, bool switched) {
+    while (orders->number > ended) {
+        bool is_done = switched ? action.state == FINISHED : action.state != WANTED;
+        if (is_done)
+            break;
         WEFT_TRY(wait_for_news(orders));
+    }
     if (orders->number <= ended)
         return withdrawn();
-    return step.failure ? weft_fail(step.failure, "%s", step.reason) : WEFT_OK;
+    return action.failure ? weft_fail(action.failure, "%s", action.reason) : WEFT_OK;
 }
 
-static int take_step(const weft_orders *orders, step_function *function, const char *argument) {
+static int take_action(const weft_orders *orders, action_function *function, const char *argument) {
     if (orders->number <= ended)
         return withdrawn();
-    free(step.argument);
-    step.argument = weft_copy_text(argument);
-    step.number = orders->number;
-    step.function = function;
-    step.failure = WEFT_OK;
-    step.state = WANTED;
+    free(action.argument);
+    action.argument = weft_copy_text(argument);
+    action.number = orders->number;
+    action.function = function;
+    action.failure = WEFT_OK;
+    action.state = WANTED;
     weft_progress_summon(carry_out);
-    return wait_for_step(orders, false);
+    return wait_for_action(orders, false);
 }
 
 static bool is_due(const char *plugin) {
@@ -311,35 +315,35 @@ static int order_add(weft_orders *orders, const char *path, weft_chars *json) {
     if (!is_due(path))
         WEFT_PUSH(plugins_due, weft_copy_text(path));
     weft_progress_summon(carry_out);
-    return take_step(orders, add, path);
+    return take_action(orders, add, path);
 }
 
 static int order_adopt(weft_orders *orders, const char *path, weft_chars *json) {
     (void)json;
-    return take_step(orders, adopt, path);
+    return take_action(orders, adopt, path);
 }
 
 static int order_apply(weft_orders *orders, const char *rules, weft_chars *json) {
     (void)json;
-    return take_step(orders, apply, rules);
+    return take_action(orders, apply, rules);
 }
 
 static int order_class(weft_orders *orders, const char *name, weft_chars *json) {
     (void)json;
-    return take_step(orders, weft_attempt_class, name);
+    return take_action(orders, weft_attempt_class, name);
 }
 
-static int settle(weft_orders *orders, const char *unused, weft_chars *json) {
+static int await_switches(weft_orders *orders, const char *unused, weft_chars *json) {
     (void)unused, (void)json;
-    return wait_for_step(orders, true);
+    return wait_for_action(orders, true);
 }
 
 static int promise(weft_orders *orders, const char *unused, weft_chars *json) {
     (void)json;
     // With no channel to switch, there is no need to wait for the program's next call.
     if (applied.number && applied.attempt.slots & weft_slots_of(WEFT_OF_CHANNEL))
-        WEFT_TRY(take_step(orders, only_settle, unused));
-    WEFT_TRY(wait_for_step(orders, true));
+        WEFT_TRY(take_action(orders, only_wait, unused));
+    WEFT_TRY(wait_for_action(orders, true));
     orders->promised = true;
     return WEFT_OK;
 }
@@ -383,10 +387,12 @@ int weft_orders_give(weft_orders *orders, const char *verb, const char *argument
     static const struct {
         const char *verb;
         int (*obey)(weft_orders *orders, const char *argument, weft_chars *json);
-    } known[] = {{"claim", claim},       {"commit", commit},     {"resolve", resolve},
-                 {"done", done},         {"begin", begin},       {"add", order_add},
-                 {"adopt", order_adopt}, {"apply", order_apply}, {"class", order_class},
-                 {"settle", settle},     {"promise", promise},   {"revert", revert},
+    } known[] = {{"claim", claim},       {"commit", commit},
+                 {"resolve", resolve},   {"done", done},
+                 {"begin", begin},       {"add", order_add},
+                 {"adopt", order_adopt}, {"apply", order_apply},
+                 {"class", order_class}, {"await", await_switches},
+                 {"promise", promise},   {"revert", revert},
                  {"keep", keep},         {"undo", undo}};
     // What needs no engine is checked here, so that a mistake is reported while the program
     // computes.
@@ -396,8 +402,10 @@ int weft_orders_give(weft_orders *orders, const char *verb, const char *argument
         WEFT_TRY(apply(NULL, argument));
     WEFT_HOLD(&lock);
     for (size_t i = 0; i < WEFT_COUNT(known); i++) {
-        if (!strcmp(verb, known[i].verb))
-            return enlist(orders) ?: known[i].obey(orders, argument, json);
+        if (strcmp(verb, known[i].verb))
+            continue;
+        WEFT_TRY(enlist(orders));
+        return known[i].obey(orders, argument, json);
     }
     return weft_fail(WEFT_ERR_OTHER, "this rank does not know the request '%.32s'", verb);
 }

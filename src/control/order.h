@@ -18,11 +18,11 @@
 //
 //   To every rank:
 //   begin NUMBER KEPT     what follows belongs to that change
-//   check PATH, add PATH  the two steps of loading a plug-in, which cannot be undone
+//   check PATH, add PATH  the two halves of loading a plug-in, which cannot be undone
 //   adopt PATH            answered once the engine has taken up that plug-in's policy
 //   apply SOURCE\nRULES   the same for rules
 //   class NAME            and for a class
-//   settle                answered once the switches that those began have ended
+//   await                 answered once the switches that those began have ended
 //   promise               and those of the channels that other ranks' switches have made
 //   keep, undo            the verdict
 //   revert                answered once the modules from before an undone change are back

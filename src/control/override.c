@@ -65,7 +65,9 @@ int weft_change_open(const char *text, const char *source, weft_comm_record *com
 }
 
 static void remove_empty_changes(void) {
-    for (weft_change **link = &weft_changes, *change; (change = *link);) {
+    weft_change **link = &weft_changes;
+    while (*link) {
+        weft_change *change = *link;
         if (change->slots || !change->kept) {
             link = &change->older;
         } else {

@@ -88,14 +88,18 @@ int weft_reports_start(void) {
 }
 
 // A flow with a source of -1 has the nanoseconds that a rank ran, and those that it spent in MPI.
-static void list_flows(weft_chars *pile) {
+static void list_flows(weft_chars *entries) {
     weft_flow_count time = {-1, -1, weft_journal_time(), weft_lock_time()};
-    WEFT_EXTEND(*pile, &time, sizeof time);
+    WEFT_EXTEND(*entries, &time, sizeof time);
     weft_list_each_of (const weft_channel, channel, &weft_channels, member) {
         weft_flow_count both[2];
         weft_channel_flows(channel, both);
-        for (int i = 0; i < 2 && !weft_in_remote_job(channel->peer); i++)
-            WEFT_EXTEND(*pile, &both[i], both[i].messages ? sizeof *both : 0);
+        if (weft_in_remote_job(channel->peer))
+            continue;
+        for (int i = 0; i < 2; i++) {
+            if (both[i].messages)
+                WEFT_EXTEND(*entries, &both[i], sizeof both[i]);
+        }
     }
 }
 
@@ -124,8 +128,8 @@ static void write_flows(char *all, size_t bytes, FILE *file) {
     }
 }
 
-static void list_findings(weft_chars *pile) {
-    WEFT_EXTEND(*pile, weft_findings.items, weft_findings.count);
+static void list_findings(weft_chars *entries) {
+    WEFT_EXTEND(*entries, weft_findings.items, weft_findings.count);
 }
 
 // By slot and conditions, and so without the module.
@@ -148,19 +152,24 @@ static void write_findings(char *all, size_t bytes, FILE *file) {
     qsort(rules, count, sizeof *rules, compare_rules);
     fputs("# The modules that `auto` found fastest. Name this file in WEFT_POLICY to use them.\n",
           file);
-    for (size_t i = 0, votes = 0, most = 0, best = 0; i < count; i++) {
-        votes = i && !strcmp(rules[i], rules[i - 1]) ? votes + 1 : 1;
-        best = votes > most ? i : best;
-        most = WEFT_MAX(most, votes);
-        if (i + 1 == count || compare_cases(rules[i], rules[i + 1])) {
+    size_t votes = 0, most_votes = 0, best = 0;
+    for (size_t i = 0; i < count; i++) {
+        bool repeats = i && !strcmp(rules[i], rules[i - 1]);
+        votes = repeats ? votes + 1 : 1;
+        if (votes > most_votes) {
+            most_votes = votes;
+            best = i;
+        }
+        bool ends_case = i + 1 == count || compare_cases(rules[i], rules[i + 1]);
+        if (ends_case) {
             fprintf(file, "%s\n", rules[best]);
-            most = 0;
+            most_votes = 0;
         }
     }
 }
 
-// Adds every rank's pile to rank 0's.
-static int gather(weft_comm *job, int tag, weft_chars *pile) {
+// Adds every rank's entries to rank 0's.
+static int gather(weft_comm *job, int tag, weft_chars *entries) {
     weft_tree tree = weft_job_tree();
     weft_tree_each_child (distance, tree, WEFT_JOB_RADIX) {
         int child = tree.node + distance;
@@ -169,11 +178,11 @@ static int gather(weft_comm *job, int tag, weft_chars *pile) {
         WEFT_SCOPED char *more = weft_alloc(bytes);
         WEFT_TRY(weft_request_wait(
             weft_irecv(job, WEFT_PLANE_USER, child, tag, weft_data_bytes(more, bytes))));
-        WEFT_EXTEND(*pile, more, bytes);
+        WEFT_EXTEND(*entries, more, bytes);
     }
     if (!job->rank)
         return WEFT_OK;
-    weft_data all = weft_data_bytes(pile->items, pile->count);
+    weft_data all = weft_data_bytes(entries->items, entries->count);
     return weft_request_wait(weft_isend(job, WEFT_PLANE_USER, tree.parent, tag, all));
 }
 
@@ -181,15 +190,15 @@ static int write_report(weft_report topic, void (*list)(weft_chars *),
                         void (*write)(char *, size_t, FILE *)) {
     if (!(wanted & 1u << topic))
         return WEFT_OK;
-    weft_chars pile = {0};
-    list(&pile);
+    weft_chars entries = {0};
+    list(&entries);
     // The program's communicators are gone by now.
     weft_group *everyone = weft_group_range(0, 1, weft_self.boot.size);
     weft_comm *job = weft_comm_create(everyone, NULL, WEFT_CONTEXT_BOOTSTRAP);
-    int failure = gather(job, topic, &pile);
+    int failure = gather(job, topic, &entries);
     weft_comm_release(job);
     weft_group_release(everyone);
-    WEFT_SCOPED char *all = pile.items;
+    WEFT_SCOPED char *all = entries.items;
     if (failure || files[topic] < 0)
         return failure;
     WEFT_SCOPED char *text = NULL;
@@ -197,14 +206,14 @@ static int write_report(weft_report topic, void (*list)(weft_chars *),
     FILE *stream = open_memstream(&text, &bytes);
     if (!stream)
         return cannot_write(topic);
-    write(all ?: "", pile.count, stream);
+    write(all ?: "", entries.count, stream);
     if (fclose(stream))
         return cannot_write(topic);
     WEFT_TRY(replace_content(topic, text, bytes));
     return close(files[topic]) ? cannot_write(topic) : WEFT_OK;
 }
 
-// Every rank has stopped adding to the partial files before rank 0 has its pile.
+// Every rank has stopped adding to the partial files before rank 0 has their entries.
 int weft_reports_write(void) {
     weft_journals_stop();
     WEFT_TRY(write_report(WEFT_TRAFFIC_REPORT, list_flows, write_flows));

@@ -22,8 +22,8 @@ void weft_json_text(weft_chars *json, const char *key, const char *text) {
     weft_json_put(json, key ? "\"%s\":\"" : "\"", key);
     for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
         char letter[8];
-        int length =
-            sprintf(letter, *at < ' ' || *at == '"' || *at == '\\' ? "\\u%04x" : "%c", *at);
+        bool escaped = *at < ' ' || *at == '"' || *at == '\\';
+        int length = sprintf(letter, escaped ? "\\u%04x" : "%c", *at);
         WEFT_EXTEND(*json, letter, length);
     }
     WEFT_PUSH(*json, '"');

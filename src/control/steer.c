@@ -20,7 +20,7 @@ uint64_t weft_channel_switches, weft_collective_switches;
 void (*weft_on_channel_switch)(const weft_channel *channel);
 void (*weft_on_collective_switch)(const weft_comm *comm, const weft_slot *slot);
 
-static int unsettled_channels, unsettled_collectives;
+static int switching_channels, switching_collectives;
 
 // Modules that bypass the channel follow the transport.
 static weft_slot_set with_dependents(weft_slot_set slots) {
@@ -30,10 +30,10 @@ static weft_slot_set with_dependents(weft_slot_set slots) {
     return slots;
 }
 
-bool weft_settled(weft_slot_set slots) {
+bool weft_switches_done(weft_slot_set slots) {
     slots = with_dependents(slots);
-    return !(unsettled_channels && slots & weft_slots_of(WEFT_OF_CHANNEL)) &&
-           !(unsettled_collectives && slots & weft_slots_of(WEFT_OF_COMMUNICATOR));
+    return !(switching_channels && slots & weft_slots_of(WEFT_OF_CHANNEL)) &&
+           !(switching_collectives && slots & weft_slots_of(WEFT_OF_COMMUNICATOR));
 }
 
 // The slots whose live choice may differ from the one that the job started with.
@@ -130,14 +130,14 @@ static void channel_switched(weft_request *request) {
     if (!error && weft_on_channel_switch)
         weft_on_channel_switch(record->channel);
     record->pending = false;
-    unsettled_channels--;
+    switching_channels--;
     switch_channel(record);
 }
 
 static void switch_channel(weft_channel_record *record) {
     if (!record->stale || record->pending)
         return;
-    unsettled_channels--;
+    switching_channels--;
     record->stale = false;
     weft_situation situation = situation_of(record->channel);
     weft_stack stack;
@@ -148,13 +148,13 @@ static void switch_channel(weft_channel_record *record) {
         show_stack(record);
     } else {
         record->pending = true;
-        unsettled_channels++;
+        switching_channels++;
         weft_request_then(weft_channel_switch(record->channel, &stack), channel_switched, record);
     }
 }
 
 static void mark_stale(weft_channel_record *record) {
-    unsettled_channels += !record->stale;
+    switching_channels += !record->stale;
     record->stale = true;
 }
 
@@ -213,7 +213,7 @@ static void collective_switched(weft_request *request) {
     proposal *made = request->owner;
     weft_comm_record *record = request->comm->control;
     int error = weft_request_take_error(request);
-    unsettled_collectives--;
+    switching_collectives--;
     if (record && error)
         weft_note_refusal(weft_fail(error, "%s: %s", made->slot->name, weft_error_text()));
     else if (record)
@@ -249,7 +249,7 @@ static void switch_collective(weft_comm_record *record, weft_collective kind) {
     proposal *made = WEFT_NEW(proposal, 1);
     *made = (proposal){slot, weft_table_hold(&raw)};
     record->pending |= slot->bit;
-    unsettled_collectives++;
+    switching_collectives++;
     weft_request_then(weft_collective_propose(record->comm, kind, &table), collective_switched,
                       made);
 }
@@ -263,7 +263,8 @@ void weft_refresh_comm(weft_comm_record *record, weft_slot_set slots) {
         record->comm->watched |= record->stale != 0;
         return;
     }
-    for (weft_slot_set due; (due = record->stale & ~record->pending);) {
+    while (record->stale & ~record->pending) {
+        weft_slot_set due = record->stale & ~record->pending;
         const weft_slot *slot = weft_slots[__builtin_ctzll(due)];
         int kind = weft_slot_collective(slot);
         record->stale &= ~slot->bit;
@@ -301,7 +302,7 @@ void weft_steer_forget(weft_comm *comm) {
 
 // The engine's chooser.
 
-// Settles which of a channel's messages control has to see before they are sent.
+// Decides which of a channel's messages control has to see before they are sent.
 static void plan_watching(weft_channel *channel) {
     const weft_channel_record *record = channel->control;
     bool sampled = record->wanted & 1u << WEFT_FACT_COMPRESSIBILITY ||

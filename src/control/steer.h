@@ -21,7 +21,7 @@ void weft_refresh_comm(weft_comm_record *record, weft_slot_set slots);
 void weft_steer_relocate(void);
 
 // Whether no switch that concerns these slots is under way.
-bool weft_settled(weft_slot_set slots);
+bool weft_switches_done(weft_slot_set slots);
 
 // How many switches have finished, and who wants to hear of each, inside progress.
 extern uint64_t weft_channel_switches, weft_collective_switches;

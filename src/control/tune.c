@@ -88,7 +88,7 @@ static weft_finding *finding_for(const weft_slot *slot, const weft_situation *si
     const weft_module *usual = behind_auto(shown, slot, bytes, situation->locality);
     if (!usual)
         return NULL;
-    weft_circumstances now = weft_survey(slot, situation, true);
+    weft_circumstances now = weft_circumstances_of(slot, situation, true);
     for (weft_finding *entry = weft_finding_list; entry; entry = entry->next) {
         if (bytes >= entry->least && bytes <= entry->most &&
             weft_finding_concerns(entry, slot, &now))

@@ -13,7 +13,7 @@ from test_steering import Job, launch, status, used, weft  # noqa: F401
 
 OLD, NEW = ({"credit"}, {"none"}), ({"none"}, {"bandwidth"})
 CHANGE = ("flow=none", "class=bandwidth")
-STEPS = ["claim", "begin", "apply", "class", "settle", "promise", "commit", "keep", "done"]
+STEPS = ["claim", "begin", "apply", "class", "await", "promise", "commit", "keep", "done"]
 
 
 def state(report):
@@ -95,7 +95,7 @@ def test_a_set_that_times_out(fault, code, faulty_set, status, weft, eventually,
 
 
 def test_a_late_hang_up_undoes_no_later_change(faulty_set, status, weft, eventually, tmp_path):
-    result = faulty_set("h2 settle hold", "class=latency", timeout=0.7)
+    result = faulty_set("h2 await hold", "class=latency", timeout=0.7)
     assert result.returncode == 1 and "rank 1 " in result.stderr
     weft("set", "pair", "class=bandwidth")
     (tmp_path / "release").touch()

@@ -87,7 +87,8 @@ static WEFT_NOINLINE struct weft_collectives *open_collectives(weft_comm *comm) 
     weft_list_init(&state->held);
     weft_list_init(&state->persistent);
     comm->release_collectives = release_collectives;
-    return comm->collectives = state;
+    comm->collectives = state;
+    return state;
 }
 
 WEFT_INLINE struct weft_collectives *collectives_of(weft_comm *comm) {
@@ -124,7 +125,7 @@ WEFT_INLINE weft_schedule begin(call_lane *lane, int first_tag, weft_call *call)
     return (weft_schedule){.team = &lane->team,
                            .number = number,
                            .tag = first_tag + (int)(number % TAGS),
-                           .lenient = call->kind >= WEFT_GATHERV};
+                           .lenient = weft_collective_is_lenient(call->kind)};
 }
 
 WEFT_INLINE void list(call_lane *lane, weft_schedule *schedule, const weft_table *table,
@@ -137,7 +138,8 @@ WEFT_INLINE void list(call_lane *lane, weft_schedule *schedule, const weft_table
 
 static void take_changes(call_lane *lane, uint64_t number) {
     weft_collective kind;
-    for (weft_table table; weft_sequence_take(lane->sequence, number, &kind, &table);) {
+    weft_table table;
+    while (weft_sequence_take(lane->sequence, number, &kind, &table)) {
         if (kind == WEFT_PLACEMENT)
             weft_team_relocate(lane->inner ? lane->inner : &lane->team);
         else
@@ -239,11 +241,11 @@ int weft_collective_run(weft_comm *comm, weft_call *call) {
 
 // Operations that outlive the call which made them.
 
-static void visit_types(const weft_buffer *buffer, void (*visit)(const weft_type *type)) {
+static void for_each_type(const weft_buffer *buffer, void (*callback)(const weft_type *type)) {
     if (buffer->type)
-        visit(buffer->type);
+        callback(buffer->type);
     for (int64_t i = 0; buffer->blocks && !buffer->type && i < buffer->count; i++)
-        visit(buffer->blocks[i].type);
+        callback(buffer->blocks[i].type);
 }
 
 static size_t block_count(const weft_buffer *buffer) {
@@ -253,7 +255,7 @@ static size_t block_count(const weft_buffer *buffer) {
 static void keep(weft_buffer *buffer, weft_block *room) {
     if (buffer->blocks)
         buffer->blocks = memcpy(room, buffer->blocks, block_count(buffer) * sizeof *room);
-    visit_types(buffer, weft_type_hold);
+    for_each_type(buffer, weft_type_hold);
 }
 
 static operation *create_operation(const weft_request_class *class, weft_comm *comm,
@@ -286,8 +288,8 @@ static void destroy_operation(weft_request *request) {
         weft_list_remove(&old->member);
     }
     weft_schedule_clear(&old->schedule);
-    visit_types(&old->call.send, weft_type_release);
-    visit_types(&old->call.receive, weft_type_release);
+    for_each_type(&old->call.send, weft_type_release);
+    for_each_type(&old->call.receive, weft_type_release);
     if (old->call.op)
         weft_op_release(old->call.op);
     free(old);
@@ -350,7 +352,8 @@ static void resume_start(weft_sequence *starts) {
     persistent->held = false;
     struct weft_collectives *state = persistent->recording.request->comm->collectives;
     weft_collective kind;
-    for (weft_table table; weft_sequence_take(starts, number, &kind, &table);) {
+    weft_table table;
+    while (weft_sequence_take(starts, number, &kind, &table)) {
         // Another slot's modules would misread the call.
         if (kind == persistent->call.kind) {
             weft_team_sift(&state->nonblocking.team, &table);
@@ -377,8 +380,7 @@ weft_request *weft_collective_prepare(weft_comm *comm, weft_call *call) {
         .start = start_persistent, .destroy = destroy_operation, .keep = true};
     // Its schedule is recorded once, and must suit a batch module that is chosen later.
     bool may_be_batch = call->kind == WEFT_ALLTOALL || call->kind == WEFT_ALLTOALLV ||
-                        call->kind == WEFT_NEIGHBOR_ALLGATHER ||
-                        call->kind == WEFT_NEIGHBOR_ALLTOALL;
+                        weft_collective_is_neighbourly(call->kind);
     if (may_be_batch)
         weft_batches_expect();
     operation *made = create_operation(&class, comm, call);

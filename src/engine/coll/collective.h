@@ -33,6 +33,15 @@ static inline bool weft_collective_sized(weft_collective kind) {
     return kind > WEFT_BARRIER && kind < WEFT_ALLGATHERV;
 }
 
+static inline bool weft_collective_is_neighbourly(weft_collective kind) {
+    return kind >= WEFT_NEIGHBOR_ALLGATHER;
+}
+
+// From WEFT_GATHERV on, no rank passes another's block on, so one may be shorter than its buffer.
+static inline bool weft_collective_is_lenient(weft_collective kind) {
+    return kind >= WEFT_GATHERV;
+}
+
 extern weft_slot weft_collective_slots[WEFT_COLLECTIVES];
 
 // As the send buffer, or a scatter's receive buffer: this rank's data is in the other one.

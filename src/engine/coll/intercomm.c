@@ -86,27 +86,51 @@ static void allgather(weft_schedule *schedule, weft_team *inner, const weft_call
     inner_bcast(schedule, inner, theirs);
 }
 
-// Moves a buffer to or from one rank, or with WEFT_ROOT a block of it to or from each.
-static void move(weft_schedule *schedule, bool sending, int partner, const weft_buffer *buffer,
-                 bool same_block) {
-    bool each = partner == WEFT_ROOT;
-    for (int step = 0; step < (each ? schedule->size : 1); step++) {
-        int rank = each ? (schedule->rank + step) % schedule->size : partner;
-        weft_data data = weft_buffer_block(buffer, each && !same_block ? rank : 0);
-        if (data.bytes)
-            (sending ? weft_schedule_send : weft_schedule_receive)(schedule, rank, data);
+// These calls have no leaders: each block goes straight to its rank. An empty one is no message.
+
+static void send_block(weft_schedule *schedule, int rank, const weft_buffer *buffer, int index) {
+    weft_data data = weft_buffer_block(buffer, index);
+    if (data.bytes)
+        weft_schedule_send(schedule, rank, data);
+}
+
+static void receive_block(weft_schedule *schedule, int rank, const weft_buffer *buffer, int index) {
+    weft_data data = weft_buffer_block(buffer, index);
+    if (data.bytes)
+        weft_schedule_receive(schedule, rank, data);
+}
+
+static void send_to_all(weft_schedule *schedule, const weft_call *call) {
+    bool same_block = call->kind == WEFT_ALLGATHERV;
+    for (int distance = 0; distance < schedule->size; distance++) {
+        int rank = (schedule->rank + distance) % schedule->size;
+        send_block(schedule, rank, &call->send, same_block ? 0 : rank);
+    }
+}
+
+static void receive_from_all(weft_schedule *schedule, const weft_call *call) {
+    for (int distance = 0; distance < schedule->size; distance++) {
+        int rank = (schedule->rank + distance) % schedule->size;
+        receive_block(schedule, rank, &call->receive, rank);
     }
 }
 
 static void directly(weft_schedule *schedule, const weft_call *call) {
     bool gathers = call->kind == WEFT_GATHER || call->kind == WEFT_GATHERV;
+    bool scatters = call->kind == WEFT_SCATTER || call->kind == WEFT_SCATTERV;
+    bool is_root = call->root == WEFT_ROOT;
     schedule->lenient |= call->roomy;
-    if (gathers || call->kind == WEFT_SCATTER || call->kind == WEFT_SCATTERV) {
-        bool sending = gathers != (call->root == WEFT_ROOT);
-        move(schedule, sending, call->root, sending ? &call->send : &call->receive, false);
+    if (gathers && is_root) {
+        receive_from_all(schedule, call);
+    } else if (gathers) {
+        send_block(schedule, call->root, &call->send, 0);
+    } else if (scatters && is_root) {
+        send_to_all(schedule, call);
+    } else if (scatters) {
+        receive_block(schedule, call->root, &call->receive, 0);
     } else {
-        move(schedule, false, WEFT_ROOT, &call->receive, false);
-        move(schedule, true, WEFT_ROOT, &call->send, call->kind == WEFT_ALLGATHERV);
+        receive_from_all(schedule, call);
+        send_to_all(schedule, call);
     }
 }
 

@@ -104,7 +104,7 @@ WEFT_INLINE void perform(weft_schedule *schedule, const weft_action *action) {
                              action->reduce.b, action->reduce.count, action->reduce.type);
         break;
     case WEFT_ACTION_DO:
-        action->deed.function(action->deed.argument);
+        action->callback.function(action->callback.argument);
         break;
     case WEFT_ACTION_WAIT: // a recording is played only as far as it need not wait
         break;
@@ -180,7 +180,7 @@ void weft_schedule_wait(weft_schedule *schedule) {
 }
 
 void weft_schedule_do(weft_schedule *schedule, void (*function)(void *argument), void *argument) {
-    list(schedule, (weft_action){WEFT_ACTION_DO, .deed = {function, argument}});
+    list(schedule, (weft_action){WEFT_ACTION_DO, .callback = {function, argument}});
 }
 
 void weft_schedule_exchange(weft_schedule *schedule, int to, weft_data out, int from,
@@ -276,7 +276,9 @@ void weft_schedule_call(weft_schedule *schedule, weft_team *team, const weft_tab
         return;
     weft_team *outer = schedule->team;
     enter(schedule, team);
-    if (weft_unlikely(team->size == 1 ? call->kind < WEFT_NEIGHBOR_ALLGATHER : is_void(call)))
+    bool needs_no_messages =
+        team->size == 1 ? !weft_collective_is_neighbourly(call->kind) : is_void(call);
+    if (weft_unlikely(needs_no_messages))
         list_alone(schedule, call);
     else
         list_by_table(schedule, table ? table : weft_team_table(team, call->kind), call, bytes);

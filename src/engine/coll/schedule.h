@@ -46,7 +46,7 @@ typedef struct {
         struct {
             void (*function)(void *argument);
             void *argument;
-        } deed;
+        } callback;
     };
 } weft_action;
 

@@ -47,7 +47,10 @@ weft_locality weft_team_locality(weft_team *team) {
     if (team->located)
         return team->locality;
     team->located = true;
-    team->locality = team->size == 1 ? WEFT_SELF : team->unplaced ? WEFT_REMOTE : WEFT_HOST;
+    if (team->size == 1)
+        team->locality = WEFT_SELF;
+    else
+        team->locality = team->unplaced ? WEFT_REMOTE : WEFT_HOST;
     for (int rank = 0; rank < team->size && team->locality != WEFT_REMOTE; rank++) {
         if (weft_peers[weft_team_peer(team, rank)].locality < WEFT_HOST)
             team->locality = WEFT_REMOTE;

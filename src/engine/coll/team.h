@@ -29,7 +29,7 @@ typedef struct weft_team {
     bool located;
     weft_locality locality; // of the farthest member, once located
     // Where ranks can move, members read the table of peers at different moments and may disagree.
-    // So a team counts as remote until they have compared notes, and a part of one always does.
+    // So a team counts as remote until they have agreed on it, and a part of one always does.
     bool unplaced;
     struct weft_retreat *retreat; // while a call that may be begun again is running; or NULL
     weft_table *agreed; // those of its tables that came from proposals, before sifting; or NULL
@@ -50,7 +50,7 @@ void weft_team_forget(weft_team_memory *memory);
 // Drops what the team has learnt from the table of peers. All members do so at the same call.
 void weft_team_relocate(weft_team *team);
 
-// Ends the count as remote.
+// Sets the locality that the members of an `unplaced` team have agreed on.
 void weft_team_place(weft_team *team, weft_locality locality);
 
 // Takes over a table that has been agreed.

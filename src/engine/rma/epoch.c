@@ -12,7 +12,7 @@
 #include "engine/rma/target.h"
 
 // Of calls that finish at once, one in so many makes progress.
-enum { CALLS_PER_BREATH = 64 };
+enum { CALLS_PER_PROGRESS = 64 };
 
 weft_windows_state weft_mapped;
 
@@ -23,10 +23,19 @@ static const char *const epoch_openers[] = {
     [WEFT_LOCKED_ALL] = "MPI_Win_lock_all",
 };
 
+// Whether MPI_Win_start or a lock has opened an access epoch. A fence's ends by itself.
+static bool in_explicit_epoch(const weft_window *window) {
+    return window->epoch != WEFT_NO_EPOCH && window->epoch != WEFT_FENCED;
+}
+
+static bool in_passive_epoch(const weft_window *window) {
+    return window->epoch == WEFT_LOCKED || window->epoch == WEFT_LOCKED_ALL;
+}
+
 static int fail_open(const weft_window *window) {
-    return weft_fail(WEFT_ERR_RMA_SYNC, "the epoch that %s began is still open",
-                     window->epoch > WEFT_FENCED || !window->posted ? epoch_openers[window->epoch]
-                                                                    : "MPI_Win_post");
+    bool only_posted = window->posted && !in_explicit_epoch(window);
+    const char *opener = only_posted ? "MPI_Win_post" : epoch_openers[window->epoch];
+    return weft_fail(WEFT_ERR_RMA_SYNC, "the epoch that %s began is still open", opener);
 }
 
 static int fail_unopened(const char *opener) {
@@ -35,7 +44,7 @@ static int fail_unopened(const char *opener) {
 
 // A fence begins an epoch only if accesses follow it.
 static bool accessing(const weft_window *window) {
-    return window->epoch > WEFT_FENCED || !weft_list_empty(&window->engaged);
+    return in_explicit_epoch(window) || !weft_list_empty(&window->engaged);
 }
 
 static void engage(weft_target *target) {
@@ -51,14 +60,15 @@ static void disengage(weft_target *target) {
 }
 
 void weft_windows_make_progress(void) {
-    weft_mapped.countdown = CALLS_PER_BREATH;
+    weft_mapped.countdown = CALLS_PER_PROGRESS;
     weft_progress_once();
 }
 
 static void begin_ending(weft_target *target, weft_ending ending) {
     WEFT_WAIT_UNTIL(!target->posts_due);
-    weft_target_enter(target)->end(target,
-                                   ending == WEFT_UNLOCK && !target->lock ? WEFT_FLUSH : ending);
+    const weft_rma *module = weft_target_enter(target);
+    bool nothing_to_unlock = ending == WEFT_UNLOCK && !target->lock;
+    module->end(target, nothing_to_unlock ? WEFT_FLUSH : ending);
     weft_target_leave(target);
 }
 
@@ -94,18 +104,23 @@ static int end_engaged(weft_window *window, weft_ending ending) {
     return error;
 }
 
+// A target that is mapped and granted has nothing on the way.
+static bool needs_ending(const weft_target *target, weft_ending ending) {
+    if (!target->module)
+        return false;
+    return ending == WEFT_DRAIN || (target->engaged && !target->reach);
+}
+
 // Other threads may lock and unlock meanwhile, so this walks the list that only grows.
 static int end_used(weft_window *window, weft_ending ending) {
     int error = WEFT_OK;
-    for (int pass = 0; pass < 2 && window->unmapped; pass++) {
+    if (window->unmapped) {
         weft_list_each_of (weft_target, target, &window->used, in_used) {
-            if (!target->module || (ending != WEFT_DRAIN && (!target->engaged || target->reach)))
-                continue;
-            if (!pass) {
+            if (needs_ending(target, ending))
                 begin_ending(target, ending);
-                continue;
-            }
-            int failure = await_ending(target);
+        }
+        weft_list_each_of (weft_target, target, &window->used, in_used) {
+            int failure = needs_ending(target, ending) ? await_ending(target) : WEFT_OK;
             error = failure ? failure : error;
         }
     }
@@ -121,7 +136,7 @@ int weft_window_close(weft_window *window) {
 }
 
 int weft_window_fence(weft_window *window, bool first, bool last) {
-    if (window->epoch > WEFT_FENCED || window->posted)
+    if (in_explicit_epoch(window) || window->posted)
         return fail_open(window);
     if (first && accessing(window))
         return weft_fail(WEFT_ERR_RMA_SYNC, "MPI_MODE_NOPRECEDE is asserted, but accesses precede");
@@ -150,10 +165,14 @@ int weft_window_post(weft_window *window, weft_group *origins, bool unchecked) {
     WEFT_TRY(check_subgroup(window, origins));
     window->posted = true;
     window->completions += (uint64_t)origins->size;
-    for (int i = 0; i < origins->size && !unchecked; i++)
-        weft_request_release(weft_isend(window->comm, WEFT_PLANE_USER,
-                                        rank_in_window(window, origins, i), WEFT_TAG_POST,
-                                        weft_data_bytes(NULL, 0)));
+    if (unchecked)
+        return WEFT_OK;
+    for (int i = 0; i < origins->size; i++) {
+        int origin = rank_in_window(window, origins, i);
+        weft_request *post = weft_isend(window->comm, WEFT_PLANE_USER, origin, WEFT_TAG_POST,
+                                        weft_data_bytes(NULL, 0));
+        weft_request_release(post);
+    }
     return WEFT_OK;
 }
 
@@ -173,9 +192,9 @@ int weft_window_start(weft_window *window, weft_group *targets, bool unchecked) 
         if (unchecked)
             continue;
         target->posts_due++;
-        weft_request_then(weft_irecv(window->comm, WEFT_PLANE_USER, target->rank, WEFT_TAG_POST,
-                                     weft_data_bytes(NULL, 0)),
-                          post_arrived, target);
+        weft_request *post = weft_irecv(window->comm, WEFT_PLANE_USER, target->rank, WEFT_TAG_POST,
+                                        weft_data_bytes(NULL, 0));
+        weft_request_then(post, post_arrived, target);
     }
     // Loads and stores will not come here to ask whether their target has posted.
     if (window->flavour == WEFT_WINDOW_SHARED)
@@ -282,9 +301,11 @@ int weft_window_lock_all(weft_window *window, bool unchecked) {
         return fail_open(window);
     window->epoch = WEFT_LOCKED_ALL;
     window->unchecked = unchecked;
-    // Other targets are locked as they are used.
-    for (int rank = 0; rank < window->size && window->flavour == WEFT_WINDOW_SHARED; rank++)
-        weft_target_admit(weft_target_of(window, rank));
+    // Memory that the program can load and store is locked now, and the rest as it is used.
+    if (window->flavour == WEFT_WINDOW_SHARED) {
+        for (int rank = 0; rank < window->size; rank++)
+            weft_target_admit(weft_target_of(window, rank));
+    }
     return weft_target_admit(weft_target_of(window, window->rank));
 }
 
@@ -299,7 +320,7 @@ int weft_window_unlock_all(weft_window *window) {
 int weft_window_flush(weft_window *window, int rank, bool local) {
     if (rank == WEFT_PROC_NULL)
         return WEFT_OK;
-    if (window->epoch < WEFT_LOCKED)
+    if (!in_passive_epoch(window))
         return fail_unopened("MPI_Win_lock or MPI_Win_lock_all");
     weft_target *target = weft_target_of(window, rank);
     WEFT_TRY(weft_target_admit(target));
@@ -310,15 +331,15 @@ int weft_window_flush(weft_window *window, int rank, bool local) {
 }
 
 int weft_window_flush_all(weft_window *window, bool local) {
-    if (window->epoch < WEFT_LOCKED)
+    if (!in_passive_epoch(window))
         return fail_unopened("MPI_Win_lock or MPI_Win_lock_all");
     weft_windows_tick();
     return end_used(window, local ? WEFT_FLUSH_LOCAL : WEFT_FLUSH);
 }
 
 void weft_windows_sync(void) {
-    // Whoever calls this in a loop is waiting for another rank, so it breathes more often.
-    weft_mapped.countdown -= CALLS_PER_BREATH / 8;
+    // Whoever calls this in a loop is waiting for another rank, so it makes progress more often.
+    weft_mapped.countdown -= CALLS_PER_PROGRESS / 8;
     weft_windows_tick();
     atomic_thread_fence(memory_order_seq_cst);
 }

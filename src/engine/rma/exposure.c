@@ -135,14 +135,14 @@ static bool try_claim(weft_exposure *exposure, weft_claim *claim) {
         return !writers_ahead;
     if (claim->kind == WEFT_EXCLUSIVE)
         return served == claim->ticket &&
-               atomic_compare_exchange_strong(&exposure->guests, &nobody, WRITING);
+               atomic_compare_exchange_strong(&exposure->lock_all_holders, &nobody, WRITING);
     if (!claim->entered) {
         if (writers_ahead && !out_of_patience(claim))
             return false;
-        atomic_fetch_add(&exposure->guests, 1);
+        atomic_fetch_add(&exposure->lock_all_holders, 1);
         claim->entered = true;
     }
-    return !(atomic_load(&exposure->guests) & WRITING);
+    return !(atomic_load(&exposure->lock_all_holders) & WRITING);
 }
 
 bool weft_claim_granted(const weft_window *window, weft_exposure *exposure, weft_claim *claim) {
@@ -169,7 +169,7 @@ static void wake_waiters(const weft_window *window, weft_exposure *exposure) {
 
 void weft_claim_release(const weft_window *window, weft_exposure *exposure, weft_lock_kind kind) {
     if (kind != WEFT_SHARED)
-        atomic_fetch_sub(&exposure->guests, kind == WEFT_SHARED_FOR_ALL ? 1 : WRITING);
+        atomic_fetch_sub(&exposure->lock_all_holders, kind == WEFT_SHARED_FOR_ALL ? 1 : WRITING);
     if (kind != WEFT_SHARED_FOR_ALL)
         atomic_fetch_add(&exposure->served, kind == WEFT_SHARED ? READER : WRITER);
     if (weft_unlikely(atomic_load(&exposure->waiters)))

@@ -20,8 +20,8 @@ typedef struct weft_exposure {
     // their high half. Releases pair with the loads that grant the next claims.
     _Alignas(WEFT_LINE) _Atomic uint64_t asked;
     _Atomic uint64_t served;
-    _Atomic uint64_t guests;  // how many are in or entering; the top bit is set by a writer
-    _Atomic uint64_t waiters; // ranks that may be asleep on this lock, as bit `rank % 64`
+    _Atomic uint64_t lock_all_holders; // or that are entering; a writer sets the top bit
+    _Atomic uint64_t waiters;          // ranks that may be asleep on this lock, as bit `rank % 64`
 
     _Alignas(WEFT_LINE) _Atomic bool guard; // a spin lock, never held across a wait
 
@@ -47,14 +47,14 @@ void weft_exposures_forget(const weft_mailbox *mailbox);
 
 // Shared and exclusive claims are granted in the order in which they were made.
 //
-// A guest is a shared claim made for weft_window_lock_all, which locks targets as it comes to use
-// them. Taken in that order, fair locks could deadlock, so a guest waits its turn only for a while
-// and then goes ahead of writers that are still waiting.
+// weft_window_lock_all locks targets as it comes to use them, each with a claim of the kind
+// WEFT_SHARED_FOR_ALL. Taken in that order, fair locks could deadlock. So such a claim waits its
+// turn only for a while, and then goes ahead of writers that are still waiting.
 typedef enum { WEFT_UNLOCKED, WEFT_SHARED, WEFT_EXCLUSIVE, WEFT_SHARED_FOR_ALL } weft_lock_kind;
 
 typedef struct {
     weft_lock_kind kind;
-    bool entered; // a guest has been counted
+    bool entered; // it is counted in `lock_all_holders`
     uint64_t ticket, deadline;
 } weft_claim;
 
@@ -76,7 +76,7 @@ WEFT_INLINE void weft_guard_leave(weft_exposure *exposure) {
     atomic_store_explicit(&exposure->guard, false, memory_order_release);
 }
 
-// One atomic step on a range of the stream of `type`. The operands are packed.
+// One atomic change to a range of the stream of `type`. The operands are packed.
 typedef struct {
     char *base;
     const weft_type *type;
@@ -91,7 +91,7 @@ typedef struct {
 void weft_update_apply(weft_exposure *exposure, const weft_update *update);
 
 // The most that one update of this type may take of `room` bytes: whole elements, at least one.
-static inline size_t weft_update_step(const weft_type *type, size_t room) {
+static inline size_t weft_update_piece(const weft_type *type, size_t room) {
     size_t element = type->basic ? (size_t)type->basic->size : 1;
     return room - room % element;
 }

@@ -63,8 +63,8 @@ struct weft_target {
     weft_lock_kind lock;    // held, or at least asked for
     weft_list in_used, in_engaged;
     // The modules' own: what this process has asked of that rank, and what it does for it.
-    struct weft_pending_operations *errands;
-    struct weft_target_state *visitor;
+    struct weft_pending_operations *pending;
+    struct weft_target_state *served;
     struct weft_keys *keys;
 };
 

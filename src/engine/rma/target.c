@@ -23,7 +23,8 @@ weft_target *weft_target_create(weft_window *window, int rank) {
         target->bytes = window->bytes;
     }
     weft_list_append(&window->used, &target->in_used);
-    return window->targets[rank] = target;
+    window->targets[rank] = target;
+    return target;
 }
 
 bool weft_target_map(weft_target *target) {

@@ -136,7 +136,8 @@ int weft_window_create(weft_comm *comm, const weft_window_plan *plan, weft_windo
     window->comm->window = window;
     int error = allocate(window, comm, plan);
     weft_exposure_create(window);
-    if ((error = agree(window, comm, error)))
+    error = agree(window, comm, error);
+    if (error)
         weft_window_destroy(window);
     else
         *made = window;

@@ -27,7 +27,7 @@ typedef struct {
 static weft_portion portion_at(const weft_comm *comm, const weft_call *call, bool receives,
                                int index) {
     const int *near = receives ? comm->neighbours.sources : comm->neighbours.destinations;
-    int rank = call->kind < WEFT_NEIGHBOR_ALLGATHER ? index : near[index];
+    int rank = weft_collective_is_neighbourly(call->kind) ? near[index] : index;
     if (rank == WEFT_PROC_NULL || !weft_is_remote(weft_group_peer(comm->group, rank)))
         return (weft_portion){0};
     int block = !receives && call->kind == WEFT_NEIGHBOR_ALLGATHER ? 0 : index;
@@ -87,7 +87,7 @@ bool weft_batch_list_collective(weft_schedule *schedule, const weft_call *call) 
     if (schedule->team->members || comm->local || schedule->team->plane != WEFT_PLANE_COLLECTIVE ||
         weft_team_locality(schedule->team) >= WEFT_HOST)
         return false;
-    bool to_all = call->kind < WEFT_NEIGHBOR_ALLGATHER;
+    bool to_all = !weft_collective_is_neighbourly(call->kind);
     int sends = to_all ? comm->size : comm->neighbours.destination_count;
     int blocks = sends + (to_all ? comm->size : comm->neighbours.source_count);
     size_t bytes = sizeof(outline) + (size_t)blocks * sizeof(weft_portion);

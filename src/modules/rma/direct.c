@@ -12,21 +12,21 @@
 #include "engine/rma/window.h"
 
 // The guard is held for so many bytes at a time, so that a long accumulate starves nobody.
-enum { STEP = 16 << 10 };
+enum { LONGEST_PIECE = 16 << 10 };
 
 static const weft_type *type_of(const weft_data *data) {
     return data->type ? data->type : &weft_types[WEFT_BYTE];
 }
 
-static void update_in_steps(weft_target *target, char *base, const weft_access *access) {
-    static _Alignas(WEFT_LINE) char operand[STEP], before[STEP];
+static void update_in_pieces(weft_target *target, char *base, const weft_access *access) {
+    static _Alignas(WEFT_LINE) char operand[LONGEST_PIECE], before[LONGEST_PIECE];
     const weft_data *origin = &access->origin, *result = &access->result;
-    size_t step = weft_update_step(access->type, STEP);
+    size_t piece = weft_update_piece(access->type, LONGEST_PIECE);
     weft_update update = {base, access->type, access->op, .compare = access->compare};
     // Programs do pass one buffer as both the operand and the result.
     update.before = result->bytes ? before : NULL;
-    for (; update.offset < access->bytes; update.offset += step) {
-        update.bytes = WEFT_MIN(step, access->bytes - update.offset);
+    for (; update.offset < access->bytes; update.offset += piece) {
+        update.bytes = WEFT_MIN(piece, access->bytes - update.offset);
         update.operand = origin->type ? operand : weft_address(origin->base, update.offset);
         if (origin->bytes && origin->type)
             weft_data_read(origin, update.offset, operand, update.bytes);
@@ -40,7 +40,7 @@ static void access_memory(weft_target *target, const weft_access *access) {
     char *base = weft_address(target->memory, access->offset);
     const weft_data *origin = &access->origin, *result = &access->result;
     if (access->op)
-        update_in_steps(target, base, access);
+        update_in_pieces(target, base, access);
     else if (origin->bytes)
         weft_type_copy(base, access->type, origin->base, type_of(origin), access->bytes);
     else

@@ -30,11 +30,11 @@ typedef struct {
     weft_request *request;
     weft_data result;
     size_t offset; // in that, of a RESULT
-} errand;
+} pending_operation;
 
 typedef struct weft_pending_operations {
     weft_request unsent;          // has a step for each frame that has yet to leave
-    weft_list fetches, transfers; // errands, oldest first
+    weft_list fetches, transfers; // operations, oldest first
     uint64_t begun, fetching, acks_asked, acks_answered;
     bool unseen;           // something has been sent that no answer will vouch for
     bool unchecked;        // and the target may refuse it
@@ -45,7 +45,7 @@ typedef struct weft_pending_operations {
     uint64_t accesses;     // since then, or any other ending
     size_t behind_lock;    // bytes sent meanwhile
     const weft_type *type; // the derived type that the target has; held
-} errands;
+} pending_operations;
 
 WEFT_INLINE weft_frame frame_for(const weft_target *target, weft_rma_detail detail, uint64_t word,
                                  size_t bytes) {
@@ -64,34 +64,38 @@ void weft_rma_post(weft_target *target, weft_rma_detail detail, uint64_t word, c
 
 static void post(weft_target *target, weft_rma_detail detail, uint64_t word, const void *payload,
                  size_t bytes) {
-    errands *own = target->errands;
+    pending_operations *own = target->pending;
     own->used = true;
     own->behind_lock += sizeof(weft_frame) + bytes;
     weft_rma_post(target, detail, word, payload, bytes, &own->unsent);
 }
 
 bool weft_rma_open(weft_target *target) {
-    if (!target->errands) {
-        target->errands = weft_alloc_zero(1, sizeof(errands));
-        weft_list_init(&target->errands->fetches);
-        weft_list_init(&target->errands->transfers);
+    if (!target->pending) {
+        target->pending = weft_alloc_zero(1, sizeof(pending_operations));
+        weft_list_init(&target->pending->fetches);
+        weft_list_init(&target->pending->transfers);
     }
     return true;
 }
 
 static void forget_target(weft_target *target) {
     weft_serve_forget(target);
-    if (target->errands)
-        weft_type_release(target->errands->type);
-    free(target->errands);
+    if (target->pending)
+        weft_type_release(target->pending->type);
+    free(target->pending);
 }
 
-// Errands.
+// Pending operations.
 
-static errand *begin_operation(weft_target *target, const weft_access *access, weft_list *list,
-                               size_t offset) {
-    errand *new = weft_alloc(sizeof *new);
-    *new = (errand){{0}, target->errands->begun++, target, access->request, access->result, offset};
+static pending_operation *begin_operation(weft_target *target, const weft_access *access,
+                                          weft_list *list, size_t offset) {
+    pending_operation *new = weft_alloc(sizeof *new);
+    *new = (pending_operation){.number = target->pending->begun++,
+                               .target = target,
+                               .request = access->request,
+                               .result = access->result,
+                               .offset = offset};
     weft_list_append(list, &new->node);
     weft_type_hold(new->result.type);
     if (new->request)
@@ -99,7 +103,7 @@ static errand *begin_operation(weft_target *target, const weft_access *access, w
     return new;
 }
 
-static void end_operation(errand *old, bool refused) {
+static void end_operation(pending_operation *old, bool refused) {
     weft_list_remove(&old->node);
     weft_type_release(old->result.type);
     if (old->request && refused)
@@ -112,23 +116,24 @@ static void end_operation(errand *old, bool refused) {
 }
 
 static bool none_before(const weft_list *list, uint64_t number) {
-    return weft_list_empty(list) || WEFT_CONTAINER(list->next, errand, node)->number >= number;
+    return weft_list_empty(list) ||
+           WEFT_CONTAINER(list->next, pending_operation, node)->number >= number;
 }
 
 static void transfer_ended(weft_request *moving) {
-    errand *ended = moving->owner;
+    pending_operation *ended = moving->owner;
     end_operation(ended, ended->result.bytes && !moving->bytes);
     weft_request_release(moving);
 }
 
 void weft_rma_track(weft_target *target, const weft_access *access, weft_request *moving) {
-    target->errands->used = true;
+    target->pending->used = true;
     weft_request_then(moving, transfer_ended,
-                      begin_operation(target, access, &target->errands->transfers, 0));
+                      begin_operation(target, access, &target->pending->transfers, 0));
 }
 
 void weft_rma_answered(weft_target *target, const weft_frame *frame, const void *payload) {
-    errands *own = target->errands;
+    pending_operations *own = target->pending;
     if ((weft_rma_detail){.bits = frame->detail}.action == WEFT_RMA_ACK) {
         if (!own || own->acks_answered == own->acks_asked)
             weft_rma_malformed(target, "no acknowledgement is due");
@@ -138,7 +143,7 @@ void weft_rma_answered(weft_target *target, const weft_frame *frame, const void 
     }
     if (!own || weft_list_empty(&own->fetches))
         weft_rma_malformed(target, "no result is due");
-    errand *due = WEFT_CONTAINER(own->fetches.next, errand, node);
+    pending_operation *due = WEFT_CONTAINER(own->fetches.next, pending_operation, node);
     if (frame->bytes > due->result.bytes - due->offset)
         weft_rma_malformed(target, "a result is longer than its buffer");
     weft_data_write(&due->result, due->offset, payload, frame->bytes);
@@ -148,7 +153,7 @@ void weft_rma_answered(weft_target *target, const weft_frame *frame, const void 
 
 // Synchronisation.
 
-static void expect_ack(errands *own) {
+static void expect_ack(pending_operations *own) {
     own->acks_asked++;
     if (own->locking)
         own->lock_ack = own->acks_asked;
@@ -159,47 +164,50 @@ static void ask_for_ending(weft_target *target, weft_ending ending, bool ack) {
     post(target, (weft_rma_detail){{WEFT_RMA_END, ending, ack}}, target->lock, NULL, 0);
     if (!ack)
         return;
-    expect_ack(target->errands);
-    target->errands->used = false;
+    expect_ack(target->pending);
+    target->pending->used = false;
 }
 
 // Answers vouch for gets and fetches, so flushing those costs no further round trip.
 void weft_rma_end(weft_target *target, weft_ending ending) {
-    errands *own = target->errands;
+    pending_operations *own = target->pending;
     if (ending != WEFT_FLUSH_LOCAL && own->accesses) {
         own->lone = ending == WEFT_FLUSH && own->accesses == 1;
         own->accesses = 0;
     }
-    if (ending == WEFT_COMPLETE || ending == WEFT_UNLOCK)
-        ask_for_ending(target, ending, ending == WEFT_COMPLETE ? own->unchecked : own->unseen);
-    else if (ending == WEFT_DRAIN ? own->used : ending == WEFT_FLUSH && own->unseen)
+    bool needs_flush = (ending == WEFT_DRAIN && own->used) || (ending == WEFT_FLUSH && own->unseen);
+    if (ending == WEFT_COMPLETE)
+        ask_for_ending(target, ending, own->unchecked);
+    else if (ending == WEFT_UNLOCK)
+        ask_for_ending(target, ending, own->unseen);
+    else if (needs_flush)
         ask_for_ending(target, WEFT_FLUSH, true);
 }
 
 // What other threads start meanwhile is not waited for.
 void weft_rma_wait(weft_target *target) {
-    errands *own = target->errands;
+    pending_operations *own = target->pending;
     uint64_t acks = own->acks_asked, begun = own->begun;
     WEFT_WAIT_UNTIL(own->acks_answered >= acks && none_before(&own->fetches, begun) &&
                     none_before(&own->transfers, begun) && !own->unsent.steps);
 }
 
 void weft_rma_lock(weft_target *target) {
-    errands *own = target->errands;
+    pending_operations *own = target->pending;
     post(target, (weft_rma_detail){.action = WEFT_RMA_LOCK}, target->lock, NULL, 0);
     own->unseen = own->locking = true;
     own->behind_lock = 0;
 }
 
 bool weft_rma_admitted(const weft_target *target) {
-    const errands *own = target->errands;
+    const pending_operations *own = target->pending;
     return !own->locking && own->acks_answered >= own->lock_ack;
 }
 
 // Accesses.
 
 static void keep_pace(weft_target *target) {
-    errands *own = target->errands;
+    pending_operations *own = target->pending;
     if (own->locking && own->behind_lock > MOST_BEHIND_LOCK) {
         ask_for_ending(target, WEFT_FLUSH, true);
         weft_rma_wait(target);
@@ -207,8 +215,8 @@ static void keep_pace(weft_target *target) {
     WEFT_WAIT_UNTIL(own->unsent.steps < MOST_UNSENT && own->fetching <= MOST_FETCHING);
 }
 
-static void introduce(weft_target *target, const weft_type *type) {
-    errands *own = target->errands;
+static void send_type(weft_target *target, const weft_type *type) {
+    pending_operations *own = target->pending;
     size_t bytes;
     WEFT_SCOPED char *encoded = weft_type_encode(type, &bytes);
     for (size_t done = 0; done < bytes; done += WEFT_FRAME_ROOM)
@@ -223,8 +231,8 @@ static void introduce(weft_target *target, const weft_type *type) {
 static void post_piece(weft_target *target, const weft_access *access, weft_rma_action action,
                        const weft_rma_piece *piece, size_t carried) {
     const weft_type *type = access->type;
-    if (!type->predefined && type != target->errands->type)
-        introduce(target, type);
+    if (!type->predefined && type != target->pending->type)
+        send_type(target, type);
     int copying = access->origin.bytes ? WEFT_OP_REPLACE : WEFT_OP_NO_OP;
     weft_rma_detail detail = {{action, access->op ? access->op->index : copying,
                                type->predefined ? weft_type_index(type) : 0}};
@@ -235,11 +243,11 @@ static weft_request *send_operand(weft_target *target, const weft_access *access
     weft_channel *channel = target->channel;
     weft_request *moving = weft_request_create(&weft_plain_class, NULL);
     weft_request_set_data(moving, access->origin);
-    size_t step = weft_update_step(access->type,
-                                   WEFT_MIN(weft_channel_whole(channel), (size_t)LONGEST_OPERAND));
-    for (size_t done = 0; done < access->bytes; done += step) {
+    size_t piece = weft_update_piece(
+        access->type, WEFT_MIN(weft_channel_whole(channel), (size_t)LONGEST_OPERAND));
+    for (size_t done = 0; done < access->bytes; done += piece) {
         weft_frame frame = frame_for(target, (weft_rma_detail){.action = WEFT_RMA_OPERAND}, done,
-                                     WEFT_MIN(step, access->bytes - done));
+                                     WEFT_MIN(piece, access->bytes - done));
         weft_channel_send(channel, &frame, &moving->data, done, moving);
     }
     channel->messages++;
@@ -251,7 +259,7 @@ static weft_request *send_operand(weft_target *target, const weft_access *access
 static void start_transfer(weft_target *target, const weft_access *access) {
     weft_comm *comm = target->window->comm;
     if (access->op)
-        target->errands->behind_lock += access->bytes;
+        target->pending->behind_lock += access->bytes;
     keep_pace(target);
     post_piece(target, access, access->op ? WEFT_RMA_LONG_UPDATE : WEFT_RMA_LONG_COPY,
                &(weft_rma_piece){access->bytes, 0}, 0);
@@ -284,8 +292,8 @@ static size_t send_piece(weft_target *target, const weft_access *access, size_t 
         carried += covered;
     }
     if (access->result.bytes) {
-        begin_operation(target, access, &target->errands->fetches, offset);
-        target->errands->fetching++;
+        begin_operation(target, access, &target->pending->fetches, offset);
+        target->pending->fetching++;
     }
     post_piece(target, access, action, &out.piece, carried);
     return covered;
@@ -294,7 +302,7 @@ static size_t send_piece(weft_target *target, const weft_access *access, size_t 
 // A program that flushed after one access will probably do so again. Then an update itself asks for
 // the ACK, and the flush has nothing to send.
 void weft_rma_access(weft_target *target, const weft_access *access) {
-    errands *own = target->errands;
+    pending_operations *own = target->pending;
     bool fetching = access->result.bytes, answered = fetching;
     if (access->bytes > WEFT_RMA_PIECE && !(fetching && access->op)) {
         start_transfer(target, access);

@@ -21,6 +21,7 @@
 #include "engine/rma/window.h"
 #include "modules/rma/wire.h"
 
+// What this target keeps for one origin.
 typedef struct weft_target_state {
     weft_target *origin; // that rank, though here in the other role
     weft_request moving; // has a step for each transfer, and each answer yet to leave
@@ -32,7 +33,7 @@ typedef struct weft_target_state {
     weft_chars encoded; // of the next type, as far as it has arrived
     weft_update update; // the latest; its type is NULL if it was refused
     size_t long_bytes;  // of that, if OPERAND frames may follow; or else 0
-} visitor;
+} target_state;
 
 static weft_list stalled = WEFT_LIST_EMPTY(stalled);
 
@@ -40,10 +41,10 @@ void weft_rma_malformed(const weft_target *sender, const char *what) {
     weft_panic("rank %d sent a malformed one-sided frame: %s", sender->channel->peer, what);
 }
 
-static void acknowledge(visitor *guest) {
-    weft_rma_post(guest->origin, (weft_rma_detail){.action = WEFT_RMA_ACK}, guest->refused, NULL, 0,
-                  &guest->moving);
-    guest->refused = false;
+static void acknowledge(target_state *served) {
+    weft_rma_post(served->origin, (weft_rma_detail){.action = WEFT_RMA_ACK}, served->refused, NULL,
+                  0, &served->moving);
+    served->refused = false;
 }
 
 static void transfer_ended(weft_request *message) {
@@ -52,27 +53,28 @@ static void transfer_ended(weft_request *message) {
 }
 
 // A refused transfer still takes place, with no bytes, so that later ones find their messages.
-static void start_transfer(visitor *guest, weft_type *type, size_t bytes) {
-    weft_comm *comm = guest->origin->window->comm;
-    int rank = guest->origin->rank;
-    const weft_update *update = &guest->update;
+static void start_transfer(target_state *served, weft_type *type, size_t bytes) {
+    weft_comm *comm = served->origin->window->comm;
+    int rank = served->origin->rank;
+    const weft_update *update = &served->update;
     weft_data data = weft_data_of(update->base, ((int64_t)bytes - 1) / type->size + 1, type);
     data.bytes = update->type ? bytes : 0;
-    guest->moving.steps++;
-    weft_request_then(
-        update->op->index == WEFT_OP_REPLACE
-            ? weft_receive_start(comm, WEFT_PLANE_USER, rank, WEFT_TAG_LONG_PUT, &data)
-            : weft_send_start(comm, WEFT_PLANE_USER, rank, WEFT_TAG_LONG_GET, &data, false),
-        transfer_ended, &guest->moving);
+    served->moving.steps++;
+    weft_request *message;
+    if (update->op->index == WEFT_OP_REPLACE)
+        message = weft_receive_start(comm, WEFT_PLANE_USER, rank, WEFT_TAG_LONG_PUT, &data);
+    else
+        message = weft_send_start(comm, WEFT_PLANE_USER, rank, WEFT_TAG_LONG_GET, &data, false);
+    weft_request_then(message, transfer_ended, &served->moving);
 }
 
-static void apply(visitor *guest, size_t offset, const void *operand, size_t bytes) {
-    weft_update *update = &guest->update;
+static void apply(target_state *served, size_t offset, const void *operand, size_t bytes) {
+    weft_update *update = &served->update;
     update->offset = offset;
     update->operand = operand;
     update->bytes = bytes;
     if (update->type)
-        weft_update_apply(guest->origin->window->exposure, update);
+        weft_update_apply(served->origin->window->exposure, update);
 }
 
 // Whether an operation can be applied to that range of a type's stream.
@@ -87,17 +89,17 @@ static bool is_whole_elements(const weft_op *op, const weft_type *type, size_t o
 }
 
 // Returns the access's type, if the frame makes sense apart from where it points.
-static weft_type *check_access(const visitor *guest, const weft_frame *frame,
+static weft_type *check_access(const target_state *served, const weft_frame *frame,
                                const weft_rma_piece *piece) {
     weft_rma_detail detail = {.bits = frame->detail};
     if (frame->bytes < sizeof *piece || piece->total > INT64_MAX / 2 ||
         piece->offset >= piece->total)
-        weft_rma_malformed(guest->origin, "an access has no proper length");
+        weft_rma_malformed(served->origin, "an access has no proper length");
     if (detail.op == WEFT_OP_USER || detail.op >= WEFT_OP_COUNT || detail.type >= WEFT_TYPE_COUNT)
-        weft_rma_malformed(guest->origin, "an access names no operation or no type");
-    weft_type *type = detail.type ? &weft_types[detail.type] : guest->type;
+        weft_rma_malformed(served->origin, "an access names no operation or no type");
+    weft_type *type = detail.type ? &weft_types[detail.type] : served->type;
     if (!type || !type->size)
-        weft_rma_malformed(guest->origin, "an access's type is unknown or empty");
+        weft_rma_malformed(served->origin, "an access's type is unknown or empty");
 
     size_t bytes = weft_rma_piece_bytes(piece, type), carried = frame->bytes - sizeof *piece;
     bool only_reads = detail.op == WEFT_OP_NO_OP;
@@ -111,103 +113,106 @@ static weft_type *check_access(const visitor *guest, const weft_frame *frame,
     else if (detail.action != WEFT_RMA_LONG_UPDATE)
         sound &= carried == bytes;
     if (!sound)
-        weft_rma_malformed(guest->origin, "an access's operand does not suit its operation");
+        weft_rma_malformed(served->origin, "an access's operand does not suit its operation");
     return type;
 }
 
-static void carry_out_access(visitor *guest, const weft_frame *frame, const weft_rma_piece *piece) {
+static void carry_out_access(target_state *served, const weft_frame *frame,
+                             const weft_rma_piece *piece) {
     static _Alignas(WEFT_LINE) char before[WEFT_RMA_PIECE];
-    weft_window *window = guest->origin->window;
+    weft_window *window = served->origin->window;
     weft_rma_detail detail = {.bits = frame->detail};
-    weft_type *type = check_access(guest, frame, piece);
+    weft_type *type = check_access(served, frame, piece);
     int64_t offset = 0;
     bool refused = weft_target_locate(weft_target_of(window, window->rank), (int64_t)frame->word[1],
                                       type, piece->total, &offset);
     bool fetches = detail.action == WEFT_RMA_FETCH || detail.action == WEFT_RMA_SWAP ||
                    detail.op == WEFT_OP_NO_OP;
-    guest->refused |= refused && !fetches;
-    weft_update *update = &guest->update;
+    served->refused |= refused && !fetches;
+    weft_update *update = &served->update;
     *update = (weft_update){weft_address(window->base, offset), refused ? NULL : type,
                             &weft_ops[detail.op], .before = fetches ? before : NULL};
-    guest->long_bytes = detail.action == WEFT_RMA_LONG_UPDATE ? piece->total : 0;
+    served->long_bytes = detail.action == WEFT_RMA_LONG_UPDATE ? piece->total : 0;
     if (detail.action == WEFT_RMA_LONG_COPY)
-        start_transfer(guest, type, piece->total);
-    if (detail.action >= WEFT_RMA_LONG_COPY)
+        start_transfer(served, type, piece->total);
+    bool operand_follows =
+        detail.action == WEFT_RMA_LONG_COPY || detail.action == WEFT_RMA_LONG_UPDATE;
+    if (operand_follows)
         return;
     size_t bytes = refused ? 0 : weft_rma_piece_bytes(piece, type);
     if (detail.action == WEFT_RMA_SWAP)
         update->compare = (const char *)(piece + 1) + bytes;
-    apply(guest, piece->offset, piece + 1, bytes);
+    apply(served, piece->offset, piece + 1, bytes);
     if (detail.action == WEFT_RMA_LONE_UPDATE)
-        acknowledge(guest);
+        acknowledge(served);
     if (!fetches)
         return;
-    guest->origin->channel->messages++;
-    guest->origin->channel->bytes += bytes;
-    weft_rma_post(guest->origin, (weft_rma_detail){.action = WEFT_RMA_RESULT}, refused, before,
-                  bytes, &guest->moving);
+    served->origin->channel->messages++;
+    served->origin->channel->bytes += bytes;
+    weft_rma_post(served->origin, (weft_rma_detail){.action = WEFT_RMA_RESULT}, refused, before,
+                  bytes, &served->moving);
 }
 
-static void take_operand(visitor *guest, const weft_frame *frame, const void *payload) {
-    const weft_update *update = &guest->update;
+static void take_operand(target_state *served, const weft_frame *frame, const void *payload) {
+    const weft_update *update = &served->update;
     uint64_t offset = frame->word[1];
-    if (offset >= guest->long_bytes || frame->bytes > guest->long_bytes - offset ||
+    if (offset >= served->long_bytes || frame->bytes > served->long_bytes - offset ||
         (update->type && !is_whole_elements(update->op, update->type, offset, frame->bytes)))
-        weft_rma_malformed(guest->origin, "an operand is no part of an accumulate");
-    apply(guest, offset, payload, frame->bytes);
+        weft_rma_malformed(served->origin, "an operand is no part of an accumulate");
+    apply(served, offset, payload, frame->bytes);
 }
 
-static void learn_type(visitor *guest, const weft_frame *frame, const void *payload) {
-    WEFT_EXTEND(guest->encoded, payload, frame->bytes);
-    if (guest->encoded.count < frame->word[1])
+static void learn_type(target_state *served, const weft_frame *frame, const void *payload) {
+    WEFT_EXTEND(served->encoded, payload, frame->bytes);
+    if (served->encoded.count < frame->word[1])
         return;
     weft_type *type = NULL;
-    int error = weft_type_decode(guest->encoded.items, guest->encoded.count, &type);
-    free(guest->encoded.items);
-    guest->encoded = (weft_chars){0};
+    int error = weft_type_decode(served->encoded.items, served->encoded.count, &type);
+    free(served->encoded.items);
+    served->encoded = (weft_chars){0};
     if (error)
-        weft_rma_malformed(guest->origin, weft_error_text());
-    weft_type_release(guest->type);
-    guest->type = type;
-    guest->long_bytes = 0;
+        weft_rma_malformed(served->origin, weft_error_text());
+    weft_type_release(served->type);
+    served->type = type;
+    served->long_bytes = 0;
 }
 
-static weft_lock_kind lock_kind_in(const visitor *guest, const weft_frame *frame) {
+static weft_lock_kind lock_kind_in(const target_state *served, const weft_frame *frame) {
     uint64_t kind = frame->word[1];
     if (kind != WEFT_SHARED && kind != WEFT_EXCLUSIVE && kind != WEFT_SHARED_FOR_ALL)
-        weft_rma_malformed(guest->origin, "it names no kind of lock");
+        weft_rma_malformed(served->origin, "it names no kind of lock");
     return (weft_lock_kind)kind;
 }
 
-static bool take_lock(visitor *guest, weft_lock_kind kind) {
-    weft_window *window = guest->origin->window;
-    if (!guest->claim.kind)
-        guest->claim = weft_claim_make(window->exposure, kind);
-    if (!weft_claim_granted(window, window->exposure, &guest->claim))
+static bool take_lock(target_state *served, weft_lock_kind kind) {
+    weft_window *window = served->origin->window;
+    if (!served->claim.kind)
+        served->claim = weft_claim_make(window->exposure, kind);
+    if (!weft_claim_granted(window, window->exposure, &served->claim))
         return false;
-    guest->claim.kind = WEFT_UNLOCKED;
+    served->claim.kind = WEFT_UNLOCKED;
     return true;
 }
 
 // False if the frame must be tried again later.
-static bool carry_out(visitor *guest, const weft_frame *frame, const void *payload) {
-    weft_window *window = guest->origin->window;
+static bool carry_out(target_state *served, const weft_frame *frame, const void *payload) {
+    weft_window *window = served->origin->window;
     weft_rma_detail detail = {.bits = frame->detail};
     if (detail.action < WEFT_RMA_OPERAND) {
-        carry_out_access(guest, frame, payload);
+        carry_out_access(served, frame, payload);
     } else if (detail.action == WEFT_RMA_OPERAND) {
-        take_operand(guest, frame, payload);
+        take_operand(served, frame, payload);
     } else if (detail.action == WEFT_RMA_TYPE) {
-        learn_type(guest, frame, payload);
+        learn_type(served, frame, payload);
     } else if (detail.action == WEFT_RMA_LOCK) {
-        return take_lock(guest, lock_kind_in(guest, frame));
+        return take_lock(served, lock_kind_in(served, frame));
     } else {
-        if (guest->moving.steps)
+        if (served->moving.steps)
             return false;
         if (detail.type)
-            acknowledge(guest);
+            acknowledge(served);
         if (detail.op == WEFT_UNLOCK)
-            weft_claim_release(window, window->exposure, lock_kind_in(guest, frame));
+            weft_claim_release(window, window->exposure, lock_kind_in(served, frame));
         if (detail.op == WEFT_COMPLETE)
             atomic_fetch_add(&window->exposure->completions, 1);
     }
@@ -217,14 +222,14 @@ static bool carry_out(visitor *guest, const weft_frame *frame, const void *paylo
 static bool resume_stalled(void) {
     bool busy = false;
     weft_list_each (member, &stalled) {
-        visitor *guest = WEFT_CONTAINER(member, visitor, member);
-        weft_list_each_of (weft_queued_frame, first, &guest->kept, node) {
-            if (!carry_out(guest, &first->frame, first->copy))
+        target_state *served = WEFT_CONTAINER(member, target_state, member);
+        weft_list_each_of (weft_queued_frame, first, &served->kept, node) {
+            if (!carry_out(served, &first->frame, first->copy))
                 break;
             weft_frame_queue_finish(first);
             busy = true;
         }
-        if (weft_list_empty(&guest->kept))
+        if (weft_list_empty(&served->kept))
             weft_list_remove(member);
     }
     if (weft_list_empty(&stalled))
@@ -234,19 +239,19 @@ static bool resume_stalled(void) {
 
 // Carries the frame out, or keeps it.
 static void serve(weft_target *origin, const weft_frame *frame, const void *payload) {
-    visitor *guest = origin->visitor;
-    if (!guest) {
-        guest = origin->visitor = weft_alloc(sizeof *guest);
-        *guest = (visitor){.origin = origin, .kept = WEFT_LIST_EMPTY(guest->kept)};
+    target_state *served = origin->served;
+    if (!served) {
+        served = origin->served = weft_alloc(sizeof *served);
+        *served = (target_state){.origin = origin, .kept = WEFT_LIST_EMPTY(served->kept)};
     }
-    if (weft_list_empty(&guest->kept)) {
-        if (carry_out(guest, frame, payload))
+    if (weft_list_empty(&served->kept)) {
+        if (carry_out(served, frame, payload))
             return;
-        weft_list_append(&stalled, &guest->member);
+        weft_list_append(&stalled, &served->member);
         weft_poller_add(resume_stalled);
     }
     weft_data data = weft_data_bytes(payload, frame->bytes);
-    weft_frame_queue_copy(&guest->kept, frame, &data, 0, NULL);
+    weft_frame_queue_copy(&served->kept, frame, &data, 0, NULL);
 }
 
 static void hear_aside(weft_target *other, const weft_frame *frame, const void *payload) {
@@ -281,16 +286,16 @@ weft_delivery weft_serve_frame(weft_inlet *inlet, const weft_frame *frame, const
 
 // An origin drains before the window goes. If one has not, a transfer would outlive the memory.
 void weft_serve_forget(weft_target *origin) {
-    visitor *guest = origin->visitor;
-    if (!guest)
+    target_state *served = origin->served;
+    if (!served)
         return;
-    if (guest->moving.steps)
+    if (served->moving.steps)
         weft_panic("rank %d is still accessing a window that is being freed",
                    origin->channel->peer);
-    if (!weft_list_empty(&guest->kept))
-        weft_list_remove(&guest->member);
-    weft_frame_queue_clear(&guest->kept);
-    free(guest->encoded.items);
-    weft_type_release(guest->type);
-    free(guest);
+    if (!weft_list_empty(&served->kept))
+        weft_list_remove(&served->member);
+    weft_frame_queue_clear(&served->kept);
+    free(served->encoded.items);
+    weft_type_release(served->type);
+    free(served);
 }

@@ -55,7 +55,7 @@ enum { WEFT_RMA_PIECE = WEFT_FRAME_ROOM - sizeof(weft_rma_piece) };
 
 static inline size_t weft_rma_piece_bytes(const weft_rma_piece *piece, const weft_type *type) {
     size_t left = piece->total - piece->offset;
-    return left <= WEFT_RMA_PIECE ? left : weft_update_step(type, WEFT_RMA_PIECE);
+    return left <= WEFT_RMA_PIECE ? left : weft_update_piece(type, WEFT_RMA_PIECE);
 }
 
 enum { WEFT_TAG_LONG_PUT = WEFT_TAG_RMA, WEFT_TAG_LONG_GET };

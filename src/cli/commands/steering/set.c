@@ -96,7 +96,7 @@ static int prepare(change *made, const char *plugin, const char *rules, const ch
     // No rank uses a plug-in's modules before every rank has them.
     const char *steps[][2] = {{"begin", numbers}, {"check", plugin}, {"add", plugin},
                               {"adopt", plugin},  {"apply", rules},  {"class", class},
-                              {"settle", ""},     {"promise", ""}};
+                              {"await", ""},      {"promise", ""}};
     visit->step = "to make an MPI call";
     for (size_t i = 0; i < WEFT_COUNT(steps); i++) {
         if (!steps[i][1])
