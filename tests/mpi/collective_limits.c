@@ -128,6 +128,9 @@ int main(void) {
         unequal_counts("ring", WEFT_ALLGATHER, count);
         unequal_counts("recursive-doubling", WEFT_ALLREDUCE, count);
         unequal_counts("direct", WEFT_ALLREDUCE, WEFT_MIN(count, 200));
+        unequal_counts("nested", WEFT_BCAST, count);
+        unequal_counts("nested", WEFT_ALLGATHER, WEFT_MIN(count, 200));
+        unequal_counts("nested", WEFT_ALLREDUCE, WEFT_MIN(count, 200));
         unequal_counts("direct-pairwise", WEFT_ALLTOALL, count);
     }
     MPI_Comm_free(&pair);

@@ -10,10 +10,10 @@
 const char *const weft_level_names[WEFT_LEVELS] = {"self",   "cache", "numa",
                                                    "socket", "host",  "remote"};
 
-typedef enum { ABSENT, UNBOUND, BOUND, PLACED } rank_state;
+// Each is stored after what it announces: a rank's `binding`, and then its `place`.
+enum { ABSENT, UNBOUND, BOUND, PLACED };
 
 typedef struct {
-    _Atomic rank_state state; // released after what it announces: `binding`, and then `place`
     weft_host_place place;
     weft_processors binding;
 } rank_entry;
@@ -24,7 +24,7 @@ typedef struct {
     bool described;
     int processor_count;
     weft_host_place processors[WEFT_MOST_PROCESSORS];
-    rank_entry ranks[]; // by world rank
+    rank_entry ranks[]; // by world rank; their states follow
 } region;
 
 // In place of the region's offset, if a limit on the size of the host's file leaves no room.
@@ -36,7 +36,13 @@ static region *shared;
 static pthread_mutex_t mapping_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static size_t region_bytes(void) {
-    return sizeof(region) + (size_t)weft_self.boot.size * sizeof(rank_entry);
+    return sizeof(region) + (size_t)weft_self.boot.size * (sizeof(rank_entry) + 1);
+}
+
+// Even a read commits a page, and the states of all a job's ranks may be read. So they lie apart.
+static _Atomic uint8_t *state_of(int rank) {
+    _Atomic uint8_t *states = (_Atomic uint8_t *)&shared->ranks[weft_self.boot.size];
+    return &states[rank];
 }
 
 // Reads a list such as "0-3,8".
@@ -103,16 +109,16 @@ int weft_topology_join(_Atomic uint64_t *offset) {
 
     WEFT_HOLD(&mapping_lock);
     WEFT_TRY(weft_host_map(atomic_load(offset), region_bytes(), (void **)&shared));
-    rank_entry *own = &shared->ranks[weft_self.boot.rank];
-    own->binding = binding;
-    atomic_store(&own->state, bound ? BOUND : UNBOUND);
+    if (bound)
+        shared->ranks[weft_self.boot.rank].binding = binding;
+    atomic_store(state_of(weft_self.boot.rank), bound ? BOUND : UNBOUND);
     return WEFT_OK;
 }
 
 void weft_topology_depart(void) {
     WEFT_HOLD(&mapping_lock);
     if (shared)
-        atomic_store(&shared->ranks[weft_self.boot.rank].state, ABSENT);
+        atomic_store(state_of(weft_self.boot.rank), ABSENT);
 }
 
 void weft_topology_leave(void) {
@@ -171,15 +177,15 @@ weft_host_place weft_place_of(int peer) {
     if (!shared || peer >= weft_self.boot.size)
         return nowhere();
     rank_entry *entry = &shared->ranks[peer];
-    if (atomic_load(&entry->state) == BOUND) {
+    if (atomic_load(state_of(peer)) == BOUND) {
         pthread_mutex_lock(&shared->mutex);
-        if (atomic_load(&entry->state) == BOUND) {
+        if (atomic_load(state_of(peer)) == BOUND) {
             entry->place = place_of_binding(&entry->binding);
-            atomic_store(&entry->state, PLACED);
+            atomic_store(state_of(peer), PLACED);
         }
         pthread_mutex_unlock(&shared->mutex);
     }
-    return atomic_load(&entry->state) == PLACED ? entry->place : nowhere();
+    return atomic_load(state_of(peer)) == PLACED ? entry->place : nowhere();
 }
 
 int weft_place_domain(const weft_host_place *place, weft_level level) {
@@ -220,8 +226,7 @@ weft_level weft_level_to(int peer) {
 
 static bool is_here(int peer) {
     WEFT_HOLD(&mapping_lock);
-    return shared && peer < weft_self.boot.size &&
-           atomic_load(&shared->ranks[peer].state) != ABSENT;
+    return shared && peer < weft_self.boot.size && atomic_load(state_of(peer)) != ABSENT;
 }
 
 weft_spread weft_spread_of(const weft_group *group) {

@@ -61,6 +61,20 @@ static void check_allgather(void) {
         CHECK(all[other][0] == other && all[other][1] == -other && all[other][2] == 7);
 }
 
+// Rank 0 is a leader. Its buffer is too short, which must not harm those for whom it relays.
+static void check_short_leader(void) {
+    static int data[LONG];
+    for (int i = 0; i < LONG; i++)
+        data[i] = rank == size - 1 ? i : -1;
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    int class, error = MPI_Bcast(data, rank ? LONG : 2, MPI_INT, size - 1, comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_ARE_FATAL);
+    MPI_Error_class(error, &class);
+    CHECK_EQ(class, rank ? MPI_SUCCESS : MPI_ERR_TRUNCATE);
+    for (int i = 2; i < LONG; i++)
+        CHECK_EQ(data[i], rank ? i : -1);
+}
+
 // A sum that rounds has the same bits in every call, the first too, and on every rank.
 static void check_repeats(void) {
     double own = 1.0 / (3 + rank), first, again, all[MOST_RANKS];
@@ -141,6 +155,8 @@ int main(int count, char **words) {
         check_vectors(counts[i], roots[i]);
         check_allgather();
     }
+    if (!getenv("WEFT_HOST")) // between hosts, messages pass an error on
+        check_short_leader();
     show_sums();
     show_traffic(size - 3);
     if (world_rank == 0)
