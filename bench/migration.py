@@ -1,4 +1,4 @@
-"""What moving a rank costs, and how fast it is afterwards. Cases: after, idle, pause."""
+"""What moving a rank costs, and how fast it is afterwards. Cases: after, idle, pause, held."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ from peers import BENCH, Contestant
 MEBIBYTES = 256
 
 
-def program(build: Path) -> Path:
-    path = build / "bench/moved"
+def program(build: Path, name: str = "moved") -> Path:
+    path = build / "bench" / name
     path.parent.mkdir(exist_ok=True)
     flags = ["-O2", "-D_GNU_SOURCE"]
-    subprocess.run([build / "bin/mpicc", *flags, BENCH / "moved.c", "-o", path], check=True)
+    subprocess.run([build / "bin/mpicc", *flags, BENCH / f"{name}.c", "-o", path], check=True)
     return path
 
 
@@ -108,12 +108,37 @@ def pause(options: argparse.Namespace) -> None:
     judge("Pause over dump, copy and restore", ratio, 1.5)
 
 
+def held(options: argparse.Namespace) -> None:
+    """Rank 7 of eight moves from h0 to h1, and never talks to ranks 0 and 1."""
+    weft, path = options.build.resolve() / "bin", program(options.build, "held")
+    move = [weft / "weft", "migrate", "held", "--rank", "7", "--to", "h1", "--json"]
+    settings = os.environ | {"WEFT_MIGRATE": "1", "WEFT_WAIT": "sleep"}
+    print("\nThe longest time between two exchanges of a pair, milliseconds\n")
+    print(f"{'The pair is':24}{'median':>8}{'worst':>8}{'pause':>8}")
+    worst = 0.0
+    for title, hosts in [
+        ("on the old host", "h0:8"),
+        ("on the new host", "h1:2,h0:6"),
+        ("on both", "h1:1,h0:7"),
+    ]:
+        command = [weft / "mpiexec", "-n", "8", "-hosts", hosts, "-bind-to", "none", path]
+        holds, pauses = [], []
+        for _ in range(options.rounds):
+            with subprocess.Popen(command, env=settings, stdout=subprocess.PIPE) as job:
+                assert job.stdout and job.stdout.readline()
+                pauses.append(1000 * json.loads(subprocess.check_output(move))["pause_seconds"])
+                holds.append(1000 * float(job.stdout.readline()))
+        print(f"{title:24}{median(holds):8.1f}{max(holds):8.1f}{median(pauses):8.0f}")
+        worst = max(worst, *holds)
+    judge("Longest hold, milliseconds", worst, 50)
+
+
 def main() -> None:
     options = parse_options(__doc__)
     if os.environ.get("WEFT_RSH") != "/run/rsh":
         testbed = str(BENCH.parent / "tools/testbed")
         os.execv(testbed, [testbed, "--", sys.executable, "-B", *sys.argv])
-    for case in (after, idle, pause):
+    for case in (after, idle, pause, held):
         if not options.cases or case.__name__ in options.cases:
             case(options)
 

@@ -50,20 +50,21 @@ typedef enum {
     WEFT_NOTE_THAW,
 
     // Orders: the steps of a move. Every rank finishes one before any is given the next.
+    // But a rank that runs on need only have heard of the last two, so it cannot hold a mover up.
     WEFT_STEP_PREPARE, // is it allowed, and can the destination be reached
     WEFT_STEP_RETREAT, // from memory that is shared with the movers
-    WEFT_STEP_DRAIN,   // stop the program, and deliver what is on its way; repeated until all has
+    WEFT_STEP_DRAIN,   // stop the movers, and deliver what is on its way; repeated until all has
     WEFT_STEP_ABANDON, // in place of any of those, or of the next: go on as before
-    WEFT_STEP_PARK,
-    WEFT_STEP_LEAVE,
-    WEFT_STEP_FREEZE, // the movers' other threads; if this fails, a recall comes next
+    WEFT_STEP_PARK,    // the other ranks close their links to the movers
+    WEFT_STEP_LEAVE,   // and the movers theirs
+    WEFT_STEP_FREEZE,  // the movers' other threads; if this fails, a recall comes next
     WEFT_STEP_PACK,
-    WEFT_STEP_SHIP,   // the proxies copy the movers, while the other ranks wait
+    WEFT_STEP_SHIP,   // the proxies copy the movers
     WEFT_STEP_COMMIT, // these two are for the proxies alone, and let one copy live
     WEFT_STEP_RECALL,
     WEFT_STEP_UNPACK, // on the new host, or after a recall the old one
-    WEFT_STEP_JOIN,
-    WEFT_STEP_SURVEY,
+    WEFT_STEP_JOIN,   // the movers listen
+    WEFT_STEP_LOCATE, // the other ranks connect to them again
     WEFT_STEP_RESUME,
 } weft_note_kind;
 

@@ -10,39 +10,63 @@
 #include "engine/core/progress.h"
 #include "engine/host/host.h"
 #include "engine/migrate/move.h"
+#include "engine/peer/key.h"
+#include "engine/peer/peer.h"
 
 enum { FIRST_DRAIN_NS = 200000, LONGEST_DRAIN_NS = 20000000, NOTHING = -1 };
 
 _Atomic int weft_migration_epoch;
 
-// An order that has not been begun when the next arrives has been given up.
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // for the two below
+// Orders that have not been begun, in the order in which they are taken. The latest has been given
+// up if another arrives, but the two that end a move wait their turn.
+enum { LOCATION, RESUMPTION, LATEST, PLACES };
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // for the three below
 static pthread_cond_t arrived = PTHREAD_COND_INITIALIZER;
-static weft_proxy_note latest = {.kind = NOTHING}, outcome;
+static weft_proxy_note waiting[PLACES];
+static bool is_waiting[PLACES];
+
+static weft_proxy_note outcome; // of the move that this rank asked for, once it is `answered`
 static _Atomic bool answered;
 
 static weft_proxy_note order = {.kind = NOTHING};
-static bool stopped, packed;
+static bool stopped, packed, has_next_key;
+static uint64_t patience;    // of the next drain, in nanoseconds
 static _Atomic pid_t helper; // the thread that hears the proxy
 static void (*callback)(int epoch, void *context);
 static void *callback_context;
 
-static bool take_order(void) {
-    WEFT_HOLD(&lock);
-    while (stopped && latest.kind == NOTHING)
-        pthread_cond_wait(&arrived, &lock);
-    bool any = latest.kind != NOTHING;
-    if (any)
-        order = latest;
-    latest.kind = NOTHING;
-    return any;
+static bool stops_for(const weft_proxy_note *step) {
+    return weft_move_stops(weft_note_moves(step, weft_self.boot.rank));
 }
 
-// Once the links are given up, the job can only go forward to make them anew.
-static void report(int failure) {
-    if (failure && order.kind > WEFT_STEP_ABANDON && order.kind != WEFT_STEP_FREEZE)
+// Once the movers are parked, a rank that runs on may be computing. So its helper thread answers.
+static bool helper_answers(const weft_proxy_note *step) {
+    return step->kind > WEFT_STEP_PARK && !stops_for(step);
+}
+
+static bool take_order(void) {
+    WEFT_HOLD(&lock);
+    while (stopped && !is_waiting[LATEST])
+        pthread_cond_wait(&arrived, &lock);
+    for (int place = 0; place < PLACES; place++) {
+        if (is_waiting[place]) {
+            is_waiting[place] = false;
+            order = waiting[place];
+            return true;
+        }
+    }
+    return false;
+}
+
+// Once links are given up, the job can only go forward to make them anew.
+static void insist(const weft_proxy_note *step, int failure) {
+    if (failure && step->kind > WEFT_STEP_ABANDON && step->kind != WEFT_STEP_FREEZE)
         weft_panic("cannot finish a move: %s", weft_error_text());
-    weft_proxy_note done = order;
+}
+
+static void report(const weft_proxy_note *step, int failure) {
+    insist(step, failure);
+    weft_proxy_note done = *step;
     done.kind = WEFT_NOTE_DONE;
     weft_note_set_failure(&done, failure);
     weft_proxy_tell(&done);
@@ -53,13 +77,54 @@ static bool watch_retreat(void) {
         return false;
     weft_poller_remove(watch_retreat);
     if (order.kind == WEFT_STEP_RETREAT)
-        report(WEFT_OK);
+        report(&order, WEFT_OK);
     return true;
 }
 
+// Channels that were paused may have missed a change of rules, even if the move was given up.
 static void go_on(void) {
-    stopped = false;
-    weft_move_advance();
+    bool was_under_way = weft_movers.count || order.kind == WEFT_STEP_RESUME;
+    stopped = has_next_key = false;
+    weft_key_retire_others();
+    weft_move_finish();
+    if (was_under_way)
+        weft_steer_relocate();
+}
+
+static int fetch_next_key(void) {
+    return weft_proxy_take_key(weft_key_current() + 1, weft_key_place_for_next(),
+                               WEFT_SECRET_BYTES);
+}
+
+static int check_mover(void) {
+    WEFT_TRY(weft_move_check_alone());
+    if (weft_proxy_check_children())
+        return weft_fail(WEFT_ERR_OTHER, "rank %d cannot move: %s", weft_self.boot.rank,
+                         weft_error_text());
+    return WEFT_OK;
+}
+
+static int drain(bool mover) {
+    if (mover && !stopped)
+        WEFT_TRY(check_mover());
+    stopped = stops_for(&order);
+    if (!stopped && !has_next_key) {
+        WEFT_TRY(fetch_next_key());
+        weft_key_accept_next();
+        has_next_key = true;
+    }
+    order.balance = weft_move_drain(patience);
+    patience = WEFT_MIN(2 * patience, (uint64_t)LONGEST_DRAIN_NS);
+    return WEFT_OK;
+}
+
+// The key changes first, so that a mover cannot come back with the old one once it is closed.
+static int park(bool mover) {
+    if (mover)
+        weft_server_stop();
+    if (!stopped)
+        weft_key_use_next();
+    return weft_move_park();
 }
 
 static int join(bool mover) {
@@ -68,13 +133,13 @@ static int join(bool mover) {
     packed = false;
     if (mover)
         weft_proxy_thaw();
-    WEFT_TRY(weft_proxy_take_key(weft_self.moves, weft_self.secret, sizeof weft_self.secret));
+    WEFT_TRY(fetch_next_key());
+    weft_key_use_next();
     WEFT_TRY(weft_move_join());
     return mover ? weft_server_start() : WEFT_OK;
 }
 
 static int take_step(void) {
-    static uint64_t patience;
     bool mover = weft_note_moves(&order, weft_self.boot.rank);
     switch (order.kind) {
     case WEFT_STEP_PREPARE:
@@ -82,21 +147,12 @@ static int take_step(void) {
         patience = FIRST_DRAIN_NS;
         return weft_move_prepare(order.ranks, order.count, order.force);
     case WEFT_STEP_DRAIN:
-        if (mover && !stopped && weft_proxy_check_children())
-            return weft_fail(WEFT_ERR_OTHER, "rank %d cannot move: %s", weft_self.boot.rank,
-                             weft_error_text());
-        stopped = true;
-        order.balance = weft_move_drain(patience);
-        patience = WEFT_MIN(2 * patience, (uint64_t)LONGEST_DRAIN_NS);
-        return WEFT_OK;
+        return drain(mover);
     case WEFT_STEP_PARK:
-        if (mover)
-            weft_server_stop();
-        weft_move_park();
-        return WEFT_OK;
+        return park(mover);
     case WEFT_STEP_LEAVE:
         WEFT_TRY(weft_move_leave());
-        explicit_bzero(weft_self.secret, sizeof weft_self.secret);
+        weft_keys_wipe();
         return WEFT_OK;
     case WEFT_STEP_FREEZE:
         if (!mover)
@@ -114,11 +170,11 @@ static int take_step(void) {
         return packed ? weft_move_unpack(order.host) : WEFT_OK;
     case WEFT_STEP_JOIN:
         return join(mover);
-    case WEFT_STEP_SURVEY:
-        return weft_move_find_peers() ?: weft_batches_relocate();
+    case WEFT_STEP_LOCATE:
+        weft_move_locate();
+        return weft_batches_relocate();
     case WEFT_STEP_RESUME:
         go_on();
-        weft_steer_relocate();
         weft_migration_epoch += order.moved;
         if (order.moved && callback)
             callback(weft_migration_epoch, callback_context);
@@ -131,34 +187,59 @@ static int take_step(void) {
 
 // While the program is stopped this keeps the engine's lock, and does not return.
 static bool obey(void) {
-    if (stopped) // called again by the progress that a step makes
+    static bool obeying;
+    if (obeying) // called again by the progress that a step makes
         return false;
+    obeying = true;
     while (take_order()) {
         if (order.kind == WEFT_STEP_RETREAT) {
             weft_move_retreat();
             weft_poller_add(watch_retreat);
+        } else if (helper_answers(&order)) {
+            insist(&order, take_step());
         } else {
-            report(take_step());
+            report(&order, take_step());
         }
     }
+    obeying = false;
     return true;
+}
+
+static void keep_for_engine(const weft_proxy_note *note, int place) {
+    pthread_mutex_lock(&lock);
+    waiting[place] = *note;
+    is_waiting[place] = true;
+    pthread_cond_signal(&arrived);
+    pthread_mutex_unlock(&lock);
+    weft_progress_summon(obey);
+}
+
+static void answer_for_engine(const weft_proxy_note *step) {
+    if (step->kind == WEFT_STEP_LOCATE)
+        keep_for_engine(step, LOCATION);
+    if (step->kind == WEFT_STEP_RESUME)
+        keep_for_engine(step, RESUMPTION);
+    report(step, step->kind == WEFT_STEP_SHIP ? weft_host_keep_listener() : WEFT_OK);
+}
+
+static void keep_outcome(const weft_proxy_note *note) {
+    outcome = *note;
+    answered = true;
+    weft_progress_summon(obey);
 }
 
 static void hear_proxy(weft_watch *watch) {
     weft_proxy_note note = {.kind = NOTHING};
     weft_proxy_hear(WEFT_PIPE_ORDERS, &note);
     helper = gettid();
-    if (note.kind == NOTHING) {
+    if (note.kind == NOTHING)
         weft_helper_unwatch(watch);
-        return;
-    }
-    pthread_mutex_lock(&lock);
-    *(note.kind == WEFT_NOTE_MOVE ? &outcome : &latest) = note;
-    if (note.kind == WEFT_NOTE_MOVE)
-        answered = true;
-    pthread_cond_signal(&arrived);
-    pthread_mutex_unlock(&lock);
-    weft_progress_summon(obey);
+    else if (note.kind == WEFT_NOTE_MOVE)
+        keep_outcome(&note);
+    else if (helper_answers(&note))
+        answer_for_engine(&note);
+    else
+        keep_for_engine(&note, LATEST);
 }
 
 int weft_migration_start(void) {
@@ -187,6 +268,7 @@ int weft_migration_ask(int count, const int *ranks, const char *host, bool force
     WEFT_TRY(weft_proxy_tell(&note));
     asking = true;
     WEFT_WAIT_UNTIL(answered);
+    weft_progress(); // takes the last steps, if this rank has only heard of them
     asking = false;
     return weft_note_failure(&outcome);
 }

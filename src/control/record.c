@@ -103,11 +103,25 @@ static void enlist(weft_list *list, weft_list *member) {
     weft_list_append(list, member);
 }
 
+static void free_channel_record(weft_channel *channel) {
+    weft_channel_record *record = channel->control;
+    pthread_mutex_lock(&weft_records_lock);
+    weft_list_remove(&record->member);
+    pthread_mutex_unlock(&weft_records_lock);
+    channel->control = NULL;
+    channel->release_control = NULL;
+    for (int i = 0; i < 3; i++)
+        weft_reason_release(record->stack[i].reason);
+    clear_shown(&record->shown);
+    free(record);
+}
+
 weft_channel_record *weft_channel_record_of(weft_channel *channel) {
     if (channel->control)
         return channel->control;
     weft_channel_record *record = weft_alloc_zero(1, sizeof *record);
     record->channel = channel;
+    channel->release_control = free_channel_record;
     for (int i = 0; i < WEFT_OBSERVATIONS; i++)
         record->observations[i].value = NAN;
     enlist(&weft_channel_records, &record->member);
@@ -140,14 +154,8 @@ void weft_comm_record_free(weft_comm_record *record) {
 void weft_records_free(void) {
     weft_list_each_of (weft_comm_record, record, &weft_comm_records, member)
         weft_comm_record_free(record);
-    weft_list_each_of (weft_channel_record, record, &weft_channel_records, member) {
-        record->channel->control = NULL;
-        for (int i = 0; i < 3; i++)
-            weft_reason_release(record->stack[i].reason);
-        clear_shown(&record->shown);
-        free(record);
-    }
-    weft_list_init(&weft_channel_records);
+    weft_list_each_of (weft_channel_record, record, &weft_channel_records, member)
+        free_channel_record(record->channel);
     clear_shown(&weft_process_shown);
 }
 

@@ -98,7 +98,7 @@ static int join_job(void) {
     WEFT_TRY(weft_boot_fence(NULL));
     weft_host_find_members();
     // For `weft status`. Such a job also publishes addresses, so a fence follows.
-    if (weft_host.ranks < weft_self.boot.size || weft_self.boot.movable)
+    if (weft_job_may_span_hosts())
         WEFT_TRY(weft_boot_put("host", weft_self.host, strlen(weft_self.host)));
 
     weft_engine_choose();
@@ -135,6 +135,7 @@ static void serve_until_readable(int descriptor) {
 int weft_engine_stop(void) {
     if (--users)
         return WEFT_OK;
+    weft_progress(); // the end of a move may need addresses, which last only until the fence
     weft_leaving = true;
     WEFT_TRY(weft_boot_fence(serve_until_readable));
     weft_services_withdraw();
@@ -151,6 +152,7 @@ int weft_engine_stop(void) {
     weft_host_leave();
     weft_remote_jobs_clear();
     weft_peers_clear();
+    WEFT_CLEAR(weft_movers);
     weft_offspring_outlive();
     weft_boot_finish();
     return WEFT_OK;

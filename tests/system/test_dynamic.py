@@ -53,6 +53,10 @@ def test_a_job_that_writes_a_report_spawns(run, meet, report, tmp_path):
     assert "another policy" in run("mpiexec", meet, ":", *alone, status=None).stderr
 
 
+def test_jobs_that_have_forgotten_each_other_meet_again(run, program):
+    assert run("mpiexec", "-n", 2, program("reunion"), timeout=60).stderr == ""
+
+
 def test_jobs_of_both_abis_meet(run, root, serve, tmp_path):
     source = root / "tests/system/programs/meet.c"
     run("mpicc_abi", "-D_GNU_SOURCE", source, "-o", tmp_path / "meet")

@@ -75,11 +75,14 @@ class Job:
 def launch(start, run, cluster, program, criu, tmp_path):
     started = []
 
-    def launch_job(hosts, *mode, settings=(), within=(), timeout=120, name="wander"):
+    def launch_job(hosts, *mode, settings=(), within=(), timeout=120, name="wander", rules=""):
         wrapper = tmp_path / "criu"
         wrapper.write_text(FAULTY_CRIU.format(folder=tmp_path, criu=criu))
         wrapper.chmod(0o755)
         words = ["env", "WEFT_MIGRATE=1", "WEFT_JOB=wander", f"WEFT_CRIU={wrapper}", *settings]
+        if rules:
+            (tmp_path / "policy").write_text(rules + "\n")
+            words.append(f"WEFT_POLICY={tmp_path}/policy")
         words += ["mpiexec", "-n", len(hosts), "-hosts", ",".join(hosts), *within]
         process = start(*cluster, *words, program(name), tmp_path, *mode, timeout=timeout)
         started.append(process)
@@ -111,6 +114,65 @@ def test_random_moves(launch):
             hosts[rank] = host
     assert job.hosts() == hosts
     assert job.finish(hosts, moves) == typed
+
+
+@pytest.mark.parametrize(
+    ("transport", "fails"), [("tcp", False), ("tcp", True), ("udp", False), ("ofi", False)]
+)
+def test_ranks_that_do_not_talk_to_a_mover_run_on(launch, start, cluster, eventually, transport, fails):
+    """One pair is on the mover's old host, and the other has a rank on its new one."""
+    policy = f"transport = {transport} when locality > host"
+    hosts = ["h0", "h0", "h0", "h1", "h0", "h2", "h1", "h0"]
+    job = launch(hosts, name="onlookers", rules=policy, settings=["FI_PROVIDER=tcp;ofi_rxm"])
+    folder = job.folder
+
+    def rounds(rank):
+        path = folder / f"rounds-{rank}"
+        return path.stat().st_size if path.exists() else 0
+
+    def see_running(*ranks):
+        goals = {rank: rounds(rank) + 20 for rank in ranks}
+        eventually(lambda: all(rounds(rank) >= goal for rank, goal in goals.items()), 30)
+
+    def appears(name):
+        eventually((folder / name).exists, 30)
+
+    for verb in ("dump", "restore"):
+        stall = f'while [ -f "{folder}/in-{verb}" ]; do sleep 0.01; done'
+        end = "exit 1" if fails and verb == "restore" else ""
+        (folder / verb).write_text(f'touch "{folder}/in-{verb}"; {stall}; {end}')
+    see_running(0, 2, 7)
+    command = start(*cluster, "weft", "migrate", "wander", "--rank", 7, "--to", "h1", timeout=120)
+    appears("in-dump")
+    held = rounds(7)
+    see_running(0, 2)
+    (folder / "introduce").touch()
+    appears("introduced")
+    (folder / "compute").touch()  # nor does a rank that computes keep the mover waiting
+    appears("computing")
+    (folder / "in-dump").unlink()
+    appears("in-restore")
+    see_running(0, 2)
+    assert rounds(7) == held and not (folder / "answered").exists()
+    (folder / "in-restore").unlink()
+    assert command.wait(60) == int(fails), command.stderr.read()
+    see_running(0, 2, 4, 7)
+    appears("answered")
+    (folder / "compute").unlink()
+    assert job.hosts()[7] == ("h0" if fails else "h1")
+    job.stop()
+
+
+def test_a_job_moves_once_it_has_parted_from_another(launch, eventually):
+    job = launch(["h0", "h0"], name="reunion")
+    assert "processes of another job" in job.move(1, "h1", status=1).stderr
+    (job.folder / "part").touch()
+    eventually((job.folder / "parted").exists)
+    job.move(1, "h1")
+    # The rank that spawned has a socket to its child's launcher for as long as that runs.
+    eventually(lambda: not job.move(0, "h2", status=None).returncode, 30)
+    assert job.hosts() == ["h2", "h1"]
+    job.stop()
 
 
 def test_collectives_follow_the_ranks(launch, eventually):
@@ -154,6 +216,15 @@ def test_other_transports(launch, transport):
     job = launch(["h0", "h1"], settings=[f"WEFT_TRANSPORT={transport}", "FI_PROVIDER=tcp;ofi_rxm"])
     job.move(1, "h2")
     job.finish(["h0", "h2"], 1, network=None)
+
+
+def test_a_transport_that_cannot_close_one_peer(launch, program):
+    plugin = program("older_transport", "-shared", "-fPIC")
+    rules = "transport = older when locality > host"
+    job = launch(["h0", "h0", "h1"], settings=[f"WEFT_PLUGINS={plugin}"], rules=rules)
+    job.move(1, "h1")
+    job.move(0, "h2")
+    job.finish(["h2", "h1", "h1"], 2, network="older")
 
 
 def test_batches_that_are_being_paced(launch):
@@ -571,9 +642,10 @@ def test_an_image_holds_no_secret(launch, run, cluster, build, criu, transport):
     name = struct.pack("<Q", int(job.status()["id"], 16))
 
     def secrets(pattern):
-        """The secret comes just before the job's id."""
+        """Two places for secrets come just before the job's id."""
         text = run(*cluster, "sh", "-c", READ_IDENTITIES, "sh", place, pattern).stdout
-        return {before[-32:] for before in bytes.fromhex(text).split(name)[:-1]}
+        places = [before[-64:] for before in bytes.fromhex(text).split(name)[:-1]]
+        return {key for both in places for key in (both[:32], both[32:]) if any(key)}
 
     (secret,) = secrets("^[^ ]*/weft keep")
     keys = secrets("^[^ ]*/sharer ")

@@ -72,7 +72,7 @@ int weft_leader_move(weft_move *move) {
     insist(move, note->moved ? WEFT_STEP_COMMIT : WEFT_STEP_RECALL);
     insist(move, WEFT_STEP_UNPACK);
     insist(move, WEFT_STEP_JOIN);
-    insist(move, WEFT_STEP_SURVEY);
+    insist(move, WEFT_STEP_LOCATE);
     take(move, WEFT_STEP_RESUME); // a rank that has resumed may already have ended
     note->pause_seconds = (double)(weft_now() - stopped_at) / 1e9;
     return weft_note_failure(&outcome);

@@ -8,6 +8,7 @@
 weft_list weft_channels = WEFT_LIST_EMPTY(weft_channels);
 size_t weft_large_bytes = SIZE_MAX;
 void (*weft_large_watcher)(weft_channel *channel, weft_comm *comm, size_t bytes);
+void (*weft_on_channel_end)(weft_channel *channel, bool destroyed);
 weft_frame_handler *weft_frame_handlers[WEFT_FRAME_KINDS];
 
 weft_channel *weft_channel_create(int peer) {
@@ -24,16 +25,35 @@ weft_channel *weft_channel_create(int peer) {
     return weft_peers[peer].channel = channel;
 }
 
+static void free_channel(weft_channel *channel) {
+    weft_switch_abandon(channel);
+    weft_channel_close(channel);
+    weft_table_clear(&channel->protocols);
+    weft_table_clear(&channel->filters);
+    weft_peers[channel->peer].channel = NULL;
+    weft_list_remove(&channel->member);
+    free(channel);
+}
+
 void weft_channels_destroy(void) {
-    weft_list_each_of (weft_channel, channel, &weft_channels, member) {
-        weft_switch_abandon(channel);
-        weft_channel_close(channel);
-        weft_table_clear(&channel->protocols);
-        weft_table_clear(&channel->filters);
-        weft_peers[channel->peer].channel = NULL;
-        free(channel);
-    }
-    weft_list_init(&weft_channels);
+    weft_list_each_of (weft_channel, channel, &weft_channels, member)
+        free_channel(channel);
+}
+
+void weft_channel_destroy(weft_channel *channel) {
+    weft_on_channel_end(channel, true);
+    if (channel->release_control)
+        channel->release_control(channel);
+    if (channel->release_batches)
+        channel->release_batches(channel);
+    free_channel(channel);
+}
+
+void weft_channel_start_afresh(weft_channel *channel) {
+    weft_on_channel_end(channel, false);
+    weft_channel_unlink(channel);
+    channel->credit = channel->window = channel->owed = 0;
+    channel->envelopes_out = channel->envelopes_in = 0;
 }
 
 // The least size for which a table's first fitting choice is not its slot's first module. With very

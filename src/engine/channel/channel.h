@@ -53,9 +53,10 @@ struct weft_channel {
     weft_table protocols, filters;
     weft_gate *gate; // NULL unless a batch is being paced
     weft_list send_queue;
-    struct weft_staged *staged; // the packed or filtered form of a frame that the link refused
-    weft_list waiting;          // in the list of channels with a backlog
-    weft_list member;           // in weft_channels
+    struct weft_queued_frame *pause; // stands in the queue while the peer is draining or parked
+    struct weft_staged *staged;      // the packed or filtered form of a frame that the link refused
+    weft_list waiting;               // in the list of channels with a backlog
+    weft_list member;                // in weft_channels
 
     weft_list held;       // sends that wait for credit, oldest first
     weft_list unsupplied; // the peer's held messages, oldest first
@@ -72,6 +73,10 @@ struct weft_channel {
     weft_inlet *inlet;
     weft_list changes; // the first is under way, and the others wait for their turn
 
+    // Each is optional, and called when the channel is destroyed before the job's end.
+    void (*release_control)(weft_channel *channel);
+    void (*release_batches)(weft_channel *channel);
+
     // For the chooser.
     struct weft_channel_record *control;
     uint64_t late;    // messages from the peer that arrived before their receives
@@ -87,6 +92,14 @@ extern void (*weft_large_watcher)(weft_channel *channel, weft_comm *comm, size_t
 
 weft_channel *weft_channel_create(int peer);
 void weft_channels_destroy(void);
+
+// For a closed peer. The first also drops its messages that were never received. The second lets it
+// begin again, as a peer that has never been talked to.
+void weft_channel_destroy(weft_channel *channel);
+void weft_channel_start_afresh(weft_channel *channel);
+
+// How matching hears of each.
+extern void (*weft_on_channel_end)(weft_channel *channel, bool destroyed);
 
 static inline weft_channel *weft_channel_to(int peer) {
     weft_channel *channel = weft_peers[peer].channel;

@@ -7,7 +7,7 @@
 #include "engine/core/data.h"
 #include "engine/core/request.h"
 
-typedef struct {
+typedef struct weft_queued_frame {
     weft_list node;
     weft_frame frame;
     weft_data data;        // the payload is a range of this, which may be `copy`
@@ -17,7 +17,6 @@ typedef struct {
     // The send queue's own.
     size_t piece;           // of a stream
     struct weft_link *link; // takes over with this frame
-    weft_channel *channel;  // of a stream that waits aside
 
     _Alignas(8) char copy[];
 } weft_queued_frame;

@@ -1,5 +1,6 @@
 #include "engine/channel/remote_link.h"
 
+#include "engine/channel/channel.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/send_queue.h"
 #include "engine/core/identity.h"
@@ -10,10 +11,13 @@
 #include "engine/peer/group.h"
 #include "engine/peer/peer.h"
 
-// The last call of a communicator may have finished at a guest that then died, and not yet here.
+enum { FINALISING, UNNAMED }; // a FAREWELL's detail
+
+// The last call of a communicator may have finished at a process that then died, and not yet here.
 static const uint64_t grace_nanoseconds = 500000000;
 
-static weft_ints suspects; // lost without a farewell, and not yet judged
+// Processes that may have to be closed or removed.
+static weft_list changed = WEFT_LIST_EMPTY(changed);
 
 static const weft_transport *carrier(void) {
     for (int i = 0; i < weft_transport_slot.count; i++) {
@@ -24,64 +28,166 @@ static const weft_transport *carrier(void) {
     weft_panic("no transport can reach another job");
 }
 
-static weft_delivery on_farewell(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
-    (void)frame, (void)payload;
-    if (weft_in_remote_job(inlet->channel->peer))
-        weft_remote_process_at(inlet->channel->peer)->departed = true;
-    return WEFT_TAKEN;
+static bool has_talked(int peer) {
+    const weft_channel *channel = weft_peers[peer].channel;
+    return channel && (channel->links || channel->inlet);
 }
 
-int weft_process_address_make(weft_process_address *card) {
-    weft_frame_handlers[WEFT_FRAME_FAREWELL] = on_farewell;
-    *card = (weft_process_address){.name = weft_peer_name(weft_self.boot.rank),
-                                   .settings = weft_self.settings};
-    weft_peer_remote_job_key(weft_self.boot.rank, card->key);
-    size_t bytes;
-    WEFT_TRY(carrier()->invite(card->address, &bytes));
-    card->address_bytes = bytes;
-    return WEFT_OK;
+static void say_farewell(int peer, uint16_t reason) {
+    weft_frame farewell = {.kind = WEFT_FRAME_FAREWELL, .detail = reason};
+    weft_channel_post(weft_peers[peer].channel, &farewell, NULL, NULL);
 }
 
-void weft_remote_process_route(int peer, weft_stack *stack, void *address, size_t *bytes) {
-    const weft_process_address *card = &weft_remote_process_at(peer)->card;
-    stack->transport = carrier();
-    stack->reliability =
-        (const weft_reliability *)weft_module_named(&weft_reliability_slot, "none");
-    memcpy(address, card->address, *bytes = card->address_bytes);
-}
-
-static bool is_needed(int peer) {
+static bool is_in_communicator(int peer) {
     weft_list_each_of (weft_comm, comm, &weft_comms, member)
         if (weft_group_find(comm->remote, peer) != WEFT_UNDEFINED)
             return true;
     return false;
 }
 
-static bool judge_suspects(void) {
-    const weft_remote_process *suspect = weft_remote_process_at(suspects.items[suspects.count - 1]);
-    if (is_needed(suspect->peer) && !weft_leaving) {
-        if (weft_now() < suspect->lost + grace_nanoseconds)
-            return false;
-        weft_panic("rank %" PRId64 " of a connected job has died or cannot be reached",
-                   suspect->card.name.rank);
+static bool is_missed(const weft_remote_process *process) {
+    bool vanished = process->lost && !process->leaving && !process->forgot_us;
+    return vanished && !weft_leaving && is_in_communicator(process->peer);
+}
+
+static void close_process(const weft_remote_process *process) {
+    weft_channel *channel = weft_channel_to(process->peer);
+    weft_peers[process->peer].state = WEFT_CLOSED;
+    weft_channel_discard(channel);
+    carrier()->close_peer(process->peer);
+}
+
+static void remove_process(weft_remote_process *process) {
+    weft_remote_process_unlist(process);
+    carrier()->close_peer(process->peer);
+    if (weft_peers[process->peer].channel)
+        weft_channel_destroy(weft_peers[process->peer].channel);
+    weft_remote_process_free(process);
+}
+
+static void begin_draining(const weft_remote_process *process) {
+    if (weft_peers[process->peer].state != WEFT_CONNECTED || !has_talked(process->peer))
+        return;
+    say_farewell(process->peer, UNNAMED);
+    weft_peers[process->peer].state = WEFT_DRAINING;
+}
+
+// Takes a process as far towards its removal as it can go now.
+static void advance(weft_remote_process *process) {
+    int peer = process->peer;
+    bool has_hung_up = process->lost || process->forgot_us;
+    if (has_hung_up && weft_peers[peer].state != WEFT_CLOSED)
+        close_process(process);
+    weft_list_remove(&process->changed);
+    process->changed.next = NULL;
+    if (process->groups)
+        return;
+    begin_draining(process);
+    if (weft_peers[peer].state != WEFT_DRAINING)
+        remove_process(process);
+}
+
+// A poller, since a transport cannot close a peer while it delivers that peer's frames.
+static bool advance_all(void) {
+    bool busy = false;
+    weft_list_each_of (weft_remote_process, process, &changed, changed) {
+        if (!is_missed(process)) {
+            advance(process);
+            busy = true;
+        } else if (weft_now() >= process->lost + grace_nanoseconds) {
+            weft_panic("rank %" PRId64 " of a connected job has died or cannot be reached",
+                       process->address.name.rank);
+        }
     }
-    if (!--suspects.count)
-        weft_poller_remove(judge_suspects);
-    return false;
+    if (weft_list_empty(&changed))
+        weft_poller_remove(advance_all);
+    return busy;
+}
+
+static void note_change(weft_remote_process *process) {
+    if (!process->changed.next)
+        weft_list_append(&changed, &process->changed);
+    weft_poller_add(advance_all);
+}
+
+// The farewell leaves at once, since the program may make no further call for a long time.
+static void on_unnamed(weft_remote_process *process) {
+    begin_draining(process);
+    note_change(process);
+}
+
+static weft_delivery on_farewell(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+    (void)payload;
+    if (!weft_in_remote_job(inlet->channel->peer))
+        return WEFT_TAKEN;
+    weft_remote_process *process = weft_remote_process_at(inlet->channel->peer);
+    process->leaving |= frame->detail == FINALISING;
+    process->forgot_us |= frame->detail == UNNAMED;
+    note_change(process);
+    return WEFT_TAKEN;
 }
 
 void weft_remote_process_lost(int peer) {
-    weft_remote_process *gone = weft_remote_process_at(peer);
-    gone->lost = weft_now();
-    if (gone->departed)
-        return;
-    WEFT_PUSH(suspects, peer);
-    weft_poller_add(judge_suspects);
+    weft_remote_process *process = weft_remote_process_at(peer);
+    process->lost = weft_now();
+    note_change(process);
+}
+
+int weft_process_address_make(weft_process_address *address) {
+    weft_frame_handlers[WEFT_FRAME_FAREWELL] = on_farewell;
+    weft_on_process_unnamed = on_unnamed;
+    *address = (weft_process_address){.name = weft_peer_name(weft_self.boot.rank),
+                                      .settings = weft_self.settings};
+    WEFT_TRY(weft_remote_jobs_draw_key());
+    weft_peer_remote_job_key(weft_self.boot.rank, address->key);
+    size_t bytes;
+    WEFT_TRY(carrier()->invite(address->address, &bytes));
+    address->address_bytes = bytes;
+    return WEFT_OK;
+}
+
+void weft_remote_group_await_closing(const weft_group *group) {
+    for (int rank = 0; rank < group->size; rank++) {
+        int peer = weft_group_peer(group, rank);
+        WEFT_WAIT_UNTIL(!weft_in_remote_job(peer) || weft_peers[peer].state != WEFT_DRAINING);
+    }
+}
+
+void weft_remote_group_reopen(const weft_group *group) {
+    for (int rank = 0; rank < group->size; rank++) {
+        int peer = weft_group_peer(group, rank);
+        if (weft_peers[peer].state != WEFT_CLOSED)
+            continue;
+        weft_remote_process *process = weft_remote_process_at(peer);
+        process->forgot_us = false;
+        process->lost = 0;
+        weft_channel_start_afresh(weft_peers[peer].channel);
+        weft_peers[peer].state = WEFT_CONNECTED;
+    }
+}
+
+void weft_remote_process_route(int peer, weft_stack *stack, void *address, size_t *bytes) {
+    const weft_process_address *known = &weft_remote_process_at(peer)->address;
+    stack->transport = carrier();
+    stack->reliability =
+        (const weft_reliability *)weft_module_named(&weft_reliability_slot, "none");
+    *bytes = known->address_bytes;
+    memcpy(address, known->address, *bytes);
+}
+
+bool weft_remote_jobs_named(void) {
+    for (int peer = weft_self.boot.size; peer < weft_peer_count; peer++) {
+        const weft_remote_process *process = weft_remote_process_at(peer);
+        if (process && process->groups)
+            return true;
+    }
+    return false;
 }
 
 static bool is_present(int peer) {
-    return weft_in_remote_job(peer) && !weft_remote_process_at(peer)->departed &&
-           !weft_remote_process_at(peer)->lost;
+    const weft_remote_process *process =
+        weft_in_remote_job(peer) ? weft_remote_process_at(peer) : NULL;
+    return process && !process->leaving && !process->forgot_us && !process->lost;
 }
 
 // A send that the program has freed may still be waiting for its receive.
@@ -101,14 +207,12 @@ static bool all_delivered(void) {
 }
 
 void weft_remote_jobs_leave(void) {
-    if (weft_peer_count == weft_self.boot.size)
+    if (!weft_remote_process_count)
         return;
-    for (int peer = weft_self.boot.size; peer < weft_peer_count; peer++) {
-        weft_channel *channel = weft_peers[peer].channel;
-        if (channel && !weft_remote_process_at(peer)->lost)
-            weft_channel_post(channel, &(weft_frame){.kind = WEFT_FRAME_FAREWELL}, NULL, NULL);
-    }
+    for (int peer = weft_self.boot.size; peer < weft_peer_count; peer++)
+        if (has_talked(peer) && weft_peers[peer].state == WEFT_CONNECTED)
+            say_farewell(peer, FINALISING);
     WEFT_WAIT_UNTIL(all_delivered());
-    weft_poller_remove(judge_suspects);
-    WEFT_CLEAR(suspects);
+    weft_poller_remove(advance_all);
+    weft_on_process_unnamed = NULL;
 }

@@ -17,8 +17,7 @@ typedef struct weft_staged {
 } weft_staged;
 
 static weft_list queued_channels = WEFT_LIST_EMPTY(queued_channels);
-static weft_list held_streams = WEFT_LIST_EMPTY(held_streams);
-bool weft_streams_held;
+static int paused_channels;
 
 // A refused frame is the next to be offered, so its staged form is kept until it leaves.
 static bool emit_staged(weft_channel *channel, const weft_frame *frame, const weft_data *data,
@@ -82,6 +81,8 @@ static bool flush(weft_channel *channel) {
     bool busy = false;
     while (!weft_list_empty(&channel->send_queue)) {
         weft_queued_frame *first = weft_frame_queue_first(&channel->send_queue);
+        if (first == channel->pause)
+            return busy;
         if (first->link)
             take_over(channel, first);
         if (first->end ? !emit_piece(channel, first)
@@ -89,22 +90,25 @@ static bool flush(weft_channel *channel) {
             return busy;
         busy = true;
         bool stream_goes_on = first->frame.word[1] < first->end;
-        if (stream_goes_on) {
-            first->channel = channel;
-            weft_list_move(&first->node, weft_streams_held ? &held_streams : &channel->send_queue);
-        } else {
+        if (stream_goes_on)
+            weft_list_move(&first->node, &channel->send_queue);
+        else
             weft_frame_queue_finish(first);
-        }
     }
     weft_channel_set_gate(channel, channel->gate);
     return busy;
+}
+
+// True also of a channel that is not paused, and has nothing waiting.
+bool weft_channel_has_drained(const weft_channel *channel) {
+    return weft_frame_queue_first(&channel->send_queue) == channel->pause;
 }
 
 static bool flush_all(void) {
     bool busy = false;
     weft_list_each_of (weft_channel, channel, &queued_channels, waiting) {
         busy |= flush(channel);
-        if (weft_list_empty(&channel->send_queue))
+        if (weft_channel_has_drained(channel))
             weft_list_move(&channel->waiting, NULL);
     }
     if (weft_list_empty(&queued_channels))
@@ -113,7 +117,7 @@ static bool flush_all(void) {
 }
 
 bool weft_any_send_queued(void) {
-    return !weft_list_empty(&queued_channels);
+    return !weft_list_empty(&queued_channels) || paused_channels;
 }
 
 // A frame has joined the channel's queue.
@@ -122,16 +126,6 @@ static void start_flushing(weft_channel *channel) {
     if (weft_list_empty(&channel->waiting)) {
         weft_list_append(&queued_channels, &channel->waiting);
         weft_poller_add(flush_all);
-    }
-}
-
-void weft_streams_release(void) {
-    weft_streams_held = false;
-    weft_list_each_of (weft_queued_frame, stream, &held_streams, node) {
-        if (!stream->channel->links)
-            weft_channel_connect(stream->channel);
-        weft_list_move(&stream->node, &stream->channel->send_queue);
-        start_flushing(stream->channel);
     }
 }
 
@@ -179,10 +173,62 @@ void weft_channel_stream(weft_channel *channel, const weft_frame *frame, const w
 
 void weft_channel_relink(weft_channel *channel, weft_link *link, const weft_frame *takeover,
                          weft_request *request) {
-    weft_frame_queue_add(&channel->send_queue, takeover, &(weft_data){0}, request)->link = link;
+    weft_list *end = channel->pause ? &channel->pause->node : &channel->send_queue;
+    weft_frame_queue_add(end, takeover, &(weft_data){0}, request)->link = link;
     start_flushing(channel);
     if (!channel->link)
         flush(channel);
+}
+
+void weft_channel_suit_link(weft_channel *channel, const weft_link *link) {
+    channel->room = link->room - WEFT_FILTER_GROWTH;
+    channel->piece = WEFT_MIN(link->piece, channel->room);
+}
+
+void weft_channel_pause(weft_channel *channel) {
+    if (channel->pause)
+        return;
+    channel->pause =
+        weft_frame_queue_add(&channel->send_queue, &(weft_frame){0}, &(weft_data){0}, NULL);
+    paused_channels++;
+    channel->room = channel->piece = WEFT_FRAME_ROOM;
+    channel->short_limit = 0;
+}
+
+void weft_channel_unpause(weft_channel *channel) {
+    const weft_link *latest = channel->link;
+    weft_list_each_of (const weft_queued_frame, waiting, &channel->send_queue, node)
+        if (waiting->link)
+            latest = waiting->link;
+    if (latest)
+        weft_channel_suit_link(channel, latest);
+    weft_frame_queue_finish(channel->pause);
+    channel->pause = NULL;
+    paused_channels--;
+    start_flushing(channel);
+}
+
+void weft_channel_unlink(weft_channel *channel) {
+    close_link(channel->link);
+    channel->link = NULL;
+    channel->inlet = NULL;
+    channel->links = channel->inlets = 0;
+    channel->frames = channel->short_limit = 0;
+}
+
+static bool discard_frame(weft_link *link, const weft_frame *frame, const void *payload) {
+    (void)link, (void)frame, (void)payload;
+    return true;
+}
+
+void weft_channel_discard(weft_channel *channel) {
+    static weft_link nowhere = {.send = discard_frame, .room = 1 << 20, .piece = 1 << 20};
+    if (!channel->links)
+        weft_channel_connect(channel);
+    close_link(channel->link);
+    channel->link = &nowhere;
+    channel->inlet = NULL;
+    flush(channel);
 }
 
 void weft_channel_close(weft_channel *channel) {

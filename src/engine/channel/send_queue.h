@@ -38,12 +38,22 @@ void weft_channel_stream(weft_channel *channel, const weft_frame *frame, const w
 void weft_channel_relink(weft_channel *channel, weft_link *link, const weft_frame *takeover,
                          weft_request *request);
 
-// Once this is set, each stream waits aside after its current piece, a gate lets nothing out, and
-// channels may lose their links. Releasing the streams makes new links.
-extern bool weft_streams_held;
-void weft_streams_release(void);
+// Has what is posted from now on cut to the sizes that `link` takes.
+void weft_channel_suit_link(weft_channel *channel, const weft_link *link);
 
-// Whether frames wait for room on any channel.
+// For a move. Pausing lets the frames that are now waiting leave, and streams their current piece.
+// Later ones wait, cut to suit any link. A link that takes over meanwhile does so ahead of them.
+void weft_channel_pause(weft_channel *channel);
+bool weft_channel_has_drained(const weft_channel *channel);
+void weft_channel_unpause(weft_channel *channel);
+
+// Closes the link, and forgets the inlet. Frames that wait stay, for a link that is made afresh.
+void weft_channel_unlink(weft_channel *channel);
+
+// For a closed peer: closes the link, and counts all that waits or is posted later as sent.
+void weft_channel_discard(weft_channel *channel);
+
+// Whether frames wait for room on any channel, or may be waiting for a move to end.
 bool weft_any_send_queued(void);
 
 // Drops whatever waits, and closes the link.

@@ -12,7 +12,7 @@ weft_slot weft_transport_slot = {.name = "transport"};
 
 int weft_adapters(void) {
     int most = 0;
-    for (int i = 0; weft_host.ranks < weft_self.boot.size && i < weft_transport_slot.count; i++) {
+    for (int i = 0; weft_job_may_span_hosts() && i < weft_transport_slot.count; i++) {
         const weft_transport *transport = (const weft_transport *)weft_transport_slot.modules[i];
         int count = transport->adapters ? transport->adapters() : 0;
         most = WEFT_MAX(most, count);
@@ -67,6 +67,24 @@ int weft_stack_check(const weft_stack *stack, weft_locality locality) {
         return weft_fail(WEFT_ERR_INPUT, "%s may lose frames, so it needs reliability=retransmit",
                          stack->transport->module.name);
     return WEFT_OK;
+}
+
+bool weft_transports_can_close_peers(void) {
+    for (int i = 0; i < weft_transport_slot.count; i++) {
+        const weft_transport *transport = (const weft_transport *)weft_transport_slot.modules[i];
+        bool has_peers = !(transport->module.needs & WEFT_SAME_PROCESS);
+        if (has_peers && !transport->close_peer)
+            return false;
+    }
+    return true;
+}
+
+void weft_transports_close_peer(int peer) {
+    for (int i = 0; i < weft_transport_slot.count; i++) {
+        const weft_transport *transport = (const weft_transport *)weft_transport_slot.modules[i];
+        if (transport->close_peer)
+            transport->close_peer(peer);
+    }
 }
 
 void weft_transports_stop(void) {

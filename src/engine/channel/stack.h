@@ -37,15 +37,20 @@ typedef struct {
     // If so, `open` with no `link` only watches the peer, and ends the job if its host falls
     // silent.
     bool watches;
-    // Optional, but together, for guests (engine/peer/remote_job.h). The first is `listen` for
-    // processes of other jobs on any host. The second says whether all that was sent to one would
-    // still arrive if this process ended now.
+    // Optional, but together and with `close_peer`, for engine/peer/remote_job.h. The first is
+    // `listen` for processes of other jobs on any host. The second says whether all that was sent
+    // to one would still arrive if this process ended now.
     int (*invite)(void *address, size_t *bytes);
     bool (*delivered)(int peer);
     // Optional. Every rank has finished: release everything. May come without a listen.
     void (*stop)(void);
     // Optional. How many of this host's RDMA adapters it can drive. May come without a listen.
     int (*adapters)(void);
+    // Optional. Releases all that it holds for one peer, its inlets too. The links to that peer
+    // have been closed, and nothing on its way is still wanted. The peer may come again, from
+    // another address. May come without a listen, but never during a delivery. If a transport lacks
+    // this, a move stops every rank and calls `stop` instead.
+    void (*close_peer)(int peer);
 } weft_transport;
 
 typedef struct {
@@ -95,8 +100,8 @@ typedef struct {
 extern weft_slot weft_protocol_slot, weft_flow_slot, weft_filter_slot, weft_reliability_slot,
     weft_transport_slot;
 
-// For rules: the most adapters that any transport can drive. Looking can be slow, so a job on one
-// host has none.
+// For rules: the most adapters that any transport can drive. Looking can be slow, so a job that
+// stays on one host has none.
 int weft_adapters(void);
 
 // What the chooser wants for a situation. A transport that needs reliability brings it in.
@@ -104,6 +109,10 @@ int weft_stack_choose(const weft_situation *situation, weft_stack *stack);
 
 // Fails, with the reason, if the stack is unsound at that distance.
 int weft_stack_check(const weft_stack *stack, weft_locality locality);
+
+// Whether every transport can close one peer, and doing so.
+bool weft_transports_can_close_peers(void);
+void weft_transports_close_peer(int peer);
 
 // Releases all that the transports hold. No other rank may still need them.
 void weft_transports_stop(void);

@@ -14,6 +14,7 @@ typedef struct {
     weft_list node;
     weft_stack stack;
     weft_request *request;
+    bool interrupted; // by a move, so that its answer may be out of date
 } change;
 
 // The payload of an OFFER: each module's position in its slot.
@@ -41,8 +42,7 @@ static int install(weft_channel *channel, const weft_stack *stack, const void *a
     if (stack->reliability->wrap)
         link = stack->reliability->wrap(channel, stack->transport, link);
     channel->stack = *stack;
-    channel->room = link->room - WEFT_FILTER_GROWTH;
-    channel->piece = WEFT_MIN(link->piece, channel->room);
+    weft_channel_suit_link(channel, link);
     int64_t window = stack->flow->window(channel);
     int64_t growth = window - channel->window;
     channel->window = window;
@@ -77,6 +77,17 @@ static int look_up(int peer, const weft_transport *transport, void *address, siz
     return failure;
 }
 
+// A peer that is being moved gets no link until that is over, but frames may be posted to it.
+static int connect_later(weft_channel *channel) {
+    weft_channel_pause(channel);
+    if (channel->stack.transport)
+        return WEFT_OK;
+    weft_situation situation = {.locality = weft_peers[channel->peer].locality};
+    WEFT_TRY(weft_stack_choose(&situation, &channel->stack));
+    weft_channel_choose(channel);
+    return WEFT_OK;
+}
+
 static int connect_first(weft_channel *channel) {
     weft_situation situation = {.locality = weft_peers[channel->peer].locality};
     weft_stack stack;
@@ -93,7 +104,9 @@ static int connect_first(weft_channel *channel) {
 }
 
 void weft_channel_connect(weft_channel *channel) {
-    if (connect_first(channel))
+    weft_peer_state state = weft_peer_state_of(channel->peer);
+    bool is_paused = state == WEFT_DRAINING || state == WEFT_PARKED;
+    if (is_paused ? connect_later(channel) : connect_first(channel))
         weft_panic("cannot reach rank %d: %s", channel->peer, weft_error_text());
 }
 
@@ -129,15 +142,16 @@ weft_request *weft_channel_switch(weft_channel *channel, const weft_stack *stack
     weft_request *request = weft_request_create(&weft_plain_class, NULL);
     char address[WEFT_BOOT_VALUE];
     size_t bytes;
-    bool guest = weft_in_remote_job(channel->peer);
-    if (!guest)
+    bool keeps_its_stack = weft_in_remote_job(channel->peer);
+    if (!keeps_its_stack)
         weft_request_fail(request, prepare(channel, stack, address, &bytes));
-    if (guest || request->error) {
+    if (keeps_its_stack || request->error) {
         weft_request_step(request);
         return request;
     }
     change *wanted = weft_alloc(sizeof *wanted);
     *wanted = (change){.stack = *stack, .request = request};
+    wanted->interrupted = weft_peer_state_of(channel->peer) != WEFT_CONNECTED;
     weft_list_append(&channel->changes, &wanted->node);
     if (channel->changes.next == &wanted->node)
         offer_first(channel);
@@ -166,18 +180,37 @@ static weft_delivery on_offer(weft_inlet *inlet, const weft_frame *frame, const 
     return WEFT_TAKEN;
 }
 
+// Offers a switch again, unless a move has made its stack unsound. Says whether it did.
+static bool repeat_offer(weft_channel *channel, change *offered) {
+    char address[WEFT_BOOT_VALUE];
+    size_t bytes;
+    if (prepare(channel, &offered->stack, address, &bytes))
+        return false;
+    offered->interrupted = weft_peer_state_of(channel->peer) != WEFT_CONNECTED;
+    offer_first(channel);
+    return true;
+}
+
+static int take_answer(weft_channel *channel, const change *offered, const weft_frame *answer,
+                       const void *payload) {
+    if (answer->detail == REFUSED)
+        return weft_fail(WEFT_ERR_OTHER, "rank %d refused: %.*s", channel->peer, (int)answer->bytes,
+                         (const char *)payload);
+    return install(channel, &offered->stack, payload, answer->bytes, offered->request);
+}
+
 static weft_delivery on_answer(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
     weft_channel *channel = inlet->channel;
-    WEFT_SCOPED change *offered = WEFT_CONTAINER(channel->changes.next, change, node);
-    int error = frame->detail == REFUSED
-                    ? weft_fail(WEFT_ERR_OTHER, "rank %d refused: %.*s", channel->peer,
-                                (int)frame->bytes, (const char *)payload)
-                    : install(channel, &offered->stack, payload, frame->bytes, offered->request);
-    weft_request_fail(offered->request, error);
+    change *offered = WEFT_CONTAINER(channel->changes.next, change, node);
+    if (!offered->interrupted)
+        weft_request_fail(offered->request, take_answer(channel, offered, frame, payload));
+    else if (repeat_offer(channel, offered))
+        return WEFT_TAKEN;
     weft_list_remove(&offered->node);
     if (!weft_list_empty(&channel->changes))
         offer_first(channel);
     weft_request_step(offered->request);
+    free(offered);
     return WEFT_TAKEN;
 }
 
@@ -185,6 +218,8 @@ static weft_delivery on_takeover(weft_inlet *inlet, const weft_frame *frame, con
     (void)payload;
     weft_channel *channel = inlet->channel;
     weft_inlet *old = channel->inlet;
+    if (weft_peer_state_of(channel->peer) == WEFT_PARKED)
+        return WEFT_HELD; // it has arrived, and this rank is about to hear where
     if (frame->detail != (uint16_t)(channel->inlets + 1) || (old && old->frames != frame->word[0]))
         return WEFT_HELD;
     channel->inlets++;
@@ -193,6 +228,22 @@ static weft_delivery on_takeover(weft_inlet *inlet, const weft_frame *frame, con
         old->close(old);
     weft_link_hooks.taken_over(channel, (int64_t)frame->word[1]);
     return WEFT_TAKEN;
+}
+
+void weft_channel_drain(weft_channel *channel) {
+    weft_list_each_of (change, each, &channel->changes, node)
+        each->interrupted = true;
+    weft_channel_pause(channel);
+}
+
+void weft_channel_resume(weft_channel *channel) {
+    if (!channel->pause)
+        return;
+    if (!channel->links && channel->stack.transport)
+        weft_channel_connect(channel);
+    weft_channel_unpause(channel);
+    if (channel->links)
+        weft_channel_choose(channel);
 }
 
 void weft_switch_abandon(weft_channel *channel) {
@@ -219,6 +270,17 @@ static const char *remote_transport(void) {
     return weft_choose(&weft_transport_slot, &remote, 0).module->name;
 }
 
+static int listen_up_to(weft_locality farthest) {
+    bool listening[WEFT_SLOT_MODULES] = {0};
+    for (int locality = farthest; locality <= WEFT_SELF; locality++)
+        WEFT_TRY(listen_for(locality, listening));
+    return WEFT_OK;
+}
+
+int weft_switch_listen_everywhere(void) {
+    return listen_up_to(WEFT_REMOTE);
+}
+
 int weft_switch_start(bool *published) {
     weft_frame_handlers[WEFT_FRAME_OFFER] = on_offer;
     weft_frame_handlers[WEFT_FRAME_ANSWER] = on_answer;
@@ -226,9 +288,7 @@ int weft_switch_start(bool *published) {
 
     // Every rank finds the same: either all of them have peers on other hosts, or none has.
     int farthest = weft_host.ranks < weft_self.boot.size ? WEFT_REMOTE : WEFT_HOST;
-    bool listening[WEFT_SLOT_MODULES] = {0};
-    for (int locality = farthest; locality <= WEFT_SELF; locality++)
-        WEFT_TRY(listen_for(locality, listening));
+    WEFT_TRY(listen_up_to(farthest));
     *published = memchr(in_directory, true, sizeof in_directory);
     if (farthest == WEFT_HOST || weft_self.boot.rank)
         return WEFT_OK;

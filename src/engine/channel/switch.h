@@ -24,8 +24,16 @@ extern weft_link_hook_set weft_link_hooks;
 
 // Moves the channel to a new link of `stack`, which may be the one in use. Switches take turns.
 // The request finishes when the new link is in force. If either end refuses, it carries an error
-// and its reason, and the channel goes on as it was. A guest's channel keeps its first stack.
+// and its reason, and the channel goes on as it was. The channel to another job keeps its
+// first stack, and a switch that a move has made unsound ends without an error.
 weft_request *weft_channel_switch(weft_channel *channel, const weft_stack *stack);
+
+// A move is a switch point at which the new link is not yet known. The first call is for a peer
+// that has begun to drain. The second is for one that is connected again: frames go on over the old
+// link if the move was given up before that closed, and otherwise over a first link to its new
+// place.
+void weft_channel_drain(weft_channel *channel);
+void weft_channel_resume(weft_channel *channel);
 
 // Forgets the channel's switches that are under way.
 void weft_switch_abandon(weft_channel *channel);
@@ -40,6 +48,9 @@ void weft_channel_prefetch(int peer);
 // Listens on the transports that first links may use, and publishes their addresses. `*published`
 // says whether there was any, so that a fence must follow.
 int weft_switch_start(bool *published);
+
+// The same for a move, after which peers may be at any distance.
+int weft_switch_listen_everywhere(void);
 
 // After that fence: fails unless this rank has chosen as rank 0 has, between hosts.
 int weft_switch_compare(void);

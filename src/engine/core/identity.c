@@ -2,3 +2,4 @@
 
 weft_identity weft_self;
 _Atomic bool weft_leaving;
+_Atomic bool weft_parked;

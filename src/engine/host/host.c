@@ -210,6 +210,10 @@ static int take_mailbox(void) {
     return atomic_fetch_add(&shared->members, 1);
 }
 
+bool weft_job_may_span_hosts(void) {
+    return weft_host.ranks < weft_self.boot.size || weft_job_can_move();
+}
+
 weft_mailbox *weft_host_mailbox(uint32_t number) {
     return &shared->mailboxes[number];
 }

@@ -32,6 +32,9 @@ typedef struct {
 
 extern weft_host_state weft_host;
 
+// Whether the job has ranks on other hosts, or may come to have.
+bool weft_job_may_span_hosts(void);
+
 weft_mailbox *weft_host_mailbox(uint32_t number);
 
 // Start-up: every rank joins, and after a fence each counts who is there.

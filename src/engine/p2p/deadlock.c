@@ -329,8 +329,6 @@ static void watch_wait(weft_waiter *waiter) {
     expire_probes(now);
     if (!weft_held_sends && weft_list_empty(&probes))
         weft_wait_watcher = NULL;
-    if (weft_streams_held) // a move needs a quiet network
-        return;
     if (!waiter && !weft_held_sends)
         return;
     uint64_t patience = waiter ? BLOCKED_AFTER : POLLING_AFTER;

@@ -393,7 +393,31 @@ weft_request *weft_receive_start(weft_comm *comm, weft_plane plane, int rank, in
     return receive;
 }
 
+static void free_unreceived(weft_message *message) {
+    if (!message->protocol) {
+        free_with_payload(message);
+        return;
+    }
+    if (is_held(message) && stand_in_of(message)->supplied)
+        free_with_payload(stand_in_of(message)->supplied);
+    free(message);
+}
+
+// Messages that outlast their sender's connection can no longer be withdrawn by their numbers.
+static void on_channel_end(weft_channel *channel, bool destroyed) {
+    weft_list_each_of (weft_message, message, &weft_unexpected.entries, entry.node) {
+        if (message->channel != channel)
+            continue;
+        message->number = 0;
+        if (destroyed) {
+            weft_message_claim(message);
+            free_unreceived(message);
+        }
+    }
+}
+
 void weft_messages_start(void) {
+    weft_on_channel_end = on_channel_end;
     weft_credit_start();
     weft_frame_handlers[WEFT_FRAME_EAGER] = on_eager;
     weft_frame_handlers[WEFT_FRAME_HEAD] = on_head;
@@ -407,10 +431,7 @@ void weft_messages_stop(void) {
     weft_list_each_of (weft_channel, channel, &weft_channels, member)
         weft_list_each_of (stand_in, held, &channel->wanted, wanted)
             free((char *)held - offsetof(weft_message, payload));
-    weft_list_each_of (weft_message, message, &weft_unexpected.entries, entry.node) {
-        if (message->protocol && is_held(message))
-            free(stand_in_of(message)->supplied);
-        free(message);
-    }
+    weft_list_each_of (weft_message, message, &weft_unexpected.entries, entry.node)
+        free_unreceived(message);
     weft_list_init(&weft_unexpected.entries);
 }

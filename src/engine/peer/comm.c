@@ -76,16 +76,14 @@ static weft_locality farthest(const weft_group *group) {
     return locality == WEFT_SWITCH ? WEFT_REMOTE : locality;
 }
 
-static bool any_moving(const weft_group *group) {
-    for (int rank = 0; rank < group->size; rank++)
-        if (weft_peers[weft_group_peer(group, rank)].moving)
-            return true;
-    return false;
-}
-
 bool weft_comm_moving(const weft_comm *comm) {
-    return weft_self.boot.movable &&
-           (any_moving(comm->group) || (comm->local && any_moving(comm->remote)));
+    for (size_t i = 0; i < weft_movers.count; i++) {
+        int mover = weft_movers.items[i];
+        if (weft_group_find(comm->group, mover) != WEFT_UNDEFINED ||
+            weft_group_find(comm->remote, mover) != WEFT_UNDEFINED)
+            return true;
+    }
+    return false;
 }
 
 weft_locality weft_comm_locality(const weft_comm *comm) {

@@ -1,16 +1,29 @@
 #include "engine/peer/group.h"
 
 #include "base/order.h"
+#include "engine/peer/remote_job.h"
 
 struct weft_member {
     int peer, rank;
 };
+
+// A process of another job is remembered for as long as some group names it.
+static void count_remote_members(const weft_group *group, int change) {
+    if (!weft_remote_process_count)
+        return;
+    for (int rank = 0; rank < group->size; rank++) {
+        int peer = weft_group_peer(group, rank);
+        if (weft_in_remote_job(peer))
+            weft_remote_process_add_groups(peer, change);
+    }
+}
 
 weft_group *weft_group_range(int first, int stride, int size) {
     weft_group *group = weft_alloc(sizeof *group);
     *group = (weft_group){
         .size = size, .first = first, .stride = size > 1 ? stride : 1, .references = 1};
     group->rank = weft_group_find(group, weft_self.boot.rank);
+    count_remote_members(group, 1);
     return group;
 }
 
@@ -27,6 +40,7 @@ weft_group *weft_group_create(const int *peers, int size) {
     for (int rank = 0; rank < size; rank++)
         if (peers[rank] == weft_self.boot.rank)
             group->rank = rank;
+    count_remote_members(group, 1);
     return group;
 }
 
@@ -35,6 +49,7 @@ void weft_group_release(weft_group *group) {
         return;
     if (group->release_owner)
         group->release_owner(group->owner);
+    count_remote_members(group, -1);
     free(group->peers);
     free(group->by_peer);
     free(group);

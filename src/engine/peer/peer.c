@@ -8,6 +8,7 @@
 
 weft_peer *weft_peers;
 int weft_peer_count;
+weft_ints weft_movers;
 int (*weft_switch_finder)(int *leaf, int *node);
 
 // Hashes of the two parts of SLURM_TOPOLOGY_ADDR, which reads root.leaf.node; zero if unknown.
@@ -16,6 +17,13 @@ typedef struct {
 } placement;
 
 static placement here;
+
+bool weft_peer_is_moving(int peer) {
+    for (size_t i = 0; i < weft_movers.count; i++)
+        if (weft_movers.items[i] == peer)
+            return true;
+    return false;
+}
 
 int weft_peers_add(int count) {
     int first = weft_peer_count;
@@ -56,13 +64,13 @@ int weft_peers_publish_switch(void) {
     return weft_boot_put("switch", &here, sizeof here);
 }
 
-int weft_peers_relocate(bool moved) {
-    for (int peer = 0; peer < weft_peer_count; peer++) {
-        weft_peer *entry = &weft_peers[peer];
-        if (entry->mailbox || entry->located)
-            *entry = (weft_peer){.channel = entry->channel, .moving = entry->moving};
-    }
-    if (!moved || !here.switches)
+void weft_peer_forget_place(int peer) {
+    weft_peer *entry = &weft_peers[peer];
+    *entry = (weft_peer){.channel = entry->channel, .state = entry->state};
+}
+
+int weft_peers_withdraw_switch(void) {
+    if (!here.switches)
         return WEFT_OK;
     here = (placement){0};
     return weft_boot_put("switch", &here, sizeof here);

@@ -168,7 +168,7 @@ static double serve(weft_meter *meter, double now, weft_list *finished, bool *bu
 
 static bool turn(void) {
     double now = weft_seconds();
-    if (now < next_due || weft_streams_held)
+    if (now < next_due)
         return false;
     bool busy = false;
     weft_list finished = WEFT_LIST_EMPTY(finished);

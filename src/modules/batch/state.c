@@ -13,12 +13,27 @@ weft_list weft_batch_groups = WEFT_LIST_EMPTY(weft_batch_groups);
 static WEFT_ARRAY(weft_partner *) partners; // by peer
 static unsigned generation = 1;
 
+static void free_partner(weft_partner *partner) {
+    weft_meter_clear(&partner->meter);
+    free(partner->arriving.items);
+    free(partner);
+}
+
+static void release_partner(weft_channel *channel) {
+    weft_partner *partner = partners.items[channel->peer];
+    if (channel->gate)
+        weft_list_remove(&partner->meter.member);
+    free_partner(partner);
+    partners.items[channel->peer] = NULL;
+}
+
 weft_partner *weft_partner_of(int peer) {
     while (partners.count <= (size_t)peer)
         WEFT_PUSH(partners, NULL);
     if (!partners.items[peer]) {
         partners.items[peer] = WEFT_NEW(weft_partner, 1);
         weft_meter_init(&partners.items[peer]->meter, weft_channel_to(peer));
+        weft_channel_to(peer)->release_batches = release_partner;
     }
     return partners.items[peer];
 }
@@ -112,9 +127,8 @@ static void stop(void) {
         weft_partner *partner = partners.items[peer];
         if (!partner)
             continue;
-        weft_meter_clear(&partner->meter);
-        free(partner->arriving.items);
-        free(partner);
+        partner->meter.channel->release_batches = NULL;
+        free_partner(partner);
     }
     free(partners.items);
     clear_group(&weft_job_batch_group);

@@ -12,6 +12,7 @@
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
 #include "engine/core/slot.h"
+#include "engine/peer/key.h"
 #include "modules/transport/net/carrier.h"
 #include "modules/transport/net/pulse.h"
 
@@ -26,7 +27,8 @@ enum {
 
 typedef struct {
     int32_t from, to;
-    uint64_t purpose;
+    uint32_t purpose;
+    uint32_t key;     // the number of the one that signs it
     weft_frame frame; // a question's payload is the asker's address
     uint8_t tag[WEFT_SIPHASH_BYTES];
 } header;
@@ -47,8 +49,11 @@ static bool heard; // anything, since the last tick of `reader`
 
 static bool transmit(const weft_endpoint *to, int peer, int purpose, const weft_frame *frame,
                      const void *payload) {
-    header head = {weft_self.boot.rank, peer, (uint64_t)purpose, *frame, {0}};
-    weft_net_sign(&head, offsetof(header, tag), head.tag);
+    header head = {weft_self.boot.rank, peer, (uint32_t)purpose, weft_key_current(), *frame, {0}};
+    const uint8_t *key = weft_key_find(head.key, peer);
+    if (!key) // a move has just replaced it
+        return false;
+    weft_siphash(key, &head, offsetof(header, tag), head.tag);
     struct iovec parts[] = {{&head, sizeof head}, {(void *)payload, frame->bytes}};
     struct msghdr message = {.msg_name = (void *)to,
                              .msg_namelen = weft_endpoint_bytes(to),
@@ -108,7 +113,10 @@ static void found(path *way, const weft_endpoint *endpoint) {
 
 static void take(const header *head, size_t bytes, const weft_endpoint *source) {
     uint8_t tag[WEFT_SIPHASH_BYTES];
-    weft_net_sign(head, offsetof(header, tag), tag);
+    const uint8_t *key = weft_key_find(head->key, head->from);
+    if (!key)
+        return;
+    weft_siphash(key, head, offsetof(header, tag), tag);
     if (!weft_secrets_equal(tag, head->tag, sizeof tag) || head->to != weft_self.boot.rank ||
         head->frame.bytes != bytes)
         return;
@@ -193,6 +201,8 @@ static void beat(void *contact) {
 }
 
 static void release(void *contact) {
+    path *way = contact;
+    weft_timers_remove(&seeking, &way->seeking);
     weft_retransmit_release(contact);
 }
 
@@ -235,6 +245,10 @@ static int open_link(int peer, const void *address, size_t bytes, weft_link **li
     return weft_net_open(&network, peer, address, bytes, link);
 }
 
+static void close_peer(int peer) {
+    weft_net_close_peer(&network, peer);
+}
+
 const weft_transport weft_transport_udp = {
     .module = {.name = "udp",
                .summary = "Datagrams through one socket for all peers; needs retransmit",
@@ -243,4 +257,5 @@ const weft_transport weft_transport_udp = {
     .open = open_link,
     .watches = true,
     .stop = weft_net_stop,
+    .close_peer = close_peer,
 };

@@ -115,10 +115,21 @@ static int swap_cards(const weft_meeting *with, int *peers, int size) {
     WEFT_TRY(weft_remote_job_admit(cards, here + size));
     for (int rank = 0; rank < size; rank++)
         peers[rank] = weft_peer_named(cards[here + rank].name);
+    return WEFT_OK;
+}
 
-    // Nobody may call a process that has yet to admit it.
+static int barrier_of_both_groups(const weft_meeting *with) {
     WEFT_TRY(weft_barrier(with->local));
     return swap(with, WEFT_OK, "", 1, &(char){0}, 1);
+}
+
+// Nobody may call a process that has yet to admit it, or that is still closing an earlier
+// connection.
+static int prepare_connections(const weft_meeting *with, const weft_group *remote) {
+    weft_remote_group_await_closing(remote);
+    WEFT_TRY(barrier_of_both_groups(with));
+    weft_remote_group_reopen(remote);
+    return barrier_of_both_groups(with);
 }
 
 static int check_remote(weft_group *local, const int *peers, int size) {
@@ -145,6 +156,8 @@ int weft_comm_meet(const weft_meeting *with, int error, weft_comm **made) {
     WEFT_TRY((one_job ? swap_peers : swap_cards)(with, peers, theirs.size));
     WEFT_TRY(check_remote(local->group, peers, theirs.size));
     WEFT_SCOPED_GROUP *remote = weft_group_create(peers, theirs.size);
+    if (!one_job)
+        WEFT_TRY(prepare_connections(with, remote));
     *made = weft_comm_derive(local, local->group, remote, WEFT_MAX(ours.context, theirs.context));
 
     // This also opens a connection between the jobs, by whose end each learns of the other's death.

@@ -328,6 +328,7 @@ static const kind kinds[] = {
     KIND(lasting_requests, 300),
     KIND(collectives, 96),
     KIND(ports, 16),
+    KIND(spawned_jobs, 4),
     KIND(steering_calls, 48, true),
     KIND(steering_commands, 8, true),
 };

@@ -143,6 +143,8 @@ void weft_retransmit_release(weft_contact *carrier) {
         return;
     for (int i = 0; i < WEFT_SEGMENTS; i++)
         free(session->out.segments[i]);
+    weft_timers_remove(&busy, &session->busy);
+    weft_burst_cancel(&session->burst);
     weft_reassembly_close(&session->in);
     free(session);
 }

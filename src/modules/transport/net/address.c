@@ -107,8 +107,11 @@ static void add_interface(interface added) {
     interfaces[place] = added;
 }
 
+// A listener outlasts the moves of other ranks, and so must be open to wherever they may go.
 static bool job_is_spread(void) {
-    for (int peer = 0; peer < weft_peer_count; peer++)
+    if (weft_job_can_move())
+        return true;
+    for (int peer = 0; peer < WEFT_MIN(weft_self.boot.size, weft_peer_count); peer++)
         if (weft_peers[peer].locality < WEFT_HOST && !weft_peer_on_machine(peer))
             return true;
     return false;

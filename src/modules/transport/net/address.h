@@ -32,7 +32,7 @@ int weft_address_list(weft_addresses *address);
 int weft_address_place(const weft_addresses *own, const struct sockaddr *address);
 
 // Makes a socket of `type` on a free port, listening if it is TCP, and its address. A job that lies
-// wholly on this machine is bound to loopback alone.
+// wholly on this machine, and cannot move, is bound to loopback alone.
 int weft_address_bind(int type, int *descriptor, weft_addresses *address);
 
 // The same for TCP, on every interface wherever the job lies: other jobs may be anywhere. These two

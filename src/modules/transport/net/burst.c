@@ -44,6 +44,10 @@ bool weft_burst_gathers(weft_burst *part) {
     return part->frames > head;
 }
 
+void weft_burst_cancel(weft_burst *part) {
+    weft_timers_remove(&gathered, &part->member);
+}
+
 bool weft_burst_flush(void) {
     end_burst();
     return weft_timers_serve(&gathered);

@@ -30,3 +30,6 @@ bool weft_burst_flush(void);
 
 // When the latest frame was gathered or written.
 extern uint64_t weft_burst_latest;
+
+// Before a part is freed. It needs weft_net_mutex.
+void weft_burst_cancel(weft_burst *part);

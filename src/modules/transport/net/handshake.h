@@ -23,7 +23,8 @@ typedef struct {
 
     // These are tcp's.
     weft_process_name from, to;
-    uint64_t generation;    // of the caller's route
+    uint32_t generation;    // of the caller's route
+    uint32_t key;           // within a job, the number of the one that signs (engine/peer/key.h)
     weft_addresses address; // the caller's, so that the listener can dial it in turn
 
     uint8_t tag[WEFT_SIPHASH_BYTES];

@@ -77,7 +77,8 @@ static bool poll_networks(void) {
 
 static void beat(weft_list *member) {
     weft_contact *contact = WEFT_CONTAINER(member, weft_contact, member);
-    contact->network->beat(contact);
+    if (!weft_parked)
+        contact->network->beat(contact);
 }
 
 static weft_timers heartbeat = {.visit = beat};
@@ -119,6 +120,22 @@ int weft_net_listen(weft_network *network) {
     if (weft_list_empty(&networks))
         weft_net_stop();
     return failure;
+}
+
+void weft_net_close_peer(weft_network *network, int peer) {
+    WEFT_HOLD(&weft_net_mutex);
+    weft_contact *contact = weft_net_find(network, peer);
+    if (!contact)
+        return;
+    network->contacts.items[peer] = NULL;
+    weft_timers_remove(&heartbeat, &contact->member);
+    weft_witness_hang_up(contact);
+    if (network->retire) {
+        network->retire(contact);
+        return;
+    }
+    network->release(contact);
+    free(contact);
 }
 
 static void stop_network(weft_network *network) {
@@ -208,12 +225,8 @@ void weft_net_unaddressed(const weft_contact *contact) {
                contact->peer, contact->address.host, weft_self.host);
 }
 
-void weft_net_sign(const void *message, size_t bytes, uint8_t tag[WEFT_SIPHASH_BYTES]) {
-    weft_siphash(weft_self.secret, message, bytes, tag);
-}
-
-uint64_t weft_net_short_tag(const void *message, size_t bytes) {
+uint64_t weft_net_short_tag(const uint8_t *key, const void *message, size_t bytes) {
     uint64_t tag[WEFT_SIPHASH_BYTES / sizeof(uint64_t)];
-    weft_net_sign(message, bytes, (uint8_t *)tag);
+    weft_siphash(key, message, bytes, (uint8_t *)tag);
     return tag[0];
 }

@@ -19,7 +19,7 @@
 #include "modules/transport/net/address.h"
 #include "modules/transport/net/timers.h"
 
-// The start of what a transport keeps for a peer. It is zeroed, and lasts until weft_net_stop.
+// The start of what a transport keeps for a peer. It is zeroed, and lasts until the peer is closed.
 typedef struct {
     weft_link link; // serves each link to the peer in turn
     struct weft_network *network;
@@ -52,7 +52,9 @@ typedef struct weft_network {
     void (*prepare)(void *contact);
     void (*reach)(void *contact);   // for weft_net_open
     void (*beat)(void *contact);    // see WEFT_NET_PATIENCE
-    void (*release)(void *contact); // after `stop`
+    void (*release)(void *contact); // when its peer is closed, or after `stop`
+    // Optional. For a closed peer, in place of `release`: it frees the contact itself, when it can.
+    void (*retire)(void *contact);
 
     // For `retransmit`: sends a packet towards the peer's weft_retransmit_take, or returns false if
     // it cannot yet. Any thread may call it.
@@ -64,10 +66,11 @@ typedef struct weft_network {
     WEFT_ARRAY(weft_contact *) contacts;
 } weft_network;
 
-// For weft_transport's functions. The second takes a weft_addresses; the last stops every network.
+// For weft_transport's functions. `published` is a weft_addresses. The last stops every network.
 int weft_net_listen(weft_network *network);
 int weft_net_open(weft_network *network, int peer, const void *published, size_t bytes,
                   weft_link **link);
+void weft_net_close_peer(weft_network *network, int peer);
 void weft_net_stop(void);
 
 extern pthread_mutex_t weft_net_mutex; // "the lock", here and in the transports
@@ -109,6 +112,5 @@ bool weft_net_doubts(weft_contact *contact);
 _Noreturn void weft_net_silent(const weft_contact *contact, const char *detail);
 _Noreturn void weft_net_unaddressed(const weft_contact *contact);
 
-// Only a rank of this job can make the tag.
-void weft_net_sign(const void *message, size_t bytes, uint8_t tag[WEFT_SIPHASH_BYTES]);
-uint64_t weft_net_short_tag(const void *message, size_t bytes);
+// Only a rank of this job can make the tag, with a key of engine/peer/key.h.
+uint64_t weft_net_short_tag(const uint8_t *key, const void *message, size_t bytes);

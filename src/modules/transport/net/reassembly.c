@@ -114,5 +114,6 @@ void weft_reassembly_close(weft_reassembly *inbox) {
         free(arrival_at(node));
     weft_list_each (node, &inbox->ready)
         free(arrival_at(node));
+    weft_timers_remove(&readable, &inbox->readable);
     weft_parser_reset(&inbox->parser);
 }

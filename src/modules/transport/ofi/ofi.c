@@ -58,6 +58,11 @@ static int open_link(int peer, const void *address, size_t bytes, weft_link **li
     return weft_ofi->transport.open(peer, address, bytes, link);
 }
 
+static void close_peer(int peer) {
+    if (weft_ofi)
+        weft_ofi->transport.close_peer(peer);
+}
+
 const weft_transport weft_transport_ofi = {
     .module = {.name = "ofi",
                .summary = "libfabric, for InfiniBand, RoCE, Omni-Path, Slingshot and EFA",
@@ -67,4 +72,5 @@ const weft_transport weft_transport_ofi = {
     .watches = true,
     .stop = weft_net_stop,
     .adapters = count_adapters,
+    .close_peer = close_peer,
 };

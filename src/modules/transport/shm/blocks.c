@@ -37,16 +37,27 @@ int weft_blocks_accept(int peer, uint64_t offset, weft_block_pool **blocks) {
     return weft_host_map(offset, REGION_BYTES, (void **)&pair->regions[1]);
 }
 
-// After a move, the host's file outlasts the transport.
+static void drop_pair(weft_block_pool **place, bool release) {
+    weft_block_pool *pair = *place;
+    *place = pair->next;
+    for (int i = 0; i < 2; i++)
+        if (pair->regions[i])
+            munmap(pair->regions[i], REGION_BYTES);
+    if (pair->regions[0] && release)
+        weft_host_release(pair->offset, REGION_BYTES);
+    free(pair);
+}
+
+void weft_blocks_close(int peer) {
+    weft_block_pool **place = &pairs;
+    while (*place && (*place)->peer != peer)
+        place = &(*place)->next;
+    if (*place)
+        drop_pair(place, true);
+}
+
+// When a rank is parked, the host's file outlasts the transport.
 void weft_blocks_drop(void) {
-    while (pairs) {
-        weft_block_pool *pair = pairs;
-        pairs = pair->next;
-        for (int i = 0; i < 2; i++)
-            if (pair->regions[i])
-                munmap(pair->regions[i], REGION_BYTES);
-        if (pair->regions[0] && weft_self.boot.movable)
-            weft_host_release(pair->offset, REGION_BYTES);
-        free(pair);
-    }
+    while (pairs)
+        drop_pair(&pairs, weft_parked);
 }

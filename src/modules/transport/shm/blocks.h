@@ -34,7 +34,8 @@ int weft_blocks_offer(int peer, weft_block_pool **blocks);
 // For a link from the peer, whose share is at `offset`.
 int weft_blocks_accept(int peer, uint64_t offset, weft_block_pool **blocks);
 
-// Drops every pair's.
+// Drop one pair's, or every pair's.
+void weft_blocks_close(int peer);
 void weft_blocks_drop(void);
 
 // The block that the peer has named.

@@ -227,6 +227,8 @@ static void collect_arrivals(void) {
 
 // Anything that comes from a link with a ring shows that the ring has been closed.
 static weft_delivery take_item(item next) {
+    if (weft_peer_state_of(next.arrival->sender) == WEFT_PARKED)
+        return WEFT_HELD; // it has come to this host, and this rank is about to hear so
     reader *in = reader_for(next.arrival);
     if (in->ring.shared && !finish_ring(in))
         return WEFT_HELD;
@@ -244,8 +246,7 @@ static weft_delivery take_item(item next) {
     return result;
 }
 
-// A frame is held only for those of an older link, which have all been sent, and so are not behind
-// it here.
+// A frame never waits for one behind it here: those of an older link have all been sent before it.
 static bool take_pending(void) {
     size_t before = pending.count;
     for (weft_delivery result = WEFT_TAKEN; pending.count && result == WEFT_TAKEN;) {
@@ -303,19 +304,59 @@ bool weft_shm_poll(void) {
     return busy;
 }
 
-// After a move, the host's file outlasts the transport.
-void weft_shm_stop_receiving(void) {
-    bool release = weft_self.boot.movable;
-    collect_arrivals();
-    for (const item *each = pending.items; each < pending.items + pending.count; each++) {
-        if (each->name & WEFT_IS_BUFFER)
-            continue;
-        weft_ring *unread = (weft_ring *)each->arrival;
-        size_t bytes = weft_ring_size(unread->cell_count, unread->byte_count);
-        munmap(unread, bytes);
-        if (release)
-            weft_host_release(each->name, bytes);
+static void drop_item(item unread, bool release) {
+    if (unread.name & WEFT_IS_BUFFER) {
+        weft_inbox_free(&inbox, unread.name);
+        return;
     }
+    weft_ring *ring = (weft_ring *)unread.arrival;
+    size_t bytes = weft_ring_size(ring->cell_count, ring->byte_count);
+    if (ring->earned) {
+        map_inbox();
+        weft_inbox_return_ring(&inbox);
+    }
+    munmap(ring, bytes);
+    if (release)
+        weft_host_release(unread.name, bytes);
+}
+
+// A sender may have announced a ring after its last frame.
+static void drop_items_from(int sender) {
+    typeof(pending) older = pending;
+    pending = (typeof(pending)){0};
+    collect_arrivals();
+    for (size_t i = 0; i < older.count; i++)
+        WEFT_PUSH(pending, older.items[i]);
+    free(older.items);
+    size_t kept = 0;
+    for (size_t i = 0; i < pending.count; i++) {
+        if (pending.items[i].arrival->sender == sender)
+            drop_item(pending.items[i], true);
+        else
+            pending.items[kept++] = pending.items[i];
+    }
+    pending.count = kept;
+    needs_tending = true;
+}
+
+void weft_shm_close_sender(int peer) {
+    const weft_mailbox *mailbox = weft_peers[peer].mailbox;
+    if (!mailbox)
+        return;
+    drop_items_from(peer);
+    if (mailbox->number >= by_mailbox.count)
+        return;
+    for (reader *in = by_mailbox.items[mailbox->number]; in; in = in->next)
+        in->retired = true;
+    drop_readers(false, true);
+}
+
+// When a rank is parked, the host's file outlasts the transport.
+void weft_shm_stop_receiving(void) {
+    bool release = weft_parked;
+    collect_arrivals();
+    for (size_t i = 0; i < pending.count; i++)
+        drop_item(pending.items[i], release);
     drop_readers(true, release);
     weft_inbox_unmap(&inbox);
     if (release)

@@ -109,6 +109,11 @@ static int listen_on_mailbox(void *address, size_t *bytes) {
     return WEFT_OK;
 }
 
+static void close_peer(int peer) {
+    weft_shm_close_sender(peer);
+    weft_blocks_close(peer);
+}
+
 static void stop(void) {
     weft_shm_stop_receiving();
     weft_blocks_drop();
@@ -121,4 +126,5 @@ const weft_transport weft_transport_shm = {.module = {.name = "shm",
                                                       .provides = WEFT_RELIABLE},
                                            .listen = listen_on_mailbox,
                                            .open = open_link,
-                                           .stop = stop};
+                                           .stop = stop,
+                                           .close_peer = close_peer};

@@ -25,5 +25,6 @@ weft_poller weft_shm_poll;
 // Closes this rank's rings that their readers have revoked.
 void weft_shm_return_rings(void);
 
-// Drops every receiving end.
+// Drop the receiving ends of one sender's links, or of all.
+void weft_shm_close_sender(int peer);
 void weft_shm_stop_receiving(void);

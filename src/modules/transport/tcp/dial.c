@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "engine/core/helper.h"
 #include "engine/core/identity.h"
+#include "engine/peer/key.h"
 #include "engine/peer/remote_job.h"
 #include "modules/transport/tcp/tcp.h"
 
@@ -22,14 +23,15 @@ weft_addresses weft_tcp_address;
 static weft_handshakes callers;
 static weft_watch listener, remote_job_listener;
 
-// Between jobs the key is the one on the listener's card.
+// Between jobs the key is the one in the listener's address.
 static const uint8_t *find_key(const weft_handshakes *greeter, const weft_handshake_message *words,
                                uint8_t room[WEFT_SIPHASH_BYTES]) {
-    int to = weft_peer_named(words->to);
-    if (weft_peer_named(words->from) < 0 || (greeter == &callers && to != weft_self.boot.rank))
+    int from = weft_peer_named(words->from), to = weft_peer_named(words->to);
+    bool is_listener = greeter == &callers;
+    if (from < 0 || to < 0 || (is_listener && to != weft_self.boot.rank))
         return NULL;
     if (words->from.job == words->to.job)
-        return weft_self.secret;
+        return weft_key_find(words->key, is_listener ? from : to);
     weft_peer_remote_job_key(to, room);
     return room;
 }
@@ -51,8 +53,13 @@ static bool is_lower(weft_process_name first, weft_process_name second) {
 
 static void on_proof(weft_handshake *shake) {
     const weft_handshake_message *heard = &shake->heard;
-    weft_route *route = weft_net_contact(&weft_tcp, weft_peer_named(heard->from), &heard->address);
-    uint32_t generation = (uint32_t)heard->generation;
+    int peer = weft_peer_named(heard->from);
+    if (peer < 0) { // it has just been closed
+        weft_handshake_drop(shake);
+        return;
+    }
+    weft_route *route = weft_net_contact(&weft_tcp, peer, &heard->address);
+    uint32_t generation = heard->generation;
     bool stale = route->socket >= 0 && generation < route->generation;
     if (stale || (route->attempts.committed && is_lower(heard->to, heard->from))) {
         weft_handshake_drop(shake);
@@ -89,6 +96,7 @@ static void try_next(weft_route *route) {
     weft_handshake_message hello = {.from = weft_peer_name(weft_self.boot.rank),
                                     .to = weft_peer_name(route->contact.peer),
                                     .generation = route->generation,
+                                    .key = weft_key_current(),
                                     .address = weft_tcp_address};
     weft_handshakes_call(&route->attempts, made, choice, &hello);
 }
@@ -139,6 +147,8 @@ static bool is_stopped(weft_route *route) {
 
 static void tick(weft_list *member) {
     weft_route *route = WEFT_CONTAINER(member, weft_route, dialling);
+    if (weft_parked) // its peers are closing their ends
+        return;
     uint64_t beat = weft_net_beat();
     route->ticks = is_stopped(route) ? 0 : route->ticks + 1;
     if (is_refused(route) && weft_leaving) {

@@ -139,6 +139,22 @@ void weft_tcp_receive_prepare(weft_route *route) {
     weft_list_init(&route->held);
 }
 
+// A child process may hold copies of the sockets, so closing them would not be enough.
+void weft_tcp_receive_release(weft_route *route) {
+    if (route->reading >= 0)
+        epoll_ctl(set, EPOLL_CTL_DEL, route->reading, NULL);
+    for (size_t i = 0; i < route->sockets.count; i++) {
+        shutdown(route->sockets.items[i], SHUT_WR);
+        close(route->sockets.items[i]);
+        weft_tcp.wanted--;
+    }
+    free(route->sockets.items);
+    weft_parser_reset(&route->parser);
+    weft_list_move(&route->held, NULL);
+    if (latest == route)
+        latest = favourite = NULL;
+}
+
 int weft_tcp_receive_start(void) {
     set = epoll_create1(EPOLL_CLOEXEC);
     if (set < 0)
@@ -150,6 +166,4 @@ void weft_tcp_receive_stop(void) {
     weft_progress_unwatch(set);
     close(set);
     set = -1;
-    weft_list_init(&held);
-    latest = favourite = NULL;
 }

@@ -159,3 +159,9 @@ void weft_tcp_restart(weft_route *route) {
     keep(route, &count, NULL, 0);
     settle(route);
 }
+
+void weft_tcp_send_release(weft_route *route) {
+    weft_timers_remove(&unwritten, &route->unwritten);
+    weft_burst_cancel(&route->burst);
+    free(route->out);
+}

@@ -113,12 +113,9 @@ static void beat(void *contact) {
 static void release(void *contact) {
     weft_route *route = contact;
     weft_tcp_hang_up(route);
-    for (size_t i = 0; i < route->sockets.count; i++)
-        close(route->sockets.items[i]);
-    weft_parser_reset(&route->parser);
+    weft_tcp_receive_release(route);
+    weft_tcp_send_release(route);
     weft_retransmit_release(contact);
-    free(route->sockets.items);
-    free(route->out);
 }
 
 static int start(void) {
@@ -144,6 +141,10 @@ weft_network weft_tcp = {
 
 static int open_link(int peer, const void *address, size_t bytes, weft_link **link) {
     return weft_net_open(&weft_tcp, peer, address, bytes, link);
+}
+
+static void close_peer(int peer) {
+    weft_net_close_peer(&weft_tcp, peer);
 }
 
 static int listen_once(void *address, size_t *bytes) {
@@ -184,4 +185,5 @@ const weft_transport weft_transport_tcp = {
     .invite = invite,
     .delivered = delivered,
     .stop = weft_net_stop,
+    .close_peer = close_peer,
 };

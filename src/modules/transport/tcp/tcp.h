@@ -66,12 +66,14 @@ void weft_tcp_hang_up(weft_route *route);
 bool weft_tcp_send(weft_link *link, const weft_frame *frame, const void *payload); // locks
 bool weft_tcp_post(void *contact, const weft_frame *frame, const void *payload);
 void weft_tcp_write_burst(weft_burst *part);
-void weft_tcp_write(weft_route *route);   // what it can of `out`
+void weft_tcp_write(weft_route *route); // what it can of `out`
+void weft_tcp_send_release(weft_route *route);
 void weft_tcp_restart(weft_route *route); // drops `out`, to begin afresh on the next connection
 
 int weft_tcp_receive_start(void);
 void weft_tcp_receive_stop(void);
 void weft_tcp_receive_prepare(weft_route *route);
+void weft_tcp_receive_release(weft_route *route); // closes its sockets
 void weft_tcp_receive_from(weft_route *route, int socket);
 void weft_tcp_rewatch(weft_route *route); // after `blocked` has changed
 bool weft_tcp_look(bool lively);          // without the lock

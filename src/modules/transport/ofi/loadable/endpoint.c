@@ -19,7 +19,7 @@ static void on_stalled(weft_list *member) {
 // At the end of a job, a peer that fails has probably left.
 static void on_failed(weft_list *member) {
     const weft_ofi_peer *peer = WEFT_CONTAINER(member, weft_ofi_peer, failed);
-    if (!weft_leaving)
+    if (!weft_leaving && !weft_parked)
         weft_panic("rank %d on host %s has died, or the network to it has failed (ofi: %s)",
                    peer->contact.peer, peer->contact.address.host, fi_strerror(peer->error));
 }
@@ -79,6 +79,17 @@ void weft_ofi_flush(weft_ofi_peer *peer) {
         weft_timers_add(&stalled, &peer->stalled);
 }
 
+static weft_list retired = WEFT_LIST_EMPTY(retired); // closed peers, with operations still posted
+
+static void free_if_idle(weft_ofi_peer *peer) {
+    if (peer->posted)
+        return;
+    if (peer->address != FI_ADDR_NOTAVAIL)
+        fi_av_remove(weft_provider.vector, &peer->address, 1, 0);
+    weft_list_remove(&peer->retired);
+    free(peer);
+}
+
 // A receive that fails has met a stranger's message, or one whose sender will hear of it.
 static void complete(weft_ofi_operation *operation, size_t bytes, int error) {
     weft_ofi_peer *peer = operation->peer;
@@ -86,10 +97,14 @@ static void complete(weft_ofi_operation *operation, size_t bytes, int error) {
         peer->posted--;
         weft_provider.posted--;
     }
-    if (peer && error)
+    if (peer && peer->retired.next) {
+        weft_packets_drop(operation);
+        free_if_idle(peer);
+    } else if (peer && error) {
         note_failure(peer, error);
-    else
+    } else {
         operation->complete(operation, bytes);
+    }
 }
 
 static bool take_completions(void) {
@@ -156,6 +171,26 @@ static void release(void *contact) {
     weft_reassembly_close(&((weft_ofi_peer *)contact)->inbox);
 }
 
+// Only a move closes a peer of this transport, and a job that can move makes no RMA reads. So all
+// of the peer's operations are packets.
+static void retire(void *contact) {
+    weft_ofi_peer *peer = contact;
+    release(peer);
+    weft_timers_remove(&stalled, &peer->stalled);
+    weft_timers_remove(&failed, &peer->failed);
+    weft_list_each_of (weft_ofi_operation, operation, &peer->unposted, node)
+        weft_packets_drop(operation);
+    weft_list_append(&retired, &peer->retired);
+    free_if_idle(peer);
+}
+
+static void stop(void) {
+    weft_provider_close();
+    weft_list_each_of (weft_ofi_peer, peer, &retired, retired)
+        free(peer);
+    weft_list_init(&retired);
+}
+
 static int start(void) {
     WEFT_TRY(weft_provider_open());
     WEFT_TRY(weft_packets_start());
@@ -167,12 +202,13 @@ static int start(void) {
 
 weft_network weft_ofi_network = {
     .start = start,
-    .stop = weft_provider_close,
+    .stop = stop,
     .look = look,
     .contact_bytes = sizeof(weft_ofi_peer),
     .prepare = weft_packets_prepare,
     .beat = beat,
     .release = release,
+    .retire = retire,
 };
 
 static int listen_once(void *address, size_t *bytes) {
@@ -192,7 +228,13 @@ static int open_link(int number, const void *address, size_t bytes, weft_link **
     return failure;
 }
 
-const weft_ofi_calls weft_ofi_loaded = {
-    .transport = {.listen = listen_once, .open = open_link, .adapters = weft_provider_adapters},
-    .expose = weft_reads_expose,
-    .copy = weft_reads_begin};
+static void close_peer(int peer) {
+    weft_net_close_peer(&weft_ofi_network, peer);
+}
+
+const weft_ofi_calls weft_ofi_loaded = {.transport = {.listen = listen_once,
+                                                      .open = open_link,
+                                                      .adapters = weft_provider_adapters,
+                                                      .close_peer = close_peer},
+                                        .expose = weft_reads_expose,
+                                        .copy = weft_reads_begin};

@@ -58,16 +58,19 @@ typedef struct {
     weft_contact contact; // whose address is that of its witness
     fi_addr_t address;    // FI_ADDR_NOTAVAIL until it is known
 
-    weft_list unposted; // operations, in order
-    weft_list stalled;  // in a rota while there are any
-    unsigned posted;    // and not yet complete
-    unsigned packets;   // among the unposted
-    uint64_t made;      // packets, ever
-    uint64_t proof_out, proof_in;
+    weft_list unposted;           // operations, in order
+    weft_list stalled;            // in a rota while there are any
+    unsigned posted;              // and not yet complete
+    unsigned packets;             // among the unposted
+    uint64_t made;                // packets, ever
+    uint64_t proof_out, proof_in; // each is fixed by the first packet that goes its way
+    uint16_t key_out;             // the low bits of the number of the key that made `proof_out`
+    bool heard;                   // a packet has come
     weft_reassembly inbox;
 
     int error; // of the first operation that failed
     weft_list failed;
+    weft_list retired; // zeroed, unless it is closed and waits for the end of what was posted
 } weft_ofi_peer;
 
 extern weft_network weft_ofi_network;
@@ -108,6 +111,7 @@ int weft_packets_start(void);
 void weft_packets_prepare(void *contact);
 void weft_packets_ask(weft_ofi_peer *peer); // for a sign of life
 void weft_packets_repost(void);
+void weft_packets_drop(weft_ofi_operation *operation); // one to be sent, whatever has come of it
 
 // These two take the lock.
 weft_region *weft_reads_expose(const void *base, size_t bytes, bool writable);

@@ -5,6 +5,7 @@
 #include "engine/channel/frame.h"
 #include "engine/channel/stack.h"
 #include "engine/core/identity.h"
+#include "engine/peer/key.h"
 #include "modules/transport/net/burst.h"
 #include "modules/transport/ofi/loadable/endpoint.h"
 
@@ -22,7 +23,8 @@ typedef struct {
     uint64_t proof; // that the sender knows the job's secret
     uint64_t number;
     int32_t from;
-    uint32_t purpose;
+    uint16_t purpose;
+    uint16_t key; // the low bits of the number of the one that made the proof
 } header;
 
 typedef struct {
@@ -70,13 +72,31 @@ static ssize_t post_send(weft_ofi_operation *operation) {
     return result;
 }
 
-static void on_sent(weft_ofi_operation *operation, size_t bytes) {
-    (void)bytes;
+void weft_packets_drop(weft_ofi_operation *operation) {
     weft_provider.sending--;
     weft_list_move(&operation->node, &spares);
 }
 
-static packet *add_packet(weft_ofi_peer *peer, uint32_t purpose) {
+static void on_sent(weft_ofi_operation *operation, size_t bytes) {
+    (void)bytes;
+    weft_packets_drop(operation);
+}
+
+static uint64_t proof_between(const uint8_t *key, int from, int to) {
+    int32_t ranks[] = {from, to};
+    return weft_net_short_tag(key, ranks, sizeof ranks);
+}
+
+static void make_proof(weft_ofi_peer *peer) {
+    uint32_t number = weft_key_current();
+    const uint8_t *key = weft_key_find_recent(number, weft_self.boot.rank);
+    peer->key_out = (uint16_t)number;
+    peer->proof_out = key ? proof_between(key, weft_self.boot.rank, peer->contact.peer) : 0;
+}
+
+static packet *add_packet(weft_ofi_peer *peer, uint16_t purpose) {
+    if (!peer->made)
+        make_proof(peer);
     if (find_spare())
         weft_panic("%s", weft_error_text());
     packet *added = packet_of(operation_at(spares.previous));
@@ -84,7 +104,8 @@ static packet *add_packet(weft_ofi_peer *peer, uint32_t purpose) {
     added->operation.peer = peer;
     added->operation.post = post_send;
     added->operation.complete = on_sent;
-    added->head = (header){peer->proof_out, peer->made++, weft_self.boot.rank, purpose};
+    added->head =
+        (header){peer->proof_out, peer->made++, weft_self.boot.rank, purpose, peer->key_out};
     added->bytes = sizeof(header);
     peer->packets++;
     weft_provider.sending++;
@@ -134,17 +155,24 @@ static bool send_frame(weft_link *link, const weft_frame *frame, const void *pay
     return accepted;
 }
 
-static uint64_t proof_between(int from, int to) {
-    int32_t ranks[] = {from, to};
-    return weft_net_short_tag(ranks, sizeof ranks);
+static bool has_true_proof(const header *head) {
+    uint32_t current = weft_key_current();
+    uint32_t number = current + (uint32_t)(int16_t)(head->key - current);
+    const uint8_t *key = weft_key_find_recent(number, head->from);
+    return key && head->proof == proof_between(key, head->from, weft_self.boot.rank);
 }
 
 // NULL for a stranger.
 static weft_ofi_peer *sender_of(const header *head) {
     weft_ofi_peer *peer = weft_net_find(&weft_ofi_network, head->from);
-    if (head->proof != (peer ? peer->proof_in : proof_between(head->from, weft_self.boot.rank)))
+    if (peer && peer->heard)
+        return head->proof == peer->proof_in ? peer : NULL;
+    if (!has_true_proof(head))
         return NULL;
-    return weft_net_contact(&weft_ofi_network, head->from, NULL);
+    peer = weft_net_contact(&weft_ofi_network, head->from, NULL);
+    peer->heard = true;
+    peer->proof_in = head->proof;
+    return peer;
 }
 
 // Questions and answers add nothing to the stream, but have their turns in it. So no frame comes
@@ -185,8 +213,6 @@ void weft_packets_prepare(void *contact) {
     weft_ofi_peer *peer = contact;
     peer->contact.link = (weft_link){.send = send_frame, .room = ROOM, .piece = 65536};
     peer->address = FI_ADDR_NOTAVAIL;
-    peer->proof_out = proof_between(weft_self.boot.rank, peer->contact.peer);
-    peer->proof_in = proof_between(peer->contact.peer, weft_self.boot.rank);
     weft_list_init(&peer->unposted);
     weft_reassembly_open(&peer->inbox, peer->contact.peer);
 }

@@ -150,7 +150,7 @@ void weft_provider_close(void) {
 static uint64_t draw_key(size_t bytes) {
     static uint64_t drawn;
     uint64_t words[] = {(uint64_t)weft_self.boot.rank, ++drawn, 0};
-    uint64_t key = weft_net_short_tag(words, sizeof words);
+    uint64_t key = weft_net_short_tag(weft_self.secret, words, sizeof words);
     return bytes < sizeof key ? key & (((uint64_t)1 << 8 * bytes) - 1) : key;
 }
 
