@@ -20,7 +20,7 @@ static void exercise(const weft_fabric *fabric, const weft_trace *trace, size_t 
                           .backfill = choice % 2};
     CHECK(!weft_replay_run(&replay));
     for (size_t i = 0; i < trace->jobs.count; i++)
-        CHECK(replay.times[i].start >= trace->jobs.items[i].submit);
+        CHECK(replay.times[i].start >= trace->jobs.items[i].submit && replay.times[i].end > 0);
     weft_measures measures = weft_replay_measures(&replay);
 #define X(name) CHECK(isfinite(measures.name) && measures.name >= 0);
     WEFT_MEASURES(X)
@@ -36,6 +36,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         CHECK(!weft_fabric_open("torus:4x3,hosts=2", &(weft_fabric_options){0}, &fabric));
     char *content = fuzz_text(data, size);
     weft_trace trace = {.hosts = fabric->hosts,
+                        .cores_per_host = size % 3 ? 0 : 4,
                         .columns = size % 8 ? NULL : "JobID,JobName,Submit,Elapsed,NNodes"};
     if (!weft_trace_read(&trace, &(weft_text){"trace", .rest = content})) {
         long counted = (long)trace.jobs.count;

@@ -1,5 +1,7 @@
 """The logs that `weft replay` reads, the hosts that their jobs share, and the noise of seeds."""
 
+# ruff: noqa: F811
+
 import csv
 import io
 import json
@@ -82,6 +84,11 @@ def test_joined_queries_may_differ_in_their_columns(jobs_of):
     log = f"$ sacct -P -o JobID,Submit,Elapsed,NNodes\nJobID|Submit|Elapsed|NNodes\n1|{DAY}00:00:00|10:00|2\n"
     log += f"sacct: warning: slow\nNodeList|JobID|Submit|ElapsedRaw\nn[1-3]|2|{DAY}00:00:09|5\n"
     assert jobs_of(log) == ["1 2 600", "2 3 5"]
+
+
+def test_headings_in_words_under_a_title(jobs_of):
+    log = f"Start: 2025-01-01, End: 2025-02-01\nJob ID,Submit,elapsed_raw,N Nodes\n1,{DAY}00:00:00,9,2\n"
+    assert jobs_of(log) == ["1 2 9"]
 
 
 def test_swf_with_further_fields(jobs_of):

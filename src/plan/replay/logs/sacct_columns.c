@@ -38,8 +38,13 @@ static const char no_value[] =
 
 const weft_sacct_column *weft_sacct_find_column(const char *heading) {
     static const weft_sacct_column other = {"", SACCT_WORD, SACCT_UNUSED};
+    char name[32] = ""; // "Job ID" and job_id are JobID
+    for (size_t length = 0; *heading && length + 1 < sizeof name; heading++) {
+        if (!strchr(" _", *heading))
+            name[length++] = *heading;
+    }
     for (size_t i = 0; i < WEFT_COUNT(columns); i++) {
-        if (weft_word_among(heading, columns[i].headings))
+        if (weft_word_among(name, columns[i].headings))
             return &columns[i];
     }
     return &other;
@@ -145,13 +150,22 @@ static size_t word_length(const char *text) {
     return length;
 }
 
+static bool has_a_year(const char *line) {
+    for (; *line; line++) {
+        if (strspn(line, "0123456789") >= 4)
+            return true;
+    }
+    return false;
+}
+
 // A header has several of the headings that matter. A title may use their words too, but sets them
-// apart with single blanks, or is the command itself.
+// apart with single blanks, gives dates, or is the command itself.
 const char *weft_find_sacct_header(const char *line) {
     enum { SURELY_A_HEADER = 6 };
     const char *first = NULL;
     int known = 0, others = 0;
-    if (strcasestr(line, "sacct ") || *line == '#' || weft_begins_with(line, "; "))
+    bool is_comment = *line == '#' || (*line == ';' && !strchr(line + 1, ';'));
+    if (is_comment || strcasestr(line, "sacct ") || has_a_year(line))
         return NULL;
     for (size_t length; *line; line += WEFT_MAX(length, 1)) {
         char word[16] = "";
