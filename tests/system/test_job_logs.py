@@ -7,6 +7,7 @@ import io
 import json
 import random
 import statistics
+import textwrap
 
 import pytest
 from pytest import approx
@@ -30,7 +31,8 @@ def sample(root):
 
 
 def test_a_delimiter_in_the_last_column_shifts_nothing(jobs_of):
-    log = f"JobID|Submit|Elapsed|JobName|NNodes|ReqCPUS|Constraints\n1|{DAY}00:00:00|10:00|w|2|16|a|b\n"
+    log = "JobID|Submit|Elapsed|JobName|NNodes|ReqCPUS|Constraints\n"
+    log += f"1|{DAY}00:00:00|10:00|w|2|16|a|b\n"
     assert jobs_of(log) == ["1 2 600"]
 
 
@@ -64,6 +66,7 @@ def test_fixed_widths_that_overflow_or_are_cut(jobs_of):
     log += line("12345678_10+", "a\nb", f"{DAY}00:01:00", "00:10:00", "Partition+", 3, 77)
     keys = ("job", "hosts", "run", "estimate")
     assert jobs_of(log, keys=keys) == ["1 12 864001 1209600", "77 3 600 600"]
+    assert jobs_of(textwrap.indent(log.replace("a\nb", "a b"), "    ")) == jobs_of(log)
 
 
 def test_what_pandas_or_a_spreadsheet_saves(jobs_of):
@@ -81,13 +84,15 @@ def test_what_pandas_or_a_spreadsheet_saves(jobs_of):
 
 
 def test_joined_queries_may_differ_in_their_columns(jobs_of):
-    log = f"$ sacct -P -o JobID,Submit,Elapsed,NNodes\nJobID|Submit|Elapsed|NNodes\n1|{DAY}00:00:00|10:00|2\n"
+    log = "$ sacct -P -o JobID,Submit,Elapsed,NNodes\n"
+    log += f"JobID|Submit|Elapsed|NNodes\n1|{DAY}00:00:00|10:00|2\n"
     log += f"sacct: warning: slow\nNodeList|JobID|Submit|ElapsedRaw\nn[1-3]|2|{DAY}00:00:09|5\n"
     assert jobs_of(log) == ["1 2 600", "2 3 5"]
 
 
 def test_headings_in_words_under_a_title(jobs_of):
-    log = f"Start: 2025-01-01, End: 2025-02-01\nJob ID,Submit,elapsed_raw,N Nodes\n1,{DAY}00:00:00,9,2\n"
+    log = "Start: 2025-01-01, End: 2025-02-01\n"
+    log += f"Job ID,Submit,elapsed_raw,N Nodes\n1,{DAY}00:00:00,9,2\n"
     assert jobs_of(log) == ["1 2 9"]
 
 
@@ -238,6 +243,8 @@ def test_a_replay_says_once_what_it_assumed_of_trunks(replay, saved, tmp_path):
     net.write_text(
         "SwitchName=a Nodes=n[1-8]\nSwitchName=b Nodes=n[9-16]\nSwitchName=c Switches=a,b\n"
     )
-    result = replay(net, net, saved(swf([(0, 60, 16)])), "--sensitive", 1, "--pattern", "alltoall")[0]
+    result = replay(net, net, saved(swf([(0, 60, 16)])), "--sensitive", 1, "--pattern", "alltoall")[
+        0
+    ]
     assert sum("never to block" in sentence for sentence in result["assumed"]) == 1
     assert result["policies"][0]["stretch"] == approx(1, abs=0.1)

@@ -13,6 +13,7 @@ typedef struct {
     weft_sacct_row row, ahead;
     double numbers[SACCT_NUMBERS]; // of `row`
     weft_chars record, line_ahead;
+    const char *joined_in_vain; // the lines up to here were added to a record that stayed broken
     char last_job[WEFT_JOB_ID_BYTES];
     int stray_lines, first_stray_line;
 } table;
@@ -208,7 +209,8 @@ static bool line_is_a_record(table *in, char *line) {
 // Adds further lines to a record until it is whole, or leaves it as it was.
 static bool join_lines(table *in) {
     enum { MOST_LINES = 1000, MOST_BYTES = 1 << 17 };
-    if (!may_end_in_free_text(in))
+    bool tried = in->text->rest < in->joined_in_vain && !looks_like_a_record(in);
+    if (tried || !may_end_in_free_text(in))
         return false;
     size_t length = in->record.count;
     char *next = in->text->rest;
@@ -227,7 +229,9 @@ static bool join_lines(table *in) {
             return true;
         }
     }
-    in->record.items[in->record.count = length] = 0;
+    in->joined_in_vain = next;
+    in->record.count = length;
+    in->record.items[length] = 0;
     weft_sacct_split(&in->layout, in->record.items, &in->row);
     return false;
 }

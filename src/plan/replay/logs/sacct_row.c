@@ -19,6 +19,8 @@ static void add_cell(weft_cells *cells, const char *from, const char *to) {
 // sacct cuts text to its width, but lets a long time or number push the rest of the line along.
 static void split_fixed(const char *ruler, const char *record, weft_cells *cells) {
     const char *end = record + strlen(record);
+    for (; *ruler == ' ' && record < end; ruler++) // the whole table is indented
+        record++;
     while (*ruler && record < end) {
         size_t width = strspn(ruler, "-"), gap = strspn(ruler + width, " ");
         const char *to = record + WEFT_MIN(width, (size_t)(end - record));
