@@ -1,6 +1,7 @@
 #include "engine/host/memory.h"
 
 #include <search.h>
+#include <sys/resource.h>
 #include <sys/sysinfo.h>
 
 #include "base/list.h"
@@ -128,16 +129,27 @@ void weft_memory_trim(void) {
         destroy_oldest_spare();
 }
 
+// A rank can give up only its own spares. So under a limit on file size, those of all the host's
+// ranks together take no more than an eighth of it.
+static size_t room_for_spares(void) {
+    static struct rlimit limit;
+    if (!limit.rlim_cur)
+        getrlimit(RLIMIT_FSIZE, &limit);
+    rlim_t share = limit.rlim_cur / 8 / (rlim_t)weft_host.ranks;
+    return WEFT_MIN(share, (rlim_t)MOST_SPARE_BYTES);
+}
+
 static void keep_as_spare(region *empty) {
+    size_t room = room_for_spares();
     weft_list_move(&empty->in_queue, NULL);
-    if (empty->bytes > MOST_SPARE_BYTES) {
+    if (empty->bytes > room) {
         destroy_region(empty);
         return;
     }
     weft_list_append(&spares, &empty->in_queue);
     spare_count++;
     spare_bytes += empty->bytes;
-    while (spare_count > MOST_SPARES || spare_bytes > MOST_SPARE_BYTES)
+    while (spare_count > MOST_SPARES || spare_bytes > room)
         destroy_oldest_spare();
 }
 
@@ -280,14 +292,14 @@ uint64_t weft_memory_offset(const void *memory, size_t bytes) {
     return bytes <= home->bytes - distance ? home->offset + distance : 0;
 }
 
-void weft_memory_each(weft_memory_callback *visit) {
+void weft_memory_each(weft_memory_callback *callback) {
     weft_list_each_of (region, each, &regions, in_all)
         if (each->shared)
-            visit(each->start, each->bytes, &each->offset);
+            callback(each->start, each->bytes, &each->offset);
 }
 
-void weft_memory_each_in_use(weft_memory_callback *visit) {
+void weft_memory_each_in_use(weft_memory_callback *callback) {
     weft_list_each_of (region, each, &regions, in_all)
         if (each->shared && each->used)
-            visit(each->start, each->bytes, &each->offset);
+            callback(each->start, each->bytes, &each->offset);
 }

@@ -20,11 +20,11 @@ uint64_t weft_memory_offset(const void *memory, size_t bytes);
 // Fails unless the host could ever hold so much. Its file is sparse, and would not refuse.
 int weft_memory_check(size_t bytes);
 
-// Call `visit` for each region of the file that holds such memory, or for each of which some is not
-// freed. It may change the offset.
+// Call `callback` for each region of the file that holds such memory, or for each of which some is
+// not freed. It may change the offset.
 typedef void weft_memory_callback(char *start, size_t bytes, uint64_t *offset);
-void weft_memory_each(weft_memory_callback *visit);
-void weft_memory_each_in_use(weft_memory_callback *visit);
+void weft_memory_each(weft_memory_callback *callback);
+void weft_memory_each_in_use(weft_memory_callback *callback);
 
 // Like weft_host_map and munmap, but from any byte, and with a choice of alignment for
 // the page that holds it. An offset of zero gives private memory.

@@ -65,12 +65,12 @@ static WEFT_NOINLINE void hold(weft_channel *channel, weft_request *send) {
     send->unmatched = true;
     weft_list_append(&channel->held, &send->held);
     weft_held_sends++;
-    weft_rts announced = {.bytes = send->data.bytes, .sender = send->index};
-    weft_frame frame = {.bytes = sizeof announced,
+    weft_rts rts = {.bytes = send->data.bytes, .sender = send->index};
+    weft_frame frame = {.bytes = sizeof rts,
                         .kind = WEFT_FRAME_RTS,
                         .detail = WEFT_RTS_HELD,
                         .envelope = send->entry.envelope};
-    weft_channel_post(channel, &frame, &announced, NULL);
+    weft_channel_post(channel, &frame, &rts, NULL);
     weft_deadlock_watch();
 }
 

@@ -31,15 +31,14 @@ weft_request *weft_transfer_request(uint64_t index) {
 
 void weft_transfer_send_rts(weft_channel *channel, weft_request *send,
                             const weft_protocol *protocol, bool expose) {
-    weft_rts announced = {send->data.bytes, send->index, 0, 0};
+    weft_rts rts = {send->data.bytes, send->index, 0, 0};
     if (expose)
-        announced.address =
-            weft_cross_memory_address(channel->peer, send->data.base, send->data.bytes);
+        rts.address = weft_cross_memory_address(channel->peer, send->data.base, send->data.bytes);
     if (send->region) {
-        announced.address = send->region->address;
-        announced.key = send->region->key;
+        rts.address = send->region->address;
+        rts.key = send->region->key;
     }
-    weft_frame frame = {.bytes = sizeof announced,
+    weft_frame frame = {.bytes = sizeof rts,
                         .kind = WEFT_FRAME_RTS,
                         .detail =
                             (uint16_t)weft_module_position(&weft_protocol_slot, &protocol->module),
@@ -47,15 +46,15 @@ void weft_transfer_send_rts(weft_channel *channel, weft_request *send,
     announced_sends++;
     send->unmatched = true;
     send->filters = weft_channel_filters(channel, send->data.bytes);
-    weft_channel_post(channel, &frame, &announced, NULL);
+    weft_channel_post(channel, &frame, &rts, NULL);
 }
 
 void weft_transfer_begin(weft_request *receive, weft_channel *channel,
-                         const weft_protocol *protocol, const weft_rts *announced) {
+                         const weft_protocol *protocol, const weft_rts *rts) {
     receive->channel = channel;
-    receive->partner = announced->sender;
-    receive->address = announced->address;
-    receive->key = announced->key;
+    receive->partner = rts->sender;
+    receive->address = rts->address;
+    receive->key = rts->key;
     receive->missing = receive->bytes;
     receive->selector = NULL;
     receive->spent = 0;

@@ -1,4 +1,5 @@
-// Transfers: how the payload of an announced message moves once a receive has matched it.
+// Transfers: how the payload of a message that an RTS announced moves once a receive has matched
+// it.
 //
 // A transfer is two request indices and a count of bytes, and belongs to no stack, so it goes on
 // through a switch point. Its method is chosen by the receiver, after matching. The send finishes
@@ -28,7 +29,7 @@ void weft_transfer_send_rts(weft_channel *channel, weft_request *send,
 
 // Starts the transfer for a matched receive, whose `bytes` is set.
 void weft_transfer_begin(weft_request *receive, weft_channel *channel,
-                         const weft_protocol *protocol, const weft_rts *announced);
+                         const weft_protocol *protocol, const weft_rts *rts);
 
 // For a protocol's fetch. It ends with exactly one of these two: the first says that the receiver
 // will not touch the sender's memory again; the second, that too, and asks for a range through

@@ -9,7 +9,7 @@
 
 extern const weft_protocol weft_protocol_rdma;
 
-static bool announce(weft_channel *channel, weft_request *send) {
+static bool send_rts(weft_channel *channel, weft_request *send) {
     // A key would not outlast a move, and a batch can pace only what goes through the channel.
     if (weft_self.boot.movable || channel->gate ||
         channel->stack.transport != &weft_transport_ofi || send->data.type || !send->data.bytes ||
@@ -27,7 +27,7 @@ static void fetched(weft_request *receive) {
     weft_transfer_arrived(receive, receive->bytes);
 }
 
-// The announcement came over ofi, so this process has listened on it.
+// The RTS came over ofi, so this process has listened on it.
 static bool fetch(weft_request *receive) {
     return !receive->data.type && weft_ofi->copy(&(weft_ofi_copy){.peer = receive->channel->peer,
                                                                   .local = receive->data.base,
@@ -41,5 +41,5 @@ static bool fetch(weft_request *receive) {
 const weft_protocol weft_protocol_rdma = {
     .module = {.name = "rdma",
                .summary = "Has the receiver read the sender's memory across the network, over ofi"},
-    .send = announce,
+    .send = send_rts,
     .fetch = fetch};

@@ -1,4 +1,4 @@
-// The envelope goes first, and the receiver pulls the payload through the channel once it has a
+// The envelope goes first, and the receiver asks for the payload through the channel once it has a
 // place for it. The pieces overlap the sender's copying with the receiver's.
 #include "engine/channel/stack.h"
 #include "engine/core/request.h"
@@ -6,7 +6,7 @@
 
 extern const weft_protocol weft_protocol_rendezvous;
 
-static bool announce(weft_channel *channel, weft_request *send) {
+static bool send_rts(weft_channel *channel, weft_request *send) {
     weft_transfer_send_rts(channel, send, &weft_protocol_rendezvous, false);
     return true;
 }
@@ -14,4 +14,4 @@ static bool announce(weft_channel *channel, weft_request *send) {
 const weft_protocol weft_protocol_rendezvous = {
     .module = {.name = "rendezvous",
                .summary = "Sends the payload in pieces, once its receive is posted"},
-    .send = announce};
+    .send = send_rts};

@@ -168,7 +168,7 @@ static bool fetch(weft_request *receive) {
     return true;
 }
 
-static bool announce(weft_channel *channel, weft_request *send) {
+static bool send_rts(weft_channel *channel, weft_request *send) {
     if (send->data.type || weft_channel_filters(channel, send->data.bytes))
         return false;
     weft_frame_handlers[WEFT_FRAME_SHARE] = on_share;
@@ -180,5 +180,5 @@ const weft_protocol weft_protocol_single_copy = {
     .module = {.name = "single-copy",
                .summary = "Copies straight from one rank's memory to the other's",
                .needs = WEFT_SAME_HOST},
-    .send = announce,
+    .send = send_rts,
     .fetch = fetch};
