@@ -4,7 +4,7 @@
 // the program computes, so the lists, and all that is marked as shown, change under
 // weft_records_lock.
 //
-// A guest's job may have ended since it was last spoken to, so control never sends it anything.
+// A remote job may have ended since it was last spoken to, so control never sends it anything.
 #pragma once
 
 #include "control/reason.h"
@@ -81,6 +81,12 @@ typedef struct weft_comm_record {
     weft_shown shown;
 } weft_comm_record;
 
+// One module of a channel's stack.
+typedef struct {
+    const weft_module *module;
+    const char *reason; // held
+} weft_layer;
+
 typedef struct weft_channel_record {
     weft_list member;
     weft_channel *channel;
@@ -94,7 +100,7 @@ typedef struct weft_channel_record {
 
     // Shown.
     weft_locality locality;
-    weft_choice stack[3]; // transport, reliability and flow; holds their reasons
+    weft_layer stack[3]; // transport, reliability and flow
     weft_observation observations[WEFT_OBSERVATIONS];
     weft_shown shown;
 } weft_channel_record;

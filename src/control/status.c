@@ -91,6 +91,10 @@ static void put_shown(weft_chars *json, const weft_shown *shown, size_t bytes,
         put_table(json, shown->items[i].slot, &shown->items[i].table, locality);
 }
 
+static weft_choice choice_of(weft_layer layer) {
+    return (weft_choice){.most = SIZE_MAX, .module = layer.module, .reason = layer.reason};
+}
+
 static void put_peer(weft_chars *json, const weft_channel_record *record) {
     static const char *const observations[] = {"preposted", "depth", "loss", "compressibility"};
     uint64_t messages = weft_glance_at(&record->channel->messages);
@@ -108,10 +112,10 @@ static void put_peer(weft_chars *json, const weft_channel_record *record) {
                           record->observations[i].value * 1e4);
     }
     for (int i = 0; i < 3; i++)
-        put_modules(json, weft_stack_slots[i]->name, record->stack[i]);
+        put_modules(json, weft_stack_slots[i]->name, choice_of(record->stack[i]));
     put_shown(json, &record->shown, messages ? bytes / messages : 0, record->locality);
     for (int i = 0; i < 3; i++)
-        put_choice(json, weft_stack_slots[i], record->stack[i], 0, SIZE_MAX);
+        put_choice(json, weft_stack_slots[i], choice_of(record->stack[i]), 0, SIZE_MAX);
     weft_json_put(json, "]}");
 }
 

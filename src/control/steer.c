@@ -103,11 +103,11 @@ static const char *reason_for(const weft_slot *slot, const weft_module *module,
 static void show_stack(weft_channel_record *record) {
     weft_situation situation = situation_of(record->channel);
     weft_shown_copy(&record->locality, &situation.locality, sizeof record->locality);
-    weft_choice stack[3], before[3];
+    weft_layer stack[3], before[3];
     for (int i = 0; i < 3; i++) {
         const weft_module *module = layer_of(&record->channel->stack, i);
         const char *reason = weft_reason_hold(reason_for(weft_stack_slots[i], module, &situation));
-        stack[i] = (weft_choice){.most = SIZE_MAX, .module = module, .reason = reason};
+        stack[i] = (weft_layer){module, reason};
         before[i] = record->stack[i];
     }
     weft_shown_copy(record->stack, stack, sizeof stack);
