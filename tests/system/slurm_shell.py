@@ -18,4 +18,6 @@ def start_slurm(testbed, need, start):
         assert status is None or int(line.split()[1]) == status, output
         return output.strip()
 
+    # A job that is cancelled as it starts misses the first signal.
+    run_there("echo KillWait=1 >>$SLURM_CONF && scontrol reconfigure")
     return run_there

@@ -177,6 +177,29 @@ def test_a_pin_that_slurm_refuses_is_undone(cluster):
     assert cluster.hosts_once_running(job) in ({0, 1}, {1, 2})
 
 
+def test_a_pin_that_slurm_never_uses_is_undone(cluster):
+    cluster.enforce("--lease 2")
+    cluster.hosts_once_running(cluster.submit("--exclusive -w h[0-2,5-7]"))
+    job = cluster.submit("-N2 --switches=1@60")  # and h3 and h4 are under two
+    cluster.wait(lambda: cluster.field(job, "W") == "weft_pin:3")
+    assert cluster.field(job, "x") == ""
+
+
+def test_features_and_reservations_decide_among_hosts(cluster):
+    for hosts, features in ("h1", "old"), ("h2", "fast"), ("h3", "fast,old"), ("h6", "new,fast"):
+        cluster.shell(f"scontrol update NodeName={hosts} AvailableFeatures={features}")
+    course = "ReservationName=course Nodes=h[0-1] Users=root StartTime=now Duration=60"
+    cluster.shell(f"scontrol create reservation {course}")
+    cluster.enforce()
+    options = ["-C 'fast&(old|new)'", "", "--reservation=course --time=5"]
+    jobs = [cluster.submit(f"-N2 --exclusive {option}") for option in options]
+    assert [cluster.hosts_once_running(job) for job in jobs[::2]] == [{3, 6}, {0, 1}]
+    assert cluster.hosts_once_running(jobs[1]) < {2, 4, 5, 7}
+    assert [cluster.field(job, "W") for job in jobs] == ["weft_pin:1"] * 3
+    cluster.shell("scancel --signal=KILL --user=root")
+    cluster.wait(lambda: not cluster.shell("scontrol delete ReservationName=course", None))
+
+
 def test_contention_of_running_jobs(cluster):
     jobs = [cluster.submit(f"--exclusive -w {hosts}") for hosts in ("h[0-1,4-5]", "h[2-3,6-7]")]
     for job in jobs:
