@@ -150,6 +150,12 @@ static size_t word_length(const char *text) {
     return length;
 }
 
+static bool is_used_heading(const char *text, size_t length) {
+    char heading[16] = "";
+    memcpy(heading, text, WEFT_MIN(length, sizeof heading - 1));
+    return length && weft_sacct_find_column(heading)->use != SACCT_UNUSED;
+}
+
 static bool has_a_year(const char *line) {
     for (; *line; line++) {
         if (strspn(line, "0123456789") >= 4)
@@ -168,10 +174,12 @@ const char *weft_find_sacct_header(const char *line) {
     if (is_comment || strcasestr(line, "sacct ") || has_a_year(line))
         return NULL;
     for (size_t length; *line; line += WEFT_MAX(length, 1)) {
-        char word[16] = "";
         length = word_length(line);
-        memcpy(word, line, WEFT_MIN(length, sizeof word - 1));
-        if (length && weft_sacct_find_column(word)->use != SACCT_UNUSED) {
+        bool goes_on = length && line[length] && strchr(" _", line[length]);
+        size_t pair = goes_on ? length + 1 + word_length(line + length + 1) : length;
+        if (line[pair] != ' ' && is_used_heading(line, pair)) // as in "Job ID,"
+            length = pair;
+        if (is_used_heading(line, length)) {
             first = first ?: line;
             known++;
         } else if (length && line[length] == ' ' && isalpha((unsigned char)line[length + 1])) {
