@@ -45,8 +45,10 @@ bool weft_write_all(int descriptor, const void *bytes, size_t count) {
 char *weft_read_until(int descriptor, char end, size_t most, int watched, uint64_t deadline) {
     char *text = NULL;
     for (size_t length = 0, room = 0; length < most;) {
-        if (length == room)
-            text = weft_resize(text, room = WEFT_MIN(2 * room + 4096, most), 1);
+        if (length == room) {
+            room = WEFT_MIN(2 * room + 4096, most);
+            text = weft_resize(text, room, 1);
+        }
         struct pollfd either[] = {{descriptor, POLLIN, 0}, {watched, POLLIN, 0}};
         TEMP_FAILURE_RETRY(poll(either, 2, weft_milliseconds_until(deadline)));
         ssize_t got = either[0].revents ? read(descriptor, text + length, room - length) : 0;
@@ -64,6 +66,8 @@ char *weft_read_until(int descriptor, char end, size_t most, int watched, uint64
 
 bool weft_allow_descriptors(void) {
     struct rlimit files;
-    return !getrlimit(RLIMIT_NOFILE, &files) && files.rlim_cur < files.rlim_max &&
-           !setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    if (getrlimit(RLIMIT_NOFILE, &files) || files.rlim_cur >= files.rlim_max)
+        return false;
+    files.rlim_cur = files.rlim_max;
+    return setrlimit(RLIMIT_NOFILE, &files) == 0;
 }

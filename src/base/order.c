@@ -65,28 +65,31 @@ static void put(weft_heap *heap, int index, entry value) {
 }
 
 // Moves the hole at `index` up or down until `value` belongs in it.
-static void settle(weft_heap *heap, int index, entry value) {
+static void sift(weft_heap *heap, int index, entry value) {
     const entry *entries = heap->entries;
     for (; index > 0 && entries[(index - 1) / 2].key > value.key; index = (index - 1) / 2)
         put(heap, index, entries[(index - 1) / 2]);
-    for (int child; (child = 2 * index + 1) < heap->count; index = child) {
-        child += child + 1 < heap->count && entries[child + 1].key < entries[child].key;
+    while (2 * index + 1 < heap->count) {
+        int child = 2 * index + 1;
+        if (child + 1 < heap->count && entries[child + 1].key < entries[child].key)
+            child++;
         if (entries[child].key >= value.key)
             break;
         put(heap, index, entries[child]);
+        index = child;
     }
     put(heap, index, value);
 }
 
 void weft_heap_set(weft_heap *heap, int item, double key) {
     int index = heap->place[item] ? heap->place[item] - 1 : heap->count++;
-    settle(heap, index, (entry){key, item});
+    sift(heap, index, (entry){key, item});
 }
 
 int weft_heap_pop(weft_heap *heap) {
     int item = heap->entries[0].item;
     heap->place[item] = 0;
     if (--heap->count)
-        settle(heap, 0, heap->entries[heap->count]);
+        sift(heap, 0, heap->entries[heap->count]);
     return item;
 }

@@ -26,11 +26,11 @@ static int read_numbers(const char *folder, const char *name, long *first, long 
 // No limit is written "max" in version 2, and -1 in version 1.
 static double quota_of(const char *folder) {
     long quota, period, unused;
-    if (read_numbers(folder, "cpu.max", &quota, &period) != 2 &&
-        (read_numbers(folder, "cpu.cfs_quota_us", &quota, &unused) != 1 ||
-         read_numbers(folder, "cpu.cfs_period_us", &period, &unused) != 1))
-        return INFINITY;
-    return quota > 0 && period > 0 ? (double)quota / (double)period : INFINITY;
+    bool found = read_numbers(folder, "cpu.max", &quota, &period) == 2;
+    if (!found)
+        found = read_numbers(folder, "cpu.cfs_quota_us", &quota, &unused) == 1 &&
+                read_numbers(folder, "cpu.cfs_period_us", &period, &unused) == 1;
+    return found && quota > 0 && period > 0 ? (double)quota / (double)period : INFINITY;
 }
 
 // In a container the path may name folders above the mounted root, which then do not exist.
@@ -39,11 +39,13 @@ static double least_quota(const char *mounts, const char *hierarchy, const char 
     snprintf(folder, sizeof folder, "%s%s%s", mounts, hierarchy, group);
     size_t root = strlen(mounts) + strlen(hierarchy);
     double least = quota_of(folder);
-    for (char *slash; (slash = strrchr(folder, '/')) && (size_t)(slash - folder) >= root;) {
+    for (;;) {
+        char *slash = strrchr(folder, '/');
+        if (!slash || (size_t)(slash - folder) < root)
+            return least;
         *slash = '\0';
         least = fmin(least, quota_of(folder));
     }
-    return least;
 }
 
 double weft_cpu_quota(const char *membership, const char *mounts) {

@@ -12,7 +12,7 @@ static uint64_t rotate(uint64_t word, int bits) {
     return word << bits | word >> (64 - bits);
 }
 
-static void stir(uint64_t state[4], int rounds) {
+static void sip_rounds(uint64_t state[4], int rounds) {
     while (rounds--) {
         state[0] += state[1];
         state[2] += state[3];
@@ -28,12 +28,12 @@ static void stir(uint64_t state[4], int rounds) {
 
 static void absorb(uint64_t state[4], uint64_t word) {
     state[3] ^= word;
-    stir(state, 2);
+    sip_rounds(state, 2);
     state[0] ^= word;
 }
 
 static void squeeze(uint64_t state[4], uint8_t *out) {
-    stir(state, 4);
+    sip_rounds(state, 4);
     uint64_t word = htole64(state[0] ^ state[1] ^ state[2] ^ state[3]);
     memcpy(out, &word, sizeof word);
 }

@@ -30,8 +30,9 @@ static int distance(const char *a, const char *b) {
             }
             int best = WEFT_MIN(cost[i - 1][j], cost[i][j - 1]) + 1;
             best = WEFT_MIN(best, cost[i - 1][j - 1] + (fold(a[i - 1]) != fold(b[j - 1])));
-            if (i > 1 && j > 1 && fold(a[i - 1]) == fold(b[j - 2]) &&
-                fold(a[i - 2]) == fold(b[j - 1]))
+            bool swapped = i > 1 && j > 1 && fold(a[i - 1]) == fold(b[j - 2]) &&
+                           fold(a[i - 2]) == fold(b[j - 1]);
+            if (swapped)
                 best = WEFT_MIN(best, cost[i - 2][j - 2] + 1);
             cost[i][j] = best;
         }

@@ -12,20 +12,20 @@ typedef struct {
 } entry;
 
 static const weft_launcher *launcher; // NULL in a world of one
-static pid_t starter;                 // the process that called on the launcher, if any has
+static pid_t starting_process;        // the process that called on the launcher, if any has
 static int own_rank, exit_status = -1;
 
-static pthread_mutex_t talking = PTHREAD_MUTEX_INITIALIZER; // to the launcher
-static weft_names keys;                                     // that this rank has published
-static WEFT_ARRAY(entry) published;                         // for each
+static pthread_mutex_t launcher_lock = PTHREAD_MUTEX_INITIALIZER;
+static weft_names keys;             // that this rank has published
+static WEFT_ARRAY(entry) published; // for each
 static void (*callers_wait)(int descriptor);
 
-// What shows that this process is one of several, though nothing offers to introduce them.
+// Variables that show that a launcher has started this process, though it offers no PMI or PMIx.
 static const struct {
     const char *variable;
     bool is_size;
     const char *cure;
-} strangers[] = {
+} unsupported[] = {
     {"PMI_PORT", false, "start Hydra without -pmi-port"},
     {"PMI_SIZE", true, "the launcher must also pass PMI_FD"},
     {"OMPI_COMM_WORLD_SIZE", true, "use Open MPI's launcher from version 3 on, or Weft's mpiexec"},
@@ -36,14 +36,15 @@ static const struct {
     {"SLURM_STEP_NUM_TASKS", true, "start it with srun --mpi=pmi2 or --mpi=pmix"},
 };
 
-static int refuse_strangers(void) {
-    for (size_t i = 0; i < WEFT_COUNT(strangers); i++) {
-        const char *value = weft_setting(strangers[i].variable, NULL);
-        if (value && (!strangers[i].is_size || strcmp(value, "1")))
+static int refuse_unsupported(void) {
+    for (size_t i = 0; i < WEFT_COUNT(unsupported); i++) {
+        const char *value = weft_setting(unsupported[i].variable, NULL);
+        bool is_alone = !value || (unsupported[i].is_size && strcmp(value, "1") == 0);
+        if (!is_alone)
             return weft_fail(WEFT_ERR_SYSTEM,
                              "this process was started by a launcher that Weft cannot talk to "
                              "(%s=%s): %s; or set WEFT_BOOT=singleton to run it as a world of one",
-                             strangers[i].variable, value, strangers[i].cure);
+                             unsupported[i].variable, value, unsupported[i].cure);
     }
     return WEFT_OK;
 }
@@ -53,11 +54,15 @@ static int choose(const weft_launcher **choice) {
     static const char *const names[] = {"pmi", "pmix", "singleton"};
 
     // Where launchers are nested, PMI's descriptor belongs to the innermost.
-    int kind = weft_setting("PMI_FD", NULL)           ? PMI
-               : weft_setting("PMIX_NAMESPACE", NULL) ? PMIX
-                                                      : SINGLETON;
+    int kind = SINGLETON;
+    if (weft_setting("PMI_FD", NULL))
+        kind = PMI;
+    else if (weft_setting("PMIX_NAMESPACE", NULL))
+        kind = PMIX;
     const char *wanted = weft_setting("WEFT_BOOT", NULL);
-    if (wanted && (kind = weft_word_find(wanted, "launcher", names, WEFT_COUNT(names))) < 0)
+    if (wanted)
+        kind = weft_word_find(wanted, "launcher", names, WEFT_COUNT(names));
+    if (kind < 0)
         return weft_fail(WEFT_ERR_INPUT, "WEFT_BOOT: %s", weft_error_text());
     *choice = kind == PMI ? &weft_launcher_pmi : NULL;
     if (kind == PMIX && weft_load("pmix", "weft_launcher_pmix", (const void **)choice))
@@ -65,12 +70,18 @@ static int choose(const weft_launcher **choice) {
                          "the launcher speaks PMIx, which Weft cannot load (%s); install libpmix, "
                          "or use a launcher with PMI-1, such as srun --mpi=pmi2",
                          weft_error_text());
-    return kind == SINGLETON && !wanted ? refuse_strangers() : WEFT_OK;
+    return kind == SINGLETON && !wanted ? refuse_unsupported() : WEFT_OK;
 }
 
 // Weft's mpiexec and PMIx servers end a job when a rank exits early. Others may only wait.
 static bool must_be_told(const weft_launcher *choice) {
     return choice == &weft_launcher_pmi && !weft_setting("WEFT_LAUNCHER", NULL);
+}
+
+// Only the low byte reaches the shell, and a failure must not read as success there.
+static int failure_status(int status) {
+    int low_byte = status & 0xff;
+    return low_byte ? low_byte : 1;
 }
 
 static void note_exit(int status, void *unused) {
@@ -80,16 +91,16 @@ static void note_exit(int status, void *unused) {
 
 // Runs after the program's own exit handlers and destructors, any of which may call MPI_Finalize.
 __attribute__((destructor)) static void report_early_exit(void) {
-    if (exit_status < 0 || !launcher || getpid() != starter)
+    if (exit_status < 0 || !launcher || getpid() != starting_process)
         return;
     fprintf(stderr, "weft: rank %d exited with status %d before MPI_Finalize\n", own_rank,
             exit_status);
     fflush(NULL);
-    launcher->abort(exit_status ?: 1);
+    launcher->abort(failure_status(exit_status));
 }
 
 int weft_boot_start(weft_boot *self) {
-    starter = getpid();
+    starting_process = getpid();
     bool movable = false;
     WEFT_TRY(weft_setting_flag("WEFT_MIGRATE", &movable));
     const weft_launcher *choice = &weft_launcher_proxy;
@@ -113,7 +124,7 @@ int weft_boot_start(weft_boot *self) {
 }
 
 void weft_boot_remember(const char *key, const void *value, size_t bytes) {
-    WEFT_HOLD(&talking);
+    WEFT_HOLD(&launcher_lock);
     size_t number = weft_names_add(&keys, key);
     if (number == published.count)
         WEFT_PUSH(published, (entry){0});
@@ -122,9 +133,10 @@ void weft_boot_remember(const char *key, const void *value, size_t bytes) {
 }
 
 static int fetch(int rank, const char *key, void *value, size_t *bytes) {
+    if (rank != own_rank && !launcher)
+        return weft_fail(WEFT_ERR_SYSTEM, "there is no launcher to ask");
     if (rank != own_rank)
-        return launcher ? launcher->get(rank, key, value, bytes)
-                        : weft_fail(WEFT_ERR_SYSTEM, "there is no launcher to ask");
+        return launcher->get(rank, key, value, bytes);
     int number = weft_names_find(&keys, key);
     if (number < 0)
         return weft_fail(WEFT_ERR_SYSTEM, "it was never published");
@@ -139,7 +151,7 @@ int weft_boot_put(const char *key, const void *value, size_t bytes) {
     if (strlen(key) > WEFT_BOOT_KEY || bytes > WEFT_BOOT_VALUE)
         return weft_fail(WEFT_ERR_INTERN, "'%s' is too long to publish (%zu bytes)", key, bytes);
     weft_boot_remember(key, value, bytes);
-    WEFT_HOLD(&talking);
+    WEFT_HOLD(&launcher_lock);
     return launcher ? launcher->put(key, value, bytes) : WEFT_OK;
 }
 
@@ -150,7 +162,7 @@ static _Thread_local struct {
 } prefetched;
 
 void weft_boot_prefetch(int rank, const char *key) {
-    WEFT_HOLD(&talking);
+    WEFT_HOLD(&launcher_lock);
     if (launcher == &weft_launcher_proxy || rank == own_rank)
         return;
     prefetched.rank = rank;
@@ -166,9 +178,9 @@ int weft_boot_get(int rank, const char *key, void *value, size_t *bytes) {
         memcpy(value, prefetched.entry.value, *bytes);
         return WEFT_OK;
     }
-    pthread_mutex_lock(&talking);
+    pthread_mutex_lock(&launcher_lock);
     int failure = fetch(rank, key, value, bytes);
-    pthread_mutex_unlock(&talking);
+    pthread_mutex_unlock(&launcher_lock);
     if (failure)
         return weft_fail(WEFT_ERR_SYSTEM, "cannot fetch the %s of rank %d: %s", key, rank,
                          weft_error_text());
@@ -176,24 +188,24 @@ int weft_boot_get(int rank, const char *key, void *value, size_t *bytes) {
 }
 
 static void wait_unlocked(int descriptor) {
-    pthread_mutex_unlock(&talking);
+    pthread_mutex_unlock(&launcher_lock);
     if (callers_wait)
         callers_wait(descriptor);
     else
         TEMP_FAILURE_RETRY(poll(&(struct pollfd){descriptor, POLLIN, 0}, 1, -1));
-    pthread_mutex_lock(&talking);
+    pthread_mutex_lock(&launcher_lock);
 }
 
 int weft_boot_fence(void (*wait)(int descriptor)) {
     if (!launcher)
         return WEFT_OK;
-    WEFT_HOLD(&talking);
+    WEFT_HOLD(&launcher_lock);
     callers_wait = wait;
     return launcher->fence(wait_unlocked);
 }
 
 void weft_boot_finish(void) {
-    WEFT_HOLD(&talking);
+    WEFT_HOLD(&launcher_lock);
     if (launcher)
         launcher->finish();
     launcher = NULL;
@@ -201,15 +213,18 @@ void weft_boot_finish(void) {
 
 void weft_boot_give_up(int status) {
     const weft_launcher *choice = launcher;
-    if (!starter && weft_setting("PMI_FD", NULL) && choose(&choice))
+    if (!starting_process && weft_setting("PMI_FD", NULL) && choose(&choice))
         return;
-    if (must_be_told(choice) && (launcher || !choice->start(&(weft_boot){0})))
-        choice->abort(status & 0xff ?: 1);
+    if (!must_be_told(choice))
+        return;
+    bool connected = launcher || choice->start(&(weft_boot){0}) == WEFT_OK;
+    if (connected)
+        choice->abort(failure_status(status));
 }
 
 void weft_boot_abort(int status) {
-    // Only the low byte reaches the shell, and a failure must not read as success there.
-    status = status && !(status & 0xff) ? 1 : status & 0xff;
+    if (status != 0)
+        status = failure_status(status);
     fflush(stdout);
     fflush(stderr);
     if (launcher)

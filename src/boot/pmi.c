@@ -57,8 +57,14 @@ static void let_launcher_read(void) {
         poll(NULL, 0, 1);
 }
 
-#define ASK(command, ...)                                                                          \
-    (let_launcher_read(), weft_pmi_send(stream.descriptor, __VA_ARGS__) ?: await(command))
+// Sends a request, and waits for the answer whose command is `expected`.
+static WEFT_PRINTF(2) int ask(const char *expected, const char *format, ...) {
+    char request[WEFT_PMI_LINE];
+    WEFT_PRINT_ARGUMENTS(request, sizeof request, format);
+    let_launcher_read();
+    WEFT_TRY(weft_pmi_send(stream.descriptor, "%s", request));
+    return await(expected);
+}
 
 static int read_variable(const char *name, long least, long most, int *value) {
     long number;
@@ -85,19 +91,19 @@ static int start(weft_boot *self) {
     own_rank = self->rank;
     self->lifeline = stream.descriptor;
 
-    WEFT_TRY(ASK("response_to_init", "cmd=init pmi_version=1 pmi_subversion=1"));
-    WEFT_TRY(ASK("my_kvsname", "cmd=get_my_kvsname"));
+    WEFT_TRY(ask("response_to_init", "cmd=init pmi_version=1 pmi_subversion=1"));
+    WEFT_TRY(ask("my_kvsname", "cmd=get_my_kvsname"));
     int length = snprintf(space, sizeof space, "%s", weft_pmi_text(answer, "kvsname", ""));
     if (!length || length >= WEFT_PMI_NAME)
         return reject_answer();
-    WEFT_TRY(ASK("universe_size", "cmd=get_universe_size"));
+    WEFT_TRY(ask("universe_size", "cmd=get_universe_size"));
     if (weft_pmi_integer(answer, "size", 0) > 0)
         self->universe = weft_pmi_integer(answer, "size", 0);
 
     // When mpiexec hands a job over, the other launcher sees a single program.
     if (weft_setting("WEFT_PROGRAM", NULL))
         return read_variable("WEFT_PROGRAM", 0, INT_MAX, &self->program);
-    WEFT_TRY(ASK("appnum", "cmd=get_appnum"));
+    WEFT_TRY(ask("appnum", "cmd=get_appnum"));
     self->program = weft_pmi_integer(answer, "appnum", -1);
     return WEFT_OK;
 }
@@ -107,19 +113,25 @@ static int put(const char *key, const void *value, size_t bytes) {
     char text[WEFT_PMI_VALUE] = "";
     for (size_t i = 0; i < bytes; i++)
         sprintf(text + 2 * i, "%02x", ((const uint8_t *)value)[i]);
-    return ASK("put_result", "cmd=put kvsname=%s key=weft-%s-%d value=x%s", space, key, own_rank,
+    return ask("put_result", "cmd=put kvsname=%s key=weft-%s-%d value=x%s", space, key, own_rank,
                text);
 }
 
 static int get(int rank, const char *key, void *value, size_t *bytes) {
-    WEFT_TRY(ASK("get_result", "cmd=get kvsname=%s key=weft-%s-%d", space, key, rank));
+    WEFT_TRY(ask("get_result", "cmd=get kvsname=%s key=weft-%s-%d", space, key, rank));
     const char *text = weft_pmi_text(answer, "value", "");
-    size_t digits = *text == 'x' ? strspn(text + 1, "0123456789abcdef") : 0;
-    if (*text != 'x' || text[1 + digits] || digits % 2 || digits / 2 > *bytes)
+    if (*text != 'x')
+        return reject_answer();
+    const char *hex = text + 1;
+    size_t digits = strspn(hex, "0123456789abcdef");
+    bool well_formed = hex[digits] == '\0' && digits % 2 == 0;
+    if (!well_formed || digits / 2 > *bytes)
         return reject_answer();
     *bytes = digits / 2;
-    for (size_t i = 0; i < *bytes; i++)
-        ((uint8_t *)value)[i] = strtol((char[]){text[2 * i + 1], text[2 * i + 2], 0}, NULL, 16);
+    for (size_t i = 0; i < *bytes; i++) {
+        char pair[] = {hex[2 * i], hex[2 * i + 1], '\0'};
+        ((uint8_t *)value)[i] = strtol(pair, NULL, 16);
+    }
     return WEFT_OK;
 }
 
@@ -146,7 +158,7 @@ static int fence(void (*wait)(int descriptor)) {
 }
 
 static void finish(void) {
-    (void)ASK("finalize_ack", "cmd=finalize");
+    (void)ask("finalize_ack", "cmd=finalize");
 }
 
 // Hydra drops output that it has not read by the time it hears of the abort.

@@ -59,5 +59,7 @@ int weft_pmi_integer(weft_pmi_line line, const char *name, int fallback) {
     const char *text = weft_pmi_text(line, name, "");
     char *rest;
     long long number = strtoll(text, &rest, 10);
-    return rest == text || *rest || number < INT_MIN || number > INT_MAX ? fallback : (int)number;
+    bool is_number = rest != text && *rest == '\0';
+    bool fits = number >= INT_MIN && number <= INT_MAX;
+    return is_number && fits ? (int)number : fallback;
 }

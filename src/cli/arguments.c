@@ -8,7 +8,8 @@ static int output_error;
 static int read_option(weft_arguments *arguments, char ***cursor) {
     const char *word = **cursor;
     WEFT_SCOPED char *copy = weft_copy_text(word + strspn(word, "-"));
-    char *value = copy, *name = strsep(&value, "=");
+    char *value = copy;
+    char *name = strsep(&value, "=");
     const weft_option *option = arguments->command->options;
     while (option && option->name && strcmp(option->name, name))
         option++;
@@ -16,8 +17,12 @@ static int read_option(weft_arguments *arguments, char ***cursor) {
         return weft_fail(WEFT_ERR_INPUT, "there is no option '%s'", word);
     if (value && !option->value)
         return weft_fail(WEFT_ERR_INPUT, "--%s takes no value", name);
-    if (!value)
-        value = option->value ? *++*cursor : "";
+    if (!option->value) {
+        value = "";
+    } else if (!value) {
+        *cursor += 1;
+        value = **cursor;
+    }
     if (!value)
         return weft_fail(WEFT_ERR_INPUT, "--%s needs a value (%s)", name, option->value);
     json_object_set_new(arguments->options, name, json_string_nocheck(value)); // any bytes will do

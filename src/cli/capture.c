@@ -17,7 +17,8 @@ int weft_capture(const char *const *command, char *const *environment, weft_text
     if (files[1] < 0 || files[2] < 0)
         weft_panic("cannot hold the output of %s: %m", command[0]);
     pid_t child;
-    int status = 0, failure = weft_start_program((char **)command, environment, files, &child);
+    int status = 0;
+    int failure = weft_start_program((char **)command, environment, files, &child);
     if (!failure && waitpid(child, &status, 0) != child)
         failure = weft_fail(WEFT_ERR_SYSTEM, "cannot wait for %s: %m", command[0]);
     *output = (weft_text){.rest = ""};

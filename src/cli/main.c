@@ -13,7 +13,7 @@ static const weft_command *find_command(char ***words) {
     for (size_t i = 0; i < WEFT_COUNT(commands); i++) {
         bool two = !strcmp(commands[i]->name, both);
         if (two || !strcmp(commands[i]->name, **words)) {
-            *words += 1 + two;
+            *words += two ? 2 : 1;
             return commands[i];
         }
     }
@@ -58,7 +58,9 @@ static void print_help(const weft_command *command) {
 static int run(const weft_arguments *arguments) {
     const weft_command *command = arguments->command;
     json_auto_t *result = json_object();
-    int failure = command->run(arguments, result) ?: weft_output_close();
+    int failure = command->run(arguments, result);
+    if (!failure)
+        failure = weft_output_close();
     bool shown = !failure || json_object_size(result);
     if (shown && arguments->json) {
         json_dumpf(result, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
@@ -69,7 +71,8 @@ static int run(const weft_arguments *arguments) {
         if (command->show)
             command->show(result);
     }
-    if ((fflush(stdout) || ferror(stdout)) && !failure)
+    bool unwritten = fflush(stdout) || ferror(stdout);
+    if (unwritten && !failure)
         return weft_fail(WEFT_ERR_SYSTEM, "cannot write the result: %m");
     return failure;
 }
@@ -81,7 +84,9 @@ static int dispatch(const weft_command *command, char **words, bool help) {
         print_help(command);
         return 0;
     }
-    int failure = misuse ?: run(&arguments);
+    int failure = misuse;
+    if (!misuse)
+        failure = run(&arguments);
     if (failure)
         fprintf(stderr, "weft %s: %s\n", command->name, weft_error_text());
     if (misuse)
@@ -102,7 +107,7 @@ int main(int count, char **words) {
         return 0;
     }
     bool help = !strcmp(words[1], "help") || !strcmp(words[1], "--help") || !strcmp(words[1], "-h");
-    char **rest = words + 1 + help;
+    char **rest = words + (help ? 2 : 1);
     if (!*rest) {
         list_commands(stdout);
         return 0;

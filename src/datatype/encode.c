@@ -98,8 +98,11 @@ static weft_piece resolve(struct reader *reader, int64_t size, uint64_t number) 
 
 static weft_piece read_node(struct reader *reader) {
     weft_sketch *sketch = &reader->sketch;
-    int64_t flags = read_word(reader), count = read_word(reader), stride = read_word(reader);
-    int64_t block = read_word(reader), body = read_word(reader);
+    int64_t flags = read_word(reader);
+    int64_t count = read_word(reader);
+    int64_t stride = read_word(reader);
+    int64_t block = read_word(reader);
+    int64_t body = read_word(reader);
     sketch->failed |= flags < 0 || flags > HAS_ALL || count < 2;
     if (!flags && !sketch->failed)
         return weft_sketch_repeat(sketch, resolve(reader, block, body), count, stride);
@@ -118,7 +121,8 @@ int weft_type_decode(const void *encoded, size_t bytes, weft_type **made) {
     weft_sketch *sketch = &reader.sketch;
     for (uint64_t count = read_word(&reader); count && !sketch->failed; count--)
         WEFT_PUSH(reader.nodes, read_node(&reader));
-    int64_t first = read_word(&reader), size = read_word(&reader);
+    int64_t first = read_word(&reader);
+    int64_t size = read_word(&reader);
     weft_piece whole = resolve(&reader, size, read_word(&reader));
     free(reader.nodes.items);
     whole.offset = first;
@@ -126,7 +130,8 @@ int weft_type_decode(const void *encoded, size_t bytes, weft_type **made) {
     sketch->ub.value = sketch->lb.value + read_word(&reader);
     uint64_t index = read_word(&reader);
     const weft_type *basic = index < WEFT_TYPE_COUNT ? weft_types[index].basic : NULL;
-    sketch->failed |= reader.next != reader.end || (index && (!basic || size % basic->size));
+    bool basic_suits = index == 0 || (basic && size % basic->size == 0);
+    sketch->failed |= reader.next != reader.end || !basic_suits;
     sketch->type.basic = basic;
     sketch->type.committed = true;
     if (weft_sketch_finish(sketch, whole, made))

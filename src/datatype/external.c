@@ -46,8 +46,10 @@ static void convert_long_double(struct conversion *at) {
 }
 
 static void convert_basics(struct conversion *at, const weft_type *basic, int64_t count) {
-    int format = basic->format, parts = basic->family == FAMILY_COMPLEX ? 2 : 1;
-    int native = basic->value_bytes / parts, index_bytes = basic->size - basic->value_bytes;
+    int format = basic->format;
+    int parts = basic->family == FAMILY_COMPLEX ? 2 : 1;
+    int native = basic->value_bytes / parts;
+    int index_bytes = basic->size - basic->value_bytes;
     int external = (basic->measure[WEFT_IN_EXTERNAL] - index_bytes) / parts;
     bool is_long = format == FORMAT_FLONG || format == FORMAT_CLONG || format == FORMAT_FLONG_I32;
     bool is_signed = format == FORMAT_I64 || format == FORMAT_I64_I32;

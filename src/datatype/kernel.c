@@ -200,7 +200,7 @@ static void install(const kernel_table vectorised) {
             weft_kernel *kernel = vectorised[format][op];
             if (!kernel && is_signed)
                 kernel = vectorised[format - FORMAT_I8 + FORMAT_U8][op];
-            if (op >= WEFT_OP_REPLACE || defined_on[weft_types[type].family] >> op & 1)
+            if (weft_op_is_one_sided(op) || defined_on[weft_types[type].family] >> op & 1)
                 weft_kernels[type][op] = kernel ? kernel : other_kernels[format][op];
         }
     }

@@ -11,7 +11,7 @@ weft_op weft_ops[WEFT_OP_COUNT] = {
 };
 
 int weft_op_check_slowly(const weft_op *op, const weft_type *type) {
-    if (op->index == WEFT_OP_USER || op->index >= WEFT_OP_REPLACE)
+    if (op->index == WEFT_OP_USER || weft_op_is_one_sided(op->index))
         return WEFT_OK;
     if (type->basic)
         return weft_fail(WEFT_ERR_OP, "MPI_%s is not defined on MPI_%s", op->name,
@@ -81,7 +81,7 @@ static WEFT_NOINLINE void reduce_slowly(const weft_op *op, void *out, const void
         return;
     if (op->index == WEFT_OP_USER)
         reduce_for_user(op, out, a, b, count, type);
-    else if (op->index >= WEFT_OP_REPLACE)
+    else if (weft_op_is_one_sided(op->index))
         weft_type_copy(out, type, op->index == WEFT_OP_REPLACE ? a : b, type, bytes);
     else if (weft_type_is_run(type, count) && type->basic->dense)
         weft_op_kernel(op, type->basic)(weft_address(out, type->first),

@@ -32,6 +32,11 @@ typedef struct weft_op {
 
 extern weft_op weft_ops[WEFT_OP_COUNT];
 
+// MPI_REPLACE and MPI_NO_OP combine nothing, and serve only in one-sided updates. They come last.
+static inline bool weft_op_is_one_sided(int index) {
+    return index >= WEFT_OP_REPLACE;
+}
+
 static inline void weft_op_hold(const weft_op *op) {
     if (op->index == WEFT_OP_USER)
         ((weft_op *)op)->references++;

@@ -11,7 +11,8 @@ void weft_sketch_add_part(weft_sketch *sketch, weft_part part) {
     if (!part.bytes || sketch->failed)
         return;
     weft_part *last = type->parts.count ? &type->parts.items[type->parts.count - 1] : NULL;
-    type->basic = !last || type->basic == part.type->basic ? part.type->basic : NULL;
+    bool one_basic_type = !last || type->basic == part.type->basic;
+    type->basic = one_basic_type ? part.type->basic : NULL;
     for (int unit = 0; unit < WEFT_UNITS; unit++)
         type->measure[unit] += measure(part, unit);
     if (last && last->type == part.type) {
@@ -27,7 +28,8 @@ int64_t weft_type_convert(const weft_type *type, int64_t amount, int from, int t
         return amount ? -1 : 0;
     weft_wide result = 0;
     for (;;) {
-        type = type->basic ?: type;
+        if (type->basic)
+            type = type->basic;
         result += (weft_wide)(amount / type->measure[from]) * type->measure[to];
         amount %= type->measure[from];
         if (amount == 0 || type->predefined)

@@ -2,7 +2,7 @@
 #include "datatype/cursor.h"
 
 // A run is held back until the next is known not to continue it.
-int weft_type_walk(const weft_type *type, size_t offset, size_t bytes, weft_run_visitor *visit,
+int weft_type_walk(const weft_type *type, size_t offset, size_t bytes, weft_run_callback *callback,
                    void *context) {
     WEFT_CURSOR(cursor, type, offset, bytes, WEFT_BY_RUNS);
     weft_span held = {0};
@@ -10,9 +10,9 @@ int weft_type_walk(const weft_type *type, size_t offset, size_t bytes, weft_run_
         if (held.origin + held.bytes == run.origin)
             run = (weft_span){.origin = held.origin, .bytes = held.bytes + run.bytes};
         else if (held.bytes)
-            WEFT_TRY(visit(context, held.origin, held.bytes));
+            WEFT_TRY(callback(context, held.origin, held.bytes));
     }
-    return held.bytes ? visit(context, held.origin, held.bytes) : 0;
+    return held.bytes ? callback(context, held.origin, held.bytes) : 0;
 }
 
 int64_t weft_type_place(const weft_type *type, size_t position) {

@@ -115,10 +115,10 @@ void weft_unpack(void *base, const weft_type *type, size_t offset, const void *p
 void weft_type_copy(void *to, const weft_type *to_type, const void *from,
                     const weft_type *from_type, size_t bytes);
 
-// Calls `visit` in stream order for each run of adjacent bytes in the range, with its distance from
-// the base. Stops at, and returns, the first result that is not zero.
-typedef int weft_run_visitor(void *context, int64_t offset, size_t bytes);
-int weft_type_walk(const weft_type *type, size_t offset, size_t bytes, weft_run_visitor *visit,
+// Calls `callback` in stream order for each run of adjacent bytes in the range, with its distance
+// from the base. Stops at, and returns, the first result that is not zero.
+typedef int weft_run_callback(void *context, int64_t offset, size_t bytes);
+int weft_type_walk(const weft_type *type, size_t offset, size_t bytes, weft_run_callback *callback,
                    void *context);
 
 // Where byte `position` of the stream lies, as a distance from the base.

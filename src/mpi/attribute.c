@@ -175,7 +175,13 @@ static int take_keyval(const weft_handles *table, int key, bool reading, weft_ke
         WEFT_TRY(WEFT_TAKE(weft_keyval_table, key, object, *keyval));
     else if (!reading)
         return weft_fail(WEFT_ERR_KEYVAL, "the attributes that MPI defines cannot be changed");
-    if (table != (of_comm ? &weft_comm_table : of_window ? &weft_window_table : (*keyval)->table))
+
+    const weft_handles *keys_table = &weft_comm_table;
+    if (of_window)
+        keys_table = &weft_window_table;
+    else if (!of_comm)
+        keys_table = (*keyval)->table;
+    if (table != keys_table)
         return weft_fail(WEFT_ERR_KEYVAL, "the key is not for a %s", table->noun);
     return WEFT_OK;
 }

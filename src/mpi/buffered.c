@@ -91,7 +91,8 @@ static void start_flush(weft_owner *owner, weft_request **request) {
     *request = &weft_request_finished;
     if (from && !weft_list_empty(&from->queue)) {
         queued *marker = weft_alloc(sizeof *marker);
-        *marker = (queued){.flush = *request = weft_request_create(&weft_plain_class, NULL)};
+        *request = weft_request_create(&weft_plain_class, NULL);
+        *marker = (queued){.flush = *request};
         weft_list_append(&from->queue, &marker->node);
     }
 }

@@ -9,6 +9,15 @@
 
 typedef enum { BLOCKING, NONBLOCKING, PERSISTENT } form;
 
+// The neighbourhood collectives are the last of the kinds.
+WEFT_INLINE bool is_neighbourhood(weft_collective kind) {
+    return kind >= WEFT_NEIGHBOR_ALLGATHER;
+}
+
+WEFT_INLINE bool is_scatter(weft_collective kind) {
+    return kind == WEFT_SCATTER || kind == WEFT_SCATTERV;
+}
+
 WEFT_INLINE weft_buffer even(const void *base, int64_t count, weft_type *type) {
     return (weft_buffer){(void *)base, count, type, NULL};
 }
@@ -21,8 +30,10 @@ static weft_buffer uneven(weft_scratch *scratch, const void *base, int length,
     if (!type && !types)
         return even(base, 0, NULL);
     weft_block *blocks = weft_scratch_take(scratch, length * (int64_t)(sizeof *blocks / 8));
-    for (int64_t i = 0, next = 0; i < length; next += counts[i++]) {
+    int64_t next = 0;
+    for (int64_t i = 0; i < length; i++) {
         int64_t place = displacements ? displacements[i] : next;
+        next += counts[i];
         blocks[i] = types ? (weft_block){place, counts[i], types[i]}
                           : (weft_block){place * type->extent, counts[i], type};
     }
@@ -59,10 +70,10 @@ WEFT_INLINE bool aliased(const weft_call *call, const weft_comm *comm) {
     if (call->op)
         return send->base == receive->base && send->type->size;
     if (call->kind != WEFT_ALLTOALLV) {
-        bool scatters = call->kind == WEFT_SCATTER || call->kind == WEFT_SCATTERV;
+        bool scatters = is_scatter(call->kind);
         int sent = scatters || call->kind == WEFT_ALLTOALL ? comm->rank : 0;
-        return same_block(call, sent, scatters ? 0 : comm->rank) &&
-               weft_buffer_block(send, sent).bytes;
+        int received = scatters ? 0 : comm->rank;
+        return same_block(call, sent, received) && weft_buffer_block(send, sent).bytes;
     }
     // Programs do leave their own block where it is, and move the others round it.
     bool crosses = false;
@@ -93,19 +104,25 @@ WEFT_INLINE int issue(weft_call *call, weft_comm *comm, form how, weft_request *
         return run_with_users_op(call, comm);
     if (how == BLOCKING)
         return weft_collective_run(comm, call);
-    *request = (how == PERSISTENT ? weft_collective_prepare : weft_collective_start)(comm, call);
+    if (how == PERSISTENT)
+        *request = weft_collective_prepare(comm, call);
+    else
+        *request = weft_collective_start(comm, call);
     return WEFT_OK;
 }
 
 // `both` says that this rank both gives and gets data within one group.
 WEFT_INLINE int submit(weft_call *call, bool both, weft_comm *comm, form how,
                        weft_request **request) {
-    both = both && !comm->local && call->kind < WEFT_NEIGHBOR_ALLGATHER;
-    bool scatters = call->kind == WEFT_SCATTER || call->kind == WEFT_SCATTERV;
+    both = both && !comm->local && !is_neighbourhood(call->kind);
+    bool scatters = is_scatter(call->kind);
     weft_buffer *optional = scatters ? &call->receive : &call->send;
     if (both && optional->base == MPI_IN_PLACE) {
         optional->base = WEFT_IN_PLACE;
-        WEFT_TRY(scatters ? check(&call->send, "sendbuf") : check(&call->receive, "recvbuf"));
+        if (scatters)
+            WEFT_TRY(check(&call->send, "sendbuf"));
+        else
+            WEFT_TRY(check(&call->receive, "recvbuf"));
     } else {
         WEFT_TRY(check(&call->send, "sendbuf"));
         WEFT_TRY(check(&call->receive, "recvbuf"));
@@ -193,9 +210,9 @@ static int exchange(weft_collective kind, weft_buffer out, weft_buffer in, weft_
     if (!WEFT_STRICT && among_all && !comm->local && has_spare_room(&out, &in))
         return submit_with_spare_room((weft_call){kind, .send = out, in}, comm, how, request);
     // A rank with no neighbours on one side need have no buffer for them.
-    if (kind >= WEFT_NEIGHBOR_ALLGATHER && !comm->neighbours.destination_count)
+    if (is_neighbourhood(kind) && !comm->neighbours.destination_count)
         out.count = 0;
-    if (kind >= WEFT_NEIGHBOR_ALLGATHER && !comm->neighbours.source_count)
+    if (is_neighbourhood(kind) && !comm->neighbours.source_count)
         in.count = 0;
     return submit(&(weft_call){kind, .send = out, in}, true, comm, how, request);
 }

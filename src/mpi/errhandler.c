@@ -55,10 +55,13 @@ weft_errhandler *weft_file_errhandler(void) {
 }
 
 weft_errhandler *weft_errhandler_named(const char *name) {
-    return !strcasecmp(name, "mpi_errors_are_fatal") ? &fatal
-           : !strcasecmp(name, "mpi_errors_abort")   ? &aborting
-           : !strcasecmp(name, "mpi_errors_return")  ? &returning
-                                                     : NULL;
+    if (strcasecmp(name, "mpi_errors_are_fatal") == 0)
+        return &fatal;
+    if (strcasecmp(name, "mpi_errors_abort") == 0)
+        return &aborting;
+    if (strcasecmp(name, "mpi_errors_return") == 0)
+        return &returning;
+    return NULL;
 }
 
 // An object that was never given a handler has the initial one.
@@ -74,9 +77,17 @@ static weft_errhandler *handler_of(const weft_owner *owner) {
 // MPI_COMM_WORLD, which serves programs that have left MPI_COMM_SELF alone.
 static const weft_owner *default_owner(void) {
     const weft_owner *self = weft_find_owner(&weft_comm_table, WEFT_NUMBER(MPI_COMM_SELF));
-    return self && self->errhandler
-               ? self
-               : weft_find_owner(&weft_comm_table, WEFT_NUMBER(MPI_COMM_WORLD));
+    if (self && self->errhandler)
+        return self;
+    return weft_find_owner(&weft_comm_table, WEFT_NUMBER(MPI_COMM_WORLD));
+}
+
+// The number by which MPICH's C++ binding knows the sort of object.
+static int relay_sort(const weft_errhandler *handler) {
+    enum { OF_COMM, OF_FILE, OF_WINDOW };
+    if (handler->table == &weft_file_table)
+        return OF_FILE;
+    return handler->table == &weft_window_table ? OF_WINDOW : OF_COMM;
 }
 
 // Gives up a reference to the handler, whose function may change the code. A handle of any sort, in
@@ -86,9 +97,8 @@ static int invoke(weft_errhandler *handler, uintptr_t handle, int code, const ch
         fprintf(stderr, "weft: %s\n", message);
         weft_abort((weft_error_class(code) & 0xff) ?: 1);
     }
-    int sort = (handler->table == &weft_file_table) + 2 * (handler->table == &weft_window_table);
     if (handler->function && handler->relay)
-        handler->relay(sort, &handle, &code, handler->function);
+        handler->relay(relay_sort(handler), &handle, &code, handler->function);
     else if (handler->stateful)
         ((void (*)(uintptr_t, int, void *))handler->function)(handle, code, handler->state);
     else if (handler->function)

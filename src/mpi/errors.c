@@ -44,9 +44,12 @@ void weft_describe_error(char text[MPI_MAX_ERROR_STRING], int kind, const char *
     char rank[32] = "";
     if (weft_process_rank >= 0)
         snprintf(rank, sizeof rank, "rank %d: ", weft_process_rank);
-    bool named = kind < WEFT_ERR_KINDS;
-    snprintf(text, MPI_MAX_ERROR_STRING, "%s%s: %.400s%s%s%s", rank, call, weft_error_text(),
-             named ? " (" : "", named ? classes[kind].name : "", named ? ")" : "");
+    bool has_class = kind < WEFT_ERR_KINDS;
+    if (has_class)
+        snprintf(text, MPI_MAX_ERROR_STRING, "%s%s: %.400s (%s)", rank, call, weft_error_text(),
+                 classes[kind].name);
+    else
+        snprintf(text, MPI_MAX_ERROR_STRING, "%s%s: %.400s", rank, call, weft_error_text());
 }
 
 int weft_error_code(int kind, const char *call) {
@@ -78,7 +81,8 @@ int weft_error_class(int code) {
 
 int weft_error_string(int code, char text[MPI_MAX_ERROR_STRING]) {
     const struct added_code *own = find_added(code);
-    int slot = (int)((unsigned)code >> CLASS_BITS) % KEPT, kind = 0;
+    int slot = (int)((unsigned)code >> CLASS_BITS) % KEPT;
+    int kind = 0;
     while (kind < WEFT_ERR_KINDS && classes[kind].class != weft_error_class(code))
         kind++;
     if (own)

@@ -60,7 +60,11 @@ const char *weft_info_get(const weft_info *info, const char *key) {
 
 bool weft_info_flag(const weft_info *info, const char *key, bool fallback) {
     const char *value = weft_info_get(info, key);
-    return value && !strcasecmp(value, fallback ? "false" : "true") ? !fallback : fallback;
+    if (value && strcasecmp(value, "true") == 0)
+        return true;
+    if (value && strcasecmp(value, "false") == 0)
+        return false;
+    return fallback;
 }
 
 int weft_give_text(char *to, size_t room, const char *text) {

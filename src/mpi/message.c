@@ -122,7 +122,8 @@ static int mpi_isendrecv(const void *out, int64_t out_count, weft_type *out_type
 static int mpi_isendrecv_replace(void *buffer, int64_t count, weft_type *type, int destination,
                                  int out_tag, int source, int in_tag, weft_comm *comm,
                                  weft_request **request) {
-    weft_data data = weft_data_of(buffer, count, type), out = data;
+    weft_data data = weft_data_of(buffer, count, type);
+    weft_data out = data;
     void *copy = NULL;
     if (destination != WEFT_PROC_NULL && source != WEFT_PROC_NULL) {
         WEFT_TRY(weft_data_snapshot(&data, 0, &copy));
@@ -147,10 +148,10 @@ typedef struct {
     mode how;
     int rank, tag;
     weft_request *latest; // valid while the persistent request is unfinished
-} recipe;
+} persistent_state;
 
 static int start_again(weft_request *request) {
-    recipe *own = request->state;
+    persistent_state *own = request->state;
     if (own->how == RECEIVE)
         own->latest = post_receive(request->data, own->rank, own->tag, request->comm);
     else
@@ -164,10 +165,11 @@ static int start_again(weft_request *request) {
 }
 
 static int cancel_latest(weft_request *request) {
-    const recipe *own = request->state;
+    const persistent_state *own = request->state;
     if (request->withdrawable)
         weft_send_cancel(request);
-    return own->how == RECEIVE && request->steps ? weft_message_class.cancel(own->latest) : WEFT_OK;
+    bool receiving = own->how == RECEIVE && request->steps;
+    return receiving ? weft_message_class.cancel(own->latest) : WEFT_OK;
 }
 
 static const weft_request_class persistent_class = {
@@ -175,12 +177,14 @@ static const weft_request_class persistent_class = {
 
 static int prepare(const void *buffer, int64_t count, weft_type *type, int rank, int tag,
                    weft_comm *comm, weft_request **made, mode how) {
-    weft_request *request = *made = weft_request_create(&persistent_class, comm);
+    weft_request *request = weft_request_create(&persistent_class, comm);
+    *made = request;
     request->steps = 0;
     request->active = false;
     weft_request_set_data(request, weft_data_of(buffer, count, type));
-    recipe *own = request->state = weft_alloc(sizeof *own);
-    *own = (recipe){how, rank, tag, NULL};
+    persistent_state *own = weft_alloc(sizeof *own);
+    *own = (persistent_state){how, rank, tag, NULL};
+    request->state = own;
     return WEFT_OK;
 }
 

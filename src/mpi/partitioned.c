@@ -1,8 +1,8 @@
 // Partitioned communication.
 //
-// The two requests meet once: the sender's first message names a context for the pair alone. From
-// then on each of the sender's partitions is an ordinary message in it, tagged with its number,
-// which leaves as soon as it is ready.
+// The two requests are matched once, by a set-up message from the sender that names a context for
+// the pair alone. From then on each of the sender's partitions is an ordinary message in that
+// context, tagged with its number, which leaves as soon as it is ready.
 #include "engine/core/data.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
@@ -21,9 +21,9 @@ typedef struct {
     layout own, sender;
     int rank, tag;
     weft_comm *parent;     // held
-    weft_comm *pair;       // NULL until the two have met
+    weft_comm *pair;       // NULL until the two are matched
     weft_request *request; // NULL once it has been freed
-    bool meeting;          // the first message is still on its way
+    bool setting_up;       // the set-up message is still on its way
     char *staging;         // for a receive whose elements the sender's partitions would split
     int64_t pending[];     // for each partition: whether it is not ready, or the units yet to come
 } partitioned;
@@ -36,11 +36,11 @@ static void free_state(partitioned *state) {
     free(state);
 }
 
-// The first message is seen through, or the peer's later requests would meet the wrong ones.
+// The set-up message is left to finish, or the peer's later requests would match the wrong ones.
 static void destroy(weft_request *request) {
     partitioned *state = request->state;
     state->request = NULL;
-    if (!state->meeting)
+    if (!state->setting_up)
         free_state(state);
 }
 
@@ -78,7 +78,8 @@ static void count_arrival(partitioned *state, int64_t first, int64_t units) {
 static void partition_arrived(weft_request *message) {
     partitioned *state = message->owner;
     weft_request *request = state->request;
-    int64_t partition = message->entry.envelope.tag, first = partition * state->sender.bytes;
+    int64_t partition = message->entry.envelope.tag;
+    int64_t first = partition * state->sender.bytes;
     if (state->staging && message->bytes)
         weft_data_write(&request->data, (size_t)first, state->staging + first, message->bytes);
     if (state->own.bytes)
@@ -118,26 +119,25 @@ static int start_receive(weft_request *request) {
     request->bytes = 0;
     request->entry.envelope.source = state->rank;
     request->entry.envelope.tag = state->rank == WEFT_PROC_NULL ? WEFT_ANY_TAG : state->tag;
-    if (!state->meeting)
+    if (!state->setting_up)
         post_receives(state);
     return WEFT_OK;
 }
 
-static const weft_request_class send_class = {.start = start_send,
-                                              .destroy = destroy,
-                                              .keep = true},
-                                receive_class = {
-                                    .start = start_receive, .destroy = destroy, .keep = true};
+static const weft_request_class send_class = {
+    .start = start_send, .destroy = destroy, .keep = true};
+static const weft_request_class receive_class = {
+    .start = start_receive, .destroy = destroy, .keep = true};
 
 static void make_pair(partitioned *state, uint64_t context) {
     weft_comm *parent = state->parent;
     state->pair = weft_comm_create(parent->group, parent->local ? parent->remote : NULL, context);
 }
 
-static void met(weft_request *first) {
+static void on_setup_done(weft_request *first) {
     partitioned *state = first->owner;
     weft_request_release(first);
-    state->meeting = false;
+    state->setting_up = false;
     if (!state->request) {
         free_state(state);
     } else if (state->request->class == &receive_class) {
@@ -158,7 +158,8 @@ static int prepare(const weft_request_class *class, const void *buf, int partiti
     WEFT_TRY(weft_check_buffer(buf, elements, type, "buf"));
     partitioned *state = calloc(1, sizeof *state + (size_t)partitions * sizeof(int64_t));
     WEFT_TRY(WEFT_REQUIRE(state, NO_MEM, "no memory for %d partitions", partitions));
-    weft_request *request = *made = weft_request_create(class, comm);
+    weft_request *request = weft_request_create(class, comm);
+    *made = request;
     request->steps = 0;
     request->active = false;
     request->state = state;
@@ -168,19 +169,20 @@ static int prepare(const weft_request_class *class, const void *buf, int partiti
                            .tag = tag,
                            .parent = weft_comm_hold(comm),
                            .request = request,
-                           .meeting = rank != WEFT_PROC_NULL};
-    if (!state->meeting)
+                           .setting_up = rank != WEFT_PROC_NULL};
+    if (!state->setting_up)
         return WEFT_OK;
     weft_data first = weft_data_bytes(&state->sender, sizeof state->sender);
+    weft_request *setup;
     if (class == &send_class) {
         state->own.context = weft_context_mint();
         state->sender = state->own;
         make_pair(state, state->own.context);
+        setup = weft_send_start(comm, WEFT_PLANE_PARTITIONED, rank, tag, &first, false);
+    } else {
+        setup = weft_irecv(comm, WEFT_PLANE_PARTITIONED, rank, tag, first);
     }
-    weft_request_then(class == &send_class
-                          ? weft_send_start(comm, WEFT_PLANE_PARTITIONED, rank, tag, &first, false)
-                          : weft_irecv(comm, WEFT_PLANE_PARTITIONED, rank, tag, first),
-                      met, state);
+    weft_request_then(setup, on_setup_done, state);
     return WEFT_OK;
 }
 
@@ -236,7 +238,7 @@ static int send_list(int length, const int *partitions, weft_request *request) {
 }
 
 static bool has_arrived(const partitioned *state, int partition) {
-    return !state->request->steps || (!state->meeting && !state->pending[partition]);
+    return !state->request->steps || (!state->setting_up && !state->pending[partition]);
 }
 
 static int mpi_parrived(MPI_Request handle, int partition, int *flag) {

@@ -35,7 +35,8 @@ static int probe(int rank, int tag, weft_comm *comm, int *flag, MPI_Message *han
     if (!flag) {
         message = weft_probe_wait(comm, WEFT_PLANE_USER, rank, tag);
     } else {
-        if (!(message = weft_probe(comm, WEFT_PLANE_USER, rank, tag))) {
+        message = weft_probe(comm, WEFT_PLANE_USER, rank, tag);
+        if (!message) {
             weft_progress_once();
             message = weft_probe(comm, WEFT_PLANE_USER, rank, tag);
         }

@@ -64,8 +64,10 @@ static int peek(weft_request *request, MPI_Status *status) {
     if (request->class == &weft_generalized_class)
         return weft_generalized_query(request, status);
     weft_give_request_status(status, request);
-    return request->error ? weft_blamed(request, weft_fail(request->error, "%s", request->reason))
-                          : WEFT_OK;
+    if (!request->error)
+        return WEFT_OK;
+    int error = weft_fail(request->error, "%s", request->reason);
+    return weft_blamed(request, error);
 }
 
 static WEFT_NOINLINE int consume(weft_request *request, MPI_Request *handle, MPI_Status *status) {
@@ -164,92 +166,116 @@ static int mpi_waitall(int count, MPI_Request *handles, MPI_Status *statuses) {
     return finish_all(count, handles, statuses, "MPI_Waitall", CONSUME);
 }
 
-// Counts the requests that are active, and those of them that have finished.
+// What a look through an array of requests has found.
 typedef struct {
-    int error, active, finished;
-    int first; // that has finished
-} census;
+    int error;
+    int active;
+    int finished; // of the active ones
+    int first;    // the index of the first that has finished
+} request_counts;
 
-static census survey(int count, const MPI_Request *handles, int enough) {
-    census found = {0};
+// Stops once it has found `enough` that have finished.
+static request_counts count_requests(int count, const MPI_Request *handles, int enough) {
+    request_counts found = {0};
     for (int i = 0; i < count && found.finished < enough && !found.error; i++) {
         weft_request *request;
         found.error = take_active(handles[i], &request);
-        found.active += request != NULL;
-        if (request && !request->steps && !found.finished++)
+        if (!request)
+            continue;
+        found.active++;
+        if (request->steps)
+            continue;
+        if (found.finished == 0)
             found.first = i;
+        found.finished++;
     }
     return found;
 }
 
-static bool none_finished(census found) {
+static bool none_finished(request_counts found) {
     return found.active && !found.finished && !found.error;
 }
 
 // Progress comes first, so that the early requests of an array cannot starve the later ones.
-static census poll_and_survey(int count, const MPI_Request *handles, int enough) {
+static request_counts poll_and_count(int count, const MPI_Request *handles, int enough) {
     bool busy = weft_progress();
-    census found = survey(count, handles, enough);
+    request_counts found = count_requests(count, handles, enough);
     bool waiting = enough == 1 ? none_finished(found) : found.finished < found.active;
     if (busy || !waiting)
         return found;
     weft_progress_once();
-    return survey(count, handles, enough);
+    return count_requests(count, handles, enough);
 }
 
 static int test_all(int count, MPI_Request *handles, int *flag, MPI_Status *statuses,
                     const char *call, manner how) {
-    census found = poll_and_survey(count, handles, count);
+    request_counts found = poll_and_count(count, handles, count);
     WEFT_TRY(found.error);
     *flag = found.finished == found.active;
     return *flag ? finish_all(count, handles, statuses, call, how) : WEFT_OK;
 }
 
-static census await_one(int count, const MPI_Request *handles) {
-    census found;
-    WEFT_WAIT_UNTIL(!none_finished(found = survey(count, handles, 1)));
+static bool wait_is_over(int count, const MPI_Request *handles, request_counts *found) {
+    *found = count_requests(count, handles, 1);
+    return !none_finished(*found);
+}
+
+static request_counts await_one(int count, const MPI_Request *handles) {
+    request_counts found;
+    WEFT_WAIT_UNTIL(wait_is_over(count, handles, &found));
     return found;
 }
 
 // Waits unless there is a `flag`.
 static int conclude_any(int count, MPI_Request *handles, int *index, int *flag, MPI_Status *status,
                         manner how) {
-    census found = flag ? poll_and_survey(count, handles, 1) : await_one(count, handles);
+    request_counts found = flag ? poll_and_count(count, handles, 1) : await_one(count, handles);
     if (flag)
         *flag = !none_finished(found);
     WEFT_TRY(found.error);
     *index = found.finished ? found.first : MPI_UNDEFINED;
     if (none_finished(found))
         return WEFT_OK;
-    MPI_Request *handle = found.active ? &handles[*index] : NULL;
-    return conclude(handle ? weft_request_numbered(WEFT_NUMBER(*handle)) : NULL, handle, status,
-                    how);
+    if (!found.active) {
+        give_empty_status(status);
+        return WEFT_OK;
+    }
+    MPI_Request *handle = &handles[found.first];
+    return conclude(weft_request_numbered(WEFT_NUMBER(*handle)), handle, status, how);
 }
 
 static int conclude_some(int count, MPI_Request *handles, int *done, int *indices,
                          MPI_Status *statuses, const char *call, bool wait, manner how) {
     if (wait)
         weft_progress();
-    census found = wait ? await_one(count, handles) : poll_and_survey(count, handles, 1);
+    request_counts found = wait ? await_one(count, handles) : poll_and_count(count, handles, 1);
     WEFT_TRY(found.error);
     *done = found.active ? 0 : MPI_UNDEFINED;
+    if (!found.finished)
+        return WEFT_OK;
     int failed = WEFT_OK;
-    for (int i = found.first; found.finished && i < count; i++) {
+    for (int i = found.first; i < count; i++) {
         weft_request *request;
         WEFT_TRY(take_active(handles[i], &request));
         if (!request || request->steps)
             continue;
         conclude_among(request, &handles[i], statuses, *done, call, how, &failed);
-        indices[(*done)++] = i;
+        indices[*done] = i;
+        *done += 1;
     }
     return failed;
 }
 
+static WEFT_COLD int refuse(const weft_request *request, const char *reason) {
+    int error = weft_fail(WEFT_ERR_REQUEST, "%s", reason);
+    return weft_blamed(request, error);
+}
+
 static int mpi_start(weft_request *request) {
-    if (!request->class->start || request->active)
-        return weft_blamed(request,
-                           weft_fail(WEFT_ERR_REQUEST, "the request is %s",
-                                     request->class->start ? "already active" : "not persistent"));
+    if (!request->class->start)
+        return refuse(request, "the request is not persistent");
+    if (request->active)
+        return refuse(request, "the request is already active");
     request->active = true;
     request->cancelled = false;
     request->steps = 1;
@@ -268,7 +294,9 @@ static int mpi_startall(int count, MPI_Request *handles) {
         weft_batch_driver->startall_begins();
     for (int i = 0; i < count && !error; i++) {
         weft_request *request;
-        error = weft_take_request(handles[i], &request) ?: mpi_start(request);
+        error = weft_take_request(handles[i], &request);
+        if (!error)
+            error = mpi_start(request);
     }
     if (weft_unlikely(batching))
         weft_batch_driver->startall_ends();
@@ -278,18 +306,21 @@ static int mpi_startall(int count, MPI_Request *handles) {
 static int mpi_cancel(weft_request *request) {
     if (request->class == &weft_generalized_class)
         return weft_generalized_cancel(request);
-    if (!request->active || request->class->keep)
-        return weft_blamed(request, weft_fail(WEFT_ERR_REQUEST, "%s request cannot be cancelled",
-                                              request->active ? "a collective" : "an inactive"));
-    return request->class->cancel ? weft_blamed(request, request->class->cancel(request)) : WEFT_OK;
+    if (!request->active)
+        return refuse(request, "an inactive request cannot be cancelled");
+    if (request->class->keep)
+        return refuse(request, "a collective request cannot be cancelled");
+    if (!request->class->cancel)
+        return WEFT_OK;
+    int error = request->class->cancel(request);
+    return weft_blamed(request, error);
 }
 
 static int mpi_request_free(weft_request *request) {
     if (request->class == &weft_generalized_class)
         return weft_generalized_free(request);
     if (WEFT_STRICT && request->active && request->class->keep)
-        return weft_blamed(request, weft_fail(WEFT_ERR_REQUEST,
-                                              "this request must be completed before it is freed"));
+        return refuse(request, "this request must be completed before it is freed");
     weft_request_release(request);
     weft_requests_pace(&weft_requests_abandoned);
     return WEFT_OK;

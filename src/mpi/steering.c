@@ -23,11 +23,22 @@ static int leave(int error, const char *call) {
     return code;
 }
 
-// Gives the code for a call that runs between the two.
-#define STEER(call) leave(enter() ?: (call), __func__)
+// Makes the call between those two, and gives MPI's code for its outcome.
+#define STEER(call)                                                                                \
+    ({                                                                                             \
+        int error_ = enter();                                                                      \
+        if (!error_)                                                                               \
+            error_ = (call);                                                                       \
+        leave(error_, __func__);                                                                   \
+    })
+
+static int set_for_process(const char *rules) {
+    WEFT_TRY(WEFT_NEED(rules));
+    return weft_change_now(rules, "weft_set", NULL);
+}
 
 int weft_set(const char *rules) {
-    return STEER(WEFT_NEED(rules) ?: weft_change_now(rules, __func__, NULL));
+    return STEER(set_for_process(rules));
 }
 
 static int set_for_comm(MPI_Comm handle, const char *rules) {
@@ -72,9 +83,13 @@ int weft_get(MPI_Comm comm, int rank, const char *slot, size_t bytes, const char
     return STEER(get(comm, rank, slot, bytes, module));
 }
 
+static int migrate(int count, const int ranks[], const char *host, int flags) {
+    WEFT_TRY(WEFT_REQUIRE(ranks && host, ARG, "ranks or host is NULL"));
+    return weft_migration_ask(count, ranks, host, flags & WEFT_MIGRATE_FORCE);
+}
+
 int weft_migrate(int count, const int ranks[], const char *host, int flags) {
-    return STEER(WEFT_REQUIRE(ranks && host, ARG, "ranks or host is NULL")
-                     ?: weft_migration_ask(count, ranks, host, flags & WEFT_MIGRATE_FORCE));
+    return STEER(migrate(count, ranks, host, flags));
 }
 
 int weft_topology_epoch(void) {

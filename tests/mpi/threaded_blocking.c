@@ -1,5 +1,6 @@
 // ranks: 3
 // env: WEFT_TRANSPORT=tcp
+// env: HOLD_JOURNAL=1
 // A thread that is held inside a system call does not stop the messages of others. This program
 // stands in for the C library's functions, and lets the held one go on only once the main thread
 // has made a round trip. If the call kept the engine's lock, the test would never end.
@@ -193,6 +194,13 @@ static void send_first_message(void) {
     CHECK_OK(MPI_Send(NULL, 0, MPI_INT, 2, TAG_FIRST, MPI_COMM_WORLD));
 }
 
+// A call that ends saves the counts of traffic, whenever that is affordable.
+static void send_until_journal_is_written(void) {
+    while (to_hold)
+        CHECK_OK(MPI_Sendrecv(NULL, 0, MPI_INT, 0, 0, NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF,
+                              MPI_STATUS_IGNORE));
+}
+
 // Holding them.
 
 typedef struct {
@@ -289,8 +297,6 @@ static void hold_file_calls(void) {
 static void hold_calls(void) {
     for (int i = 0; i < COUNT; i++)
         data[i] = i + 1;
-    sem_init(&is_held, 0, 0);
-    sem_init(&may_go_on, 0, 0);
     char folder[] = "/tmp/weft-blocking-XXXXXX";
     CHECK(mkdtemp(folder));
     snprintf(path, sizeof path, "%s/file", folder);
@@ -308,6 +314,17 @@ static void hold_calls(void) {
     check_messages_pass("unlink", unpublish_name);
     check_messages_pass("posix_spawnp", spawn_child);
     CHECK_EQ(rmdir(folder), 0);
+}
+
+static void run_checks(bool of_journal) {
+    sem_init(&is_held, 0, 0);
+    sem_init(&may_go_on, 0, 0);
+    if (of_journal) {
+        check_messages_pass("pwrite", send_until_journal_is_written);
+        send_first_message();
+    } else {
+        hold_calls();
+    }
     CHECK_OK(MPI_Send(NULL, 0, MPI_INT, 1, TAG_END, MPI_COMM_WORLD));
 }
 
@@ -322,18 +339,27 @@ static void echo(void) {
 }
 
 int main(int count, char **arguments) {
+    bool of_journal = getenv("HOLD_JOURNAL") != NULL;
+    char traffic[64];
+    snprintf(traffic, sizeof traffic, "/tmp/weft-blocking-%d.csv", getppid());
+    if (of_journal)
+        setenv("WEFT_TRAFFIC", traffic, 1);
     int provided;
     MPI_Init_thread(&count, &arguments, MPI_THREAD_MULTIPLE, &provided);
     program = arguments[0];
     MPI_Comm parent;
     MPI_Comm_get_parent(&parent);
+    int rank = rank_in(MPI_COMM_WORLD);
     if (parent != MPI_COMM_NULL)
         CHECK_OK(MPI_Comm_disconnect(&parent));
-    else if (rank_in(MPI_COMM_WORLD) == 0)
-        hold_calls();
-    else if (rank_in(MPI_COMM_WORLD) == 1)
+    else if (rank == 0)
+        run_checks(of_journal);
+    else if (rank == 1)
         echo();
     else
         CHECK_OK(MPI_Recv(NULL, 0, MPI_INT, 0, TAG_FIRST, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
-    return MPI_Finalize();
+    CHECK_OK(MPI_Finalize());
+    if (of_journal && rank == 0)
+        CHECK_EQ(unlink(traffic), 0);
+    return 0;
 }

@@ -112,7 +112,9 @@ static int get(int rank, const char *key, void *value, size_t *bytes) {
     pmix_value_t *object;
     WEFT_TRY(check(PMIx_Get(&process, name, &without_waiting, 1, &object), "PMIx_Get"));
     bool fits = object->type == PMIX_BYTE_OBJECT && object->data.bo.size <= *bytes;
-    if (fits && (*bytes = object->data.bo.size))
+    if (fits)
+        *bytes = object->data.bo.size;
+    if (fits && *bytes)
         memcpy(value, object->data.bo.bytes, *bytes);
     PMIX_VALUE_RELEASE(object);
     return fits ? WEFT_OK : weft_fail(WEFT_ERR_SYSTEM, "it is not what Weft publishes");

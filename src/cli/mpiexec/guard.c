@@ -23,17 +23,23 @@ static bool has_child(idtype_t kind, pid_t process) {
 bool weft_signal_child(pid_t child, bool with_group, int signal) {
     if (child <= 1 || !has_child(P_PID, child))
         return false;
-    return (with_group && !kill(-child, signal)) || !kill(child, signal);
+    if (with_group && kill(-child, signal) == 0)
+        return true;
+    return kill(child, signal) == 0;
 }
 
 // /proc only suggests the ids, since it may be that of another PID namespace.
 static int kill_children(void) {
     int killed = 0;
     DIR *processes = opendir("/proc");
-    for (struct dirent *entry; processes && (entry = readdir(processes));)
-        killed += weft_signal_child((pid_t)strtol(entry->d_name, NULL, 10), false, SIGKILL);
-    if (processes)
-        closedir(processes);
+    if (!processes)
+        return 0;
+    for (struct dirent *entry = readdir(processes); entry; entry = readdir(processes)) {
+        pid_t process = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (weft_signal_child(process, false, SIGKILL))
+            killed++;
+    }
+    closedir(processes);
     return killed;
 }
 
@@ -41,7 +47,10 @@ static int kill_children(void) {
 void weft_kill_descendants(void) {
     if (adopter != getpid())
         return;
-    for (pid_t reaped; (reaped = waitpid(-1, NULL, WNOHANG)) >= 0;) {
+    for (;;) {
+        pid_t reaped = waitpid(-1, NULL, WNOHANG);
+        if (reaped < 0)
+            return;
         if (reaped)
             continue;
         int killed = kill_children();
@@ -148,7 +157,8 @@ static int fork_guarded(void) {
     setpgid(0, 0);
     close(typed);
     close(spawner);
-    typed = spawner = -1;
+    typed = -1;
+    spawner = -1;
     return WEFT_OK;
 }
 

@@ -7,8 +7,8 @@
 #include "control/server.h"
 
 static char own_host[HOST_NAME_MAX + 1];
-static weft_words dealt;   // the host of each rank; empty if the user names none
-static weft_words command; // for the next launcher
+static weft_words rank_hosts; // the host of each rank; empty if the user names none
+static weft_words command;    // for the next launcher
 
 static int slurm_number(const char *variable) {
     return (int)strtol(weft_setting(variable, "0"), NULL, 10);
@@ -26,15 +26,19 @@ static const weft_hosts *hosts_of(int program) {
 }
 
 static int turn_length(const weft_listed_host *host) {
-    return weft_launch.ranks_per_host ?: host->ranks ?: 1;
+    if (weft_launch.ranks_per_host)
+        return weft_launch.ranks_per_host;
+    return host->ranks ? host->ranks : 1;
 }
 
 static int64_t default_size(const weft_hosts *hosts) {
     int64_t size = 0;
     for (size_t i = 0; i < hosts->count; i++)
         size += turn_length(&hosts->items[i]);
-    if (size || weft_launch.program_count > 1)
-        return size ?: 1;
+    if (size)
+        return size;
+    if (weft_launch.program_count > 1)
+        return 1;
     int nodes = in_allocation() ? WEFT_MAX(slurm_number("SLURM_JOB_NUM_NODES"), 1) : 1;
     if (weft_launch.ranks_per_host)
         return (int64_t)nodes * weft_launch.ranks_per_host;
@@ -61,17 +65,26 @@ static bool is_here(const char *name) {
            (strlen(name) == unqualified && !strncasecmp(name, own_host, unqualified));
 }
 
-static void deal(void) {
+static void assign_hosts(void) {
     const weft_hosts *hosts = NULL;
-    for (int program = 0, turn = 0, taken = 0; program < weft_launch.program_count; program++) {
-        if (hosts != hosts_of(program))
-            turn = taken = 0;
-        hosts = hosts_of(program);
+    int turn = 0;  // which of them is taking ranks
+    int taken = 0; // how many it has taken in this turn
+    for (int program = 0; program < weft_launch.program_count; program++) {
+        if (hosts != hosts_of(program)) {
+            hosts = hosts_of(program);
+            turn = 0;
+            taken = 0;
+        }
         for (int i = 0; i < weft_launch.programs[program].ranks; i++) {
-            const weft_listed_host *host = hosts->count ? &hosts->items[turn] : NULL;
-            weft_words_add(&dealt,
-                           host && strcasecmp(host->name, "localhost") ? host->name : own_host);
-            if (host && ++taken == turn_length(host)) {
+            if (hosts->count == 0) {
+                weft_words_add(&rank_hosts, own_host);
+                continue;
+            }
+            const weft_listed_host *host = &hosts->items[turn];
+            bool is_localhost = strcasecmp(host->name, "localhost") == 0;
+            weft_words_add(&rank_hosts, is_localhost ? own_host : host->name);
+            taken++;
+            if (taken == turn_length(host)) {
                 turn = (turn + 1) % (int)hosts->count;
                 taken = 0;
             }
@@ -91,13 +104,14 @@ int weft_deal_ranks(bool *elsewhere) {
     }
     if (weft_launch.input_rank >= weft_launch.size)
         return weft_fail(WEFT_ERR_INPUT, "-stdin: there is no rank %d", weft_launch.input_rank);
-    weft_launch.universe = weft_launch.universe ?: count_slots();
+    if (!weft_launch.universe)
+        weft_launch.universe = count_slots();
     gethostname(own_host, sizeof own_host - 1);
     if (names_hosts)
-        deal();
+        assign_hosts();
     *elsewhere = !names_hosts && in_allocation() && slurm_number("SLURM_JOB_NUM_NODES") > 1;
-    for (int rank = 0; rank < dealt.count; rank++)
-        *elsewhere |= !is_here(dealt.items[rank]);
+    for (int rank = 0; rank < rank_hosts.count; rank++)
+        *elsewhere |= !is_here(rank_hosts.items[rank]);
     return WEFT_OK;
 }
 
@@ -105,13 +119,14 @@ int weft_deal_ranks(bool *elsewhere) {
 // inherits. With `in_runs`, neighbours on one host share a line, as HOST:COUNT.
 static int write_hosts(bool in_runs, char **path) {
     int file = memfd_create("hosts", 0);
-    for (int rank = 0, run; rank < dealt.count; rank += run) {
-        const char *host = dealt.items[rank];
-        for (run = 1; in_runs && rank + run < dealt.count; run++) {
-            if (strcmp(host, dealt.items[rank + run]))
+    for (int rank = 0, run; rank < rank_hosts.count; rank += run) {
+        const char *host = rank_hosts.items[rank];
+        for (run = 1; in_runs && rank + run < rank_hosts.count; run++) {
+            if (strcmp(host, rank_hosts.items[rank + run]))
                 break;
         }
-        if ((in_runs ? dprintf(file, "%s:%d\n", host, run) : dprintf(file, "%s\n", host)) < 0)
+        int written = in_runs ? dprintf(file, "%s:%d\n", host, run) : dprintf(file, "%s\n", host);
+        if (written < 0)
             return weft_fail(WEFT_ERR_SYSTEM, "cannot list the hosts: %m");
     }
     *path = weft_format("/proc/self/fd/%d", file);
@@ -142,7 +157,7 @@ static int begin_srun(void) {
     add_text("--input",
              weft_launch.input_rank < 0 ? "none" : weft_format("%d", weft_launch.input_rank));
     if (weft_launch.size > slurm_number("SLURM_NTASKS") || weft_launch.ranks_per_host ||
-        dealt.count)
+        rank_hosts.count)
         ADD("--overcommit");
     if (weft_launch.label)
         ADD("--label");
@@ -150,7 +165,7 @@ static int begin_srun(void) {
         ADD("--time=0:%d", weft_launch.timeout);
     if (weft_launch.binding && !strcasecmp(weft_launch.binding, "none"))
         ADD("--cpu-bind=none");
-    if (!dealt.count) {
+    if (!rank_hosts.count) {
         add_number("--ntasks-per-node", weft_launch.ranks_per_host);
         return WEFT_OK;
     }
@@ -172,7 +187,7 @@ static int begin_hydra(void) {
     if (weft_launch.input_rank < 0 && !freopen("/dev/null", "r", stdin))
         return weft_fail(WEFT_ERR_SYSTEM, "/dev/null: %m");
     char *path = NULL;
-    if (dealt.count)
+    if (rank_hosts.count)
         WEFT_TRY(write_hosts(true, &path));
     ADD("mpiexec.hydra");
     add_text("-f", path);
@@ -205,7 +220,7 @@ static void add_program(const weft_program *program) {
 }
 
 // Lets `weft ps` find a job that has no rank on this host. The next launcher inherits the socket.
-static void put_up_signpost(const char *first_host) {
+static void advertise_job(const char *first_host) {
     int signpost = socket(AF_UNIX, SOCK_STREAM, 0);
     weft_local_address address =
         weft_local_name(WEFT_SIGNPOST_NAME, geteuid(), getpid(), signpost, first_host);
@@ -213,8 +228,8 @@ static void put_up_signpost(const char *first_host) {
 }
 
 int weft_hand_over(void) {
-    if (dealt.count && !is_here(dealt.items[0]))
-        put_up_signpost(dealt.items[0]);
+    if (rank_hosts.count && !is_here(rank_hosts.items[0]))
+        advertise_job(rank_hosts.items[0]);
     bool slurm = in_allocation() && !weft_setting("WEFT_RSH", NULL);
     WEFT_TRY(slurm ? begin_srun() : begin_hydra());
     ADD("%s/bin/mpiexec", weft_prefix());

@@ -31,7 +31,10 @@ static int add_entry(weft_hosts *hosts, char *entry) {
     const char *names = strsep(&entry, ":");
     size_t first = hosts->count;
     WEFT_SCOPED weft_chars range = {0};
-    WEFT_TRY(strchr(names, '[') ? weft_hostlist_read(names, &range) : add_host(hosts, names));
+    if (strchr(names, '['))
+        WEFT_TRY(weft_hostlist_read(names, &range));
+    else
+        WEFT_TRY(add_host(hosts, names));
     weft_each_name (name, range)
         WEFT_TRY(add_host(hosts, name));
     for (size_t i = first; entry && i < hosts->count; i++)
@@ -46,7 +49,8 @@ static int add_hosts(weft_hosts *hosts, char *list) {
         if (!in_range && strchr(",; \t\r", *letter))
             *letter = '\n';
     }
-    for (char *entry; (entry = strsep(&list, "\n"));) {
+    while (list) {
+        char *entry = strsep(&list, "\n");
         if (*entry)
             WEFT_TRY(add_entry(hosts, entry));
     }
@@ -90,14 +94,18 @@ static int split_words(char *line, weft_words *words) {
         char *to = from, quote = 0;
         weft_words_add(words, to);
         for (; *from && (quote || !isblank((unsigned char)*from)); from++) {
-            if (quote ? *from == quote : *from == '"' || *from == '\'')
-                quote = quote ? 0 : *from;
+            bool opens = !quote && (*from == '"' || *from == '\'');
+            if (opens)
+                quote = *from;
+            else if (*from == quote)
+                quote = 0;
             else
                 *to++ = *from;
         }
         if (quote)
             return weft_fail(WEFT_ERR_INPUT, "a quotation is not closed");
-        from += *from != '\0';
+        if (*from)
+            from++;
         *to = '\0';
     }
     return WEFT_OK;
@@ -107,10 +115,14 @@ int weft_read_word_lines(const char *path, int (*take)(weft_words line, void *co
                          void *context) {
     weft_text text = {.name = path}; // never freed, since the words point into it
     WEFT_TRY(weft_read_text(path, MOST_MEBIBYTES, &text.rest));
-    text.rest += strncmp(text.rest, "\xef\xbb\xbf", 3) ? 0 : 3;
-    for (char *line; (line = weft_text_line(&text));) {
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    if (strncmp(text.rest, byte_order_mark, strlen(byte_order_mark)) == 0)
+        text.rest += strlen(byte_order_mark);
+    for (char *line = weft_text_line(&text); line; line = weft_text_line(&text)) {
         weft_words words = {0};
-        WEFT_TEXT_TRY(&text, split_words(line, &words) || (words.count && take(words, context)));
+        WEFT_TEXT_TRY(&text, split_words(line, &words));
+        if (words.count)
+            WEFT_TEXT_TRY(&text, take(words, context));
     }
     return WEFT_OK;
 }

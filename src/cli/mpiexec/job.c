@@ -58,7 +58,8 @@ static bool reap(void) {
         rank->process = 0;
         weft_serve(rank); // its last words may be an abort
         judge_exit(rank, how);
-        if (!--weft_run.running && !weft_run.ending)
+        weft_run.running--;
+        if (!weft_run.running && !weft_run.ending)
             weft_run.deadline = weft_deadline(leftover_grace);
     }
     return process == 0;
@@ -80,15 +81,15 @@ static void pass_on_signals(void) {
 
 static void supervise(void) {
     while (getppid() == weft_run.guard && reap() && (weft_run.running || !weft_run.ending)) {
-        int patience = weft_milliseconds_until(weft_run.deadline);
-        if (!patience && (weft_run.ending || !weft_run.running))
+        int timeout = weft_milliseconds_until(weft_run.deadline);
+        if (!timeout && (weft_run.ending || !weft_run.running))
             return;
-        if (!patience)
+        if (!timeout)
             weft_run_end(STATUS_TIMEOUT, "the job ran into its time-out of %d seconds",
                          weft_launch.timeout);
 
         struct epoll_event ready[64];
-        int count = epoll_wait(weft_run.events, ready, WEFT_COUNT(ready), patience);
+        int count = epoll_wait(weft_run.events, ready, WEFT_COUNT(ready), timeout);
         for (int i = 0; i < count; i++) {
             if (ready[i].data.ptr)
                 weft_serve(ready[i].data.ptr);
@@ -99,7 +100,7 @@ static void supervise(void) {
 }
 
 // With no rank left to look after, the supervisor may die like any program that waits to write.
-static void become_mortal(void) {
+static void unblock_fatal_signals(void) {
     sigset_t fatal;
     sigemptyset(&fatal);
     sigaddset(&fatal, SIGINT);
@@ -131,10 +132,11 @@ int weft_supervise(void) {
     signal_ranks(SIGKILL);
     weft_kill_descendants();
 
-    become_mortal();
+    unblock_fatal_signals();
     if (weft_relay_finish()) {
         fprintf(stderr, "mpiexec: %s\n", weft_error_text());
-        weft_run.status = weft_run.status ?: 1;
+        if (!weft_run.status)
+            weft_run.status = 1;
     }
     if (*weft_run.message)
         fprintf(stderr, "mpiexec: %s\n", weft_run.message);

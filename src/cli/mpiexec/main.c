@@ -11,15 +11,17 @@ static int report(int failure) {
 }
 
 static bool has_setting(char **settings) {
-    while (settings && *settings && strncmp(*settings, "WEFT_", 5))
-        settings++;
-    return settings && *settings;
+    for (; settings && *settings; settings++) {
+        if (strncmp(*settings, "WEFT_", 5) == 0)
+            return true;
+    }
+    return false;
 }
 
 // Finds a wrong policy or module before any rank starts. A child reads the policy as the program
 // will, with its environment and plug-ins. A folder that cannot be entered may be on another host,
 // so it is for the rank to report.
-static int vet(const weft_program *program) {
+static int check_policy(const weft_program *program) {
     signal(SIGCHLD, SIG_DFL); // or the child's status would be lost
     pid_t child = fork();
     if (child < 0)
@@ -27,7 +29,9 @@ static int vet(const weft_program *program) {
     if (!child) {
         weft_modules_register();
         bool ready = !weft_program_environment(program) && !chdir(program->folder ?: ".");
-        _exit(ready && weft_control_prepare() ? report(WEFT_ERR_INPUT) : 0);
+        if (ready && weft_control_prepare())
+            _exit(report(WEFT_ERR_INPUT));
+        _exit(0);
     }
     int status = 0;
     waitpid(child, &status, 0);
@@ -45,10 +49,13 @@ static void use_launchers_processors(void) {
 }
 
 static int launch(bool spawned) {
-    bool shared = has_setting(environ) || has_setting(weft_launch.settings.items), elsewhere;
-    for (int i = 0; i < weft_launch.program_count; i++)
-        if ((shared && !i) || has_setting(weft_launch.programs[i].settings.items))
-            WEFT_TRY(vet(&weft_launch.programs[i]));
+    bool shared = has_setting(environ) || has_setting(weft_launch.settings.items);
+    for (int i = 0; i < weft_launch.program_count; i++) {
+        const weft_program *program = &weft_launch.programs[i];
+        if ((shared && i == 0) || has_setting(program->settings.items))
+            WEFT_TRY(check_policy(program));
+    }
+    bool elsewhere;
     WEFT_TRY(weft_deal_ranks(&elsewhere));
     if (spawned)
         use_launchers_processors();
@@ -59,9 +66,13 @@ static int launch(bool spawned) {
     return elsewhere ? weft_hand_over() : weft_supervise();
 }
 
-static int obey(char **words, bool as_rank) {
-    bool spawned = *words && !strcmp(*words, WEFT_SPAWNED), typed = !as_rank && !spawned;
-    WEFT_TRY(weft_launch_read(words + !typed, typed ? ":" : WEFT_NEXT_PROGRAM));
+static int run_command_line(char **words, bool as_rank) {
+    bool spawned = *words && !strcmp(*words, WEFT_SPAWNED);
+    bool written_by_weft = as_rank || spawned; // and so the first word is its mark
+    if (written_by_weft)
+        WEFT_TRY(weft_launch_read(words + 1, WEFT_NEXT_PROGRAM));
+    else
+        WEFT_TRY(weft_launch_read(words, ":"));
     if (weft_launch.version)
         puts("mpiexec (Weft) " WEFT_VERSION);
     else if (weft_launch.help)
@@ -73,7 +84,7 @@ static int obey(char **words, bool as_rank) {
 
 int main(int count, char **words) {
     bool as_rank = count > 1 && !strcmp(words[1], WEFT_AS_RANK);
-    int failure = obey(words + (count > 0), as_rank);
+    int failure = run_command_line(words + (count > 0), as_rank);
     int status = failure ? report(failure) : weft_run.status;
     if (failure && as_rank)
         weft_boot_give_up(status);

@@ -140,24 +140,49 @@ static int add_setting(weft_words *settings, const char *name, const char *value
     return WEFT_OK;
 }
 
-// The largest count, at most `most`, in a list of the standard's triplets FIRST[:LAST[:STEP]].
+// One of the standard's triplets, FIRST[:LAST[:STEP]].
+typedef struct {
+    long first, last, step;
+} triplet;
+
+// These two advance the cursor, and return false if what is there is malformed.
+static bool read_triplet_number(const char **cursor, long *number) {
+    char *rest;
+    *number = strtol(*cursor, &rest, 10);
+    bool found = rest != *cursor;
+    *cursor = rest;
+    return found && labs(*number / 2) <= WEFT_MOST_RANKS;
+}
+
+static bool read_triplet(const char **cursor, triplet *range) {
+    if (!read_triplet_number(cursor, &range->first))
+        return false;
+    range->last = range->first;
+    range->step = 1;
+    if (**cursor != ':')
+        return true;
+    *cursor += 1;
+    if (!read_triplet_number(cursor, &range->last))
+        return false;
+    if (**cursor != ':')
+        return true;
+    *cursor += 1;
+    return read_triplet_number(cursor, &range->step) && range->step != 0;
+}
+
+// The largest count, at most `most`, in a list of triplets.
 static int read_soft(const char *list, int most, int *count) {
     *count = 0;
-    for (const char *cursor = list; *cursor; cursor += *cursor == ',') {
-        long part[3] = {0, 0, 1};
-        int parts = 0;
-        do {
-            char *rest;
-            part[parts] = strtol(cursor + (parts > 0), &rest, 10);
-            if (rest == cursor + (parts > 0) || labs(part[parts] / 2) > WEFT_MOST_RANKS || !part[2])
-                return weft_fail(WEFT_ERR_INPUT, "-soft: '%s' is not a list like 1:8:2,16", list);
-            cursor = rest;
-        } while (++parts < 3 && *cursor == ':');
-        long last = parts > 1 ? part[1] : part[0];
-        for (long size = part[0]; (last - size) * part[2] >= 0; size += part[2]) {
+    for (const char *cursor = list; *cursor;) {
+        triplet range;
+        if (!read_triplet(&cursor, &range))
+            return weft_fail(WEFT_ERR_INPUT, "-soft: '%s' is not a list like 1:8:2,16", list);
+        for (long size = range.first; (range.last - size) * range.step >= 0; size += range.step) {
             if (size <= most && size > *count)
                 *count = (int)size;
         }
+        if (*cursor == ',')
+            cursor++;
     }
     return *count ? WEFT_OK : weft_fail(WEFT_ERR_INPUT, "-soft: no count in '%s' fits", list);
 }
@@ -166,12 +191,14 @@ static int read_soft(const char *list, int most, int *count) {
 static int apply(const option *known, const char *flag, const char *value) {
     if (!value && known->value && *next)
         value = *next++;
-    bool pair = known->value && strchr(known->value, ' ') &&
-                !(known->settings && value && strchr(value, '='));
-    if ((known->value && !value) || (pair && !*next))
+    bool has_two_words = known->value && strchr(known->value, ' ');
+    bool given_as_one = known->settings && value && strchr(value, '='); // NAME=VALUE
+    bool needs_second = has_two_words && !given_as_one;
+    if ((known->value && !value) || (needs_second && !*next))
         return weft_fail(WEFT_ERR_INPUT, "%s needs %s", flag, known->value);
-    value = value ?: "";
-    const char *second = pair ? *next++ : getenv(value);
+    if (!value)
+        value = "";
+    const char *second = needs_second ? *next++ : getenv(value);
 
     if (known->flag)
         *known->flag = true;
@@ -181,14 +208,17 @@ static int apply(const option *known, const char *flag, const char *value) {
         return weft_read_count(flag, value, 1, known->count);
     if (known->hosts)
         return known->hosts(&program.hosts, value);
+    if (known->variable)
+        return add_setting(known->settings, known->variable, value);
     if (known->settings)
-        return add_setting(known->settings, known->variable ?: value,
-                           known->variable ? value : second);
+        return add_setting(known->settings, value, second);
     return known->read ? known->read(flag, value) : WEFT_OK;
 }
 
 static int read_option(void) {
-    const char *flag = *next++, *name = flag + strspn(flag, "-"), *equals = strchr(name, '=');
+    const char *flag = *next++;
+    const char *name = flag + strspn(flag, "-");
+    const char *equals = strchr(name, '=');
     for (const option *known = options; known < options + WEFT_COUNT(options); known++) {
         if (!weft_is_listed(name, known->names, " "))
             continue;
@@ -206,17 +236,19 @@ static int read_program(const char *separator) {
     program = (weft_program){0};
     while (*next && **next == '-' && strcmp(*next, separator) && strcmp(*next, "--"))
         WEFT_TRY(read_option());
-    next += *next && !strcmp(*next, "--");
+    if (*next && !strcmp(*next, "--"))
+        next++;
     while (*next && strcmp(*next, separator))
         weft_words_add(&program.command, *next++);
 
     bool from_file = weft_launch.program_count > before;
     if (from_file && program.hosts.count)
         weft_launch.programs[before].hosts = program.hosts;
+    bool may_be_absent = from_file || weft_launch.help || weft_launch.version;
+    if (!program.command.count && may_be_absent)
+        return WEFT_OK;
     if (!program.command.count)
-        return from_file || weft_launch.help || weft_launch.version
-                   ? WEFT_OK
-                   : weft_fail(WEFT_ERR_INPUT, "no program to run; try mpiexec -n 2 ./program");
+        return weft_fail(WEFT_ERR_INPUT, "no program to run; try mpiexec -n 2 ./program");
     if (program.soft)
         WEFT_TRY(read_soft(program.soft, program.ranks ?: WEFT_MOST_RANKS, &program.ranks));
     weft_launch.programs =

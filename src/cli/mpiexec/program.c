@@ -34,7 +34,8 @@ static void try_in(const char *folder, int length, char *const *command, int *er
     static char place[2 * PATH_MAX];
     snprintf(place, sizeof place, "%.*s%s%s", length, folder, length ? "/" : "", command[0]);
     weft_execute(place, command);
-    *error = errno == ENOENT ? *error : errno;
+    if (errno != ENOENT)
+        *error = errno;
 }
 
 // As other launchers do, this finds a bare name in the working folder when PATH does not have it,
@@ -42,7 +43,8 @@ static void try_in(const char *folder, int length, char *const *command, int *er
 int weft_program_execute(const weft_program *program) {
     static char start[PATH_MAX];
     char *const *command = program->command.items;
-    bool relative = *command[0] != '/', left_start = program->folder && getcwd(start, sizeof start);
+    bool relative = *command[0] != '/';
+    bool left_start = program->folder && getcwd(start, sizeof start);
     if (program->folder && chdir(program->folder))
         return weft_fail(WEFT_ERR_INPUT, "cannot enter '%s': %m", program->folder);
     int error = ENOENT;

@@ -138,8 +138,9 @@ int weft_relay_start(void) {
     events = epoll_create1(EPOLL_CLOEXEC);
     stop = eventfd(0, EFD_CLOEXEC);
     struct epoll_event once = {.events = EPOLLIN | EPOLLONESHOT};
-    if (epoll_ctl(events, EPOLL_CTL_ADD, stop, &once) ||
-        (errno = weft_thread_create(&thread, run, NULL)))
+    if (epoll_ctl(events, EPOLL_CTL_ADD, stop, &once) == 0)
+        errno = weft_thread_create(&thread, run, NULL);
+    if (errno)
         return weft_fail(WEFT_ERR_SYSTEM, "cannot start to relay output: %m");
     return WEFT_OK;
 }

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static void greet_everyone(int rank, int size) {
+static void exchange_with_all(int rank, int size) {
     for (int step = 1; step < size; step++) {
         int source = (rank + size - step) % size, heard = -1;
         MPI_Sendrecv(&rank, 1, MPI_INT, (rank + step) % size, 0, &heard, 1, MPI_INT, source, 0,
@@ -27,7 +27,7 @@ int main(void) {
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    greet_everyone(rank, size);
+    exchange_with_all(rank, size);
     MPI_Finalize();
     if (rank == 0)
         printf("%d ranks loaded Weft by redirection, and each reached all the others\n", size);

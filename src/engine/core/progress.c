@@ -2,8 +2,8 @@
 
 #include "engine/core/lock.h"
 
-// Sleeps start short, because a wake-up can be missed just after dozing off (see
-// weft_doorbell_wake).
+// Sleeps start short, because a wake-up can be missed just after a rank has announced its
+// sleep (see weft_doorbell_wake).
 enum { POLLERS = 32, FIRST_SLEEP_MS = 1 };
 
 weft_slot weft_wait_slot = {.name = "wait"};
@@ -15,9 +15,10 @@ void (*weft_wait_watcher)(weft_waiter *waiter);
 static weft_poller *pollers[POLLERS];
 static int poller_count;
 
-// These publish nothing: each poller locks what it shares.
-static weft_poller *_Atomic summons[4];
-static _Atomic bool summoned;
+// Pollers that other threads want called once. These publish nothing: each poller locks what it
+// shares.
+static weft_poller *_Atomic requested_pollers[4];
+static _Atomic bool any_requested;
 
 static int watched = -1; // the one pollable set
 static int sleep_ms, longest_sleep_ms = WEFT_LONGEST_SLEEP_MS;
@@ -40,28 +41,31 @@ void weft_poller_remove(weft_poller *poller) {
 }
 
 void weft_progress_summon(weft_poller *poller) {
-    for (size_t i = 0; i < WEFT_COUNT(summons); i++) {
+    for (size_t i = 0; i < WEFT_COUNT(requested_pollers); i++) {
         weft_poller *there = NULL;
-        if (atomic_compare_exchange_strong(&summons[i], &there, poller) || there == poller)
+        if (atomic_compare_exchange_strong(&requested_pollers[i], &there, poller) ||
+            there == poller)
             break;
     }
-    atomic_store(&summoned, true);
+    atomic_store(&any_requested, true);
     weft_progress_interrupt();
 }
 
-static WEFT_COLD bool answer_summons(void) {
+static WEFT_COLD bool run_requested_pollers(void) {
     bool busy = false;
-    atomic_store(&summoned, false);
-    for (size_t i = 0; i < WEFT_COUNT(summons); i++) {
-        weft_poller *poller = atomic_exchange(&summons[i], NULL);
-        busy |= poller && poller();
+    atomic_store(&any_requested, false);
+    for (size_t i = 0; i < WEFT_COUNT(requested_pollers); i++) {
+        weft_poller *poller = atomic_exchange(&requested_pollers[i], NULL);
+        if (poller)
+            busy |= poller();
     }
     return busy;
 }
 
 WEFT_INLINE bool poll_all(void) {
-    bool busy =
-        weft_unlikely(atomic_load_explicit(&summoned, memory_order_relaxed)) && answer_summons();
+    bool busy = false;
+    if (weft_unlikely(atomic_load_explicit(&any_requested, memory_order_relaxed)))
+        busy = run_requested_pollers();
     for (int i = poller_count; i-- > 0;)
         busy |= pollers[i]();
     weft_state_changed |= busy;
@@ -104,7 +108,7 @@ static void sleep_on_set(int milliseconds) {
 }
 
 // The first call only raises the flag, so that the waiter looks once more before it sleeps.
-static void doze(void) {
+static void sleep_until_event(void) {
     _Atomic uint32_t *asleep = weft_sleeper.asleep;
     if (!atomic_load_explicit(asleep, memory_order_relaxed)) {
         atomic_store(asleep, 1); // pairs with weft_doorbell_wake
@@ -137,7 +141,7 @@ void weft_wait_turn(weft_waiter *waiter) {
     } else if (pause == WEFT_YIELD) {
         weft_lock_yield();
     } else {
-        doze();
+        sleep_until_event();
     }
 }
 

@@ -11,11 +11,13 @@ weft_request weft_request_finished = {
     .entry.envelope = {.source = WEFT_ANY_SOURCE, .tag = WEFT_ANY_TAG}};
 
 weft_request *weft_requests_grow(void) {
-    uint32_t first = weft_requests.count, blocks = first / WEFT_REQUEST_BLOCK;
+    uint32_t first = weft_requests.count;
+    uint32_t blocks = first / WEFT_REQUEST_BLOCK;
     if (first == 1u << WEFT_REQUEST_INDEX_BITS)
         weft_panic("%u requests are outstanding, which is the limit; complete or free some", first);
     weft_request *block = weft_alloc_zero(WEFT_REQUEST_BLOCK, sizeof *block);
-    if (!(blocks & (blocks - 1)))
+    bool is_power_of_two = (blocks & (blocks - 1)) == 0; // or zero
+    if (is_power_of_two)
         weft_requests.blocks = weft_resize(weft_requests.blocks, 2 * blocks + 1, sizeof block);
     weft_requests.blocks[blocks] = block;
     weft_requests.count += WEFT_REQUEST_BLOCK;

@@ -21,6 +21,11 @@ typedef enum {
 
 typedef enum { WEFT_NO_EPOCH, WEFT_FENCED, WEFT_STARTED, WEFT_LOCKED, WEFT_LOCKED_ALL } weft_epoch;
 
+// Passive-target epochs, those of MPI_Win_lock and MPI_Win_lock_all, come last.
+static inline bool weft_epoch_is_passive(weft_epoch epoch) {
+    return epoch >= WEFT_LOCKED;
+}
+
 typedef struct weft_target weft_target;
 
 typedef struct {

@@ -18,6 +18,16 @@ weft_comm *weft_comm_derive(weft_comm *parent, weft_group *group, weft_group *re
     return comm;
 }
 
+// The intracommunicator over this rank's own group.
+static weft_comm *own_side(weft_comm *comm) {
+    return comm->local ? comm->local : comm;
+}
+
+// Only rank 0 proposes a context; the others give zero.
+static uint64_t propose_context(const weft_comm *comm) {
+    return comm->rank == 0 ? weft_context_mint() : 0;
+}
+
 // On an intercommunicator each group proposes a context, and the greater is used.
 typedef struct {
     uint64_t proposed, ours, theirs;
@@ -25,45 +35,49 @@ typedef struct {
     weft_comm *waiting; // is given the context once it is known
 } agreement;
 
-static void agreement_step(weft_request *step) {
-    agreement *deal = step->owner;
-    weft_request *request = deal->request;
+static void on_collective_done(weft_request *step) {
+    agreement *state = step->owner;
+    weft_request *request = state->request;
     int error = weft_request_take_error(step);
     weft_request_release(step);
     if (error)
         weft_request_fail(request, error);
     if (request->steps == 1) {
-        weft_comm_set_context(deal->waiting, WEFT_MAX(deal->ours, deal->theirs));
-        weft_comm_release(deal->waiting);
-        free(deal);
+        weft_comm_set_context(state->waiting, WEFT_MAX(state->ours, state->theirs));
+        weft_comm_release(state->waiting);
+        free(state);
     }
     weft_request_step(request);
 }
 
-static weft_request *start_agreement(weft_comm *comm, agreement *deal) {
+static weft_request *start_agreement(weft_comm *comm, agreement *state) {
     static const weft_request_class class = {.keep = true};
     weft_type *word = &weft_types[WEFT_UINT64_T];
     weft_comm *local = comm->local;
-    weft_request *request = deal->request = weft_request_create(&class, comm);
-    deal->ours = deal->proposed = comm->rank ? 0 : weft_context_mint();
+    weft_request *request = weft_request_create(&class, comm);
+    state->request = request;
+    state->proposed = propose_context(comm);
+    state->ours = state->proposed;
     request->steps = local ? 2 : 1;
-    weft_call across = {.kind = WEFT_ALLREDUCE,
-                        .op = &weft_ops[WEFT_OP_MAX],
-                        .send = {&deal->proposed, 1, word, NULL},
-                        .receive = {&deal->theirs, 1, word, NULL}};
-    weft_call within = {.kind = WEFT_BCAST, .send = {&deal->ours, 1, word, NULL}};
+    weft_call between_groups = {.kind = WEFT_ALLREDUCE,
+                                .op = &weft_ops[WEFT_OP_MAX],
+                                .send = {&state->proposed, 1, word, NULL},
+                                .receive = {&state->theirs, 1, word, NULL}};
+    weft_call within_group = {.kind = WEFT_BCAST, .send = {&state->ours, 1, word, NULL}};
     if (local)
-        weft_request_then(weft_collective_start(comm, &across), agreement_step, deal);
-    weft_request_then(weft_collective_start(local ? local : comm, &within), agreement_step, deal);
+        weft_request_then(weft_collective_start(comm, &between_groups), on_collective_done, state);
+    weft_request_then(weft_collective_start(own_side(comm), &within_group), on_collective_done,
+                      state);
     return request;
 }
 
 int weft_comm_agree(weft_comm *comm, uint64_t *context, bool *first) {
-    uint64_t ours = comm->rank ? 0 : weft_context_mint(), theirs = 0;
+    uint64_t ours = propose_context(comm);
+    uint64_t theirs = 0;
     if (comm->local)
         WEFT_TRY(weft_allreduce(comm, &ours, &theirs, 1, &weft_types[WEFT_UINT64_T],
                                 &weft_ops[WEFT_OP_MAX]));
-    WEFT_TRY(weft_bcast(comm->local ?: comm, &ours, sizeof ours, 0));
+    WEFT_TRY(weft_bcast(own_side(comm), &ours, sizeof ours, 0));
     *context = WEFT_MAX(ours, theirs);
     if (first)
         *first = ours < theirs;
@@ -130,9 +144,9 @@ static int mpi_comm_idup_with_info(weft_comm *comm, const weft_info *info, weft_
                                    MPI_Request *request) {
     WEFT_SCOPED_COMM *held = weft_comm_hold(comm); // a copy function may free it
     WEFT_TRY(duplicate(held, info, weft_context_mint(), true, made));
-    agreement *deal = weft_alloc_zero(1, sizeof *deal);
-    deal->waiting = weft_comm_hold(*made);
-    *request = weft_request_handle(start_agreement(comm, deal));
+    agreement *state = weft_alloc_zero(1, sizeof *state);
+    state->waiting = weft_comm_hold(*made);
+    *request = weft_request_handle(start_agreement(comm, state));
     return WEFT_OK;
 }
 
@@ -140,13 +154,13 @@ typedef struct {
     int64_t colour;
     uint64_t context; // proposed, by rank 0
     int64_t key;
-} applicant;
+} split_entry;
 
 // The ranks that `comm` sends to which have the same colour as this one, in their new order.
-static int gather_part(weft_comm *comm, const applicant *mine, uint64_t *context,
+static int gather_part(weft_comm *comm, const split_entry *mine, uint64_t *context,
                        weft_group **part) {
     int size = comm->remote->size, count = 0;
-    WEFT_SCOPED applicant *all = WEFT_NEW(applicant, size);
+    WEFT_SCOPED split_entry *all = WEFT_NEW(split_entry, size);
     WEFT_SCOPED double *keys = WEFT_NEW(double, size);
     WEFT_SCOPED int *peers = WEFT_NEW(int, size);
     WEFT_TRY(weft_allgather(comm, mine, all, sizeof *mine));
@@ -165,11 +179,11 @@ static int gather_part(weft_comm *comm, const applicant *mine, uint64_t *context
 }
 
 int weft_comm_split(weft_comm *comm, int64_t colour, int key, weft_comm **made) {
-    applicant mine = {colour, comm->rank ? 0 : weft_context_mint(), key};
+    split_entry mine = {colour, propose_context(comm), key};
     WEFT_SCOPED_GROUP *group = NULL;
     WEFT_SCOPED_GROUP *remote = NULL;
     uint64_t context = 0;
-    WEFT_TRY(gather_part(comm->local ?: comm, &mine, &context, &group));
+    WEFT_TRY(gather_part(own_side(comm), &mine, &context, &group));
     if (comm->local)
         WEFT_TRY(gather_part(comm, &mine, &context, &remote));
     bool member = group && (remote || !comm->local);

@@ -16,8 +16,11 @@ static int select_ranks(const weft_group *group, int count, const int *list, wef
     WEFT_SCOPED int *peers = WEFT_NEW(int, group->size);
     int size = 0;
     for (const int *entry = list; count--; entry += ranges ? 3 : 1) {
-        int first = entry[0], last = ranges ? entry[1] : first, stride = ranges ? entry[2] : 1;
-        if (!stride || (stride > 0 ? first > last : first < last))
+        int first = entry[0];
+        int last = ranges ? entry[1] : first;
+        int stride = ranges ? entry[2] : 1;
+        bool leads_to_last = (stride > 0 && first <= last) || (stride < 0 && first >= last);
+        if (!leads_to_last)
             return weft_fail(WEFT_ERR_ARG, "a stride of %d does not lead from %d to %d", stride,
                              first, last);
         for (int64_t rank = first; stride > 0 ? rank <= last : rank >= last; rank += stride) {

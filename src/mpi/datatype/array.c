@@ -1,6 +1,19 @@
 // Types for parts of a many-dimensional array, built one dimension at a time from the fastest.
 #include "mpi/datatype/recipe.h"
 
+// The places of the arguments in a recipe, which are in the standard's order.
+enum { SUBARRAY_NDIMS, SUBARRAY_SIZES, SUBARRAY_SUBSIZES, SUBARRAY_STARTS, SUBARRAY_ORDER };
+enum {
+    DARRAY_SIZE,
+    DARRAY_RANK,
+    DARRAY_NDIMS,
+    DARRAY_GSIZES,
+    DARRAY_DISTRIBS,
+    DARRAY_DARGS,
+    DARRAY_PSIZES,
+    DARRAY_ORDER
+};
+
 // Of `size` indices: `block` of them from `first`, and again every `period`.
 struct selection {
     int64_t size, first, block, period;
@@ -8,14 +21,16 @@ struct selection {
 };
 
 static int select_from(struct selection wanted, const weft_type *old, weft_type **made) {
-    int64_t end = wanted.size + wanted.overhang, reach;
+    int64_t end = wanted.size + wanted.overhang;
+    int64_t reach;
     if (__builtin_mul_overflow(end, old->extent, &reach))
         return weft_fail(WEFT_ERR_ARG, "the array's size does not fit in 63 bits");
-    int64_t after = end - wanted.first, periods = after / wanted.period;
+    int64_t after = end - wanted.first;
+    int64_t periods = after / wanted.period;
     int64_t rest = WEFT_MIN(after % wanted.period, wanted.block);
     weft_type *whole, *both;
-    WEFT_TRY(weft_type_vector(periods, wanted.block, periods ? wanted.period * old->extent : 0, old,
-                              &whole));
+    int64_t stride = periods ? wanted.period * old->extent : 0;
+    WEFT_TRY(weft_type_vector(periods, wanted.block, stride, old, &whole));
     weft_block blocks[] = {{wanted.first * old->extent, 1, whole},
                            {(wanted.first + periods * wanted.period) * old->extent, rest, old}};
     int error = weft_type_blocks(2, blocks, false, &both);
@@ -26,13 +41,15 @@ static int select_from(struct selection wanted, const weft_type *old, weft_type 
     return error;
 }
 
-// The arguments are size, rank, ndims, gsizes, distribs, dargs, psizes and order. Every
-// distribution is a cyclic one, with blocks of some length.
+// Every distribution is a cyclic one, with blocks of some length.
 static int select_darray(const weft_argument *given, int i, struct selection *wanted) {
-    int64_t size = given[3].values[i], rank = *given[1].values;
-    int distribution = given[4].values[i], argument = given[5].values[i];
-    const int64_t *grid = given[6].values, processes = grid[i];
-    for (int later = i + 1; later < given[6].count; later++)
+    int64_t size = given[DARRAY_GSIZES].values[i];
+    int64_t rank = *given[DARRAY_RANK].values;
+    int distribution = given[DARRAY_DISTRIBS].values[i];
+    int argument = given[DARRAY_DARGS].values[i];
+    const int64_t *grid = given[DARRAY_PSIZES].values;
+    int64_t processes = grid[i];
+    for (int later = i + 1; later < given[DARRAY_PSIZES].count; later++)
         rank /= grid[later];
     if (size < 0)
         return weft_fail(WEFT_ERR_ARG, "the size is negative");
@@ -44,20 +61,23 @@ static int select_darray(const weft_argument *given, int i, struct selection *wa
         return weft_fail(WEFT_ERR_ARG, "%d is not a distribution", distribution);
     int64_t least = distribution == MPI_DISTRIBUTE_BLOCK ? (size - 1) / processes + 1 : 1;
     least = WEFT_MAX(least, 1);
-    int64_t block = argument == MPI_DISTRIBUTE_DFLT_DARG ? least : argument, period;
+    int64_t block = argument == MPI_DISTRIBUTE_DFLT_DARG ? least : argument;
     if (block < least)
         return weft_fail(WEFT_ERR_ARG,
                          "the distribution's argument is %d, and must be at least %lld", argument,
                          (long long)least);
+    int64_t period;
     if (__builtin_mul_overflow(block, processes, &period))
         period = INT64_MAX;
-    *wanted = (struct selection){size, WEFT_MIN(rank % processes * block, size), block, period, 0};
+    int64_t first = WEFT_MIN(rank % processes * block, size);
+    *wanted = (struct selection){size, first, block, period, 0};
     return WEFT_OK;
 }
 
-// The arguments are ndims, sizes, subsizes, starts and order.
 static int select_subarray(const weft_argument *given, int i, struct selection *wanted) {
-    int64_t size = given[1].values[i], length = given[2].values[i], start = given[3].values[i];
+    int64_t size = given[SUBARRAY_SIZES].values[i];
+    int64_t length = given[SUBARRAY_SUBSIZES].values[i];
+    int64_t start = given[SUBARRAY_STARTS].values[i];
     int64_t room = WEFT_STRICT ? size : INT64_MAX - 1;
     if (size < 0 || length < 0 || start < 0 || length > room - start)
         return weft_fail(WEFT_ERR_ARG, "%lld indices from %lld do not lie within a size of %lld",
@@ -78,9 +98,10 @@ static int check_grid(int size, weft_argument grid) {
 int weft_recipe_follow_array(const weft_recipe *recipe, const weft_type *old, weft_type **made) {
     bool is_subarray = recipe->combiner == MPI_COMBINER_SUBARRAY;
     const weft_argument *given = recipe->arguments;
-    int dimensions = given[3].count, order = *given[is_subarray ? 4 : 7].values;
+    int dimensions = given[is_subarray ? SUBARRAY_STARTS : DARRAY_GSIZES].count;
+    int order = *given[is_subarray ? SUBARRAY_ORDER : DARRAY_ORDER].values;
     if (!is_subarray)
-        WEFT_TRY(check_grid(*given[0].values, given[6]));
+        WEFT_TRY(check_grid(*given[DARRAY_SIZE].values, given[DARRAY_PSIZES]));
     if (dimensions == 0)
         return weft_fail(WEFT_ERR_ARG, "an array needs at least one dimension");
     if (order != MPI_ORDER_C && order != MPI_ORDER_FORTRAN)
@@ -88,8 +109,9 @@ int weft_recipe_follow_array(const weft_recipe *recipe, const weft_type *old, we
     weft_type_hold(old);
     for (int step = 0; step < dimensions; step++) {
         int i = order == MPI_ORDER_C ? dimensions - 1 - step : step;
-        struct selection wanted;
-        int error = (is_subarray ? select_subarray : select_darray)(given, i, &wanted);
+        struct selection wanted = {0};
+        int error =
+            is_subarray ? select_subarray(given, i, &wanted) : select_darray(given, i, &wanted);
         if (!error)
             error = select_from(wanted, old, made);
         weft_type_release(old);

@@ -36,8 +36,10 @@ void weft_recipe_attach(const weft_recipe *recipe, weft_type *type) {
         copy->arguments[i].values = word;
     }
     copy->types = (weft_type **)word;
-    for (int64_t i = 0; i < recipe->type_count; i++)
-        weft_type_hold(copy->types[i] = recipe->types[i]);
+    for (int64_t i = 0; i < recipe->type_count; i++) {
+        copy->types[i] = recipe->types[i];
+        weft_type_hold(copy->types[i]);
+    }
     weft_type_table.free_detail = free_recipe;
     weft_type_owner(type)->detail = copy;
 }

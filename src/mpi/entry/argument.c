@@ -76,7 +76,7 @@ static bool standard_excludes(const weft_op *op, const weft_type *basic) {
 }
 
 int weft_check_odd_reduction(const weft_op *op, const weft_type *type) {
-    if (op->index >= WEFT_OP_REPLACE)
+    if (weft_op_is_one_sided(op->index))
         return weft_fail(WEFT_ERR_OP, "MPI_%s is only for one-sided calls", op->name);
     if (op->index == WEFT_OP_USER)
         return WEFT_OK;

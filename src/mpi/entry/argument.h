@@ -67,7 +67,7 @@ int weft_check_odd_reduction(const weft_op *op, const weft_type *type);
 
 // Fails unless `op` can reduce `type`, in a collective or in MPI_Reduce_local.
 WEFT_INLINE int weft_check_reduction(const weft_op *op, const weft_type *type) {
-    if (WEFT_STRICT || weft_unlikely(op->index >= WEFT_OP_REPLACE))
+    if (WEFT_STRICT || weft_unlikely(weft_op_is_one_sided(op->index)))
         WEFT_TRY(weft_check_odd_reduction(op, type));
     return weft_op_check(op, type);
 }
@@ -106,7 +106,9 @@ WEFT_INLINE int weft_take_root(int root, const weft_comm *comm, int *result) {
 }
 
 static inline int weft_give_rank(int rank) {
-    return rank == WEFT_PROC_NULL ? MPI_PROC_NULL : rank == WEFT_ANY_SOURCE ? MPI_ANY_SOURCE : rank;
+    if (rank == WEFT_PROC_NULL)
+        return MPI_PROC_NULL;
+    return rank == WEFT_ANY_SOURCE ? MPI_ANY_SOURCE : rank;
 }
 
 // For the conditions of rooted collectives, where `root` is already the engine's.

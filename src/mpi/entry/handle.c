@@ -84,8 +84,10 @@ void weft_owner_free(void *memory) {
     owner->orphaned = true;
     if (owner->holds)
         return;
-    if (owner->detail)
-        (owner->table->free_detail ?: free)(owner->detail);
+    if (owner->detail && owner->table->free_detail)
+        owner->table->free_detail(owner->detail);
+    else
+        free(owner->detail);
     weft_errhandler_release(owner->errhandler);
     weft_info_free(owner->hints);
     free(owner->buffer);

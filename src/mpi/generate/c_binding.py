@@ -18,7 +18,9 @@ def define_constants(constants: list[Constant], standard: bool) -> str:
             body = ", ".join(f"{name} = {value}" for name, value in values.items())
             lines.append(f"typedef {c_type} {{ {body} }} {c_type.split()[1]};")
         elif c_type == "int":
-            lines += [f"#define {n} {f'({v})' if v[0] == '-' else v}" for n, v in values.items()]
+            for name, value in values.items():
+                enclosed = f"({value})" if value.startswith("-") else value
+                lines.append(f"#define {name} {enclosed}")
         else:
             lines += [f"#define {name} (({c_type}){value})" for name, value in values.items()]
     return "\n".join(lines) + "\n"
@@ -55,7 +57,7 @@ class Entry:
     def __init__(self, function: Function) -> None:
         self.function = function
         self.parameters = [p for p in function.parameters if p.get("c") != "..."]
-        self.values = {p.name: p.name + "_" * bool(p.get("body")) for p in self.parameters}
+        self.values = {p.name: f"{p.name}_" if p.get("body") else p.name for p in self.parameters}
 
     def expand(self, parameter: Parameter, template: str) -> str:
         text = template.replace("@", parameter.name).replace("$", self.values[parameter.name])
@@ -104,7 +106,7 @@ class Entry:
         lines += [line for p in self.parameters for line in self.steps(p, "give")]
         return [*lines, "return WEFT_OK;"]
 
-    def culprit(self) -> str:
+    def error_target(self) -> str:
         """The table and handle of the object on whose handler errors are raised."""
         if "raises" in self.function.flags:
             return self.function.flags["raises"]
@@ -128,23 +130,27 @@ class Entry:
         names = [p.name for p in self.parameters]
         declared = [p.declaration(self.function.large) for p in self.parameters]
         scratch = any(re.search(r"\bscratch\b", line) for line in work)
-        inner = ", ".join(declared + ["weft_scratch *scratch"] * scratch) or "void"
-        run = [f"int error = run_{name}({', '.join(names + ['&scratch'] * scratch)});"]
+        passed = list(names)
+        if scratch:
+            declared.append("weft_scratch *scratch")
+            passed.append("&scratch")
+        inner = ", ".join(declared) or "void"
+        run = [f"int error = run_{name}({', '.join(passed)});"]
         if scratch:
             run = [*START_SCRATCH, *run, "weft_words_free(&scratch.blocks);"]
         if not self.function.for_tools:
             run.append("if (weft_unlikely(error))")
-            run.append(f'    error = weft_raise(error, "{name}", {self.culprit()});')
+            run.append(f'    error = weft_raise(error, "{name}", {self.error_target()});')
         text = block(f"WEFT_INLINE int run_{name}({inner})", work)
         if "hot" not in flags:
             return text + block(exported, self.locked(run)) + alias
         # One test and a jump, after which the single-threaded path knows nothing of locks.
         arguments = ", ".join(names)
-        text += block(f"WEFT_HOT int alone_{name}({signature})", [*run, "return error;"])
-        shared = self.locked([f"int error = alone_{name}({arguments});"])
+        text += block(f"WEFT_HOT int unlocked_{name}({signature})", [*run, "return error;"])
+        shared = self.locked([f"int error = unlocked_{name}({arguments});"])
         text += block(f"static WEFT_NOINLINE int locked_{name}({signature})", shared)
         choice = f"weft_unlikely(weft_threaded) ? locked_{name}({arguments})"
-        return text + block(exported, [f"return {choice} : alone_{name}({arguments});"]) + alias
+        return text + block(exported, [f"return {choice} : unlocked_{name}({arguments});"]) + alias
 
 
 def statement(step: str) -> str:

@@ -76,7 +76,10 @@ def split(text: str, separator: str) -> list[str]:
     """Splits at the separators that are outside parentheses."""
     items, depth = [""], 0
     for character in text:
-        depth += (character == "(") - (character == ")")
+        if character == "(":
+            depth += 1
+        elif character == ")":
+            depth -= 1
         if character == separator and depth == 0:
             items.append("")
         else:
@@ -195,7 +198,9 @@ class Table:
             raise TableError(f"'{flag}' is not one of {', '.join(sorted(FLAGS))}")
         parameters = [parameter for item in items for parameter in self.parameters(item)]
         call = call or f"mpi_{stem.lower()}"
-        call += "(...)" if re.fullmatch(r"mpi_\w+|weft_\w+", call) else ""
+        is_bare_name = re.fullmatch(r"mpi_\w+|weft_\w+", call)
+        if is_bare_name:
+            call += "(...)"
         prefix = flags.get("extension", "MPI") or "MPIX"
         forms = {f"{prefix}_{stem}": False}
         if "small" not in flags and any(p.get("large") for p in parameters):

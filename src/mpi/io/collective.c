@@ -1,6 +1,6 @@
-// Collective buffering. When the ranks' ranges interleave in short runs, the file is cut into
-// windows, which are dealt in turn to a few aggregators. In each round, an aggregator gathers one
-// window's data and writes it at once, or reads it and hands it out.
+// Collective buffering, or two-phase I/O. When the ranks' ranges interleave in short runs, the file
+// is cut into windows, which are dealt in turn to a few aggregators. In each round, an aggregator
+// gathers one window's data and writes it at once, or reads it and hands it out.
 //
 // A rank describes its share of a window as a slice of its filetype, so a regular pattern takes a
 // few words however many runs it has, and no rank ever lists the runs.
@@ -23,7 +23,7 @@ enum {
 };
 
 // What every rank learns of every other's range.
-struct claim {
+struct summary {
     weft_file_span span;
     int64_t bytes, displacement;
     int64_t alone; // it cannot take part: it has failed, or its range does not ascend
@@ -35,13 +35,13 @@ struct exchange {
     // Has a further step for each of this rank's shares that is moving, and keeps the first error.
     // The rounds go on after one, since other ranks are waiting.
     weft_request *outcome;
-    struct claim *claims;
+    struct summary *summaries;
     int64_t first, end;     // of all the ranges, in the file
     size_t *out, *in;       // the bytes in this round's encoded slices, by rank
     weft_file_image window; // only an aggregator's has memory
 };
 
-static void note(struct exchange *exchange, int error) {
+static void keep_error(struct exchange *exchange, int error) {
     if (error)
         weft_request_fail(exchange->outcome, error);
 }
@@ -67,11 +67,10 @@ static int offer_share(struct exchange *exchange, int rank, int64_t position, we
     void *encoded = weft_type_encode(slice, &exchange->out[rank]);
     weft_type_release(slice);
     weft_data description = weft_data_bytes(encoded, exchange->out[rank]);
-    weft_request_then(post(exchange->comm, true, rank, TAG_SLICE, description), slice_sent,
-                      encoded);
-    weft_request_include(exchange->outcome,
-                         post(exchange->comm, exchange->range->writing, rank, TAG_DATA, share),
-                         false);
+    weft_request *slice_send = post(exchange->comm, true, rank, TAG_SLICE, description);
+    weft_request_then(slice_send, slice_sent, encoded);
+    weft_request *transfer = post(exchange->comm, exchange->range->writing, rank, TAG_DATA, share);
+    weft_request_include(exchange->outcome, transfer, false);
     return WEFT_OK;
 }
 
@@ -82,25 +81,27 @@ static int receive_slice(struct exchange *exchange, int rank, int64_t shift, wef
     WEFT_TRY(weft_request_wait(
         post(exchange->comm, false, rank, TAG_SLICE, weft_data_bytes(encoded, bytes))));
     WEFT_TRY(weft_type_decode(encoded, bytes, slice));
-    int64_t low = shift + (*slice)->true_lb, room = exchange->window.bytes;
-    return WEFT_REQUIRE(low >= 0 && low + (*slice)->true_extent <= room && (*slice)->size <= room,
-                        INTERN, "rank %d's share lies outside its window", rank);
+    int64_t low = shift + (*slice)->true_lb;
+    int64_t room = exchange->window.bytes;
+    bool fits = low >= 0 && low + (*slice)->true_extent <= room && (*slice)->size <= room;
+    return WEFT_REQUIRE(fits, INTERN, "rank %d's share lies outside its window", rank);
 }
 
 // Shares may overlap, so their sizes do not show whether they leave gaps. The mask does.
 static void serve_share(struct exchange *exchange, int rank) {
     const weft_file_image *window = &exchange->window;
     bool writing = exchange->range->writing;
-    int64_t shift = exchange->claims[rank].displacement - window->start;
+    int64_t shift = exchange->summaries[rank].displacement - window->start;
     weft_type *slice = NULL;
     int error = receive_slice(exchange, rank, shift, &slice);
-    note(exchange, error);
+    keep_error(exchange, error);
     weft_data share =
         error ? (weft_data){0} : weft_data_of(weft_address(window->content, shift), 1, slice);
-    note(exchange, weft_request_wait(post(exchange->comm, !writing, rank, TAG_DATA, share)));
-    if (!error && writing)
-        weft_unpack(weft_address(window->mask, shift), slice, 0,
-                    memset(window->spare, -1, share.bytes), share.bytes);
+    keep_error(exchange, weft_request_wait(post(exchange->comm, !writing, rank, TAG_DATA, share)));
+    if (!error && writing) {
+        memset(window->spare, -1, share.bytes);
+        weft_unpack(weft_address(window->mask, shift), slice, 0, window->spare, share.bytes);
+    }
     weft_type_release(slice);
 }
 
@@ -118,13 +119,13 @@ static void serve_window(struct exchange *exchange) {
         if (!begun && writing)
             memset(window->mask, 0, window->bytes);
         else if (!begun)
-            note(exchange,
-                 weft_file_read(file, window->start + low, window->content + low, high - low));
+            keep_error(exchange, weft_file_read(file, window->start + low, window->content + low,
+                                                high - low));
         begun = true;
         serve_share(exchange, rank);
     }
     if (begun && writing && !exchange->outcome->error)
-        note(exchange, weft_file_write_image(file, window));
+        keep_error(exchange, weft_file_write_image(file, window));
 }
 
 // Offers each aggregator its share of the round that begins at `start`, and serves one window.
@@ -142,13 +143,13 @@ static void run_round(struct exchange *exchange, int64_t start, char *stage) {
         int64_t share = weft_view_below(&file->view, position + done, bytes - done, start + window);
         exchange->out[rank] = 0;
         if (share)
-            note(exchange, offer_share(exchange, rank, position + done,
-                                       weft_data_bytes(memory + done, share)));
+            keep_error(exchange, offer_share(exchange, rank, position + done,
+                                             weft_data_bytes(memory + done, share)));
         if (rank == file->comm->rank)
             exchange->window.start = start;
         done += share;
     }
-    note(exchange, weft_alltoall(file->comm, exchange->out, exchange->in, sizeof(size_t)));
+    keep_error(exchange, weft_alltoall(file->comm, exchange->out, exchange->in, sizeof(size_t)));
     if (exchange->window.content)
         serve_window(exchange);
     WEFT_WAIT_UNTIL(exchange->outcome->steps == 1);
@@ -160,12 +161,14 @@ static void run_round(struct exchange *exchange, int64_t start, char *stage) {
 static void run_rounds(struct exchange *exchange) {
     const weft_file *file = exchange->range->file;
     weft_data *data = &exchange->range->data;
-    int64_t count = file->hints.aggregators, rank = file->comm->rank, size = file->comm->size;
+    int64_t count = file->hints.aggregators;
+    int64_t rank = file->comm->rank;
+    int64_t size = file->comm->size;
     int64_t start = exchange->first - exchange->first % WINDOW_UNIT;
     int64_t even = (exchange->end - start + count - 1) / count;
     int64_t window = weft_round_up(WEFT_MIN(file->hints.buffer_bytes, even), WINDOW_UNIT);
     bool aggregator = aggregator_rank(file, (rank * count + size - 1) / size) == rank;
-    data->bytes = exchange->claims[rank].bytes;
+    data->bytes = exchange->summaries[rank].bytes;
     WEFT_SCOPED size_t *sizes = WEFT_NEW(size_t, 2 * size);
     WEFT_SCOPED char *stage =
         data->type ? weft_alloc(WEFT_MIN(data->bytes, (size_t)(count * window))) : NULL;
@@ -174,36 +177,43 @@ static void run_rounds(struct exchange *exchange) {
     exchange->in = sizes + size;
     exchange->window = (weft_file_image){0, window, memory, weft_address(memory, window),
                                          weft_address(memory, 2 * window)};
-    for (start -= start % window; start < exchange->end; start += count * window)
+    start -= start % window;
+    for (; start < exchange->end; start += count * window)
         run_round(exchange, start, stage);
 }
 
-// A read claims only what the file holds.
-static struct claim make_claim(const weft_range *range, int error) {
+// A read counts only what the file holds.
+static struct summary summarise_range(const weft_range *range, int error) {
     const weft_view *view = &range->file->view;
-    int64_t bytes = range->data.bytes, size = INT64_MAX / 2;
-    if (error || (bytes && !weft_view_span(view, range->position, bytes).bytes) ||
-        (bytes && !range->writing && weft_file_size(range->file, &size)))
-        return (struct claim){.alone = true};
+    const struct summary alone = {.alone = true};
+    if (error)
+        return alone;
+    int64_t bytes = range->data.bytes;
+    bool ascends = !bytes || weft_view_span(view, range->position, bytes).bytes;
+    if (!ascends)
+        return alone;
+    int64_t size = INT64_MAX / 2;
+    if (bytes && !range->writing && weft_file_size(range->file, &size))
+        return alone;
     bytes = weft_view_below(view, range->position, bytes, size);
-    return (struct claim){weft_view_span(view, range->position, bytes), bytes, view->displacement,
-                          false};
+    return (struct summary){weft_view_span(view, range->position, bytes), bytes, view->displacement,
+                            false};
 }
 
 // Every rank comes to the same answer.
 static bool worth_exchanging(struct exchange *exchange, bool always) {
     double bytes = 0, runs = 0, spans = 0;
     for (int rank = 0; rank < exchange->comm->size; rank++) {
-        const struct claim *claim = &exchange->claims[rank];
-        if (claim->alone)
+        const struct summary *summary = &exchange->summaries[rank];
+        if (summary->alone)
             return false;
-        if (!claim->bytes)
+        if (!summary->bytes)
             continue;
-        exchange->first = WEFT_MIN(exchange->first, claim->span.offset);
-        exchange->end = WEFT_MAX(exchange->end, claim->span.offset + claim->span.bytes);
-        bytes += claim->bytes;
-        runs += claim->span.gaps + 1;
-        spans += claim->span.bytes;
+        exchange->first = WEFT_MIN(exchange->first, summary->span.offset);
+        exchange->end = WEFT_MAX(exchange->end, summary->span.offset + summary->span.bytes);
+        bytes += summary->bytes;
+        runs += summary->span.gaps + 1;
+        spans += summary->span.bytes;
     }
     if (bytes == 0 || bytes * SPARSE < exchange->end - exchange->first)
         return false;
@@ -214,22 +224,26 @@ static bool worth_exchanging(struct exchange *exchange, bool always) {
 int weft_file_transfer_all(weft_range *range, int error) {
     weft_comm *comm = range->file->comm;
     int64_t buffering = range->file->hints.buffering[range->writing];
-    if (range->file->atomic || buffering == WEFT_NEVER)
-        return weft_share_failure(comm, error ? error : weft_file_transfer(range));
-    WEFT_SCOPED struct claim *claims = weft_resize(NULL, comm->size, sizeof *claims);
-    struct exchange exchange = {range, comm, weft_request_create(&weft_plain_class, NULL), claims,
-                                .first = INT64_MAX};
-    note(&exchange, error);
-    struct claim mine = make_claim(range, error);
-    note(&exchange, weft_allgather(comm, &mine, claims, sizeof mine));
+    if (range->file->atomic || buffering == WEFT_NEVER) {
+        if (!error)
+            error = weft_file_transfer(range);
+        return weft_share_failure(comm, error);
+    }
+    WEFT_SCOPED struct summary *summaries = weft_resize(NULL, comm->size, sizeof *summaries);
+    struct exchange exchange = {range, comm, weft_request_create(&weft_plain_class, NULL),
+                                summaries, .first = INT64_MAX};
+    keep_error(&exchange, error);
+    struct summary mine = summarise_range(range, error);
+    keep_error(&exchange, weft_allgather(comm, &mine, summaries, sizeof mine));
     bool together =
         !exchange.outcome->error && worth_exchanging(&exchange, buffering == WEFT_ALWAYS);
     if (together)
         run_rounds(&exchange);
     else if (!exchange.outcome->error)
-        note(&exchange, weft_file_transfer(range));
+        keep_error(&exchange, weft_file_transfer(range));
     weft_request_step(exchange.outcome);
-    error = weft_share_failure(comm, weft_request_wait(exchange.outcome));
+    error = weft_request_wait(exchange.outcome);
+    error = weft_share_failure(comm, error);
     if (together && error)
         range->moved = 0;
     return error;

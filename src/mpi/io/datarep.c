@@ -6,12 +6,17 @@
 // Following recipes recurses, so here alone the nesting of types has a limit.
 enum { MOST_NESTING = 1000 };
 
+typedef void fortran_extent_function(MPI_Datatype *type, MPI_Aint *extent, const MPI_Aint *state,
+                                     int *code);
+typedef void fortran_conversion_function(void *base, MPI_Datatype *type, void *count, void *stored,
+                                         MPI_Offset *position, const MPI_Aint *state, int *code);
+
 struct weft_datarep {
     const struct weft_datarep *next;
     char name[MPI_MAX_DATAREP_STRING];
     bool large;
     weft_callback *convert[2]; // for reading, and for writing; NULL if the bytes are the same
-    MPI_Datarep_extent_function *extent;
+    weft_callback *extent;
     MPI_Aint state;
     weft_language language;
 };
@@ -23,9 +28,13 @@ int weft_datarep_find(const char *name, const weft_datarep **found) {
     *found = NULL;
     if (strcasecmp(name, "native") == 0 || strcasecmp(name, "internal") == 0)
         return WEFT_OK;
-    for (*found = datareps; *found; *found = (*found)->next)
-        if ((*found == &external32 ? strcasecmp : strcmp)(name, (*found)->name) == 0)
+    for (const weft_datarep *each = datareps; each; each = each->next) {
+        int order = each == &external32 ? strcasecmp(name, each->name) : strcmp(name, each->name);
+        if (order == 0) {
+            *found = each;
             return WEFT_OK;
+        }
+    }
     return weft_fail(WEFT_ERR_UNSUPPORTED_DATAREP,
                      "'%.128s' is not native, internal, external32 or a registered representation",
                      name);
@@ -48,7 +57,7 @@ static int register_datarep(bool large, const char *name, weft_callback *read, w
     *datarep = (weft_datarep){.next = datareps,
                               .large = large,
                               .convert = {read, write},
-                              .extent = (MPI_Datarep_extent_function *)extent,
+                              .extent = extent,
                               .state = (MPI_Aint)state,
                               .language = language};
     weft_give_text(datarep->name, sizeof datarep->name, name);
@@ -60,10 +69,10 @@ static int ask_extent(const weft_datarep *datarep, const weft_type *type, MPI_Ai
     MPI_Datatype handle = weft_type_handle(type);
     int code;
     if (datarep->language == WEFT_C)
-        code = datarep->extent(handle, extent, (void *)datarep->state);
+        code = ((MPI_Datarep_extent_function *)datarep->extent)(handle, extent,
+                                                                (void *)datarep->state);
     else
-        ((void (*)(MPI_Datatype *, MPI_Aint *, const MPI_Aint *, int *))(
-             weft_callback *)datarep->extent)(&handle, extent, &datarep->state, &code);
+        ((fortran_extent_function *)datarep->extent)(&handle, extent, &datarep->state, &code);
     return WEFT_REQUIRE(code == MPI_SUCCESS && *extent > 0, CONVERSION,
                         "'%s' has no extent for MPI_%s", datarep->name, type->name);
 }
@@ -91,10 +100,13 @@ static int lay_out(const weft_datarep *datarep, weft_type *type, int depth, weft
     WEFT_SCOPED weft_type **types = WEFT_NEW(weft_type *, recipe->type_count);
     int error = WEFT_OK;
     for (int64_t i = 0; i < recipe->type_count && !error; i++) {
-        if (i && recipe->types[i] == recipe->types[i - 1])
-            weft_type_hold(types[i] = types[i - 1]);
-        else
+        bool repeats = i > 0 && recipe->types[i] == recipe->types[i - 1];
+        if (repeats) {
+            types[i] = types[i - 1];
+            weft_type_hold(types[i]);
+        } else {
             error = lay_out(datarep, recipe->types[i], depth + 1, &types[i]);
+        }
     }
     if (!error)
         error = weft_recipe_follow(recipe, types, layout);
@@ -108,7 +120,8 @@ static int lay_out(const weft_datarep *datarep, weft_type *type, int depth, weft
 int weft_datarep_layout(const weft_datarep *datarep, weft_type *type, weft_type **layout) {
     if (datarep)
         return lay_out(datarep, type, 0, layout);
-    weft_type_hold(*layout = type);
+    weft_type_hold(type);
+    *layout = type;
     return WEFT_OK;
 }
 
@@ -132,10 +145,11 @@ static int call_converter(const weft_datarep *datarep, weft_callback *function, 
         return ((MPI_Datarep_conversion_function *)function)(base, handle, elements, stored, 0,
                                                              state);
     int code;
-    ((void (*)(void *, MPI_Datatype *, void *, void *, MPI_Offset *, const MPI_Aint *,
-               int *))function)(base, &handle,
-                                datarep->large ? (void *)&elements : &(int){elements}, stored,
-                                &(MPI_Offset){0}, &datarep->state, &code);
+    int small_count = (int)elements;
+    void *count = datarep->large ? (void *)&elements : &small_count;
+    MPI_Offset position = 0;
+    ((fortran_conversion_function *)function)(base, &handle, count, stored, &position,
+                                              &datarep->state, &code);
     return code;
 }
 

@@ -80,7 +80,8 @@ static int mpi_group_from_session_pset(const weft_owner *session, const char *na
 static int mpi_session_get_pset_info(const char *name, weft_info **info) {
     WEFT_SCOPED_GROUP *group = NULL;
     WEFT_TRY(take_pset(name, &group));
-    weft_info_set_number(*info = weft_info_new(), "mpi_size", group->size);
+    *info = weft_info_new();
+    weft_info_set_number(*info, "mpi_size", group->size);
     return WEFT_OK;
 }
 

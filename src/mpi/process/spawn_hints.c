@@ -28,9 +28,11 @@ static bool matches(const char *pattern, const char *value) {
 static void add_variables(weft_words *options, const char *lines) {
     WEFT_SCOPED char *copy = weft_copy_text(lines);
     char *rest = copy;
-    for (const char *line; (line = strsep(&rest, "\n"));)
+    while (rest) {
+        const char *line = strsep(&rest, "\n");
         if (matches("[!=]*=*", line))
             weft_words_add(options, weft_format("-env=%s", line));
+    }
 }
 
 // Open MPI's other ways of saying how many ranks go to each host.

@@ -105,13 +105,15 @@ static int write_value(const weft_tool_handle *handle, const void *buffer) {
     const char *text = found->words ? weft_tool_word(found, *(const int *)buffer) : buffer;
     if (!text)
         return MPI_T_ERR_INVALID;
-    const char *name = found->class == SLOT    ? found->slot->name
-                       : found->class == PHASE ? "phase"
-                                               : "class";
+    const char *name = "class";
+    if (found->class == SLOT)
+        name = found->slot->name;
+    else if (found->class == PHASE)
+        name = "phase";
     int error = weft_change_named(name, text, "MPI_T", comm);
-    return !error                    ? MPI_SUCCESS
-           : error == WEFT_ERR_INPUT ? MPI_T_ERR_INVALID
-                                     : MPI_T_ERR_CVAR_SET_NOT_NOW;
+    if (error == WEFT_ERR_INPUT)
+        return MPI_T_ERR_INVALID;
+    return error ? MPI_T_ERR_CVAR_SET_NOT_NOW : MPI_SUCCESS;
 }
 
 #include "api/tool_control.inc"

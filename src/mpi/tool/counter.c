@@ -168,8 +168,10 @@ static int act_on(counter_handle *handle, action what) {
 
 // With all handles, those that cannot do it are passed over.
 static int act(action what, const void *session, counter_handle *handle) {
-    if ((MPI_T_pvar_handle)handle != MPI_T_PVAR_ALL_HANDLES)
-        return check_handle(session, handle) ?: act_on(handle, what);
+    if ((MPI_T_pvar_handle)handle != MPI_T_PVAR_ALL_HANDLES) {
+        WEFT_TRY(check_handle(session, handle));
+        return act_on(handle, what);
+    }
     weft_list_each (node, &weft_tool_counters.handles) {
         if (((counter_handle *)node)->session == session)
             act_on((counter_handle *)node, what);

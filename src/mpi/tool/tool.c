@@ -130,7 +130,9 @@ static int check_enum(const weft_tool_item *item) {
 
 // How many of a sort, or for ROOT how many categories, a category holds.
 static int members(int category, int sort) {
-    return category != sort ? 0 : sort == ROOT ? SORTS - 1 : sorts[sort]->count;
+    if (category != sort)
+        return 0;
+    return sort == ROOT ? SORTS - 1 : sorts[sort]->count;
 }
 
 static int list_members(int sort, int category, int room, int *indices) {

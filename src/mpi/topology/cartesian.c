@@ -15,7 +15,8 @@ typedef struct {
 
 // A tie goes to the greater small factors, as in MPICH, so that both cut a domain up alike.
 static void consider(factoring *state) {
-    int last = state->count - 1, spread = state->trial[0] - state->trial[last];
+    int last = state->count - 1;
+    int spread = state->trial[0] - state->trial[last];
     if (spread == state->best_spread) {
         while (last && state->trial[last] == state->best[last])
             last--;
@@ -104,7 +105,8 @@ static int shifted(const weft_topology *grid, int rank, int axis, int64_t steps)
     for (int later = axis + 1; later < grid->dimensions.count; later++)
         stride *= grid->dimensions.items[later];
     int from = rank / stride % extent;
-    if (!grid->periods.items[axis] && (from + steps < 0 || from + steps >= extent))
+    bool leaves_grid = from + steps < 0 || from + steps >= extent;
+    if (leaves_grid && !grid->periods.items[axis])
         return WEFT_PROC_NULL;
     return rank + (wrap(from + steps, extent) - from) * stride;
 }
@@ -114,7 +116,8 @@ static void attach_grid(weft_comm *comm, weft_topology grid) {
     WEFT_SCOPED int *near = WEFT_NEW(int, sides);
     for (int side = 0; side < sides; side++)
         near[side] = shifted(&grid, comm->rank, side / 2, side % 2 ? 1 : -1);
-    grid.sources = grid.destinations = (weft_int_list){sides, near};
+    grid.sources = (weft_int_list){sides, near};
+    grid.destinations = grid.sources;
     weft_topology_attach(comm, &grid);
 }
 
@@ -142,8 +145,10 @@ static int mpi_cart_coords(weft_comm *comm, int rank, int room, int *coordinates
     if (room < dimensions.count)
         return weft_fail(WEFT_ERR_ARG, "maxdims is %d, but the grid has %d dimensions", room,
                          dimensions.count);
-    for (int axis = dimensions.count - 1; axis >= 0; rank /= dimensions.items[axis--])
+    for (int axis = dimensions.count - 1; axis >= 0; axis--) {
         coordinates[axis] = rank % dimensions.items[axis];
+        rank /= dimensions.items[axis];
+    }
     return WEFT_OK;
 }
 
@@ -165,7 +170,8 @@ static int mpi_cart_rank(weft_comm *comm, const int *coordinates, int *rank) {
     const weft_topology *grid = weft_topology_of(comm);
     *rank = 0;
     for (int axis = 0; axis < grid->dimensions.count; axis++) {
-        int extent = grid->dimensions.items[axis], place = wrap(coordinates[axis], extent);
+        int extent = grid->dimensions.items[axis];
+        int place = wrap(coordinates[axis], extent);
         if (place != coordinates[axis] && !grid->periods.items[axis])
             return weft_fail(WEFT_ERR_ARG, "coords[%d] is %d, but that dimension runs from 0 to %d",
                              axis, coordinates[axis], extent - 1);

@@ -25,9 +25,10 @@ void weft_topology_attach(weft_comm *comm, const weft_topology *topology) {
         total += lists[i]->count;
     weft_topology *block = weft_alloc(sizeof copy + total * sizeof(int));
     int *room = (int *)(block + 1);
-    for (size_t i = 0; i < WEFT_COUNT(lists); room += lists[i++]->count) {
+    for (size_t i = 0; i < WEFT_COUNT(lists); i++) {
         weft_give_ints(room, INT_MAX, *lists[i]);
         lists[i]->items = room;
+        room += lists[i]->count;
     }
     *block = copy;
     weft_comm_owner(comm)->detail = block;
@@ -43,10 +44,12 @@ void weft_topology_attach(weft_comm *comm, const weft_topology *topology) {
 static int check_ranks(const char *name, const int *ranks, int count, int size, bool or_none) {
     if (count && !ranks)
         return weft_fail(WEFT_ERR_ARG, "the list of each %s is NULL", name);
-    for (int index = 0; index < count; index++)
-        if ((ranks[index] < 0 || ranks[index] >= size) &&
-            !(or_none && ranks[index] == MPI_PROC_NULL))
-            return weft_bad_rank(WEFT_ERR_RANK, name, ranks[index], size);
+    for (int index = 0; index < count; index++) {
+        int rank = ranks[index];
+        bool valid = (rank >= 0 && rank < size) || (or_none && rank == MPI_PROC_NULL);
+        if (!valid)
+            return weft_bad_rank(WEFT_ERR_RANK, name, rank, size);
+    }
     return WEFT_OK;
 }
 
@@ -77,7 +80,8 @@ static int mpi_graph_create(weft_comm *comm, int nodes, const int *index, const 
     if (!*made)
         return WEFT_OK;
     weft_topology graph = {MPI_GRAPH, .index = {nodes, index}, .edges = {index[nodes - 1], edges}};
-    graph.sources = graph.destinations = edges_of(&graph, rank);
+    graph.sources = edges_of(&graph, rank);
+    graph.destinations = graph.sources;
     weft_topology_attach(*made, &graph);
     return WEFT_OK;
 }
@@ -134,10 +138,12 @@ static void attach_ends(weft_comm *comm, const edge_end *ends, int count, bool w
     int in = 0;
     for (int index = 0; index < count; index++)
         in += ends[index].incoming;
-    int next[2] = {in, 0}; // the incoming ones are first
+    int next_in = 0;
+    int next_out = in;
     for (const edge_end *end = ends; end < ends + count; end++) {
-        ranks[next[end->incoming]] = end->other;
-        weights[next[end->incoming]++] = end->weight;
+        int place = end->incoming ? next_in++ : next_out++;
+        ranks[place] = end->other;
+        weights[place] = end->weight;
     }
     weft_topology graph = {MPI_DIST_GRAPH,
                            {in, ranks},
@@ -146,6 +152,17 @@ static void attach_ends(weft_comm *comm, const edge_end *ends, int count, bool w
                            .out_weights = {count - in, weights + in},
                            .weighted = weighted};
     weft_topology_attach(comm, &graph);
+}
+
+// Lays blocks of `counts` ends side by side, and returns their bytes in all.
+static int64_t lay_out_blocks(const int *counts, int size, weft_block *blocks) {
+    int64_t offset = 0;
+    for (int rank = 0; rank < size; rank++) {
+        int64_t bytes = counts[rank] * (int64_t)sizeof(edge_end);
+        blocks[rank] = (weft_block){offset, bytes, &weft_types[WEFT_BYTE]};
+        offset += bytes;
+    }
+    return offset;
 }
 
 // Sends each end to its rank, whose topology is then those that arrive.
@@ -157,18 +174,14 @@ static int deliver(weft_comm *comm, edge_end *ends, int count, bool weighted) {
         counts[ends[index].rank]++;
     WEFT_TRY(weft_alltoall(comm, counts, counts + size, sizeof(int)));
     WEFT_SCOPED weft_block *blocks = WEFT_NEW(weft_block, 2 * (size_t)size);
-    int64_t bytes[2] = {0, 0};
-    for (int index = 0; index < 2 * size; index++) {
-        blocks[index] = (weft_block){bytes[index / size], counts[index] * (int64_t)sizeof *ends,
-                                     &weft_types[WEFT_BYTE]};
-        bytes[index / size] += blocks[index].count;
-    }
-    WEFT_SCOPED edge_end *arrived = weft_alloc(bytes[1]);
+    lay_out_blocks(counts, size, blocks);
+    int64_t arriving_bytes = lay_out_blocks(counts + size, size, blocks + size);
+    WEFT_SCOPED edge_end *arrived = weft_alloc(arriving_bytes);
     weft_call call = {.kind = WEFT_ALLTOALLV,
                       .send = {ends, size, NULL, blocks},
                       .receive = {arrived, size, NULL, blocks + size}};
     WEFT_TRY(weft_collective_run(comm, &call));
-    attach_ends(comm, arrived, (int)(bytes[1] / (int64_t)sizeof *ends), weighted);
+    attach_ends(comm, arrived, (int)(arriving_bytes / (int64_t)sizeof *ends), weighted);
     return WEFT_OK;
 }
 
@@ -176,8 +189,10 @@ static int mpi_dist_graph_create(weft_comm *comm, int count, const int *sources,
                                  const int *destinations, const int *weights, const weft_info *info,
                                  bool reorder, weft_comm **made) {
     int64_t edges = 0;
-    for (int index = 0; index < count; edges += degrees[index++])
+    for (int index = 0; index < count; index++) {
         WEFT_TRY(WEFT_NATURAL(degrees[index], ARG));
+        edges += degrees[index];
+    }
     WEFT_TRY(WEFT_REQUIRE(edges <= INT32_MAX / 2, ARG, "one rank may give at most 2^30 edges"));
     WEFT_TRY(check_ranks("source", sources, count, comm->size, false));
     WEFT_TRY(check_ranks("destination", destinations, (int)edges, comm->size, false));
@@ -190,10 +205,9 @@ static int mpi_dist_graph_create(weft_comm *comm, int count, const int *sources,
             int weight = has_weights(weights) ? weights[edge] : 0;
             ends[2 * edge] = (edge_end){from, edge, to, weight, false};
             ends[2 * edge + 1] = (edge_end){to, edge, from, weight, true};
+            int volume = has_weights(weights) ? WEFT_MAX(weight, 0) : 1;
             if (reorder)
-                WEFT_PUSH(
-                    graph.messages,
-                    (weft_demand){from, to, has_weights(weights) ? WEFT_MAX(weight, 0) : 1, 0});
+                WEFT_PUSH(graph.messages, (weft_demand){from, to, volume, 0});
         }
     }
     WEFT_TRY(weft_comm_of_first(comm, comm->size, reorder ? &graph : NULL, info, made));

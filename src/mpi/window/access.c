@@ -128,7 +128,7 @@ static WEFT_NOINLINE int perform(const access_call *call, weft_request **request
     WEFT_TRY(describe(call, &access));
     if (!request)
         return issue(call, &access);
-    if (WEFT_STRICT && window->epoch < WEFT_LOCKED && call->rank != WEFT_PROC_NULL)
+    if (WEFT_STRICT && !weft_epoch_is_passive(window->epoch) && call->rank != WEFT_PROC_NULL)
         return weft_fail(WEFT_ERR_RMA_SYNC,
                          "a request-based access needs MPI_Win_lock or MPI_Win_lock_all");
     *request = access.request = weft_request_create(&weft_plain_class, window->comm);
@@ -178,7 +178,11 @@ WEFT_INLINE int copy(access_call call, bool put) {
 
 // With a constant size, the comparison needs no call.
 WEFT_INLINE bool same_bytes(const void *a, const void *b, size_t bytes) {
-    return !(bytes == 8 ? memcmp(a, b, 8) : bytes == 4 ? memcmp(a, b, 4) : memcmp(a, b, bytes));
+    if (bytes == 8)
+        return memcmp(a, b, 8) == 0;
+    if (bytes == 4)
+        return memcmp(a, b, 4) == 0;
+    return memcmp(a, b, bytes) == 0;
 }
 
 // Counters, locks and sums are built on updates of a few elements, so in mapped memory those go no
@@ -188,13 +192,13 @@ WEFT_INLINE int update(access_call call) {
     weft_kernel *kernel = there ? weft_op_kernel(call.op, call.type) : NULL;
     size_t bytes = (size_t)call.count * (size_t)call.type->size;
     int op = call.op->index;
-    if (weft_unlikely(!there || bytes > sizeof before || (!kernel && op < WEFT_OP_REPLACE)))
+    if (weft_unlikely(!there || bytes > sizeof before || (!kernel && !weft_op_is_one_sided(op))))
         return perform_slowly(call);
     weft_target *target = call.window->targets[call.rank];
     weft_guard_enter(target->exposure);
     if (call.result.type)
         weft_copy(before, there, bytes);
-    if (op < WEFT_OP_REPLACE)
+    if (!weft_op_is_one_sided(op))
         kernel(there, call.origin.base, there, (size_t)call.count);
     else if (op == WEFT_OP_REPLACE && (!call.compare || same_bytes(there, call.compare, bytes)))
         weft_copy(there, call.origin.base, bytes);

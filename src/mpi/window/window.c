@@ -125,7 +125,7 @@ static int mpi_win_lock(int type, int rank, int assertion, weft_window *window) 
 }
 
 WEFT_INLINE int flush(int rank, weft_window *window, bool local) {
-    if (weft_unlikely(window->epoch < WEFT_LOCKED || !weft_window_mapped(window, rank)))
+    if (weft_unlikely(!weft_epoch_is_passive(window->epoch) || !weft_window_mapped(window, rank)))
         return weft_window_flush(window, rank, local);
     if (local)
         atomic_thread_fence(memory_order_acquire);

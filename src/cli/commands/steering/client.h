@@ -1,5 +1,5 @@
-// A visit: a command's connections to the ranks of one job, through a relay on each of its hosts
-// (cli/commands/steering/relay.h).
+// The control client: a command's connections to the ranks of one job, through a relay on each of
+// its hosts (cli/commands/steering/relay.h).
 #pragma once
 
 #include "cli/commands/steering/link.h"
@@ -30,9 +30,9 @@ typedef struct {
     const char *step; // in a change, what a rank that is long in answering has yet to do; or NULL
 } weft_client;
 
-// Declares a visit that ends when it goes out of scope. Initialise it with its arguments.
+// Declares a client that ends when it goes out of scope. Initialise it with its arguments.
 #define WEFT_SCOPED_CLIENT WEFT_FREED_BY(weft_client_close) weft_client
-void weft_client_close(weft_client *visit);
+void weft_client_close(weft_client *client);
 
 // clang-format off
 #define WEFT_CLIENT_OPTIONS                                                                         \
@@ -47,33 +47,33 @@ void weft_client_close(weft_client *visit);
 int weft_client_deadline(const weft_arguments *arguments, double seconds, uint64_t *deadline);
 
 // Finds the job that the first operand names, and reaches those of its ranks that answer promptly.
-int weft_client_begin(weft_client *visit, double seconds);
+int weft_client_begin(weft_client *client, double seconds);
 
 // The same, and fails unless all of them answer.
-int weft_client_open(weft_client *visit, double seconds);
+int weft_client_open(weft_client *client, double seconds);
 
 // Until the deadline. Without one, for ever, but not for a rank that stays stopped.
-weft_patience weft_client_patience(const weft_client *visit);
+weft_patience weft_client_patience(const weft_client *client);
 
 // Sends a request to one rank or to WEFT_EVERY_RANK, and waits for the answers. It fails with the
 // reason of the first rank that fails, or else names those that have not answered.
-int weft_client_ask_within(weft_client *visit, int rank, const char *verb, const char *argument,
+int weft_client_ask_within(weft_client *client, int rank, const char *verb, const char *argument,
                            weft_patience patience);
 
-// The same for every rank, with the visit's own patience.
-int weft_client_ask(weft_client *visit, const char *verb, const char *argument);
+// The same for every rank, with the client's own patience.
+int weft_client_ask(weft_client *client, const char *verb, const char *argument);
 
 // Which of the ranks that were asked have not answered, and why, as in "rank 3 (process 71 on h2)
 // is stopped"; or NULL. To be freed.
-char *weft_client_silence(const weft_client *visit);
+char *weft_client_silence(const weft_client *client);
 
 // Replaces the relay of a rank's host.
-int weft_client_reconnect(weft_client *visit, int rank, weft_patience patience);
+int weft_client_reconnect(weft_client *client, int rank, weft_patience patience);
 
-// Ends the visit to the ranks, and asks the job's first proxy (cli/proxy/proxy.h) instead.
-int weft_client_ask_proxy(weft_client *visit, const char *request, json_t **answer);
+// Ends the client to the ranks, and asks the job's first proxy (cli/proxy/proxy.h) instead.
+int weft_client_ask_proxy(weft_client *client, const char *request, json_t **answer);
 
 // For `migrate`, `drain` and `rebalance`. The first leaves each rank's status as the answers. The
 // second moves the chosen ranks together, and adds to the result's "moves" and "pause_seconds".
-int weft_moves_open(weft_client *visit);
-int weft_moves_make(weft_client *visit, const bool *chosen, const char *host, json_t *result);
+int weft_moves_open(weft_client *client);
+int weft_moves_make(weft_client *client, const bool *chosen, const char *host, json_t *result);

@@ -2,8 +2,8 @@
 
 enum { PATIENCE_SECONDS = 60, MOST_ROWS = 64 };
 
-static json_t *describe_silent(const weft_client *visit, int number) {
-    const weft_client_rank *rank = &visit->ranks[number];
+static json_t *describe_silent(const weft_client *client, int number) {
+    const weft_client_rank *rank = &client->ranks[number];
     json_t *process = rank->process ? json_integer(rank->process) : NULL;
     return json_pack("{si ss? so? sb sb s[] s[] s[]}", "rank", number, "host", rank->host, "pid",
                      process, "answered", false, "stopped", rank->relay && rank->stopped, "choices",
@@ -11,40 +11,40 @@ static json_t *describe_silent(const weft_client *visit, int number) {
 }
 
 // A rank that is silent is part of the report. It is a failure if a whole host cannot be reached.
-static int judge_silence(const weft_client *visit) {
-    WEFT_SCOPED char *silence = weft_client_silence(visit);
+static int judge_silence(const weft_client *client) {
+    WEFT_SCOPED char *silence = weft_client_silence(client);
     if (!silence)
         return WEFT_OK;
     fprintf(stderr, "weft status: %s\n", silence);
-    for (size_t i = 0; i < visit->relays.count; i++) {
-        if (!visit->relays.items[i].listed)
-            return weft_relay_failure(&visit->relays.items[i]);
+    for (size_t i = 0; i < client->relays.count; i++) {
+        if (!client->relays.items[i].listed)
+            return weft_relay_failure(&client->relays.items[i]);
     }
     return WEFT_OK;
 }
 
 static int status(const weft_arguments *arguments, json_t *result) {
-    WEFT_SCOPED_CLIENT visit = {.arguments = arguments};
-    WEFT_TRY(weft_client_begin(&visit, PATIENCE_SECONDS));
+    WEFT_SCOPED_CLIENT client = {.arguments = arguments};
+    WEFT_TRY(weft_client_begin(&client, PATIENCE_SECONDS));
     long only = -1;
-    WEFT_TRY(weft_option_integer(arguments, "rank", 0, visit.size - 1, &only));
+    WEFT_TRY(weft_option_integer(arguments, "rank", 0, client.size - 1, &only));
     weft_patience patience = weft_patience_to_look(0);
-    patience.deadline = visit.deadline;
-    weft_client_ask_within(&visit, WEFT_EVERY_RANK, "status", "", patience);
+    patience.deadline = client.deadline;
+    weft_client_ask_within(&client, WEFT_EVERY_RANK, "status", "", patience);
     json_t *comms = json_array(), *ranks = json_array();
-    for (int i = 0; i < visit.size; i++) {
-        json_t *rank = json_array_get(visit.answers, (size_t)i);
+    for (int i = 0; i < client.size; i++) {
+        json_t *rank = json_array_get(client.answers, (size_t)i);
         json_array_extend(comms, json_object_get(rank, "communicators"));
         json_object_del(rank, "communicators");
         json_object_set_new(rank, "answered", json_true());
         if (only < 0 || i == only)
             json_array_append_new(ranks, json_is_object(rank) ? json_incref(rank)
-                                                              : describe_silent(&visit, i));
+                                                              : describe_silent(&client, i));
     }
-    weft_members_copy(result, visit.job, "name id");
+    weft_members_copy(result, client.job, "name id");
     json_object_set_new(result, "communicators", comms);
     json_object_set_new(result, "ranks", ranks);
-    return judge_silence(&visit);
+    return judge_silence(&client);
 }
 
 static void add_row(json_t *rows, json_t *row, const json_t *source, const char *keys) {
