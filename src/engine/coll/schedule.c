@@ -247,6 +247,7 @@ static bool is_void(const weft_call *call) {
 }
 
 static void list_alone(weft_schedule *schedule, const weft_call *call) {
+    schedule->lenient |= call->roomy;
     if (call->kind != WEFT_BARRIER && call->kind != WEFT_BCAST && call->kind != WEFT_EXSCAN)
         weft_schedule_copy(schedule, weft_buffer_block(&call->receive, 0),
                            weft_buffer_block(&call->send, 0));
