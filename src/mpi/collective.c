@@ -9,11 +9,6 @@
 
 typedef enum { BLOCKING, NONBLOCKING, PERSISTENT } form;
 
-// The neighbourhood collectives are the last of the kinds.
-WEFT_INLINE bool is_neighbourhood(weft_collective kind) {
-    return kind >= WEFT_NEIGHBOR_ALLGATHER;
-}
-
 WEFT_INLINE bool is_scatter(weft_collective kind) {
     return kind == WEFT_SCATTER || kind == WEFT_SCATTERV;
 }
@@ -114,7 +109,7 @@ WEFT_INLINE int issue(weft_call *call, weft_comm *comm, form how, weft_request *
 // `both` says that this rank both gives and gets data within one group.
 WEFT_INLINE int submit(weft_call *call, bool both, weft_comm *comm, form how,
                        weft_request **request) {
-    both = both && !comm->local && !is_neighbourhood(call->kind);
+    both = both && !comm->local && !weft_collective_is_neighbourly(call->kind);
     bool scatters = is_scatter(call->kind);
     weft_buffer *optional = scatters ? &call->receive : &call->send;
     if (both && optional->base == MPI_IN_PLACE) {
@@ -210,9 +205,9 @@ static int exchange(weft_collective kind, weft_buffer out, weft_buffer in, weft_
     if (!WEFT_STRICT && among_all && !comm->local && has_spare_room(&out, &in))
         return submit_with_spare_room((weft_call){kind, .send = out, in}, comm, how, request);
     // A rank with no neighbours on one side need have no buffer for them.
-    if (is_neighbourhood(kind) && !comm->neighbours.destination_count)
+    if (weft_collective_is_neighbourly(kind) && !comm->neighbours.destination_count)
         out.count = 0;
-    if (is_neighbourhood(kind) && !comm->neighbours.source_count)
+    if (weft_collective_is_neighbourly(kind) && !comm->neighbours.source_count)
         in.count = 0;
     return submit(&(weft_call){kind, .send = out, in}, true, comm, how, request);
 }

@@ -14,7 +14,7 @@ static const double VERDICT_SECONDS = 10; // to learn it through a new login
 static const double REVERT_SECONDS = 10;  // for a refused change to be taken back
 
 typedef struct {
-    weft_client visit;
+    weft_client client;
     char token[17];
     bool claimed;       // rank 0 has opened the change
     bool plugin_loaded; // perhaps, on some ranks
@@ -40,9 +40,13 @@ static void append(weft_chars *text, const char *joint, const char *word) {
 // Like a rule, `class=NAME` may be spread over several words. This moves on to the last of them.
 static const char *read_class(const weft_arguments *arguments, int *index) {
     const char *rest = arguments->operands[*index] + CLASS_LETTERS;
-    while (!*(rest += strspn(rest, "= ")) && *index + 1 < arguments->count)
-        rest = arguments->operands[++*index];
-    return rest;
+    for (;;) {
+        rest += strspn(rest, "= ");
+        if (*rest || *index + 1 == arguments->count)
+            return rest;
+        *index += 1;
+        rest = arguments->operands[*index];
+    }
 }
 
 // `rules` gets their source, a line break, and their text, to be freed.
@@ -51,8 +55,9 @@ static int read_change(const weft_arguments *arguments, char **rules, const char
     for (int i = 1; i < arguments->count; i++) {
         const char *word = arguments->operands[i];
         bool begins = begins_rule(arguments->operands, i);
-        if (begins && !*class && strcspn(word, "= ") == CLASS_LETTERS &&
-            !strncasecmp(word, "class", CLASS_LETTERS))
+        bool names_class =
+            strcspn(word, "= ") == CLASS_LETTERS && !strncasecmp(word, "class", CLASS_LETTERS);
+        if (begins && names_class && !*class)
             *class = read_class(arguments, &i);
         else
             append(&words, begins ? ";" : " ", word);
@@ -74,19 +79,19 @@ static int read_change(const weft_arguments *arguments, char **rules, const char
 }
 
 static int ask_rank_0(change *made, const char *verb, weft_patience patience) {
-    return weft_client_ask_within(&made->visit, 0, verb, made->token, patience);
+    return weft_client_ask_within(&made->client, 0, verb, made->token, patience);
 }
 
 static const json_t *answer_of_rank_0(const change *made) {
-    return json_array_get(made->visit.answers, 0);
+    return json_array_get(made->client.answers, 0);
 }
 
 // Brings the change into force on every rank, where it then waits for its verdict.
 static int prepare(change *made, const char *plugin, const char *rules, const char *class) {
-    weft_client *visit = &made->visit;
-    visit->step = "to end another `weft set`";
-    int failure = ask_rank_0(made, "claim", weft_client_patience(visit));
-    if (failure && visit->ranks[0].relay && !visit->ranks[0].stopped)
+    weft_client *client = &made->client;
+    client->step = "to end another `weft set`";
+    int failure = ask_rank_0(made, "claim", weft_client_patience(client));
+    if (failure && client->ranks[0].relay && !client->ranks[0].stopped)
         return weft_fail(failure, "%s; another `weft set` may be under way", weft_error_text());
     WEFT_TRY(failure);
     made->claimed = true;
@@ -97,12 +102,12 @@ static int prepare(change *made, const char *plugin, const char *rules, const ch
     const char *steps[][2] = {{"begin", numbers}, {"check", plugin}, {"add", plugin},
                               {"adopt", plugin},  {"apply", rules},  {"class", class},
                               {"await", ""},      {"promise", ""}};
-    visit->step = "to make an MPI call";
+    client->step = "to make an MPI call";
     for (size_t i = 0; i < WEFT_COUNT(steps); i++) {
         if (!steps[i][1])
             continue;
         made->plugin_loaded |= !strcmp(steps[i][0], "add");
-        WEFT_TRY(weft_client_ask(visit, steps[i][0], steps[i][1]));
+        WEFT_TRY(weft_client_ask(client, steps[i][0], steps[i][1]));
     }
     return weft_interrupted ? weft_fail(WEFT_ERR_OTHER, "interrupted") : WEFT_OK;
 }
@@ -112,14 +117,14 @@ static int prepare(change *made, const char *plugin, const char *rules, const ch
 static int resolve(change *made) {
     weft_patience patience = {.deadline = weft_deadline(VERDICT_SECONDS)};
     weft_interrupted = 0;
-    WEFT_TRY(weft_client_reconnect(&made->visit, 0, patience));
+    WEFT_TRY(weft_client_reconnect(&made->client, 0, patience));
     return ask_rank_0(made, "resolve", patience);
 }
 
 // Ranks that miss the verdict get it from rank 0. Says whether all have confirmed it.
 static bool announce(change *made, const char *verdict) {
     weft_interrupted = 0;
-    if (weft_client_ask_within(&made->visit, WEFT_EVERY_RANK, verdict, "",
+    if (weft_client_ask_within(&made->client, WEFT_EVERY_RANK, verdict, "",
                                weft_patience_for(TELL_SECONDS)))
         return false;
     ask_rank_0(made, "done", weft_patience_for(0));
@@ -129,14 +134,14 @@ static bool announce(change *made, const char *verdict) {
 // For a change that can no longer be kept, because of `failure`.
 static int undo(change *made, int failure) {
     WEFT_SCOPED char *reason = weft_copy_text(weft_error_text());
-    weft_client *visit = &made->visit;
-    bool in_a_hurry = weft_interrupted || !weft_milliseconds_until(visit->deadline);
+    weft_client *client = &made->client;
+    bool in_a_hurry = weft_interrupted || !weft_milliseconds_until(client->deadline);
     bool back = !made->claimed;
-    visit->step = NULL;
+    client->step = NULL;
     if (made->claimed && announce(made, "undo")) {
         weft_patience patience = weft_patience_for(in_a_hurry ? TELL_SECONDS / 2 : REVERT_SECONDS);
-        back = !weft_client_ask_within(visit, WEFT_EVERY_RANK, "revert", "", patience);
-    } else if (made->claimed && json_is_null(answer_of_rank_0(made)) && !visit->ranks[0].stopped) {
+        back = !weft_client_ask_within(client, WEFT_EVERY_RANK, "revert", "", patience);
+    } else if (made->claimed && json_is_null(answer_of_rank_0(made)) && !client->ranks[0].stopped) {
         resolve(made);
     }
     return weft_fail(failure, "%s. The job goes on as it was%s%s", reason,
@@ -146,10 +151,11 @@ static int undo(change *made, int failure) {
 }
 
 static int commit(change *made) {
-    weft_client *visit = &made->visit;
-    visit->step = NULL;
-    weft_patience patience = weft_patience_for(visit->deadline ? TELL_SECONDS : WEFT_LOGIN_SECONDS);
-    patience.deadline = WEFT_MAX(patience.deadline, visit->deadline);
+    weft_client *client = &made->client;
+    client->step = NULL;
+    weft_patience patience =
+        weft_patience_for(client->deadline ? TELL_SECONDS : WEFT_LOGIN_SECONDS);
+    patience.deadline = WEFT_MAX(patience.deadline, client->deadline);
     int failure = ask_rank_0(made, "commit", patience);
     WEFT_SCOPED char *reason =
         weft_copy_text(failure ? weft_error_text() : "rank 0 lost its connection to this command");
@@ -171,13 +177,15 @@ static int change_job(change *made, const char *plugin, const char *rules, const
         return weft_fail(WEFT_ERR_SYSTEM, "cannot draw a random number: %m");
     snprintf(made->token, sizeof made->token, "%016" PRIx64, token);
     weft_catch_interrupts();
-    int failure = weft_client_open(&made->visit, 0);
+    int failure = weft_client_open(&made->client, 0);
     if (failure)
         return failure == WEFT_ERR_INPUT ? failure : undo(made, failure);
     uint64_t start = weft_now();
     failure = prepare(made, plugin, rules, class);
-    WEFT_TRY(failure ? undo(made, failure) : commit(made));
-    weft_members_copy(result, made->visit.job, "name ranks");
+    if (failure)
+        return undo(made, failure);
+    WEFT_TRY(commit(made));
+    weft_members_copy(result, made->client.job, "name ranks");
     json_object_set_new(result, "seconds", json_real((double)(weft_now() - start) / 1e9));
     return WEFT_OK;
 }
@@ -192,9 +200,9 @@ static int set(const weft_arguments *arguments, json_t *result) {
     if (!rules && !class && !plugin)
         return weft_fail(WEFT_ERR_INPUT, "there is nothing to change; try transport=tcp");
 
-    change made = {.visit.arguments = arguments};
+    change made = {.client.arguments = arguments};
     int failure = change_job(&made, plugin, rules, class, result);
-    weft_client_close(&made.visit);
+    weft_client_close(&made.client);
     return failure;
 }
 
