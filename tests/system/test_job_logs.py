@@ -212,6 +212,8 @@ def test_the_logs_own_figures_stand_beside_the_prediction(run, replay, saved, sa
     table = run("weft", "replay", TREE, saved(sample("sacct")), *QUIET).stdout
     assert ["max_wait", "3005", "0"] in [line.split() for line in table.splitlines()]
     assert replay(TREE, saved(swf([(0, 9, 1)])))[0]["logged"]["mean_wait"] is None
+    compared = run("weft", "compare", TREE, "mesh:32", saved(sample("sacct")), "--json").stdout
+    assert json.loads(compared)["logged_mean_wait"] == approx(3010 / 3)
     assert "logged" not in replay(TREE, "synthetic:jobs=5")[0]
 
 

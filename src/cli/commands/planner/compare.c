@@ -205,6 +205,9 @@ static int run(const weft_arguments *arguments, json_t *result) {
     static const char *const kept[] = {"jobs", "skipped", "load", "share", "seeds", "assumed"};
     for (size_t i = 0; i < WEFT_COUNT(kept); i++)
         json_object_set(result, kept[i], json_object_get(replayed, kept[i]));
+    const json_t *logged = json_object_get(replayed, "logged");
+    json_object_set(result, "logged_mean_wait", json_object_get(logged, "mean_wait"));
+    json_object_set(result, "logged_utilization", json_object_get(logged, "utilization"));
     json_object_set(result, "networks", networks);
     FILE *page = weft_page_begin(arguments, result);
     if (page)

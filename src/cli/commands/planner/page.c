@@ -114,7 +114,8 @@ static void write_facts(FILE *page, const json_t *result) {
     json_t *value;
     fputs("<dl>", page);
     json_object_foreach ((json_t *)result, key, value) {
-        if (json_is_array(value) || (json_is_object(value) && !json_object_size(value)))
+        bool in_a_table = json_is_array(value) || !strcmp(key, "logged");
+        if (in_a_table || (json_is_object(value) && !json_object_size(value)))
             continue;
         fputs("<div>", page);
         weft_page_name(page, "dt", key);
