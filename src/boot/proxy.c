@@ -37,7 +37,8 @@ int weft_proxy_hear(weft_pipe pipe, weft_proxy_note *note) {
 }
 
 static int ask(weft_proxy_note *note) {
-    return weft_proxy_tell(note) ?: weft_proxy_hear(WEFT_PIPE_ANSWERS, note);
+    WEFT_TRY(weft_proxy_tell(note));
+    return weft_proxy_hear(WEFT_PIPE_ANSWERS, note);
 }
 
 int weft_proxy_take_key(uint32_t moves, void *key, size_t bytes) {
@@ -49,7 +50,8 @@ int weft_proxy_take_key(uint32_t moves, void *key, size_t bytes) {
 }
 
 static int ask_agent(weft_proxy_note *note) {
-    return weft_proxy_tell(note) ?: weft_proxy_hear(WEFT_PIPE_AGENT, note);
+    WEFT_TRY(weft_proxy_tell(note));
+    return weft_proxy_hear(WEFT_PIPE_AGENT, note);
 }
 
 int weft_proxy_check_children(void) {

@@ -64,7 +64,7 @@ int weft_control_start(void) {
     weft_steer_start();
     weft_hooks.on_leaving = leave;
     WEFT_TRY(weft_reports_start());
-    if (weft_self.boot.movable)
+    if (weft_job_can_move())
         WEFT_TRY(weft_migration_start());
     return weft_server_start();
 }

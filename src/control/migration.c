@@ -255,7 +255,7 @@ int weft_migration_ask(int count, const int *ranks, const char *host, bool force
     static _Atomic bool asking; // another thread is
     weft_proxy_note note = {
         .kind = WEFT_NOTE_MOVE, .timeout = WEFT_MOVE_SECONDS, .force = force, .count = count};
-    if (!weft_self.boot.movable || !weft_steering.running)
+    if (!weft_job_can_move() || !weft_steering.running)
         return weft_fail(WEFT_ERR_OTHER, "ranks move only in a job that was started with "
                                          "WEFT_MIGRATE=1, and only while MPI is initialised");
     if (count < 1 || count > WEFT_MOST_MOVERS || strlen(host) >= sizeof note.host)

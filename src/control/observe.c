@@ -83,7 +83,7 @@ static bool observe(void) {
     weft_list_each_of (weft_channel_record, record, &weft_channel_records, member) {
         wanted |= record->wanted;
         if (record->wanted & (1u << WEFT_FACT_PREPOSTED | 1u << WEFT_FACT_DEPTH) &&
-            !weft_in_remote_job(record->channel->peer))
+            weft_channel_is_steered(record->channel))
             ask_receiver(record);
         add_sample(record, WEFT_FACT_LOSS, record->channel->loss);
     }

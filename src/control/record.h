@@ -16,6 +16,11 @@
 
 extern pthread_mutex_t weft_records_lock;
 
+// A channel to another job keeps its first stack, and gets no control messages.
+static inline bool weft_channel_is_steered(const weft_channel *channel) {
+    return !weft_in_remote_job(channel->peer);
+}
+
 // memcpy under that lock.
 void weft_shown_copy(void *shown, const void *value, size_t bytes);
 

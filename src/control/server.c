@@ -39,7 +39,7 @@ static void describe_job(weft_chars *json) {
     weft_json_text(json, "program", program_invocation_short_name);
     weft_json_text(json, "host", weft_self.host);
     weft_json_text(json, "rsh", rsh);
-    if (weft_self.boot.movable)
+    if (weft_job_can_move())
         weft_json_text(json, "home", home);
     weft_json_text(json, "version", WEFT_VERSION);
 }
@@ -150,7 +150,7 @@ static void leave_description(void) {
     describe_job(&json);
     weft_json_put(&json, "\"started\":%lld", (long long)started);
     int next = (weft_self.boot.rank + 1) % weft_self.boot.size;
-    if (!weft_self.boot.movable && weft_peer_locate(next) < WEFT_HOST)
+    if (!weft_job_can_move() && weft_peer_locate(next) < WEFT_HOST)
         weft_json_host_of(&json, "next", next);
     weft_json_put(&json, "}");
     description = memfd_create(WEFT_DESCRIPTION_FILE, MFD_CLOEXEC);

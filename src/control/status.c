@@ -174,7 +174,7 @@ void weft_json_rank(weft_chars *json) {
 int weft_json_host_of(weft_chars *json, const char *key, int rank) {
     char name[sizeof weft_self.host] = "";
     size_t bytes = sizeof name - 1;
-    if (weft_host.ranks < weft_self.boot.size || weft_self.boot.movable)
+    if (weft_job_may_span_hosts())
         WEFT_TRY(weft_boot_get(rank, "host", name, &bytes));
     weft_json_text(json, key, *name ? name : weft_self.host);
     return WEFT_OK;

@@ -175,7 +175,7 @@ static void note_link(weft_channel *channel) {
     if (same)
         return;
     show_stack(record);
-    if (first && !weft_in_remote_job(record->channel->peer) &&
+    if (first && weft_channel_is_steered(record->channel) &&
         live_slots(NULL) & weft_slots_of(WEFT_OF_CHANNEL)) {
         mark_stale(record);
         weft_poller_add(switch_new_channels);
@@ -185,7 +185,7 @@ static void note_link(weft_channel *channel) {
 void weft_refresh_channel(weft_channel_record *record, weft_slot_set slots) {
     if (slots & weft_slots_of(WEFT_OF_MESSAGE))
         weft_channel_choose(record->channel);
-    if (!(slots & weft_slots_of(WEFT_OF_CHANNEL)) || weft_in_remote_job(record->channel->peer))
+    if (!(slots & weft_slots_of(WEFT_OF_CHANNEL)) || !weft_channel_is_steered(record->channel))
         return;
     mark_stale(record);
     switch_channel(record);
@@ -372,7 +372,7 @@ static void refresh_channels(weft_slot_set slots) {
     }
     weft_list_each_of (weft_channel, channel, &weft_channels, member) {
         // One that has only received will soon answer an offer, so it has to be switched too.
-        if (!channel->links && !weft_in_remote_job(channel->peer) &&
+        if (!channel->links && weft_channel_is_steered(channel) &&
             slots & weft_slots_of(WEFT_OF_CHANNEL))
             weft_channel_connect(channel);
         if (!channel->links)

@@ -51,7 +51,7 @@ static bool may_serve(const weft_finding *entry, const weft_module *module,
     if (weft_channel_filters(now->channel->channel, entry->most))
         return false;
     bool over_ofi = !strcmp(weft_transport_at(now->locality, now), "ofi");
-    return strcmp(module->name, "rdma") || (over_ofi && !weft_self.boot.movable);
+    return strcmp(module->name, "rdma") || (over_ofi && !weft_job_can_move());
 }
 
 // Modules that bypass the channel stay out where the policy has ranks of one host use a network.

@@ -65,7 +65,7 @@ static int learn_identity(void) {
                          "WEFT_POLICY file, modules, plug-ins and other WEFT_* settings",
                          weft_self.boot.rank);
     memcpy(weft_self.secret, drawn.secret, sizeof drawn.secret);
-    if (weft_self.boot.movable)
+    if (weft_job_can_move())
         WEFT_TRY(weft_proxy_take_key(0, weft_self.secret, sizeof weft_self.secret));
     weft_self.job = drawn.job;
 
@@ -107,7 +107,7 @@ static int join_job(void) {
     weft_frame_handlers[WEFT_FRAME_AGREE] = weft_agreement_arrived;
     bool published;
     WEFT_TRY(weft_switch_start(&published));
-    if (published || weft_self.boot.movable) {
+    if (published || weft_job_can_move()) {
         WEFT_TRY(weft_boot_fence(NULL));
         WEFT_TRY(weft_switch_compare());
         weft_switch_watch_neighbour();

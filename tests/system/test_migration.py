@@ -163,6 +163,23 @@ def test_ranks_that_do_not_talk_to_a_mover_run_on(launch, start, cluster, eventu
     job.stop()
 
 
+def test_channels_switch_while_ranks_move(launch):
+    """Its host has so many ranks that they begin without rings, and some moves fail."""
+    hosts, chance = ["h0"] * 17 + ["h1"], random.Random(5)
+    job = launch(hosts, name="switcher", settings=["WEFT_WAIT=sleep"])
+    for number in range(int(os.environ.get("WEFT_TEST_MOVES", "3"))):
+        rank = chance.randrange(4)
+        host = "h1" if hosts[rank] == "h0" else "h0"
+        if number % 3 == 2:
+            (job.folder / "dump").write_text("exit 1")
+            job.move(rank, host, status=1)
+            (job.folder / "dump").unlink()
+        else:
+            job.move(rank, host)
+            hosts[rank] = host
+    job.stop()
+
+
 def test_a_job_moves_once_it_has_parted_from_another(launch, eventually):
     job = launch(["h0", "h0"], name="reunion")
     assert "processes of another job" in job.move(1, "h1", status=1).stderr

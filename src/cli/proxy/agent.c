@@ -133,12 +133,14 @@ static void send_unread(int pipe) {
 // A process has one tracer, so a stop signal holds the rank while CRIU has it.
 static int make_image(weft_proxy_note *image) {
     uint64_t deadline = weft_deadline(image->timeout);
-    WEFT_TRY(weft_files_survey(link_to_proxy));
+    WEFT_TRY(weft_files_check_open(link_to_proxy));
     weft_descendants_signal(SIGSTOP);
     weft_thaw();
     weft_note_set_failure(image, weft_image_dump(image, link_to_proxy));
     int refrozen = weft_freeze(&freeze);
-    return weft_note_failure(image) ?: refrozen ?: weft_image_send(image, link_to_proxy, deadline);
+    WEFT_TRY(weft_note_failure(image));
+    WEFT_TRY(refrozen);
+    return weft_image_send(image, link_to_proxy, deadline);
 }
 
 static void dump(weft_proxy_note image) {

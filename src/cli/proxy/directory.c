@@ -3,7 +3,7 @@
 
 _Atomic bool weft_directory_renewed;
 static _Atomic bool finished; // tells watch_launcher that a hang-up is no longer a failure
-static weft_listener door;
+static weft_listener listener;
 
 int weft_directory_dial(int rank, int *link) {
     weft_addresses address;
@@ -36,7 +36,7 @@ static int start(weft_proxy_note *note) {
     if (weft_self.boot.lifeline >= 0)
         weft_proxy_thread(watch_launcher, NULL);
     gethostname(weft_self.host, sizeof weft_self.host - 1);
-    WEFT_TRY(weft_address_bind_wide(&door.socket, &weft_proxy_address));
+    WEFT_TRY(weft_address_bind_wide(&listener.socket, &weft_proxy_address));
     char value[WEFT_BOOT_VALUE];
     size_t bytes;
     weft_address_write(&weft_proxy_address, value, &bytes);
@@ -125,9 +125,9 @@ static void serve_caller(int link) {
 static void learn_identity(const weft_proxy_note *note) {
     memcpy(weft_self.host, note->host, sizeof weft_self.host);
     weft_self.job = note->serial;
-    door.admit = weft_link_admit;
-    door.serve = serve_caller;
-    weft_proxy_open_listener(&door);
+    listener.admit = weft_link_admit;
+    listener.serve = serve_caller;
+    weft_proxy_open_listener(&listener);
     if (!weft_self.boot.rank)
         weft_reception_open_listener();
 }

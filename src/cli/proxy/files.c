@@ -246,7 +246,7 @@ int weft_files_check_children(pid_t parent) {
     return WEFT_OK;
 }
 
-int weft_files_survey(int link) {
+int weft_files_check_open(int link) {
     WEFT_SCOPED holds own = {0};
     WEFT_SCOPED holds others = {0};
     find_holds(&own, &others);

@@ -15,7 +15,7 @@ int weft_files_check_children(pid_t parent);
 
 // For a frozen rank. Fails, naming the file, if it cannot move. Sends a WEFT_LINK_EXPECT for each
 // file that the new host must have.
-int weft_files_survey(int link);
+int weft_files_check_open(int link);
 
 // Fails unless this host has the file.
 int weft_files_expect(const weft_link_frame *frame);

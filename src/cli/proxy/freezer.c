@@ -59,7 +59,7 @@ static bool is_traced(pid_t thread) {
 }
 
 // After a stop, epoll_wait and a few others fail with EINTR. Sleeps go on from a record in the
-// kernel, which CRIU cannot carry, so they would too. This gives both the result with which the
+// kernel, which CRIU cannot restore, so they would too. This gives both the result with which the
 // kernel repeats a call unless a signal handler runs. A relative time-out then starts afresh.
 static void repeat_system_call(pid_t thread) {
 #if defined(__x86_64__)

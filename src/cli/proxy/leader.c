@@ -27,7 +27,7 @@ static int take_by(weft_move *move, weft_note_kind step, uint64_t deadline) {
     return take(move, step);
 }
 
-static int stop_job(weft_move *move, uint64_t *stopped_at) {
+static int stop_movers(weft_move *move, uint64_t *stopped_at) {
     uint64_t deadline = weft_deadline(move->note.timeout);
     WEFT_TRY(take_by(move, WEFT_STEP_PREPARE, deadline));
     WEFT_TRY(take_by(move, WEFT_STEP_RETREAT, deadline));
@@ -59,7 +59,7 @@ int weft_leader_move(weft_move *move) {
     uint64_t stopped_at = 0;
     double timeout = note->timeout;
     weft_proxy_note outcome = {0};
-    weft_note_set_failure(&outcome, stop_job(move, &stopped_at));
+    weft_note_set_failure(&outcome, stop_movers(move, &stopped_at));
     note->timeout = timeout;
     if (outcome.failure) {
         take(move, WEFT_STEP_ABANDON);

@@ -59,7 +59,7 @@ static bool exchange(int link, const uint8_t *ours, uint8_t *theirs) {
 
 // Each end signs both ends' random numbers, the proxy's rank, and which end it is. It also signs
 // the address that was dialled, for the reason given in net/handshake.h.
-static bool greet(int link, int rank, bool dials) {
+static bool shake_hands(int link, int rank, bool dials) {
     struct {
         uint8_t nonces[2][WEFT_SIPHASH_BYTES];
         struct in6_addr called;
@@ -80,7 +80,7 @@ static bool greet(int link, int rank, bool dials) {
 }
 
 bool weft_link_admit(int link) {
-    return greet(link, weft_self.boot.rank, false);
+    return shake_hands(link, weft_self.boot.rank, false);
 }
 
 // Tries all of the addresses at once. A proxy on a host with no network has none, but loopback.
@@ -99,7 +99,7 @@ int weft_link_dial(const weft_addresses *address, int rank, int *link) {
         for (int i = 0; i < count && *link < 0; i++) {
             if (!tries[i].revents)
                 continue;
-            if (tries[i].revents == POLLOUT && greet(tries[i].fd, rank, true))
+            if (tries[i].revents == POLLOUT && shake_hands(tries[i].fd, rank, true))
                 *link = tries[i].fd;
             else
                 close(tries[i].fd);

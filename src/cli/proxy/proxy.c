@@ -8,10 +8,10 @@
 
 enum { MOST_STRANGERS = 256, STRANGERS_WAIT_MS = 10 };
 
-// Held to send to the agent, and from when the rank is shipped until that is settled.
+// Held to send to the agent, and from when the rank is shipped until one of its copies is chosen.
 static pthread_mutex_t sending = PTHREAD_MUTEX_INITIALIZER;
 static int agent, arrival = -1;
-static sem_t settled, input_taken;
+static sem_t copy_chosen, input_taken;
 static sigset_t passed_on;
 
 pid_t weft_fork_afresh(int input, int output) {
@@ -31,34 +31,35 @@ pid_t weft_fork_afresh(int input, int output) {
 
 void weft_proxy_thread(void *(*function)(void *), void *argument) {
     pthread_t thread;
-    if ((errno = weft_thread_create(&thread, function, argument)))
+    errno = weft_thread_create(&thread, function, argument);
+    if (errno)
         weft_panic("the proxy cannot start a thread: %m");
     pthread_detach(thread);
 }
 
 // Takes one caller, and leaves the next to another thread.
-static void *attend(void *entrance) {
-    weft_listener *door = entrance;
+static void *attend(void *argument) {
+    weft_listener *listener = argument;
     int caller = -1;
     while (caller < 0) {
-        poll(&(struct pollfd){door->socket, POLLIN, 0}, 1, -1);
-        if (door->strangers < MOST_STRANGERS)
-            caller = accept4(door->socket, NULL, NULL, SOCK_CLOEXEC);
+        poll(&(struct pollfd){listener->socket, POLLIN, 0}, 1, -1);
+        if (listener->strangers < MOST_STRANGERS)
+            caller = accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC);
         if (caller < 0)
             poll(NULL, 0, STRANGERS_WAIT_MS);
     }
-    door->strangers++;
-    weft_proxy_open_listener(door);
-    bool known = door->admit(caller);
-    door->strangers--;
+    listener->strangers++;
+    weft_proxy_open_listener(listener);
+    bool known = listener->admit(caller);
+    listener->strangers--;
     if (known)
-        door->serve(caller);
+        listener->serve(caller);
     close(caller);
     return NULL;
 }
 
-void weft_proxy_open_listener(weft_listener *door) {
-    weft_proxy_thread(attend, door);
+void weft_proxy_open_listener(weft_listener *listener) {
+    weft_proxy_thread(attend, listener);
 }
 
 void weft_proxy_send(int kind, const void *payload, size_t bytes) {
@@ -72,13 +73,13 @@ void weft_proxy_ship(int link, const weft_proxy_note *step) {
     weft_link_send(agent, WEFT_LINK_DUMP, step, sizeof *step);
 }
 
-void weft_proxy_settle(int link) {
+void weft_proxy_choose_copy(int link) {
     if (link >= 0) {
         close(agent);
         agent = link;
     }
     weft_link_send(agent, WEFT_LINK_CONTINUE, NULL, 0);
-    sem_post(&settled);
+    sem_post(&copy_chosen);
     pthread_mutex_unlock(&sending);
 }
 
@@ -133,7 +134,7 @@ static void take(weft_link_frame *frame) {
     // The old agent has no more to say until it is known whether its copy lives.
     if (kind == WEFT_LINK_NOTE) {
         weft_steps_done(&frame->note);
-        sem_wait(&settled);
+        sem_wait(&copy_chosen);
     }
 }
 
@@ -155,7 +156,7 @@ void weft_proxy_run(char **command) {
     for (size_t i = 0; i < WEFT_COUNT(signals); i++)
         sigaddset(&passed_on, signals[i]);
     pthread_sigmask(SIG_BLOCK, &passed_on, NULL);
-    sem_init(&settled, false, 0);
+    sem_init(&copy_chosen, false, 0);
     sem_init(&input_taken, false, 0);
     weft_proxy_thread(pass_signals, NULL);
     weft_proxy_thread(pass_input, NULL);

@@ -39,15 +39,15 @@ typedef struct {
     _Atomic int strangers; // callers that have not yet proved themselves
 } weft_listener;
 
-void weft_proxy_open_listener(weft_listener *door);
+void weft_proxy_open_listener(weft_listener *listener);
 
 // Sends to the rank's agent. While the rank is being copied, it waits for the copy that lives.
 void weft_proxy_send(int kind, const void *payload, size_t bytes);
 
-// Has the rank stopped, and its image sent on `link`. The same thread then settles, even after a
-// failure: with that link, or with -1 to let the rank go on where it was.
+// Has the rank stopped, and its image sent on `link`. The same thread then chooses the copy that
+// lives, even after a failure: that link's, or with -1 the one that was there.
 void weft_proxy_ship(int link, const weft_proxy_note *step);
-void weft_proxy_settle(int link);
+void weft_proxy_choose_copy(int link);
 
 // Does what the rank has asked, and never waits for weft_proxy_send.
 void weft_directory_serve(const weft_proxy_note *request);

@@ -2,7 +2,7 @@
 // JSON object with "ranks", "host", "force", "timeout" and a random "ticket". The answer has the
 // move's figures, or a "failure".
 //
-// A move is called off if its visitor hangs up before the commit. A visitor that was interrupted or
+// A move is called off if its client hangs up before the commit. A client that was interrupted or
 // cut off comes back with the same ticket and "call_off", to learn which came first.
 
 #include "base/local_socket.h"
@@ -22,7 +22,7 @@ typedef struct {
     uint64_t number;    // the move's, once it has its turn
     const char *reason; // for which it was called off
     bool under_way;
-    int visitors; // that wait for its outcome
+    int clients; // that wait for its outcome
 } request;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // for these, but for a move under way
@@ -60,14 +60,14 @@ int weft_reception_move(weft_proxy_note *note) {
     return failure;
 }
 
-// The job cannot end before the steps do, so its visitors are answered first.
+// The job cannot end before the steps do, so its clients are answered first.
 static void *run_move(void *argument) {
     request *asked = argument;
     weft_steps_begin();
     weft_note_set_failure(&asked->move.note, lead(asked));
     pthread_mutex_lock(&lock);
     asked->under_way = false;
-    while (asked->visitors) {
+    while (asked->clients) {
         pthread_mutex_unlock(&lock);
         poll(NULL, 0, 1);
         pthread_mutex_lock(&lock);
@@ -114,7 +114,7 @@ static request *find_request(json_int_t ticket, bool *is_new) {
             return &requests[i];
     for (size_t tries = 0; tries < REMEMBERED; tries++) {
         request *room = &requests[next++ % REMEMBERED];
-        if (room->under_way || room->visitors)
+        if (room->under_way || room->clients)
             continue;
         *room = (request){.ticket = ticket};
         *is_new = true;
@@ -131,7 +131,7 @@ static request *receive(const json_t *words) {
     request *asked = find_request(weft_member_number(words, "ticket"), &is_new);
     if (!asked)
         return NULL;
-    asked->visitors++;
+    asked->clients++;
     if (calls_off && is_new)
         weft_note_set_failure(&asked->move.note, fail_unmoved(WEFT_ERR_OTHER, INTERRUPTED));
     else if (calls_off)
@@ -173,42 +173,42 @@ static json_t *describe_outcome(request *asked, bool abandoned) {
                      (json_int_t)note->image_bytes);
 }
 
-static void say(int visitor, json_t *answer) {
-    json_dumpfd(answer, visitor, JSON_COMPACT);
-    weft_write_all(visitor, "\n", 1);
+static void say(int client, json_t *answer) {
+    json_dumpfd(answer, client, JSON_COMPACT);
+    weft_write_all(client, "\n", 1);
     json_decref(answer);
 }
 
-static void attend(int visitor) {
+static void attend(int client) {
     WEFT_SCOPED char *shell = weft_remote_shell();
-    say(visitor, json_pack("{so ss ss}", "id", json_sprintf("%016" PRIx64, weft_self.job),
-                           "forward", weft_self.host, "rsh", shell));
-    WEFT_SCOPED char *text = weft_read_request(visitor);
+    say(client, json_pack("{so ss ss}", "id", json_sprintf("%016" PRIx64, weft_self.job), "forward",
+                          weft_self.host, "rsh", shell));
+    WEFT_SCOPED char *text = weft_read_request(client);
     json_auto_t *words = text ? json_loads(text, 0, NULL) : NULL;
     if (!weft_member_number(words, "ticket"))
         return;
     request *asked = receive(words);
     if (!asked) {
-        say(visitor, describe_failure(fail_unmoved(WEFT_ERR_OTHER, "too many moves are waiting")));
+        say(client, describe_failure(fail_unmoved(WEFT_ERR_OTHER, "too many moves are waiting")));
         return;
     }
     json_t *outcome = NULL;
     for (bool abandoned = false; !outcome && !abandoned;) {
-        abandoned = poll(&(struct pollfd){visitor, POLLRDHUP, 0}, 1, WEFT_LOOK_MS) > 0;
+        abandoned = poll(&(struct pollfd){client, POLLRDHUP, 0}, 1, WEFT_LOOK_MS) > 0;
         outcome = describe_outcome(asked, abandoned);
     }
     if (outcome)
-        say(visitor, outcome);
+        say(client, outcome);
     WEFT_HOLD(&lock);
-    asked->visitors--;
+    asked->clients--;
 }
 
 void weft_reception_open_listener(void) {
-    static weft_listener door = {.admit = weft_local_is_owner, .serve = attend};
+    static weft_listener listener = {.admit = weft_local_is_owner, .serve = attend};
     weft_local_address address =
         weft_local_name(WEFT_SERVER_NAME, geteuid(), weft_self.job, WEFT_SERVER_OF_PROXY);
-    door.socket = weft_local_listen(&address, 0, SOMAXCONN);
-    if (door.socket < 0)
+    listener.socket = weft_local_listen(&address, 0, SOMAXCONN);
+    if (listener.socket < 0)
         weft_panic("cannot make the socket by which this job is moved: %m");
-    weft_proxy_open_listener(&door);
+    weft_proxy_open_listener(&listener);
 }

@@ -9,7 +9,7 @@
 // Whoever clears the serial number of the invitation sets the next two, and then signals `arrived`.
 static _Atomic uint64_t awaited;
 static int arrival = -1; // the link to the new agent
-static weft_proxy_note greeting;
+static weft_proxy_note agent_hello;
 static int arrived; // an eventfd
 
 static bool shipped;
@@ -18,7 +18,7 @@ void weft_shipping_welcome(int link, const weft_proxy_note *hello) {
     if (!hello->serial || !atomic_compare_exchange_strong(&awaited, &(uint64_t){hello->serial}, 0))
         return;
     arrival = fcntl(link, F_DUPFD_CLOEXEC, 0);
-    greeting = *hello;
+    agent_hello = *hello;
     eventfd_write(arrived, 1);
 }
 
@@ -128,13 +128,13 @@ int weft_shipping_step(weft_proxy_note *note) {
     if (note->kind == WEFT_STEP_SHIP)
         return ship(note);
     if (note->kind == WEFT_STEP_COMMIT) {
-        weft_proxy_settle(arrival);
-        memcpy(weft_self.host, greeting.host, sizeof weft_self.host);
+        weft_proxy_choose_copy(arrival);
+        memcpy(weft_self.host, agent_hello.host, sizeof weft_self.host);
     } else if (note->kind == WEFT_STEP_RECALL || note->kind == WEFT_STEP_ABANDON) {
         if (arrival >= 0)
             close(arrival);
         if (shipped)
-            weft_proxy_settle(-1);
+            weft_proxy_choose_copy(-1);
     } else {
         return WEFT_OK;
     }

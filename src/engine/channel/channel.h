@@ -48,7 +48,7 @@ struct weft_channel {
     weft_stack stack;
     int64_t window;
     size_t room;       // the largest payload that may be posted now
-    size_t piece;      // what the link likes to carry at once; no more than `room`
+    size_t piece;      // what the link likes to send at once; no more than `room`
     size_t idle_limit; // short_limit when no frames wait
     weft_table protocols, filters;
     weft_gate *gate; // NULL unless a batch is being paced

@@ -217,7 +217,7 @@ static WEFT_NOINLINE void run_movably(struct weft_collectives *state, weft_sched
 }
 
 // Only blocking calls use shared memory, so the other lane can wait for its next call.
-void weft_collective_settle(weft_comm *comm) {
+void weft_collective_take_due_changes(weft_comm *comm) {
     if (!comm->collectives || comm->collectives->running)
         return;
     call_lane *lane = &comm->collectives->blocking;
@@ -229,7 +229,7 @@ int weft_collective_run(weft_comm *comm, weft_call *call) {
     struct weft_collectives *state = collectives_of(comm);
     call_lane *lane = &state->blocking;
     weft_schedule schedule = begin(lane, BLOCKING_TAG, call);
-    if (weft_unlikely(weft_self.boot.movable) && !lane->inner) {
+    if (weft_unlikely(weft_job_can_move()) && !lane->inner) {
         run_movably(state, &schedule, call);
     } else {
         if (weft_unlikely(!weft_list_empty(&lane->sequence->changes)))

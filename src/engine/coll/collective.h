@@ -100,7 +100,7 @@ weft_request *weft_collective_propose(weft_comm *comm, weft_collective kind,
 weft_request *weft_collective_relocate(weft_comm *comm);
 
 // Makes the changes that are due by the next call, without waiting for that call.
-void weft_collective_settle(weft_comm *comm);
+void weft_collective_take_due_changes(weft_comm *comm);
 
 // The newest table that this rank knows to be in force. Valid until the next call or progress.
 const weft_table *weft_collective_table(weft_comm *comm, weft_collective kind);

@@ -12,7 +12,7 @@ weft_slot weft_collective_slots[WEFT_COLLECTIVES] = {
 void weft_team_init(weft_team *team, weft_comm *comm, weft_plane plane) {
     *team =
         (weft_team){.rank = comm->rank, .size = comm->remote->size, .comm = comm, .plane = plane};
-    team->unplaced = weft_self.boot.movable;
+    team->unplaced = weft_job_can_move();
 }
 
 void weft_team_init_part(weft_team *team, const weft_team *parent, const int *members, int size,
@@ -80,7 +80,7 @@ void weft_team_relocate(weft_team *team) {
     weft_team_forget(&team->direct);
     team->hierarchy.wanted = 0;
     weft_team_place(team, WEFT_REMOTE);
-    team->unplaced = weft_self.boot.movable;
+    team->unplaced = weft_job_can_move();
     team->located = false;
 }
 

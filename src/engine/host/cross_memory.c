@@ -71,7 +71,10 @@ static bool copy_in_file(char *local, uint64_t offset, size_t bytes, bool writin
             return false;
         for (size_t at = 0; writing && at < part; at += FAULT_AROUND)
             (void)*(volatile char *)(there + at);
-        weft_copy(writing ? there : local + done, writing ? local + done : there, part);
+        if (writing)
+            weft_copy(there, local + done, part);
+        else
+            weft_copy(local + done, there, part);
         weft_mark_initialised(there, part);
     }
     return true;
@@ -79,18 +82,18 @@ static bool copy_in_file(char *local, uint64_t offset, size_t bytes, bool writin
 
 // A rank that can move keeps no views, since its image would hold them.
 uint64_t weft_cross_memory_address(int peer, const void *local, size_t bytes) {
-    bool viewed = weft_peers[peer].locality == WEFT_HOST && !weft_self.boot.movable;
+    bool viewed = weft_peers[peer].locality == WEFT_HOST && !weft_job_can_move();
     uint64_t offset = viewed ? weft_memory_offset(local, bytes) : 0;
     return offset ? offset | WEFT_IN_FILE : (uintptr_t)local;
 }
 
 // The kernel moves less than 2 GiB in a call.
-static bool move(pid_t pid, void *local, uint64_t remote, size_t bytes, bool writing) {
+static bool copy_by_kernel(pid_t pid, void *local, uint64_t remote, size_t bytes, bool writing) {
     for (size_t done = 0; done < bytes;) {
         struct iovec here = {(char *)local + done, bytes - done};
         struct iovec there = {(void *)(uintptr_t)(remote + done), bytes - done};
-        ssize_t moved =
-            (writing ? process_vm_writev : process_vm_readv)(pid, &here, 1, &there, 1, 0);
+        ssize_t moved = writing ? process_vm_writev(pid, &here, 1, &there, 1, 0)
+                                : process_vm_readv(pid, &here, 1, &there, 1, 0);
         if (moved <= 0)
             return false;
         done += (size_t)moved;
@@ -100,14 +103,14 @@ static bool move(pid_t pid, void *local, uint64_t remote, size_t bytes, bool wri
 
 // Across process id namespaces the peer's number may name someone else, even this process, so the
 // first use checks that the peer's mailbox is where the peer said.
-static bool reachable(weft_peer *peer) {
+static bool kernel_can_copy(weft_peer *peer) {
     const weft_mailbox *mailbox = peer->mailbox;
     if (!mailbox)
         return false;
     if (!peer->reachable) {
         weft_mailbox seen = {0};
         bool same = mailbox->pid != weft_host.mailbox->pid &&
-                    move(mailbox->pid, &seen, mailbox->address, sizeof seen, false) &&
+                    copy_by_kernel(mailbox->pid, &seen, mailbox->address, sizeof seen, false) &&
                     seen.job == mailbox->job && seen.rank == mailbox->rank;
         peer->reachable = same ? 1 : -1;
     }
@@ -119,7 +122,8 @@ bool weft_cross_memory_copy(int peer, void *local, uint64_t remote, size_t bytes
     if (remote & WEFT_IN_FILE)
         return copy_in_file(local, remote - WEFT_IN_FILE, bytes, writing);
     if (other->locality != WEFT_SELF)
-        return reachable(other) && move(other->mailbox->pid, local, remote, bytes, writing);
+        return kernel_can_copy(other) &&
+               copy_by_kernel(other->mailbox->pid, local, remote, bytes, writing);
     weft_copy(local, (void *)(uintptr_t)remote, bytes);
     return true;
 }

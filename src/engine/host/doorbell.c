@@ -9,7 +9,7 @@ static int doorbell = -1; // a datagram here ends this process's sleep
 static int prober = -1;   // connects to other ranks' doorbells, and never rings them
 
 static weft_local_address address_of(uint64_t job, int rank) {
-    return weft_local_name("weft/%" PRIx64 "/bell/%d", job, rank);
+    return weft_local_name("weft/%" PRIx64 "/doorbell/%d", job, rank);
 }
 
 static void ring(uint64_t job, int rank) {

@@ -17,7 +17,7 @@
 enum { CPU_WORDS = 128, JOIN_ATTEMPTS = 10000 };
 
 // The start of the file. The launcher's fence orders what is written here during the join before
-// the survey, so the atomics only need to be atomic.
+// weft_host_find_members, so the atomics only need to be atomic.
 typedef struct {
     uint64_t size;
     double quota;
@@ -34,7 +34,7 @@ weft_host_state weft_host;
 
 static int memory = -1;
 static registry *shared;
-static weft_watch door = {.descriptor = -1};
+static weft_watch listener = {.descriptor = -1};
 
 static size_t whole_pages(size_t bytes) {
     return weft_round_up(bytes, (size_t)sysconf(_SC_PAGESIZE));
@@ -122,12 +122,12 @@ void weft_host_load(uint64_t offset, const char *copy, size_t bytes) {
 }
 
 static void hand_out_memory(weft_watch *watch) {
-    int guest = accept4(watch->descriptor, NULL, NULL, SOCK_CLOEXEC);
-    if (guest < 0)
+    int caller = accept4(watch->descriptor, NULL, NULL, SOCK_CLOEXEC);
+    if (caller < 0)
         return;
-    if (weft_local_is_owner(guest))
-        weft_local_give_descriptor(guest, memory);
-    close(guest);
+    if (weft_local_is_owner(caller))
+        weft_local_give_descriptor(caller, memory);
+    close(caller);
 }
 
 static int create_memory(void) {
@@ -154,12 +154,12 @@ static int create_memory(void) {
 }
 
 static int open_listener(int socket) {
-    door = (weft_watch){socket, EPOLLIN, hand_out_memory};
+    listener = (weft_watch){socket, EPOLLIN, hand_out_memory};
     if (listen(socket, WEFT_MAILBOXES))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot listen for the ranks of this host: %m");
     if (memory < 0)
         WEFT_TRY(create_memory());
-    return weft_helper_watch(&door);
+    return weft_helper_watch(&listener);
 }
 
 static int fetch_memory(int socket, const weft_local_address *address) {
@@ -196,7 +196,7 @@ static int find_memory(void) {
 }
 
 int weft_host_keep_listener(void) {
-    return door.descriptor < 0 ? find_memory() : WEFT_OK;
+    return listener.descriptor < 0 ? find_memory() : WEFT_OK;
 }
 
 static int take_mailbox(void) {
@@ -264,19 +264,19 @@ void weft_host_depart(void) {
     mailbox->asleep = 0;
     mailbox->rank = -1;
     weft_topology_depart();
-    if (door.descriptor >= 0)
-        weft_helper_unwatch(&door);
+    if (listener.descriptor >= 0)
+        weft_helper_unwatch(&listener);
     weft_host_leave();
 }
 
 void weft_host_leave(void) {
-    if (door.descriptor >= 0)
-        close(door.descriptor);
+    if (listener.descriptor >= 0)
+        close(listener.descriptor);
     weft_cross_memory_drop_views();
     weft_topology_leave();
     munmap(shared, sizeof *shared);
     close(memory);
-    door.descriptor = memory = -1;
+    listener.descriptor = memory = -1;
     shared = NULL;
     weft_host.mailbox = NULL;
 }

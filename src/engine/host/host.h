@@ -42,8 +42,8 @@ int weft_host_join(void);
 void weft_host_find_members(void);
 void weft_host_leave(void);
 
-// A rank that moves gives up its place and leaves. Then every rank that stays keeps the door open
-// for newcomers, in case the one that did so has gone.
+// A rank that moves gives up its place and leaves. Then every rank that stays offers to listen
+// for newcomers, in case the one that did so has gone. That may be done on the helper thread.
 void weft_host_depart(void);
 int weft_host_keep_listener(void);
 

@@ -111,7 +111,9 @@ int weft_move_check_alone(void) {
 int weft_move_prepare(const int32_t *ranks, int count, bool force) {
     WEFT_TRY(weft_move_check_alone());
     all_stop = !weft_transports_can_close_peers();
-    WEFT_EXTEND(weft_movers, ranks, (size_t)count);
+    for (int i = 0; i < count; i++)
+        if (!weft_peer_is_moving(ranks[i]))
+            WEFT_PUSH(weft_movers, ranks[i]);
     return check_companions(force);
 }
 
@@ -153,7 +155,7 @@ bool weft_move_has_retreated(void) {
     bool pinned = false;
     weft_list_each_of (weft_comm, comm, &weft_comms, member) {
         if (comm->pins && weft_comm_moving(comm)) {
-            weft_collective_settle(comm);
+            weft_collective_take_due_changes(comm);
             pinned |= comm->pins;
         }
     }

@@ -12,14 +12,15 @@ static bool shares_memory(const weft_window *window) {
     return window->shares && window->shares->memory;
 }
 
-// The first rank of a shared window carries all of it.
-static void each_region(weft_memory_callback *visit, weft_memory_callback *visit_others) {
-    weft_memory_each(visit);
+// The first rank of a shared window takes all of it along. For the other ranks' mappings of it,
+// `on_borrowed` is called instead, unless it is NULL.
+static void each_region(weft_memory_callback *on_owned, weft_memory_callback *on_borrowed) {
+    weft_memory_each(on_owned);
     weft_exposures_move();
     weft_list_each_of (weft_window, window, &weft_windows, member) {
-        weft_memory_callback *chosen = window->rank ? visit_others : visit;
-        if (shares_memory(window) && chosen)
-            chosen(window->shares->memory, window->shares->bytes, &window->shares->offset);
+        weft_memory_callback *callback = window->rank == 0 ? on_owned : on_borrowed;
+        if (shares_memory(window) && callback)
+            callback(window->shares->memory, window->shares->bytes, &window->shares->offset);
     }
 }
 
@@ -53,7 +54,9 @@ void weft_remap_out(void) {
 }
 
 static void make_shared(char *start, size_t bytes, uint64_t *offset) {
-    if (failure || (failure = weft_host_reserve(bytes, offset)))
+    if (!failure)
+        failure = weft_host_reserve(bytes, offset);
+    if (failure)
         return;
     weft_host_load(*offset, start, bytes);
     failure = weft_host_map(*offset, bytes, (void **)&start);

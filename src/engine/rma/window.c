@@ -182,7 +182,7 @@ int weft_window_query(weft_window *window, int rank, void **base, int64_t *bytes
     *bytes = 0;
     *unit = window->unit;
     // Another rank's own memory could not follow it to another host.
-    if (weft_self.boot.movable && rank != window->rank && !window->shares)
+    if (weft_job_can_move() && rank != window->rank && !window->shares)
         return WEFT_OK;
     int first = WEFT_MAX(rank, 0), last = rank == WEFT_PROC_NULL ? window->size - 1 : rank;
     for (int i = first; i <= last && !*bytes; i++) {

@@ -75,7 +75,7 @@ static void close_segment(void *state) {
 static bool may_share(const weft_comm *comm) {
     if (segments >= MOST_SEGMENTS)
         return false;
-    if (!weft_self.boot.movable)
+    if (!weft_job_can_move())
         return true;
     return !weft_comm_moving(comm) && weft_comm_locality(comm) >= WEFT_HOST;
 }
@@ -130,7 +130,7 @@ weft_segment *weft_segment_open(weft_schedule *schedule, const weft_call *call) 
     size_t bytes = head + slabs + (size_t)team->size * WEFT_SWAP_BUFFERS_EACH * WEFT_SWAP_BUFFER;
     uint64_t offset = 0;
     // No rank pins the communicator until all are here, so that none holds up a move for long.
-    if (weft_self.boot.movable)
+    if (weft_job_can_move())
         weft_run_aside(schedule, &weft_barrier_dissemination, &(weft_call){.kind = WEFT_BARRIER});
     bool willing = may_share(team->comm);
     team->comm->pins += willing;

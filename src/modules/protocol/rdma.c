@@ -11,9 +11,8 @@ extern const weft_protocol weft_protocol_rdma;
 
 static bool send_rts(weft_channel *channel, weft_request *send) {
     // A key would not outlast a move, and a batch can pace only what goes through the channel.
-    if (weft_self.boot.movable || channel->gate ||
-        channel->stack.transport != &weft_transport_ofi || send->data.type || !send->data.bytes ||
-        weft_channel_filters(channel, send->data.bytes))
+    if (weft_job_can_move() || channel->gate || channel->stack.transport != &weft_transport_ofi ||
+        send->data.type || !send->data.bytes || weft_channel_filters(channel, send->data.bytes))
         return false;
     send->region = weft_ofi->expose(send->data.base, send->data.bytes, false);
     if (!send->region)

@@ -87,7 +87,7 @@ static bool on_ofi(weft_channel *channel) {
 
 static bool open_target(weft_target *target) {
     // A key would not outlast a move.
-    return !weft_self.boot.movable && target->window->flavour != WEFT_WINDOW_DYNAMIC &&
+    return !weft_job_can_move() && target->window->flavour != WEFT_WINDOW_DYNAMIC &&
            on_ofi(target->channel) && keys_of(target) && weft_rma_open(target);
 }
 

@@ -84,7 +84,7 @@ static void ask(weft_list *member) {
     transmit(&to, way->contact.peer, QUESTION, &frame, &own);
 }
 
-static weft_timers seeking = {.visit = ask, .period = 20 * WEFT_MILLISECOND};
+static weft_timers seeking = {.on_tick = ask, .period = 20 * WEFT_MILLISECOND};
 
 static void seek(void *contact) {
     path *way = contact;
@@ -160,7 +160,7 @@ static bool read_datagrams(void) {
 // While datagrams keep coming, the helper thread looks once a tick rather than waking for each,
 // since the engine is probably reading them already.
 static void on_read_tick(weft_list *member);
-static weft_timers reader = {.visit = on_read_tick, .period = WEFT_MILLISECOND};
+static weft_timers reader = {.on_tick = on_read_tick, .period = WEFT_MILLISECOND};
 
 static void on_read_tick(weft_list *member) {
     read_datagrams();
@@ -228,7 +228,7 @@ static weft_network network = {
     .look = look,
     .contact_bytes = sizeof(path),
     .prepare = prepare,
-    .reach = seek,
+    .connect = seek,
     .beat = beat,
     .release = release,
     .post = post,

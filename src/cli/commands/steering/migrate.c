@@ -2,33 +2,34 @@
 #include "cli/commands/steering/move_request.h"
 #include "cli/install.h"
 
-static const char *host_of(const weft_client *visit, size_t rank) {
-    return weft_member_text(json_array_get(visit->answers, rank), "host");
+static const char *host_of(const weft_client *client, size_t rank) {
+    return weft_member_text(json_array_get(client->answers, rank), "host");
 }
 
-int weft_moves_open(weft_client *visit) {
-    return weft_client_open(visit, WEFT_MOVE_SECONDS) ?: weft_client_ask(visit, "status", "");
+int weft_moves_open(weft_client *client) {
+    WEFT_TRY(weft_client_open(client, WEFT_MOVE_SECONDS));
+    return weft_client_ask(client, "status", "");
 }
 
-static int ask_proxy(weft_client *visit, json_t *ranks, const char *host, json_t **outcome) {
+static int ask_proxy(weft_client *client, json_t *ranks, const char *host, json_t **outcome) {
     double timeout = WEFT_MOVE_SECONDS;
-    WEFT_TRY(weft_option_number(visit->arguments, "timeout", 0.001, 1e9, &timeout));
+    WEFT_TRY(weft_option_number(client->arguments, "timeout", 0.001, 1e9, &timeout));
     if (json_array_size(ranks) > WEFT_MOST_MOVERS)
         return weft_fail(WEFT_ERR_INPUT, "at most %d ranks move at once", WEFT_MOST_MOVERS);
     json_auto_t *request = json_pack("{sO ss sb}", "ranks", ranks, "host", host, "force",
-                                     weft_option_given(visit->arguments, "force"));
-    return request ? weft_move_request(visit, request, timeout, outcome)
+                                     weft_option_given(client->arguments, "force"));
+    return request ? weft_move_request(client, request, timeout, outcome)
                    : weft_fail(WEFT_ERR_INPUT, "the host's name is not UTF-8");
 }
 
 // Ranks that are on the host already are left out.
-int weft_moves_make(weft_client *visit, const bool *chosen, const char *host, json_t *result) {
+int weft_moves_make(weft_client *client, const bool *chosen, const char *host, json_t *result) {
     json_auto_t *ranks = json_array(), *outcome = NULL;
-    for (size_t rank = 0; rank < json_array_size(visit->answers); rank++)
-        if (chosen[rank] && strcmp(host_of(visit, rank), host))
+    for (size_t rank = 0; rank < json_array_size(client->answers); rank++)
+        if (chosen[rank] && strcmp(host_of(client, rank), host))
             json_array_append_new(ranks, json_integer((json_int_t)rank));
     if (json_array_size(ranks))
-        WEFT_TRY(ask_proxy(visit, ranks, host, &outcome));
+        WEFT_TRY(ask_proxy(client, ranks, host, &outcome));
     double pause = json_number_value(json_object_get(result, "pause_seconds")) +
                    json_number_value(json_object_get(outcome, "pause_seconds"));
     json_object_set_new(result, "pause_seconds", json_real(pause));
@@ -65,27 +66,27 @@ static int migrate(const weft_arguments *arguments, json_t *result) {
     if (!list[strspn(list, ", ")] || !host)
         return weft_fail(WEFT_ERR_INPUT, "say which ranks move with --rank, and where with --to");
     WEFT_TRY(weft_check_host(host));
-    WEFT_SCOPED_CLIENT visit = {.arguments = arguments};
-    WEFT_TRY(weft_moves_open(&visit));
-    WEFT_SCOPED bool *chosen = WEFT_NEW(bool, json_array_size(visit.answers));
-    WEFT_TRY(read_ranks(list, json_array_size(visit.answers), chosen));
-    return weft_moves_make(&visit, chosen, host, result);
+    WEFT_SCOPED_CLIENT client = {.arguments = arguments};
+    WEFT_TRY(weft_moves_open(&client));
+    WEFT_SCOPED bool *chosen = WEFT_NEW(bool, json_array_size(client.answers));
+    WEFT_TRY(read_ranks(list, json_array_size(client.answers), chosen));
+    return weft_moves_make(&client, chosen, host, result);
 }
 
 // The ranks stay together, since they may share a window or a communicator that needs them to.
 static int drain(const weft_arguments *arguments, json_t *result) {
-    WEFT_SCOPED_CLIENT visit = {.arguments = arguments};
-    WEFT_TRY(weft_moves_open(&visit));
-    size_t size = json_array_size(visit.answers);
+    WEFT_SCOPED_CLIENT client = {.arguments = arguments};
+    WEFT_TRY(weft_moves_open(&client));
+    size_t size = json_array_size(client.answers);
     const char *drained = arguments->operands[1], *emptiest = NULL;
     json_auto_t *counts = json_object();
     for (size_t rank = 0; rank < size; rank++) {
-        const char *host = host_of(&visit, rank);
+        const char *host = host_of(&client, rank);
         json_object_set_new(counts, host, json_integer(weft_member_number(counts, host) + 1));
     }
     WEFT_SCOPED bool *chosen = WEFT_NEW(bool, size);
     for (size_t rank = 0; rank < size; rank++) {
-        const char *host = host_of(&visit, rank);
+        const char *host = host_of(&client, rank);
         chosen[rank] = !strcmp(host, drained);
         if (!chosen[rank] &&
             (!emptiest || weft_member_number(counts, host) < weft_member_number(counts, emptiest)))
@@ -98,7 +99,7 @@ static int drain(const weft_arguments *arguments, json_t *result) {
     if (!json_object_get(counts, drained))
         return weft_fail(WEFT_ERR_INPUT,
                          "the job has no rank on '%s'; `weft status` shows its hosts", drained);
-    return weft_moves_make(&visit, chosen, host, result);
+    return weft_moves_make(&client, chosen, host, result);
 }
 
 const weft_command weft_command_migrate = {

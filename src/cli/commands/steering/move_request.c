@@ -42,14 +42,15 @@ static void *watch(void *argument) {
     return NULL;
 }
 
-static int ask(weft_client *visit, const json_t *request, double seconds, json_t **answer) {
+static int ask(weft_client *client, const json_t *request, double seconds, json_t **answer) {
     question asked = {.deadline = weft_deadline(seconds + SLACK_SECONDS),
                       .interruptible = !json_object_get(request, "call_off")};
     WEFT_SCOPED char *text = json_dumps(request, JSON_COMPACT);
     pthread_t watcher;
-    if ((errno = weft_thread_create(&watcher, watch, &asked)))
+    errno = weft_thread_create(&watcher, watch, &asked);
+    if (errno)
         return weft_fail(WEFT_ERR_SYSTEM, "cannot start a thread: %m");
-    int failure = weft_client_ask_proxy(visit, text, answer);
+    int failure = weft_client_ask_proxy(client, text, answer);
     asked.over = true;
     pthread_join(watcher, NULL);
     if (failure && weft_now() >= asked.deadline)
@@ -57,7 +58,7 @@ static int ask(weft_client *visit, const json_t *request, double seconds, json_t
     return failure;
 }
 
-int weft_move_request(weft_client *visit, json_t *request, double timeout, json_t **figures) {
+int weft_move_request(weft_client *client, json_t *request, double timeout, json_t **figures) {
     uint64_t ticket;
     if (getentropy(&ticket, sizeof ticket))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot get random bytes: %m");
@@ -69,11 +70,11 @@ int weft_move_request(weft_client *visit, json_t *request, double timeout, json_
         return weft_fail(WEFT_ERR_OTHER,
                          "the command was interrupted. The job goes on where it was");
 
-    int failure = ask(visit, request, TIMED_STAGES * timeout, figures);
-    if (failure && !*weft_member_text(visit->job, "home")) // it has no proxies
+    int failure = ask(client, request, TIMED_STAGES * timeout, figures);
+    if (failure && !*weft_member_text(client->job, "home")) // it has no proxies
         return failure;
     json_object_set(request, "call_off", json_true());
-    if (failure && ask(visit, request, timeout, figures))
+    if (failure && ask(client, request, timeout, figures))
         return weft_fail(WEFT_ERR_OTHER,
                          "cannot tell whether the ranks have moved: %s; `weft status` shows their "
                          "hosts",

@@ -6,4 +6,4 @@
 
 // Gives the move's figures. From the first call on, SIGINT, SIGTERM and SIGHUP do not end the
 // command: they call off this move, if it is not too late, and any later one.
-int weft_move_request(weft_client *visit, json_t *request, double timeout, json_t **figures);
+int weft_move_request(weft_client *client, json_t *request, double timeout, json_t **figures);

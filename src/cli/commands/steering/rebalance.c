@@ -147,13 +147,13 @@ static int judge(const weft_arguments *arguments, json_t *result) {
     return WEFT_OK;
 }
 
-static int apply(weft_client *visit, json_t *result) {
+static int apply(weft_client *client, json_t *result) {
     WEFT_SCOPED bool *chosen = WEFT_NEW(bool, job.size);
     int failure = WEFT_OK;
     for (int host = 0; !failure && host < job.hosts.count; host++) {
         for (int rank = 0; rank < job.size; rank++)
             chosen[rank] = job.ranks[rank].place == host;
-        failure = weft_moves_make(visit, chosen, job.hosts.items[host], result);
+        failure = weft_moves_make(client, chosen, job.hosts.items[host], result);
     }
     if (failure && json_array_size(json_object_get(result, "moves")))
         return weft_fail(failure, "%s, after the earlier moves; `weft status` shows the hosts",
@@ -164,16 +164,16 @@ static int apply(weft_client *visit, json_t *result) {
 static int rebalance(const weft_arguments *arguments, json_t *result) {
     long most = 0;
     WEFT_TRY(weft_option_integer(arguments, "ranks-per-host", 1, WEFT_MAX_RANKS, &most));
-    WEFT_SCOPED_CLIENT visit = {.arguments = arguments};
-    WEFT_TRY(weft_moves_open(&visit));
-    WEFT_TRY(read_layout(visit.answers, most));
+    WEFT_SCOPED_CLIENT client = {.arguments = arguments};
+    WEFT_TRY(weft_moves_open(&client));
+    WEFT_TRY(read_layout(client.answers, most));
     for (bool improving = true; improving;) {
         improving = false;
         for (int rank = 0; rank < job.size; rank++)
             improving |= improve(rank);
     }
     WEFT_TRY(judge(arguments, result));
-    return weft_option_given(arguments, "apply") ? apply(&visit, result) : WEFT_OK;
+    return weft_option_given(arguments, "apply") ? apply(&client, result) : WEFT_OK;
 }
 
 const weft_command weft_command_rebalance = {

@@ -15,7 +15,7 @@ _Static_assert(offsetof(weft_segment, data) == offsetof(weft_segment, packet) + 
 
 // Sessions that have something to send or to wait for.
 static void on_busy(weft_list *member);
-static weft_timers busy = {.visit = on_busy, .period = WEFT_MILLISECOND};
+static weft_timers busy = {.on_tick = on_busy, .period = WEFT_MILLISECOND};
 
 bool weft_session_post(weft_session *session, weft_packet *packet, size_t bytes) {
     weft_reassembly *in = &session->in;
@@ -23,8 +23,8 @@ bool weft_session_post(weft_session *session, weft_packet *packet, size_t bytes)
     packet->limit = in->read + WEFT_SEGMENTS;
     packet->echo = session->echo;
     memset(packet->later, 0, sizeof packet->later);
-    weft_list_each_of (weft_arrival, arrival, &in->early, node) {
-        uint64_t ahead = arrival->number - in->arrived;
+    weft_list_each_of (weft_stored_packet, early, &in->early, node) {
+        uint64_t ahead = early->number - in->arrived;
         packet->later[ahead / 64] |= (uint64_t)1 << ahead % 64;
     }
     uint32_t whole = (uint32_t)(sizeof *packet + bytes);
@@ -58,9 +58,9 @@ static void write_burst(weft_burst *part) {
 }
 
 // The peer may be waiting to hear of the room.
-static void on_read(weft_reassembly *inbox) {
-    weft_session *session = WEFT_CONTAINER(inbox, weft_session, in);
-    if (inbox->read % TELL_AFTER)
+static void on_read(weft_reassembly *reassembly) {
+    weft_session *session = WEFT_CONTAINER(reassembly, weft_session, in);
+    if (reassembly->read % TELL_AFTER)
         return;
     session->untold++;
     run(session, TELL_AFTER);

@@ -117,7 +117,7 @@ static bool job_is_spread(void) {
     return false;
 }
 
-static int survey(bool spread) {
+static int read_interfaces(bool spread) {
     const char *setting = weft_setting("WEFT_INTERFACE", NULL);
     struct ifaddrs *all;
     if (getifaddrs(&all))
@@ -151,7 +151,7 @@ static int survey(bool spread) {
 
 static int list_chosen(bool spread, weft_addresses *address) {
     if (!interface_count)
-        WEFT_TRY(survey(spread));
+        WEFT_TRY(read_interfaces(spread));
     *address = (weft_addresses){0};
     memcpy(address->host, weft_self.host, strnlen(weft_self.host, sizeof address->host - 1));
     for (int i = 0; spread && i < interface_count; i++)
@@ -262,7 +262,7 @@ static int likelihood(const struct in6_addr *ip) {
 bool weft_endpoint_is_own(const weft_endpoint *endpoint) {
     struct in6_addr ip = ip_of(&endpoint->any);
     pthread_mutex_lock(&weft_net_mutex);
-    bool listed = (!interface_count && survey(true)) || likelihood(&ip) < 0;
+    bool listed = (!interface_count && read_interfaces(true)) || likelihood(&ip) < 0;
     pthread_mutex_unlock(&weft_net_mutex);
     return listed || IN6_IS_ADDR_LOOPBACK(&ip) || IN6_IS_ADDR_LINKLOCAL(&ip) ||
            common_bits(&ip, &loopback) >= MAPPED_BITS + 8;

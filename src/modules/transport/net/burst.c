@@ -13,7 +13,7 @@ static unsigned head = SHORT_HEAD;
 static bool long_burst; // this one has more than SHORT_HEAD frames for some peer
 
 static void write_part(weft_list *member);
-static weft_timers gathered = {.visit = write_part, .period = WEFT_BURST_DELAY};
+static weft_timers gathered = {.on_tick = write_part, .period = WEFT_BURST_DELAY};
 
 static void write_part(weft_list *member) {
     weft_burst *part = WEFT_CONTAINER(member, weft_burst, member);

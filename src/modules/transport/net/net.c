@@ -81,7 +81,7 @@ static void beat(weft_list *member) {
         contact->network->beat(contact);
 }
 
-static weft_timers heartbeat = {.visit = beat};
+static weft_timers heartbeat = {.on_tick = beat};
 
 uint64_t weft_net_beat(void) {
     return heartbeat.period;
@@ -197,7 +197,7 @@ int weft_net_open(weft_network *network, int peer, const void *published, size_t
     weft_contact *contact = weft_net_contact(network, peer, &address);
     contact->watched |= !link;
     if (link) {
-        network->reach(contact);
+        network->connect(contact);
         *link = &contact->link;
     }
     return WEFT_OK;

@@ -1,13 +1,17 @@
 // What the network transports share. This file has their start and end, their peers, their turn of
 // progress, the time-out, and proof of the job's secret.
 //
-//   address.h  where a rank listens                  greeter.h  opens connections
-//   wire.h     frames as a stream of bytes           inbox.h    such a stream, from packets
-//   rota.h     work that is tried again and again    burst.h    lets small frames share a write
-//   carrier.h  what `retransmit` stands on           port.h     lets two jobs meet
-//   pulse.h    tells a stopped rank from a dead one
+//   address.h     where a rank listens
+//   handshake.h   opens connections
+//   wire.h        frames as a stream of bytes
+//   reassembly.h  such a stream, from packets
+//   timers.h      work that is tried again and again
+//   burst.h       lets small frames share a write
+//   carrier.h     what `retransmit` stands on
+//   port.h        lets two jobs meet
+//   pulse.h       tells a stopped rank from a dead one
 //
-// Whatever cannot wait for the program's next MPI call (greetings, leftover bytes, lost datagrams,
+// Whatever cannot wait for the program's next MPI call (handshakes, leftover bytes, lost datagrams,
 // liveness) is done in callbacks on the helper thread. They run under one lock, which also guards
 // all that they touch. They never call the engine.
 #pragma once
@@ -50,7 +54,7 @@ typedef struct weft_network {
     // For each contact.
     size_t contact_bytes;
     void (*prepare)(void *contact);
-    void (*reach)(void *contact);   // for weft_net_open
+    void (*connect)(void *contact); // for weft_net_open
     void (*beat)(void *contact);    // see WEFT_NET_PATIENCE
     void (*release)(void *contact); // when its peer is closed, or after `stop`
     // Optional. For a closed peer, in place of `release`: it frees the contact itself, when it can.

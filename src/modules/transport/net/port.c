@@ -1,5 +1,5 @@
-// A name reads weft:ID:KEY:TCP-PORT:ADDRESS,... and the ID names a local socket. A caller greets
-// every address at once (greeter.h), and is answered only during an accept.
+// A name reads weft:ID:KEY:TCP-PORT:ADDRESS,... and the ID names a local socket. A caller tries
+// every address at once (handshake.h), and is answered only during an accept.
 #include "modules/transport/net/port.h"
 
 #include <arpa/inet.h>
@@ -13,7 +13,7 @@ enum { MOST_STRANGERS = 256 };
 // A port, or one attempt to reach a port.
 typedef struct {
     weft_list node;
-    weft_handshakes greeter;
+    weft_handshakes attempts;
     int local, wide; // listeners
     int connection;  // that has just been proved, or -1
     uint64_t id, key[2];
@@ -34,15 +34,15 @@ static bool await(struct pollfd *wanted, int count, uint64_t deadline) {
     return ready;
 }
 
-static const uint8_t *find_key(const weft_handshakes *greeter, const weft_handshake_message *words,
+static const uint8_t *find_key(const weft_handshakes *group, const weft_handshake_message *message,
                                uint8_t room[WEFT_SIPHASH_BYTES]) {
-    (void)words;
-    return memcpy(room, WEFT_CONTAINER(greeter, port, greeter)->key, WEFT_SIPHASH_BYTES);
+    (void)message;
+    return memcpy(room, WEFT_CONTAINER(group, port, attempts)->key, WEFT_SIPHASH_BYTES);
 }
 
-static void on_proved(weft_handshake *shake) {
-    port *owner = WEFT_CONTAINER(shake->greeter, port, greeter);
-    int socket = weft_handshake_take(shake);
+static void on_proved(weft_handshake *handshake) {
+    port *owner = WEFT_CONTAINER(handshake->group, port, attempts);
+    int socket = weft_handshake_take(handshake);
     ssize_t waiting = recv(socket, &(char){0}, 1, MSG_PEEK);
     if (waiting > 0 || (waiting < 0 && errno == EAGAIN))
         owner->connection = socket;
@@ -53,21 +53,21 @@ static void on_proved(weft_handshake *shake) {
 // Takes one step, and gives the connection if that has proved one.
 static int advance(port *owner) {
     owner->connection = -1;
-    weft_watches_serve(owner->greeter.set);
+    weft_watches_serve(owner->attempts.set);
     return owner->connection;
 }
 
 // End it even if this fails.
 static int begin(port *made) {
     *made = (port){.local = -1, .wide = -1};
-    weft_handshakes_open(&made->greeter, epoll_create1(EPOLL_CLOEXEC), find_key, on_proved);
-    return made->greeter.set < 0 ? weft_fail(WEFT_ERR_PORT, "cannot make an epoll set: %m")
-                                 : WEFT_OK;
+    weft_handshakes_open(&made->attempts, epoll_create1(EPOLL_CLOEXEC), find_key, on_proved);
+    return made->attempts.set < 0 ? weft_fail(WEFT_ERR_PORT, "cannot make an epoll set: %m")
+                                  : WEFT_OK;
 }
 
 static void end(port *ended) {
-    weft_handshakes_clear(&ended->greeter);
-    close(ended->greeter.set);
+    weft_handshakes_clear(&ended->attempts);
+    close(ended->attempts.set);
     close(ended->local);
     close(ended->wide);
 }
@@ -163,12 +163,14 @@ static int take_caller(port *owner, int listener) {
         accept4(listener, &source.any, &(socklen_t){sizeof source}, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (socket < 0)
         return errno == EMFILE ? weft_fail(WEFT_ERR_PORT, "cannot take a call: %m") : WEFT_OK;
-    if (listener == owner->wide ? weft_endpoint_is_own(&source) : !weft_local_is_owner(socket)) {
+    bool is_welcome =
+        listener == owner->wide ? !weft_endpoint_is_own(&source) : weft_local_is_owner(socket);
+    if (!is_welcome) {
         close(socket);
         return WEFT_OK;
     }
-    weft_handshakes_evict(&owner->greeter, MOST_STRANGERS);
-    weft_handshakes_answer(&owner->greeter, socket);
+    weft_handshakes_evict(&owner->attempts, MOST_STRANGERS);
+    weft_handshakes_answer(&owner->attempts, socket);
     return WEFT_OK;
 }
 
@@ -180,10 +182,14 @@ int weft_port_accept(const char *name, int alarm, int *connection) {
         WEFT_TRY(take_caller(open, open->wide));
         *connection = advance(open);
         struct pollfd wanted[] = {{alarm, POLLIN, 0},
-                                  {open->greeter.set, POLLIN, 0},
+                                  {open->attempts.set, POLLIN, 0},
                                   {open->local, POLLIN, 0},
                                   {open->wide, POLLIN, 0}};
-        if (*connection >= 0 || (await(wanted, WEFT_COUNT(wanted), 0) && wanted[0].revents))
+        if (*connection >= 0)
+            return WEFT_OK;
+        await(wanted, WEFT_COUNT(wanted), 0);
+        bool alarmed = wanted[0].revents;
+        if (alarmed)
             return WEFT_OK;
     }
     return WEFT_ERR_PORT;
@@ -195,15 +201,16 @@ static int dial(port *wanted, const weft_addresses *address) {
     if (made < 0)
         return weft_fail(WEFT_ERR_PORT, "cannot make a socket: %m");
     if (!weft_local_connect(made, &name)) {
-        weft_handshakes_call(&wanted->greeter, made, 0, &(weft_handshake_message){0});
+        weft_handshakes_call(&wanted->attempts, made, 0, &(weft_handshake_message){0});
         return weft_local_is_owner(made) ? WEFT_OK
                                          : weft_fail(WEFT_ERR_PORT, "the port is another user's");
     }
     close(made);
     for (int i = 0; i < address->count; i++) {
         weft_endpoint there = weft_address_endpoint(address, i, AF_UNSPEC);
-        if (!weft_endpoint_is_own(&there) && (made = weft_endpoint_dial(&there)) >= 0)
-            weft_handshakes_call(&wanted->greeter, made, i, &(weft_handshake_message){0});
+        made = weft_endpoint_is_own(&there) ? -1 : weft_endpoint_dial(&there);
+        if (made >= 0)
+            weft_handshakes_call(&wanted->attempts, made, i, &(weft_handshake_message){0});
     }
     return WEFT_OK;
 }
@@ -214,10 +221,10 @@ static int call(port *wanted, const char *name, double seconds, int *connection)
     WEFT_TRY(read_name(name, wanted, &address));
     WEFT_TRY(dial(wanted, &address));
     while (*connection < 0) {
-        if (weft_list_empty(&wanted->greeter.handshakes))
+        if (weft_list_empty(&wanted->attempts.handshakes))
             return weft_fail(WEFT_ERR_PORT,
                              "the port is closed or cannot be reached, or its name is wrong");
-        if (!await(&(struct pollfd){wanted->greeter.set, POLLIN, 0}, 1, deadline))
+        if (!await(&(struct pollfd){wanted->attempts.set, POLLIN, 0}, 1, deadline))
             return weft_fail(WEFT_ERR_PORT,
                              "nobody accepted within %g s; the hint 'timeout' or "
                              "WEFT_CONNECT_TIMEOUT allows more",
@@ -249,7 +256,10 @@ int weft_socket_exchange(int socket, const void *out, size_t out_bytes, void *in
             return weft_fail(WEFT_ERR_PORT, "the other side hung up");
         if (moved < 0 && errno != EAGAIN && errno != EINTR)
             return weft_fail(WEFT_ERR_PORT, "cannot talk to the other side: %m");
-        *(reads ? &heard : &written) += (size_t)WEFT_MAX(moved, 0);
+        if (moved > 0 && reads)
+            heard += (size_t)moved;
+        else if (moved > 0)
+            written += (size_t)moved;
     }
     return WEFT_OK;
 }

@@ -3,73 +3,73 @@
 #include "engine/core/helper.h"
 #include "modules/transport/net/net.h"
 
-static weft_watch timer = {.descriptor = -1}; // set for the first rota that is due
-static weft_timers *rotas;                    // all that have ever had a member
+static weft_watch timer = {.descriptor = -1}; // set for the first list that is due
+static weft_timers *all_timers;               // all that have ever had a member
 
 static void set_timer(uint64_t now) {
     uint64_t first = UINT64_MAX;
-    for (const weft_timers *rota = rotas; rota; rota = rota->older)
-        if (rota->due)
-            first = WEFT_MIN(first, rota->due);
+    for (const weft_timers *timers = all_timers; timers; timers = timers->older)
+        if (timers->due)
+            first = WEFT_MIN(first, timers->due);
     uint64_t wait = first == UINT64_MAX ? 0 : WEFT_MAX(first, now + 1) - now;
     struct itimerspec when = {
         .it_value = {(time_t)(wait / WEFT_SECOND), (long)(wait % WEFT_SECOND)}};
     timerfd_settime(timer.descriptor, 0, &when, NULL);
 }
 
-void weft_timers_add(weft_timers *rota, weft_list *member) {
+void weft_timers_add(weft_timers *timers, weft_list *member) {
     if (weft_timers_has(member))
         return;
-    if (!rota->members.next) {
-        weft_list_init(&rota->members);
-        rota->older = rotas;
-        rotas = rota;
+    if (!timers->members.next) {
+        weft_list_init(&timers->members);
+        timers->older = all_timers;
+        all_timers = timers;
     }
-    weft_list_append(&rota->members, member);
-    bool alone = !atomic_fetch_add_explicit(&rota->count, 1, memory_order_relaxed);
-    if (!rota->period)
+    weft_list_append(&timers->members, member);
+    bool alone = !atomic_fetch_add_explicit(&timers->count, 1, memory_order_relaxed);
+    if (!timers->period)
         return;
     uint64_t now = weft_now();
-    rota->delay = rota->period;
-    if (rota->due > now + rota->period || (alone && rota->due < now + rota->period / 2)) {
-        rota->due = now + rota->period;
+    timers->delay = timers->period;
+    if (timers->due > now + timers->period || (alone && timers->due < now + timers->period / 2)) {
+        timers->due = now + timers->period;
         set_timer(now);
     }
 }
 
-void weft_timers_remove(weft_timers *rota, weft_list *member) {
+void weft_timers_remove(weft_timers *timers, weft_list *member) {
     if (!weft_timers_has(member))
         return;
     weft_list_remove(member);
     member->next = NULL;
-    atomic_fetch_sub_explicit(&rota->count, 1, memory_order_relaxed);
+    atomic_fetch_sub_explicit(&timers->count, 1, memory_order_relaxed);
 }
 
-void weft_timers_fire(weft_timers *rota) {
-    if (weft_timers_count(rota))
-        weft_list_each (member, &rota->members)
-            rota->visit(member);
+void weft_timers_fire(weft_timers *timers) {
+    if (weft_timers_count(timers))
+        weft_list_each (member, &timers->members)
+            timers->on_tick(member);
 }
 
-bool weft_timers_serve(weft_timers *rota) {
-    if (!weft_timers_count(rota))
+bool weft_timers_serve(weft_timers *timers) {
+    if (!weft_timers_count(timers))
         return false;
     WEFT_HOLD(&weft_net_mutex);
-    weft_timers_fire(rota);
+    weft_timers_fire(timers);
     return true;
 }
 
 static void on_timer(weft_watch *watch) {
     (void)watch;
     uint64_t now = weft_now();
-    for (weft_timers *rota = rotas; rota; rota = rota->older) {
-        if (!rota->due || rota->due > now)
+    for (weft_timers *timers = all_timers; timers; timers = timers->older) {
+        if (!timers->due || timers->due > now)
             continue;
-        rota->delay = WEFT_MAX(rota->period, WEFT_MIN(2 * rota->delay, rota->longest));
-        rota->due = now + rota->delay;
-        weft_timers_fire(rota);
-        if (!weft_timers_count(rota))
-            rota->due = 0;
+        timers->delay = WEFT_MAX(timers->period, WEFT_MIN(2 * timers->delay, timers->longest));
+        timers->due = now + timers->delay;
+        weft_timers_fire(timers);
+        if (!weft_timers_count(timers))
+            timers->due = 0;
     }
     set_timer(weft_now());
 }
@@ -83,10 +83,10 @@ int weft_timers_start(void) {
 }
 
 void weft_timers_stop(void) {
-    for (weft_timers *rota = rotas; rota; rota = rota->older) {
-        weft_list_each (member, &rota->members)
-            weft_timers_remove(rota, member);
-        rota->due = 0;
+    for (weft_timers *timers = all_timers; timers; timers = timers->older) {
+        weft_list_each (member, &timers->members)
+            weft_timers_remove(timers, member);
+        timers->due = 0;
     }
     close(timer.descriptor);
     timer.descriptor = -1;

@@ -1,4 +1,4 @@
-// A rank tries one more of a peer's addresses on each tick, until a greeting (net/handshake.h)
+// A rank tries one more of a peer's addresses on each tick, until a handshake (net/handshake.h)
 // proves one. If two ranks' proofs cross, the lower rank declines and the higher accepts.
 #include <sys/resource.h>
 
@@ -24,14 +24,14 @@ static weft_handshakes callers;
 static weft_watch listener, remote_job_listener;
 
 // Between jobs the key is the one in the listener's address.
-static const uint8_t *find_key(const weft_handshakes *greeter, const weft_handshake_message *words,
+static const uint8_t *find_key(const weft_handshakes *group, const weft_handshake_message *message,
                                uint8_t room[WEFT_SIPHASH_BYTES]) {
-    int from = weft_peer_named(words->from), to = weft_peer_named(words->to);
-    bool is_listener = greeter == &callers;
+    int from = weft_peer_named(message->from), to = weft_peer_named(message->to);
+    bool is_listener = group == &callers;
     if (from < 0 || to < 0 || (is_listener && to != weft_self.boot.rank))
         return NULL;
-    if (words->from.job == words->to.job)
-        return weft_key_find(words->key, is_listener ? from : to);
+    if (message->from.job == message->to.job)
+        return weft_key_find(message->key, is_listener ? from : to);
     weft_peer_remote_job_key(to, room);
     return room;
 }
@@ -51,22 +51,23 @@ static bool is_lower(weft_process_name first, weft_process_name second) {
     return first.job != second.job ? first.job < second.job : first.rank < second.rank;
 }
 
-static void on_proof(weft_handshake *shake) {
-    const weft_handshake_message *heard = &shake->heard;
+static void on_proof(weft_handshake *handshake) {
+    const weft_handshake_message *heard = &handshake->heard;
     int peer = weft_peer_named(heard->from);
     if (peer < 0) { // it has just been closed
-        weft_handshake_drop(shake);
+        weft_handshake_drop(handshake);
         return;
     }
     weft_route *route = weft_net_contact(&weft_tcp, peer, &heard->address);
     uint32_t generation = heard->generation;
     bool stale = route->socket >= 0 && generation < route->generation;
     if (stale || (route->attempts.committed && is_lower(heard->to, heard->from))) {
-        weft_handshake_drop(shake);
+        weft_handshake_drop(handshake);
         return;
     }
-    weft_socket_tune(shake->watch.descriptor, weft_address_is_loopback(&route->contact.address));
-    weft_tcp_connected(route, weft_handshake_take(shake), generation);
+    weft_socket_tune(handshake->watch.descriptor,
+                     weft_address_is_loopback(&route->contact.address));
+    weft_tcp_connected(route, weft_handshake_take(handshake), generation);
 }
 
 static void on_caller(weft_watch *watch) {
@@ -108,10 +109,10 @@ static void on_failure(weft_handshakes *attempts, int choice, int error) {
         try_next(route);
 }
 
-static void on_welcome(weft_handshake *shake) {
-    weft_route *route = WEFT_CONTAINER(shake->greeter, weft_route, attempts);
-    weft_address_worked(&route->contact.address.ips[shake->choice]);
-    weft_tcp_connected(route, weft_handshake_take(shake), route->generation);
+static void on_welcome(weft_handshake *handshake) {
+    weft_route *route = WEFT_CONTAINER(handshake->group, weft_route, attempts);
+    weft_address_worked(&route->contact.address.ips[handshake->choice]);
+    weft_tcp_connected(route, weft_handshake_take(handshake), route->generation);
 }
 
 static _Noreturn void give_up(const weft_route *route) {
@@ -132,15 +133,15 @@ static bool is_refused(const weft_route *route) {
     return true;
 }
 
-// A stopped rank's kernel takes the connection and keeps it alive, though no greeting comes back.
+// A stopped rank's kernel takes the connection and keeps it alive, though no answer comes back.
 // What an attempt hears while it is young does not count, or a peer that keeps hanging up would.
 static bool is_stopped(weft_route *route) {
     bool stopped = false;
-    weft_list_each_of (weft_handshake, shake, &route->attempts.handshakes, node) {
-        if (++shake->age % PULSE_TICKS)
+    weft_list_each_of (weft_handshake, handshake, &route->attempts.handshakes, node) {
+        if (++handshake->age % PULSE_TICKS)
             continue;
-        bool heard = weft_socket_has_pulse(shake->watch.descriptor, &shake->segments);
-        stopped |= heard && shake->age > PULSE_TICKS;
+        bool heard = weft_socket_has_pulse(handshake->watch.descriptor, &handshake->segments);
+        stopped |= heard && handshake->age > PULSE_TICKS;
     }
     return stopped;
 }
@@ -168,7 +169,7 @@ static void tick(weft_list *member) {
         try_next(route);
 }
 
-weft_timers weft_tcp_dialling = {.visit = tick, .period = TICK};
+weft_timers weft_tcp_dialling = {.on_tick = tick, .period = TICK};
 
 // A socket that is connected to its own address reads what it writes.
 static void dial_self(weft_route *route) {
@@ -191,9 +192,9 @@ void weft_tcp_dial(weft_route *route) {
         dial_self(route);
         return;
     }
-    // A guest of this machine that has already left has no address.
-    if (weft_in_remote_job(contact->peer) &&
-        (route->generation || (weft_leaving && !contact->address.count)))
+    // A process of another job on this machine that has already left has no address.
+    bool has_left = weft_leaving && !contact->address.count;
+    if (weft_tcp_connects_once(route) && (route->generation || has_left))
         return;
     if (!contact->address.count)
         weft_net_unaddressed(contact);

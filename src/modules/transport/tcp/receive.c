@@ -8,7 +8,7 @@
 #include "modules/transport/tcp/tcp.h"
 
 enum {
-    SURVEY_TURNS = 8, // one turn in this many looks beyond the favourite
+    POLL_ALL_TURNS = 8, // one turn in this many looks beyond the favourite
     EVENTS = 64,
 };
 
@@ -79,7 +79,7 @@ static void end_connection(weft_route *route) {
     weft_tcp.wanted--;
     read_oldest(route);
     pthread_mutex_unlock(&weft_net_mutex);
-    if (weft_in_remote_job(route->contact.peer))
+    if (weft_tcp_connects_once(route))
         weft_remote_process_lost(route->contact.peer);
 }
 
@@ -103,7 +103,7 @@ static void unblock(weft_route *route) {
     weft_tcp_write(route);
 }
 
-static bool survey(void) {
+static bool poll_all_routes(void) {
     struct epoll_event events[EVENTS];
     int count = epoll_wait(set, events, EVENTS, 0);
     bool moved = false;
@@ -125,7 +125,8 @@ bool weft_tcp_look(bool lively) {
     weft_list_each_of (weft_route, route, &held, held)
         moved |= receive(route);
     weft_retransmit_serve();
-    moved |= favourite && lively && ++turns % SURVEY_TURNS ? receive(favourite) : survey();
+    bool reads_directly = favourite && lively && ++turns % POLL_ALL_TURNS;
+    moved |= reads_directly ? receive(favourite) : poll_all_routes();
     // No event says when a held frame can go on, so it is offered on every turn.
     if (!weft_list_empty(&held))
         weft_tcp.traffic = weft_now();

@@ -43,7 +43,7 @@ static void retry(weft_list *member) {
 static weft_timers unwritten = {retry, .period = WEFT_BURST_DELAY, .longest = 8 * WEFT_MILLISECOND};
 
 // Makes sure that the helper thread will write what is left in `out`, if nobody else does.
-static void settle(weft_route *route) {
+static void schedule_rest(weft_route *route) {
     if (!kept(route))
         route->out_begin = route->out_end = 0;
     if (kept(route) && route->socket >= 0)
@@ -76,7 +76,7 @@ void weft_tcp_write(weft_route *route) {
         size_t written = transmit(route, &part, 1, part.iov_len);
         route->out_begin += written;
     }
-    settle(route);
+    schedule_rest(route);
 }
 
 // Writes `out` and then the frame, from where they lie. A short remainder is copied.
@@ -106,7 +106,7 @@ static bool write_through(weft_route *route, const weft_frame *frame, const void
 void weft_tcp_write_burst(weft_burst *part) {
     weft_route *route = WEFT_CONTAINER(part, weft_route, burst);
     if (route->blocked)
-        settle(route);
+        schedule_rest(route);
     else
         weft_tcp_write(route);
 }
@@ -130,7 +130,7 @@ bool weft_tcp_send(weft_link *link, const weft_frame *frame, const void *payload
     } else {
         accepted = write_through(route, frame, payload);
         route->frames += accepted;
-        settle(route);
+        schedule_rest(route);
     }
     pthread_mutex_unlock(&weft_net_mutex);
     if (!gather)
@@ -146,7 +146,7 @@ bool weft_tcp_post(void *contact, const weft_frame *frame, const void *payload) 
         keep(route, frame, payload, 0);
     else
         write_through(route, frame, payload);
-    settle(route);
+    schedule_rest(route);
     return true;
 }
 
@@ -157,7 +157,7 @@ void weft_tcp_restart(weft_route *route) {
     weft_frame count = {
         .kind = WEFT_FRAME_ASIDE, .detail = weft_wire_check(0), .word = {route->frames}};
     keep(route, &count, NULL, 0);
-    settle(route);
+    schedule_rest(route);
 }
 
 void weft_tcp_send_release(weft_route *route) {

@@ -91,14 +91,14 @@ static void check_pulse(weft_route *route) {
         route->segments = state.tcpi_segs_in;
         route->contact.silence = 0;
     } else if (++route->contact.silence == WEFT_NET_PATIENCE) {
-        if (weft_in_remote_job(route->contact.peer))
+        if (weft_tcp_connects_once(route))
             weft_tcp_disconnected(route);
         else
             weft_net_silent(&route->contact, "its host is down or the network to it has failed");
     }
 }
 
-static void reach(void *route) {
+static void connect_route(void *route) {
     weft_tcp_dial(route);
 }
 
@@ -119,7 +119,8 @@ static void release(void *contact) {
 }
 
 static int start(void) {
-    return weft_tcp_dial_start() ?: weft_tcp_receive_start();
+    WEFT_TRY(weft_tcp_dial_start());
+    return weft_tcp_receive_start();
 }
 
 static void stop(void) {
@@ -133,7 +134,7 @@ weft_network weft_tcp = {
     .look = weft_tcp_look,
     .contact_bytes = sizeof(weft_route),
     .prepare = prepare,
-    .reach = reach,
+    .connect = connect_route,
     .beat = beat,
     .release = release,
     .post = weft_tcp_post,

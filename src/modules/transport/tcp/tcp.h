@@ -7,8 +7,8 @@
 //
 // A connection that ends is made again. The new one starts with a count of the frames sent before
 // it, so the receiver knows whether any was lost. Only then, or if the peer is gone, does the job
-// end. Packets of `retransmit` are not counted, since it sends them again. A guest's connection
-// is made only once, and the engine judges its end.
+// end. Packets of `retransmit` are not counted, since it sends them again. The connection to a
+// process of another job is made only once, and the engine judges its end.
 #pragma once
 
 #include "engine/channel/frame.h"
@@ -48,6 +48,10 @@ typedef struct {
 } weft_route;
 
 extern weft_network weft_tcp; // wanted by each socket, and each route that is being dialled
+
+static inline bool weft_tcp_connects_once(const weft_route *route) {
+    return weft_in_remote_job(route->contact.peer);
+}
 
 // Unless they say otherwise, these need the lock.
 

@@ -24,10 +24,10 @@ static void on_failed(weft_list *member) {
                    peer->contact.peer, peer->contact.address.host, fi_strerror(peer->error));
 }
 
-static weft_timers stalled = {.visit = on_stalled};
+static weft_timers stalled = {.on_tick = on_stalled};
 
 // The launcher has a second in which to say why a peer has gone.
-static weft_timers failed = {.visit = on_failed, .period = WEFT_SECOND};
+static weft_timers failed = {.on_tick = on_failed, .period = WEFT_SECOND};
 
 int weft_ofi_learn(weft_ofi_peer *peer, const void *published, size_t bytes) {
     if (peer->address != FI_ADDR_NOTAVAIL)
@@ -168,7 +168,7 @@ static void beat(void *contact) {
 }
 
 static void release(void *contact) {
-    weft_reassembly_close(&((weft_ofi_peer *)contact)->inbox);
+    weft_reassembly_close(&((weft_ofi_peer *)contact)->reassembly);
 }
 
 // Only a move closes a peer of this transport, and a job that can move makes no RMA reads. So all

@@ -59,14 +59,14 @@ typedef struct {
     fi_addr_t address;    // FI_ADDR_NOTAVAIL until it is known
 
     weft_list unposted;           // operations, in order
-    weft_list stalled;            // in a rota while there are any
+    weft_list stalled;            // in a timer list while there are any
     unsigned posted;              // and not yet complete
     unsigned packets;             // among the unposted
     uint64_t made;                // packets, ever
     uint64_t proof_out, proof_in; // each is fixed by the first packet that goes its way
     uint16_t key_out;             // the low bits of the number of the key that made `proof_out`
     bool heard;                   // a packet has come
-    weft_reassembly inbox;
+    weft_reassembly reassembly;
 
     int error; // of the first operation that failed
     weft_list failed;

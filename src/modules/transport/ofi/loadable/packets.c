@@ -91,7 +91,7 @@ static void make_proof(weft_ofi_peer *peer) {
     uint32_t number = weft_key_current();
     const uint8_t *key = weft_key_find_recent(number, weft_self.boot.rank);
     peer->key_out = (uint16_t)number;
-    peer->proof_out = key ? proof_between(key, weft_self.boot.rank, peer->contact.peer) : 0;
+    peer->proof_out = proof_between(key, weft_self.boot.rank, peer->contact.peer);
 }
 
 static packet *add_packet(weft_ofi_peer *peer, uint16_t purpose) {
@@ -182,7 +182,7 @@ static void on_received(weft_ofi_operation *operation, size_t bytes) {
     const header *head = &received->head;
     weft_list_move(&operation->node, &unposted_receives);
     weft_ofi_peer *peer = bytes < sizeof *head ? NULL : sender_of(head);
-    if (!peer || head->number < peer->inbox.arrived)
+    if (!peer || head->number < peer->reassembly.arrived)
         return;
     peer->contact.silence = 0;
     bytes -= sizeof *head;
@@ -192,7 +192,7 @@ static void on_received(weft_ofi_operation *operation, size_t bytes) {
         add_packet(peer, ANSWER);
         weft_ofi_flush(peer);
     }
-    weft_reassembly_store(&peer->inbox, head->number, received->data,
+    weft_reassembly_store(&peer->reassembly, head->number, received->data,
                           head->purpose == BYTES ? bytes : 0);
 }
 
@@ -214,7 +214,7 @@ void weft_packets_prepare(void *contact) {
     peer->contact.link = (weft_link){.send = send_frame, .room = ROOM, .piece = 65536};
     peer->address = FI_ADDR_NOTAVAIL;
     weft_list_init(&peer->unposted);
-    weft_reassembly_open(&peer->inbox, peer->contact.peer);
+    weft_reassembly_open(&peer->reassembly, peer->contact.peer);
 }
 
 int weft_packets_start(void) {

@@ -3,6 +3,7 @@
 
 #include "base/setting.h"
 #include "engine/core/identity.h"
+#include "engine/peer/key.h"
 #include "modules/transport/ofi/loadable/endpoint.h"
 
 weft_ofi_provider weft_provider;
@@ -150,7 +151,8 @@ void weft_provider_close(void) {
 static uint64_t draw_key(size_t bytes) {
     static uint64_t drawn;
     uint64_t words[] = {(uint64_t)weft_self.boot.rank, ++drawn, 0};
-    uint64_t key = weft_net_short_tag(weft_self.secret, words, sizeof words);
+    const uint8_t *secret = weft_key_find_recent(weft_key_current(), weft_self.boot.rank);
+    uint64_t key = weft_net_short_tag(secret, words, sizeof words);
     return bytes < sizeof key ? key & (((uint64_t)1 << 8 * bytes) - 1) : key;
 }
 
