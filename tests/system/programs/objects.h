@@ -31,6 +31,16 @@ static void unused(void) {
         live_##sort = made;                                                                        \
     } while (0)
 
+// In MPICH's ABI the next datatype gets the handle that was freed last, so that is another one.
+static void make_stale_datatype(void) {
+    MPI_Datatype first, second;
+    CHECK_OK(MPI_Type_dup(MPI_INT, &first));
+    CHECK_OK(MPI_Type_dup(MPI_INT, &second));
+    stale_Datatype = first;
+    CHECK_OK(MPI_Type_free(&first));
+    CHECK_OK(MPI_Type_free(&second));
+}
+
 static void make_objects(void) {
     const int zero = 0, one = 1, mode = MPI_MODE_CREATE | MPI_MODE_RDWR;
     static int exposed[8];
@@ -38,10 +48,12 @@ static void make_objects(void) {
     MPI_Init(NULL, NULL);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     MAKE(Comm, MPI_Cart_create(MPI_COMM_SELF, 1, &one, &one, 0, &made), MPI_Comm_free(&made));
-    MAKE(Datatype, MPI_Type_dup(MPI_INT, &made), MPI_Type_free(&made));
     MAKE(Errhandler, MPI_Comm_create_errhandler((void *)unused, &made), MPI_Errhandler_free(&made));
     MAKE(File, MPI_File_open(live_Comm, "file", mode, MPI_INFO_NULL, &made), MPI_File_close(&made));
-    MAKE(Group, MPI_Comm_group(live_Comm, &made), MPI_Group_free(&made));
+    // In MPICH's ABI, the handle of a communicator's own group would outlast MPI_Group_free.
+    MPI_Group whole;
+    MPI_Comm_group(live_Comm, &whole);
+    MAKE(Group, MPI_Group_incl(whole, 1, &zero, &made), MPI_Group_free(&made));
     MAKE(Info, MPI_Info_create(&made), MPI_Info_free(&made));
     MAKE(Op, MPI_Op_create((void *)unused, 1, &made), MPI_Op_free(&made));
     MAKE(Session, MPI_Session_init(live_Info, MPI_ERRORS_RETURN, &made),
@@ -58,6 +70,7 @@ static void make_objects(void) {
     MPI_Dist_graph_create(live_Comm, 1, &zero, &one, &zero, &one, live_Info, 0, &distributed);
     MPI_Win_set_errhandler(live_Win, MPI_ERRORS_RETURN);
     MPI_Win_lock_all(0, live_Win);
+    make_stale_datatype();
     live_Datatype = MPI_INT;
     live_Errhandler = MPI_ERRORS_RETURN;
     live_Op = MPI_SUM;
