@@ -28,10 +28,6 @@ static bool in_explicit_epoch(const weft_window *window) {
     return window->epoch != WEFT_NO_EPOCH && window->epoch != WEFT_FENCED;
 }
 
-static bool in_passive_epoch(const weft_window *window) {
-    return window->epoch == WEFT_LOCKED || window->epoch == WEFT_LOCKED_ALL;
-}
-
 static int fail_open(const weft_window *window) {
     bool only_posted = window->posted && !in_explicit_epoch(window);
     const char *opener = only_posted ? "MPI_Win_post" : epoch_openers[window->epoch];
@@ -320,7 +316,7 @@ int weft_window_unlock_all(weft_window *window) {
 int weft_window_flush(weft_window *window, int rank, bool local) {
     if (rank == WEFT_PROC_NULL)
         return WEFT_OK;
-    if (!in_passive_epoch(window))
+    if (!weft_epoch_is_passive(window->epoch))
         return fail_unopened("MPI_Win_lock or MPI_Win_lock_all");
     weft_target *target = weft_target_of(window, rank);
     WEFT_TRY(weft_target_admit(target));
@@ -331,7 +327,7 @@ int weft_window_flush(weft_window *window, int rank, bool local) {
 }
 
 int weft_window_flush_all(weft_window *window, bool local) {
-    if (!in_passive_epoch(window))
+    if (!weft_epoch_is_passive(window->epoch))
         return fail_unopened("MPI_Win_lock or MPI_Win_lock_all");
     weft_windows_tick();
     return end_used(window, local ? WEFT_FLUSH_LOCAL : WEFT_FLUSH);

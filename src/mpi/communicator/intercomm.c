@@ -15,31 +15,37 @@
 static int transfer(weft_comm *comm, int rank, int tag, const void *out, size_t out_bytes, void *in,
                     size_t in_bytes) {
     weft_plane plane = WEFT_PLANE_CREATION;
-    weft_request *sent = &weft_request_finished, *received = &weft_request_finished;
+    weft_request *sent = &weft_request_finished;
+    weft_request *received = &weft_request_finished;
     if (in)
         received = weft_irecv(comm, plane, rank, tag, weft_data_bytes(in, in_bytes));
     if (out)
         sent = weft_isend(comm, plane, rank, tag, weft_data_bytes(out, out_bytes));
-    int error = weft_request_wait(sent), other = weft_request_wait(received);
-    return other ? other : error;
+    int send_error = weft_request_wait(sent);
+    int receive_error = weft_request_wait(received);
+    return receive_error ? receive_error : send_error;
 }
 
 static int rank_in(weft_comm *through, const weft_group *group, int rank) {
     return weft_group_find(through->group, weft_group_peer(group, rank));
 }
 
-// Down a binomial tree.
+// Rank 0 mints the context, and it goes down a binomial tree.
 int weft_group_agree(weft_comm *through, const weft_group *group, int tag, uint64_t *context) {
-    int rank = group->rank, reach = rank ? rank & -rank : INT32_MAX;
-    if (rank)
-        WEFT_TRY(transfer(through, rank_in(through, group, rank - reach), tag, NULL, 0, context,
-                          sizeof *context));
-    else
+    int rank = group->rank;
+    int subtree_size = rank ? rank & -rank : INT32_MAX; // at most
+    if (rank == 0) {
         *context = weft_context_mint();
-    for (int step = 1 << 30; step; step /= 2)
-        if (step < reach && step < group->size - rank)
-            WEFT_TRY(transfer(through, rank_in(through, group, rank + step), tag, context,
-                              sizeof *context, NULL, 0));
+    } else {
+        int parent = rank_in(through, group, rank - subtree_size);
+        WEFT_TRY(transfer(through, parent, tag, NULL, 0, context, sizeof *context));
+    }
+    for (int distance = 1 << 30; distance; distance /= 2) {
+        if (distance >= subtree_size || distance >= group->size - rank)
+            continue;
+        int child = rank_in(through, group, rank + distance);
+        WEFT_TRY(transfer(through, child, tag, context, sizeof *context, NULL, 0));
+    }
     return WEFT_OK;
 }
 
@@ -56,11 +62,17 @@ static uint64_t hash_members(const char *label, const weft_group *group) {
     return hash;
 }
 
+// A tag has 31 bits.
+static int tag_of_hash(uint64_t hash) {
+    return (int)(hash >> 33);
+}
+
 // Collective over `group` alone, with no parent.
 static int comm_from_group(weft_group *group, const char *label, weft_comm **made) {
     WEFT_SCOPED_COMM *bootstrap = weft_comm_create(group, NULL, WEFT_CONTEXT_BOOTSTRAP);
     uint64_t context;
-    WEFT_TRY(weft_group_agree(bootstrap, group, hash_members(label, group) >> 33, &context));
+    int tag = tag_of_hash(hash_members(label, group));
+    WEFT_TRY(weft_group_agree(bootstrap, group, tag, &context));
     *made = weft_comm_create(group, NULL, context);
     return WEFT_OK;
 }
@@ -71,11 +83,11 @@ typedef struct {
     int32_t protocol, size;
     uint64_t context;
     uint64_t job; // of all the group's members, or zero if they are of several
-} introduction;
+} group_summary;
 
-// Collective: the leaders swap, unless this one has an `error`, and each tells its group.
-static int swap(const weft_meeting *with, int error, const void *out, size_t out_bytes, void *in,
-                size_t in_bytes) {
+// Collective: the leaders exchange data, unless this one has an `error`, and each tells its group.
+static int exchange(const weft_meeting *with, int error, const void *out, size_t out_bytes,
+                    void *in, size_t in_bytes) {
     if (with->local->rank == with->leader && !error)
         error = with->bridge
                     ? transfer(with->bridge, with->rank, with->tag, out, out_bytes, in, in_bytes)
@@ -84,8 +96,8 @@ static int swap(const weft_meeting *with, int error, const void *out, size_t out
     return weft_bcast(with->local, in, in_bytes, with->leader);
 }
 
-static introduction introduce(const weft_group *group) {
-    introduction ours = {PROTOCOL, group->size, weft_context_mint(), weft_self.job};
+static group_summary summarise(const weft_group *group) {
+    group_summary ours = {PROTOCOL, group->size, weft_context_mint(), weft_self.job};
     for (int rank = 0; rank < group->size && ours.job; rank++)
         if (weft_in_remote_job(weft_group_peer(group, rank)))
             ours.job = 0;
@@ -93,38 +105,40 @@ static introduction introduce(const weft_group *group) {
 }
 
 // Within one job, peers have the same numbers everywhere.
-static int swap_peers(const weft_meeting *with, int *peers, int size) {
+static int exchange_peers(const weft_meeting *with, int *peers, int size) {
     const weft_group *group = with->local->group;
     WEFT_SCOPED int *own = WEFT_NEW(int, group->size);
     for (int rank = 0; rank < group->size; rank++)
         own[rank] = weft_group_peer(group, rank);
-    return swap(with, WEFT_OK, own, group->size * sizeof *own, peers, size * sizeof *peers);
+    return exchange(with, WEFT_OK, own, group->size * sizeof *own, peers, size * sizeof *peers);
 }
 
-// Both groups check the cards of both, so that all of them fail or none.
-static int swap_cards(const weft_meeting *with, int *peers, int size) {
+// Both groups check the addresses of both, so that all of them fail or none.
+static int exchange_addresses(const weft_meeting *with, int *peers, int size) {
     int here = with->local->size;
     weft_process_address own;
-    WEFT_SCOPED weft_process_address *cards =
+    WEFT_SCOPED weft_process_address *addresses =
         WEFT_NEW(weft_process_address, (size_t)here + (size_t)size);
-    WEFT_SCOPED char *reason =
-        weft_process_address_make(&own) ? weft_copy_text(weft_error_text()) : NULL;
-    WEFT_TRY(weft_allgather(with->local, &own, cards, sizeof own));
-    WEFT_TRY(swap(with, WEFT_OK, cards, here * sizeof own, cards + here, size * sizeof own));
+    WEFT_SCOPED char *reason = NULL; // why this process has no address
+    if (weft_process_address_make(&own))
+        reason = weft_copy_text(weft_error_text());
+    WEFT_TRY(weft_allgather(with->local, &own, addresses, sizeof own));
+    WEFT_TRY(
+        exchange(with, WEFT_OK, addresses, here * sizeof own, addresses + here, size * sizeof own));
     WEFT_TRY(WEFT_REQUIRE(!reason, OTHER, "%s", reason));
-    WEFT_TRY(weft_remote_job_admit(cards, here + size));
+    WEFT_TRY(weft_remote_job_admit(addresses, here + size));
     for (int rank = 0; rank < size; rank++)
-        peers[rank] = weft_peer_named(cards[here + rank].name);
+        peers[rank] = weft_peer_named(addresses[here + rank].name);
     return WEFT_OK;
 }
 
 static int barrier_of_both_groups(const weft_meeting *with) {
     WEFT_TRY(weft_barrier(with->local));
-    return swap(with, WEFT_OK, "", 1, &(char){0}, 1);
+    return exchange(with, WEFT_OK, "", 1, &(char){0}, 1);
 }
 
-// Nobody may call a process that has yet to admit it, or that is still closing an earlier
-// connection.
+// No process may connect to one that has not yet learnt its address, or that is still closing an
+// earlier connection.
 static int prepare_connections(const weft_meeting *with, const weft_group *remote) {
     weft_remote_group_await_closing(remote);
     WEFT_TRY(barrier_of_both_groups(with));
@@ -145,15 +159,18 @@ static int check_remote(weft_group *local, const int *peers, int size) {
 int weft_comm_meet(const weft_meeting *with, int error, weft_comm **made) {
     enum { MOST_RANKS = 1 << 24 };
     weft_comm *local = with->local;
-    introduction ours = introduce(local->group), theirs;
-    WEFT_TRY(swap(with, error, &ours, sizeof ours, &theirs, sizeof theirs));
+    group_summary ours = summarise(local->group), theirs;
+    WEFT_TRY(exchange(with, error, &ours, sizeof ours, &theirs, sizeof theirs));
     if (theirs.protocol != PROTOCOL || theirs.size < 1 || theirs.size > MOST_RANKS)
         return weft_fail(WEFT_ERR_OTHER, "the other side is not this version of Weft");
     WEFT_TRY(weft_bcast(local, &ours.context, sizeof ours.context, with->leader));
 
     bool one_job = ours.job && ours.job == theirs.job;
     WEFT_SCOPED int *peers = WEFT_NEW(int, theirs.size);
-    WEFT_TRY((one_job ? swap_peers : swap_cards)(with, peers, theirs.size));
+    if (one_job)
+        WEFT_TRY(exchange_peers(with, peers, theirs.size));
+    else
+        WEFT_TRY(exchange_addresses(with, peers, theirs.size));
     WEFT_TRY(check_remote(local->group, peers, theirs.size));
     WEFT_SCOPED_GROUP *remote = weft_group_create(peers, theirs.size);
     if (!one_job)
@@ -200,7 +217,8 @@ static int adopt(int error, weft_comm *comm, const weft_info *info, weft_errhand
     return error;
 }
 
-static int check_founding(const weft_group *group, const char *label, weft_errhandler *handler) {
+static int check_group_and_tag(const weft_group *group, const char *label,
+                               weft_errhandler *handler) {
     if (handler)
         WEFT_TRY(weft_errhandler_check(handler, &weft_comm_table));
     if (strlen(label) >= MPI_MAX_STRINGTAG_LEN)
@@ -212,7 +230,7 @@ static int check_founding(const weft_group *group, const char *label, weft_errha
 
 static int mpi_comm_create_from_group(weft_group *group, const char *label, const weft_info *info,
                                       weft_errhandler *handler, weft_comm **made) {
-    int error = check_founding(group, label, handler);
+    int error = check_group_and_tag(group, label, handler);
     if (!error && group->size)
         error = comm_from_group(group, label, made);
     return adopt(error, *made, info, handler);
@@ -226,7 +244,7 @@ static int join_groups(weft_group *group, int leader, int other, const char *lab
     WEFT_SCOPED_GROUP *here = weft_group_range(weft_self.boot.rank, 1, 1);
     WEFT_SCOPED_GROUP *there = weft_group_range(other, 1, 1);
     WEFT_SCOPED_COMM *bridge = weft_comm_create(here, there, WEFT_CONTEXT_BOOTSTRAP);
-    int tag = (hash_members(label, here) + hash_members(label, there)) >> 33;
+    int tag = tag_of_hash(hash_members(label, here) + hash_members(label, there));
     return weft_comm_meet(&(weft_meeting){local, leader, bridge, 0, tag, -1}, WEFT_OK, made);
 }
 
@@ -234,10 +252,12 @@ static int mpi_intercomm_create_from_groups(weft_group *group, int leader, weft_
                                             int remote_leader, const char *label,
                                             const weft_info *info, weft_errhandler *handler,
                                             weft_comm **made) {
-    int error = check_founding(group, label, handler);
-    if (!error && group->size && (!remote || remote->size))
-        error = join_groups(group, leader, remote ? weft_group_peer(remote, remote_leader) : 0,
-                            label, made);
+    int error = check_group_and_tag(group, label, handler);
+    bool either_empty = !group->size || (remote && !remote->size);
+    if (!error && !either_empty) {
+        int other = remote ? weft_group_peer(remote, remote_leader) : 0;
+        error = join_groups(group, leader, other, label, made);
+    }
     return adopt(error, *made, info, handler);
 }
 
