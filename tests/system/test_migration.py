@@ -119,7 +119,9 @@ def test_random_moves(launch):
 @pytest.mark.parametrize(
     ("transport", "fails"), [("tcp", False), ("tcp", True), ("udp", False), ("ofi", False)]
 )
-def test_ranks_that_do_not_talk_to_a_mover_run_on(launch, start, cluster, eventually, transport, fails):
+def test_ranks_that_do_not_talk_to_a_mover_run_on(
+    launch, start, cluster, eventually, transport, fails
+):
     """One pair is on the mover's old host, and the other has a rank on its new one."""
     policy = f"transport = {transport} when locality > host"
     hosts = ["h0", "h0", "h0", "h1", "h0", "h2", "h1", "h0"]

@@ -50,6 +50,20 @@ static bool is_missed(const weft_remote_process *process) {
     return vanished && !weft_leaving && is_in_communicator(process->peer);
 }
 
+// A send that will now never be received can still be cancelled, which needs the peer's answer.
+static bool has_unfinished_sends(int peer) {
+    for (uint32_t index = 1; index < weft_requests.count; index++) {
+        const weft_request *request = weft_request_at(index);
+        bool is_posted_receive = request->entry.node.next; // whose `channel` means nothing yet
+        bool is_unfinished =
+            request->class && request->steps && request->comm && !is_posted_receive;
+        if (is_unfinished && request->channel == weft_peers[peer].channel &&
+            weft_group_find(request->comm->remote, peer) != WEFT_UNDEFINED)
+            return true;
+    }
+    return false;
+}
+
 static void close_process(const weft_remote_process *process) {
     weft_channel *channel = weft_channel_to(process->peer);
     weft_peers[process->peer].state = WEFT_CLOSED;
@@ -91,6 +105,8 @@ static void advance(weft_remote_process *process) {
 static bool advance_all(void) {
     bool busy = false;
     weft_list_each_of (weft_remote_process, process, &changed, changed) {
+        if (process->forgot_us && !process->lost && has_unfinished_sends(process->peer))
+            continue;
         if (!is_missed(process)) {
             advance(process);
             busy = true;

@@ -107,14 +107,14 @@ static bool kernel_can_copy(weft_peer *peer) {
     const weft_mailbox *mailbox = peer->mailbox;
     if (!mailbox)
         return false;
-    if (!peer->reachable) {
+    if (!peer->kernel_copies) {
         weft_mailbox seen = {0};
         bool same = mailbox->pid != weft_host.mailbox->pid &&
                     copy_by_kernel(mailbox->pid, &seen, mailbox->address, sizeof seen, false) &&
                     seen.job == mailbox->job && seen.rank == mailbox->rank;
-        peer->reachable = same ? 1 : -1;
+        peer->kernel_copies = same ? 1 : -1;
     }
-    return peer->reachable > 0;
+    return peer->kernel_copies > 0;
 }
 
 bool weft_cross_memory_copy(int peer, void *local, uint64_t remote, size_t bytes, bool writing) {

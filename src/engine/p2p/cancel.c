@@ -6,11 +6,14 @@
 #include "engine/p2p/match.h"
 #include "engine/p2p/message.h"
 #include "engine/p2p/transfer.h"
+#include "engine/peer/peer.h"
 
 enum { ASKED, MATCHED, WITHDRAWN }; // the frame's detail
 
 void weft_send_cancel(weft_request *request) {
     request->withdrawable = false;
+    if (weft_peer_state_of(request->channel->peer) == WEFT_CLOSED)
+        return; // the message has gone, and nobody is left to ask
     request->steps++;
     weft_supply_now(request);
     weft_frame frame = {

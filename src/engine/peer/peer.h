@@ -23,8 +23,8 @@ typedef struct {
     struct weft_mailbox *mailbox; // NULL unless on this host
     uint8_t locality;             // WEFT_REMOTE may yet become WEFT_SWITCH, until it is `located`
     bool located;
-    uint8_t state;    // a weft_peer_state; read it with weft_peer_state_of
-    int8_t reachable; // by weft_cross_memory_copy: 1 yes, -1 no, 0 not yet tried
+    uint8_t state;        // a weft_peer_state; read it with weft_peer_state_of
+    int8_t kernel_copies; // by weft_cross_memory_copy: 1 yes, -1 no, 0 not yet tried
 } weft_peer;
 
 extern weft_peer *weft_peers;

@@ -125,7 +125,7 @@ static uint64_t place_to_share(const weft_request *receive) {
     if (receive->bytes < LEAST_SHARED || weft_crowded || receive->both_ways)
         return 0;
     uint64_t address = weft_cross_memory_address(peer, receive->data.base, receive->bytes);
-    bool by_kernel = !(receive->address & WEFT_IN_FILE) && weft_peers[peer].reachable > 0;
+    bool by_kernel = !(receive->address & WEFT_IN_FILE) && weft_peers[peer].kernel_copies > 0;
     return address & WEFT_IN_FILE || by_kernel ? address : 0;
 }
 
@@ -155,7 +155,7 @@ static bool fetch(weft_request *receive) {
         insisted = weft_setting("WEFT_PROTOCOL", NULL) != NULL;
     const weft_peer *sender = &weft_peers[receive->channel->peer];
     bool mapped = receive->address & WEFT_IN_FILE;
-    if (receive->data.type || (sender->reachable < 0 && !mapped))
+    if (receive->data.type || (sender->kernel_copies < 0 && !mapped))
         return false;
     if (!insisted && !mapped && sender->locality != WEFT_SELF) {
         receive->selector = selector_for(receive);

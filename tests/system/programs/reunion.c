@@ -36,14 +36,34 @@ static void exchange_with_all(MPI_Comm other, int round) {
     }
 }
 
-// The parent lets go while its last message is on its way, and another that is never received.
+static void make_progress(void) {
+    usleep(1000);
+    MPI_Iprobe(0, 0, world, &(int){0}, MPI_STATUS_IGNORE);
+}
+
+// The parent lets go while its last message is on its way, and another that is never received. The
+// child then cancels a send of its own, which if it is synchronous cannot have finished.
 static void part_hastily(MPI_Comm *other, int round) {
     if (is_child) {
-        int last;
-        usleep(2000);
+        int last, cancelled;
+        bool synchronous = round & 8;
+        MPI_Request request;
+        MPI_Status status;
+        if (synchronous)
+            MPI_Issend(out, 1, MPI_INT, rank, 3, *other, &request);
+        else
+            MPI_Isend(out, 1000, MPI_INT, rank, 3, *other, &request);
+        MPI_Send(NULL, 0, MPI_INT, rank, 4, *other);
+        for (int turn = 0; turn < 5; turn++)
+            make_progress();
         MPI_Recv(&last, 1, MPI_INT, rank, 1, *other, MPI_STATUS_IGNORE);
         CHECK_EQ(last, round);
+        MPI_Cancel(&request);
+        MPI_Wait(&request, &status);
+        MPI_Test_cancelled(&status, &cancelled);
+        CHECK(cancelled || !synchronous);
     } else {
+        MPI_Recv(NULL, 0, MPI_INT, rank, 4, *other, MPI_STATUS_IGNORE);
         MPI_Send(&round, 1, MPI_INT, rank, 2, *other);
         MPI_Send(&round, 1, MPI_INT, rank, 1, *other);
     }
@@ -74,11 +94,6 @@ static void meet_again(const char *port, int round, MPI_Group *remembered) {
         part_hastily(&other, round);
     else
         MPI_Comm_disconnect(&other);
-}
-
-static void make_progress(void) {
-    usleep(1000);
-    MPI_Iprobe(0, 0, world, &(int){0}, MPI_STATUS_IGNORE);
 }
 
 static void meet_often(MPI_Comm other) {
