@@ -22,6 +22,7 @@ struct weft_router {
     int *room;       // for a search's queue, or the links of any one node
     int *number;     // by adapter: its place when they are counted switch by switch
     weft_ints trial; // a route that adaptive routing is weighing
+    bool *reached;   // by node: false between uses
 };
 
 static weft_buckets adapters_by_switch(const weft_fabric *fabric) {
@@ -31,6 +32,11 @@ static weft_buckets adapters_by_switch(const weft_fabric *fabric) {
     return weft_buckets_make(homes, fabric->adapters, fabric->switches);
 }
 
+bool weft_routing_searches(const weft_fabric *fabric) {
+    bool prescribed = fabric->shape.rule || fabric->subnet.table;
+    return !prescribed || fabric->routing != WEFT_ROUTING_STATIC || fabric->damaged;
+}
+
 weft_router *weft_router_make(const weft_fabric *fabric) {
     weft_router *router = WEFT_NEW(weft_router, 1);
     router->fabric = fabric;
@@ -38,13 +44,13 @@ weft_router *weft_router_make(const weft_fabric *fabric) {
     WEFT_FREED_BY(weft_buckets_free) weft_buckets under = adapters_by_switch(fabric);
     for (int i = 0; i < fabric->adapters; i++)
         router->number[under.items[i]] = i;
-    bool prescribed = fabric->shape.rule || fabric->subnet.table;
-    if (prescribed && fabric->routing == WEFT_ROUTING_STATIC && !fabric->damaged)
+    if (!weft_routing_searches(fabric))
         return router;
     router->row_count = WEFT_MIN(fabric->nodes, REMEMBERED_DISTANCES / fabric->switches);
     router->rows = WEFT_NEW(distance_row, router->row_count);
     router->peers = weft_switch_peers(fabric);
     router->room = WEFT_NEW(int, fabric->links);
+    router->reached = WEFT_NEW(bool, fabric->nodes);
     return router;
 }
 
@@ -57,6 +63,7 @@ void weft_router_free(weft_router *router) {
     weft_buckets_free(&router->peers);
     free(router->number);
     free(router->room);
+    free(router->reached);
     free(router->trial.items);
     free(router);
 }
@@ -363,6 +370,41 @@ int weft_route_message(weft_router *router, const weft_route_request *request, w
         return weft_fail(WEFT_ERR_INPUT, "there is no route from %s to %s: %s",
                          fabric->host_names.items[request->source],
                          fabric->host_names.items[request->destination], weft_error_text());
+    return WEFT_OK;
+}
+
+// Appends the links of all the shortest paths.
+static void list_shortest(weft_router *router, int from, int goal, weft_ints *links) {
+    const weft_fabric *fabric = router->fabric;
+    const int *distance = distances_to(router, goal);
+    size_t first = links->count, next = first;
+    for (int at = from;; at = fabric->to[links->items[next++]]) {
+        if (at != goal && !router->reached[at]) {
+            int nearest, choices = list_equals(router, distance, at, goal, &nearest);
+            WEFT_EXTEND(*links, router->room, nearest == INT32_MAX ? 0 : (size_t)choices);
+            router->reached[at] = true;
+        }
+        if (next == links->count)
+            break;
+    }
+    router->reached[from] = false;
+    for (size_t i = first; i < links->count; i++)
+        router->reached[fabric->to[links->items[i]]] = false;
+}
+
+int weft_route_possible_links(weft_router *router, int source, int destination, weft_ints *links) {
+    const weft_fabric *fabric = router->fabric;
+    int sending = weft_host_rails(fabric, source), receiving = weft_host_rails(fabric, destination);
+    int turns = sending == receiving ? sending : sending * receiving;
+    weft_route_request request = {.source = source, .destination = destination};
+    for (; source != destination && request.turn < turns; request.turn++) {
+        int from = source, to = destination;
+        choose_rails(fabric, &request, &from, &to);
+        if (fabric->routing != WEFT_ROUTING_STATIC)
+            list_shortest(router, from, to, links);
+        if (fabric->routing != WEFT_ROUTING_HASHED) // adaptive routing tries the static route too
+            WEFT_TRY(by_static_route(router, from, to, links));
+    }
     return WEFT_OK;
 }
 

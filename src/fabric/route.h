@@ -34,6 +34,13 @@ static inline int weft_find_route(weft_router *router, int source, int destinati
         router, &(weft_route_request){.source = source, .destination = destination}, links);
 }
 
+// Appends every link that a message from one host to another may cross, whatever its turn or hash;
+// some more than once. The detours of adaptive routing are left out.
+int weft_route_possible_links(weft_router *router, int source, int destination, weft_ints *links);
+
+// Whether the first route to each switch needs a search of the whole network.
+bool weft_routing_searches(const weft_fabric *fabric);
+
 // Into how many messages all that one host sends to another should be cut, so that it uses the
 // rails and, under adaptive routing, the paths that it would.
 int weft_route_turns(const weft_fabric *fabric);

@@ -16,6 +16,9 @@ typedef struct {
     int count; // of hosts; at least 1
     weft_class class;
     uint64_t seed; // for random-connected
+    // For a job that can wait in a queue: its expected run time, over the time until a running job
+    // is due to end. With 0, the default policy never refuses in the hope of better hosts.
+    double patience;
 } weft_host_request;
 
 typedef struct {

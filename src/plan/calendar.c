@@ -137,14 +137,14 @@ static bool allocate_usable(weft_calendar *calendar, weft_host_request request) 
     return found;
 }
 
-static bool ask_policy(weft_calendar *calendar, const weft_waiting_job *job) {
+static bool ask_policy(weft_calendar *calendar, weft_host_request request) {
     // Bookings may overlap, so releasing one may have freed another's hosts.
     for (entry *other = calendar->entries.items; other < end_of_entries(calendar); other++) {
         for (size_t i = 0; other->wanted && i < other->booking.hosts.count; i++)
             calendar->usable[other->booking.hosts.items[i]] = false;
     }
     update_allocator(calendar);
-    return allocate_usable(calendar, job->request);
+    return allocate_usable(calendar, request);
 }
 
 static void mark_only(weft_calendar *calendar, const int *hosts, int count) {
@@ -171,7 +171,7 @@ static bool is_safe(weft_calendar *calendar, const weft_waiting_job *job) {
         bool harmless = take_turns || !must_be_apart(calendar, booking, job);
         other->wanted = !harmless || !has_marked_host(calendar, booking);
     }
-    return ask_policy(calendar, job);
+    return ask_policy(calendar, job->request);
 }
 
 static void want_expected(weft_calendar *calendar, const weft_waiting_job *job, double start,
@@ -184,6 +184,19 @@ static void want_expected(weft_calendar *calendar, const weft_waiting_job *job, 
     }
 }
 
+// As weft_host_request defines it, beside the jobs that are wanted.
+static double patience_at(const weft_calendar *calendar, const weft_waiting_job *job,
+                          double start) {
+    double next_end = INFINITY;
+    for (entry *other = calendar->entries.items; other < end_of_entries(calendar); other++) {
+        if (other->wanted)
+            next_end = fmin(next_end, other->booking.end);
+    }
+    if (job->at_once || !isfinite(next_end))
+        return 0;
+    return job->seconds / fmax(next_end - start, 1);
+}
+
 typedef enum { REFUSED, UNSAFE, SAFE } verdict;
 
 // The policy chooses beside the jobs that are expected to run then. If a job that ends late or
@@ -193,13 +206,15 @@ static verdict try_start(weft_calendar *calendar, const weft_waiting_job *job, d
     if (!mark_usable(calendar, job, start, sharing))
         return REFUSED;
     want_expected(calendar, job, start, sharing);
-    if (!ask_policy(calendar, job))
+    weft_host_request request = job->request;
+    request.patience = patience_at(calendar, job, start);
+    if (!ask_policy(calendar, request))
         return REFUSED;
     if (!calendar->separates || job->request.count == 1)
         return SAFE;
     for (int repairs = 0; !is_safe(calendar, job); repairs++) {
         mark_usable(calendar, job, start, sharing);
-        if (repairs == MOST_REPAIRS || !ask_policy(calendar, job))
+        if (repairs == MOST_REPAIRS || !ask_policy(calendar, request))
             return UNSAFE;
     }
     return SAFE;

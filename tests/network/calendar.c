@@ -137,5 +137,8 @@ static void run_queue(const char *source) {
 int main(void) {
     run_queue("fat-tree:leaves=6,hosts=4,spines=2");
     run_queue("fat-tree:leaves=4,hosts=6,spines=1");
+    run_queue("fat-tree:k=4");
+    run_queue("torus:5x5");
+    run_queue("dragonfly:groups=5,routers=2,hosts=2");
     return 0;
 }

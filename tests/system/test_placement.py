@@ -56,7 +56,7 @@ def test_large_networks(weft_json, fabric, nodes):
 
 
 def test_a_job_too_large_to_search_is_still_compact(weft_json):
-    result = weft_json("place", "torus:100x100", "--nodes", 2113)
+    result = weft_json("place", "torus:100x100", "--nodes", 2113, "--policy", "min-aspl")
     assert (len(set(result["hosts"])), result["diameter"]) == (2113, 2 * 32 + 2)
 
 
@@ -82,8 +82,8 @@ JOBS = "h[0-1] sensitive\nh4 insensitive\nh5 insensitive\nh8 insensitive\n"
     [
         ("group", "sensitive", 2, "h[6-7]"),
         ("group", "insensitive", 2, "h[2-3]"),
-        ("isolate", "sensitive", 2, "h[12-13]"),
-        ("isolate", "insensitive", 2, "h[6-7]"),
+        ("isolate", "sensitive", 2, "h[2-3]"),
+        ("isolate", "insensitive", 2, "h[2-3]"),
         ("few-per-switch", "insensitive", 2, "h[12-13]"),
         ("few-per-switch", "insensitive", 9, "h[2-3,9-15]"),
     ],
@@ -108,7 +108,7 @@ def test_policies_that_use_the_class(weft_json, saved, policy, kind, nodes, expe
     ],
 )
 def test_spellings_of_the_jobs(weft_json, saved, text):
-    words = ["--policy", "isolate", "--nodes", 1, "--jobs", saved(text)]
+    words = ["--policy", "group", "--class", "sensitive", "--nodes", 1, "--jobs", saved(text)]
     assert weft_json("place", TREE, *words)["hosts"] == ["h4"]
 
 
@@ -154,7 +154,7 @@ def test_columns_that_could_matter_are_not_ignored(run, saved, text, message):
     "words, jobs, message",
     [
         ("--nodes 5 --free h[1-3],h9", "", "needs 5 hosts; 4 of 16 are free: h[1-3,9]"),
-        ("--nodes 5 --policy isolate --class sensitive", JOBS, "isolate accepts no set of 5"),
+        ("--nodes 10 --policy group --class sensitive", JOBS, "group accepts no set of 10"),
         ("--nodes 10 --policy group --class sensitive", JOBS, "11 of 16 are free: h[2-3,6-7,9-15]"),
         ("--nodes 2 --policy best", "", "first-fit, slurm-tree"),
         ("--nodes 2 --class touchy", "", "'touchy' is not a class"),

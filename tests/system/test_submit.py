@@ -48,7 +48,9 @@ def test_place_sees_jobs_classes_and_drained_nodes(slurm):
     try:
         place = "SQUEUE_USERS=nobody SINFO_PARTITION=none weft place --slurm"
         assert ask(slurm, f"{place} --nodes 3")["hostlist"] == "h[1-3]"
-        assert "isolate accepts no set" in slurm(f"{place} --nodes 3 --policy isolate", 2)
+        apart = f"{place} --policy group --class sensitive"
+        assert ask(slurm, f"{apart} --nodes 2")["hostlist"] == "h[5-6]"
+        assert "group accepts no set" in slurm(f"{apart} --nodes 3", 2)
         assert "5 of 8 are free: h[1-3,5-6]" in slurm(f"{place} --nodes 6", 2)
         assert "no partition gpu" in slurm(f"{place} --nodes 1 --partition gpu", 2)
         assert ask(slurm, f"{place} mesh:8x1 --nodes 4")["hostlist"] == "h[1-3,5]"
@@ -57,7 +59,7 @@ def test_place_sees_jobs_classes_and_drained_nodes(slurm):
 
 
 def test_submit_runs_on_the_chosen_hosts(slurm):
-    hold(slurm, "h0")
+    hold(slurm, "h[0-2]")
     result = ask(slurm, f"weft submit --nodes 2 --policy isolate --class sensitive -- {HOLD}")
     assert (result["placed_by"], result["hosts"]) == ("weft", ["h4", "h5"])
     listing = slurm(f"squeue --noheader --jobs={result['job']} --format='%N %k'")

@@ -13,6 +13,7 @@ const weft_allocation_policy weft_allocation_policies[] = {
     {"group", .choose = weft_choose_group},
     {"few-per-switch", .choose = weft_choose_few_per_switch},
     {"isolate", .choose = weft_choose_isolate},
+    {"default", .choose = weft_choose_balanced},
     {0},
 };
 
@@ -90,7 +91,18 @@ weft_allocator *weft_allocator_make(const weft_fabric *fabric) {
     return allocator;
 }
 
+static void free_spanning(weft_spanning_job *job) {
+    free(job->hosts);
+    free(job->loads.items);
+    free(job->links.items);
+}
+
 void weft_allocator_free(weft_allocator *allocator) {
+    for (size_t i = 0; i < allocator->spanning.count; i++)
+        free_spanning(&allocator->spanning.items[i]);
+    free(allocator->spanning.items);
+    free(allocator->usual_slowdowns);
+    weft_paths_free(allocator->paths);
     weft_buckets_free(&allocator->under);
     weft_wave_free(&allocator->wave);
     free(allocator->busy);
@@ -104,6 +116,12 @@ void weft_allocator_free(weft_allocator *allocator) {
     free(allocator->queue);
     free(allocator->slots);
     free(allocator);
+}
+
+weft_paths *weft_allocator_paths(weft_allocator *allocator) {
+    if (!allocator->paths)
+        allocator->paths = weft_paths_make(allocator->fabric);
+    return allocator->paths;
 }
 
 int weft_allocator_idle(const weft_allocator *allocator) {
@@ -128,13 +146,37 @@ static void count_job(weft_allocator *allocator, const int *hosts, int count, we
     }
 }
 
+static bool may_span(const weft_allocator *allocator, const int *hosts, int count) {
+    for (int i = 1; i < count; i++) {
+        if (allocator->home[hosts[i]] != allocator->home[hosts[0]])
+            return true;
+    }
+    return count > 1 && allocator->fabric->adapters > allocator->fabric->hosts;
+}
+
 void weft_allocator_take(weft_allocator *allocator, const int *hosts, int count, weft_class class) {
     count_job(allocator, hosts, count, class, 1);
+    if (!may_span(allocator, hosts, count))
+        return;
+    weft_spanning_job job = {hosts[0], count, WEFT_NEW(int, count), .class = class};
+    memcpy(job.hosts, hosts, count * sizeof *hosts);
+    WEFT_PUSH(allocator->spanning, job);
 }
 
 void weft_allocator_release(weft_allocator *allocator, const int *hosts, int count,
                             weft_class class) {
     count_job(allocator, hosts, count, class, -1);
+    if (!may_span(allocator, hosts, count))
+        return;
+    for (size_t i = 0; i < allocator->spanning.count; i++) {
+        weft_spanning_job *job = &allocator->spanning.items[i];
+        bool alike = job->first_host == hosts[0] && job->count == count && job->class == class;
+        if (alike && !memcmp(job->hosts, hosts, count * sizeof *hosts)) {
+            free_spanning(job);
+            *job = allocator->spanning.items[--allocator->spanning.count];
+            return;
+        }
+    }
 }
 
 void weft_allocator_keep_to(weft_allocator *allocator, const int *hosts, int count, bool left_out) {
@@ -145,6 +187,14 @@ void weft_allocator_keep_to(weft_allocator *allocator, const int *hosts, int cou
         set_busy(allocator, host, allocator->busy[host] || !kept[host]);
         allocator->switches[allocator->home[host]].left_out += left_out && !kept[host];
     }
+}
+
+bool weft_choose_by(weft_allocator *allocator, weft_host_chooser *choose) {
+    allocator->lacking = allocator->request.count;
+    if (!choose(allocator))
+        return false;
+    qsort(allocator->chosen, allocator->request.count, sizeof(int), weft_compare_ints);
+    return true;
 }
 
 bool weft_allocate(weft_allocator *allocator, const weft_allocation_policy *policy,
@@ -160,11 +210,8 @@ bool weft_allocate(weft_allocator *allocator, const weft_allocation_policy *poli
                 part_of(allocator, leaf) == part ? allocator->switches[leaf].idle : 0;
         }
         allocator->request = request;
-        allocator->lacking = request.count;
-        if (policy->choose(allocator)) {
-            qsort(hosts, request.count, sizeof *hosts, weft_compare_ints);
+        if (weft_choose_by(allocator, policy->choose))
             return true;
-        }
     }
     return false;
 }

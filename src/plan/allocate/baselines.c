@@ -5,7 +5,7 @@
 
 bool weft_choose_first_fit(weft_allocator *allocator) {
     for (int host = 0; allocator->lacking; host++) {
-        if (!allocator->busy[host] && allocator->room[allocator->home[host]])
+        if (weft_may_choose(allocator, host))
             allocator->chosen[--allocator->lacking] = host;
     }
     return true;

@@ -33,8 +33,3 @@ bool weft_choose_few_per_switch(weft_allocator *allocator) {
         most++;
     return weft_choose_compact(allocator);
 }
-
-bool weft_choose_isolate(weft_allocator *allocator) {
-    int rivals = allocator->request.class == WEFT_SENSITIVE ? WEFT_ALL_JOBS : WEFT_SENSITIVE_JOBS;
-    return narrow(allocator, rivals, 0, 0) && weft_choose_compact(allocator);
-}

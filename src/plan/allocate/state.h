@@ -5,6 +5,7 @@
 
 #include "fabric/distance.h"
 #include "plan/allocate.h"
+#include "plan/allocate/paths.h"
 
 enum { WEFT_NO_WAY = UINT16_MAX };
 enum { WEFT_ALL_JOBS, WEFT_SENSITIVE_JOBS };
@@ -15,6 +16,23 @@ typedef struct {
     int parent;  // the first switch above it, or -1
     int number;  // in `leaves`
 } weft_switch_use;
+
+// What a running job is expected to put on a link.
+typedef struct {
+    int link;
+    float load;     // the link's time for an exchange, over that of an adapter
+    float exposure; // what the job's slowdown gains for each share of time that others take of it
+} weft_expected_load;
+
+// A running job that may use links between switches. What it uses is found when a policy first
+// asks.
+typedef struct {
+    int first_host, count, *hosts;
+    weft_class class;
+    bool has_loads, has_links;
+    WEFT_ARRAY(weft_expected_load) loads;
+    weft_ints links; // all that its messages may cross
+} weft_spanning_job;
 
 struct weft_allocator {
     const weft_fabric *fabric;
@@ -32,6 +50,10 @@ struct weft_allocator {
     uint64_t visit;
     int *queue; // room for every switch, and one more
     int *slots; // by switch: zeros between uses
+    WEFT_ARRAY(weft_spanning_job) spanning;
+    weft_paths *paths; // once needed
+    // By count of hosts, once needed: the slowdown of a compact sensitive job alone, or 0.
+    double *usual_slowdowns;
 
     // The choice under way, whose hosts are written from the last to the first.
     const weft_allocation_policy *policy;
@@ -66,6 +88,12 @@ static inline int weft_visit_peers(weft_allocator *allocator, int at, weft_passa
     return end;
 }
 
+static inline bool weft_may_choose(const weft_allocator *allocator, int host) {
+    return !allocator->busy[host] && allocator->room[allocator->home[host]];
+}
+
+weft_paths *weft_allocator_paths(weft_allocator *allocator);
+
 // Chooses a leaf's first free hosts: as many as it has room for, but at most `most`.
 void weft_pick_hosts(weft_allocator *allocator, int leaf, int most);
 
@@ -86,4 +114,7 @@ weft_ints weft_best_neighbourhood(weft_allocator *allocator);
 typedef bool weft_host_chooser(weft_allocator *allocator);
 weft_host_chooser weft_choose_first_fit, weft_choose_slurm_tree, weft_choose_random_connected,
     weft_choose_contiguous, weft_choose_compact, weft_choose_group, weft_choose_few_per_switch,
-    weft_choose_isolate;
+    weft_choose_isolate, weft_choose_balanced;
+
+// Makes a choice afresh by another policy's rule, and sorts its hosts.
+bool weft_choose_by(weft_allocator *allocator, weft_host_chooser *choose);

@@ -43,14 +43,26 @@ typedef struct {
     int *chosen;
 } machine;
 
+static running *job_due(weft_list *node) {
+    return WEFT_CONTAINER(node, running, by_due);
+}
+
+static double patience_of(const machine *state, int job) {
+    if (!state->ends.count)
+        return 0;
+    double wait = job_due(state->by_due.next)->due - state->now;
+    return state->jobs[job].estimate / fmax(wait, 1);
+}
+
 // Round the hosts that are left out there may never be a shape that the policy accepts. Such a job
 // waits until it is alone, and then gets the first hosts.
 static bool policy_accepts(machine *state, int job) {
     const weft_allocation_policy *first_fit = &weft_allocation_policies[0];
     const weft_job_mix *mix = &state->replay->mix;
-    weft_host_request request = {state->jobs[job].hosts,
-                                 weft_job_behaviour(mix, &state->jobs[job]).class,
-                                 weft_mix(weft_mix(mix->seed) + job)};
+    weft_host_request request = {.count = state->jobs[job].hosts,
+                                 .class = weft_job_behaviour(mix, &state->jobs[job]).class,
+                                 .seed = weft_mix(weft_mix(mix->seed) + job),
+                                 .patience = patience_of(state, job)};
     if (request.count > weft_allocator_idle(state->allocator))
         return false;
     if (weft_allocate(state->allocator, state->replay->policy, request, state->chosen))
@@ -116,10 +128,6 @@ static int start_traffic(machine *state, running *run, weft_behaviour behaviour)
     weft_list_append(&state->talking, &run->talking);
     state->loads_changed = true;
     return WEFT_OK;
-}
-
-static running *job_due(weft_list *node) {
-    return WEFT_CONTAINER(node, running, by_due);
 }
 
 static void list_by_due(machine *state, running *run) {

@@ -182,7 +182,7 @@ static int run_replays(const weft_arguments *arguments, json_t *replayed) {
     weft_arguments own = *arguments;
     json_auto_t *options = own.options = json_copy(arguments->options);
     json_object_del(options, "html");
-    weft_put_text(options, "policy", weft_option_text(arguments, "policy", "min-aspl"));
+    weft_put_text(options, "policy", weft_option_text(arguments, "policy", "default"));
     return weft_command_replay.run(&own, replayed);
 }
 
@@ -234,7 +234,7 @@ const weft_command weft_command_compare = {
     .options =
         (const weft_option[]){
             {"prices", "LIST", "of the parts, in any one currency"},
-            {"policy", "P,Q", "allocation policies, or all; each network gets its best (min-aspl)"},
+            {"policy", "P,Q", "allocation policies, or all; each network gets its best (default)"},
             WEFT_REPLAY_OPTIONS,
             WEFT_PAGE_OPTION,
             {0},

@@ -11,7 +11,7 @@ static int read_request(weft_placing *placing, const weft_arguments *arguments) 
     placing->partition = weft_option_text(arguments, "partition", NULL);
     WEFT_TRY(weft_class_find(weft_option_text(arguments, "class", "insensitive"),
                              &placing->request.class));
-    return weft_allocation_policy_find(weft_option_text(arguments, "policy", "min-aspl"),
+    return weft_allocation_policy_find(weft_option_text(arguments, "policy", "default"),
                                        &placing->policy);
 }
 

@@ -7,7 +7,7 @@
 // clang-format off
 #define WEFT_PLACING_OPTIONS                                                                       \
     {"nodes", "N", "how many hosts the job needs"},                                                \
-    {"policy", "POLICY", "how to choose them (min-aspl)"},                                         \
+    {"policy", "POLICY", "how to choose them (default)"},                                          \
     {"class", "CLASS", "sensitive or insensitive, as `weft classify` says (insensitive)"},         \
     {"seed", "N", "for random-connected (1)"},                                                     \
     {"partition", "NAME", "of Slurm (its default)"}
@@ -15,7 +15,7 @@
 
 #define WEFT_POLICY_HELP                                                                           \
     "POLICY is one of\n"                                                                           \
-    "  first-fit   slurm-tree   contiguous   random-connected\n"                                   \
+    "  default   first-fit   slurm-tree   contiguous   random-connected\n"                         \
     "  min-aspl   min-diameter   min-aspl-connected   min-diameter-connected\n"                    \
     "  group   few-per-switch   isolate"
 

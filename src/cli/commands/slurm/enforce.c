@@ -73,7 +73,7 @@ static int run(const weft_arguments *arguments, json_t *result) {
     static weft_fabric *fabric;
     const weft_allocation_policy *policy;
     WEFT_TRY(
-        weft_allocation_policy_find(weft_option_text(arguments, "policy", "min-aspl"), &policy));
+        weft_allocation_policy_find(weft_option_text(arguments, "policy", "default"), &policy));
     WEFT_TRY(weft_class_find(weft_option_text(arguments, "class", "insensitive"),
                              &enforcer.usual_class));
     WEFT_TRY(weft_open_fabric(arguments, arguments->operands[0], &fabric));
@@ -106,7 +106,7 @@ const weft_command weft_command_enforce = {
         "submitted with --comment=weft:sensitive.\n\n" WEFT_POLICY_HELP,
     .options =
         (const weft_option[]){
-            {"policy", "POLICY", "how to choose hosts (min-aspl)"},
+            {"policy", "POLICY", "how to choose hosts (default)"},
             {"class", "CLASS", "of jobs whose comment gives none (insensitive)"},
             {"interval", "TIME", "between readings of the queue (2s)"},
             {"lease", "TIME", "after which Slurm goes on alone if this is killed (120s)"},
