@@ -261,6 +261,30 @@ static void check_view_changes_under_write(void) {
         CHECK_EQ(back[2 * i], data[i]);
 }
 
+static void *write_further_on(void *unused) {
+    CHECK_OK(MPI_File_write_at(file, sizeof data, data, COUNT, MPI_INT, MPI_STATUS_IGNORE));
+    return unused;
+}
+
+// Record locks belong to the descriptor, so a second writer's unlocking would end the first's too.
+static void check_lock_outlasts_other_writer(void) {
+    held_call call = {.system_call = "pwrite", .function = write_file};
+    hold(&call);
+    pthread_t other;
+    CHECK_EQ(pthread_create(&other, NULL, write_further_on, NULL), 0);
+    int descriptor = open(path, O_RDWR);
+    for (int i = 0; i < 100; i++) {
+        make_round_trip();
+        sched_yield();
+        struct flock probe = {.l_type = F_WRLCK, .l_len = 1};
+        CHECK_EQ(fcntl(descriptor, F_OFD_GETLK, &probe), 0);
+        CHECK(probe.l_type != F_UNLCK);
+    }
+    close(descriptor);
+    release(&call);
+    CHECK_EQ(pthread_join(other, NULL), 0);
+}
+
 static void read_past_end(void) {
     int back[COUNT];
     CHECK_OK(MPI_File_read(file, back, COUNT, MPI_INT, MPI_STATUS_IGNORE));
@@ -284,6 +308,7 @@ static void hold_file_calls(void) {
     check_messages_pass("fcntl", buffer_collectives);
     check_messages_pass("pwrite", write_together);
     check_messages_pass("pread", read_together);
+    check_lock_outlasts_other_writer();
     check_view_changes_under_write();
     check_messages_pass("fsync", sync_file);
     check_messages_pass("ftruncate", resize_file);

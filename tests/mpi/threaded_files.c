@@ -11,7 +11,6 @@ enum { THREADS = 3, ROUNDS = 40, COUNT = 256, TOTAL = THREADS * ROUNDS * COUNT }
 static MPI_File file;
 static int rank, ranks;
 
-// A thread that dropped another's record lock would let the other rank's stretch overwrite these.
 static void *write_by_offset(void *argument) {
     int thread = *(int *)argument;
     for (int round = 0; round < ROUNDS; round++) {

@@ -132,7 +132,7 @@ int weft_datarep_convert(const weft_datarep *datarep, bool writing, void *base, 
 // storage.c
 
 // Reads what is there, and gives zeros for what lies past the end.
-int weft_file_read(weft_file *file, int64_t offset, char *memory, size_t bytes);
+int weft_file_read(weft_file *shared, int64_t offset, char *memory, size_t bytes);
 
 // A stretch of the file in memory. Each array has `bytes`, a whole number of words.
 typedef struct {
@@ -141,7 +141,7 @@ typedef struct {
 } weft_file_image;
 
 // Writes the bytes whose mask is -1, of which there are some, and not those whose mask is 0.
-int weft_file_write_image(weft_file *file, const weft_file_image *image);
+int weft_file_write_image(weft_file *shared, const weft_file_image *image);
 
 // Whether the file system has the locks that all this needs.
 bool weft_file_can_lock(const weft_file *file);
