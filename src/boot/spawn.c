@@ -5,7 +5,7 @@
 #include "base/load.h"
 #include "base/setting.h"
 
-static WEFT_ARRAY(weft_offspring) kept;
+static WEFT_ARRAY(weft_spawned_job) kept;
 static pid_t outliving; // this process and not one that it forks, once it has left its job
 
 // A program that forgets to ask for its parent would otherwise spawn itself for ever.
@@ -23,7 +23,7 @@ static int next_generation(double *generation) {
     return WEFT_OK;
 }
 
-int weft_boot_spawn(const weft_words *programs, const char *parent, weft_offspring *job) {
+int weft_boot_spawn(const weft_words *programs, const char *parent, weft_spawned_job *job) {
     double generation = 0;
     WEFT_TRY(next_generation(&generation));
     int ends[2];
@@ -55,7 +55,7 @@ int weft_boot_spawn(const weft_words *programs, const char *parent, weft_offspri
     return failure ? WEFT_ERR_SPAWN : WEFT_OK;
 }
 
-int weft_offspring_wait(const weft_offspring *job) {
+int weft_spawned_job_wait(const weft_spawned_job *job) {
     unsigned char status = 1;
     weft_read_all(job->socket, &status, 1);
     close(job->socket);
@@ -63,13 +63,13 @@ int weft_offspring_wait(const weft_offspring *job) {
     return status;
 }
 
-void weft_offspring_keep(const weft_offspring *job) {
+void weft_spawned_job_keep(const weft_spawned_job *job) {
     WEFT_PUSH(kept, *job);
 }
 
-void weft_offspring_reap(void) {
+void weft_spawned_jobs_reap(void) {
     for (size_t i = kept.count; i-- > 0;) {
-        const weft_offspring *job = &kept.items[i];
+        const weft_spawned_job *job = &kept.items[i];
         // The socket goes first: the program may have reaped mpiexec, and its id be in use again.
         struct pollfd ended = {.fd = job->socket, .events = POLLIN};
         if (poll(&ended, 1, 0) < 1 || waitpid(job->launcher, NULL, WNOHANG) == 0)
@@ -79,7 +79,7 @@ void weft_offspring_reap(void) {
     }
 }
 
-void weft_offspring_outlive(void) {
+void weft_spawned_jobs_wait_at_exit(void) {
     outliving = getpid();
 }
 
@@ -89,5 +89,5 @@ __attribute__((destructor)) static void wait_for_all(void) {
         return;
     fflush(stdout);
     while (kept.count)
-        weft_offspring_wait(&kept.items[--kept.count]);
+        weft_spawned_job_wait(&kept.items[--kept.count]);
 }

@@ -14,17 +14,17 @@
 typedef struct {
     pid_t launcher;
     int socket; // readable once the job has ended
-} weft_offspring;
+} weft_spawned_job;
 
 // `programs` is a command line for mpiexec. Its ranks find `parent` in WEFT_PARENT.
-int weft_boot_spawn(const weft_words *programs, const char *parent, weft_offspring *job);
+int weft_boot_spawn(const weft_words *programs, const char *parent, weft_spawned_job *job);
 
 // Waits for the job to end, closes the socket, and returns the exit status.
-int weft_offspring_wait(const weft_offspring *job);
+int weft_spawned_job_wait(const weft_spawned_job *job);
 
 // Or else keeps it, to be reaped once it has ended. Neither of these blocks.
-void weft_offspring_keep(const weft_offspring *job);
-void weft_offspring_reap(void);
+void weft_spawned_job_keep(const weft_spawned_job *job);
+void weft_spawned_jobs_reap(void);
 
 // Makes this process wait for the jobs that it has kept when it exits, rather than end them.
-void weft_offspring_outlive(void);
+void weft_spawned_jobs_wait_at_exit(void);

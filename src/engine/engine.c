@@ -153,7 +153,7 @@ int weft_engine_stop(void) {
     weft_remote_jobs_clear();
     weft_peers_clear();
     WEFT_CLEAR(weft_movers);
-    weft_offspring_outlive();
+    weft_spawned_jobs_wait_at_exit();
     weft_boot_finish();
     return WEFT_OK;
 }

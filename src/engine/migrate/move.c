@@ -104,7 +104,7 @@ int weft_move_check_alone(void) {
                          "rank %d has a communicator or group with processes of another job; a job "
                          "that has spawned or connected cannot move until it has freed them",
                          weft_self.boot.rank);
-    weft_offspring_reap();
+    weft_spawned_jobs_reap();
     return WEFT_OK;
 }
 

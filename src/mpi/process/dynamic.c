@@ -74,7 +74,7 @@ static int mpi_comm_disconnect(weft_owner *owner) {
     WEFT_TRY(weft_attributes_clear(owner)); // their callbacks may still communicate
     WEFT_WAIT_UNTIL(!has_pending_messages(comm));
     WEFT_TRY(weft_barrier(comm));
-    weft_offspring_reap();
+    weft_spawned_jobs_reap();
     return weft_comm_handle_free(owner);
 }
 
@@ -102,24 +102,24 @@ static void add_program(order *wanted, const char *command, char *const *argumen
         weft_words_add(&wanted->words, weft_copy_text(*arguments));
 }
 
-static int run_mpiexec(const order *wanted, const char *port, weft_offspring *job) {
+static int run_mpiexec(const order *wanted, const char *port, weft_spawned_job *job) {
     WEFT_WITHOUT_LOCK;
     return weft_boot_spawn(&wanted->words, port, job);
 }
 
-static int fail_ended_early(const weft_offspring *job) {
+static int fail_ended_early(const weft_spawned_job *job) {
     WEFT_WITHOUT_LOCK;
-    int status = weft_offspring_wait(job);
+    int status = weft_spawned_job_wait(job);
     return weft_fail(WEFT_ERR_SPAWN,
                      "the new job ended with status %d before it had finished MPI_Init", status);
 }
 
 static int start_job(const order *wanted, int *socket) {
     char port[WEFT_PORT_NAME];
-    weft_offspring job;
+    weft_spawned_job job;
     if (wanted->ranks < 1 || wanted->ranks > INT32_MAX)
         return weft_fail(WEFT_ERR_ARG, "cannot spawn %lld processes", (long long)wanted->ranks);
-    weft_offspring_reap();
+    weft_spawned_jobs_reap();
     WEFT_TRY(weft_port_open(port));
     int error = run_mpiexec(wanted, port, &job);
     if (!error) {
@@ -127,7 +127,7 @@ static int start_job(const order *wanted, int *socket) {
         if (!error && *socket < 0)
             error = fail_ended_early(&job);
         else
-            weft_offspring_keep(&job);
+            weft_spawned_job_keep(&job);
     }
     weft_port_close(port);
     return error;
