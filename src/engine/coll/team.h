@@ -13,7 +13,7 @@
 typedef struct {
     void *state;
     void (*release)(void *state);
-    uint64_t wanted; // the modules' own count of the calls that they have passed up
+    uint64_t wanted; // the modules' own record of the calls that asked for it; at first zero
 } weft_team_memory;
 
 typedef struct weft_team {
