@@ -122,13 +122,11 @@ static void relocate(void) {
     }
 }
 
+// The channels are gone by now.
 static void stop(void) {
     for (size_t peer = 0; peer < partners.count; peer++) {
-        weft_partner *partner = partners.items[peer];
-        if (!partner)
-            continue;
-        partner->meter.channel->release_batches = NULL;
-        free_partner(partner);
+        if (partners.items[peer])
+            free_partner(partners.items[peer]);
     }
     free(partners.items);
     clear_group(&weft_job_batch_group);
