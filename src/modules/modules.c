@@ -8,8 +8,6 @@
 #include "engine/coll/schedule.h"
 #include "engine/core/progress.h"
 #include "engine/p2p/match.h"
-#include "engine/peer/peer.h"
-#include "engine/peer/site.h"
 #include "engine/rma/rma.h"
 #include "modules/batch/driver.h"
 #include "modules/rma/wire.h"
@@ -135,5 +133,4 @@ void weft_modules_register(void) {
     // A rank is a target, and hears of batches, without ever having chosen a module.
     weft_frame_handlers[WEFT_FRAME_RMA] = weft_serve_frame;
     weft_frame_handlers[WEFT_FRAME_BATCH] = weft_batch_frame_arrived;
-    weft_switch_finder = weft_site_locate_host;
 }

@@ -5,11 +5,11 @@
 #include "engine/core/identity.h"
 #include "engine/core/lock.h"
 #include "engine/peer/remote_job.h"
+#include "engine/peer/site.h"
 
 weft_peer *weft_peers;
 int weft_peer_count;
 weft_ints weft_movers;
-int (*weft_switch_finder)(int *leaf, int *node);
 
 // Hashes of the two parts of SLURM_TOPOLOGY_ADDR, which reads root.leaf.node; zero if unknown.
 typedef struct {
@@ -45,8 +45,7 @@ void weft_peers_clear(void) {
 
 int weft_peers_publish_switch(void) {
     int leaf = -1, host = -1;
-    if (weft_switch_finder)
-        WEFT_TRY(weft_switch_finder(&leaf, &host));
+    WEFT_TRY(weft_site_locate_host(&leaf, &host));
     if (leaf >= 0) {
         here = (placement){(uint64_t)leaf + 1, (uint64_t)host};
         return weft_boot_put("switch", &here, sizeof here);

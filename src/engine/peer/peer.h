@@ -44,10 +44,7 @@ bool weft_peer_is_moving(int peer);
 int weft_peers_add(int count);
 void weft_peers_clear(void);
 
-// Optional. Numbers this host and its leaf switch, or gives -1 for both.
-extern int (*weft_switch_finder)(int *leaf, int *node);
-
-// Tells the launcher, before a fence, which leaf switch this host is under, if the finder or else
+// Tells the launcher, before a fence, which leaf switch this host is under, if WEFT_FABRIC or else
 // Slurm says.
 int weft_peers_publish_switch(void);
 
