@@ -2,16 +2,6 @@
 
 #include "cli/commands/slurm/round_state.h"
 
-void weft_set_small_jobs(const round_state *round, bool closed) {
-    WEFT_SCOPED WEFT_ARRAY(const weft_slurm_job *) jobs = {0};
-    for (size_t i = 0; i < round->candidates.count; i++) {
-        const candidate *waiting = &round->candidates.items[i];
-        if (waiting->job.one_host && waiting->behind == closed && waiting->job.gated != closed)
-            WEFT_PUSH(jobs, &waiting->job);
-    }
-    weft_gate_set_small(jobs.items, jobs.count, closed);
-}
-
 // Slurm may write a host list in another way than it was given.
 static bool same_hosts(const char *one, const char *other) {
     if (!strcmp(one, other))
@@ -56,34 +46,86 @@ static int change(round_state *round, const candidate *waiting, bool open) {
         return WEFT_OK;
     }
     round->enforcer->changes++;
-    if (open)
+    if (open && must_change(waiting))
         fprintf(stderr, "weft: job %s (%s) may start %s%s\n", job->id,
                 weft_job_classes[class_of(round, job)], waiting->hosts ? "on " : "anywhere",
                 waiting->hosts ?: "");
     return WEFT_OK;
 }
 
-// Slurm may start an open job at any moment. So all the pins that are to change are shut first,
-// from the back of the queue, and a job that has started meanwhile spoils the plan. The foremost
-// is changed in one step, lest others take its hosts while it is shut.
-int weft_apply_plan(round_state *round) {
-    WEFT_SCOPED weft_ints changing = {0};
-    const candidate *all = round->candidates.items;
-    for (size_t i = 0; i < round->candidates.count; i++) {
-        if (must_change(&all[i]))
-            WEFT_PUSH(changing, (int)i);
+static bool is_open(const candidate *waiting) {
+    return !waiting->job.gated;
+}
+
+static bool should_be_open(const candidate *waiting) {
+    return waiting->job.one_host ? !waiting->behind : waiting->pin != WEFT_PIN_NONE;
+}
+
+// Under a policy that separates jobs, an old pin may not be safe beside a new one. So only the
+// foremost pin moves in one step. Returns the first job that must be shut while the others move.
+static size_t first_to_pause(const round_state *round) {
+    bool any_change = false;
+    for (size_t i = 0; round->enforcer->separates && i < round->candidates.count; i++) {
+        const candidate *waiting = &round->candidates.items[i];
+        if (!must_change(waiting) || !should_be_open(waiting))
+            continue;
+        if (any_change && is_open(waiting))
+            return i;
+        any_change = true;
     }
-    for (size_t i = changing.count; i-- > 0;) {
-        const candidate *waiting = &all[changing.items[i]];
-        bool in_one_step = i == 0 || waiting->job.gated;
-        if (waiting->pin == WEFT_PIN_NONE || !in_one_step)
-            WEFT_TRY(change(round, waiting, false));
+    return round->candidates.count;
+}
+
+// Jobs of one host that follow each other in the queue are changed together.
+typedef WEFT_ARRAY(const weft_slurm_job *) small_jobs;
+
+static void flush(small_jobs *jobs, bool closed) {
+    weft_gate_set_small(jobs->items, jobs->count, closed);
+    jobs->count = 0;
+}
+
+static int shut_from_back(round_state *round, size_t paused) {
+    WEFT_SCOPED small_jobs small = {0};
+    for (size_t i = round->candidates.count; i-- > 0;) {
+        const candidate *waiting = &round->candidates.items[i];
+        bool has_changes = is_open(waiting) || waiting->job.pin != WEFT_PIN_NONE;
+        if (!has_changes || (i < paused && should_be_open(waiting)))
+            continue;
+        if (waiting->job.one_host) {
+            WEFT_PUSH(small, &waiting->job);
+            continue;
+        }
+        flush(&small, true);
+        WEFT_TRY(change(round, waiting, false));
     }
-    for (size_t i = 0; i < changing.count; i++) {
-        if (all[changing.items[i]].pin != WEFT_PIN_NONE)
-            WEFT_TRY(change(round, &all[changing.items[i]], true));
-    }
+    flush(&small, true);
     return WEFT_OK;
+}
+
+static int open_from_front(round_state *round, size_t paused) {
+    WEFT_SCOPED small_jobs small = {0};
+    for (size_t i = 0; i < round->candidates.count; i++) {
+        const candidate *waiting = &round->candidates.items[i];
+        bool stands = i < paused && is_open(waiting) && !must_change(waiting);
+        if (stands || !should_be_open(waiting))
+            continue;
+        if (waiting->job.one_host) {
+            WEFT_PUSH(small, &waiting->job);
+            continue;
+        }
+        flush(&small, false);
+        WEFT_TRY(change(round, waiting, true));
+    }
+    flush(&small, false);
+    return WEFT_OK;
+}
+
+// Slurm may start an open job at any moment, and one that has started spoils the plan. While a job
+// is shut for its pin to move, so are all behind it, lest they pass it.
+int weft_apply_plan(round_state *round) {
+    size_t paused = first_to_pause(round);
+    WEFT_TRY(shut_from_back(round, paused));
+    return open_from_front(round, paused);
 }
 
 // Slurm may never accept some hosts, as when they span its blocks, and yet not say so. A job that

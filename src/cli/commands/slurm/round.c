@@ -206,7 +206,7 @@ static bool could_delay_others(const round_state *round, const weft_slurm_job *j
     return delays;
 }
 
-static int plan_and_apply(round_state *round) {
+static int plan_all(round_state *round) {
     const weft_fabric *fabric = round->enforcer->fabric;
     WEFT_TRY(weft_cluster_read(fabric, &round->cluster));
     round->fit.opens = WEFT_NEW(double, fabric->hosts);
@@ -225,8 +225,7 @@ static int plan_and_apply(round_state *round) {
             plan_job(round, waiting);
     }
     weft_find_stalled(round);
-    weft_set_small_jobs(round, true);
-    return weft_apply_plan(round);
+    return WEFT_OK;
 }
 
 int weft_enforce_round(weft_enforcer *enforcer) {
@@ -237,7 +236,6 @@ int weft_enforce_round(weft_enforcer *enforcer) {
     for (size_t i = 0; i < round.candidates.count; i++)
         any_to_place |= !round.candidates.items[i].job.one_host;
     if (any_to_place)
-        WEFT_TRY(plan_and_apply(&round));
-    weft_set_small_jobs(&round, false);
-    return WEFT_OK;
+        WEFT_TRY(plan_all(&round));
+    return weft_apply_plan(&round);
 }

@@ -48,11 +48,8 @@ static inline bool asks_for(const round_state *round, const weft_slurm_job *job,
 void weft_list_candidates(round_state *round);
 void weft_sort_candidates(round_state *round);
 
-// Changes the jobs of several hosts whose pins differ from the plan.
+// Changes the jobs that differ from the plan.
 int weft_apply_plan(round_state *round);
-
-// Closes the gate on the jobs of one host that are behind others, or opens it for the rest.
-void weft_set_small_jobs(const round_state *round, bool closed);
 
 // Gives up pinning the jobs that Slurm has long failed to start on idle hosts.
 void weft_find_stalled(round_state *round);
