@@ -41,6 +41,7 @@ class Cluster:
 
     def enforce(self, options=""):
         command = f"weft enforce --policy isolate --interval 50ms {options}"
+        self.shell(": >/run/enforce.log")
         self.process = self.shell(f"{command} >/run/enforce.log 2>&1 & echo $!")
         self.wait(lambda: "in force" in self.shell("cat /run/enforce.log"))
 
