@@ -14,7 +14,14 @@
 #include "engine/host/topology.h"
 #include "engine/peer/peer.h"
 
-enum { CPU_WORDS = 128, JOIN_ATTEMPTS = 10000 };
+enum { CPU_WORDS = 128, JOIN_ATTEMPTS = 10000, MOST_OPEN_REGIONS = 1024 };
+
+// A region for which some of its ranks have yet to ask.
+typedef struct {
+    weft_region_name name;
+    uint64_t offset;
+    int awaited;
+} open_region;
 
 // The start of the file. The launcher's fence orders what is written here during the join before
 // weft_host_find_members, so the atomics only need to be atomic.
@@ -24,9 +31,12 @@ typedef struct {
     _Atomic uint64_t released;
     _Atomic uint64_t topology; // see weft_topology_join
     _Atomic int members;
+    _Atomic bool may_fail_to_map;
     _Atomic unsigned long cpus[CPU_WORDS]; // the union of the members' affinity masks
     weft_mailbox mailboxes[WEFT_MAILBOXES];
-    pthread_mutex_t mutex; // guards `unused`
+    pthread_mutex_t mutex; // guards the rest
+    int open_count;
+    open_region open[MOST_OPEN_REGIONS];
     weft_extents unused;
 } registry;
 
@@ -55,19 +65,19 @@ void weft_host_map_privately(uint64_t offset, size_t bytes, void *address) {
         munmap(address, bytes); // a crash is better than a write that others would see
 }
 
-// Zero unless at least `headroom` stays unused.
+// Zero unless at least `headroom` stays unused. It needs the mutex.
 static uint64_t reserve(size_t bytes, uint64_t headroom) {
     if (bytes >= shared->size)
         return 0;
     bytes = whole_pages(bytes);
     uint64_t offset = 0;
-    WEFT_HOLD(&shared->mutex);
     if (shared->unused.free_bytes >= bytes + headroom)
         weft_extents_take(&shared->unused, bytes, &offset);
     return offset;
 }
 
 int weft_host_reserve(size_t bytes, uint64_t *offset) {
+    WEFT_HOLD(&shared->mutex);
     uint64_t start = reserve(bytes, 0);
     if (!start)
         return weft_fail(WEFT_ERR_NO_MEM,
@@ -78,8 +88,38 @@ int weft_host_reserve(size_t bytes, uint64_t *offset) {
     return WEFT_OK;
 }
 
-uint64_t weft_host_reserve_if_roomy(size_t bytes) {
+static uint64_t reserve_if_roomy(size_t bytes) {
     return reserve(bytes, shared->size / 2);
+}
+
+uint64_t weft_host_reserve_if_roomy(size_t bytes) {
+    WEFT_HOLD(&shared->mutex);
+    return reserve_if_roomy(bytes);
+}
+
+// False if the region is new and the table is full.
+static bool try_together(weft_region_name name, size_t bytes, bool willing, uint64_t *offset) {
+    WEFT_HOLD(&shared->mutex);
+    open_region *region = shared->open, *end = shared->open + shared->open_count;
+    while (region < end && memcmp(&region->name, &name, sizeof name))
+        region++;
+    if (region == end) {
+        if (shared->open_count == MOST_OPEN_REGIONS)
+            return false;
+        *region = (open_region){name, willing ? reserve_if_roomy(bytes) : 0, name.ranks};
+        shared->open_count++;
+    }
+    *offset = region->offset;
+    if (!--region->awaited)
+        *region = shared->open[--shared->open_count];
+    return true;
+}
+
+// Nobody rings when the table has room again, but sleeps are bounded.
+uint64_t weft_host_reserve_together(weft_region_name name, size_t bytes, bool willing) {
+    uint64_t offset;
+    WEFT_WAIT_UNTIL(try_together(name, bytes, willing, &offset));
+    return offset;
 }
 
 // After MPI_Finalize the file is closed, and lasts only as long as its mappings.
@@ -237,6 +277,10 @@ int weft_host_join(void) {
     for (int i = 0; i < CPU_WORDS; i++)
         if (cpus[i])
             atomic_fetch_or(&shared->cpus[i], cpus[i]);
+    struct rlimit address_space;
+    getrlimit(RLIMIT_AS, &address_space);
+    if (address_space.rlim_cur != RLIM_INFINITY)
+        atomic_store(&shared->may_fail_to_map, true);
     return weft_topology_join(&shared->topology);
 }
 
@@ -253,6 +297,7 @@ void weft_host_find_members(void) {
     int cores = 0;
     for (int i = 0; i < CPU_WORDS; i++)
         cores += __builtin_popcountl(atomic_load(&shared->cpus[i]));
+    weft_host.may_fail_to_map = atomic_load(&shared->may_fail_to_map);
     weft_host.rationed = shared->quota < WEFT_MIN(cores, weft_host.ranks);
     weft_crowded = weft_host.rationed || cores < weft_host.ranks;
 }

@@ -27,6 +27,7 @@ typedef struct weft_mailbox {
 typedef struct {
     weft_mailbox *mailbox; // this rank's
     int ranks;             // on this host
+    bool may_fail_to_map;  // some rank has a limit on its address space
     bool rationed;         // a CPU quota is what makes it weft_crowded, so even yielding costs
 } weft_host_state;
 
@@ -53,6 +54,17 @@ int weft_host_reserve(size_t bytes, uint64_t *offset);
 // The same for what a job can do without: gives zero rather than fill more than half of a file
 // whose size is limited (ulimit -f).
 uint64_t weft_host_reserve_if_roomy(size_t bytes);
+
+// Tells apart the sets of ranks that are about to share a region. It has no padding.
+typedef struct {
+    uint64_t context;
+    int32_t first_peer, ranks;
+} weft_region_name;
+
+// The same again, for ranks that must not wait for each other. Each calls it once, and all get what
+// the first did, which is zero unless that was `willing`. It waits only while very many such are
+// open.
+uint64_t weft_host_reserve_together(weft_region_name name, size_t bytes, bool willing);
 
 // Maps a region or, from a page boundary, part of one. If `*address` is not NULL, the mapping
 // replaces what is there. munmap undoes it.

@@ -80,8 +80,21 @@ static bool may_share(const weft_comm *comm) {
     return !weft_comm_moving(comm) && weft_comm_locality(comm) >= WEFT_HOST;
 }
 
-// Collective: a fresh region that every rank has mapped, or NULL on them all.
-static region *share(const weft_schedule *schedule, bool willing, size_t bytes, uint64_t *offset) {
+// These two give a fresh region that every rank maps, or NULL on them all. The first waits for no
+// rank, since programs count on a short broadcast or reduction not to.
+static region *share_at_once(const weft_team *team, bool willing, size_t bytes, uint64_t *offset) {
+    weft_region_name name = {team->comm->context + team->plane, weft_team_peer(team, 0),
+                             team->size};
+    *offset = weft_host_reserve_together(name, bytes, willing);
+    void *memory = NULL;
+    if (*offset && weft_host_map(*offset, bytes, &memory))
+        weft_panic("%s", weft_error_text());
+    return memory;
+}
+
+// In the second, any one rank can refuse.
+static region *share_by_vote(const weft_schedule *schedule, bool willing, size_t bytes,
+                             uint64_t *offset) {
     if (schedule->rank == 0 && willing)
         *offset = weft_host_reserve_if_roomy(bytes);
     weft_run_aside(schedule, &weft_bcast_binomial,
@@ -133,13 +146,17 @@ weft_segment *weft_segment_open(weft_schedule *schedule, const weft_call *call) 
     if (weft_job_can_move())
         weft_run_aside(schedule, &weft_barrier_dissemination, &(weft_call){.kind = WEFT_BARRIER});
     bool willing = may_share(team->comm);
+    bool waits_anyway = call->kind != WEFT_BCAST && call->kind != WEFT_REDUCE;
+    bool needs_vote = waits_anyway || weft_job_can_move() || weft_host.may_fail_to_map;
     team->comm->pins += willing;
-    region *shared = share(schedule, willing, bytes, &offset);
+    region *shared = needs_vote ? share_by_vote(schedule, willing, bytes, &offset)
+                                : share_at_once(team, willing, bytes, &offset);
+    team->comm->pins -= willing;
     if (!shared) {
-        team->comm->pins -= willing;
         team->direct.wanted = REFUSED;
         return NULL;
     }
+    team->comm->pins++;
     weft_segment *segment =
         weft_alloc_zero(1, sizeof *segment + team->size * sizeof(weft_channel *));
     *segment = (weft_segment){.step = 1,
