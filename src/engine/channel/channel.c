@@ -50,7 +50,6 @@ void weft_channel_destroy(weft_channel *channel) {
 }
 
 void weft_channel_start_afresh(weft_channel *channel) {
-    weft_on_channel_end(channel, false);
     weft_channel_unlink(channel);
     channel->credit = channel->window = channel->owed = 0;
     channel->envelopes_out = channel->envelopes_in = 0;

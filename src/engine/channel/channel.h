@@ -98,7 +98,7 @@ void weft_channels_destroy(void);
 void weft_channel_destroy(weft_channel *channel);
 void weft_channel_start_afresh(weft_channel *channel);
 
-// How matching hears of each.
+// How matching hears that a channel's peer has closed, and later that the channel is destroyed.
 extern void (*weft_on_channel_end)(weft_channel *channel, bool destroyed);
 
 static inline weft_channel *weft_channel_to(int peer) {

@@ -69,6 +69,7 @@ static void close_process(const weft_remote_process *process) {
     weft_peers[process->peer].state = WEFT_CLOSED;
     weft_channel_discard(channel);
     carrier()->close_peer(process->peer);
+    weft_on_channel_end(channel, false);
 }
 
 static void remove_process(weft_remote_process *process) {

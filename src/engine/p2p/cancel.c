@@ -1,5 +1,6 @@
 #include "engine/p2p/cancel.h"
 
+#include "base/array.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/send_queue.h"
 #include "engine/p2p/credit.h"
@@ -7,14 +8,42 @@
 #include "engine/p2p/message.h"
 #include "engine/p2p/transfer.h"
 #include "engine/peer/peer.h"
+#include "engine/peer/remote_job.h"
 
 enum { ASKED, MATCHED, WITHDRAWN }; // the frame's detail
+
+// Requests whose cancellation a process of another job has yet to answer. It may close first.
+static WEFT_ARRAY(weft_request *) unanswered;
+
+static void remove_unanswered(size_t place) {
+    unanswered.items[place] = unanswered.items[--unanswered.count];
+    if (!unanswered.count)
+        WEFT_CLEAR(unanswered);
+}
+
+// A finished send does not hold its communicator, and so may outlast its channel.
+void weft_cancel_forget_channel(const weft_channel *channel) {
+    for (uint32_t index = 1; index < weft_requests.count; index++) {
+        weft_request *request = weft_request_at(index);
+        if (request->class && request->withdrawable && request->channel == channel)
+            request->withdrawable = false;
+    }
+    for (size_t i = unanswered.count; i-- > 0;) {
+        weft_request *request = unanswered.items[i];
+        if (request->channel == channel) {
+            remove_unanswered(i);
+            weft_request_step(request);
+        }
+    }
+}
 
 void weft_send_cancel(weft_request *request) {
     request->withdrawable = false;
     if (weft_peer_state_of(request->channel->peer) == WEFT_CLOSED)
         return; // the message has gone, and nobody is left to ask
     request->steps++;
+    if (weft_in_remote_job(request->channel->peer))
+        WEFT_PUSH(unanswered, request);
     weft_supply_now(request);
     weft_frame frame = {
         .kind = WEFT_FRAME_CANCEL, .detail = ASKED, .word = {request->index, request->partner}};
@@ -44,6 +73,9 @@ weft_delivery weft_cancel_arrived(weft_inlet *inlet, const weft_frame *frame, co
     if (frame->word[0] >= weft_requests.count)
         weft_panic("rank %d answered a cancellation that nobody asked for", inlet->channel->peer);
     weft_request *request = weft_request_at((uint32_t)frame->word[0]);
+    for (size_t i = unanswered.count; i-- > 0;)
+        if (unanswered.items[i] == request)
+            remove_unanswered(i);
     request->cancelled = frame->detail == WITHDRAWN;
     weft_request_step(request);
     return WEFT_TAKEN;

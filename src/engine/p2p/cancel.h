@@ -8,3 +8,6 @@
 // The request has one more step, until the receiver says whether the message was still unmatched.
 void weft_send_cancel(weft_request *request);
 weft_frame_handler weft_cancel_arrived;
+
+// Its peer has closed: what was sent on the channel can be cancelled no more.
+void weft_cancel_forget_channel(const weft_channel *channel);

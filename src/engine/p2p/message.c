@@ -405,6 +405,7 @@ static void free_unreceived(weft_message *message) {
 
 // Messages that outlast their sender's connection can no longer be withdrawn by their numbers.
 static void on_channel_end(weft_channel *channel, bool destroyed) {
+    weft_cancel_forget_channel(channel);
     weft_list_each_of (weft_message, message, &weft_unexpected.entries, entry.node) {
         if (message->channel != channel)
             continue;

@@ -41,9 +41,10 @@ static void make_progress(void) {
     MPI_Iprobe(0, 0, world, &(int){0}, MPI_STATUS_IGNORE);
 }
 
-// The parent lets go while its last message is on its way, and another that is never received. The
-// child then cancels a send of its own, which if it is synchronous cannot have finished.
+// The parent lets go while its last message is on its way, and another that it cancels afterwards.
+// The child cancels a send too, which if it is synchronous cannot have finished.
 static void part_hastily(MPI_Comm *other, int round) {
+    MPI_Request unreceived;
     if (is_child) {
         int last, cancelled;
         bool synchronous = round & 8;
@@ -64,10 +65,16 @@ static void part_hastily(MPI_Comm *other, int round) {
         CHECK(cancelled || !synchronous);
     } else {
         MPI_Recv(NULL, 0, MPI_INT, rank, 4, *other, MPI_STATUS_IGNORE);
-        MPI_Send(&round, 1, MPI_INT, rank, 2, *other);
+        MPI_Isend(&round, 1, MPI_INT, rank, 2, *other, &unreceived);
         MPI_Send(&round, 1, MPI_INT, rank, 1, *other);
     }
     MPI_Comm_free(other);
+    if (is_child)
+        return;
+    for (int turn = 0; turn < round % 4 * 4; turn++)
+        make_progress();
+    MPI_Cancel(&unreceived);
+    MPI_Wait(&unreceived, MPI_STATUS_IGNORE);
 }
 
 static void meet_again(const char *port, int round, MPI_Group *remembered) {
