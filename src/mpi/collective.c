@@ -164,13 +164,6 @@ static int reduce_scatter(weft_scratch *scratch, const void *out, void *in, cons
     return submit(&call, true, comm, how, request);
 }
 
-static int rooted(weft_collective kind, weft_buffer out, weft_buffer in, int root, weft_comm *comm,
-                  form how, weft_request **request) {
-    weft_call call = {kind, root, .send = out, in};
-    call.roomy = !WEFT_STRICT && kind == WEFT_SCATTER;
-    return submit(&call, root == comm->rank, comm, how, request);
-}
-
 // Whether each block that this rank expects has room for more elements than it sends itself.
 WEFT_INLINE bool has_spare_room(const weft_buffer *out, const weft_buffer *in) {
     if (!out->type || out->blocks || in->blocks)
@@ -199,11 +192,44 @@ static WEFT_NOINLINE int submit_with_spare_room(weft_call call, weft_comm *comm,
     return error;
 }
 
+static int rooted(weft_collective kind, weft_buffer out, weft_buffer in, int root, weft_comm *comm,
+                  form how, weft_request **request) {
+    weft_call call = {kind, root, .send = out, in};
+    bool is_root = root == comm->rank && !comm->local;
+    if (!WEFT_STRICT && kind == WEFT_GATHER && is_root && has_spare_room(&out, &in))
+        return submit_with_spare_room(call, comm, how, request);
+    call.roomy = !WEFT_STRICT && kind == WEFT_SCATTER;
+    return submit(&call, is_root, comm, how, request);
+}
+
+// Whether this rank gives an allgatherv less than all ranks expect of it.
+static bool gives_less(const weft_buffer *out, const weft_buffer *in, int rank) {
+    if (!out->type)
+        return false;
+    const weft_block *own = &in->blocks[rank];
+    return (__int128)out->count * out->type->size < (__int128)own->count * own->type->size;
+}
+
+// MPICH copies what is given to the start of this rank's block, and passes the whole block on.
+static WEFT_NOINLINE int submit_in_place(weft_call call, weft_comm *comm, form how,
+                                         weft_request **request) {
+    WEFT_TRY(check(&call.send, "sendbuf"));
+    WEFT_TRY(check(&call.receive, "recvbuf"));
+    weft_block own = weft_buffer_place(&call.receive, comm->rank);
+    weft_type_copy(weft_address(call.receive.base, own.offset), own.type, call.send.base,
+                   call.send.type, weft_buffer_data(&call.send).bytes);
+    call.send = even(MPI_IN_PLACE, 0, NULL);
+    return submit(&call, true, comm, how, request);
+}
+
 static int exchange(weft_collective kind, weft_buffer out, weft_buffer in, weft_comm *comm,
                     form how, weft_request **request) {
     bool among_all = kind == WEFT_ALLGATHER || kind == WEFT_ALLTOALL;
     if (!WEFT_STRICT && among_all && !comm->local && has_spare_room(&out, &in))
         return submit_with_spare_room((weft_call){kind, .send = out, in}, comm, how, request);
+    bool may_give_less = kind == WEFT_ALLGATHERV && !comm->local && how != PERSISTENT;
+    if (!WEFT_STRICT && may_give_less && gives_less(&out, &in, comm->rank))
+        return submit_in_place((weft_call){kind, .send = out, in}, comm, how, request);
     // A rank with no neighbours on one side need have no buffer for them.
     if (weft_collective_is_neighbourly(kind) && !comm->neighbours.destination_count)
         out.count = 0;

@@ -153,6 +153,13 @@ static void test_collectives(void) {
         return;
     CHECK_OK(MPI_Scatter(sent, 1, MPI_INT, got, 2, MPI_INT, 0, WORLD));
     CHECK_EQ(got[0], me + 1);
+    CHECK_OK(MPI_Gather(sent + 1, 1, MPI_INT, got, 2, MPI_INT, 0, WORLD));
+    if (me == 0)
+        CHECK_EQ(got[2 * next], 10 * next + 2);
+    const int rooms[] = {2, 2, 2}, places[] = {0, 2, 4};
+    CHECK_OK(MPI_Allgatherv(sent + 2, 1, MPI_INT, got, rooms, places, MPI_INT, WORLD));
+    CHECK_EQ(got[2 * next], 10 * next + 3);
+    CHECK_OK(MPI_Allgatherv(NULL, 0, MPI_INT, got, rooms, places, MPI_INT, WORLD));
     CHECK_OK(MPI_Allgather(sent, 1, MPI_INT, got, 2, MPI_INT, WORLD));
     CHECK_EQ(got[2 * next], 10 * next + 1);
     CHECK_OK(MPI_Alltoall(sent, 1, MPI_INT, got, 2, MPI_INT, WORLD));
