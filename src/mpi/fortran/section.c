@@ -1,4 +1,5 @@
 // Array sections, which mpi_f08 passes by descriptor.
+#include "base/copy.h"
 #include "mpi/fortran/binding.h"
 
 enum { MOST_AXES = 15 };
@@ -48,7 +49,7 @@ weft_section weft_section_of(const weft_descriptor *array, bool changed) {
 // Returns where it stopped in `packed`.
 static char *move(const weft_descriptor *array, int axes, char *place, char *packed, bool out) {
     if (!axes) {
-        memcpy(out ? place : packed, out ? packed : place, array->element_bytes);
+        weft_copy(out ? place : packed, out ? packed : place, array->element_bytes);
         return packed + array->element_bytes;
     }
     for (ptrdiff_t index = 0; index < extent(array, axes - 1); index++)

@@ -1,5 +1,6 @@
 // Each rank posts its subtree's blocks side by side, and the heads pass the whole result down. So a
 // rank reads short blocks packed, and not each in a cache line of its own.
+#include "base/copy.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "modules/collective/domain_tree.h"
@@ -15,7 +16,7 @@ static void post_subtree(weft_schedule *schedule, weft_segment *segment,
         int child = tree->children[i];
         size_t bytes = tree->span[child] * each;
         weft_segment_read(schedule, segment, child, each);
-        memcpy(out, weft_segment_data(segment, child, bytes), bytes);
+        weft_copy(out, weft_segment_data(segment, child, bytes), bytes);
         out += bytes;
     }
     weft_segment_post(schedule, segment, each);
