@@ -1,3 +1,7 @@
+# The build tree is laid out as an installation is, so one search path serves both. With two, CMake
+# pads the first with empty entries, which the loader takes for the working folder.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+
 # libweft holds everything below the MPI layer, so that a process has one engine whichever ABIs
 # it loads.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
