@@ -23,6 +23,11 @@ def test_messages_and_windows(run, program, transport):
     assert result.stderr == ""
 
 
+def test_a_part_that_is_loaded_later(run, build):
+    splits_by_hardware = build / "tests/mpi_hardware"
+    assert run("mpiexec", "-n", 1, *MEMCHECK, splits_by_hardware).stderr == ""
+
+
 def test_a_binary_for_mpich(run, need, root, tmp_path):
     need("mpicc.mpich")
     run("mpicc.mpich", root / "tests/system/programs/hello.c", "-o", tmp_path / "hello")
