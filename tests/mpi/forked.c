@@ -12,6 +12,7 @@
 #include "check.h"
 
 enum { BEFORE = 1, BY_PARENT, BY_CHILD };
+enum { SMALL_PART = 6001, LARGE_PART = (6 << 20) + 1 }; // three of the latter are not copied whole
 
 static const MPI_Comm world = MPI_COMM_WORLD;
 static int rank, ranks;
@@ -85,31 +86,57 @@ static void child_frees_and_allocates(void) {
 
 typedef int window_maker(MPI_Aint, int, MPI_Info, MPI_Comm, void *, MPI_Win *);
 
-static void windows(window_maker *make) {
-    enum { BYTES = 6001 };
+static void windows(window_maker *make, MPI_Aint bytes) {
     char *own, *next;
     MPI_Aint next_bytes;
     MPI_Win window;
-    make(BYTES, 1, MPI_INFO_NULL, world, &own, &window);
-    check_own(own, BYTES);
+    make(bytes, 1, MPI_INFO_NULL, world, &own, &window);
+    check_own(own, bytes);
     MPI_Win_shared_query(window, (rank + 1) % ranks, &next_bytes, &(int){0}, &next);
-    CHECK_EQ(next_bytes, BYTES);
+    CHECK_EQ(next_bytes, bytes);
     MPI_Barrier(world);
     pid_t child = fork();
     if (child == 0) {
-        CHECK(holds(next, BYTES, BY_PARENT));
-        memset(next, BY_CHILD, BYTES);
+        CHECK(holds(next, bytes, BY_PARENT));
+        memset(next, BY_CHILD, bytes);
         _exit(0);
     }
     await(child);
     MPI_Barrier(world);
-    CHECK(holds(own, BYTES, BY_PARENT));
+    CHECK(holds(own, bytes, BY_PARENT));
     MPI_Barrier(world);
     // The parents still share it.
-    memset(next, BEFORE, BYTES);
+    memset(next, BEFORE, bytes);
     MPI_Barrier(world);
-    CHECK(holds(own, BYTES, BEFORE));
+    CHECK(holds(own, bytes, BEFORE));
     MPI_Win_free(&window);
+}
+
+// A worker goes on reading a table that rank 0 holds for all, after the ranks have freed it.
+static void child_outlasts_window(void) {
+    enum { BYTES = 20000 };
+    char *table;
+    int freed[2];
+    MPI_Win window;
+    MPI_Win_allocate_shared(rank ? 0 : BYTES, 1, MPI_INFO_NULL, world, &table, &window);
+    MPI_Win_shared_query(window, 0, &(MPI_Aint){0}, &(int){0}, &table);
+    if (rank == 0)
+        memset(table, BEFORE, BYTES);
+    MPI_Barrier(world);
+    CHECK(!pipe(freed));
+    pid_t child = fork();
+    if (child == 0) {
+        CHECK_EQ(read(freed[0], &(char){0}, 1), 1);
+        CHECK(holds(table, BYTES, BEFORE));
+        _exit(0);
+    }
+    MPI_Barrier(world);
+    MPI_Win_free(&window);
+    MPI_Barrier(world);
+    CHECK_EQ(write(freed[1], "", 1), 1);
+    await(child);
+    close(freed[0]);
+    close(freed[1]);
 }
 
 static atomic_bool forks_done;
@@ -137,8 +164,10 @@ int main(void) {
     MPI_Comm_size(world, &ranks);
     blocks();
     child_frees_and_allocates();
-    windows(MPI_Win_allocate);
-    windows(MPI_Win_allocate_shared);
+    windows(MPI_Win_allocate, SMALL_PART);
+    windows(MPI_Win_allocate_shared, SMALL_PART);
+    windows(MPI_Win_allocate_shared, LARGE_PART);
+    child_outlasts_window();
     from_another_thread();
     char *outlasting = allocate(5000);
     MPI_Finalize();

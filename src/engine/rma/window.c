@@ -85,8 +85,9 @@ static int agree(weft_window *window, weft_comm *comm, int error) {
 }
 
 static void each_shared_mapping(const weft_window *window, weft_mapping_callback *callback,
-                                bool own) {
+                                bool copied) {
     const struct weft_shares *shares = window->shares;
+    bool own = copied && shares->bytes > WEFT_MOST_COPIED_WHOLE;
     int64_t start = own ? shares->of[window->rank].start : 0;
     size_t bytes = own ? (size_t)window->bytes : shares->bytes;
     if (shares->memory && bytes)
@@ -102,11 +103,11 @@ static void each_target_mapping(const weft_window *window, weft_mapping_callback
     }
 }
 
-static void each_mapping(weft_mapping_callback *callback, bool own) {
+static void each_mapping(weft_mapping_callback *callback, bool copied) {
     weft_list_each_of (const weft_window, window, &weft_windows, member) {
         if (window->shares)
-            each_shared_mapping(window, callback, own);
-        else if (!own)
+            each_shared_mapping(window, callback, copied);
+        else if (!copied)
             each_target_mapping(window, callback);
     }
 }
