@@ -15,6 +15,7 @@ LARGE += ["random:switches=10000,degree=6,seed=1"]
 SMALL = ["fat-tree:leaves=8,hosts=8,spines=2", "torus:4x4x4", "random:switches=64,degree=4,seed=1"]
 POLICIES = ["first-fit", "slurm-tree", "contiguous", "random-connected", "min-aspl", "min-diameter"]
 POLICIES += ["min-aspl-connected", "min-diameter-connected", "group", "few-per-switch", "isolate"]
+POLICIES += ["default"]
 BENCH = Path(__file__).resolve().parent
 TESTBED = "fat-tree:leaves=2,hosts=4,spines=2"
 PROGRAMS = {"sensitive": ["131072", "20000", "20"], "insensitive": ["4096", "60000", "20"]}

@@ -71,26 +71,6 @@ static bool mark_uses(search *state) {
     return barred;
 }
 
-static void keep_if_best(search *state, const int *hosts) {
-    WEFT_SCOPED weft_ints links = {0};
-    list_links(state, hosts, state->count, &links);
-    double claimed = 0;
-    for (size_t i = 0; i < links.count; i++) {
-        if (state->uses[links.items[i]] == BARRED)
-            return;
-        claimed += state->uses[links.items[i]] == UNUSED ? 1 : claim_of_shared;
-    }
-    if (claimed < state->fewest) {
-        state->fewest = claimed;
-        memcpy(state->best, hosts, state->count * sizeof *hosts);
-    }
-}
-
-static void try_policy(search *state, weft_host_chooser *choose) {
-    if (weft_choose_by(state->allocator, choose))
-        keep_if_best(state, state->allocator->chosen);
-}
-
 static bool is_barred(search *state, int from, int to) {
     weft_path path = weft_possible_paths(state->paths, from, to);
     state->work += path.count + 1;
@@ -107,6 +87,33 @@ static bool may_join(search *state, int host, const int *hosts, int count) {
             return false;
     }
     return true;
+}
+
+// The hosts must be safe.
+static void keep_if_best(search *state, const int *hosts) {
+    WEFT_SCOPED weft_ints links = {0};
+    list_links(state, hosts, state->count, &links);
+    double claimed = 0;
+    for (size_t i = 0; i < links.count; i++)
+        claimed += state->uses[links.items[i]] == UNUSED ? 1 : claim_of_shared;
+    if (claimed < state->fewest) {
+        state->fewest = claimed;
+        memcpy(state->best, hosts, state->count * sizeof *hosts);
+    }
+}
+
+static void try_chosen(search *state) {
+    const int *hosts = state->allocator->chosen;
+    for (int i = 1; i < state->count; i++) {
+        if (!may_join(state, hosts[i], hosts, i))
+            return;
+    }
+    keep_if_best(state, hosts);
+}
+
+static void try_policy(search *state, weft_host_chooser *choose) {
+    if (weft_choose_by(state->allocator, choose))
+        try_chosen(state);
 }
 
 // A host that is safe beside none on another leaf would keep the set from growing.
@@ -191,7 +198,7 @@ static void try_one_leaf(search *state) {
     if (best < 0)
         return;
     weft_pick_hosts(allocator, best, state->count);
-    keep_if_best(state, allocator->chosen);
+    try_chosen(state);
 }
 
 static bool has_found(const search *state) {
@@ -229,8 +236,6 @@ bool weft_choose_isolate(weft_allocator *allocator) {
         try_quiet_leaves(&state);
     if (should_go_on(&state))
         try_policy(&state, weft_choose_contiguous);
-    if (should_go_on(&state) && barred)
-        try_policy(&state, weft_choose_compact);
     grow_from_leaves(&state);
     memcpy(allocator->chosen, best, count * sizeof *best);
     return has_found(&state);
