@@ -13,6 +13,13 @@ def test_only_live_memory_counts_against_a_limit_on_file_size(run, program):
     run("mpiexec", "-n", 2, program("allocations"), "limited", preexec_fn=limit)
 
 
+def test_queues_fit_a_limit_on_file_size(run, program):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (64 << 20, 64 << 20))
+
+    run("mpiexec", "-n", 12, program("all_to_all"), 4000, preexec_fn=limit)
+
+
 @pytest.mark.parametrize("case", ["reused", "returned", "many"])
 def test_allocated_memory(run, program, unsanitized, case):
     run("mpiexec", "-n", 2, program("allocations"), case)

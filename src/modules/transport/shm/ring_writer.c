@@ -13,7 +13,7 @@ enum { LARGE_CELLS = 256, LARGE_BYTES = 256 << 10, EARNED_CELLS = 128, EARNED_BY
 // of a process's large rings send their long payloads round a wider one, which is larger than that
 // cache. Its fresh pages cost a millisecond or two, so a link must first have gone round the narrow
 // ring, the more often the smaller its payloads.
-enum { WIDE_BYTES = 1 << 20, LEAST_WIDE = 1 << 10, WIDE_LINKS = 4, EARNS_WIDE = 256 << 10 };
+enum { LEAST_WIDE = 1 << 10, WIDE_LINKS = 4, EARNS_WIDE = 256 << 10 };
 
 typedef struct {
     weft_link link;
@@ -183,7 +183,7 @@ int weft_large_ring_open(weft_mailbox *reader, uint32_t number, weft_block_pool 
     weft_ring header = {.arrival = {.sender = weft_self.boot.rank, .link = number},
                         .blocks = blocks->offset,
                         .cell_count = LARGE_CELLS,
-                        .byte_count = WIDE_BYTES};
+                        .byte_count = WEFT_LARGE_RING_BYTES};
     return open_ring(&header, LARGE_BYTES, reader, blocks, link);
 }
 

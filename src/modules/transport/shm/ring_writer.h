@@ -4,7 +4,7 @@
 #include "engine/channel/stack.h"
 #include "modules/transport/shm/ring.h"
 
-enum { WEFT_SHM_PIECE = 8 << 10 };
+enum { WEFT_SHM_PIECE = 8 << 10, WEFT_LARGE_RING_BYTES = 1 << 20 };
 
 // Each makes a ring, and announces it to `reader` as belonging to this rank's link `number`.
 int weft_large_ring_open(weft_mailbox *reader, uint32_t number, weft_block_pool *blocks,

@@ -1,4 +1,6 @@
 // The sending ends of shm links, and the module.
+#include <sys/resource.h>
+
 #include "base/list.h"
 #include "engine/core/data.h"
 #include "engine/core/identity.h"
@@ -91,11 +93,21 @@ static int open_inbox_link(weft_mailbox *receiver, uint32_t number, weft_link **
     return WEFT_OK;
 }
 
+// A limit on file size also limits the host's file, of which large rings may take a quarter.
+static bool suits_large_rings(void) {
+    if (weft_host.ranks > FEW_RANKS)
+        return false;
+    struct rlimit limit;
+    getrlimit(RLIMIT_FSIZE, &limit);
+    rlim_t links = (rlim_t)weft_host.ranks * (weft_host.ranks - 1);
+    return links * WEFT_LARGE_RING_BYTES <= limit.rlim_cur / 4;
+}
+
 static int open_link(int peer, const void *address, size_t address_bytes, weft_link **link) {
     static uint32_t opened;
     (void)address, (void)address_bytes;
     uint32_t number = ++opened;
-    if (weft_host.ranks > FEW_RANKS)
+    if (!suits_large_rings())
         return open_inbox_link(weft_peers[peer].mailbox, number, link);
     weft_block_pool *blocks;
     WEFT_TRY(weft_blocks_offer(peer, &blocks));
