@@ -108,6 +108,26 @@ static int examine_one(const weft_arguments *arguments, json_t *result) {
     return WEFT_OK;
 }
 
+// Parallel cables have one name, so only the costliest of them gets a row.
+static json_t *describe_costliest(const weft_outage_ranking *ranking, int top) {
+    json_t *rows = json_array();
+    json_auto_t *named = json_object();
+    for (size_t i = 0; i < ranking->outages.count && json_array_size(rows) < (size_t)top; i++) {
+        const weft_outage *outage = &ranking->outages.items[i];
+        if (outage->loss.node < 0) {
+            int one = scene.fabric->to[outage->loss.link];
+            int other = weft_link_from(scene.fabric, outage->loss.link);
+            int lower = WEFT_MIN(one, other), higher = WEFT_MAX(one, other);
+            WEFT_SCOPED char *ends = weft_format("%d %d", lower, higher);
+            if (json_object_get(named, ends))
+                continue;
+            json_object_set_new(named, ends, json_true());
+        }
+        json_array_append_new(rows, describe(outage));
+    }
+    return rows;
+}
+
 static void rank_all(const weft_arguments *arguments, int top, json_t *result) {
     json_t *examined = json_object(), *parts = json_object();
     json_object_set_new(result, "complete", json_true());
@@ -115,10 +135,7 @@ static void rank_all(const weft_arguments *arguments, int top, json_t *result) {
     json_object_set_new(result, "examined", examined);
     for (int kind = 0; kind < WEFT_PART_KINDS; kind++) {
         weft_outage_ranking ranking = weft_outage_rank(study, (weft_part_kind)kind, top);
-        json_t *rows = json_array();
-        for (size_t i = 0; i < ranking.outages.count && i < (size_t)top; i++)
-            json_array_append_new(rows, describe(&ranking.outages.items[i]));
-        json_object_set_new(result, kind_keys[kind], rows);
+        json_object_set_new(result, kind_keys[kind], describe_costliest(&ranking, top));
         weft_put_whole(parts, kind_keys[kind], ranking.parts);
         weft_put_whole(examined, kind_keys[kind], (long)ranking.outages.count);
         if (ranking.outages.count < (size_t)ranking.parts)
