@@ -7,7 +7,7 @@
 static bool is_yaml(const weft_text *text) {
     return weft_text_has_line(text,
                               "- topology|topology:|---|[{|- {|- \"topology|tree:|block:|ring:|"
-                              "torus3d:|{\"topology\"|\"topology\":");
+                              "torus3d:|{\"topology\"|{\"meta\"|\"topology\"");
 }
 
 static bool is_slurm_conf(const weft_text *text) {

@@ -204,3 +204,8 @@ int weft_parse_duration(const char *text, double *seconds) {
     return weft_fail(WEFT_ERR_INPUT,
                      "'%.60s' is not a time of zero or more; write it as 0.5, 1.5ms or 2us", text);
 }
+
+bool weft_is_comment(const char *line) {
+    static const char errors[] = "#N/A|#REF!|#DIV/0!|#VALUE!|#NAME?|#NUM!|#NULL!|#SPILL!";
+    return *line == '#' && weft_find_choice(line, errors, ",;|\t\" ") < 0;
+}

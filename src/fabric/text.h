@@ -64,6 +64,9 @@ bool weft_has_word(const char *text, const char *choices);
 // between quotes or square brackets is part of the cell.
 char *weft_cut_cell(char **rest, char separator);
 
+// A spreadsheet's errors begin with '#' too, and a row that begins with one must not be skipped.
+bool weft_is_comment(const char *line);
+
 // Adds a sentence to a list, in printable ASCII. After the first twenty, it adds no more.
 WEFT_PRINTF(2) void weft_assume(weft_names *assumptions, const char *format, ...);
 

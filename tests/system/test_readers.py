@@ -67,6 +67,51 @@ def test_slurms_tori_and_rings(weft_json, saved, samples):
     assert sizes(ring) == sizes(weft_json("fabric", saved("RingName=r Nodes=n[1-3] RingSize=3")))
 
 
+def block(name, nodes, size):
+    return {"name": name, "nodes": nodes, "block_size": size, "aggregated": "[" in name}
+
+
+@pytest.mark.parametrize(
+    "kind, records, expected",
+    [
+        (
+            "tree",
+            [
+                {"name": "top", "level": 1, "nodes": "n[1-4]", "switches": "s[0-1]"},
+                {"name": "s0", "level": 0, "nodes": "n[1-2]", "switches": ""},
+                {"name": "s1", "level": 0, "nodes": "n[3-4]", "switches": None},
+            ],
+            (4, 3, 6, 4),
+        ),
+        (
+            "block",
+            [block(f"b{i}", f"n{i}[0-1]", 2) for i in range(4)]
+            + [block("b[0-1]", "n[0-1][0-1]", 4), block("b[2-3]", "n[2-3][0-1]", 4)],
+            (8, 7, 14, 6),
+        ),
+        ("ring", [{"name": "r", "nodes": "n[1-4]", "size": 4}], (4, 4, 8, 4)),
+        (
+            "torus3d",
+            [{"name": "t", "nodes": "n[1-8]", "dims": {"x": 2, "y": 2, "z": 2}}],
+            (8, 8, 20, 5),
+        ),
+    ],
+)
+@pytest.mark.parametrize("indent", [None, 2])
+def test_scontrols_topology_in_json(weft_json, saved, kind, records, expected, indent):
+    shown = {"meta": {}, "topology": {"flat": {}, "tree": [], kind: records}}
+    assert sizes(weft_json("fabric", saved(json.dumps(shown, indent=indent)))) == expected
+
+
+def test_edge_lists_of_networkx_and_pandas(weft_json, run, saved):
+    result = weft_json("fabric", saved("0 1 {}\n1 2 {'weight': 3}\n"))
+    assert result["switch_links"] == 2
+    assert "the attributes in braces are ignored" in result["assumed"]
+    assert weft_json("fabric", saved("from,to,cables\na,b,2.0\nb,c,\n"))["switch_links"] == 3
+    broken = saved("from,to,cables\na,b,#N/A\n")
+    assert ":2: '#N/A' is not a number" in run("weft", "fabric", broken, status=2).stderr
+
+
 def test_iblinkinfo(weft_json, saved, samples):
     text = (samples / "iblinkinfo.txt").read_text()
     only_switches = text[text.index("Switch:") :]
@@ -220,6 +265,27 @@ NODES += [(f"h{i}", ["IDLE"]) for i in (5, 6, 7)]
         ("--jobs", json.dumps({"jobs": [{"nodes": h, "job_state": s} for h, s in JOBS]})),
         ("--jobs", json.dumps({"jobs": [{"nodes": h, "job_state": [s]} for h, s in JOBS]})),
         ("--jobs", "%YAML 1.1\n---\njobs:\n- job_state: [!!str RUNNING]\n  nodes: h[0,2-4]\n"),
+        ("--jobs", "JOBID STATE NODELIST\n1 COMPLETI h0\n2 SUSPENDE h[2-4]\n3 COMPLETE h5\n"),
+        ("--jobs", "JOBID NODELIST ST\n1 h[0,2-4] R\n2  PD\n"),
+        ("--jobs", "JOBID NODELIST(REASON) NAME ST\n1 h[0,2-4] a R\n2 (held by h1) b PD\n"),
+        ("--jobs", "JOBID NODELIST NAME ST\n1 h[0,2-4] PD R\n"),
+        ("--free", "NODELIST STATELONG\nh[1,5-7] idle\nh0 allocat\n"),
+        ("--free", "NODELIST CPUS(A/I/O/T)\nh[1,5-7] 0/16/0/16\nh0 1/3/0/4\nh[2-3] 4/0/4/8\n"),
+        (
+            "--free",
+            json.dumps(
+                {
+                    "sinfo": [
+                        {
+                            "node": {"state": ["IDLE"]},
+                            "nodes": {"nodes": hosts},
+                            "partition": {"partition": {"state": [state]}},
+                        }
+                        for hosts, state in [(["h1", "h5", "h6", "h7"], "UP"), (["h0"], "DOWN")]
+                    ]
+                }
+            ),
+        ),
         ("--free", SINFO),
         ("--free", SINFO.split("\n", 1)[1]),
         ("--free", "STATE RESERVATION NODELIST\nidle   h[1,5-7]\nreserved class h0\n"),
@@ -246,8 +312,30 @@ def test_slurms_listings(run, saved, option, text):
     assert "4 of 8 are free: h[1,5-7]" in result.stderr
 
 
+def test_a_suspended_job_slows_no_other(weft_json, saved):
+    def contention(state):
+        jobs = saved(f"JOBID ST NODELIST\n1 R h[0-1,4-5]\n2 {state} h[2-3,6-7]\n")
+        result = weft_json("contention", "fat-tree:leaves=2,hosts=4,spines=1", "--jobs", jobs)
+        return result["running"], result["slowed"]
+
+    assert contention("R") == (2, 2)
+    assert contention("S") == contention("CG") == (1, 0)
+
+
+def test_parallel_cables_are_ranked_once(weft_json, saved):
+    result = weft_json("outage", saved("a b\na b\na b\nb c\nb c\n"))
+    assert sorted(row["lost"] for row in result["cables"]) == ["a,b", "b,c"]
+    assert result["examined"]["cables"] == 5
+
+
+def test_a_log_with_its_columns_renamed(weft_json, saved):
+    log = saved("job_id,submit_time,start_time,end_time,num_nodes\n1,1000,1060,4660,2\n")
+    result = weft_json("replay", TREE, log, "--seed", 1)
+    assert (result["host_seconds"], result["logged"]["mean_wait"]) == (7200, 60)
+
+
 def test_a_comment_gives_a_jobs_class(weft_json, saved):
-    words = ("place", TREE, "--policy", "isolate", "--nodes", 1, "--jobs")
+    words = ("place", TREE, "--policy", "group", "--class", "sensitive", "--nodes", 2, "--jobs")
     jobs = saved("JOBID ST NODELIST COMMENT\n1 R h[0-1] urgent weft:sensitive\n")
     assert weft_json(*words, jobs) == weft_json(*words, saved("h[0-1] sensitive", "plain"))
     assert weft_json(*words, jobs) != weft_json(*words, saved("h[0-1] insensitive", "plain"))
@@ -263,6 +351,7 @@ def test_a_comment_gives_a_jobs_class(weft_json, saved):
             "PARTITION NODES(A/I/O/T) NODELIST\nall 1/1/0/2 h[0-1]\n",
             "which nodes are idle",
         ),
+        ("--free", "NODELIST CPUS(A/I/O/T)\nh[0-1] 4/4/0/8\n", "which nodes are idle"),
         ("--jobs", "JOBID ST NODELIST\n1 R g1\n", "unknown host 'g1'"),
         ("--jobs", "JOBID,ST,NODELIST\n1,R,\n", ":2: this job is running, but"),
         ("--jobs", "JOBID ST NODELIST\n1 X h1\n", ":2: 'X' is not the state"),

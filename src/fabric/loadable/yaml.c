@@ -1,5 +1,5 @@
 // Reads Slurm's topology.yaml: the topology that is asked for, or the cluster's default, or else
-// the first that is not flat.
+// the first that is not flat. Reads what `scontrol show topology` prints as JSON or YAML too.
 #include <yaml.h>
 
 #include "fabric/read/slurm.h"
@@ -157,6 +157,55 @@ static int add_topology(reader *state, const char *wanted) {
     }
 }
 
+// scontrol lists under a switch all the hosts below it, and calls its children `switches`.
+static int add_shown_record(reader *state, const yaml_node_t *record, weft_slurm_kind kind) {
+    const char *name = scalar(member(state, record, "name")), *hosts, *children;
+    if (!name)
+        return weft_text_fail(state->topology->text, "expected 'name: NAME'");
+    WEFT_TRY(read_list(state, record, "nodes", &hosts));
+    WEFT_TRY(read_list(state, record, "switches", &children));
+    return weft_slurm_add(state->topology, kind, name, children ? NULL : hosts, children);
+}
+
+// The aggregates follow the blocks, from the smallest up, and give the larger block sizes.
+static int add_shown_block(reader *state, const yaml_node_t *record) {
+    const weft_ints *sizes = &state->topology->block_sizes;
+    const char *size = scalar(member(state, record, "block_size")) ?: "";
+    bool aggregated = weft_word_among(scalar(member(state, record, "aggregated")) ?: "", "true");
+    long value = 0;
+    bool has_size = weft_scan_whole(size, &value) && value > 0;
+    bool is_new = !sizes->count || (aggregated && value != sizes->items[sizes->count - 1]);
+    if (has_size && is_new)
+        WEFT_TRY(weft_slurm_add_block_size(state->topology, size));
+    return aggregated ? WEFT_OK : add_shown_record(state, record, WEFT_SLURM_BLOCK);
+}
+
+static int add_shown_topology(reader *state, const yaml_node_t *shown) {
+    const yaml_node_t *record;
+    for (int i = 0; (record = item(state, member(state, shown, "tree"), i)); i++)
+        WEFT_TRY(add_shown_record(state, record, WEFT_SLURM_SWITCH));
+    for (int i = 0; (record = item(state, member(state, shown, "block"), i)); i++)
+        WEFT_TRY(add_shown_block(state, record));
+    for (int i = 0; (record = item(state, member(state, shown, "ring"), i)); i++)
+        WEFT_TRY(add_shown_record(state, record, WEFT_SLURM_RING));
+    for (int i = 0; (record = item(state, member(state, shown, "torus3d"), i)); i++)
+        WEFT_TRY(add_torus(state, record));
+    if (!state->topology->draft->nodes)
+        return weft_text_fail(state->topology->text,
+                              "this topology is flat, and names neither switches nor nodes");
+    return WEFT_OK;
+}
+
+static int add_document(reader *state, const char *wanted) {
+    const yaml_node_t *root = yaml_document_get_root_node(&state->document);
+    const yaml_node_t *shown = member(state, root, "topology");
+    if (!shown || shown->type != YAML_MAPPING_NODE)
+        return add_topology(state, wanted);
+    if (wanted)
+        return weft_text_fail(state->topology->text, "this is one topology; leave out topology=");
+    return add_shown_topology(state, shown);
+}
+
 static void start_parser(yaml_parser_t *parser, const weft_text *text) {
     if (!yaml_parser_initialize(parser))
         weft_panic("out of memory");
@@ -191,7 +240,7 @@ static int read_yaml(weft_text *text, const weft_fabric_options *options, weft_f
         text->line = (int)parser.problem_mark.line + 1;
         return weft_text_fail(text, "bad YAML: %s", parser.problem);
     }
-    int failure = add_topology(&state, options->topology);
+    int failure = add_document(&state, options->topology);
     yaml_document_delete(&state.document);
     return failure ? failure : weft_slurm_finish(&topology);
 }

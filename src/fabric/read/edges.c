@@ -41,7 +41,7 @@ static int split_line(char *line, char **words, int room) {
         word += strspn(word, " \t\",");
         for (size_t length = strlen(word); length && strchr(" \t\",", word[length - 1]);)
             word[--length] = 0;
-        if (*word && strcmp(word, "{}")) // networkx ends each line so
+        if (*word)
             words[count++] = word;
     }
     return count;
@@ -78,6 +78,17 @@ static int add_cables(edge_list *list, char *const *ends, const char *speed, lon
     return WEFT_OK;
 }
 
+// networkx ends each line with the edge's attributes, in braces.
+static void drop_attributes(edge_list *list, char *line) {
+    char *open = strchr(line, '{');
+    if (!open || line[strlen(line) - 1] != '}')
+        return;
+    if (strcmp(open, "{}"))
+        weft_assume(&list->draft->assumptions, "the attributes in braces are ignored");
+    *open = 0;
+    weft_trim(line);
+}
+
 static int read_plain_line(edge_list *list, char *line) {
     char *words[4];
     join_speed(line);
@@ -109,12 +120,13 @@ static int read_row(edge_list *list, char *line) {
     if (weft_word_among(picked[FROM], heading_words[FROM]) &&
         weft_word_among(picked[TO], heading_words[TO])) // files joined end to end
         return WEFT_OK;
-    long cables = 1;
-    if (*picked[CABLES] && !weft_scan_whole(picked[CABLES], &cables))
+    double cables = 1; // pandas saves 2.0 in a column that has gaps
+    const char *rest = *picked[CABLES] ? weft_scan_number(picked[CABLES], &cables) : "";
+    if (!rest || *rest || cables < 0 || cables > INT32_MAX || cables != floor(cables))
         return weft_fail(WEFT_ERR_INPUT, "'%.40s' is not a number of cables", picked[CABLES]);
     bool is_bare = !picked[SPEED][strspn(picked[SPEED], "0123456789.")];
     WEFT_SCOPED char *speed = weft_format("%s%s", picked[SPEED], is_bare ? list->unit : "");
-    return add_cables(list, picked, *picked[SPEED] ? speed : NULL, cables);
+    return add_cables(list, picked, *picked[SPEED] ? speed : NULL, (long)cables);
 }
 
 static int read_hosts(edge_list *list, char *line, char *key) {
@@ -246,8 +258,11 @@ static void drop_false_cable(edge_list *list) {
 static int read_list(edge_list *list, weft_text *text, const weft_fabric_options *options) {
     find_heading(list, text);
     for (char *line, *start; (start = text->rest, line = weft_text_line(text));) {
-        line[strcspn(line, "#%")] = 0;
+        char *comment = line + strcspn(line, "#%");
+        if (*comment == '%' || weft_is_comment(comment))
+            *comment = 0;
         line = weft_trim(line);
+        drop_attributes(list, line);
         char *hosts = strcasestr(line, "hosts=");
         if (hosts)
             WEFT_TEXT_TRY(text, read_hosts(list, line, hosts));

@@ -10,11 +10,6 @@ char weft_guess_separator(const char *line) {
     return ' ';
 }
 
-bool weft_is_comment(const char *line) {
-    static const char errors[] = "#N/A|#REF!|#DIV/0!|#VALUE!|#NAME?|#NUM!|#NULL!|#SPILL!";
-    return *line == '#' && weft_find_choice(line, errors, ",;|\t\" ") < 0;
-}
-
 static void add_cell(void *letters, size_t length, void *context) {
     weft_cells *cells = context;
     const char *text = letters;

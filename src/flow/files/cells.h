@@ -14,9 +14,6 @@ typedef struct {
 // The separator that a line seems to use.
 char weft_guess_separator(const char *line);
 
-// A spreadsheet's errors begin with '#' too, and a row that begins with one must not be skipped.
-bool weft_is_comment(const char *line);
-
 void weft_cells_split(weft_cells *cells, const char *line);
 void weft_cells_free(weft_cells *cells);
 

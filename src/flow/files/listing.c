@@ -17,24 +17,33 @@ static const char node_states[] =
     "up|"
     "resv|reserved|block|blocked|unk|unknown|error|cloud|n/a";
 
+// A column's width may cut a state short: `squeue --long` prints COMPLETI.
+static bool is_among(const char *word, const char *states, const char *ends) {
+    enum { SHORTEST_CUT = 4 };
+    if (weft_find_choice(word, states, ends) >= 0)
+        return true;
+    WEFT_SCOPED char *beginning = weft_format("|%s", word);
+    return strlen(word) >= SHORTEST_CUT && strcasestr(states, beginning);
+}
+
 bool weft_is_job_state(const char *word) {
-    return weft_find_choice(word, holding_states, "+ ") >= 0 ||
-           weft_find_choice(word, other_job_states, "+ ") >= 0;
+    return is_among(word, holding_states, "+ ") || is_among(word, other_job_states, "+ ");
 }
 
 bool weft_is_node_state(const char *word) {
-    return weft_find_choice(word, node_states, "*~#!%$@^-+") >= 0;
+    return is_among(word, node_states, "*~#!%$@^-+");
 }
 
 // A flag such as COMPLETING may follow the state in which a job ended.
 static bool holds_hosts(const char *state) {
-    return weft_find_choice(state, holding_states, "+ ") >= 0 || strcasestr(state, "+COMPLETING");
+    return is_among(state, holding_states, "+ ") || strcasestr(state, "+COMPLETING");
 }
 
 // Slurm starts jobs on an idle node that saves power, but on none with another mark or flag.
+// UP is the state of its partition.
 static bool is_idle(const char *state) {
     static const char harmless[] = "CLOUD|DYNAMIC|DYNAMIC_NORM|DYNAMIC_FUTURE|POWER|POWERED_DOWN|"
-                                   "POWERING_UP|POWER_UP";
+                                   "POWERING_UP|POWER_UP|UP";
     if (!weft_begins_with(state, "idle"))
         return false;
     state += strlen("idle");
@@ -62,10 +71,11 @@ void weft_listing_add(weft_listing *listing, int line, weft_listing_fields field
         return;
     bool of_jobs = listing->kind == WEFT_JOB_LISTING;
     bool counts = !fields.state || (of_jobs ? holds_hosts(fields.state) : is_idle(fields.state));
+    bool paused = of_jobs && fields.state && !is_among(fields.state, "R|RUNNING", "+ ");
     const char *class = fields.class ?: class_in_comment(fields.comment);
     WEFT_PUSH(listing->rows,
               (weft_listing_row){line, copy_if_given(fields.id), weft_copy_text(fields.hosts),
-                                 copy_if_given(class), counts});
+                                 copy_if_given(class), counts, paused});
 }
 
 // The first value of a key among KEY=VALUE words, or NULL. The caller frees it.
@@ -125,6 +135,12 @@ static void append_strings(weft_chars *joined, const json_t *value, char separat
     }
 }
 
+// That of the partition under which sinfo lists a group of nodes, or NULL.
+static const json_t *partition_state(const json_t *group) {
+    const json_t *partition = json_object_get(group, "partition");
+    return json_object_get(json_object_get(partition, "partition"), "state");
+}
+
 // A state is a word up to Slurm 22.05, with a node's flags beside it, and a list since. sinfo has
 // grouped its nodes since 23.02.
 static void add_object(weft_listing *listing, const json_t *object) {
@@ -139,6 +155,7 @@ static void add_object(weft_listing *listing, const json_t *object) {
                        ',');
         append_strings(&state, json_object_get(node, "state"), '+');
         append_strings(&state, json_object_get(node, "state_flags"), '+');
+        append_strings(&state, partition_state(object), '+');
     }
     WEFT_PUSH(hosts, 0);
     WEFT_PUSH(state, 0);

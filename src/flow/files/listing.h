@@ -11,6 +11,7 @@ typedef struct {
     char *id, *hosts; // a job's number, or NULL; and a host list
     char *class;      // as a column or a job's comment names it, or NULL
     bool counts;      // a job that holds its hosts now, or nodes that are idle
+    bool paused;      // a job that holds its hosts but does not run, as a suspended one
 } weft_listing_row;
 
 typedef struct {

@@ -4,16 +4,17 @@
 #include "flow/files/cells.h"
 #include "flow/files/listing.h"
 
-enum { ID, HOSTS, STATE, CLASS, COMMENT, AVAILABLE, COLUMNS, LONGEST_TITLE = 20 };
+enum { ID, HOSTS, STATE, CLASS, COMMENT, AVAILABLE, CPUS, COLUMNS, LONGEST_TITLE = 20 };
 
 // Of several names for a column, the earliest here counts.
 static const char *const headings[COLUMNS] = {
     "jobid|job_id|job id|stepid",
     "nodelist|nodelist(reason)|node_list|hostlist|hostnames|hostname|nodename|hosts|host|node",
-    "state|statecompact|st|status",
+    "state|statecompact|statelong|st|status",
     "class",
     "comment",
     "avail",
+    "cpus(a/i/o/t)",
 };
 static const char free_text[] = "name|jobname|comment|reason|command|work_dir|features|wckey";
 static const char default_of_squeue[] = "JOBID PARTITION NAME USER ST TIME NODES NODELIST(REASON)";
@@ -42,10 +43,13 @@ static int find_column(const weft_cells *cells, const char *names) {
 
 // A reason in brackets may hold blanks, and the hosts of other jobs.
 static void hide_reason(char *line) {
-    char *reason = strstr(line, " (");
-    if (reason && line[strlen(line) - 1] == ')' && !strstr(reason + 1, "  ") &&
-        !strstr(reason + 1, " ("))
-        memset(reason + 2, '_', strlen(reason + 2));
+    for (char *reason = line; (reason = strstr(reason, " ("));) {
+        reason += strlen(" (");
+        size_t length = strcspn(reason, "()");
+        bool in_one_column = !memmem(reason, length, "  ", 2);
+        if (reason[length] == ')' && in_one_column)
+            memset(reason, '_', length);
+    }
 }
 
 static void split(table *in, char *line) {
@@ -64,7 +68,8 @@ static bool read_heading(table *in, const char *line) {
     for (int column = 0; column < COLUMNS; column++)
         in->columns[column] = find_column(cells, headings[column]);
     bool summary = find_column(cells, "nodes(a/i/o/t)|nodes(a/i)|timestamp") >= 0;
-    if (in->columns[HOSTS] < 0 || (in->columns[ID] < 0 && in->columns[STATE] < 0 && !summary))
+    bool has_state = in->columns[STATE] >= 0 || in->columns[CPUS] >= 0;
+    if (in->columns[HOSTS] < 0 || (in->columns[ID] < 0 && !has_state && !summary))
         return false;
     in->first_free = in->width = cells->count;
     in->last_free = -1;
@@ -77,7 +82,7 @@ static bool read_heading(table *in, const char *line) {
     if (in->columns[ID] >= 0)
         in->listing->kind = WEFT_JOB_LISTING;
     else if (in->columns[STATE] < 0)
-        *in->listing = (weft_listing){WEFT_NODE_LISTING, .stateless = true};
+        *in->listing = (weft_listing){WEFT_NODE_LISTING, .stateless = !has_state};
     return true;
 }
 
@@ -163,12 +168,33 @@ static char *rejoin_hosts(const table *in) {
     return list.items;
 }
 
+// Between blanks, the empty list of a job that waits leaves its state one place to the left.
+static bool waits_without_hosts(const table *in) {
+    int state = in->columns[STATE];
+    bool is_short = in->cells.separator == ' ' && in->cells.count < in->width;
+    return is_short && in->columns[HOSTS] < state &&
+           weft_word_among(weft_cell(&in->cells, state - 1), "PD|PENDING");
+}
+
+// From the counts of processors that are allocated, idle, other and in all. Those of several hosts
+// may not show which of them are idle.
+static const char *state_from_cpus(table *in, const char *counts, const char *hosts) {
+    const char *idle = strchr(counts, '/'), *total = strrchr(counts, '/');
+    long idle_count = idle ? strtol(idle + 1, NULL, 10) : 0;
+    if (idle_count && idle_count == strtol(total + 1, NULL, 10))
+        return "idle";
+    in->listing->stateless |= idle_count && strpbrk(hosts, "[,");
+    return "mixed";
+}
+
 static int read_row(table *in, char *line) {
     weft_listing *listing = in->listing;
     const char *cells[COLUMNS];
     split(in, line);
     bool heading_again = find_column(&in->cells, headings[HOSTS]) == in->columns[HOSTS];
     if (in->cells.count < 2 || heading_again || weft_begins_with(line, "CLUSTER:|--|# "))
+        return WEFT_OK;
+    if (waits_without_hosts(in))
         return WEFT_OK;
     bool parted = in->cells.separator == ',' && in->cells.count > in->width &&
                   in->columns[HOSTS] == in->width - 1 &&
@@ -178,6 +204,8 @@ static int read_row(table *in, char *line) {
         in->cells.count = in->width;
     WEFT_TRY(pick_cells(in, cells));
     const char *state = cells[STATE];
+    if (!state && cells[CPUS])
+        state = state_from_cpus(in, cells[CPUS], cells[HOSTS]);
     if (state && !*state && !*cells[HOSTS]) // a total
         return WEFT_OK;
     if (state && !*cells[HOSTS] && weft_word_among(state, "R|RUNNING"))

@@ -41,8 +41,12 @@ static int add_jobs(const weft_arguments *arguments, json_t *result) {
                                  weft_job_patterns, WEFT_JOB_PATTERNS);
     if (pattern < 0)
         return WEFT_ERR_INPUT;
+    long running = 0;
     for (size_t i = 0; i < listed.count; i++) {
         const weft_listed_job *job = &listed.items[i];
+        if (job->paused)
+            continue;
+        running++;
         weft_class class = job->has_class ? job->class : WEFT_SENSITIVE;
         weft_behaviour behaviour = {.class = class,
                                     .pattern = pattern,
@@ -52,7 +56,7 @@ static int add_jobs(const weft_arguments *arguments, json_t *result) {
             WEFT_PUSH(positions, (int)i);
         }
     }
-    weft_put_whole(result, "running", (long)listed.count);
+    weft_put_whole(result, "running", running);
     weft_put_whole(result, "on_several_hosts", (long)study.jobs.count);
     weft_put_text(result, "pattern", weft_job_patterns[pattern]);
     weft_put_real(result, "share", share);

@@ -144,7 +144,8 @@ static int take_listed_row(reader *in, const weft_listing_row *row, long *foreig
         return weft_fail(WEFT_ERR_INPUT, "this is over the limit of %d names", WEFT_MAX_RANKS);
     if (!in->jobs || in->hosts->count == first)
         return WEFT_OK;
-    weft_listed_job job = {.class = WEFT_INSENSITIVE, .has_class = row->class};
+    weft_listed_job job = {
+        .class = WEFT_INSENSITIVE, .has_class = row->class, .paused = row->paused};
     if (row->class)
         WEFT_TRY(weft_class_find(row->class, &job.class));
     job.id = row->id ? weft_copy_text(row->id) : NULL;

@@ -57,6 +57,7 @@ typedef struct {
     weft_ints hosts;
     weft_class class; // insensitive, unless the file gives one
     bool has_class;
+    bool paused; // it holds its hosts, but does not run
 } weft_listed_job;
 
 typedef WEFT_ARRAY(weft_listed_job) weft_listed_jobs;
