@@ -155,29 +155,7 @@ int weft_boot_put(const char *key, const void *value, size_t bytes) {
     return launcher ? launcher->put(key, value, bytes) : WEFT_OK;
 }
 
-static _Thread_local struct {
-    int rank;
-    char key[WEFT_BOOT_KEY + 1]; // empty if nothing is here
-    entry entry;
-} prefetched;
-
-void weft_boot_prefetch(int rank, const char *key) {
-    WEFT_HOLD(&launcher_lock);
-    if (launcher == &weft_launcher_proxy || rank == own_rank)
-        return;
-    prefetched.rank = rank;
-    prefetched.entry.bytes = sizeof prefetched.entry.value;
-    int failure = fetch(rank, key, prefetched.entry.value, &prefetched.entry.bytes);
-    snprintf(prefetched.key, sizeof prefetched.key, "%s", failure ? "" : key);
-}
-
 int weft_boot_get(int rank, const char *key, void *value, size_t *bytes) {
-    bool is_prefetched = prefetched.rank == rank && strcmp(prefetched.key, key) == 0;
-    if (is_prefetched && prefetched.entry.bytes <= *bytes) {
-        *bytes = prefetched.entry.bytes;
-        memcpy(value, prefetched.entry.value, *bytes);
-        return WEFT_OK;
-    }
     pthread_mutex_lock(&launcher_lock);
     int failure = fetch(rank, key, value, bytes);
     pthread_mutex_unlock(&launcher_lock);

@@ -1,6 +1,6 @@
 // Who am I, and where are the others: the launcher's side of start-up. A process that no launcher
-// started is a world of one. One thread at a time may call these, but any thread may get,
-// prefetch or abort.
+// started is a world of one. One thread at a time may call these, but any thread may get or
+// abort.
 #pragma once
 
 #include "base/base.h"
@@ -26,10 +26,6 @@ void weft_boot_remember(const char *key, const void *value, size_t bytes);
 
 // Fetches what `rank` published. `*bytes` gives the room in `value`, and returns the length.
 int weft_boot_get(int rank, const char *key, void *value, size_t *bytes);
-
-// Fetches it now, so that this thread's next weft_boot_get of it need not wait for the launcher.
-// It does nothing in a job that can move, whose addresses may change.
-void weft_boot_prefetch(int rank, const char *key);
 
 // A barrier over the job. Until it is passed, `wait` (if not NULL) is called with a descriptor,
 // and returns when that is readable. It may call weft_boot_get meanwhile.

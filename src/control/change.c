@@ -9,6 +9,7 @@
 #include "engine/coll/batch.h"
 #include "engine/coll/collective.h"
 #include "engine/core/identity.h"
+#include "engine/core/lock.h"
 #include "engine/core/progress.h"
 #include "engine/host/host.h"
 #include "engine/peer/comm.h"
@@ -180,8 +181,24 @@ static int conclude(weft_attempt *attempt, int failure, weft_comm *comm) {
     return weft_fail(failure, "%s", reason);
 }
 
+// Checking the rules would load their transports with the lock held. It reports their mistakes.
+static void preload_transports(const char *text, const char *source) {
+    WEFT_SCOPED_POLICY policy = {0};
+    if (!weft_lock_takes_errands() || weft_policy_parse(&policy, text, source, WEFT_FROM_CHANGE))
+        return;
+    for (int i = 0; i < policy.count; i++) {
+        const weft_module *module = policy.rules[i].pick.module;
+        if (weft_module_position(&weft_transport_slot, module) < 0)
+            continue;
+        const weft_transport *transport = (const weft_transport *)module;
+        if (transport->preload)
+            weft_switch_preload(transport);
+    }
+}
+
 int weft_change_now(const char *text, const char *source, weft_comm *comm) {
     weft_attempt attempt = {.refusals = weft_refusals.count};
+    preload_transports(text, source);
     return conclude(&attempt, weft_attempt_rules(&attempt, text, source, comm), comm);
 }
 

@@ -169,7 +169,11 @@ static bool switch_new_channels(void) {
 // still being installed, so its switch has to wait for the next turn of progress.
 static void note_link(weft_channel *channel) {
     weft_channel_record *record = weft_channel_record_of(channel);
-    bool first = !record->stack[0].module, same = true;
+    // A channel that was connecting may have been taken for remote until now.
+    bool is_nearer =
+        record->locality == WEFT_REMOTE && weft_peers[channel->peer].locality == WEFT_SWITCH;
+    bool first = !record->stack[0].module || is_nearer;
+    bool same = !first;
     for (int i = 0; i < 3; i++)
         same &= record->stack[i].module == layer_of(&channel->stack, i);
     if (same)
@@ -375,7 +379,7 @@ static void refresh_channels(weft_slot_set slots) {
         if (!channel->links && weft_channel_is_steered(channel) &&
             slots & weft_slots_of(WEFT_OF_CHANNEL))
             weft_channel_connect(channel);
-        if (!channel->links)
+        if (!channel->links && !weft_channel_is_connecting(channel))
             continue;
         if (!weft_steering.by_comm)
             channel->control->latest = NULL;

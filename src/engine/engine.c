@@ -16,6 +16,7 @@
 #include "engine/core/helper.h"
 #include "engine/core/hooks.h"
 #include "engine/core/identity.h"
+#include "engine/core/lock.h"
 #include "engine/core/progress.h"
 #include "engine/core/slot.h"
 #include "engine/host/doorbell.h"
@@ -136,6 +137,7 @@ int weft_engine_stop(void) {
     if (--users)
         return WEFT_OK;
     weft_progress(); // the end of a move may need addresses, which last only until the fence
+    weft_lock_run_errands();
     weft_leaving = true;
     WEFT_TRY(weft_boot_fence(serve_until_readable));
     weft_services_withdraw();

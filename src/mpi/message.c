@@ -1,7 +1,6 @@
 // Sends and receives, in every mode.
 #include "engine/p2p/message.h"
 
-#include "engine/channel/switch.h"
 #include "engine/core/data.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
@@ -22,8 +21,6 @@ WEFT_INLINE int post_send(weft_data data, int rank, int tag, weft_comm *comm, mo
     if (weft_likely(may_be_short &&
                     weft_send_short(comm, WEFT_PLANE_USER, rank, tag, data.base, data.bytes)))
         return WEFT_OK;
-    if (weft_unlikely(weft_threaded))
-        weft_channel_prefetch(weft_group_peer(comm->remote, rank));
     weft_data copy = data; // keeps `data` itself in registers on the fast path
     if (how == BUFFERED)
         return weft_send_buffered(comm, rank, tag, &copy);

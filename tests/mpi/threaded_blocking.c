@@ -1,6 +1,8 @@
-// ranks: 3
+// ranks: 12
 // env: WEFT_TRANSPORT=tcp
+// env: WEFT_TRANSPORT=tcp HOLD_PLACEMENT=1
 // env: HOLD_JOURNAL=1
+// env: HOLD_LIBRARIES=1
 // A thread that is held inside a system call does not stop the messages of others. This program
 // stands in for the C library's functions, and lets the held one go on only once the main thread
 // has made a round trip. If the call kept the engine's lock, the test would never end.
@@ -14,10 +16,15 @@
 #include <stdbool.h>
 #include <sys/socket.h>
 #include <unistd.h>
+#include <weft.h>
 
 #include "outcome.h"
 
 enum { COUNT = 512, TAG_ECHO = 0, TAG_END, TAG_FIRST };
+
+// Rank 1 echoes. Rank 0 first sends to each of these in a different way. Making a window connects
+// it to some ranks, but to none of them.
+enum { BY_SEND = 5, BY_COLLECTIVE = 6, BY_PARTITION = 7, BY_REPLY = 9, BY_PUT = 3 };
 
 static _Thread_local const char *to_hold; // the next call of this name in this thread
 static sem_t is_held, may_go_on;
@@ -102,6 +109,18 @@ ssize_t send(int socket, const void *from, size_t bytes, int flags) {
     if (asks_launcher)
         intercept("launcher");
     return NEXT(send)(socket, from, bytes, flags);
+}
+
+static _Atomic int late_loads; // of lz4 and hwloc
+static _Atomic bool has_started;
+
+void *dlopen(const char *name, int flags) {
+    bool is_libfabric = name && strstr(name, "/weft/ofi.so");
+    if (is_libfabric)
+        intercept("libfabric");
+    if (has_started && name && (strstr(name, "/weft/lz4.so") || strstr(name, "/weft/hwloc.so")))
+        late_loads++;
+    return NEXT(dlopen)(name, flags);
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
@@ -191,7 +210,58 @@ static void spawn_child(void) {
 }
 
 static void send_first_message(void) {
-    CHECK_OK(MPI_Send(NULL, 0, MPI_INT, 2, TAG_FIRST, MPI_COMM_WORLD));
+    CHECK_OK(MPI_Send(NULL, 0, MPI_INT, BY_SEND, TAG_FIRST, MPI_COMM_WORLD));
+}
+
+static void reduce_in_pair(void) {
+    MPI_Group world, two;
+    MPI_Comm pair;
+    MPI_Comm_group(MPI_COMM_WORLD, &world);
+    MPI_Group_incl(world, 2, (int[]){0, BY_COLLECTIVE}, &two);
+    CHECK_OK(MPI_Comm_create_group(MPI_COMM_WORLD, two, 0, &pair));
+    int sum = 1;
+    CHECK_OK(MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, pair));
+    CHECK_EQ(sum, 2);
+    MPI_Comm_free(&pair);
+    MPI_Group_free(&two);
+    MPI_Group_free(&world);
+}
+
+static void pass_partition(void) {
+    bool sends = rank_in(MPI_COMM_WORLD) == 0;
+    int value = sends ? COUNT : 0;
+    MPI_Request request;
+    if (sends)
+        CHECK_OK(MPI_Psend_init(&value, 1, 1, MPI_INT, BY_PARTITION, TAG_FIRST, MPI_COMM_WORLD,
+                                MPI_INFO_NULL, &request));
+    else
+        CHECK_OK(MPI_Precv_init(&value, 1, 1, MPI_INT, 0, TAG_FIRST, MPI_COMM_WORLD, MPI_INFO_NULL,
+                                &request));
+    CHECK_OK(MPI_Start(&request));
+    if (sends)
+        CHECK_OK(MPI_Pready(0, request));
+    // NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): it does not know MPI_Start
+    CHECK_OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    CHECK_EQ(value, COUNT);
+    MPI_Request_free(&request);
+}
+
+static void acknowledge_message(void) {
+    CHECK_OK(MPI_Recv(NULL, 0, MPI_INT, BY_REPLY, TAG_FIRST, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+}
+
+static MPI_Win window;
+static int exposed;
+
+static void put_value(void) {
+    CHECK_OK(MPI_Win_lock(MPI_LOCK_SHARED, BY_PUT, 0, window));
+    CHECK_OK(MPI_Put(&(int){COUNT}, 1, MPI_INT, BY_PUT, 0, 1, MPI_INT, window));
+    CHECK_OK(MPI_Win_unlock(BY_PUT, window));
+}
+
+// It fails where libfabric is missing, but only after trying to load it.
+static void switch_to_libfabric(void) {
+    weft_set("transport = ofi");
 }
 
 // A call that ends saves the counts of traffic, whenever that is affordable.
@@ -326,13 +396,6 @@ static void hold_calls(void) {
     CHECK(mkdtemp(folder));
     snprintf(path, sizeof path, "%s/file", folder);
     setenv("WEFT_NAMES", folder, 1);
-    make_round_trip();
-
-    // Only a network's addresses come from the launcher.
-    if (getenv("WEFT_TRANSPORT"))
-        check_messages_pass("launcher", send_first_message);
-    else
-        send_first_message();
     hold_file_calls();
     check_messages_pass("fdatasync", publish_name);
     check_messages_pass("open", look_up_name);
@@ -341,15 +404,60 @@ static void hold_calls(void) {
     CHECK_EQ(rmdir(folder), 0);
 }
 
-static void run_checks(bool of_journal) {
+// Only a network's addresses come from the launcher.
+static void check_first_contact(void (*function)(void)) {
+    if (getenv("WEFT_TRANSPORT"))
+        check_messages_pass("launcher", function);
+    else
+        function();
+}
+
+static void hold_first_contacts(void) {
+    make_round_trip();
+    check_first_contact(send_first_message);
+    check_first_contact(reduce_in_pair);
+    check_first_contact(pass_partition);
+    check_first_contact(acknowledge_message);
+    check_first_contact(put_value);
+}
+
+static void meet_first_contact(int rank) {
+    if (rank == BY_SEND)
+        CHECK_OK(MPI_Recv(NULL, 0, MPI_INT, 0, TAG_FIRST, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+    else if (rank == BY_COLLECTIVE)
+        reduce_in_pair();
+    else if (rank == BY_PARTITION)
+        pass_partition();
+    else if (rank == BY_REPLY)
+        CHECK_OK(MPI_Ssend(NULL, 0, MPI_INT, 0, TAG_FIRST, MPI_COMM_WORLD));
+}
+
+static void check_libraries(void) {
+    weft_set("filter = compress");
+    make_round_trip();
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "mpi_hw_resource_type", "hwloc://Core");
+    MPI_Comm core;
+    CHECK_OK(MPI_Comm_split_type(MPI_COMM_SELF, MPI_COMM_TYPE_HW_GUIDED, 0, info, &core));
+    if (core != MPI_COMM_NULL)
+        MPI_Comm_free(&core);
+    MPI_Info_free(&info);
+    CHECK_EQ(late_loads, 0);
+    check_messages_pass("libfabric", switch_to_libfabric);
+    make_round_trip();
+}
+
+static void run_checks(void) {
     sem_init(&is_held, 0, 0);
     sem_init(&may_go_on, 0, 0);
-    if (of_journal) {
+    hold_first_contacts();
+    if (getenv("HOLD_JOURNAL"))
         check_messages_pass("pwrite", send_until_journal_is_written);
-        send_first_message();
-    } else {
+    else if (getenv("HOLD_LIBRARIES"))
+        check_libraries();
+    else if (!getenv("HOLD_PLACEMENT"))
         hold_calls();
-    }
     CHECK_OK(MPI_Send(NULL, 0, MPI_INT, 1, TAG_END, MPI_COMM_WORLD));
 }
 
@@ -363,26 +471,48 @@ static void echo(void) {
     }
 }
 
+static void play_part(int rank) {
+    CHECK_OK(MPI_Win_create(&exposed, sizeof exposed, sizeof exposed, MPI_INFO_NULL, MPI_COMM_WORLD,
+                            &window));
+    if (rank == 0)
+        run_checks();
+    else if (rank == 1)
+        echo();
+    else
+        meet_first_contact(rank);
+    CHECK_OK(MPI_Win_free(&window));
+    CHECK_EQ(exposed, rank == BY_PUT ? COUNT : 0);
+}
+
+// Each rank has a host of its own under one switch, so the launcher is first asked where a peer is.
+static void pretend_to_be_spread(void) {
+    char host[32], address[64];
+    snprintf(host, sizeof host, "node%s", getenv("PMI_RANK"));
+    snprintf(address, sizeof address, "leaf.%s", host);
+    setenv("WEFT_HOST", host, 1);
+    setenv("SLURM_TOPOLOGY_ADDR", address, 1);
+}
+
 int main(int count, char **arguments) {
     bool of_journal = getenv("HOLD_JOURNAL") != NULL;
     char traffic[64];
     snprintf(traffic, sizeof traffic, "/tmp/weft-blocking-%d.csv", getppid());
     if (of_journal)
         setenv("WEFT_TRAFFIC", traffic, 1);
+    if (getenv("HOLD_PLACEMENT"))
+        pretend_to_be_spread();
+    setenv("FI_PROVIDER", "shm", 1);
     int provided;
     MPI_Init_thread(&count, &arguments, MPI_THREAD_MULTIPLE, &provided);
+    has_started = true;
     program = arguments[0];
     MPI_Comm parent;
     MPI_Comm_get_parent(&parent);
     int rank = rank_in(MPI_COMM_WORLD);
     if (parent != MPI_COMM_NULL)
         CHECK_OK(MPI_Comm_disconnect(&parent));
-    else if (rank == 0)
-        run_checks(of_journal);
-    else if (rank == 1)
-        echo();
     else
-        CHECK_OK(MPI_Recv(NULL, 0, MPI_INT, 0, TAG_FIRST, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+        play_part(rank);
     CHECK_OK(MPI_Finalize());
     if (of_journal && rank == 0)
         CHECK_EQ(unlink(traffic), 0);

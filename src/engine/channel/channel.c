@@ -14,7 +14,7 @@ weft_frame_handler *weft_frame_handlers[WEFT_FRAME_KINDS];
 weft_channel *weft_channel_create(int peer) {
     weft_channel *channel = weft_alloc_zero(1, sizeof *channel);
     channel->peer = peer;
-    weft_peer_locate(peer);
+    weft_channel_locate(channel);
     weft_list_init(&channel->send_queue);
     weft_list_init(&channel->waiting);
     weft_list_init(&channel->held);

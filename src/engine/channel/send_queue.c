@@ -208,6 +208,10 @@ void weft_channel_unpause(weft_channel *channel) {
     start_flushing(channel);
 }
 
+void weft_channel_flush(weft_channel *channel) {
+    flush(channel);
+}
+
 void weft_channel_unlink(weft_channel *channel) {
     close_link(channel->link);
     channel->link = NULL;

@@ -47,6 +47,9 @@ void weft_channel_pause(weft_channel *channel);
 bool weft_channel_has_drained(const weft_channel *channel);
 void weft_channel_unpause(weft_channel *channel);
 
+// Sends what waits and has room now, rather than in the next turn of progress.
+void weft_channel_flush(weft_channel *channel);
+
 // Closes the link, and forgets the inlet. Frames that wait stay, for a link that is made afresh.
 void weft_channel_unlink(weft_channel *channel);
 

@@ -51,6 +51,9 @@ typedef struct {
     // another address. May come without a listen, but never during a delivery. If a transport lacks
     // this, a move stops every rank and calls `stop` instead.
     void (*close_peer)(int peer);
+    // Optional. Loads the libraries that `listen` needs, which reports any failure. Called before a
+    // switch, by any thread and without the engine's lock.
+    void (*preload)(void);
 } weft_transport;
 
 typedef struct {

@@ -33,6 +33,13 @@ static int transport_position(const weft_stack *stack) {
     return weft_module_position(&weft_transport_slot, &stack->transport->module);
 }
 
+// Returns by how much it has grown.
+static int64_t set_window(weft_channel *channel) {
+    int64_t before = channel->window;
+    channel->window = channel->stack.flow->window(channel);
+    return channel->window - before;
+}
+
 // From here on, what is posted suits the new stack and leaves through it. In a TAKEOVER, `detail`
 // counts the channel's links, and word[1] is the flow window.
 static int install(weft_channel *channel, const weft_stack *stack, const void *address,
@@ -43,12 +50,10 @@ static int install(weft_channel *channel, const weft_stack *stack, const void *a
         link = stack->reliability->wrap(channel, stack->transport, link);
     channel->stack = *stack;
     weft_channel_suit_link(channel, link);
-    int64_t window = stack->flow->window(channel);
-    int64_t growth = window - channel->window;
-    channel->window = window;
+    int64_t growth = set_window(channel);
     weft_frame takeover = {.kind = WEFT_FRAME_TAKEOVER,
                            .detail = (uint16_t)++channel->links,
-                           .word[1] = (uint64_t)window};
+                           .word[1] = (uint64_t)channel->window};
     weft_channel_choose(channel);
     weft_channel_relink(channel, link, &takeover, request);
     weft_link_hooks.opened(channel, growth);
@@ -77,50 +82,127 @@ static int look_up(int peer, const weft_transport *transport, void *address, siz
     return failure;
 }
 
+static int choose_first_stack(int peer, weft_stack *stack) {
+    return weft_stack_choose(&(weft_situation){.locality = weft_peers[peer].locality}, stack);
+}
+
+static bool is_held_by_move(int peer) {
+    weft_peer_state state = weft_peer_state_of(peer);
+    return state == WEFT_DRAINING || state == WEFT_PARKED;
+}
+
+bool weft_channel_is_connecting(const weft_channel *channel) {
+    return channel->pause && !channel->links && !is_held_by_move(channel->peer);
+}
+
+static void require_contact(int peer, int failure) {
+    if (failure)
+        weft_panic("cannot reach rank %d: %s", peer, weft_error_text());
+}
+
 // A peer that is being moved gets no link until that is over, but frames may be posted to it.
 static int connect_later(weft_channel *channel) {
     weft_channel_pause(channel);
     if (channel->stack.transport)
         return WEFT_OK;
-    weft_situation situation = {.locality = weft_peers[channel->peer].locality};
-    WEFT_TRY(weft_stack_choose(&situation, &channel->stack));
+    WEFT_TRY(choose_first_stack(channel->peer, &channel->stack));
     weft_channel_choose(channel);
     return WEFT_OK;
 }
 
-static int connect_first(weft_channel *channel) {
-    weft_situation situation = {.locality = weft_peers[channel->peer].locality};
+static int fetch_address_unlocked(int peer, const weft_stack *stack, void *address, size_t *bytes) {
+    WEFT_WITHOUT_LOCK;
+    return weft_boot_get(peer, stack->transport->module.name, address, bytes);
+}
+
+// Leaves the channel as it is if the answer has been overtaken, by a move or by another thread.
+static int try_to_connect(weft_channel *channel) {
     weft_stack stack;
-    WEFT_TRY(weft_stack_choose(&situation, &stack));
+    WEFT_TRY(choose_first_stack(channel->peer, &stack));
     char address[WEFT_BOOT_VALUE];
     size_t bytes = 0;
-    if (weft_in_remote_job(channel->peer)) {
-        weft_remote_process_route(channel->peer, &stack, address, &bytes);
-    } else if (in_directory[transport_position(&stack)]) {
+    if (in_directory[transport_position(&stack)]) {
+        uint32_t moves = weft_self.moves;
         bytes = sizeof address;
-        WEFT_TRY(look_up(channel->peer, stack.transport, address, &bytes));
+        int failure = fetch_address_unlocked(channel->peer, &stack, address, &bytes);
+        if (moves != weft_self.moves || !weft_channel_is_connecting(channel))
+            return WEFT_OK;
+        if (failure) // to say why
+            WEFT_TRY(look_up(channel->peer, stack.transport, address, &bytes));
+    }
+    WEFT_TRY(install(channel, &stack, address, bytes, NULL));
+    weft_channel_unpause(channel);
+    weft_channel_choose(channel);
+    weft_channel_flush(channel);
+    return WEFT_OK;
+}
+
+// An errand. What a move interrupts begins again when the channel is resumed.
+static void make_contact(const void *argument) {
+    int peer = *(const int *)argument;
+    while (!is_held_by_move(peer)) {
+        weft_channel *channel = weft_peers[peer].channel;
+        if (weft_peer_needs_locating(peer))
+            weft_peer_locate_unlocked(peer);
+        else if (weft_channel_is_connecting(channel))
+            require_contact(peer, try_to_connect(channel));
+        else
+            return;
+    }
+}
+
+void weft_channel_locate(const weft_channel *channel) {
+    if (weft_peer_needs_locating(channel->peer) && weft_lock_takes_errands())
+        weft_lock_leave_errand(make_contact, &channel->peer, sizeof channel->peer);
+    else
+        weft_peer_locate(channel->peer);
+}
+
+// The channel has its credit at once, so that its first messages can be eager.
+static void connect_in_errand(weft_channel *channel, const weft_stack *stack) {
+    weft_channel_pause(channel);
+    channel->stack = *stack;
+    int64_t growth = set_window(channel);
+    weft_channel_choose(channel);
+    weft_link_hooks.opened(channel, growth);
+    weft_lock_leave_errand(make_contact, &channel->peer, sizeof channel->peer);
+}
+
+static int connect_first(weft_channel *channel) {
+    int peer = channel->peer;
+    weft_stack stack;
+    WEFT_TRY(choose_first_stack(peer, &stack));
+    char address[WEFT_BOOT_VALUE];
+    size_t bytes = 0;
+    bool has_address = in_directory[transport_position(&stack)];
+    if (weft_in_remote_job(peer)) {
+        weft_remote_process_route(peer, &stack, address, &bytes);
+    } else if ((has_address || weft_peer_needs_locating(peer)) && weft_lock_takes_errands()) {
+        connect_in_errand(channel, &stack);
+        return WEFT_OK;
+    } else if (has_address) {
+        bytes = sizeof address;
+        WEFT_TRY(look_up(peer, stack.transport, address, &bytes));
     }
     return install(channel, &stack, address, bytes, NULL);
 }
 
 void weft_channel_connect(weft_channel *channel) {
-    weft_peer_state state = weft_peer_state_of(channel->peer);
-    bool is_paused = state == WEFT_DRAINING || state == WEFT_PARKED;
-    if (is_paused ? connect_later(channel) : connect_first(channel))
-        weft_panic("cannot reach rank %d: %s", channel->peer, weft_error_text());
+    bool awaits_errand = weft_channel_is_connecting(channel) && !weft_in_remote_job(channel->peer);
+    if (is_held_by_move(channel->peer))
+        require_contact(channel->peer, connect_later(channel));
+    else if (!awaits_errand)
+        require_contact(channel->peer, connect_first(channel));
 }
 
-void weft_channel_prefetch(int peer) {
-    const weft_channel *channel = weft_peers[peer].channel;
-    if ((channel && channel->links) || weft_in_remote_job(peer))
-        return;
-    weft_peer_prefetch(peer);
-    weft_situation situation = {.locality = weft_peer_locate(peer)};
-    weft_stack stack;
-    if (weft_stack_choose(&situation, &stack) || !in_directory[transport_position(&stack)])
-        return;
+// A transport's first load is slow. A job that can move might stop its transports meanwhile.
+static bool preloads_in_errand(const weft_transport *transport) {
+    return transport->preload && weft_lock_takes_errands() && !weft_job_can_move();
+}
+
+void weft_switch_preload(const weft_transport *transport) {
     WEFT_WITHOUT_LOCK;
-    weft_boot_prefetch(peer, stack.transport->module.name);
+    transport->preload();
 }
 
 static int prepare(weft_channel *channel, const weft_stack *stack, void *address, size_t *bytes) {
@@ -138,16 +220,13 @@ static void offer_first(weft_channel *channel) {
                       &named, NULL);
 }
 
-weft_request *weft_channel_switch(weft_channel *channel, const weft_stack *stack) {
-    weft_request *request = weft_request_create(&weft_plain_class, NULL);
+static void begin_switch(weft_channel *channel, const weft_stack *stack, weft_request *request) {
     char address[WEFT_BOOT_VALUE];
     size_t bytes;
-    bool keeps_its_stack = weft_in_remote_job(channel->peer);
-    if (!keeps_its_stack)
-        weft_request_fail(request, prepare(channel, stack, address, &bytes));
-    if (keeps_its_stack || request->error) {
+    weft_request_fail(request, prepare(channel, stack, address, &bytes));
+    if (request->error) {
         weft_request_step(request);
-        return request;
+        return;
     }
     change *wanted = weft_alloc(sizeof *wanted);
     *wanted = (change){.stack = *stack, .request = request};
@@ -155,28 +234,73 @@ weft_request *weft_channel_switch(weft_channel *channel, const weft_stack *stack
     weft_list_append(&channel->changes, &wanted->node);
     if (channel->changes.next == &wanted->node)
         offer_first(channel);
+}
+
+// Either end of a switch, while it waits for its transport to be loaded.
+typedef struct {
+    weft_channel *channel;
+    weft_stack stack;
+    weft_request *request; // the sender's
+} delayed_switch;
+
+static void load_and_begin(const void *argument) {
+    const delayed_switch *delayed = argument;
+    weft_switch_preload(delayed->stack.transport);
+    begin_switch(delayed->channel, &delayed->stack, delayed->request);
+}
+
+weft_request *weft_channel_switch(weft_channel *channel, const weft_stack *stack) {
+    weft_request *request = weft_request_create(&weft_plain_class, NULL);
+    delayed_switch delayed = {channel, *stack, request};
+    if (weft_in_remote_job(channel->peer)) // it keeps its stack
+        weft_request_step(request);
+    else if (preloads_in_errand(stack->transport))
+        weft_lock_leave_errand(load_and_begin, &delayed, sizeof delayed);
+    else
+        begin_switch(channel, stack, request);
     return request;
 }
 
-static int consider(weft_channel *channel, const offer *named, void *address, size_t *bytes) {
-    if (named->transport >= weft_transport_slot.count ||
-        named->reliability >= weft_reliability_slot.count || named->flow >= weft_flow_slot.count)
-        return weft_fail(WEFT_ERR_OTHER, "it does not have that module");
-    weft_stack stack = {(const weft_transport *)weft_transport_slot.modules[named->transport],
-                        (const weft_reliability *)weft_reliability_slot.modules[named->reliability],
-                        (const weft_flow *)weft_flow_slot.modules[named->flow]};
-    return prepare(channel, &stack, address, bytes);
+static void refuse_offer(weft_channel *channel, const char *reason) {
+    weft_frame answer = {
+        .kind = WEFT_FRAME_ANSWER, .detail = REFUSED, .bytes = (uint32_t)strlen(reason)};
+    weft_channel_post(channel, &answer, reason, NULL);
+}
+
+static void answer_offer(weft_channel *channel, const weft_stack *stack) {
+    char address[WEFT_BOOT_VALUE];
+    size_t bytes;
+    if (prepare(channel, stack, address, &bytes)) {
+        refuse_offer(channel, weft_error_text());
+        return;
+    }
+    weft_frame answer = {.kind = WEFT_FRAME_ANSWER, .detail = ACCEPTED, .bytes = (uint32_t)bytes};
+    weft_channel_post(channel, &answer, address, NULL);
+}
+
+static void load_and_answer(const void *argument) {
+    const delayed_switch *delayed = argument;
+    weft_switch_preload(delayed->stack.transport);
+    answer_offer(delayed->channel, &delayed->stack);
 }
 
 static weft_delivery on_offer(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
     (void)frame;
-    char address[WEFT_BOOT_VALUE];
-    size_t bytes;
-    bool refused = consider(inlet->channel, payload, address, &bytes);
-    weft_frame answer = {.kind = WEFT_FRAME_ANSWER,
-                         .detail = refused ? REFUSED : ACCEPTED,
-                         .bytes = (uint32_t)(refused ? strlen(weft_error_text()) : bytes)};
-    weft_channel_post(inlet->channel, &answer, refused ? weft_error_text() : address, NULL);
+    const offer *named = payload;
+    weft_channel *channel = inlet->channel;
+    if (named->transport >= weft_transport_slot.count ||
+        named->reliability >= weft_reliability_slot.count || named->flow >= weft_flow_slot.count) {
+        refuse_offer(channel, "it does not have that module");
+        return WEFT_TAKEN;
+    }
+    weft_stack stack = {(const weft_transport *)weft_transport_slot.modules[named->transport],
+                        (const weft_reliability *)weft_reliability_slot.modules[named->reliability],
+                        (const weft_flow *)weft_flow_slot.modules[named->flow]};
+    delayed_switch delayed = {channel, stack, NULL};
+    if (preloads_in_errand(stack.transport) && !weft_in_remote_job(channel->peer))
+        weft_lock_leave_errand(load_and_answer, &delayed, sizeof delayed);
+    else
+        answer_offer(channel, &stack);
     return WEFT_TAKEN;
 }
 
@@ -239,8 +363,11 @@ void weft_channel_drain(weft_channel *channel) {
 void weft_channel_resume(weft_channel *channel) {
     if (!channel->pause)
         return;
-    if (!channel->links && channel->stack.transport)
-        weft_channel_connect(channel);
+    if (!channel->links && channel->stack.transport) {
+        require_contact(channel->peer, connect_first(channel));
+        if (!channel->links) // an errand goes on from here
+            return;
+    }
     weft_channel_unpause(channel);
     if (channel->links)
         weft_channel_choose(channel);

@@ -28,6 +28,9 @@ extern weft_link_hook_set weft_link_hooks;
 // first stack, and a switch that a move has made unsound ends without an error.
 weft_request *weft_channel_switch(weft_channel *channel, const weft_stack *stack);
 
+// Calls the transport's `preload`, which it must have, without the lock.
+void weft_switch_preload(const weft_transport *transport);
+
 // A move is a switch point at which the new link is not yet known. The first call is for a peer
 // that has begun to drain. The second is for one that is connected again: frames go on over the old
 // link if the move was given up before that closed, and otherwise over a first link to its new
@@ -38,12 +41,14 @@ void weft_channel_resume(weft_channel *channel);
 // Forgets the channel's switches that are under way.
 void weft_switch_abandon(weft_channel *channel);
 
-// Gives a channel its first link, as the chooser wants it. Ends the job if there can be none.
+// Gives a channel its first link, as the chooser wants it. Ends the job if there can be none. Where
+// other threads would have to wait for the launcher's answer, that is left to an errand
+// (engine/core/lock.h). Until then the channel is connecting: it is paused, and takes frames.
 void weft_channel_connect(weft_channel *channel);
+bool weft_channel_is_connecting(const weft_channel *channel);
 
-// That may have to ask the launcher for the peer's address. A thread that is about to send, and may
-// release the lock, calls this first, so that other threads go on while the launcher answers.
-void weft_channel_prefetch(int peer);
+// Looks up the peer's locality, likewise now or in an errand. Until then it counts as remote.
+void weft_channel_locate(const weft_channel *channel);
 
 // Listens on the transports that first links may use, and publishes their addresses. `*published`
 // says whether there was any, so that a fence must follow.

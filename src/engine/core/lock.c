@@ -1,8 +1,10 @@
 #include "engine/core/lock.h"
 
+#include "base/array.h"
+#include "engine/core/identity.h"
 #include "engine/core/progress.h"
 
-bool weft_threaded;
+bool weft_threaded, weft_thread_multiple;
 void (*weft_lock_resting)(void);
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -14,6 +16,13 @@ static _Atomic int blocking_calls; // threads inside WEFT_WITHOUT_LOCK
 static int sleepers;
 static bool watching;
 static pthread_cond_t watcher_woke = PTHREAD_COND_INITIALIZER;
+
+typedef struct {
+    void (*run)(const void *argument);
+    void *argument;
+} left_errand;
+
+static _Thread_local WEFT_ARRAY(left_errand) errands;
 
 static bool timing;
 static int inside; // threads in a call, whether they hold the lock or wait without it
@@ -36,6 +45,38 @@ static void wake_sleepers(void) {
 static void release(void) {
     wake_sleepers();
     pthread_mutex_unlock(&mutex);
+}
+
+bool weft_lock_takes_errands(void) {
+    return weft_thread_multiple && held && !weft_leaving;
+}
+
+void weft_lock_leave_errand(void (*errand)(const void *argument), const void *argument,
+                            size_t bytes) {
+    left_errand left = {errand, memcpy(weft_alloc(bytes), argument, bytes)};
+    WEFT_PUSH(errands, left);
+}
+
+// An errand may leave others, and may reach a user's callback that waits.
+static WEFT_COLD void run_errands(void) {
+    while (errands.count) {
+        left_errand *taken = errands.items;
+        size_t count = errands.count;
+        memset(&errands, 0, sizeof errands);
+        for (size_t i = 0; i < count; i++) {
+            taken[i].run(taken[i].argument);
+            free(taken[i].argument);
+            weft_state_changed = true;
+        }
+        free(taken);
+    }
+}
+
+bool weft_lock_run_errands(void) {
+    if (weft_likely(!weft_thread_multiple || !errands.count))
+        return false;
+    run_errands();
+    return true;
 }
 
 void weft_lock_time_calls(void) {
@@ -69,6 +110,7 @@ void weft_unlock(void) {
         time_inside += weft_now() - entered_at;
     if (weft_lock_resting)
         weft_lock_resting();
+    weft_lock_run_errands();
     held = 0;
     release();
 }
@@ -114,12 +156,15 @@ void weft_lock_await_blocking_calls(void) {
 }
 
 void weft_lock_yield(void) {
+    if (weft_lock_run_errands())
+        return;
     int depth = suspend();
     sched_yield();
     resume(depth);
 }
 
 void weft_lock_share(void) {
+    weft_lock_run_errands();
     if (atomic_load_explicit(&contenders, memory_order_relaxed))
         weft_lock_yield();
     else
@@ -127,6 +172,8 @@ void weft_lock_share(void) {
 }
 
 void weft_lock_sleep(void (*watch)(int milliseconds), int milliseconds) {
+    if (weft_lock_run_errands())
+        return;
     sleepers++;
     if (watching) {
         wake_sleepers();

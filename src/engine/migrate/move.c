@@ -284,7 +284,7 @@ int weft_move_join(void) {
 }
 
 static void resume_channel(weft_channel *channel) {
-    weft_peer_locate(channel->peer);
+    weft_channel_locate(channel);
     weft_channel_resume(channel);
 }
 

@@ -75,29 +75,40 @@ int weft_peers_withdraw_switch(void) {
     return weft_boot_put("switch", &here, sizeof here);
 }
 
-static bool needs_locating(int peer) {
+bool weft_peer_needs_locating(int peer) {
     const weft_peer *entry = &weft_peers[peer];
     return here.switches && !entry->located && entry->locality == WEFT_REMOTE &&
            !weft_in_remote_job(peer);
 }
 
-void weft_peer_prefetch(int peer) {
-    if (!needs_locating(peer))
-        return;
+static placement fetch_placement(int peer) {
+    placement there;
+    size_t bytes = sizeof there;
+    bool is_known = !weft_boot_get(peer, "switch", &there, &bytes) && bytes == sizeof there;
+    return is_known ? there : (placement){0};
+}
+
+static placement fetch_placement_unlocked(int peer) {
     WEFT_WITHOUT_LOCK;
-    weft_boot_prefetch(peer, "switch");
+    return fetch_placement(peer);
+}
+
+static void place(int peer, placement there) {
+    weft_peers[peer].located = true;
+    // Two hosts that claim one node have inherited the variable from the shell that started them.
+    if (there.switches == here.switches && there.node != here.node)
+        weft_peers[peer].locality = WEFT_SWITCH;
 }
 
 weft_locality weft_peer_locate(int peer) {
-    weft_peer *entry = &weft_peers[peer];
-    if (!needs_locating(peer))
-        return entry->locality;
-    entry->located = true;
-    placement there;
-    size_t bytes = sizeof there;
-    // Two hosts that claim one node have inherited the variable from the shell that started them.
-    if (!weft_boot_get(peer, "switch", &there, &bytes) && bytes == sizeof there &&
-        there.switches == here.switches && there.node != here.node)
-        entry->locality = WEFT_SWITCH;
-    return entry->locality;
+    if (weft_peer_needs_locating(peer))
+        place(peer, fetch_placement(peer));
+    return weft_peers[peer].locality;
+}
+
+void weft_peer_locate_unlocked(int peer) {
+    uint32_t moves = weft_self.moves;
+    placement there = fetch_placement_unlocked(peer);
+    if (moves == weft_self.moves && weft_peer_needs_locating(peer))
+        place(peer, there);
 }

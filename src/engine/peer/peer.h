@@ -57,5 +57,8 @@ int weft_peers_withdraw_switch(void);
 // Looks up a peer's locality. Making its channel does so: only peers that are used cost a look-up.
 weft_locality weft_peer_locate(int peer);
 
-// Releases the lock, and fetches what that would ask of the launcher (see weft_boot_prefetch).
-void weft_peer_prefetch(int peer);
+// Whether that would ask the launcher.
+bool weft_peer_needs_locating(int peer);
+
+// The same look-up without the lock. It has no effect if any rank moves meanwhile.
+void weft_peer_locate_unlocked(int peer);

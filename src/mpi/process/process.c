@@ -3,10 +3,12 @@
 #include "control/control.h"
 #include "control/journal.h"
 #include "control/steer.h"
+#include "engine/channel/stack.h"
 #include "engine/coll/batch.h"
 #include "engine/core/identity.h"
 #include "engine/core/lock.h"
 #include "engine/engine.h"
+#include "engine/host/topology.h"
 #include "engine/peer/comm.h"
 #include "modules/modules.h"
 #include "mpi/communicator/comm.h"
@@ -126,6 +128,18 @@ static void stop_at_exit(void) {
     weft_leave(locked);
 }
 
+// A frame's handler may be the first to need lz4 or hwloc, and cannot release the lock to load
+// them. Whatever needs a library that is missing reports that.
+static void admit_threads(void) {
+    weft_thread_multiple = true;
+    for (int i = 0; i < weft_filter_slot.count; i++) {
+        const weft_filter *filter = (const weft_filter *)weft_filter_slot.modules[i];
+        if (filter->prepare)
+            (void)filter->prepare();
+    }
+    weft_place_now();
+}
+
 int weft_process_join(int level, bool session) {
     if (level == MPI_THREAD_MULTIPLE && !weft_threaded)
         weft_threaded = true;
@@ -143,6 +157,8 @@ int weft_process_join(int level, bool session) {
         engine_state = weft_process_rank < 0 ? IDLE : RUNNING;
         WEFT_TRY(error);
     }
+    if (level == MPI_THREAD_MULTIPLE && !weft_thread_multiple)
+        admit_threads();
     // A program that can begin a session may do so for the first time after MPI_Finalize.
     if (!used_sessions && (session || weft_program_imports("MPI_Session_init")))
         used_sessions = !atexit(stop_at_exit);

@@ -11,17 +11,29 @@
 const weft_ofi_calls *weft_ofi;
 
 // Libraries that libfabric links (PSM's) take over fatal signals as they load.
-static int load(void) {
+static int load_library(const void **calls) {
+    static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
     static const int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGABRT, SIGINT, SIGTERM};
     struct sigaction actions[WEFT_COUNT(signals)];
-    if (weft_ofi)
-        return WEFT_OK;
+    WEFT_HOLD(&loading);
     for (size_t i = 0; i < WEFT_COUNT(signals); i++)
         sigaction(signals[i], NULL, &actions[i]);
-    const void *calls;
-    int failure = weft_load("ofi", "weft_ofi_loaded", &calls);
+    int failure = weft_load("ofi", "weft_ofi_loaded", calls);
     for (size_t i = 0; i < WEFT_COUNT(signals); i++)
         sigaction(signals[i], &actions[i], NULL);
+    return failure;
+}
+
+static void preload(void) {
+    const void *calls;
+    (void)load_library(&calls);
+}
+
+static int load(void) {
+    if (weft_ofi)
+        return WEFT_OK;
+    const void *calls;
+    int failure = load_library(&calls);
     weft_ofi = calls;
     return failure ? weft_fail(failure, "ofi needs libfabric, and a Weft built with it: %s",
                                weft_error_text())
@@ -73,4 +85,5 @@ const weft_transport weft_transport_ofi = {
     .stop = weft_net_stop,
     .adapters = count_adapters,
     .close_peer = close_peer,
+    .preload = preload,
 };
