@@ -1,4 +1,5 @@
 // ranks: 3
+// local: which modules can serve depends on the transport and the hosts
 // env: WEFT_TRANSPORT=tcp
 // `auto` keeps on trial only modules that serve. One that passes its calls on has the pace of the
 // module behind it, and would win by chance.

@@ -158,8 +158,8 @@ static void churn_used(void) {
 }
 
 static void churn_batches(void) {
-    enum { BLOCK = 20000 };
-    static char out[4 * BLOCK], in[4 * BLOCK];
+    enum { BLOCK = 20000, MOST_RANKS = 6 };
+    static char out[MOST_RANKS * BLOCK], in[MOST_RANKS * BLOCK];
     MPI_Comm copy;
     MPI_Comm_dup(MPI_COMM_WORLD, &copy);
     MPI_Alltoall(out, BLOCK, MPI_CHAR, in, BLOCK, MPI_CHAR, copy);

@@ -58,11 +58,11 @@ def test_more_thread_local_storage_than_stack(run, program, tmp_path):
     assert run("mpiexec", "-n", 2, program("hello", tmp_path / "large.c")).stdout.count("Weft") == 2
 
 
-def test_256_ranks_commit_memory_only_for_pairs_that_talk(run, program, unsanitized):
+def test_256_ranks_commit_a_page_each_however_many_they_talk_to(run, program, unsanitized):
     page = os.sysconf("SC_PAGESIZE") // 1024
     for distances in (1, 20):
         committed = int(run("mpiexec", "-n", 256, program("shared_use"), distances).stdout)
-        assert 256 * distances <= committed / page <= 256 * (distances + 1)
+        assert 256 <= committed / page <= 2 * 256
 
 
 def test_a_long_wait_sleeps(start, program, eventually):

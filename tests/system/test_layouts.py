@@ -14,7 +14,7 @@ import pytest
 
 SOURCES = sorted((Path(__file__).parents[1] / "mpi").glob("*.c"))
 # For programs whose own sizes would be slow here, or which cannot have six ranks.
-SIZES = {"collectives": [3, 6], "files": [4]}
+SIZES = {"collectives": [3, 6], "files": [4], "leniency": [3]}
 each_program = pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.stem)
 
 

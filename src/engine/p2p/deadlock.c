@@ -27,7 +27,7 @@ static const uint64_t BLOCKED_AFTER = 1000000;   // a shorter wait takes no part
 static const uint64_t VAGUE_AFTER = 10000000;    // the same for one that may be for anyone
 static const uint64_t POLLING_AFTER = 100000000; // and for a rank that tests its held sends
 static const uint64_t LONGEST_PAUSE = 256000000; // between a borrower's probes
-static const uint64_t STANDSTILL = 5000000000;   // between loans that no probe has justified
+static const uint64_t STANDSTILL = 5000000000;   // before a loan that no probe has justified
 static const uint64_t SENDER = UINT64_MAX;
 
 enum {
@@ -75,7 +75,6 @@ static uint64_t latest_arrival;
 
 static uint64_t limit;
 static int borrowers; // channels with a loan
-static uint64_t latest_standstill_loan;
 static bool warned;
 
 static weft_waiter polling; // stands for all calls that only test
@@ -140,10 +139,10 @@ static void watch_for_standstill(weft_channel *channel, uint32_t ticket) {
         loan->owed = channel->owed;
         loan->still_since = now;
     }
-    if (now - WEFT_MAX(loan->still_since, latest_standstill_loan) < STANDSTILL)
+    if (now - loan->still_since < STANDSTILL)
         return;
-    latest_standstill_loan = now;
-    lend(channel, STANDSTILL_LOAN, 1);
+    loan->still_since = now;
+    lend(channel, WEFT_MAX(loan->lent, (int64_t)STANDSTILL_LOAN), 1);
 }
 
 int64_t weft_loan_collect(weft_channel *channel, int64_t due) {

@@ -7,7 +7,7 @@
 // borrower's window. A wait that cannot say whom it is for counts as one for the borrower.
 //
 // A receiver that polls for a message which lies behind the held one looks merely slow. So after
-// seconds in which it has matched nothing of the borrower's, it lends a little too.
+// seconds in which it has matched nothing of the borrower's, it lends too.
 //
 // A loan is collected from the credit that would next be returned. Nothing is lent beyond
 // WEFT_BUFFER_LIMIT, and the lender then says why the borrower waits.
