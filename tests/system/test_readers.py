@@ -112,6 +112,14 @@ def test_edge_lists_of_networkx_and_pandas(weft_json, run, saved):
     assert ":2: '#N/A' is not a number" in run("weft", "fabric", broken, status=2).stderr
 
 
+@pytest.mark.parametrize(
+    "layout", ["a -- c [style=invis]", '{ rank=same; edge [style="invis"]; a -- c }']
+)
+def test_an_invisible_edge_is_no_cable(weft_json, saved, layout):
+    result = weft_json("fabric", saved(f"graph {{ {layout}; a -- b -- c }}"))
+    assert (result["switch_links"], result["switch_diameter"]) == (2, 2)
+
+
 def test_iblinkinfo(weft_json, saved, samples):
     text = (samples / "iblinkinfo.txt").read_text()
     only_switches = text[text.index("Switch:") :]

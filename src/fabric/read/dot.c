@@ -9,7 +9,10 @@ enum { END = 0, NAME = 256, EDGE, DEEPEST = 64 }; // other tokens are their char
 typedef struct {
     enum { UNSAID, SWITCH, HOST, MANAGEMENT } role;
     double rate;
+    bool invisible; // such an edge only steers the drawing
 } attributes;
+
+typedef WEFT_ARRAY(weft_edge) edges;
 
 typedef struct {
     attributes node, edge;
@@ -156,6 +159,8 @@ static int read_attributes(parser *in, int vertex, attributes *found) {
                 const char *value = in->name.items;
                 note_role(in, key, value, found);
                 note_speed(in, key, value, found);
+                if (!strcmp(key, "style"))
+                    found->invisible = weft_has_word(value, "invis|invisible");
                 weft_vertex *owner = vertex < 0 ? NULL : &in->graph.vertices.items[vertex];
                 if (owner && in->own && !owner->label && !strcmp(key, "label"))
                     owner->label = weft_copy_text(value);
@@ -207,8 +212,8 @@ static int read_vertices(parser *in, const defaults *given, int depth, weft_ints
     return WEFT_OK;
 }
 
-static int add_edge(parser *in, int from, int to) {
-    weft_edge edge = {.ends = {from, to}};
+static int add_edge(parser *in, weft_edge edge) {
+    int from = edge.ends[0], to = edge.ends[1];
     if (in->strict) { // which has no parallel edges
         char pair[32];
         snprintf(pair, sizeof pair, "%d %d", WEFT_MIN(from, to), WEFT_MAX(from, to));
@@ -221,12 +226,13 @@ static int add_edge(parser *in, int from, int to) {
 }
 
 // Joins each of the members from `first` up to `middle` to each of those after them.
-static int join_members(parser *in, const weft_ints *members, size_t first, size_t middle) {
-    double edges = (double)(middle - first) * (double)(members->count - middle);
-    WEFT_TRY(weft_check_size(0, 0, edges + (double)in->graph.edges.count));
+static int join_members(parser *in, const weft_ints *members, size_t first, size_t middle,
+                        edges *joined) {
+    double more = (double)(middle - first) * (double)(members->count - middle);
+    WEFT_TRY(weft_check_size(0, 0, more + (double)(joined->count + in->graph.edges.count)));
     for (size_t from = first; from < middle; from++) {
         for (size_t to = middle; to < members->count; to++)
-            WEFT_TRY(add_edge(in, members->items[from], members->items[to]));
+            WEFT_PUSH(*joined, (weft_edge){.ends = {members->items[from], members->items[to]}});
     }
     return WEFT_OK;
 }
@@ -248,16 +254,22 @@ static int read_statement(parser *in, defaults *given, int depth, weft_ints *mem
             give_role(in, members->items[i], found);
         return WEFT_OK;
     }
-    size_t first_edge = in->graph.edges.count;
+    WEFT_SCOPED edges joined = {0};
     for (size_t middle; take(in, EDGE); first = middle) {
         middle = members->count;
         WEFT_TRY(read_vertices(in, given, depth, members));
-        WEFT_TEXT_TRY(in->text, join_members(in, members, first, middle));
+        WEFT_TEXT_TRY(in->text, join_members(in, members, first, middle, &joined));
     }
-    attributes found = {0};
+    attributes found = {.invisible = given->edge.invisible};
     WEFT_TRY(read_attributes(in, -1, &found));
-    for (size_t i = first_edge; i < in->graph.edges.count; i++)
-        in->graph.edges.items[i].rate = found.rate ?: given->edge.rate;
+    if (found.invisible) {
+        weft_assume(&in->draft->assumptions, "invisible edges are not taken for cables");
+        return WEFT_OK;
+    }
+    for (size_t i = 0; i < joined.count; i++) {
+        joined.items[i].rate = found.rate ?: given->edge.rate;
+        WEFT_TEXT_TRY(in->text, add_edge(in, joined.items[i]));
+    }
     return WEFT_OK;
 }
 
