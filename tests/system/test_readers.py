@@ -342,6 +342,14 @@ def test_a_log_with_its_columns_renamed(weft_json, saved):
     assert (result["host_seconds"], result["logged"]["mean_wait"]) == (7200, 60)
 
 
+def test_a_core_is_not_taken_for_a_host_in_silence(weft_json, saved):
+    log = saved("JobID|Submit|Elapsed|NCPUS\n1|1000|01:00:00|4\n")
+    assert "a host for each" in str(weft_json("replay", TREE, log)["assumed"])
+    told = weft_json("replay", TREE, log, "--cores-per-host", 2)
+    assert told["host_seconds"] == 7200
+    assert not told.get("assumed")
+
+
 def test_a_comment_gives_a_jobs_class(weft_json, saved):
     words = ("place", TREE, "--policy", "group", "--class", "sensitive", "--nodes", 2, "--jobs")
     jobs = saved("JOBID ST NODELIST COMMENT\n1 R h[0-1] urgent weft:sensitive\n")

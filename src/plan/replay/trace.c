@@ -79,6 +79,10 @@ bool weft_trace_application(const weft_trace *trace, const char *name, uint64_t 
 
 int weft_trace_add(weft_trace *trace, const weft_job_record *record) {
     double hosts = hosts_needed(trace, record);
+    bool only_cores = record->cores > 1 && record->hosts <= 0 && !record->host_list;
+    if (only_cores && record->run > 0 && !trace->cores_per_host && strcmp(trace->format, "swf"))
+        weft_assume(&trace->assumptions, "a job that gives only its cores takes a host for each; "
+                                         "see --cores-per-host");
     if (record->run <= 0)
         return weft_trace_skip(trace,
                                record->cancelled ? WEFT_SKIP_CANCELLED : WEFT_SKIP_NO_RUN_TIME);
