@@ -184,7 +184,7 @@ static int conclude(weft_attempt *attempt, int failure, weft_comm *comm) {
 // Checking the rules would load their transports with the lock held. It reports their mistakes.
 static void preload_transports(const char *text, const char *source) {
     WEFT_SCOPED_POLICY policy = {0};
-    if (!weft_lock_takes_errands() || weft_policy_parse(&policy, text, source, WEFT_FROM_CHANGE))
+    if (!weft_lock_can_defer() || weft_policy_parse(&policy, text, source, WEFT_FROM_CHANGE))
         return;
     for (int i = 0; i < policy.count; i++) {
         const weft_module *module = policy.rules[i].pick.module;

@@ -137,7 +137,7 @@ int weft_engine_stop(void) {
     if (--users)
         return WEFT_OK;
     weft_progress(); // the end of a move may need addresses, which last only until the fence
-    weft_lock_run_errands();
+    weft_lock_run_deferred();
     weft_leaving = true;
     WEFT_TRY(weft_boot_fence(serve_until_readable));
     weft_services_withdraw();

@@ -137,7 +137,7 @@ static int try_to_connect(weft_channel *channel) {
     return WEFT_OK;
 }
 
-// An errand. What a move interrupts begins again when the channel is resumed.
+// A deferred call. What a move interrupts begins again when the channel is resumed.
 static void make_contact(const void *argument) {
     int peer = *(const int *)argument;
     while (!is_held_by_move(peer)) {
@@ -152,20 +152,20 @@ static void make_contact(const void *argument) {
 }
 
 void weft_channel_locate(const weft_channel *channel) {
-    if (weft_peer_needs_locating(channel->peer) && weft_lock_takes_errands())
-        weft_lock_leave_errand(make_contact, &channel->peer, sizeof channel->peer);
+    if (weft_peer_needs_locating(channel->peer) && weft_lock_can_defer())
+        weft_lock_defer(make_contact, &channel->peer, sizeof channel->peer);
     else
         weft_peer_locate(channel->peer);
 }
 
 // The channel has its credit at once, so that its first messages can be eager.
-static void connect_in_errand(weft_channel *channel, const weft_stack *stack) {
+static void defer_connecting(weft_channel *channel, const weft_stack *stack) {
     weft_channel_pause(channel);
     channel->stack = *stack;
     int64_t growth = set_window(channel);
     weft_channel_choose(channel);
     weft_link_hooks.opened(channel, growth);
-    weft_lock_leave_errand(make_contact, &channel->peer, sizeof channel->peer);
+    weft_lock_defer(make_contact, &channel->peer, sizeof channel->peer);
 }
 
 static int connect_first(weft_channel *channel) {
@@ -177,8 +177,8 @@ static int connect_first(weft_channel *channel) {
     bool has_address = in_directory[transport_position(&stack)];
     if (weft_in_remote_job(peer)) {
         weft_remote_process_route(peer, &stack, address, &bytes);
-    } else if ((has_address || weft_peer_needs_locating(peer)) && weft_lock_takes_errands()) {
-        connect_in_errand(channel, &stack);
+    } else if ((has_address || weft_peer_needs_locating(peer)) && weft_lock_can_defer()) {
+        defer_connecting(channel, &stack);
         return WEFT_OK;
     } else if (has_address) {
         bytes = sizeof address;
@@ -188,16 +188,16 @@ static int connect_first(weft_channel *channel) {
 }
 
 void weft_channel_connect(weft_channel *channel) {
-    bool awaits_errand = weft_channel_is_connecting(channel) && !weft_in_remote_job(channel->peer);
+    bool is_deferred = weft_channel_is_connecting(channel) && !weft_in_remote_job(channel->peer);
     if (is_held_by_move(channel->peer))
         require_contact(channel->peer, connect_later(channel));
-    else if (!awaits_errand)
+    else if (!is_deferred)
         require_contact(channel->peer, connect_first(channel));
 }
 
 // A transport's first load is slow. A job that can move might stop its transports meanwhile.
-static bool preloads_in_errand(const weft_transport *transport) {
-    return transport->preload && weft_lock_takes_errands() && !weft_job_can_move();
+static bool defers_preload(const weft_transport *transport) {
+    return transport->preload && weft_lock_can_defer() && !weft_job_can_move();
 }
 
 void weft_switch_preload(const weft_transport *transport) {
@@ -254,8 +254,8 @@ weft_request *weft_channel_switch(weft_channel *channel, const weft_stack *stack
     delayed_switch delayed = {channel, *stack, request};
     if (weft_in_remote_job(channel->peer)) // it keeps its stack
         weft_request_step(request);
-    else if (preloads_in_errand(stack->transport))
-        weft_lock_leave_errand(load_and_begin, &delayed, sizeof delayed);
+    else if (defers_preload(stack->transport))
+        weft_lock_defer(load_and_begin, &delayed, sizeof delayed);
     else
         begin_switch(channel, stack, request);
     return request;
@@ -297,8 +297,8 @@ static weft_delivery on_offer(weft_inlet *inlet, const weft_frame *frame, const 
                         (const weft_reliability *)weft_reliability_slot.modules[named->reliability],
                         (const weft_flow *)weft_flow_slot.modules[named->flow]};
     delayed_switch delayed = {channel, stack, NULL};
-    if (preloads_in_errand(stack.transport) && !weft_in_remote_job(channel->peer))
-        weft_lock_leave_errand(load_and_answer, &delayed, sizeof delayed);
+    if (defers_preload(stack.transport) && !weft_in_remote_job(channel->peer))
+        weft_lock_defer(load_and_answer, &delayed, sizeof delayed);
     else
         answer_offer(channel, &stack);
     return WEFT_TAKEN;
@@ -365,7 +365,7 @@ void weft_channel_resume(weft_channel *channel) {
         return;
     if (!channel->links && channel->stack.transport) {
         require_contact(channel->peer, connect_first(channel));
-        if (!channel->links) // an errand goes on from here
+        if (!channel->links) // a deferred call goes on from here
             return;
     }
     weft_channel_unpause(channel);

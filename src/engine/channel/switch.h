@@ -42,12 +42,12 @@ void weft_channel_resume(weft_channel *channel);
 void weft_switch_abandon(weft_channel *channel);
 
 // Gives a channel its first link, as the chooser wants it. Ends the job if there can be none. Where
-// other threads would have to wait for the launcher's answer, that is left to an errand
+// other threads would have to wait for the launcher's answer, that is left to a deferred call
 // (engine/core/lock.h). Until then the channel is connecting: it is paused, and takes frames.
 void weft_channel_connect(weft_channel *channel);
 bool weft_channel_is_connecting(const weft_channel *channel);
 
-// Looks up the peer's locality, likewise now or in an errand. Until then it counts as remote.
+// Looks up the peer's locality, likewise now or in a deferred call. Until then it counts as remote.
 void weft_channel_locate(const weft_channel *channel);
 
 // Listens on the transports that first links may use, and publishes their addresses. `*published`

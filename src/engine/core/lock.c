@@ -20,9 +20,9 @@ static pthread_cond_t watcher_woke = PTHREAD_COND_INITIALIZER;
 typedef struct {
     void (*run)(const void *argument);
     void *argument;
-} left_errand;
+} deferred_call;
 
-static _Thread_local WEFT_ARRAY(left_errand) errands;
+static _Thread_local WEFT_ARRAY(deferred_call) deferred;
 
 static bool timing;
 static int inside; // threads in a call, whether they hold the lock or wait without it
@@ -47,22 +47,21 @@ static void release(void) {
     pthread_mutex_unlock(&mutex);
 }
 
-bool weft_lock_takes_errands(void) {
+bool weft_lock_can_defer(void) {
     return weft_thread_multiple && held && !weft_leaving;
 }
 
-void weft_lock_leave_errand(void (*errand)(const void *argument), const void *argument,
-                            size_t bytes) {
-    left_errand left = {errand, memcpy(weft_alloc(bytes), argument, bytes)};
-    WEFT_PUSH(errands, left);
+void weft_lock_defer(void (*function)(const void *argument), const void *argument, size_t bytes) {
+    deferred_call left = {function, memcpy(weft_alloc(bytes), argument, bytes)};
+    WEFT_PUSH(deferred, left);
 }
 
-// An errand may leave others, and may reach a user's callback that waits.
-static WEFT_COLD void run_errands(void) {
-    while (errands.count) {
-        left_errand *taken = errands.items;
-        size_t count = errands.count;
-        memset(&errands, 0, sizeof errands);
+// A deferred call may defer others, and may reach a user's callback that waits.
+static WEFT_COLD void run_deferred(void) {
+    while (deferred.count) {
+        deferred_call *taken = deferred.items;
+        size_t count = deferred.count;
+        memset(&deferred, 0, sizeof deferred);
         for (size_t i = 0; i < count; i++) {
             taken[i].run(taken[i].argument);
             free(taken[i].argument);
@@ -72,10 +71,10 @@ static WEFT_COLD void run_errands(void) {
     }
 }
 
-bool weft_lock_run_errands(void) {
-    if (weft_likely(!weft_thread_multiple || !errands.count))
+bool weft_lock_run_deferred(void) {
+    if (weft_likely(!weft_thread_multiple || !deferred.count))
         return false;
-    run_errands();
+    run_deferred();
     return true;
 }
 
@@ -110,7 +109,7 @@ void weft_unlock(void) {
         time_inside += weft_now() - entered_at;
     if (weft_lock_resting)
         weft_lock_resting();
-    weft_lock_run_errands();
+    weft_lock_run_deferred();
     held = 0;
     release();
 }
@@ -156,7 +155,7 @@ void weft_lock_await_blocking_calls(void) {
 }
 
 void weft_lock_yield(void) {
-    if (weft_lock_run_errands())
+    if (weft_lock_run_deferred())
         return;
     int depth = suspend();
     sched_yield();
@@ -164,7 +163,7 @@ void weft_lock_yield(void) {
 }
 
 void weft_lock_share(void) {
-    weft_lock_run_errands();
+    weft_lock_run_deferred();
     if (atomic_load_explicit(&contenders, memory_order_relaxed))
         weft_lock_yield();
     else
@@ -172,7 +171,7 @@ void weft_lock_share(void) {
 }
 
 void weft_lock_sleep(void (*watch)(int milliseconds), int milliseconds) {
-    if (weft_lock_run_errands())
+    if (weft_lock_run_deferred())
         return;
     sleepers++;
     if (watching) {

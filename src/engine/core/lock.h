@@ -32,21 +32,20 @@ static inline void weft_lock_end_scope(const int *depth) {
 // it is frozen, so that it holds no lock on a file.
 void weft_lock_await_blocking_calls(void);
 
-// Errands: such calls, for code that may not release the lock. The thread that leaves an errand
-// runs it, with the lock, when it next waits or as its MPI call ends. An errand may use
+// Deferred calls, for code that may not release the lock. The thread that leaves a deferred call
+// runs it, with the lock, when it next waits or as its MPI call ends. A deferred call may use
 // WEFT_WITHOUT_LOCK.
 
 extern bool weft_thread_multiple; // weft_threaded is also set to measure a single thread's calls
 
 // If not, no other thread could be held up or the job is ending, and the caller does the work now.
-bool weft_lock_takes_errands(void);
+bool weft_lock_can_defer(void);
 
 // `argument` is copied.
-void weft_lock_leave_errand(void (*errand)(const void *argument), const void *argument,
-                            size_t bytes);
+void weft_lock_defer(void (*function)(const void *argument), const void *argument, size_t bytes);
 
-// Runs this thread's errands, and says whether it had any. Allowed wherever a wait is.
-bool weft_lock_run_errands(void);
+// Runs this thread's deferred calls, and says whether it had any. Allowed wherever a wait is.
+bool weft_lock_run_deferred(void);
 
 // For waits, whose caller holds the lock.
 

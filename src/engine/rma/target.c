@@ -78,7 +78,7 @@ static void choose_module(weft_target *target) {
 
 // The switch point of a target: the old module drains before the new one starts.
 void weft_target_renew(weft_target *target) {
-    weft_lock_run_errands(); // the choice may depend on where a new peer is
+    weft_lock_run_deferred(); // the choice may depend on where a new peer is
     WEFT_WAIT_UNTIL(!target->busy);
     if (!target->stale)
         return;
