@@ -46,7 +46,7 @@ static int read_options(const weft_arguments *arguments) {
     trace.seed = mix->seed = seed;
     trace.whole_hosts = weft_option_given(arguments, "whole-hosts");
     trace.columns = weft_option_text(arguments, "columns", NULL);
-    return read_policies(weft_option_text(arguments, "policy", "first-fit,slurm-tree,default"));
+    return read_policies(weft_option_text(arguments, "policy", "first-fit,slurm-tree"));
 }
 
 // Every fabric gets the same jobs: those that fit the smallest.
@@ -269,7 +269,7 @@ const weft_command weft_command_replay = {
     "Times in the result are in seconds.",
     .options =
         (const weft_option[]){
-            {"policy", "P,Q", "allocation policies, or all (first-fit,slurm-tree,default)"},
+            {"policy", "P,Q", "allocation policies, or all (first-fit,slurm-tree)"},
             WEFT_REPLAY_OPTIONS,
             {"csv", "FILE", "write each job's start and end there"},
             WEFT_PAGE_OPTION,
