@@ -8,6 +8,7 @@
 #include "control/report.h"
 #include "control/server.h"
 #include "control/steer.h"
+#include "engine/coll/agreement.h"
 #include "engine/core/hooks.h"
 #include "engine/core/identity.h"
 
@@ -70,5 +71,7 @@ int weft_control_start(void) {
 }
 
 int weft_control_stop(void) {
-    return weft_reports_write();
+    int error = weft_reports_write();
+    weft_agreement_retire();
+    return error;
 }

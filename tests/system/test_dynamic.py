@@ -57,6 +57,12 @@ def test_jobs_that_have_forgotten_each_other_meet_again(run, program):
     assert run("mpiexec", "-n", 2, program("reunion"), timeout=60).stderr == ""
 
 
+@pytest.mark.parametrize("how", ["ended", "ending", "freed", "relay"])
+def test_a_change_of_collectives_ends_though_ranks_leave(run, program, how):
+    voters = program("absent_voters", "-lweft")
+    assert run("mpiexec", "-n", 3, voters, how, timeout=60).stderr == ""
+
+
 def test_jobs_of_both_abis_meet(run, root, serve, tmp_path):
     source = root / "tests/system/programs/meet.c"
     run("mpicc_abi", "-D_GNU_SOURCE", source, "-o", tmp_path / "meet")

@@ -19,6 +19,8 @@ static const uint64_t grace_nanoseconds = 500000000;
 // Processes that may have to be closed or removed.
 static weft_list changed = WEFT_LIST_EMPTY(changed);
 
+void (*weft_on_process_closed)(int peer);
+
 static const weft_transport *carrier(void) {
     for (int i = 0; i < weft_transport_slot.count; i++) {
         const weft_transport *transport = (const weft_transport *)weft_transport_slot.modules[i];
@@ -70,6 +72,8 @@ static void close_process(const weft_remote_process *process) {
     weft_channel_discard(channel);
     carrier()->close_peer(process->peer);
     weft_on_channel_end(channel, false);
+    if (weft_on_process_closed)
+        weft_on_process_closed(process->peer);
 }
 
 static void remove_process(weft_remote_process *process) {

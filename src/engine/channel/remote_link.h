@@ -27,6 +27,9 @@ void weft_remote_process_route(int peer, weft_stack *stack, void *address, size_
 // From the transport, inside progress: the process's last frame has been delivered.
 void weft_remote_process_lost(int peer);
 
+// Optional. Hears that a process has been closed, so that no answer will come from it.
+extern void (*weft_on_process_closed)(int peer);
+
 // Whether some group names a process of another job.
 bool weft_remote_jobs_named(void);
 

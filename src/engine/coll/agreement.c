@@ -2,20 +2,24 @@
 
 #include "base/array.h"
 #include "engine/channel/channel.h"
+#include "engine/channel/remote_link.h"
 #include "engine/channel/send_queue.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
 #include "engine/peer/comm.h"
 #include "engine/peer/group.h"
+#include "engine/peer/peer.h"
+#include "engine/peer/remote_job.h"
 #include "engine/peer/tree.h"
 
 enum {
     MOST_CHOICES = (WEFT_FRAME_ROOM - sizeof(weft_agree_header)) / sizeof(weft_agree_choice),
     MOST_CHILDREN = 31,
+    NOBODY = -1,
 };
 
 typedef struct {
-    int peer;
+    int peer;        // NOBODY for the proposer's parent, and for a child that is absent
     uint32_t ballot; // its index there; 0 if that rank is absent, or has yet to answer
 } neighbour;
 
@@ -27,10 +31,24 @@ typedef struct {
     int child_count;
     neighbour children[MOST_CHILDREN];
     weft_request *client; // the proposer's, or NULL
+    weft_group *group;    // held, so that neighbours in other jobs stay peers; or NULL
+    weft_request *request;
+    weft_list member;
 } ballot;
 
+static weft_list ballots = WEFT_LIST_EMPTY(ballots);
+static bool has_retired; // this process opens no more ballots
+
 static void destroy_ballot(weft_request *request) {
-    free(request->state);
+    ballot *own = request->state;
+    weft_list_remove(&own->member);
+    if (own->group)
+        weft_group_release(own->group);
+    free(own);
+}
+
+static bool has_closed(int peer) {
+    return weft_peers[peer].state == WEFT_CLOSED;
 }
 
 static const weft_request_class ballot_class = {.destroy = destroy_ballot};
@@ -134,11 +152,30 @@ static void hear_count(int peer, const weft_agree_header *count) {
     if (refuses && total->kind == WEFT_PLACEMENT)
         weft_panic("peer %d refused a change that names no module", peer);
     child->ballot = count->sender_ballot;
+    if (!child->ballot)
+        child->peer = NOBODY;
     total->number = WEFT_MAX(total->number, count->number);
     total->clock = WEFT_MAX(total->clock, count->clock);
     if (refuses || total->refuser == WEFT_NONE_REFUSES)
         total->refuser = count->refuser;
     weft_request_step(request);
+}
+
+static void count_as_absent(ballot *own) {
+    if (own->header.refuser == WEFT_NONE_REFUSES)
+        own->header.refuser = WEFT_ONE_IS_ABSENT;
+}
+
+// A process of another job may end without having seen its PAUSE.
+static void on_process_closed(int peer) {
+    weft_list_each_of (ballot, own, &ballots, member) {
+        neighbour *child = find_silent_child(own, peer);
+        if (!child)
+            continue;
+        child->peer = NOBODY;
+        count_as_absent(own);
+        weft_request_step(own->request);
+    }
 }
 
 // PAUSE.
@@ -148,7 +185,7 @@ typedef struct {
     weft_agree_header header;
     const weft_agree_choice *choices;
     weft_tree tree;
-    const weft_group *group;
+    weft_group *group;
     const int32_t *listed;
 } proposal;
 
@@ -194,6 +231,10 @@ static void pause_children(weft_request *request, const proposal *proposed) {
     int32_t *list = (int32_t *)((char *)pause + start);
     weft_tree_each_child (distance, proposed->tree, WEFT_BINOMIAL) {
         int peer = peer_below(proposed, distance);
+        if (has_closed(peer)) {
+            count_as_absent(own);
+            continue;
+        }
         own->children[own->child_count++] = (neighbour){.peer = peer};
         request->steps++;
         pause->receiver = rank_below(proposed, distance);
@@ -238,7 +279,12 @@ static weft_table_change *open_ballot(weft_request *request, weft_sequence *sequ
     own->header.number = change->point.number;
     own->header.clock = logical_clock;
     own->header.refuser = complete ? WEFT_NONE_REFUSES : proposed->header.receiver;
+    own->parent.peer = NOBODY;
+    own->group = proposed->group ? weft_group_hold(proposed->group) : NULL;
+    own->request = request;
     request->state = own;
+    weft_list_append(&ballots, &own->member);
+    weft_on_process_closed = on_process_closed;
     pause_children(request, proposed);
     weft_request_then(request, finish_count, NULL);
     return change;
@@ -278,8 +324,9 @@ static void hear_pause(int peer, const weft_agree_header *pause, size_t bytes) {
     if (!read_pause(pause, bytes, &proposed))
         weft_panic("peer %d sent a malformed proposal about collectives", peer);
     bool knows_children = proposed.tree.span == 1 || proposed.group || proposed.listed;
+    bool takes_part = knows_children && !has_retired;
     weft_sequence *sequence =
-        knows_children ? weft_sequence_expect(pause->context, pause->sequence) : NULL;
+        takes_part ? weft_sequence_expect(pause->context, pause->sequence) : NULL;
     if (!sequence) {
         weft_agree_header absent = {.receiver_ballot = pause->sender_ballot,
                                     .refuser = WEFT_ONE_IS_ABSENT};
@@ -305,6 +352,23 @@ weft_delivery weft_agreement_arrived(weft_inlet *inlet, const weft_frame *frame,
     else
         weft_panic("peer %d sent a malformed frame about collectives", peer);
     return WEFT_TAKEN;
+}
+
+static bool awaits_verdict(void) {
+    weft_list_each_of (const ballot, own, &ballots, member) {
+        bool is_orphan = own->parent.peer != NOBODY && has_closed(own->parent.peer);
+        if (!is_orphan)
+            return true;
+    }
+    return false;
+}
+
+// Within one job there is no need: its ranks serve each other until all are finalising.
+void weft_agreement_retire(void) {
+    if (!weft_remote_process_count)
+        return;
+    has_retired = true;
+    WEFT_WAIT_UNTIL(!awaits_verdict());
 }
 
 // The proposer.

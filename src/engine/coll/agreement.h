@@ -16,7 +16,8 @@
 // to the sender's job. A rank answers that it is absent if it cannot find its children, or if it
 // may have closed the sequence and so no longer knows its count. The change is then withdrawn, and
 // proposed again if the proposer makes another call. A rank that has passed on a PAUSE passes on
-// the other two, even if it has freed the communicator by then.
+// the other two, even if it has freed the communicator by then, or is finalising. A process of
+// another job that has ended counts as absent.
 //
 // tests/model/agreement.pml models this.
 #pragma once
@@ -64,6 +65,10 @@ void weft_agreement_propose(weft_sequence *sequence, weft_comm *comm, weft_colle
 // Proposes again what was withdrawn because some rank was absent. For each call that finds
 // `changes` not empty.
 void weft_agreement_retry(weft_sequence *sequence, weft_comm *comm);
+
+// Before this process leaves its job. Sees open proposals through to their verdicts, which other
+// jobs may need, and answers later ones as absent.
+void weft_agreement_retire(void);
 
 // A process must answer proposals from before its first message.
 weft_frame_handler weft_agreement_arrived;
