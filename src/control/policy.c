@@ -41,8 +41,10 @@ static size_t blank_length(const char *text) {
 static const char *take_rule(const char *text, char *line) {
     char *end = line;
     for (char quote = 0; !strchr(quote ? "\r\n" : "\r\n#;", *text);) {
-        if (*text == '"' || *text == '\'')
-            quote = !quote ? *text : quote == *text ? 0 : quote;
+        if (quote && *text == quote)
+            quote = 0;
+        else if (!quote && (*text == '"' || *text == '\''))
+            quote = *text;
         size_t blank = blank_length(text);
         if (!blank)
             *end++ = *text++;
@@ -86,7 +88,10 @@ int weft_policy_parse(weft_policy *policy, const char *text, const char *source,
         if (*text == '#')
             text += strcspn(text, "\r\n");
         number += *text != ';';
-        text += !*text ? 0 : strncmp(text, "\r\n", 2) ? 1 : 2;
+        if (!strncmp(text, "\r\n", 2))
+            text += 2;
+        else if (*text)
+            text++;
     }
     return WEFT_OK;
 }
@@ -100,8 +105,12 @@ int weft_policy_read(weft_policy *policy, const char *path) {
 int weft_policy_add_settings(weft_policy *policy) {
     for (int i = 0; i < weft_slot_count; i++) {
         WEFT_SCOPED char *name = weft_format("WEFT_%s", weft_slots[i]->name);
-        for (char *letter = name; *letter; letter++)
-            *letter = *letter == '-' ? '_' : *letter >= 'a' ? (char)(*letter - 'a' + 'A') : *letter;
+        for (char *letter = name; *letter; letter++) {
+            if (*letter == '-')
+                *letter = '_';
+            else if (*letter >= 'a') // toupper would follow the program's locale
+                *letter = (char)(*letter - 'a' + 'A');
+        }
         const char *value = weft_setting(name, NULL);
         if (!value)
             continue;

@@ -94,7 +94,7 @@ static void list_flows(weft_chars *entries) {
     weft_list_each_of (const weft_channel, channel, &weft_channels, member) {
         weft_flow_count both[2];
         weft_channel_flows(channel, both);
-        if (weft_in_remote_job(channel->peer))
+        if (!weft_channel_is_steered(channel))
             continue;
         for (int i = 0; i < 2; i++) {
             if (both[i].messages)

@@ -158,7 +158,7 @@ void weft_json_rank(weft_chars *json) {
     weft_json_put(json, "],\"peers\":[");
     weft_list_each_of (const weft_channel_record, record, &weft_channel_records, member) {
         if (record->stack[0].module && record->locality != WEFT_SELF &&
-            !weft_in_remote_job(record->channel->peer) && record->shown.count == 2)
+            weft_channel_is_steered(record->channel) && record->shown.count == 2)
             put_peer(json, record);
     }
     weft_json_put(json, "],\"communicators\":[");

@@ -111,9 +111,9 @@ typedef struct {
     uint64_t *reached;            // by further group: the sources that have reached it
     double members, pairs, total; // of all groups; ordered pairs, and the sum of their distances
     int diameter;
-} census;
+} distance_sums;
 
-static void add_source(census *state, int group, int bit) {
+static void add_source(distance_sums *state, int group, int bit) {
     const weft_fabric *fabric = state->fabric;
     if (group < fabric->switches) {
         weft_wave_add(&state->wave, group, bit);
@@ -132,7 +132,7 @@ static double weigh(const uint64_t *planes, int depth, uint64_t sources) {
 }
 
 // The pairs of a source's member and any member that the latest step has joined.
-static double count_arrivals(census *state, const uint64_t *planes, int depth) {
+static double count_arrivals(distance_sums *state, const uint64_t *planes, int depth) {
     const weft_fabric *fabric = state->fabric;
     weft_wave *wave = &state->wave;
     double pairs = 0;
@@ -152,7 +152,7 @@ static double count_arrivals(census *state, const uint64_t *planes, int depth) {
     return pairs;
 }
 
-static void measure_from(census *state, const int *groups, int count, int end_links) {
+static void measure_from(distance_sums *state, const int *groups, int count, int end_links) {
     uint64_t planes[32] = {0};
     int depth = 0;
     weft_wave_start(&state->wave);
@@ -182,7 +182,7 @@ static weft_distances measure(const weft_fabric *fabric, const int *weight, weft
                               int end_links) {
     WEFT_SCOPED uint64_t *reached = WEFT_NEW(uint64_t, several.count);
     WEFT_SCOPED weft_ints groups = {0};
-    census state = {fabric, weight, several, weft_wave_make(fabric), .reached = reached};
+    distance_sums state = {fabric, weight, several, weft_wave_make(fabric), .reached = reached};
     for (int group = 0; group < fabric->switches + (int)several.count; group++) {
         state.members += weight[group];
         if (weight[group])

@@ -52,7 +52,7 @@ static void step_by_events(simulation *state) {
         }
         for (int number; (number = admit(state)) >= 0;)
             flows[number].remaining = state->batch->flows[number].bytes;
-        weft_sharing_settle(sharing);
+        weft_sharing_update(sharing);
         for (size_t i = 0; i < sharing->changed.count; i++) {
             int number = sharing->changed.items[i];
             progress *flow = &flows[number];

@@ -342,7 +342,7 @@ static void solve_link(weft_sharing *sharing, int number) {
     link->load = level < INFINITY ? link->capacity : wanted;
 }
 
-void weft_sharing_settle(weft_sharing *sharing) {
+void weft_sharing_update(weft_sharing *sharing) {
     // Filling costs about this much. Spreading gives up once it has spent a few times as much,
     // which also guarantees that it ends.
     long whole = sharing->active_hops + sharing->batch->links, spent = 0;

@@ -32,8 +32,8 @@ typedef struct {
     int *members;
     uint8_t *states;     // by flow, and apart from the rest so that millions fit in the cache
     weft_ints present;   // the flows added, among them some that have ended
-    weft_ints changed;   // flows given a new rate since weft_sharing_settle last began
-    weft_ints newcomers; // flows added or removed since the latest settling
+    weft_ints changed;   // flows given a new rate since weft_sharing_update last began
+    weft_ints newcomers; // flows added or removed since the latest update
     long active_hops;
     weft_heap unsettled;
     // While filling, links wait by their shares, and flows, numbered after them, by their limits.
@@ -46,10 +46,10 @@ typedef struct {
 weft_sharing weft_sharing_make(const weft_batch *batch);
 void weft_sharing_free(weft_sharing *sharing);
 
-// A flow is added once at most, and must have a path. Rates are stale until the next settling.
+// A flow is added once at most, and must have a path. Rates are stale until the next update.
 void weft_sharing_add(weft_sharing *sharing, int number);
 void weft_sharing_remove(weft_sharing *sharing, int number);
-void weft_sharing_settle(weft_sharing *sharing);
+void weft_sharing_update(weft_sharing *sharing);
 
-// Settles from nothing. This is the one to call after changing the limits in `flows`.
+// Works out every rate afresh. This is the one to call after changing the limits in `flows`.
 void weft_sharing_fill(weft_sharing *sharing);

@@ -46,7 +46,10 @@ static void rates_stay_fair(uint64_t seed) {
             weft_sharing_remove(&sharing, leaver);
             active[leaver] = false;
         }
-        (added % 50 ? weft_sharing_settle : weft_sharing_fill)(&sharing);
+        if (added % 50)
+            weft_sharing_update(&sharing);
+        else
+            weft_sharing_fill(&sharing);
         check_fair(&sharing, active);
     }
     weft_sharing_free(&sharing);

@@ -9,10 +9,11 @@ static weft_handshakes caller, callee;
 static int proofs, failures;
 static bool same_key;
 
-static const uint8_t *find_key(const weft_handshakes *greeter, const weft_handshake_message *words,
+static const uint8_t *find_key(const weft_handshakes *handshakes,
+                               const weft_handshake_message *words,
                                uint8_t room[WEFT_SIPHASH_BYTES]) {
     (void)words;
-    return memset(room, greeter == &caller || same_key ? 1 : 2, WEFT_SIPHASH_BYTES);
+    return memset(room, handshakes == &caller || same_key ? 1 : 2, WEFT_SIPHASH_BYTES);
 }
 
 static void on_proved(weft_handshake *shake) {
@@ -20,8 +21,8 @@ static void on_proved(weft_handshake *shake) {
     close(weft_handshake_take(shake));
 }
 
-static void on_failed(weft_handshakes *greeter, int choice, int error) {
-    (void)greeter, (void)choice, (void)error;
+static void on_failed(weft_handshakes *handshakes, int choice, int error) {
+    (void)handshakes, (void)choice, (void)error;
     failures++;
 }
 

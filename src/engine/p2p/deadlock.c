@@ -251,7 +251,7 @@ static void add_all_lenders(weft_ints *lenders) {
 }
 
 // Finds whom a wait is for, and which of those hold back a send that it may be for.
-static void survey(const weft_waiter *waiter, awaited_ranks *ranks, weft_ints *lenders) {
+static void find_awaited(const weft_waiter *waiter, awaited_ranks *ranks, weft_ints *lenders) {
     if (waiter == &polling) {
         add_all_lenders(lenders);
         add_all_lenders(&ranks->peers);
@@ -348,7 +348,7 @@ static void watch_wait(weft_waiter *waiter) {
 
     awaited_ranks ranks = {0};
     weft_ints lenders = {0};
-    survey(waiter, &ranks, &lenders);
+    find_awaited(waiter, &ranks, &lenders);
     if (probe_is_due) {
         ask(&lenders);
         waiter->next_probe = now + WEFT_MIN(waited, LONGEST_PAUSE);

@@ -1,4 +1,4 @@
-// In CTS and DONE frames word[0] is the send's index. In CTS word[1] is the receive's,
+// In CTS and FIN frames word[0] is the send's index. In CTS word[1] is the receive's,
 // and in DATA word[0] is.
 #include "engine/p2p/transfer.h"
 

@@ -3,7 +3,7 @@
 //
 // A transfer is two request indices and a count of bytes, and belongs to no stack, so it goes on
 // through a switch point. Its method is chosen by the receiver, after matching. The send finishes
-// when it hears DONE, or has streamed what a last CTS asked for.
+// when it hears FIN, or has streamed what a last CTS asked for.
 #pragma once
 
 #include "engine/channel/stack.h"

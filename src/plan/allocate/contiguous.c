@@ -118,7 +118,10 @@ static bool choose_box(weft_allocator *allocator, int count) {
 }
 
 bool weft_choose_contiguous(weft_allocator *allocator) {
-    bool grid = allocator->fabric->shape.dimensions;
-    return weft_choose_one_leaf(allocator) ||
-           (grid ? choose_box : choose_run)(allocator, allocator->lacking);
+    if (weft_choose_one_leaf(allocator))
+        return true;
+    bool is_grid = allocator->fabric->shape.dimensions;
+    if (is_grid)
+        return choose_box(allocator, allocator->lacking);
+    return choose_run(allocator, allocator->lacking);
 }

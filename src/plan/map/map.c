@@ -58,7 +58,7 @@ typedef struct {
     int *best;
     weft_map_times *times; // whose `seconds` are those of `best`
     double byte_hops;      // likewise
-} contest;
+} comparison;
 
 static double count_byte_hops(const weft_batch *batch) {
     double sum = 0;
@@ -69,7 +69,7 @@ static double count_byte_hops(const weft_batch *batch) {
 
 // Keeps the order if it is the best so far. Returns its time, or INFINITY if it cannot be routed.
 // Trunks that are only assumed never to block may yet do so, so there shorter routes break a tie.
-static double enter(contest *state, const int *hosts) {
+static double try_order(comparison *state, const int *hosts) {
     WEFT_FREED_BY(weft_batch_free) weft_batch batch;
     if (weft_batch_spread(&batch, state->router, state->traffic, hosts, state->latency))
         return INFINITY;
@@ -87,10 +87,10 @@ static double enter(contest *state, const int *hosts) {
 int weft_map(weft_router *router, const weft_traffic *traffic, double latency, double tolerance,
              int *hosts, weft_map_times *times) {
     int ranks = traffic->ranks;
-    contest state = {router, traffic, latency, tolerance, hosts, times, INFINITY};
+    comparison state = {router, traffic, latency, tolerance, hosts, times, INFINITY};
     WEFT_SCOPED int *given = memcpy(WEFT_NEW(int, ranks), hosts, ranks * sizeof *hosts);
     times->seconds = INFINITY;
-    times->unmapped_seconds = times->scotch_seconds = enter(&state, given);
+    times->unmapped_seconds = times->scotch_seconds = try_order(&state, given);
     if (times->seconds == INFINITY)
         return WEFT_ERR_INPUT;
     WEFT_FREED_BY(weft_traffic_free) weft_traffic pairs = essence(traffic);
@@ -98,10 +98,10 @@ int weft_map(weft_router *router, const weft_traffic *traffic, double latency, d
         return WEFT_OK;
     WEFT_SCOPED int *mapped = WEFT_NEW(int, ranks);
     WEFT_TRY(weft_map_with_scotch(weft_router_fabric(router), &pairs, given, mapped));
-    times->scotch_seconds = enter(&state, mapped);
+    times->scotch_seconds = try_order(&state, mapped);
     weft_map_refine(router, &pairs, mapped);
-    enter(&state, mapped);
+    try_order(&state, mapped);
     weft_map_refine(router, &pairs, given);
-    enter(&state, given);
+    try_order(&state, given);
     return WEFT_OK;
 }

@@ -123,7 +123,7 @@ static bool describe_grid(const weft_fabric *fabric, const place_list *leaves, S
 }
 
 // Scotch may give a place too many ranks. The later ones get the room left over.
-static void seat_ranks(const SCOTCH_Num *chosen, place_list *places, int ranks, int *mapped) {
+static void assign_ranks(const SCOTCH_Num *chosen, place_list *places, int ranks, int *mapped) {
     const int *nodes = places->nodes.items;
     int *room = places->room;
     for (int rank = 0; rank < ranks; rank++)
@@ -156,7 +156,7 @@ static bool map_ranks(const weft_traffic *traffic, SCOTCH_Context *context,
         SCOTCH_stratGraphMapBuild(&strategy, SCOTCH_STRATBALANCE, SCOTCH_archSize(target), 0) ||
         SCOTCH_graphMap(&ranks.bound, target, &strategy, chosen))
         return false;
-    seat_ranks(chosen, places, traffic->ranks, mapped);
+    assign_ranks(chosen, places, traffic->ranks, mapped);
     return true;
 }
 
@@ -179,7 +179,7 @@ static bool map_within_leaf(const weft_traffic *traffic, SCOTCH_Context *context
     int count = (int)hosts->nodes.count;
     if (count == 1 || count == traffic->ranks || !traffic->messages.count) {
         WEFT_SCOPED SCOTCH_Num *all_first = WEFT_NEW(SCOTCH_Num, traffic->ranks);
-        seat_ranks(all_first, hosts, traffic->ranks, mapped);
+        assign_ranks(all_first, hosts, traffic->ranks, mapped);
         return true;
     }
     WEFT_SCOPED SCOTCH_Num *loads = WEFT_NEW(SCOTCH_Num, count);

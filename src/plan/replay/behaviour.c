@@ -19,7 +19,7 @@ static const weft_traffic *find_recording(const weft_job_mix *mix, const weft_jo
 weft_behaviour weft_job_behaviour(const weft_job_mix *mix, const weft_job *job) {
     uint64_t seed = weft_mix(mix->seed) ^ weft_mix(job->application);
     bool sensitive = weft_random_unit(&seed) < mix->sensitive && job->hosts > 1;
-    int drawn = (sensitive ? WEFT_ALLTOALL : WEFT_STENCIL2D) + weft_random_below(&seed, 2);
+    int drawn = (sensitive ? WEFT_JOB_ALLTOALL : WEFT_JOB_STENCIL2D) + weft_random_below(&seed, 2);
     weft_behaviour behaviour = {
         .pattern = mix->pattern < 0 ? drawn : mix->pattern,
         .share = sensitive ? mix->share : mix->share / 10,
@@ -101,11 +101,11 @@ static int make_exchange(weft_behaviour behaviour, int hosts, weft_traffic *traf
         return fold_ranks(behaviour.recorded, hosts, traffic);
     if (behaviour.recorded)
         return spread_ranks(behaviour.recorded, hosts, traffic);
-    if (behaviour.pattern == WEFT_ALLTOALL)
+    if (behaviour.pattern == WEFT_JOB_ALLTOALL)
         return sample_alltoall(hosts, traffic);
     WEFT_SCOPED char *recipe = weft_format("%s:1", weft_job_patterns[behaviour.pattern]);
     WEFT_TRY(weft_traffic_generate(recipe, hosts, traffic));
-    bool symmetric = behaviour.pattern != WEFT_RING;
+    bool symmetric = behaviour.pattern != WEFT_JOB_RING;
     for (size_t i = 0; symmetric && i < traffic->messages.count; i++) {
         weft_demand *message = &traffic->messages.items[i];
         *message = (weft_demand){message->destination, message->source, message->bytes, 0};

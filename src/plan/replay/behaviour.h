@@ -12,7 +12,13 @@
 #include "plan/allocate.h"
 #include "plan/replay/trace.h"
 
-enum { WEFT_ALLTOALL, WEFT_STENCIL3D, WEFT_STENCIL2D, WEFT_RING, WEFT_JOB_PATTERNS };
+enum {
+    WEFT_JOB_ALLTOALL,
+    WEFT_JOB_STENCIL3D,
+    WEFT_JOB_STENCIL2D,
+    WEFT_JOB_RING,
+    WEFT_JOB_PATTERNS
+};
 
 extern const char *const weft_job_patterns[WEFT_JOB_PATTERNS];
 
@@ -25,7 +31,7 @@ extern const char *const weft_job_patterns[WEFT_JOB_PATTERNS];
 typedef struct {
     uint64_t application;
     weft_traffic traffic;
-} weft_recording;
+} weft_application_traffic;
 
 typedef struct {
     uint64_t seed;
@@ -34,7 +40,7 @@ typedef struct {
     int pattern;    // of every job, or -1 for a mixture
     double small;   // of every job, or negative to draw it
     double latency; // of each link
-    WEFT_ARRAY(weft_recording) recordings;
+    WEFT_ARRAY(weft_application_traffic) recordings;
 } weft_job_mix;
 
 typedef struct {

@@ -51,7 +51,7 @@ static int add_recording(char *item, const weft_trace *trace, const weft_fabric 
         if (mix->recordings.items[i].application == application)
             return weft_fail(WEFT_ERR_INPUT, "--traffic: '%.60s' is given twice", name);
     }
-    WEFT_PUSH(mix->recordings, (weft_recording){.application = application});
+    WEFT_PUSH(mix->recordings, (weft_application_traffic){.application = application});
     weft_traffic *traffic = &mix->recordings.items[mix->recordings.count - 1].traffic;
     WEFT_TRY(weft_open_traffic(weft_trim(item), fabric, traffic));
     if (traffic->by_host && traffic->messages.count)

@@ -64,8 +64,12 @@ static double gain(int rank, int host, int partner) {
     for (size_t i = 0; i < own->edges.count; i++) {
         edge next = own->edges.items[i];
         int there = job.ranks[next.rank].place;
-        if (next.rank != partner)
-            bytes += there == host ? next.bytes : there == own->place ? -next.bytes : 0;
+        if (next.rank == partner)
+            continue;
+        if (there == host)
+            bytes += next.bytes;
+        else if (there == own->place)
+            bytes -= next.bytes;
     }
     return bytes;
 }
