@@ -412,12 +412,21 @@ static void check_first_contact(void (*function)(void)) {
         function();
 }
 
+// These peers may speak first. Where peers have to be located, the main thread could then be the
+// one to ask, and would wait for its turn at the launcher behind the held thread.
+static void check_mutual_contact(void (*function)(void)) {
+    if (getenv("HOLD_PLACEMENT"))
+        function();
+    else
+        check_first_contact(function);
+}
+
 static void hold_first_contacts(void) {
     make_round_trip();
+    check_mutual_contact(reduce_in_pair);
+    check_mutual_contact(pass_partition);
+    check_mutual_contact(acknowledge_message);
     check_first_contact(send_first_message);
-    check_first_contact(reduce_in_pair);
-    check_first_contact(pass_partition);
-    check_first_contact(acknowledge_message);
     check_first_contact(put_value);
 }
 
