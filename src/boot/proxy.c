@@ -5,16 +5,16 @@
 #include "base/setting.h"
 #include "boot/launcher.h"
 
-void weft_note_set_failure(weft_proxy_note *note, int failure) {
+void weft_note_set_failure(weft_proxy_message *note, int failure) {
     note->failure = failure;
     snprintf(note->text, sizeof note->text, "%s", failure ? weft_error_text() : "");
 }
 
-int weft_note_failure(const weft_proxy_note *note) {
+int weft_note_failure(const weft_proxy_message *note) {
     return note->failure ? weft_fail(note->failure, "%s", note->text) : WEFT_OK;
 }
 
-bool weft_note_moves(const weft_proxy_note *note, int rank) {
+bool weft_note_moves(const weft_proxy_message *note, int rank) {
     for (int i = 0; i < note->count; i++)
         if (note->ranks[i] == rank)
             return true;
@@ -22,40 +22,40 @@ bool weft_note_moves(const weft_proxy_note *note, int rank) {
 }
 
 static int check_whole(ssize_t bytes) {
-    return bytes == sizeof(weft_proxy_note) ? WEFT_OK
-                                            : weft_fail(WEFT_ERR_SYSTEM, "lost the proxy");
+    return bytes == sizeof(weft_proxy_message) ? WEFT_OK
+                                               : weft_fail(WEFT_ERR_SYSTEM, "lost the proxy");
 }
 
-int weft_proxy_tell(const weft_proxy_note *note) {
+int weft_proxy_tell(const weft_proxy_message *note) {
     return check_whole(
         TEMP_FAILURE_RETRY(write(weft_pipe_descriptor(WEFT_PIPE_REQUESTS), note, sizeof *note)));
 }
 
-int weft_proxy_hear(weft_pipe pipe, weft_proxy_note *note) {
+int weft_proxy_hear(weft_pipe pipe, weft_proxy_message *note) {
     WEFT_TRY(check_whole(TEMP_FAILURE_RETRY(read(weft_pipe_descriptor(pipe), note, sizeof *note))));
     return weft_note_failure(note);
 }
 
-static int ask(weft_proxy_note *note) {
+static int ask(weft_proxy_message *note) {
     WEFT_TRY(weft_proxy_tell(note));
     return weft_proxy_hear(WEFT_PIPE_ANSWERS, note);
 }
 
 int weft_proxy_take_key(uint32_t moves, void *key, size_t bytes) {
-    weft_proxy_note note = {.kind = WEFT_NOTE_KEY, .serial = moves, .bytes = (uint32_t)bytes};
+    weft_proxy_message note = {.kind = WEFT_PROXY_KEY, .serial = moves, .bytes = (uint32_t)bytes};
     WEFT_TRY(weft_proxy_tell(&note));
     if (!weft_read_all(weft_pipe_descriptor(WEFT_PIPE_AGENT), key, bytes))
         return weft_fail(WEFT_ERR_SYSTEM, "lost the agent");
     return WEFT_OK;
 }
 
-static int ask_agent(weft_proxy_note *note) {
+static int ask_agent(weft_proxy_message *note) {
     WEFT_TRY(weft_proxy_tell(note));
     return weft_proxy_hear(WEFT_PIPE_AGENT, note);
 }
 
 int weft_proxy_check_children(void) {
-    return ask_agent(&(weft_proxy_note){.kind = WEFT_NOTE_CHILDREN, .number = getpid()});
+    return ask_agent(&(weft_proxy_message){.kind = WEFT_PROXY_CHILDREN, .number = getpid()});
 }
 
 static sigset_t blocked_by_program;
@@ -64,8 +64,8 @@ int weft_proxy_freeze(pid_t helper, double seconds) {
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &blocked_by_program);
-    weft_proxy_note note = {
-        .kind = WEFT_NOTE_FREEZE, .timeout = seconds, .spared = {gettid(), helper}};
+    weft_proxy_message note = {
+        .kind = WEFT_PROXY_FREEZE, .timeout = seconds, .spared = {gettid(), helper}};
     return ask_agent(&note);
 }
 
@@ -76,7 +76,7 @@ void weft_proxy_thaw(void) {
     sigaddset(&continued, SIGCONT);
     sigtimedwait(&continued, NULL, &(struct timespec){0});
 
-    (void)ask_agent(&(weft_proxy_note){.kind = WEFT_NOTE_THAW});
+    (void)ask_agent(&(weft_proxy_message){.kind = WEFT_PROXY_THAW});
     pthread_sigmask(SIG_SETMASK, &blocked_by_program, NULL);
 }
 
@@ -90,7 +90,7 @@ static int start(weft_boot *self) {
                                              "mpiexec, or with `weft exec` under another launcher");
         fcntl(descriptor, F_SETFD, FD_CLOEXEC);
     }
-    weft_proxy_note note = {.kind = WEFT_NOTE_START};
+    weft_proxy_message note = {.kind = WEFT_PROXY_START};
     WEFT_TRY(ask(&note));
     memcpy(self, note.value, sizeof *self);
     self->lifeline = weft_pipe_descriptor(WEFT_PIPE_ANSWERS);
@@ -99,16 +99,16 @@ static int start(weft_boot *self) {
 }
 
 static int put(const char *key, const void *value, size_t bytes) {
-    weft_proxy_note note = {.kind = WEFT_NOTE_PUT, .bytes = (uint32_t)bytes};
+    weft_proxy_message note = {.kind = WEFT_PROXY_PUT, .bytes = (uint32_t)bytes};
     strncat(note.key, key, WEFT_BOOT_KEY);
     memcpy(note.value, value, bytes);
     return ask(&note);
 }
 
 static int get(int rank, const char *key, void *value, size_t *bytes) {
-    weft_proxy_note note = {.kind = WEFT_NOTE_GET,
-                            .number = rank,
-                            .bytes = (uint32_t)WEFT_MIN(*bytes, (size_t)WEFT_BOOT_VALUE)};
+    weft_proxy_message note = {.kind = WEFT_PROXY_GET,
+                               .number = rank,
+                               .bytes = (uint32_t)WEFT_MIN(*bytes, (size_t)WEFT_BOOT_VALUE)};
     strncat(note.key, key, WEFT_BOOT_KEY);
     WEFT_TRY(ask(&note));
     memcpy(value, note.value, *bytes = WEFT_MIN(*bytes, note.bytes));
@@ -116,18 +116,18 @@ static int get(int rank, const char *key, void *value, size_t *bytes) {
 }
 
 static int fence(void (*wait)(int descriptor)) {
-    weft_proxy_note note = {.kind = WEFT_NOTE_FENCE};
+    weft_proxy_message note = {.kind = WEFT_PROXY_FENCE};
     WEFT_TRY(weft_proxy_tell(&note));
     wait(weft_pipe_descriptor(WEFT_PIPE_FENCES));
     return weft_proxy_hear(WEFT_PIPE_FENCES, &note);
 }
 
 static void finish(void) {
-    (void)ask(&(weft_proxy_note){.kind = WEFT_NOTE_FINISH});
+    (void)ask(&(weft_proxy_message){.kind = WEFT_PROXY_FINISH});
 }
 
 static void abort_job(int status) {
-    weft_proxy_tell(&(weft_proxy_note){.kind = WEFT_NOTE_ABORT, .number = status});
+    weft_proxy_tell(&(weft_proxy_message){.kind = WEFT_PROXY_ABORT, .number = status});
 }
 
 const weft_launcher weft_launcher_proxy = {

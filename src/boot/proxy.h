@@ -31,23 +31,23 @@ static inline int weft_pipe_descriptor(weft_pipe pipe) {
 
 typedef enum {
     // Requests. The first six are the calls of boot.h; those that return something are answered.
-    WEFT_NOTE_START,
-    WEFT_NOTE_PUT,
-    WEFT_NOTE_GET,
-    WEFT_NOTE_FENCE,
-    WEFT_NOTE_FINISH,
-    WEFT_NOTE_ABORT,
-    WEFT_NOTE_IDENTITY, // `host` is the rank's, and `serial` the id of its job
-    WEFT_NOTE_MOVE,     // asks for one; its outcome comes among the orders
-    WEFT_NOTE_DONE,     // with the order that has this serial number
-    WEFT_NOTE_AGENT,    // not from the rank: a new agent answers the invitation with this number
-    WEFT_NOTE_CALL_OFF, // from another proxy: stop waiting in the steps of this move
+    WEFT_PROXY_START,
+    WEFT_PROXY_PUT,
+    WEFT_PROXY_GET,
+    WEFT_PROXY_FENCE,
+    WEFT_PROXY_FINISH,
+    WEFT_PROXY_ABORT,
+    WEFT_PROXY_IDENTITY, // `host` is the rank's, and `serial` the id of its job
+    WEFT_PROXY_MOVE,     // asks for one; its outcome comes among the orders
+    WEFT_PROXY_DONE,     // with the order that has this serial number
+    WEFT_PROXY_AGENT,    // not from the rank: a new agent answers the invitation with this number
+    WEFT_PROXY_CALL_OFF, // from another proxy: stop waiting in the steps of this move
 
     // Requests that the agent serves itself.
-    WEFT_NOTE_KEY,
-    WEFT_NOTE_CHILDREN,
-    WEFT_NOTE_FREEZE,
-    WEFT_NOTE_THAW,
+    WEFT_PROXY_KEY,
+    WEFT_PROXY_CHILDREN,
+    WEFT_PROXY_FREEZE,
+    WEFT_PROXY_THAW,
 
     // Orders: the steps of a move. Every rank finishes one before any is given the next.
     // But a rank that runs on need only have heard of the last two, so it cannot hold a mover up.
@@ -66,7 +66,7 @@ typedef enum {
     WEFT_STEP_JOIN,   // the movers listen
     WEFT_STEP_LOCATE, // the other ranks connect to them again
     WEFT_STEP_RESUME,
-} weft_note_kind;
+} weft_proxy_message_kind;
 
 typedef struct {
     int32_t kind;
@@ -92,13 +92,13 @@ typedef struct {
     // What its steps give: a sum over the ranks, and the largest of each of the others.
     uint64_t balance;
     double pause_seconds, dump_seconds, restore_seconds, image_bytes;
-} weft_proxy_note;
+} weft_proxy_message;
 
-_Static_assert(sizeof(weft_proxy_note) <= PIPE_BUF, "a note is written in one piece");
+_Static_assert(sizeof(weft_proxy_message) <= PIPE_BUF, "a note is written in one piece");
 
 // These fail if the proxy has gone. The second also gives the failure that the note carries.
-int weft_proxy_tell(const weft_proxy_note *note);
-int weft_proxy_hear(weft_pipe pipe, weft_proxy_note *note);
+int weft_proxy_tell(const weft_proxy_message *note);
+int weft_proxy_hear(weft_pipe pipe, weft_proxy_message *note);
 
 // Only proxies and agents know the job's secret. A rank gets a key in its place, which holds
 // until the next move. Nothing but `key` is written, so that wiping it leaves no copy.
@@ -113,7 +113,7 @@ int weft_proxy_freeze(pid_t helper, double seconds);
 void weft_proxy_thaw(void);
 
 // Puts a failure and the thread's latest message in a note, or takes them out.
-void weft_note_set_failure(weft_proxy_note *note, int failure);
-int weft_note_failure(const weft_proxy_note *note);
+void weft_note_set_failure(weft_proxy_message *note, int failure);
+int weft_note_failure(const weft_proxy_message *note);
 
-bool weft_note_moves(const weft_proxy_note *note, int rank);
+bool weft_note_moves(const weft_proxy_message *note, int rank);

@@ -181,19 +181,24 @@ static int conclude(weft_attempt *attempt, int failure, weft_comm *comm) {
     return weft_fail(failure, "%s", reason);
 }
 
+void weft_preload_transports(const weft_policy *policy) {
+    for (int i = 0; weft_thread_multiple && i < policy->count; i++) {
+        const weft_module *module = policy->rules[i].pick.module;
+        if (weft_module_position(&weft_transport_slot, module) < 0)
+            continue;
+        const weft_transport *transport = (const weft_transport *)module;
+        if (transport->preload)
+            transport->preload();
+    }
+}
+
 // Checking the rules would load their transports with the lock held. It reports their mistakes.
 static void preload_transports(const char *text, const char *source) {
     WEFT_SCOPED_POLICY policy = {0};
     if (!weft_lock_can_defer() || weft_policy_parse(&policy, text, source, WEFT_FROM_CHANGE))
         return;
-    for (int i = 0; i < policy.count; i++) {
-        const weft_module *module = policy.rules[i].pick.module;
-        if (weft_module_position(&weft_transport_slot, module) < 0)
-            continue;
-        const weft_transport *transport = (const weft_transport *)module;
-        if (transport->preload)
-            weft_switch_preload(transport);
-    }
+    WEFT_WITHOUT_LOCK;
+    weft_preload_transports(&policy);
 }
 
 int weft_change_now(const char *text, const char *source, weft_comm *comm) {

@@ -58,3 +58,7 @@ int weft_plugins_start(void);
 // The module that is offered first. `peer` matters only to the slots of channels and messages.
 const weft_module *weft_module_in_use(const weft_slot *slot, weft_comm *comm, int peer,
                                       size_t bytes);
+
+// Where the program has threads, loads the libraries of the transports that rules name, so that
+// applying the rules will not hold the threads up. Call it without the engine's lock.
+void weft_preload_transports(const weft_policy *policy);

@@ -22,25 +22,25 @@ _Atomic int weft_migration_epoch;
 enum { LOCATION, RESUMPTION, LATEST, PLACES };
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // for the three below
 static pthread_cond_t arrived = PTHREAD_COND_INITIALIZER;
-static weft_proxy_note waiting[PLACES];
+static weft_proxy_message waiting[PLACES];
 static bool is_waiting[PLACES];
 
-static weft_proxy_note outcome; // of the move that this rank asked for, once it is `answered`
+static weft_proxy_message outcome; // of the move that this rank asked for, once it is `answered`
 static _Atomic bool answered;
 
-static weft_proxy_note order = {.kind = NOTHING};
+static weft_proxy_message order = {.kind = NOTHING};
 static bool stopped, packed, has_next_key;
 static uint64_t patience;    // of the next drain, in nanoseconds
 static _Atomic pid_t helper; // the thread that hears the proxy
 static void (*callback)(int epoch, void *context);
 static void *callback_context;
 
-static bool stops_for(const weft_proxy_note *step) {
+static bool stops_for(const weft_proxy_message *step) {
     return weft_move_stops(weft_note_moves(step, weft_self.boot.rank));
 }
 
 // Once the movers are parked, a rank that runs on may be computing. So its helper thread answers.
-static bool helper_answers(const weft_proxy_note *step) {
+static bool helper_answers(const weft_proxy_message *step) {
     return step->kind > WEFT_STEP_PARK && !stops_for(step);
 }
 
@@ -59,15 +59,15 @@ static bool take_order(void) {
 }
 
 // Once links are given up, the job can only go forward to make them anew.
-static void insist(const weft_proxy_note *step, int failure) {
+static void insist(const weft_proxy_message *step, int failure) {
     if (failure && step->kind > WEFT_STEP_ABANDON && step->kind != WEFT_STEP_FREEZE)
         weft_panic("cannot finish a move: %s", weft_error_text());
 }
 
-static void report(const weft_proxy_note *step, int failure) {
+static void report(const weft_proxy_message *step, int failure) {
     insist(step, failure);
-    weft_proxy_note done = *step;
-    done.kind = WEFT_NOTE_DONE;
+    weft_proxy_message done = *step;
+    done.kind = WEFT_PROXY_DONE;
     weft_note_set_failure(&done, failure);
     weft_proxy_tell(&done);
 }
@@ -205,7 +205,7 @@ static bool obey(void) {
     return true;
 }
 
-static void keep_for_engine(const weft_proxy_note *note, int place) {
+static void keep_for_engine(const weft_proxy_message *note, int place) {
     pthread_mutex_lock(&lock);
     waiting[place] = *note;
     is_waiting[place] = true;
@@ -214,7 +214,7 @@ static void keep_for_engine(const weft_proxy_note *note, int place) {
     weft_progress_summon(obey);
 }
 
-static void answer_for_engine(const weft_proxy_note *step) {
+static void answer_for_engine(const weft_proxy_message *step) {
     if (step->kind == WEFT_STEP_LOCATE)
         keep_for_engine(step, LOCATION);
     if (step->kind == WEFT_STEP_RESUME)
@@ -222,19 +222,19 @@ static void answer_for_engine(const weft_proxy_note *step) {
     report(step, step->kind == WEFT_STEP_SHIP ? weft_host_keep_listener() : WEFT_OK);
 }
 
-static void keep_outcome(const weft_proxy_note *note) {
+static void keep_outcome(const weft_proxy_message *note) {
     outcome = *note;
     answered = true;
     weft_progress_summon(obey);
 }
 
 static void hear_proxy(weft_watch *watch) {
-    weft_proxy_note note = {.kind = NOTHING};
+    weft_proxy_message note = {.kind = NOTHING};
     weft_proxy_hear(WEFT_PIPE_ORDERS, &note);
     helper = gettid();
     if (note.kind == NOTHING)
         weft_helper_unwatch(watch);
-    else if (note.kind == WEFT_NOTE_MOVE)
+    else if (note.kind == WEFT_PROXY_MOVE)
         keep_outcome(&note);
     else if (helper_answers(&note))
         answer_for_engine(&note);
@@ -245,7 +245,7 @@ static void hear_proxy(weft_watch *watch) {
 int weft_migration_start(void) {
     static weft_watch orders = {.events = EPOLLIN, .ready = hear_proxy};
     orders.descriptor = weft_pipe_descriptor(WEFT_PIPE_ORDERS);
-    weft_proxy_note note = {.kind = WEFT_NOTE_IDENTITY, .serial = weft_self.job};
+    weft_proxy_message note = {.kind = WEFT_PROXY_IDENTITY, .serial = weft_self.job};
     memcpy(note.host, weft_self.host, sizeof note.host);
     WEFT_TRY(weft_proxy_tell(&note));
     return weft_helper_watch(&orders);
@@ -253,8 +253,8 @@ int weft_migration_start(void) {
 
 int weft_migration_ask(int count, const int *ranks, const char *host, bool force) {
     static _Atomic bool asking; // another thread is
-    weft_proxy_note note = {
-        .kind = WEFT_NOTE_MOVE, .timeout = WEFT_MOVE_SECONDS, .force = force, .count = count};
+    weft_proxy_message note = {
+        .kind = WEFT_PROXY_MOVE, .timeout = WEFT_MOVE_SECONDS, .force = force, .count = count};
     if (!weft_job_can_move() || !weft_steering.running)
         return weft_fail(WEFT_ERR_OTHER, "ranks move only in a job that was started with "
                                          "WEFT_MIGRATE=1, and only while MPI is initialised");

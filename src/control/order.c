@@ -81,7 +81,9 @@ static int apply(weft_attempt *attempt, const char *argument) {
     if (attempt)
         return weft_attempt_rules(attempt, rules, source, NULL);
     WEFT_SCOPED_POLICY policy = {0};
-    return weft_policy_parse(&policy, rules, source, WEFT_FROM_CHANGE);
+    WEFT_TRY(weft_policy_parse(&policy, rules, source, WEFT_FROM_CHANGE));
+    weft_preload_transports(&policy);
+    return WEFT_OK;
 }
 
 static int only_wait(weft_attempt *attempt, const char *unused) {

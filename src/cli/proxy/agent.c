@@ -12,8 +12,8 @@
 static int ours[WEFT_PIPES], theirs[WEFT_PIPES], link_to_proxy;
 static pid_t rank; // 0 until it is here
 static weft_link_frame frame;
-static weft_proxy_note freeze; // the latest request for one
-static bool input_pending;     // the proxy waits to hear that the rank has read it
+static weft_proxy_message freeze; // the latest request for one
+static bool input_pending;        // the proxy waits to hear that the rank has read it
 
 static bool is_from_rank(int pipe) {
     return pipe >= WEFT_PIPE_OUTPUT && pipe <= WEFT_PIPE_REQUESTS;
@@ -33,7 +33,7 @@ static void tell(int kind, const void *payload, size_t bytes) {
         quit();
 }
 
-static void report(weft_proxy_note *note, int failure) {
+static void report(weft_proxy_message *note, int failure) {
     weft_note_set_failure(note, failure);
     tell(WEFT_LINK_NOTE, note, sizeof *note);
 }
@@ -65,17 +65,17 @@ static void give_key(uint64_t moves) {
 }
 
 // False if the request is for the proxy.
-static bool serve_request(weft_proxy_note *note) {
-    if (note->kind == WEFT_NOTE_KEY) {
+static bool serve_request(weft_proxy_message *note) {
+    if (note->kind == WEFT_PROXY_KEY) {
         give_key(note->serial);
         return true;
     }
-    if (note->kind == WEFT_NOTE_FREEZE) {
+    if (note->kind == WEFT_PROXY_FREEZE) {
         freeze = *note;
         weft_note_set_failure(note, weft_freeze(&freeze));
-    } else if (note->kind == WEFT_NOTE_CHILDREN) {
+    } else if (note->kind == WEFT_PROXY_CHILDREN) {
         weft_note_set_failure(note, weft_files_check_children(note->number));
-    } else if (note->kind == WEFT_NOTE_THAW) {
+    } else if (note->kind == WEFT_PROXY_THAW) {
         weft_thaw();
     } else {
         return false;
@@ -131,7 +131,7 @@ static void send_unread(int pipe) {
 }
 
 // A process has one tracer, so a stop signal holds the rank while CRIU has it.
-static int make_image(weft_proxy_note *image) {
+static int make_image(weft_proxy_message *image) {
     uint64_t deadline = weft_deadline(image->timeout);
     WEFT_TRY(weft_files_check_open(link_to_proxy));
     weft_descendants_signal(SIGSTOP);
@@ -143,7 +143,7 @@ static int make_image(weft_proxy_note *image) {
     return weft_image_send(image, link_to_proxy, deadline);
 }
 
-static void dump(weft_proxy_note image) {
+static void dump(weft_proxy_message image) {
     image.number = rank;
     memcpy(image.spared, freeze.spared, sizeof image.spared);
     int failure = make_image(&image);
@@ -159,7 +159,7 @@ static void dump(weft_proxy_note image) {
     weft_image_discard();
 }
 
-static int restore(weft_proxy_note *image) {
+static int restore(weft_proxy_message *image) {
     WEFT_TRY(weft_note_failure(image));
     WEFT_TRY(weft_image_restore(image, theirs, link_to_proxy));
     rank = image->number;
@@ -309,7 +309,7 @@ void weft_agent_adopt(int link, const weft_invitation *invitation) {
     ignore_signals(NULL);
     link_to_proxy = link;
     weft_files_start();
-    weft_proxy_note note = {.kind = WEFT_NOTE_AGENT, .serial = invitation->serial};
+    weft_proxy_message note = {.kind = WEFT_PROXY_AGENT, .serial = invitation->serial};
     gethostname(note.host, sizeof note.host - 1);
     report(&note, WEFT_OK); // from now on the proxy can hang up, should the check stall
     int failure = weft_image_check_host(link) ?: enter_namespace(&invitation->clocks);

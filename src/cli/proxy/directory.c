@@ -14,7 +14,7 @@ int weft_directory_dial(int rank, int *link) {
     return weft_link_dial(&address, rank, link);
 }
 
-static int ask_proxy(int rank, weft_proxy_note *note) {
+static int ask_proxy(int rank, weft_proxy_message *note) {
     int link;
     WEFT_TRY(weft_directory_dial(rank, &link));
     weft_link_tell(link, note);
@@ -30,7 +30,7 @@ static void *watch_launcher(void *unused) {
     return unused;
 }
 
-static int start(weft_proxy_note *note) {
+static int start(weft_proxy_message *note) {
     WEFT_TRY(weft_boot_start(&weft_self.boot));
     memcpy(note->value, &weft_self.boot, sizeof weft_self.boot);
     if (weft_self.boot.lifeline >= 0)
@@ -43,7 +43,7 @@ static int start(weft_proxy_note *note) {
     return weft_boot_put("proxy", value, bytes);
 }
 
-static int get(weft_proxy_note *note) {
+static int get(weft_proxy_message *note) {
     if (weft_directory_renewed && note->number != weft_self.boot.rank)
         return ask_proxy(note->number, note);
     size_t bytes = note->bytes;
@@ -54,8 +54,8 @@ static int get(weft_proxy_note *note) {
 
 // The job's secret is the start of a value that rank 0 publishes. The proxies put their own there,
 // and keep it from the ranks, whose memory travels in the clear.
-static int exchange_secret(weft_proxy_note *note) {
-    if (note->kind == WEFT_NOTE_GET) {
+static int exchange_secret(weft_proxy_message *note) {
+    if (note->kind == WEFT_PROXY_GET) {
         WEFT_TRY(get(note));
     } else {
         if (getentropy(note->value, WEFT_SECRET_BYTES))
@@ -68,25 +68,25 @@ static int exchange_secret(weft_proxy_note *note) {
     return WEFT_OK;
 }
 
-static int serve(weft_proxy_note *note) {
+static int serve(weft_proxy_message *note) {
     if (!strcmp(note->key, "secret"))
         return exchange_secret(note);
     switch (note->kind) {
-    case WEFT_NOTE_START:
+    case WEFT_PROXY_START:
         return start(note);
-    case WEFT_NOTE_PUT:
+    case WEFT_PROXY_PUT:
         if (!weft_directory_renewed)
             return weft_boot_put(note->key, note->value, note->bytes);
         weft_boot_remember(note->key, note->value, note->bytes);
         return WEFT_OK;
-    case WEFT_NOTE_GET:
+    case WEFT_PROXY_GET:
         return get(note);
-    case WEFT_NOTE_FENCE:
+    case WEFT_PROXY_FENCE:
         // The job must not end during a move: a rank that resumes asks other proxies for addresses.
         weft_steps_begin();
         weft_steps_end();
         return weft_boot_fence(NULL);
-    case WEFT_NOTE_FINISH:
+    case WEFT_PROXY_FINISH:
         finished = true;
         weft_boot_finish();
         return WEFT_OK;
@@ -96,33 +96,33 @@ static int serve(weft_proxy_note *note) {
 }
 
 static void *answer(void *request) {
-    WEFT_SCOPED weft_proxy_note *note = request;
-    int kind = note->kind, pipe = kind == WEFT_NOTE_FENCE ? WEFT_PIPE_FENCES : WEFT_PIPE_ANSWERS;
+    WEFT_SCOPED weft_proxy_message *note = request;
+    int kind = note->kind, pipe = kind == WEFT_PROXY_FENCE ? WEFT_PIPE_FENCES : WEFT_PIPE_ANSWERS;
     weft_note_set_failure(note, serve(note));
     note->kind = kind;
-    weft_proxy_send(kind == WEFT_NOTE_MOVE ? WEFT_PIPE_ORDERS : pipe, note, sizeof *note);
+    weft_proxy_send(kind == WEFT_PROXY_MOVE ? WEFT_PIPE_ORDERS : pipe, note, sizeof *note);
     return NULL;
 }
 
 // The first note says why another proxy or an agent has dialled. The secret is needed only at the
 // start, and never goes to either.
 static void serve_caller(int link) {
-    weft_proxy_note note;
+    weft_proxy_message note;
     if (weft_link_hear(link, &note) || !strcmp(note.key, "secret"))
         return;
-    if (note.kind == WEFT_NOTE_AGENT) {
+    if (note.kind == WEFT_PROXY_AGENT) {
         weft_shipping_welcome(link, &note);
-    } else if (note.kind == WEFT_NOTE_CALL_OFF) {
+    } else if (note.kind == WEFT_PROXY_CALL_OFF) {
         weft_steps_call_off(note.move);
     } else if (note.kind >= WEFT_STEP_PREPARE) {
         weft_steps_serve(link, &note);
-    } else if (note.kind == WEFT_NOTE_GET || note.kind == WEFT_NOTE_MOVE) {
+    } else if (note.kind == WEFT_PROXY_GET || note.kind == WEFT_PROXY_MOVE) {
         weft_note_set_failure(&note, serve(&note));
         weft_link_tell(link, &note);
     }
 }
 
-static void learn_identity(const weft_proxy_note *note) {
+static void learn_identity(const weft_proxy_message *note) {
     memcpy(weft_self.host, note->host, sizeof weft_self.host);
     weft_self.job = note->serial;
     listener.admit = weft_link_admit;
@@ -132,12 +132,12 @@ static void learn_identity(const weft_proxy_note *note) {
         weft_reception_open_listener();
 }
 
-void weft_directory_serve(const weft_proxy_note *request) {
-    if (request->kind == WEFT_NOTE_ABORT)
+void weft_directory_serve(const weft_proxy_message *request) {
+    if (request->kind == WEFT_PROXY_ABORT)
         weft_boot_abort(request->number);
-    else if (request->kind == WEFT_NOTE_IDENTITY)
+    else if (request->kind == WEFT_PROXY_IDENTITY)
         learn_identity(request);
-    else if (request->kind == WEFT_NOTE_DONE)
+    else if (request->kind == WEFT_PROXY_DONE)
         weft_steps_done(request);
     else
         weft_proxy_thread(answer, memcpy(weft_alloc(sizeof *request), request, sizeof *request));

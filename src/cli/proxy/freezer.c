@@ -89,7 +89,7 @@ static int await_stop(pid_t thread, uint64_t deadline) {
     return WEFT_OK;
 }
 
-static int freeze_process(pid_t process, const weft_proxy_note *note, uint64_t deadline) {
+static int freeze_process(pid_t process, const weft_proxy_message *note, uint64_t deadline) {
     size_t first = traced.count;
     WEFT_FREED_BY(globfree) glob_t paths = find_threads(process, "");
     for (size_t i = 0; i < paths.gl_pathc; i++) {
@@ -110,7 +110,7 @@ static int freeze_process(pid_t process, const weft_proxy_note *note, uint64_t d
 }
 
 // Threads start others until they stop. Parents go first, since one in vfork waits for its child.
-int weft_freeze(const weft_proxy_note *note) {
+int weft_freeze(const weft_proxy_message *note) {
     uint64_t deadline = weft_deadline(WEFT_MAX(note->timeout, LEAST_SECONDS));
     size_t known;
     do {

@@ -13,7 +13,7 @@ void weft_descendants_signal(int number);
 
 // Stops every thread of those processes but the note's `spared`, within its time-out. They stay
 // stopped through a SIGCONT. Thaw after a failure too.
-int weft_freeze(const weft_proxy_note *note);
+int weft_freeze(const weft_proxy_message *note);
 void weft_thaw(void);
 
 // Call it when waitpid reports a stop. It lets go of a thread that stopped too late for its freeze.

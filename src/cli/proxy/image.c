@@ -32,7 +32,7 @@ static int fail_with_log(int log, const char *verb) {
 
 #define ADD(...) weft_words_add(&words, weft_format(__VA_ARGS__))
 
-static _Noreturn void become_criu(const char *verb, const weft_proxy_note *image,
+static _Noreturn void become_criu(const char *verb, const weft_proxy_message *image,
                                   const int *pipes) {
     weft_words words = {0};
     ADD("%s", criu());
@@ -72,7 +72,7 @@ static int await_criu(pid_t child, int link, uint64_t deadline, int *status) {
 }
 
 // A dump has an image, and a restore has pipes too. `link` may be -1, and `deadline` 0.
-static int run(const char *verb, weft_proxy_note *image, const int *pipes, int link,
+static int run(const char *verb, weft_proxy_message *image, const int *pipes, int link,
                uint64_t deadline) {
     uint64_t start = weft_now();
     int log = memfd_create("log", MFD_CLOEXEC), status = 1;
@@ -135,13 +135,13 @@ static bool send_file(int link, const char *name, off_t bytes, uint64_t deadline
     return sent && weft_now() < deadline;
 }
 
-int weft_image_dump(weft_proxy_note *image, int link) {
+int weft_image_dump(weft_proxy_message *image, int link) {
     WEFT_TRY(make_folder());
     uint64_t deadline = weft_deadline(WEFT_MAX(image->timeout, WEFT_LEAST_DUMP_SECONDS));
     return run("dump", image, NULL, link, deadline);
 }
 
-int weft_image_send(weft_proxy_note *image, int link, uint64_t deadline) {
+int weft_image_send(weft_proxy_message *image, int link, uint64_t deadline) {
     rewinddir(files);
     for (struct dirent *each; (each = readdir(files)); close_file()) {
         struct stat status;
@@ -171,7 +171,7 @@ int weft_image_receive(const weft_link_frame *frame) {
     return WEFT_OK;
 }
 
-int weft_image_restore(weft_proxy_note *image, const int pipes[WEFT_PIPES], int link) {
+int weft_image_restore(weft_proxy_message *image, const int pipes[WEFT_PIPES], int link) {
     close_file();
     return run("restore", image, pipes, link, 0);
 }
@@ -191,7 +191,7 @@ int weft_image_try(void) {
     close(ready[1]);
     weft_read_all(ready[0], &(char){0}, 1);
     close(ready[0]);
-    int failure = make_folder() ?: run("dump", &(weft_proxy_note){.number = child}, NULL, -1, 0);
+    int failure = make_folder() ?: run("dump", &(weft_proxy_message){.number = child}, NULL, -1, 0);
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
     weft_image_discard();

@@ -12,14 +12,14 @@ int weft_image_check_host(int link);
 int weft_image_try(void);
 
 // Leaves the process stopped. It has the note's time-out.
-int weft_image_dump(weft_proxy_note *image, int link);
-int weft_image_send(weft_proxy_note *image, int link, uint64_t deadline);
+int weft_image_dump(weft_proxy_message *image, int link);
+int weft_image_send(weft_proxy_message *image, int link, uint64_t deadline);
 
 // Takes a WEFT_LINK_FILE or WEFT_LINK_PIECE.
 int weft_image_receive(const weft_link_frame *frame);
 
 // The process is stopped, has `pipes` in place of its old ones, and becomes the caller's child.
-int weft_image_restore(weft_proxy_note *image, const int pipes[WEFT_PIPES], int link);
+int weft_image_restore(weft_proxy_message *image, const int pipes[WEFT_PIPES], int link);
 
 // Removes the files, if there are any.
 void weft_image_discard(void);

@@ -1,8 +1,8 @@
 #include "cli/proxy/proxy.h"
 
-static int take(weft_move *move, weft_note_kind step) {
+static int take(weft_move *move, weft_proxy_message_kind step) {
     static uint64_t serial;
-    weft_proxy_note *note = &move->note;
+    weft_proxy_message *note = &move->note;
     note->kind = (int32_t)step;
     note->serial = ++serial;
     double seconds = note->timeout;
@@ -18,7 +18,7 @@ static int check_wanted(const weft_move *move) {
 }
 
 // Each of these steps gets what is left of the time.
-static int take_by(weft_move *move, weft_note_kind step, uint64_t deadline) {
+static int take_by(weft_move *move, weft_proxy_message_kind step, uint64_t deadline) {
     WEFT_TRY(check_wanted(move));
     uint64_t now = weft_now();
     if (now >= deadline)
@@ -39,7 +39,7 @@ static int stop_movers(weft_move *move, uint64_t *stopped_at) {
 }
 
 // Ranks that have given up their links can only go forward.
-static void insist(weft_move *move, weft_note_kind step) {
+static void insist(weft_move *move, weft_proxy_message_kind step) {
     if (take(move, step))
         weft_panic("cannot finish a move: %s", weft_error_text());
 }
@@ -55,10 +55,10 @@ static int copy_movers(weft_move *move) {
 }
 
 int weft_leader_move(weft_move *move) {
-    weft_proxy_note *note = &move->note;
+    weft_proxy_message *note = &move->note;
     uint64_t stopped_at = 0;
     double timeout = note->timeout;
-    weft_proxy_note outcome = {0};
+    weft_proxy_message outcome = {0};
     weft_note_set_failure(&outcome, stop_movers(move, &stopped_at));
     note->timeout = timeout;
     if (outcome.failure) {

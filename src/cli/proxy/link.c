@@ -22,11 +22,11 @@ bool weft_link_receive(int link, weft_link_frame *frame) {
     return weft_read_all(link, frame->payload, frame->header.bytes);
 }
 
-bool weft_link_tell(int link, const weft_proxy_note *note) {
+bool weft_link_tell(int link, const weft_proxy_message *note) {
     return weft_link_send(link, WEFT_LINK_NOTE, note, sizeof *note);
 }
 
-int weft_link_hear(int link, weft_proxy_note *note) {
+int weft_link_hear(int link, weft_proxy_message *note) {
     weft_link_header header;
     errno = 0;
     if (!weft_read_all(link, &header, sizeof header) || header.kind != WEFT_LINK_NOTE ||

@@ -40,7 +40,7 @@ typedef struct {
     weft_link_header header;
     union {
         char payload[WEFT_LINK_ROOM + 1]; // a NUL follows it
-        weft_proxy_note note;
+        weft_proxy_message note;
         int number;
     };
 } weft_link_frame;
@@ -48,8 +48,8 @@ typedef struct {
 bool weft_link_send(int link, int kind, const void *payload, size_t bytes);
 bool weft_link_receive(int link, weft_link_frame *frame);
 
-bool weft_link_tell(int link, const weft_proxy_note *note);
-int weft_link_hear(int link, weft_proxy_note *note); // leaves any failure of the note's in it
+bool weft_link_tell(int link, const weft_proxy_message *note);
+int weft_link_hear(int link, weft_proxy_message *note); // leaves any failure of the note's in it
 
 // Makes receives fail after that many seconds of silence, or with 0 never.
 void weft_link_patience(int link, double seconds);

@@ -67,7 +67,7 @@ void weft_proxy_send(int kind, const void *payload, size_t bytes) {
     weft_link_send(agent, kind, payload, bytes);
 }
 
-void weft_proxy_ship(int link, const weft_proxy_note *step) {
+void weft_proxy_ship(int link, const weft_proxy_message *step) {
     pthread_mutex_lock(&sending);
     arrival = link;
     weft_link_send(agent, WEFT_LINK_DUMP, step, sizeof *step);

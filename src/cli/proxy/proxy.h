@@ -46,11 +46,11 @@ void weft_proxy_send(int kind, const void *payload, size_t bytes);
 
 // Has the rank stopped, and its image sent on `link`. The same thread then chooses the copy that
 // lives, even after a failure: that link's, or with -1 the one that was there.
-void weft_proxy_ship(int link, const weft_proxy_note *step);
+void weft_proxy_ship(int link, const weft_proxy_message *step);
 void weft_proxy_choose_copy(int link);
 
 // Does what the rank has asked, and never waits for weft_proxy_send.
-void weft_directory_serve(const weft_proxy_note *request);
+void weft_directory_serve(const weft_proxy_message *request);
 int weft_directory_dial(int rank, int *link);
 
 // Once set, addresses come from the proxies, since the launcher's are out of date.
@@ -61,32 +61,32 @@ void weft_steps_begin(void);
 void weft_steps_end(void);
 
 // Takes a step here and in all the proxies below. The note returns with what they have given.
-int weft_steps_take(weft_proxy_note *note);
-void weft_steps_serve(int parent, weft_proxy_note *note);
+int weft_steps_take(weft_proxy_message *note);
+void weft_steps_serve(int parent, weft_proxy_message *note);
 
 // Ends the waits of a move that will not be committed, here and in all the proxies below.
 void weft_steps_call_off(uint64_t move);
 
 // Fails if the step's move has been called off. Whoever waits asks every WEFT_LOOK_MS.
-int weft_steps_check(const weft_proxy_note *note);
+int weft_steps_check(const weft_proxy_message *note);
 
 // How much longer than its time-out a step may take to come back to this proxy.
 double weft_steps_grace(void);
 
 // The rank has answered a step, or its agent has for it. The deadline may be 0, for none; a wait
 // that has one also ends if the move is called off.
-void weft_steps_done(const weft_proxy_note *done);
-int weft_steps_await(weft_proxy_note *note, uint64_t deadline);
+void weft_steps_done(const weft_proxy_message *done);
+int weft_steps_await(weft_proxy_message *note, uint64_t deadline);
 
 // A new agent has dialled. If it is awaited, this keeps a copy of the link.
-void weft_shipping_welcome(int link, const weft_proxy_note *hello);
-int weft_shipping_step(weft_proxy_note *note);
+void weft_shipping_welcome(int link, const weft_proxy_message *hello);
+int weft_shipping_step(weft_proxy_message *note);
 
 // Whichever leaves UNDECIDED first holds, so a move is either made on all ranks or on none.
 typedef enum { WEFT_UNDECIDED, WEFT_COMMITTED, WEFT_CALLED_OFF } weft_decision;
 
 typedef struct {
-    weft_proxy_note note; // the request, and in the end its failure or its figures
+    weft_proxy_message note; // the request, and in the end its failure or its figures
     _Atomic weft_decision decision;
     _Atomic uint64_t due; // of the present step; if that passes, a rank or proxy is stuck
 } weft_move;
@@ -95,5 +95,5 @@ typedef struct {
 int weft_leader_move(weft_move *move);
 
 // Makes the move that a rank has asked for.
-int weft_reception_move(weft_proxy_note *note);
+int weft_reception_move(weft_proxy_message *note);
 void weft_reception_open_listener(void);

@@ -28,7 +28,7 @@ typedef struct {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // for these, but for a move under way
 static request requests[REMEMBERED];
 
-static int check_request(const weft_proxy_note *note) {
+static int check_request(const weft_proxy_message *note) {
     for (int i = 0; i < note->count; i++)
         if (note->ranks[i] < 0 || note->ranks[i] >= weft_self.boot.size)
             return weft_fail(WEFT_ERR_INPUT, "there is no rank %d: the job has ranks 0 to %d",
@@ -51,7 +51,7 @@ static int lead(request *asked) {
     return failure ? fail_unmoved(failure, asked->reason ?: weft_error_text()) : WEFT_OK;
 }
 
-int weft_reception_move(weft_proxy_note *note) {
+int weft_reception_move(weft_proxy_message *note) {
     WEFT_TRY(check_request(note));
     request asked = {.move.note = *note};
     weft_steps_begin();
@@ -88,7 +88,7 @@ static void call_off(request *asked, const char *reason) {
 }
 
 static void start_move(request *asked, const json_t *words) {
-    weft_proxy_note *note = &asked->move.note;
+    weft_proxy_message *note = &asked->move.note;
     note->force = json_is_true(json_object_get(words, "force"));
     note->timeout = json_number_value(json_object_get(words, "timeout"));
     snprintf(note->host, sizeof note->host, "%s", weft_member_text(words, "host"));
@@ -165,7 +165,7 @@ static json_t *describe_outcome(request *asked, bool abandoned) {
         call_off(asked, INTERRUPTED);
     if (asked->under_way)
         return weft_now() < asked->move.due ? NULL : describe_failure(fail_overdue(asked));
-    const weft_proxy_note *note = &asked->move.note;
+    const weft_proxy_message *note = &asked->move.note;
     if (note->failure)
         return describe_failure(weft_note_failure(note));
     return json_pack("{sf sf sf sI}", "pause_seconds", note->pause_seconds, "dump_seconds",

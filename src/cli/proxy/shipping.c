@@ -9,12 +9,12 @@
 // Whoever clears the serial number of the invitation sets the next two, and then signals `arrived`.
 static _Atomic uint64_t awaited;
 static int arrival = -1; // the link to the new agent
-static weft_proxy_note agent_hello;
+static weft_proxy_message agent_hello;
 static int arrived; // an eventfd
 
 static bool shipped;
 
-void weft_shipping_welcome(int link, const weft_proxy_note *hello) {
+void weft_shipping_welcome(int link, const weft_proxy_message *hello) {
     if (!hello->serial || !atomic_compare_exchange_strong(&awaited, &(uint64_t){hello->serial}, 0))
         return;
     arrival = fcntl(link, F_DUPFD_CLOEXEC, 0);
@@ -40,7 +40,7 @@ static pid_t start_shell(const char *host, int socket) {
 }
 
 // Until the agent dials, or the remote shell ends. Then its last line is the likely reason.
-static int await_agent(int output, pid_t shell, const weft_proxy_note *note) {
+static int await_agent(int output, pid_t shell, const weft_proxy_message *note) {
     char said[1024] = "", *last = said;
     for (uint64_t end = weft_deadline(note->timeout);
          weft_now() < end && !weft_steps_check(note);) {
@@ -64,7 +64,7 @@ static int await_agent(int output, pid_t shell, const weft_proxy_note *note) {
 }
 
 // Takes the new agent's next note, or fails with the words `late`.
-static int await_arrival(weft_proxy_note *note, uint64_t deadline, const char *late) {
+static int await_arrival(weft_proxy_message *note, uint64_t deadline, const char *late) {
     while (poll(&(struct pollfd){arrival, POLLIN, 0}, 1, WEFT_LOOK_MS) < 1) {
         WEFT_TRY(weft_steps_check(note));
         if (weft_now() >= deadline)
@@ -76,7 +76,7 @@ static int await_arrival(weft_proxy_note *note, uint64_t deadline, const char *l
     return weft_note_failure(note);
 }
 
-static int invite(const weft_proxy_note *note) {
+static int invite(const weft_proxy_message *note) {
     weft_invitation invitation = {WEFT_VERSION, weft_self, weft_proxy_address,
                                   .serial = note->serial, .clocks = weft_clocks_read()};
     uint64_t deadline = weft_deadline(note->timeout);
@@ -96,7 +96,7 @@ static int invite(const weft_proxy_note *note) {
         eventfd_read(arrived, &(eventfd_t){0});
     close(arrived);
     close(ends[0]);
-    weft_proxy_note ready = *note;
+    weft_proxy_message ready = *note;
     return failure ?: await_arrival(&ready, deadline, "it did not answer in time");
 }
 
@@ -108,7 +108,7 @@ static int blame(const char *host, int failure) {
 
 // The old agent is always heard out, since the rank cannot go on without it. It keeps the time-out
 // too, and once the link to the new one is cut, nothing holds it up.
-static int ship(weft_proxy_note *note) {
+static int ship(weft_proxy_message *note) {
     shipped = true;
     weft_proxy_ship(arrival, note);
     int late = weft_steps_await(note, weft_deadline(note->timeout));
@@ -122,7 +122,7 @@ static int ship(weft_proxy_note *note) {
     return blame(note->host, await_arrival(note, deadline, "it was not restored in time"));
 }
 
-int weft_shipping_step(weft_proxy_note *note) {
+int weft_shipping_step(weft_proxy_message *note) {
     if (note->kind == WEFT_STEP_PREPARE)
         return blame(note->host, invite(note));
     if (note->kind == WEFT_STEP_SHIP)

@@ -11,26 +11,26 @@ static int branches[BRANCHES], branch_count;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // for the latest answer
 static pthread_cond_t answered = PTHREAD_COND_INITIALIZER;
-static weft_proxy_note latest;
+static weft_proxy_message latest;
 
 static _Atomic uint64_t called_off; // the latest move that has been
 
-void weft_steps_done(const weft_proxy_note *done) {
+void weft_steps_done(const weft_proxy_message *done) {
     WEFT_HOLD(&lock);
     latest = *done;
     pthread_cond_signal(&answered);
 }
 
-int weft_steps_check(const weft_proxy_note *note) {
+int weft_steps_check(const weft_proxy_message *note) {
     return note->move == called_off ? weft_fail(WEFT_ERR_OTHER, "the move was called off")
                                     : WEFT_OK;
 }
 
-static bool may_time_out(const weft_proxy_note *note) {
+static bool may_time_out(const weft_proxy_message *note) {
     return note->kind < WEFT_STEP_ABANDON;
 }
 
-static int fail_late(const weft_proxy_note *note) {
+static int fail_late(const weft_proxy_message *note) {
     if (note->kind == WEFT_STEP_RETREAT)
         return weft_fail(WEFT_ERR_OTHER,
                          "rank %d was not ready in time: it or another rank made no MPI call, lags "
@@ -41,7 +41,7 @@ static int fail_late(const weft_proxy_note *note) {
     return weft_fail(WEFT_ERR_OTHER, "rank %d made no MPI call in time", weft_self.boot.rank);
 }
 
-int weft_steps_await(weft_proxy_note *note, uint64_t deadline) {
+int weft_steps_await(weft_proxy_message *note, uint64_t deadline) {
     struct timespec end = {(time_t)(deadline / 1000000000), (long)(deadline % 1000000000)};
     WEFT_HOLD(&lock);
     for (int late = 0; !late && latest.serial != note->serial;) {
@@ -57,7 +57,7 @@ int weft_steps_await(weft_proxy_note *note, uint64_t deadline) {
     return failure;
 }
 
-static int take_here(weft_proxy_note *note) {
+static int take_here(weft_proxy_message *note) {
     uint64_t deadline = may_time_out(note) ? weft_deadline(note->timeout) : 0;
     bool mover = weft_note_moves(note, weft_self.boot.rank);
     if (note->kind == WEFT_STEP_PARK)
@@ -67,7 +67,7 @@ static int take_here(weft_proxy_note *note) {
     if (note->kind == WEFT_STEP_COMMIT || note->kind == WEFT_STEP_RECALL ||
         (note->kind == WEFT_STEP_SHIP && mover))
         return WEFT_OK;
-    weft_proxy_note order = *note;
+    weft_proxy_message order = *note;
     memcpy(order.host, weft_self.host, sizeof order.host);
     weft_proxy_send(WEFT_PIPE_ORDERS, &order, sizeof order);
     return note->kind == WEFT_STEP_ABANDON ? WEFT_OK : weft_steps_await(note, deadline);
@@ -88,7 +88,7 @@ double weft_steps_grace(void) {
 
 // The links of the move are busy, so this makes others.
 static void *pass_call_off(void *unused) {
-    weft_proxy_note note = {.kind = WEFT_NOTE_CALL_OFF, .move = called_off};
+    weft_proxy_message note = {.kind = WEFT_PROXY_CALL_OFF, .move = called_off};
     for (int i = 0; i < BRANCHES && rank_of_branch(i) < weft_self.boot.size; i++) {
         int link;
         if (weft_directory_dial((int)rank_of_branch(i), &link))
@@ -115,7 +115,7 @@ static int dial_branches(void) {
     return WEFT_OK;
 }
 
-static void merge(weft_proxy_note *all, const weft_proxy_note *part) {
+static void merge(weft_proxy_message *all, const weft_proxy_message *part) {
     if (part->failure && !all->failure) {
         all->failure = part->failure;
         memcpy(all->text, part->text, sizeof all->text);
@@ -126,8 +126,8 @@ static void merge(weft_proxy_note *all, const weft_proxy_note *part) {
     all->image_bytes = WEFT_MAX(all->image_bytes, part->image_bytes);
 }
 
-static void gather(weft_proxy_note *all, int branch, uint64_t deadline) {
-    weft_proxy_note part = {0};
+static void gather(weft_proxy_message *all, int branch, uint64_t deadline) {
+    weft_proxy_message part = {0};
     bool bounded = may_time_out(all) || all->kind == WEFT_STEP_ABANDON;
     int milliseconds_left = WEFT_MAX(weft_milliseconds_until(deadline), 1);
     weft_link_patience(branches[branch], bounded ? milliseconds_left / 1e3 : 0);
@@ -139,7 +139,7 @@ static void gather(weft_proxy_note *all, int branch, uint64_t deadline) {
     merge(all, &part);
 }
 
-int weft_steps_take(weft_proxy_note *note) {
+int weft_steps_take(weft_proxy_message *note) {
     note->failure = WEFT_OK;
     note->balance = 0;
     uint64_t deadline = weft_deadline(note->timeout + weft_steps_grace());
@@ -162,7 +162,7 @@ void weft_steps_end(void) {
     pthread_mutex_unlock(&busy);
 }
 
-void weft_steps_serve(int parent, weft_proxy_note *note) {
+void weft_steps_serve(int parent, weft_proxy_message *note) {
     weft_steps_begin();
     for (;;) {
         int kind = note->kind;
