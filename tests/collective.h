@@ -6,8 +6,11 @@
 
 #include <mpi.h>
 #include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/base.h"
 #include "check.h"
 #include "engine/coll/collective.h"
 #include "engine/core/request.h"

@@ -2,6 +2,10 @@
 // for the engine that hold some frames back and give some payloads a place.
 #pragma once
 
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/base.h"
 #include "base/checksum.h"
 #include "check.h"
 #include "engine/channel/channel.h"

@@ -1,6 +1,9 @@
 // A growable array of any type. All zeros is an empty one; free `items` when done.
 #pragma once
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/base.h"
 
 #define WEFT_ARRAY(type)                                                                           \

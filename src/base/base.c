@@ -1,5 +1,12 @@
 #include "base/base.h"
 
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
 #include "base/error.h"
 
 static void *granted(void *memory) {

@@ -1,34 +1,15 @@
-// What every part uses: the C library, compiler hints, small arithmetic, allocation and the
+// What every part uses: C's basic types, compiler hints, small arithmetic, allocation and the
 // clock.
 #pragma once
 
-#include <ctype.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <limits.h>
-#include <math.h>
-#include <poll.h>
 #include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdarg.h>
-#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-#include <sys/epoll.h>
-#include <sys/mman.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/types.h>
-#include <sys/wait.h>
-#include <time.h>
-#include <unistd.h>
 
 #define weft_likely(condition) __builtin_expect(!!(condition), 1)
 #define weft_unlikely(condition) __builtin_expect(!!(condition), 0)

@@ -1,5 +1,8 @@
 #include "base/copy.h"
 
+#include <string.h>
+#include <sys/mman.h>
+
 enum { PAGE = 4096, TRIAL_BYTES = 4 * PAGE, TRIAL_REPEATS = 3, CLIFF_FACTOR = 3 };
 
 static void copy_by_library(char *to, const char *from, size_t bytes) {

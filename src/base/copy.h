@@ -7,6 +7,8 @@
 // shows that the library's speed does not depend on where the buffers lie.
 #pragma once
 
+#include <string.h>
+
 #include "base/base.h"
 
 enum { WEFT_SHORT_COPY = 64 };

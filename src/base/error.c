@@ -1,5 +1,9 @@
 #include "base/error.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
 enum { MESSAGE_BYTES = 1024 };
 
 static _Thread_local char latest[MESSAGE_BYTES];

@@ -3,6 +3,8 @@
 // the calling thread. Only src/mpi turns kinds into MPI classes, and only src/cli prints them.
 #pragma once
 
+#include <stdio.h>
+
 #include "base/base.h"
 
 // Kinds that share their name with an MPI error class.

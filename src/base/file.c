@@ -1,6 +1,14 @@
 #include "base/file.h"
 
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/base.h"
 
 int weft_read_text(const char *path, int most_mebibytes, char **text) {
     FILE *file = fopen(path, "re");

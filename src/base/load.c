@@ -2,6 +2,10 @@
 
 #include <dlfcn.h>
 #include <libgen.h>
+#include <limits.h>
+#include <stdlib.h>
+
+#include "base/base.h"
 
 static char library[PATH_MAX];
 const char *weft_library_folder = ".";

@@ -1,5 +1,11 @@
 #include "base/local_socket.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
 weft_local_address weft_local_name(const char *format, ...) {
     weft_local_address address = {.name.sun_family = AF_UNIX};
     char *text = address.name.sun_path + 1;

@@ -2,6 +2,7 @@
 // no file behind; anyone can connect, so each end checks who the other is.
 #pragma once
 
+#include <sys/socket.h>
 #include <sys/un.h>
 
 #include "base/base.h"

@@ -1,5 +1,10 @@
 #include "base/names.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/base.h"
+
 static int *find_slot(const weft_names *names, const char *name) {
     uint64_t hash = 0;
     for (const char *letter = name; *letter; letter++)

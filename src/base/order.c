@@ -1,5 +1,9 @@
 #include "base/order.h"
 
+#include <stdlib.h>
+
+#include "base/base.h"
+
 typedef struct weft_heap_entry entry;
 
 static int compare_entries(const void *first, const void *second) {

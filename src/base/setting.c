@@ -1,6 +1,12 @@
 #include "base/setting.h"
 
+#include <ctype.h>
+#include <errno.h>
 #include <locale.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
 
 #include "base/error.h"
 

@@ -1,6 +1,8 @@
 #include "base/siphash.h"
 
 #include <endian.h>
+#include <string.h>
+#include <sys/types.h>
 
 static uint64_t load(const uint8_t *from, size_t bytes) {
     uint64_t word = 0;

@@ -1,6 +1,7 @@
 #include "base/thread.h"
 
 #include <link.h>
+#include <pthread.h>
 
 enum { STACK_BYTES = 8 << 20 };
 

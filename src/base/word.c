@@ -1,5 +1,10 @@
 #include "base/word.h"
 
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
 #include "base/error.h"
 
 enum { COMPARED = 48, LISTED = 16 }; // letters of a word, and words in a message

@@ -1,7 +1,12 @@
 #include "base/words.h"
 
+#include <errno.h>
 #include <fnmatch.h>
 #include <spawn.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/base.h"
 
 void weft_words_add(weft_words *words, const char *word) {
     // The room doubles whenever the count reaches a power of two.

@@ -1,6 +1,8 @@
 // Command lines and environments, and starting a program with them.
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/error.h"
 
 // A growing list of strings, always ended by NULL once it has any, as exec wants.

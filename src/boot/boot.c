@@ -1,5 +1,15 @@
 #include "boot/boot.h"
 
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/error.h"
 #include "base/load.h"
 #include "base/names.h"
 #include "base/setting.h"

@@ -1,11 +1,23 @@
 // A PMI-1 client, for Weft's mpiexec, Hydra, Slurm's pmi2 plug-in and Flux. The launcher leaves a
 // connected socket open in each rank, and answers one request at a time on it.
 #include <argz.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <linux/sockios.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include "base/base.h"
+#include "base/error.h"
 #include "base/setting.h"
+#include "boot/boot.h"
 #include "boot/launcher.h"
 #include "boot/wire.h"
 

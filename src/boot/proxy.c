@@ -1,6 +1,16 @@
 // The launcher of a rank that can move: its proxy, which passes each call on.
 #include "boot/proxy.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/base.h"
 #include "base/file.h"
 #include "base/setting.h"
 #include "boot/launcher.h"

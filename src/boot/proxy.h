@@ -5,6 +5,9 @@
 // (cli/proxy). The rank has nothing but pipes to it, which are made anew on each host.
 #pragma once
 
+#include <limits.h>
+#include <sys/types.h>
+
 #include "base/error.h"
 #include "boot/boot.h"
 

@@ -1,6 +1,15 @@
 #include "boot/spawn.h"
 
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "base/file.h"
 #include "base/load.h"
 #include "base/setting.h"

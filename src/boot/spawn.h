@@ -3,6 +3,8 @@
 // job's exit status to it as one byte.
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/words.h"
 
 // The first word of such an mpiexec's command line.

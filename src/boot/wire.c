@@ -1,6 +1,16 @@
 #include "boot/wire.h"
 
 #include <envz.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/types.h>
+
+#include "base/base.h"
 
 int weft_pmi_receive(weft_pmi_stream *stream, bool *arrived) {
     stream->end -= stream->start;

@@ -2,6 +2,7 @@
 // with spaces between, over a stream socket. Nothing here trusts the other end.
 #pragma once
 
+#include "base/base.h"
 #include "base/error.h"
 
 enum {

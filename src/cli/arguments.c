@@ -1,3 +1,10 @@
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "base/setting.h"
 #include "cli/command.h"
 
 static const char *output_path;

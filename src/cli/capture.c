@@ -1,5 +1,14 @@
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "base/words.h"
 #include "cli/command.h"
+#include "fabric/text.h"
 
 // Replaces the text with what a file holds, and closes the file.
 static int read_back(int descriptor, const char *name, weft_text *text) {

@@ -1,7 +1,14 @@
 #include "cli/install.h"
 
 #include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
+#include "base/base.h"
+#include "base/error.h"
 #include "base/setting.h"
 
 const char *weft_prefix(void) {

@@ -1,3 +1,8 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "boot/boot.h"
 #include "cli/command.h"
 

@@ -1,6 +1,13 @@
 // Results as people read them.
 
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "cli/command.h"
+#include "fabric/text.h"
 
 static void write_value(FILE *stream, const json_t *value) {
     const char *key, *separator = "";

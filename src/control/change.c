@@ -1,7 +1,13 @@
 #include "control/change.h"
 
+#include <string.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "base/word.h"
+#include "boot/boot.h"
 #include "control/finding.h"
+#include "control/record.h"
 #include "control/steer.h"
 #include "engine/channel/channel.h"
 #include "engine/channel/stack.h"

@@ -5,6 +5,8 @@
 #pragma once
 
 #include "control/choose.h"
+#include "control/override.h"
+#include "control/rule.h"
 #include "engine/core/slot.h"
 
 // Changes that stand or fall together. Each action fails, having changed nothing, if it is unsound

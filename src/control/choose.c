@@ -1,13 +1,20 @@
 #include "control/choose.h"
 
+#include <math.h>
+
+#include "base/error.h"
 #include "base/word.h"
 #include "control/finding.h"
 #include "control/observation.h"
+#include "control/reason.h"
+#include "control/record.h"
+#include "control/rule.h"
 #include "engine/channel/stack.h"
 #include "engine/coll/collective.h"
 #include "engine/core/identity.h"
 #include "engine/core/slot.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
 #include "engine/peer/group.h"
 
 enum { LARGEST_ASKED = 40 }; // a callback's answer for this power of two holds for all above

@@ -7,8 +7,11 @@
 #pragma once
 
 #include "control/override.h"
+#include "control/record.h"
+#include "control/rule.h"
 #include "engine/core/slot.h"
 #include "engine/host/topology.h"
+#include "engine/peer/group.h"
 #include "weft_policy.h"
 
 typedef struct {

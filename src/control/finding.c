@@ -1,5 +1,6 @@
 #include "control/finding.h"
 
+#include "base/base.h"
 #include "base/word.h"
 #include "engine/channel/stack.h"
 #include "engine/core/request.h"

@@ -2,7 +2,9 @@
 // of size. The chooser reads them, and the trials (control/tune.h) write them.
 #pragma once
 
+#include "base/array.h"
 #include "control/choose.h"
+#include "control/rule.h"
 #include "engine/core/selector.h"
 #include "engine/core/slot.h"
 

@@ -1,11 +1,29 @@
 #include "control/journal.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <math.h>
+#include <pthread.h>
+#include <sched.h>
 #include <search.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "base/file.h"
+#include "base/list.h"
 #include "base/thread.h"
 #include "control/finding.h"
 #include "control/notice.h"
+#include "control/record.h"
 #include "engine/channel/frame.h"
 #include "engine/core/identity.h"
 #include "engine/core/lock.h"

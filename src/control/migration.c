@@ -1,6 +1,13 @@
 #include "control/migration.h"
 
+#include <pthread.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "base/base.h"
 #include "boot/proxy.h"
+#include "control/choose.h"
 #include "control/server.h"
 #include "control/steer.h"
 #include "engine/coll/batch.h"

@@ -1,5 +1,6 @@
 #include "control/notice.h"
 
+#include "base/error.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/send_queue.h"
 #include "engine/core/identity.h"

@@ -1,5 +1,8 @@
 #include "control/observation.h"
 
+#include <math.h>
+
+#include "control/rule.h"
 #include "engine/core/progress.h"
 
 enum { PERSUASIVE = 3 }; // samples in a row that move a value

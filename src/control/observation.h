@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/record.h"
+#include "control/rule.h"
 #include "engine/core/progress.h"
 
 // The value for a channel or, with NULL, the process; NAN until there is one. Asking starts the

@@ -1,6 +1,13 @@
 #include "control/observe.h"
 
+#include <math.h>
+
+#include "base/base.h"
+#include "base/list.h"
+#include "control/choose.h"
 #include "control/notice.h"
+#include "control/record.h"
+#include "control/rule.h"
 #include "control/steer.h"
 #include "control/tune.h"
 #include "engine/channel/channel.h"

@@ -1,15 +1,28 @@
 #include "control/order.h"
 
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
+#include "base/base.h"
+#include "base/error.h"
 #include "control/change.h"
+#include "control/choose.h"
 #include "control/notice.h"
+#include "control/record.h"
+#include "control/rule.h"
 #include "control/status.h"
 #include "control/steer.h"
 #include "engine/channel/channel.h"
 #include "engine/channel/frame.h"
 #include "engine/core/progress.h"
 #include "engine/core/slot.h"
+#include "engine/peer/tree.h"
 
 enum { REMEMBERED = 256 }; // verdicts that can be asked for by token
 

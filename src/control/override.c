@@ -1,5 +1,12 @@
 #include "control/override.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+
 // A program often goes back and forth between a few short texts, so the latest stay parsed.
 enum { CACHED = 16, LONGEST_CACHED = 256 };
 

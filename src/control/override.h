@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/record.h"
+#include "control/rule.h"
 #include "engine/core/slot.h"
 
 // A change hides older ones for the slots that it names, and is freed once it has no slot left.

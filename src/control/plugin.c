@@ -2,9 +2,14 @@
 // loads the same ones in the same order, and none is ever unloaded.
 
 #include <dlfcn.h>
+#include <string.h>
 
+#include "base/base.h"
+#include "base/error.h"
 #include "base/setting.h"
 #include "control/change.h"
+#include "control/choose.h"
+#include "control/rule.h"
 #include "engine/core/slot.h"
 #include "weft_module.h"
 

@@ -1,5 +1,11 @@
 // Lists of rules, and where they are read from.
 
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "base/file.h"
 #include "base/setting.h"
 #include "base/word.h"

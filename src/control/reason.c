@@ -1,5 +1,8 @@
 #include "control/reason.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 typedef struct {
     size_t holders;
     char text[];

@@ -1,5 +1,15 @@
 #include "control/record.h"
 
+#include <math.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/list.h"
 #include "engine/channel/stack.h"
 #include "engine/core/slot.h"
 #include "engine/peer/comm.h"

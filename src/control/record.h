@@ -7,6 +7,10 @@
 // A remote job may have ended since it was last spoken to, so control never sends it anything.
 #pragma once
 
+#include <pthread.h>
+
+#include "base/array.h"
+#include "base/list.h"
 #include "control/reason.h"
 #include "control/rule.h"
 #include "engine/channel/channel.h"

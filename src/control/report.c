@@ -1,12 +1,23 @@
 #include "control/report.h"
 
 #include <argz.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include "base/array.h"
+#include "base/base.h"
 #include "base/file.h"
+#include "base/list.h"
 #include "base/setting.h"
 #include "control/finding.h"
 #include "control/journal.h"
 #include "control/notice.h"
+#include "control/record.h"
 #include "engine/channel/channel.h"
 #include "engine/core/data.h"
 #include "engine/core/hooks.h"
@@ -16,8 +27,10 @@
 #include "engine/core/request.h"
 #include "engine/p2p/message.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
 #include "engine/peer/group.h"
 #include "engine/peer/remote_job.h"
+#include "engine/peer/tree.h"
 
 static const char *const variables[WEFT_REPORTS] = {"WEFT_TRAFFIC", "WEFT_FINDINGS"};
 static int files[WEFT_REPORTS] = {-1, -1}; // rank 0's

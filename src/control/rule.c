@@ -1,5 +1,12 @@
 #include "control/rule.h"
 
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "base/setting.h"
 #include "base/word.h"
 #include "engine/channel/stack.h"

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/base.h"
 #include "engine/core/slot.h"
 
 // What a slot belongs to, which decides the facts that its rules can see.

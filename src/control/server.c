@@ -1,6 +1,21 @@
 #include "control/server.h"
 
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/base.h"
 #include "base/file.h"
+#include "base/list.h"
 #include "base/local_socket.h"
 #include "base/setting.h"
 #include "base/thread.h"

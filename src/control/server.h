@@ -14,6 +14,8 @@
 // control/order.h has the requests that change the job.
 #pragma once
 
+#include <inttypes.h>
+
 #include "base/error.h"
 
 // The name of a rank's socket, from the user's id, the job's id and the rank.

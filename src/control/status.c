@@ -1,6 +1,18 @@
 #include "control/status.h"
 
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/list.h"
+#include "boot/boot.h"
+#include "control/choose.h"
 #include "control/finding.h"
+#include "control/record.h"
+#include "control/rule.h"
 #include "engine/core/identity.h"
 #include "engine/core/slot.h"
 #include "engine/host/host.h"

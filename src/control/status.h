@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/base.h"
 
 // These append a member or an item, and any comma that belongs before it. An item has no key.
 WEFT_PRINTF(2) void weft_json_put(weft_chars *json, const char *format, ...);

@@ -1,6 +1,17 @@
 #include "control/steer.h"
 
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/error.h"
+#include "base/list.h"
 #include "control/finding.h"
+#include "control/override.h"
+#include "control/reason.h"
+#include "control/record.h"
+#include "control/rule.h"
 #include "engine/channel/channel.h"
 #include "engine/channel/stack.h"
 #include "engine/channel/switch.h"

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "control/choose.h"
+#include "control/record.h"
 #include "engine/core/slot.h"
 
 void weft_steer_start(void);

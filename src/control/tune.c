@@ -1,10 +1,19 @@
 #include "control/tune.h"
 
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "control/choose.h"
 #include "control/finding.h"
+#include "control/rule.h"
 #include "control/steer.h"
 #include "engine/channel/filter.h"
 #include "engine/channel/stack.h"
 #include "engine/core/identity.h"
+#include "engine/core/selector.h"
 #include "engine/core/slot.h"
 
 enum {

@@ -2,7 +2,12 @@
 // be only a few bytes.
 #pragma once
 
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/base.h"
 #include "datatype/layout.h"
+#include "datatype/type.h"
 
 // `count` whole pieces of a node that lies at `origin`; or with no node, a run that lies there.
 typedef struct {

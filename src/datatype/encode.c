@@ -1,7 +1,14 @@
 // A type as a sequence of 64-bit words: the number of nodes, the nodes with children before their
 // parents, then the type's own fields. Nodes are named by their place, from 1, and a run by 0.
 // Decoding goes through the usual constructors, so bounds are computed afresh and never believed.
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "datatype/layout.h"
+#include "datatype/type.h"
 
 // A node is its flags, count, stride, block and body, then for each piece what the flags name.
 enum { HAS_OFFSETS = 1, HAS_SIZES = 2, HAS_PARTS = 4, HAS_ALL = 7 };

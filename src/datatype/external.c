@@ -1,5 +1,11 @@
 // external32: big-endian values of fixed widths, with long double as IEEE binary128.
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
 #include "datatype/format.h"
+#include "datatype/type.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "external32 reverses every value");
 

@@ -1,8 +1,12 @@
 // The loops of the predefined operations. Those that a processor can vectorise are compiled once
 // for each instruction set, and the table is filled with the widest that this processor has.
+#include <limits.h>
+#include <math.h>
+
 #include "base/copy.h"
 #include "datatype/format.h"
 #include "datatype/op.h"
+#include "datatype/type.h"
 
 weft_kernel *weft_kernels[WEFT_TYPE_COUNT][WEFT_OP_COUNT];
 

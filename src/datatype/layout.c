@@ -1,6 +1,11 @@
 // Building layouts.
 #include "datatype/layout.h"
 
+#include <stdlib.h>
+
+#include "base/base.h"
+#include "base/error.h"
+
 // A piece of at most this many runs is spliced into the node that takes it. That keeps nested
 // structs flat, while a node stays within a constant factor of its description.
 enum { SPLICED_RUNS = 4 };

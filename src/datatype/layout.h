@@ -3,6 +3,7 @@
 // nothing that reads it recurses, so it may be of any depth.
 #pragma once
 
+#include "base/array.h"
 #include "datatype/type.h"
 
 // A sequence of two or more pieces, none empty, of which the first lies at offset 0. Whatever is

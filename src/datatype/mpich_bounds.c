@@ -1,7 +1,9 @@
 // The bounds that MPICH 5 gives to derived types. They depart from the standard's: a bound that was
 // set by hand does not prevail in the types made from it, and members without data may count.
 // Each function corrects a type that has just been made by the standard's rules.
+#include "base/base.h"
 #include "datatype/layout.h"
+#include "datatype/type.h"
 
 typedef struct {
     weft_wide low, high;

@@ -1,6 +1,9 @@
 // Applying operations to buffers of any type.
 #include "datatype/op.h"
 
+#include "base/base.h"
+#include "base/error.h"
+
 // Elements that are gathered, combined and scattered at a time, when a buffer has gaps.
 enum { CHUNK_BYTES = 4096 };
 

@@ -2,6 +2,8 @@
 // Operands need no alignment. Holding and releasing an operation need the caller's lock.
 #pragma once
 
+#include "base/base.h"
+#include "base/error.h"
 #include "datatype/type.h"
 
 // In the order of their handles in MPICH's ABI, where the first is 1.

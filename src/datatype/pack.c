@@ -1,7 +1,12 @@
 // Gathering and scattering. Each function is written once for both directions, and the compiler
 // makes a copy for each direction and for each common size of block.
+#include <string.h>
+
+#include "base/base.h"
 #include "base/copy.h"
 #include "datatype/cursor.h"
+#include "datatype/layout.h"
+#include "datatype/type.h"
 
 enum {
     FEW_RUNS = 16,       // an element of no more runs is moved a column at a time

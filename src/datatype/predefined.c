@@ -1,5 +1,7 @@
+#include "datatype/predefined.h"
 #include "datatype/format.h"
 #include "datatype/layout.h"
+#include "datatype/type.h"
 
 // Of all the pairs, only this one has a gap between its value and its index.
 static weft_layout short_int = {

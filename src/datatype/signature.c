@@ -1,6 +1,8 @@
 // The order of the basic types in a stream, with their places forgotten. The stream of a type with
 // no one `basic` is its parts over and over.
+#include "base/array.h"
 #include "datatype/layout.h"
+#include "datatype/type.h"
 
 static int64_t measure(weft_part part, int unit) {
     return part.bytes / part.type->size * part.type->measure[unit];

@@ -1,5 +1,9 @@
 // Following the runs of a stream, and slicing it.
+#include "base/array.h"
+#include "base/error.h"
 #include "datatype/cursor.h"
+#include "datatype/layout.h"
+#include "datatype/type.h"
 
 // A run is held back until the next is known not to continue it.
 int weft_type_walk(const weft_type *type, size_t offset, size_t bytes, weft_run_callback *callback,

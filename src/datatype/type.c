@@ -1,5 +1,10 @@
 // Making and destroying types.
+#include <stdlib.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "datatype/layout.h"
+#include "datatype/type.h"
 
 static weft_piece piece_of(const weft_type *type) {
     return (weft_piece){type->first, type->size, type->layout};

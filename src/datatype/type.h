@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/base.h"
 #include "base/error.h"
 #include "datatype/predefined.h"
 

@@ -1,8 +1,16 @@
 #include "engine/engine.h"
 
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
+#include <unistd.h>
 
+#include "base/array.h"
+#include "base/base.h"
 #include "base/setting.h"
 #include "boot/proxy.h"
 #include "boot/service.h"

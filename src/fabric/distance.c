@@ -1,5 +1,10 @@
 #include "fabric/distance.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
 #include "base/random.h"
 
 enum { WORK_LIMIT = 1000 * 1000 * 1000, SOURCES = 64 };

@@ -1,6 +1,7 @@
 // Shortest distances, in links, whatever the routes may be.
 #pragma once
 
+#include "base/order.h"
 #include "fabric/fabric.h"
 
 // Over the pairs that some path joins. With no such pair, both figures are 0.

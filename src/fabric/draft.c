@@ -1,5 +1,15 @@
 #include "fabric/draft.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/names.h"
+#include "base/order.h"
+#include "fabric/hostlist.h"
+
 // Makes room for two more. The room doubles whenever the count reaches a power of two.
 static void *grow(void *items, int count, size_t size) {
     return count & (count - 1) ? items : weft_resize(items, 2 * (size_t)count + 2, size);

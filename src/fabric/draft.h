@@ -3,8 +3,10 @@
 // know. Adding never fails, so check the size before or while adding.
 #pragma once
 
+#include "base/base.h"
 #include "fabric/fabric.h"
 #include "fabric/spec.h"
+#include "fabric/text.h"
 
 // These return the node's number in the draft. `host` is NULL for an adapter inside a switch.
 WEFT_PRINTF(2) int weft_draft_switch(weft_fabric *draft, const char *format, ...);

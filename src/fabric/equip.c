@@ -1,6 +1,16 @@
 // Fills in what a source leaves open: the links' speeds, the hosts' rails, and the trunks' widths.
 
+#include <math.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/order.h"
+#include "base/setting.h"
 #include "fabric/draft.h"
+#include "fabric/fabric.h"
+#include "fabric/text.h"
 
 enum { MOST_LEVELS = 16, WIDEST_TRUNK = 1 << 16 };
 

@@ -1,6 +1,13 @@
 // Writes a network for Slurm and for Graphviz.
 
+#include <stdio.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/names.h"
 #include "fabric/fabric.h"
+#include "fabric/hostlist.h"
 
 // Switches' names as Slurm can read them: plain characters, and no two alike.
 static weft_names name_switches(const weft_fabric *fabric) {

@@ -1,8 +1,16 @@
 // Opening a network from any source, and looking things up in it.
 #include "fabric/fabric.h"
 
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "base/load.h"
 #include "fabric/draft.h"
+#include "fabric/spec.h"
 
 static bool is_yaml(const weft_text *text) {
     return weft_text_has_line(text,

@@ -6,6 +6,9 @@
 // Cable c is the pair of links 2c and 2c + 1, one for each direction.
 #pragma once
 
+#include <stdio.h>
+
+#include "base/array.h"
 #include "base/names.h"
 #include "base/order.h"
 #include "fabric/hostlist.h"

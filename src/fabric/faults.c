@@ -1,6 +1,11 @@
 // What the wiring alone says about a network's health. A fault never stops it from being used.
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/names.h"
 #include "fabric/draft.h"
+#include "fabric/fabric.h"
+#include "fabric/hostlist.h"
 
 enum { LISTED_FAULTS = 100 };
 

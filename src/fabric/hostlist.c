@@ -1,5 +1,11 @@
 #include "fabric/hostlist.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/base.h"
+
 static const char digits[] = "0123456789", separators[] = ", \t\r\n";
 
 typedef struct {

@@ -1,6 +1,9 @@
 // Slurm's host lists: `a,b`, `n[01-16,20]`, `rack[1-4]n[1-8]`. Blanks separate as commas do.
 #pragma once
 
+#include <stdio.h>
+#include <string.h>
+
 #include "base/array.h"
 #include "base/error.h"
 

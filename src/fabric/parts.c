@@ -1,6 +1,10 @@
 // A network's parts: counting them, and doing without one.
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/names.h"
 #include "fabric/draft.h"
+#include "fabric/fabric.h"
 
 weft_inventory weft_fabric_inventory(const weft_fabric *fabric) {
     weft_inventory parts = {.switches = fabric->switches};

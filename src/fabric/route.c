@@ -1,5 +1,11 @@
 #include "fabric/route.h"
 
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/order.h"
 #include "base/random.h"
 #include "fabric/distance.h"
 

@@ -3,6 +3,7 @@
 // equals. The same request always gets the same route, in every process.
 #pragma once
 
+#include "base/array.h"
 #include "fabric/fabric.h"
 
 // Remembers distances between calls, so each thread needs its own.

@@ -1,5 +1,11 @@
 #include "fabric/spec.h"
 
+#include <string.h>
+#include <strings.h>
+
+#include "base/error.h"
+#include "base/setting.h"
+
 int weft_spec_read(weft_spec *spec, const char *text) {
     *spec = (weft_spec){.text = text};
     if (strlen(text) >= sizeof spec->copy)

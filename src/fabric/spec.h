@@ -3,6 +3,7 @@
 // generator takes the values that it knows, and any left over are an error.
 #pragma once
 
+#include "base/error.h"
 #include "fabric/text.h"
 
 enum { WEFT_SPEC_VALUES = 12 };

@@ -1,5 +1,16 @@
 #include "fabric/text.h"
 
+#include <ctype.h>
+#include <fcntl.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/base.h"
+
 // Text that was copied from a web page has no-break spaces where it shows blanks.
 static void plain_spaces(char *text) {
     char *out = strstr(text, "\xc2\xa0");

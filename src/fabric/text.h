@@ -2,6 +2,7 @@
 // name the line, and numbers with units. Nothing here depends on the locale.
 #pragma once
 
+#include "base/base.h"
 #include "base/error.h"
 #include "base/names.h"
 #include "base/setting.h"

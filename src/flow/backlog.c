@@ -1,6 +1,10 @@
 // Where queues build. While bursts pour into a link from inputs that together are faster than it,
 // the share of them that it cannot pass on waits in the switch.
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/order.h"
+#include "flow/batch.h"
 #include "flow/model.h"
 
 // By link, the total speed of the distinct links from which flows enter it.

@@ -1,5 +1,14 @@
 #include "flow/batch.h"
 
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/order.h"
+#include "fabric/fabric.h"
+
 enum { MAX_HOPS_IN_ALL = 1 << 28, MOST_PIECES = 16, FLOWS_IN_PIECES = 1 << 16 };
 
 static void renumber_links(weft_batch *batch, const weft_fabric *fabric, size_t hops) {

@@ -3,7 +3,11 @@
 // then stays small enough for the cache, and putting an item back on a later rung costs one store.
 #pragma once
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/array.h"
+#include "base/base.h"
 
 typedef struct {
     weft_ints *rungs;

@@ -1,5 +1,10 @@
 #include "flow/model.h"
 
+#include <math.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/order.h"
 #include "flow/sharing.h"
 
 // Events this close, as a share of the time so far, differ only by rounding.

@@ -1,5 +1,10 @@
 // The schedules that give each flow a rate.
 
+#include <math.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "flow/batch.h"
 #include "flow/schedule.h"
 
 // A flow that moves nothing gets no limit.

@@ -3,7 +3,15 @@
 // one length wastes less but makes more rounds. Several lengths are tried, and the best kept.
 // A small batch can also afford to have its rounds filled one by one (rounds_by_load.c).
 
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "flow/batch.h"
 #include "flow/schedule.h"
+#include "flow/traffic.h"
 
 enum { MAX_PIECES = 1 << 22, FINEST_CUT = 16, SMALL_BATCH = 1024 };
 

@@ -1,7 +1,15 @@
 // Fills one round after another, so as to keep busy the links that have most left to carry. A round
 // ends when one of its flows does, or when a link that it leaves idle has become the busiest.
 
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/order.h"
 #include "base/random.h"
+#include "flow/batch.h"
 #include "flow/schedule.h"
 
 enum { MOST_TRIES = 16, WORK = 1 << 16, FINEST = 64 }; // no round is under 1 / FINEST of the bound

@@ -3,7 +3,9 @@
 // result in every process.
 #pragma once
 
+#include "base/array.h"
 #include "flow/batch.h"
+#include "flow/traffic.h"
 
 // Paces every flow to last as long as the busiest link on its path needs, times 1 + `headroom`,
 // which leaves room for headers. No link is then overloaded, whenever the flows start.

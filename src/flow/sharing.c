@@ -1,5 +1,12 @@
 #include "flow/sharing.h"
 
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/order.h"
+
 // A link this close to its capacity is full; the margin is just above the rounding of long sums.
 #define SLACK 1e-12
 

@@ -7,6 +7,8 @@
 // others. When much has changed, filling the whole network from nothing is quicker.
 #pragma once
 
+#include "base/array.h"
+#include "base/order.h"
 #include "flow/batch.h"
 #include "flow/ladder.h"
 

@@ -1,6 +1,14 @@
 #include "flow/traffic.h"
 
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/names.h"
 #include "base/random.h"
+#include "base/setting.h"
 #include "fabric/spec.h"
 
 static int check_count(double messages) {

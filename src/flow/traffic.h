@@ -1,7 +1,10 @@
 // Who sends how much to whom. All zeros is traffic with no messages.
 #pragma once
 
+#include "base/array.h"
+#include "base/names.h"
 #include "fabric/fabric.h"
+#include "fabric/text.h"
 
 enum { WEFT_MAX_MESSAGES = 1 << 25, WEFT_MAX_RANKS = 1 << 24 };
 

@@ -4,6 +4,7 @@
 
 #include "engine/channel/frame.h"
 #include "engine/channel/stack.h"
+#include "engine/coll/batch.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/core/progress.h"

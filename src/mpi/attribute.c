@@ -1,8 +1,21 @@
 // Attributes and names: what a program may hang on a communicator, datatype or window.
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "control/steer.h"
 #include "engine/rma/window.h"
+#include "mpi/attribute.h"
 #include "mpi/chapter.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/argument.h"
 #include "mpi/entry/foreign.h"
+#include "mpi/entry/handle.h"
+#include "mpi/errors.h"
+#include "mpi/info.h"
+#include "mpi/process/process.h"
 
 typedef struct {
     weft_owner *owner; // its users are the program and each attribute, and its detail is this

@@ -1,5 +1,10 @@
 // Buffered sends. An attached buffer only sets how much may be outstanding: the copies are on the
 // heap, so that fragmentation never fails a send that the standard's accounting allows.
+#include <stdlib.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "base/list.h"
 #include "engine/channel/send_queue.h"
 #include "engine/core/data.h"
 #include "engine/core/progress.h"
@@ -7,7 +12,12 @@
 #include "engine/p2p/credit.h"
 #include "engine/p2p/message.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
 #include "mpi/chapter.h"
+#include "mpi/entry/argument.h"
+#include "mpi/entry/handle.h"
+#include "mpi/entry/object.h"
+#include "mpi/process/process.h"
 #include "mpi/request.h"
 
 // Of the owner of a communicator or a session; or for the process, of weft_environment.

@@ -1,6 +1,7 @@
 // What every chapter includes: all that its generated entry points need. See README.md.
 #pragma once
 
+#include "base/base.h"
 #include "engine/core/lock.h"
 #include "mpi/attribute.h"
 #include "mpi/entry/argument.h"

@@ -1,10 +1,16 @@
 // Collective communication: each body describes its call to the engine, in any of the three forms.
 // A buffer that does not matter on this rank arrives here with no type.
 #include "engine/coll/collective.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "datatype/op.h"
+#include "datatype/type.h"
 #include "engine/coll/schedule.h"
 #include "engine/core/request.h"
 #include "engine/peer/comm.h"
 #include "mpi/chapter.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/argument.h"
 #include "mpi/request.h"
 
 typedef enum { BLOCKING, NONBLOCKING, PERSISTENT } form;

@@ -1,6 +1,14 @@
 // Handles and statuses between languages, and inquiries about the ABI. A handle's number is its
 // value in Fortran, and a status has one layout in all languages.
+#include <stdio.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "datatype/type.h"
 #include "mpi/chapter.h"
+#include "mpi/entry/argument.h"
+#include "mpi/info.h"
 
 #ifndef MPI_ABI
 // Addresses in Fortran's common blocks, which the Fortran library stores here when it is loaded.

@@ -1,5 +1,15 @@
 // Error handlers: which one an error goes to, and what it does there.
+#include <stdio.h>
+#include <strings.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "mpi/chapter.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/argument.h"
+#include "mpi/entry/handle.h"
+#include "mpi/errors.h"
+#include "mpi/process/process.h"
 
 struct weft_errhandler {
     weft_owner *owner;         // its users are the program's handles, and the objects that have it

@@ -1,6 +1,17 @@
 // Error codes, classes and strings.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
 #include "api/meanings.h"
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "mpi/attribute.h"
 #include "mpi/chapter.h"
+#include "mpi/errors.h"
+#include "mpi/info.h"
+#include "mpi/process/process.h"
 
 enum {
     CLASS_BITS = 7,

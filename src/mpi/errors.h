@@ -4,6 +4,7 @@
 // finds the message for as long as it is among the latest few.
 #pragma once
 
+#include "base/base.h"
 #include "mpi/entry/handle.h"
 
 typedef struct weft_errhandler weft_errhandler;

@@ -1,6 +1,9 @@
 // MPICH's extensions: the few that have an answer here, and a refusal for the rest.
+#include "base/error.h"
 #include "engine/core/request.h"
+#include "mpi/chapter.h"
 #include "mpi/communicator/comm.h"
+#include "mpi/entry/abi.h"
 #include "mpi/request.h"
 
 #ifndef MPI_ABI

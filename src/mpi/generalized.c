@@ -1,7 +1,14 @@
 // Generalized requests: operations that the program carries out itself.
+#include <stdlib.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "engine/core/request.h"
 #include "mpi/chapter.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/argument.h"
 #include "mpi/entry/foreign.h"
+#include "mpi/errors.h"
 #include "mpi/request.h"
 
 typedef struct {

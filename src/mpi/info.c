@@ -1,5 +1,13 @@
 // Info objects, and the chapter on them.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "mpi/chapter.h"
+#include "mpi/info.h"
 
 weft_info *weft_info_new(void) {
     return weft_alloc_zero(1, sizeof(weft_info));

@@ -1,8 +1,14 @@
 // Memory that MPI allocates for the program, and the kinds of memory that it accepts.
 #include "engine/host/memory.h"
+
+#include <string.h>
+
+#include "base/error.h"
 #include "base/setting.h"
 #include "engine/host/host.h"
 #include "mpi/chapter.h"
+#include "mpi/entry/argument.h"
+#include "mpi/info.h"
 
 void weft_give_memory_kinds(weft_info *info) {
     weft_info_set(info, "mpi_memory_alloc_kinds", "mpi,system");

@@ -1,13 +1,20 @@
 // Sends and receives, in every mode.
 #include "engine/p2p/message.h"
 
+#include <stdlib.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "datatype/type.h"
 #include "engine/core/data.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
 #include "engine/core/request.h"
 #include "engine/p2p/cancel.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
 #include "mpi/chapter.h"
+#include "mpi/entry/argument.h"
 #include "mpi/request.h"
 
 typedef enum { STANDARD, SYNCHRONOUS, BUFFERED, RECEIVE } mode;

@@ -1,5 +1,14 @@
 // The program's own reduction operations.
+#include <limits.h>
+#include <stdlib.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "datatype/op.h"
+#include "datatype/type.h"
 #include "mpi/chapter.h"
+#include "mpi/entry/argument.h"
+#include "mpi/entry/object.h"
 
 typedef struct {
     weft_op op; // first, so that the two have one address

@@ -3,13 +3,20 @@
 // The two requests are matched once, by a set-up message from the sender that names a context for
 // the pair alone. From then on each of the sender's partitions is an ordinary message in that
 // context, tagged with its number, which leaves as soon as it is ready.
+#include <stdlib.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "datatype/type.h"
 #include "engine/core/data.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
 #include "engine/core/request.h"
 #include "engine/p2p/message.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
 #include "mpi/chapter.h"
+#include "mpi/entry/argument.h"
 #include "mpi/request.h"
 
 typedef struct {

@@ -1,11 +1,15 @@
 // Probes, and receives of the messages that they match.
+#include "base/error.h"
+#include "datatype/type.h"
 #include "engine/core/data.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
 #include "engine/core/request.h"
 #include "engine/p2p/message.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
 #include "mpi/chapter.h"
+#include "mpi/entry/abi.h"
 #include "mpi/request.h"
 
 // A message's handle is that of an inactive request, whose state is the message.

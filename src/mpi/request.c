@@ -1,11 +1,15 @@
 // Completing, starting and freeing requests.
 #include "mpi/request.h"
 
+#include "base/base.h"
+#include "base/error.h"
 #include "engine/coll/batch.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
 #include "engine/p2p/message.h"
 #include "mpi/chapter.h"
+#include "mpi/entry/abi.h"
+#include "mpi/errors.h"
 
 // Whether a call that finds a request finished also completes it.
 typedef enum { CONSUME, PEEK } manner;

@@ -4,11 +4,15 @@
 // table is needed, and most stale handles are caught.
 #pragma once
 
+#include "base/base.h"
+#include "base/error.h"
 #include "engine/core/data.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
 #include "engine/core/request.h"
+#include "mpi/entry/abi.h"
 #include "mpi/entry/argument.h"
+#include "mpi/entry/handle.h"
 
 enum { WEFT_REQUEST_GENERATIONS = 1 << (31 - WEFT_REQUEST_INDEX_BITS) };
 

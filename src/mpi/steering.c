@@ -1,13 +1,25 @@
 // How a program steers Weft: the functions of weft.h, and a communicator's hints.
+#include <stdio.h>
+#include <string.h>
+
+#include "base/error.h"
 #include "control/change.h"
+#include "control/choose.h"
 #include "control/control.h"
 #include "control/migration.h"
+#include "control/record.h"
+#include "control/rule.h"
 #include "control/steer.h"
 #include "engine/core/lock.h"
 #include "engine/core/slot.h"
 #include "engine/peer/group.h"
 #include "modules/modules.h"
 #include "mpi/communicator/comm.h"
+#include "mpi/entry/argument.h"
+#include "mpi/entry/handle.h"
+#include "mpi/errors.h"
+#include "mpi/info.h"
+#include "mpi/process/process.h"
 #include "weft.h"
 
 // Like MPI's calls that may come at any time, these always take the lock.

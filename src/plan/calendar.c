@@ -1,5 +1,12 @@
 #include "plan/calendar.h"
 
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "fabric/text.h"
+
 enum { MOST_REPAIRS = 3, TIMES_TRIED_IN_TURN = 8 };
 
 typedef struct {

@@ -4,6 +4,7 @@
 // because they need the same host. Times are seconds from now.
 #pragma once
 
+#include "base/array.h"
 #include "plan/allocate.h"
 
 typedef struct {

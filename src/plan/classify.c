@@ -1,6 +1,11 @@
 #include "plan/classify.h"
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/order.h"
 #include "base/random.h"
+#include "fabric/fabric.h"
 #include "flow/model.h"
 
 enum { MOST_DRAWS = 256, WORK_IN_ALL_DRAWS = 100000 };

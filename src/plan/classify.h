@@ -3,7 +3,9 @@
 // at least 1.
 #pragma once
 
+#include "fabric/route.h"
 #include "flow/batch.h"
+#include "flow/traffic.h"
 
 typedef struct {
     double connectivity;  // links between switches have half their speed

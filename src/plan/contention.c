@@ -1,5 +1,14 @@
 #include "plan/contention.h"
 
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/order.h"
+#include "fabric/route.h"
+
 static const double noticeable = 1 + 1e-9; // a slowdown that is more than rounding
 
 // How many times longer the job's slowest link needs for an exchange than its adapters do.

@@ -1,6 +1,7 @@
 // Which of some running jobs slow each other, and on which links, by the model of a replay.
 #pragma once
 
+#include "base/array.h"
 #include "plan/replay/behaviour.h"
 
 typedef struct {

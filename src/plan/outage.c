@@ -1,6 +1,16 @@
 #include "plan/outage.h"
 
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/order.h"
 #include "base/random.h"
+#include "fabric/fabric.h"
+#include "fabric/route.h"
+#include "flow/traffic.h"
 #include "plan/stranded.h"
 
 enum { UNIFORM_MESSAGES = 1 << 20, LEAST_SHIFTS = 4, UNIFORM_BYTES = 1 << 20 };

@@ -3,7 +3,10 @@
 // busiest link needs for its bytes.
 #pragma once
 
+#include "base/array.h"
+#include "fabric/fabric.h"
 #include "flow/batch.h"
+#include "flow/traffic.h"
 
 typedef struct {
     weft_loss loss;

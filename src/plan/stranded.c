@@ -3,6 +3,9 @@
 
 #include "plan/stranded.h"
 
+#include "base/array.h"
+#include "base/base.h"
+
 typedef struct {
     int arrival; // the link that the search came by, or -1
     int next;    // the position of its next link to follow

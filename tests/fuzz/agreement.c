@@ -4,11 +4,20 @@
 //
 // link: mpi
 #include "engine/coll/agreement.h"
+
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "datatype/op.h"
+#include "datatype/type.h"
 #include "engine/channel/frame.h"
 #include "engine/coll/collective.h"
+#include "engine/coll/sequence.h"
 #include "engine/core/request.h"
 #include "engine/core/slot.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
 #include "engine/peer/group.h"
 #include "engine/peer/peer.h"
 #include "handlers.h"

@@ -1,7 +1,14 @@
 // Every reader of networks. What follows a form feed is given as forwarding tables.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
 #include "base/load.h"
 #include "fabric/distance.h"
+#include "fabric/fabric.h"
 #include "fabric/route.h"
+#include "fabric/text.h"
 #include "fuzz.h"
 
 static void exercise(const weft_fabric *fabric) {

@@ -1,6 +1,9 @@
 // However bytes are cut into reads, the parser delivers the same frames and ends the same way.
 //
 // sources: modules/transport/net/wire.c
+#include <stdlib.h>
+#include <string.h>
+
 #include "feed.h"
 #include "fuzz.h"
 

@@ -4,7 +4,13 @@
 
 #include <mpi.h>
 #include <setjmp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
+#include "base/base.h"
+#include "base/error.h"
+#include "base/list.h"
 #include "engine/channel/channel.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/stack.h"

@@ -1,6 +1,9 @@
 // What Slurm prints of its jobs and nodes.
 // link: weft_flow_files
 #include "flow/files/listing.h"
+
+#include <stdlib.h>
+
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -2,10 +2,14 @@
 // window or the origin's buffers.
 //
 // link: mpi
+#include "base/base.h"
+#include "datatype/op.h"
+#include "datatype/type.h"
 #include "engine/channel/frame.h"
 #include "engine/core/data.h"
 #include "engine/core/progress.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
 #include "engine/rma/epoch.h"
 #include "engine/rma/rma.h"
 #include "engine/rma/target.h"

@@ -1,4 +1,9 @@
 // The input is all that a launcher ever answers to a rank that starts, publishes and finishes.
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "boot/boot.h"
 #include "boot/launcher.h"
 #include "fuzz/fuzz.h"
 

@@ -1,5 +1,7 @@
 // The input is all that one of a job's two ranks ever sends to mpiexec, and the other repeats it.
 // sources: cli/mpiexec/server.c
+#include <unistd.h>
+
 #include "cli/mpiexec/job.h"
 #include "fuzz/fuzz.h"
 

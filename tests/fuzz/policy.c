@@ -1,4 +1,7 @@
 // Policies. One that is accepted must mean the same when its rules are written out again.
+#include <stdlib.h>
+
+#include "base/base.h"
 #include "control/rule.h"
 #include "fuzz.h"
 #include "modules/modules.h"

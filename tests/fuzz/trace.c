@@ -1,6 +1,7 @@
 // Logs of jobs, and the replay of whatever they accept.
 // link: weft_plan
 #include <math.h>
+#include <stdlib.h>
 
 #include "fuzz.h"
 #include "plan/replay/replay.h"

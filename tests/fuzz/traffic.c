@@ -1,6 +1,7 @@
 // Files and patterns of traffic, and the model and schedules on whatever they accept.
 // link: weft_flow_files
 #include <math.h>
+#include <stdlib.h>
 
 #include "flow/model.h"
 #include "flow/schedule.h"

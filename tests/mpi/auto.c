@@ -4,9 +4,11 @@
 // `auto` keeps on trial only modules that serve. One that passes its calls on has the pace of the
 // module behind it, and would win by chance.
 #include <mpi.h>
+#include <string.h>
 #include <weft.h>
 
 #include "check.h"
+#include "control/choose.h"
 #include "control/finding.h"
 
 enum { BYTES = 4096 };

@@ -2,7 +2,9 @@
 // env: HOSTS=aabb
 // A change of module may reach a rank before it has made the communicator or persistent request, or
 // after it has freed it. Results must stay right, and nothing may be kept for what is gone.
+#include <inttypes.h>
 #include <malloc.h>
+#include <stdio.h>
 #include <weft.h>
 
 #include "collective.h"

@@ -2,6 +2,7 @@
 // local: it uses up the segments in shared memory
 // Counts and displacements past 2^31, more communicators than may have shared memory, and counts
 // that differ between ranks.
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 

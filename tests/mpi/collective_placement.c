@@ -3,6 +3,8 @@
 // env: WEFT_ALLREDUCE=direct WEFT_BCAST=direct
 // The table of peers changes under a communicator, as it would if ranks had moved. Its collectives
 // must stay right, and the channels' counts must show that only leaders talk between hosts.
+#include <string.h>
+
 #include "collective.h"
 #include "engine/channel/channel.h"
 #include "engine/coll/collective.h"

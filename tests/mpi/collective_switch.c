@@ -3,6 +3,7 @@
 // Random ranks move a communicator to random modules 1,000 times, at times several at once, while
 // nonblocking and persistent collectives are in flight and ranks run ahead of each other. Every
 // result is checked, and so is that all ranks served each call with the same module.
+#include <string.h>
 #include <unistd.h>
 
 #include "collective.h"

@@ -3,6 +3,8 @@
 // env: HWLOC_SYNTHETIC="pack:2 l3:2 pu:64"
 // Every module of every collective, in all three forms, against the reference. Communicators of 1
 // to 9 ranks are drawn from the world in random order, so with HOSTS their ranks lie anyhow.
+#include <string.h>
+
 #include "collective.h"
 #include "engine/coll/collective.h"
 #include "engine/core/request.h"

@@ -2,9 +2,11 @@
 // Refused paths, misuse and short writes give the standard's classes, on every rank of a collective
 // call, and leave the file usable.
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "scratch.h"
 

@@ -3,7 +3,10 @@
 // may overlap, so what a round writes depends only on the place.
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "scratch.h"
 #include "typemap.h"

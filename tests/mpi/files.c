@@ -1,6 +1,7 @@
 // ranks: 1 2 4
 // Files as a whole, the shared pointer, consistency, and representations.
 #include <string.h>
+#include <unistd.h>
 
 #include "scratch.h"
 

@@ -1,7 +1,9 @@
 // ranks: 2
 // A sender that runs far ahead leaves the receiver holding a bounded payload, and is not stopped.
 #include <mpi.h>
+#include <stdlib.h>
 
+#include "base/list.h"
 #include "engine/p2p/match.h"
 #include "engine/p2p/message.h"
 #include "payload.h"

@@ -2,7 +2,9 @@
 // env: WEFT_TRANSPORT=tcp
 // A receiver that polls, is slow, or waits for a third rank holds its senders back.
 #include <mpi.h>
+#include <unistd.h>
 
+#include "base/list.h"
 #include "check.h"
 #include "engine/channel/channel.h"
 #include "engine/core/request.h"

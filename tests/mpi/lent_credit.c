@@ -2,8 +2,10 @@
 // env: WEFT_TRANSPORT=tcp
 // Programs that send far more than a window before they receive are unsafe, but run on other MPIs.
 #include <mpi.h>
+#include <stdlib.h>
 #include <unistd.h>
 
+#include "base/base.h"
 #include "engine/p2p/credit.h"
 #include "engine/p2p/message.h"
 #include "payload.h"

@@ -1,6 +1,7 @@
 // A rule about `loss` fires while the network loses packets, and stops when it has recovered.
 // ranks: 2
 // local: it chooses its own transports
+#include <string.h>
 #include <weft.h>
 
 #include "faults.h"

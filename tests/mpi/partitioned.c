@@ -1,5 +1,7 @@
 // ranks: 1 2
 // Partitioned communication, with the two ends cut differently, and partitions ready in any order.
+#include <stdlib.h>
+
 #include "window.h"
 
 enum { TAG = 5, STARTS = 3 };

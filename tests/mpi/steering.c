@@ -1,6 +1,7 @@
 // ranks: 2 3
 // local: it expects channels to start on shm
 // What a program can do through weft.h and hints, and that each change really takes effect.
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 #include <weft.h>

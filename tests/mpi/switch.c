@@ -9,8 +9,11 @@
 #include "engine/channel/switch.h"
 
 #include <mpi.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/base.h"
+#include "base/error.h"
 #include "engine/channel/channel.h"
 #include "engine/channel/stack.h"
 #include "engine/core/progress.h"

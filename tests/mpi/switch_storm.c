@@ -3,9 +3,12 @@
 // every byte and whose order are checked: wildcard receives, large transfers, blocking,
 // nonblocking and persistent collectives, and one-sided calls. SEED picks another run.
 #include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <weft.h>
 
+#include "base/base.h"
 #include "control/rule.h"
 #include "engine/channel/stack.h"
 #include "engine/core/slot.h"

@@ -13,6 +13,7 @@
 // env: WEFT_TRANSPORT=ofi FI_PROVIDER=shm
 // env: WEFT_FILTER=checksum
 #include <mpi.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 

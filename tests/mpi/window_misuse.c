@@ -1,6 +1,8 @@
 // ranks: 2
 // env: WEFT_RMA=messages
 // Every misuse of a window gives the standard's error class, and changes nothing.
+#include <stdlib.h>
+
 #include "window.h"
 
 enum { INTS = 8192 };

@@ -6,6 +6,10 @@
 //
 // Each origin has lanes of its own at every target. In an epoch a lane has one put, one get, or a
 // run of accumulates, whose order MPI guarantees. The first lane is common, and only ever added to.
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/base.h"
 #include "engine/channel/channel.h"
 #include "engine/channel/stack.h"
 #include "engine/channel/switch.h"

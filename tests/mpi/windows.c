@@ -3,8 +3,10 @@
 // What windows promise beyond moving data: exclusion, atomicity, shared memory, attributes, hints,
 // the choice of module, and counters. Threads contend as well as ranks.
 #include <pthread.h>
+#include <string.h>
 #include <sys/mman.h>
 
+#include "base/base.h"
 #include "engine/channel/channel.h"
 #include "engine/core/slot.h"
 #include "engine/peer/peer.h"

@@ -5,10 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
+#include "base/base.h"
 #include "base/random.h"
 #include "check.h"
 #include "fabric/distance.h"
+#include "fabric/fabric.h"
 #include "fabric/route.h"
+#include "fabric/text.h"
 
 enum { MOST_HOSTS = 64, MOST_LINKS = 512, TURNS = 6 };
 

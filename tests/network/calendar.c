@@ -1,9 +1,17 @@
 // Bookings under a queue that starts any booked job at any time, and whose jobs end at any time.
 #include "plan/calendar.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/order.h"
 #include "base/random.h"
 #include "check.h"
+#include "fabric/fabric.h"
 #include "fabric/route.h"
+#include "plan/allocate.h"
 
 enum { JOBS = 12, ROUNDS = 150 };
 

@@ -1,5 +1,9 @@
 // Properties of the model and the schedules, on seeded random cases.
 #include "flow/model.h"
+
+#include <math.h>
+#include <stdlib.h>
+
 #include "cases.h"
 #include "flow/schedule.h"
 #include "flow/sharing.h"

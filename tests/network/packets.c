@@ -1,6 +1,10 @@
 // The model against a packet-level simulator. There each link keeps a queue for each flow and sends
 // one packet from each in turn, and a flow has a window of packets in flight. Round-robin links
 // with windows approach max-min fairness as packets shrink (Hahne, 1991).
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "cases.h"
 #include "flow/model.h"
 

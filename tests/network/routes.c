@@ -1,4 +1,5 @@
 // Routes and distances against Floyd and Warshall's algorithm.
+#include <stdlib.h>
 #include <string.h>
 
 #include "cases.h"

@@ -1,6 +1,10 @@
 // Copies past the caches write exactly their bytes, however they lie across cache lines.
 #include "engine/host/copier.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/base.h"
 #include "engine/core/data.h"
 #include "payload.h"
 

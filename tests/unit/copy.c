@@ -1,5 +1,11 @@
 // Every copy routine of this processor moves exactly the bytes asked for, wherever they lie.
 #include "base/copy.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/base.h"
 #include "check.h"
 
 enum { MARGIN = 128, UNTOUCHED = 0x5a, TRIALS = 3000 };

@@ -1,4 +1,9 @@
 // Random nested types, each checked against its type map written out in full.
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "check.h"
 #include "datatype/type.h"
 

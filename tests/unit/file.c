@@ -1,6 +1,10 @@
 // Reading a stream up to a mark.
+#include <signal.h>
+#include <string.h>
 #include <sys/time.h>
+#include <unistd.h>
 
+#include "base/base.h"
 #include "base/file.h"
 #include "check.h"
 

@@ -1,4 +1,6 @@
 // The contract of the filter slot, and what is particular to each filter.
+#include <string.h>
+
 #include "check.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/stack.h"

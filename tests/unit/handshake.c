@@ -2,8 +2,15 @@
 #include "modules/transport/net/handshake.h"
 
 #include <arpa/inet.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
+#include "base/siphash.h"
 #include "check.h"
+#include "modules/transport/net/address.h"
+#include "modules/transport/net/net.h"
 
 static weft_handshakes caller, callee;
 static int proofs, failures;

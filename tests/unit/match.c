@@ -1,6 +1,7 @@
 // Every match module finds what a plain search finds, in both queues, with modules swapped midway.
 #include "engine/p2p/match.h"
 
+#include "base/list.h"
 #include "check.h"
 #include "engine/core/envelope.h"
 #include "engine/core/identity.h"

@@ -1,9 +1,16 @@
 // The reader of rules, and the hysteresis of observations.
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/base.h"
+#include "base/error.h"
 #include "check.h"
+#include "control/observation.h"
 #include "control/observe.h"
+#include "control/record.h"
+#include "control/rule.h"
 #include "modules/modules.h"
 
 static uint64_t meaning_of(const char *text) {

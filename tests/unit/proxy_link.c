@@ -1,6 +1,8 @@
 // Only a caller that knows the job's secret, and has dialled the proxy itself, is admitted.
 #include <arpa/inet.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "check.h"
 #include "cli/proxy/link.c" // NOLINT(bugprone-suspicious-include): it is in no library

@@ -1,8 +1,11 @@
 // The predefined operations against plain C, with each instruction set that this processor has.
 #include "check.h"
 #include "datatype/op.h"
+#include "datatype/type.h"
 
 #include <complex.h>
+#include <limits.h>
+#include <string.h>
 
 enum { MOST = 150 };
 

@@ -1,9 +1,15 @@
 // Records every algorithm's schedule for each of thousands of ranks, and plays them all in one
 // process, with no library beneath. A send ends only when its receive has begun, and its data is
 // read then, so a schedule that leans on buffering or reuses a buffer too soon fails here.
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/base.h"
+#include "base/copy.h"
 #include "check.h"
+#include "datatype/op.h"
+#include "datatype/type.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/coll/team.h"

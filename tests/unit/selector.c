@@ -1,6 +1,7 @@
 // Choosing the fastest way by timing, on machines whose costs are made up.
 #include "engine/core/selector.h"
 
+#include "base/base.h"
 #include "check.h"
 
 enum { BYTES = 1000, MANY = 20000, RUN = 4, LONGEST_REST = 1024 };

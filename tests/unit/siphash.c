@@ -1,8 +1,10 @@
 // The expected tags are OpenSSL's, for a key and messages of the bytes 0, 1, 2 and so on.
 #include "base/siphash.h"
 
+#include <stdio.h>
 #include <string.h>
 
+#include "base/base.h"
 #include "check.h"
 
 int main(void) {

@@ -1,8 +1,12 @@
 // NOLINTNEXTLINE(bugprone-suspicious-include): so that it calls the stand-ins of feed.h
+#include <string.h>
+
 #include "modules/transport/net/wire.c"
 
+#include "base/base.h"
 #include "engine/channel/frame.h"
 #include "feed.h"
+#include "modules/transport/net/wire.h"
 
 static char wire[32 << 20];
 static size_t used;

@@ -1,9 +1,16 @@
 // A PMIx client, for Slurm's pmix plug-in, PRRTE and Open MPI's launcher. libpmix has a thread of
 // its own, on which the callbacks here run.
 #include <pmix.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
+#include "base/base.h"
 #include "base/error.h"
+#include "boot/boot.h"
 #include "boot/launcher.h"
 
 // libpmix never frees some of what PMIx_Init allocates.

@@ -1,13 +1,25 @@
 // Each check tries the real thing. A failure means that jobs will not run; a warning, that they may
 // be slow or not run on Weft at all; a note, that something optional is missing.
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include "base/base.h"
+#include "base/error.h"
 #include "base/load.h"
 #include "base/processors.h"
+#include "base/setting.h"
 #include "cli/command.h"
 #include "cli/install.h"
 #include "cli/proxy/image.h"
+#include "fabric/text.h"
 
 static json_t *checks;
 

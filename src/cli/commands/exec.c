@@ -1,3 +1,6 @@
+#include <errno.h>
+
+#include "base/error.h"
 #include "cli/command.h"
 #include "cli/install.h"
 

@@ -1,6 +1,13 @@
 // The two processes that stand between a launcher and a rank that can move (cli/proxy/proxy.h).
 
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/file.h"
 #include "cli/command.h"
+#include "cli/proxy/link.h"
 #include "cli/proxy/proxy.h"
 #include "engine/core/identity.h"
 

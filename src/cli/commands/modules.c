@@ -1,4 +1,5 @@
 #include "modules/modules.h"
+#include "base/error.h"
 #include "cli/command.h"
 #include "control/rule.h"
 #include "engine/core/slot.h"

@@ -1,5 +1,10 @@
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/error.h"
 #include "cli/command.h"
 #include "control/change.h"
+#include "control/rule.h"
 #include "modules/modules.h"
 
 static weft_policy policy;

@@ -1,6 +1,14 @@
 // Which processors each rank may use.
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/error.h"
+#include "base/processors.h"
 #include "base/setting.h"
 #include "cli/mpiexec/job.h"
+#include "cli/mpiexec/launch.h"
+#include "engine/host/hwloc.h"
 
 static bool wants_binding(void) {
     if (weft_launch.binding)

@@ -1,6 +1,19 @@
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "base/local_socket.h"
 #include "base/processors.h"
 #include "base/setting.h"
+#include "base/words.h"
 #include "boot/spawn.h"
 #include "cli/install.h"
 #include "cli/mpiexec/launch.h"

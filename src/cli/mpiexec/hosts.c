@@ -1,6 +1,14 @@
+#include <ctype.h>
 #include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "base/file.h"
+#include "base/words.h"
 #include "cli/mpiexec/launch.h"
 #include "fabric/hostlist.h"
 #include "fabric/text.h"

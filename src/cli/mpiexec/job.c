@@ -1,8 +1,17 @@
 // The supervisor's loop: it serves the ranks, judges how each one ends, and ends the job.
 #include "cli/mpiexec/job.h"
 
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/epoll.h>
 #include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
 
+#include "base/base.h"
+#include "base/error.h"
 #include "base/setting.h"
 
 enum { STATUS_TIMEOUT = 124, STATUS_CANNOT_RUN = 127 };

@@ -5,8 +5,12 @@
 // watches the other, so that the survivor can end every descendant.
 #pragma once
 
+#include <sys/types.h>
+
+#include "base/base.h"
 #include "base/names.h"
 #include "base/processors.h"
+#include "base/words.h"
 #include "boot/wire.h"
 #include "cli/mpiexec/launch.h"
 #include "engine/host/hwloc.h"

@@ -1,7 +1,18 @@
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/processors.h"
 #include "base/setting.h"
 #include "boot/boot.h"
 #include "boot/spawn.h"
 #include "cli/mpiexec/job.h"
+#include "cli/mpiexec/launch.h"
 #include "control/control.h"
 #include "modules/modules.h"
 

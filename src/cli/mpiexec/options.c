@@ -1,4 +1,11 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "base/setting.h"
+#include "base/words.h"
 #include "cli/mpiexec/launch.h"
 
 struct weft_launch weft_launch;

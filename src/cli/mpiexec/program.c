@@ -1,3 +1,12 @@
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/words.h"
 #include "cli/install.h"
 #include "cli/mpiexec/launch.h"
 

@@ -1,9 +1,22 @@
 // Starting the ranks.
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "base/file.h"
+#include "base/processors.h"
 #include "cli/mpiexec/job.h"
+#include "cli/mpiexec/launch.h"
+#include "engine/host/hwloc.h"
 
 enum { FILES_PER_RANK = 3, SPARE_FILES = 24 };
 

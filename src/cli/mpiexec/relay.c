@@ -3,8 +3,19 @@
 //
 // An unfinished line, such as a prompt, is shown after a moment. The other ranks' output then waits
 // for the end of that line, for a few seconds at most.
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "base/file.h"
 #include "base/list.h"
 #include "base/thread.h"

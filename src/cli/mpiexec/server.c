@@ -1,7 +1,18 @@
 // The PMI-1 server. A request that makes no sense ends the job, since its sender would otherwise
 // wait for ever.
 
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "base/names.h"
+#include "base/words.h"
+#include "boot/wire.h"
 #include "cli/mpiexec/job.h"
+#include "cli/mpiexec/launch.h"
 
 // A rank that has gone is judged when it is reaped, so a reply that fails is no error here.
 #define REPLY(rank, ...) ((void)weft_pmi_send((rank)->stream.descriptor, __VA_ARGS__), WEFT_OK)

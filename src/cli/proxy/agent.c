@@ -1,10 +1,28 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include "base/base.h"
+#include "base/error.h"
+#include "base/file.h"
 #include "base/siphash.h"
+#include "boot/proxy.h"
+#include "cli/proxy/clocks.h"
 #include "cli/proxy/files.h"
 #include "cli/proxy/freezer.h"
 #include "cli/proxy/image.h"
+#include "cli/proxy/link.h"
 #include "cli/proxy/proxy.h"
 #include "engine/core/identity.h"
 

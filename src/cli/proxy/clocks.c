@@ -1,6 +1,14 @@
 #include "cli/proxy/clocks.h"
 
+#include <fcntl.h>
+#include <inttypes.h>
 #include <linux/sched.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "base/file.h"
 

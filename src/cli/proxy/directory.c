@@ -1,5 +1,15 @@
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "boot/boot.h"
+#include "boot/proxy.h"
+#include "cli/proxy/link.h"
 #include "cli/proxy/proxy.h"
 #include "engine/core/identity.h"
+#include "modules/transport/net/address.h"
 
 _Atomic bool weft_directory_renewed;
 static _Atomic bool finished; // tells watch_launcher that a hang-up is no longer a failure

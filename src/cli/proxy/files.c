@@ -1,12 +1,22 @@
 #include "cli/proxy/files.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <glob.h>
+#include <inttypes.h>
+#include <limits.h>
 #include <linux/magic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include "base/array.h"
+#include "base/base.h"
 #include "base/checksum.h"
+#include "base/error.h"
 #include "cli/proxy/freezer.h"
 
 enum { COMPARED_BYTES = 16 << 20 };

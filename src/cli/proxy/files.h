@@ -5,6 +5,8 @@
 // the very same file under it, and otherwise a copy.
 #pragma once
 
+#include <sys/types.h>
+
 #include "cli/proxy/link.h"
 
 // Call it before entering a namespace, from which the host's other processes cannot be seen.

@@ -1,10 +1,17 @@
 #include "cli/proxy/freezer.h"
 
+#include <errno.h>
 #include <glob.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
+#include <unistd.h>
 
+#include "base/base.h"
+#include "base/error.h"
 #include "base/file.h"
 
 enum { LEAST_SECONDS = 2, LOOK_US = 100 };

@@ -4,6 +4,8 @@
 // call that this interrupts begins again when they go on.
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/array.h"
 #include "boot/proxy.h"
 

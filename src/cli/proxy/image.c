@@ -1,9 +1,27 @@
 #include "cli/proxy/image.h"
 
 #include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <sys/sendfile.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include "base/base.h"
+#include "base/error.h"
+#include "base/file.h"
 #include "base/setting.h"
+#include "base/words.h"
+#include "boot/proxy.h"
 #include "cli/install.h"
 #include "cli/proxy/proxy.h"
 

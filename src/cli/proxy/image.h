@@ -3,6 +3,7 @@
 // if the proxy hangs up `link`.
 #pragma once
 
+#include "boot/proxy.h"
 #include "cli/proxy/link.h"
 
 // Fails, with the reason, unless this host could restore a rank.

@@ -1,3 +1,8 @@
+#include <stdatomic.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "boot/proxy.h"
 #include "cli/proxy/proxy.h"
 
 static int take(weft_move *move, weft_proxy_message_kind step) {

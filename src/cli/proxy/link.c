@@ -1,7 +1,15 @@
 #include "cli/proxy/link.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <time.h>
+#include <unistd.h>
 
+#include "base/base.h"
+#include "base/error.h"
 #include "base/siphash.h"
 
 enum { HANDSHAKE_SECONDS = 10, DIAL_MS = 30000, PROBE_SECONDS = 10, PROBES = 6 };

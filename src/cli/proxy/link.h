@@ -3,6 +3,8 @@
 // said. All of these calls block, and a link may be sent on by one thread at a time.
 #pragma once
 
+#include <limits.h>
+
 #include "base/file.h"
 #include "boot/proxy.h"
 #include "cli/proxy/clocks.h"

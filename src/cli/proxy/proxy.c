@@ -1,9 +1,23 @@
 #include "cli/proxy/proxy.h"
 
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <pthread.h>
 #include <semaphore.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include "base/base.h"
+#include "base/error.h"
+#include "base/file.h"
 #include "base/thread.h"
+#include "boot/boot.h"
 #include "engine/core/identity.h"
 
 enum { MOST_STRANGERS = 256, STRANGERS_WAIT_MS = 10 };

@@ -14,6 +14,9 @@
 // ends of the rank's pipes to the link to the proxy. When that link ends, so does the rank.
 #pragma once
 
+#include <sys/types.h>
+
+#include "boot/proxy.h"
 #include "cli/proxy/link.h"
 
 // CRIU could harm a process if it were killed while it takes hold of it, so a dump gets some time.

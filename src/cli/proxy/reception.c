@@ -5,8 +5,21 @@
 // A move is called off if its client hangs up before the commit. A client that was interrupted or
 // cut off comes back with the same ticket and "call_off", to learn which came first.
 
+#include <inttypes.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "base/file.h"
 #include "base/local_socket.h"
+#include "boot/proxy.h"
 #include "cli/commands/steering/client.h"
+#include "cli/commands/steering/search.h"
 #include "cli/install.h"
 #include "cli/proxy/proxy.h"
 #include "control/server.h"

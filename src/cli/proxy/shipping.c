@@ -1,7 +1,22 @@
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
+#include "base/base.h"
+#include "base/error.h"
+#include "base/file.h"
 #include "base/setting.h"
+#include "base/words.h"
+#include "boot/proxy.h"
 #include "cli/install.h"
+#include "cli/proxy/clocks.h"
+#include "cli/proxy/link.h"
 #include "cli/proxy/proxy.h"
 #include "control/server.h"
 #include "engine/core/identity.h"

@@ -1,6 +1,16 @@
 // The proxies form a tree, whose links last for one move. A proxy passes each step down, takes it
 // itself, and then gathers the answers.
 
+#include <pthread.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "boot/proxy.h"
+#include "cli/proxy/link.h"
 #include "cli/proxy/proxy.h"
 #include "engine/core/identity.h"
 

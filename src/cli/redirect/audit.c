@@ -3,10 +3,12 @@
 // dlopen. No symbol is interposed: the libraries keep their order, and PMPI tools keep working.
 //
 // It uses no C library, of which the loader would have to map a second copy for it.
+#include <fcntl.h>
 #include <link.h>
 #include <linux/limits.h>
 #include <sys/syscall.h>
 
+#include "base/base.h"
 #include "base/valgrind.h"
 #include "cli/install.h"
 

@@ -1,5 +1,8 @@
 #include "engine/channel/channel.h"
 
+#include <stdlib.h>
+
+#include "base/base.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/send_queue.h"
 #include "engine/channel/switch.h"

@@ -3,6 +3,7 @@
 // posted, across any number of switches. Only the pieces of a transfer may be overtaken.
 #pragma once
 
+#include "base/base.h"
 #include "base/list.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/stack.h"

@@ -1,5 +1,8 @@
 #include "engine/channel/filter.h"
 
+#include "base/base.h"
+#include "base/copy.h"
+#include "base/error.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/stack.h"
 #include "engine/core/slot.h"

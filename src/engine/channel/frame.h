@@ -1,6 +1,7 @@
 // Frames: the unit that channels carry. Each is a fixed header and `bytes` of payload.
 #pragma once
 
+#include "base/base.h"
 #include "engine/core/envelope.h"
 #include "engine/core/slot.h"
 

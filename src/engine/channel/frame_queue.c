@@ -1,5 +1,9 @@
 #include "engine/channel/frame_queue.h"
 
+#include <stdlib.h>
+
+#include "base/base.h"
+
 static weft_queued_frame *append(weft_list *queue, const weft_frame *frame, size_t room,
                                  weft_request *request) {
     weft_queued_frame *queued = weft_alloc(sizeof *queued + room);

@@ -1,5 +1,11 @@
 #include "engine/channel/remote_link.h"
 
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "base/list.h"
 #include "engine/channel/channel.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/send_queue.h"

@@ -1,5 +1,11 @@
 #include "engine/channel/send_queue.h"
 
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/base.h"
+#include "base/list.h"
+#include "datatype/type.h"
 #include "engine/channel/filter.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/frame_queue.h"

@@ -1,5 +1,7 @@
 #include "engine/channel/stack.h"
 
+#include "base/base.h"
+#include "base/error.h"
 #include "engine/core/identity.h"
 #include "engine/core/slot.h"
 #include "engine/host/host.h"

@@ -1,5 +1,12 @@
 #include "engine/channel/switch.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "base/list.h"
+#include "boot/boot.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/remote_link.h"
 #include "engine/channel/send_queue.h"

@@ -1,6 +1,12 @@
 #include "engine/coll/agreement.h"
 
+#include <stdlib.h>
+
 #include "base/array.h"
+#include "base/base.h"
+#include "base/copy.h"
+#include "base/error.h"
+#include "base/list.h"
 #include "engine/channel/channel.h"
 #include "engine/channel/remote_link.h"
 #include "engine/channel/send_queue.h"

@@ -1,5 +1,8 @@
 #include "engine/coll/batch.h"
 
+#include <stdio.h>
+
+#include "base/error.h"
 #include "engine/core/identity.h"
 #include "engine/host/host.h"
 #include "engine/peer/peer.h"

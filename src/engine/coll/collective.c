@@ -5,6 +5,9 @@
 // calls only with each other, and programs rely on it. So calls go in two lanes, each with its own
 // numbers, tags and tables: the blocking ones, and those that make a request.
 #include "engine/coll/collective.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/list.h"
 #include "engine/coll/agreement.h"
 #include "engine/coll/batch.h"
 #include "engine/coll/intercomm.h"
@@ -18,8 +21,11 @@
 #include "engine/core/request.h"
 #include "engine/core/slot.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
 
 #include <setjmp.h>
+#include <stdlib.h>
+#include <string.h>
 
 // A call's messages have its number as their tag, within the range of its lane. A persistent
 // request's have a tag of their own, since requests may be started in any order.

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "datatype/op.h"
+#include "datatype/type.h"
 #include "engine/core/request.h"
 #include "engine/core/slot.h"
 #include "engine/peer/comm.h"

@@ -1,5 +1,6 @@
 #include "engine/coll/intercomm.h"
 
+#include "datatype/type.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/coll/team.h"

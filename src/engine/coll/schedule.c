@@ -1,5 +1,12 @@
 #include "engine/coll/schedule.h"
 
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "datatype/op.h"
+#include "datatype/type.h"
 #include "engine/coll/collective.h"
 #include "engine/core/data.h"
 #include "engine/core/progress.h"

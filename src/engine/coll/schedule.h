@@ -10,6 +10,10 @@
 // empty, which their receivers take as an error in turn.
 #pragma once
 
+#include "base/array.h"
+#include "base/base.h"
+#include "datatype/op.h"
+#include "datatype/type.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/team.h"
 #include "engine/core/data.h"

@@ -1,8 +1,11 @@
 #include "engine/coll/sequence.h"
 
 #include <search.h>
+#include <stdlib.h>
 
 #include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "engine/peer/comm.h"
 
 // A context keeps its sequences in a search tree, by id.

@@ -1,5 +1,7 @@
 #include "engine/coll/team.h"
 
+#include <stdlib.h>
+
 #include "engine/core/identity.h"
 #include "engine/peer/peer.h"
 

@@ -3,10 +3,12 @@
 // modules. Only a whole communicator's ever change.
 #pragma once
 
+#include "base/base.h"
 #include "engine/coll/collective.h"
 #include "engine/core/progress.h"
 #include "engine/core/slot.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
 #include "engine/peer/group.h"
 
 // What a family of modules keeps for a team.

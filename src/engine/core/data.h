@@ -1,7 +1,11 @@
 // A buffer as the engine sees it: a stream of bytes, of which any range can be read or written.
 #pragma once
 
+#include <stdlib.h>
+
+#include "base/base.h"
 #include "base/copy.h"
+#include "base/error.h"
 #include "datatype/type.h"
 
 typedef struct {

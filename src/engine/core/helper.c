@@ -1,6 +1,11 @@
 #include "engine/core/helper.h"
 
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "base/thread.h"
 

@@ -1,5 +1,14 @@
 #include "engine/core/lock.h"
 
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
 #include "base/array.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"

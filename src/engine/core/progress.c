@@ -1,5 +1,12 @@
 #include "engine/core/progress.h"
 
+#include <errno.h>
+#include <stdatomic.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "engine/core/lock.h"
 
 // Sleeps start short, because a wake-up can be missed just after a rank has announced its

@@ -1,5 +1,10 @@
 #include "engine/core/request.h"
 
+#include <stdlib.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "datatype/type.h"
 #include "engine/core/identity.h"
 
 const weft_request_class weft_plain_class = {0};

@@ -2,6 +2,9 @@
 // is left. Requests come from a pool and never move; their index names them to peers and handles.
 #pragma once
 
+#include "base/base.h"
+#include "base/list.h"
+#include "datatype/type.h"
 #include "engine/core/counted.h"
 #include "engine/core/data.h"
 #include "engine/core/envelope.h"

@@ -1,7 +1,11 @@
 #include "engine/core/slot.h"
 
 #include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
 
+#include "base/base.h"
 #include "engine/core/hooks.h"
 
 typedef struct {

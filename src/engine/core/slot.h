@@ -5,6 +5,7 @@
 // first entry that covers the size and can serve is used.
 #pragma once
 
+#include "base/base.h"
 #include "base/error.h"
 
 typedef struct weft_channel weft_channel;

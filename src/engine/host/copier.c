@@ -1,5 +1,8 @@
 #include "engine/host/copier.h"
 
+#include <stdatomic.h>
+#include <stdlib.h>
+
 enum { HALF = WEFT_COPIER_TRIAL / 2, TRUSTED_BYTES = 4 << 20 };
 enum { STREAMED, CACHED, WAYS };
 

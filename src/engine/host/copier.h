@@ -6,6 +6,8 @@
 // copier times both now and then.
 #pragma once
 
+#include "base/base.h"
+#include "base/copy.h"
 #include "engine/core/data.h"
 #include "engine/core/selector.h"
 

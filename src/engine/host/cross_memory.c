@@ -1,5 +1,7 @@
 #include "engine/host/cross_memory.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/uio.h>
 

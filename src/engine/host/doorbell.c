@@ -1,5 +1,13 @@
 #include "engine/host/doorbell.h"
 
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/error.h"
 #include "base/local_socket.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"

@@ -2,6 +2,9 @@
 // if the other's mailbox says that it is asleep.
 #pragma once
 
+#include <stdatomic.h>
+
+#include "base/base.h"
 #include "engine/host/host.h"
 
 int weft_doorbell_start(void);

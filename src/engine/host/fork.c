@@ -1,7 +1,12 @@
 #include "engine/host/fork.h"
 
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "base/array.h"
 #include "base/copy.h"
+#include "base/error.h"
 #include "engine/host/host.h"
 #include "engine/host/memory.h"
 

@@ -5,6 +5,8 @@
 // window. Other ranks' parts of a large one are copied page by page as the child writes to them.
 #pragma once
 
+#include <pthread.h>
+
 #include "base/base.h"
 
 enum { WEFT_MOST_COPIED_WHOLE = 16 << 20 }; // bytes of a window, over the ranks of this host

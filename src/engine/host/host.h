@@ -5,6 +5,7 @@
 // ends. A region of it is named by its offset, which means the same to every rank on the host.
 #pragma once
 
+#include "base/base.h"
 #include "base/error.h"
 
 enum { WEFT_MAILBOXES = 8192 };

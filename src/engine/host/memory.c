@@ -1,9 +1,13 @@
 #include "engine/host/memory.h"
 
 #include <search.h>
+#include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
+#include <unistd.h>
 
+#include "base/base.h"
 #include "base/list.h"
 #include "base/memcheck.h"
 #include "engine/host/fork.h"

@@ -1,6 +1,15 @@
 #include "engine/host/topology.h"
 
+#include <ctype.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "base/array.h"
+#include "base/base.h"
 #include "base/processors.h"
 #include "base/setting.h"
 #include "engine/core/identity.h"

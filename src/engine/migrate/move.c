@@ -1,6 +1,14 @@
 #include "engine/migrate/move.h"
 
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
 #include "base/array.h"
+#include "base/base.h"
+#include "base/list.h"
+#include "boot/boot.h"
 #include "boot/spawn.h"
 #include "engine/channel/channel.h"
 #include "engine/channel/remote_link.h"

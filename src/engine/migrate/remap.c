@@ -1,5 +1,8 @@
 #include "engine/migrate/remap.h"
 
+#include <sys/mman.h>
+
+#include "base/list.h"
 #include "engine/host/host.h"
 #include "engine/host/memory.h"
 #include "engine/rma/exposure.h"

@@ -1,6 +1,8 @@
 #include "engine/p2p/cancel.h"
 
 #include "base/array.h"
+#include "base/error.h"
+#include "base/list.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/send_queue.h"
 #include "engine/p2p/credit.h"

@@ -1,12 +1,15 @@
 #include "engine/p2p/credit.h"
 
+#include "base/error.h"
 #include "engine/channel/filter.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/send_queue.h"
 #include "engine/channel/stack.h"
 #include "engine/channel/switch.h"
+#include "engine/core/slot.h"
 #include "engine/p2p/deadlock.h"
 #include "engine/p2p/transfer.h"
+#include "engine/peer/peer.h"
 
 // Scattered data of this size is cut up even where one frame would hold it, so that the receiver
 // unpacks one part while the sender packs the next. Such a part is one TCP segment on loopback.

@@ -7,6 +7,8 @@
 // from engine/p2p/deadlock.h.
 #pragma once
 
+#include "base/base.h"
+#include "base/list.h"
 #include "engine/channel/channel.h"
 #include "engine/core/request.h"
 

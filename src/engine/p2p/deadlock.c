@@ -9,8 +9,15 @@
 //   LOAN    lender, borrower     the amount
 #include "engine/p2p/deadlock.h"
 
+#include <inttypes.h>
 #include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/list.h"
 #include "base/setting.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/send_queue.h"

@@ -4,6 +4,7 @@
 // module only answers when that one does not fit, so modules can be swapped at any time.
 #pragma once
 
+#include "base/base.h"
 #include "base/list.h"
 #include "engine/channel/frame.h"
 #include "engine/core/envelope.h"

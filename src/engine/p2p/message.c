@@ -1,5 +1,13 @@
 #include "engine/p2p/message.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/copy.h"
+#include "base/error.h"
+#include "base/list.h"
+#include "datatype/type.h"
 #include "engine/channel/channel.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/send_queue.h"
@@ -16,6 +24,7 @@
 #include "engine/p2p/match.h"
 #include "engine/p2p/transfer.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
 #include "engine/peer/group.h"
 #include "engine/peer/peer.h"
 

@@ -2,6 +2,7 @@
 // weft_probe_wait none waits, so pollers, frame handlers and `then` callbacks may call them.
 #pragma once
 
+#include "base/base.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/stack.h"
 #include "engine/core/data.h"
@@ -9,6 +10,7 @@
 #include "engine/core/request.h"
 #include "engine/p2p/credit.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
 #include "engine/peer/group.h"
 #include "engine/peer/peer.h"
 

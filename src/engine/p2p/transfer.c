@@ -2,6 +2,10 @@
 // and in DATA word[0] is.
 #include "engine/p2p/transfer.h"
 
+#include <sys/socket.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "engine/channel/filter.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/send_queue.h"

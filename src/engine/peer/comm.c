@@ -1,5 +1,8 @@
 #include "engine/peer/comm.h"
 
+#include <stdlib.h>
+
+#include "base/base.h"
 #include "engine/core/counted.h"
 #include "engine/core/identity.h"
 #include "engine/peer/peer.h"

@@ -1,6 +1,9 @@
 #include "engine/peer/context.h"
 
+#include <stdlib.h>
+
 #include "base/array.h"
+#include "base/base.h"
 #include "engine/core/identity.h"
 
 // The ranks of a job interleave their numbers. Each job starts at a random place in the top half

@@ -1,5 +1,10 @@
 #include "engine/peer/group.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
 #include "base/order.h"
 #include "engine/peer/remote_job.h"
 

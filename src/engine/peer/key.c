@@ -1,6 +1,10 @@
 #include "engine/peer/key.h"
 
+#include <pthread.h>
+#include <string.h>
+
 #include "base/array.h"
+#include "base/base.h"
 #include "engine/peer/peer.h"
 
 // What the key that is not in use is good for.

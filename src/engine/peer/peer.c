@@ -1,7 +1,13 @@
 #include "engine/peer/peer.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/base.h"
 #include "base/checksum.h"
+#include "base/error.h"
 #include "base/setting.h"
+#include "boot/boot.h"
 #include "engine/core/identity.h"
 #include "engine/core/lock.h"
 #include "engine/peer/remote_job.h"

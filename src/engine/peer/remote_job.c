@@ -1,8 +1,15 @@
 #include "engine/peer/remote_job.h"
 
+#include <inttypes.h>
+#include <pthread.h>
 #include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "engine/peer/peer.h"
 
 int weft_remote_process_count;

@@ -7,6 +7,7 @@
 
 #include "base/list.h"
 #include "base/siphash.h"
+#include "boot/boot.h"
 #include "engine/core/identity.h"
 
 // A process as any other can name it.

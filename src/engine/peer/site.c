@@ -1,14 +1,20 @@
 #include "engine/peer/site.h"
 
 #include <ifaddrs.h>
+#include <limits.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
 #include <net/if.h>
+#include <string.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
+#include "base/error.h"
 #include "base/setting.h"
 #include "engine/core/identity.h"
 #include "fabric/fabric.h"
+#include "fabric/text.h"
 
 // Two TCP segments carry 2,872 bytes of payload in 3,028, and draw an acknowledgement of 66.
 static const double HEADROOM = 0.08;

@@ -1,5 +1,9 @@
 #include "engine/rma/epoch.h"
 
+#include <stdatomic.h>
+
+#include "base/error.h"
+#include "base/list.h"
 #include "engine/coll/collective.h"
 #include "engine/core/data.h"
 #include "engine/core/identity.h"
@@ -7,6 +11,7 @@
 #include "engine/core/request.h"
 #include "engine/p2p/message.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
 #include "engine/rma/exposure.h"
 #include "engine/rma/rma.h"
 #include "engine/rma/target.h"

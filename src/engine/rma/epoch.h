@@ -1,6 +1,9 @@
 // Synchronisation of windows: fences, post-start-complete-wait, locks and flushes.
 #pragma once
 
+#include <stdatomic.h>
+
+#include "base/base.h"
 #include "engine/peer/group.h"
 #include "engine/rma/rma.h"
 #include "engine/rma/window.h"

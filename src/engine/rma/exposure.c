@@ -1,5 +1,15 @@
 #include "engine/rma/exposure.h"
 
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "datatype/op.h"
+#include "datatype/type.h"
 #include "engine/core/progress.h"
 #include "engine/host/doorbell.h"
 #include "engine/peer/group.h"

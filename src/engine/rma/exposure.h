@@ -6,6 +6,11 @@
 // be released through another.
 #pragma once
 
+#include <stdatomic.h>
+
+#include "base/base.h"
+#include "datatype/op.h"
+#include "datatype/type.h"
 #include "engine/host/host.h"
 #include "engine/host/memory.h"
 #include "engine/rma/window.h"

@@ -5,6 +5,7 @@
 // target's exposure, so nothing passes from a module to its successor.
 #pragma once
 
+#include "base/list.h"
 #include "engine/channel/channel.h"
 #include "engine/channel/frame.h"
 #include "engine/core/slot.h"

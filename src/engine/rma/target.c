@@ -1,5 +1,9 @@
 #include "engine/rma/target.h"
 
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "base/list.h"
 #include "engine/channel/channel.h"
 #include "engine/core/identity.h"
 #include "engine/core/lock.h"

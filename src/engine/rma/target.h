@@ -1,6 +1,8 @@
 // A window's targets: finding their memory, choosing their modules, and checking accesses.
 #pragma once
 
+#include "base/base.h"
+#include "datatype/type.h"
 #include "engine/core/progress.h"
 #include "engine/rma/rma.h"
 #include "engine/rma/window.h"

@@ -1,6 +1,13 @@
 // The life of a window, and of the memory behind each flavour.
+#include <inttypes.h>
+#include <pthread.h>
 #include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
+#include "base/base.h"
+#include "base/error.h"
 #include "engine/coll/collective.h"
 #include "engine/core/identity.h"
 #include "engine/core/slot.h"
@@ -8,6 +15,7 @@
 #include "engine/host/host.h"
 #include "engine/host/memory.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
 #include "engine/rma/exposure.h"
 #include "engine/rma/rma.h"
 #include "engine/rma/target.h"

@@ -5,7 +5,9 @@
 // collectives, and a target costs memory only once it is used.
 #pragma once
 
+#include "base/list.h"
 #include "datatype/op.h"
+#include "datatype/type.h"
 #include "engine/core/data.h"
 #include "engine/core/request.h"
 #include "engine/core/slot.h"

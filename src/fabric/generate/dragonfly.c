@@ -1,7 +1,12 @@
 // The dragonfly of Kim, Dally, Scott and Abts (ISCA 2008). The routers of a group are all joined to
 // each other, and every two groups by the same number of global cables.
 
+#include "base/base.h"
+#include "base/error.h"
 #include "fabric/draft.h"
+#include "fabric/fabric.h"
+#include "fabric/hostlist.h"
+#include "fabric/spec.h"
 
 enum { GROUPS, ROUTERS, BETWEEN }; // in the shape's sizes
 

@@ -1,8 +1,17 @@
 // The regular families, each with its usual routing rule. Switches are added before hosts, so that
 // a switch's number in the draft is its number in the rule.
 
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "base/random.h"
 #include "fabric/draft.h"
+#include "fabric/fabric.h"
+#include "fabric/hostlist.h"
+#include "fabric/spec.h"
 
 int weft_admit_recipe(const weft_spec *spec, double hosts, double switches, double cables) {
     WEFT_TRY(weft_spec_finish(spec));

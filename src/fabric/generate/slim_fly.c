@@ -2,7 +2,10 @@
 // the field of q elements. With q = 4w + d and d one of -1, 0 and 1, it has 2q^2 switches, each
 // with (3q - d) / 2 cables to others, and its diameter is 2.
 
+#include "base/error.h"
 #include "fabric/draft.h"
+#include "fabric/hostlist.h"
+#include "fabric/spec.h"
 
 enum { LARGEST_ORDER = 512 };
 

@@ -1,8 +1,16 @@
 // Reads Slurm's topology.yaml: the topology that is asked for, or the cluster's default, or else
 // the first that is not flat. Reads what `scontrol show topology` prints as JSON or YAML too.
+#include <string.h>
+#include <strings.h>
 #include <yaml.h>
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "fabric/draft.h"
+#include "fabric/fabric.h"
 #include "fabric/read/slurm.h"
+#include "fabric/text.h"
 
 enum { DEEPEST = 32 };
 

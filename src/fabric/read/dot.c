@@ -1,7 +1,20 @@
 // Reads a graph in Graphviz's DOT language. An edge is a cable, and in a digraph two opposite edges
 // are one. A vertex is a host if an attribute says so; failing any such, hosts are guessed.
 
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/names.h"
+#include "base/order.h"
+#include "fabric/draft.h"
+#include "fabric/fabric.h"
 #include "fabric/read/graph.h"
+#include "fabric/text.h"
 
 enum { END = 0, NAME = 256, EDGE, DEEPEST = 64 }; // other tokens are their characters
 

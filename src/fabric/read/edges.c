@@ -2,7 +2,20 @@
 // `leaf0 hosts=n[1-16]` hangs hosts on a switch. Under a heading there may be other columns too,
 // and what is above a heading is a title.
 
+#include <ctype.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/setting.h"
+#include "fabric/draft.h"
+#include "fabric/fabric.h"
+#include "fabric/hostlist.h"
 #include "fabric/read/graph.h"
+#include "fabric/text.h"
 
 enum { FROM, TO, SPEED, CABLES, COLUMNS, MOST_CELLS = 64, LONGEST_TITLE = 20 };
 

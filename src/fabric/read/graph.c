@@ -1,5 +1,19 @@
 #include "fabric/read/graph.h"
 
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/names.h"
+#include "base/order.h"
+#include "fabric/fabric.h"
+#include "fabric/hostlist.h"
+#include "fabric/text.h"
+
 int weft_graph_vertex(weft_graph *graph, const char *name) {
     size_t number = weft_names_add(&graph->names, name);
     if (number == graph->vertices.count)

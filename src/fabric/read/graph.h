@@ -2,7 +2,10 @@
 // switch unless it is marked as a host.
 #pragma once
 
+#include "base/array.h"
+#include "base/names.h"
 #include "fabric/draft.h"
+#include "fabric/fabric.h"
 
 typedef struct {
     enum { WEFT_VERTEX_SWITCH, WEFT_VERTEX_HOST, WEFT_VERTEX_LEFT_OUT } kind;

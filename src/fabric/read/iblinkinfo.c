@@ -6,7 +6,21 @@
 // The far end has only its LID and description, so devices are matched once all lines are read.
 // With --line there are no headings, and both ends have a GUID and a description.
 
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/names.h"
+#include "base/setting.h"
+#include "fabric/draft.h"
+#include "fabric/fabric.h"
 #include "fabric/read/survey.h"
+#include "fabric/text.h"
 
 typedef enum { UNKNOWN, SWITCH, ADAPTER } device_kind;
 

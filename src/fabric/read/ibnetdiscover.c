@@ -1,7 +1,17 @@
 // Reads the output of ibnetdiscover: records of nodes and their ports, or with -p a line for each
 // port. Either way a cable is seen from both ends.
 
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "fabric/draft.h"
+#include "fabric/fabric.h"
 #include "fabric/read/survey.h"
+#include "fabric/text.h"
 
 typedef struct {
     weft_survey survey;

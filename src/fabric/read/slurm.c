@@ -1,5 +1,12 @@
 #include "fabric/read/slurm.h"
 
+#include <stdlib.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "base/order.h"
+#include "fabric/hostlist.h"
+
 static int attach_host(weft_slurm_topology *topology, const char *name, int node) {
     weft_fabric *draft = topology->draft;
     size_t host = weft_names_add(&draft->host_names, name);

@@ -2,7 +2,11 @@
 // records in any order, then finishes.
 #pragma once
 
+#include "base/array.h"
+#include "base/names.h"
 #include "fabric/draft.h"
+#include "fabric/fabric.h"
+#include "fabric/text.h"
 
 typedef enum { WEFT_SLURM_SWITCH, WEFT_SLURM_BLOCK, WEFT_SLURM_RING } weft_slurm_kind;
 

@@ -1,7 +1,18 @@
 // Reads topology.conf, and the output of `scontrol show topology`, which has the same form; also as
 // a spreadsheet saves either, in cells of KEY=VALUE or under a heading of keys.
 
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/order.h"
+#include "fabric/draft.h"
+#include "fabric/fabric.h"
 #include "fabric/read/slurm.h"
+#include "fabric/text.h"
 
 // clang-format off
 enum {

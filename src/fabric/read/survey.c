@@ -1,5 +1,15 @@
 #include "fabric/read/survey.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "fabric/fabric.h"
+#include "fabric/hostlist.h"
+
 enum { HIGHEST_PORT = 254, LISTED_UNNAMED = 8 };
 
 weft_device *weft_survey_device(weft_survey *state, const weft_plug *end) {

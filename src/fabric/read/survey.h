@@ -2,7 +2,10 @@
 // each from one end or both, and describes the devices. Finishing makes them the draft's nodes.
 #pragma once
 
+#include "base/array.h"
+#include "base/names.h"
 #include "fabric/draft.h"
+#include "fabric/text.h"
 
 enum { WEFT_DESCRIPTION = 128 };
 

@@ -3,7 +3,16 @@
 //     Unicast lids [0x0-0x6a] of switch Lid 3 guid 0x00066a00e3006cb2 (ibcore01):
 //     0x0004 022 : (Switch portguid 0x00066a00e3006cb4: 'ibedge02')
 
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/error.h"
+#include "base/names.h"
 #include "fabric/draft.h"
+#include "fabric/fabric.h"
+#include "fabric/text.h"
 
 enum { PORTS = 256 };
 

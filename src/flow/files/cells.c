@@ -1,6 +1,11 @@
 #include "flow/files/cells.h"
 
 #include <csv.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/error.h"
 
 char weft_guess_separator(const char *line) {
     for (const char *separator = ";\t|,"; *separator; separator++) {

@@ -1,6 +1,12 @@
 #include "flow/files/listing.h"
 
+#include <ctype.h>
 #include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/error.h"
 
 // A suspended job comes back to its hosts.
 static const char holding_states[] =

@@ -1,6 +1,14 @@
 // Reads the tables of squeue and sinfo. Slurm quotes nothing, so free text such as a job's name may
 // hold the separator, and between blanks an empty cell leaves no trace.
 
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "fabric/text.h"
 #include "flow/files/cells.h"
 #include "flow/files/listing.h"
 

@@ -1,8 +1,12 @@
 // Turns what Slurm prints under --yaml into what it would under --json, with strings for numbers.
 
 #include <jansson.h>
+#include <string.h>
 #include <yaml.h>
 
+#include "base/base.h"
+#include "base/error.h"
+#include "fabric/text.h"
 #include "flow/files/listing.h"
 
 enum { DEEPEST = 32 };

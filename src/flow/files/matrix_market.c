@@ -1,7 +1,15 @@
 // Reads a matrix of bytes in NIST's Matrix Market format, which counts rows and columns from 1. A
 // row is a sender. A symmetric file holds only the lower triangle.
 
+#include <math.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "base/setting.h"
+#include "fabric/text.h"
 #include "flow/files/formats.h"
+#include "flow/traffic.h"
 
 typedef struct {
     weft_text *text;

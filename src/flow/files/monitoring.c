@@ -5,7 +5,14 @@
 // E and I are the program's messages and the library's own, and S and R what one-sided calls sent
 // and fetched. The lines of collectives count again what E and I hold.
 
+#include <ctype.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "fabric/text.h"
 #include "flow/files/formats.h"
+#include "flow/traffic.h"
 
 static int read_totals(char *line, weft_traffic *traffic) {
     static const char separators[] = " \t,;\"";

@@ -1,8 +1,16 @@
 // Finds the files of some traffic, and the reader for each.
 
 #include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "fabric/text.h"
 #include "flow/files/formats.h"
+#include "flow/traffic.h"
 
 int weft_traffic_read(weft_text *text, const weft_fabric *fabric, weft_traffic *traffic) {
     if (weft_text_has_line(text, "%%MatrixMarket|%MatrixMarket|\"%%MatrixMarket"))

@@ -1,8 +1,21 @@
 // Reads traffic: a table with a heading that names its columns, or a square matrix of bytes. Lines
 // above either are a title.
 
+#include <ctype.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "base/names.h"
+#include "base/setting.h"
+#include "fabric/fabric.h"
+#include "fabric/text.h"
 #include "flow/files/cells.h"
 #include "flow/files/formats.h"
+#include "flow/traffic.h"
 
 enum { SOURCE, DESTINATION, BYTES, MESSAGES, START, COLUMNS };
 

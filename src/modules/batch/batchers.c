@@ -1,4 +1,5 @@
 #include "engine/coll/batch.h"
+#include "engine/core/slot.h"
 #include "engine/peer/site.h"
 #include "modules/batch/state.h"
 

@@ -2,14 +2,18 @@
 // waits for a slow one. That suits any order in which the other ranks post theirs.
 
 #include "engine/coll/collective.h"
+#include "base/base.h"
 #include "engine/channel/channel.h"
+#include "engine/coll/batch.h"
 #include "engine/coll/schedule.h"
 #include "engine/coll/team.h"
 #include "engine/core/data.h"
 #include "engine/core/identity.h"
 #include "engine/core/slot.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
 #include "engine/peer/group.h"
+#include "modules/batch/meter.h"
 #include "modules/batch/state.h"
 #include "modules/collective/algorithm.h"
 

@@ -4,6 +4,16 @@
 // ignored and a gather may never end: a rank that is still in doubt requests again. Every message
 // goes along the group's tree.
 
+#include <stdlib.h>
+#include <time.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "engine/coll/batch.h"
+#include "engine/core/slot.h"
+#include "engine/peer/site.h"
+#include "engine/peer/tree.h"
+#include "modules/batch/meter.h"
 #include "modules/batch/state.h"
 
 enum { MOST_RANKS = 4096, MOST_PORTIONS = 1 << 20 };

@@ -6,11 +6,20 @@
 // tree, in which each tells each neighbour the sum on its own side of their edge. In a batch of
 // sends they do not add up, since a rank that has stopped making those would never say so.
 
+#include <math.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/base.h"
 #include "engine/channel/stack.h"
+#include "engine/coll/batch.h"
 #include "engine/core/progress.h"
 #include "engine/core/slot.h"
 #include "engine/host/host.h"
 #include "engine/peer/peer.h"
+#include "engine/peer/site.h"
+#include "engine/peer/tree.h"
+#include "modules/batch/meter.h"
 #include "modules/batch/state.h"
 
 // Links between switches cannot be seen, but their losses can. A loss costs far more than going too

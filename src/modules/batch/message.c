@@ -2,11 +2,18 @@
 // names its group. Control messages are advice, so one that makes no sense is dropped, and so is
 // one that reaches a rank which does not have the communicator.
 
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/copy.h"
 #include "engine/channel/channel.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/send_queue.h"
+#include "engine/coll/batch.h"
 #include "engine/core/identity.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/tree.h"
 #include "modules/batch/driver.h"
 #include "modules/batch/state.h"
 

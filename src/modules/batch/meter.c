@@ -1,7 +1,16 @@
 #include "modules/batch/meter.h"
 
+#include <math.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/timerfd.h>
+#include <time.h>
+#include <unistd.h>
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/list.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/frame_queue.h"
 #include "engine/channel/send_queue.h"

@@ -3,6 +3,8 @@
 // once. Whatever the course, all that is held leaves in the end.
 #pragma once
 
+#include "base/base.h"
+#include "base/list.h"
 #include "engine/channel/channel.h"
 #include "engine/coll/batch.h"
 

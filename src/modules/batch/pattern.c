@@ -1,7 +1,15 @@
+#include <math.h>
+
+#include "base/array.h"
+#include "base/base.h"
 #include "base/checksum.h"
+#include "base/list.h"
+#include "engine/coll/batch.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
 #include "engine/core/slot.h"
+#include "engine/peer/site.h"
+#include "modules/batch/meter.h"
 #include "modules/batch/state.h"
 
 bool weft_portions_add(weft_portions *portions, bool receives, int peer, int rank, uint64_t bytes) {

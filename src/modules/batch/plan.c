@@ -1,6 +1,14 @@
 // Turns a whole batch into each rank's course.
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "engine/coll/batch.h"
+#include "engine/peer/site.h"
+#include "fabric/route.h"
+#include "flow/batch.h"
 #include "flow/schedule.h"
+#include "flow/traffic.h"
 #include "modules/batch/state.h"
 
 // A rank on an unknown host is left out, and so plans for itself.

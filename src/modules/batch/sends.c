@@ -3,12 +3,16 @@
 // is known. What a rank receives in one is known only afterwards, so its senders hear of that for
 // the next.
 
+#include <stdlib.h>
+
 #include "engine/channel/channel.h"
+#include "engine/coll/batch.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
 #include "engine/core/request.h"
 #include "engine/p2p/message.h"
 #include "engine/peer/group.h"
+#include "modules/batch/meter.h"
 #include "modules/batch/state.h"
 
 static weft_portions sends, receives; // their ranks are peers

@@ -1,7 +1,13 @@
 // The driver's start and end, and what it keeps for each peer and communicator.
 #include "modules/batch/state.h"
+
+#include <stdlib.h>
+
 #include "modules/batch/driver.h"
 
+#include "base/array.h"
+#include "base/error.h"
+#include "base/list.h"
 #include "engine/channel/channel.h"
 #include "engine/core/hooks.h"
 #include "engine/core/identity.h"

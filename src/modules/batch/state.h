@@ -14,9 +14,14 @@
 //   message.c     carries the control messages of load.c and gather.c
 #pragma once
 
+#include "base/array.h"
+#include "base/list.h"
 #include "engine/channel/frame.h"
 #include "engine/coll/batch.h"
+#include "engine/coll/collective.h"
+#include "engine/coll/schedule.h"
 #include "engine/core/identity.h"
+#include "engine/core/request.h"
 #include "engine/core/slot.h"
 #include "engine/peer/group.h"
 #include "engine/peer/peer.h"

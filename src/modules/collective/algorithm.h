@@ -2,6 +2,9 @@
 // others are built from. engine/coll/schedule.h says how an algorithm is written.
 #pragma once
 
+#include "base/base.h"
+#include "base/error.h"
+#include "datatype/type.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/core/data.h"

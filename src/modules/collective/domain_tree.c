@@ -1,6 +1,12 @@
 #include "modules/collective/domain_tree.h"
 
+#include <stdlib.h>
+
 #include "base/array.h"
+#include "base/base.h"
+#include "engine/coll/schedule.h"
+#include "engine/coll/team.h"
+#include "engine/core/data.h"
 #include "engine/host/topology.h"
 
 // A rank that has no parent yet.

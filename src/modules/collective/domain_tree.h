@@ -6,6 +6,11 @@
 // The tree has no root: the last few leaders, the heads, read each other.
 #pragma once
 
+#include "base/base.h"
+#include "engine/coll/schedule.h"
+#include "engine/coll/team.h"
+#include "engine/core/data.h"
+#include "engine/core/slot.h"
 #include "modules/collective/segment.h"
 
 #define WEFT_NESTED                                                                                \

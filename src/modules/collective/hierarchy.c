@@ -1,5 +1,8 @@
 #include "modules/collective/hierarchy.h"
 
+#include <stdlib.h>
+
+#include "base/base.h"
 #include "base/order.h"
 #include "engine/core/slot.h"
 #include "engine/peer/peer.h"

@@ -1,5 +1,11 @@
 #include "modules/collective/segment.h"
 
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/error.h"
+#include "datatype/op.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
 #include "engine/core/slot.h"

@@ -12,6 +12,9 @@
 // that goes back and forth: each is reused at once, by the rank that read it last.
 #pragma once
 
+#include <stdatomic.h>
+
+#include "base/base.h"
 #include "base/memcheck.h"
 #include "engine/channel/channel.h"
 #include "engine/coll/collective.h"

@@ -1,8 +1,13 @@
 // What the reductions on a segment do with elements. After an error those may be undefined.
 #pragma once
 
+#include "base/base.h"
+#include "base/copy.h"
+#include "datatype/op.h"
+#include "datatype/type.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
+#include "engine/core/data.h"
 #include "modules/collective/segment.h"
 
 // Elements lie in a segment as they do in memory, so each must stay within its extent.

@@ -1,6 +1,10 @@
 // Follows each payload with a hash of it and of its header, which the receiver checks.
 #include "base/checksum.h"
+
+#include <string.h>
+
 #include "base/copy.h"
+#include "base/error.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/stack.h"
 

@@ -1,5 +1,6 @@
 // Compresses each payload with LZ4, unless that would not shorten it. A last byte says which.
 #include "base/copy.h"
+#include "base/error.h"
 #include "base/load.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/stack.h"

@@ -1,6 +1,7 @@
 // A receiver has two budgets for unexpected messages. Every rank of the job starts with an equal
 // share of the first. The second goes to the senders that run out, so that ranks which never talk
 // take nothing from those that do.
+#include "base/base.h"
 #include "engine/channel/stack.h"
 #include "engine/core/identity.h"
 

@@ -7,6 +7,10 @@
 // own shape, and a message looks up all four; a message is filed under all four, and a receive
 // looks up its own.
 
+#include <stdlib.h>
+
+#include "base/base.h"
+#include "base/list.h"
 #include "engine/core/envelope.h"
 #include "engine/core/identity.h"
 #include "engine/p2p/match.h"

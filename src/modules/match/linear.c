@@ -1,5 +1,6 @@
 // Walks the queue from its oldest entry. It keeps no index, so it costs no memory, and nothing when
 // entries come and go; but a search takes as long as the queue is deep.
+#include "base/list.h"
 #include "engine/core/envelope.h"
 #include "engine/p2p/match.h"
 

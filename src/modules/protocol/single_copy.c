@@ -10,6 +10,9 @@
 // kernel's one copy costs from half to several times the channel's two. So, unless the user has
 // asked for this protocol by WEFT_PROTOCOL, the receiver has the two compete
 // (engine/core/selector.h).
+#include <stdatomic.h>
+
+#include "base/base.h"
 #include "base/memcheck.h"
 #include "base/setting.h"
 #include "engine/channel/filter.h"

@@ -1,4 +1,8 @@
 // Loads and stores in the target's memory, which this process has mapped. The target takes no part.
+#include <stdatomic.h>
+
+#include "base/base.h"
+#include "datatype/type.h"
 #include "engine/core/data.h"
 #include "engine/core/progress.h"
 #include "engine/core/slot.h"

@@ -1,6 +1,12 @@
 // Accesses as frames on the channel, which the target carries out when it makes progress. This is
 // the origin's half; serve.c has the target's.
 
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/list.h"
+#include "datatype/type.h"
 #include "engine/channel/channel.h"
 #include "engine/channel/filter.h"
 #include "engine/channel/frame.h"
@@ -11,6 +17,7 @@
 #include "engine/core/request.h"
 #include "engine/p2p/message.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
 #include "engine/rma/exposure.h"
 #include "engine/rma/rma.h"
 #include "engine/rma/target.h"

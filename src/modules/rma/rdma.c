@@ -5,6 +5,10 @@
 // An origin asks for the window's key at its first long access, and does not wait for the answer.
 // Only then does the target register its memory, once for all origins.
 
+#include <stdlib.h>
+
+#include "base/base.h"
+#include "datatype/type.h"
 #include "engine/channel/filter.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/switch.h"

@@ -6,6 +6,15 @@
 // An access out of range is the program's error, which its origin is told of. A frame that no
 // origin would send ends the job, before it has changed anything.
 
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/list.h"
+#include "datatype/op.h"
+#include "datatype/type.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/frame_queue.h"
 #include "engine/core/data.h"
@@ -14,6 +23,7 @@
 #include "engine/core/request.h"
 #include "engine/p2p/message.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
 #include "engine/peer/group.h"
 #include "engine/rma/exposure.h"
 #include "engine/rma/rma.h"

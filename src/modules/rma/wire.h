@@ -8,6 +8,8 @@
 // In every frame word[0] is the window's context.
 #pragma once
 
+#include "base/base.h"
+#include "datatype/type.h"
 #include "engine/channel/frame.h"
 #include "engine/core/request.h"
 #include "engine/rma/exposure.h"

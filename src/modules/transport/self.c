@@ -1,6 +1,8 @@
 // Frames from a process to itself wait in a queue until its next turn of progress, so that a send
 // never runs a handler. One queue serves every link in turn.
 
+#include "base/error.h"
+#include "base/list.h"
 #include "engine/channel/channel.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/frame_queue.h"

@@ -5,7 +5,17 @@
 // answers it. Every datagram's header is signed with the job's secret, and includes its payload's
 // checksum.
 
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/base.h"
 #include "base/checksum.h"
+#include "base/error.h"
+#include "base/list.h"
+#include "base/siphash.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/stack.h"
 #include "engine/core/helper.h"
@@ -13,8 +23,12 @@
 #include "engine/core/progress.h"
 #include "engine/core/slot.h"
 #include "engine/peer/key.h"
+#include "modules/transport/net/address.h"
 #include "modules/transport/net/carrier.h"
+#include "modules/transport/net/net.h"
 #include "modules/transport/net/pulse.h"
+#include "modules/transport/net/reassembly.h"
+#include "modules/transport/net/timers.h"
 
 enum { QUESTION = 1, ANSWER, PACKET };
 

@@ -2,6 +2,7 @@
 //
 // On a crowded host the awaited rank may need this very core, so there is no spinning. Under a CPU
 // quota even yielding spends the job's time, so sleep comes sooner still.
+#include "base/base.h"
 #include "engine/core/progress.h"
 #include "engine/host/host.h"
 

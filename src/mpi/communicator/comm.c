@@ -4,10 +4,25 @@
 // since they have no member in common.
 #include "mpi/communicator/comm.h"
 
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/order.h"
+#include "datatype/op.h"
+#include "datatype/type.h"
 #include "engine/core/identity.h"
 #include "engine/core/request.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
 #include "engine/peer/group.h"
+#include "mpi/attribute.h"
+#include "mpi/entry/argument.h"
+#include "mpi/entry/handle.h"
+#include "mpi/entry/object.h"
+#include "mpi/errors.h"
+#include "mpi/info.h"
 #include "mpi/request.h"
 #include "mpi/topology/topology.h"
 

@@ -2,11 +2,13 @@
 // these functions has one reference, and no handle yet.
 #pragma once
 
+#include "base/base.h"
 #include "engine/coll/collective.h"
 #include "engine/core/identity.h"
 #include "engine/peer/comm.h"
 #include "engine/peer/group.h"
 #include "mpi/chapter.h"
+#include "mpi/info.h"
 
 // These declare a pointer, which may be NULL, whose reference is given up at the end of its scope.
 #define WEFT_SCOPED_GROUP WEFT_FREED_BY(weft_group_drop) weft_group

@@ -1,7 +1,12 @@
 // Groups of processes.
 #include "engine/peer/group.h"
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "engine/core/identity.h"
 #include "mpi/communicator/comm.h"
+#include "mpi/entry/argument.h"
+#include "mpi/entry/handle.h"
 
 weft_group *weft_group_derive(const weft_group *origin, const int *peers, int size) {
     weft_group *group = weft_group_create(peers, size);

@@ -1,10 +1,17 @@
 // Splitting communicators by the hardware that their processes are bound to.
+#include <string.h>
+#include <strings.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "engine/core/identity.h"
 #include "engine/core/slot.h"
 #include "engine/host/topology.h"
 #include "engine/peer/group.h"
 #include "engine/peer/peer.h"
 #include "mpi/communicator/comm.h"
+#include "mpi/entry/abi.h"
+#include "mpi/info.h"
 
 enum { WHOLE_HOST = -1 };
 

@@ -1,4 +1,11 @@
 // Making communicators without a parent that spans them: from bare groups, and between two groups.
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "datatype/op.h"
+#include "datatype/type.h"
 #include "engine/channel/remote_link.h"
 #include "engine/coll/collective.h"
 #include "engine/core/data.h"
@@ -6,11 +13,18 @@
 #include "engine/core/request.h"
 #include "engine/p2p/message.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
 #include "engine/peer/group.h"
 #include "engine/peer/peer.h"
 #include "engine/peer/remote_job.h"
 #include "modules/transport/net/port.h"
 #include "mpi/communicator/comm.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/argument.h"
+#include "mpi/entry/handle.h"
+#include "mpi/entry/object.h"
+#include "mpi/errors.h"
+#include "mpi/info.h"
 
 static int transfer(weft_comm *comm, int rank, int tag, const void *out, size_t out_bytes, void *in,
                     size_t in_bytes) {

@@ -1,5 +1,10 @@
 // Types for parts of a many-dimensional array, built one dimension at a time from the fastest.
+#include "base/base.h"
+#include "base/error.h"
+#include "datatype/type.h"
 #include "mpi/datatype/recipe.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/argument.h"
 
 // The places of the arguments in a recipe, which are in the standard's order.
 enum { SUBARRAY_NDIMS, SUBARRAY_SIZES, SUBARRAY_SUBSIZES, SUBARRAY_STARTS, SUBARRAY_ORDER };

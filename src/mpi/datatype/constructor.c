@@ -1,5 +1,13 @@
 // The constructors of derived types. The table writes each one's recipe.
+#include "base/base.h"
+#include "base/error.h"
+#include "datatype/type.h"
+#include "mpi/attribute.h"
 #include "mpi/datatype/recipe.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/argument.h"
+#include "mpi/entry/handle.h"
+#include "mpi/entry/object.h"
 
 static int to_bytes(weft_argument distances, int64_t index, const weft_type *old, int64_t *bytes) {
     int64_t distance = distances.values[index];

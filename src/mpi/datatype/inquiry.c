@@ -1,6 +1,14 @@
 // Questions about types and about the data behind a status, and finding a predefined type by its
 // properties.
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "datatype/type.h"
 #include "mpi/datatype/recipe.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/argument.h"
+#include "mpi/entry/handle.h"
+#include "mpi/entry/object.h"
 
 #include <float.h>
 

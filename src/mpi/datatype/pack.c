@@ -1,5 +1,10 @@
 // MPI_Pack and its kin. Packed data is the type's stream, with no header.
+#include "base/base.h"
+#include "base/error.h"
+#include "datatype/type.h"
 #include "mpi/chapter.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/argument.h"
 
 static int packed_size(bool external, int64_t count, const weft_type *type, int64_t *bytes) {
     int64_t size = external ? type->measure[WEFT_IN_EXTERNAL] : type->size;

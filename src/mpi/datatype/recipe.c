@@ -1,6 +1,12 @@
 #include "mpi/datatype/recipe.h"
 
+#include <stdlib.h>
+
+#include "base/base.h"
+#include "base/copy.h"
+#include "base/error.h"
 #include "engine/core/data.h"
+#include "mpi/entry/handle.h"
 
 // The arrays of MPI_Type_get_contents_c.
 enum { INTEGERS, ADDRESSES, LARGE_COUNTS, ARRAYS };

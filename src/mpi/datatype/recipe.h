@@ -2,7 +2,9 @@
 // it. MPI_Type_get_contents reports it, and files follow it again with other basic types.
 #pragma once
 
+#include "datatype/type.h"
 #include "mpi/chapter.h"
+#include "mpi/entry/object.h"
 
 // One number or an array of them. A count or an address is wider in a constructor's _c form.
 typedef struct {

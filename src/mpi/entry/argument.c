@@ -1,5 +1,13 @@
+#include "mpi/entry/argument.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/words.h"
+#include "datatype/op.h"
+#include "datatype/type.h"
 #include "mpi/chapter.h"
 #include "mpi/datatype/recipe.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/handle.h"
 
 void *weft_scratch_take(weft_scratch *scratch, int64_t length) {
     if ((size_t)length <= WEFT_COUNT(scratch->room) - scratch->used) {

@@ -2,10 +2,14 @@
 // keeps its failure out of line.
 #pragma once
 
+#include "base/base.h"
+#include "base/error.h"
 #include "base/words.h"
 #include "datatype/op.h"
+#include "datatype/type.h"
 #include "engine/core/identity.h"
 #include "engine/peer/comm.h"
+#include "mpi/entry/abi.h"
 #include "mpi/entry/handle.h"
 
 enum { WEFT_TAG_LIMIT = INT32_MAX }; // MPI_TAG_UB

@@ -1,7 +1,11 @@
 #include "mpi/entry/foreign.h"
 
+#include <stdlib.h>
+
+#include "base/base.h"
 #include "engine/core/request.h"
 #include "mpi/chapter.h"
+#include "mpi/errors.h"
 #include "mpi/request.h"
 
 _Thread_local weft_language weft_caller_language;

@@ -1,4 +1,14 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "mpi/chapter.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/handle.h"
+#include "mpi/errors.h"
+#include "mpi/info.h"
 
 enum { SERIAL_BITS = 26, SERIAL_MASK = (1 << SERIAL_BITS) - 1 };
 

@@ -1,8 +1,16 @@
+#include "mpi/entry/object.h"
+#include "base/error.h"
 #include "control/steer.h"
+#include "datatype/op.h"
+#include "datatype/predefined.h"
+#include "datatype/type.h"
 #include "engine/core/identity.h"
 #include "engine/peer/comm.h"
 #include "engine/peer/group.h"
+#include "mpi/attribute.h"
 #include "mpi/chapter.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/handle.h"
 
 static weft_owner *predefined_types[WEFT_TYPE_COUNT];
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "datatype/op.h"
+#include "datatype/type.h"
 #include "engine/peer/comm.h"
 #include "engine/peer/group.h"
 #include "mpi/entry/handle.h"

@@ -2,6 +2,7 @@
 // statuses are C's, so most arguments pass straight through.
 #pragma once
 
+#include "base/base.h"
 #include "base/words.h"
 #include "mpi/entry/foreign.h"
 

@@ -1,4 +1,8 @@
 // Fortran's special constants, indices and strings.
+#include <string.h>
+
+#include "base/base.h"
+#include "base/words.h"
 #include "mpi/fortran/binding.h"
 
 // Compilers align common blocks for vector loads, and the linker expects as much of these.

@@ -1,5 +1,11 @@
 // Array sections, which mpi_f08 passes by descriptor.
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/base.h"
 #include "base/copy.h"
+#include "base/error.h"
+#include "mpi/entry/foreign.h"
 #include "mpi/fortran/binding.h"
 
 enum { MOST_AXES = 15 };

@@ -1,11 +1,20 @@
 // The reading and writing calls, which differ in where they start, in whether all ranks take part,
 // and in how they report their end. The nonblocking and split forms do their work at once.
+#include <stdlib.h>
+
 #include "mpi/io/file.h"
 
+#include "base/base.h"
+#include "base/error.h"
+#include "datatype/op.h"
+#include "datatype/type.h"
 #include "engine/coll/collective.h"
 #include "engine/core/data.h"
 #include "engine/core/identity.h"
+#include "engine/core/progress.h"
 #include "engine/core/request.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/argument.h"
 #include "mpi/request.h"
 
 enum {

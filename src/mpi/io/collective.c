@@ -4,14 +4,23 @@
 //
 // A rank describes its share of a window as a slice of its filetype, so a regular pattern takes a
 // few words however many runs it has, and no rank ever lists the runs.
+#include <stdlib.h>
+#include <string.h>
+
 #include "mpi/io/file.h"
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "datatype/type.h"
 #include "engine/coll/collective.h"
 #include "engine/core/data.h"
 #include "engine/core/progress.h"
 #include "engine/core/request.h"
 #include "engine/p2p/message.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
+#include "mpi/entry/argument.h"
 #include "mpi/request.h"
 
 enum {

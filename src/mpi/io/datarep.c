@@ -1,6 +1,17 @@
 // Representations of data in files, other than the native one: external32, and the program's own.
+#include <limits.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "datatype/type.h"
 #include "mpi/datatype/recipe.h"
+#include "mpi/entry/argument.h"
 #include "mpi/entry/foreign.h"
+#include "mpi/entry/object.h"
+#include "mpi/info.h"
 #include "mpi/io/file.h"
 
 // Following recipes recurses, so here alone the nesting of types has a limit.

@@ -1,11 +1,28 @@
 // Opening and closing files, their hints, and what concerns a file as a whole.
 #include "mpi/io/file.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
 #include "base/setting.h"
 #include "base/word.h"
+#include "datatype/op.h"
 #include "engine/coll/collective.h"
+#include "engine/core/lock.h"
+#include "engine/core/progress.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
 #include "engine/rma/epoch.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/argument.h"
+#include "mpi/errors.h"
 
 enum { DEFAULT_BUFFER = 1 << 20, LEAST_BUFFER = 4096, MOST_BUFFER = 1 << 30 };
 

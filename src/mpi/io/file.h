@@ -8,9 +8,15 @@
 // Every system call on a file is made without the engine's lock, so that other threads go on.
 #pragma once
 
+#include <pthread.h>
+
+#include "base/base.h"
+#include "datatype/type.h"
 #include "engine/core/data.h"
 #include "engine/rma/window.h"
 #include "mpi/chapter.h"
+#include "mpi/entry/handle.h"
+#include "mpi/info.h"
 
 typedef struct weft_datarep weft_datarep;
 

@@ -1,5 +1,15 @@
 // One rank's access to a file: system calls, locks, and sieving short runs out of long stretches.
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "datatype/type.h"
 #include "engine/core/data.h"
+#include "engine/core/lock.h"
 #include "mpi/io/file.h"
 
 enum {

@@ -1,11 +1,17 @@
 // Views, and the two pointers that move through them.
 #include "mpi/io/file.h"
 
+#include "base/base.h"
+#include "base/error.h"
+#include "datatype/op.h"
+#include "datatype/type.h"
 #include "engine/coll/collective.h"
 #include "engine/core/data.h"
 #include "engine/rma/epoch.h"
 #include "engine/rma/target.h"
 #include "engine/rma/window.h"
+#include "mpi/entry/argument.h"
+#include "mpi/info.h"
 
 void weft_view_release(weft_view *view) {
     weft_type_release(view->etype);

@@ -1,17 +1,32 @@
 // Dynamic processes. Every way of meeting gives the two leaders a socket, over which they introduce
 // their groups. A spawned job connects to a port that its parent has opened for the purpose.
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "base/setting.h"
+#include "base/words.h"
 #include "boot/spawn.h"
 #include "engine/coll/collective.h"
 #include "engine/core/identity.h"
+#include "engine/core/lock.h"
 #include "engine/core/progress.h"
 #include "engine/core/request.h"
 #include "engine/p2p/message.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
 #include "engine/peer/group.h"
 #include "engine/peer/remote_job.h"
 #include "modules/transport/net/port.h"
+#include "mpi/attribute.h"
 #include "mpi/communicator/comm.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/argument.h"
+#include "mpi/entry/handle.h"
+#include "mpi/entry/object.h"
+#include "mpi/info.h"
+#include "mpi/process/process.h"
 #include "mpi/process/spawn_hints.h"
 
 _Static_assert(WEFT_PORT_NAME <= MPI_MAX_PORT_NAME, "a port's name must fit");

@@ -1,8 +1,15 @@
 // What a program may ask about the library, the machine and the time.
+#include "base/base.h"
 #include "engine/core/identity.h"
 #include "mpi/chapter.h"
+#include "mpi/info.h"
+#include "mpi/process/process.h"
 
+#include <errno.h>
+#include <stdio.h>
 #include <sys/utsname.h>
+#include <time.h>
+#include <unistd.h>
 
 static void describe_arguments(weft_info *info, int count, char *const *arguments) {
     char text[MPI_MAX_INFO_VAL + 1] = "";

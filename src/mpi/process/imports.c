@@ -1,6 +1,7 @@
 #include "mpi/process/imports.h"
 
 #include <link.h>
+#include <string.h>
 
 #include "base/base.h"
 

@@ -1,4 +1,7 @@
 // Publishing and looking up service names. They are files, so the work is done without the lock.
+#include <stdlib.h>
+
+#include "base/error.h"
 #include "boot/service.h"
 #include "engine/core/identity.h"
 #include "engine/core/lock.h"

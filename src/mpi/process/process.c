@@ -1,5 +1,16 @@
 // The start and end of MPI in a process, where modules and control are wired into the engine.
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "base/setting.h"
+#include "boot/boot.h"
 #include "control/control.h"
 #include "control/journal.h"
 #include "control/steer.h"
@@ -10,9 +21,19 @@
 #include "engine/engine.h"
 #include "engine/host/topology.h"
 #include "engine/peer/comm.h"
+#include "engine/peer/context.h"
 #include "modules/modules.h"
+#include "mpi/attribute.h"
+#include "mpi/chapter.h"
 #include "mpi/communicator/comm.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/argument.h"
+#include "mpi/entry/handle.h"
+#include "mpi/entry/object.h"
+#include "mpi/errors.h"
+#include "mpi/info.h"
 #include "mpi/process/imports.h"
+#include "mpi/process/process.h"
 
 int weft_process_rank = -1;
 weft_owner weft_environment;

@@ -1,7 +1,17 @@
 // Sessions and process sets. Each session counts as a user of the one engine.
+#include <strings.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "engine/core/identity.h"
 #include "engine/peer/group.h"
 #include "mpi/communicator/comm.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/argument.h"
+#include "mpi/entry/handle.h"
+#include "mpi/errors.h"
+#include "mpi/info.h"
+#include "mpi/process/process.h"
 #include "mpi/request.h"
 
 static const char *const psets[] = {"mpi://WORLD", "mpi://SELF"};

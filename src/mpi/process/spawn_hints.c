@@ -1,6 +1,9 @@
 #include "mpi/process/spawn_hints.h"
 
 #include <fnmatch.h>
+#include <string.h>
+
+#include "base/base.h"
 
 // Hints whose value is that of an option.
 static const struct {

@@ -1,6 +1,18 @@
 // Control variables: the phase, the class and each slot, for the process and for a communicator.
 // Writing one is a change like any other, except that it never waits.
+#include <stdio.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/list.h"
+#include "control/change.h"
+#include "control/choose.h"
+#include "control/record.h"
+#include "control/rule.h"
 #include "engine/core/slot.h"
+#include "mpi/info.h"
 #include "mpi/tool/tool.h"
 
 enum { TEXT_BYTES = 1024 };

@@ -2,7 +2,11 @@
 // A handle of a counter or timer adds up the increases that it sees while it is started.
 #include "mpi/tool/tool.h"
 
+#include "base/base.h"
+#include "base/error.h"
+#include "base/list.h"
 #include "control/observe.h"
+#include "control/record.h"
 #include "control/steer.h"
 #include "engine/channel/channel.h"
 #include "engine/coll/batch.h"
@@ -10,6 +14,7 @@
 #include "engine/p2p/match.h"
 #include "engine/peer/group.h"
 #include "engine/peer/peer.h"
+#include "mpi/process/process.h"
 
 #ifndef MPI_ABI
 static char all_handles;

@@ -1,9 +1,20 @@
 // Events: a tool hears of each switch as it takes over. Callbacks run inside progress, one at a
 // time, so they need only keep to the calls that MPI_T_CB_REQUIRE_MPI_RESTRICTED allows.
+#include <stdlib.h>
+#include <string.h>
+
 #include "mpi/tool/tool.h"
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/list.h"
+#include "control/record.h"
 #include "control/steer.h"
 #include "engine/core/slot.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/handle.h"
+#include "mpi/entry/object.h"
+#include "mpi/info.h"
 
 enum { CHANNEL_SWITCHED, COLLECTIVE_SWITCHED, EVENTS };
 enum { MOST_ELEMENTS = 4, LEVELS = 4 };

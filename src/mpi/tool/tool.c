@@ -1,9 +1,18 @@
 // The tool interface's start and end, its handles, its enumerations and its categories.
 #include "mpi/tool/tool.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "control/control.h"
 #include "engine/core/lock.h"
 #include "modules/modules.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/handle.h"
+#include "mpi/info.h"
+#include "mpi/process/process.h"
 
 // Each sort has a category, and the last category holds those.
 enum { CONTROLS, COUNTERS, EVENTS, ROOT, SORTS };

@@ -2,6 +2,7 @@
 // since it has no error handlers, and work before MPI_Init and after MPI_Finalize.
 #pragma once
 
+#include "base/list.h"
 #include "control/change.h"
 #include "engine/core/slot.h"
 #include "engine/peer/group.h"

@@ -1,5 +1,17 @@
 // Cartesian topologies. Ranks are in row-major order: the last coordinate varies fastest.
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/order.h"
 #include "engine/core/identity.h"
+#include "flow/traffic.h"
+#include "mpi/communicator/comm.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/argument.h"
 #include "mpi/topology/topology.h"
 
 enum {

@@ -1,6 +1,20 @@
 // What all topologies share, and the two kinds of graph.
+#include <limits.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/copy.h"
+#include "base/error.h"
+#include "datatype/type.h"
 #include "engine/coll/collective.h"
 #include "engine/peer/comm.h"
+#include "flow/traffic.h"
+#include "mpi/communicator/comm.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/argument.h"
+#include "mpi/entry/object.h"
+#include "mpi/info.h"
 #include "mpi/topology/topology.h"
 
 #ifndef MPI_ABI

@@ -1,16 +1,29 @@
 // The ranks of a new topology. To reorder them, the first rank gathers the graph and the hosts, and
 // loads the planner's mapping.
+#include <string.h>
+
 #include "mpi/topology/topology.h"
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "base/load.h"
+#include "base/names.h"
 #include "base/setting.h"
+#include "datatype/type.h"
 #include "engine/coll/collective.h"
 #include "engine/core/identity.h"
+#include "engine/core/lock.h"
 #include "engine/core/slot.h"
 #include "engine/peer/comm.h"
 #include "engine/peer/peer.h"
 #include "engine/peer/site.h"
 #include "fabric/fabric.h"
+#include "fabric/route.h"
+#include "flow/traffic.h"
+#include "mpi/communicator/comm.h"
+#include "mpi/entry/object.h"
+#include "mpi/info.h"
 #include "plan/map.h"
 
 enum { MOST_RANKS = 4096 }; // beyond which mapping takes seconds

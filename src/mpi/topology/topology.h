@@ -4,6 +4,8 @@
 
 #include "flow/traffic.h"
 #include "mpi/communicator/comm.h"
+#include "mpi/entry/object.h"
+#include "mpi/info.h"
 
 typedef struct {
     int count;

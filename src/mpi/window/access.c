@@ -1,4 +1,12 @@
 // One-sided accesses. A plain one to mapped memory happens here; the engine takes all the others.
+#include <string.h>
+
+#include "base/base.h"
+#include "base/copy.h"
+#include "base/error.h"
+#include "datatype/op.h"
+#include "datatype/predefined.h"
+#include "datatype/type.h"
 #include "engine/core/data.h"
 #include "engine/core/identity.h"
 #include "engine/core/request.h"
@@ -8,6 +16,8 @@
 #include "engine/rma/target.h"
 #include "engine/rma/window.h"
 #include "mpi/chapter.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/argument.h"
 #include "mpi/request.h"
 
 typedef struct {

@@ -1,11 +1,22 @@
 // Windows: making them, their hints, and their synchronisation.
 #include "engine/rma/window.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "engine/coll/collective.h"
 #include "engine/core/slot.h"
 #include "engine/rma/epoch.h"
 #include "engine/rma/rma.h"
 #include "engine/rma/target.h"
+#include "mpi/attribute.h"
 #include "mpi/chapter.h"
+#include "mpi/entry/abi.h"
+#include "mpi/entry/argument.h"
+#include "mpi/entry/handle.h"
+#include "mpi/info.h"
 
 // The standard's hints. None changes what Weft does once the window exists, since it always gives
 // the strictest of what they allow.

@@ -1,4 +1,16 @@
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/order.h"
 #include "base/word.h"
+#include "fabric/distance.h"
+#include "fabric/fabric.h"
+#include "plan/allocate.h"
+#include "plan/allocate/paths.h"
 #include "plan/allocate/state.h"
 
 const weft_allocation_policy weft_allocation_policies[] = {

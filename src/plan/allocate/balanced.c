@@ -1,8 +1,17 @@
 // The default policy. It weighs the length of a job's routes, the load on their links, and what is
 // left for later jobs. It starts from the best of a few compact and scattered sets, and swaps hosts
 // for free ones while that lowers the cost. Costs are shares of the job's own time.
+#include <math.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/order.h"
 #include "base/random.h"
+#include "fabric/route.h"
+#include "plan/allocate.h"
 #include "plan/allocate/forecast.h"
+#include "plan/allocate/state.h"
 
 // In links that are followed.
 enum { SENSITIVE_WORK = 100000, INSENSITIVE_WORK = 10000, ROUTING_WORK = 50000000 };

@@ -1,6 +1,11 @@
 // The policies that others are measured against: first-fit, slurm-tree and random-connected.
 
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
 #include "base/random.h"
+#include "plan/allocate.h"
 #include "plan/allocate/state.h"
 
 bool weft_choose_first_fit(weft_allocator *allocator) {

@@ -1,5 +1,9 @@
 // The policies that look at who else is under a leaf. Each rules some leaves out, and chooses among
 // the rest as min-aspl does.
+#include <limits.h>
+
+#include "base/array.h"
+#include "plan/allocate.h"
 #include "plan/allocate/state.h"
 
 // Keeps to the leaves that have from `least` to `most` jobs of a kind, unless they have too few

@@ -2,6 +2,11 @@
 // neighbourhood, each followed by moving hosts from leaf to leaf while that shortens the paths.
 // Leaves are numbered here by their place in the neighbourhood.
 
+#include <limits.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "plan/allocate.h"
 #include "plan/allocate/state.h"
 
 enum { MOST_LEAVES = 4096, MOST_SWEEPS = 6, SEARCH_WORK = 30000 };

@@ -1,5 +1,12 @@
 // A regular shape of wholly free leaves: a box in a grid, and elsewhere a run of consecutive ones.
 
+#include <limits.h>
+#include <math.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "fabric/fabric.h"
+#include "plan/allocate.h"
 #include "plan/allocate/state.h"
 
 static bool is_whole(const weft_allocator *allocator, int leaf) {

@@ -1,7 +1,16 @@
 #include "plan/allocate/forecast.h"
 
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/order.h"
 #include "base/random.h"
+#include "fabric/fabric.h"
 #include "flow/traffic.h"
+#include "plan/allocate/paths.h"
 
 enum { AMONG_ALL, AMONG_NEIGHBOURS, EXCHANGES };
 enum { MOST_PEERS = 32 };

@@ -3,6 +3,7 @@
 // chances: one among all its hosts, and one among neighbours in a grid of them in their order.
 #pragma once
 
+#include "plan/allocate.h"
 #include "plan/allocate/state.h"
 
 typedef struct weft_forecast weft_forecast;

@@ -1,6 +1,16 @@
 // Isolation by links: no link that a sensitive job's messages may cross is one that another job's
 // may. Routes are the network's own, so a set of hosts is safe exactly if each pair in it is. Of
 // the safe sets that it finds, the policy takes that which claims the fewest links.
+#include <limits.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/order.h"
+#include "fabric/fabric.h"
+#include "plan/allocate.h"
+#include "plan/allocate/paths.h"
 #include "plan/allocate/state.h"
 
 enum { UNUSED, SHARED, BARRED }; // a link, for the job in hand

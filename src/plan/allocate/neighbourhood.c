@@ -1,5 +1,13 @@
 // Where in the network to look for a compact set of hosts, and the distances there.
 
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "fabric/distance.h"
+#include "plan/allocate.h"
 #include "plan/allocate/state.h"
 
 enum { REMEMBERED_LEAVES = 2048, SPARE_LEAVES = 24, SOURCES = 64 };

@@ -1,5 +1,10 @@
 #include "plan/allocate/paths.h"
 
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "fabric/fabric.h"
+
 enum { MOST_KEPT_HOSTS = 2048, MOST_KEPT_LINKS = 1 << 24 };
 
 typedef int link_finder(weft_router *router, int source, int destination, weft_ints *links);

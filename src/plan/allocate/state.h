@@ -3,6 +3,8 @@
 // it may lower, and all of those lie in one connected part of the network.
 #pragma once
 
+#include "base/array.h"
+#include "base/order.h"
 #include "fabric/distance.h"
 #include "plan/allocate.h"
 #include "plan/allocate/paths.h"

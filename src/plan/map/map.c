@@ -1,4 +1,15 @@
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "fabric/route.h"
+#include "flow/batch.h"
 #include "flow/model.h"
+#include "flow/traffic.h"
+#include "plan/map.h"
 #include "plan/map/steps.h"
 
 enum { PEERS_KEPT = 64 };

@@ -2,7 +2,15 @@
 // most exchanges leave that link alone, so the cost is the sum of the fourth powers of all links'
 // times. At first an exchange may raise the cost a little, which leads out of shallow minima.
 
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/order.h"
 #include "base/random.h"
+#include "fabric/route.h"
+#include "flow/traffic.h"
 #include "plan/map/steps.h"
 
 // The search ends after so many tries, or once it has routed over so many links.

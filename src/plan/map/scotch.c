@@ -5,9 +5,16 @@
 // of hosts. A large job is therefore mapped to the leaves, and then within each leaf; and a large
 // grid is described by its sides.
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/order.h"
+#include "fabric/fabric.h"
+#include "flow/traffic.h"
 #include "plan/map/steps.h"
 
 #include <scotch.h> // after stdio.h and stdint.h, which it needs
+#include <stdlib.h>
 
 enum { TOTAL_WEIGHT = 1 << 21 }; // times a distance, this must fit Scotch's 32 bits
 enum { MANY_HOSTS = 1024 };

@@ -2,7 +2,9 @@
 // none that is empty or to the sender itself.
 #pragma once
 
+#include "fabric/route.h"
 #include "flow/batch.h"
+#include "flow/traffic.h"
 #include "plan/map.h"
 
 // Writes to `mapped` the given hosts in Scotch's order.

@@ -1,6 +1,11 @@
 #include "plan/replay/behaviour.h"
 
+#include <stdlib.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "base/random.h"
+#include "fabric/fabric.h"
 
 enum { SAMPLED_PEERS = 16, SHORTEST_ROUTE = 2 };
 

@@ -7,6 +7,7 @@
 // the routes too. Only the share of time spent communicating is stretched.
 #pragma once
 
+#include "base/array.h"
 #include "fabric/route.h"
 #include "flow/traffic.h"
 #include "plan/allocate.h"

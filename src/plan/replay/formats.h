@@ -1,6 +1,7 @@
 // What the sources of jobs share.
 #pragma once
 
+#include "fabric/text.h"
 #include "plan/replay/trace.h"
 
 // A job as a log gives it. What the log does not know is negative.

@@ -1,4 +1,10 @@
+#include <math.h>
+
+#include "base/base.h"
+#include "plan/allocate.h"
+#include "plan/replay/behaviour.h"
 #include "plan/replay/replay.h"
+#include "plan/replay/trace.h"
 
 enum { SHORT_JOB_SECONDS = 10 }; // the usual bound of bounded slowdown
 

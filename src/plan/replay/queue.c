@@ -1,5 +1,11 @@
 #include "plan/replay/queue.h"
 
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/base.h"
+#include "base/order.h"
+
 weft_job_queue weft_job_queue_make(const weft_trace *trace, const weft_job_mix *mix) {
     int jobs = (int)trace->jobs.count;
     weft_job_queue queue = {.group = WEFT_NEW(int, jobs), .place = WEFT_NEW(int, jobs)};

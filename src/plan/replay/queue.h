@@ -2,7 +2,9 @@
 // first job that is short enough in logarithmic time, however long the queue has grown.
 #pragma once
 
+#include "base/array.h"
 #include "plan/replay/behaviour.h"
+#include "plan/replay/trace.h"
 
 typedef struct {
     int hosts, cores; // that each job asks for

@@ -1,11 +1,22 @@
 #include "plan/replay/replay.h"
 
 #include <float.h>
+#include <math.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "base/list.h"
+#include "base/order.h"
 #include "base/random.h"
+#include "fabric/route.h"
+#include "plan/allocate.h"
 #include "plan/replay/queue.h"
 #include "plan/replay/shared_hosts.h"
+#include "plan/replay/trace.h"
 
 // A running job is kept under the first of its hosts, which is its slot. Jobs that share hosts have
 // slots after those. Each host that they share is held, in its own slot, by a stand-in: an

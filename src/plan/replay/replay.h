@@ -3,7 +3,12 @@
 // changes, so each may have a thread.
 #pragma once
 
+#include <stdatomic.h>
+
+#include "base/array.h"
+#include "plan/allocate.h"
 #include "plan/replay/behaviour.h"
+#include "plan/replay/trace.h"
 
 typedef struct {
     double start, end;

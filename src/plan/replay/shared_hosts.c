@@ -1,5 +1,7 @@
 #include "plan/replay/shared_hosts.h"
 
+#include <stdlib.h>
+
 weft_shared_hosts weft_shared_hosts_make(int hosts, int cores) {
     return (weft_shared_hosts){cores, .used = WEFT_NEW(int, hosts), .place = WEFT_NEW(int, hosts)};
 }

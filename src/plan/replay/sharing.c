@@ -1,7 +1,11 @@
 // Works out from a log how many cores a host has, and which jobs leave some of them to others.
 
+#include "base/array.h"
+#include "base/base.h"
 #include "base/order.h"
+#include "fabric/text.h"
 #include "plan/replay/formats.h"
+#include "plan/replay/trace.h"
 
 // Jobs also seem to overlap on a host when one is suspended, or the clocks go back. So what holds
 // for less than this share of the hosts' busy time is ignored.

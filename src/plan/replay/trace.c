@@ -1,9 +1,20 @@
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 #include <zlib.h>
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/names.h"
 #include "base/order.h"
 #include "fabric/hostlist.h"
 #include "fabric/spec.h"
+#include "fabric/text.h"
 #include "plan/replay/formats.h"
+#include "plan/replay/trace.h"
 
 const char *const weft_skip_names[] = {"cancelled",      "too_large",  "no_run_time", "no_size",
                                        "no_submit_time", "unfinished", "duplicate",   "step"};

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/names.h"
 #include "fabric/text.h"
 
 enum { WEFT_MAX_JOBS = 10000000, WEFT_JOB_ID_BYTES = 24 };

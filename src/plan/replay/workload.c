@@ -1,9 +1,15 @@
 // A generated workload: sizes and run times spread evenly over their logarithms, most sizes powers
 // of two, and arrivals from a Poisson process.
 
+#include <math.h>
+#include <stdio.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "base/random.h"
 #include "fabric/spec.h"
 #include "plan/replay/formats.h"
+#include "plan/replay/trace.h"
 
 static double log_uniform(uint64_t *seed, double least, double most) {
     return least * pow(most / least, weft_random_unit(seed));

@@ -1,8 +1,11 @@
 // Exercises src/boot alone, under whichever launcher started it, and prints what it was told.
 #include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/base.h"
 #include "base/error.h"
 #include "boot/boot.h"
 #include "check.h"

@@ -1,4 +1,7 @@
 // Rank 1 makes the mistake that the argument names, under the default error handlers.
+#include <stdlib.h>
+#include <string.h>
+
 #include "mpi/outcome.h"
 
 enum { LONG = 1 << 20 };

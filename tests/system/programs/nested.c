@@ -5,6 +5,8 @@
 //     sum HEX         the set of world ranks whose operands some addition brought together
 //     shared BYTES    of the host's shared file
 #include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "engine/channel/channel.h"

@@ -1,6 +1,9 @@
 // A live and a stale object of each sort, for the program that test_errors.py writes.
 #pragma once
 
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "mpi/outcome.h"
 
 static MPI_Comm live_Comm, stale_Comm, graph, distributed;

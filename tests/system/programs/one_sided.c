@@ -2,6 +2,10 @@
 //
 // Rank 0 puts 300,000 bytes in rank 1, gets 200,000 from rank 2 and adds 100,000 to rank 3, and
 // then the same with a ten-thousandth of each. It prints the module that it used for each of them.
+#include <stdio.h>
+#include <string.h>
+
+#include "base/base.h"
 #include "engine/rma/rma.h"
 #include "engine/rma/window.h"
 #include "window.h"

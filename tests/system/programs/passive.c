@@ -1,5 +1,7 @@
 // Rank 1 makes no MPI call while rank 0 puts long blocks in its window and gets them back. With
 // an argument it does, for a provider that may refuse to take part.
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "payload.h"

@@ -1,5 +1,7 @@
 // Uses each sort of constant, handle and callback that an ABI fixes, in ways that any MPI must
 // accept. Prints the name of the library that ran it.
+#include <stdio.h>
+
 #include "mpi/outcome.h"
 
 static int rank, size, raised;

@@ -1,6 +1,13 @@
 #include "plan/classify.h"
 
+#include <math.h>
+#include <stdio.h>
+
+#include "base/error.h"
+#include "cli/command.h"
 #include "cli/commands/planner/network.h"
+#include "flow/traffic.h"
+#include "plan/allocate.h"
 
 static weft_scene scene;
 

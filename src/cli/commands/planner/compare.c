@@ -1,8 +1,19 @@
 // Replays one log on several networks, and sets what each gives beside what it takes to build.
 
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "base/setting.h"
 #include "base/word.h"
+#include "cli/command.h"
+#include "cli/commands/planner/network.h"
 #include "cli/commands/planner/page.h"
 #include "cli/commands/planner/replaying.h"
+#include "fabric/fabric.h"
+#include "fabric/text.h"
 
 enum { SWITCH, PORT, CABLE, HOST_CABLE, ADAPTER, PART_KINDS };
 

@@ -1,8 +1,21 @@
 #include "plan/contention.h"
 
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/order.h"
 #include "base/word.h"
+#include "cli/command.h"
+#include "cli/commands/planner/network.h"
 #include "cli/commands/planner/page.h"
 #include "cli/commands/slurm/listing.h"
+#include "fabric/fabric.h"
+#include "plan/allocate.h"
+#include "plan/replay/behaviour.h"
 
 enum { RIVALS_OF_JOB = 5, JOBS_ON_LINK = 10 };
 

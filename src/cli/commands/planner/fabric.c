@@ -1,5 +1,14 @@
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "cli/command.h"
 #include "cli/commands/planner/network.h"
 #include "fabric/distance.h"
+#include "fabric/fabric.h"
+#include "fabric/route.h"
 
 static weft_fabric *fabric;
 

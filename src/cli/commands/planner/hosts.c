@@ -1,9 +1,25 @@
 // Files of hosts and of jobs. What Slurm printed is read as a listing. In any other file, a row is
 // host lists, with a job's class before or after them. Under a heading it may have other columns
 // too. What is above a heading is a title.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/names.h"
+#include "cli/command.h"
 #include "cli/commands/planner/network.h"
+#include "fabric/fabric.h"
+#include "fabric/hostlist.h"
+#include "fabric/text.h"
 #include "flow/files/cells.h"
 #include "flow/files/listing.h"
+#include "flow/traffic.h"
+#include "plan/allocate.h"
 
 typedef struct {
     const weft_fabric *fabric;

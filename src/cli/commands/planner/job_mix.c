@@ -1,6 +1,15 @@
 #include "cli/commands/planner/job_mix.h"
 
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "base/word.h"
+#include "cli/command.h"
+#include "fabric/text.h"
+#include "flow/traffic.h"
+#include "plan/replay/trace.h"
 
 int weft_read_job_mix(const weft_arguments *arguments, weft_job_mix *mix) {
     *mix = (weft_job_mix){.seed = mix->seed,

@@ -1,8 +1,10 @@
 // The options that say how the jobs of a replay communicate.
 #pragma once
 
+#include "cli/command.h"
 #include "cli/commands/planner/network.h"
 #include "plan/replay/behaviour.h"
+#include "plan/replay/trace.h"
 
 // clang-format off
 #define WEFT_JOB_MIX_OPTIONS                                                                       \

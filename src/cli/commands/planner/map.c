@@ -1,6 +1,13 @@
 #include "plan/map.h"
 
+#include <stdio.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "cli/command.h"
+#include "cli/commands/planner/network.h"
 #include "cli/commands/planner/page.h"
+#include "flow/batch.h"
 
 static weft_scene scene;
 

@@ -1,5 +1,17 @@
 #include "cli/commands/planner/network.h"
 
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "fabric/fabric.h"
+#include "fabric/route.h"
+#include "fabric/text.h"
+#include "flow/traffic.h"
+
 enum { MANY_FLOWS = 200000 };
 
 static int blame_option(const char *name) {

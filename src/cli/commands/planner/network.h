@@ -1,8 +1,11 @@
 // What the commands that model a network share: their options, and opening what those name.
 #pragma once
 
+#include "base/array.h"
 #include "cli/command.h"
+#include "fabric/route.h"
 #include "flow/batch.h"
+#include "flow/traffic.h"
 #include "plan/allocate.h"
 
 // clang-format off

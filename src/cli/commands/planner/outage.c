@@ -1,7 +1,21 @@
 #include "plan/outage.h"
 
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "cli/command.h"
+#include "cli/commands/planner/network.h"
 #include "cli/commands/planner/page.h"
 #include "cli/commands/slurm/listing.h"
+#include "fabric/fabric.h"
+#include "fabric/route.h"
+#include "fabric/text.h"
+#include "flow/batch.h"
 
 static const char *const kind_keys[] = {"cables", "switches", "leaves"};
 static const char *const kind_titles[] = {"Cables between switches", "Switches without hosts",

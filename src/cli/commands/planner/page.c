@@ -2,6 +2,16 @@
 
 #include "cli/commands/planner/page.h"
 
+#include <ctype.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "cli/command.h"
+
 static const char style[] =
     "body{font:15px/1.45 system-ui,sans-serif;color:#1c2430;background:#fff;max-width:1000px;"
     "margin:2em auto;padding:0 1em}"

@@ -2,7 +2,12 @@
 // came from a user is escaped.
 #pragma once
 
+#include <stdio.h>
+
+#include "base/base.h"
+#include "cli/command.h"
 #include "cli/commands/planner/network.h"
+#include "flow/batch.h"
 #include "plan/replay/replay.h"
 
 // clang-format off

@@ -2,7 +2,17 @@
 // that are next to each other in the source share a box, and the cables between two boxes a line.
 // A box or line has the colour of its busiest cable, so that no hot spot is averaged away.
 
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/order.h"
 #include "cli/commands/planner/page.h"
+#include "fabric/fabric.h"
+#include "flow/batch.h"
 
 enum { MOST_IN_ROW = 16, GROUPS_IN_ROW = 12, MOST_HOSTS_IN_ROW = 32, MOST_ROWS = 6 };
 enum { MOST_IN_RING = 18, MOST_COLUMNS = 8, MOST_GRID_ROWS = 8 };

@@ -1,5 +1,15 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "cli/command.h"
+#include "cli/commands/planner/network.h"
 #include "cli/commands/planner/placing.h"
 #include "fabric/distance.h"
+#include "fabric/hostlist.h"
+#include "plan/allocate.h"
 
 static int read_request(weft_placing *placing, const weft_arguments *arguments) {
     long count = 0, seed = 1;

@@ -2,7 +2,10 @@
 // Slurm is asked through its own commands, so that any version of it will do.
 #pragma once
 
+#include "cli/command.h"
 #include "cli/commands/planner/network.h"
+#include "fabric/text.h"
+#include "plan/allocate.h"
 
 // clang-format off
 #define WEFT_PLACING_OPTIONS                                                                       \

@@ -1,7 +1,25 @@
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "base/processors.h"
 #include "base/word.h"
+#include "cli/command.h"
+#include "cli/commands/planner/job_mix.h"
+#include "cli/commands/planner/network.h"
 #include "cli/commands/planner/page.h"
 #include "cli/commands/planner/replaying.h"
+#include "fabric/text.h"
+#include "plan/allocate.h"
+#include "plan/replay/behaviour.h"
+#include "plan/replay/replay.h"
+#include "plan/replay/trace.h"
 
 static WEFT_ARRAY(const weft_allocation_policy *) policies;
 static weft_trace trace;

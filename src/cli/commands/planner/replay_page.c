@@ -1,7 +1,15 @@
 // The charts of `weft replay`.
 
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
 #include "cli/commands/planner/page.h"
 #include "cli/commands/planner/replaying.h"
+#include "plan/replay/replay.h"
+#include "plan/replay/trace.h"
 
 enum { LEFT = 76, TOP = 10, BELOW = 26, PLOT = WEFT_PAGE_WIDTH - LEFT - 34, BINS = 150 };
 enum { LINE_HEIGHT = 170, GANTT_HEIGHT = 300, HOST_LETTERS = 9 };

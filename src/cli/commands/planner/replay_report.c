@@ -1,6 +1,16 @@
 // What `weft replay` reports: each measure with its spread over the seeds, and each job's times.
 
+#include <math.h>
+#include <stdio.h>
+
+#include "base/base.h"
+#include "cli/command.h"
+#include "cli/commands/planner/network.h"
 #include "cli/commands/planner/replaying.h"
+#include "plan/allocate.h"
+#include "plan/replay/behaviour.h"
+#include "plan/replay/replay.h"
+#include "plan/replay/trace.h"
 
 static double measure_at(const weft_measures *measures, size_t offset) {
     return *(const double *)((const char *)measures + offset);

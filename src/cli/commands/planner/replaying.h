@@ -1,8 +1,12 @@
 // What `weft replay` shares with its page and with `weft compare`: its options and its report.
 #pragma once
 
+#include <stdio.h>
+
 #include "cli/commands/planner/job_mix.h"
+#include "cli/commands/planner/network.h"
 #include "plan/replay/replay.h"
+#include "plan/replay/trace.h"
 
 // clang-format off
 #define WEFT_REPLAY_OPTIONS                                                                        \

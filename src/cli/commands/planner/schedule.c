@@ -1,7 +1,16 @@
 #include "flow/schedule.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "base/word.h"
+#include "cli/command.h"
 #include "cli/commands/planner/network.h"
+#include "flow/batch.h"
 #include "flow/model.h"
+#include "flow/traffic.h"
 
 enum { NONE, ROUNDS, PACED, LOCAL, METHODS };
 

@@ -1,4 +1,17 @@
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/order.h"
+#include "base/setting.h"
+#include "cli/command.h"
+#include "cli/commands/planner/network.h"
 #include "cli/commands/planner/page.h"
+#include "fabric/fabric.h"
+#include "flow/batch.h"
 #include "flow/model.h"
 
 enum { LISTED_LINKS = 10, BURST_BYTES = 64 << 10 };

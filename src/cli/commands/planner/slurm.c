@@ -1,6 +1,14 @@
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "base/words.h"
+#include "cli/command.h"
 #include "cli/commands/planner/placing.h"
 #include "cli/commands/slurm/listing.h"
+#include "fabric/text.h"
+#include "plan/allocate.h"
 
 int weft_slurm_list(const char *const *command, weft_text *output) {
     WEFT_FREED_BY(weft_words_free) weft_words environment = {0};

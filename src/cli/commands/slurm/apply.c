@@ -1,6 +1,19 @@
 // Bringing Slurm's jobs into line with a round's plan.
 
+#include <stdio.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/names.h"
+#include "cli/commands/slurm/gate.h"
+#include "cli/commands/slurm/listing.h"
+#include "cli/commands/slurm/round.h"
 #include "cli/commands/slurm/round_state.h"
+#include "fabric/hostlist.h"
+#include "fabric/text.h"
+#include "plan/allocate.h"
 
 // Slurm may write a host list in another way than it was given.
 static bool same_hosts(const char *one, const char *other) {

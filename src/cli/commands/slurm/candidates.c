@@ -1,6 +1,16 @@
 // The waiting jobs that a round considers, in Slurm's order.
 
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "cli/commands/slurm/gate.h"
+#include "cli/commands/slurm/listing.h"
 #include "cli/commands/slurm/round_state.h"
+#include "fabric/text.h"
 
 enum { TASKS_OF_ARRAY = 64 }; // that one round looks at
 

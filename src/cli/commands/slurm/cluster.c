@@ -1,5 +1,22 @@
 #include "cli/commands/slurm/cluster.h"
 
+#include <ctype.h>
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/names.h"
+#include "base/order.h"
+#include "base/setting.h"
+#include "cli/commands/slurm/listing.h"
+#include "fabric/fabric.h"
+#include "fabric/text.h"
+
 // A state is a word and signs. Those here say that the node does not answer, or is to be serviced.
 static bool is_up(const char *state) {
     return weft_begins_with(state, "idle|alloc|mix|comp|plnd|resv|maint|pow") &&

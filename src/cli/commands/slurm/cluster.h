@@ -1,6 +1,8 @@
 // Slurm's nodes and reservations at one moment, and which of them a waiting job could use.
 #pragma once
 
+#include "base/array.h"
+#include "base/names.h"
 #include "cli/commands/slurm/gate.h"
 
 #define WEFT_UNLIMITED_SECONDS (365 * 86400.0) // as Slurm's backfill takes a job with no limit

@@ -1,7 +1,20 @@
 // Keeps a policy in force on a Slurm cluster, for as long as it runs. gate.h says how.
 
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "cli/command.h"
+#include "cli/commands/planner/network.h"
 #include "cli/commands/planner/placing.h"
+#include "cli/commands/slurm/gate.h"
+#include "cli/commands/slurm/listing.h"
 #include "cli/commands/slurm/round.h"
+#include "plan/allocate.h"
+#include "plan/calendar.h"
 
 enum { RENEWALS_IN_LEASE = 4, SHORTEST_LEASE = 2, LONGEST_LEASE = 3600, READINGS = 5 };
 

@@ -1,6 +1,16 @@
 #include "cli/commands/slurm/gate.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "cli/command.h"
 #include "cli/commands/planner/placing.h"
+#include "fabric/text.h"
 
 enum { ONE_HOST_LICENCES = 2, JOBS_IN_ONE_CALL = 1000 };
 

@@ -6,6 +6,7 @@
 // *pins* it to hosts. The licence `weft_pin` marks such a job, so that the pin can be undone.
 #pragma once
 
+#include "base/array.h"
 #include "cli/commands/slurm/listing.h"
 
 // In the order of the number of weft_pin licences.

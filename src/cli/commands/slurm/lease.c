@@ -1,9 +1,20 @@
 // The reservation that keeps the gate shut, and the triggers by which Slurm cleans up after it.
 
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
+#include <unistd.h>
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/setting.h"
+#include "cli/command.h"
 #include "cli/commands/planner/placing.h"
 #include "cli/commands/slurm/gate.h"
+#include "cli/commands/slurm/listing.h"
+#include "fabric/text.h"
 
 #define RESERVATION "ReservationName=weft"
 #define TRIGGER_WORDS "enforce --release"

@@ -1,9 +1,22 @@
 #include "cli/commands/slurm/listing.h"
 
+#include <inttypes.h>
+#include <math.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/random.h>
+#include <time.h>
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "base/words.h"
 #include "cli/commands/planner/placing.h"
+#include "fabric/fabric.h"
+#include "fabric/hostlist.h"
+#include "fabric/text.h"
+#include "plan/allocate.h"
 
 static json_t *value_of(const char *text) {
     bool lacking = !strcmp(text, "(null)") || !strcmp(text, "N/A");

@@ -2,8 +2,13 @@
 // from 22.05 on prints are asked for.
 #pragma once
 
+#include <signal.h>
+#include <stdlib.h>
+
+#include "base/array.h"
 #include "base/names.h"
 #include "cli/commands/planner/network.h"
+#include "plan/allocate.h"
 
 // The output of squeue or sinfo, as a JSON list of objects that have a text for each of `fields`,
 // which are separated by commas. A value that Slurm lacks is empty. `options` ends with NULL.

@@ -1,7 +1,12 @@
 // Whether a node has the features and generic resources that a job asks for. Slurm has the last
 // word: these only keep Weft from choosing nodes that Slurm would refuse.
 
+#include <string.h>
+
+#include "base/base.h"
+#include "base/setting.h"
 #include "cli/commands/slurm/listing.h"
+#include "fabric/text.h"
 
 bool weft_constraint_is_plain(const char *constraint) {
     const char *open = strchr(constraint, '(');

@@ -1,6 +1,20 @@
 // Booking hosts for the waiting jobs, one after another.
 
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/order.h"
+#include "cli/commands/slurm/cluster.h"
+#include "cli/commands/slurm/gate.h"
+#include "cli/commands/slurm/listing.h"
+#include "cli/commands/slurm/round.h"
 #include "cli/commands/slurm/round_state.h"
+#include "fabric/text.h"
+#include "plan/allocate.h"
+#include "plan/calendar.h"
 
 // How many jobs are booked for later, and how many are looked at.
 enum { BOOKED_AHEAD = 16, LOOKED_AT = 500 };

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cli/commands/slurm/cluster.h"
+#include "plan/allocate.h"
 #include "plan/calendar.h"
 
 typedef struct {

@@ -1,7 +1,12 @@
 // What the steps of a round share.
 #pragma once
 
+#include "base/array.h"
+#include "cli/commands/slurm/cluster.h"
+#include "cli/commands/slurm/gate.h"
+#include "cli/commands/slurm/listing.h"
 #include "cli/commands/slurm/round.h"
+#include "plan/allocate.h"
 
 typedef struct {
     weft_slurm_job job;

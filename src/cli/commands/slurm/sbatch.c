@@ -1,7 +1,18 @@
 #include "cli/commands/slurm/sbatch.h"
 
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "base/file.h"
 #include "base/words.h"
+#include "fabric/text.h"
 
 static const struct {
     const char *name;

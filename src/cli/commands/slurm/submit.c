@@ -1,10 +1,22 @@
 // Slurm keeps a job waiting for the nodes that it names, however long that takes. So the job is
 // watched until it starts, and is freed of its list if the nodes go to another or time runs out.
 
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "base/words.h"
+#include "cli/command.h"
+#include "cli/commands/planner/network.h"
 #include "cli/commands/planner/placing.h"
 #include "cli/commands/slurm/listing.h"
 #include "cli/commands/slurm/sbatch.h"
+#include "fabric/fabric.h"
+#include "fabric/text.h"
+#include "plan/allocate.h"
 
 enum { LONGEST_PAUSE = 2000000 }; // microseconds between questions to Slurm
 

@@ -1,6 +1,17 @@
 #include "cli/commands/steering/client.h"
 
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "base/file.h"
+#include "cli/command.h"
+#include "cli/commands/steering/relay.h"
 #include "control/server.h"
 
 enum { RETRY_US = 100000, MOST_NAMED = 8 };

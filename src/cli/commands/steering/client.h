@@ -2,6 +2,10 @@
 // its hosts (cli/commands/steering/relay.h).
 #pragma once
 
+#include <sys/types.h>
+
+#include "base/base.h"
+#include "cli/command.h"
 #include "cli/commands/steering/link.h"
 #include "cli/commands/steering/patience.h"
 #include "cli/commands/steering/search.h"

@@ -1,8 +1,16 @@
 #include "cli/commands/steering/inspect.h"
 
+#include <ctype.h>
 #include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "base/array.h"
+#include "base/base.h"
 #include "control/server.h"
 
 int weft_sockets_each(const char *prefix, weft_socket_function *function, void *context) {

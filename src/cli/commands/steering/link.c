@@ -1,5 +1,17 @@
 #include "cli/commands/steering/link.h"
 
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/words.h"
 #include "cli/commands/steering/inspect.h"
 #include "cli/install.h"
 #include "fabric/hostlist.h"

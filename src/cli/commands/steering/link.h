@@ -3,7 +3,9 @@
 #pragma once
 
 #include <jansson.h>
+#include <sys/types.h>
 
+#include "base/array.h"
 #include "cli/commands/steering/relay.h"
 
 typedef struct {

@@ -1,5 +1,15 @@
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "boot/proxy.h"
+#include "cli/command.h"
+#include "cli/commands/steering/client.h"
 #include "cli/commands/steering/move_request.h"
+#include "cli/commands/steering/search.h"
 #include "cli/install.h"
 
 static const char *host_of(const weft_client *client, size_t rank) {

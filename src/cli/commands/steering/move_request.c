@@ -1,6 +1,15 @@
 #include "cli/commands/steering/move_request.h"
 
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "base/thread.h"
+#include "cli/commands/steering/search.h"
 #include "cli/proxy/freezer.h"
 
 // The proxy gives the time-out to stopping the job, to the image's journey, to the restore and to

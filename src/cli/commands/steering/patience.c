@@ -1,5 +1,7 @@
 #include "cli/commands/steering/patience.h"
 
+#include <signal.h>
+
 enum { TURN_MS = 50 };
 static const double AT_ONCE = 1e-9;
 

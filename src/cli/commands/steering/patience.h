@@ -1,6 +1,8 @@
 // When a command stops waiting for answers.
 #pragma once
 
+#include <signal.h>
+
 #include "base/base.h"
 
 // For how long a rank may say nothing, and a login take, before a command that only looks goes on.

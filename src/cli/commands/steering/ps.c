@@ -1,5 +1,11 @@
+#include <stdio.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "base/file.h"
+#include "cli/command.h"
 #include "cli/commands/steering/client.h"
+#include "cli/commands/steering/search.h"
 
 enum { PATIENCE_SECONDS = 30 };
 

@@ -1,9 +1,20 @@
 // A greedy search moves or swaps ranks for as long as that keeps noticeably more bytes within
 // hosts. The model then judges the result, on the real network if one is given.
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/names.h"
+#include "base/setting.h"
+#include "cli/command.h"
 #include "cli/commands/planner/network.h"
 #include "cli/commands/steering/client.h"
+#include "cli/commands/steering/search.h"
+#include "fabric/fabric.h"
+#include "fabric/route.h"
+#include "flow/batch.h"
 #include "flow/model.h"
+#include "flow/traffic.h"
 
 static const double LEAST_GAIN = 0.01, TOLERANCE = 0.01;
 

@@ -1,6 +1,18 @@
 #include "cli/commands/steering/relay.h"
 
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
 #include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "base/file.h"
 #include "base/local_socket.h"
 #include "cli/command.h"

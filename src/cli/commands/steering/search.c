@@ -1,5 +1,14 @@
 #include "cli/commands/steering/search.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "base/setting.h"
 #include "cli/commands/steering/inspect.h"
 #include "cli/commands/steering/link.h"

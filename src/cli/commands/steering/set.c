@@ -1,9 +1,22 @@
 // `weft set`: the client's side of a change (control/order.h).
 
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
 #include <sys/random.h>
+#include <unistd.h>
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "base/file.h"
+#include "cli/command.h"
 #include "cli/commands/steering/client.h"
+#include "cli/commands/steering/patience.h"
+#include "cli/commands/steering/relay.h"
+#include "cli/commands/steering/search.h"
 #include "control/rule.h"
 
 enum { CLASS_LETTERS = sizeof "class" - 1 };

@@ -1,4 +1,13 @@
+#include <stdio.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "cli/command.h"
 #include "cli/commands/steering/client.h"
+#include "cli/commands/steering/link.h"
+#include "cli/commands/steering/patience.h"
+#include "cli/commands/steering/relay.h"
+#include "cli/commands/steering/search.h"
 
 enum { PATIENCE_SECONDS = 60, MOST_ROWS = 64 };
 

@@ -2,8 +2,18 @@
 
 #include <hwloc.h>
 #include <hwloc/glibc-sched.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
 
 #include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/processors.h"
+#include "engine/host/topology.h"
 
 static void destroy_topology(hwloc_topology_t *topology) {
     if (*topology)

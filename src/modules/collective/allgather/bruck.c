@@ -1,4 +1,5 @@
 // A rank packs the blocks from its own onwards, and in each round appends as many again.
+#include "base/base.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/core/data.h"

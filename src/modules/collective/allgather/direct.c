@@ -1,8 +1,10 @@
 // Ranks take the number of steps from the lengths that are posted, so all agree on it.
+#include "base/base.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/core/data.h"
 #include "engine/core/slot.h"
+#include "modules/collective/algorithm.h"
 #include "modules/collective/segment.h"
 
 // The bytes of a block that go in the step which starts at `done`.

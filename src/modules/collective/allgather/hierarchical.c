@@ -1,5 +1,7 @@
 // Blocks travel packed host by host. If that is the order of the ranks, and the receive buffer is
 // one run, they go straight to their places.
+#include "base/base.h"
+#include "datatype/type.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/core/data.h"

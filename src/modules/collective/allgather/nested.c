@@ -3,7 +3,9 @@
 #include "base/copy.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
+#include "engine/core/data.h"
 #include "modules/collective/domain_tree.h"
+#include "modules/collective/segment.h"
 
 static void post_subtree(weft_schedule *schedule, weft_segment *segment,
                          const weft_domain_tree *tree, const weft_data *own) {

@@ -1,9 +1,13 @@
 // Ranks combine in order, in groups of eight; whoever wants the result combines the last group.
 // It serves reduce and barrier too.
+#include "base/base.h"
+#include "datatype/type.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/core/data.h"
 #include "engine/core/slot.h"
+#include "modules/collective/algorithm.h"
+#include "modules/collective/segment.h"
 #include "modules/collective/segment_sum.h"
 
 enum { RADIX = 8 };

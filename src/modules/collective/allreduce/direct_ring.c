@@ -1,8 +1,14 @@
 // Each part of the vector lies in one swap buffer, to which every rank adds its own in turn. So
 // data is copied in once, not by each rank. The operation must commute. It serves reduce too.
+#include <stdatomic.h>
+
+#include "base/base.h"
+#include "datatype/type.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/core/slot.h"
+#include "modules/collective/algorithm.h"
+#include "modules/collective/segment.h"
 #include "modules/collective/segment_sum.h"
 
 enum { HOT_BYTES = 8 << 10 };

@@ -1,6 +1,7 @@
 // Rabenseifner's algorithm: each rank moves about two vectors, however many ranks there are.
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
+#include "modules/collective/algorithm.h"
 #include "modules/collective/fold.h"
 
 static bool list(weft_schedule *schedule, const weft_call *call) {

@@ -1,8 +1,13 @@
 // Sums go up the domain tree. The heads each add up the heads' sums, in one order, and pass the
 // result down. In a reduce the root does that instead, and a barrier has no data.
+#include "base/base.h"
+#include "datatype/type.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
+#include "engine/core/data.h"
+#include "modules/collective/algorithm.h"
 #include "modules/collective/domain_tree.h"
+#include "modules/collective/segment.h"
 #include "modules/collective/segment_sum.h"
 
 // What goes up in one step.

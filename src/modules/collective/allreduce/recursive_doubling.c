@@ -1,6 +1,7 @@
 // Both partners combine the same operands in the same order, so all ranks end with the same bits.
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
+#include "modules/collective/algorithm.h"
 #include "modules/collective/fold.h"
 
 static bool list(weft_schedule *schedule, const weft_call *call) {

@@ -1,5 +1,6 @@
 // A block is kept at the index of the distance that it has to go, and travels one hop for each bit
 // of that number.
+#include "base/base.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/core/data.h"

@@ -1,10 +1,12 @@
 // A rank's blocks form one stream, in the order of its partners, and each step swaps a slab of it.
 // So small blocks go all at once and large ones pair by pair. Partners swap the same range in the
 // same step, which makes it safe in place.
+#include "base/base.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/core/data.h"
 #include "engine/core/slot.h"
+#include "modules/collective/algorithm.h"
 #include "modules/collective/segment.h"
 
 // Copies the stream's `bytes` from `start` to `out`; or, if that is NULL, from the partners' slabs.

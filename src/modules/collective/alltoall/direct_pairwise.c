@@ -1,10 +1,12 @@
 // Alltoall and allgather on a segment, with one partner at a time. The two fill a swap buffer each,
 // and each keeps the one that it has read.
+#include "base/base.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/core/data.h"
 #include "engine/core/slot.h"
 #include "engine/host/copier.h"
+#include "modules/collective/algorithm.h"
 #include "modules/collective/segment.h"
 
 static void swap_with(weft_schedule *schedule, weft_segment *segment, const weft_call *call,

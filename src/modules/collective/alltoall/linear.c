@@ -1,4 +1,5 @@
 // Each rank begins with its successor, so that none is everybody's first.
+#include "base/base.h"
 #include "engine/coll/batch.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"

@@ -1,5 +1,6 @@
 // In round r the partners are those whose ranks add up to r. As the two swap with each other, one
 // spare block is enough to work in place.
+#include "base/base.h"
 #include "engine/coll/batch.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"

@@ -2,6 +2,7 @@
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/core/data.h"
+#include "engine/peer/tree.h"
 #include "modules/collective/algorithm.h"
 
 static bool list(weft_schedule *schedule, const weft_call *call) {

@@ -1,5 +1,6 @@
 // The root runs ahead, so its copies overlap the others'. They take the length from its first flag,
 // and so stay in step with it even if their own is wrong.
+#include "base/base.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/core/data.h"

@@ -2,7 +2,9 @@
 // it never comes back into a domain that it has left.
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
+#include "engine/core/data.h"
 #include "modules/collective/domain_tree.h"
+#include "modules/collective/segment.h"
 
 // The child of `rank` whose subtree has the root, or WEFT_NO_RANK.
 static int child_towards(const weft_domain_tree *tree, int rank, int root) {

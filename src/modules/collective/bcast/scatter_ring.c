@@ -1,8 +1,10 @@
 // Van de Geijn's algorithm: the root sends the data twice at most, however many ranks there are.
 // Ranks may describe it with different types, so it is cut by bytes.
+#include "base/base.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/core/data.h"
+#include "engine/peer/tree.h"
 #include "modules/collective/algorithm.h"
 
 static weft_data parts(const weft_schedule *schedule, weft_data run, int first, int count) {

@@ -1,7 +1,9 @@
 // A rank packs its subtree's blocks in the order of their nodes, which the root rotates into place.
+#include "base/base.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/core/data.h"
+#include "engine/peer/tree.h"
 #include "modules/collective/algorithm.h"
 
 static bool list(weft_schedule *schedule, const weft_call *call) {

@@ -1,6 +1,7 @@
 // The parts come together at the root's node, in the reverse of the order in which they were cut.
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
+#include "modules/collective/algorithm.h"
 #include "modules/collective/fold.h"
 
 static bool list(weft_schedule *schedule, const weft_call *call) {

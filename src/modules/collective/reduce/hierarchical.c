@@ -1,6 +1,7 @@
 // The sum ends at the leader of the root's host, which hands it on.
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
+#include "modules/collective/algorithm.h"
 #include "modules/collective/hierarchy.h"
 
 static bool list(weft_schedule *schedule, const weft_call *call) {

@@ -1,6 +1,8 @@
 // The farthest ranks are combined first, so the operation must commute.
+#include "base/base.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
+#include "modules/collective/algorithm.h"
 #include "modules/collective/fold.h"
 
 // The elements in the blocks of the nodes before this one.

@@ -1,5 +1,6 @@
 // Blocks come from the ranks below, nearest first, and then from those above, farthest first. Two
 // sums, each growing leftwards, keep the operands in rank order.
+#include "datatype/type.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "modules/collective/algorithm.h"

@@ -1,7 +1,9 @@
 // The root packs the blocks in the order of their nodes, so that each subtree's are adjacent.
+#include "base/base.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/core/data.h"
+#include "engine/peer/tree.h"
 #include "modules/collective/algorithm.h"
 
 static bool list(weft_schedule *schedule, const weft_call *call) {

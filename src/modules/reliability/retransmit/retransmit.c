@@ -1,9 +1,20 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/base.h"
 #include "base/checksum.h"
+#include "base/list.h"
 #include "engine/channel/channel.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/stack.h"
 #include "engine/core/slot.h"
 #include "modules/reliability/retransmit/session.h"
+#include "modules/transport/net/burst.h"
+#include "modules/transport/net/carrier.h"
+#include "modules/transport/net/net.h"
+#include "modules/transport/net/reassembly.h"
+#include "modules/transport/net/timers.h"
+#include "modules/transport/net/wire.h"
 
 enum {
     ROOM = 64 * 1024 + 1024, // a frame must fit in far fewer than WEFT_SEGMENTS small segments

@@ -3,8 +3,12 @@
 // sends the oldest again, and the answer shows what else is missing. The congestion window is
 // Reno's. A carrier that is not lossy has all this of its own, and gets none of it.
 
+#include "base/base.h"
 #include "engine/channel/frame.h"
 #include "modules/reliability/retransmit/session.h"
+#include "modules/transport/net/reassembly.h"
+#include "modules/transport/net/timers.h"
+#include "modules/transport/net/wire.h"
 
 enum {
     FIRST_WINDOW = 10,

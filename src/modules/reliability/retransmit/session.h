@@ -12,10 +12,13 @@
 // computes.
 #pragma once
 
+#include "base/list.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/stack.h"
 #include "modules/transport/net/burst.h"
 #include "modules/transport/net/carrier.h"
+#include "modules/transport/net/net.h"
+#include "modules/transport/net/reassembly.h"
 
 enum { WEFT_SEGMENTS = 256 }; // the most that either end holds
 

@@ -1,13 +1,21 @@
 #include "modules/transport/net/address.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 #include <fnmatch.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netinet/tcp.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
+#include "base/base.h"
 #include "base/file.h"
 #include "base/setting.h"
+#include "boot/boot.h"
 #include "engine/core/identity.h"
 #include "engine/core/slot.h"
 #include "engine/host/doorbell.h"

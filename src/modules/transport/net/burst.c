@@ -1,5 +1,7 @@
 #include "modules/transport/net/burst.h"
 
+#include "base/base.h"
+
 enum {
     GAP = 4 * WEFT_MICROSECOND, // a longer pause between frames ends a burst
     SHORT_HEAD = 2,             // how many frames go to each peer at once

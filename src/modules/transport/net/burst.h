@@ -4,6 +4,7 @@
 // WEFT_BURST_DELAY. Only the thread that runs the engine may call these.
 #pragma once
 
+#include "base/list.h"
 #include "modules/transport/net/timers.h"
 
 enum {

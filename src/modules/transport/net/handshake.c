@@ -1,5 +1,18 @@
 #include "modules/transport/net/handshake.h"
 
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "base/list.h"
+#include "base/siphash.h"
+#include "modules/transport/net/address.h"
+
 enum { HELLO = 1, CHALLENGE, PROOF, WELCOME };
 enum { PROTOCOL = 0x77544302 }; // differs with the version of the wire format, and the byte order
 

@@ -10,8 +10,11 @@
 // advance when its set is served.
 #pragma once
 
+#include "base/list.h"
+#include "base/siphash.h"
 #include "engine/core/helper.h"
 #include "engine/peer/remote_job.h"
+#include "modules/transport/net/address.h"
 #include "modules/transport/net/net.h"
 
 typedef struct {

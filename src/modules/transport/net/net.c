@@ -1,11 +1,24 @@
 #include "modules/transport/net/net.h"
 
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/list.h"
 #include "base/setting.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
 #include "modules/transport/net/burst.h"
 #include "modules/transport/net/pulse.h"
 #include "modules/transport/net/reassembly.h"
+#include "modules/transport/net/wire.h"
 
 enum { LIVELY = 200 * WEFT_MICROSECOND, BETWEEN_LOOKS = 4 * WEFT_MICROSECOND };
 

@@ -16,6 +16,10 @@
 // all that they touch. They never call the engine.
 #pragma once
 
+#include <pthread.h>
+
+#include "base/array.h"
+#include "base/list.h"
 #include "base/siphash.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/stack.h"

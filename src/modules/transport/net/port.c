@@ -3,10 +3,24 @@
 #include "modules/transport/net/port.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
+#include "base/base.h"
+#include "base/list.h"
 #include "base/local_socket.h"
+#include "base/siphash.h"
 #include "engine/core/progress.h"
+#include "modules/transport/net/address.h"
 #include "modules/transport/net/handshake.h"
+#include "modules/transport/net/net.h"
 
 enum { MOST_STRANGERS = 256 };
 

@@ -1,8 +1,16 @@
 #include "modules/transport/net/pulse.h"
 
 #include <linux/tcp.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "engine/core/helper.h"
+#include "modules/transport/net/timers.h"
 
 enum { ESTABLISHED = 1, SYN_SENT }; // the header that names them clashes with linux/tcp.h
 

@@ -8,6 +8,7 @@
 // and a running rank that the transport itself cannot reach is still given up.
 #pragma once
 
+#include "modules/transport/net/address.h"
 #include "modules/transport/net/net.h"
 
 // Has the kernels at both ends keep an idle connection talking.

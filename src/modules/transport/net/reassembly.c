@@ -1,6 +1,14 @@
 #include "modules/transport/net/reassembly.h"
 
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/base.h"
+#include "base/copy.h"
+#include "base/error.h"
 #include "modules/transport/net/net.h"
+#include "modules/transport/net/timers.h"
 
 enum { LONG_BLOCK = 16 * 1024, LONGEST_HEADER = 128 };
 

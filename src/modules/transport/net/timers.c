@@ -1,7 +1,15 @@
+#include <stdatomic.h>
+#include <sys/epoll.h>
 #include <sys/timerfd.h>
+#include <time.h>
+#include <unistd.h>
 
+#include "base/base.h"
+#include "base/error.h"
+#include "base/list.h"
 #include "engine/core/helper.h"
 #include "modules/transport/net/net.h"
+#include "modules/transport/net/timers.h"
 
 static weft_watch timer = {.descriptor = -1}; // set for the first list that is due
 static weft_timers *all_timers;               // all that have ever had a member

@@ -3,6 +3,8 @@
 // Functions need weft_net_mutex unless they say so.
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/list.h"
 
 enum { WEFT_MICROSECOND = 1000, WEFT_MILLISECOND = 1000 * 1000, WEFT_SECOND = 1000 * 1000 * 1000 };

@@ -1,5 +1,12 @@
 #include "modules/transport/net/wire.h"
 
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/copy.h"
+#include "base/error.h"
 #include "engine/channel/channel.h"
 
 enum {

@@ -5,8 +5,10 @@
 // way through a frame, so idle ones are small. Only the thread that runs the engine may use one.
 #pragma once
 
+#include <fcntl.h>
 #include <sys/uio.h>
 
+#include "base/base.h"
 #include "engine/channel/frame.h"
 
 // The largest payload. Long writes are much the faster when two cores share no cache.

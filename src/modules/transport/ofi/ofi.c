@@ -1,7 +1,11 @@
 #include "modules/transport/ofi/ofi.h"
 
 #include <glob.h>
+#include <pthread.h>
+#include <signal.h>
 
+#include "base/base.h"
+#include "base/error.h"
 #include "base/file.h"
 #include "base/load.h"
 #include "engine/channel/stack.h"

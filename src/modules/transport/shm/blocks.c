@@ -1,5 +1,9 @@
 #include "modules/transport/shm/blocks.h"
 
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/base.h"
 #include "engine/core/identity.h"
 #include "engine/host/host.h"
 

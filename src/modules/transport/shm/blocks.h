@@ -6,6 +6,7 @@
 // through the ring. A pair's blocks outlast its links.
 #pragma once
 
+#include "base/base.h"
 #include "base/error.h"
 
 enum { WEFT_BLOCK_BYTES = 16 << 10, WEFT_BLOCKS_EACH = 8 };

@@ -1,5 +1,10 @@
 #include "modules/transport/shm/inbox.h"
 
+#include <stdatomic.h>
+#include <sys/mman.h>
+
+#include "base/base.h"
+#include "base/error.h"
 #include "engine/host/doorbell.h"
 #include "modules/transport/shm/shm.h"
 

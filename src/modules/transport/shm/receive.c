@@ -1,11 +1,19 @@
 // The receiving ends of shm links.
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
 #include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "engine/channel/channel.h"
 #include "engine/channel/frame.h"
 #include "engine/core/identity.h"
 #include "engine/host/doorbell.h"
 #include "engine/host/host.h"
 #include "engine/peer/peer.h"
+#include "modules/transport/shm/blocks.h"
+#include "modules/transport/shm/inbox.h"
 #include "modules/transport/shm/ring.h"
 #include "modules/transport/shm/shm.h"
 

@@ -6,6 +6,7 @@
 // reader releases it. Its pages are committed only as far as they have been written.
 #pragma once
 
+#include "base/base.h"
 #include "engine/channel/frame.h"
 #include "engine/host/host.h"
 #include "modules/transport/shm/blocks.h"

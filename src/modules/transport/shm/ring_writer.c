@@ -1,10 +1,22 @@
 #include "modules/transport/shm/ring_writer.h"
 
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/base.h"
+#include "base/copy.h"
+#include "base/error.h"
 #include "base/memcheck.h"
+#include "engine/channel/frame.h"
 #include "engine/core/data.h"
 #include "engine/core/identity.h"
 #include "engine/host/copier.h"
 #include "engine/host/doorbell.h"
+#include "engine/host/host.h"
+#include "modules/transport/shm/blocks.h"
+#include "modules/transport/shm/inbox.h"
 
 enum { MOST_PREPARED = 4 << 10 };
 enum { LARGE_CELLS = 256, LARGE_BYTES = 256 << 10, EARNED_CELLS = 128, EARNED_BYTES = 47 << 10 };

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "engine/channel/stack.h"
+#include "engine/host/host.h"
+#include "modules/transport/shm/blocks.h"
 #include "modules/transport/shm/ring.h"
 
 enum { WEFT_SHM_PIECE = 8 << 10, WEFT_LARGE_RING_BYTES = 1 << 20 };

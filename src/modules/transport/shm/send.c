@@ -1,11 +1,20 @@
 // The sending ends of shm links, and the module.
+#include <stdlib.h>
 #include <sys/resource.h>
 
+#include "base/base.h"
+#include "base/error.h"
 #include "base/list.h"
+#include "engine/channel/frame.h"
+#include "engine/channel/stack.h"
 #include "engine/core/data.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
+#include "engine/core/slot.h"
+#include "engine/host/host.h"
 #include "engine/peer/peer.h"
+#include "modules/transport/shm/blocks.h"
+#include "modules/transport/shm/inbox.h"
 #include "modules/transport/shm/ring_writer.h"
 #include "modules/transport/shm/shm.h"
 

@@ -1,12 +1,27 @@
 // A rank tries one more of a peer's addresses on each tick, until a handshake (net/handshake.h)
 // proves one. If two ranks' proofs cross, the lower rank declines and the higher accepts.
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/epoll.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
+#include "base/base.h"
+#include "base/error.h"
 #include "base/file.h"
+#include "base/list.h"
+#include "base/siphash.h"
 #include "engine/core/helper.h"
 #include "engine/core/identity.h"
 #include "engine/peer/key.h"
 #include "engine/peer/remote_job.h"
+#include "modules/transport/net/address.h"
+#include "modules/transport/net/handshake.h"
+#include "modules/transport/net/net.h"
+#include "modules/transport/net/pulse.h"
+#include "modules/transport/net/timers.h"
 #include "modules/transport/tcp/tcp.h"
 
 enum {

@@ -1,10 +1,27 @@
 // All connections are in one epoll set, so a turn costs the same however many there are. But a peer
 // that has spoken twice running is mostly read directly, which saves a system call on each message.
 
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/list.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/remote_link.h"
 #include "engine/core/progress.h"
 #include "engine/peer/remote_job.h"
+#include "modules/transport/net/carrier.h"
+#include "modules/transport/net/net.h"
+#include "modules/transport/net/timers.h"
+#include "modules/transport/net/wire.h"
 #include "modules/transport/tcp/tcp.h"
 
 enum {

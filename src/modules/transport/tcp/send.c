@@ -1,9 +1,23 @@
 // Small frames are copied, so that a burst of them can share a write (net/burst.h). Large ones go
 // to the kernel from where they lie.
 
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "base/base.h"
+#include "base/copy.h"
+#include "base/list.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/stack.h"
 #include "engine/core/progress.h"
+#include "modules/transport/net/burst.h"
+#include "modules/transport/net/carrier.h"
+#include "modules/transport/net/net.h"
+#include "modules/transport/net/timers.h"
+#include "modules/transport/net/wire.h"
 #include "modules/transport/tcp/tcp.h"
 
 enum {

@@ -2,12 +2,21 @@
 
 #include <linux/sockios.h>
 #include <linux/tcp.h>
+#include <math.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 
+#include "base/base.h"
+#include "base/error.h"
 #include "engine/channel/stack.h"
 #include "engine/core/progress.h"
 #include "engine/core/slot.h"
 #include "engine/peer/remote_job.h"
+#include "modules/transport/net/address.h"
+#include "modules/transport/net/net.h"
+#include "modules/transport/net/reassembly.h"
+#include "modules/transport/net/timers.h"
+#include "modules/transport/net/wire.h"
 
 // The kernel paces a TCP socket whatever the queueing discipline is.
 static void pace_link(weft_link *link, double rate) {

@@ -11,12 +11,19 @@
 // process of another job is made only once, and the engine judges its end.
 #pragma once
 
+#include "base/array.h"
+#include "base/list.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/stack.h"
+#include "engine/peer/remote_job.h"
+#include "modules/transport/net/address.h"
 #include "modules/transport/net/burst.h"
 #include "modules/transport/net/carrier.h"
 #include "modules/transport/net/handshake.h"
+#include "modules/transport/net/net.h"
 #include "modules/transport/net/pulse.h"
+#include "modules/transport/net/timers.h"
+#include "modules/transport/net/wire.h"
 
 // All that this process has to do with one peer. It is under weft_net_mutex, as far as `parser`.
 typedef struct {

@@ -1,5 +1,11 @@
 // Dates as sacct prints them, and as spreadsheets save them again.
 
+#include <ctype.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/setting.h"
+#include "fabric/text.h"
 #include "plan/replay/formats.h"
 
 // A blank stands for any of the marks between the parts of a date.

@@ -1,7 +1,20 @@
 // The accounting logs of PBS and Torque. A line is an event, DATE;TYPE;JOB;NAME=VALUE..., and that
 // of a job's end, of type E, says all that a replay needs.
 
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "base/names.h"
+#include "base/setting.h"
+#include "fabric/text.h"
+#include "plan/replay/formats.h"
 #include "plan/replay/logs/sacct_columns.h"
+#include "plan/replay/trace.h"
 
 typedef enum { UNFINISHED, DELETED, ENDED } fate;
 

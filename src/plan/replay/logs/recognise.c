@@ -1,7 +1,16 @@
 // Finds a log's format from its content. Titles and comments may come before the first line that
 // shows it.
 
+#include <ctype.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "base/setting.h"
+#include "fabric/text.h"
 #include "plan/replay/formats.h"
+#include "plan/replay/trace.h"
 
 bool weft_is_empty_row(const char *line) {
     return !line[strspn(line, " \t,;|\"`")];

@@ -1,6 +1,19 @@
 // What Slurm's sacct prints as a table: columns of fixed width, or with any delimiter between them.
 
+#include <ctype.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+#include "base/error.h"
+#include "fabric/text.h"
+#include "plan/replay/formats.h"
+#include "plan/replay/logs/sacct_columns.h"
 #include "plan/replay/logs/sacct_row.h"
+#include "plan/replay/trace.h"
 
 #define ADVICE "sacct -aXP -o JobID,JobName,State,Submit,Start,End,Timelimit,NNodes,NCPUS,NodeList"
 

@@ -1,5 +1,12 @@
 #include "plan/replay/logs/sacct_columns.h"
 
+#include <ctype.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/base.h"
+#include "base/setting.h"
+#include "fabric/text.h"
 #include "flow/files/cells.h"
 
 static const weft_sacct_column columns[] = {

@@ -2,9 +2,16 @@
 // places, but since 23.02 some numbers are objects, and since 23.11 a state is a list.
 
 #include <jansson.h>
+#include <math.h>
+#include <string.h>
 
+#include "base/base.h"
+#include "base/error.h"
+#include "base/setting.h"
+#include "fabric/text.h"
 #include "flow/files/listing.h"
 #include "plan/replay/formats.h"
+#include "plan/replay/trace.h"
 
 static const json_t *member(const json_t *object, const char *group, const char *key) {
     return json_object_get(json_object_get(object, group), key);

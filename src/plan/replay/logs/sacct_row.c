@@ -1,5 +1,12 @@
 #include "plan/replay/logs/sacct_row.h"
 
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/base.h"
+
 static void clear(weft_cells *cells) {
     cells->letters.count = cells->starts.count = cells->count = 0;
 }

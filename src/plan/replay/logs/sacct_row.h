@@ -2,6 +2,7 @@
 // since free text may hold the delimiter.
 #pragma once
 
+#include "base/array.h"
 #include "flow/files/cells.h"
 #include "plan/replay/logs/sacct_columns.h"
 

@@ -1,7 +1,14 @@
 // The Standard Workload Format: a job to a line, in 18 numbers, with -1 for what is not known.
 
+#include <string.h>
+
+#include "base/base.h"
+#include "base/error.h"
+#include "base/setting.h"
+#include "fabric/text.h"
 #include "flow/files/cells.h"
 #include "plan/replay/formats.h"
+#include "plan/replay/trace.h"
 
 enum { ID, SUBMIT, WAIT, RUN, CORES, ASKED_CORES = 7, ASKED_TIME, STATUS = 10, PROGRAM = 13 };
 enum { FIELDS = 18 };

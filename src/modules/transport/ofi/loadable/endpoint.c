@@ -1,10 +1,20 @@
 #include "modules/transport/ofi/loadable/endpoint.h"
 
+#include <pthread.h>
 #include <rdma/fi_errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/types.h>
 
+#include "base/base.h"
+#include "base/error.h"
+#include "base/list.h"
 #include "engine/channel/stack.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
+#include "modules/transport/net/address.h"
+#include "modules/transport/net/net.h"
+#include "modules/transport/net/timers.h"
 
 enum {
     WINDOW = 32, // operations posted for one peer, which bounds what its provider must buffer

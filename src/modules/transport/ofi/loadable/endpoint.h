@@ -15,8 +15,12 @@
 #include <rdma/fabric.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
+#include <sys/types.h>
 
+#include "base/list.h"
+#include "boot/boot.h"
 #include "engine/p2p/transfer.h"
+#include "modules/transport/net/net.h"
 #include "modules/transport/net/pulse.h"
 #include "modules/transport/net/reassembly.h"
 #include "modules/transport/ofi/ofi.h"

@@ -1,12 +1,21 @@
 // A packet waits until the provider has room for it, and goes on filling meanwhile, so frames that
 // queue share packets. The first that a peer gets is a question, which tells it how to answer.
+#include <pthread.h>
 #include <rdma/fi_errno.h>
+#include <string.h>
+#include <sys/types.h>
 
+#include "base/base.h"
+#include "base/error.h"
+#include "base/list.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/stack.h"
 #include "engine/core/identity.h"
 #include "engine/peer/key.h"
 #include "modules/transport/net/burst.h"
+#include "modules/transport/net/net.h"
+#include "modules/transport/net/reassembly.h"
+#include "modules/transport/net/wire.h"
 #include "modules/transport/ofi/loadable/endpoint.h"
 
 enum {

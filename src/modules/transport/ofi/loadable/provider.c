@@ -1,9 +1,18 @@
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
+#include "base/base.h"
+#include "base/error.h"
+#include "base/list.h"
 #include "base/setting.h"
 #include "engine/core/identity.h"
 #include "engine/peer/key.h"
+#include "modules/transport/net/address.h"
+#include "modules/transport/net/net.h"
+#include "modules/transport/net/pulse.h"
 #include "modules/transport/ofi/loadable/endpoint.h"
 
 weft_ofi_provider weft_provider;

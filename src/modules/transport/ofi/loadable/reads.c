@@ -1,9 +1,16 @@
 // Memory is registered for one transfer, or window, at a time. Providers for which that is slow
 // keep a cache of registrations, and watch for the memory's being unmapped.
+#include <fcntl.h>
+#include <pthread.h>
 #include <rdma/fi_rma.h>
 
+#include "base/base.h"
+#include "base/list.h"
 #include "engine/p2p/transfer.h"
+#include "modules/transport/net/net.h"
+#include "modules/transport/net/timers.h"
 #include "modules/transport/ofi/loadable/endpoint.h"
+#include "modules/transport/ofi/ofi.h"
 
 // Each piece that completes is a sign of the peer's life.
 enum { LONGEST_PIECE = 4 << 20, PIECES_AT_ONCE = 4 };
