@@ -13,7 +13,8 @@
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
 
-bool weft_threaded, weft_thread_multiple;
+bool weft_threaded;
+_Atomic bool weft_thread_multiple;
 void (*weft_lock_resting)(void);
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;

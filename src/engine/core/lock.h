@@ -36,7 +36,8 @@ void weft_lock_await_blocking_calls(void);
 // runs it, with the lock, when it next waits or as its MPI call ends. A deferred call may use
 // WEFT_WITHOUT_LOCK.
 
-extern bool weft_thread_multiple; // weft_threaded is also set to measure a single thread's calls
+// Any thread may read it. weft_threaded is also set to measure a single thread's calls.
+extern _Atomic bool weft_thread_multiple;
 
 // If not, no other thread could be held up or the job is ending, and the caller does the work now.
 bool weft_lock_can_defer(void);

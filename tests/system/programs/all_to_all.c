@@ -39,5 +39,11 @@ int main(int count, char **words) {
     if (rank == 0)
         printf("%ld %ld\n", own.shared_file, sum);
     MPI_Barrier(world);
+    free(in);
+    free(out);
+    free(counts);
+    free(starts);
+    free(zeros);
+    free(requests);
     return MPI_Finalize();
 }
