@@ -1,7 +1,7 @@
 // NOLINTNEXTLINE(bugprone-suspicious-include): so that it calls the stand-ins of feed.h
-#include <string.h>
-
 #include "modules/transport/net/wire.c"
+
+#include <string.h>
 
 #include "base/base.h"
 #include "engine/channel/frame.h"
