@@ -350,6 +350,14 @@ def test_a_core_is_not_taken_for_a_host_in_silence(weft_json, saved):
     assert not told.get("assumed")
 
 
+def test_clusters_are_not_merged_in_silence(weft_json, saved):
+    log = "JobID|Cluster|Submit|Elapsed|NNodes\n1|east|1000|01:00:00|4\n2|{}|1000|01:00:00|4\n"
+    assert "several clusters" in str(
+        weft_json("replay", TREE, saved(log.format("west")))["assumed"]
+    )
+    assert not weft_json("replay", TREE, saved(log.format("east"))).get("assumed")
+
+
 def test_a_comment_gives_a_jobs_class(weft_json, saved):
     words = ("place", TREE, "--policy", "group", "--class", "sensitive", "--nodes", 2, "--jobs")
     jobs = saved("JOBID ST NODELIST COMMENT\n1 R h[0-1] urgent weft:sensitive\n")

@@ -10,6 +10,7 @@ typedef struct {
     double submit, wait, run, estimate, hosts, cores;
     const char *name;      // or NULL
     const char *host_list; // where it ran, or NULL
+    const char *cluster;   // or NULL
     uint64_t application;  // for a job with no name; 0 if unknown
     bool cancelled;
 } weft_job_record;

@@ -94,6 +94,11 @@ int weft_trace_add(weft_trace *trace, const weft_job_record *record) {
     if (only_cores && record->run > 0 && !trace->cores_per_host && strcmp(trace->format, "swf"))
         weft_assume(&trace->assumptions, "a job that gives only its cores takes a host for each; "
                                          "see --cores-per-host");
+    if (record->cluster && *record->cluster &&
+        weft_names_add(&trace->clusters, record->cluster) > 0)
+        weft_assume(&trace->assumptions,
+                    "the log names several clusters, whose jobs are replayed as "
+                    "one; give sacct -M to choose one");
     if (record->run <= 0)
         return weft_trace_skip(trace,
                                record->cancelled ? WEFT_SKIP_CANCELLED : WEFT_SKIP_NO_RUN_TIME);
@@ -173,7 +178,8 @@ static void measure_log(weft_trace *trace) {
 static void forget_reading(weft_trace *trace) {
     weft_names_free(&trace->host_names);
     weft_names_free(&trace->seen);
-    trace->host_names = trace->seen = (weft_names){0};
+    weft_names_free(&trace->clusters);
+    trace->host_names = trace->seen = trace->clusters = (weft_names){0};
     WEFT_CLEAR(trace->stays);
 }
 

@@ -62,7 +62,7 @@ typedef struct {
     weft_names applications, assumptions;
 
     // Only while the log is read.
-    weft_names host_names, seen;
+    weft_names host_names, seen, clusters;
     WEFT_ARRAY(weft_stay) stays;
 } weft_trace;
 

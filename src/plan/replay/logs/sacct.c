@@ -325,6 +325,7 @@ static int add_job(table *in) {
     WEFT_SCOPED char *host_list = weft_copy_text(weft_sacct_text(layout, row, SACCT_HOST_LIST));
     job.host_list = *host_list && !strchr(host_list, '+') ? host_list : NULL;
     job.name = weft_sacct_text(layout, row, SACCT_NAME);
+    job.cluster = weft_sacct_text(layout, row, SACCT_CLUSTER);
     return weft_trace_add(in->trace, &job);
 }
 

@@ -26,6 +26,7 @@ static const weft_sacct_column columns[] = {
     {"NCPUS|AllocCPUS|NumCPUs", SACCT_COUNT, SACCT_CORES},
     {"AllocTRES", SACCT_COMMA_LIST, SACCT_RESOURCES},
     {"NodeList", SACCT_COMMA_LIST, SACCT_HOST_LIST},
+    {"Cluster", SACCT_WORD, SACCT_CLUSTER},
     {"Comment|AdminComment|SystemComment|Constraints|Container|Extra|Licenses|McsLabel|StdErr|"
      "StdIn|StdOut|SubmitLine|WCKey|WorkDir",
      SACCT_FREE_TEXT, SACCT_UNUSED},

@@ -22,6 +22,7 @@ typedef enum {
     SACCT_NAME,
     SACCT_RESOURCES,
     SACCT_HOST_LIST,
+    SACCT_CLUSTER,
     SACCT_USES,
     SACCT_UNUSED = SACCT_USES
 } weft_sacct_use;

@@ -88,6 +88,7 @@ static int read_job(weft_trace *trace, const json_t *job) {
         .cores = allocated(job, "cpu"),
         .name = json_string_value(json_object_get(job, "name")),
         .host_list = json_string_value(json_object_get(job, "nodes")),
+        .cluster = json_string_value(json_object_get(job, "cluster")),
         .cancelled = weft_begins_with(state, "CANCELLED"),
     };
     if (record.hosts <= 0)
