@@ -22,15 +22,18 @@ PLOTS = {
 
 
 @pytest.fixture
-def launch(start, program, eventually):
+def launch(start, program, eventually, tmp_path):
     """Returns the job, and the process of rank 1 once that has stopped."""
+    # libfabric itself now and then leaks when an endpoint is closed while it is still connecting.
+    (tmp_path / "leaks").write_text("leak:libfabric.so\n")
+    leaks = {"LSAN_OPTIONS": f"suppressions={tmp_path}/leaks:print_suppressions=0"}
 
     def launch_all(cases, after=""):
         jobs = []
         for transport, plot, hosts in cases:
             script = f"WEFT_HOST={hosts} {program('talk')} 1:say {plot}{after}"
             settings = {"WEFT_TRANSPORT": transport, "WEFT_TIMEOUT": TIMEOUT, "WEFT_FLOW": "none"}
-            jobs.append(start("mpiexec", "-n", 2, "sh", "-c", script, env=settings))
+            jobs.append(start("mpiexec", "-n", 2, "sh", "-c", script, env=settings | leaks))
         ranks = [int(job.stdout.readline().split()[1]) for job in jobs]
         for rank in ranks:
             eventually(lambda rank=rank: ") T " in Path(f"/proc/{rank}/stat").read_text(), 30)
