@@ -18,6 +18,7 @@
 #include "base/base.h"
 #include "base/error.h"
 #include "base/list.h"
+#include "base/order.h"
 #include "base/setting.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/send_queue.h"
@@ -219,14 +220,10 @@ static bool is_for(const weft_request *request, const void *awaited) {
     return request == awaited || (request->then && request->owner == awaited);
 }
 
-static int compare_ints(const void *first, const void *second) {
-    return *(const int *)first - *(const int *)second;
-}
-
 static void make_distinct(weft_ints *peers) {
     if (!peers->count)
         return;
-    qsort(peers->items, peers->count, sizeof(int), compare_ints);
+    qsort(peers->items, peers->count, sizeof(int), weft_compare_ints);
     size_t kept = 1;
     for (size_t i = 1; i < peers->count; i++)
         if (peers->items[i] != peers->items[kept - 1])
@@ -296,7 +293,8 @@ static bool closes_cycle(const probe *seen, const awaited_ranks *ranks) {
         return false;
     return seen->state.hops >= MOST_HOPS || weft_in_remote_job(seen->ends.borrower) ||
            weft_in_remote_job(peers->items[peers->count - 1]) ||
-           bsearch(&seen->ends.borrower, peers->items, peers->count, sizeof(int), compare_ints);
+           bsearch(&seen->ends.borrower, peers->items, peers->count, sizeof(int),
+                   weft_compare_ints);
 }
 
 static void pass_on(const probe *seen, const weft_waiter *waiter, const awaited_ranks *ranks) {
