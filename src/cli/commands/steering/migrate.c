@@ -116,10 +116,10 @@ const weft_command weft_command_migrate = {
     .name = "migrate",
     .operands = "JOB",
     .summary = "Move running ranks to another host",
-    .details = "The job must have been started with WEFT_MIGRATE=1. All of its ranks pause while\n"
-               "those move, for which each must make an MPI call within the time-out (60 s). The\n"
-               "copy and the restore each get that long too. If anything fails, or the command is\n"
-               "interrupted in time, the job goes on where it was.",
+    .details = "The job must have been started with WEFT_MIGRATE=1. The ranks that move stop,\n"
+               "and others wait only if they need one of those. Every rank must make an MPI call\n"
+               "within the time-out (60 s). The copy and the restore each get that long too. If\n"
+               "anything fails, or the command is interrupted in time, the job goes on as it was.",
     .options = (const weft_option[]){{"rank", "RANKS", "those that move, such as 3 or 0,4-7"},
                                      {"to", "HOST", "where they go"},
                                      WEFT_MOVE_OPTIONS,
