@@ -58,13 +58,6 @@ weft_outage_study *weft_outage_study_make(const weft_fabric *fabric, const weft_
     return study;
 }
 
-void weft_outage_study_free(weft_outage_study *study) {
-    weft_buckets_free(&study->crossing);
-    free(study->bytes);
-    free(study->busy);
-    free(study);
-}
-
 double weft_outage_usual_seconds(const weft_outage_study *study) {
     return study->seconds;
 }

@@ -34,7 +34,6 @@ typedef struct weft_outage_study weft_outage_study;
 // The batch is the traffic, with rank r on hosts[r]. All of these must outlast the study.
 weft_outage_study *weft_outage_study_make(const weft_fabric *fabric, const weft_traffic *traffic,
                                           const int *hosts, const weft_batch *batch);
-void weft_outage_study_free(weft_outage_study *study);
 
 // The traffic's time with nothing lost; and by link, how long each is busy.
 double weft_outage_usual_seconds(const weft_outage_study *study);
