@@ -14,10 +14,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ENGINE = [f"engine/{part}" for part in "core peer host channel p2p coll rma migrate".split()]
+CONTROL = [f"control/{part}" for part in "policy choice report command".split()]
 LAYERS = [
     *"base fabric flow plan datatype boot".split(),
     *ENGINE,
-    *"engine modules control mpi cli".split(),
+    *"engine modules".split(),
+    *CONTROL,
+    *"control mpi cli".split(),
 ]
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+/[^"]+)"')
 SOURCE = Path("src")
@@ -29,7 +32,7 @@ def layer_of(path: Path) -> int | None:
     """Of a path from src/."""
     for depth in (2, 1):
         name = "/".join(path.parent.parts[:depth])
-        if name in LAYERS and (name != "engine" or len(path.parts) == 2):
+        if name in LAYERS and (name not in ("engine", "control") or len(path.parts) == 2):
             return LAYERS.index(name)
     return None
 

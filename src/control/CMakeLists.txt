@@ -1,7 +1,7 @@
 # The built-in policies are files like any other, compiled in as text.
 foreach(name default reproducible)
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name}.policy)
-    file(READ ${name}.policy bytes HEX)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS policy/${name}.policy)
+    file(READ policy/${name}.policy bytes HEX)
     string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
     file(CONFIGURE OUTPUT ${name}.c CONTENT "const char weft_@name@_policy[] = {@bytes@ 0};\n")
     target_sources(weft PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name}.c)
@@ -26,5 +26,5 @@ add_custom_command(
     VERBATIM)
 add_custom_target(module_headers DEPENDS ${published}/weft/version.h)
 add_dependencies(weft module_headers)
-set_source_files_properties(plugin.c TARGET_DIRECTORY weft PROPERTIES INCLUDE_DIRECTORIES ${published})
+set_source_files_properties(choice/plugin.c TARGET_DIRECTORY weft PROPERTIES INCLUDE_DIRECTORIES ${published})
 install(DIRECTORY ${published}/weft DESTINATION include)

@@ -5,7 +5,7 @@
 #include "base/array.h"
 #include "base/base.h"
 #include "base/error.h"
-#include "control/steer.h"
+#include "control/choice/steer.h"
 #include "engine/rma/window.h"
 #include "mpi/attribute.h"
 #include "mpi/chapter.h"

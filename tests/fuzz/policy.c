@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/base.h"
-#include "control/rule.h"
+#include "control/policy/rule.h"
 #include "fuzz.h"
 #include "modules/modules.h"
 

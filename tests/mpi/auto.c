@@ -8,8 +8,8 @@
 #include <weft.h>
 
 #include "check.h"
-#include "control/choose.h"
-#include "control/finding.h"
+#include "control/choice/choose.h"
+#include "control/choice/finding.h"
 
 enum { BYTES = 4096 };
 

@@ -9,7 +9,7 @@
 #include <weft.h>
 
 #include "base/base.h"
-#include "control/rule.h"
+#include "control/policy/rule.h"
 #include "engine/channel/stack.h"
 #include "engine/core/slot.h"
 #include "engine/host/host.h"

@@ -7,10 +7,10 @@
 #include "base/base.h"
 #include "base/error.h"
 #include "check.h"
-#include "control/observation.h"
-#include "control/observe.h"
-#include "control/record.h"
-#include "control/rule.h"
+#include "control/choice/observation.h"
+#include "control/choice/observe.h"
+#include "control/choice/record.h"
+#include "control/policy/rule.h"
 #include "modules/modules.h"
 
 static uint64_t meaning_of(const char *text) {

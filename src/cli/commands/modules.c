@@ -1,7 +1,7 @@
 #include "modules/modules.h"
 #include "base/error.h"
 #include "cli/command.h"
-#include "control/rule.h"
+#include "control/policy/rule.h"
 #include "engine/core/slot.h"
 
 static int run(const weft_arguments *arguments, json_t *result) {

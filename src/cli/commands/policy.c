@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 #include "cli/command.h"
-#include "control/change.h"
-#include "control/rule.h"
+#include "control/choice/change.h"
+#include "control/policy/rule.h"
 #include "modules/modules.h"
 
 static weft_policy policy;

@@ -17,7 +17,7 @@
 #include "boot/spawn.h"
 #include "cli/install.h"
 #include "cli/mpiexec/launch.h"
-#include "control/server.h"
+#include "control/command/server.h"
 
 static char own_host[HOST_NAME_MAX + 1];
 static weft_words rank_hosts; // the host of each rank; empty if the user names none

@@ -1,6 +1,6 @@
-// To `weft`, the first proxy looks like one more rank (control/server.h). Its one request is a
-// JSON object with "ranks", "host", "force", "timeout" and a random "ticket". The answer has the
-// move's figures, or a "failure".
+// To `weft`, the first proxy looks like one more rank (control/command/server.h). Its one request
+// is a JSON object with "ranks", "host", "force", "timeout" and a random "ticket". The answer has
+// the move's figures, or a "failure".
 //
 // A move is called off if its client hangs up before the commit. A client that was interrupted or
 // cut off comes back with the same ticket and "call_off", to learn which came first.
@@ -22,7 +22,7 @@
 #include "cli/commands/steering/search.h"
 #include "cli/install.h"
 #include "cli/proxy/proxy.h"
-#include "control/server.h"
+#include "control/command/server.h"
 #include "engine/core/identity.h"
 
 enum { REMEMBERED = 64 };

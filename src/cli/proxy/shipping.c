@@ -18,7 +18,7 @@
 #include "cli/proxy/clocks.h"
 #include "cli/proxy/link.h"
 #include "cli/proxy/proxy.h"
-#include "control/server.h"
+#include "control/command/server.h"
 #include "engine/core/identity.h"
 
 // Whoever clears the serial number of the invitation sets the next two, and then signals `arrived`.

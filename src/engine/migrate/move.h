@@ -5,7 +5,7 @@
 // and so are simply there afterwards. The other ranks run on throughout, and what they post to a
 // mover waits until it is connected again.
 //
-// Every rank finishes a step before any begins the next; control/migration.c sees to that.
+// Every rank finishes a step before any begins the next; control/command/migration.c sees to that.
 #pragma once
 
 #include "base/error.h"

@@ -1,6 +1,6 @@
 #include "mpi/entry/object.h"
 #include "base/error.h"
-#include "control/steer.h"
+#include "control/choice/steer.h"
 #include "datatype/op.h"
 #include "datatype/predefined.h"
 #include "datatype/type.h"

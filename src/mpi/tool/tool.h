@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/list.h"
-#include "control/change.h"
+#include "control/choice/change.h"
 #include "engine/core/slot.h"
 #include "engine/peer/group.h"
 #include "mpi/chapter.h"

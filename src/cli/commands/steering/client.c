@@ -12,7 +12,7 @@
 #include "base/file.h"
 #include "cli/command.h"
 #include "cli/commands/steering/relay.h"
-#include "control/server.h"
+#include "control/command/server.h"
 
 enum { RETRY_US = 100000, MOST_NAMED = 8 };
 

@@ -11,7 +11,7 @@
 
 #include "base/array.h"
 #include "base/base.h"
-#include "control/server.h"
+#include "control/command/server.h"
 
 int weft_sockets_each(const char *prefix, weft_socket_function *function, void *context) {
     enum { STATE = 5, INODE, NAME, COLUMNS }; // of the kernel's table

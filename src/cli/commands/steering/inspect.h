@@ -15,7 +15,7 @@ int weft_sockets_each(const char *prefix, weft_socket_function *function, void *
 // By a signal or a debugger.
 bool weft_process_is_stopped(pid_t process);
 
-// The copy of its hello that a rank has left (control/server.h), or NULL.
+// The copy of its hello that a rank has left (control/command/server.h), or NULL.
 json_t *weft_process_description(pid_t process);
 
 // Whether a launcher has started a process with Weft in it, for a job of that name.

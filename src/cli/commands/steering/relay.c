@@ -17,7 +17,7 @@
 #include "base/local_socket.h"
 #include "cli/command.h"
 #include "cli/commands/steering/inspect.h"
-#include "control/server.h"
+#include "control/command/server.h"
 
 enum { LOOK_MS = 100 }; // between looks at the ranks
 

@@ -1,6 +1,7 @@
-// `weft relay` connects a command to the ranks of one host (control/server.h). It is started
-// directly on the command's host, and by WEFT_RSH elsewhere, so whoever may log in as a job's owner
-// can steer it, and nobody else. It never waits for one rank, so a stopped one delays no other.
+// `weft relay` connects a command to the ranks of one host (control/command/server.h). It is
+// started directly on the command's host, and by WEFT_RSH elsewhere, so whoever may log in as a
+// job's owner can steer it, and nobody else. It never waits for one rank, so a stopped one delays
+// no other.
 //
 // Its operand is a job's id. Without one it connects to all the user's jobs, to hear their hellos.
 // Its input is requests, each after the rank that it is for (or -1 for all) and a space; but

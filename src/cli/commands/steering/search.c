@@ -13,7 +13,7 @@
 #include "cli/commands/steering/inspect.h"
 #include "cli/commands/steering/link.h"
 #include "cli/commands/steering/patience.h"
-#include "control/server.h"
+#include "control/command/server.h"
 #include "fabric/hostlist.h"
 
 // What one host's relay has said so far.

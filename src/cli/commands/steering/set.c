@@ -1,4 +1,4 @@
-// `weft set`: the client's side of a change (control/order.h).
+// `weft set`: the client's side of a change (control/command/order.h).
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -17,7 +17,7 @@
 #include "cli/commands/steering/patience.h"
 #include "cli/commands/steering/relay.h"
 #include "cli/commands/steering/search.h"
-#include "control/rule.h"
+#include "control/policy/rule.h"
 
 enum { CLASS_LETTERS = sizeof "class" - 1 };
 
