@@ -20,7 +20,7 @@ LAYERS = [
     *ENGINE,
     *"engine modules".split(),
     *CONTROL,
-    *"control mpi cli".split(),
+    *"control mpi launch cli".split(),
 ]
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+/[^"]+)"')
 SOURCE = Path("src")

@@ -2,7 +2,7 @@
 //
 // A launcher ends the job when its child goes. So under WEFT_MIGRATE its child is a proxy, which
 // stays where it is, talks to the launcher, and passes on the rank's input, output and status
-// (cli/proxy). The rank has nothing but pipes to it, which are made anew on each host.
+// (launch/proxy). The rank has nothing but pipes to it, which are made anew on each host.
 #pragma once
 
 #include <limits.h>

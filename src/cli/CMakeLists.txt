@@ -1,33 +1,12 @@
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c commands/*.c commands/*/*.c proxy/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c commands/*.c commands/*/*.c
+     ../launch/install.c ../launch/proxy/*.c)
 add_executable(weft_command ${sources})
 set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft)
 target_link_libraries(weft_command PRIVATE weft_plan weft_flow_files PkgConfig::JANSSON)
 
 install(TARGETS weft_command RUNTIME DESTINATION bin)
-
-function(add_program_aliases program)
-    file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-    foreach(alias ${ARGN})
-        file(CREATE_LINK ${program} ${PROJECT_BINARY_DIR}/bin/${alias} SYMBOLIC)
-        install(FILES ${PROJECT_BINARY_DIR}/bin/${alias} DESTINATION bin)
-    endforeach()
-endfunction()
-
-file(GLOB sources CONFIGURE_DEPENDS mpiexec/*.c)
-add_executable(mpiexec ${sources} install.c)
-target_link_libraries(mpiexec PRIVATE weft Threads::Threads)
-add_program_aliases(mpiexec mpirun)
-configure_file(scripts/rsh ${PROJECT_BINARY_DIR}/libexec/weft/rsh COPYONLY)
-configure_file(scripts/reach ${PROJECT_BINARY_DIR}/libexec/weft/reach COPYONLY)
-install(TARGETS mpiexec RUNTIME DESTINATION bin)
-install(PROGRAMS scripts/rsh scripts/reach DESTINATION libexec/weft)
-
-# These are there if `make criu` has put them there.
-install(PROGRAMS ${PROJECT_BINARY_DIR}/libexec/weft/criu DESTINATION libexec/weft OPTIONAL)
-install(DIRECTORY ${PROJECT_BINARY_DIR}/libexec/weft/criu.d DESTINATION libexec/weft
-        USE_SOURCE_PERMISSIONS OPTIONAL)
 
 # Loaded into every process of a job, before any C library or sanitizer.
 add_library(redirect MODULE redirect/audit.c)
@@ -35,7 +14,6 @@ set_target_properties(redirect PROPERTIES
     PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft)
 target_compile_options(redirect PRIVATE -ffreestanding -fno-stack-protector -fno-sanitize=all)
 target_link_options(redirect PRIVATE -nostdlib -fno-sanitize=all -Wl,--no-undefined)
-add_dependencies(mpiexec redirect)
 add_dependencies(weft_command redirect)
 install(TARGETS redirect LIBRARY DESTINATION lib/weft)
 configure_file(redirect/valgrind.supp ${PROJECT_BINARY_DIR}/lib/weft/valgrind.supp COPYONLY)

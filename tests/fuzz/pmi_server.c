@@ -1,9 +1,9 @@
 // The input is all that one of a job's two ranks ever sends to mpiexec, and the other repeats it.
-// sources: cli/mpiexec/server.c
+// sources: launch/mpiexec/server.c
 #include <unistd.h>
 
-#include "cli/mpiexec/job.h"
 #include "fuzz/fuzz.h"
+#include "launch/mpiexec/job.h"
 
 struct weft_run weft_run;
 struct weft_launch weft_launch = {.size = 2};

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "check.h"
-#include "cli/proxy/link.c" // NOLINT(bugprone-suspicious-include): it is in no library
+#include "launch/proxy/link.c" // NOLINT(bugprone-suspicious-include): it is in no library
 
 static int listen_at(const char *ip, weft_addresses *address) {
     *address = (weft_addresses){.count = 1};

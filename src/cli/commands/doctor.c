@@ -17,9 +17,9 @@
 #include "base/processors.h"
 #include "base/setting.h"
 #include "cli/command.h"
-#include "cli/install.h"
-#include "cli/proxy/image.h"
 #include "fabric/text.h"
+#include "launch/install.h"
+#include "launch/proxy/image.h"
 
 static json_t *checks;
 

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "cli/command.h"
-#include "cli/install.h"
+#include "launch/install.h"
 
 static int run(const weft_arguments *arguments, json_t *result) {
     (void)result;

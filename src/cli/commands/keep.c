@@ -1,4 +1,4 @@
-// The two processes that stand between a launcher and a rank that can move (cli/proxy/proxy.h).
+// The two processes that stand between a launcher and a rank that can move (launch/proxy/proxy.h).
 
 #include <stdlib.h>
 #include <string.h>
@@ -7,9 +7,9 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "cli/command.h"
-#include "cli/proxy/link.h"
-#include "cli/proxy/proxy.h"
 #include "engine/core/identity.h"
+#include "launch/proxy/link.h"
+#include "launch/proxy/proxy.h"
 
 static int keep(const weft_arguments *arguments, json_t *result) {
     (void)result;

@@ -10,7 +10,7 @@
 
 #include "base/base.h"
 #include "base/valgrind.h"
-#include "cli/install.h"
+#include "launch/install.h"
 
 static const struct {
     const char *stem, *version, *replacement;

@@ -74,7 +74,7 @@ char *weft_client_silence(const weft_client *client);
 // Replaces the relay of a rank's host.
 int weft_client_reconnect(weft_client *client, int rank, weft_patience patience);
 
-// Ends the client to the ranks, and asks the job's first proxy (cli/proxy/proxy.h) instead.
+// Ends the client to the ranks, and asks the job's first proxy (launch/proxy/proxy.h) instead.
 int weft_client_ask_proxy(weft_client *client, const char *request, json_t **answer);
 
 // For `migrate`, `drain` and `rebalance`. The first leaves each rank's status as the answers. The

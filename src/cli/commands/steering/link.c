@@ -13,8 +13,8 @@
 #include "base/error.h"
 #include "base/words.h"
 #include "cli/commands/steering/inspect.h"
-#include "cli/install.h"
 #include "fabric/hostlist.h"
+#include "launch/install.h"
 
 static const double FINISH_SECONDS = 1, DYING_SECONDS = 0.2;
 

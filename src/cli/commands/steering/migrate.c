@@ -10,7 +10,7 @@
 #include "cli/commands/steering/client.h"
 #include "cli/commands/steering/move_request.h"
 #include "cli/commands/steering/search.h"
-#include "cli/install.h"
+#include "launch/install.h"
 
 static const char *host_of(const weft_client *client, size_t rank) {
     return weft_member_text(json_array_get(client->answers, rank), "host");

@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "base/thread.h"
 #include "cli/commands/steering/search.h"
-#include "cli/proxy/freezer.h"
+#include "launch/proxy/freezer.h"
 
 // The proxy gives the time-out to stopping the job, to the image's journey, to the restore and to
 // resuming. If it is silent for longer than that, it is stuck itself.

@@ -1,5 +1,5 @@
-// Asks a job's first proxy for a move (cli/proxy/reception.c), and learns what came of it even if
-// the command is interrupted or cut off meanwhile.
+// Asks a job's first proxy for a move (launch/proxy/reception.c), and learns what came of it even
+// if the command is interrupted or cut off meanwhile.
 #pragma once
 
 #include "cli/commands/steering/client.h"
