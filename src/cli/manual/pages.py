@@ -4,19 +4,20 @@ Help is paragraphs: the usage, a summary, a table of options or commands, and an
 an indented line is an example.
 """
 
+import os
 import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
+from typing import Iterator, List, Union
 
 ROW = re.compile(r"^  (\S+(?: \S+)*)  +(.+)$", re.MULTILINE)
 
 
-def output(*words: str | Path) -> str:
-    return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
+def output(*words: Union[str, Path]) -> str:
+    return subprocess.run(words, check=True, stdout=subprocess.PIPE, encoding="utf-8").stdout
 
 
 def escape(text: str) -> str:
@@ -30,13 +31,13 @@ def prose(paragraph: str) -> Iterator[str]:
         yield f".PP\n.EX\n{text}\n.EE" if example else f".PP\n{text}"
 
 
-def page(name: str, text: str, release: str, related: list[str]) -> Iterator[str]:
+def page(name: str, text: str, release: str, related: List[str]) -> Iterator[str]:
     usage, summary, *rest = text.strip().split("\n\n")
     rows = ROW.findall(rest[0]) if rest else []
     details = rest[1:] if rows else rest
     yield f'.TH {name.upper()} 1 "" "{release}" "Weft manual"\n.nh\n.ad l'
     yield f".SH NAME\n{name} \\- {escape(summary)}"
-    yield f".SH SYNOPSIS\n{escape(usage.removeprefix('usage: '))}"
+    yield f".SH SYNOPSIS\n{escape(re.sub('^usage: ', '', usage))}"
     if rows:
         yield ".SH COMMANDS" if name == "weft" else ".SH OPTIONS"
     for term, meaning in rows:
@@ -64,9 +65,9 @@ def main(tree: Path) -> None:
     folder.mkdir(parents=True)
     for name, text in helps.items():
         lines = page(name, text, release, everything if name == "weft" else ["weft"])
-        (folder / f"{name}.1").write_text("\n".join(lines) + "\n")
+        (folder / f"{name}.1").write_text("\n".join(lines) + "\n", encoding="utf-8")
     for alias in filter(Path.is_symlink, (tree / "bin").iterdir()):
-        (folder / f"{alias.name}.1").symlink_to(f"{alias.readlink()}.1")
+        (folder / f"{alias.name}.1").symlink_to(f"{os.readlink(alias)}.1")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Dict
 
 import c_binding
 import fortran_entries
@@ -9,7 +10,7 @@ import fortran_modules
 from table import Table, TableError, read_constants
 
 
-def generate(folder: Path) -> dict[str, str]:
+def generate(folder: Path) -> Dict[str, str]:
     """The files, by their paths in the build tree."""
     table, constants = Table(folder).functions.values(), read_constants(folder)
     callbacks = [function for function in table if "typedef" in function.flags]

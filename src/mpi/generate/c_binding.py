@@ -2,6 +2,7 @@
 
 import re
 from itertools import groupby
+from typing import List
 
 from table import Constant, Function, Parameter, TableError, substitute
 
@@ -9,7 +10,7 @@ BANNER = "/* Generated from the tables in src/mpi/api. */\n"
 START_SCRATCH = ["weft_scratch scratch;", "scratch.used = 0;", "scratch.blocks = (weft_words){0};"]
 
 
-def define_constants(constants: list[Constant], standard: bool) -> str:
+def define_constants(constants: List[Constant], standard: bool) -> str:
     lines = []
     for c_type, members in groupby(constants, lambda constant: constant.type):
         values = {c.name: c.standard if standard else c.mpich for c in members}
@@ -26,13 +27,13 @@ def define_constants(constants: list[Constant], standard: bool) -> str:
     return "\n".join(lines) + "\n"
 
 
-def constants_header(constants: list[Constant], callbacks: list[Function]) -> str:
+def constants_header(constants: List[Constant], callbacks: List[Function]) -> str:
     standard, mpich = define_constants(constants, True), define_constants(constants, False)
     types = "".join(f"typedef {f.result} {f.name}({f.signature});\n" for f in callbacks)
     return f"{BANNER}#ifdef MPI_ABI\n{standard}#else\n{mpich}#endif\n{types}"
 
 
-def meanings_header(constants: list[Constant]) -> str:
+def meanings_header(constants: List[Constant]) -> str:
     described = (constant for constant in constants if constant.meaning)
     return BANNER + "".join(f'#define MEANING_OF_{c.name} "{c.meaning}"\n' for c in described)
 
@@ -42,7 +43,7 @@ def guarded(function: Function, text: str, *flags: str) -> str:
     return f"#ifndef MPI_ABI\n{text}#endif\n" if function.flags.keys() & flags else text
 
 
-def functions_header(functions: list[Function]) -> str:
+def functions_header(functions: List[Function]) -> str:
     text = BANNER + "#pragma GCC visibility push(default)\n"
     for function in (f for f in functions if "unlisted" not in f.flags):
         declared = f"{function.name}({function.signature})"
@@ -65,17 +66,17 @@ class Entry:
             text = text.replace(f"{{{formal}}}", f"({substitute(argument, self.values)})")
         return text
 
-    def steps(self, parameter: Parameter, key: str) -> list[str]:
+    def steps(self, parameter: Parameter, key: str) -> List[str]:
         lines = list(map(statement, self.expand(parameter, parameter.get(key)).splitlines()))
         if lines and parameter.condition:
             condition = substitute(parameter.condition, self.values)
             return [f"if ({condition}) {{", *(f"    {line}" for line in lines), "}"]
         return lines
 
-    def ordered(self) -> list[Parameter]:
+    def ordered(self) -> List[Parameter]:
         """Objects that have error handlers first; then each after those that it mentions."""
         waiting = sorted(self.parameters, key=lambda p: not p.get("raises"))
-        done: list[Parameter] = []
+        done: List[Parameter] = []
         while waiting:
             for parameter in waiting:
                 words = re.findall(r"\w+", " ".join(self.steps(parameter, "take")))
@@ -89,10 +90,10 @@ class Entry:
 
     def call(self) -> str:
         passed = {p.name: self.expand(p, p.get("pass") or "$") for p in self.parameters}
-        words = passed | {"LARGE": str(self.function.large).lower()}
+        words = {**passed, "LARGE": str(self.function.large).lower()}
         return substitute(self.function.call, words).replace("...", ", ".join(passed.values()))
 
-    def work(self) -> list[str]:
+    def work(self) -> List[str]:
         lines = [
             f"{self.expand(p, p.get('body'))} = {{0}};" for p in self.parameters if p.get("body")
         ]
@@ -113,7 +114,7 @@ class Entry:
         raising = (self.expand(p, p.get("raises")) for p in self.parameters if p.get("raises"))
         return next(raising, "NULL, 0")
 
-    def locked(self, lines: list[str]) -> list[str]:
+    def locked(self, lines: List[str]) -> List[str]:
         if "anytime" in self.function.flags or self.function.for_tools:
             lines = ["weft_lock();", *lines, "weft_unlock();"]
         elif "unlocked" not in self.function.flags:
@@ -158,9 +159,9 @@ def statement(step: str) -> str:
     return step if step.endswith(";") else f"WEFT_TRY({step});"
 
 
-def block(heading: str, lines: list[str]) -> str:
+def block(heading: str, lines: List[str]) -> str:
     return f"\n{heading} {{\n" + "".join(f"    {line}\n" for line in lines) + "}\n"
 
 
-def entry_points(functions: list[Function]) -> str:
+def entry_points(functions: List[Function]) -> str:
     return BANNER + "".join(guarded(f, Entry(f).define(), "mpich_only") for f in functions)

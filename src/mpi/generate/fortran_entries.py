@@ -1,6 +1,8 @@
 """Writes the C functions that Fortran programs call. Each converts its arguments and calls the C
 binding, so that a profiling tool written in C sees Fortran's calls too."""
 
+from typing import Dict, List
+
 from c_binding import BANNER, block
 from fortran_view import Argument, Procedure, procedures
 from table import Function
@@ -43,9 +45,9 @@ CONVERSIONS = {
 class Wrapper:
     def __init__(self, procedure: Procedure, f08: bool) -> None:
         self.procedure = procedure
-        self.before: list[str] = []
-        self.after: list[str] = []
-        self.passed: dict[str, str] = {}
+        self.before: List[str] = []
+        self.after: List[str] = []
+        self.passed: Dict[str, str] = {}
         self.refusable = f08 and "buffer" in procedure.sorts
         for argument in (a for a in procedure.arguments if a.base != "..."):
             sort = "argv" if argument.name == "argv" and argument.is_text else argument.sort
@@ -65,7 +67,7 @@ class Wrapper:
         self.passed[argument.name] = passed
         self.after += after.splitlines()
 
-    def shape_of(self, buffer: Argument) -> list[str]:
+    def shape_of(self, buffer: Argument) -> List[str]:
         """The count and datatype that describe this buffer, all of it and no other, if any do."""
         arguments = self.procedure.arguments
         rest = arguments[arguments.index(buffer) + 1 :]
@@ -84,14 +86,16 @@ class Wrapper:
         elif shape:
             described = f"weft_section_describe(&$, {', '.join(self.passed[n] for n in shape)})"
             self.convert(buffer, f"error |= {described};", "$.base", "weft_section_end(&$);")
-            self.passed |= {shape[0]: f"{buffer.name}_.count", shape[1]: f"{buffer.name}_.type"}
+            self.passed.update(
+                {shape[0]: f"{buffer.name}_.count", shape[1]: f"{buffer.name}_.type"}
+            )
         elif "request" in self.passed and "_init" not in self.procedure.name:
             after = "weft_section_end_later(&$, error ? NULL : request);"
             self.convert(buffer, "weft_section_copy(&$);", "$.base", after)
         elif "address" not in self.procedure.name:
             self.convert(buffer, "error |= !$.contiguous;", "$.base", "")
 
-    def lines(self, profiled: bool) -> list[str]:
+    def lines(self, profiled: bool) -> List[str]:
         name = self.procedure.name
         address = next((sort for sort in self.procedure.sorts if "address" in sort), "")
         call = f"{'P' if profiled or address else ''}{name}({', '.join(self.passed.values())})"
@@ -106,7 +110,7 @@ class Wrapper:
         ending = ["if (ierror)", "    *ierror = error;"]
         return ["int error = 0;", *self.before, *work, *self.after, *ending]
 
-    def define(self, names: list[str]) -> str:
+    def define(self, names: List[str]) -> str:
         """Defines the first name and its profiling form; the others are aliases."""
         procedure, text = self.procedure, ""
         result = "void" if procedure.has_error else procedure.function.result
@@ -135,7 +139,7 @@ def define(procedure: Procedure) -> str:
     return "".join(Wrapper(procedure, new).define(names) for new, names in forms.items() if names)
 
 
-def entry_points(functions: list[Function]) -> str:
+def entry_points(functions: List[Function]) -> str:
     """A chapter declares what it calls, so that it is rebuilt only when its own table changes."""
     text = BANNER + '#include "mpi/fortran/binding.h"\n'
     for procedure in procedures(functions):

@@ -3,9 +3,11 @@
 The names of modules and of their procedures are those in MPICH's library, since they are symbols.
 """
 
+import re
 import textwrap
 from collections import defaultdict
 from itertools import product
+from typing import Dict, List
 
 from fortran_view import HANDLES, Argument, Procedure, procedures
 from table import Constant, Function
@@ -18,16 +20,18 @@ WIDE = {
     "double": "double precision",
 }
 SIZED = {"character": "character", "logical": "logical"}
-SIZED |= {f"xint{bits}": f"integer(int{bits})" for bits in (8, 16, 32, 64)}
-SIZED |= {f"x{t}{bits}": f"{t}(real{bits})" for t in ("real", "complex") for bits in (32, 64, 128)}
+SIZED.update({f"xint{bits}": f"integer(int{bits})" for bits in (8, 16, 32, 64)})
+SIZED.update(
+    {f"x{t}{bits}": f"{t}(real{bits})" for t in ("real", "complex") for bits in (32, 64, 128)}
+)
 
 
-def integer_constants(constants: list[Constant]) -> dict[str, int]:
+def integer_constants(constants: List[Constant]) -> Dict[str, int]:
     """The integers, as Fortran has them: strings have no terminator, and arrays start at 1."""
     c = {k.name: int(k.mpich, 0) for k in constants if k.type == "int" and k.mpich}
     values = {f"MPI_{name}_KIND": 8 for name in ("ADDRESS", "OFFSET", "COUNT")}
-    values |= {"MPI_INTEGER_KIND": 4, "MPI_STATUS_SIZE": c["MPI_F_STATUS_SIZE"]}
-    values |= {f"MPI_{name}": c[f"MPI_F_{name}"] + 1 for name in ("SOURCE", "TAG", "ERROR")}
+    values.update({"MPI_INTEGER_KIND": 4, "MPI_STATUS_SIZE": c["MPI_F_STATUS_SIZE"]})
+    values.update({f"MPI_{name}": c[f"MPI_F_{name}"] + 1 for name in ("SOURCE", "TAG", "ERROR")})
     for name, value in c.items():
         is_key = value >> 28 == 6  # MPICH gives Fortran the odd key's successor
         if not name.startswith(("MPI_T_", "MPI_F_", "MPIX_GPU")):
@@ -40,7 +44,7 @@ def parameter(declared: str, name: str, value: str) -> str:
     return f"      {declared} {name}\n      PARAMETER ({name}={value})\n"
 
 
-def constants_text(constants: list[Constant], f08: bool) -> str:
+def constants_text(constants: List[Constant], f08: bool) -> str:
     values = integer_constants(constants)
     text = "".join(parameter("INTEGER", name, str(value)) for name, value in values.items())
     for handle in (k for k in constants if k.type[4:] in HANDLES and k.mpich):
@@ -136,18 +140,18 @@ def interface_body(procedure: Procedure, name: str, f08: bool) -> str:
     return f"  {heading}\n" + "".join(f"    {line}\n" for line in lines) + f"  end {unit}\n"
 
 
-def old_interfaces(chosen: list[Procedure]) -> str:
+def old_interfaces(chosen: List[Procedure]) -> str:
     named = [(p, prefix + name) for p in chosen for name in p.old_names for prefix in ("", "P")]
     bodies = "".join(interface_body(procedure, name, False) for procedure, name in named)
     return f"interface\n{bodies}end interface\n"
 
 
-def f08_interfaces(chosen: list[Procedure], callbacks: list[Procedure]) -> str:
+def f08_interfaces(chosen: List[Procedure], callbacks: List[Procedure]) -> str:
     # Only its arguments' types tell the specific procedures of a generic name apart.
-    generics: dict[str, dict[str, Procedure]] = defaultdict(dict)
+    generics: Dict[str, Dict[str, Procedure]] = defaultdict(dict)
     for procedure in (p for p in chosen if p.in_f08):
         name = (
-            procedure.name if "callback" in procedure.sorts else procedure.name.removesuffix("_c")
+            procedure.name if "callback" in procedure.sorts else re.sub("_c$", "", procedure.name)
         )
         types = " ".join("wide" if a.base in WIDE else a.base for a in procedure.present)
         generics[name].setdefault(types, procedure)
@@ -160,8 +164,8 @@ def f08_interfaces(chosen: list[Procedure], callbacks: list[Procedure]) -> str:
 
 
 def files(
-    functions: list[Function], callbacks: list[Function], constants: list[Constant], shared: str
-) -> dict[str, str]:
+    functions: List[Function], callbacks: List[Function], constants: List[Constant], shared: str
+) -> Dict[str, str]:
     """By their paths in the build tree. `shared` goes into both mpif.h and the mpi module."""
     chosen, results = procedures(functions), ""
     for function in (p.function for p in chosen if p.function.result in WIDE):

@@ -1,6 +1,7 @@
 """How Fortran sees the table: which functions it has, and what each parameter is to it."""
 
 import re
+from typing import List
 
 from table import Function, Parameter, TableError
 
@@ -14,7 +15,7 @@ class Argument:
         self.name = parameter.name
         self.declaration = text = parameter.declaration(large)
         self.constant = "const" in text
-        self.base = text.removeprefix("const ").split()[0]  # without stars or brackets
+        self.base = re.sub("^const ", "", text).split()[0]  # without stars or brackets
         self.sort = parameter.get("fortran") or self.evident_sort()
         self.array = "[" in text or self.name.startswith("array_of_") or self.sort == "weights"
         self.scalar = "*" not in text and not self.array  # passed by value in C
@@ -55,6 +56,6 @@ class Procedure:
             raise TableError(f"Fortran has no {base}: mark {self.name} as c_only")
 
 
-def procedures(functions: list[Function]) -> list[Procedure]:
+def procedures(functions: List[Function]) -> List[Procedure]:
     chosen = (f for f in functions if not f.flags.keys() & {"c_only", "extension"})
     return [Procedure(function) for function in chosen if not function.for_tools]

@@ -4,8 +4,8 @@ src/mpi/README.md describes the notation.
 """
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Dict, List, NamedTuple, Tuple
 
 KIND_FIELDS = {"c", "large", "body", "pass", "take", "also", "give", "raises", "fortran"}
 FLAGS = {"hot", "small", "unlocked", "anytime", "returns", "raises", "collective", "typedef"}
@@ -16,19 +16,17 @@ class TableError(Exception):
     """A fault in the table, with its file and line."""
 
 
-@dataclass
-class Kind:
+class Kind(NamedTuple):
     """How parameters of one sort are declared, checked and converted."""
 
-    formals: list[str]
-    fields: dict[str, str]
+    formals: List[str]
+    fields: Dict[str, str]
 
 
-@dataclass
-class Parameter:
+class Parameter(NamedTuple):
     name: str
     kind: Kind
-    arguments: dict[str, str]  # a C expression for each of the kind's formals
+    arguments: Dict[str, str]  # a C expression for each of the kind's formals
     condition: str  # when the parameter is significant; empty if always
 
     def get(self, key: str) -> str:
@@ -39,15 +37,14 @@ class Parameter:
         return template.format_map(self.arguments).replace("@", self.name)
 
 
-@dataclass
-class Function:
+class Function(NamedTuple):
     """One form of a function: a line of the table gives two if there is one for large counts."""
 
     name: str
     large: bool
     chapter: str
-    parameters: list[Parameter]
-    flags: dict[str, str]
+    parameters: List[Parameter]
+    flags: Dict[str, str]
     call: str
 
     @property
@@ -63,8 +60,7 @@ class Function:
         return ", ".join(p.declaration(self.large) for p in self.parameters) or "void"
 
 
-@dataclass
-class Constant:
+class Constant(NamedTuple):
     name: str
     type: str
     mpich: str  # empty where the ABI lacks the constant
@@ -72,7 +68,7 @@ class Constant:
     meaning: str
 
 
-def split(text: str, separator: str) -> list[str]:
+def split(text: str, separator: str) -> List[str]:
     """Splits at the separators that are outside parentheses."""
     items, depth = [""], 0
     for character in text:
@@ -89,7 +85,7 @@ def split(text: str, separator: str) -> list[str]:
     return [item.strip() for item in items if item.strip()]
 
 
-def split_call(text: str) -> tuple[str, list[str]]:
+def split_call(text: str) -> Tuple[str, List[str]]:
     """Takes `word(a, b)` apart. The list may be absent."""
     match = re.fullmatch(r"(\w+)(?:\((.*)\))?", text)
     if not match:
@@ -97,7 +93,7 @@ def split_call(text: str) -> tuple[str, list[str]]:
     return match[1], split(match[2] or "", ",")
 
 
-def substitute(text: str, words: dict[str, str]) -> str:
+def substitute(text: str, words: Dict[str, str]) -> str:
     """Replaces whole identifiers, but not the members of structures."""
     return re.sub(r"(?<![\w.\"])(?<!->)[A-Za-z_]\w*", lambda m: words.get(m[0], m[0]), text)
 
@@ -107,15 +103,17 @@ def spell(text: str, name: str) -> str:
     handle = "Datatype" if name == "Type" else name
     engine = "weft_window" if name == "Win" else f"weft_{name.lower()}"
     words = {"Name": name, "name": name.lower(), "NAME": name.upper()}
-    words |= {"Handle": f"MPI_{handle}", "handle": handle.lower()}
-    words |= {"null": f"MPI_{handle.upper()}_NULL", "object": engine, "table": f"{engine}_table"}
+    words.update({"Handle": f"MPI_{handle}", "handle": handle.lower()})
+    words.update(
+        {"null": f"MPI_{handle.upper()}_NULL", "object": engine, "table": f"{engine}_table"}
+    )
     return re.sub(r"<(\w+)>", lambda match: words.get(match[1], match[0]), text)
 
 
-def entries(path: Path) -> list[tuple[int, list[str]]]:
+def entries(path: Path) -> List[Tuple[int, List[str]]]:
     """Each unindented line, numbered, with the indented lines that follow it."""
-    found: list[tuple[int, list[str]]] = []
-    for number, line in enumerate(path.read_text().splitlines(), 1):
+    found: List[Tuple[int, List[str]]] = []
+    for number, line in enumerate(path.read_text("utf-8").splitlines(), 1):
         line = line.partition("#")[0].rstrip()
         if line[:1].isspace() and found:
             found[-1][1].append(line.strip())
@@ -126,9 +124,9 @@ def entries(path: Path) -> list[tuple[int, list[str]]]:
 
 class Table:
     def __init__(self, folder: Path) -> None:
-        self.kinds: dict[str, Kind] = {}
-        self.functions: dict[str, Function] = {}
-        shorthands: dict[str, str] = {}
+        self.kinds: Dict[str, Kind] = {}
+        self.functions: Dict[str, Function] = {}
+        shorthands: Dict[str, str] = {}
         for path in sorted(folder.glob("*.kinds"), key=lambda p: (p.stem != "basic", p.stem)):
             self.read(path, shorthands)
         shared = self.kinds
@@ -136,7 +134,7 @@ class Table:
             self.kinds = dict(shared)
             self.read(path, dict(shorthands))
 
-    def read(self, path: Path, shorthands: dict[str, str]) -> None:
+    def read(self, path: Path, shorthands: Dict[str, str]) -> None:
         names = [""]
         for number, lines in entries(path):
             text = re.sub(r",\n", ", ", "\n".join(lines))
@@ -162,19 +160,19 @@ class Table:
         return self.kinds[name]
 
     def add_kind(self, heading: str, *lines: str) -> None:
-        declared, _, parent = heading.removeprefix("kind ").partition(" like ")
-        own: dict[str, str] = {}
+        declared, _, parent = heading[len("kind ") :].partition(" like ")
+        own: Dict[str, str] = {}
         for line in lines:
             key, _, value = line.partition(" ")
             if key not in KIND_FIELDS:
                 raise TableError(f"'{key}' is not one of {', '.join(sorted(KIND_FIELDS))}")
             own[key] = f"{own.get(key, '')}\n{value.strip()}".strip()
-        fields = self.kind(parent).fields | own if parent else own
+        fields = {**self.kind(parent).fields, **own} if parent else own
         fields["take"] = f"{fields.get('take', '')}\n{fields.pop('also', '')}".strip()
         name, formals = split_call(declared)
         self.kinds[name] = Kind(formals, fields)
 
-    def parameters(self, text: str) -> list[Parameter]:
+    def parameters(self, text: str) -> List[Parameter]:
         if text.startswith("..."):
             if f"MPI_{text[3:]}" not in self.functions:
                 raise TableError(f"'{text[3:]}' is not defined above")
@@ -186,7 +184,7 @@ class Table:
         if len(arguments) > len(kind.formals) or not re.fullmatch(r"\w*", " ".join(names)):
             raise TableError(f"'{text}' does not fit {word}({', '.join(kind.formals)}) NAME")
         arguments += kind.formals[len(arguments) :]
-        bound = dict(zip(kind.formals, arguments, strict=True))
+        bound = dict(zip(kind.formals, arguments))
         return [Parameter(names[0] if names else word, kind, bound, condition)]
 
     def add_function(self, chapter: str, text: str) -> None:
@@ -218,7 +216,7 @@ class Table:
                 self.add_function(chapter, f"{variant} = {substitute(call, {'FORM': form})}")
 
 
-def read_constants(folder: Path) -> list[Constant]:
+def read_constants(folder: Path) -> List[Constant]:
     constants, c_type = [], "int"
     for _, (line, *run) in entries(folder / "constants.txt"):
         if line.startswith("["):
