@@ -5,28 +5,27 @@
 #include "base/processors.h"
 #include "engine/host/topology.h"
 
-// Processors for a rank to run on.
 typedef struct {
-    weft_processors set;
-    char *list; // the same, as in "0-3,8"; to be freed
-} weft_binding;
+    int number; // the kernel's
+    int fork;   // the depth in hwloc's tree at which it parts from the thread before it
+    weft_host_place place;
+} weft_hardware_thread;
 
 typedef struct {
-    weft_binding *bindings; // by rank, to be freed; NULL if the ranks are to stay unbound
+    weft_hardware_thread *threads; // in hwloc's logical order; to be freed
+    int count;
     // They are on a machine that HWLOC_SYNTHETIC or HWLOC_XMLFILE describes, which is larger than
     // this host. No process can really be bound to them.
     bool simulated;
-} weft_distribution;
+} weft_thread_list;
 
 typedef struct {
     // Gives the place of each processor, by the kernel's number, and returns how many there are, or
     // zero if hwloc fails. `places` has room for WEFT_MOST_PROCESSORS.
     int (*describe)(weft_host_place *places);
 
-    // Shares out the processors that this process may use. With no `kind`, ranks get equal shares,
-    // unless they outnumber the processors. With one, such as "core", each rank gets the first
-    // object of that kind which its share touches.
-    int (*distribute)(int ranks, const char *kind, weft_distribution *distribution);
+    // Lists the processors that this process may use.
+    int (*list_threads)(weft_thread_list *list);
 } weft_hwloc_calls;
 
 static inline int weft_hwloc_load(const weft_hwloc_calls **calls) {

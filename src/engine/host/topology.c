@@ -1,6 +1,5 @@
 #include "engine/host/topology.h"
 
-#include <ctype.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -10,7 +9,7 @@
 
 #include "base/array.h"
 #include "base/base.h"
-#include "base/processors.h"
+#include "base/processor_list.h"
 #include "base/setting.h"
 #include "engine/core/identity.h"
 #include "engine/host/host.h"
@@ -54,28 +53,13 @@ static _Atomic uint8_t *state_of(int rank) {
     return &states[rank];
 }
 
-// Reads a list such as "0-3,8".
-static bool parse_processors(const char *text, weft_processors *set) {
-    for (char *end; isdigit((unsigned char)*text); text = end + 1) {
-        long first = strtol(text, &end, 10);
-        long last = *end == '-' ? strtol(end + 1, &end, 10) : first;
-        if (last < first || last >= WEFT_MOST_PROCESSORS)
-            return false;
-        for (long number = first; number <= last; number++)
-            CPU_SET_S(number, sizeof *set, set->sets);
-        if (*end != ',')
-            return !*end;
-    }
-    return false;
-}
-
 // WEFT_BINDING stands in for a binding on a simulated machine.
 static int read_binding(weft_processors *binding, bool *bound) {
     *binding = (weft_processors){0};
     const char *simulated = weft_setting("WEFT_BINDING", NULL);
     if (simulated) {
         *bound = true;
-        if (parse_processors(simulated, binding))
+        if (weft_processors_read(simulated, binding))
             return WEFT_OK;
         return weft_fail(WEFT_ERR_INPUT,
                          "WEFT_BINDING: '%.64s' is not a list of processors, such as 0-3,8",

@@ -17,6 +17,7 @@
 #include "boot/spawn.h"
 #include "control/command/server.h"
 #include "launch/install.h"
+#include "launch/mpiexec/job.h"
 #include "launch/mpiexec/launch.h"
 
 static char own_host[HOST_NAME_MAX + 1];
@@ -32,45 +33,6 @@ static bool in_allocation(void) {
     return weft_setting("SLURM_JOB_ID", NULL) && slurm_number("SLURM_STEP_NUM_TASKS") <= 1;
 }
 
-// A program without hosts of its own takes its turn on those of the first.
-static const weft_hosts *hosts_of(int program) {
-    const weft_hosts *own = &weft_launch.programs[program].hosts;
-    return own->count ? own : &weft_launch.programs[0].hosts;
-}
-
-static int turn_length(const weft_listed_host *host) {
-    if (weft_launch.ranks_per_host)
-        return weft_launch.ranks_per_host;
-    return host->ranks ? host->ranks : 1;
-}
-
-static int64_t default_size(const weft_hosts *hosts) {
-    int64_t size = 0;
-    for (size_t i = 0; i < hosts->count; i++)
-        size += turn_length(&hosts->items[i]);
-    if (size)
-        return size;
-    if (weft_launch.program_count > 1)
-        return 1;
-    int nodes = in_allocation() ? WEFT_MAX(slurm_number("SLURM_JOB_NUM_NODES"), 1) : 1;
-    if (weft_launch.ranks_per_host)
-        return (int64_t)nodes * weft_launch.ranks_per_host;
-    return in_allocation() ? WEFT_MAX(slurm_number("SLURM_NTASKS"), nodes) : weft_processor_count();
-}
-
-// As in Open MPI, the universe is the slots that the job was given, however many it uses.
-static int count_slots(void) {
-    int64_t slots = 0;
-    for (int i = 0; i < weft_launch.program_count; i++) {
-        const weft_hosts *hosts = &weft_launch.programs[i].hosts;
-        for (size_t host = 0; host < hosts->count; host++)
-            slots += hosts->items[host].ranks ?: turn_length(&hosts->items[host]);
-    }
-    if (!slots && in_allocation())
-        slots = slurm_number("SLURM_NTASKS") ?: slurm_number("SLURM_JOB_NUM_NODES");
-    return slots > 0 ? (int)WEFT_MIN(slots, WEFT_MOST_RANKS) : weft_processor_count();
-}
-
 // By name alone, since a resolver may hang or not know this host.
 static bool is_here(const char *name) {
     size_t unqualified = strcspn(own_host, ".");
@@ -78,53 +40,19 @@ static bool is_here(const char *name) {
            (strlen(name) == unqualified && !strncasecmp(name, own_host, unqualified));
 }
 
-static void assign_hosts(void) {
-    const weft_hosts *hosts = NULL;
-    int turn = 0;  // which of them is taking ranks
-    int taken = 0; // how many it has taken in this turn
-    for (int program = 0; program < weft_launch.program_count; program++) {
-        if (hosts != hosts_of(program)) {
-            hosts = hosts_of(program);
-            turn = 0;
-            taken = 0;
-        }
-        for (int i = 0; i < weft_launch.programs[program].ranks; i++) {
-            if (hosts->count == 0) {
-                weft_words_add(&rank_hosts, own_host);
-                continue;
-            }
-            const weft_listed_host *host = &hosts->items[turn];
-            bool is_localhost = strcasecmp(host->name, "localhost") == 0;
-            weft_words_add(&rank_hosts, is_localhost ? own_host : host->name);
-            taken++;
-            if (taken == turn_length(host)) {
-                turn = (turn + 1) % (int)hosts->count;
-                taken = 0;
-            }
-        }
-    }
-}
-
 int weft_deal_ranks(bool *elsewhere) {
+    WEFT_TRY(weft_map_choose_hosts(&weft_run.map));
+    WEFT_TRY(weft_map_place_ranks(&weft_run.map));
     bool names_hosts = false;
-    for (int i = 0; i < weft_launch.program_count; i++) {
-        int64_t ranks = weft_launch.programs[i].ranks ?: default_size(hosts_of(i));
-        if (weft_launch.size + ranks > WEFT_MOST_RANKS)
-            return weft_fail(WEFT_ERR_INPUT, "a job has at most %d ranks", WEFT_MOST_RANKS);
-        weft_launch.programs[i].ranks = (int)ranks;
-        weft_launch.size += (int)ranks;
-        names_hosts |= hosts_of(i)->count > 0;
-    }
-    if (weft_launch.input_rank >= weft_launch.size)
-        return weft_fail(WEFT_ERR_INPUT, "-stdin: there is no rank %d", weft_launch.input_rank);
-    if (!weft_launch.universe)
-        weft_launch.universe = count_slots();
+    for (int i = 0; i < weft_launch.program_count; i++)
+        names_hosts |= weft_launch.programs[i].hosts.count > 0;
     gethostname(own_host, sizeof own_host - 1);
-    if (names_hosts)
-        assign_hosts();
     *elsewhere = !names_hosts && in_allocation() && slurm_number("SLURM_JOB_NUM_NODES") > 1;
-    for (int rank = 0; rank < rank_hosts.count; rank++)
-        *elsewhere |= !is_here(rank_hosts.items[rank]);
+    for (int rank = 0; names_hosts && rank < weft_launch.size; rank++) {
+        const weft_map_host *host = &weft_run.map.hosts.items[weft_run.map.places[rank].host];
+        weft_words_add(&rank_hosts, host->name);
+        *elsewhere |= !host->is_here;
+    }
     return WEFT_OK;
 }
 

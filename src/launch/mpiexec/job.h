@@ -12,7 +12,7 @@
 #include "base/processors.h"
 #include "base/words.h"
 #include "boot/wire.h"
-#include "engine/host/hwloc.h"
+#include "launch/map/map.h"
 #include "launch/mpiexec/launch.h"
 
 typedef struct {
@@ -29,6 +29,7 @@ extern struct weft_run {
     int input;   // standard input, for the rank that reads it
     int events;  // an epoll set, in which each rank's socket points to the rank
 
+    weft_job_map map;
     weft_rank *ranks;
     int started, running, in_barrier; // how many ranks
     const weft_rank *absent;          // one that has ended, so that no barrier can be passed
@@ -60,12 +61,6 @@ int weft_supervise(void);
 
 // Ends the job, unless it is ending already.
 WEFT_PRINTF(2) void weft_run_end(int status, const char *format, ...);
-
-// Gives each rank its processors, unless they are left unbound. By default the ranks share the
-// cores equally, so that their threads have room, and none is bound when there are more ranks than
-// processors. -bind-to may instead name the kind of object to which each rank is bound.
-int weft_bind(weft_distribution *distribution);
-void weft_distribution_clear(weft_distribution *distribution);
 
 // After a failure, some of the ranks may be running.
 int weft_ranks_start(void);

@@ -66,12 +66,12 @@ static int launch(bool spawned) {
         if ((shared && i == 0) || has_setting(program->settings.items))
             WEFT_TRY(check_policy(program));
     }
-    bool elsewhere;
-    WEFT_TRY(weft_deal_ranks(&elsewhere));
     if (spawned)
         use_launchers_processors();
     else
         unsetenv("WEFT_PARENT");
+    bool elsewhere;
+    WEFT_TRY(weft_deal_ranks(&elsewhere));
     if (spawned || !elsewhere)
         WEFT_TRY(weft_guard_start(spawned));
     return elsewhere ? weft_hand_over() : weft_supervise();

@@ -14,7 +14,6 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/processors.h"
-#include "engine/host/hwloc.h"
 #include "launch/mpiexec/job.h"
 #include "launch/mpiexec/launch.h"
 
@@ -56,15 +55,13 @@ static WEFT_NOINLINE pid_t give_birth(birth *child) {
     return process;
 }
 
-static int start_rank(int program, const weft_distribution *distribution) {
+static int start_rank(int program) {
     int number = weft_run.started;
     birth child = {.program = &weft_launch.programs[program]};
-    if (distribution->bindings && distribution->simulated)
-        setenv("WEFT_BINDING", distribution->bindings[number].list, true);
-    else if (distribution->bindings)
-        child.processors = &distribution->bindings[number].set;
-    weft_set_number("PMI_RANK", number);
-    weft_set_number("MPI_LOCALRANKID", number);
+    weft_processors processors;
+    const weft_job_map *map = &weft_run.map;
+    if (weft_place_prepare(&map->places[number], map->size, map->universe, &processors))
+        child.processors = &processors;
     bool joined = !pipe2(child.output, O_CLOEXEC) && !pipe2(child.errors, O_CLOEXEC) &&
                   !socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, child.socket);
     pid_t process = joined ? give_birth(&child) : -1;
@@ -86,20 +83,17 @@ static int start_rank(int program, const weft_distribution *distribution) {
     return child.failure;
 }
 
-static int start_program(int program, const weft_distribution *distribution) {
+static int start_program(int program) {
     WEFT_TRY(weft_program_environment(&weft_launch.programs[program]));
     weft_set_number("PMI_FD", nothing);
-    weft_set_number("PMI_SIZE", weft_launch.size);
-    weft_set_number("MPI_LOCALNRANKS", weft_launch.size);
     weft_set_number("WEFT_CORES", weft_processor_count());
     weft_set_number("WEFT_LAUNCHER", getpid());
 
     // These describe the job in which this mpiexec was itself started.
-    unsetenv("WEFT_BINDING");
     unsetenv("WEFT_BOOT");
     unsetenv("WEFT_PROGRAM");
     for (int i = 0; i < weft_launch.programs[program].ranks; i++)
-        WEFT_TRY(start_rank(program, distribution));
+        WEFT_TRY(start_rank(program));
     return WEFT_OK;
 }
 
@@ -112,10 +106,8 @@ int weft_ranks_start(void) {
         return weft_fail(WEFT_ERR_SYSTEM,
                          "%d ranks on one host need %d open files, but `ulimit -Hn` allows %d",
                          weft_launch.size, needed, (int)users_file_limit.rlim_max);
-    WEFT_FREED_BY(weft_distribution_clear) weft_distribution distribution;
-    WEFT_TRY(weft_bind(&distribution));
     weft_run.ranks = WEFT_NEW(weft_rank, weft_launch.size);
     for (int program = 0; program < weft_launch.program_count; program++)
-        WEFT_TRY(start_program(program, &distribution));
+        WEFT_TRY(start_program(program));
     return WEFT_OK;
 }

@@ -2,11 +2,7 @@
 
 #include <hwloc.h>
 #include <hwloc/glibc-sched.h>
-#include <limits.h>
 #include <sched.h>
-#include <stdio.h>
-#include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "base/array.h"
@@ -78,18 +74,6 @@ static int describe(weft_host_place *places) {
     return count;
 }
 
-static int read_kind(const char *text, hwloc_obj_type_t *kind) {
-    char name[32];
-    snprintf(name, sizeof name, "%.*s", (int)strcspn(text, ":"), text);
-    if (!strcasecmp(name, "hwthread"))
-        *kind = HWLOC_OBJ_PU;
-    else if (hwloc_type_sscanf(name, kind, NULL, 0))
-        return weft_fail(WEFT_ERR_INPUT,
-                         "'%s' is not none, hwthread, core, l2cache, l3cache, numa or socket",
-                         text);
-    return WEFT_OK;
-}
-
 // Sites also use HWLOC_XMLFILE to describe the real host, and then its ranks must really be bound.
 static bool is_simulated(hwloc_topology_t topology) {
     int processors = hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_PU);
@@ -109,42 +93,23 @@ static int keep_allowed_processors(hwloc_topology_t topology) {
     return WEFT_OK;
 }
 
-static weft_binding *share_out(hwloc_topology_t topology, int ranks, const hwloc_obj_type_t *kind) {
-    bool whole_cores = ranks <= hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_CORE);
-    int depth = whole_cores ? hwloc_get_type_depth(topology, HWLOC_OBJ_CORE) : INT_MAX;
-    WEFT_SCOPED hwloc_cpuset_t *shares = WEFT_NEW(hwloc_cpuset_t, ranks);
-    hwloc_obj_t root = hwloc_get_root_obj(topology);
-    hwloc_distrib(topology, &root, 1, shares, ranks, depth, 0);
-
-    weft_binding *bindings = WEFT_NEW(weft_binding, ranks);
-    for (int rank = 0; rank < ranks; rank++) {
-        hwloc_obj_t object =
-            kind ? hwloc_get_next_obj_covering_cpuset_by_type(topology, shares[rank], *kind, NULL)
-                 : NULL;
-        hwloc_const_cpuset_t share = object ? object->cpuset : shares[rank];
-        weft_binding *binding = &bindings[rank];
-        hwloc_cpuset_to_glibc_sched_affinity(topology, share, binding->set.sets,
-                                             sizeof binding->set);
-        size_t room = (size_t)hwloc_bitmap_list_snprintf(NULL, 0, share) + 1;
-        binding->list = weft_alloc(room);
-        hwloc_bitmap_list_snprintf(binding->list, room, share);
-        hwloc_bitmap_free(shares[rank]);
-    }
-    return bindings;
-}
-
-static int distribute(int ranks, const char *kind_name, weft_distribution *distribution) {
-    hwloc_obj_type_t kind;
-    if (kind_name)
-        WEFT_TRY(read_kind(kind_name, &kind));
+static int list_threads(weft_thread_list *list) {
     SCOPED_TOPOLOGY topology = NULL;
     WEFT_TRY(load_topology(&topology, 0));
-    distribution->simulated = is_simulated(topology);
-    if (!distribution->simulated)
+    list->simulated = is_simulated(topology);
+    if (!list->simulated)
         WEFT_TRY(keep_allowed_processors(topology));
-    if (kind_name || ranks <= hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_PU))
-        distribution->bindings = share_out(topology, ranks, kind_name ? &kind : NULL);
+    list->count = hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_PU);
+    list->threads = WEFT_NEW(weft_hardware_thread, list->count);
+    for (int i = 0; i < list->count; i++) {
+        hwloc_obj_t processor = hwloc_get_obj_by_type(topology, HWLOC_OBJ_PU, i);
+        hwloc_obj_t previous = processor->prev_cousin ?: processor;
+        list->threads[i] = (weft_hardware_thread){
+            .number = (int)processor->os_index,
+            .fork = hwloc_get_common_ancestor_obj(topology, previous, processor)->depth,
+            .place = place_of(topology, processor)};
+    }
     return WEFT_OK;
 }
 
-const weft_hwloc_calls weft_hwloc = {describe, distribute};
+const weft_hwloc_calls weft_hwloc = {describe, list_threads};
