@@ -63,6 +63,8 @@ foreach(source ${sources})
     add_test(NAME system/${name} COMMAND ${PYTEST} -q ${source})
     set_tests_properties(system/${name} PROPERTIES TIMEOUT 400 LABELS system ENVIRONMENT "${settings}")
 endforeach()
+# Its hundreds of ranks would keep any other test's from running for seconds.
+set_property(TEST system/memory PROPERTY RUN_SERIAL ON)
 set_property(TEST system/steering APPEND PROPERTY LABELS threaded)
 
 file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt)

@@ -119,18 +119,25 @@ static void gather_with_a_late_rank(void) {
     }
 }
 
-// The receiver never pauses for long, so the sender has no reason to let more requests pile up.
+// The sender lets more requests pile up only after it has waited in vain for one to finish. That
+// happens whenever a busy host keeps the receiver from running, so such waits are counted.
 static void freed_requests(void) {
+    enum { ALLOWANCE = 8192 };
+    const double patience = 0.25;
+    double most = 2 * ALLOWANCE;
     for (int i = 0; i < 4 * MESSAGES && rank < 2; i++) {
-        MPI_Request request;
-        if (rank == 1) {
-            MPI_Isend(NULL, 0, MPI_INT, 0, DATA, MPI_COMM_WORLD, &request);
-            MPI_Request_free(&request);
-        } else {
+        if (rank == 0) {
             MPI_Recv(NULL, 0, MPI_INT, 1, DATA, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            continue;
         }
+        MPI_Request request;
+        MPI_Isend(NULL, 0, MPI_INT, 0, DATA, MPI_COMM_WORLD, &request);
+        double start = MPI_Wtime();
+        MPI_Request_free(&request);
+        if (MPI_Wtime() - start >= patience)
+            most *= 2;
     }
-    CHECK(weft_requests.count < 2 * MESSAGES);
+    CHECK(rank != 1 || weft_requests.count < most);
 }
 
 int main(void) {
