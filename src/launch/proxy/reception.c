@@ -6,6 +6,7 @@
 // cut off comes back with the same ticket and "call_off", to learn which came first.
 
 #include <inttypes.h>
+#include <jansson.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -18,8 +19,6 @@
 #include "base/file.h"
 #include "base/local_socket.h"
 #include "boot/proxy.h"
-#include "cli/commands/steering/client.h"
-#include "cli/commands/steering/search.h"
 #include "control/command/server.h"
 #include "engine/core/identity.h"
 #include "launch/install.h"
@@ -40,6 +39,10 @@ typedef struct {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // for these, but for a move under way
 static request requests[REMEMBERED];
+
+static json_int_t ticket_of(const json_t *words) {
+    return json_integer_value(json_object_get(words, "ticket"));
+}
 
 static int check_request(const weft_proxy_message *note) {
     for (int i = 0; i < note->count; i++)
@@ -104,7 +107,8 @@ static void start_move(request *asked, const json_t *words) {
     weft_proxy_message *note = &asked->move.note;
     note->force = json_is_true(json_object_get(words, "force"));
     note->timeout = json_number_value(json_object_get(words, "timeout"));
-    snprintf(note->host, sizeof note->host, "%s", weft_member_text(words, "host"));
+    snprintf(note->host, sizeof note->host, "%s",
+             json_string_value(json_object_get(words, "host")) ?: "");
     size_t index;
     json_t *rank;
     json_array_foreach (json_object_get(words, "ranks"), index, rank) {
@@ -141,7 +145,7 @@ static request *receive(const json_t *words) {
     bool calls_off = json_is_true(json_object_get(words, "call_off"));
     bool is_new = false;
     WEFT_HOLD(&lock);
-    request *asked = find_request(weft_member_number(words, "ticket"), &is_new);
+    request *asked = find_request(ticket_of(words), &is_new);
     if (!asked)
         return NULL;
     asked->clients++;
@@ -198,7 +202,7 @@ static void attend(int client) {
                           weft_self.host, "rsh", shell));
     WEFT_SCOPED char *text = weft_read_request(client);
     json_auto_t *words = text ? json_loads(text, 0, NULL) : NULL;
-    if (!weft_member_number(words, "ticket"))
+    if (!ticket_of(words))
         return;
     request *asked = receive(words);
     if (!asked) {
