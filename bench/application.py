@@ -32,7 +32,7 @@ def simulation(ranks: int, answers: set[str]) -> Trial:
 def main() -> None:
     options = parse_options(__doc__)
     others = [peer for peer in peers.on_one_host() if peer.abi == "openmpi"]
-    others += [peers.mpich(), peers.preloaded(peers.intel_mpi(), "intel")]
+    others += [peers.mpich(), peers.intel_mpi().under_prebuilt()]
     contestants = line_up(options, peers.weft(options.build), others)
     answers: set[str] = set()
     trials = [simulation(int(ranks), answers) for ranks in options.cases or ["2"]]

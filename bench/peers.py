@@ -10,12 +10,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 BENCH = Path(__file__).resolve().parent
+PROGRAMS = BENCH / "programs"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weft"
 PACKAGES = {
     "mpich": "mpich=5",
     "openmpi": "openmpi=5",
     "intel": "impi_rt",
-    "mpi4py": "mpi4py numpy mpich=5",  # for tests/ecosystem
+    "mpi4py": "mpi4py numpy mpich=5",
+    "mpi4py-openmpi": "mpi4py numpy openmpi=5",
     "neuron-mpich": "neuron=9.0=mpi_mpich* mpich=5",
     "neuron-openmpi": "neuron=9.0=mpi_openmpi* openmpi=5",
 }
@@ -43,14 +45,28 @@ class Contestant:
     environment: dict[str, str] = field(default_factory=dict)
     bound: list[str] = field(default_factory=list)  # flags when each rank has a core
     crowded: list[str] = field(default_factory=list)  # and when not
+    unbound: list[str] = field(default_factory=list)  # and when each has several
+    preload: str = ""  # its library, if a prebuilt program would find another of the same ABI
 
     def variant(self, name: str, *flags: str, **settings: str) -> Contestant:
         environment = self.environment | settings
         return replace(self, name=name, launcher=[*self.launcher, *flags], environment=environment)
 
+    def under_prebuilt(self) -> Contestant:
+        """For a program whose RPATH names conda-forge's MPICH."""
+        if not self.preload:
+            return self
+        return self.variant(self.name, "-genv", "LD_PRELOAD", self.preload)
+
+    def command(self, ranks: int, program: list[str], threads: int = 1) -> list[str]:
+        if ranks * threads > len(os.sched_getaffinity(0)):
+            placement = self.crowded
+        else:
+            placement = self.unbound if threads > 1 else self.bound
+        return [*self.launcher, *placement, "-n", str(ranks), *program]
+
     def run(self, ranks: int, program: Path, *arguments: str) -> str:
-        placement = self.crowded if ranks > len(os.sched_getaffinity(0)) else self.bound
-        command = [*self.launcher, *placement, "-n", str(ranks), str(program), *arguments]
+        command = self.command(ranks, [str(program), *arguments])
         result = subprocess.run(
             command,
             env=os.environ | self.environment,
@@ -64,21 +80,36 @@ class Contestant:
         return result.stdout
 
 
-def compile_for(abi: str, source: str, build: Path) -> Path:
-    """Builds a program of this folder. Weft runs the very binary that MPICH and Intel MPI run."""
-    program = build / "bench" / f"{Path(source).stem}-{abi}"
-    inputs = [BENCH / source, *BENCH.glob("*.h")]
+def mpi_flags(abi: str) -> tuple[list[str], list[str]]:
+    """For compiling against an MPI, and for linking with its C and Fortran libraries."""
+    if abi == "debian":
+        found = subprocess.check_output(["pkg-config", "--cflags-only-I", "mpich"], text=True)
+        return found.split(), ["-lmpichfort", "-lmpich"]
+    prefix = installed(abi)
+    fortran = "-lmpi_mpifh" if abi == "openmpi" else "-lmpifort"
+    paths = [f"-L{prefix}/lib", f"-Wl,-rpath-link,{prefix}/lib"]
+    return [f"-I{prefix}/include"], [*paths, fortran, "-lmpi"]
+
+
+def build_for(abi: str, name: str, sources: list[Path], build: Path, flags: list[str]) -> Path:
+    """Weft runs the very binary that MPICH and Intel MPI run."""
+    program = build.resolve() / "bench" / f"{name}-{abi}"
+    inputs = [*sources, *sources[0].parent.glob("*.h")]
     if program.exists() and all(program.stat().st_mtime > path.stat().st_mtime for path in inputs):
         return program
     program.parent.mkdir(exist_ok=True)
-    words = ["-O2", "-w", str(BENCH / source), "-o", str(program)]
-    if abi == "debian":
-        subprocess.run(["mpicc.mpich", *words], check=True)
-    else:
-        prefix = installed(abi)
-        paths = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath-link,{prefix}/lib"]
-        subprocess.run(["cc", *words, *paths, "-lmpi"], check=True)
+    includes, libraries = mpi_flags(abi)
+    if any(source.suffix == ".f90" for source in sources):
+        flags = [*flags, "-fallow-argument-mismatch"]
+    # Bound lazily, a call that an MPI lacks spoils only the cases that make it.
+    linking = ["-Wl,--as-needed,-z,lazy", *libraries, "-lm"]
+    command = ["cc", "-w", *flags, *includes, *sources, "-o", program, *linking]
+    subprocess.run(command, cwd=program.parent, check=True)
     return program
+
+
+def compile_for(abi: str, source: str, build: Path) -> Path:
+    return build_for(abi, Path(source).stem, [BENCH / source], build, ["-O2"])
 
 
 def weft(build: Path) -> Contestant:
@@ -106,7 +137,8 @@ def open_mpi() -> Contestant:
     }
     crowded = ["--oversubscribe", "--bind-to", "none", "--mca", "mpi_yield_when_idle", "1"]
     launcher = [f"{prefix}/bin/mpiexec"]
-    return Contestant("Open MPI", launcher, "openmpi", environment, ["--bind-to", "core"], crowded)
+    bound, unbound = ["--bind-to", "core"], ["--bind-to", "none"]
+    return Contestant("Open MPI", launcher, "openmpi", environment, bound, crowded, unbound)
 
 
 def intel_mpi() -> Contestant:
@@ -117,12 +149,8 @@ def intel_mpi() -> Contestant:
         "I_MPI_ROOT": str(prefix),
         "I_MPI_FABRICS": "shm",
     }
-    return Contestant("Intel MPI", [f"{prefix}/bin/mpiexec"], "mpich", environment)
-
-
-def preloaded(peer: Contestant, name: str) -> Contestant:
-    """For a prebuilt program whose RPATH names another MPI of the same ABI."""
-    return peer.variant(peer.name, "-genv", "LD_PRELOAD", f"{installed(name)}/lib/libmpi.so.12")
+    launcher, library = [f"{prefix}/bin/mpiexec"], f"{prefix}/lib/libmpi.so.12"
+    return Contestant("Intel MPI", launcher, "mpich", environment, preload=library)
 
 
 def on_one_host() -> list[Contestant]:
@@ -135,4 +163,32 @@ def on_one_host() -> list[Contestant]:
         open_mpi().variant("Open MPI, tuned", *tuned, "--mca", "smsc", "^cma"),
         open_mpi().variant("Open MPI, tuned, CMA", *tuned),
         intel_mpi(),
+    ]
+
+
+# Whichever of libfabric and UCX a peer was built on.
+LOOPBACK = {
+    "FI_PROVIDER": "tcp",
+    "FI_TCP_IFACE": "lo",
+    "UCX_TLS": "tcp,self",
+    "UCX_NET_DEVICES": "lo",
+}
+
+
+def over_tcp() -> list[Contestant]:
+    # Open MPI's other components for windows use shared memory whatever the transport.
+    apart = "--mca osc ucx --mca coll ^sm,xhc,han".split()
+    apart += "--mca opal_common_ucx_tls any --mca opal_common_ucx_devices any".split()
+    own = "--mca pml ob1 --mca btl tcp,self --mca btl_tcp_if_include lo".split()
+    ucx = "--mca pml ucx --mca btl self".split()
+    remote = {"MPIR_CVAR_NOLOCAL": "1", **LOOPBACK}
+    return [
+        mpich().variant("MPICH 5, UCX", MPIR_CVAR_CH4_NETMOD="ucx", **remote),
+        mpich().variant("MPICH 5, OFI", MPIR_CVAR_CH4_NETMOD="ofi", **remote),
+        debian_mpich().variant("MPICH (Debian)", **remote),
+        open_mpi().variant("Open MPI", *apart, *own, **LOOPBACK),
+        open_mpi().variant("Open MPI, UCX", *apart, *ucx, **LOOPBACK),
+        intel_mpi().variant(
+            "Intel MPI", I_MPI_FABRICS="ofi", I_MPI_COLL_INTRANODE="pt2pt", **LOOPBACK
+        ),
     ]
