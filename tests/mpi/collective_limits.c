@@ -86,6 +86,7 @@ static void many_communicators(void) {
     }
     for (int i = 0; rank == 1 && i < COMMUNICATORS; i++)
         MPI_Comm_free(&copies[i]);
+    MPI_Barrier(pair); // both have room again
     MPI_Comm_dup(pair, &last);
     CHECK(sums_directly(last, newest_comm()));
     MPI_Comm_free(&last);

@@ -16,6 +16,9 @@
 // A read fault maps the pages that are FAULT_AROUND bytes round it, and a write fault only its own.
 enum { VIEW_BYTES = 64 << 20, VIEWS = 1024, FAULT_AROUND = 64 << 10 };
 
+// Views overlap, so that a short range always lies within one.
+enum { MAPPED_BYTES = VIEW_BYTES + WEFT_VIEW_REACH };
+
 // A view keeps the page tables of regions that have been released. So views are dropped each time
 // that this much has been, which costs little beside faulting so much in.
 enum { RELEASED_BETWEEN_DROPS = 128 << 20 };
@@ -38,9 +41,9 @@ static char *view_of(uint64_t offset) {
     struct view *view = &views[offset / VIEW_BYTES % usable];
     uint64_t start = offset - offset % VIEW_BYTES;
     if (!view->memory || view->start != start) {
-        if (weft_host_map(start, VIEW_BYTES, (void **)&view->memory))
+        if (weft_host_map(start, MAPPED_BYTES, (void **)&view->memory))
             return NULL;
-        madvise(view->memory, VIEW_BYTES, MADV_DONTDUMP); // a dump would commit every page
+        madvise(view->memory, MAPPED_BYTES, MADV_DONTDUMP); // a dump would commit every page
         view->start = start;
     }
     return view->memory + (offset - start);
@@ -49,7 +52,7 @@ static char *view_of(uint64_t offset) {
 void weft_cross_memory_drop_views(void) {
     for (struct view *view = views; view < views + VIEWS; view++) {
         if (view->memory) {
-            munmap(view->memory, VIEW_BYTES);
+            munmap(view->memory, MAPPED_BYTES);
             view->memory = NULL;
         }
     }
@@ -62,6 +65,11 @@ static void drop_stale_views(void) {
         return;
     released_at_drop = released;
     weft_cross_memory_drop_views();
+}
+
+const char *weft_cross_memory_view(uint64_t offset) {
+    drop_stale_views();
+    return view_of(offset);
 }
 
 static bool copy_in_file(char *local, uint64_t offset, size_t bytes, bool writing) {

@@ -27,14 +27,7 @@
 #include "engine/host/topology.h"
 #include "engine/peer/peer.h"
 
-enum { CPU_WORDS = 128, JOIN_ATTEMPTS = 10000, MOST_OPEN_REGIONS = 1024 };
-
-// A region for which some of its ranks have yet to ask.
-typedef struct {
-    weft_region_name name;
-    uint64_t offset;
-    int awaited;
-} open_region;
+enum { CPU_WORDS = 128, JOIN_ATTEMPTS = 10000 };
 
 // The start of the file. The launcher's fence orders what is written here during the join before
 // weft_host_find_members, so the atomics only need to be atomic.
@@ -48,8 +41,8 @@ typedef struct {
     _Atomic unsigned long cpus[CPU_WORDS]; // the union of the members' affinity masks
     weft_mailbox mailboxes[WEFT_MAILBOXES];
     pthread_mutex_t mutex; // guards the rest
-    int open_count;
-    open_region open[MOST_OPEN_REGIONS];
+    bool pool_asked_for;
+    uint64_t segment_pool;
     weft_extents unused;
 } registry;
 
@@ -110,29 +103,12 @@ uint64_t weft_host_reserve_if_roomy(size_t bytes) {
     return reserve_if_roomy(bytes);
 }
 
-// False if the region is new and the table is full.
-static bool try_together(weft_region_name name, size_t bytes, bool willing, uint64_t *offset) {
+uint64_t weft_host_segment_pool(size_t bytes) {
     WEFT_HOLD(&shared->mutex);
-    open_region *region = shared->open, *end = shared->open + shared->open_count;
-    while (region < end && memcmp(&region->name, &name, sizeof name))
-        region++;
-    if (region == end) {
-        if (shared->open_count == MOST_OPEN_REGIONS)
-            return false;
-        *region = (open_region){name, willing ? reserve_if_roomy(bytes) : 0, name.ranks};
-        shared->open_count++;
-    }
-    *offset = region->offset;
-    if (!--region->awaited)
-        *region = shared->open[--shared->open_count];
-    return true;
-}
-
-// Nobody rings when the table has room again, but sleeps are bounded.
-uint64_t weft_host_reserve_together(weft_region_name name, size_t bytes, bool willing) {
-    uint64_t offset;
-    WEFT_WAIT_UNTIL(try_together(name, bytes, willing, &offset));
-    return offset;
+    if (!shared->pool_asked_for)
+        shared->segment_pool = reserve_if_roomy(bytes);
+    shared->pool_asked_for = true;
+    return shared->segment_pool;
 }
 
 // After MPI_Finalize the file is closed, and lasts only as long as its mappings.

@@ -56,16 +56,9 @@ int weft_host_reserve(size_t bytes, uint64_t *offset);
 // whose size is limited (ulimit -f).
 uint64_t weft_host_reserve_if_roomy(size_t bytes);
 
-// Tells apart the sets of ranks that are about to share a region. It has no padding.
-typedef struct {
-    uint64_t context;
-    int32_t first_peer, ranks;
-} weft_region_name;
-
-// The same again, for ranks that must not wait for each other. Each calls it once, and all get what
-// the first did, which is zero unless that was `willing`. It waits only while very many such are
-// open.
-uint64_t weft_host_reserve_together(weft_region_name name, size_t bytes, bool willing);
+// The one region in which the collectives list their segments. The first rank to ask reserves it in
+// the same way, and all get what that did.
+uint64_t weft_host_segment_pool(size_t bytes);
 
 // Maps a region or, from a page boundary, part of one. If `*address` is not NULL, the mapping
 // replaces what is there. munmap undoes it.

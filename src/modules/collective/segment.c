@@ -14,18 +14,18 @@
 #include "engine/peer/comm.h"
 #include "engine/peer/peer.h"
 
-// A segment costs some system calls and page faults, which a communicator that is used once would
-// not repay. The limit on segments bounds a process's mappings and memory.
-enum { CALLS_PASSED_UP = 3, MOST_SEGMENTS = 128, LEAST_DEPTH = 4, PAGE = 4096 };
+// A segment may have to be made, which a communicator that is hardly used would not repay.
+enum { CALLS_PASSED_UP = 3, LEAST_DEPTH = 4, PAGE = 4096 };
 
 #define REFUSED UINT64_MAX
 
 typedef struct {
-    _Atomic int left; // ranks that have let go of it; orders their use before its release
+    _Atomic int left;    // ranks that have let go of it; orders their use before the next
+    uint64_t steps_used; // by the teams that had it before
     weft_control_block controls[];
-} region;
+} header;
 
-static int segments;
+static int voted_segments;
 
 uint64_t weft_segment_await(weft_segment *segment, int rank, _Atomic uint64_t *counter,
                             uint64_t least) {
@@ -63,62 +63,82 @@ void weft_segment_await_all(weft_segment *segment, uint64_t step) {
     segment->all_finished = least;
 }
 
+// Where one rank may be unable to map a segment, or be about to move, all vote on a new one.
+static bool needs_vote(void) {
+    return weft_job_can_move() || weft_host.may_fail_to_map;
+}
+
+// Steps are numbered on from team to team, so no old flag can be taken for a new one.
+static void make_reusable(header *shared, int ranks) {
+    for (int rank = 0; rank < ranks; rank++)
+        shared->steps_used = WEFT_MAX(shared->steps_used, shared->controls[rank].finished);
+    atomic_store_explicit(&shared->left, 0, memory_order_relaxed);
+}
+
 static void close_segment(void *state) {
     weft_segment *segment = state;
-    region *shared = WEFT_CONTAINER(segment->controls, region, controls);
-    if (atomic_fetch_add(&shared->left, 1) == segment->size - 1)
-        weft_host_release(segment->offset, segment->bytes);
-    munmap(shared, segment->bytes);
+    const weft_pooled *region = &segment->region;
+    header *shared = region->memory;
+    bool last = atomic_fetch_add(&shared->left, 1) == segment->size - 1;
+    if (segment->voted) {
+        if (last)
+            weft_host_release(region->offset, region->bytes);
+        munmap(shared, region->bytes);
+        voted_segments--;
+    } else {
+        if (last)
+            make_reusable(shared, segment->size);
+        weft_pool_return(region, last);
+    }
     segment->team->comm->pins--;
     weft_copier_clear(&segment->copier);
     free(segment->trees[0]);
     free(segment->trees[1]);
     free(segment);
-    segments--;
 }
 
 // The team's ranks may have parted since they last agreed that they share a host, or be about to.
 static bool may_share(const weft_comm *comm) {
-    if (segments >= MOST_SEGMENTS)
+    if (voted_segments >= WEFT_MOST_SEGMENTS)
         return false;
     if (!weft_job_can_move())
         return true;
     return !weft_comm_moving(comm) && weft_comm_locality(comm) >= WEFT_HOST;
 }
 
-// These two give a fresh region that every rank maps, or NULL on them all. The first waits for no
-// rank, since programs count on a short broadcast or reduction not to.
-static region *share_at_once(const weft_team *team, bool willing, size_t bytes, uint64_t *offset) {
-    weft_region_name name = {team->comm->context + team->plane, weft_team_peer(team, 0),
-                             team->size};
-    *offset = weft_host_reserve_together(name, bytes, willing);
-    void *memory = NULL;
-    if (*offset && weft_host_map(*offset, bytes, &memory))
-        weft_panic("%s", weft_error_text());
-    return memory;
+static bool vote(const weft_schedule *schedule, bool willing, weft_pooled *region) {
+    if (schedule->rank == 0 && willing)
+        region->offset = weft_host_reserve_if_roomy(region->bytes);
+    weft_buffer offset = weft_buffer_bytes(&region->offset, sizeof region->offset);
+    weft_run_aside(schedule, &weft_bcast_binomial, &(weft_call){WEFT_BCAST, .send = offset});
+    if (!region->offset)
+        return false;
+    char mapped = (char)(willing && !weft_host_map(region->offset, region->bytes, &region->memory));
+    weft_buffer ballot = weft_buffer_bytes(&mapped, 1);
+    weft_run_aside(schedule, &weft_allreduce_recursive_doubling,
+                   &(weft_call){WEFT_ALLREDUCE, .op = &weft_ops[WEFT_OP_BAND], ballot, ballot});
+    if (mapped)
+        return true;
+    if (region->memory)
+        munmap(region->memory, region->bytes);
+    if (schedule->rank == 0)
+        weft_host_release(region->offset, region->bytes);
+    return false;
 }
 
-// In the second, any one rank can refuse.
-static region *share_by_vote(const weft_schedule *schedule, bool willing, size_t bytes,
-                             uint64_t *offset) {
-    if (schedule->rank == 0 && willing)
-        *offset = weft_host_reserve_if_roomy(bytes);
-    weft_run_aside(schedule, &weft_bcast_binomial,
-                   &(weft_call){WEFT_BCAST, .send = weft_buffer_bytes(offset, sizeof *offset)});
-    if (!*offset)
-        return NULL;
-    void *memory = NULL;
-    char mapped = (char)(willing && !weft_host_map(*offset, bytes, &memory));
-    weft_buffer vote = weft_buffer_bytes(&mapped, 1);
-    weft_run_aside(schedule, &weft_allreduce_recursive_doubling,
-                   &(weft_call){WEFT_ALLREDUCE, .op = &weft_ops[WEFT_OP_BAND], vote, vote});
-    if (mapped)
-        return memory;
-    if (memory)
-        munmap(memory, bytes);
-    if (schedule->rank == 0)
-        weft_host_release(*offset, bytes);
-    return NULL;
+// Gives a fresh region that every rank maps, or false on them all. Any one rank can refuse.
+static bool share_by_vote(const weft_schedule *schedule, size_t bytes, weft_pooled *region) {
+    weft_comm *comm = schedule->team->comm;
+    // No rank pins the communicator until all are here, so that none holds up a move for long.
+    if (weft_job_can_move())
+        weft_run_aside(schedule, &weft_barrier_dissemination, &(weft_call){.kind = WEFT_BARRIER});
+    bool willing = may_share(comm);
+    *region = (weft_pooled){.bytes = bytes};
+    comm->pins += willing;
+    bool shared = vote(schedule, willing, region);
+    comm->pins -= willing;
+    voted_segments += shared;
+    return shared;
 }
 
 // A sum that may round never waits for its segment, so that its first result has the bits of all
@@ -144,28 +164,24 @@ weft_segment *weft_segment_open(weft_schedule *schedule, const weft_call *call) 
     if (!is_due(&team->direct, schedule, call))
         return NULL;
     unsigned depth = WEFT_MAX(WEFT_LEAST_SLABS / weft_power_within(team->size), LEAST_DEPTH);
-    size_t head = weft_round_up(sizeof(region) + team->size * sizeof(weft_control_block), PAGE);
+    size_t head = weft_round_up(sizeof(header) + team->size * sizeof(weft_control_block), PAGE);
     size_t slabs = (size_t)team->size * depth * WEFT_SLAB;
     size_t bytes = head + slabs + (size_t)team->size * WEFT_SWAP_BUFFERS_EACH * WEFT_SWAP_BUFFER;
-    uint64_t offset = 0;
-    // No rank pins the communicator until all are here, so that none holds up a move for long.
-    if (weft_job_can_move())
-        weft_run_aside(schedule, &weft_barrier_dissemination, &(weft_call){.kind = WEFT_BARRIER});
-    bool willing = may_share(team->comm);
-    bool waits_anyway = call->kind != WEFT_BCAST && call->kind != WEFT_REDUCE;
-    bool needs_vote = waits_anyway || weft_job_can_move() || weft_host.may_fail_to_map;
-    team->comm->pins += willing;
-    region *shared = needs_vote ? share_by_vote(schedule, willing, bytes, &offset)
-                                : share_at_once(team, willing, bytes, &offset);
-    team->comm->pins -= willing;
-    if (!shared) {
+    weft_pooled region;
+    bool voted = needs_vote();
+    bool has_region =
+        voted ? share_by_vote(schedule, bytes, &region)
+              : weft_pool_take(team, (weft_pool_call){.number = schedule->number}, bytes, &region);
+    if (!has_region) {
         team->direct.wanted = REFUSED;
         return NULL;
     }
     team->comm->pins++;
     weft_segment *segment =
         weft_alloc_zero(1, sizeof *segment + team->size * sizeof(weft_channel *));
-    *segment = (weft_segment){.step = 1,
+    header *shared = region.memory;
+    *segment = (weft_segment){.step = shared->steps_used + 1,
+                              .all_finished = shared->steps_used,
                               .controls = shared->controls,
                               .own = &shared->controls[team->rank],
                               .slabs = (char *)shared + head,
@@ -174,9 +190,8 @@ weft_segment *weft_segment_open(weft_schedule *schedule, const weft_call *call) 
                               .depth = depth,
                               .size = team->size,
                               .team = team,
-                              .offset = offset,
-                              .bytes = bytes};
-    segments++;
+                              .region = region,
+                              .voted = voted};
     team->direct.release = close_segment;
     team->direct.state = segment;
     return segment;

@@ -23,6 +23,7 @@
 #include "engine/core/data.h"
 #include "engine/host/copier.h"
 #include "modules/collective/algorithm.h"
+#include "modules/collective/segment_pool.h"
 
 enum {
     WEFT_FLAGS = 32,      // for each rank
@@ -69,8 +70,8 @@ typedef struct {
     int size;
     const weft_team *team;
     struct weft_domain_tree *trees[2]; // see weft_domain_tree_of; owned
-    uint64_t offset;                   // in the host's shared file
-    size_t bytes;
+    weft_pooled region;
+    bool voted;               // it was made by a vote, and is not the pool's
     weft_channel *channels[]; // by rank, for counting traffic; NULL until there is some
 } weft_segment;
 
