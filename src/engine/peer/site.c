@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/setting.h"
 #include "engine/core/identity.h"
+#include "engine/core/lock.h"
 #include "fabric/fabric.h"
 #include "fabric/text.h"
 
@@ -24,12 +25,31 @@ weft_site_facts weft_site;
 static weft_fabric *kept;
 static double link_speed; // WEFT_BANDWIDTH, or zero
 
-int weft_site_fabric(const weft_fabric **fabric) {
-    weft_fabric_options options = {link_speed, .routes = weft_setting("WEFT_ROUTES", NULL)};
-    if (!kept && weft_fabric_open(weft_setting("WEFT_FABRIC", ""), &options, &kept))
+static int read_fabric(double speed, weft_fabric **fabric) {
+    weft_fabric_options options = {speed, .routes = weft_setting("WEFT_ROUTES", NULL)};
+    if (weft_fabric_open(weft_setting("WEFT_FABRIC", ""), &options, fabric))
         return weft_fail(WEFT_ERR_INPUT, "WEFT_FABRIC: %s", weft_error_text());
-    *fabric = kept;
     return WEFT_OK;
+}
+
+int weft_site_load_fabric(void) {
+    if (kept)
+        return WEFT_OK;
+    double speed = link_speed;
+    weft_fabric *fabric = NULL;
+    {
+        WEFT_WITHOUT_LOCK;
+        WEFT_TRY(read_fabric(speed, &fabric));
+    }
+    if (kept) // by another thread, meanwhile
+        weft_fabric_free(fabric);
+    else
+        kept = fabric;
+    return WEFT_OK;
+}
+
+const weft_fabric *weft_site_fabric(void) {
+    return kept;
 }
 
 void weft_site_forget(void) {
@@ -52,8 +72,8 @@ int weft_site_locate_host(int *leaf, int *host) {
         return weft_fail(WEFT_ERR_INPUT, "WEFT_HEADROOM is a share from 0 to 1, such as 0.08");
     if (!weft_site.mapped)
         return WEFT_OK;
-    const weft_fabric *fabric = NULL;
-    WEFT_TRY(weft_site_fabric(&fabric));
+    weft_fabric *fabric = NULL;
+    WEFT_TRY(read_fabric(link_speed, &fabric));
     if (!weft_fabric_host(fabric, weft_self.host, host)) {
         weft_site.host = *host;
         *leaf = weft_adapter_switch(fabric, *host);
@@ -61,7 +81,7 @@ int weft_site_locate_host(int *leaf, int *host) {
         for (int i = fabric->rails.first[*host]; i < fabric->rails.first[*host + 1]; i++)
             weft_site.bandwidth += fabric->rate[weft_adapter_link(fabric, fabric->rails.items[i])];
     }
-    weft_site_forget();
+    weft_fabric_free(fabric);
     return WEFT_OK;
 }
 

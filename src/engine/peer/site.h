@@ -22,6 +22,8 @@ int weft_site_locate_host(int *leaf, int *host);
 // Asks the kernel for the bandwidth if no setting gave it.
 void weft_site_measure(void);
 
-// Only a rank that plans keeps the fabric, from its first call of this until it forgets it.
-int weft_site_fabric(const weft_fabric **fabric);
+// Only a rank that plans keeps the fabric, from loading it until it forgets it; otherwise it is
+// NULL. Loading releases the lock.
+int weft_site_load_fabric(void);
+const weft_fabric *weft_site_fabric(void);
 void weft_site_forget(void);

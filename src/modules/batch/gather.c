@@ -10,6 +10,7 @@
 #include "base/array.h"
 #include "base/base.h"
 #include "engine/coll/batch.h"
+#include "engine/core/lock.h"
 #include "engine/core/slot.h"
 #include "engine/peer/site.h"
 #include "engine/peer/tree.h"
@@ -179,6 +180,21 @@ static const weft_batcher *module_at(int position) {
     return (const weft_batcher *)weft_batch_slot.modules[position];
 }
 
+static void load_fabric(const void *unused) {
+    (void)unused;
+    weft_site_load_fabric();
+}
+
+// While other threads could be held up, it is read later, for the request that follows.
+static bool has_fabric(void) {
+    if (weft_site_fabric())
+        return true;
+    if (!weft_lock_can_defer())
+        return !weft_site_load_fabric();
+    weft_lock_defer(load_fabric, "", 1);
+    return false;
+}
+
 void weft_hear_request(weft_batch_group *group, const weft_batch_message *message) {
     weft_batch_gather *open = find_gather(group, message->number);
     if (open) {
@@ -186,8 +202,7 @@ void weft_hear_request(weft_batch_group *group, const weft_batch_message *messag
         return;
     }
     const weft_batcher *module = module_at(message->module);
-    const weft_fabric *fabric;
-    if (module->plan && !weft_site_fabric(&fabric))
+    if (module->plan && has_fabric())
         begin_gather(group, message->number, module);
 }
 

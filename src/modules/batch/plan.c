@@ -30,8 +30,7 @@ static void add_leg(weft_batch_row *rows, const weft_demand *message, double beg
 }
 
 static int plan_courses(weft_batch_row *rows, int ranks, bool in_rounds) {
-    const weft_fabric *fabric;
-    WEFT_TRY(weft_site_fabric(&fabric));
+    const weft_fabric *fabric = weft_site_fabric();
     WEFT_SCOPED int *hosts = WEFT_NEW(int, ranks);
     for (int rank = 0; rank < ranks; rank++)
         hosts[rank] = rows[rank].host < fabric->hosts ? rows[rank].host : -1;

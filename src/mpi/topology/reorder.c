@@ -38,7 +38,8 @@ typedef struct {
 // Numbers the members' hosts: as in WEFT_FABRIC if it has them all, or else under one switch.
 static int find_hosts(const member *members, int size, int *hosts, const weft_fabric **fabric,
                       weft_fabric **star) {
-    bool known = weft_site.mapped && !weft_site_fabric(fabric);
+    bool known = weft_site.mapped && !weft_site_load_fabric();
+    *fabric = weft_site_fabric();
     for (int rank = 0; known && rank < size; rank++)
         known = !weft_fabric_host(*fabric, members[rank].host, &hosts[rank]);
     if (known)
