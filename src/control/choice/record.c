@@ -42,7 +42,8 @@ weft_table weft_table_real(const weft_table *raw) {
 }
 
 unsigned weft_locality_lacks(weft_locality locality) {
-    return (WEFT_SAME_HOST | WEFT_SAME_PROCESS) & ~weft_locality_provides(locality);
+    return (WEFT_SAME_HOST | WEFT_SAME_PROCESS | WEFT_STATIONARY) &
+           ~weft_locality_provides(locality);
 }
 
 const weft_choice *weft_table_first(const weft_table *table, size_t bytes, weft_locality locality) {

@@ -52,7 +52,7 @@ static const weft_module *behind_auto(const weft_shown *shown, const weft_slot *
 }
 
 // Some protocols are known to pass every message on: those that bypass the channel under a filter,
-// and `rdma` without ofi or in a job that can move.
+// and `rdma` without ofi.
 static bool may_serve(const weft_finding *entry, const weft_module *module,
                       const weft_circumstances *now) {
     if (entry->slot != &weft_protocol_slot || !((const weft_protocol *)module)->fetch)
@@ -60,7 +60,7 @@ static bool may_serve(const weft_finding *entry, const weft_module *module,
     if (weft_channel_filters(now->channel->channel, entry->most))
         return false;
     bool over_ofi = !strcmp(weft_transport_at(now->locality, now), "ofi");
-    return strcmp(module->name, "rdma") || (over_ofi && !weft_job_can_move());
+    return strcmp(module->name, "rdma") || over_ofi;
 }
 
 // Modules that bypass the channel stay out where the policy has ranks of one host use a network.
@@ -68,7 +68,7 @@ static int list_candidates(weft_finding *entry, const weft_circumstances *now) {
     int count = 0;
     unsigned provided = weft_locality_provides(now->locality) | WEFT_RELIABLE;
     if (now->locality == WEFT_HOST && strcmp(weft_transport_at(WEFT_HOST, now), "shm"))
-        provided = WEFT_RELIABLE;
+        provided &= ~(unsigned)WEFT_SAME_HOST;
     for (int i = 0; i < entry->slot->count; i++) {
         const weft_module *module = entry->slot->modules[i];
         int (*prepare)(void) =

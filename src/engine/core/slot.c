@@ -7,6 +7,7 @@
 
 #include "base/base.h"
 #include "engine/core/hooks.h"
+#include "engine/core/identity.h"
 
 typedef struct {
     weft_table table; // whose choices are the ones below
@@ -23,8 +24,12 @@ const char *const weft_locality_names[WEFT_LOCALITIES] = {
     [WEFT_REMOTE] = "remote", [WEFT_SWITCH] = "switch", [WEFT_HOST] = "host", [WEFT_SELF] = "self"};
 
 unsigned weft_locality_provides(weft_locality locality) {
-    return (locality >= WEFT_HOST ? WEFT_SAME_HOST : 0) |
-           (locality == WEFT_SELF ? WEFT_SAME_PROCESS : 0);
+    unsigned provided = weft_job_can_move() ? 0 : WEFT_STATIONARY;
+    if (locality >= WEFT_HOST)
+        provided |= WEFT_SAME_HOST;
+    if (locality == WEFT_SELF)
+        provided |= WEFT_SAME_PROCESS;
+    return provided;
 }
 
 int weft_slot_add(weft_slot *slot, const weft_module *module) {

@@ -18,8 +18,9 @@ typedef enum { WEFT_REMOTE, WEFT_SWITCH, WEFT_HOST, WEFT_SELF, WEFT_LOCALITIES }
 enum {
     WEFT_SAME_PROCESS = 1 << 0,
     WEFT_SAME_HOST = 1 << 1,
-    WEFT_RELIABLE = 1 << 2, // frames arrive once and in order
-    WEFT_PACKETS = 1 << 3,  // it can carry the packets of `retransmit`
+    WEFT_RELIABLE = 1 << 2,   // frames arrive once and in order
+    WEFT_PACKETS = 1 << 3,    // it can carry the packets of `retransmit`
+    WEFT_STATIONARY = 1 << 4, // no rank can move, so a key to a peer's memory stays good
 };
 
 typedef struct {

@@ -2,7 +2,6 @@
 // reads the payload from there. Whatever cannot be registered goes through the channel instead.
 #include "engine/channel/filter.h"
 #include "engine/channel/stack.h"
-#include "engine/core/identity.h"
 #include "engine/core/request.h"
 #include "engine/p2p/transfer.h"
 #include "modules/transport/ofi/ofi.h"
@@ -10,9 +9,9 @@
 extern const weft_protocol weft_protocol_rdma;
 
 static bool send_rts(weft_channel *channel, weft_request *send) {
-    // A key would not outlast a move, and a batch can pace only what goes through the channel.
-    if (weft_job_can_move() || channel->gate || channel->stack.transport != &weft_transport_ofi ||
-        send->data.type || !send->data.bytes || weft_channel_filters(channel, send->data.bytes))
+    // A batch can pace only what goes through the channel.
+    if (channel->gate || channel->stack.transport != &weft_transport_ofi || send->data.type ||
+        !send->data.bytes || weft_channel_filters(channel, send->data.bytes))
         return false;
     send->region = weft_ofi->expose(send->data.base, send->data.bytes, false);
     if (!send->region)
@@ -39,6 +38,7 @@ static bool fetch(weft_request *receive) {
 
 const weft_protocol weft_protocol_rdma = {
     .module = {.name = "rdma",
-               .summary = "Has the receiver read the sender's memory across the network, over ofi"},
+               .summary = "Has the receiver read the sender's memory across the network, over ofi",
+               .needs = WEFT_STATIONARY},
     .send = send_rts,
     .fetch = fetch};

@@ -90,9 +90,8 @@ static bool on_ofi(weft_channel *channel) {
 }
 
 static bool open_target(weft_target *target) {
-    // A key would not outlast a move.
-    return !weft_job_can_move() && target->window->flavour != WEFT_WINDOW_DYNAMIC &&
-           on_ofi(target->channel) && keys_of(target) && weft_rma_open(target);
+    return target->window->flavour != WEFT_WINDOW_DYNAMIC && on_ofi(target->channel) &&
+           keys_of(target) && weft_rma_open(target);
 }
 
 // A provider without hardware copies only when the target polls, and a target that waits sees no
@@ -165,7 +164,8 @@ static void forget_target(weft_target *target) {
 
 const weft_rma weft_rma_rdma = {
     .module = {.name = "rdma",
-               .summary = "Has the network write and read the target's memory, over ofi"},
+               .summary = "Has the network write and read the target's memory, over ofi",
+               .needs = WEFT_STATIONARY},
     .open = open_target,
     .access = access_target,
     .lock = weft_rma_lock,
