@@ -57,7 +57,7 @@ def test_jobs_that_have_forgotten_each_other_meet_again(run, program):
     assert run("mpiexec", "-n", 2, program("reunion"), timeout=60).stderr == ""
 
 
-@pytest.mark.parametrize("how", ["ended", "ending", "freed", "relay"])
+@pytest.mark.parametrize("how", ["ended", "ending", "freed", "relay", "unmet"])
 def test_a_change_of_collectives_ends_though_ranks_leave(run, program, how):
     voters = program("absent_voters", "-lweft")
     assert run("mpiexec", "-n", 3, voters, how, timeout=60).stderr == ""

@@ -212,9 +212,9 @@ static bool obey(void) {
     return true;
 }
 
-static void keep_for_engine(const weft_proxy_message *note, int place) {
+static void keep_for_engine(const weft_proxy_message *message, int place) {
     pthread_mutex_lock(&lock);
-    waiting[place] = *note;
+    waiting[place] = *message;
     is_waiting[place] = true;
     pthread_cond_signal(&arrived);
     pthread_mutex_unlock(&lock);
@@ -229,50 +229,50 @@ static void answer_for_engine(const weft_proxy_message *step) {
     report(step, step->kind == WEFT_STEP_SHIP ? weft_host_keep_listener() : WEFT_OK);
 }
 
-static void keep_outcome(const weft_proxy_message *note) {
-    outcome = *note;
+static void keep_outcome(const weft_proxy_message *message) {
+    outcome = *message;
     answered = true;
     weft_progress_summon(obey);
 }
 
 static void hear_proxy(weft_watch *watch) {
-    weft_proxy_message note = {.kind = NOTHING};
-    weft_proxy_hear(WEFT_PIPE_ORDERS, &note);
+    weft_proxy_message message = {.kind = NOTHING};
+    weft_proxy_hear(WEFT_PIPE_ORDERS, &message);
     helper = gettid();
-    if (note.kind == NOTHING)
+    if (message.kind == NOTHING)
         weft_helper_unwatch(watch);
-    else if (note.kind == WEFT_PROXY_MOVE)
-        keep_outcome(&note);
-    else if (helper_answers(&note))
-        answer_for_engine(&note);
+    else if (message.kind == WEFT_PROXY_MOVE)
+        keep_outcome(&message);
+    else if (helper_answers(&message))
+        answer_for_engine(&message);
     else
-        keep_for_engine(&note, LATEST);
+        keep_for_engine(&message, LATEST);
 }
 
 int weft_migration_start(void) {
     static weft_watch orders = {.events = EPOLLIN, .ready = hear_proxy};
     orders.descriptor = weft_pipe_descriptor(WEFT_PIPE_ORDERS);
-    weft_proxy_message note = {.kind = WEFT_PROXY_IDENTITY, .serial = weft_self.job};
-    memcpy(note.host, weft_self.host, sizeof note.host);
-    WEFT_TRY(weft_proxy_tell(&note));
+    weft_proxy_message message = {.kind = WEFT_PROXY_IDENTITY, .serial = weft_self.job};
+    memcpy(message.host, weft_self.host, sizeof message.host);
+    WEFT_TRY(weft_proxy_tell(&message));
     return weft_helper_watch(&orders);
 }
 
 int weft_migration_ask(int count, const int *ranks, const char *host, bool force) {
     static _Atomic bool asking; // another thread is
-    weft_proxy_message note = {
+    weft_proxy_message message = {
         .kind = WEFT_PROXY_MOVE, .timeout = WEFT_MOVE_SECONDS, .force = force, .count = count};
     if (!weft_job_can_move() || !weft_steering.running)
         return weft_fail(WEFT_ERR_OTHER, "ranks move only in a job that was started with "
                                          "WEFT_MIGRATE=1, and only while MPI is initialised");
-    if (count < 1 || count > WEFT_MOST_MOVERS || strlen(host) >= sizeof note.host)
+    if (count < 1 || count > WEFT_MOST_MOVERS || strlen(host) >= sizeof message.host)
         return weft_fail(WEFT_ERR_ARG, "a move takes from 1 to %d ranks, and a host's name",
                          WEFT_MOST_MOVERS);
-    memcpy(note.ranks, ranks, (size_t)count * sizeof *ranks);
-    memcpy(note.host, host, strlen(host));
+    memcpy(message.ranks, ranks, (size_t)count * sizeof *ranks);
+    memcpy(message.host, host, strlen(host));
     WEFT_WAIT_UNTIL(!asking);
     answered = false;
-    WEFT_TRY(weft_proxy_tell(&note));
+    WEFT_TRY(weft_proxy_tell(&message));
     asking = true;
     WEFT_WAIT_UNTIL(answered);
     weft_progress(); // takes the last steps, if this rank has only heard of them

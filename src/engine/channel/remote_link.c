@@ -131,7 +131,7 @@ static bool advance_all(void) {
     return busy;
 }
 
-static void note_change(weft_remote_process *process) {
+static void advance_later(weft_remote_process *process) {
     if (!process->changed.next)
         weft_list_append(&changed, &process->changed);
     weft_poller_add(advance_all);
@@ -140,7 +140,7 @@ static void note_change(weft_remote_process *process) {
 // The farewell leaves at once, since the program may make no further call for a long time.
 static void on_unnamed(weft_remote_process *process) {
     begin_draining(process);
-    note_change(process);
+    advance_later(process);
 }
 
 static weft_delivery on_farewell(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
@@ -150,14 +150,37 @@ static weft_delivery on_farewell(weft_inlet *inlet, const weft_frame *frame, con
     weft_remote_process *process = weft_remote_process_at(inlet->channel->peer);
     process->leaving |= frame->detail == FINALISING;
     process->forgot_us |= frame->detail == UNNAMED;
-    note_change(process);
+    advance_later(process);
     return WEFT_TAKEN;
 }
 
 void weft_remote_process_lost(int peer) {
     weft_remote_process *process = weft_remote_process_at(peer);
     process->lost = weft_now();
-    note_change(process);
+    advance_later(process);
+}
+
+void weft_remote_process_will_ask(int peer) {
+    if (weft_in_remote_job(peer) && !has_talked(peer))
+        weft_remote_process_at(peer)->only_asked = true;
+}
+
+static void reopen(weft_remote_process *process) {
+    process->forgot_us = process->only_asked = false;
+    process->lost = 0;
+    weft_channel_start_afresh(weft_peers[process->peer].channel);
+    weft_peers[process->peer].state = WEFT_CONNECTED;
+}
+
+// It is opened again, so that a message of the program's is never dropped in silence.
+bool weft_remote_process_unreachable(int peer) {
+    weft_remote_process *process = weft_remote_process_at(peer);
+    if (!process->only_asked || weft_channel_to(peer)->envelopes_out)
+        return false;
+    close_process(process);
+    reopen(process);
+    advance_later(process);
+    return true;
 }
 
 int weft_process_address_make(weft_process_address *address) {
@@ -183,13 +206,8 @@ void weft_remote_group_await_closing(const weft_group *group) {
 void weft_remote_group_reopen(const weft_group *group) {
     for (int rank = 0; rank < group->size; rank++) {
         int peer = weft_group_peer(group, rank);
-        if (weft_peers[peer].state != WEFT_CLOSED)
-            continue;
-        weft_remote_process *process = weft_remote_process_at(peer);
-        process->forgot_us = false;
-        process->lost = 0;
-        weft_channel_start_afresh(weft_peers[peer].channel);
-        weft_peers[peer].state = WEFT_CONNECTED;
+        if (weft_peers[peer].state == WEFT_CLOSED)
+            reopen(weft_remote_process_at(peer));
     }
 }
 

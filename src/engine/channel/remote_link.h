@@ -27,6 +27,14 @@ void weft_remote_process_route(int peer, weft_stack *stack, void *address, size_
 // From the transport, inside progress: the process's last frame has been delivered.
 void weft_remote_process_lost(int peer);
 
+// A process bids no farewell to one that it never talked to, so it may have ended unnoticed. Call
+// this before posting a question that needs no answer from a process that has ended.
+void weft_remote_process_will_ask(int peer);
+
+// From the transport, in a poller of its own: a first connection has failed. True if only such
+// questions were lost; the peer's transport state is then gone. Otherwise the job must end.
+bool weft_remote_process_unreachable(int peer);
+
 // Optional. Hears that a process has been closed, so that no answer will come from it.
 extern void (*weft_on_process_closed)(int peer);
 

@@ -245,6 +245,7 @@ static void pause_children(weft_request *request, const proposal *proposed) {
         request->steps++;
         pause->receiver = rank_below(proposed, distance);
         size_t listed = list_subtree(proposed, distance, list, WEFT_FRAME_ROOM - start);
+        weft_remote_process_will_ask(peer);
         post(peer, WEFT_AGREE_PAUSE, pause, start + listed);
     }
 }

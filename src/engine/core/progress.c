@@ -24,7 +24,7 @@ static int poller_count;
 
 // Pollers that other threads want called once. These publish nothing: each poller locks what it
 // shares.
-static weft_poller *_Atomic requested_pollers[4];
+static weft_poller *_Atomic requested_pollers[8];
 static _Atomic bool any_requested;
 
 static int watched = -1; // the one pollable set
@@ -47,13 +47,18 @@ void weft_poller_remove(weft_poller *poller) {
             pollers[i] = pollers[--poller_count];
 }
 
-void weft_progress_summon(weft_poller *poller) {
+static void request_poller(weft_poller *poller) {
     for (size_t i = 0; i < WEFT_COUNT(requested_pollers); i++) {
         weft_poller *there = NULL;
         if (atomic_compare_exchange_strong(&requested_pollers[i], &there, poller) ||
             there == poller)
-            break;
+            return;
     }
+    weft_panic("more than %zu pollers were summoned at once", WEFT_COUNT(requested_pollers));
+}
+
+void weft_progress_summon(weft_poller *poller) {
+    request_poller(poller);
     atomic_store(&any_requested, true);
     weft_progress_interrupt();
 }

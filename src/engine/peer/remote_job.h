@@ -31,6 +31,7 @@ typedef struct {
     int groups;        // how many name it
     bool leaving;      // it has said that it is finalising
     bool forgot_us;    // it has said that it names this process no more
+    bool only_asked;   // the first frame for it was a question, which it need not answer
     uint64_t lost;     // when its connection ended, or zero
     weft_list changed; // engine/channel/remote_link.c's own; zeroed unless it is in a list
 } weft_remote_process;

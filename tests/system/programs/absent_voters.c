@@ -6,6 +6,7 @@
 //   ending   it finalises while the change is proposed;
 //   freed    rank 2 frees the communicator while it waits for that process to answer;
 //   relay    the spawned process is itself rank 2, and finalises while rank 3 has yet to answer.
+//   unmet    more processes were spawned, and all have finalised, some without a word to rank 0.
 // The pauses only make these orders likely. Any other order must work too.
 #include <mpi.h>
 #include <stdbool.h>
@@ -39,14 +40,17 @@ static MPI_Comm join(char **arguments, bool *is_spawned) {
     MPI_Comm other, merged, ordered;
     MPI_Comm_get_parent(&other);
     *is_spawned = other != MPI_COMM_NULL;
+    int children = strcmp(arguments[1], "unmet") ? 1 : 12;
     if (!*is_spawned)
-        MPI_Comm_spawn(arguments[0], arguments + 1, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other,
-                       MPI_ERRCODES_IGNORE);
+        MPI_Comm_spawn(arguments[0], arguments + 1, children, MPI_INFO_NULL, 0, MPI_COMM_WORLD,
+                       &other, MPI_ERRCODES_IGNORE);
     MPI_Intercomm_merge(other, *is_spawned, &merged);
     int place;
     MPI_Comm_rank(merged, &place);
     if (!strcmp(arguments[1], "relay") && place >= 2)
         place = *is_spawned ? 2 : 3;
+    if (children > 1 && place >= 3) // so that neighbours in the tree are strangers
+        place = 3 + place * 5 % children;
     MPI_Comm_split(merged, 0, place, &ordered);
     MPI_Comm_free(&merged);
     MPI_Comm_free(&other);
@@ -60,9 +64,10 @@ int main(int count, char **arguments) {
     MPI_Comm comm = join(arguments, &is_spawned);
     int rank;
     MPI_Comm_rank(comm, &rank);
-    check_sum(comm);
+    if (strcmp(how, "unmet"))
+        check_sum(comm);
 
-    bool last_is_slow = strcmp(how, "ended");
+    bool last_is_slow = strcmp(how, "ended") && strcmp(how, "unmet");
     if (rank == 0) {
         make_progress(last_is_slow ? 1 : 4);
         CHECK_EQ(weft_set("allreduce = ring"), MPI_SUCCESS);

@@ -13,8 +13,10 @@
 #include "base/file.h"
 #include "base/list.h"
 #include "base/siphash.h"
+#include "engine/channel/remote_link.h"
 #include "engine/core/helper.h"
 #include "engine/core/identity.h"
+#include "engine/core/progress.h"
 #include "engine/peer/key.h"
 #include "engine/peer/remote_job.h"
 #include "modules/transport/net/address.h"
@@ -36,6 +38,7 @@ enum {
 weft_addresses weft_tcp_address;
 
 static weft_handshakes callers;
+static weft_list unreachable = WEFT_LIST_EMPTY(unreachable);
 static weft_watch listener, remote_job_listener;
 
 // Between jobs the key is the one in the listener's address.
@@ -161,6 +164,38 @@ static bool is_stopped(weft_route *route) {
     return stopped;
 }
 
+static _Noreturn void end_job_without(const weft_route *route) {
+    if (!route->contact.address.count)
+        weft_net_unaddressed(&route->contact);
+    weft_panic("rank %d on host %s refuses connections: it has died, or a firewall is in the way",
+               route->contact.peer, route->contact.address.host);
+}
+
+static weft_route *take_unreachable(void) {
+    WEFT_HOLD(&weft_net_mutex);
+    if (weft_list_empty(&unreachable))
+        return NULL;
+    weft_route *route = WEFT_CONTAINER(unreachable.next, weft_route, unreachable);
+    weft_list_move(&route->unreachable, NULL);
+    return route;
+}
+
+static bool report_unreachable(void) {
+    for (weft_route *route; (route = take_unreachable());)
+        if (!weft_remote_process_unreachable(route->contact.peer))
+            end_job_without(route);
+    return true;
+}
+
+// The engine judges whether a process of another job was free to end.
+static void on_unreachable(weft_route *route) {
+    if (!weft_tcp_connects_once(route))
+        end_job_without(route);
+    weft_tcp_hang_up(route);
+    weft_list_move(&route->unreachable, &unreachable);
+    weft_progress_summon(report_unreachable);
+}
+
 static void tick(weft_list *member) {
     weft_route *route = WEFT_CONTAINER(member, weft_route, dialling);
     if (weft_parked) // its peers are closing their ends
@@ -174,10 +209,10 @@ static void tick(weft_list *member) {
         weft_tcp_hang_up(route);
         return;
     }
-    if (is_refused(route) && route->ticks >= GRACE)
-        weft_panic("rank %d on host %s refuses connections: it has died, or a firewall is in the "
-                   "way",
-                   route->contact.peer, route->contact.address.host);
+    if (is_refused(route) && route->ticks >= GRACE) {
+        on_unreachable(route);
+        return;
+    }
     if (beat && (uint64_t)route->ticks * TICK >= (WEFT_NET_PATIENCE - 1) * beat)
         give_up(route);
     if (!route->attempts.committed)
@@ -211,8 +246,10 @@ void weft_tcp_dial(weft_route *route) {
     bool has_left = weft_leaving && !contact->address.count;
     if (weft_tcp_connects_once(route) && (route->generation || has_left))
         return;
-    if (!contact->address.count)
-        weft_net_unaddressed(contact);
+    if (!contact->address.count) {
+        on_unreachable(route);
+        return;
+    }
     route->tries = route->ticks = 0;
     memset(route->errors, 0, sizeof route->errors);
     weft_timers_add(&weft_tcp_dialling, &route->dialling);
@@ -223,12 +260,14 @@ void weft_tcp_dial(weft_route *route) {
 }
 
 void weft_tcp_hang_up(weft_route *route) {
+    weft_list_move(&route->unreachable, NULL);
     weft_handshakes_clear(&route->attempts);
     weft_tcp.wanted -= weft_timers_has(&route->dialling);
     weft_timers_remove(&weft_tcp_dialling, &route->dialling);
 }
 
 void weft_tcp_dial_prepare(weft_route *route) {
+    weft_list_init(&route->unreachable);
     weft_handshakes_open(&route->attempts, callers.set, find_key, on_welcome);
     route->attempts.failed = on_failure;
 }

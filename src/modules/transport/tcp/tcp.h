@@ -37,6 +37,7 @@ typedef struct {
     unsigned tries, ticks; // the second since dialling began, or an attempt last had a pulse
     int errors[WEFT_ADDRESS_CHOICES]; // why each address last failed
     unsigned refusals;                // of a peer that is watched, since this rank finished
+    weft_list unreachable;            // of remote processes that the engine has yet to hear of
 
     char *out; // bytes that have been accepted, and not yet written
     size_t out_begin, out_end, out_room;
