@@ -16,7 +16,7 @@ from pathlib import Path
 ENGINE = [f"engine/{part}" for part in "core peer host channel p2p coll rma migrate".split()]
 CONTROL = [f"control/{part}" for part in "policy choice report command".split()]
 LAYERS = [
-    *"base fabric flow plan datatype boot".split(),
+    *"base heap fabric flow plan datatype boot".split(),
     *ENGINE,
     *"engine modules".split(),
     *CONTROL,

@@ -28,6 +28,7 @@
 #include "engine/core/progress.h"
 #include "engine/core/slot.h"
 #include "engine/host/doorbell.h"
+#include "engine/host/heap.h"
 #include "engine/host/host.h"
 #include "engine/p2p/deadlock.h"
 #include "engine/p2p/match.h"
@@ -91,6 +92,7 @@ void weft_engine_choose(void) {
 }
 
 static int join_job(void) {
+    WEFT_TRY(weft_heap_prepare());
     WEFT_TRY(weft_boot_start(&weft_self.boot));
     WEFT_TRY(watch_launcher());
     WEFT_TRY(learn_identity());
@@ -121,7 +123,7 @@ static int join_job(void) {
         WEFT_TRY(weft_switch_compare());
         weft_switch_watch_neighbour();
     }
-    return WEFT_OK;
+    return weft_heap_attach();
 }
 
 int weft_engine_start(void) {
@@ -159,6 +161,7 @@ int weft_engine_stop(void) {
     weft_deadlock_stop();
     weft_doorbell_stop();
     weft_progress_stop();
+    weft_heap_detach();
     weft_host_leave();
     weft_remote_jobs_clear();
     weft_peers_clear();

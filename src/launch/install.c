@@ -10,6 +10,7 @@
 #include "base/base.h"
 #include "base/error.h"
 #include "base/setting.h"
+#include "engine/host/heap.h"
 
 const char *weft_prefix(void) {
     static char path[PATH_MAX];
@@ -50,6 +51,7 @@ int weft_redirect(void) {
     prepend("LD_AUDIT", module);
     prepend("GLIBC_TUNABLES", WEFT_ROOM_TUNABLE WEFT_USUAL_ROOM);
     prepare_valgrind();
+    weft_heap_preload();
     return WEFT_OK;
 }
 

@@ -5,10 +5,17 @@
 
 #include "base/error.h"
 #include "base/setting.h"
+#include "engine/host/heap.h"
 #include "engine/host/host.h"
 #include "mpi/chapter.h"
 #include "mpi/entry/argument.h"
 #include "mpi/info.h"
+
+// It is here rather than in libweft, which Weft's own commands load too.
+__attribute__((constructor)) static void find_heap(int count, char **words) {
+    (void)count;
+    weft_heap_restart_if_missing(words);
+}
 
 void weft_give_memory_kinds(weft_info *info) {
     weft_info_set(info, "mpi_memory_alloc_kinds", "mpi,system");

@@ -15,6 +15,7 @@
 #include "control/policy/rule.h"
 #include "engine/core/identity.h"
 #include "engine/core/slot.h"
+#include "engine/host/heap.h"
 #include "engine/host/host.h"
 #include "engine/host/topology.h"
 #include "engine/peer/remote_job.h"
@@ -162,6 +163,8 @@ void weft_json_rank(weft_chars *json) {
     weft_json_text(json, "host", weft_self.host);
     weft_json_put(json, "\"pid\":%d", getpid());
     put_place(json);
+    if (weft_heap_status())
+        weft_json_text(json, "heap", weft_heap_status());
     WEFT_HOLD(&weft_records_lock);
     put_labels(json, &weft_steering.labels);
     if (weft_refusals.count)

@@ -56,6 +56,10 @@ static size_t whole_pages(size_t bytes) {
     return weft_round_up(bytes, (size_t)sysconf(_SC_PAGESIZE));
 }
 
+int weft_host_descriptor(void) {
+    return memory;
+}
+
 int weft_host_map(uint64_t offset, size_t bytes, void **address) {
     void *mapped = mmap(*address, bytes, PROT_READ | PROT_WRITE,
                         MAP_SHARED | (*address ? MAP_FIXED : 0), memory, (off_t)offset);

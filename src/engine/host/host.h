@@ -49,6 +49,8 @@ void weft_host_leave(void);
 void weft_host_depart(void);
 int weft_host_keep_listener(void);
 
+int weft_host_descriptor(void);
+
 // Reserves a zeroed, page-aligned region. Offsets are never zero.
 int weft_host_reserve(size_t bytes, uint64_t *offset);
 

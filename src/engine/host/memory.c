@@ -11,6 +11,7 @@
 #include "base/list.h"
 #include "base/memcheck.h"
 #include "engine/host/fork.h"
+#include "engine/host/heap.h"
 #include "engine/host/host.h"
 
 // Sizes up to LARGEST_PIECE are rounded up to a power of two, and cut from slabs. A larger request
@@ -290,7 +291,9 @@ int weft_memory_free(void *memory) {
 
 uint64_t weft_memory_offset(const void *memory, size_t bytes) {
     region *home = region_holding(memory);
-    if (!home || !home->shared)
+    if (!home)
+        return weft_heap ? weft_heap->offset(memory, bytes) : 0;
+    if (!home->shared)
         return 0;
     size_t distance = (size_t)((const char *)memory - home->start);
     return bytes <= home->bytes - distance ? home->offset + distance : 0;

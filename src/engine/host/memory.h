@@ -14,7 +14,8 @@ int weft_memory_free(void *memory);
 // Gives back the freed blocks that are being kept for reuse.
 void weft_memory_trim(void);
 
-// Where a range lies in the host's file, or zero if it does not wholly lie there.
+// Where a range lies in the host's file, or zero if it does not wholly lie there. It also
+// knows the blocks of the shared heap (engine/host/heap.h).
 uint64_t weft_memory_offset(const void *memory, size_t bytes);
 
 // Fails unless the host could ever hold so much. Its file is sparse, and would not refuse.

@@ -112,7 +112,8 @@ static void show(const json_t *result) {
     size_t index, inner;
     json_array_foreach (json_object_get(result, "ranks"), index, rank) {
         add_row(ranks, json_object(), rank,
-                "rank host socket numa cache pid answered stopped class match wait phase refusal");
+                "rank host socket numa cache pid answered stopped class match wait phase refusal "
+                "heap");
         count_choices(choices, rank, "ranks");
         json_array_foreach (json_object_get(rank, "peers"), inner, item) {
             add_row(channels,
