@@ -18,12 +18,15 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON) # for libraries that are not the system's
 
 add_compile_definitions(_GNU_SOURCE WEFT_VERSION="${PROJECT_VERSION}")
 # Programs need -fPIC too: otherwise they get copies of libweft's variables, which it never sees.
 add_compile_options(-Wall -Wextra -fPIC -fno-plt -fno-semantic-interposition)
-# A module that needs and provides nothing leaves those out, which gcc allows and clang does not.
-add_compile_options($<$<COMPILE_LANG_AND_ID:C,Clang>:-Wno-missing-field-initializers>)
+# A module that needs and provides nothing leaves those out, which clang and gcc 8 warn of.
+if(CMAKE_C_COMPILER_ID STREQUAL "Clang" OR CMAKE_C_COMPILER_VERSION VERSION_LESS 12)
+    add_compile_options(-Wno-missing-field-initializers)
+endif()
 if(WEFT_WERROR)
     add_compile_options(-Werror)
 endif()
@@ -38,9 +41,7 @@ if(WEFT_SANITIZE MATCHES "thread")
     add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
 endif()
 
-find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
+include(src/requirements.cmake)
 
 include_directories(src include)
 add_subdirectory(src)

@@ -4,8 +4,9 @@ BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+CMAKE ?= cmake
 
-.PHONY: all configure criu build help demo test install deb installation lint sanitize fuzz races clang aarch64 minimal conformance ecosystem moves bench clean
+.PHONY: all configure criu build help demo test install deb installation lint sanitize fuzz races clang aarch64 oldest oldest-quick minimal conformance ecosystem moves bench clean
 .NOTPARALLEL:
 
 all: build
@@ -15,7 +16,7 @@ help:
 
 configure:
 	@tools/setup build
-	@cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
+	@$(CMAKE) -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 
 ## make               builds Weft in ./build, from where it runs as if installed
 build: configure
@@ -101,6 +102,22 @@ aarch64:
 	$(MAKE) test BUILD=$(BUILD)-aarch64 CTEST_FLAGS="-R '$(EMULATED)' $(CTEST_FLAGS)" \
 	    CMAKE_FLAGS="$(CMAKE_FLAGS) -DCMAKE_SYSROOT=$(SYSROOT) -DWEFT_WERROR=ON"
 
+OLDEST = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weft/oldest
+OLDEST_MAKE = @$(MAKE) --no-print-directory CMAKE=$(OLDEST)/conda/bin/cmake \
+    CMAKE_FLAGS="$(CMAKE_FLAGS) -DCMAKE_TOOLCHAIN_FILE=tests/oldest.cmake -DWEFT_OLDEST=$(OLDEST) $(1)"
+## make oldest        builds and tests with gcc 8, glibc 2.28 and old libraries
+oldest: export WEFT_CC = $(OLDEST)/bin/gcc
+oldest: export WEFT_FC = $(OLDEST)/bin/gfortran
+oldest:
+	@tools/setup-oldest $(OLDEST)
+	+$(call OLDEST_MAKE) test BUILD=$(BUILD)-oldest
+
+## make oldest-quick  only compiles with those, unoptimised, and runs one job
+oldest-quick:
+	@tools/setup-oldest $(OLDEST)
+	+$(call OLDEST_MAKE,-DCMAKE_BUILD_TYPE=Plain -DWEFT_WERROR=OFF) build BUILD=$(BUILD)-oldest-quick
+	$(BUILD)-oldest-quick/bin/weft doctor
+
 # To be quick this build is not optimised, which misleads some warnings.
 ## make minimal       builds and tests Weft with shared memory alone
 minimal:
@@ -134,4 +151,4 @@ bench: build criu
 
 ## make clean         removes what was built
 clean:
-	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-fuzz $(BUILD)-tsan $(BUILD)-clang $(BUILD)-aarch64 $(BUILD)-minimal $(BUILD)-before
+	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-fuzz $(BUILD)-tsan $(BUILD)-clang $(BUILD)-aarch64 $(BUILD)-minimal $(BUILD)-before $(BUILD)-oldest $(BUILD)-oldest-quick

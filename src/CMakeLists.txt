@@ -15,6 +15,9 @@ list(FILTER spare_sources INCLUDE REGEX "${left_out_files}")
 list(FILTER sources EXCLUDE REGEX "${left_out_files}")
 add_library(weft SHARED ${sources})
 set_property(SOURCE modules/modules.c PROPERTY COMPILE_DEFINITIONS WEFT_LEFT_OUT="${left_out}")
+if(XXHASH_FOUND)
+    set_property(SOURCE base/checksum.c PROPERTY INCLUDE_DIRECTORIES ${XXHASH_INCLUDE_DIRS})
+endif()
 # The linker takes from an archive only what is still used, as when one algorithm builds on another.
 if(spare_sources)
     add_library(weft_spare STATIC ${spare_sources})
@@ -31,7 +34,7 @@ function(add_loadable name)
     add_library(loadable_${name} MODULE ${ARGN})
     set_target_properties(loadable_${name} PROPERTIES
         PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft
-        INSTALL_RPATH "$ORIGIN/.." INSTALL_RPATH_USE_LINK_PATH ON)
+        INSTALL_RPATH "$ORIGIN/..")
     target_link_libraries(loadable_${name} PRIVATE weft)
     install(TARGETS loadable_${name} LIBRARY DESTINATION lib/weft)
 endfunction()

@@ -53,7 +53,7 @@ foreach(source ${sources})
     endforeach()
 endforeach()
 
-find_program(PYTEST NAMES pytest-3 pytest)
+find_program(PYTEST NAMES pytest-3.12 pytest-3.11 pytest-3 pytest)
 set(settings WEFT_TEST_BUILD=${PROJECT_BINARY_DIR} WEFT_TEST_SANITIZE=${WEFT_SANITIZE}
              WEFT_TEST_EMULATOR=${CMAKE_CROSSCOMPILING_EMULATOR})
 file(GLOB sources CONFIGURE_DEPENDS system/test_*.py)

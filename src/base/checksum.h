@@ -1,4 +1,5 @@
-// A fast hash for finding accidental damage: xxHash's XXH3. It is no defence against forgery.
+// A fast hash for finding accidental damage: xxHash's XXH3, or the slower SipHash in a build
+// without xxHash. It is no defence against forgery.
 #pragma once
 
 #include "base/base.h"

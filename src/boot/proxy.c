@@ -12,6 +12,7 @@
 
 #include "base/base.h"
 #include "base/file.h"
+#include "base/portable.h"
 #include "base/setting.h"
 #include "boot/launcher.h"
 
@@ -75,7 +76,7 @@ int weft_proxy_freeze(pid_t helper, double seconds) {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &blocked_by_program);
     weft_proxy_message note = {
-        .kind = WEFT_PROXY_FREEZE, .timeout = seconds, .spared = {gettid(), helper}};
+        .kind = WEFT_PROXY_FREEZE, .timeout = seconds, .spared = {weft_thread_id(), helper}};
     return ask_agent(&note);
 }
 

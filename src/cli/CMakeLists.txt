@@ -1,5 +1,3 @@
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-
 file(GLOB sources CONFIGURE_DEPENDS *.c commands/*.c commands/*/*.c
      ../launch/install.c ../launch/proxy/*.c)
 add_executable(weft_command ${sources})

@@ -34,8 +34,8 @@ bool weft_is_pattern(const char *source);
 int weft_traffic_generate(const char *source, int ranks, weft_traffic *traffic);
 
 // Reads a table of messages, a matrix of bytes, or Open MPI's monitoring output. Hosts' names are
-// looked up in `fabric`. This is in files/, and needs libcsv; the rest of the folder needs only the
-// C library.
+// looked up in `fabric`. This is in files/, and needs Jansson; the rest of the folder needs only
+// the C library.
 int weft_traffic_read(weft_text *text, const weft_fabric *fabric, weft_traffic *traffic);
 
 // The same for a file. Open MPI writes one for each rank, NAME.RANK.prof, and all those of a job

@@ -1,21 +1,25 @@
 # The planner is part of the `weft` command, and not of libweft.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+if(NOT SCOTCH_FOUND)
+    list(FILTER sources EXCLUDE REGEX "/map/scotch\\.c$")
+endif()
 add_library(weft_plan STATIC ${sources})
 target_link_libraries(weft_plan PUBLIC weft Threads::Threads m)
 
 # For the logs that replay reads.
-find_package(ZLIB REQUIRED)
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-target_link_libraries(weft_plan PRIVATE weft_flow_files ZLIB::ZLIB PkgConfig::JANSSON)
-
-find_path(SCOTCH_INCLUDE scotch.h PATH_SUFFIXES scotch REQUIRED)
-find_library(SCOTCH_LIBRARY scotch REQUIRED)
-find_library(SCOTCH_ERRORS scotcherr REQUIRED)
-target_include_directories(weft_plan SYSTEM PRIVATE ${SCOTCH_INCLUDE})
-target_link_libraries(weft_plan PRIVATE ${SCOTCH_LIBRARY} ${SCOTCH_ERRORS})
+target_link_libraries(weft_plan PRIVATE weft_flow_files PkgConfig::JANSSON)
+if(ZLIB_FOUND)
+    target_link_libraries(weft_plan PRIVATE ZLIB::ZLIB)
+endif()
 
 # But the library loads the mapping, for a topology that may be reordered.
-file(GLOB sources CONFIGURE_DEPENDS map/*.c)
+list(FILTER sources INCLUDE REGEX "/plan/map/[^/]*$")
 add_loadable(map ${sources})
-target_include_directories(loadable_map SYSTEM PRIVATE ${SCOTCH_INCLUDE})
-target_link_libraries(loadable_map PRIVATE ${SCOTCH_LIBRARY} ${SCOTCH_ERRORS} m)
+target_link_libraries(loadable_map PRIVATE Threads::Threads m)
+
+if(SCOTCH_FOUND)
+    foreach(target weft_plan loadable_map)
+        target_include_directories(${target} SYSTEM PRIVATE ${SCOTCH_INCLUDE_DIR})
+        target_link_libraries(${target} PRIVATE ${SCOTCH_LIBRARY} ${SCOTCH_ERRORS})
+    endforeach()
+endif()

@@ -9,7 +9,8 @@
 typedef struct {
     double seconds; // never above the other two
     double unmapped_seconds;
-    double scotch_seconds; // INFINITY if Scotch's order needs a route that there is not
+    double
+        scotch_seconds; // INFINITY without Scotch, or if its order needs a route that there is not
 } weft_map_times;
 
 // Reorders `hosts`, which has one for each rank.

@@ -1,7 +1,6 @@
-pkg_check_modules(PMIX IMPORTED_TARGET pmix)
 if(PMIX_FOUND)
     add_loadable(pmix pmix.c)
-    target_link_libraries(loadable_pmix PRIVATE PkgConfig::PMIX)
-else()
-    message(WARNING "libpmix was not found: this Weft will not start under a PMIx launcher")
+    target_include_directories(loadable_pmix SYSTEM PRIVATE ${PMIX_INCLUDE_DIR}
+                                                            ${PMIX_HINT_INCLUDE_DIRS})
+    target_link_libraries(loadable_pmix PRIVATE ${PMIX_LIBRARY} Threads::Threads)
 endif()

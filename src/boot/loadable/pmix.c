@@ -1,6 +1,7 @@
 // A PMIx client, for Slurm's pmix plug-in, PRRTE and Open MPI's launcher. libpmix has a thread of
 // its own, on which the callbacks here run.
 #include <pmix.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -20,6 +21,10 @@
 #else
 #define EXCUSE_LEAKS(excused) ((void)0)
 #endif
+
+// The event for a lost server. PMIx 4 renumbered it, and the library may be older or newer than
+// the headers that this was built with.
+enum { SERVER_LOST_IN_PMIX_3 = -101, SERVER_LOST = -61 };
 
 static pmix_proc_t own;
 static int lifeline[2];                    // a pair of sockets
@@ -66,12 +71,26 @@ static void on_lost_server(size_t handler, pmix_status_t status, const pmix_proc
         done(PMIX_EVENT_ACTION_COMPLETE, NULL, 0, NULL, NULL, context);
 }
 
+// PMIx 3 has no blocking form of registering a handler.
+static sem_t registered;
+static _Atomic pmix_status_t registration;
+
+static void on_registered(pmix_status_t status, size_t handler, void *unused) {
+    (void)handler, (void)unused;
+    registration = status;
+    sem_post(&registered);
+}
+
 static int make_lifeline(void) {
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, lifeline))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot watch the launcher: %m");
-    pmix_status_t lost = PMIX_ERR_LOST_CONNECTION;
-    int handler = PMIx_Register_event_handler(&lost, 1, NULL, 0, on_lost_server, NULL, NULL);
-    return check(WEFT_MIN(handler, PMIX_SUCCESS), "PMIx_Register_event_handler");
+    static pmix_status_t lost[] = {SERVER_LOST_IN_PMIX_3, SERVER_LOST};
+    sem_init(&registered, 0, 0);
+    PMIx_Register_event_handler(lost, WEFT_COUNT(lost), NULL, 0, on_lost_server, on_registered,
+                                NULL);
+    while (sem_wait(&registered)) // a signal interrupts it
+        continue;
+    return check(registration, "PMIx_Register_event_handler");
 }
 
 // libpmix's thread inherits the mask, and must not be the one to take the program's signals.

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/base.h"
+#include "base/portable.h"
 #include "boot/proxy.h"
 #include "control/choice/choose.h"
 #include "control/choice/steer.h"
@@ -238,7 +239,7 @@ static void keep_outcome(const weft_proxy_message *message) {
 static void hear_proxy(weft_watch *watch) {
     weft_proxy_message message = {.kind = NOTHING};
     weft_proxy_hear(WEFT_PIPE_ORDERS, &message);
-    helper = gettid();
+    helper = weft_thread_id();
     if (message.kind == NOTHING)
         weft_helper_unwatch(watch);
     else if (message.kind == WEFT_PROXY_MOVE)

@@ -20,6 +20,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/list.h"
+#include "base/portable.h"
 #include "base/thread.h"
 #include "control/choice/finding.h"
 #include "control/choice/notice.h"
@@ -67,7 +68,7 @@ static int share;             // of rank 0's time in MPI, in parts of 10,000
 static bool out_of_reach;     // this host does not have the file of traffic
 
 static pthread_t thread;
-static pthread_cond_t pausing = PTHREAD_COND_INITIALIZER;
+WEFT_TIMED_CONDITION(pausing);
 static bool thread_runs;
 
 // Rows from other ranks. They arrive inside progress, which may not wait for a thread that writes.
@@ -366,8 +367,7 @@ static void *save_regularly(void *unused) {
         if (out_of_reach && unsaved_rows.count)
             weft_progress_summon(send_rows_up);
         uint64_t end = weft_deadline(PERIOD_MS / 1e3);
-        struct timespec deadline = {(time_t)(end / 1000000000), (long)(end % 1000000000)};
-        pthread_cond_clockwait(&pausing, &lock, CLOCK_MONOTONIC, &deadline);
+        weft_condition_wait_until(&pausing, &lock, end);
     }
     return unused;
 }

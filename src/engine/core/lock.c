@@ -10,6 +10,7 @@
 #include <time.h>
 
 #include "base/array.h"
+#include "base/portable.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
 
@@ -25,7 +26,7 @@ static _Atomic int blocking_calls; // threads inside WEFT_WITHOUT_LOCK
 // Of the threads that sleep, one watches the descriptors, and the others wait for it to wake.
 static int sleepers;
 static bool watching;
-static pthread_cond_t watcher_woke = PTHREAD_COND_INITIALIZER;
+WEFT_TIMED_CONDITION(watcher_woke);
 
 typedef struct {
     void (*run)(const void *argument);
@@ -187,8 +188,7 @@ void weft_lock_sleep(void (*watch)(int milliseconds), int milliseconds) {
     if (watching) {
         wake_sleepers();
         uint64_t end = weft_deadline(WEFT_LONGEST_SLEEP_MS / 1e3);
-        struct timespec deadline = {(time_t)(end / 1000000000), (long)(end % 1000000000)};
-        pthread_cond_clockwait(&watcher_woke, &mutex, CLOCK_MONOTONIC, &deadline);
+        weft_condition_wait_until(&watcher_woke, &mutex, end);
     } else {
         watching = true;
         int depth = suspend();

@@ -1,3 +1,4 @@
-pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
-add_loadable(yaml yaml.c)
-target_link_libraries(loadable_yaml PRIVATE PkgConfig::YAML)
+if(YAML_FOUND)
+    add_loadable(yaml yaml.c)
+    target_link_libraries(loadable_yaml PRIVATE PkgConfig::YAML)
+endif()

@@ -1,6 +1,5 @@
 #include "flow/files/cells.h"
 
-#include <csv.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,32 +14,62 @@ char weft_guess_separator(const char *line) {
     return ' ';
 }
 
-static void add_cell(void *letters, size_t length, void *context) {
-    weft_cells *cells = context;
-    const char *text = letters;
-    for (; length && *text == ' '; length--)
+static bool is_padding(char letter, char separator) {
+    return letter && letter != separator && strchr(" \t\r\n", letter);
+}
+
+static const char *skip_padding(const char *text, char separator) {
+    while (is_padding(*text, separator))
         text++;
-    while (length && text[length - 1] == ' ')
-        length--;
-    if (!length && cells->separator == ' ')
+    return text;
+}
+
+// These two add a cell's letters, and give the place of the separator or null that ends it.
+static const char *read_plain(weft_cells *cells, const char *text) {
+    const char *end = strchrnul(text, cells->separator), *last = end;
+    while (last > text && is_padding(last[-1], cells->separator))
+        last--;
+    WEFT_EXTEND(cells->letters, text, (size_t)(last - text));
+    return end;
+}
+
+// A quote that is neither doubled nor the last thing in its cell is just a letter.
+static const char *read_quoted(weft_cells *cells, const char *text) {
+    for (; *text; text++) {
+        if (*text == '"') {
+            const char *next = skip_padding(text + 1, cells->separator);
+            if (!*next || *next == cells->separator)
+                return next;
+            if (text[1] == '"')
+                text++;
+        }
+        WEFT_PUSH(cells->letters, *text);
+    }
+    return text;
+}
+
+// Makes a cell of the letters from `start` on, without their outer blanks.
+static void end_cell(weft_cells *cells, size_t start) {
+    weft_chars *letters = &cells->letters;
+    while (letters->count > start && letters->items[letters->count - 1] == ' ')
+        letters->count--;
+    bool empty = letters->count == start;
+    if (empty && cells->separator == ' ')
         return;
-    WEFT_PUSH(cells->starts, cells->letters.count);
-    WEFT_EXTEND(cells->letters, text, length);
-    WEFT_PUSH(cells->letters, 0);
-    if (length)
+    WEFT_PUSH(*letters, 0);
+    WEFT_PUSH(cells->starts, start + strspn(letters->items + start, " "));
+    if (!empty)
         cells->count = (int)cells->starts.count;
 }
 
 void weft_cells_split(weft_cells *cells, const char *line) {
-    struct csv_parser parser;
     cells->letters.count = cells->starts.count = cells->count = 0;
-    csv_init(&parser, 0);
-    csv_set_delim(&parser, cells->separator);
-    csv_set_blk_size(&parser, strlen(line) + 1); // it grows by this much at a time
-    if (csv_parse(&parser, line, strlen(line), add_cell, NULL, cells) != strlen(line))
-        weft_panic("out of memory");
-    csv_fini(&parser, add_cell, NULL, cells);
-    csv_free(&parser);
+    do {
+        size_t start = cells->letters.count;
+        line = skip_padding(line, cells->separator);
+        line = *line == '"' ? read_quoted(cells, line + 1) : read_plain(cells, line);
+        end_cell(cells, start);
+    } while (*line++);
 }
 
 void weft_cells_free(weft_cells *cells) {

@@ -181,6 +181,13 @@ static int load_json(weft_text *text, json_t **root) {
     return *root ? WEFT_OK : weft_text_fail(text, "bad JSON: %s", error.text);
 }
 
+#ifdef WEFT_WITHOUT_YAML
+int weft_listing_load_yaml(weft_text *text, json_t **root) {
+    (void)root;
+    return weft_text_fail(text, "this Weft was built without libyaml; ask Slurm for --json");
+}
+#endif
+
 static int read_document(weft_text *text, bool is_json, weft_listing *listing) {
     json_auto_t *root = NULL;
     WEFT_TRY(is_json ? load_json(text, &root) : weft_listing_load_yaml(text, &root));

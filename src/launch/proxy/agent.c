@@ -16,6 +16,7 @@
 #include "base/base.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/portable.h"
 #include "base/siphash.h"
 #include "boot/proxy.h"
 #include "engine/core/identity.h"
@@ -292,7 +293,7 @@ void weft_agent_start(int link, char **command) {
     // Launchers leak descriptors, which would keep the rank from moving.
     link_to_proxy = dup2(link, STDERR_FILENO + 1);
     fcntl(link_to_proxy, F_SETFD, FD_CLOEXEC);
-    closefrom(link_to_proxy + 1);
+    weft_close_from(link_to_proxy + 1);
     weft_files_start();
     make_pipes();
     rank = fork();

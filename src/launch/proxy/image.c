@@ -19,6 +19,7 @@
 #include "base/base.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/portable.h"
 #include "base/setting.h"
 #include "base/words.h"
 #include "boot/proxy.h"
@@ -202,7 +203,7 @@ int weft_image_try(void) {
         return weft_fail(WEFT_ERR_SYSTEM, "cannot start a process: %m");
     if (!child) {
         setsid();
-        close_range(0, ~0U, CLOSE_RANGE_CLOEXEC);
+        weft_close_on_exec_from(0);
         execlp("sleep", "sleep", "60", NULL);
         _exit(1);
     }

@@ -16,6 +16,7 @@
 #include "base/base.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/portable.h"
 #include "base/thread.h"
 #include "boot/boot.h"
 #include "engine/core/identity.h"
@@ -39,7 +40,7 @@ pid_t weft_fork_afresh(int input, int output) {
     dup2(input, STDIN_FILENO);
     dup2(output, STDOUT_FILENO);
     dup2(output, STDERR_FILENO);
-    close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
+    weft_close_on_exec_from(STDERR_FILENO + 1);
     return 0;
 }
 

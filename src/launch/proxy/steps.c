@@ -9,6 +9,7 @@
 
 #include "base/base.h"
 #include "base/error.h"
+#include "base/portable.h"
 #include "boot/proxy.h"
 #include "engine/core/identity.h"
 #include "launch/proxy/link.h"
@@ -20,7 +21,7 @@ static pthread_mutex_t busy = PTHREAD_MUTEX_INITIALIZER; // with a move
 static int branches[BRANCHES], branch_count;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // for the latest answer
-static pthread_cond_t answered = PTHREAD_COND_INITIALIZER;
+WEFT_TIMED_CONDITION(answered);
 static weft_proxy_message latest;
 
 static _Atomic uint64_t called_off; // the latest move that has been
@@ -52,12 +53,11 @@ static int fail_late(const weft_proxy_message *note) {
 }
 
 int weft_steps_await(weft_proxy_message *note, uint64_t deadline) {
-    struct timespec end = {(time_t)(deadline / 1000000000), (long)(deadline % 1000000000)};
     WEFT_HOLD(&lock);
     for (int late = 0; !late && latest.serial != note->serial;) {
         if (deadline) {
             WEFT_TRY(weft_steps_check(note));
-            late = pthread_cond_clockwait(&answered, &lock, CLOCK_MONOTONIC, &end);
+            late = weft_condition_wait_until(&answered, &lock, deadline);
         } else {
             pthread_cond_wait(&answered, &lock);
         }

@@ -107,11 +107,15 @@ int weft_map(weft_router *router, const weft_traffic *traffic, double latency, d
     WEFT_FREED_BY(weft_traffic_free) weft_traffic pairs = essence(traffic);
     if (!pairs.messages.count || !memcmp(given, given + 1, (ranks - 1) * sizeof *given)) // one host
         return WEFT_OK;
+#ifdef WEFT_WITHOUT_SCOTCH
+    times->scotch_seconds = INFINITY;
+#else
     WEFT_SCOPED int *mapped = WEFT_NEW(int, ranks);
     WEFT_TRY(weft_map_with_scotch(weft_router_fabric(router), &pairs, given, mapped));
     times->scotch_seconds = try_order(&state, mapped);
     weft_map_refine(router, &pairs, mapped);
     try_order(&state, mapped);
+#endif
     weft_map_refine(router, &pairs, given);
     try_order(&state, given);
     return WEFT_OK;

@@ -19,7 +19,50 @@
 enum { TOTAL_WEIGHT = 1 << 21 }; // times a distance, this must fit Scotch's 32 bits
 enum { MANY_HOSTS = 1024 };
 
+// With one thread and a fixed seed, every run finds the same order. Scotch 6 has no contexts, and
+// one random generator for the process.
+#if SCOTCH_VERSION >= 7
+typedef SCOTCH_Context scotch_context;
+
+static bool start_context(scotch_context *context) {
+    SCOTCH_contextInit(context);
+    return !SCOTCH_contextOptionSetNum(context, SCOTCH_OPTIONNUMDETERMINISTIC, 1) &&
+           !SCOTCH_contextOptionSetNum(context, SCOTCH_OPTIONNUMRANDOMFIXEDSEED, 1) &&
+           !SCOTCH_contextThreadSpawn(context, 1, NULL);
+}
+
+static void end_context(scotch_context *context) {
+    SCOTCH_contextExit(context);
+}
+
+// Gives the graph to work with, or NULL.
+static SCOTCH_Graph *bind_graph(scotch_context *context, SCOTCH_Graph *plain, SCOTCH_Graph *bound) {
+    return SCOTCH_contextBindGraph(context, plain, bound) ? NULL : bound;
+}
+#else
+typedef pthread_mutex_t *scotch_context;
+
+static bool start_context(scotch_context *context) {
+    static pthread_mutex_t generator = PTHREAD_MUTEX_INITIALIZER;
+    *context = &generator;
+    pthread_mutex_lock(*context);
+    SCOTCH_randomSeed(1);
+    SCOTCH_randomReset();
+    return true;
+}
+
+static void end_context(scotch_context *context) {
+    pthread_mutex_unlock(*context);
+}
+
+static SCOTCH_Graph *bind_graph(scotch_context *context, SCOTCH_Graph *plain, SCOTCH_Graph *bound) {
+    (void)context, (void)bound;
+    return plain;
+}
+#endif
+
 typedef struct {
+    SCOTCH_Graph *ready;       // one of these two:
     SCOTCH_Graph plain, bound; // `bound` is the same, with the context
     SCOTCH_Num *first, *ends, *weights;
 } graph;
@@ -31,7 +74,7 @@ static void join(weft_traffic *edges, int one, int other, double weight) {
 }
 
 // Either the vertices have `loads`, or the edges weigh. Frees the edges, even if it fails.
-static bool build_graph(graph *result, SCOTCH_Context *context, weft_traffic *edges,
+static bool build_graph(graph *result, scotch_context *context, weft_traffic *edges,
                         const SCOTCH_Num *loads) {
     weft_merge_pairs(edges);
     int count = (int)edges->messages.count, vertices = edges->ranks;
@@ -49,9 +92,11 @@ static bool build_graph(graph *result, SCOTCH_Context *context, weft_traffic *ed
     weft_traffic_free(edges);
     SCOTCH_graphInit(&result->plain);
     SCOTCH_graphInit(&result->bound);
-    return !SCOTCH_graphBuild(&result->plain, 0, vertices, result->first, NULL, loads, NULL, count,
-                              result->ends, loads ? NULL : result->weights) &&
-           !SCOTCH_contextBindGraph(context, &result->plain, &result->bound);
+    if (SCOTCH_graphBuild(&result->plain, 0, vertices, result->first, NULL, loads, NULL, count,
+                          result->ends, loads ? NULL : result->weights))
+        return false;
+    result->ready = bind_graph(context, &result->plain, &result->bound);
+    return result->ready != NULL;
 }
 
 static void free_graph(graph *subject) {
@@ -80,7 +125,7 @@ static void free_places(place_list *places) {
 
 // Nodes before `first` are left out.
 static bool describe_network(const weft_fabric *fabric, int first, const place_list *places,
-                             SCOTCH_Context *context, SCOTCH_Arch *target) {
+                             scotch_context *context, SCOTCH_Arch *target) {
     int hub = fabric->nodes - first;
     weft_traffic edges = {.ranks = hub + (fabric->components > 1)};
     for (int link = 0; link < fabric->links; link += 2) {
@@ -102,7 +147,7 @@ static bool describe_network(const weft_fabric *fabric, int first, const place_l
         terminals[i] = places->nodes.items[i] - first;
     WEFT_FREED_BY(free_graph) graph network;
     return build_graph(&network, context, &edges, loads) &&
-           !SCOTCH_archBuild2(target, &network.bound, (int)places->nodes.count, terminals);
+           !SCOTCH_archBuild2(target, network.ready, (int)places->nodes.count, terminals);
 }
 
 // Scotch's grids have at most five dimensions, and the same room everywhere.
@@ -145,7 +190,7 @@ static void assign_ranks(const SCOTCH_Num *chosen, place_list *places, int ranks
 }
 
 // Writes each rank's node to `mapped`, and uses up the room.
-static bool map_ranks(const weft_traffic *traffic, SCOTCH_Context *context,
+static bool map_ranks(const weft_traffic *traffic, scotch_context *context,
                       const SCOTCH_Arch *target, place_list *places, int *mapped) {
     weft_traffic edges = {.ranks = traffic->ranks};
     double total = 0;
@@ -161,14 +206,14 @@ static bool map_ranks(const weft_traffic *traffic, SCOTCH_Context *context,
     SCOTCH_stratInit(&strategy);
     if (!build_graph(&ranks, context, &edges, NULL) ||
         SCOTCH_stratGraphMapBuild(&strategy, SCOTCH_STRATBALANCE, SCOTCH_archSize(target), 0) ||
-        SCOTCH_graphMap(&ranks.bound, target, &strategy, chosen))
+        SCOTCH_graphMap(ranks.ready, target, &strategy, chosen))
         return false;
     assign_ranks(chosen, places, traffic->ranks, mapped);
     return true;
 }
 
 static bool map_to_places(const weft_fabric *fabric, const weft_traffic *traffic,
-                          SCOTCH_Context *context, place_list *places, int *mapped) {
+                          scotch_context *context, place_list *places, int *mapped) {
     WEFT_FREED_BY(SCOTCH_archExit) SCOTCH_Arch whole, target;
     SCOTCH_archInit(&whole);
     SCOTCH_archInit(&target);
@@ -181,7 +226,7 @@ static bool map_to_places(const weft_fabric *fabric, const weft_traffic *traffic
 }
 
 // The hosts of a leaf are equally far apart, so all that matters is which ranks share one.
-static bool map_within_leaf(const weft_traffic *traffic, SCOTCH_Context *context, place_list *hosts,
+static bool map_within_leaf(const weft_traffic *traffic, scotch_context *context, place_list *hosts,
                             int *mapped) {
     int count = (int)hosts->nodes.count;
     if (count == 1 || count == traffic->ranks || !traffic->messages.count) {
@@ -200,7 +245,7 @@ static bool map_within_leaf(const weft_traffic *traffic, SCOTCH_Context *context
 
 // `mapped` holds each rank's leaf, and comes to hold its host.
 static bool map_within_leaves(const weft_fabric *fabric, const weft_traffic *traffic,
-                              SCOTCH_Context *context, const place_list *hosts, int *mapped) {
+                              scotch_context *context, const place_list *hosts, int *mapped) {
     WEFT_FREED_BY(weft_buckets_free)
     weft_buckets ranks = weft_buckets_make(mapped, traffic->ranks, fabric->nodes);
     WEFT_SCOPED int *numbers = WEFT_NEW(int, traffic->ranks); // among the leaf's
@@ -234,7 +279,7 @@ static bool map_within_leaves(const weft_fabric *fabric, const weft_traffic *tra
 }
 
 static bool map_in_context(const weft_fabric *fabric, const weft_traffic *traffic, const int *given,
-                           SCOTCH_Context *context, int *mapped) {
+                           scotch_context *context, int *mapped) {
     WEFT_FREED_BY(free_places) place_list hosts = {.room = WEFT_NEW(int, fabric->nodes)};
     WEFT_FREED_BY(free_places) place_list leaves = {.room = WEFT_NEW(int, fabric->nodes)};
     for (int rank = 0; rank < traffic->ranks; rank++) {
@@ -251,12 +296,7 @@ static bool map_in_context(const weft_fabric *fabric, const weft_traffic *traffi
 
 int weft_map_with_scotch(const weft_fabric *fabric, const weft_traffic *traffic, const int *hosts,
                          int *mapped) {
-    WEFT_FREED_BY(SCOTCH_contextExit) SCOTCH_Context context;
-    SCOTCH_contextInit(&context);
-    // With one thread and a fixed seed, every run finds the same order.
-    bool done = !SCOTCH_contextOptionSetNum(&context, SCOTCH_OPTIONNUMDETERMINISTIC, 1) &&
-                !SCOTCH_contextOptionSetNum(&context, SCOTCH_OPTIONNUMRANDOMFIXEDSEED, 1) &&
-                !SCOTCH_contextThreadSpawn(&context, 1, NULL) &&
-                map_in_context(fabric, traffic, hosts, &context, mapped);
+    WEFT_FREED_BY(end_context) scotch_context context;
+    bool done = start_context(&context) && map_in_context(fabric, traffic, hosts, &context, mapped);
     return done ? WEFT_OK : weft_fail(WEFT_ERR_SYSTEM, "Scotch could not map the ranks");
 }

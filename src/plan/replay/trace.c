@@ -1,9 +1,9 @@
 #include <ctype.h>
+#include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include "base/array.h"
 #include "base/base.h"
@@ -14,6 +14,7 @@
 #include "fabric/spec.h"
 #include "fabric/text.h"
 #include "plan/replay/formats.h"
+#include "plan/replay/gunzip.h"
 #include "plan/replay/trace.h"
 
 const char *const weft_skip_names[] = {"cancelled",      "too_large",  "no_run_time", "no_size",
@@ -192,27 +193,17 @@ int weft_trace_read(weft_trace *trace, weft_text *text) {
     return WEFT_OK;
 }
 
-static long read_gzip(void *file, char *buffer, size_t bytes) {
-    int got = gzread(file, buffer, bytes), status;
-    gzerror(file, &status);
-    if (status == Z_OK)
-        return got;
-    weft_fail(WEFT_ERR_INPUT, status == Z_ERRNO ? "%m" : "it is gzipped, and cut short or damaged");
-    return -1;
-}
-
 int weft_trace_open(weft_trace *trace, const char *source) {
     if (weft_spec_is(source, "synthetic") && access(source, F_OK))
         return weft_workload_generate(trace, source);
-    gzFile file = gzopen(source, "rbe");
-    if (!file)
+    int file = open(source, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
         return weft_fail(WEFT_ERR_INPUT,
                          "cannot open %s: %m; nor is it a recipe such as synthetic:jobs=1000",
                          source);
     WEFT_FREED_BY(weft_text_free) weft_text text;
-    int failure = weft_text_gather(&text, source, read_gzip, file);
-    gzclose(file);
-    return failure ?: weft_trace_read(trace, &text);
+    WEFT_TRY(weft_gunzip_text(&text, source, file));
+    return weft_trace_read(trace, &text);
 }
 
 void weft_trace_free(weft_trace *trace) {

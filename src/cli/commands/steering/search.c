@@ -34,9 +34,10 @@ json_int_t weft_member_number(const json_t *object, const char *key) {
 
 json_t *weft_members_copy(json_t *to, const json_t *from, const char *keys) {
     for (size_t length; (length = strcspn(keys, " ")); keys += length + (keys[length] == ' ')) {
-        json_t *value = json_object_getn(from, keys, length);
+        WEFT_SCOPED char *key = weft_format("%.*s", (int)length, keys);
+        json_t *value = json_object_get(from, key);
         if (value && (!json_is_string(value) || json_string_length(value)))
-            json_object_setn(to, keys, length, value);
+            json_object_set(to, key, value);
     }
     return to;
 }

@@ -1,7 +1,4 @@
-pkg_check_modules(HWLOC IMPORTED_TARGET hwloc>=2.2)
 if(HWLOC_FOUND)
     add_loadable(hwloc hwloc.c)
     target_link_libraries(loadable_hwloc PRIVATE PkgConfig::HWLOC)
-else()
-    message(WARNING "Without hwloc, mpiexec binds no ranks, and there are no levels within a host")
 endif()

@@ -9,6 +9,7 @@
 #include "base/copy.h"
 #include "base/error.h"
 #include "base/memcheck.h"
+#include "base/portable.h"
 #include "engine/channel/frame.h"
 #include "engine/core/data.h"
 #include "engine/core/identity.h"

@@ -1,7 +1,4 @@
-pkg_check_modules(LIBFABRIC IMPORTED_TARGET libfabric>=1.9)
 if(LIBFABRIC_FOUND)
     add_loadable(ofi endpoint.c packets.c provider.c reads.c)
     target_link_libraries(loadable_ofi PRIVATE PkgConfig::LIBFABRIC)
-else()
-    message(WARNING "libfabric was not found: this Weft will use TCP on every network")
 endif()
