@@ -1,6 +1,6 @@
 #include "heap/huge.h"
 
-#include <errno.h>
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -12,14 +12,22 @@
 // Linux 5.14 and 6.1. Older headers lack them, and older kernels refuse them.
 enum { POPULATE_WRITE = 23, COLLAPSE = 25 };
 
-enum { MOST_EARLY_CHUNKS = (64 << 20) / HEAP_CHUNK, MOST_CHUNKS_AHEAD = (128 << 20) / HEAP_CHUNK };
 enum { SMALLEST_PAGE = 4096, MOST_PAGES = HEAP_CHUNK / SMALLEST_PAGE };
 
-// The thread rests for longer and longer while nothing happens. It also rests for so many times as
-// long as a search took that found nothing, or that the kernel could not satisfy.
-enum { SHORTEST_REST_NS = 250000, LONGEST_REST_NS = 500000000, REST_PER_SEARCH = 100 };
+// In chunks. Each call of the kernel's waits for all the host's cores, so it is given several.
+enum { MOST_EARLY = 32, COPIED_AT_ONCE = 16, MOST_AT_ONCE = 64, AHEAD_PER_CHUNK_BEHIND = 4 };
+
+// The thread rests for longer and longer while nothing happens, and for some times as long as a
+// search took that found nothing. What is already written has to be copied into its huge page, so
+// that waits until the program has paused in taking new memory.
+enum { SHORTEST_REST_NS = 200000, PAUSE_NS = 20000000, LONGEST_REST_NS = 500000000 };
+enum { REST_PER_SEARCH = 10 };
+
+// Unless private memory would have had huge pages, that copying gets a hundredth of the time.
+enum { REST_PER_COPY = 100 };
 
 static _Atomic bool possible;
+static _Atomic bool urgent; // private memory would have huge pages
 static bool may_anticipate;
 static _Atomic int early_chunks;
 static _Atomic uint32_t news; // a futex: set when there is fresh memory to watch
@@ -30,8 +38,8 @@ static bool is_on_node(int cpu, unsigned node) {
     return !access(path, F_OK);
 }
 
-// A page goes to the NUMA node that first touches it, so nothing is touched ahead of a program whose
-// threads may be on several. OpenMP binds the first thread alone before there are others.
+// A page goes to the NUMA node that first touches it, so nothing is touched ahead of a program
+// whose threads may be on several. OpenMP binds the first thread alone before there are others.
 static bool stays_on_one_node(void) {
     if (access("/sys/devices/system/node/node1", F_OK))
         return true;
@@ -46,16 +54,33 @@ static bool stays_on_one_node(void) {
     return true;
 }
 
+static bool system_always_gives_them(void) {
+    char setting[64] = "";
+    int file = open("/sys/kernel/mm/transparent_hugepage/enabled", O_RDONLY | O_CLOEXEC);
+    (void)!read(file, setting, sizeof setting - 1);
+    close(file);
+    return strstr(setting, "[always]");
+}
+
+void heap_huge_insist(void) {
+    urgent = true;
+}
+
 void heap_huge_start(void) {
+    if (system_always_gives_them())
+        heap_huge_insist();
     // With no bytes, the kernel only says whether it knows the advice.
     possible = getpagesize() == SMALLEST_PAGE && !madvise(NULL, 0, COLLAPSE);
     may_anticipate = stays_on_one_node();
 }
 
-// The kernel collapses only a chunk that has a page. Other threads may use the chunk meanwhile.
-static bool collapse(heap_segment *segment, size_t index) {
-    char *start = segment->start + index * HEAP_CHUNK;
-    return !madvise(start, SMALLEST_PAGE, POPULATE_WRITE) && !madvise(start, HEAP_CHUNK, COLLAPSE);
+// The kernel collapses only a chunk that has a page. Other threads may use the chunks meanwhile,
+// and one that it finds busy stays as it is.
+static bool collapse(heap_segment *segment, size_t first, size_t end) {
+    char *start = segment->start;
+    for (size_t i = first; i < end; i++)
+        madvise(start + i * HEAP_CHUNK, SMALLEST_PAGE, POPULATE_WRITE);
+    return !madvise(start + first * HEAP_CHUNK, (end - first) * HEAP_CHUNK, COLLAPSE);
 }
 
 void heap_huge_wake(void) {
@@ -63,17 +88,46 @@ void heap_huge_wake(void) {
         syscall(SYS_futex, &news, FUTEX_WAKE_PRIVATE, 1);
 }
 
-void heap_huge_expect(heap_segment *segment, size_t index, bool untouched) {
-    heap_chunk *chunk = &segment->chunks[index];
-    if (!segment->offset || !possible || chunk->pages != HEAP_SMALL_PAGES)
+static bool is_untouched(const heap_chunk *chunk) {
+    return !chunk->dirty && chunk->pages == HEAP_SMALL_PAGES;
+}
+
+void heap_huge_expect(heap_segment *segment, size_t first, size_t end) {
+    if (!segment->offset || !possible)
         return;
-    bool early = untouched && may_anticipate && early_chunks < MOST_EARLY_CHUNKS;
-    if (early && collapse(segment, index)) {
-        chunk->pages = HEAP_EARLY_HUGE_PAGE;
-        early_chunks++;
-    } else if (untouched || !segment->pool) {
-        heap_huge_wake();
+    int allowed = segment->pool && may_anticipate ? MOST_EARLY - early_chunks : 0;
+    size_t last = first;
+    while (last < end && (int)(last - first) < allowed && is_untouched(&segment->chunks[last]))
+        last++;
+    if (last > first && collapse(segment, first, last)) {
+        for (; first < last; first++) {
+            segment->chunks[first].pages = HEAP_EARLY_HUGE_PAGE;
+            early_chunks++;
+        }
     }
+    if (first < end)
+        heap_huge_wake();
+}
+
+// Through the file, since the program may have protected the page.
+static bool has_data(uint64_t offset) {
+    char page[SMALLEST_PAGE];
+    return pread(heap.file.descriptor, page, sizeof page, (off_t)offset) == sizeof page &&
+           (*page || memcmp(page, page + 1, sizeof page - 1));
+}
+
+void heap_huge_review(heap_segment *segment) {
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    for (size_t i = 0; early_chunks > MOST_EARLY / 2 && i < heap_chunks_in(segment); i++) {
+        uint64_t start = segment->offset + i * HEAP_CHUNK;
+        if (segment->chunks[i].pages == HEAP_EARLY_HUGE_PAGE && has_data(start + HEAP_CHUNK / 3) &&
+            has_data(start + 2 * HEAP_CHUNK / 3)) {
+            segment->chunks[i].pages = HEAP_HUGE_PAGE;
+            early_chunks--;
+        }
+    }
+    pthread_setcancelstate(cancel_state, NULL);
 }
 
 void heap_huge_forget(heap_chunk *chunk) {
@@ -100,59 +154,68 @@ static bool is_half_written(char *start) {
     return count >= MOST_PAGES / 2;
 }
 
-// Lets the program's threads have the lock. False if the search must begin again.
-static bool give_way(void) {
-    if (!heap_lock_is_wanted())
-        return true;
-    uint64_t departures = heap.departures;
-    heap_unlock();
-    nanosleep(&(struct timespec){.tv_nsec = SHORTEST_REST_NS}, NULL);
-    heap_lock();
-    return heap.mode == HEAP_ATTACHED && heap.departures == departures;
+static bool is_written(const heap_segment *segment, size_t index) {
+    return segment->chunks[index].pages != HEAP_SMALL_PAGES ||
+           is_half_written(segment->start + index * HEAP_CHUNK);
 }
 
-typedef enum { NOTHING_FOUND, COLLAPSED, INTERRUPTED, REFUSED } outcome;
+// Up to `most` chunks from `first`, for as long as they want it. False if the kernel refused.
+static bool collapse_wanting(heap_segment *segment, size_t first, size_t most, bool only_written) {
+    size_t end = first, limit = WEFT_MIN(first + most, heap_chunks_in(segment));
+    while (end < limit && wants_huge_page(&segment->chunks[end]) &&
+           (!only_written || is_written(segment, end)))
+        end++;
+    if (end == first || !collapse(segment, first, end))
+        return false;
+    while (first < end)
+        segment->chunks[first++].pages = HEAP_HUGE_PAGE;
+    return true;
+}
 
-// A program that has come through so many chunks in a row will probably go through as many more.
-static outcome tend_segment(heap_segment *segment) {
-    outcome result = NOTHING_FOUND;
-    size_t streak = 0, ahead = 0;
+// A front is where a program that fills memory in order has got to. Having come through so many
+// chunks, it will probably go through some times as many more. `streak` counts them.
+static bool run_ahead(heap_segment *segment, size_t *streak) {
+    bool at_front = false;
     for (size_t i = 0; i < heap_chunks_in(segment); i++) {
-        heap_chunk *chunk = &segment->chunks[i];
-        if (wants_huge_page(chunk)) {
-            bool written = is_half_written(segment->start + i * HEAP_CHUNK);
-            if (written && may_anticipate)
-                ahead = 1 + WEFT_MIN(2 * (streak + 1), (size_t)MOST_CHUNKS_AHEAD);
-            if (written || ahead) {
-                if (collapse(segment, i)) {
-                    chunk->pages = HEAP_HUGE_PAGE;
-                    result = COLLAPSED;
-                } else if (errno != EAGAIN) {
-                    return REFUSED;
-                }
-            }
+        const heap_chunk *chunk = &segment->chunks[i];
+        if (chunk->used && is_written(segment, i)) {
+            at_front = chunk->pages == HEAP_SMALL_PAGES;
+            ++*streak;
+            continue;
         }
-        ahead -= ahead > 0;
-        streak = chunk->pages == HEAP_SMALL_PAGES ? 0 : streak + 1;
-        if (!give_way())
-            return INTERRUPTED;
+        size_t ahead = WEFT_MIN(AHEAD_PER_CHUNK_BEHIND * *streak, (size_t)MOST_AT_ONCE);
+        *streak = 0;
+        if (at_front && wants_huge_page(chunk)) {
+            collapse_wanting(segment, i, ahead, false);
+            return true;
+        }
+        at_front = false;
     }
-    return result;
+    return false;
 }
 
-static outcome tend_segments(void) {
-    outcome result = NOTHING_FOUND;
+static bool catch_up(heap_segment *segment) {
+    for (size_t i = 0; i < heap_chunks_in(segment); i++) {
+        if (wants_huge_page(&segment->chunks[i]) && is_written(segment, i))
+            return collapse_wanting(segment, i, COPIED_AT_ONCE, true);
+    }
+    return false;
+}
+
+// Catches up in one place, or runs ahead of every front unless the program wants the lock. Says
+// whether it did anything.
+static bool tend_segments(bool copying) {
+    bool busy = false;
+    size_t streak = 0;
     heap_lock();
-    for (weft_list *node = heap.segments.next; node != &heap.segments; node = node->next) {
-        heap_segment *segment = WEFT_CONTAINER(node, heap_segment, in_all);
-        outcome own = segment->offset ? tend_segment(segment) : NOTHING_FOUND;
-        if (own == COLLAPSED || own == INTERRUPTED)
-            result = own;
-        if (own == INTERRUPTED)
+    weft_list_each_of (heap_segment, segment, &heap.segments, in_all) {
+        if (segment->offset)
+            busy |= copying ? catch_up(segment) : run_ahead(segment, &streak);
+        if (busy && (copying || heap_lock_is_wanted()))
             break;
     }
     heap_unlock();
-    return result;
+    return busy;
 }
 
 static long count_faults(void) {
@@ -167,6 +230,10 @@ static uint64_t read_clock(clockid_t clock) {
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
+static uint64_t time_used_since(uint64_t began) {
+    return read_clock(CLOCK_THREAD_CPUTIME_ID) - began;
+}
+
 // Short rests are not cut shorter, or a program that allocates all the time would keep it awake.
 static void rest_for(uint64_t nanoseconds, bool wakeable) {
     struct timespec span = {(time_t)(nanoseconds / 1000000000), (long)(nanoseconds % 1000000000)};
@@ -176,25 +243,48 @@ static void rest_for(uint64_t nanoseconds, bool wakeable) {
         nanosleep(&span, NULL);
 }
 
-void *heap_huge_tend(void *unused) {
-    uint64_t rest = LONGEST_REST_NS, search_from = 0;
-    long faults_seen = 0;
-    while (possible && heap.mode == HEAP_ATTACHED) {
-        rest_for(rest, rest > 4 * SHORTEST_REST_NS);
-        bool fresh = atomic_exchange(&news, 0);
-        rest = fresh ? SHORTEST_REST_NS : WEFT_MIN(rest + rest / 4, (uint64_t)LONGEST_REST_NS);
-        long faults = count_faults();
-        if (faults - faults_seen < MOST_PAGES / 2 || read_clock(CLOCK_MONOTONIC) < search_from)
-            continue;
-        uint64_t began = read_clock(CLOCK_THREAD_CPUTIME_ID);
-        outcome result = tend_segments();
-        if (result != INTERRUPTED)
-            faults_seen = faults;
-        uint64_t spent = read_clock(CLOCK_THREAD_CPUTIME_ID) - began;
-        if (result == NOTHING_FOUND)
-            search_from = read_clock(CLOCK_MONOTONIC) + REST_PER_SEARCH * spent;
+typedef struct {
+    uint64_t rest;
+    long faults;          // at the latest growth
+    uint64_t grown;       // when that was
+    bool behind;          // there may be written chunks with small pages
+    uint64_t search_from; // the times before which it does not run ahead,
+    uint64_t copy_from;   // or catch up
+} pace;
+
+static void take_turn(pace *own) {
+    uint64_t now = read_clock(CLOCK_MONOTONIC), began = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    long faults = count_faults();
+    bool growing = faults - own->faults >= MOST_PAGES / 2;
+    if (growing && now >= own->search_from) {
+        own->faults = faults;
+        own->grown = now;
+        own->behind = true;
+        if (may_anticipate && tend_segments(false))
+            own->rest = SHORTEST_REST_NS;
         else
-            rest = SHORTEST_REST_NS;
+            own->search_from = now + REST_PER_SEARCH * time_used_since(began);
+    }
+    // A program that never pauses is caught up with all the same.
+    bool overdue = now >= own->copy_from + LONGEST_REST_NS;
+    bool paused = now - own->grown >= PAUSE_NS && now >= own->copy_from;
+    if (!own->behind || !(paused || overdue))
+        return;
+    began = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    own->behind = tend_segments(true);
+    bool hurrying = own->behind && urgent;
+    own->copy_from = now + (hurrying ? 0 : REST_PER_COPY * time_used_since(began));
+    if (hurrying)
+        own->rest = SHORTEST_REST_NS;
+}
+
+void *heap_huge_tend(void *unused) {
+    pace own = {.rest = LONGEST_REST_NS, .copy_from = read_clock(CLOCK_MONOTONIC)};
+    while (possible && heap.mode == HEAP_ATTACHED) {
+        rest_for(own.rest, own.rest > 4 * SHORTEST_REST_NS);
+        uint64_t longer = WEFT_MIN(own.rest + own.rest / 4, (uint64_t)LONGEST_REST_NS);
+        own.rest = atomic_exchange(&news, 0) ? SHORTEST_REST_NS : longer;
+        take_turn(&own);
     }
     return unused;
 }

@@ -26,7 +26,7 @@ typedef enum { PLAIN, ZEROED, GROWING } block_kind;
 static void mark_used(heap_segment *segment) {
     for (size_t i = 0; i < heap_chunks_in(segment); i++)
         segment->chunks[i].used = HEAP_CHUNK;
-    heap_huge_expect(segment, heap_chunks_in(segment) - 1, false);
+    heap_huge_expect(segment, 0, heap_chunks_in(segment));
 }
 
 static void *allocate_single(size_t bytes, size_t alignment, block_kind kind) {
@@ -226,10 +226,11 @@ HEAP_EXPORT int malloc_trim(size_t pad) {
 
 // A program that discards pages of a block expects them to be freed, and may expect zeroes.
 HEAP_EXPORT int madvise(void *start, size_t bytes, int advice) {
-    if (advice == MADV_DONTNEED || advice == MADV_FREE) {
-        const heap_segment *segment = heap_segment_of(start);
-        advice = segment && segment->offset ? MADV_REMOVE : advice;
-    }
+    const heap_segment *segment = heap_segment_of(start);
+    if (segment && advice == MADV_HUGEPAGE)
+        heap_huge_insist();
+    if (segment && segment->offset && (advice == MADV_DONTNEED || advice == MADV_FREE))
+        advice = MADV_REMOVE;
     return HEAP_NEXT(madvise)(start, bytes, advice);
 }
 

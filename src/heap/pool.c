@@ -166,9 +166,19 @@ static void add_to_used(heap_chunk *chunk, int32_t bytes) {
     atomic_store_explicit(&chunk->used, used + (uint32_t)bytes, memory_order_relaxed);
 }
 
+// Recent segments are where the early huge pages probably are.
+static void expect_use(heap_segment *segment, size_t first, size_t end) {
+    weft_list *before = segment->in_pool.previous;
+    if (before != &segment->pool->segments)
+        heap_huge_review(WEFT_CONTAINER(before, heap_segment, in_pool));
+    heap_huge_review(segment);
+    heap_huge_expect(segment, first, end);
+}
+
 // Counts a range of a segment as used. Returns where the last of it that may not be zero ends.
 static size_t occupy(heap_segment *segment, size_t start, size_t end) {
     size_t dirty_end = start;
+    bool expected = false;
     for (size_t at = start, next; at < end; at = next) {
         size_t index = at / HEAP_CHUNK, base = index * HEAP_CHUNK;
         heap_chunk *chunk = &segment->chunks[index];
@@ -177,10 +187,11 @@ static size_t occupy(heap_segment *segment, size_t start, size_t end) {
         add_to_used(chunk, (int32_t)(next - at));
         if (base + chunk->dirty > at)
             dirty_end = WEFT_MIN(next, base + chunk->dirty);
-        if (base + chunk->dirty < next) {
-            heap_huge_expect(segment, index, !chunk->dirty);
-            chunk->dirty = (uint32_t)(next - base);
+        if (!chunk->dirty && !expected) {
+            expect_use(segment, index, (end - 1) / HEAP_CHUNK + 1);
+            expected = true;
         }
+        chunk->dirty = WEFT_MAX(chunk->dirty, (uint32_t)(next - base));
     }
     return dirty_end;
 }

@@ -142,7 +142,6 @@ void heap_segment_destroy(heap_segment *segment) {
     for (size_t i = 0; i < heap_chunks_in(segment); i++)
         heap_huge_forget(&segment->chunks[i]);
     weft_list_remove(&segment->in_all);
-    heap.departures++;
     set_owner(segment->start, segment->bytes, NULL);
     heap_segment_release(segment);
     munmap(segment->start, segment->bytes);

@@ -53,7 +53,6 @@ typedef struct {
     _Atomic heap_mode mode;
     weft_heap_file file; // has no functions unless attached. The descriptor is the heap's own.
     weft_list segments;
-    uint64_t departures; // of segments from that list
 } heap_state;
 
 extern heap_state heap;

@@ -12,7 +12,8 @@ void weft_heap_preload(void);
 // no launcher has preloaded it, this starts the program again, provided that it has not yet begun.
 void weft_heap_restart_if_missing(char **words);
 
-// The first before the process has any thread of Weft's, and the second once it has joined its host.
+// The first before the process has any thread of Weft's, and the second once it has joined its
+// host.
 int weft_heap_prepare(void);
 int weft_heap_attach(void);
 void weft_heap_detach(void);

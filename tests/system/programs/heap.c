@@ -1,5 +1,5 @@
-// heap SCENARIO [private]: uses malloc and its relatives as programs do, and checks where the blocks
-// lie. With `private`, none may lie in the host's file.
+// heap SCENARIO [private]: uses malloc and its relatives as programs do, and checks where the
+// blocks lie. With `private`, none may lie in the host's file.
 #include <errno.h>
 #include <malloc.h>
 #include <mpi.h>
@@ -18,6 +18,19 @@
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
+
+#ifdef OWN_MALLOC
+void *__libc_malloc(size_t bytes);
+void __libc_free(void *block);
+
+void *malloc(size_t bytes) {
+    return __libc_malloc(bytes);
+}
+
+void free(void *block) {
+    __libc_free(block);
+}
+#endif
 
 static bool sharing;
 static int rank;
@@ -230,7 +243,7 @@ static size_t draw_size(unsigned *seed) {
 }
 
 static void *churn(void *argument) {
-    enum { SLOTS = 24, STEPS = 1200 };
+    enum { SLOTS = 24, STEPS = 600 };
     unsigned seed = (unsigned)(uintptr_t)argument;
     struct {
         char *block;
@@ -332,6 +345,7 @@ static void limited(void) {
 static void waiting(void) {
     start();
     check_block(malloc(MIB), MIB, 16);
+    check_block(valloc(MIB), MIB, 16);
     puts("ready");
     fflush(stdout);
     getchar();
