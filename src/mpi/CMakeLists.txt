@@ -7,12 +7,14 @@ list(TRANSFORM chapters REPLACE "(.*)\\.api$" "${generated}/fortran/\\1.c"
      OUTPUT_VARIABLE fortran_entries)
 set(type_parts ${generated}/fortran/types.inc ${generated}/fortran/constants.inc)
 set(module_parts ${generated}/fortran/mpi.inc ${generated}/fortran/mpi_f08.inc)
+set(openmpi_parts constants.h objects.c functions.h entries.c hidden.map fortran.c modules.inc)
+list(TRANSFORM openmpi_parts PREPEND ${generated}/openmpi/)
 set(headers mpi_constants.h mpi_functions.h mpif.h)
 list(TRANSFORM headers PREPEND ${PROJECT_BINARY_DIR}/include/)
 add_custom_command(
     OUTPUT generated.stamp
     BYPRODUCTS ${headers} ${entries} ${fortran_entries} ${type_parts} ${module_parts}
-               ${generated}/api/meanings.h
+               ${generated}/api/meanings.h ${openmpi_parts}
     COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/generate
             ${CMAKE_CURRENT_SOURCE_DIR}/api ${PROJECT_BINARY_DIR}
     COMMAND ${CMAKE_COMMAND} -E touch generated.stamp
@@ -23,15 +25,20 @@ configure_file(${PROJECT_SOURCE_DIR}/include/mpi.h ${PROJECT_BINARY_DIR}/include
 install(FILES ${PROJECT_SOURCE_DIR}/include/mpi.h ${headers} DESTINATION include)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "/src/mpi/fortran/")
+list(FILTER sources EXCLUDE REGEX "/src/mpi/(fortran/|openmpi/|entry/dialect.c)")
 
-function(add_mpi_library name version)
-    add_library(${name} SHARED ${sources})
+function(compile_as_mpi name)
     add_dependencies(${name} bindings)
-    set_target_properties(${name} PROPERTIES SOVERSION ${version} C_VISIBILITY_PRESET hidden)
+    set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET hidden)
     target_compile_definitions(${name} PRIVATE WEFT_BUILDING_MPI)
     target_include_directories(${name} PUBLIC ${PROJECT_BINARY_DIR}/include
                                        PRIVATE ${generated})
+endfunction()
+
+function(add_mpi_library name version)
+    add_library(${name} SHARED entry/dialect.c ${ARGN})
+    compile_as_mpi(${name})
+    set_target_properties(${name} PROPERTIES SOVERSION ${version})
     target_link_libraries(${name} PRIVATE weft Threads::Threads)
     install(TARGETS ${name} LIBRARY DESTINATION lib)
 endfunction()
@@ -43,10 +50,14 @@ function(add_library_alias alias library)
     install(FILES ${PROJECT_BINARY_DIR}/lib/${alias} DESTINATION lib)
 endfunction()
 
-add_mpi_library(mpi 12)
+add_mpi_library(mpi 12 ${sources})
 add_library_alias(libmpich.so.12 libmpi.so.12)
 
-add_mpi_library(mpi_abi 1)
+# Open MPI's library is linked from these objects too.
+add_library(standard_objects OBJECT ${sources})
+compile_as_mpi(standard_objects)
+target_compile_definitions(standard_objects PRIVATE MPI_ABI)
+add_mpi_library(mpi_abi 1 $<TARGET_OBJECTS:standard_objects>)
 target_compile_definitions(mpi_abi PUBLIC MPI_ABI)
 
 # The Fortran library is written in C, and serves mpif.h with any compiler. A program's common
@@ -84,3 +95,5 @@ if(GFORTRAN)
 else()
     message(WARNING "gfortran is missing, so the modules mpi and mpi_f08 will not be built")
 endif()
+
+include(openmpi/libraries.cmake)

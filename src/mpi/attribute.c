@@ -42,20 +42,22 @@ typedef struct weft_attribute {
 
 // The three sorts have callbacks that differ only in the type of handle, and all handles of an ABI
 // are passed alike.
-static int call_copy(const weft_attribute *from, uint32_t handle, MPI_Aint *value, int *keep) {
+static int call_copy(const weft_attribute *from, uint32_t number, MPI_Aint *value, int *keep) {
     const weft_keyval *keyval = from->keyval;
+    uintptr_t handle = weft_callers_handle(number, keyval->language);
+    int key = (int)weft_callers_handle(from->key, WEFT_FORTRAN);
     *value = from->value;
     *keep = keyval->copy != NULL;
     if (!keyval->copy || keyval->copy == (weft_callback *)MPI_DUP_FN)
         return MPI_SUCCESS;
     *keep = false;
     if (keyval->relay_copy)
-        return keyval->relay_copy(keyval->copy, (int)handle, from->key, keyval->state, 0,
+        return keyval->relay_copy(keyval->copy, (int)handle, key, keyval->state, 0,
                                   (void *)from->value, value, keep);
     if (keyval->language == WEFT_C)
-        return ((MPI_Copy_function *)keyval->copy)(WEFT_HANDLE(MPI_Comm, handle), from->key,
-                                                   keyval->state, (void *)from->value, value, keep);
-    int code = MPI_SUCCESS, key = from->key;
+        return ((MPI_Copy_function *)keyval->copy)((MPI_Comm)handle, key, keyval->state,
+                                                   (void *)from->value, value, keep);
+    int code = MPI_SUCCESS;
     void (*copy)(void *, int *, void *, void *, void *, int *, int *) = (void *)keyval->copy;
     copy(&handle, &key, &(void *){keyval->state}, &(MPI_Aint){from->value}, value, keep, &code);
     if (keyval->language == WEFT_FORTRAN_INT)
@@ -69,18 +71,19 @@ static void *value_for(weft_attribute *attribute, weft_language language) {
     return by_address ? &attribute->value : (void *)attribute->value;
 }
 
-static int call_delete(weft_attribute *attribute, uint32_t handle) {
+static int call_delete(weft_attribute *attribute, uint32_t number) {
     const weft_keyval *keyval = attribute->keyval;
     if (!keyval || !keyval->discard)
         return WEFT_OK;
-    int code = MPI_SUCCESS, key = attribute->key;
+    uintptr_t handle = weft_callers_handle(number, keyval->language);
+    int key = (int)weft_callers_handle(attribute->key, WEFT_FORTRAN);
+    int code = MPI_SUCCESS;
     void *value = value_for(attribute, keyval->language), *state = keyval->state;
     void (*discard)(void *, int *, void *, void *, int *) = (void *)keyval->discard;
     if (keyval->relay_discard)
         code = keyval->relay_discard(keyval->discard, (int)handle, key, 0, value, state);
     else if (keyval->language == WEFT_C)
-        code = ((MPI_Delete_function *)keyval->discard)(WEFT_HANDLE(MPI_Comm, handle), key, value,
-                                                        state);
+        code = ((MPI_Delete_function *)keyval->discard)((MPI_Comm)handle, key, value, state);
     else
         discard(&handle, &key, &value, &state, &code);
     return weft_outcome(code, "the attribute's delete function");
@@ -173,7 +176,7 @@ void weft_attribute_predefine(weft_owner *owner, int key, MPI_Aint value) {
     weft_language language = key == MPI_WIN_BASE ? WEFT_C : WEFT_FORTRAN;
     if (!*link)
         insert(link, (weft_attribute){.key = key, .language = language});
-    (*link)->value = value;
+    (*link)->value = weft_callers_attribute(key, value);
 }
 
 // Gives NULL for a key that MPI defines, which can only be read.

@@ -70,7 +70,7 @@ int weft_send_buffered(weft_comm *comm, int rank, int tag, const weft_data *data
     buffer *from = weft_comm_owner(comm)->buffer ?: shared;
     if (!from)
         return weft_fail(WEFT_ERR_BUFFER, "no buffer is attached: call MPI_Buffer_attach");
-    int64_t charge = (int64_t)data->bytes + MPI_BSEND_OVERHEAD;
+    int64_t charge = (int64_t)data->bytes + weft_dialect.bsend_overhead;
     weft_requests_pace(&unsent);
     // Sends that only lack credit, or room in a link, are about to leave the buffer.
     WEFT_WAIT_UNTIL(has_room(from, charge) || charge > from->size ||

@@ -15,7 +15,8 @@ struct weft_errhandler {
     weft_owner *owner;         // its users are the program's handles, and the objects that have it
     const weft_handles *table; // the sort of object that it is for; NULL if predefined
     weft_callback *function;
-    // MPICH's C++ library either has the function called by a relay, or gives it a state.
+    weft_language language;
+    // A C++ library either has the function called by a relay, or gives it a state.
     void (*relay)(int sort, void *handle, int *code, weft_callback *function);
     bool stateful;
     void *state;
@@ -100,13 +101,14 @@ static int relay_sort(const weft_errhandler *handler) {
     return handler->table == &weft_window_table ? OF_WINDOW : OF_COMM;
 }
 
-// Gives up a reference to the handler, whose function may change the code. A handle of any sort, in
-// any language, begins with its number.
-static int invoke(weft_errhandler *handler, uintptr_t handle, int code, const char *message) {
+// Gives up a reference to the handler, whose function may change the code. A narrower handle is
+// read from the start of a wide one.
+static int invoke(weft_errhandler *handler, uint32_t number, int code, const char *message) {
     if (handler == &fatal || handler == &aborting) {
         fprintf(stderr, "weft: %s\n", message);
         weft_abort((weft_error_class(code) & 0xff) ?: 1);
     }
+    uintptr_t handle = weft_callers_handle(number, handler->language);
     if (handler->function && handler->relay)
         handler->relay(relay_sort(handler), &handle, &code, handler->function);
     else if (handler->stateful)
@@ -148,23 +150,22 @@ static int create_errhandler(const weft_handles *table, weft_callback *function,
     weft_errhandler *handler = weft_alloc(sizeof *handler);
     *handler = (weft_errhandler){.owner = weft_handle_new(&weft_errhandler_table, handler),
                                  .table = table,
-                                 .function = function};
+                                 .function = function,
+                                 .language = weft_take_language()};
     handler->owner->detail = handler;
     *result = WEFT_HANDLE(MPI_Errhandler, handler->owner->handle);
     return WEFT_OK;
 }
 
-#ifndef MPI_ABI
 static int create_stateful(const weft_handles *table, weft_callback *function, void *destroy,
                            void *state, MPI_Errhandler *result) {
     WEFT_TRY(create_errhandler(table, function, result));
-    weft_errhandler *handler = weft_entry_of(&weft_errhandler_table, *result)->object;
+    weft_errhandler *handler = weft_entry_of(&weft_errhandler_table, WEFT_NUMBER(*result))->object;
     handler->stateful = true;
     handler->state = state;
     handler->destroy = destroy;
     return WEFT_OK;
 }
-#endif
 
 int weft_errhandler_check(const weft_errhandler *handler, const weft_handles *table) {
     if (handler->table && handler->table != table)

@@ -17,8 +17,10 @@ enum {
     CLASS_BITS = 7,
     FIRST_SERIAL = 8, // keeps codes clear of the tool interface's, which go up to 1023
     KEPT = 64,        // how many messages are remembered
-    FIRST_ADDED = MPI_ERR_LASTCODE + 1,
 };
+
+#define LAST_CODE (weft_dialect.last_code)
+#define FIRST_ADDED (LAST_CODE + 1)
 
 #define CLASS(name)                                                                                \
     [WEFT_ERR_##name] = {MPI_ERR_##name, "MPI_ERR_" #name, MEANING_OF_MPI_ERR_##name},
@@ -70,8 +72,8 @@ int weft_error_code(int kind, const char *call) {
     if (kind == WEFT_ERR_KINDS)
         return code_from_callback;
     unsigned serials = ((MPI_ERR_LASTCODE >> CLASS_BITS) - FIRST_SERIAL) / KEPT * KEPT;
-    int serial = FIRST_SERIAL + (int)(count++ % serials);
-    recent[serial % KEPT].code = serial << CLASS_BITS | classes[kind].class;
+    int serial = weft_dialect.plain_codes ? 0 : FIRST_SERIAL + (int)(count++ % serials);
+    recent[serial % KEPT].code = serial << CLASS_BITS | weft_callers_class(classes[kind].class);
     weft_describe_error(recent[serial % KEPT].text, kind, call);
     return recent[serial % KEPT].code;
 }
@@ -84,9 +86,9 @@ static struct added_code *find_added(int code) {
 int weft_error_class(int code) {
     if (find_added(code))
         return find_added(code)->class;
-    if (code < 0 || code > MPI_ERR_LASTCODE)
-        return MPI_ERR_UNKNOWN;
-    bool plain = code >> CLASS_BITS < FIRST_SERIAL || code == MPI_ERR_LASTCODE;
+    if (code < 0 || code > LAST_CODE)
+        return weft_callers_class(MPI_ERR_UNKNOWN);
+    bool plain = code >> CLASS_BITS < FIRST_SERIAL || code == LAST_CODE;
     return plain ? code : code & ((1 << CLASS_BITS) - 1);
 }
 
@@ -94,7 +96,8 @@ int weft_error_string(int code, char text[MPI_MAX_ERROR_STRING]) {
     const struct added_code *own = find_added(code);
     int slot = (int)((unsigned)code >> CLASS_BITS) % KEPT;
     int kind = 0;
-    while (kind < WEFT_ERR_KINDS && classes[kind].class != weft_error_class(code))
+    while (kind < WEFT_ERR_KINDS &&
+           weft_callers_class(classes[kind].class) != weft_error_class(code))
         kind++;
     if (own)
         return weft_give_text(text, MPI_MAX_ERROR_STRING, own->text ? own->text : "");
@@ -108,8 +111,8 @@ int weft_error_string(int code, char text[MPI_MAX_ERROR_STRING]) {
 void weft_note_last_code(void) {
     while (added.count && !added.items[added.count - 1].class)
         added.count--;
-    int last = MPI_ERR_LASTCODE + (int)added.count;
-    while (last > MPI_ERR_LASTCODE && weft_error_class(last) != last)
+    int last = LAST_CODE + (int)added.count;
+    while (last > LAST_CODE && weft_error_class(last) != last)
         last--;
     weft_attribute_predefine(&weft_environment, MPI_LASTUSEDCODE, last);
 }

@@ -1,7 +1,8 @@
 // From error kinds to MPI's error codes, and from there to error handlers.
 //
 // A code holds its class in the low bits, and above them a serial number by which MPI_Error_string
-// finds the message for as long as it is among the latest few.
+// finds the message for as long as it is among the latest few. In Open MPI's ABI a code is its
+// class, and only the latest message is found.
 #pragma once
 
 #include "base/base.h"

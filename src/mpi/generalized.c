@@ -33,10 +33,12 @@ static int call_query(weft_request *request, MPI_Status *status) {
         return WEFT_OK;
     int kept = status->MPI_ERROR, code = MPI_SUCCESS;
     own->querying = true;
+    weft_status_to_callers(status);
     if (own->fortran)
         ((void (*)(void *, MPI_Status *, int *))own->query)(own->state, status, &code);
     else if (own->query)
         code = ((MPI_Grequest_query_function *)own->query)(own->state, status);
+    weft_status_from_callers(status);
     own->querying = false;
     status->MPI_ERROR = kept;
     return weft_outcome(code, "the request's query function");

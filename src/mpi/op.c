@@ -13,8 +13,9 @@
 typedef struct {
     weft_op op; // first, so that the two have one address
     weft_callback *function;
+    weft_language language;
     bool large;
-    // MPICH's C++ library either has the function called by a relay, or gives it a state.
+    // A C++ library either has the function called by a relay, or gives it a state.
     void (*relay)(const void *in, void *inout, int count, MPI_Datatype type,
                   weft_callback *function);
     bool stateful;
@@ -30,7 +31,8 @@ static void apply(const weft_op *op, const void *in, void *inout, size_t count,
     const user_op *user = (const user_op *)op;
     // The program may have freed its handle since it started a nonblocking reduction.
     weft_type_hold(type);
-    const MPI_Datatype handle = weft_type_handle(type);
+    uint32_t number = WEFT_NUMBER(weft_type_handle(type));
+    const MPI_Datatype handle = (MPI_Datatype)weft_callers_handle(number, user->language);
     while (count) {
         size_t taken = user->large ? count : WEFT_MIN(count, INT_MAX);
         if (user->relay)
@@ -60,7 +62,7 @@ static void release(weft_op *op) {
 
 static int mpi_op_create(bool large, weft_callback *function, int commute, weft_op **op) {
     user_op *user = weft_alloc(sizeof *user);
-    *user = (user_op){.function = function, .large = large};
+    *user = (user_op){.function = function, .language = weft_take_language(), .large = large};
     user->op = (weft_op){.index = WEFT_OP_USER,
                          .commutative = commute,
                          .references = 1,
@@ -85,6 +87,15 @@ static int mpi_op_create_x(weft_callback *function, void *destroy, int commute, 
 static int mpi_op_set_cxx(const weft_op *op, void *relay) {
     WEFT_TRY(WEFT_REQUIRE(op->index == WEFT_OP_USER, OP, "the operation is predefined"));
     ((user_op *)op)->relay = relay;
+    return WEFT_OK;
+}
+#else
+// Open MPI's C++ binding creates the operation with its relay, and then names the function.
+static int mpi_op_set_cxx_callback(const weft_op *op, void *function) {
+    WEFT_TRY(WEFT_REQUIRE(op->index == WEFT_OP_USER, OP, "the operation is predefined"));
+    user_op *user = (user_op *)op;
+    user->relay = (void *)user->function;
+    user->function = function;
     return WEFT_OK;
 }
 #endif

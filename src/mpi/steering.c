@@ -44,6 +44,11 @@ static int leave(int error, const char *call) {
         leave(error_, __func__);                                                                   \
     })
 
+static int take_comm(MPI_Comm handle, weft_comm **comm) {
+    uint32_t number = weft_callers_number((uintptr_t)handle);
+    return WEFT_TAKE(weft_comm_table, number, object, *comm);
+}
+
 static int set_for_process(const char *rules) {
     WEFT_TRY(WEFT_NEED(rules));
     return weft_change_now(rules, "weft_set", NULL);
@@ -55,7 +60,7 @@ int weft_set(const char *rules) {
 
 static int set_for_comm(MPI_Comm handle, const char *rules) {
     weft_comm *comm;
-    WEFT_TRY(WEFT_TAKE(weft_comm_table, handle, object, comm));
+    WEFT_TRY(take_comm(handle, &comm));
     WEFT_TRY(WEFT_REQUIRE(!comm->local, COMM, "comm may not be an intercommunicator"));
     WEFT_TRY(WEFT_NEED(rules));
     return weft_change_now(rules, "weft_comm_set", comm);
@@ -80,7 +85,7 @@ int weft_set_policy(weft_policy_function *function, void *context) {
 static int get(MPI_Comm handle, int rank, const char *name, size_t bytes, const char **module) {
     weft_comm *comm;
     const weft_slot *slot;
-    WEFT_TRY(WEFT_TAKE(weft_comm_table, handle, object, comm));
+    WEFT_TRY(take_comm(handle, &comm));
     WEFT_TRY(WEFT_REQUIRE(name && module, ARG, "slot or module is NULL"));
     WEFT_TRY(weft_slot_parse(name, &slot));
     if (weft_slot_scope(slot) & (WEFT_OF_COMMUNICATOR | WEFT_OF_PROCESS))

@@ -21,6 +21,8 @@ from suite import Run, configure, make, read_runs
 EXCEPTIONS = Path(__file__).with_name("exceptions.txt")
 # In a universe that their world fills, the tests of spawning pass without trying anything.
 ROOM_TO_SPAWN = "MPIEXEC_UNIVERSE_SIZE=64"
+OPENMPI = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+OPENMPI += ["--mca", "btl_tcp_if_include", "lo", "--mca", "oob_tcp_if_include", "lo"]
 HARMLESS = re.compile(r"\s*(No [Ee]rrors|Test Passed)\s*|.*FORTRAN STOP.*")
 
 
@@ -29,7 +31,9 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("names", nargs="*", help="folders, programs or patterns, such as rma or 'coll/all*'")
     add("--build", type=lambda text: Path(text).resolve(), default="build", help="Weft's tree")
-    add("--mpich", action="store_true", help="compile the suite against Debian's MPICH instead")
+    for name, title in (("mpich", "MPICH"), ("openmpi", "Open MPI")):
+        summary = f"compile the suite against Debian's {title} instead"
+        add(f"--{name}", dest="debian", action="store_const", const=name, help=summary)
     add("--abi", action="store_true", help="compile its C programs for the standard ABI instead")
     add(
         "--further",
@@ -90,13 +94,15 @@ def judge(run: Run, status: int, output: str) -> str:
     return "" if all(map(HARMLESS.fullmatch, output.splitlines())) else "unexpected output"
 
 
-def execute(suite: Path, run: Run, options: argparse.Namespace) -> tuple[str, str]:
+def execute(
+    suite: Path, run: Run, launcher: list[str], options: argparse.Namespace
+) -> tuple[str, str]:
     """Runs in a folder of its own, with links to the neighbours that it may spawn."""
     program = suite / run.program
     if not program.exists():
         return f"it did not compile: see {suite}/build.log", ""
     seconds = options.timeout or run.seconds
-    command = [options.build / "bin/mpiexec", "-n", str(run.ranks), f"./{program.name}"]
+    command = [*launcher, "-n", str(run.ranks), f"./{program.name}"]
     with tempfile.TemporaryDirectory(prefix="weft-conformance-") as folder:
         for neighbour in program.parent.iterdir():
             if os.access(neighbour, os.X_OK):
@@ -116,10 +122,23 @@ def execute(suite: Path, run: Run, options: argparse.Namespace) -> tuple[str, st
     return judge(run, done.returncode, output), output
 
 
-def passes(suite: Path, runs: list[Run], excuse: str | None, options: argparse.Namespace) -> bool:
+def fails_on_openmpi(suite: Path, run: Run, options: argparse.Namespace) -> bool:
+    # Its launcher ends its ranks if it is asked to stop, but not if it is killed.
+    seconds = 0.9 * (options.timeout or run.seconds)
+    return bool(execute(suite, run, ["timeout", f"{seconds}", *OPENMPI], options)[0])
+
+
+def passes(
+    suite: Path, runs: list[Run], excuse: str | None, shared: set[str], options: argparse.Namespace
+) -> bool:
+    """Adds the program to `shared` if the MPI that it was built with fails the same run."""
     for run in runs:
         start = time.monotonic()
-        fault, output = execute(suite, run, options)
+        fault, output = execute(suite, run, [f"{options.build}/bin/mpiexec"], options)
+        if fault and options.debian == "openmpi" and fails_on_openmpi(suite, run, options):
+            shared.add(run.program)
+            print(f"as on Open MPI, {run} fails: {fault}", flush=True)
+            return False
         if fault and excuse:
             print(f"excepted {run.program}: {excuse}", flush=True)
         elif fault:
@@ -144,12 +163,13 @@ def main() -> int:
     options, exceptions = parse_options(), read_exceptions()
     if not (options.build / "bin/mpiexec").exists():
         sys.exit(f"conformance: {options.build} has no bin/mpiexec: build Weft first")
-    suite = configure(None if options.mpich else options.build, options.abi)
+    suite = configure(options.build, options.abi, options.debian)
     programs = choose(suite, options)
     make(suite, list(programs))
+    shared: set[str] = set()
     with ThreadPoolExecutor(options.jobs) as pool:
         outcomes = pool.map(
-            lambda p: passes(suite, programs[p], exceptions.get(p), options), programs
+            lambda p: passes(suite, programs[p], exceptions.get(p), shared, options), programs
         )
         results = dict(zip(programs, outcomes, strict=True))
     summarise(results)
@@ -158,7 +178,10 @@ def main() -> int:
     for program in results:
         if results[program] and program in exceptions:
             print(f"{program} passed, though {EXCEPTIONS.name} lists it")
-    failed = [program for program in results if not results[program] and program not in exceptions]
+    if shared:
+        print(f"{len(shared)} of those that fail do so on Open MPI too")
+    excused = shared | exceptions.keys()
+    failed = [program for program in results if not results[program] and program not in excused]
     if failed:
         print("failed without an exception:", *failed)
     return 1 if failed else 0

@@ -86,9 +86,9 @@ def logged(suite: Path, command: list[str]) -> bool:
         return subprocess.run(command, cwd=suite, stdout=log, stderr=log).returncode == 0
 
 
-def configure(build: Path | None, abi: bool) -> Path:
-    """Gives a suite for Weft's compiler wrappers in `build`, or for Debian's MPICH."""
-    if build:
+def configure(build: Path, abi: bool, debian: str | None) -> Path:
+    """Gives a suite for Weft's compiler wrappers in `build`, or for Debian's mpich or openmpi."""
+    if not debian:
         digest = hashlib.sha256(bytes(build))
         for header in sorted((build / "include").glob("mpi*.h")):
             digest.update(header.read_bytes())
@@ -97,8 +97,8 @@ def configure(build: Path | None, abi: bool) -> Path:
         compilers = [f"MPICC={build}/bin/{wrapper}"]
         compilers += [f"{name}={build}/bin/mpifort" for name in ("MPIF77", "MPIFC")]
     else:
-        suite, fortran = CACHE / "debian", "f77,f90"
-        compilers = ["MPICC=mpicc.mpich", "MPIF77=mpif77.mpich", "MPIFC=mpif90.mpich"]
+        suite, fortran = CACHE / f"debian-{debian}", "f77,f90" if debian == "mpich" else "all"
+        compilers = [f"MPICC=mpicc.{debian}", f"MPIF77=mpif77.{debian}", f"MPIFC=mpif90.{debian}"]
     if (suite / ".configured").exists():
         return suite
     unpack(suite)

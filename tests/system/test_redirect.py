@@ -117,10 +117,3 @@ def test_the_room_of_one_program_is_not_its_childrens(run, tmp_path):
     preload = f"LD_PRELOAD={storage(run, tmp_path, 20000)}"
     show = ["printenv", "GLIBC_TUNABLES"]
     assert run("weft", "exec", "env", preload, *show).stdout == run("weft", "exec", *show).stdout
-
-
-def test_a_binary_for_open_mpi_is_named_as_such(run):
-    script = "import ctypes; ctypes.CDLL('/elsewhere/libmpi.so.40')"
-    assert (
-        "built for Open MPI" in run("weft", "exec", sys.executable, "-c", script, status=1).stderr
-    )

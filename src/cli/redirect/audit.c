@@ -1,6 +1,7 @@
-// Makes a program that was built for MPICH load Weft. The dynamic loader asks this module, named in
-// LD_AUDIT, about each library before it looks anywhere, so the answer beats RPATH and reaches
-// dlopen. No symbol is interposed: the libraries keep their order, and PMPI tools keep working.
+// Makes a program that was built for MPICH or Open MPI load Weft. The dynamic loader asks this
+// module, named in LD_AUDIT, about each library before it looks anywhere, so the answer beats RPATH
+// and reaches dlopen. No symbol is interposed: the libraries keep their order, and PMPI tools keep
+// working.
 //
 // It uses no C library, of which the loader would have to map a second copy for it.
 #include <fcntl.h>
@@ -12,12 +13,25 @@
 #include "base/valgrind.h"
 #include "launch/install.h"
 
+#define OPENMPI "weft/openmpi/"
+
+// The first that fits counts. A name without a version fits any.
 static const struct {
     const char *stem, *version, *replacement;
 } libraries[] = {
-    {"libmpi.so", ".12", "libmpi.so.12"},         {"libmpich.so", ".12", "libmpi.so.12"},
-    {"libmpifort.so", ".12", "libmpifort.so.12"}, {"libmpichfort.so", ".12", "libmpifort.so.12"},
+    {"libmpi.so", ".12", "libmpi.so.12"},
+    {"libmpich.so", ".12", "libmpi.so.12"},
+    {"libmpifort.so", ".12", "libmpifort.so.12"},
+    {"libmpichfort.so", ".12", "libmpifort.so.12"},
     {"libmpi_abi.so", ".1", "libmpi_abi.so.1"},
+    {"libmpi.so", ".40", OPENMPI "libmpi.so.40"},
+    {"libmpi_cxx.so", ".40", OPENMPI "libmpi_cxx.so.40"},
+    {"libmpi_mpifh.so", ".40", OPENMPI "libmpi_mpifh.so.40"},
+    {"libmpi_mpifh-gfortran.so", ".40", OPENMPI "libmpi_mpifh.so.40"},
+    {"libmpi_usempi_ignore_tkr.so", ".40", OPENMPI "libmpi_mpifh.so.40"},
+    {"libmpi_usempi_ignore_tkr-gfortran.so", ".40", OPENMPI "libmpi_mpifh.so.40"},
+    {"libmpi_usempif08.so", ".40", OPENMPI "libmpi_mpifh.so.40"},
+    {"libmpi_usempif08-gfortran.so", ".40", OPENMPI "libmpi_mpifh.so.40"},
 };
 
 // Weft's library folder, then room for a name. The loader holds its lock while it uses the answer.
@@ -29,6 +43,7 @@ static char **settings, **tunables;
 static size_t room;   // that the loader has set aside for libraries' thread-local storage
 static size_t needed; // by the libraries that the program starts with
 static bool started;
+static bool uses_openmpi;
 
 enum { LOADER_SPARE = 512 }; // what the loader leaves for dlopen when it is not audited
 
@@ -90,9 +105,6 @@ static long call_kernel(long call, long a, long b, long c, long d) {
     return -1;
 #endif
 }
-
-#define WARN(text)                                                                                 \
-    call_kernel(SYS_write, 2, (long)("weft: " text "\n"), sizeof "weft: " text "\n" - 1, 0)
 
 // Returns the end of the copy.
 static char *copy(char *to, const char *text) {
@@ -187,6 +199,13 @@ static size_t storage_of(const char *library) {
     return bytes;
 }
 
+static const char *file_of(const char *name) {
+    const char *file = name;
+    for (const char *letter = name; *letter; letter++)
+        file = *letter == '/' ? letter + 1 : file;
+    return file;
+}
+
 // Accepts libmpi.so, libmpi.so.12 and libmpi.so.12.4.1, but not libmpi.so.120.
 static bool is_named(const char *file, const char *stem, const char *version) {
     const char *rest = after(file, stem);
@@ -219,23 +238,55 @@ unsigned la_objopen(struct link_map *library, Lmid_t space, uintptr_t *cookie) {
     return 0;
 }
 
+static char *in_weft(const char *library) {
+    copy(path + folder_length, library);
+    return path;
+}
+
+// Follows the links from a name without a version, to see whether they end at Open MPI's library.
+static bool leads_to_openmpi(const char *name) {
+    static char link[sizeof "/proc/self/fd/" + 20], target[PATH_MAX];
+    long file = call_kernel(SYS_openat, AT_FDCWD, (long)name, O_PATH | O_CLOEXEC, 0);
+    if (file < 0)
+        return false;
+    copy_number(copy(link, "/proc/self/fd/"), (size_t)file);
+    long length = call_kernel(SYS_readlinkat, 0, (long)link, (long)target, PATH_MAX - 1);
+    call_kernel(SYS_close, file, 0, 0, 0);
+    target[WEFT_MAX(length, 0)] = 0;
+    return after(file_of(target), "libmpi.so.40");
+}
+
+// Both MPICH and Open MPI have a libmpi.so, which programs open to get at the one that they link.
+static bool means_openmpi(const char *name) {
+    const char *file = file_of(name), *version = after(file, "libmpi.so");
+    if (!version || *version)
+        return false;
+    return uses_openmpi || (file != name && leads_to_openmpi(name));
+}
+
+// Open MPI's wrappers link programs with its support libraries, which they do not call.
+static bool is_support_library(const char *file) {
+    return after(file, "libopen-pal.so") || after(file, "libopen-rte.so");
+}
+
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): link.h has reserved names
 char *la_objsearch(const char *name, uintptr_t *cookie, unsigned stage) {
     (void)cookie;
-    if (stage != LA_SER_ORIG || !folder_length)
+    const char *file = file_of(name);
+    if (!folder_length)
         return (char *)name;
-    const char *file = name;
-    for (const char *letter = name; *letter; letter++)
-        file = *letter == '/' ? letter + 1 : file;
-
+    // The loader has come to its last resort, so Open MPI is not installed here.
+    if (stage == LA_SER_DEFAULT && is_support_library(file))
+        return in_weft(OPENMPI "libmpi.so.40");
+    if (stage != LA_SER_ORIG)
+        return (char *)name;
+    if (means_openmpi(name))
+        file = "libmpi.so.40";
     for (size_t i = 0; i < WEFT_COUNT(libraries); i++) {
         if (!is_named(file, libraries[i].stem, libraries[i].version))
             continue;
-        copy(path + folder_length, libraries[i].replacement);
-        return path;
+        uses_openmpi |= after(libraries[i].replacement, OPENMPI) != NULL;
+        return in_weft(libraries[i].replacement);
     }
-    if (after(file, "libmpi.so.40"))
-        WARN("this program is built for Open MPI, so it will not run on Weft; build it with "
-             "Weft's or MPICH's mpicc");
     return (char *)name;
 }

@@ -66,7 +66,7 @@ static int select_darray(const weft_argument *given, int i, struct selection *wa
         return weft_fail(WEFT_ERR_ARG, "%d is not a distribution", distribution);
     int64_t least = distribution == MPI_DISTRIBUTE_BLOCK ? (size - 1) / processes + 1 : 1;
     least = WEFT_MAX(least, 1);
-    int64_t block = argument == MPI_DISTRIBUTE_DFLT_DARG ? least : argument;
+    int64_t block = argument == weft_dialect.default_block ? least : argument;
     if (block < least)
         return weft_fail(WEFT_ERR_ARG,
                          "the distribution's argument is %d, and must be at least %lld", argument,

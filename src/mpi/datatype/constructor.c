@@ -28,7 +28,7 @@ static int follow_blocks(const weft_recipe *recipe, weft_type *const *types, wef
         WEFT_TRY(to_bytes(distances, i, blocks[i].type, &blocks[i].offset));
     }
     WEFT_TRY(weft_type_blocks(distances.count, blocks, is_struct, made));
-    if (!WEFT_STRICT)
+    if (WEFT_LIKE_MPICH)
         weft_type_bound_blocks_as_mpich(*made, distances.count, blocks, is_struct);
     return WEFT_OK;
 }
@@ -36,7 +36,7 @@ static int follow_blocks(const weft_recipe *recipe, weft_type *const *types, wef
 static int follow_vector(int64_t count, int64_t block, int64_t stride, const weft_type *old,
                          weft_type **made) {
     WEFT_TRY(weft_type_vector(count, block, stride, old, made));
-    if (!WEFT_STRICT)
+    if (WEFT_LIKE_MPICH)
         weft_type_bound_vector_as_mpich(*made, count, block, stride, old);
     return WEFT_OK;
 }

@@ -15,7 +15,10 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
 #define WEFT_HANDLE(type, number) ((type)(uintptr_t)(uint32_t)(number))
 
 // WEFT_STRICT: the standard ABI refuses what the standard calls erroneous. MPICH's does as MPICH 5
-// does wherever a program can get right results from that; docs/standard.md lists the cases.
+// does wherever a program can get right results from that, and Open MPI's is as lenient;
+// docs/standard.md lists the cases. WEFT_LIKE_MPICH is for where MPICH has results of its own.
+//
+// WEFT_ENTRY: Open MPI's library links the standard ABI's code, and replaces its entry points.
 //
 // WEFT_LIBRARY_VERSION: MPI.jl tells a library's ABI from this text alone, by the forms that it
 // knows from MPICH: the whole first line for MPICH's ABI, and "MPICH" with the option for the
@@ -23,7 +26,9 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
 
 #ifdef MPI_ABI
 
-#define WEFT_STRICT true
+#define WEFT_STRICT (weft_dialect.strict)
+#define WEFT_LIKE_MPICH false
+#define WEFT_ENTRY WEFT_EXPORT __attribute__((weak))
 #define WEFT_LIBRARY_VERSION                                                                       \
     "MPICH's --enable-mpi-abi interface, the standard ABI, provided by\n"                          \
     "Weft " WEFT_VERSION " (MPI 5.0)"
@@ -31,9 +36,10 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
 #define WEFT_ABI_MINOR MPI_ABI_SUBVERSION
 #define WEFT_IS_FORTRAN_KEY(key) false
 #define WEFT_IS_NEIGHBOURHOOD_SPLIT(type) false
-#define MPI_LB MPI_DATATYPE_NULL
-#define MPI_UB MPI_DATATYPE_NULL
-#define MPI_C_FLOAT16 MPI_DATATYPE_NULL
+// The standard ABI lacks these types. Open MPI's has three, and gives them spare numbers.
+#define MPI_LB ((MPI_Datatype)0x2f0)
+#define MPI_UB ((MPI_Datatype)0x2f1)
+#define MPI_C_FLOAT16 ((MPI_Datatype)0x2f2)
 #define MPI_BFLOAT16 MPI_DATATYPE_NULL
 #define WEFT_STATUS_LOW(status) ((status)->MPI_internal[0])
 #define WEFT_STATUS_HIGH(status) ((status)->MPI_internal[1])
@@ -41,6 +47,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
 #else
 
 #define WEFT_STRICT false
+#define WEFT_LIKE_MPICH true
+#define WEFT_ENTRY WEFT_EXPORT
 #define WEFT_LIBRARY_VERSION                                                                       \
     "MPICH Version:\t5.0.0\n"                                                                      \
     "Weft " WEFT_VERSION " (MPI 5.0), which is not MPICH but has the ABI of that version"

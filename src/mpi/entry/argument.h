@@ -10,6 +10,7 @@
 #include "engine/core/identity.h"
 #include "engine/peer/comm.h"
 #include "mpi/entry/abi.h"
+#include "mpi/entry/dialect.h"
 #include "mpi/entry/handle.h"
 
 enum { WEFT_TAG_LIMIT = INT32_MAX }; // MPI_TAG_UB

@@ -10,21 +10,20 @@
 #include "mpi/errors.h"
 #include "mpi/info.h"
 
-enum { SERIAL_BITS = 26, SERIAL_MASK = (1 << SERIAL_BITS) - 1 };
-
 static weft_entry no_slots[2] = {{.handle = 1}, {.handle = 0}};
 
 // Sorts 0 to 3 are left for requests and messages, whose handles index the engine's pool.
 #define TABLE(sort, null_handle, kind, what, ...)                                                  \
     {                                                                                              \
-        .slots = no_slots, .mask = 1, .prefix = (0x30u | (sort)) << SERIAL_BITS,                   \
+        .slots = no_slots, .mask = 1, .prefix = (0x30u | (sort)) << WEFT_SERIAL_BITS,              \
         .null = WEFT_NUMBER(null_handle), .error = WEFT_ERR_##kind, .noun = (what), __VA_ARGS__    \
     }
 
 weft_handles weft_comm_table = TABLE(4, MPI_COMM_NULL, COMM, "communicator");
-weft_handles weft_group_table = TABLE(5, MPI_GROUP_NULL, GROUP, "group", .lingers = !WEFT_STRICT);
+weft_handles weft_group_table =
+    TABLE(5, MPI_GROUP_NULL, GROUP, "group", .lingers = WEFT_LIKE_MPICH);
 weft_handles weft_type_table = TABLE(6, MPI_DATATYPE_NULL, TYPE, "datatype",
-                                     .lingers = !WEFT_STRICT, .recycles = !WEFT_STRICT);
+                                     .lingers = WEFT_LIKE_MPICH, .recycles = WEFT_LIKE_MPICH);
 weft_handles weft_op_table = TABLE(7, MPI_OP_NULL, OP, "operation");
 weft_handles weft_window_table = TABLE(8, MPI_WIN_NULL, WIN, "window");
 weft_handles weft_info_table = TABLE(9, MPI_INFO_NULL, INFO, "info object");
@@ -39,7 +38,7 @@ int weft_bad_handle(const weft_handles *table, uint32_t handle) {
     if (handle == WEFT_NUMBER(MPI_COMM_WORLD) || handle == WEFT_NUMBER(MPI_COMM_SELF))
         if (table == &weft_comm_table)
             return weft_fail(WEFT_ERR_OTHER, "called before MPI_Init or after MPI_Finalize");
-    if ((handle & ~SERIAL_MASK) == table->prefix)
+    if ((handle & ~WEFT_SERIAL_MASK) == table->prefix)
         return weft_fail(table->error, "the %s %#x has been freed", table->noun, handle);
     return weft_fail(table->error, "%#x is not the handle of any %s", handle, table->noun);
 }
@@ -50,7 +49,7 @@ static weft_entry empty_slot(uint32_t index) {
 
 // Handles that had slots of their own still do in a table twice the size.
 static void grow(weft_handles *table) {
-    if (table->mask == SERIAL_MASK)
+    if (table->mask == WEFT_SERIAL_MASK)
         weft_panic("the program holds too many handles of one sort (%s): free some", table->noun);
     uint32_t mask = table->mask * 2 + 1;
     weft_entry *slots = weft_resize(NULL, mask + 1, sizeof *slots);
@@ -122,7 +121,7 @@ uint32_t weft_owner_open(weft_owner *owner, void *object) {
         grow(table);
     while (weft_entry_of(table, table->next)->owner)
         table->next++;
-    enter(owner, table->prefix | (table->next++ & SERIAL_MASK), object);
+    enter(owner, table->prefix | (table->next++ & WEFT_SERIAL_MASK), object);
     return owner->handle;
 }
 

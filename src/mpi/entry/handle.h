@@ -12,6 +12,8 @@
 #include "base/error.h"
 #include "mpi/entry/abi.h"
 
+enum { WEFT_SERIAL_BITS = 26, WEFT_SERIAL_MASK = (1 << WEFT_SERIAL_BITS) - 1 };
+
 typedef struct weft_handles weft_handles;
 
 // The `owner` of an engine's object.

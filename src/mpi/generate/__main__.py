@@ -2,12 +2,30 @@
 
 import sys
 from pathlib import Path
-from typing import Dict
+from typing import Dict, List
 
 import c_binding
 import fortran_entries
 import fortran_modules
-from table import Table, TableError, read_constants
+import openmpi_constants
+import openmpi_entries
+import openmpi_fortran
+import openmpi_view
+from table import Constant, Function, Table, TableError, read_constants
+
+
+def for_openmpi(folder: Path, functions: List[Function], native: List[Constant]) -> Dict[str, str]:
+    constants = openmpi_view.Constants(folder)
+    files = {
+        "constants.h": openmpi_constants.header(constants, native),
+        "objects.c": openmpi_constants.objects(constants),
+        "functions.h": openmpi_entries.header(functions),
+        "entries.c": openmpi_entries.entry_points(functions, constants),
+        "hidden.map": openmpi_entries.version_script(functions),
+        "fortran.c": openmpi_fortran.entry_points(functions),
+        "modules.inc": openmpi_fortran.module_symbols(constants),
+    }
+    return {f"generated/openmpi/{name}": text for name, text in files.items()}
 
 
 def generate(folder: Path) -> Dict[str, str]:
@@ -24,7 +42,7 @@ def generate(folder: Path) -> Dict[str, str]:
         members = [function for function in functions if function.chapter == chapter]
         files[f"generated/api/{chapter}.inc"] = c_binding.entry_points(members)
         files[f"generated/fortran/{chapter}.c"] = fortran_entries.entry_points(members)
-    return files
+    return {**files, **for_openmpi(folder, functions, constants)}
 
 
 try:

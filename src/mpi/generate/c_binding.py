@@ -121,11 +121,17 @@ class Entry:
             lines = ["bool locked = weft_enter();", *lines, "weft_leave(locked);"]
         return [*lines, "return error;"]
 
-    def define(self) -> str:
+    def define(self, public: bool) -> str:
+        """Open MPI's layer calls the entry point by a hidden name, its only one unless `public`."""
         name, signature = self.function.name, self.function.signature
         flags, work = self.function.flags, self.work()
-        exported = f"WEFT_EXPORT {self.function.result} P{name}({signature})"
-        alias = f'WEFT_EXPORT __typeof__(P{name}) {name} __attribute__((weak, alias("P{name}")));\n'
+        exported, alias = f"{self.function.result} standard_{name}({signature})", ""
+        if public:
+            exported = f"WEFT_ENTRY {self.function.result} P{name}({signature})"
+            target = f'alias("P{name}")'
+            alias = f"WEFT_EXPORT __typeof__(P{name}) {name} __attribute__((weak, {target}));\n"
+            hidden = f"__typeof__(P{name}) standard_{name} __attribute__(({target}));\n"
+            alias += f"#ifdef MPI_ABI\n{hidden}#endif\n"
         if "returns" in flags:
             return block(exported, work) + alias
         names = [p.name for p in self.parameters]
@@ -163,5 +169,13 @@ def block(heading: str, lines: List[str]) -> str:
     return f"\n{heading} {{\n" + "".join(f"    {line}\n" for line in lines) + "}\n"
 
 
+def entry_point(function: Function) -> str:
+    entry = Entry(function)
+    if "openmpi" not in function.flags:
+        return guarded(function, entry.define(public=True), "mpich_only")
+    for_mpich = entry.define(public=True) if "mpich_only" in function.flags else ""
+    return f"#ifdef MPI_ABI\n{entry.define(public=False)}#else\n{for_mpich}#endif\n"
+
+
 def entry_points(functions: List[Function]) -> str:
-    return BANNER + "".join(guarded(f, Entry(f).define(), "mpich_only") for f in functions)
+    return BANNER + "".join(map(entry_point, functions))

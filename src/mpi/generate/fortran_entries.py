@@ -1,7 +1,7 @@
 """Writes the C functions that Fortran programs call. Each converts its arguments and calls the C
 binding, so that a profiling tool written in C sees Fortran's calls too."""
 
-from typing import Dict, List
+from typing import Dict, List, Tuple
 
 from c_binding import BANNER, block
 from fortran_view import Argument, Procedure, procedures
@@ -43,23 +43,28 @@ CONVERSIONS = {
 
 
 class Wrapper:
+    takes_sections = True  # mpi_f08 passes buffers by descriptor
+
     def __init__(self, procedure: Procedure, f08: bool) -> None:
         self.procedure = procedure
+        self.f08 = f08
         self.before: List[str] = []
         self.after: List[str] = []
         self.passed: Dict[str, str] = {}
-        self.refusable = f08 and "buffer" in procedure.sorts
+        self.refusable = f08 and self.takes_sections and "buffer" in procedure.sorts
         for argument in (a for a in procedure.arguments if a.base != "..."):
-            sort = "argv" if argument.name == "argv" and argument.is_text else argument.sort
-            if sort in CONVERSIONS and not (f08 and sort == "detached"):
-                self.convert(argument, *CONVERSIONS[sort])
-            else:
-                self.convert(argument, "", f"*({argument.base} *)@" if argument.scalar else "@", "")
-        for buffer in (a for a in procedure.arguments if a.sort == "buffer" and f08):
+            self.convert(argument, *self.conversion(argument))
+        for buffer in (a for a in procedure.arguments if a.sort == "buffer" and self.refusable):
             self.convert_section(buffer)
         if any("&copies" in passed for passed in self.passed.values()):
             self.before.append("weft_words copies = {0};")
             self.after.append("weft_words_free(&copies);")
+
+    def conversion(self, argument: Argument) -> Tuple[str, str, str]:
+        sort = "argv" if argument.name == "argv" and argument.is_text else argument.sort
+        if sort in CONVERSIONS and not (self.f08 and sort == "detached"):
+            return CONVERSIONS[sort]
+        return "", f"*({argument.base} *)@" if argument.scalar else "@", ""
 
     def convert(self, argument: Argument, *steps: str) -> None:
         before, passed, after = (s.replace("$", "@_").replace("@", argument.name) for s in steps)
@@ -95,32 +100,38 @@ class Wrapper:
         elif "address" not in self.procedure.name:
             self.convert(buffer, "error |= !$.contiguous;", "$.base", "")
 
-    def lines(self, profiled: bool) -> List[str]:
-        name = self.procedure.name
+    def language(self) -> str:
+        """What the call must announce of its caller, if anything."""
         address = next((sort for sort in self.procedure.sorts if "address" in sort), "")
-        call = f"{'P' if profiled or address else ''}{name}({', '.join(self.passed.values())})"
+        return address and ("WEFT_FORTRAN_INT" if address.startswith("narrow") else "WEFT_FORTRAN")
+
+    def lines(self, profiled: bool) -> List[str]:
+        name, language = self.procedure.name, self.language()
+        call = f"{'P' if profiled or language else ''}{name}({', '.join(self.passed.values())})"
         if not self.procedure.has_error:
             return [f"return {call};"]
         if self.refusable:
             call = f'error ? weft_section_refuse("{name}") : {call}'
         work = [f"error = {call};"]
-        if address:
-            language = "WEFT_FORTRAN_INT" if address.startswith("narrow") else "WEFT_FORTRAN"
+        if language:
             work = [f"weft_caller_language = {language};", *work, "weft_caller_language = WEFT_C;"]
         ending = ["if (ierror)", "    *ierror = error;"]
         return ["int error = 0;", *self.before, *work, *self.after, *ending]
 
-    def define(self, names: List[str]) -> str:
-        """Defines the first name and its profiling form; the others are aliases."""
-        procedure, text = self.procedure, ""
+    def heading(self, name: str) -> str:
+        procedure = self.procedure
         result = "void" if procedure.has_error else procedure.function.result
         declared = [f"void *{argument.name}" for argument in procedure.present]
         declared += ["int *ierror"] * procedure.has_error
         declared += [f"int {a.name}_length" for a in procedure.present if a.is_text]
+        return f"__attribute__((weak)) {result} {name}({', '.join(declared) or 'void'})"
+
+    def define(self, names: List[str]) -> str:
+        """Defines the first name and its profiling form; the others are aliases."""
+        text = ""
         for prefix in ("", "p"):
             first = prefix + names[0]
-            heading = f"__attribute__((weak)) {result} {first}({', '.join(declared) or 'void'})"
-            text += block(heading, self.lines(bool(prefix)))
+            text += block(self.heading(first), self.lines(bool(prefix)))
             aliases = [(prefix.upper() if n.isupper() else prefix) + n for n in names[1:]]
             if prefix:  # as MPICH names them
                 aliases += [f"pmpir{name[3:]}" for name in names if "_f08" in name]

@@ -12,6 +12,7 @@ KNOWN |= {f"MPI_{name}" for name in [*HANDLES, "Aint", "Offset", "Count", "Statu
 
 class Argument:
     def __init__(self, parameter: Parameter, large: bool) -> None:
+        self.parameter = parameter
         self.name = parameter.name
         self.declaration = text = parameter.declaration(large)
         self.constant = "const" in text

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Dict, List, NamedTuple, Tuple
 
 KIND_FIELDS = {"c", "large", "body", "pass", "take", "also", "give", "raises", "fortran"}
+KIND_FIELDS |= {"intent"}
 FLAGS = {"hot", "small", "unlocked", "anytime", "returns", "raises", "collective", "typedef"}
-FLAGS |= {"c_only", "mpich_only", "extension", "unlisted", "removed"}
+FLAGS |= {"c_only", "mpich_only", "extension", "unlisted", "removed", "openmpi"}
 
 
 class TableError(Exception):

@@ -76,8 +76,12 @@ static int register_datarep(bool large, const char *name, weft_callback *read, w
     return WEFT_OK;
 }
 
+static MPI_Datatype for_callback(const weft_datarep *datarep, MPI_Datatype handle) {
+    return (MPI_Datatype)weft_callers_handle(WEFT_NUMBER(handle), datarep->language);
+}
+
 static int ask_extent(const weft_datarep *datarep, const weft_type *type, MPI_Aint *extent) {
-    MPI_Datatype handle = weft_type_handle(type);
+    MPI_Datatype handle = for_callback(datarep, weft_type_handle(type));
     int code;
     if (datarep->language == WEFT_C)
         code = ((MPI_Datarep_extent_function *)datarep->extent)(handle, extent,
@@ -149,6 +153,7 @@ int weft_datarep_measure(const weft_datarep *datarep, weft_type *type, int64_t *
 static int call_converter(const weft_datarep *datarep, weft_callback *function, void *base,
                           MPI_Datatype handle, MPI_Count elements, void *stored) {
     void *state = (void *)datarep->state;
+    handle = for_callback(datarep, handle);
     if (datarep->language == WEFT_C && datarep->large)
         return ((MPI_Datarep_conversion_function_c *)function)(base, handle, elements, stored, 0,
                                                                state);

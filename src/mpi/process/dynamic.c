@@ -177,7 +177,7 @@ static int mpi_comm_spawn_multiple(int count, char **commands, char ***arguments
         return error;
     WEFT_TRY(weft_bcast(comm, &wanted.ranks, sizeof wanted.ranks, root));
     for (int i = 0; codes != MPI_ERRCODES_IGNORE && i < wanted.ranks; i++)
-        codes[i] = error ? MPI_ERR_SPAWN : MPI_SUCCESS;
+        codes[i] = error ? weft_callers_class(MPI_ERR_SPAWN) : MPI_SUCCESS;
     return error;
 }
 

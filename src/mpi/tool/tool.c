@@ -54,7 +54,9 @@ weft_comm *weft_tool_comm(MPI_Comm handle) {
 
 int weft_tool_open(weft_tool_sort *sort, const weft_tool_item *item, const void *object,
                    void **handle) {
-    MPI_Comm named = item->bound && object ? *(const MPI_Comm *)object : MPI_COMM_NULL;
+    MPI_Comm named = MPI_COMM_NULL;
+    if (item->bound && object)
+        named = WEFT_HANDLE(MPI_Comm, weft_callers_number((uintptr_t) * (const MPI_Comm *)object));
     weft_comm *comm = weft_tool_comm(named);
     if (!handle || (item->bound && !comm))
         return MPI_T_ERR_INVALID;

@@ -41,7 +41,7 @@ typedef struct {
 // data are too.
 static bool is_whole_number(const weft_type *type) {
 #define X(name, index, format, family, external) [index] = family,
-    enum { REAL, COMPLEX = 0, PAIR = 0, INTEGER, LOGICAL = 1, BYTE = 1, OPAQUE = !WEFT_STRICT };
+    enum { REAL, COMPLEX = 0, PAIR = 0, INTEGER, LOGICAL = 1, BYTE = 1, OPAQUE = WEFT_LIKE_MPICH };
     static const bool by_index[WEFT_TYPE_COUNT] = {WEFT_PREDEFINED_TYPES(X)};
 #undef X
     return by_index[weft_type_index(type)];
