@@ -24,8 +24,11 @@ LAYERS = [
 ]
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+/[^"]+)"')
 SOURCE = Path("src")
-# The list of modules; and the ports and addresses by which jobs and rank proxies find each other.
-SHARED = {"modules/modules.h", "modules/transport/net/address.h", "modules/transport/net/port.h"}
+# The list of modules; and the sockets by which jobs, agents and rank proxies find each other.
+SHARED = {
+    "modules/modules.h",
+    *(f"modules/transport/net/{name}.h" for name in "address handshake net port pulse".split()),
+}
 
 
 def layer_of(path: Path) -> int | None:

@@ -14,6 +14,8 @@
 #include "base/names.h"
 #include "base/setting.h"
 #include "base/word.h"
+#include "boot/agent.h"
+#include "boot/ancestry.h"
 #include "boot/launcher.h"
 
 typedef struct {
@@ -30,31 +32,38 @@ static weft_names keys;             // that this rank has published
 static WEFT_ARRAY(entry) published; // for each
 static void (*callers_wait)(int descriptor);
 
+static const char srun_cure[] = "start it with srun --mpi=pmi2 or --mpi=pmix";
+
 // Variables that show that a launcher has started this process, though it offers no PMI or PMIx.
 static const struct {
     const char *variable;
     bool is_size;
     const char *cure;
+    bool also_by_srun; // with one of Slurm's other MPI plug-ins, such as cray_shasta
 } unsupported[] = {
-    {"PMI_PORT", false, "start Hydra without -pmi-port"},
-    {"PMI_SIZE", true, "the launcher must also pass PMI_FD"},
-    {"OMPI_COMM_WORLD_SIZE", true, "use Open MPI's launcher from version 3 on, or Weft's mpiexec"},
-    {"MV2_COMM_WORLD_SIZE", true, "use Hydra or Weft's mpiexec"},
-    {"PALS_RANKID", false, "start it with --pmi=pmix"},
-    {"ALPS_APP_PE", false, "use a launcher with PMI-1 or PMIx"},
-    {"FLUX_JOB_SIZE", true, "start it with -o pmi=simple"},
-    {"SLURM_STEP_NUM_TASKS", true, "start it with srun --mpi=pmi2 or --mpi=pmix"},
+    {"PMI_PORT", false, .cure = "start Hydra without -pmi-port"},
+    {"PMI_SIZE", true, "the launcher must also pass PMI_FD", .also_by_srun = true},
+    {"OMPI_COMM_WORLD_SIZE", true,
+     .cure = "use Open MPI's launcher from version 3 on, or Weft's mpiexec"},
+    {"MV2_COMM_WORLD_SIZE", true, .cure = "use Hydra or Weft's mpiexec"},
+    {"PALS_RANKID", false, "start it with --pmi=pmix", .also_by_srun = true},
+    {"ALPS_APP_PE", false, "use a launcher with PMI-1 or PMIx", .also_by_srun = true},
+    {"FLUX_JOB_SIZE", true, .cure = "start it with -o pmi=simple"},
+    {"SLURM_STEP_NUM_TASKS", true, .cure = srun_cure},
 };
 
 static int refuse_unsupported(void) {
+    bool by_srun =
+        weft_setting("SLURM_STEP_ID", NULL) || weft_setting("SLURM_STEP_NUM_TASKS", NULL);
     for (size_t i = 0; i < WEFT_COUNT(unsupported); i++) {
         const char *value = weft_setting(unsupported[i].variable, NULL);
         bool is_alone = !value || (unsupported[i].is_size && strcmp(value, "1") == 0);
+        const char *cure = by_srun && unsupported[i].also_by_srun ? srun_cure : unsupported[i].cure;
         if (!is_alone)
             return weft_fail(WEFT_ERR_SYSTEM,
                              "this process was started by a launcher that Weft cannot talk to "
                              "(%s=%s): %s; or set WEFT_BOOT=singleton to run it as a world of one",
-                             unsupported[i].variable, value, unsupported[i].cure);
+                             unsupported[i].variable, value, cure);
     }
     return WEFT_OK;
 }
@@ -65,7 +74,7 @@ static int choose(const weft_launcher **choice) {
 
     // Where launchers are nested, PMI's descriptor belongs to the innermost.
     int kind = SINGLETON;
-    if (weft_setting("PMI_FD", NULL))
+    if (weft_setting("PMI_FD", NULL) && !weft_is_under_inner_pmix())
         kind = PMI;
     else if (weft_setting("PMIX_NAMESPACE", NULL))
         kind = PMIX;
@@ -109,19 +118,40 @@ __attribute__((destructor)) static void report_early_exit(void) {
     launcher->abort(failure_status(exit_status));
 }
 
-int weft_boot_start(weft_boot *self) {
-    starting_process = getpid();
+// A rank's helper must not take its job's name, write its reports, or call its spawner.
+static void forget_job(void) {
+    static const char *const variables[] = {"WEFT_JOB", "WEFT_TRAFFIC", "WEFT_FINDINGS",
+                                            "WEFT_PARENT"};
+    for (size_t i = 0; i < WEFT_COUNT(variables); i++)
+        unsetenv(variables[i]);
+}
+
+// Gives NULL for a world of one.
+static int find_launcher(const weft_launcher **choice) {
     bool movable = false;
     WEFT_TRY(weft_setting_flag("WEFT_MIGRATE", &movable));
-    const weft_launcher *choice = &weft_launcher_proxy;
-    if (!movable || weft_setting("WEFT_BOOT", NULL))
-        WEFT_TRY(choose(&choice));
+    bool is_helper = weft_descends_from_rank();
+    *choice = &weft_launcher_proxy;
+    if (!is_helper && (!movable || weft_setting("WEFT_BOOT", NULL)))
+        WEFT_TRY(choose(choice));
+    if (is_helper || (*choice == &weft_launcher_pmi && !weft_agent_claim())) {
+        *choice = NULL;
+        forget_job();
+    }
+    return WEFT_OK;
+}
+
+int weft_boot_start(weft_boot *self) {
+    starting_process = getpid();
+    const weft_launcher *choice;
+    WEFT_TRY(find_launcher(&choice));
     *self = (weft_boot){.size = 1, .program = -1, .universe = -1, .lifeline = -1};
     if (!choice)
         return WEFT_OK;
     WEFT_TRY(choice->start(self));
     launcher = choice;
     own_rank = self->rank;
+    weft_mark_as_rank();
     if (must_be_told(launcher))
         on_exit(note_exit, NULL);
 

@@ -94,7 +94,7 @@ static int start(weft_boot *self) {
     if (fstat(stream.descriptor, &status) || !S_ISSOCK(status.st_mode))
         return weft_fail(WEFT_ERR_SYSTEM,
                          "cannot talk to the launcher: PMI_FD=%d is not an open socket. A wrapper "
-                         "must pass it on; a program that a rank starts needs WEFT_BOOT=singleton",
+                         "must pass it on; or set WEFT_BOOT=singleton to run as a world of one",
                          stream.descriptor);
     fcntl(stream.descriptor, F_SETFD, FD_CLOEXEC);
 
@@ -111,10 +111,6 @@ static int start(weft_boot *self) {
     WEFT_TRY(ask("universe_size", "cmd=get_universe_size"));
     if (weft_pmi_integer(answer, "size", 0) > 0)
         self->universe = weft_pmi_integer(answer, "size", 0);
-
-    // When mpiexec hands a job over, the other launcher sees a single program.
-    if (weft_setting("WEFT_PROGRAM", NULL))
-        return read_variable("WEFT_PROGRAM", 0, INT_MAX, &self->program);
     WEFT_TRY(ask("appnum", "cmd=get_appnum"));
     self->program = weft_pmi_integer(answer, "appnum", -1);
     return WEFT_OK;

@@ -5,13 +5,13 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/prctl.h>
 #include <sys/random.h>
 #include <unistd.h>
 
 #include "base/array.h"
 #include "base/base.h"
 #include "base/setting.h"
+#include "boot/ancestry.h"
 #include "boot/proxy.h"
 #include "boot/service.h"
 #include "boot/spawn.h"
@@ -42,6 +42,7 @@ static int users;
 static void launcher_died(weft_watch *watch) {
     (void)watch;
     kill(getpid(), SIGKILL);
+    _exit(128 + SIGKILL); // the first process of a namespace cannot signal itself
 }
 
 static int watch_launcher(void) {
@@ -96,9 +97,8 @@ static int join_job(void) {
     WEFT_TRY(weft_boot_start(&weft_self.boot));
     WEFT_TRY(watch_launcher());
     WEFT_TRY(learn_identity());
-    // Where Yama allows only ancestors to read a process, this admits the launcher's descendants.
     if (weft_self.boot.size > 1)
-        prctl(PR_SET_PTRACER, (unsigned long)getppid());
+        weft_admit_fellow_ranks(weft_self.boot.lifeline);
 
     weft_peers_add(weft_self.boot.size);
     WEFT_TRY(weft_deadlock_start());

@@ -8,9 +8,8 @@ if(TARGET loadable_hwloc)
 endif()
 add_program_aliases(mpiexec mpirun)
 configure_file(scripts/rsh ${PROJECT_BINARY_DIR}/libexec/weft/rsh COPYONLY)
-configure_file(scripts/reach ${PROJECT_BINARY_DIR}/libexec/weft/reach COPYONLY)
 install(TARGETS mpiexec RUNTIME DESTINATION bin)
-install(PROGRAMS scripts/rsh scripts/reach DESTINATION libexec/weft)
+install(PROGRAMS scripts/rsh DESTINATION libexec/weft)
 
 # These are there if `make criu` has put them there.
 install(PROGRAMS ${PROJECT_BINARY_DIR}/libexec/weft/criu DESTINATION libexec/weft OPTIONAL)

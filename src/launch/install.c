@@ -1,5 +1,6 @@
 #include "launch/install.h"
 
+#include <fnmatch.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
@@ -86,8 +87,9 @@ int weft_check_host(const char *host) {
     return WEFT_OK;
 }
 
-// A remote shell joins its words into one line for another shell.
-static char *quote(const char *text) {
+char *weft_quote(const char *text) {
+    if (*text && fnmatch("*[!-+./_[:alnum:]]*", text, 0))
+        return weft_copy_text(text);
     char *quoted = weft_alloc(4 * strlen(text) + 3), *end = quoted;
     *end++ = '\'';
     for (; *text; text++)
@@ -103,7 +105,7 @@ weft_words weft_command_on(const char *host, const char *command) {
         weft_words_add(&words, weft_format("%s/libexec/weft/rsh", weft_prefix()));
         weft_words_add(&words, weft_copy_text(host));
     }
-    weft_words_add(&words, host ? quote(program) : weft_copy_text(program));
+    weft_words_add(&words, host ? weft_quote(program) : weft_copy_text(program));
     weft_words_add(&words, weft_copy_text(command));
     return words;
 }

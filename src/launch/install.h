@@ -27,6 +27,10 @@ int weft_redirect(void);
 // Fails unless `host` can be given to a remote shell.
 int weft_check_host(const char *host);
 
+// A remote shell joins its words into one line for another shell. This gives the text as one word
+// of that line, to be freed.
+char *weft_quote(const char *text);
+
 // The command line for `weft COMMAND` there, where Weft must be at the same path; or with no `host`
 // here. Its words are to be freed.
 weft_words weft_command_on(const char *host, const char *command);

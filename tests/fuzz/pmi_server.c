@@ -1,34 +1,57 @@
-// The input is all that one of a job's two ranks ever sends to mpiexec, and the other repeats it.
-// sources: launch/mpiexec/server.c
+// The input is all that one of a job's two ranks ever sends to its agent, and the other repeats it.
+// sources: launch/agent/server.c launch/agent/keys.c launch/agent/barrier.c launch/agent/loop.c
 #include <unistd.h>
 
 #include "fuzz/fuzz.h"
-#include "launch/mpiexec/job.h"
+#include "launch/agent/agent.h"
+#include "launch/agent/barrier.h"
+#include "launch/agent/loop.h"
+#include "launch/agent/server.h"
+#include "launch/agent/tree.h"
 
-struct weft_run weft_run;
-struct weft_launch weft_launch = {.size = 2};
+enum { RANKS = 2 };
 
-void weft_run_end(int status, const char *format, ...) {
+static weft_rank ranks[RANKS];
+static const weft_tree_root root;
+struct weft_ranks weft_ranks = {ranks, RANKS, RANKS};
+struct weft_agent weft_agent = {.root = &root};
+
+void weft_agent_fail(int status, const char *format, ...) {
     (void)format;
-    CHECK(status >= 0 && status < 256);
-    weft_run.ending = true;
+    CHECK_EQ(status, 1);
+}
+
+void weft_tree_up(weft_tree_message message) {
+    CHECK_EQ(message.kind, WEFT_REPORT_ABORTED);
+}
+
+void weft_tree_down(weft_tree_message order) {
+    CHECK_EQ(order.kind, WEFT_ORDER_RELEASE);
+    CHECK(ranks[0].in_barrier && ranks[1].in_barrier);
+    weft_barrier_release();
+}
+
+void weft_tree_tell_child(int child, weft_tree_message message) {
+    (void)message;
+    CHECK(child < 0); // there are none
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    weft_rank ranks[2] = {{.number = 0}, {.number = 1}};
-    weft_run = (struct weft_run){.events = -1, .ranks = ranks};
-    int ends[2][2];
-    for (int i = 0; i < weft_launch.size; i++) {
-        fuzz_socket(data, size, ends[i]);
-        ranks[i].stream.descriptor = ends[i][0];
+    if (weft_loop_set < 0) {
+        CHECK_EQ(weft_loop_start(), WEFT_OK);
+        weft_barrier_expect(RANKS);
     }
-    for (int i = 0; i < weft_launch.size; i++) {
-        weft_serve(&ranks[i]);
+    int ends[RANKS][2];
+    for (int i = 0; i < RANKS; i++) {
+        fuzz_socket(data, size, ends[i]);
+        ranks[i] = (weft_rank){.number = i, .watch.descriptor = -1};
+        weft_server_attach(&ranks[i], ends[i][0]);
+    }
+    for (int i = 0; i < RANKS; i++) {
+        weft_server_serve(&ranks[i]);
         CHECK_EQ(ranks[i].stream.descriptor, -1);
-        CHECK(weft_run.in_barrier < weft_launch.size);
         close(ends[i][1]);
     }
-    weft_names_free(&weft_run.keys);
-    weft_words_free(&weft_run.values);
+    weft_barrier_release();
     return 0;
 }

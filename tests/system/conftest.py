@@ -191,7 +191,7 @@ def shared_data():
 @pytest.fixture(scope="session")
 def testbed(need):
     """The path of tools/testbed: run(testbed, "--", "mpiexec", "-hosts", "h0,h1", ...)."""
-    need("ip", "unshare", "nsenter", "mpiexec.hydra")
+    need("ip", "unshare", "nsenter")
     if run_command("unshare", "--mount", "--net", "true", status=None).returncode:
         lacking("the testbed needs the privilege to make namespaces")
     return ROOT / "tools/testbed"

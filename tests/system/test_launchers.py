@@ -25,7 +25,7 @@ STARTS = {
 @pytest.fixture(scope="module")
 def cluster(testbed, need, start_for_module):
     """cluster(COMMAND) runs a shell command on h0, and returns its status and sorted output."""
-    need("slurmctld", "slurmd", "srun", "munged", "mpiexec.openmpi")
+    need("slurmctld", "slurmd", "srun", "munged", "mpiexec.hydra", "mpiexec.openmpi")
     shell = start_for_module(testbed, "--slurm", "--", "sh", timeout=300, stderr=None)
 
     def run_there(command):
@@ -34,7 +34,8 @@ def cluster(testbed, need, start_for_module):
         output = []
         while not (text := shell.stdout.readline()).startswith("status "):
             assert text, "the testbed has ended"
-            output += filter(None, [text.strip()])
+            if "plm:rsh: Warning: setpgid" not in text:  # a harmless race within Open MPI
+                output += filter(None, [text.strip()])
         return int(text.split()[1]), sorted(output)
 
     return run_there
@@ -65,7 +66,7 @@ def test_an_abort_ends_the_job(cluster, hello, launch):
     assert cluster("sleep 0.2; pgrep -x hello -r R,S,D")[1] == []
 
 
-@pytest.mark.parametrize("launch", [list(STARTS)[n] for n in (0, 3, 5)])
+@pytest.mark.parametrize("launch", [list(STARTS)[n] for n in (3, 5)])
 @pytest.mark.parametrize("given", [0, 7])
 def test_an_exit_without_finalize_ends_the_job(cluster, hello, launch, given):
     status, output = cluster(f"{launch} {hello} exit {given}")
@@ -100,7 +101,7 @@ def test_a_movable_rank_without_its_program_ends_the_job(cluster, hello, name, e
 
 def test_a_program_that_one_host_lacks_ends_the_job(cluster, hello):
     status, output = cluster(f"mpiexec -hosts h1,h2 -n 1 {hello} : -n 1 /absent")
-    assert status == 2 and any("cannot run '/absent'" in line for line in output), output
+    assert status == 127 and any("cannot run '/absent'" in line for line in output), output
 
 
 def test_a_login_that_fails_ends_the_job(cluster, hello):

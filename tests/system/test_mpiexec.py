@@ -94,15 +94,15 @@ def test_host_files_as_people_write_them(run, tmp_path, text):
         ("n[1-", "hosts:1: "),
     ],
 )
-def test_the_hosts_that_hydra_is_given(run, tmp_path, text, expected):
+def test_ranges_and_counts_in_host_files(run, tmp_path, text, expected):
     (tmp_path / "hosts").write_text(text)
-    (tmp_path / "mpiexec.hydra").write_text('#!/bin/sh\necho $(/bin/cat "$2")\n')
-    (tmp_path / "mpiexec.hydra").chmod(0o755)
-    words = ["env", f"PATH={tmp_path}", run("which", "mpiexec").stdout.strip(), "-f", "hosts", "x"]
+    (tmp_path / "rsh").write_text('#!/bin/sh\nexport THERE=$1; shift; exec sh -c "$*"\n')
+    words = ["env", "WEFT_RSH=sh rsh", "mpiexec", "-f", "hosts", "printenv", "THERE"]
     if expected.startswith("hosts:"):
         assert expected in run(*words, cwd=tmp_path, status=2).stderr
     else:
-        assert run(*words, cwd=tmp_path).stdout == f"{expected}\n"
+        hosts = lines(run(*words, cwd=tmp_path))
+        assert {f"{host}:{hosts.count(host)}" for host in hosts} == set(expected.split())
 
 
 def test_file_of_programs(run, tmp_path):

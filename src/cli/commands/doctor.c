@@ -123,7 +123,7 @@ static int run(const weft_arguments *arguments, json_t *result) {
     check_own_command("mpicc");
     check_processors();
     check_single_copy();
-    check_launcher("mpiexec.hydra", "for other hosts without Slurm");
+    check_launcher("ssh", "for other hosts without a batch system");
     check_launcher("srun", "on a Slurm cluster");
     check_optional("pmix", weft_load("pmix", "weft_launcher_pmix", &(const void *){0}),
                    "libpmix loads", "under a PMIx launcher");

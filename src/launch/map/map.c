@@ -87,6 +87,9 @@ int weft_map_choose_hosts(weft_job_map *map) {
         weft_launch.programs[i].ranks = (int)ranks;
         map->size += (int)ranks;
     }
+    weft_hosts *first = &weft_launch.programs[0].hosts;
+    if (in_allocation() && !first->count && slurm_number("SLURM_JOB_NUM_NODES") > 1)
+        WEFT_TRY(weft_hosts_add_list(first, weft_setting("SLURM_JOB_NODELIST", "")));
     map->places = WEFT_NEW(weft_place, map->size);
     const weft_hosts *hosts = NULL;
     int turn = 0, taken = 0, rank = 0;

@@ -1,110 +1,208 @@
-// The supervisor's loop: it serves the ranks, judges how each one ends, and ends the job.
 #include "launch/mpiexec/job.h"
 
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/epoll.h>
-#include <sys/signalfd.h>
-#include <sys/wait.h>
 #include <time.h>
-#include <unistd.h>
 
-#include "base/base.h"
 #include "base/error.h"
 #include "base/setting.h"
+#include "launch/agent/agent.h"
+#include "launch/agent/guard.h"
+#include "launch/agent/input.h"
+#include "launch/agent/loop.h"
+#include "launch/agent/tree.h"
+#include "launch/mpiexec/agents.h"
+#include "launch/mpiexec/launch.h"
+#include "launch/mpiexec/relay.h"
 
-enum { STATUS_TIMEOUT = 124, STATUS_CANNOT_RUN = 127 };
+enum { STATUS_TIMEOUT = 124 };
 
-struct weft_run weft_run;
+weft_job_map weft_job;
 
-// How many seconds processes get to end by themselves: after a failure, after the last rank of a
-// good job, and after a signal from the user.
-static const double failure_grace = 0.5, leftover_grace = 2;
-static double signal_grace = 3;
+// How many seconds ranks get to end by themselves: after a failure, and after a signal. Batch
+// systems commonly allow 30 between SIGTERM and SIGKILL.
+static const double failure_grace = 0.5;
+static double signal_grace = 25;
 
-static void signal_ranks(int signal) {
-    for (int i = 0; i < weft_run.started; i++)
-        weft_signal_child(weft_run.ranks[i].process, true, signal);
+// `timeout` and `pkill` send one signal by two ways, so the next counts only after so many seconds.
+static const double echo_seconds = 0.25;
+
+static struct {
+    int exited; // how many ranks have
+    bool ending;
+    int status;
+    char message[2048]; // why the job ended early
+
+    int signal;         // that is ending the job, or 0
+    uint64_t echo_ends; // of that signal
+
+    int absent_rank, absent_agent; // the first rank to exit
+    bool absent_had_initialized;
+} job;
+
+static void on_timeout(void) {
+    weft_job_end(STATUS_TIMEOUT, "the job ran into its time-out of %d seconds",
+                 weft_launch.timeout);
 }
 
-void weft_run_end(int status, const char *format, ...) {
-    if (weft_run.ending)
+static WEFT_PRINTF(1) void kill_ranks(const char *format, ...) {
+    if (!job.status)
+        job.status = 128 + SIGKILL;
+    if (!*job.message)
+        WEFT_PRINT_ARGUMENTS(job.message, sizeof job.message, format);
+    job.ending = true;
+    weft_agent_finish(WEFT_FINISH_NOW);
+}
+
+static void on_grace_over(void) {
+    if (!job.signal)
+        weft_agent_finish(WEFT_FINISH_NOW);
+    else
+        kill_ranks("the ranks were killed, since they still ran %g s after signal %d (%s); "
+                   "WEFT_GRACE allows more",
+                   signal_grace, job.signal, strsignal(job.signal));
+}
+
+static weft_alarm timeout = {.ring = on_timeout}, grace = {.ring = on_grace_over};
+
+static void signal_ranks(int agent, int signal) {
+    weft_tree_down((weft_tree_message){WEFT_ORDER_SIGNAL, agent, .number = signal});
+}
+
+// A script may die of SIGTERM at once, while the program that it started still saves its work. But
+// a shell's background commands ignore SIGINT and SIGQUIT, and would be waited for in vain.
+static void finish_if_over(void) {
+    if (weft_agents_have_started() && job.exited < weft_job.size)
         return;
-    WEFT_PRINT_ARGUMENTS(weft_run.message, sizeof weft_run.message, format);
-    weft_run.ending = true;
-    weft_run.status = status;
-    weft_run.deadline = weft_deadline(failure_grace);
-    signal_ranks(SIGTERM);
+    if (!job.ending)
+        weft_agent_finish(WEFT_FINISH_WELL);
+    else if (job.signal == SIGTERM || job.signal == SIGHUP)
+        weft_agent_finish(WEFT_FINISH_PATIENTLY);
+    else
+        weft_agent_finish(WEFT_FINISH_NOW);
 }
 
-static void judge_exit(const weft_rank *rank, int how) {
-    int status = WIFEXITED(how) ? WEXITSTATUS(how) : 128 + WTERMSIG(how);
-    if (WIFSIGNALED(how))
-        weft_run_end(status, "rank %d was killed by signal %d (%s)", rank->number, WTERMSIG(how),
-                     strsignal(WTERMSIG(how)));
-    else if (rank->initialized && !rank->finalized)
-        weft_run_end(status ?: 1, "rank %d exited with status %d without calling MPI_Finalize",
-                     rank->number, status);
-    else if (status && !rank->finalized)
-        weft_run_end(status, "rank %d exited with status %d", rank->number, status);
-    if (!weft_run.status && !*weft_run.message)
-        weft_run.status = status;
-    weft_run.absent = rank;
-    weft_check_barrier();
+static void begin_to_end(int signal, double seconds) {
+    job.ending = true;
+    weft_alarm_cancel(&timeout);
+    weft_alarm_set(&grace, seconds);
+    signal_ranks(WEFT_ALL_AGENTS, signal);
+    finish_if_over();
 }
 
-// Returns whether any child is left.
-static bool reap(void) {
-    int how;
-    pid_t process;
-    while ((process = waitpid(-1, &how, WNOHANG)) > 0) {
-        weft_rank *rank = weft_run.ranks, *end = rank + weft_run.started;
-        while (rank < end && rank->process != process)
-            rank++;
-        if (rank == end)
-            continue;
-        rank->process = 0;
-        weft_serve(rank); // its last words may be an abort
-        judge_exit(rank, how);
-        weft_run.running--;
-        if (!weft_run.running && !weft_run.ending)
-            weft_run.deadline = weft_deadline(leftover_grace);
+bool weft_job_is_ending(void) {
+    return job.ending || weft_agent.finish;
+}
+
+void weft_job_end(int status, const char *format, ...) {
+    if (job.ending)
+        return;
+    WEFT_PRINT_ARGUMENTS(job.message, sizeof job.message, format);
+    job.status = status;
+    begin_to_end(SIGTERM, failure_grace);
+}
+
+void weft_job_fail(int failure) {
+    weft_job_end(weft_exit_status(failure), "%s", weft_error_text());
+}
+
+void weft_job_explain(const char *words) {
+    size_t used = strlen(job.message);
+    snprintf(job.message + used, sizeof job.message - used, " (%s)", words);
+}
+
+static void judge_exit(const weft_tree_message *report) {
+    int rank = report->rank, status = weft_shell_status(report->number);
+    const char *host = weft_agents_host(report->agent);
+    bool initialized = report->flags & WEFT_HAD_INITIALIZED;
+    bool finalized = report->flags & WEFT_HAD_FINALIZED;
+    if (WIFSIGNALED(report->number))
+        weft_job_end(status, "rank %d was killed by signal %d (%s), on host %s", rank,
+                     WTERMSIG(report->number), strsignal(WTERMSIG(report->number)), host);
+    else if (initialized && !finalized)
+        weft_job_end(status ?: 1,
+                     "rank %d exited with status %d without calling MPI_Finalize, on host %s", rank,
+                     status, host);
+    else if (status && !finalized)
+        weft_job_end(status, "rank %d exited with status %d, on host %s", rank, status, host);
+    if (!job.status && !*job.message)
+        job.status = status;
+}
+
+static void take_exit(const weft_tree_message *report) {
+    weft_relay_take(report);
+    judge_exit(report);
+    job.exited++;
+    if (job.exited == 1 && !job.ending) {
+        job.absent_rank = report->rank;
+        job.absent_agent = report->agent;
+        job.absent_had_initialized = report->flags & WEFT_HAD_INITIALIZED;
+        weft_tree_down((weft_tree_message){WEFT_ORDER_ABSENT, .agent = WEFT_ALL_AGENTS});
     }
-    return process == 0;
+    finish_if_over();
 }
 
-static void pass_on_signals(void) {
-    struct signalfd_siginfo caught;
-    while (read(weft_run.signals, &caught, sizeof caught) > 0) {
-        int signal = (int)caught.ssi_signo;
-        if (signal != SIGCHLD)
-            signal_ranks(signal);
-        bool fatal = signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
-        if (fatal && !weft_run.ending) {
-            weft_run.ending = true;
-            weft_run.deadline = weft_deadline(signal_grace);
-        }
-    }
+static bool is_fatal(int signal) {
+    return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
 }
 
-static void supervise(void) {
-    while (getppid() == weft_run.guard && reap() && (weft_run.running || !weft_run.ending)) {
-        int timeout = weft_milliseconds_until(weft_run.deadline);
-        if (!timeout && (weft_run.ending || !weft_run.running))
-            return;
-        if (!timeout)
-            weft_run_end(STATUS_TIMEOUT, "the job ran into its time-out of %d seconds",
-                         weft_launch.timeout);
+static void take_first_signal(int agent, int signal) {
+    job.signal = signal;
+    job.echo_ends = weft_deadline(echo_seconds);
+    if (agent != WEFT_ROOT_AGENT)
+        snprintf(job.message, sizeof job.message, "the agent on host %s got signal %d (%s)",
+                 weft_agents_host(agent), signal, strsignal(signal));
+    if (agent != WEFT_ROOT_AGENT || !weft_agents_have_started())
+        job.status = 128 + signal;
+    begin_to_end(signal, signal_grace);
+}
 
-        struct epoll_event ready[64];
-        int count = epoll_wait(weft_run.events, ready, WEFT_COUNT(ready), timeout);
-        for (int i = 0; i < count; i++) {
-            if (ready[i].data.ptr)
-                weft_serve(ready[i].data.ptr);
-            else
-                pass_on_signals();
-        }
+// A batch system signals every host, so only mpiexec's own signals count as a second.
+static void take_signal(int agent, int signal) {
+    if (signal == SIGKILL && agent == WEFT_ROOT_AGENT)
+        kill_ranks("mpiexec was killed");
+    else if (signal == SIGKILL)
+        weft_agents_lose(agent, "it was killed");
+    else if (!is_fatal(signal))
+        signal_ranks(agent == WEFT_ROOT_AGENT ? WEFT_ALL_AGENTS : agent, signal);
+    else if (!job.ending)
+        take_first_signal(agent, signal);
+    else if (agent == WEFT_ROOT_AGENT && job.signal && weft_now() >= job.echo_ends)
+        kill_ranks(
+            "the ranks were killed at a second signal, before the %g s of WEFT_GRACE were up",
+            signal_grace);
+}
+
+static void hear(const weft_tree_message *report) {
+    const char *host = weft_agents_host(report->agent);
+    switch (report->kind) {
+    case WEFT_REPORT_OUTPUT:
+        weft_relay_take(report);
+        break;
+    case WEFT_REPORT_INPUT_TAKEN:
+        weft_input_send_more();
+        break;
+    case WEFT_REPORT_EXITED:
+        take_exit(report);
+        break;
+    case WEFT_REPORT_SIGNALLED:
+        take_signal(report->agent, report->number);
+        break;
+    case WEFT_REPORT_ABORTED:
+        weft_job_end(report->number & 0xff, "rank %d aborted the job with status %d, on host %s",
+                     report->rank, report->number, host);
+        break;
+    case WEFT_REPORT_STUCK:
+        weft_job_end(1, "rank %d has exited, but other ranks wait for it in %s; it ran on host %s",
+                     job.absent_rank, job.absent_had_initialized ? "MPI" : "MPI_Init",
+                     weft_agents_host(job.absent_agent));
+        break;
+    case WEFT_REPORT_FAILED:
+        weft_job_end(report->number, "%s, on host %s", report->payload, host);
+        break;
+    default:
+        weft_agents_hear(report);
     }
 }
 
@@ -117,37 +215,27 @@ static void unblock_fatal_signals(void) {
     while (sigtimedwait(&fatal, NULL, &(struct timespec){0}) > 0)
         continue;
     sigprocmask(SIG_UNBLOCK, &fatal, NULL);
-    weft_die_with(weft_run.guard);
+    weft_die_with(weft_guard.process);
 }
 
-int weft_supervise(void) {
+int weft_job_run(bool spawned, int *status) {
+    static const weft_tree_root root = {.hear = hear, .admit = weft_agents_admit};
     WEFT_TRY(weft_setting_number("WEFT_GRACE", &signal_grace));
-    weft_run.events = epoll_create1(EPOLL_CLOEXEC);
-    struct epoll_event readable = {.events = EPOLLIN};
-    if (epoll_ctl(weft_run.events, EPOLL_CTL_ADD, weft_run.signals, &readable))
-        return weft_fail(WEFT_ERR_SYSTEM, "cannot start: %m");
-    WEFT_TRY(weft_relay_start());
+    weft_agent.root = &root;
+    WEFT_TRY(weft_agent_start(spawned));
     if (weft_launch.timeout)
-        weft_run.deadline = weft_deadline(weft_launch.timeout);
-    int failure = weft_ranks_start();
-    bool cannot_run = failure == WEFT_ERR_INPUT && weft_run.started;
-    if (failure)
-        weft_run_end(cannot_run ? STATUS_CANNOT_RUN : weft_exit_status(failure), "%s",
-                     weft_error_text());
-
-    supervise();
-    if (weft_run.running && !weft_run.status && !*weft_run.message)
-        weft_run.status = 128 + SIGKILL;
-    signal_ranks(SIGKILL);
-    weft_kill_descendants();
+        weft_alarm_set(&timeout, weft_launch.timeout);
+    WEFT_TRY(weft_agents_start());
+    weft_agent_run();
 
     unblock_fatal_signals();
     if (weft_relay_finish()) {
         fprintf(stderr, "mpiexec: %s\n", weft_error_text());
-        if (!weft_run.status)
-            weft_run.status = 1;
+        if (!job.status)
+            job.status = 1;
     }
-    if (*weft_run.message)
-        fprintf(stderr, "mpiexec: %s\n", weft_run.message);
+    if (*job.message)
+        fprintf(stderr, "mpiexec: %s\n", job.message);
+    *status = job.status;
     return WEFT_OK;
 }

@@ -1,17 +1,8 @@
-// What mpiexec was asked to do, and the parts that need no job on this host:
-//
-//   options.c   reads the flags of the MPI standard, Hydra and Open MPI
-//   hosts.c     reads lists of hosts, and files
-//   program.c   turns a process into a rank of one of the programs
-//   handover.c  deals ranks to hosts. Weft has no cluster launcher: it has srun or Hydra start this
-//               same program once for each rank, and each copy then becomes its rank
+// What mpiexec was asked to do, as launch/options reads it.
 #pragma once
 
 #include "base/array.h"
 #include "base/words.h"
-
-// The first word of such a copy's command line.
-#define WEFT_AS_RANK "--weft-as-rank"
 
 enum { WEFT_MOST_RANKS = 1 << 24 };
 
@@ -61,18 +52,4 @@ int weft_hosts_add_file(weft_hosts *hosts, const char *path);
 int weft_read_word_lines(const char *path, int (*take)(weft_words line, void *context),
                          void *context);
 
-// Gives this process the environment that `program` is to see, with its MPI libraries redirected.
-// Each call starts afresh from the environment that the first one found.
-int weft_program_environment(const weft_program *program);
 void weft_set_number(const char *variable, int value);
-
-// Enters the program's folder and executes it. Allocates nothing, so that it can follow vfork.
-int weft_program_execute(const weft_program *program);
-
-// Gives each program a number of ranks, each rank a host, and the job the size of its universe.
-// Says whether any host is not this one.
-int weft_deal_ranks(bool *elsewhere);
-
-// These return only on failure.
-int weft_hand_over(void);
-int weft_become_rank(void);

@@ -9,9 +9,11 @@
 #include "base/error.h"
 #include "base/processors.h"
 #include "base/setting.h"
-#include "boot/boot.h"
 #include "boot/spawn.h"
 #include "control/control.h"
+#include "launch/agent/agent.h"
+#include "launch/agent/login.h"
+#include "launch/agent/program.h"
 #include "launch/mpiexec/job.h"
 #include "launch/mpiexec/launch.h"
 #include "modules/modules.h"
@@ -59,7 +61,7 @@ static void use_launchers_processors(void) {
         sched_setaffinity(0, sizeof allowed, allowed.sets);
 }
 
-static int launch(bool spawned) {
+static int launch(bool spawned, int *status) {
     bool shared = has_setting(environ) || has_setting(weft_launch.settings.items);
     for (int i = 0; i < weft_launch.program_count; i++) {
         const weft_program *program = &weft_launch.programs[i];
@@ -70,17 +72,19 @@ static int launch(bool spawned) {
         use_launchers_processors();
     else
         unsetenv("WEFT_PARENT");
-    bool elsewhere;
-    WEFT_TRY(weft_deal_ranks(&elsewhere));
-    if (spawned || !elsewhere)
-        WEFT_TRY(weft_guard_start(spawned));
-    return elsewhere ? weft_hand_over() : weft_supervise();
+    WEFT_TRY(weft_map_choose_hosts(&weft_job));
+    return weft_job_run(spawned, status);
 }
 
-static int run_command_line(char **words, bool as_rank) {
-    bool spawned = *words && !strcmp(*words, WEFT_SPAWNED);
-    bool written_by_weft = as_rank || spawned; // and so the first word is its mark
-    if (written_by_weft)
+static bool begins_with(char **words, const char *mark) {
+    return *words && !strcmp(*words, mark);
+}
+
+static int run_command_line(char **words, int *status) {
+    if (begins_with(words, WEFT_AS_AGENT))
+        return weft_agent_serve(words + 1);
+    bool spawned = begins_with(words, WEFT_SPAWNED);
+    if (spawned)
         WEFT_TRY(weft_launch_read(words + 1, WEFT_NEXT_PROGRAM));
     else
         WEFT_TRY(weft_launch_read(words, ":"));
@@ -89,16 +93,15 @@ static int run_command_line(char **words, bool as_rank) {
     else if (weft_launch.help)
         weft_launch_help();
     else
-        return as_rank ? weft_become_rank() : launch(spawned);
+        return launch(spawned, status);
     return WEFT_OK;
 }
 
 int main(int count, char **words) {
-    bool as_rank = count > 1 && !strcmp(words[1], WEFT_AS_RANK);
-    int failure = run_command_line(words + (count > 0), as_rank);
-    int status = failure ? report(failure) : weft_run.status;
-    if (failure && as_rank)
-        weft_boot_give_up(status);
+    int status = 0;
+    int failure = run_command_line(words + (count > 0), &status);
+    if (failure)
+        status = report(failure);
     // What describes the job lasts as long as the process, and is not taken apart first.
     fflush(stdout);
     _exit(status);

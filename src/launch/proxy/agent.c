@@ -18,6 +18,7 @@
 #include "base/file.h"
 #include "base/portable.h"
 #include "base/siphash.h"
+#include "boot/ancestry.h"
 #include "boot/proxy.h"
 #include "engine/core/identity.h"
 #include "launch/proxy/clocks.h"
@@ -279,6 +280,7 @@ static _Noreturn void become_rank(char **command, const sigset_t *blocked) {
     sigprocmask(SIG_SETMASK, blocked, NULL);
     setenv("WEFT_KEEPER", "1", true);
     unsetenv("PMI_FD");
+    unsetenv(WEFT_RANK_MARK);
     execvp(command[0], command);
     if (errno == ENOENT)
         execv(command[0], command);

@@ -1,18 +1,17 @@
-// The PMI-1 server. A request that makes no sense ends the job, since its sender would otherwise
-// wait for ever.
+// A request that makes no sense ends the job, since its sender would otherwise wait for ever.
+#include "launch/agent/server.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <unistd.h>
 
 #include "base/base.h"
 #include "base/error.h"
-#include "base/names.h"
-#include "base/words.h"
 #include "boot/wire.h"
-#include "launch/mpiexec/job.h"
-#include "launch/mpiexec/launch.h"
+#include "launch/agent/agent.h"
+#include "launch/agent/barrier.h"
+#include "launch/agent/keys.h"
+#include "launch/agent/loop.h"
+#include "launch/agent/tree.h"
 
 // A rank that has gone is judged when it is reaped, so a reply that fails is no error here.
 #define REPLY(rank, ...) ((void)weft_pmi_send((rank)->stream.descriptor, __VA_ARGS__), WEFT_OK)
@@ -28,40 +27,33 @@ static int put(const weft_rank *rank, weft_pmi_line line) {
     const char *key, *value;
     WEFT_TRY(need(line, "key", WEFT_PMI_KEY, &key));
     WEFT_TRY(need(line, "value", WEFT_PMI_VALUE, &value));
-    int number = weft_names_add(&weft_run.keys, key);
-    if (number == weft_run.values.count)
-        weft_words_add(&weft_run.values, NULL);
-    free(weft_run.values.items[number]);
-    weft_run.values.items[number] = weft_copy_text(value);
+    weft_keys_put(key, value);
     return REPLY(rank, "cmd=put_result rc=0 msg=success");
 }
 
-static int get(const weft_rank *rank, weft_pmi_line line) {
+static int get(weft_rank *rank, weft_pmi_line line) {
     const char *key;
     WEFT_TRY(need(line, "key", WEFT_PMI_KEY, &key));
-    int number = weft_names_find(&weft_run.keys, key);
-    if (number < 0)
-        return REPLY(rank, "cmd=get_result rc=-1 msg=key_not_found");
-    return REPLY(rank, "cmd=get_result rc=0 msg=success value=%s", weft_run.values.items[number]);
+    weft_keys_get(key, rank);
+    return WEFT_OK;
 }
 
-void weft_check_barrier(void) {
-    if (weft_run.absent && weft_run.in_barrier)
-        weft_run_end(1, "rank %d has exited, but other ranks wait for it in %s",
-                     weft_run.absent->number, weft_run.absent->initialized ? "MPI" : "MPI_Init");
+void weft_server_answer(const weft_rank *rank, const char *value) {
+    if (value)
+        (void)REPLY(rank, "cmd=get_result rc=0 msg=success value=%s", value);
+    else
+        (void)REPLY(rank, "cmd=get_result rc=-1 msg=key_not_found");
 }
 
 static int enter_barrier(weft_rank *rank) {
     if (rank->in_barrier)
         return weft_fail(WEFT_ERR_INPUT, "it is in the barrier already");
-    rank->in_barrier = true;
-    weft_run.in_barrier = (weft_run.in_barrier + 1) % weft_launch.size;
-    weft_check_barrier();
-    for (int i = 0; !weft_run.in_barrier && i < weft_launch.size; i++) {
-        weft_run.ranks[i].in_barrier = false;
-        weft_pmi_send(weft_run.ranks[i].stream.descriptor, "cmd=barrier_out");
-    }
+    weft_barrier_enter(rank);
     return WEFT_OK;
+}
+
+void weft_server_release(const weft_rank *rank) {
+    (void)REPLY(rank, "cmd=barrier_out");
 }
 
 static int serve_line(weft_rank *rank, weft_pmi_line line) {
@@ -78,7 +70,7 @@ static int serve_line(weft_rank *rank, weft_pmi_line line) {
     if (!strcmp(command, "get_appnum"))
         return REPLY(rank, "cmd=appnum appnum=%d", rank->program);
     if (!strcmp(command, "get_universe_size"))
-        return REPLY(rank, "cmd=universe_size size=%d", weft_launch.universe);
+        return REPLY(rank, "cmd=universe_size size=%d", weft_ranks.universe);
     if (!strcmp(command, "get_maxes"))
         return REPLY(rank, "cmd=maxes kvsname_max=%d keylen_max=%d vallen_max=%d", WEFT_PMI_NAME,
                      WEFT_PMI_KEY, WEFT_PMI_VALUE);
@@ -95,22 +87,34 @@ static int serve_line(weft_rank *rank, weft_pmi_line line) {
     if (strcmp(command, "abort"))
         return weft_fail(WEFT_ERR_INPUT, "there is no such command");
     int status = weft_pmi_integer(line, "exitcode", 1);
-    weft_run_end(status & 0xff, "rank %d aborted the job with status %d", rank->number, status);
+    weft_tree_up((weft_tree_message){WEFT_REPORT_ABORTED, .rank = rank->number, .number = status});
     return WEFT_OK;
 }
 
-void weft_serve(weft_rank *rank) {
+void weft_server_serve(weft_rank *rank) {
     weft_pmi_stream *stream = &rank->stream;
     for (bool arrived = true; arrived && stream->descriptor >= 0;) {
         int failure = weft_pmi_receive(stream, &arrived);
         for (weft_pmi_line line; !failure && weft_pmi_take(stream, &line);)
             failure = serve_line(rank, line);
         if (failure == WEFT_ERR_INPUT)
-            weft_run_end(1, "rank %d sent a bad PMI request: %s", rank->number, weft_error_text());
+            weft_agent_fail(1, "rank %d sent a bad PMI request: %s", rank->number,
+                            weft_error_text());
         if (failure) {
-            epoll_ctl(weft_run.events, EPOLL_CTL_DEL, stream->descriptor, NULL);
-            close(stream->descriptor);
+            weft_loop_close(&rank->watch);
             stream->descriptor = -1;
         }
     }
+}
+
+static void on_request(weft_watch *watch) {
+    weft_server_serve(WEFT_CONTAINER(watch, weft_rank, watch));
+}
+
+void weft_server_attach(weft_rank *rank, int socket) {
+    weft_loop_close(&rank->watch);
+    rank->watch = (weft_watch){socket, EPOLLIN, on_request};
+    rank->stream.descriptor = socket;
+    rank->stream.start = rank->stream.end = 0;
+    weft_loop_watch(&rank->watch);
 }

@@ -1,3 +1,5 @@
+#include "launch/agent/guard.h"
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -12,11 +14,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "base/base.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/thread.h"
-#include "launch/mpiexec/job.h"
+#include "launch/agent/leftovers.h"
+
+struct weft_guard weft_guard;
 
 static pid_t adopter;    // this process, if all that descends from it is the job's
 static int spawner = -1; // a socket
@@ -31,45 +36,42 @@ static bool has_child(idtype_t kind, pid_t process) {
     return !waitid(kind, (id_t)process, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT);
 }
 
-// A child's id cannot be reused until it is reaped, neither for a process nor for a group.
-bool weft_signal_child(pid_t child, bool with_group, int signal) {
-    if (child <= 1 || !has_child(P_PID, child))
-        return false;
-    if (with_group && kill(-child, signal) == 0)
-        return true;
-    return kill(child, signal) == 0;
+bool weft_has_child_in_group(pid_t group) {
+    return group > 1 && has_child(P_PGID, group);
+}
+
+// A child's id cannot be reused until it is reaped, and nor can that of its group.
+bool weft_signal_child(pid_t child, int signal) {
+    return child > 1 && has_child(P_PID, child) && kill(child, signal) == 0;
+}
+
+bool weft_signal_group(pid_t group, int signal) {
+    return weft_has_child_in_group(group) && kill(-group, signal) == 0;
 }
 
 // /proc only suggests the ids, since it may be that of another PID namespace.
-static int kill_children(void) {
-    int killed = 0;
+static weft_ints kill_children(bool (*is_spared)(pid_t child)) {
+    weft_ints killed = {0};
     DIR *processes = opendir("/proc");
     if (!processes)
-        return 0;
+        return killed;
     for (struct dirent *entry = readdir(processes); entry; entry = readdir(processes)) {
         pid_t process = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (weft_signal_child(process, false, SIGKILL))
-            killed++;
+        if (!(is_spared && is_spared(process)) && weft_signal_child(process, SIGKILL))
+            WEFT_PUSH(killed, process);
     }
     closedir(processes);
     return killed;
 }
 
 // The children of each generation that dies are adopted here, and die in the next round.
-void weft_kill_descendants(void) {
-    if (adopter != getpid())
-        return;
-    for (;;) {
-        pid_t reaped = waitpid(-1, NULL, WNOHANG);
-        if (reaped < 0)
+void weft_kill_descendants(bool (*is_spared)(pid_t child)) {
+    while (adopter == getpid() && has_child(P_ALL, 0)) {
+        WEFT_SCOPED weft_ints killed = kill_children(is_spared);
+        if (!killed.count)
             return;
-        if (reaped)
-            continue;
-        int killed = kill_children();
-        if (!killed)
-            return;
-        while (killed--)
-            wait(NULL);
+        for (size_t i = 0; i < killed.count; i++)
+            waitpid(killed.items[i], NULL, 0);
     }
 }
 
@@ -104,20 +106,11 @@ static _Noreturn void leave(int status) {
     _exit(status);
 }
 
-// The supervisor may have become srun or Hydra, which need a moment to end their distant ranks.
-static _Noreturn void follow_spawner(pid_t supervisor) {
-    weft_signal_child(supervisor, false, SIGTERM);
-    for (int tries = 0; tries < 50 && !waitpid(supervisor, NULL, WNOHANG); tries++)
-        poll(NULL, 0, 10);
-    weft_kill_descendants();
-    _exit(1);
-}
-
 static void handle_signals(pid_t supervisor) {
     struct signalfd_siginfo caught;
-    while (read(weft_run.signals, &caught, sizeof caught) > 0) {
+    while (read(weft_guard.signals, &caught, sizeof caught) > 0) {
         if (caught.ssi_signo != SIGCHLD)
-            weft_signal_child(supervisor, false, (int)caught.ssi_signo);
+            weft_signal_child(supervisor, (int)caught.ssi_signo);
         if (caught.ssi_signo == SIGTSTP)
             raise(SIGSTOP);
     }
@@ -126,41 +119,54 @@ static void handle_signals(pid_t supervisor) {
         return;
     if (WIFEXITED(status))
         leave(WEXITSTATUS(status));
-    weft_kill_descendants();
-    fprintf(stderr, "mpiexec: the job's supervisor was killed by signal %d\n", WTERMSIG(status));
+    weft_kill_descendants(NULL);
+    weft_leftovers_remove("");
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    fprintf(stderr, "mpiexec: the job's supervisor was killed by signal %d, on host %s\n",
+            WTERMSIG(status), host);
     leave(128 + WTERMSIG(status));
 }
 
-// Only the terminal's foreground group may read it, and the ranks are in groups of their own.
-static void *pass_on_typing(void *unused) {
+static void *copy_input(void *argument) {
+    static char text[64 << 10];
+    const int *ends = argument;
     for (;;) {
-        char text[PIPE_BUF];
-        poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, -1);
-        ssize_t length = read(STDIN_FILENO, text, sizeof text);
-        if (length < 0 && tcgetpgrp(STDIN_FILENO) > 0) // in the background
+        poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, -1);
+        ssize_t length = read(ends[0], text, sizeof text);
+        if (length < 0 && tcgetpgrp(ends[0]) > 0) // in the background
             poll(NULL, 0, 200);
-        else if (length <= 0 || !weft_write_all(typed, text, (size_t)length))
+        else if (length <= 0 || !weft_write_all(ends[1], text, (size_t)length))
             break;
     }
-    close(typed);
-    return unused;
+    close(ends[1]);
+    return NULL;
+}
+
+void weft_copy_input(int source, int sink) {
+    static int ends[2];
+    ends[0] = source;
+    ends[1] = sink;
+    if (weft_thread_create(&(pthread_t){0}, copy_input, ends))
+        close(sink);
 }
 
 static _Noreturn void guard(pid_t supervisor) {
-    if (typed >= 0 && weft_thread_create(&(pthread_t){0}, pass_on_typing, NULL))
-        close(typed);
+    // Only the terminal's foreground group may read it, and the ranks are in groups of their own.
+    if (typed >= 0)
+        weft_copy_input(STDIN_FILENO, typed);
     for (;;) {
-        struct pollfd watched[] = {{weft_run.signals, POLLIN, 0}, {spawner, POLLIN, 0}};
+        struct pollfd watched[] = {{weft_guard.signals, POLLIN, 0}, {spawner, POLLIN, 0}};
         poll(watched, WEFT_COUNT(watched), -1);
         handle_signals(supervisor);
-        if (watched[1].revents)
-            follow_spawner(supervisor);
+        if (watched[1].revents) // the spawner has gone, and the supervisor will find this gone too
+            _exit(1);
     }
 }
 
 // Returns in a child, in a group of its own, which this process stays to guard.
 static int fork_guarded(void) {
-    weft_run.guard = getpid();
+    weft_guard.process = getpid();
     pid_t child = fork();
     if (child < 0)
         return weft_fail(WEFT_ERR_SYSTEM, "cannot start: %m");
@@ -191,17 +197,18 @@ int weft_guard_start(bool spawned) {
             open("/dev/null", O_RDWR);
     }
     int input[2] = {STDIN_FILENO, -1};
-    weft_run.signals = catch_signals();
-    if (weft_run.signals < 0 || (isatty(STDIN_FILENO) && pipe2(input, O_CLOEXEC)))
+    weft_guard.signals = catch_signals();
+    if (weft_guard.signals < 0 || (isatty(STDIN_FILENO) && pipe2(input, O_CLOEXEC)))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot start: %m");
-    weft_run.input = input[0];
+    WEFT_TRY(weft_leftovers_start());
+    weft_guard.input = input[0];
     typed = input[1];
 
     // After `helper & exec mpiexec`, this process has children that are not the job's, and could
     // not tell their orphans from the job's. So it leaves the adopting to a second guard.
     if (has_child(P_ALL, 0)) {
         WEFT_TRY(fork_guarded());
-        weft_die_with(weft_run.guard);
+        weft_die_with(weft_guard.process);
     }
     adopt_orphans();
     WEFT_TRY(fork_guarded());

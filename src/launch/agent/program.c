@@ -1,3 +1,5 @@
+#include "launch/agent/program.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -27,12 +29,20 @@ static void apply(const weft_words *settings, const char *kept) {
             putenv(settings->items[i]);
 }
 
-int weft_program_environment(const weft_program *program) {
+static void start_afresh(const char *kept) {
     static weft_words original;
     if (!original.count)
         weft_words_inherit(&original, "");
     clearenv();
-    apply(&original, program->kept ?: weft_launch.kept);
+    apply(&original, kept);
+}
+
+void weft_program_restore_environment(void) {
+    start_afresh(NULL);
+}
+
+int weft_program_environment(const weft_program *program) {
+    start_afresh(program->kept ?: weft_launch.kept);
     apply(&weft_launch.settings, NULL);
     apply(&program->settings, NULL);
     return weft_redirect();

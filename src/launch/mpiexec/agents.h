@@ -1,0 +1,20 @@
+// The job's agents, as mpiexec knows them.
+//
+// By ssh, mpiexec logs in to the first hosts, and each agent that is ready to some of the rest. A
+// batch system's command is run by mpiexec alone: then every agent calls mpiexec first, and all but
+// the first are sent on to another parent.
+#pragma once
+
+#include "launch/agent/message.h"
+#include "modules/transport/net/address.h"
+
+// Once all are ready, it places the ranks and starts them.
+int weft_agents_start(void);
+bool weft_agents_have_started(void);
+
+// For weft_tree_root.
+bool weft_agents_admit(int agent, const weft_addresses **elsewhere);
+void weft_agents_hear(const weft_tree_message *report);
+
+void weft_agents_lose(int agent, const char *how);
+const char *weft_agents_host(int agent);
