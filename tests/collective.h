@@ -122,6 +122,7 @@ typedef struct {
     MPI_Datatype types[MOST_PEERS];
     int words;
     uint32_t *memory;
+    bool allocated; // by MPI_Alloc_mem
 } buffer;
 
 typedef struct {
@@ -194,10 +195,24 @@ static inline void put(uint32_t *memory, const buffer *b, int block, int index, 
     place[l->b] = value.b;
 }
 
+// With ALLOCATED, buffers come from MPI_Alloc_mem: all those of some calls, and some of the others.
+static inline bool allocates(trial *t) {
+    return getenv("ALLOCATED") && (weft_mix(t->key) % 2 || random_below(&t->own_seed, 2));
+}
+
+static inline void free_buffer(const buffer *b) {
+    if (b->allocated)
+        MPI_Free_mem(b->memory);
+    else
+        free(b->memory);
+}
+
 // Blocks that have displacements lie backwards, with gaps. Only a reduction's type has to be the
 // same everywhere.
 static inline void lay_out(trial *t, buffer *b) {
     const layout *l = &layouts[reduces(t) ? t->key % LAYOUTS : random_below(&t->own_seed, LAYOUTS)];
+    if (!reduces(t) && allocates(t)) // only blocks without gaps are read where they lie
+        l = layouts;
     bool scattered = t->uneven && !reduces(t) && b->blocks > 1;
     for (int step = 0; step < WEFT_MAX(b->blocks, 1); step++) {
         int i = scattered ? b->blocks - 1 - step : step;
@@ -213,7 +228,12 @@ static inline void lay_out(trial *t, buffer *b) {
         b->words += b->lengths[i] * l->stride;
     }
     b->words += 2 * MARGIN;
-    b->memory = malloc(b->words * sizeof *b->memory);
+    size_t bytes = b->words * sizeof *b->memory;
+    b->allocated = allocates(t);
+    if (b->allocated)
+        MPI_Alloc_mem((MPI_Aint)bytes, MPI_INFO_NULL, &b->memory);
+    else
+        b->memory = malloc(bytes);
 }
 
 // Who sends the block that arrives at `index`, and which of its blocks that is.
@@ -423,8 +443,8 @@ static inline void verify(trial *t) {
 static inline void discard(trial *t) {
     if (t->request != MPI_REQUEST_NULL)
         MPI_Request_free(&t->request);
-    free(t->out.memory);
-    free(t->in.memory);
+    free_buffer(&t->out);
+    free_buffer(&t->in);
     free(t->expected);
 }
 

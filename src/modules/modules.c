@@ -77,6 +77,7 @@ void weft_modules_register(void) {
     ALGORITHM(REDUCE, reduce, halving);
     ALGORITHM(REDUCE, reduce, direct);
     ALGORITHM(REDUCE, reduce, direct_ring);
+    ALGORITHM(REDUCE, reduce, direct_scatter);
     ALGORITHM(REDUCE, reduce, hierarchical);
     ALGORITHM(REDUCE, reduce, nested);
 
@@ -85,15 +86,19 @@ void weft_modules_register(void) {
     ALGORITHM(ALLREDUCE, allreduce, ring);
     ALGORITHM(ALLREDUCE, allreduce, direct);
     ALGORITHM(ALLREDUCE, allreduce, direct_ring);
+    ALGORITHM(ALLREDUCE, allreduce, direct_scatter);
     ALGORITHM(ALLREDUCE, allreduce, hierarchical);
     ALGORITHM(ALLREDUCE, allreduce, nested);
 
     ALGORITHM(REDUCE_SCATTER, reduce_scatter, binomial);
     ALGORITHM(REDUCE_SCATTER, reduce_scatter, halving);
     ALGORITHM(REDUCE_SCATTER, reduce_scatter, pairwise);
+    ALGORITHM(REDUCE_SCATTER, reduce_scatter, direct_scatter);
 
     ALGORITHM(SCAN, scan, recursive_doubling);
+    ALGORITHM(SCAN, scan, direct);
     ALGORITHM(EXSCAN, scan, recursive_doubling);
+    ALGORITHM(EXSCAN, scan, direct);
 
     ALGORITHM(GATHER, gather, linear);
     ALGORITHM(GATHER, gather, binomial);
@@ -121,6 +126,7 @@ void weft_modules_register(void) {
     ALGORITHM(ALLTOALL, alltoall, direct_pairwise);
     ALGORITHM(ALLTOALLV, alltoall, pairwise);
     ALGORITHM(ALLTOALLV, alltoall, linear);
+    ALGORITHM(ALLTOALLV, alltoallv, direct);
 
     ALGORITHM(NEIGHBOR_ALLGATHER, neighbor, linear);
     ALGORITHM(NEIGHBOR_ALLTOALL, neighbor, linear);

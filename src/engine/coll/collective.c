@@ -222,7 +222,8 @@ static WEFT_NOINLINE void run_movably(struct weft_collectives *state, weft_sched
     state->running = false;
 }
 
-// Only blocking calls use shared memory, so the other lane can wait for its next call.
+// In a job that can move, only blocking calls use shared memory. So the other lane can wait for its
+// next call.
 void weft_collective_take_due_changes(weft_comm *comm) {
     if (!comm->collectives || comm->collectives->running)
         return;
@@ -294,6 +295,7 @@ static void destroy_operation(weft_request *request) {
         weft_list_remove(&old->member);
     }
     weft_schedule_clear(&old->schedule);
+    weft_team_forget(&old->recording.direct);
     for_each_type(&old->call.send, weft_type_release);
     for_each_type(&old->call.receive, weft_type_release);
     if (old->call.op)
@@ -393,6 +395,7 @@ weft_request *weft_collective_prepare(weft_comm *comm, weft_call *call) {
     struct weft_collectives *state = comm->collectives;
     await_changes(&state->nonblocking, made->schedule.number);
     made->held = false;
+    made->recording.persistent = true;
     made->starts = weft_sequence_open(comm, resume_start, made);
     made->schedule.tag = PERSISTENT_TAG + (int)(made->starts->id % TAGS);
     weft_list_append(&state->persistent, &made->member);

@@ -41,13 +41,17 @@ void weft_schedule_mismatch(weft_schedule *schedule, int rank, size_t given, siz
 
 static void advance(weft_schedule *schedule);
 
+void weft_schedule_resume(weft_schedule *schedule) {
+    if (!--schedule->pending && schedule->recording)
+        advance(schedule);
+}
+
 static void message_over(weft_request *request) {
     weft_schedule *schedule = request->owner;
     if (weft_unlikely(request->error))
         weft_schedule_fail(schedule, weft_request_take_error(request));
     weft_request_release(request);
-    if (!--schedule->pending && schedule->recording)
-        advance(schedule);
+    weft_schedule_resume(schedule);
 }
 
 static void receive_over(weft_request *request) {
@@ -197,9 +201,18 @@ void weft_schedule_exchange(weft_schedule *schedule, int to, weft_data out, int 
     weft_schedule_wait(schedule);
 }
 
+static bool is_same(const weft_data *a, const weft_data *b) {
+    return a->base == b->base && a->type == b->type && a->bytes == b->bytes;
+}
+
 void weft_schedule_copy(weft_schedule *schedule, weft_data to, weft_data from) {
-    if (to.base != from.base || to.type != from.type || to.bytes != from.bytes)
+    if (!is_same(&to, &from))
         list(schedule, (weft_action){WEFT_ACTION_COPY, .copy = {to, from}});
+}
+
+void weft_schedule_copy_now(weft_schedule *schedule, weft_data to, weft_data from) {
+    if (!is_same(&to, &from))
+        copy(schedule, &to, &from);
 }
 
 void weft_schedule_reduce(weft_schedule *schedule, const weft_call *call, void *out, const void *a,
@@ -236,9 +249,8 @@ int weft_schedule_clear(weft_schedule *schedule) {
         free(block);
     }
     if (schedule->recording) {
-        free(schedule->recording->actions.items);
-        *schedule->recording = (weft_recording){.request = schedule->recording->request,
-                                                .position = schedule->recording->position};
+        WEFT_CLEAR(schedule->recording->actions);
+        schedule->recording->next = 0;
     }
     schedule->starved = false;
     return weft_unlikely(schedule->error) ? take_error(schedule) : WEFT_OK;

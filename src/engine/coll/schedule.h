@@ -59,6 +59,8 @@ typedef struct {
     size_t next;
     weft_request *request; // has a step ended when the last action is over
     uint64_t position;     // see weft_schedule_position
+    bool persistent;
+    weft_team_memory direct; // a persistent request's own, which outlasts its actions
 } weft_recording;
 
 typedef struct {
@@ -90,11 +92,21 @@ void weft_schedule_wait(weft_schedule *schedule);
 // Calls a function, which must not wait, whenever the schedule comes to this point.
 void weft_schedule_do(weft_schedule *schedule, void (*function)(void *argument), void *argument);
 
+// For such a function, which leaves work going on: until that calls the second of these, it counts
+// as a message under way. The second may free the schedule.
+static inline void weft_schedule_suspend(weft_schedule *schedule) {
+    schedule->pending++;
+}
+void weft_schedule_resume(weft_schedule *schedule);
+
 // A send, a receive and a wait.
 void weft_schedule_exchange(weft_schedule *schedule, int to, weft_data out, int from, weft_data in);
 
 // Does nothing if the two are the same.
 void weft_schedule_copy(weft_schedule *schedule, weft_data to, weft_data from);
+
+// The same, but never recorded.
+void weft_schedule_copy_now(weft_schedule *schedule, weft_data to, weft_data from);
 
 // out = a op b, with the call's operation and type. `out` may be `a` or `b`.
 void weft_schedule_reduce(weft_schedule *schedule, const weft_call *call, void *out, const void *a,

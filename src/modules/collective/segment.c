@@ -30,11 +30,7 @@ static int voted_segments;
 uint64_t weft_segment_await(weft_segment *segment, int rank, _Atomic uint64_t *counter,
                             uint64_t least) {
     for (weft_waiter waiter = {0};;) {
-        // A wait sets `asleep` one turn before it sleeps. Pairs with weft_segment_advance.
-        if (weft_unlikely(atomic_load_explicit(&weft_host.mailbox->asleep, memory_order_relaxed)))
-            atomic_fetch_or(&segment->controls[rank].sleepers,
-                            (uint64_t)1 << segment->team->rank % 64);
-        uint64_t value = atomic_load_explicit(counter, memory_order_acquire);
+        uint64_t value = weft_segment_look(segment, rank, counter);
         if (value >= least)
             return value;
         if (weft_unlikely(segment->team->retreat))
@@ -75,8 +71,9 @@ static void make_reusable(header *shared, int ranks) {
     atomic_store_explicit(&shared->left, 0, memory_order_relaxed);
 }
 
-static void close_segment(void *state) {
-    weft_segment *segment = state;
+void weft_segment_release(weft_segment *segment) {
+    if (--segment->references)
+        return;
     const weft_pooled *region = &segment->region;
     header *shared = region->memory;
     bool last = atomic_fetch_add(&shared->left, 1) == segment->size - 1;
@@ -95,6 +92,10 @@ static void close_segment(void *state) {
     free(segment->trees[0]);
     free(segment->trees[1]);
     free(segment);
+}
+
+static void disown(void *segment) {
+    weft_segment_release(segment);
 }
 
 // The team's ranks may have parted since they last agreed that they share a host, or be about to.
@@ -153,27 +154,30 @@ static bool may_round(const weft_op *op) {
 static bool is_due(weft_team_memory *memory, const weft_schedule *schedule, const weft_call *call) {
     if (memory->wanted == REFUSED)
         return false;
+    if (schedule->recording && schedule->recording->persistent)
+        return true;
     if (!memory->wanted)
         memory->wanted = schedule->number + 1;
     uint64_t calls_since = schedule->number + 1 - memory->wanted;
     return calls_since >= CALLS_PASSED_UP || may_round(call->op);
 }
 
-weft_segment *weft_segment_open(weft_schedule *schedule, const weft_call *call) {
+weft_segment *weft_segment_open(weft_schedule *schedule, const weft_call *call,
+                                weft_team_memory *owner) {
     weft_team *team = schedule->team;
-    if (!is_due(&team->direct, schedule, call))
+    if (!is_due(owner, schedule, call))
         return NULL;
     unsigned depth = WEFT_MAX(WEFT_LEAST_SLABS / weft_power_within(team->size), LEAST_DEPTH);
     size_t head = weft_round_up(sizeof(header) + team->size * sizeof(weft_control_block), PAGE);
     size_t slabs = (size_t)team->size * depth * WEFT_SLAB;
     size_t bytes = head + slabs + (size_t)team->size * WEFT_SWAP_BUFFERS_EACH * WEFT_SWAP_BUFFER;
     weft_pooled region;
+    weft_pool_call asking = {schedule->number, .for_request = schedule->recording};
     bool voted = needs_vote();
-    bool has_region =
-        voted ? share_by_vote(schedule, bytes, &region)
-              : weft_pool_take(team, (weft_pool_call){.number = schedule->number}, bytes, &region);
+    bool has_region = voted ? share_by_vote(schedule, bytes, &region)
+                            : weft_pool_take(team, asking, bytes, &region);
     if (!has_region) {
-        team->direct.wanted = REFUSED;
+        owner->wanted = REFUSED;
         return NULL;
     }
     team->comm->pins++;
@@ -190,9 +194,27 @@ weft_segment *weft_segment_open(weft_schedule *schedule, const weft_call *call) 
                               .depth = depth,
                               .size = team->size,
                               .team = team,
+                              .references = 1,
                               .region = region,
                               .voted = voted};
-    team->direct.release = close_segment;
-    team->direct.state = segment;
+    owner->release = disown;
+    owner->state = segment;
     return segment;
+}
+
+// A communicator's nonblocking calls take their turns on one segment. No program can tell, if each
+// needs every rank to have made it, and so to have made all earlier ones.
+static bool needs_every_rank(weft_collective kind) {
+    return kind != WEFT_BCAST && kind != WEFT_REDUCE && kind != WEFT_SCAN && kind != WEFT_EXSCAN;
+}
+
+// A request cannot wait for a vote. And only a whole call begins in the same order on every rank.
+weft_segment *weft_segment_for_request(weft_schedule *schedule, const weft_call *call) {
+    weft_team *team = schedule->team;
+    weft_recording *recording = schedule->recording;
+    bool is_whole_call = !team->members && team->plane == WEFT_PLANE_COLLECTIVE;
+    if (needs_vote() || !is_whole_call || !(recording->persistent || needs_every_rank(call->kind)))
+        return NULL;
+    weft_team_memory *owner = recording->persistent ? &recording->direct : &team->direct;
+    return weft_likely(owner->state) ? owner->state : weft_segment_open(schedule, call, owner);
 }

@@ -1,5 +1,6 @@
-// A segment is shared memory through which a team on one host runs blocking collectives directly,
-// with no messages, matching or requests.
+// A segment is shared memory through which a team on one host runs collectives directly, with no
+// messages or matching. A communicator has one for its blocking calls, one for its nonblocking
+// calls, and one for each persistent request.
 //
 // All ranks go through the same numbered steps. In a step a rank may post one flag, which says that
 // its data is ready, and read any other rank's. Short data lies in the flag itself, and longer data
@@ -22,6 +23,7 @@
 #include "engine/coll/team.h"
 #include "engine/core/data.h"
 #include "engine/host/copier.h"
+#include "engine/host/host.h"
 #include "modules/collective/algorithm.h"
 #include "modules/collective/segment_pool.h"
 
@@ -34,6 +36,7 @@ enum {
     WEFT_SWAP_BUFFERS_EACH = 3, // two that stay with a rank, and one that it trades
     WEFT_PIECES = 8,            // into which one-way data is cut, if they fit in slabs
     WEFT_FEW_LINES = 1 << 10,   // in bytes
+    WEFT_MOST_CELLS = WEFT_SWAP_BUFFER / WEFT_LINE,
     WEFT_EVERYONE = -1,
 };
 
@@ -45,8 +48,12 @@ typedef struct {
     uint64_t total;                            // the bytes of the whole call, as the poster sees it
     union {
         char data[WEFT_FLAG_BYTES];
-        _Atomic uint64_t turns; // for a step with several; released after each
-        uint32_t buffer;        // the swap buffer that holds the data
+        struct {                    // for data that lies elsewhere
+            _Atomic uint64_t turns; // for a step with several; released after each
+            uint64_t place;         // of data that is lent (modules/collective/pass.h), or zero
+            uint64_t result_place;  // likewise
+            uint32_t buffer;        // the swap buffer that holds the data
+        };
     };
 } weft_flag;
 
@@ -69,20 +76,35 @@ typedef struct {
     unsigned depth; // slabs for each rank; a power of two
     int size;
     const weft_team *team;
-    struct weft_domain_tree *trees[2]; // see weft_domain_tree_of; owned
+    struct weft_domain_tree *trees[2];  // see weft_domain_tree_of; owned
+    int references;                     // its owner's, and one for each pass of a request
+    struct weft_queued_pass *last_pass; // of those; or NULL
     weft_pooled region;
     bool voted;               // it was made by a vote, and is not the pool's
     weft_channel *channels[]; // by rank, for counting traffic; NULL until there is some
 } weft_segment;
 
-weft_segment *weft_segment_open(weft_schedule *schedule, const weft_call *call);
+weft_segment *weft_segment_open(weft_schedule *schedule, const weft_call *call,
+                                weft_team_memory *owner);
+void weft_segment_release(weft_segment *segment);
 
-// The team's segment; or NULL, on every rank, if this call has to use messages.
+// The segment for a blocking call; or NULL, on every rank, if this call has to use messages.
 WEFT_INLINE weft_segment *weft_segment_for(weft_schedule *schedule, const weft_call *call) {
     if (schedule->recording)
         return NULL;
-    weft_segment *segment = schedule->team->direct.state;
-    return weft_likely(segment) ? segment : weft_segment_open(schedule, call);
+    weft_team_memory *owner = &schedule->team->direct;
+    return weft_likely(owner->state) ? owner->state : weft_segment_open(schedule, call, owner);
+}
+
+// The same for a call that is being recorded.
+weft_segment *weft_segment_for_request(weft_schedule *schedule, const weft_call *call);
+
+// Reads a counter that `rank` advances, on behalf of a wait. A wait sets `asleep` one turn before
+// it sleeps. Pairs with weft_segment_advance.
+WEFT_INLINE uint64_t weft_segment_look(weft_segment *segment, int rank, _Atomic uint64_t *counter) {
+    if (weft_unlikely(atomic_load_explicit(&weft_host.mailbox->asleep, memory_order_relaxed)))
+        atomic_fetch_or(&segment->controls[rank].sleepers, (uint64_t)1 << segment->team->rank % 64);
+    return atomic_load_explicit(counter, memory_order_acquire);
 }
 
 // Waits until a counter that `rank` advances has reached `least`, and returns its value.
@@ -114,6 +136,35 @@ WEFT_INLINE char *weft_segment_data(const weft_segment *segment, int rank, size_
         return weft_segment_flag(segment, rank)->data;
     size_t slab = (size_t)rank * segment->depth + (segment->step & (segment->depth - 1));
     return segment->slabs + slab * WEFT_SLAB;
+}
+
+// A rank's *area* in this step: the same, or for more than a slab one of the swap buffers that stay
+// with it. It holds up to WEFT_SWAP_BUFFER bytes.
+WEFT_INLINE char *weft_segment_area(const weft_segment *segment, int rank, size_t bytes) {
+    if (bytes <= WEFT_SLAB)
+        return weft_segment_data(segment, rank, bytes);
+    return weft_segment_swap_buffer(segment, rank * WEFT_SWAP_BUFFERS_EACH + segment->step % 2);
+}
+
+// After how many steps that area is used again.
+WEFT_INLINE unsigned weft_segment_area_depth(const weft_segment *segment, size_t bytes) {
+    if (bytes <= WEFT_FLAG_BYTES)
+        return WEFT_FLAGS;
+    return bytes <= WEFT_SLAB ? segment->depth : 2;
+}
+
+// An area can be divided into *cells*, one for each block. This is the distance between them: room
+// for `bytes`, or else as much as there is. Unless they are short, they start on cache lines.
+WEFT_INLINE size_t weft_cell_stride(size_t bytes, int cells) {
+    size_t stride = bytes < WEFT_LINE ? bytes : weft_round_up(bytes, WEFT_LINE);
+    if (stride * cells <= WEFT_SWAP_BUFFER)
+        return stride;
+    return WEFT_SWAP_BUFFER / (unsigned)cells / WEFT_LINE * WEFT_LINE;
+}
+
+// Where a rank that has posted `bytes` has lent them, or zero.
+WEFT_INLINE uint64_t weft_segment_place(const weft_segment *segment, int rank, size_t bytes) {
+    return bytes <= WEFT_FLAG_BYTES ? 0 : weft_segment_flag(segment, rank)->place;
 }
 
 // How much of a call's one-way data goes in a step, so that the reader works while the writer does.
@@ -162,16 +213,23 @@ WEFT_INLINE void weft_segment_post(const weft_schedule *schedule, weft_segment *
     weft_segment_advance(segment, &flag->step, segment->step);
 }
 
-// Waits for a rank's flag, and returns its total. It fails the schedule unless that is `total`.
+// Returns the total that a rank has posted. It fails the schedule unless that is `total`.
+WEFT_INLINE size_t weft_segment_check(weft_schedule *schedule, weft_segment *segment, int rank,
+                                      size_t total) {
+    weft_flag *flag = weft_segment_flag(segment, rank);
+    if (weft_unlikely(flag->total != total))
+        weft_schedule_mismatch(schedule, weft_team_member(segment->team, rank),
+                               flag->total & WEFT_CALL_FAILED ? 0 : flag->total, total);
+    return flag->total & ~WEFT_CALL_FAILED;
+}
+
+// The same, once it has.
 WEFT_INLINE size_t weft_segment_read(weft_schedule *schedule, weft_segment *segment, int rank,
                                      size_t total) {
     weft_flag *flag = weft_segment_flag(segment, rank);
     if (atomic_load_explicit(&flag->step, memory_order_acquire) != segment->step)
         weft_segment_await(segment, rank, &flag->step, segment->step);
-    if (weft_unlikely(flag->total != total))
-        weft_schedule_mismatch(schedule, weft_team_member(segment->team, rank),
-                               flag->total & WEFT_CALL_FAILED ? 0 : flag->total, total);
-    return flag->total & ~WEFT_CALL_FAILED;
+    return weft_segment_check(schedule, segment, rank, total);
 }
 
 // Ends a step. With `all_began`, this rank has learnt that every other has begun it.

@@ -8,7 +8,10 @@
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/core/data.h"
+#include "modules/collective/pass.h"
 #include "modules/collective/segment.h"
+
+enum { WEFT_HOT_BYTES = 8 << 10 }; // that stay in the nearest cache while they are worked on
 
 // Elements lie in a segment as they do in memory, so each must stay within its extent.
 WEFT_INLINE bool weft_segment_fits(const weft_type *type) {
@@ -40,4 +43,47 @@ WEFT_INLINE void weft_segment_add(const weft_schedule *schedule, const weft_call
                                   const void *a, const void *b, size_t count) {
     if (weft_likely(!schedule->error))
         weft_reduce_into(call->op, out, a, b, count, call->send.type);
+}
+
+// The elements of a whole vector that go in one step of a pass, from element `done`.
+typedef struct {
+    size_t count;
+    size_t bytes; // that they span
+    size_t total; // the bytes of the whole call
+} weft_piece;
+
+// Data that goes `one_way` is cut finer, so that the reader works while the writer does.
+WEFT_INLINE weft_piece weft_piece_of(const weft_pass *pass, bool one_way) {
+    const weft_buffer *vector = &pass->call->send;
+    size_t extent = vector->type->extent;
+    size_t count = vector->count - pass->done;
+    size_t most = one_way ? weft_segment_piece(vector->count * extent) : WEFT_SLAB;
+    if (count * extent > most)
+        count = WEFT_MAX(most / extent, 1);
+    return (weft_piece){count, count * extent, vector->count * vector->type->size};
+}
+
+// Lends this rank's piece, or copies it to the rank's area. A post must follow.
+WEFT_INLINE void weft_give_operand(weft_pass *pass, weft_piece piece, bool may_lend) {
+    const weft_buffer *vector = &pass->call->send;
+    weft_segment *segment = pass->segment;
+    int rank = pass->schedule->rank;
+    const void *own = weft_element(vector->base, pass->done, vector->type);
+    uint64_t place = 0;
+    if (may_lend && piece.total >= WEFT_LEAST_LENT_ALONE && piece.bytes > WEFT_FLAG_BYTES)
+        place = weft_pass_lend(pass, weft_data_bytes(own, piece.bytes));
+    weft_segment_flag(segment, rank)->place = place;
+    if (!place)
+        weft_segment_put(pass->schedule, segment, weft_segment_data(segment, rank, piece.bytes),
+                         own, piece.count, vector->type);
+}
+
+// The piece that another rank has posted.
+WEFT_INLINE const void *weft_operand_of(weft_pass *pass, int rank, weft_piece piece) {
+    weft_segment *segment = pass->segment;
+    weft_segment_check(pass->schedule, segment, rank, piece.total);
+    uint64_t place = weft_segment_place(segment, rank, piece.bytes);
+    if (place && !pass->schedule->error)
+        return weft_lent_view(place);
+    return weft_segment_data(segment, rank, piece.bytes);
 }

@@ -7,6 +7,7 @@
 #include "engine/core/data.h"
 #include "engine/core/slot.h"
 #include "modules/collective/algorithm.h"
+#include "modules/collective/pass.h"
 #include "modules/collective/segment.h"
 #include "modules/collective/segment_sum.h"
 
@@ -29,86 +30,112 @@ WEFT_INLINE tree_node node_of(const weft_schedule *schedule) {
     return own;
 }
 
-// Posts the sum of this rank's subtree, and returns where this rank can read it.
-WEFT_INLINE const void *post_sum(weft_schedule *schedule, const weft_call *call,
-                                 weft_segment *segment, tree_node tree, const void *own,
-                                 size_t count, size_t total) {
-    const weft_type *type = call->send.type;
-    int rank = schedule->rank;
-    size_t bytes = count ? count * type->extent : 0;
-    char *out = weft_segment_claim(segment, rank, bytes);
-    for (int stride = 1; stride < tree.span; stride *= RADIX) {
-        int end = WEFT_MIN(schedule->size, rank + RADIX * stride);
-        for (int child = rank + stride; child < end; child += stride) {
-            weft_segment_read(schedule, segment, child, total);
-            if (count)
-                weft_segment_add(schedule, call, out, own, weft_segment_data(segment, child, bytes),
-                                 count);
-            own = out;
-        }
-    }
-    if (count && own != out)
-        weft_segment_put(schedule, segment, out, own, count, type);
-    weft_segment_post(schedule, segment, total);
-    // In place, the sum of the first two overwrites a later rank's operand.
-    bool overwritten = call->send.base == call->receive.base && rank > tree.top;
-    return overwritten ? out : own;
+// A barrier has no elements.
+WEFT_INLINE weft_piece piece_of(const weft_pass *pass) {
+    return pass->call->op ? weft_piece_of(pass, pass->call->kind == WEFT_REDUCE) : (weft_piece){0};
 }
 
-// One step, for `count` elements from `first`. A barrier has none.
-WEFT_INLINE void tree_step(weft_schedule *schedule, const weft_call *call, weft_segment *segment,
-                           tree_node tree, size_t first, size_t count) {
-    const weft_type *type = call->send.type;
-    int rank = schedule->rank, size = schedule->size;
-    size_t bytes = count ? count * type->extent : 0;
-    size_t total = count ? call->send.count * type->size : 0;
-    const void *own = count ? weft_element(call->send.base, first, type) : NULL;
+// Steps through this rank's children, from the nearest.
+WEFT_INLINE int next_child(int rank, int child) {
+    int stride = 1;
+    while (stride * RADIX <= child - rank)
+        stride *= RADIX;
+    return child + stride;
+}
+
+// Adds the children's sums to `pass->own`, in this rank's area.
+static void add_children(weft_pass *pass, weft_piece piece, int end) {
+    int rank = pass->schedule->rank;
+    char *out = weft_segment_data(pass->segment, rank, piece.bytes);
+    weft_segment_flag(pass->segment, rank)->place = 0;
+    for (int child = rank + 1; child < end; child = next_child(rank, child)) {
+        const void *operand = weft_operand_of(pass, child, piece);
+        if (piece.count)
+            weft_segment_add(pass->schedule, pass->call, out, pass->own, operand, piece.count);
+        pass->own = out;
+    }
+}
+
+// Posts the sum of this rank's subtree. `pass->own` becomes where this rank can read that.
+static bool give(weft_pass *pass) {
+    weft_schedule *schedule = pass->schedule;
+    weft_segment *segment = pass->segment;
+    const weft_call *call = pass->call;
+    int rank = schedule->rank;
+    tree_node tree = node_of(schedule);
+    weft_piece piece = piece_of(pass);
     bool rooted = call->kind == WEFT_REDUCE;
-    bool wants_sum = !rooted || rank == call->root;
+    bool is_root = rooted && rank == call->root;
+    // In place, the sum of the first two overwrites a later rank's operand.
+    bool overwritten = call->send.base == call->receive.base && rank > tree.top;
+    pass->own = piece.count ? weft_element(call->send.base, pass->done, call->send.type) : NULL;
     // The root of a single group has no readers, and posts only to save its operand.
-    bool operand_lasts = call->send.base != call->receive.base || rank <= 1;
-    bool posts = !(rooted && wants_sum && tree.top == 1 && operand_lasts);
-    if (posts)
-        own = post_sum(schedule, call, segment, tree, own, count, total);
-    if (posts && !first) {
+    if (is_root && tree.top == 1 && !overwritten)
+        return true;
+
+    int end = WEFT_MIN(schedule->size, rank + tree.span);
+    for (int child = rank + 1; child < end; child = next_child(rank, child)) {
+        if (!weft_pass_heard(pass, child))
+            return false;
+    }
+    if (!weft_pass_may_post(pass, piece.bytes))
+        return false;
+    if (end > rank + 1)
+        add_children(pass, piece, end);
+    else if (piece.count)
+        weft_give_operand(pass, piece, rooted && !is_root);
+    weft_segment_post(schedule, segment, piece.total);
+    if (overwritten)
+        pass->own = weft_segment_data(segment, rank, piece.bytes);
+    if (!pass->done) {
         int reader = rooted && tree.parent == WEFT_EVERYONE ? call->root : tree.parent;
-        weft_segment_count(segment, reader, total);
+        weft_segment_count(segment, reader, piece.total);
     }
-    const void *sum = NULL;
-    for (int leader = 0; wants_sum && leader < size; leader += tree.top) {
-        if (leader != rank)
-            weft_segment_read(schedule, segment, leader, total);
-        const void *next = leader == rank ? own : weft_segment_data(segment, leader, bytes);
-        if (leader && count) {
-            void *result = weft_element(call->receive.base, first, type);
-            weft_segment_add(schedule, call, result, sum, next, count);
-            next = result;
-        }
-        sum = next;
+    return true;
+}
+
+WEFT_INLINE void add_leaders(weft_pass *pass, weft_piece piece, int top) {
+    const weft_schedule *schedule = pass->schedule;
+    const weft_call *call = pass->call;
+    void *result = weft_element(call->receive.base, pass->done, call->send.type);
+    const void *sum = schedule->rank == 0 ? pass->own : weft_operand_of(pass, 0, piece);
+    bool needs_two_views =
+        schedule->rank > top && weft_segment_place(pass->segment, 0, piece.bytes);
+    if (needs_two_views) {
+        weft_segment_copy(schedule, result, sum, piece.count, call->send.type);
+        sum = result;
     }
+    for (int leader = top; leader < schedule->size; leader += top, sum = result) {
+        const void *next =
+            leader == schedule->rank ? pass->own : weft_operand_of(pass, leader, piece);
+        weft_segment_add(schedule, call, result, sum, next, piece.count);
+    }
+}
+
+static bool take(weft_pass *pass) {
+    const weft_schedule *schedule = pass->schedule;
+    weft_segment *segment = pass->segment;
+    const weft_call *call = pass->call;
+    int top = node_of(schedule).top;
+    bool wants_sum = call->kind != WEFT_REDUCE || schedule->rank == call->root;
+    for (int leader = 0; wants_sum && leader < schedule->size; leader += top) {
+        if (leader != schedule->rank && !weft_pass_heard(pass, leader))
+            return false;
+    }
+    weft_piece piece = piece_of(pass);
+    if (wants_sum && piece.count)
+        add_leaders(pass, piece, top);
     weft_segment_finish(segment, wants_sum);
-    if (posts)
-        weft_segment_prefetch(weft_segment_data(segment, rank, bytes), bytes);
+    weft_segment_prefetch(weft_segment_data(segment, schedule->rank, piece.bytes), piece.bytes);
+    pass->done += piece.count;
+    pass->more = pass->done < (size_t)call->send.count;
+    return true;
 }
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
-    const weft_type *type = call->send.type;
-    weft_segment *segment =
-        !call->op || weft_segment_fits(type) ? weft_segment_for(schedule, call) : NULL;
-    if (!segment)
-        return false;
-    tree_node tree = node_of(schedule);
-    if (!call->op) {
-        tree_step(schedule, call, segment, tree, 0, 0);
-        return true;
-    }
-    size_t count = call->send.count;
-    size_t total = count * type->extent;
-    size_t piece = call->kind == WEFT_REDUCE ? weft_segment_piece(total) : WEFT_SLAB;
-    size_t most = total <= piece ? count : WEFT_MAX(piece / type->extent, 1);
-    for (size_t first = 0; first < count; first += most)
-        tree_step(schedule, call, segment, tree, first, WEFT_MIN(most, count - first));
-    return true;
+    static const weft_stages stages = {.give = give, .take = take};
+    bool serves = !call->op || weft_segment_fits(call->send.type);
+    return serves && weft_pass_list(schedule, call, &stages);
 }
 
 const weft_algorithm weft_allreduce_direct = {

@@ -11,8 +11,6 @@
 #include "modules/collective/segment.h"
 #include "modules/collective/segment_sum.h"
 
-enum { HOT_BYTES = 8 << 10 };
-
 static void await_turn(weft_schedule *schedule, weft_segment *segment, int rank, int turns,
                        size_t total) {
     weft_segment_read(schedule, segment, rank, total);
@@ -24,7 +22,7 @@ static void await_turn(weft_schedule *schedule, weft_segment *segment, int rank,
 static void add_and_copy_out(weft_schedule *schedule, const weft_call *call, char *buffer,
                              size_t first, size_t count) {
     const weft_type *type = call->send.type;
-    size_t most = WEFT_MAX(HOT_BYTES / type->extent, 1);
+    size_t most = WEFT_MAX(WEFT_HOT_BYTES / type->extent, 1);
     for (size_t done = 0; done < count; done += most) {
         size_t length = WEFT_MIN(most, count - done);
         char *sum = weft_element(buffer, done, type);

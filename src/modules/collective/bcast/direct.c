@@ -1,10 +1,11 @@
 // The root runs ahead, so its copies overlap the others'. They take the length from its first flag,
-// and so stay in step with it even if their own is wrong.
+// and so stay in step with it even if their own is wrong. Data that is lent takes one step.
 #include "base/base.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/core/data.h"
 #include "engine/core/slot.h"
+#include "modules/collective/pass.h"
 #include "modules/collective/segment.h"
 
 // Only the root writes, so it takes the slabs of several ranks in turn; and, on each round of them,
@@ -17,45 +18,60 @@ static char *piece_address(const weft_segment *segment, int root, size_t total, 
     return weft_segment_data(segment, lender, total) + offset;
 }
 
-static void give(weft_schedule *schedule, weft_segment *segment, const weft_data *data) {
-    size_t total = schedule->error ? 0 : data->bytes;
-    size_t piece = weft_segment_piece(total), done = 0;
-    do {
-        weft_segment_claim(segment, schedule->rank, total);
-        weft_segment_write(segment, piece_address(segment, schedule->rank, total, piece), data,
-                           done, WEFT_MIN(piece, total - done));
-        weft_segment_post(schedule, segment, total);
-        weft_segment_finish(segment, false);
-        done += piece;
-    } while (done < total);
-    weft_segment_prefetch(piece_address(segment, schedule->rank, total, piece), total);
-    weft_segment_count(segment, WEFT_EVERYONE, total);
+static bool give(weft_pass *pass) {
+    weft_schedule *schedule = pass->schedule;
+    weft_segment *segment = pass->segment;
+    int root = pass->call->root;
+    if (schedule->rank != root)
+        return true;
+    weft_data data = weft_buffer_data(&pass->call->send);
+    size_t total = schedule->error ? 0 : data.bytes;
+    size_t piece = weft_segment_piece(total);
+    if (!weft_pass_may_post(pass, WEFT_MIN(total, piece)))
+        return false;
+    uint64_t place = !pass->done && total >= WEFT_LEAST_LENT_ALONE ? weft_pass_lend(pass, data) : 0;
+    weft_segment_flag(segment, root)->place = place;
+    if (!place)
+        weft_segment_write(segment, piece_address(segment, root, total, piece), &data, pass->done,
+                           WEFT_MIN(piece, total - pass->done));
+    weft_segment_post(schedule, segment, total);
+    weft_segment_finish(segment, false);
+    pass->done += piece;
+    pass->more = pass->done < total && !place;
+    if (!pass->more) {
+        weft_segment_prefetch(piece_address(segment, root, total, piece), total);
+        weft_segment_count(segment, WEFT_EVERYONE, total);
+    }
+    return true;
 }
 
-static void take(weft_schedule *schedule, weft_segment *segment, int root, const weft_data *data) {
-    size_t total = weft_segment_read(schedule, segment, root, data->bytes);
-    size_t piece = weft_segment_piece(total), done = 0;
-    size_t kept = schedule->starved ? 0 : WEFT_MIN(total, data->bytes);
-    do {
-        weft_segment_read(schedule, segment, root, total);
-        if (done < kept)
-            weft_data_write(data, done, piece_address(segment, root, total, piece),
-                            WEFT_MIN(piece, kept - done));
-        weft_segment_finish(segment, false);
-        done += piece;
-    } while (done < total);
+static bool take(weft_pass *pass) {
+    weft_schedule *schedule = pass->schedule;
+    weft_segment *segment = pass->segment;
+    int root = pass->call->root;
+    if (schedule->rank == root)
+        return true;
+    if (!weft_pass_heard(pass, root))
+        return false;
+    weft_data data = weft_buffer_data(&pass->call->send);
+    size_t total = weft_segment_check(schedule, segment, root, data.bytes);
+    size_t piece = weft_segment_piece(total);
+    uint64_t place = weft_segment_place(segment, root, total);
+    data.bytes = schedule->starved ? 0 : WEFT_MIN(total, data.bytes);
+    if (place)
+        weft_lent_read(&data, place);
+    else if (pass->done < data.bytes)
+        weft_data_write(&data, pass->done, piece_address(segment, root, total, piece),
+                        WEFT_MIN(piece, data.bytes - pass->done));
+    weft_segment_finish(segment, false);
+    pass->done += piece;
+    pass->more = pass->done < total && !place;
+    return true;
 }
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
-    weft_segment *segment = weft_segment_for(schedule, call);
-    if (!segment)
-        return false;
-    weft_data data = weft_buffer_data(&call->send);
-    if (schedule->rank == call->root)
-        give(schedule, segment, &data);
-    else
-        take(schedule, segment, call->root, &data);
-    return true;
+    static const weft_stages stages = {.give = give, .take = take};
+    return weft_pass_list(schedule, call, &stages);
 }
 
 const weft_algorithm weft_bcast_direct = {

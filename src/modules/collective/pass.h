@@ -1,0 +1,144 @@
+// A pass is one call's way through a segment, written once for all three forms of the call.
+//
+// A module divides each step into stages. A stage first checks what it needs of other ranks. If
+// that is missing it returns false, having changed nothing, and is called again when it has come. A
+// blocking call waits between the two, and for a request progress does.
+//
+// A rank whose buffer lies in the host's file may *lend* it: it posts the buffer's place instead of
+// a copy, and its call ends when the others have read it. Each rank decides for itself, so neither
+// the number of steps that a rank expects nor the order of a sum may depend on its own choice.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/base.h"
+#include "base/list.h"
+#include "engine/coll/collective.h"
+#include "engine/coll/schedule.h"
+#include "engine/core/data.h"
+#include "engine/core/progress.h"
+#include "engine/host/memory.h"
+#include "modules/collective/segment.h"
+
+// Below these sizes a copy costs less than waiting for the readers. That wait is long on a crowded
+// host, and where the rank could otherwise have left at once.
+enum { WEFT_LEAST_LENT = 8 << 10, WEFT_LEAST_LENT_ALONE = 64 << 10 };
+
+typedef struct weft_pass {
+    weft_schedule *schedule;
+    const weft_call *call;
+    weft_segment *segment;
+    size_t done;     // the module's measure of what earlier steps have moved; at first zero
+    bool more;       // set by the last stage: another step follows
+    bool has_lent;   // in any step
+    const void *own; // the module's, from one stage to the next
+    struct {         // what the latest stage that returned false needs
+        int rank;
+        _Atomic uint64_t *counter;
+        uint64_t least;
+    } awaited;
+} weft_pass;
+
+typedef bool weft_stage(weft_pass *pass);
+
+// In this order. `combine` is optional, and `take` finishes the step.
+typedef struct {
+    weft_stage *give, *combine, *take;
+} weft_stages;
+
+// What stages check.
+
+WEFT_INLINE bool weft_pass_reached(weft_pass *pass, int rank, _Atomic uint64_t *counter,
+                                   uint64_t least) {
+    if (atomic_load_explicit(counter, memory_order_acquire) >= least)
+        return true;
+    pass->awaited.rank = rank;
+    pass->awaited.counter = counter;
+    pass->awaited.least = least;
+    return false;
+}
+
+// Whether a rank has posted in this step.
+WEFT_INLINE bool weft_pass_heard(weft_pass *pass, int rank) {
+    weft_segment *segment = pass->segment;
+    return weft_pass_reached(pass, rank, &weft_segment_flag(segment, rank)->step, segment->step);
+}
+
+// The same for all other ranks below `end`.
+WEFT_INLINE bool weft_pass_heard_all(weft_pass *pass, int end) {
+    for (int rank = 0; rank < end; rank++) {
+        if (rank != pass->schedule->rank && !weft_pass_heard(pass, rank))
+            return false;
+    }
+    return true;
+}
+
+bool weft_pass_all_finished(weft_pass *pass, uint64_t step);
+
+// Whether this rank may post, and write its area for so many bytes (weft_segment_area).
+WEFT_INLINE bool weft_pass_may_post(weft_pass *pass, size_t bytes) {
+    weft_segment *segment = pass->segment;
+    unsigned depth = weft_segment_area_depth(segment, bytes);
+    return weft_likely(segment->step - segment->all_finished <= depth) ||
+           weft_pass_all_finished(pass, segment->step - depth);
+}
+
+// Lending.
+
+// The size from which lending pays, in a call where every rank waits for every other.
+WEFT_INLINE size_t weft_least_lent(void) {
+    return weft_crowded ? WEFT_LEAST_LENT_ALONE : WEFT_LEAST_LENT;
+}
+
+// Lends bytes that stay unchanged while others read them, and returns their place in the host's
+// file; or zero. Where segments need a vote, a reader might be unable to map them.
+WEFT_INLINE uint64_t weft_pass_lend(weft_pass *pass, weft_data data) {
+    if (data.type || pass->segment->voted || pass->schedule->starved)
+        return 0;
+    uint64_t place = weft_memory_offset(data.base, data.bytes);
+    pass->has_lent |= place != 0;
+    return place;
+}
+
+// Up to WEFT_SWAP_BUFFER bytes that another rank has lent. Only the latest view is good.
+const void *weft_lent_view(uint64_t place);
+
+// Fills `to` with the start of what another rank has lent.
+void weft_lent_read(const weft_data *to, uint64_t place);
+
+// Running a pass.
+
+// Whether every rank has read what this one lent.
+bool weft_pass_returned(weft_pass *pass);
+
+void weft_pass_await(weft_pass *pass, weft_stage *stage);
+void weft_pass_record(weft_schedule *schedule, const weft_call *call, weft_segment *segment,
+                      const weft_stages *stages);
+
+WEFT_INLINE void weft_pass_complete(weft_pass *pass, weft_stage *stage) {
+    if (!stage(pass))
+        weft_pass_await(pass, stage);
+}
+
+// Serves a call by these stages; or returns false, on every rank, if it has to use messages.
+WEFT_INLINE bool weft_pass_list(weft_schedule *schedule, const weft_call *call,
+                                const weft_stages *stages) {
+    weft_segment *segment = schedule->recording ? weft_segment_for_request(schedule, call)
+                                                : weft_segment_for(schedule, call);
+    if (!segment)
+        return false;
+    if (schedule->recording) {
+        weft_pass_record(schedule, call, segment, stages);
+        return true;
+    }
+    weft_pass pass = {.schedule = schedule, .call = call, .segment = segment};
+    do {
+        weft_pass_complete(&pass, stages->give);
+        if (stages->combine)
+            weft_pass_complete(&pass, stages->combine);
+        weft_pass_complete(&pass, stages->take);
+    } while (pass.more);
+    if (pass.has_lent)
+        weft_pass_complete(&pass, weft_pass_returned);
+    return true;
+}
