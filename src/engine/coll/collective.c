@@ -9,7 +9,6 @@
 #include "base/error.h"
 #include "base/list.h"
 #include "engine/coll/agreement.h"
-#include "engine/coll/batch.h"
 #include "engine/coll/intercomm.h"
 #include "engine/coll/schedule.h"
 #include "engine/coll/sequence.h"
@@ -386,11 +385,6 @@ static int start_persistent(weft_request *request) {
 weft_request *weft_collective_prepare(weft_comm *comm, weft_call *call) {
     static const weft_request_class class = {
         .start = start_persistent, .destroy = destroy_operation, .keep = true};
-    // Its schedule is recorded once, and must suit a batch module that is chosen later.
-    bool may_be_batch = call->kind == WEFT_ALLTOALL || call->kind == WEFT_ALLTOALLV ||
-                        weft_collective_is_neighbourly(call->kind);
-    if (may_be_batch)
-        weft_batches_expect();
     operation *made = create_operation(&class, comm, call);
     struct weft_collectives *state = comm->collectives;
     await_changes(&state->nonblocking, made->schedule.number);
