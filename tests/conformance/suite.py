@@ -15,6 +15,8 @@ from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weft/conformance"
 MEMORY_GB = 8  # runs that need more are left out
+# The suite uses functions that MPI 3.0 removed, which Open MPI declares only if it is asked.
+C_FLAGS = "-O1 -w -DOMPI_OMIT_MPI1_COMPAT_DECLS=0"
 FORTRAN_FLAGS = "-O0 -w -fallow-argument-mismatch"
 
 
@@ -103,7 +105,7 @@ def configure(build: Path, abi: bool, debian: str | None) -> Path:
         return suite
     unpack(suite)
     print(f"conformance: configuring {suite}", flush=True)
-    command = ["./configure", *compilers, "MPIEXEC=/bin/true", "CFLAGS=-O1 -w"]
+    command = ["./configure", *compilers, "MPIEXEC=/bin/true", f"CFLAGS={C_FLAGS}"]
     command += [f"FFLAGS={FORTRAN_FLAGS}", f"FCFLAGS={FORTRAN_FLAGS}", "--enable-strictmpi"]
     command += ["--enable-threads=multiple", f"--enable-fortran={fortran}"]
     unwanted = ("cxx", "collalgo-tests", "maintainer-mode", "dependency-tracking", "shared")
