@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
@@ -32,6 +32,9 @@ def parse_options(description: str | None, chart: bool = False) -> argparse.Name
         parser.add_argument("--chart", type=Path, help="draw the results in this SVG file")
     parser.add_argument("--build", type=Path, default=Path("build"), help="Weft's build tree")
     parser.add_argument("--rounds", type=int, default=5, help="turns for each contestant")
+    parser.add_argument(
+        "--abi", choices=["mpich", "standard", "openmpi"], help="the ABI that Weft is called by"
+    )
     parser.add_argument("--peers", default="", help="only those whose names contain this")
     parser.add_argument("cases", nargs="*", help="only these, such as latency:8")
     return parser.parse_args()
@@ -41,6 +44,7 @@ def line_up(
     options: argparse.Namespace, weft: Contestant, others: list[Contestant]
 ) -> list[Contestant]:
     """Weft, and then the peers that --peers selects."""
+    weft = replace(weft, abi=options.abi or weft.abi)
     return [weft, *(peer for peer in others if options.peers in peer.name)]
 
 

@@ -41,7 +41,7 @@ class Contestant:
 
     name: str
     launcher: list[str]
-    abi: str  # "mpich", "debian" or "openmpi": which binary it runs
+    abi: str  # "mpich", "standard", "debian" or "openmpi": which binary it runs
     environment: dict[str, str] = field(default_factory=dict)
     bound: list[str] = field(default_factory=list)  # flags when each rank has a core
     crowded: list[str] = field(default_factory=list)  # and when not
@@ -85,6 +85,10 @@ def mpi_flags(abi: str) -> tuple[list[str], list[str]]:
     if abi == "debian":
         found = subprocess.check_output(["pkg-config", "--cflags-only-I", "mpich"], text=True)
         return found.split(), ["-lmpichfort", "-lmpich"]
+    if abi == "standard":  # which has no Fortran library
+        prefix = installed("mpich")
+        paths = [f"-L{prefix}/lib", f"-Wl,-rpath-link,{prefix}/lib"]
+        return [f"-I{prefix}/include", "-DMPI_ABI"], [*paths, "-lmpi_abi"]
     prefix = installed(abi)
     fortran = "-lmpi_mpifh" if abi == "openmpi" else "-lmpifort"
     paths = [f"-L{prefix}/lib", f"-Wl,-rpath-link,{prefix}/lib"]

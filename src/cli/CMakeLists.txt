@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c commands/*.c commands/*/*.c
-     ../launch/install.c ../launch/proxy/*.c)
+     ../launch/install.c ../launch/reach.c ../launch/proxy/*.c)
 add_executable(weft_command ${sources})
 set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft)
 target_link_libraries(weft_command PRIVATE weft_plan weft_flow_files PkgConfig::JANSSON)

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/setting.h"
 #include "engine/host/heap.h"
+#include "launch/reach.h"
 
 const char *weft_prefix(void) {
     static char path[PATH_MAX];
@@ -52,6 +53,7 @@ int weft_redirect(void) {
     prepend("LD_AUDIT", module);
     prepend("GLIBC_TUNABLES", WEFT_ROOM_TUNABLE WEFT_USUAL_ROOM);
     prepare_valgrind();
+    weft_bar_openmpi();
     weft_heap_preload();
     return WEFT_OK;
 }

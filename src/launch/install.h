@@ -21,7 +21,7 @@ const char *weft_prefix(void);
 // Allocates nothing.
 void weft_execute(const char *place, char *const *command);
 
-// Sets this process's environment so that programs started from it load Weft in place of MPICH.
+// Sets this process's environment so that programs started from it load Weft in place of their MPI.
 int weft_redirect(void);
 
 // Fails unless `host` can be given to a remote shell.

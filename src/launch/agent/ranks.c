@@ -24,6 +24,7 @@
 #include "launch/agent/setup.h"
 #include "launch/agent/tree.h"
 #include "launch/mpiexec/launch.h"
+#include "launch/reach.h"
 
 enum { FILES_PER_RANK = 3, SPARE_FILES = 24 };
 
@@ -129,7 +130,9 @@ static int start_rank(const weft_place *place) {
 }
 
 static int prepare_program(int program) {
-    WEFT_TRY(weft_program_environment(&weft_launch.programs[program]));
+    const weft_program *described = &weft_launch.programs[program];
+    WEFT_TRY(weft_program_environment(described));
+    WEFT_TRY(weft_check_reach(described->command.items[0], described->folder, true));
     weft_set_number("PMI_FD", nothing);
     weft_set_number("WEFT_CORES", host_cores);
     weft_set_number("WEFT_LAUNCHER", getpid());
