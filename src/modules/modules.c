@@ -54,6 +54,7 @@ void weft_modules_register(void) {
     MODULE(weft_rma, rma, messages);
     MODULE(weft_rma, rma, direct);
     MODULE(weft_rma, rma, rdma);
+    MODULE(weft_rma, rma, cross_memory);
 
     MODULE(weft_matcher, match, hash);
     MODULE(weft_matcher, match, linear);

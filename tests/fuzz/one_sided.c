@@ -10,6 +10,7 @@
 #include "engine/core/progress.h"
 #include "engine/peer/comm.h"
 #include "engine/peer/context.h"
+#include "engine/rma/attachment.h"
 #include "engine/rma/epoch.h"
 #include "engine/rma/rma.h"
 #include "engine/rma/target.h"

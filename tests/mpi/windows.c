@@ -241,7 +241,9 @@ static void modules_serve_and_count(flavour kind, const char *wanted) {
                                      kind != UNEVEN && kind != DYNAMIC);
     bool direct = mappable && !strcmp(wanted, "direct");
     CHECK_EQ(own->targets[next]->module->mapped, direct);
-    CHECK_EQ(channel->fetched - fetched, direct ? 720 : 0);
+    // What cannot be mapped may be fetched through the kernel, or by messages.
+    if (direct || !strcmp(wanted, "messages"))
+        CHECK_EQ(channel->fetched - fetched, direct ? 720 : 0);
     CHECK_EQ(channel->bytes - sent, next == rank && !direct ? 800 : 80);
     close_window(&in);
 }

@@ -55,7 +55,7 @@ def test_long_puts_are_rma_writes(run, program, root):
     ("hosts", "memory", "settings", "modules"),
     [
         ("aaaa", "allocated", {}, "direct direct direct"),
-        ("aaaa", "heap", {}, "messages messages messages"),
+        ("aaaa", "heap", {}, "cross-memory cross-memory cross-memory"),
         ("abab", "allocated", {}, "messages direct messages"),
         ("abab", "allocated", {"WEFT_RMA": "direct"}, "messages direct messages"),
         ("aaaa", "allocated", {"WEFT_RMA": "messages"}, "messages messages messages"),

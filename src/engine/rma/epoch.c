@@ -7,12 +7,14 @@
 #include "engine/coll/collective.h"
 #include "engine/core/data.h"
 #include "engine/core/identity.h"
+#include "engine/core/lock.h"
 #include "engine/core/progress.h"
 #include "engine/core/request.h"
 #include "engine/p2p/message.h"
 #include "engine/peer/comm.h"
 #include "engine/peer/context.h"
 #include "engine/rma/exposure.h"
+#include "engine/rma/fence.h"
 #include "engine/rma/rma.h"
 #include "engine/rma/target.h"
 
@@ -51,6 +53,12 @@ static bool accessing(const weft_window *window) {
 static void engage(weft_target *target) {
     target->engaged = true;
     weft_list_append(&target->window->engaged, &target->in_engaged);
+    if (weft_unlikely(target->gate != target->window->gate)) {
+        target->locking = true;
+        weft_target_hold(target);
+        target->locking = false;
+        weft_state_changed = true;
+    }
 }
 
 static void disengage(weft_target *target) {
@@ -61,8 +69,14 @@ static void disengage(weft_target *target) {
 }
 
 void weft_windows_make_progress(void) {
+    bool only_wrote = weft_mapped.wrote && !weft_mapped.looked;
     weft_mapped.countdown = CALLS_PER_PROGRESS;
-    weft_progress_once();
+    weft_mapped.wrote = weft_mapped.looked = false;
+    // Such a program is not polling, so it keeps its core.
+    if (only_wrote && !weft_threaded)
+        weft_progress();
+    else
+        weft_progress_once();
 }
 
 static void begin_ending(weft_target *target, weft_ending ending) {
@@ -91,8 +105,7 @@ static int end_target(weft_target *target, weft_ending ending) {
     return target->window->unmapped ? await_ending(target) : WEFT_OK;
 }
 
-// Ends the epoch on all of its targets together. No other thread may be using the epoch.
-static int end_engaged(weft_window *window, weft_ending ending) {
+int weft_window_end_epoch(weft_window *window, weft_ending ending) {
     int error = WEFT_OK;
     weft_list_each_of (weft_target, target, &window->engaged, in_engaged)
         begin_ending(target, ending);
@@ -136,17 +149,12 @@ int weft_window_close(weft_window *window) {
     return weft_barrier(window->comm);
 }
 
-int weft_window_fence(weft_window *window, bool first, bool last) {
+int weft_window_check_fence(const weft_window *window, bool first) {
     if (in_explicit_epoch(window) || window->posted)
         return fail_open(window);
     if (first && accessing(window))
         return weft_fail(WEFT_ERR_RMA_SYNC, "MPI_MODE_NOPRECEDE is asserted, but accesses precede");
-    int error = end_engaged(window, WEFT_FLUSH);
-    // The barrier also keeps the next epoch's accesses from coming before a target is ready.
-    if (!first || !last)
-        WEFT_TRY(weft_barrier(window->comm));
-    window->epoch = last ? WEFT_NO_EPOCH : WEFT_FENCED;
-    return error;
+    return WEFT_OK;
 }
 
 static int rank_in_window(const weft_window *window, const weft_group *group, int member) {
@@ -207,10 +215,10 @@ int weft_window_start(weft_window *window, weft_group *targets, bool unchecked) 
 int weft_window_complete(weft_window *window) {
     if (window->epoch != WEFT_STARTED)
         return fail_unopened("MPI_Win_start");
-    return end_engaged(window, WEFT_COMPLETE);
+    return weft_window_end_epoch(window, WEFT_COMPLETE);
 }
 
-static bool origins_completed(const weft_window *window) {
+bool weft_window_completed(const weft_window *window) {
     return atomic_load_explicit(&window->exposure->completions, memory_order_acquire) >=
            window->completions;
 }
@@ -218,10 +226,10 @@ static bool origins_completed(const weft_window *window) {
 int weft_window_wait(weft_window *window, int *over) {
     if (!window->posted)
         return fail_unopened("MPI_Win_post");
-    if (over && !origins_completed(window))
+    if (over && !weft_window_completed(window))
         weft_progress_once();
-    WEFT_WAIT_UNTIL(over || origins_completed(window));
-    window->posted = !origins_completed(window);
+    WEFT_WAIT_UNTIL(over || weft_window_completed(window));
+    window->posted = !weft_window_completed(window);
     if (over)
         *over = !window->posted;
     return WEFT_OK;
@@ -313,7 +321,7 @@ int weft_window_lock_all(weft_window *window, bool unchecked) {
 int weft_window_unlock_all(weft_window *window) {
     if (window->epoch != WEFT_LOCKED_ALL)
         return fail_unopened("MPI_Win_lock_all");
-    int error = end_engaged(window, WEFT_UNLOCK);
+    int error = weft_window_end_epoch(window, WEFT_UNLOCK);
     weft_windows_tick();
     return error;
 }
@@ -340,6 +348,7 @@ int weft_window_flush_all(weft_window *window, bool local) {
 
 void weft_windows_sync(void) {
     // Whoever calls this in a loop is waiting for another rank, so it makes progress more often.
+    weft_mapped.looked = true;
     weft_mapped.countdown -= CALLS_PER_PROGRESS / 8;
     weft_windows_tick();
     atomic_thread_fence(memory_order_seq_cst);

@@ -1,4 +1,4 @@
-// Synchronisation of windows: fences, post-start-complete-wait, locks and flushes.
+// Synchronisation of windows: post-start-complete-wait, locks and flushes.
 #pragma once
 
 #include <stdatomic.h>
@@ -12,7 +12,6 @@
 int weft_window_close(weft_window *window);
 
 // With `unchecked`, the program vouches that there is nothing to wait for.
-int weft_window_fence(weft_window *window, bool first, bool last);
 int weft_window_post(weft_window *window, weft_group *origins, bool unchecked);
 int weft_window_start(weft_window *window, weft_group *targets, bool unchecked);
 int weft_window_complete(weft_window *window);
@@ -32,12 +31,18 @@ void weft_windows_sync(void);
 // Waits until the present epoch lets this process access the target, or fails if it never will.
 int weft_target_admit(weft_target *target);
 
+// For engine/rma/fence.h. No other thread may be using an epoch that is ended.
+int weft_window_check_fence(const weft_window *window, bool first);
+int weft_window_end_epoch(weft_window *window, weft_ending ending); // on all its targets together
+bool weft_window_completed(const weft_window *window);              // by all the origins expected
+
 // For the fast paths, in which the MPI layer loads and stores by itself.
 
 // For all windows together, since neither a memory fence nor progress belongs to one.
 typedef struct {
-    bool stored;   // into mapped memory, since the last memory fence
-    int countdown; // of calls that need no progress, until one makes some anyway
+    bool stored;        // into mapped memory, since the last memory fence
+    bool wrote, looked; // at any target, since the last progress
+    int countdown;      // of calls that need no progress, until one makes some anyway
 } weft_windows_state;
 
 extern weft_windows_state weft_mapped;
@@ -49,12 +54,13 @@ WEFT_INLINE weft_target *weft_window_mapped(const weft_window *window, int rank)
 }
 
 WEFT_INLINE void weft_target_count_write(const weft_target *target, size_t bytes) {
-    weft_mapped.stored = true;
+    weft_mapped.stored = weft_mapped.wrote = true;
     target->channel->messages++;
     target->channel->bytes += bytes;
 }
 
 WEFT_INLINE void weft_target_count_read(const weft_target *target, size_t bytes) {
+    weft_mapped.looked = true;
     target->channel->fetches++;
     target->channel->fetched += bytes;
 }

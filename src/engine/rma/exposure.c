@@ -8,6 +8,7 @@
 #include "base/array.h"
 #include "base/base.h"
 #include "base/error.h"
+#include "base/memcheck.h"
 #include "datatype/op.h"
 #include "datatype/type.h"
 #include "engine/core/progress.h"
@@ -88,6 +89,7 @@ void weft_exposure_create(weft_window *window) {
     if (!exposure && !(exposure = aligned_alloc(WEFT_LINE, sizeof *exposure)))
         weft_panic("out of memory");
     *exposure = (weft_exposure){.bytes = window->bytes, .unit = window->unit};
+    exposure->base = weft_under_memcheck ? 0 : (uintptr_t)window->base;
     window->exposure = exposure;
     weft_exposure_place(window);
     atomic_store_explicit(&exposure->context, window->comm->context, memory_order_release);
@@ -166,9 +168,9 @@ bool weft_claim_granted(const weft_window *window, weft_exposure *exposure, weft
     return try_claim(exposure, claim);
 }
 
-static void wake_waiters(const weft_window *window, weft_exposure *exposure) {
+static void wake_ranks(const weft_window *window, uint64_t waiters) {
     weft_state_changed = true;
-    for (uint64_t bits = atomic_exchange(&exposure->waiters, 0); bits; bits &= bits - 1) {
+    for (uint64_t bits = waiters; bits; bits &= bits - 1) {
         for (int rank = __builtin_ctzll(bits); rank < window->size; rank += 64) {
             weft_mailbox *mailbox = weft_peers[weft_group_peer(window->comm->group, rank)].mailbox;
             if (mailbox)
@@ -183,7 +185,22 @@ void weft_claim_release(const weft_window *window, weft_exposure *exposure, weft
     if (kind != WEFT_SHARED_FOR_ALL)
         atomic_fetch_add(&exposure->served, kind == WEFT_SHARED ? READER : WRITER);
     if (weft_unlikely(atomic_load(&exposure->waiters)))
-        wake_waiters(window, exposure);
+        wake_ranks(window, atomic_exchange(&exposure->waiters, 0));
+}
+
+void weft_gate_open(const weft_window *window) {
+    atomic_store(&window->exposure->gate, window->gate);
+    wake_ranks(window, atomic_load(&window->exposure->gate_waiters));
+}
+
+// A rank that has once waited keeps its bit, so that later waits need not write to the line.
+bool weft_gate_reached(const weft_window *window, weft_exposure *exposure) {
+    uint64_t bit = (uint64_t)1 << window->rank % 64;
+    if (atomic_load(&exposure->gate) >= window->gate)
+        return true;
+    if (!(atomic_load(&exposure->gate_waiters) & bit))
+        atomic_fetch_or(&exposure->gate_waiters, bit);
+    return atomic_load(&exposure->gate) >= window->gate;
 }
 
 void weft_guard_contend(weft_exposure *exposure) {

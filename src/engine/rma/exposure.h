@@ -20,6 +20,9 @@ typedef struct weft_exposure {
     _Alignas(WEFT_LINE) _Atomic uint64_t context;
     uint64_t offset; // of the memory in the host's file; zero if it is private
     int64_t bytes, unit;
+    uint64_t base; // its address in its owner; zero if memcheck must see every write
+    // The offset of a dynamic window's list of attachments, or zero. It is set at the first.
+    _Atomic uint64_t attachments;
 
     // A ticket lock that readers share. Both words count writers in their low half and readers in
     // their high half. Releases pair with the loads that grant the next claims.
@@ -32,6 +35,9 @@ typedef struct weft_exposure {
 
     // Access epochs that origins have completed. They add with release; the owner acquires.
     _Alignas(WEFT_LINE) _Atomic uint64_t completions;
+
+    _Alignas(WEFT_LINE) _Atomic uint64_t gate; // see engine/rma/fence.h
+    _Atomic uint64_t gate_waiters;             // like `waiters`
 } weft_exposure;
 
 // Makes the window's exposure, and lets the host's other ranks find it.
@@ -68,6 +74,12 @@ weft_claim weft_claim_make(weft_exposure *exposure, weft_lock_kind kind);
 // Ask until it says yes, and no more. The caller is woken when it is worth asking again.
 bool weft_claim_granted(const weft_window *window, weft_exposure *exposure, weft_claim *claim);
 void weft_claim_release(const weft_window *window, weft_exposure *exposure, weft_lock_kind kind);
+
+// Makes the window's gate that of its exposure.
+void weft_gate_open(const weft_window *window);
+
+// Whether another rank's gate has reached it. If not, the caller is woken when it moves.
+bool weft_gate_reached(const weft_window *window, weft_exposure *exposure);
 
 void weft_guard_contend(weft_exposure *exposure);
 

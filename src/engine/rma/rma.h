@@ -38,6 +38,9 @@ typedef struct {
     void (*hear)(weft_target *other, const weft_frame *frame, const void *payload);
     // Optional. The window is going: frees what the module keeps for a target, if anything.
     void (*forget)(weft_target *target);
+    // Optional. Without waiting, holds all later accesses, locks and endings back until the target
+    // has reached the window's gate (engine/rma/fence.h). Otherwise the engine waits for that.
+    void (*hold)(weft_target *target);
 } weft_rma;
 
 extern weft_slot weft_rma_slot;
@@ -56,17 +59,20 @@ struct weft_target {
     const weft_rma *module; // NULL until first used
     bool stale;             // it must be chosen again
     bool busy;              // a thread is changing the module
-    bool locking;           // a thread is taking the lock
+    bool locking;           // a thread is taking the lock, or waiting at the gate
     bool refused;           // an access was out of range, and nobody has been told yet
     int users;              // threads inside the module
     bool engaged;           // it is in the present epoch
     int posts_due;          // that have yet to come from it
     weft_lock_kind lock;    // held, or at least asked for
+    uint64_t gate;          // the latest that accesses have been held back for,
+    uint64_t gate_seen;     // and the latest that it has been seen to reach
     weft_list in_used, in_engaged;
     // The modules' own: what this process has asked of that rank, and what it does for it.
     struct weft_pending_operations *pending;
     struct weft_target_state *served;
     struct weft_keys *keys;
+    struct weft_bundle *bundle;
 };
 
 // Tags on the window's communicator. Modules may use those from WEFT_TAG_RMA up.

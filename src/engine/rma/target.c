@@ -11,6 +11,7 @@
 #include "engine/host/memory.h"
 #include "engine/peer/group.h"
 #include "engine/peer/peer.h"
+#include "engine/rma/attachment.h"
 #include "engine/rma/epoch.h"
 #include "engine/rma/exposure.h"
 #include "engine/rma/rma.h"
@@ -130,21 +131,27 @@ static bool fits_differences(int64_t base, int64_t first, int64_t end) {
            !__builtin_sub_overflow(end, first, &distance);
 }
 
-int weft_target_locate(const weft_target *target, int64_t displacement, const weft_type *type,
-                       size_t bytes, int64_t *offset) {
+bool weft_target_span(const weft_target *target, int64_t displacement, const weft_type *type,
+                      size_t bytes, weft_span *span) {
     size_t count = bytes / (size_t)type->size + (bytes % (size_t)type->size != 0);
     int64_t stretch; // from the first element to the last
-    int64_t first, end;
-    bool absurd = __builtin_mul_overflow(displacement, target->unit, offset) ||
+    bool absurd = __builtin_mul_overflow(displacement, target->unit, &span->base) ||
                   __builtin_mul_overflow(count - 1, type->extent, &stretch) ||
-                  __builtin_add_overflow(*offset, type->true_lb, &first) ||
-                  __builtin_add_overflow(first, type->true_extent, &end) ||
-                  __builtin_add_overflow(first, WEFT_MIN(stretch, 0), &first) ||
-                  __builtin_add_overflow(end, WEFT_MAX(stretch, 0), &end) ||
-                  !fits_differences(*offset, first, end);
-    if (absurd)
+                  __builtin_add_overflow(span->base, type->true_lb, &span->first) ||
+                  __builtin_add_overflow(span->first, type->true_extent, &span->end) ||
+                  __builtin_add_overflow(span->first, WEFT_MIN(stretch, 0), &span->first) ||
+                  __builtin_add_overflow(span->end, WEFT_MAX(stretch, 0), &span->end);
+    return !absurd && fits_differences(span->base, span->first, span->end);
+}
+
+int weft_target_locate(const weft_target *target, int64_t displacement, const weft_type *type,
+                       size_t bytes, int64_t *offset) {
+    weft_span span;
+    if (!weft_target_span(target, displacement, type, bytes, &span))
         return weft_fail(WEFT_ERR_RMA_RANGE, "displacement %" PRId64 " is far outside the window",
                          displacement);
+    int64_t first = span.first, end = span.end;
+    *offset = span.base;
     if (target->window->flavour == WEFT_WINDOW_DYNAMIC)
         return weft_window_check_attached(target->window, *offset, type, bytes, first, end);
     if (first < 0 || end > target->bytes)

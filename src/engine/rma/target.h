@@ -37,6 +37,15 @@ WEFT_INLINE void weft_target_grant(weft_target *target) {
         target->reach = (uint64_t)target->bytes;
 }
 
+// Distances from the start of a window: of an access's base, and of the ends of what it touches.
+typedef struct {
+    int64_t base, first, end;
+} weft_span;
+
+// False if they overflow. The target's unit must be known.
+bool weft_target_span(const weft_target *target, int64_t displacement, const weft_type *type,
+                      size_t bytes, weft_span *span);
+
 // Checks an access against the target's bounds, which are known or this process's own, and gives
 // the distance of its base from the start of the window.
 int weft_target_locate(const weft_target *target, int64_t displacement, const weft_type *type,

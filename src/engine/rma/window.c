@@ -1,7 +1,5 @@
 // The life of a window, and of the memory behind each flavour.
-#include <inttypes.h>
 #include <pthread.h>
-#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -16,14 +14,12 @@
 #include "engine/host/memory.h"
 #include "engine/peer/comm.h"
 #include "engine/peer/context.h"
+#include "engine/rma/attachment.h"
 #include "engine/rma/exposure.h"
+#include "engine/rma/fence.h"
 #include "engine/rma/rma.h"
 #include "engine/rma/target.h"
 #include "engine/rma/window.h"
-
-typedef struct {
-    int64_t first, end;
-} range;
 
 weft_list weft_windows = WEFT_LIST_EMPTY(weft_windows);
 
@@ -176,7 +172,7 @@ void weft_window_destroy(weft_window *window) {
         weft_memory_unmap(window->shares->memory, window->shares->bytes);
     if (window->shares && window->shares->offset && !window->rank)
         weft_host_release(window->shares->offset, window->shares->bytes);
-    tdestroy(window->attached, free);
+    weft_window_detach_all(window);
     window->comm->window = NULL;
     weft_comm_release(window->comm);
     free(window->shares);
@@ -200,87 +196,12 @@ int weft_window_query(weft_window *window, int rank, void **base, int64_t *bytes
             *bytes = window->shares->of[i].bytes;
             *unit = window->shares->of[i].unit;
         } else if (weft_exposure_find(window, i) && weft_target_map(weft_target_of(window, i))) {
+            window->queried = true;
+            weft_target_await_gate(window->targets[i]);
             *base = window->targets[i]->memory;
             *bytes = window->targets[i]->bytes;
             *unit = window->targets[i]->unit;
         }
     }
-    return WEFT_OK;
-}
-
-// Ranges that overlap count as equal. An empty one takes up its first address.
-static int compare_ranges(const void *first, const void *second) {
-    const range *a = first, *b = second;
-    if (a->first < b->first)
-        return a->end <= b->first ? -1 : 0;
-    return b->first < a->first && b->end <= a->first;
-}
-
-static range *range_holding(const weft_window *window, int64_t address) {
-    range **found = tfind(&(range){address, address}, &window->attached, compare_ranges);
-    return found ? *found : NULL;
-}
-
-static int check_dynamic(const weft_window *window) {
-    if (window->flavour != WEFT_WINDOW_DYNAMIC)
-        return weft_fail(WEFT_ERR_RMA_FLAVOR, "the window is not from MPI_Win_create_dynamic");
-    return WEFT_OK;
-}
-
-int weft_window_attach(weft_window *window, void *base, int64_t bytes) {
-    WEFT_TRY(check_dynamic(window));
-    range wanted = {.first = (intptr_t)base};
-    if (__builtin_add_overflow(wanted.first, bytes, &wanted.end) ||
-        tfind(&wanted, &window->attached, compare_ranges))
-        return weft_fail(WEFT_ERR_RMA_ATTACH,
-                         "%" PRId64 " bytes at %p overlap memory that is already attached", bytes,
-                         base);
-    if (!base && !bytes)
-        return WEFT_OK;
-    range *kept = weft_alloc(sizeof *kept);
-    *kept = wanted;
-    if (!tsearch(kept, &window->attached, compare_ranges))
-        weft_panic("out of memory");
-    return WEFT_OK;
-}
-
-int weft_window_detach(weft_window *window, const void *base) {
-    WEFT_TRY(check_dynamic(window));
-    range *found = range_holding(window, (intptr_t)base);
-    if (!found || found->first != (intptr_t)base)
-        return base ? weft_fail(WEFT_ERR_BASE, "no memory is attached at %p", base) : WEFT_OK;
-    tdelete(found, &window->attached, compare_ranges);
-    free(found);
-    return WEFT_OK;
-}
-
-typedef struct {
-    const weft_window *window;
-    int64_t base;
-} attached_search;
-
-// Says whether any of a run is not attached. It may span ranges that touch.
-static int run_is_loose(void *context, int64_t offset, size_t bytes) {
-    const attached_search *search = context;
-    int64_t next = search->base + offset, end = next + (int64_t)bytes;
-    while (next < end) {
-        const range *found = range_holding(search->window, next);
-        if (!found || found->end == next)
-            return true;
-        next = found->end;
-    }
-    return false;
-}
-
-int weft_window_check_attached(const weft_window *window, int64_t base, const weft_type *type,
-                               size_t bytes, int64_t first, int64_t end) {
-    if (window->any_address)
-        return WEFT_OK;
-    attached_search search = {window, base};
-    if (run_is_loose(&search, first - base, (size_t)(end - first)) &&
-        weft_type_walk(type, 0, bytes, run_is_loose, &search))
-        return weft_fail(WEFT_ERR_RMA_RANGE,
-                         "addresses %#" PRIx64 " to %#" PRIx64 " are not attached at rank %d",
-                         (uint64_t)first, (uint64_t)end - 1, window->rank);
     return WEFT_OK;
 }

@@ -66,6 +66,14 @@ typedef struct weft_window {
     bool any_address; // attachments have overlapped, so accesses are not checked against them
     weft_list used, engaged; // targets: all that exist, and those of the present epoch
     weft_list member;        // in weft_windows
+
+    struct weft_attachment_list *listed; // of a dynamic window (engine/rma/attachment.h)
+
+    // For engine/rma/fence.h.
+    uint64_t gate;   // the fences that this rank has left without a barrier
+    bool marking;    // fences end their epochs with marks
+    bool fenced_off; // the latest fence opened no epoch
+    bool queried;    // the program has the address of a target's memory
 } weft_window;
 
 extern weft_list weft_windows;
@@ -83,9 +91,6 @@ int weft_window_create(weft_comm *comm, const weft_window_plan *plan, weft_windo
 
 // Frees a window that has been closed, and the memory that it allocated.
 void weft_window_destroy(weft_window *window);
-
-int weft_window_attach(weft_window *window, void *base, int64_t bytes);
-int weft_window_detach(weft_window *window, const void *base);
 
 // Where a rank's memory can be loaded and stored; no bytes if it cannot. WEFT_PROC_NULL names the
 // first rank that has some.
@@ -108,7 +113,3 @@ typedef struct {
 
 // NULL if this process has no such window.
 weft_window *weft_window_find(uint64_t context);
-
-// For a dynamic window: checks an access that spans the addresses from `first` up to `end`.
-int weft_window_check_attached(const weft_window *window, int64_t base, const weft_type *type,
-                               size_t bytes, int64_t first, int64_t end);

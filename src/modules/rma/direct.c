@@ -14,6 +14,7 @@
 #include "engine/rma/rma.h"
 #include "engine/rma/target.h"
 #include "engine/rma/window.h"
+#include "modules/rma/wire.h"
 
 // The guard is held for so many bytes at a time, so that a long accumulate starves nobody.
 enum { LONGEST_PIECE = 16 << 10 };
@@ -40,8 +41,7 @@ static void update_in_pieces(weft_target *target, char *base, const weft_access 
     }
 }
 
-static void access_memory(weft_target *target, const weft_access *access) {
-    char *base = weft_address(target->memory, access->offset);
+void weft_rma_access_mapped(weft_target *target, char *base, const weft_access *access) {
     const weft_data *origin = &access->origin, *result = &access->result;
     if (access->op)
         update_in_pieces(target, base, access);
@@ -55,7 +55,11 @@ static void access_memory(weft_target *target, const weft_access *access) {
         weft_target_count_read(target, access->bytes);
 }
 
-static void take_lock(weft_target *target) {
+static void access_memory(weft_target *target, const weft_access *access) {
+    weft_rma_access_mapped(target, weft_address(target->memory, access->offset), access);
+}
+
+void weft_rma_lock_directly(weft_target *target) {
     weft_claim claim = weft_claim_make(target->exposure, target->lock);
     target->window->comm->pins++;
     WEFT_WAIT_UNTIL(weft_claim_granted(target->window, target->exposure, &claim));
@@ -85,5 +89,5 @@ const weft_rma weft_rma_direct = {
     .mapped = true,
     .open = open_target,
     .access = access_memory,
-    .lock = take_lock,
+    .lock = weft_rma_lock_directly,
     .end = end_accesses};

@@ -5,13 +5,12 @@
 #include <string.h>
 
 #include "base/base.h"
+#include "base/copy.h"
 #include "base/list.h"
 #include "datatype/type.h"
 #include "engine/channel/channel.h"
-#include "engine/channel/filter.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/send_queue.h"
-#include "engine/channel/switch.h"
 #include "engine/core/data.h"
 #include "engine/core/progress.h"
 #include "engine/core/request.h"
@@ -22,6 +21,7 @@
 #include "engine/rma/rma.h"
 #include "engine/rma/target.h"
 #include "engine/rma/window.h"
+#include "modules/rma/bundle.h"
 #include "modules/rma/wire.h"
 
 // What bounds the copies that a flood of accesses leaves at the origin and at the target.
@@ -46,35 +46,18 @@ typedef struct weft_pending_operations {
     bool unseen;           // something has been sent that no answer will vouch for
     bool unchecked;        // and the target may refuse it
     bool used;             // anything has been sent since an ending last asked for an ACK
-    bool locking;          // no ACK has been asked for since the lock
+    bool locking;          // no ACK has been asked for since the lock or the gate
     uint64_t lock_ack;     // the first that was
-    bool lone;             // the latest flush was of one access
-    uint64_t accesses;     // since then, or any other ending
     size_t behind_lock;    // bytes sent meanwhile
     const weft_type *type; // the derived type that the target has; held
 } pending_operations;
 
-WEFT_INLINE weft_frame frame_for(const weft_target *target, weft_rma_detail detail, uint64_t word,
-                                 size_t bytes) {
-    if (weft_unlikely(!target->channel->links))
-        weft_channel_connect(target->channel);
-    uint8_t filters = bytes ? weft_channel_filters(target->channel, bytes) : 0;
-    return (weft_frame){bytes, WEFT_FRAME_RMA, filters, detail.bits,
-                        .word = {target->window->comm->context, word}};
-}
-
-void weft_rma_post(weft_target *target, weft_rma_detail detail, uint64_t word, const void *payload,
-                   size_t bytes, weft_request *request) {
-    weft_frame frame = frame_for(target, detail, word, bytes);
-    weft_channel_post(target->channel, &frame, payload, request);
-}
-
-static void post(weft_target *target, weft_rma_detail detail, uint64_t word, const void *payload,
-                 size_t bytes) {
+// Returns where the payload goes.
+static void *post(weft_target *target, weft_rma_detail detail, uint64_t word, size_t bytes) {
     pending_operations *own = target->pending;
     own->used = true;
     own->behind_lock += sizeof(weft_frame) + bytes;
-    weft_rma_post(target, detail, word, payload, bytes, &own->unsent);
+    return weft_bundle_add(target, detail, word, bytes, &own->unsent);
 }
 
 bool weft_rma_open(weft_target *target) {
@@ -87,6 +70,7 @@ bool weft_rma_open(weft_target *target) {
 }
 
 static void forget_target(weft_target *target) {
+    weft_bundle_discard(target);
     weft_serve_forget(target);
     if (target->pending)
         weft_type_release(target->pending->type);
@@ -146,6 +130,11 @@ void weft_rma_answered(weft_target *target, const weft_frame *frame, const void 
             weft_rma_malformed(target, "no acknowledgement is due");
         own->acks_answered++;
         target->refused |= frame->word[1] != 0;
+        const weft_rma_bounds *bounds = payload;
+        if (frame->bytes == sizeof *bounds && !target->unit) {
+            target->bytes = bounds->bytes;
+            target->unit = bounds->unit;
+        }
         return;
     }
     if (!own || weft_list_empty(&own->fetches))
@@ -168,7 +157,7 @@ static void expect_ack(pending_operations *own) {
 }
 
 static void ask_for_ending(weft_target *target, weft_ending ending, bool ack) {
-    post(target, (weft_rma_detail){{WEFT_RMA_END, ending, ack}}, target->lock, NULL, 0);
+    post(target, (weft_rma_detail){{WEFT_RMA_END, ending, ack}}, target->lock, 0);
     if (!ack)
         return;
     expect_ack(target->pending);
@@ -178,10 +167,6 @@ static void ask_for_ending(weft_target *target, weft_ending ending, bool ack) {
 // Answers vouch for gets and fetches, so flushing those costs no further round trip.
 void weft_rma_end(weft_target *target, weft_ending ending) {
     pending_operations *own = target->pending;
-    if (ending != WEFT_FLUSH_LOCAL && own->accesses) {
-        own->lone = ending == WEFT_FLUSH && own->accesses == 1;
-        own->accesses = 0;
-    }
     bool needs_flush = (ending == WEFT_DRAIN && own->used) || (ending == WEFT_FLUSH && own->unseen);
     if (ending == WEFT_COMPLETE)
         ask_for_ending(target, ending, own->unchecked);
@@ -189,21 +174,36 @@ void weft_rma_end(weft_target *target, weft_ending ending) {
         ask_for_ending(target, ending, own->unseen);
     else if (needs_flush)
         ask_for_ending(target, WEFT_FLUSH, true);
+    weft_bundle_send(target);
 }
 
 // What other threads start meanwhile is not waited for.
 void weft_rma_wait(weft_target *target) {
     pending_operations *own = target->pending;
     uint64_t acks = own->acks_asked, begun = own->begun;
+    weft_bundle_send(target);
     WEFT_WAIT_UNTIL(own->acks_answered >= acks && none_before(&own->fetches, begun) &&
                     none_before(&own->transfers, begun) && !own->unsent.steps);
 }
 
 void weft_rma_lock(weft_target *target) {
     pending_operations *own = target->pending;
-    post(target, (weft_rma_detail){.action = WEFT_RMA_LOCK}, target->lock, NULL, 0);
+    post(target, (weft_rma_detail){.action = WEFT_RMA_LOCK}, target->lock, 0);
     own->unseen = own->locking = true;
     own->behind_lock = 0;
+}
+
+void weft_rma_hold(weft_target *target) {
+    pending_operations *own = target->pending;
+    post(target, (weft_rma_detail){.action = WEFT_RMA_GATE}, target->window->gate, 0);
+    own->locking = true;
+    own->behind_lock = 0;
+}
+
+bool weft_rma_idle(const weft_target *target) {
+    const pending_operations *own = target->pending;
+    return !own->unseen && own->acks_answered == own->acks_asked &&
+           weft_list_empty(&own->fetches) && weft_list_empty(&own->transfers);
 }
 
 bool weft_rma_admitted(const weft_target *target) {
@@ -226,24 +226,28 @@ static void send_type(weft_target *target, const weft_type *type) {
     pending_operations *own = target->pending;
     size_t bytes;
     WEFT_SCOPED char *encoded = weft_type_encode(type, &bytes);
-    for (size_t done = 0; done < bytes; done += WEFT_FRAME_ROOM)
-        post(target, (weft_rma_detail){.action = WEFT_RMA_TYPE}, bytes, encoded + done,
-             WEFT_MIN(bytes - done, (size_t)WEFT_FRAME_ROOM));
+    for (size_t done = 0, part; done < bytes; done += part) {
+        part = WEFT_MIN(bytes - done, (size_t)WEFT_FRAME_ROOM);
+        memcpy(post(target, (weft_rma_detail){.action = WEFT_RMA_TYPE}, bytes, part),
+               encoded + done, part);
+    }
     weft_type_hold(type);
     weft_type_release(own->type);
     own->type = type;
 }
 
-// Sends the frame that names an access, with `carried` bytes that follow the piece.
-static void post_piece(weft_target *target, const weft_access *access, weft_rma_action action,
-                       const weft_rma_piece *piece, size_t carried) {
+// Posts the frame that names an access, and returns where the `carried` bytes after the piece go.
+static char *post_piece(weft_target *target, const weft_access *access, weft_rma_action action,
+                        weft_rma_piece piece, size_t carried) {
     const weft_type *type = access->type;
     if (!type->predefined && type != target->pending->type)
         send_type(target, type);
     int copying = access->origin.bytes ? WEFT_OP_REPLACE : WEFT_OP_NO_OP;
     weft_rma_detail detail = {{action, access->op ? access->op->index : copying,
                                type->predefined ? weft_type_index(type) : 0}};
-    post(target, detail, access->displacement, piece, sizeof *piece + carried);
+    weft_rma_piece *place = post(target, detail, access->displacement, sizeof piece + carried);
+    *place = piece;
+    return (char *)(place + 1);
 }
 
 static weft_request *send_operand(weft_target *target, const weft_access *access) {
@@ -253,8 +257,8 @@ static weft_request *send_operand(weft_target *target, const weft_access *access
     size_t piece = weft_update_piece(
         access->type, WEFT_MIN(weft_channel_whole(channel), (size_t)LONGEST_OPERAND));
     for (size_t done = 0; done < access->bytes; done += piece) {
-        weft_frame frame = frame_for(target, (weft_rma_detail){.action = WEFT_RMA_OPERAND}, done,
-                                     WEFT_MIN(piece, access->bytes - done));
+        weft_frame frame = weft_rma_frame(target, (weft_rma_detail){.action = WEFT_RMA_OPERAND},
+                                          done, WEFT_MIN(piece, access->bytes - done));
         weft_channel_send(channel, &frame, &moving->data, done, moving);
     }
     channel->messages++;
@@ -263,15 +267,18 @@ static weft_request *send_operand(weft_target *target, const weft_access *access
     return moving;
 }
 
+// A put that one frame can carry is over before a rendezvous for it would have begun.
 static void start_transfer(weft_target *target, const weft_access *access) {
     weft_comm *comm = target->window->comm;
-    if (access->op)
+    bool as_operand = access->origin.bytes && (access->op || access->bytes <= LONGEST_OPERAND);
+    if (as_operand)
         target->pending->behind_lock += access->bytes;
     keep_pace(target);
-    post_piece(target, access, access->op ? WEFT_RMA_LONG_UPDATE : WEFT_RMA_LONG_COPY,
-               &(weft_rma_piece){access->bytes, 0}, 0);
+    post_piece(target, access, as_operand ? WEFT_RMA_LONG_UPDATE : WEFT_RMA_LONG_COPY,
+               (weft_rma_piece){access->bytes, 0}, 0);
+    weft_bundle_send(target);
     weft_request *moving;
-    if (access->op)
+    if (as_operand)
         moving = send_operand(target, access);
     else if (access->origin.bytes)
         moving = weft_send_start(comm, WEFT_PLANE_USER, target->rank, WEFT_TAG_LONG_PUT,
@@ -284,49 +291,45 @@ static void start_transfer(weft_target *target, const weft_access *access) {
 // Returns how many bytes of the access it covers.
 static size_t send_piece(weft_target *target, const weft_access *access, size_t offset,
                          weft_rma_action action) {
-    static struct {
-        weft_rma_piece piece;
-        char operand[WEFT_RMA_PIECE];
-    } out;
-    out.piece = (weft_rma_piece){access->bytes, offset};
-    size_t covered = weft_rma_piece_bytes(&out.piece, access->type);
-    size_t carried = access->origin.bytes ? covered : 0;
-    weft_data_read(&access->origin, offset, out.operand, carried);
-    target->channel->messages += carried != 0;
-    target->channel->bytes += carried;
-    if (action == WEFT_RMA_SWAP) {
-        memcpy(out.operand + covered, access->compare, covered);
-        carried += covered;
-    }
+    weft_rma_piece piece = {access->bytes, offset};
+    size_t covered = weft_rma_piece_bytes(&piece, access->type);
+    size_t operand = access->origin.bytes ? covered : 0, compared = access->compare ? covered : 0;
+    char *payload = post_piece(target, access, action, piece, operand + compared);
+    weft_data_read(&access->origin, offset, payload, operand);
+    weft_copy(payload + operand, access->compare, compared);
+    target->channel->messages += operand != 0;
+    target->channel->bytes += operand;
     if (access->result.bytes) {
         begin_operation(target, access, &target->pending->fetches, offset);
         target->pending->fetching++;
     }
-    post_piece(target, access, action, &out.piece, carried);
     return covered;
 }
 
-// A program that flushed after one access will probably do so again. Then an update itself asks for
-// the ACK, and the flush has nothing to send.
+// A program may compute while it has a request, or a fetch under a lock that it keeps. So those do
+// not wait in the bundle, unless an earlier fetch is on its way.
+static bool is_urgent(const weft_target *target, const weft_access *access) {
+    bool prefetches = access->result.bytes && target->window->epoch == WEFT_LOCKED_ALL;
+    return access->request || (prefetches && !target->pending->fetching);
+}
+
 void weft_rma_access(weft_target *target, const weft_access *access) {
     pending_operations *own = target->pending;
-    bool fetching = access->result.bytes, answered = fetching;
+    bool fetching = access->result.bytes;
     if (access->bytes > WEFT_RMA_PIECE && !(fetching && access->op)) {
         start_transfer(target, access);
-    } else if (!fetching && own->lone && !own->accesses) {
-        send_piece(target, access, 0, WEFT_RMA_LONE_UPDATE);
-        expect_ack(own);
-        answered = true;
     } else {
+        bool urgent = is_urgent(target, access) || access->bytes > WEFT_RMA_PIECE;
         weft_rma_action action = fetching ? WEFT_RMA_FETCH : WEFT_RMA_UPDATE;
         for (size_t done = 0; done < access->bytes;) {
             keep_pace(target);
             done += send_piece(target, access, done, access->compare ? WEFT_RMA_SWAP : action);
         }
+        if (urgent)
+            weft_bundle_send(target);
     }
-    own->unseen |= !answered;
-    own->unchecked |= !answered && !access->checked;
-    own->accesses++;
+    own->unseen |= !fetching;
+    own->unchecked |= !fetching && !access->checked;
 }
 
 const weft_rma weft_rma_messages = {
@@ -337,4 +340,5 @@ const weft_rma weft_rma_messages = {
     .lock = weft_rma_lock,
     .end = weft_rma_end,
     .wait = weft_rma_wait,
-    .forget = forget_target};
+    .forget = forget_target,
+    .hold = weft_rma_hold};

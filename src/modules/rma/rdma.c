@@ -22,6 +22,7 @@
 #include "engine/rma/rma.h"
 #include "engine/rma/target.h"
 #include "engine/rma/window.h"
+#include "modules/rma/bundle.h"
 #include "modules/rma/wire.h"
 #include "modules/transport/ofi/ofi.h"
 
@@ -51,6 +52,7 @@ static void tell(weft_target *target, const grant *granted) {
     int position = weft_module_position(&weft_rma_slot, &weft_rma_rdma.module);
     weft_rma_post(target, (weft_rma_detail){{WEFT_RMA_ASIDE, position, 0}}, 0, granted,
                   granted ? sizeof *granted : 0, NULL);
+    weft_bundle_send(target);
 }
 
 // The asker's channel was on ofi, so this process has listened on it. If the provider refuses the
@@ -119,7 +121,14 @@ static bool copy(weft_target *target, const weft_access *access) {
         weft_channel_filters(target->channel, access->bytes))
         return false;
     ask(target);
-    if (!own->granted.bytes || !access->checked || !weft_rma_admitted(target))
+    if (!own->granted.bytes || !access->checked)
+        return false;
+    // Outside a lock only a gate can be in the way, and that soon opens.
+    if (!weft_rma_admitted(target) && !weft_epoch_is_passive(target->window->epoch)) {
+        weft_rma_end(target, WEFT_DRAIN);
+        weft_rma_wait(target);
+    }
+    if (!weft_rma_admitted(target))
         return false;
     weft_request *moving = weft_request_create(&weft_plain_class, NULL);
     moving->state = own;
@@ -172,4 +181,5 @@ const weft_rma weft_rma_rdma = {
     .end = end_accesses,
     .wait = weft_rma_wait,
     .hear = hear,
-    .forget = forget_target};
+    .forget = forget_target,
+    .hold = weft_rma_hold};

@@ -1,7 +1,8 @@
 // The target's half of the `messages` module: carries out each origin's frames, in order.
 //
-// A lock that is not yet free, or an ending whose transfers are still moving, stalls that origin
-// alone. Its later frames are copied and kept, because the channel must stay open to other traffic.
+// A lock that is not yet free, a gate, or an ending whose transfers are still moving, stalls that
+// origin alone. Its later frames are copied and kept, because the channel must stay open to other
+// traffic.
 //
 // An access out of range is the program's error, which its origin is told of. A frame that no
 // origin would send ends the job, before it has changed anything.
@@ -29,6 +30,7 @@
 #include "engine/rma/rma.h"
 #include "engine/rma/target.h"
 #include "engine/rma/window.h"
+#include "modules/rma/bundle.h"
 #include "modules/rma/wire.h"
 
 // What this target keeps for one origin.
@@ -51,9 +53,12 @@ void weft_rma_malformed(const weft_target *sender, const char *what) {
     weft_panic("rank %d sent a malformed one-sided frame: %s", sender->channel->peer, what);
 }
 
+// An origin that knows the bounds checks its own accesses, and so needs fewer acknowledgements.
 static void acknowledge(target_state *served) {
-    weft_rma_post(served->origin, (weft_rma_detail){.action = WEFT_RMA_ACK}, served->refused, NULL,
-                  0, &served->moving);
+    const weft_window *window = served->origin->window;
+    weft_rma_bounds bounds = {window->bytes, window->unit};
+    weft_rma_post(served->origin, (weft_rma_detail){.action = WEFT_RMA_ACK}, served->refused,
+                  &bounds, window->uniform ? 0 : sizeof bounds, &served->moving);
     served->refused = false;
 }
 
@@ -153,8 +158,6 @@ static void carry_out_access(target_state *served, const weft_frame *frame,
     if (detail.action == WEFT_RMA_SWAP)
         update->compare = (const char *)(piece + 1) + bytes;
     apply(served, piece->offset, piece + 1, bytes);
-    if (detail.action == WEFT_RMA_LONE_UPDATE)
-        acknowledge(served);
     if (!fetches)
         return;
     served->origin->channel->messages++;
@@ -216,7 +219,12 @@ static bool carry_out(target_state *served, const weft_frame *frame, const void 
         learn_type(served, frame, payload);
     } else if (detail.action == WEFT_RMA_LOCK) {
         return take_lock(served, lock_kind_in(served, frame));
+    } else if (detail.action == WEFT_RMA_GATE) {
+        return window->gate >= frame->word[1];
     } else {
+        // This rank may stop making progress once its epoch is complete.
+        if (detail.op == WEFT_COMPLETE)
+            weft_bundle_send(served->origin);
         if (served->moving.steps)
             return false;
         if (detail.type)
@@ -239,6 +247,7 @@ static bool resume_stalled(void) {
             weft_frame_queue_finish(first);
             busy = true;
         }
+        weft_bundle_send(served->origin);
         if (weft_list_empty(&served->kept))
             weft_list_remove(member);
     }
@@ -273,15 +282,7 @@ static void hear_aside(weft_target *other, const weft_frame *frame, const void *
     module->hear(other, frame, payload);
 }
 
-weft_delivery weft_serve_frame(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
-    int peer = inlet->channel->peer;
-    weft_window *window = weft_window_find(frame->word[0]);
-    if (!window)
-        weft_panic("rank %d has accessed a window that no longer exists", peer);
-    int rank = weft_group_find(window->comm->group, peer);
-    if (rank == WEFT_UNDEFINED)
-        weft_panic("rank %d has accessed a window that it has no part in", peer);
-    weft_target *other = weft_target_of(window, rank);
+static void take_frame(weft_target *other, const weft_frame *frame, const void *payload) {
     weft_rma_action action = (weft_rma_detail){.bits = frame->detail}.action;
     if (action <= WEFT_RMA_END)
         serve(other, frame, payload);
@@ -291,6 +292,35 @@ weft_delivery weft_serve_frame(weft_inlet *inlet, const weft_frame *frame, const
         weft_rma_answered(other, frame, payload);
     else
         weft_rma_malformed(other, "it names no action");
+}
+
+static void take_bundle(weft_target *other, const weft_frame *bundle, const char *content) {
+    for (size_t at = 0; at < bundle->bytes;) {
+        const weft_rma_inner *inner = (const weft_rma_inner *)(content + at);
+        size_t left = bundle->bytes - at;
+        if (left < sizeof *inner || left < weft_rma_inner_bytes(inner->bytes))
+            weft_rma_malformed(other, "a bundle ends within a frame");
+        weft_frame frame = {inner->bytes, WEFT_FRAME_RMA, .detail = inner->detail.bits,
+                            .word = {bundle->word[0], inner->word}};
+        at += weft_rma_inner_bytes(frame.bytes);
+        take_frame(other, &frame, inner + 1);
+    }
+}
+
+weft_delivery weft_serve_frame(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
+    int peer = inlet->channel->peer;
+    weft_window *window = weft_window_find(frame->word[0]);
+    if (!window)
+        weft_panic("rank %d has accessed a window that no longer exists", peer);
+    int rank = weft_group_find(window->comm->group, peer);
+    if (rank == WEFT_UNDEFINED)
+        weft_panic("rank %d has accessed a window that it has no part in", peer);
+    weft_target *other = weft_target_of(window, rank);
+    if ((weft_rma_detail){.bits = frame->detail}.action == WEFT_RMA_BUNDLE)
+        take_bundle(other, frame, payload);
+    else
+        take_frame(other, frame, payload);
+    weft_bundle_send(other);
     return WEFT_TAKEN;
 }
 

@@ -2,8 +2,9 @@
 //
 // A target carries out each origin's frames in order, and answers in order. So accumulates keep
 // their order, an access may follow its lock without waiting for it, and an answer needs no name.
-// The payload of a long put or get is an ordinary message on the window's communicator, and moves
-// by whichever protocol is best. A long accumulate is sent straight from the origin's buffer.
+// The payload of a long get or a very long put is an ordinary message on the window's communicator,
+// and moves by whichever protocol is best. Other long operands go straight from the origin's
+// buffer.
 //
 // In every frame word[0] is the window's context.
 #pragma once
@@ -19,7 +20,6 @@
 typedef enum {
     // word[1] is the displacement, and the payload starts with a weft_rma_piece.
     WEFT_RMA_UPDATE,      // the operand follows
-    WEFT_RMA_LONE_UPDATE, // the same; answered by an ACK
     WEFT_RMA_FETCH,       // the same, unless the operation is NO_OP; answered by a RESULT
     WEFT_RMA_SWAP,        // the operand and then the value to compare; answered by a RESULT
     WEFT_RMA_LONG_COPY,   // a put, or if the operation is NO_OP a get
@@ -28,6 +28,7 @@ typedef enum {
     WEFT_RMA_OPERAND, // whole elements, from word[1] in the stream
     WEFT_RMA_TYPE,    // part of the encoding, of word[1] bytes, of the type that later accesses use
     WEFT_RMA_LOCK,    // word[1] is its kind
+    WEFT_RMA_GATE,    // later frames wait until the target has reached the gate in word[1]
     // Once all before it is done: an ending, whose number takes the place of the operation.
     // word[1] is the lock's kind. It is answered by an ACK if the place of the type is not zero.
     WEFT_RMA_END,
@@ -37,7 +38,9 @@ typedef enum {
 
     // From the target. word[1] says whether it has refused: this access, or any since the last ACK.
     WEFT_RMA_RESULT,
-    WEFT_RMA_ACK,
+    WEFT_RMA_ACK, // may carry the target's weft_rma_bounds
+
+    WEFT_RMA_BUNDLE, // several of the others, each behind a weft_rma_inner
 } weft_rma_action;
 
 // A frame's `detail`. Type 0 is the derived type that was last sent.
@@ -47,6 +50,22 @@ typedef union {
     };
     uint16_t bits;
 } weft_rma_detail;
+
+// A payload follows, padded to a multiple of 8 bytes.
+typedef struct {
+    uint32_t bytes;
+    weft_rma_detail detail;
+    uint16_t unused;
+    uint64_t word; // the frame's word[1]
+} weft_rma_inner;
+
+static inline size_t weft_rma_inner_bytes(size_t payload) {
+    return sizeof(weft_rma_inner) + weft_round_up(payload, sizeof(uint64_t));
+}
+
+typedef struct {
+    int64_t bytes, unit;
+} weft_rma_bounds;
 
 // Each piece names the whole access, so that one which is out of range is refused as a whole.
 typedef struct {
@@ -62,7 +81,7 @@ static inline size_t weft_rma_piece_bytes(const weft_rma_piece *piece, const wef
 
 enum { WEFT_TAG_LONG_PUT = WEFT_TAG_RMA, WEFT_TAG_LONG_GET };
 
-// Sends a frame of the target's window to it. `request` is as for weft_channel_post.
+// Like weft_bundle_add (modules/rma/bundle.h), with a payload to copy.
 void weft_rma_post(weft_target *target, weft_rma_detail detail, uint64_t word, const void *payload,
                    size_t bytes, weft_request *request);
 
@@ -72,8 +91,16 @@ void weft_rma_access(weft_target *target, const weft_access *access);
 void weft_rma_lock(weft_target *target);
 void weft_rma_end(weft_target *target, weft_ending ending);
 void weft_rma_wait(weft_target *target);
+void weft_rma_hold(weft_target *target);
 
-// Whether no lock is still being waited for.
+// Whether every access that has been sent has happened, and freed its buffers.
+bool weft_rma_idle(const weft_target *target);
+
+// Those of `direct`. The access is at `base`, which is mapped.
+void weft_rma_access_mapped(weft_target *target, char *base, const weft_access *access);
+void weft_rma_lock_directly(weft_target *target);
+
+// Whether no lock or gate is still being waited for.
 bool weft_rma_admitted(const weft_target *target);
 
 // Has endings, and the access's request, wait for `moving`, which is then released. A get for which

@@ -186,6 +186,18 @@ WEFT_INLINE int copy(access_call call, bool put) {
     return WEFT_OK;
 }
 
+WEFT_INLINE int copy_for_request(access_call call, bool put, weft_request **request) {
+    if (weft_unlikely(!weft_epoch_is_passive(call.window->epoch) ||
+                      !mapped_array(call, put ? call.origin : call.result))) {
+        access_call kept = call;
+        return perform(&kept, request);
+    }
+    *request = &weft_request_finished;
+    int error = copy(call, put);
+    weft_windows_tick();
+    return error;
+}
+
 // With a constant size, the comparison needs no call.
 WEFT_INLINE bool same_bytes(const void *a, const void *b, size_t bytes) {
     if (bytes == 8)

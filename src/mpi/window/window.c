@@ -8,7 +8,9 @@
 #include "base/error.h"
 #include "engine/coll/collective.h"
 #include "engine/core/slot.h"
+#include "engine/rma/attachment.h"
 #include "engine/rma/epoch.h"
+#include "engine/rma/fence.h"
 #include "engine/rma/rma.h"
 #include "engine/rma/target.h"
 #include "mpi/attribute.h"
@@ -122,11 +124,10 @@ static int mpi_win_detach(weft_window *window, const void *base) {
     return !WEFT_STRICT && error == WEFT_ERR_BASE ? WEFT_OK : error;
 }
 
-// MPICH completes earlier accesses even if it is told that there are none. The assertion saves work
-// only together with MPI_MODE_NOSUCCEED.
+// MPICH completes earlier accesses even if it is told that there are none.
 static int mpi_win_fence(int assertion, weft_window *window) {
     bool first = assertion & MPI_MODE_NOPRECEDE, last = assertion & MPI_MODE_NOSUCCEED;
-    return weft_window_fence(window, first && (WEFT_STRICT || last), last);
+    return weft_window_fence(window, first, last, WEFT_STRICT);
 }
 
 static int mpi_win_lock(int type, int rank, int assertion, weft_window *window) {
