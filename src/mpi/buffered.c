@@ -32,7 +32,7 @@ typedef struct {
     buffer *from;
     int64_t charge;
     weft_request *flush; // NULL for a send
-    char copy[];
+    void *copy;          // of a send's bytes
 } queued;
 
 static size_t unsent; // from any buffer
@@ -54,6 +54,7 @@ static void sent(weft_request *send) {
     buffer *from = done->from;
     from->used -= done->charge;
     weft_list_remove(&done->node);
+    free(done->copy);
     free(done);
     unsent--;
     finish_flushes(from);
@@ -82,17 +83,19 @@ int weft_send_buffered(weft_comm *comm, int rank, int tag, const weft_data *data
                              "%lld are free",
                              (long long)charge, (long long)(from->size - from->used),
                              (long long)from->size);
-    if (!data->type && weft_send_short(comm, WEFT_PLANE_USER, rank, tag, data->base, data->bytes))
+    weft_request *send;
+    void *copy;
+    WEFT_TRY(weft_send_detached(comm, WEFT_PLANE_USER, rank, tag, data, &send, &copy));
+    if (!copy) {
+        weft_request_release(send);
         return WEFT_OK;
-    void *memory;
-    WEFT_TRY(weft_data_snapshot(data, offsetof(queued, copy), &memory));
-    queued *send = memory;
-    *send = (queued){.from = from, .charge = charge};
+    }
+    queued *waiting = weft_alloc(sizeof *waiting);
+    *waiting = (queued){.from = from, .charge = charge, .copy = copy};
     from->used += charge;
     unsent++;
-    weft_list_append(&from->queue, &send->node);
-    weft_data copy = weft_data_bytes(send->copy, data->bytes);
-    weft_request_then(weft_send_start(comm, WEFT_PLANE_USER, rank, tag, &copy, false), sent, send);
+    weft_list_append(&from->queue, &waiting->node);
+    weft_request_then(send, sent, waiting);
     return WEFT_OK;
 }
 

@@ -83,6 +83,14 @@ static int mpi_recv(void *buffer, int64_t count, weft_type *type, int rank, int 
     return weft_await(post_receive(weft_data_of(buffer, count, type), rank, tag, comm), status);
 }
 
+// Receives, and then waits for a send that is under way.
+WEFT_INLINE int finish_exchange(weft_request *send, weft_data in, int source, int tag,
+                                weft_comm *comm, MPI_Status *status) {
+    int error = weft_await(post_receive(in, source, tag, comm), status);
+    int unsent = send == &weft_request_finished ? WEFT_OK : weft_request_wait(send);
+    return unsent ? unsent : error;
+}
+
 static int mpi_sendrecv(const void *out, int64_t out_count, weft_type *out_type, int destination,
                         int out_tag, void *in, int64_t in_count, weft_type *in_type, int source,
                         int in_tag, weft_comm *comm, MPI_Status *status) {
@@ -92,9 +100,7 @@ static int mpi_sendrecv(const void *out, int64_t out_count, weft_type *out_type,
                          "sendbuf and recvbuf are the same memory: use MPI_Sendrecv_replace"));
     weft_request *send;
     WEFT_TRY(start_send(out, out_count, out_type, destination, out_tag, comm, &send, STANDARD));
-    int error = mpi_recv(in, in_count, in_type, source, in_tag, comm, status);
-    int unsent = send == &weft_request_finished ? WEFT_OK : weft_request_wait(send);
-    return unsent ? unsent : error;
+    return finish_exchange(send, weft_data_of(in, in_count, in_type), source, in_tag, comm, status);
 }
 
 static void free_state(weft_request *request) {
@@ -104,47 +110,56 @@ static void free_state(weft_request *request) {
 // Its state is a copy of what it sends, or NULL.
 static const weft_request_class exchange_class = {.destroy = free_state};
 
-static int exchange(weft_data out, int destination, int out_tag, weft_data in, int source,
-                    int in_tag, weft_comm *comm, void *copy, weft_request **request) {
-    weft_request *send;
-    WEFT_TRY(post_send(out, destination, out_tag, comm, STANDARD, &send));
-    *request = weft_request_create(&exchange_class, comm);
-    (*request)->state = copy;
-    weft_request_include(*request, send, false);
-    weft_request_include(*request, post_receive(in, source, in_tag, comm), true);
-    weft_request_step(*request);
-    return WEFT_OK;
+// One request for a receive and a send that is under way. It frees `copy`.
+static weft_request *start_exchange(weft_request *send, void *copy, weft_data in, int source,
+                                    int tag, weft_comm *comm) {
+    weft_request *both = weft_request_create(&exchange_class, comm);
+    both->state = copy;
+    if (send != &weft_request_finished)
+        weft_request_include(both, send, false);
+    weft_request_include(both, post_receive(in, source, tag, comm), true);
+    weft_request_step(both);
+    return both;
 }
 
 static int mpi_isendrecv(const void *out, int64_t out_count, weft_type *out_type, int destination,
                          int out_tag, void *in, int64_t in_count, weft_type *in_type, int source,
                          int in_tag, weft_comm *comm, weft_request **request) {
-    return exchange(weft_data_of(out, out_count, out_type), destination, out_tag,
-                    weft_data_of(in, in_count, in_type), source, in_tag, comm, NULL, request);
+    weft_request *send;
+    WEFT_TRY(start_send(out, out_count, out_type, destination, out_tag, comm, &send, STANDARD));
+    weft_data into = weft_data_of(in, in_count, in_type);
+    *request = start_exchange(send, NULL, into, source, in_tag, comm);
+    return WEFT_OK;
+}
+
+// Starts the send of a buffer that a receive from `source` is about to overwrite.
+static int send_replaced(const weft_data *data, int destination, int tag, int source,
+                         weft_comm *comm, weft_request **send, void **copy) {
+    *copy = NULL;
+    if (destination == WEFT_PROC_NULL || source == WEFT_PROC_NULL)
+        return post_send(*data, destination, tag, comm, STANDARD, send);
+    return weft_send_detached(comm, WEFT_PLANE_USER, destination, tag, data, send, copy);
 }
 
 static int mpi_isendrecv_replace(void *buffer, int64_t count, weft_type *type, int destination,
                                  int out_tag, int source, int in_tag, weft_comm *comm,
                                  weft_request **request) {
     weft_data data = weft_data_of(buffer, count, type);
-    weft_data out = data;
-    void *copy = NULL;
-    if (destination != WEFT_PROC_NULL && source != WEFT_PROC_NULL) {
-        WEFT_TRY(weft_data_snapshot(&data, 0, &copy));
-        out = weft_data_bytes(copy, data.bytes);
-    }
-    return exchange(out, destination, out_tag, data, source, in_tag, comm, copy, request);
+    weft_request *send;
+    void *copy;
+    WEFT_TRY(send_replaced(&data, destination, out_tag, source, comm, &send, &copy));
+    *request = start_exchange(send, copy, data, source, in_tag, comm);
+    return WEFT_OK;
 }
 
 static int mpi_sendrecv_replace(void *buffer, int64_t count, weft_type *type, int destination,
                                 int out_tag, int source, int in_tag, weft_comm *comm,
                                 MPI_Status *status) {
-    weft_request *request;
-    WEFT_TRY(mpi_isendrecv_replace(buffer, count, type, destination, out_tag, source, in_tag, comm,
-                                   &request));
-    WEFT_WAIT_FOR(request, !request->steps);
-    weft_give_request_status(status, request);
-    return weft_request_wait(request);
+    weft_data data = weft_data_of(buffer, count, type);
+    weft_request *send;
+    WEFT_SCOPED void *copy = NULL;
+    WEFT_TRY(send_replaced(&data, destination, out_tag, source, comm, &send, &copy));
+    return finish_exchange(send, data, source, in_tag, comm, status);
 }
 
 // A persistent request posts an ordinary one at each start.
@@ -163,7 +178,8 @@ static int start_again(weft_request *request) {
             post_send(request->data, own->rank, own->tag, request->comm, own->how, &own->latest));
     if (own->how != RECEIVE && own->rank != WEFT_PROC_NULL)
         weft_send_note(request, request->comm, own->rank);
-    weft_request_include(request, own->latest, true);
+    if (own->latest != &weft_request_finished)
+        weft_request_include(request, own->latest, true);
     weft_request_step(request);
     return WEFT_OK;
 }

@@ -6,7 +6,7 @@
 #include "engine/core/slot.h"
 
 typedef enum {
-    WEFT_FRAME_EAGER,  // a whole message
+    WEFT_FRAME_EAGER,  // a whole message; if `detail` is not zero, that send awaits a FIN
     WEFT_FRAME_HEAD,   // the envelope of a message whose payload follows unasked, and its size
     WEFT_FRAME_PART,   // the next bytes of that payload
     WEFT_FRAME_RTS,    // a message's envelope; its payload waits at the sender

@@ -15,7 +15,13 @@
 #include "engine/core/progress.h"
 #include "engine/core/request.h"
 
-enum { PIECES = 16, LARGEST_STAGED_PIECE = WEFT_FILTER_ROOM };
+// Each piece has a cost of its own, so a payload has no more than these, if its link has room.
+enum { PIECES = 4, PACKED_PIECES = 8 };
+
+// For links that name no packed_piece. It is one TCP segment on loopback.
+enum { USUAL_PACKED_PIECE = 63 << 10 };
+
+enum { LARGEST_STAGED_PIECE = WEFT_FILTER_ROOM };
 
 typedef struct weft_staged {
     weft_frame frame;
@@ -69,11 +75,26 @@ static void take_over(weft_channel *channel, weft_queued_frame *waiting) {
     waiting->link = NULL;
 }
 
+size_t weft_channel_piece(const weft_channel *channel, const weft_data *data, size_t bytes) {
+    size_t least = channel->piece, pieces = PIECES, whole = weft_channel_whole(channel);
+    if (data->type) {
+        size_t packed = channel->link ? channel->link->packed_piece : 0;
+        least = WEFT_MIN(least, packed ?: USUAL_PACKED_PIECE);
+        pieces = PACKED_PIECES;
+        whole = WEFT_MIN(whole, least + least / 2);
+    }
+    if (bytes <= whole)
+        return whole;
+    size_t share = weft_round_up((bytes + pieces - 1) / pieces, WEFT_LINE);
+    return WEFT_MIN(WEFT_MAX(share, least), channel->room & -(size_t)WEFT_LINE);
+}
+
 // Pieces are cut as they leave, to suit the link of that moment.
 static bool emit_piece(weft_channel *channel, weft_queued_frame *stream) {
     weft_frame *frame = &stream->frame;
-    size_t bytes = WEFT_MAX(stream->piece, channel->link->piece);
-    bytes = WEFT_MIN(bytes, (channel->link->room - WEFT_FILTER_GROWTH) & -(size_t)WEFT_LINE);
+    size_t room = (channel->link->room - WEFT_FILTER_GROWTH) & -(size_t)WEFT_LINE;
+    size_t least = stream->data.type ? 0 : channel->link->piece;
+    size_t bytes = WEFT_MIN(WEFT_MAX(stream->piece, least), room);
     if (frame->filters || stream->data.type)
         bytes = WEFT_MIN(bytes, (size_t)LARGEST_STAGED_PIECE);
     frame->bytes = (uint32_t)WEFT_MIN(bytes, stream->end - frame->word[1]);
@@ -173,8 +194,19 @@ void weft_channel_stream(weft_channel *channel, const weft_frame *frame, const w
         return;
     weft_queued_frame *stream = weft_frame_queue_add(&channel->send_queue, frame, data, request);
     stream->end = end;
-    stream->piece = weft_round_up((end - frame->word[1]) / PIECES, WEFT_LINE);
+    stream->piece = weft_channel_piece(channel, data, end - frame->word[1]);
     start_flushing(channel);
+}
+
+void weft_channel_repoint(weft_channel *channel, const weft_request *request, weft_data copy) {
+    // They were the last to be posted.
+    weft_list *queue = &channel->send_queue;
+    for (weft_list *node = queue->previous; node != queue; node = node->previous) {
+        weft_queued_frame *waiting = WEFT_CONTAINER(node, weft_queued_frame, node);
+        if (waiting->request != request)
+            return;
+        waiting->data = copy;
+    }
 }
 
 void weft_channel_relink(weft_channel *channel, weft_link *link, const weft_frame *takeover,

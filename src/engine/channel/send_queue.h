@@ -17,6 +17,13 @@ void weft_channel_post(weft_channel *channel, const weft_frame *frame, const voi
 void weft_channel_send(weft_channel *channel, const weft_frame *frame, const weft_data *data,
                        size_t offset, weft_request *request);
 
+// The size of the pieces into which a payload of `bytes` from `data` is best cut, so that the
+// receiver copies one while the sender copies the next. Gives at least `bytes` if it is best whole.
+size_t weft_channel_piece(const weft_channel *channel, const weft_data *data, size_t bytes);
+
+// Has the frames that wait to read `request->data` read the same bytes from `copy` instead.
+void weft_channel_repoint(weft_channel *channel, const weft_request *request, weft_data copy);
+
 // Posts the envelope of an eager message whose payload follows in parts. If the first is posted
 // `at_once` after it, as its `detail` then says, a link may keep it until that part comes.
 static inline void weft_eager_head(weft_channel *channel, const weft_envelope *envelope,

@@ -23,7 +23,9 @@ typedef struct weft_link {
     // Optional. A count that grows whenever the network loses something that the link has sent.
     uint32_t (*losses)(struct weft_link *link);
     size_t room;  // the largest payload of a frame; at least WEFT_FRAME_ROOM + WEFT_FILTER_GROWTH
-    size_t piece; // long transfers are cut into about sixteen pieces, of this size at least
+    size_t piece; // long payloads are cut into a few pieces, of this size at least
+    // Optional. The same for scattered data. Packing is slow, so it pays to overlap it more finely.
+    size_t packed_piece;
 } weft_link;
 
 typedef struct {
@@ -91,6 +93,8 @@ typedef struct {
     // Optional. A receive has matched a message that this protocol announced: moves the payload,
     // or returns false to have it pulled through the channel.
     bool (*fetch)(weft_request *receive);
+    // Optional. Whether a standard send of `data` would now go by weft_send_eagerly, given credit.
+    bool (*is_eager)(const weft_channel *channel, const weft_data *data);
 } weft_protocol;
 
 // The modules that belong to a channel. Protocol and filters are chosen for each message.

@@ -30,10 +30,12 @@ struct weft_request {
     bool active;        // the user has yet to see it finish; always so unless it is persistent
     bool cancelled;
     bool synchronous;
-    uint8_t filters;   // of an announced message, as they were chosen when it was sent
+    bool placed_late;  // a receive whose `state` is a weft_placer (engine/p2p/message.h)
     bool withdrawable; // a send whose receiver may yet be asked to drop it
+    uint8_t filters;   // of an announced message, as they were chosen when it was sent
     uint8_t way;       // see `selector`
     bool both_ways;    // a transfer that began while this rank was sending one
+    bool preposted;    // a transfer whose receive was there before its RTS
     bool unmatched;    // a send that is announced or held, and not yet asked for
     const weft_request_class *class; // NULL only while in the pool
     weft_comm *comm;                 // held, or NULL
@@ -94,6 +96,7 @@ WEFT_INLINE weft_request *weft_request_create(const weft_request_class *class, w
     request->active = true;
     request->cancelled = false;
     request->synchronous = false;
+    request->placed_late = false;
     request->withdrawable = false;
     request->class = class;
     request->comm = comm;

@@ -11,10 +11,6 @@
 #include "engine/p2p/transfer.h"
 #include "engine/peer/peer.h"
 
-// Scattered data of this size is cut up even where one frame would hold it, so that the receiver
-// unpacks one part while the sender packs the next. Such a part is one TCP segment on loopback.
-enum { LONG_SCATTERED = 96 << 10, SCATTERED_PART = 63 << 10 };
-
 enum { REPAYMENTS = 4 }; // in which a whole window of credit goes back
 
 size_t weft_held_sends;
@@ -40,10 +36,10 @@ static void send_payload(weft_channel *channel, weft_request *send, bool was_hel
     weft_frame frame = {.kind = WEFT_FRAME_EAGER,
                         .filters = weft_channel_filters(channel, bytes),
                         .envelope = send->entry.envelope};
-    size_t most = frame.filters ? WEFT_FILTER_ROOM : SIZE_MAX;
-    if (send->data.type && bytes >= LONG_SCATTERED && bytes <= weft_channel_whole(channel))
-        most = SCATTERED_PART;
-    if (!was_held && bytes <= WEFT_MIN(weft_channel_whole(channel), most)) {
+    size_t part = weft_channel_piece(channel, &send->data, bytes);
+    if (frame.filters)
+        part = WEFT_MIN(part, (size_t)WEFT_FILTER_ROOM);
+    if (!was_held && bytes <= part) {
         frame.bytes = (uint32_t)bytes;
         weft_channel_send(channel, &frame, &send->data, 0, send);
         weft_request_step(send);
@@ -55,7 +51,6 @@ static void send_payload(weft_channel *channel, weft_request *send, bool was_hel
     else
         weft_eager_head(channel, &frame.envelope, bytes, !channel->gate);
     frame.kind = WEFT_FRAME_PART;
-    size_t part = WEFT_MIN(channel->piece, most);
     for (size_t offset = 0; offset < bytes; offset += frame.bytes) {
         frame.bytes = (uint32_t)WEFT_MIN(part, bytes - offset);
         weft_channel_send(channel, &frame, &send->data, offset, send);
@@ -82,6 +77,23 @@ void weft_send_eagerly(weft_channel *channel, weft_request *send) {
         send_payload(channel, send, false);
     else
         hold(channel, send);
+}
+
+// The frame names the send in its `detail`, so it must be whole, and no gate may cut it up.
+bool weft_send_eagerly_with_fin(weft_channel *channel, weft_request *send) {
+    size_t bytes = send->data.bytes;
+    bool fits = bytes <= WEFT_MIN(weft_channel_whole(channel), (size_t)WEFT_FILTER_ROOM);
+    if (!fits || channel->gate || send->index > UINT16_MAX || !can_afford(channel, send))
+        return false;
+    channel->credit -= (int64_t)bytes + WEFT_ENVELOPE_COST;
+    weft_frame frame = {.bytes = (uint32_t)bytes,
+                        .kind = WEFT_FRAME_EAGER,
+                        .filters = weft_channel_filters(channel, bytes),
+                        .detail = (uint16_t)send->index,
+                        .envelope = send->entry.envelope};
+    weft_transfer_await_answer(send);
+    weft_channel_send(channel, &frame, &send->data, 0, send);
+    return true;
 }
 
 static void supply(weft_request *send) {

@@ -31,6 +31,10 @@ extern size_t weft_held_sends; // on all channels
 // Sends the payload with the envelope, or holds the send.
 void weft_send_eagerly(weft_channel *channel, weft_request *send);
 
+// For a synchronous send: sends the payload with the envelope, and leaves the send to be finished
+// by the receiver's FIN. False if it cannot go so.
+bool weft_send_eagerly_with_fin(weft_channel *channel, weft_request *send);
+
 // The oldest send that is held on the channel, or NULL.
 static inline weft_request *weft_oldest_held(const weft_channel *channel) {
     return weft_list_owner(channel->held.next, &channel->held, offsetof(weft_request, held));

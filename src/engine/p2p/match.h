@@ -33,6 +33,10 @@ extern weft_match_queue weft_posted, weft_unexpected;
 
 void weft_match_use(const weft_matcher *matcher);
 
+WEFT_INLINE bool weft_nothing_posted(void) {
+    return weft_list_empty(&weft_posted.entries);
+}
+
 WEFT_INLINE bool weft_envelope_fits(const weft_envelope *wanted, const weft_envelope *message) {
     return wanted->context == message->context &&
            (wanted->source == message->source || wanted->source == WEFT_ANY_SOURCE) &&

@@ -51,11 +51,26 @@ static int cancel(weft_request *request) {
 
 const weft_request_class weft_message_class = {.cancel = cancel};
 
-weft_request *weft_send_start(weft_comm *comm, weft_plane plane, int rank, int tag,
-                              const weft_data *data, bool synchronous) {
+WEFT_INLINE weft_channel *connect_to(const weft_comm *comm, int rank) {
     weft_channel *channel = weft_channel_to(weft_group_peer(comm->remote, rank));
     if (weft_unlikely(!channel->links))
         weft_channel_connect(channel);
+    return channel;
+}
+
+// The first protocol from `choice` on that may send so many bytes. The table ends with every
+// module, and rendezvous refuses nothing.
+WEFT_INLINE const weft_choice *next_protocol(const weft_channel *channel, const weft_choice *choice,
+                                             size_t bytes) {
+    unsigned provided = weft_locality_provides(weft_peers[channel->peer].locality) | WEFT_RELIABLE;
+    while (!weft_choice_covers(choice, bytes) || choice->module->needs & ~provided)
+        choice++;
+    return choice;
+}
+
+weft_request *weft_send_start(weft_comm *comm, weft_plane plane, int rank, int tag,
+                              const weft_data *data, bool synchronous) {
+    weft_channel *channel = connect_to(comm, rank);
     if (weft_unlikely(channel->watched))
         weft_hooks.on_send(channel, comm, data);
     if (weft_unlikely(data->bytes >= weft_large_bytes) && plane == WEFT_PLANE_USER)
@@ -69,12 +84,44 @@ weft_request *weft_send_start(weft_comm *comm, weft_plane plane, int rank, int t
     send->entry.envelope = (weft_envelope){comm->context + plane, comm->rank, tag};
     send->synchronous = synchronous;
     send->channel = channel;
-    unsigned provided = weft_locality_provides(weft_peers[channel->peer].locality) | WEFT_RELIABLE;
-    // The table ends with every module, and rendezvous refuses nothing.
-    for (const weft_choice *choice = channel->protocols.choices;; choice++)
-        if (weft_choice_covers(choice, data->bytes) && !(choice->module->needs & ~provided) &&
-            ((const weft_protocol *)choice->module)->send(channel, send))
+    for (const weft_choice *choice = channel->protocols.choices;; choice++) {
+        choice = next_protocol(channel, choice, data->bytes);
+        if (((const weft_protocol *)choice->module)->send(channel, send))
             return send;
+    }
+}
+
+// Whether only the send queue would keep the address of a send's bytes. A watcher may change the
+// protocol or set a gate.
+static bool would_only_queue(const weft_channel *channel, const weft_data *data) {
+    if (channel->gate || channel->watched || data->bytes >= weft_large_bytes ||
+        (int64_t)data->bytes > channel->credit)
+        return false;
+    const weft_choice *first = next_protocol(channel, channel->protocols.choices, data->bytes);
+    const weft_protocol *protocol = (const weft_protocol *)first->module;
+    return protocol->is_eager && protocol->is_eager(channel, data);
+}
+
+int weft_send_detached(weft_comm *comm, weft_plane plane, int rank, int tag, const weft_data *data,
+                       weft_request **send, void **copy) {
+    *copy = NULL;
+    *send = &weft_request_finished;
+    if (!data->type && weft_send_short(comm, plane, rank, tag, data->base, data->bytes))
+        return WEFT_OK;
+    weft_channel *channel = connect_to(comm, rank);
+    if (!would_only_queue(channel, data)) {
+        WEFT_TRY(weft_data_snapshot(data, 0, copy));
+        weft_data packed = weft_data_bytes(*copy, data->bytes);
+        *send = weft_send_start(comm, plane, rank, tag, &packed, false);
+        return WEFT_OK;
+    }
+    *send = weft_send_start(comm, plane, rank, tag, data, false);
+    if ((*send)->steps) {
+        *copy = weft_alloc(data->bytes + 1);
+        weft_data_read(data, 0, *copy, data->bytes);
+        weft_channel_repoint(channel, *send, weft_data_bytes(*copy, data->bytes));
+    }
+    return WEFT_OK;
 }
 
 static WEFT_COLD void truncate_receive(weft_request *receive, size_t bytes) {
@@ -97,11 +144,23 @@ static WEFT_NOINLINE void check_whole_elements(weft_request *receive, size_t byt
                                              bytes, receive->entry.envelope.source));
 }
 
+// A receive that is placed late has no room until now.
+static WEFT_NOINLINE void find_room(weft_request *receive, size_t bytes) {
+    if (receive->placed_late) {
+        weft_placer *placer = receive->state;
+        weft_request_set_data(receive, placer->place(placer, receive->entry.envelope.tag, bytes));
+    }
+    if (bytes > receive->data.bytes)
+        truncate_receive(receive, bytes);
+    else if (receive->data.type)
+        check_whole_elements(receive, bytes);
+}
+
 WEFT_INLINE void pair(weft_request *receive, const weft_envelope *envelope, size_t bytes) {
     receive->entry.envelope = *envelope;
     receive->bytes = bytes;
     if (weft_unlikely(bytes > receive->data.bytes))
-        truncate_receive(receive, bytes);
+        find_room(receive, bytes);
     else if (weft_unlikely(receive->data.type))
         check_whole_elements(receive, bytes);
 }
@@ -155,7 +214,15 @@ WEFT_INLINE weft_message *keep(weft_message *message) {
 static WEFT_NOINLINE void keep_eager(weft_channel *channel, const weft_frame *frame,
                                      const void *payload) {
     weft_message *message = keep(create_with_payload(channel, &frame->envelope, frame->bytes));
+    message->synchronous = frame->detail;
     weft_copy(message->payload, payload, frame->bytes);
+}
+
+// Tells a synchronous send, whose payload came with its envelope, that it is matched.
+static WEFT_NOINLINE void acknowledge(weft_request *receive, weft_channel *channel, uint32_t send) {
+    receive->channel = channel;
+    receive->partner = send;
+    weft_transfer_send_fin(receive);
 }
 
 static weft_delivery on_eager(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
@@ -164,8 +231,10 @@ static weft_delivery on_eager(weft_inlet *inlet, const weft_frame *frame, const 
         keep_eager(inlet->channel, frame, payload);
         return WEFT_TAKEN;
     }
+    if (weft_unlikely(frame->detail))
+        acknowledge(receive, inlet->channel, frame->detail);
     fill(receive, inlet->channel, payload, frame->bytes);
-    return weft_list_empty(&weft_posted.entries) ? WEFT_SATED : WEFT_TAKEN;
+    return weft_nothing_posted() ? WEFT_SATED : WEFT_TAKEN;
 }
 
 static bool is_held(const weft_message *message) {
@@ -214,7 +283,7 @@ static weft_delivery end_parts(weft_channel *channel) {
         return WEFT_TAKEN;
     weft_credit_repay(channel, WEFT_ENVELOPE_COST);
     weft_request_step(receive);
-    return weft_list_empty(&weft_posted.entries) ? WEFT_SATED : WEFT_TAKEN;
+    return weft_nothing_posted() ? WEFT_SATED : WEFT_TAKEN;
 }
 
 static weft_delivery on_head(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
@@ -229,7 +298,10 @@ static weft_delivery on_head(weft_inlet *inlet, const weft_frame *frame, const v
         if (!channel->filling)
             channel->gathering = keep(create_with_payload(channel, &frame->envelope, bytes));
     }
-    return bytes ? WEFT_TAKEN : end_parts(channel);
+    if (!bytes)
+        return end_parts(channel);
+    // If this is for a probe, the parts can still go straight to the receive that follows it.
+    return channel->gathering && weft_nothing_posted() ? WEFT_SATED : WEFT_TAKEN;
 }
 
 // Whatever does not fit a truncated receive is dropped.
@@ -291,6 +363,7 @@ static weft_delivery on_rts(weft_inlet *inlet, const weft_frame *frame, const vo
             keep(message);
         weft_credit_widen(channel);
     } else if (receive) {
+        receive->preposted = true;
         weft_transfer_begin(receive, channel, protocol, announced);
     } else {
         weft_message *message =
@@ -301,7 +374,7 @@ static weft_delivery on_rts(weft_inlet *inlet, const weft_frame *frame, const vo
     return WEFT_TAKEN;
 }
 
-static weft_request *create_receive(weft_comm *comm, const weft_data *data) {
+WEFT_INLINE weft_request *create_receive(weft_comm *comm, const weft_data *data) {
     weft_request *receive = weft_request_create(&weft_message_class, comm);
     weft_request_set_data(receive, *data);
     return receive;
@@ -309,6 +382,8 @@ static weft_request *create_receive(weft_comm *comm, const weft_data *data) {
 
 WEFT_INLINE void receive_payload(weft_request *receive, weft_message *message) {
     weft_channel *channel = message->channel;
+    if (weft_unlikely(message->synchronous))
+        acknowledge(receive, channel, message->synchronous);
     if (channel->gathering == message) {
         channel->gathering = NULL;
         channel->filling = receive;
@@ -321,6 +396,7 @@ WEFT_INLINE void receive_payload(weft_request *receive, weft_message *message) {
 
 static WEFT_NOINLINE void receive_announced(weft_request *receive, weft_message *message) {
     if (!is_held(message)) {
+        receive->preposted = false;
         weft_transfer_begin(receive, message->channel, message->protocol, (void *)message->payload);
         free(message);
     } else if (stand_in_of(message)->supplied) {
@@ -331,8 +407,7 @@ static WEFT_NOINLINE void receive_announced(weft_request *receive, weft_message 
     }
 }
 
-weft_request *weft_message_receive(weft_message *message, weft_comm *comm, const weft_data *data) {
-    weft_request *receive = create_receive(comm, data);
+static weft_request *receive_claimed(weft_request *receive, weft_message *message) {
     pair(receive, &message->entry.envelope, message->bytes);
     if (message->protocol)
         receive_announced(receive, message);
@@ -341,7 +416,18 @@ weft_request *weft_message_receive(weft_message *message, weft_comm *comm, const
     return receive;
 }
 
+weft_request *weft_message_receive(weft_message *message, weft_comm *comm, const weft_data *data) {
+    return receive_claimed(create_receive(comm, data), message);
+}
+
+static void release_sender(weft_channel *channel, uint64_t send) {
+    weft_frame done = {.kind = WEFT_FRAME_FIN, .word[0] = send};
+    weft_channel_post(channel, &done, NULL, NULL);
+}
+
 static void discard_payload(weft_message *message) {
+    if (message->synchronous)
+        release_sender(message->channel, message->synchronous);
     weft_credit_repay(message->channel, message->bytes + WEFT_ENVELOPE_COST);
     free_with_payload(message);
 }
@@ -353,8 +439,7 @@ void weft_message_discard(weft_message *message) {
     }
     if (!is_held(message)) {
         const weft_rts *announced = (void *)message->payload;
-        weft_frame done = {.kind = WEFT_FRAME_FIN, .word[0] = announced->sender};
-        weft_channel_post(message->channel, &done, NULL, NULL);
+        release_sender(message->channel, announced->sender);
     } else if (stand_in_of(message)->supplied) {
         discard_payload(stand_in_of(message)->supplied);
     } else {
@@ -387,19 +472,30 @@ void weft_message_claim(weft_message *message) {
     weft_match_remove(&weft_unexpected, &message->entry);
 }
 
-weft_request *weft_receive_start(weft_comm *comm, weft_plane plane, int rank, int tag,
-                                 const weft_data *data) {
+WEFT_INLINE weft_request *post(weft_request *receive, weft_plane plane, int rank, int tag) {
     if (weft_unlikely(!weft_list_empty(&weft_unexpected.entries))) {
-        weft_message *message = weft_probe(comm, plane, rank, tag);
+        weft_message *message = weft_probe(receive->comm, plane, rank, tag);
         if (message) {
             weft_message_claim(message);
-            return weft_message_receive(message, comm, data);
+            return receive_claimed(receive, message);
         }
     }
-    weft_request *receive = create_receive(comm, data);
-    receive->entry.envelope = (weft_envelope){comm->context + plane, rank, tag};
+    receive->entry.envelope = (weft_envelope){receive->comm->context + plane, rank, tag};
     weft_match_add(&weft_posted, &receive->entry);
     return receive;
+}
+
+weft_request *weft_receive_start(weft_comm *comm, weft_plane plane, int rank, int tag,
+                                 const weft_data *data) {
+    return post(create_receive(comm, data), plane, rank, tag);
+}
+
+weft_request *weft_receive_placed(weft_comm *comm, weft_plane plane, int rank, int tag,
+                                  weft_placer *placer) {
+    weft_request *receive = create_receive(comm, &(weft_data){0});
+    receive->placed_late = true;
+    receive->state = placer;
+    return post(receive, plane, rank, tag);
 }
 
 static void free_unreceived(weft_message *message) {

@@ -21,6 +21,7 @@ typedef struct weft_message {
     size_t bytes;
     uint64_t number;               // among its channel's
     const weft_protocol *protocol; // that announced it; NULL if the payload is here
+    uint32_t synchronous;          // if its payload came with it: the send that awaits a FIN, or 0
     _Alignas(8) char payload[];    // or its weft_rts; or what stands for a held one
 } weft_message;
 
@@ -57,6 +58,11 @@ WEFT_INLINE weft_request *weft_isend(weft_comm *comm, weft_plane plane, int rank
     return weft_send_start(comm, plane, rank, tag, &copy, false);
 }
 
+// A standard send whose buffer may be reused at once. If the bytes do not all leave now, they are
+// copied to `*copy`, which the caller frees when the send has finished. Otherwise that is NULL.
+int weft_send_detached(weft_comm *comm, weft_plane plane, int rank, int tag, const weft_data *data,
+                       weft_request **send, void **copy);
+
 // Lets weft_send_cancel on `request` withdraw the message that has just been sent to `rank`.
 WEFT_INLINE void weft_send_note(weft_request *request, const weft_comm *comm, int rank) {
     request->channel = weft_peers[weft_group_peer(comm->remote, rank)].channel;
@@ -72,6 +78,15 @@ WEFT_INLINE weft_request *weft_irecv(weft_comm *comm, weft_plane plane, int rank
                                      weft_data data) {
     return weft_receive_start(comm, plane, rank, tag, &data);
 }
+
+// Gives the buffer for a message that has just been matched, unless it is empty.
+typedef struct weft_placer {
+    weft_data (*place)(struct weft_placer *placer, int tag, size_t bytes);
+} weft_placer;
+
+// A receive whose buffer depends on the message that it matches.
+weft_request *weft_receive_placed(weft_comm *comm, weft_plane plane, int rank, int tag,
+                                  weft_placer *placer);
 
 // A finished receive from WEFT_PROC_NULL. `comm` may be NULL.
 weft_request *weft_receive_nothing(weft_comm *comm);

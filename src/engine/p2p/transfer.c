@@ -14,6 +14,7 @@
 #include "engine/core/request.h"
 #include "engine/core/slot.h"
 #include "engine/host/cross_memory.h"
+#include "engine/p2p/match.h"
 
 typedef struct {
     uint64_t offset, end;
@@ -33,6 +34,11 @@ weft_request *weft_transfer_request(uint64_t index) {
     return request;
 }
 
+void weft_transfer_await_answer(weft_request *send) {
+    announced_sends++;
+    send->unmatched = true;
+}
+
 void weft_transfer_send_rts(weft_channel *channel, weft_request *send,
                             const weft_protocol *protocol, bool expose) {
     weft_rts rts = {send->data.bytes, send->index, 0, 0};
@@ -47,8 +53,7 @@ void weft_transfer_send_rts(weft_channel *channel, weft_request *send,
                         .detail =
                             (uint16_t)weft_module_position(&weft_protocol_slot, &protocol->module),
                         .envelope = send->entry.envelope};
-    announced_sends++;
-    send->unmatched = true;
+    weft_transfer_await_answer(send);
     send->filters = weft_channel_filters(channel, send->data.bytes);
     weft_channel_post(channel, &frame, &rts, NULL);
 }
@@ -120,7 +125,8 @@ static weft_delivery on_cts(weft_inlet *inlet, const weft_frame *frame, const vo
 static weft_delivery on_fin(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
     (void)inlet, (void)payload;
     finish_send(weft_transfer_request(frame->word[0]));
-    return WEFT_TAKEN;
+    // The peer's reply is often just behind, and the program has yet to post its receive.
+    return weft_nothing_posted() ? WEFT_SATED : WEFT_TAKEN;
 }
 
 // The receive that a DATA frame belongs to, if its bytes lie within it.
@@ -161,8 +167,9 @@ static weft_delivery on_data(weft_inlet *inlet, const weft_frame *frame, const v
         weft_data_write(&receive->data, frame->word[1], payload, frame->bytes);
     if (receive->selector)
         time_piece(receive, frame->bytes, start);
+    bool last = receive->missing == frame->bytes;
     weft_transfer_arrived(receive, frame->bytes);
-    return WEFT_TAKEN;
+    return last && weft_nothing_posted() ? WEFT_SATED : WEFT_TAKEN;
 }
 
 void weft_transfers_start(void) {

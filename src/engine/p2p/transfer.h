@@ -27,7 +27,10 @@ typedef struct weft_region {
 void weft_transfer_send_rts(weft_channel *channel, weft_request *send,
                             const weft_protocol *protocol, bool expose);
 
-// Starts the transfer for a matched receive, whose `bytes` is set.
+// Marks a send as unmatched until its receiver's FIN or CTS, which ends its first step.
+void weft_transfer_await_answer(weft_request *send);
+
+// Starts the transfer for a matched receive, whose `bytes` and `preposted` are set.
 void weft_transfer_begin(weft_request *receive, weft_channel *channel,
                          const weft_protocol *protocol, const weft_rts *rts);
 

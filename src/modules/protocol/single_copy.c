@@ -9,7 +9,8 @@
 // Depending on the machine, on which cores the ranks have and on what is in their caches, the
 // kernel's one copy costs from half to several times the channel's two. So, unless the user has
 // asked for this protocol by WEFT_PROTOCOL, the receiver has the two compete
-// (engine/core/selector.h).
+// (engine/core/selector.h). While the channel leads and receives are posted in time, asking first
+// gains nothing, so the receiver gives the sender a *permit* to send its next messages unasked.
 #include <stdatomic.h>
 
 #include "base/base.h"
@@ -25,6 +26,7 @@
 #include "engine/core/slot.h"
 #include "engine/host/cross_memory.h"
 #include "engine/host/host.h"
+#include "engine/p2p/credit.h"
 #include "engine/p2p/transfer.h"
 #include "engine/peer/peer.h"
 
@@ -38,7 +40,21 @@ static const float KERNEL_HANDICAP = 4.0f / 3;
 static const weft_selector_rules trial_rules = {
     .warm_up = 2, .enough = {{.calls = 2}}, .rounds = 3, .first_rest = 32, .longest_rest = 1024};
 
-// The payload of a SHARE frame, whose words are the indices of the send and the receive.
+// Beyond this size the round trip is too small a part to matter.
+enum { LONGEST_UNASKED = 1 << 20, MOST_UNASKED = 128 };
+
+// The `detail` of a SHARE frame. The words of a PERMIT are its `messages` and `bytes`.
+enum { OFFER, PERMIT };
+
+typedef struct {
+    int peer;
+    uint32_t messages, bytes; // how many are left, and the most in each
+} permit;
+
+// By peer, modulo their count. Losing one costs only a round trip.
+static permit permits[64];
+
+// The payload of an OFFER, whose words are the indices of the send and the receive.
 typedef struct {
     uint64_t ticket, address, offset, end;
 } share;
@@ -51,9 +67,18 @@ static bool take_share(weft_mailbox *receiver, uint64_t ticket) {
            atomic_compare_exchange_strong(&receiver->share, &ticket, 0);
 }
 
+static permit *permit_of(const weft_channel *channel) {
+    return &permits[(size_t)channel->peer % WEFT_COUNT(permits)];
+}
+
 static weft_delivery on_share(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
     const share *offered = payload;
     weft_channel *channel = inlet->channel;
+    if (frame->detail == PERMIT) {
+        *permit_of(channel) =
+            (permit){channel->peer, (uint32_t)frame->word[0], (uint32_t)frame->word[1]};
+        return WEFT_TAKEN;
+    }
     weft_mailbox *receiver = weft_peers[channel->peer].mailbox;
     // Memcheck would report any padding among the bytes that the kernel is given to write.
     bool declined = weft_under_memcheck && !(offered->address & WEFT_IN_FILE);
@@ -88,6 +113,7 @@ static uint64_t offer_share(weft_request *receive, uint64_t address, size_t offs
     atomic_store_explicit(&weft_host.mailbox->share, offered.ticket, memory_order_relaxed);
     weft_frame frame = {.bytes = sizeof offered,
                         .kind = WEFT_FRAME_SHARE,
+                        .detail = OFFER,
                         .word = {receive->partner, receive->index}};
     weft_frame_handlers[WEFT_FRAME_COPIED] = on_copied;
     weft_channel_post(receive->channel, &frame, &offered, NULL);
@@ -152,28 +178,60 @@ static void fetch_directly(weft_request *receive) {
     weft_transfer_arrived(receive, end);
 }
 
+// It covers the sizes up to the next power of two, and counts towards the selector's next trial.
+static void give_permit(const weft_request *receive) {
+    weft_selector *selector = receive->selector;
+    int64_t messages = selector ? WEFT_MIN(selector->rest, MOST_UNASKED) : MOST_UNASKED;
+    if (messages <= 0 || !receive->preposted || receive->bytes >= LONGEST_UNASKED)
+        return;
+    if (selector)
+        selector->rest -= messages;
+    uint64_t bytes = UINT64_MAX >> __builtin_clzll(receive->bytes);
+    weft_frame frame = {
+        .kind = WEFT_FRAME_SHARE, .detail = PERMIT, .word = {(uint64_t)messages, bytes}};
+    weft_channel_post(receive->channel, &frame, NULL, NULL);
+}
+
 static bool fetch(weft_request *receive) {
     static int insisted = -1;
     if (insisted < 0)
         insisted = weft_setting("WEFT_PROTOCOL", NULL) != NULL;
     const weft_peer *sender = &weft_peers[receive->channel->peer];
     bool mapped = receive->address & WEFT_IN_FILE;
-    if (receive->data.type || (sender->kernel_copies < 0 && !mapped))
+    if (receive->data.type || (sender->kernel_copies < 0 && !mapped)) {
+        give_permit(receive);
         return false;
+    }
     if (!insisted && !mapped && sender->locality != WEFT_SELF) {
         receive->selector = selector_for(receive);
         receive->way = (uint8_t)weft_selector_next(receive->selector, 1);
         receive->began = weft_now();
-        if (receive->way == BY_CHANNEL)
+        if (receive->way == BY_CHANNEL) {
+            give_permit(receive);
             return false;
+        }
     }
     fetch_directly(receive);
     return true;
 }
 
-static bool send_rts(weft_channel *channel, weft_request *send) {
+// Bytes that the receiver can map are better copied once.
+static bool has_permit(const weft_channel *channel, const weft_data *data) {
+    const permit *given = permit_of(channel);
+    bool covered = given->peer == channel->peer && given->messages && data->bytes <= given->bytes;
+    return covered && (int64_t)data->bytes <= channel->credit && !data->type &&
+           !weft_channel_filters(channel, data->bytes) &&
+           !(weft_cross_memory_address(channel->peer, data->base, data->bytes) & WEFT_IN_FILE);
+}
+
+static bool send_message(weft_channel *channel, weft_request *send) {
     if (send->data.type || weft_channel_filters(channel, send->data.bytes))
         return false;
+    if (!send->synchronous && has_permit(channel, &send->data)) {
+        permit_of(channel)->messages--;
+        weft_send_eagerly(channel, send);
+        return true;
+    }
     weft_frame_handlers[WEFT_FRAME_SHARE] = on_share;
     weft_transfer_send_rts(channel, send, &weft_protocol_single_copy, true);
     return true;
@@ -183,5 +241,6 @@ const weft_protocol weft_protocol_single_copy = {
     .module = {.name = "single-copy",
                .summary = "Copies straight from one rank's memory to the other's",
                .needs = WEFT_SAME_HOST},
-    .send = send_rts,
-    .fetch = fetch};
+    .send = send_message,
+    .fetch = fetch,
+    .is_eager = has_permit};

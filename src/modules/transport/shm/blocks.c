@@ -7,7 +7,8 @@
 #include "engine/core/identity.h"
 #include "engine/host/host.h"
 
-enum { REGION_BYTES = WEFT_BLOCKS_EACH * WEFT_BLOCK_BYTES };
+// A rank shares out so many blocks among the host's other ranks.
+enum { BLOCKS_OF_RANK = 64 };
 
 weft_block_pool weft_no_blocks;
 
@@ -27,9 +28,10 @@ int weft_blocks_offer(int peer, weft_block_pool **blocks) {
     weft_block_pool *pair = *blocks = shared_with(peer);
     if (pair->regions[0])
         return WEFT_OK;
-    WEFT_TRY(weft_host_reserve(REGION_BYTES, &pair->offset));
-    WEFT_TRY(weft_host_map(pair->offset, REGION_BYTES, (void **)&pair->regions[0]));
-    for (uint32_t i = 0; i < WEFT_BLOCKS_EACH; i++)
+    WEFT_TRY(weft_host_reserve(WEFT_BLOCK_REGION, &pair->offset));
+    WEFT_TRY(weft_host_map(pair->offset, WEFT_BLOCK_REGION, (void **)&pair->regions[0]));
+    uint32_t share = WEFT_MIN(BLOCKS_OF_RANK / WEFT_MAX(weft_host.ranks - 1, 1), WEFT_BLOCKS_EACH);
+    for (uint32_t i = 0; i < share; i++)
         pair->held[pair->count++] = weft_block_named(pair, 2 * i, 0);
     return WEFT_OK;
 }
@@ -38,7 +40,7 @@ int weft_blocks_accept(int peer, uint64_t offset, weft_block_pool **blocks) {
     weft_block_pool *pair = *blocks = shared_with(peer);
     if (pair->regions[1])
         return WEFT_OK;
-    return weft_host_map(offset, REGION_BYTES, (void **)&pair->regions[1]);
+    return weft_host_map(offset, WEFT_BLOCK_REGION, (void **)&pair->regions[1]);
 }
 
 static void drop_pair(weft_block_pool **place, bool release) {
@@ -46,9 +48,9 @@ static void drop_pair(weft_block_pool **place, bool release) {
     *place = pair->next;
     for (int i = 0; i < 2; i++)
         if (pair->regions[i])
-            munmap(pair->regions[i], REGION_BYTES);
+            munmap(pair->regions[i], WEFT_BLOCK_REGION);
     if (pair->regions[0] && release)
-        weft_host_release(pair->offset, REGION_BYTES);
+        weft_host_release(pair->offset, WEFT_BLOCK_REGION);
     free(pair);
 }
 

@@ -9,7 +9,8 @@
 #include "base/base.h"
 #include "base/error.h"
 
-enum { WEFT_BLOCK_BYTES = 16 << 10, WEFT_BLOCKS_EACH = 8 };
+enum { WEFT_BLOCK_BYTES = 32 << 10, WEFT_BLOCKS_EACH = 16 };
+enum { WEFT_BLOCK_REGION = WEFT_BLOCKS_EACH * WEFT_BLOCK_BYTES };
 
 typedef struct {
     char *bytes;

@@ -84,7 +84,7 @@ WEFT_INLINE void publish(writer *out, const weft_frame *frame, uint32_t end) {
 WEFT_INLINE bool suits_block(writer *out, uint32_t bytes) {
     if (bytes > WEFT_BLOCK_BYTES || !out->ring.blocks->count)
         return false;
-    if (bytes < WEFT_SHM_PIECE)
+    if (bytes < WEFT_COPIER_TRIAL)
         return true;
     if (out->copier.streams)
         return false;
@@ -182,8 +182,9 @@ static int open_ring(const weft_ring *header, uint32_t size, weft_mailbox *reade
     *out = (writer){.link = {.send = send_frame,
                              .send_packed = send_packed,
                              .close = close_writer,
-                             .room = size / 4 + WEFT_FILTER_GROWTH,
-                             .piece = WEFT_SHM_PIECE},
+                             .room = WEFT_MIN(size / 4, WEFT_BLOCK_BYTES) + WEFT_FILTER_GROWTH,
+                             .piece = WEFT_SHM_PIECE,
+                             .packed_piece = WEFT_SHM_PACKED_PIECE},
                     .ring = weft_ring_view_of(shared, reader, blocks),
                     .size = size};
     *link = &out->link;

@@ -6,7 +6,10 @@
 #include "modules/transport/shm/blocks.h"
 #include "modules/transport/shm/ring.h"
 
-enum { WEFT_SHM_PIECE = 8 << 10, WEFT_LARGE_RING_BYTES = 1 << 20 };
+// Between distant cores each piece has a cost of its own, as great as that of copying some 4 KiB.
+enum { WEFT_SHM_PIECE = 16 << 10, WEFT_SHM_PACKED_PIECE = 4 << 10 };
+
+enum { WEFT_LARGE_RING_BYTES = 1 << 20 };
 
 // Each makes a ring, and announces it to `reader` as belonging to this rank's link `number`.
 int weft_large_ring_open(weft_mailbox *reader, uint32_t number, weft_block_pool *blocks,

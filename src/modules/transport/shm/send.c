@@ -95,7 +95,8 @@ static int open_inbox_link(weft_mailbox *receiver, uint32_t number, weft_link **
                                  .send_packed = send_packed,
                                  .close = close_inbox_link,
                                  .room = WEFT_INBOX_ROOM,
-                                 .piece = WEFT_SHM_PIECE},
+                                 .piece = WEFT_SHM_PIECE,
+                                 .packed_piece = WEFT_SHM_PACKED_PIECE},
                         .inbox = inbox,
                         .number = number};
     *link = &out->link;
@@ -109,7 +110,7 @@ static bool suits_large_rings(void) {
     struct rlimit limit;
     getrlimit(RLIMIT_FSIZE, &limit);
     rlim_t links = (rlim_t)weft_host.ranks * (weft_host.ranks - 1);
-    return links * WEFT_LARGE_RING_BYTES <= limit.rlim_cur / 4;
+    return links * (WEFT_LARGE_RING_BYTES + WEFT_BLOCK_REGION) <= limit.rlim_cur / 4;
 }
 
 static int open_link(int peer, const void *address, size_t address_bytes, weft_link **link) {

@@ -1,0 +1,99 @@
+// ranks: 2
+// env: WEFT_TRANSPORT=tcp
+// What changes once traffic repeats: long messages that go unasked, buffers that are reused before
+// their bytes have left, and partitions that share a message.
+#include <mpi.h>
+#include <string.h>
+
+#include "payload.h"
+
+enum { MOST_BYTES = 900000, DEPTH = 6, PARTITIONS = 64 };
+
+static const MPI_Comm world = MPI_COMM_WORLD;
+static int rank, other;
+static unsigned char buffer[MOST_BYTES];
+
+static void fill(uint64_t key, int bytes) {
+    for (int i = 0; i < bytes; i++)
+        buffer[i] = payload_byte(key, i);
+}
+
+// Each receive is posted before its message comes, which earns the sender a permit.
+static void replace_repeatedly(int bytes) {
+    fill(rank, bytes);
+    for (int round = 1; round <= 5; round++) {
+        MPI_Sendrecv_replace(buffer, bytes, MPI_BYTE, other, 0, other, 0, world, MPI_STATUS_IGNORE);
+        CHECK(is_payload(buffer, round % 2 ? other : rank, bytes));
+    }
+}
+
+// Together they are more than a link holds, so the later ones must be copied.
+static void overwrite_buffered_sends(int bytes) {
+    for (int i = 0; i < DEPTH; i++) {
+        fill(i, bytes);
+        MPI_Bsend(buffer, bytes, MPI_BYTE, other, i, world);
+    }
+    memset(buffer, 0, bytes);
+    for (int i = DEPTH; i-- > 0;) {
+        MPI_Recv(buffer, bytes, MPI_BYTE, other, i, world, MPI_STATUS_IGNORE);
+        CHECK(is_payload(buffer, i, bytes));
+    }
+}
+
+// Neither a permit nor a probe lets it finish.
+static void synchronous_needs_a_receive(int bytes) {
+    unsigned char *out = make_payload(rank, bytes);
+    MPI_Request send;
+    int done;
+    MPI_Issend(out, bytes, MPI_BYTE, other, 0, world, &send);
+    MPI_Probe(other, 0, world, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(NULL, 0, MPI_BYTE, other, 1, NULL, 0, MPI_BYTE, other, 1, world,
+                 MPI_STATUS_IGNORE);
+    MPI_Test(&send, &done, MPI_STATUS_IGNORE);
+    CHECK(!done);
+    MPI_Barrier(world);
+    MPI_Recv(buffer, bytes, MPI_BYTE, other, 0, world, MPI_STATUS_IGNORE);
+    MPI_Wait(&send, MPI_STATUS_IGNORE);
+    CHECK(is_payload(buffer, other, bytes));
+    free(out);
+}
+
+// Each rank marks no more until it has what the other has marked so far.
+static void short_partitions_arrive_early(uint64_t *seed) {
+    int out[PARTITIONS], in[PARTITIONS] = {0};
+    MPI_Request requests[2];
+    MPI_Precv_init(in, PARTITIONS, 1, MPI_INT, other, 0, world, MPI_INFO_NULL, &requests[0]);
+    MPI_Psend_init(out, PARTITIONS, 1, MPI_INT, other, 0, world, MPI_INFO_NULL, &requests[1]);
+    MPI_Startall(2, requests);
+    for (int first = 0, end; first < PARTITIONS; first = end) {
+        end = first + 1 + (int)random_below(seed, PARTITIONS - first);
+        for (int i = first; i < end; i++)
+            out[i] = i + 1;
+        MPI_Pready_range(first, end - 1, requests[1]);
+        for (int i = first; i < end; i++) {
+            for (int arrived = 0; !arrived;)
+                MPI_Parrived(requests[0], i, &arrived);
+            CHECK_EQ(in[i], i + 1);
+        }
+    }
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    MPI_Request_free(&requests[0]);
+    MPI_Request_free(&requests[1]);
+}
+
+int main(int count, char **words) {
+    static const int sizes[] = {0, 8, 32768, 32769, 70000, 200001, MOST_BYTES};
+    MPI_Init(&count, &words);
+    MPI_Comm_rank(world, &rank);
+    other = !rank;
+    MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
+        replace_repeatedly(sizes[i]);
+        synchronous_needs_a_receive(sizes[i]);
+        overwrite_buffered_sends(sizes[i]);
+    }
+    uint64_t seed = 1;
+    for (int round = 0; round < 20; round++)
+        short_partitions_arrive_early(&seed);
+    return MPI_Finalize();
+}
