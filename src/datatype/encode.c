@@ -8,6 +8,7 @@
 #include "base/base.h"
 #include "base/error.h"
 #include "datatype/layout.h"
+#include "datatype/sketch.h"
 #include "datatype/type.h"
 
 // A node is its flags, count, stride, block and body, then for each piece what the flags name.
@@ -126,6 +127,7 @@ static weft_piece read_node(struct reader *reader) {
 int weft_type_decode(const void *encoded, size_t bytes, weft_type **made) {
     struct reader reader = {.next = encoded, .end = weft_address(encoded, bytes)};
     weft_sketch *sketch = &reader.sketch;
+    weft_sketch_open(sketch);
     for (uint64_t count = read_word(&reader); count && !sketch->failed; count--)
         WEFT_PUSH(reader.nodes, read_node(&reader));
     int64_t first = read_word(&reader);
@@ -139,8 +141,8 @@ int weft_type_decode(const void *encoded, size_t bytes, weft_type **made) {
     const weft_type *basic = index < WEFT_TYPE_COUNT ? weft_types[index].basic : NULL;
     bool basic_suits = index == 0 || (basic && size % basic->size == 0);
     sketch->failed |= reader.next != reader.end || !basic_suits;
-    sketch->type.basic = basic;
-    sketch->type.committed = true;
+    sketch->type->basic = basic;
+    sketch->type->committed = true;
     if (weft_sketch_finish(sketch, whole, made))
         return weft_fail(WEFT_ERR_TYPE, "the encoding of a datatype is damaged");
     return WEFT_OK;

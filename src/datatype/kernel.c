@@ -7,8 +7,10 @@
 #include "datatype/format.h"
 #include "datatype/op.h"
 #include "datatype/type.h"
+#include "datatype/vectors.h"
 
 weft_kernel *weft_kernels[WEFT_TYPE_COUNT][WEFT_OP_COUNT];
+int weft_vector_bits;
 
 typedef weft_kernel *kernel_table[FORMAT_COUNT][WEFT_OP_COUNT];
 
@@ -46,6 +48,14 @@ static uint16_t narrow_F16(float value) {
     return sign | (((exponent + 14) << 10) + lrintf(ldexpf(magnitude, 10 - exponent)));
 }
 
+WEFT_INLINE void in_aligned_parts(weft_kernel *kernel, char *out, const char *a, const char *b,
+                                  size_t count, size_t size) {
+    size_t head = count * size >= 16 * WEFT_LINE ? -(uintptr_t)out % WEFT_LINE / size : 0;
+    if (head)
+        kernel(out, a, b, head);
+    kernel(out + head * size, a + head * size, b + head * size, count - head);
+}
+
 // clang-format off
 #define DO_MAX(x, y) ((x) > (y) ? (x) : (y))
 #define DO_MIN(x, y) ((x) < (y) ? (x) : (y))
@@ -67,22 +77,14 @@ static uint16_t narrow_F16(float value) {
         pragma for (size_t i = 0; i < count; i++) { body; }                                        \
     }
 
-// Iterations are independent even when `out` is an operand, which the compiler cannot know.
-#ifdef __clang__
-#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
-#pragma clang diagnostic ignored "-Wpass-failed" // SSE2 has no vector form of some loops
-#else
-#define INDEPENDENT _Pragma("GCC ivdep")
-#pragma GCC optimize("vect-cost-model=dynamic", "tree-vectorize")
-#endif
-
-#define ATTRIBUTE_baseline
-#define ATTRIBUTE_avx2 __attribute__((target("avx2")))
-#define ATTRIBUTE_avx512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl")))
-
+// A store that straddles two cache lines takes twice as long, so a long array is done in two parts,
+// of which the second starts a line.
 #define DEFINE_VECTOR(set, op, format)                                                             \
-    KERNEL(ATTRIBUTE_##set, set##_##op##_##format, format_##format, INDEPENDENT,                   \
-           element x = a[i]; element y = b[i]; out[i] = DO_##op(x, y))
+    KERNEL(WEFT_TARGET_##set WEFT_NOINLINE, set##_##op##_##format##_part, format_##format, WEFT_INDEPENDENT,     \
+           element x = a[i]; element y = b[i]; out[i] = DO_##op(x, y))                             \
+    static void set##_##op##_##format(void *out, const void *a, const void *b, size_t count) {     \
+        in_aligned_parts(set##_##op##_##format##_part, out, a, b, count, sizeof(format_##format)); \
+    }
 #define LIST_VECTOR(set, op, format) [FORMAT_##format][WEFT_OP_##op] = set##_##op##_##format,
 
 // Signed integers borrow the unsigned kernels for all but comparisons, and so wrap round.
@@ -133,7 +135,7 @@ ORDERED(DEFINE_VECTOR, baseline, I128)
     static void SUM_##format(void *out, const void *a, const void *b, size_t count) {              \
         part##_sum(out, a, b, 2 * count);                                                          \
     }                                                                                              \
-    KERNEL(, PROD_##format, format_##format, INDEPENDENT,                                          \
+    KERNEL(, PROD_##format, format_##format, WEFT_INDEPENDENT,                                          \
            __auto_type p = widen_##part(a[i].real); __auto_type q = widen_##part(a[i].imaginary);  \
            __auto_type r = widen_##part(b[i].real); __auto_type s = widen_##part(b[i].imaginary);  \
            out[i].real = narrow_##part(p * r - q * s);                                             \
@@ -158,7 +160,7 @@ ORDERED(DEFINE_VECTOR, baseline, I128)
 #define CHOOSE(name, format, take_a)                                                               \
     KERNEL(, name, format_##format, ,                                                              \
            const element *chosen = (take_a) ? &a[i] : &b[i];                                       \
-           out[i].value = chosen->value; out[i].index = chosen->index)
+           if (chosen != &out[i]) { out[i].value = chosen->value; out[i].index = chosen->index; })
 #define WINS(order)                                                                                \
     a[i].value order b[i].value || (a[i].value == b[i].value && a[i].index < b[i].index)
 #define DEFINE_PAIR(format, ...)                                                                   \
@@ -196,7 +198,7 @@ static const int defined_on[] = {
     [FAMILY_PAIR] = 1 << WEFT_OP_MINLOC | 1 << WEFT_OP_MAXLOC,
 };
 
-static void install(const kernel_table vectorised) {
+static int install(const kernel_table vectorised, int bits) {
     for (int type = 0; type < WEFT_TYPE_COUNT; type++) {
         int format = weft_types[type].format;
         bool is_signed = format >= FORMAT_I8 && format <= FORMAT_I64;
@@ -208,25 +210,22 @@ static void install(const kernel_table vectorised) {
                 weft_kernels[type][op] = kernel ? kernel : other_kernels[format][op];
         }
     }
+    weft_vector_bits = bits;
+    return bits;
 }
 
 int weft_kernels_choose(int widest) {
 #ifdef __x86_64__
     __builtin_cpu_init();
     if (widest >= 512 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl")) {
-        install(avx512_kernels);
-        return 512;
-    }
-    if (widest >= 256 && __builtin_cpu_supports("avx2")) {
-        install(avx2_kernels);
-        return 256;
-    }
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("bmi2"))
+        return install(avx512_kernels, 512);
+    if (widest >= 256 && __builtin_cpu_supports("avx2"))
+        return install(avx2_kernels, 256);
 #else
     (void)widest;
 #endif
-    install(baseline_kernels);
-    return 128;
+    return install(baseline_kernels, 128);
 }
 
 __attribute__((constructor)) static void choose_widest(void) {

@@ -3,6 +3,7 @@
 // Each function corrects a type that has just been made by the standard's rules.
 #include "base/base.h"
 #include "datatype/layout.h"
+#include "datatype/sketch.h"
 #include "datatype/type.h"
 
 typedef struct {

@@ -1,11 +1,9 @@
-// Gathering and scattering. Each function is written once for both directions, and the compiler
-// makes a copy for each direction and for each common size of block.
-#include <string.h>
-
+// Gathering and scattering: the walk over a type, which hands its leaves to the loops of move.h.
 #include "base/base.h"
 #include "base/copy.h"
 #include "datatype/cursor.h"
 #include "datatype/layout.h"
+#include "datatype/move.h"
 #include "datatype/type.h"
 
 enum {
@@ -14,93 +12,24 @@ enum {
     COPY_BYTES = 8192,
 };
 
-// The compiler makes plain loads and stores of a memcpy whose size it knows.
-WEFT_INLINE void move(bool packing, char *packed, char *memory, size_t bytes) {
-    char *to = packing ? packed : memory;
-    const char *from = packing ? memory : packed;
-    if (__builtin_constant_p(bytes))
-        memcpy(to, from, bytes);
-    else
-        weft_copy(to, from, bytes);
-}
-
-// Blocks of one size, `step` apart in the stream, and in memory at `offsets` or `stride` apart.
-struct blocks {
-    char *packed, *memory;
-    const int64_t *offsets;
-    int64_t step, stride, count;
-};
-
-WEFT_INLINE void move_sized(bool packing, struct blocks blocks, size_t size) {
-    if (blocks.offsets) {
-#pragma GCC unroll 2
-        for (int64_t i = 0; i < blocks.count; i++)
-            move(packing, blocks.packed + i * blocks.step,
-                 weft_address(blocks.memory, blocks.offsets[i]), size);
-    } else {
-#pragma GCC unroll 4
-        for (int64_t i = 0; i < blocks.count; i++)
-            move(packing, blocks.packed + i * blocks.step,
-                 weft_address(blocks.memory, i * blocks.stride), size);
-    }
-}
-
-WEFT_INLINE void move_any(bool packing, struct blocks blocks, size_t size) {
-    switch (size) {
-#define CASE(constant)                                                                             \
-    case constant:                                                                                 \
-        move_sized(packing, blocks, constant);                                                     \
-        break
-        CASE(1);
-        CASE(2);
-        CASE(4);
-        CASE(8);
-        CASE(12);
-        CASE(16);
-        CASE(24);
-        CASE(32);
-#undef CASE
-    default:
-        move_sized(packing, blocks, size);
-    }
-}
-
-static WEFT_NOINLINE void move_blocks(bool packing, const struct blocks *blocks, size_t size) {
-    if (packing)
-        move_any(true, *blocks, size);
-    else
-        move_any(false, *blocks, size);
-}
-
 // The pieces [index, index + count) of a node whose pieces are of one size.
-static struct blocks blocks_of(const weft_layout *node, char *packed, char *origin, int64_t index,
-                               int64_t count) {
-    return (struct blocks){packed,
-                           node->offsets ? origin : weft_address(origin, index * node->stride),
-                           node->offsets ? node->offsets + index : NULL,
-                           node->block,
-                           node->stride,
-                           count};
-}
-
-WEFT_INLINE void move_uneven_runs(bool packing, const weft_layout *node, char *packed, char *origin,
-                                  int64_t index, int64_t count) {
-    for (int64_t i = index; i < index + count; i++) {
-        weft_piece run = weft_layout_piece(node, i);
-        move(packing, packed, weft_address(origin, run.offset), run.size);
-        packed += run.size;
-    }
+static weft_blocks blocks_of(const weft_layout *node, char *packed, char *origin, int64_t index,
+                             int64_t count) {
+    return (weft_blocks){packed,
+                         node->offsets ? origin : weft_address(origin, index * node->stride),
+                         node->offsets ? node->offsets + index : NULL,
+                         node->block,
+                         node->stride,
+                         count};
 }
 
 static void move_runs(bool packing, const weft_layout *node, char *packed, char *origin,
                       int64_t index, int64_t count) {
-    if (!node->starts) {
-        struct blocks blocks = blocks_of(node, packed, origin, index, count);
-        move_blocks(packing, &blocks, node->block);
-    } else if (packing) {
-        move_uneven_runs(true, node, packed, origin, index, count);
+    if (node->starts) {
+        weft_move_uneven(packing, node, packed, origin, index, count);
     } else {
-        move_uneven_runs(false, node, packed, origin, index, count);
+        weft_blocks blocks = blocks_of(node, packed, origin, index, count);
+        weft_move_blocks(packing, &blocks, node->block);
     }
 }
 
@@ -109,15 +38,19 @@ static void move_columns(bool packing, const weft_layout *node, char *packed, ch
                          int64_t index, int64_t count) {
     for (int64_t i = 0; i < node->body->count; i++) {
         weft_piece run = weft_layout_piece(node->body, i);
-        struct blocks column = blocks_of(node, packed + weft_layout_start(node->body, i),
-                                         weft_address(origin, run.offset), index, count);
-        move_blocks(packing, &column, run.size);
+        weft_blocks column = blocks_of(node, packed + weft_layout_start(node->body, i),
+                                       weft_address(origin, run.offset), index, count);
+        weft_move_blocks(packing, &column, run.size);
     }
 }
 
 // Pieces that share one node of runs.
 static void move_elements(bool packing, const weft_layout *node, char *packed, char *origin,
                           int64_t index, int64_t count) {
+    int64_t transposed = weft_move_transposed(packing, node, packed, origin, index, count);
+    packed += transposed * node->block;
+    index += transposed;
+    count -= transposed;
     int64_t batch = node->body->count <= FEW_RUNS ? COLUMN_BYTES / node->block : 0;
     while (count) {
         int64_t taken = WEFT_MIN(count, batch);
@@ -144,7 +77,7 @@ static WEFT_NOINLINE void move_range(bool packing, char *packed, const void *bas
     for (weft_span span; weft_cursor_next(&cursor, &span); packed += span.bytes) {
         char *origin = weft_address(base, span.origin);
         if (!span.node)
-            move(packing, packed, origin, span.bytes);
+            weft_move(packing, packed, origin, span.bytes);
         else if (!span.node->body)
             move_runs(packing, span.node, packed, origin, span.index, span.count);
         else

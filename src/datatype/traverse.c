@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "datatype/cursor.h"
 #include "datatype/layout.h"
+#include "datatype/sketch.h"
 #include "datatype/type.h"
 
 // A run is held back until the next is known not to continue it.
@@ -28,7 +29,8 @@ int64_t weft_type_place(const weft_type *type, size_t position) {
 
 int weft_type_slice(const weft_type *type, size_t offset, size_t bytes, weft_type **made) {
     WEFT_CURSOR(cursor, type, offset, bytes, WEFT_BY_PIECES);
-    weft_sketch sketch = {0};
+    weft_sketch sketch;
+    weft_sketch_open(&sketch);
     for (weft_span span; weft_cursor_next(&cursor, &span);) {
         if (!span.node) {
             weft_sketch_append(&sketch, span.origin, (weft_piece){.size = span.bytes});
@@ -41,7 +43,6 @@ int weft_type_slice(const weft_type *type, size_t offset, size_t bytes, weft_typ
                                weft_sketch_repeat(&sketch, piece, each, span.node->stride));
         }
     }
-    weft_type_hold(type); // for the nodes that the two share
-    WEFT_PUSH(sketch.type.parts, (weft_part){0, type});
+    weft_sketch_hold(&sketch, (weft_part){0, type}); // for the nodes that the two share
     return weft_sketch_finish(&sketch, weft_sketch_join(&sketch), made);
 }

@@ -4,46 +4,19 @@
 #include "base/base.h"
 #include "base/error.h"
 #include "datatype/layout.h"
+#include "datatype/sketch.h"
 #include "datatype/type.h"
-
-static weft_piece piece_of(const weft_type *type) {
-    return (weft_piece){type->first, type->size, type->layout};
-}
-
-static void offer(weft_bound *bound, weft_wide value, bool marked, bool lower) {
-    unsigned source = marked ? WEFT_MARKED : WEFT_FROM_DATA;
-    if (source > bound->source || (source == bound->source && (value < bound->value) == lower))
-        *bound = (weft_bound){value, source};
-}
-
-// Widens the bounds for `count` elements at every offset from `one` to `other`.
-static void include(weft_sketch *sketch, const weft_type *type, int64_t count, weft_wide one,
-                    weft_wide other) {
-    if (count == 0 || (type->size == 0 && !type->marked_lb && !type->marked_ub))
-        return;
-    weft_wide reach = (weft_wide)(count - 1) * type->extent;
-    weft_wide low = WEFT_MIN(one, other) + WEFT_MIN(reach, 0) + type->lb;
-    weft_wide high = WEFT_MAX(one, other) + WEFT_MAX(reach, 0) + type->lb + type->extent;
-    offer(&sketch->lb, low, type->marked_lb, true);
-    offer(&sketch->ub, high, type->marked_ub, false);
-    sketch->type.alignment = WEFT_MAX(sketch->type.alignment, type->alignment);
-}
-
-// For a type of one other, whose basic type it keeps even if it is empty.
-static int finish_from(weft_sketch *sketch, const weft_type *old, weft_piece whole,
-                       weft_type **made) {
-    weft_sketch_add_part(sketch, (weft_part){whole.size, old});
-    sketch->type.basic = old->basic;
-    return weft_sketch_finish(sketch, whole, made);
-}
 
 int weft_type_vector(int64_t count, int64_t block, int64_t stride, const weft_type *old,
                      weft_type **made) {
-    weft_sketch sketch = {0};
-    weft_piece row = weft_sketch_repeat(&sketch, piece_of(old), count ? block : 0, old->extent);
+    weft_sketch sketch;
+    weft_sketch_open(&sketch);
+    weft_piece row =
+        weft_sketch_repeat(&sketch, weft_piece_of(old), count ? block : 0, old->extent);
     if (count)
-        include(&sketch, old, block, 0, (weft_wide)(count - 1) * stride);
-    return finish_from(&sketch, old, weft_sketch_repeat(&sketch, row, count, stride), made);
+        weft_sketch_include(&sketch, old, block, 0, (weft_wide)(count - 1) * stride);
+    return weft_sketch_finish_from(&sketch, old, weft_sketch_repeat(&sketch, row, count, stride),
+                                   made);
 }
 
 int weft_type_contiguous(int64_t count, const weft_type *old, weft_type **made) {
@@ -51,28 +24,68 @@ int weft_type_contiguous(int64_t count, const weft_type *old, weft_type **made) 
 }
 
 int weft_type_blocks(int64_t count, const weft_block *blocks, bool padded, weft_type **made) {
-    weft_sketch sketch = {.type.alignment = 1};
+    weft_sketch sketch;
+    weft_sketch_open(&sketch);
+    sketch.type->alignment = 1;
     weft_piece row = {0};
     for (int64_t i = 0; i < count; i++) {
         // Like blocks share a node, which also lets their parent see that they are alike.
         const weft_type *type = blocks[i].type;
         if (i == 0 || type != blocks[i - 1].type || blocks[i].count != blocks[i - 1].count)
-            row = weft_sketch_repeat(&sketch, piece_of(type), blocks[i].count, type->extent);
+            row = weft_sketch_repeat(&sketch, weft_piece_of(type), blocks[i].count, type->extent);
         weft_sketch_append(&sketch, blocks[i].offset, row);
         weft_sketch_add_part(&sketch, (weft_part){row.size, type});
-        include(&sketch, type, blocks[i].count, blocks[i].offset, blocks[i].offset);
+        weft_sketch_include(&sketch, type, blocks[i].count, blocks[i].offset, blocks[i].offset);
     }
-    weft_wide excess = (sketch.ub.value - sketch.lb.value) % sketch.type.alignment;
+    weft_wide excess = (sketch.ub.value - sketch.lb.value) % sketch.type->alignment;
     if (padded && sketch.ub.source != WEFT_MARKED && excess > 0)
-        sketch.ub.value += sketch.type.alignment - excess;
+        sketch.ub.value += sketch.type->alignment - excess;
     return weft_sketch_finish(&sketch, weft_sketch_join(&sketch), made);
 }
 
+static void mark_bounds(weft_sketch *sketch, int64_t lb, int64_t extent) {
+    sketch->lb = (weft_bound){lb, WEFT_MARKED};
+    sketch->ub = (weft_bound){(weft_wide)lb + extent, WEFT_MARKED};
+}
+
+// One dimension of an array, whose indices are `extent` apart.
+WEFT_INLINE weft_piece select_from(weft_sketch *sketch, const weft_selection *wanted,
+                                   weft_piece piece, int64_t extent) {
+    weft_wide first = (weft_wide)wanted->first * extent;
+    weft_piece rest = weft_sketch_repeat(sketch, piece, wanted->rest, extent);
+    if (!wanted->periods)
+        return weft_sketch_shift(sketch, first, rest);
+    int64_t stride = wanted->period * extent;
+    weft_piece block = weft_sketch_repeat(sketch, piece, wanted->block, extent);
+    weft_piece blocks = weft_sketch_repeat(sketch, block, wanted->periods, stride);
+    if (!wanted->rest)
+        return weft_sketch_shift(sketch, first, blocks);
+    weft_sketch_append(sketch, first, blocks);
+    weft_sketch_append(sketch, first + (weft_wide)wanted->periods * stride, rest);
+    return weft_sketch_join(sketch);
+}
+
+int weft_type_array(int dimensions, const weft_selection *selections, const weft_type *old,
+                    weft_type **made) {
+    weft_sketch sketch;
+    weft_sketch_open(&sketch);
+    weft_piece whole = weft_piece_of(old);
+    int64_t extent = old->extent;
+    for (int i = 0; i < dimensions; i++) {
+        whole = select_from(&sketch, &selections[i], whole, extent);
+        extent *= selections[i].size;
+    }
+    sketch.type->alignment = whole.size ? old->alignment : 1;
+    mark_bounds(&sketch, 0, extent);
+    return weft_sketch_finish_from(&sketch, old, whole, made);
+}
+
 int weft_type_resized(const weft_type *old, int64_t lb, int64_t extent, weft_type **made) {
-    weft_sketch sketch = {.type.alignment = old->alignment,
-                          .lb = {lb, WEFT_MARKED},
-                          .ub = {(weft_wide)lb + extent, WEFT_MARKED}};
-    return finish_from(&sketch, old, piece_of(old), made);
+    weft_sketch sketch;
+    weft_sketch_open(&sketch);
+    sketch.type->alignment = old->alignment;
+    mark_bounds(&sketch, lb, extent);
+    return weft_sketch_finish_from(&sketch, old, weft_piece_of(old), made);
 }
 
 int weft_type_duplicate(const weft_type *old, weft_type **made) {
@@ -99,10 +112,12 @@ void weft_type_destroy(weft_type *type) {
             weft_type_release(type->parts.items[i].type);
         for (weft_layout *node = type->nodes, *older; node; node = older) {
             older = node->older;
-            free(node);
+            if (node != &((weft_derived *)type)->first_node)
+                free(node);
         }
         next = type->next;
-        free(type->parts.items);
+        if (type->parts.count > 1)
+            free(type->parts.items);
         free(type);
     }
     last_queued = NULL;

@@ -79,6 +79,28 @@ int weft_type_vector(int64_t count, int64_t block, int64_t stride, const weft_ty
                      weft_type **made);
 // With `padded`, the extent is rounded up as a C compiler rounds that of a struct.
 int weft_type_blocks(int64_t count, const weft_block *blocks, bool padded, weft_type **made);
+
+// Blocks of one type, each `distances[i] * unit` bytes from the base. Without `lengths`, all have
+// `length` elements.
+typedef struct {
+    int64_t count, length, unit;
+    const int64_t *lengths, *distances;
+} weft_index_list;
+
+// A quick way for long lists. It makes nothing and returns NULL unless the list is an ordinary one,
+// whose bounds are the same by MPICH's rules; weft_type_blocks takes the rest.
+weft_type *weft_type_try_indexed(const weft_index_list *list, const weft_type *old);
+
+// Of `size` indices: from `first`, `periods` blocks that are `period` apart, and then a last one of
+// `rest` indices.
+typedef struct {
+    int64_t size, first, periods, period, block, rest;
+} weft_selection;
+
+// Part of an array, with a selection for each dimension from the fastest. The caller sees to it
+// that the distance to the end of each dimension fits in 63 bits.
+int weft_type_array(int dimensions, const weft_selection *selections, const weft_type *old,
+                    weft_type **made);
 int weft_type_resized(const weft_type *old, int64_t lb, int64_t extent, weft_type **made);
 int weft_type_duplicate(const weft_type *old, weft_type **made);
 

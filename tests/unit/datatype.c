@@ -5,6 +5,7 @@
 #include "base/base.h"
 #include "base/error.h"
 #include "check.h"
+#include "datatype/op.h"
 #include "datatype/type.h"
 
 enum { MOST_ENTRIES = 3000, ROUNDS = 600, GUARD = 0xee };
@@ -120,10 +121,74 @@ static struct model random_blocks(int depth) {
     return model;
 }
 
+static int quick_lists;
+
+// Some lists are regular, some nearly all adjacent, and some go back on themselves.
+static struct model random_list(int depth) {
+    enum { MOST_BLOCKS = 60, LONGEST = 20 };
+    struct model old = random_model(between(0, 1) ? depth - 1 : 0), model = new_model();
+    int64_t lengths[MOST_BLOCKS], distances[MOST_BLOCKS], extent = old.ub - old.lb;
+    weft_block blocks[MOST_BLOCKS];
+    bool even = between(0, 1), in_bytes = extent <= 0 || between(0, 1);
+    weft_index_list list = {.length = between(1, between(0, 1) ? 3 : LONGEST),
+                            .unit = in_bytes ? 1 : extent,
+                            .lengths = even && between(0, 1) ? NULL : lengths,
+                            .distances = distances};
+    int64_t wanted = between(0, MOST_BLOCKS), gaps = between(0, 3), at = between(-9, 9);
+    int64_t least_gap = between(0, 2) ? 0 : -30, usual_gap = between(0, 1) * between(least_gap, 5);
+    for (; list.count < wanted; list.count++) {
+        int64_t length = even ? list.length : between(0, list.length);
+        if (model.count + length * old.count > MOST_ENTRIES)
+            break;
+        lengths[list.count] = length;
+        distances[list.count] = at;
+        blocks[list.count] = (weft_block){at * list.unit, length, old.type};
+        add_block(&model, &old, at * list.unit, (int)length);
+        bool is_odd = between(1, 27) <= gaps * gaps * gaps;
+        at += length * (in_bytes ? extent : 1) + (is_odd ? between(least_gap, 9) : usual_gap);
+    }
+    model.type = weft_type_try_indexed(&list, old.type);
+    quick_lists += model.type != NULL;
+    if (!model.type)
+        CHECK(!weft_type_blocks(list.count, blocks, false, &model.type));
+    free_model(&old);
+    return model;
+}
+
+// Some adjacent columns of a matrix, one after another.
+static struct model random_columns(void) {
+    struct model entry = random_basic(), model = new_model();
+    int rows = between(1, 30), columns = between(1, 30);
+    int64_t pitch = (columns + between(0, 3)) * entry.ub * (between(0, 4) ? 1 : -1);
+    for (int i = 0; i < rows * columns; i++)
+        add_block(&model, &entry, i / rows * entry.ub + i % rows * pitch, 1);
+    weft_type *column;
+    CHECK(!weft_type_vector(rows, 1, pitch, entry.type, &column));
+    CHECK(!weft_type_vector(columns, 1, entry.ub, column, &model.type));
+    weft_type_release(column);
+    free_model(&entry);
+    return model;
+}
+
+static struct model random_derived(int depth) {
+    switch (between(0, 6)) {
+    case 0:
+        return random_columns();
+    case 1:
+    case 2:
+        return random_list(depth);
+    case 3:
+    case 4:
+        return random_vector(depth);
+    default:
+        return random_blocks(depth);
+    }
+}
+
 static struct model random_model(int depth) {
     if (depth == 0)
         return random_basic();
-    struct model model = between(0, 1) ? random_vector(depth) : random_blocks(depth);
+    struct model model = random_derived(depth);
     if (between(0, 4) == 0) {
         weft_type *old = model.type;
         model.marked = true;
@@ -302,6 +367,21 @@ static void check_encoding(const struct model *model) {
     free(encoded);
 }
 
+static void test_every_size_of_block(void) {
+    struct model byte = new_model();
+    byte.entries[byte.count++] = (struct entry){0, 1};
+    byte.ub = 1;
+    for (int size = 1; size <= 140; size++) {
+        struct model model = new_model();
+        for (int i = 0; i < 7; i++)
+            add_block(&model, &byte, i * (size + 3), size);
+        CHECK(!weft_type_vector(7, size, size + 3, &weft_types[WEFT_BYTE], &model.type));
+        check_moves(&model, model.type);
+        free_model(&model);
+    }
+    free_model(&byte);
+}
+
 // Each level adds a byte after a gap, so no level can be folded into the next.
 static void test_deep_nesting(void) {
     enum { DEPTH = 200000 };
@@ -339,6 +419,10 @@ static void test_huge_types(void) {
     CHECK(place == &last + 1);
     CHECK_EQ(weft_type_contiguous(16, plane, &refused), WEFT_ERR_ARG);
     CHECK_EQ(weft_type_resized(row, INT64_MAX, 1, &refused), WEFT_ERR_ARG);
+    weft_index_list far = {3, 1, 8, .distances = (int64_t[]){0, INT64_MIN, INT64_MAX}};
+    CHECK(!weft_type_try_indexed(&far, &weft_types[WEFT_DOUBLE]));
+    weft_index_list vast = {3, 1ll << 59, 8, .distances = (int64_t[]){0, 1, 5}};
+    CHECK(!weft_type_try_indexed(&vast, &weft_types[WEFT_DOUBLE]));
     weft_type_release(row);
     weft_type_release(plane);
 }
@@ -363,6 +447,7 @@ static void test_external_widths(void) {
 
 int main(void) {
     for (int round = 0; round < ROUNDS; round++) {
+        weft_kernels_choose(round % 2 ? 512 : 128);
         struct model model = random_model(round % 5);
         check_bounds(&model, model.type);
         check_moves(&model, model.type);
@@ -371,6 +456,8 @@ int main(void) {
         check_encoding(&model);
         free_model(&model);
     }
+    CHECK(quick_lists > ROUNDS / 10);
+    test_every_size_of_block();
     test_deep_nesting();
     test_huge_types();
     test_external_widths();

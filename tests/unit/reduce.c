@@ -168,10 +168,28 @@ static void test_operand_order(void) {
     }
 }
 
+// Long arrays are split where a cache line of the result begins.
+static void test_every_alignment(void) {
+    enum { COUNT = 700, ROOM = COUNT * sizeof(int) + 2 * WEFT_LINE };
+    int ramp[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        ramp[i] = i;
+    for (int shift = 0; shift < WEFT_LINE; shift++) {
+        char total[ROOM] = {0}, expected[ROOM] = {0};
+        memcpy(total + shift, ramp, sizeof ramp);
+        weft_reduce_into(&weft_ops[WEFT_OP_SUM], total + shift, ramp, total + shift, COUNT,
+                         &weft_types[WEFT_INT]);
+        for (int i = 0; i < COUNT; i++)
+            memcpy(expected + shift + i * sizeof i, &(int){2 * i}, sizeof i);
+        CHECK(memcmp(total, expected, ROOM) == 0);
+    }
+}
+
 int main(void) {
     for (int width = 128; width <= 512 && weft_kernels_choose(width) == width; width *= 2) {
         for (int round = 0; round < 20; round++)
             test_scalars();
+        test_every_alignment();
         test_edges();
         test_complex();
     }

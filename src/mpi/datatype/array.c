@@ -1,4 +1,4 @@
-// Types for parts of a many-dimensional array, built one dimension at a time from the fastest.
+// Types for parts of a many-dimensional array.
 #include "base/base.h"
 #include "base/error.h"
 #include "datatype/type.h"
@@ -19,35 +19,10 @@ enum {
     DARRAY_ORDER
 };
 
-// Of `size` indices: `block` of them from `first`, and again every `period`.
-struct selection {
-    int64_t size, first, block, period;
-    int64_t overhang; // how far past `size` it may go
-};
-
-static int select_from(struct selection wanted, const weft_type *old, weft_type **made) {
-    int64_t end = wanted.size + wanted.overhang;
-    int64_t reach;
-    if (__builtin_mul_overflow(end, old->extent, &reach))
-        return weft_fail(WEFT_ERR_ARG, "the array's size does not fit in 63 bits");
-    int64_t after = end - wanted.first;
-    int64_t periods = after / wanted.period;
-    int64_t rest = WEFT_MIN(after % wanted.period, wanted.block);
-    weft_type *whole, *both;
-    int64_t stride = periods ? wanted.period * old->extent : 0;
-    WEFT_TRY(weft_type_vector(periods, wanted.block, stride, old, &whole));
-    weft_block blocks[] = {{wanted.first * old->extent, 1, whole},
-                           {(wanted.first + periods * wanted.period) * old->extent, rest, old}};
-    int error = weft_type_blocks(2, blocks, false, &both);
-    weft_type_release(whole);
-    WEFT_TRY(error);
-    error = weft_type_resized(both, 0, wanted.size * old->extent, made);
-    weft_type_release(both);
-    return error;
-}
+enum { FEW_DIMENSIONS = 8 };
 
 // Every distribution is a cyclic one, with blocks of some length.
-static int select_darray(const weft_argument *given, int i, struct selection *wanted) {
+static int select_darray(const weft_argument *given, int i, weft_selection *wanted) {
     int64_t size = given[DARRAY_GSIZES].values[i];
     int64_t rank = *given[DARRAY_RANK].values;
     int distribution = given[DARRAY_DISTRIBS].values[i];
@@ -59,7 +34,7 @@ static int select_darray(const weft_argument *given, int i, struct selection *wa
     if (size < 0)
         return weft_fail(WEFT_ERR_ARG, "the size is negative");
     if (distribution == MPI_DISTRIBUTE_NONE) {
-        *wanted = (struct selection){size, 0, size, INT64_MAX, 0};
+        *wanted = (weft_selection){.size = size, .rest = size};
         return WEFT_OK;
     }
     if (distribution != MPI_DISTRIBUTE_BLOCK && distribution != MPI_DISTRIBUTE_CYCLIC)
@@ -75,11 +50,13 @@ static int select_darray(const weft_argument *given, int i, struct selection *wa
     if (__builtin_mul_overflow(block, processes, &period))
         period = INT64_MAX;
     int64_t first = WEFT_MIN(rank % processes * block, size);
-    *wanted = (struct selection){size, first, block, period, 0};
+    int64_t after = size - first;
+    *wanted = (weft_selection){size,   first, after / period,
+                               period, block, WEFT_MIN(after % period, block)};
     return WEFT_OK;
 }
 
-static int select_subarray(const weft_argument *given, int i, struct selection *wanted) {
+static int select_subarray(const weft_argument *given, int i, weft_selection *wanted) {
     int64_t size = given[SUBARRAY_SIZES].values[i];
     int64_t length = given[SUBARRAY_SUBSIZES].values[i];
     int64_t start = given[SUBARRAY_STARTS].values[i];
@@ -87,8 +64,16 @@ static int select_subarray(const weft_argument *given, int i, struct selection *
     if (size < 0 || length < 0 || start < 0 || length > room - start)
         return weft_fail(WEFT_ERR_ARG, "%lld indices from %lld do not lie within a size of %lld",
                          (long long)length, (long long)start, (long long)size);
-    *wanted =
-        (struct selection){size, start, length, INT64_MAX, WEFT_MAX(start + length - size, 0)};
+    *wanted = (weft_selection){.size = size, .first = start, .rest = length};
+    return WEFT_OK;
+}
+
+// Takes `extent` from one index of a dimension to them all. A subarray may hang over the end.
+static int span_dimension(const weft_selection *wanted, int64_t *extent) {
+    int64_t end = WEFT_MAX(wanted->size, wanted->first + wanted->rest), reach;
+    if (__builtin_mul_overflow(end, *extent, &reach))
+        return weft_fail(WEFT_ERR_ARG, "the array's size does not fit in 63 bits");
+    *extent *= wanted->size;
     return WEFT_OK;
 }
 
@@ -111,18 +96,20 @@ int weft_recipe_follow_array(const weft_recipe *recipe, const weft_type *old, we
         return weft_fail(WEFT_ERR_ARG, "an array needs at least one dimension");
     if (order != MPI_ORDER_C && order != MPI_ORDER_FORTRAN)
         return weft_fail(WEFT_ERR_ARG, "order is neither MPI_ORDER_C nor MPI_ORDER_FORTRAN");
-    weft_type_hold(old);
+    weft_selection few[FEW_DIMENSIONS];
+    WEFT_SCOPED weft_selection *many =
+        dimensions > FEW_DIMENSIONS ? WEFT_NEW(weft_selection, dimensions) : NULL;
+    weft_selection *selections = many ? many : few;
+    int64_t extent = old->extent;
     for (int step = 0; step < dimensions; step++) {
         int i = order == MPI_ORDER_C ? dimensions - 1 - step : step;
-        struct selection wanted = {0};
+        weft_selection *wanted = &selections[step];
         int error =
-            is_subarray ? select_subarray(given, i, &wanted) : select_darray(given, i, &wanted);
+            is_subarray ? select_subarray(given, i, wanted) : select_darray(given, i, wanted);
         if (!error)
-            error = select_from(wanted, old, made);
-        weft_type_release(old);
+            error = span_dimension(wanted, &extent);
         if (error)
             return weft_fail(error, "in dimension %d, %s", i, weft_error_text());
-        old = *made;
     }
-    return WEFT_OK;
+    return weft_type_array(dimensions, selections, old, made);
 }

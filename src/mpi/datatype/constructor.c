@@ -33,6 +33,18 @@ static int follow_blocks(const weft_recipe *recipe, weft_type *const *types, wef
     return WEFT_OK;
 }
 
+static weft_type *try_indexed(weft_argument lengths, weft_argument distances,
+                              const weft_type *old) {
+    weft_index_list list = {.count = distances.count,
+                            .unit = distances.sort == WEFT_ADDRESSES ? 1 : old->extent,
+                            .distances = distances.values};
+    if (lengths.count == 1)
+        list.length = *lengths.values;
+    else
+        list.lengths = lengths.values;
+    return weft_type_try_indexed(&list, old);
+}
+
 static int follow_vector(int64_t count, int64_t block, int64_t stride, const weft_type *old,
                          weft_type **made) {
     WEFT_TRY(weft_type_vector(count, block, stride, old, made));
@@ -42,24 +54,27 @@ static int follow_vector(int64_t count, int64_t block, int64_t stride, const wef
 }
 
 int weft_recipe_follow(const weft_recipe *recipe, weft_type *const *types, weft_type **made) {
-    const int64_t *first = recipe->arguments[0].values, *second = recipe->arguments[1].values;
+    const weft_argument *given = recipe->arguments;
     int64_t stride;
     switch (recipe->combiner) {
     case MPI_COMBINER_DUP:
         return weft_type_duplicate(types[0], made);
     case MPI_COMBINER_CONTIGUOUS:
-        return follow_vector(*first > 0, *first, 0, types[0], made);
+        return follow_vector(*given[0].values > 0, *given[0].values, 0, types[0], made);
     case MPI_COMBINER_VECTOR:
     case MPI_COMBINER_HVECTOR:
-        WEFT_TRY(to_bytes(recipe->arguments[2], 0, types[0], &stride));
-        return follow_vector(*first, *second, stride, types[0], made);
+        WEFT_TRY(to_bytes(given[2], 0, types[0], &stride));
+        return follow_vector(*given[0].values, *given[1].values, stride, types[0], made);
     case MPI_COMBINER_RESIZED:
-        return weft_type_resized(types[0], *first, *second, made);
+        return weft_type_resized(types[0], *given[0].values, *given[1].values, made);
     case MPI_COMBINER_SUBARRAY:
     case MPI_COMBINER_DARRAY:
         return weft_recipe_follow_array(recipe, types[0], made);
-    default:
+    case MPI_COMBINER_STRUCT:
         return follow_blocks(recipe, types, made);
+    default:
+        *made = try_indexed(given[1], given[2], types[0]);
+        return *made ? WEFT_OK : follow_blocks(recipe, types, made);
     }
 }
 
@@ -69,8 +84,10 @@ static int construct(const weft_recipe *recipe, weft_type **made) {
     return WEFT_OK;
 }
 
+#define ARGUMENTS(...) ((const weft_argument[]){__VA_ARGS__})
 #define CONSTRUCT(combiner, large, made, type_count, types, ...)                                   \
-    construct(&(weft_recipe){MPI_COMBINER_##combiner, large, type_count, types, {__VA_ARGS__}},    \
+    construct(&(weft_recipe){MPI_COMBINER_##combiner, large, type_count, types,                    \
+                             WEFT_COUNT(ARGUMENTS(__VA_ARGS__)), ARGUMENTS(__VA_ARGS__)},          \
               made)
 #define MANY(sort, count, values) ((weft_argument){WEFT_##sort, count, values})
 #define ONE(sort, value) MANY(sort, 1, &(int64_t){value})

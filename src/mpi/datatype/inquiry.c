@@ -95,10 +95,12 @@ static int f90_type(int combiner, int precision, int range, int index, MPI_Datat
     weft_type *type;
     WEFT_TRY(weft_type_duplicate(&weft_types[index], &type));
     type->committed = true;
-    weft_recipe recipe = {combiner,
-                          .arguments = {{WEFT_PLAIN_INTS, combiner != MPI_COMBINER_F90_INTEGER,
-                                         &(int64_t){precision}},
-                                        {WEFT_PLAIN_INTS, 1, &(int64_t){range}}}};
+    const weft_argument arguments[] = {
+        {WEFT_PLAIN_INTS, combiner != MPI_COMBINER_F90_INTEGER, &(int64_t){precision}},
+        {WEFT_PLAIN_INTS, 1, &(int64_t){range}},
+    };
+    weft_recipe recipe = {combiner, .argument_count = WEFT_COUNT(arguments),
+                          .arguments = arguments};
     weft_recipe_attach(&recipe, type);
     *handle = weft_type_handle(type);
     WEFT_PUSH(known, (struct f90_type){combiner, precision, range, *handle});

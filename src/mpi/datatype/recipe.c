@@ -24,22 +24,31 @@ static int array_of(const weft_recipe *recipe, weft_argument argument) {
     return argument.sort == WEFT_ADDRESSES ? ADDRESSES : INTEGERS;
 }
 
-// Adds up each array's length, and gives that of all.
-static int64_t measure(const weft_recipe *recipe, int64_t lengths[ARRAYS]) {
-    for (int i = 0; i < WEFT_MOST_ARGUMENTS; i++)
+// Adds up each array's length.
+static void measure(const weft_recipe *recipe, int64_t lengths[ARRAYS]) {
+    for (int i = 0; i < recipe->argument_count; i++)
         lengths[array_of(recipe, recipe->arguments[i])] += recipe->arguments[i].count;
-    return lengths[INTEGERS] + lengths[ADDRESSES] + lengths[LARGE_COUNTS];
 }
 
-// The copy is one block of memory: the recipe, its numbers and its types.
+// The copy is one block of memory: the recipe, its arguments, their numbers and its types.
 void weft_recipe_attach(const weft_recipe *recipe, weft_type *type) {
-    int64_t words = measure(recipe, (int64_t[ARRAYS]){0}) + recipe->type_count;
-    weft_recipe *copy = weft_alloc(sizeof *copy + words * sizeof(int64_t));
-    int64_t *word = (int64_t *)(copy + 1);
-    *copy = *recipe;
-    for (int i = 0; i < WEFT_MOST_ARGUMENTS; word += copy->arguments[i++].count) {
-        weft_copy(word, recipe->arguments[i].values, recipe->arguments[i].count * sizeof *word);
-        copy->arguments[i].values = word;
+    int64_t words = recipe->type_count;
+    for (int i = 0; i < recipe->argument_count; i++)
+        words += recipe->arguments[i].count;
+    weft_recipe *copy = weft_alloc(sizeof *copy + recipe->argument_count * sizeof(weft_argument) +
+                                   words * sizeof(int64_t));
+    weft_argument *arguments = (weft_argument *)(copy + 1);
+    int64_t *word = (int64_t *)(arguments + recipe->argument_count);
+    copy->combiner = recipe->combiner;
+    copy->large = recipe->large;
+    copy->type_count = recipe->type_count;
+    copy->argument_count = recipe->argument_count;
+    copy->arguments = arguments;
+    for (int i = 0; i < recipe->argument_count; i++) {
+        const weft_argument *given = &recipe->arguments[i];
+        arguments[i] = (weft_argument){given->sort, given->count, word};
+        weft_copy(word, given->values, given->count * sizeof *word);
+        word += given->count;
     }
     copy->types = (weft_type **)word;
     for (int64_t i = 0; i < recipe->type_count; i++) {
@@ -75,7 +84,7 @@ static int mpi_type_get_contents_c(const weft_type *type, int64_t most_integers,
     if (most_integers < lengths[INTEGERS] || most_addresses < lengths[ADDRESSES] ||
         most_large_counts < lengths[LARGE_COUNTS] || most_types < recipe->type_count)
         return weft_fail(WEFT_ERR_ARG, "an array is shorter than MPI_Type_get_envelope asks");
-    for (int i = 0; i < WEFT_MOST_ARGUMENTS; i++) {
+    for (int i = 0; i < recipe->argument_count; i++) {
         weft_argument argument = recipe->arguments[i];
         for (int64_t j = 0; j < argument.count; j++) {
             if (array_of(recipe, argument) == INTEGERS)

@@ -13,14 +13,13 @@ typedef struct {
     const int64_t *values;
 } weft_argument;
 
-enum { WEFT_MOST_ARGUMENTS = 8 }; // as MPI_Type_create_darray has
-
 typedef struct {
     int combiner;
     bool large;
     int64_t type_count;
     weft_type **types;
-    weft_argument arguments[WEFT_MOST_ARGUMENTS]; // in the call's order; the rest are empty
+    int argument_count;
+    const weft_argument *arguments; // in the call's order
 } weft_recipe;
 
 // Makes a type, which has no recipe, with `types` in place of the recipe's own.
