@@ -6,21 +6,20 @@
 
 #include "harness.h"
 
-// What the type selects, in its order and in doubles.
-static struct run { int start, count; } * runs;
+// What the type selects, in its order and in doubles: as runs, and one by one.
+static int *run_starts, *run_lengths, *places;
 static int run_count, selected, extent;
-static int *run_starts, *run_lengths; // the same, as MPI's constructors take them
-static int side;                      // of a grid or matrix
+static int side; // of a grid or matrix
 static MPI_Datatype (*make_type)(void);
 static MPI_Datatype type;
 static bool lands_contiguous;
 static double *packed;
 
 static void select_run(int start, int count) {
-    runs[run_count] = (struct run){start, count};
     run_starts[run_count] = start;
     run_lengths[run_count++] = count;
-    selected += count;
+    for (int i = 0; i < count; i++)
+        places[selected++] = start + i;
     if (extent < start + count)
         extent = start + count;
 }
@@ -196,28 +195,32 @@ static void block_cyclic(void) {
 
 // Uses
 
+static bool has_short_runs(void) {
+    return selected < 8 * run_count;
+}
+
 static void write_selected(void) {
     double start = start_of(rank);
-    if (run_count == selected) {
-        for (int i = 0; i < run_count; i++)
-            out[run_starts[i]] = start + run_starts[i];
+    if (has_short_runs()) {
+        for (int i = 0; i < selected; i++)
+            out[places[i]] = start + places[i];
         return;
     }
     for (int i = 0; i < run_count; i++)
-        write_ramp(out + runs[i].start, runs[i].count, start + runs[i].start);
+        write_ramp(out + run_starts[i], run_lengths[i], start + run_starts[i]);
 }
 
 static void read_selected(int sender) {
     double start = start_of(sender);
-    if (run_count == selected) {
+    if (has_short_runs()) {
         long wrong = 0;
-        for (int i = 0; i < run_count; i++)
-            wrong |= in[run_starts[i]] != start + run_starts[i];
+        for (int i = 0; i < selected; i++)
+            wrong |= in[places[i]] != start + places[i];
         require(!wrong);
         return;
     }
     for (int i = 0; i < run_count; i++)
-        read_ramp(in + runs[i].start, runs[i].count, start + runs[i].start);
+        read_ramp(in + run_starts[i], run_lengths[i], start + run_starts[i]);
 }
 
 static void read_transposed(int sender) {
@@ -319,10 +322,10 @@ void time_datatype(void) {
         {"exchange", exchange}, {"bcast", bcast},        {"put", put},
         {"pack", pack},         {"make", make_and_free}, {"use-once", use_once},
     };
-    size_t most_runs = (size_t)length + BLOCK;
-    runs = malloc(most_runs * sizeof *runs);
-    run_starts = malloc(most_runs * sizeof *run_starts);
-    run_lengths = malloc(most_runs * sizeof *run_lengths);
+    size_t most = (size_t)length + BLOCK * BLOCK;
+    places = malloc(most * sizeof *places);
+    run_starts = malloc(most * sizeof *run_starts);
+    run_lengths = malloc(most * sizeof *run_lengths);
     run_count = selected = extent = 0;
     lands_contiguous = false;
     side = (int)sqrt(length);
@@ -339,7 +342,7 @@ void time_datatype(void) {
         MPI_Win_free(&window);
     MPI_Type_free(&type);
     free(packed);
-    free(runs);
+    free(places);
     free(run_starts);
     free(run_lengths);
 }

@@ -12,7 +12,7 @@
 
 #include "distance.h"
 
-enum { MOST_BATCHES = 5, PAGE_DOUBLES = 512, MOST_GROWTH = 16 };
+enum { MOST_BATCHES = 5, PAGE = 4096, MALLOC_PLACE = 16, MOST_GROWTH = 16 };
 
 int rank, ranks, left, right, length;
 long step_number;
@@ -125,10 +125,11 @@ unsigned draw(unsigned limit) {
     return (unsigned)rand_r(&seed) % limit;
 }
 
-// Half of all buffers start where their block does, and the rest anywhere in its first page.
+// Every MPI gets the same place in a page. Half of all buffers start where a large block from
+// malloc does, and the rest anywhere.
 static double *make_buffer(void **block, size_t doubles) {
-    size_t offset = draw(2) ? draw(PAGE_DOUBLES) : 0;
-    size_t bytes = (offset + doubles + 1) * sizeof(double);
+    size_t place = draw(2) ? draw(PAGE / sizeof(double)) * sizeof(double) : MALLOC_PLACE;
+    size_t bytes = doubles * sizeof(double) + PAGE;
     if (blocks_are_mpi)
         MPI_Alloc_mem((MPI_Aint)bytes, MPI_INFO_NULL, block);
     else
@@ -136,7 +137,7 @@ static double *make_buffer(void **block, size_t doubles) {
     if (!*block)
         give_up("no memory for", name);
     memset(*block, 0xff, bytes);
-    return (double *)*block + offset;
+    return (double *)((char *)*block + (place - (size_t)*block) % PAGE);
 }
 
 void make_buffers(size_t doubles) {
