@@ -16,7 +16,7 @@ list(FILTER sources EXCLUDE REGEX "${left_out_files}")
 add_library(weft SHARED ${sources})
 set_property(SOURCE modules/modules.c PROPERTY COMPILE_DEFINITIONS WEFT_LEFT_OUT="${left_out}")
 if(XXHASH_FOUND)
-    set_property(SOURCE base/checksum.c PROPERTY INCLUDE_DIRECTORIES ${XXHASH_INCLUDE_DIRS})
+    set_property(SOURCE base/checksum.c PROPERTY INCLUDE_DIRECTORIES ${XXHASH_INCLUDE_DIR})
 endif()
 # The linker takes from an archive only what is still used, as when one algorithm builds on another.
 if(spare_sources)

@@ -15,6 +15,7 @@
 #include "boot/proxy.h"
 #include "boot/service.h"
 #include "boot/spawn.h"
+#include "engine/channel/adapters.h"
 #include "engine/channel/channel.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/remote_link.h"
@@ -106,6 +107,7 @@ static int join_job(void) {
     WEFT_TRY(weft_doorbell_start());
     WEFT_TRY(weft_host_join());
     WEFT_TRY(weft_peers_publish_switch());
+    WEFT_TRY(weft_adapters_announce());
     WEFT_TRY(weft_boot_fence(NULL));
     weft_host_find_members();
     // For `weft status`. Such a job also publishes addresses, so a fence follows.
@@ -116,12 +118,14 @@ static int join_job(void) {
     weft_messages_start();
     weft_transfers_start();
     weft_frame_handlers[WEFT_FRAME_AGREE] = weft_agreement_arrived;
+    WEFT_TRY(weft_adapters_try());
     bool published;
     WEFT_TRY(weft_switch_start(&published));
     if (published || weft_job_can_move()) {
         WEFT_TRY(weft_boot_fence(NULL));
         WEFT_TRY(weft_switch_compare());
         weft_switch_watch_neighbour();
+        weft_adapters_report_unused();
     }
     return weft_heap_attach();
 }

@@ -3,17 +3,21 @@
 // env: WEFT_TRANSPORT=tcp HOLD_PLACEMENT=1
 // env: HOLD_JOURNAL=1
 // env: HOLD_LIBRARIES=1
+// env: HOLD_LIBRARIES=hint
+// env: HOLD_LIBRARIES=endpoint
 // A thread that is held inside a system call does not stop the messages of others. This program
 // stands in for the C library's functions, and lets the held one go on only once the main thread
 // has made a round trip. If the call kept the engine's lock, the test would never end.
 #undef _FORTIFY_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <ifaddrs.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdbool.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 #include <weft.h>
@@ -111,7 +115,7 @@ ssize_t send(int socket, const void *from, size_t bytes, int flags) {
     return NEXT(send)(socket, from, bytes, flags);
 }
 
-static _Atomic int late_loads; // of lz4 and hwloc
+static _Atomic int late_loads; // of lz4, hwloc and the list of interfaces
 static _Atomic bool has_started;
 
 void *dlopen(const char *name, int flags) {
@@ -121,6 +125,16 @@ void *dlopen(const char *name, int flags) {
     if (has_started && name && (strstr(name, "/weft/lz4.so") || strstr(name, "/weft/hwloc.so")))
         late_loads++;
     return NEXT(dlopen)(name, flags);
+}
+
+int getifaddrs(struct ifaddrs **interfaces) {
+    late_loads += has_started;
+    return NEXT(getifaddrs)(interfaces);
+}
+
+// libfabric's shm provider does this as it enables an endpoint.
+int shm_open(const char *name, int flags, mode_t mode) {
+    return NEXT(shm_open)(name, flags, mode);
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
@@ -259,9 +273,16 @@ static void put_value(void) {
     CHECK_OK(MPI_Win_unlock(BY_PUT, window));
 }
 
-// It fails where libfabric is missing, but only after trying to load it.
 static void switch_to_libfabric(void) {
     weft_set("transport = ofi");
+}
+
+static void hint_at_libfabric(void) {
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "weft_transport", "ofi");
+    CHECK_OK(MPI_Comm_set_info(MPI_COMM_SELF, info));
+    MPI_Info_free(&info);
 }
 
 // A call that ends saves the counts of traffic, whenever that is affordable.
@@ -452,8 +473,16 @@ static void check_libraries(void) {
     if (core != MPI_COMM_NULL)
         MPI_Comm_free(&core);
     MPI_Info_free(&info);
+    CHECK_OK(weft_set("transport = tcp"));
+    make_round_trip();
     CHECK_EQ(late_loads, 0);
-    check_messages_pass("libfabric", switch_to_libfabric);
+    const char *held = getenv("HOLD_LIBRARIES");
+    if (!strcmp(held, "hint"))
+        check_messages_pass("libfabric", hint_at_libfabric);
+    else if (!strcmp(held, "endpoint"))
+        check_messages_pass("shm_open", switch_to_libfabric);
+    else
+        check_messages_pass("libfabric", switch_to_libfabric);
     make_round_trip();
 }
 

@@ -17,6 +17,7 @@
 #include "base/processors.h"
 #include "base/setting.h"
 #include "cli/command.h"
+#include "engine/channel/adapters.h"
 #include "fabric/text.h"
 #include "launch/install.h"
 #include "launch/proxy/image.h"
@@ -30,6 +31,44 @@ static WEFT_PRINTF(3) void report(const char *name, const char *status, const ch
     va_end(arguments);
     json_array_append_new(
         checks, json_pack("{ss ss so?}", "check", name, "status", status, "detail", detail));
+}
+
+// Runs the probe on the given hosts, or else as if on two, and gives all that it printed. Whatever
+// the user's settings say, the ranks try their adapters.
+static int run_across_hosts(const char *hosts, weft_text *output) {
+    WEFT_SCOPED char *mpiexec = weft_format("%s/bin/mpiexec", weft_prefix());
+    WEFT_SCOPED char *probe = weft_format("%s/libexec/weft/probe", weft_prefix());
+    const char *script =
+        "unset WEFT_TRANSPORT WEFT_POLICY WEFT_MIGRATE; exec 2>&1\n"
+        "[ -z \"$2\" ] || exec \"$0\" -timeout=90 -stdin=none -hosts=\"$2\" \"$1\"\n"
+        "exec \"$0\" -timeout=90 -stdin=none -env WEFT_HOST \"$(uname -n)\" \"$1\" "
+        ": -env WEFT_HOST \"$(uname -n)-again\" \"$1\"";
+    const char *command[] = {"sh", "-c", script, mpiexec, probe, hosts ?: "", NULL};
+    return weft_capture(command, environ, output);
+}
+
+static void check_rdma(const char *hosts) {
+    static const char notice[] = "weft: this job uses ";
+    bool is_here = weft_kernel_has_adapter();
+    if (!is_here && !hosts) {
+        report("rdma", "note", "this host has no active RDMA port; jobs use TCP between hosts");
+        return;
+    }
+    WEFT_FREED_BY(weft_text_free) weft_text output;
+    bool ran = !run_across_hosts(hosts, &output);
+    const char *said = strstr(output.rest, notice);
+    if (said) {
+        said += strlen(notice);
+        report("rdma", "warning", "jobs use %.*s", (int)strcspn(said, "\r\n"), said);
+    } else if (!ran) {
+        said = *output.rest ? output.rest : weft_error_text();
+        report("rdma", "warning", "a job that tried it failed: %.*s", (int)strcspn(said, "\r\n"),
+               said);
+    } else if (hosts) {
+        report("rdma", "ok", "it works between these hosts, or none has an active port");
+    } else {
+        report("rdma", "ok", "two ranks reached each other through this host's adapters");
+    }
 }
 
 static bool check_job(const char *hosts) {
@@ -118,15 +157,19 @@ static void check_single_copy(void) {
 
 static int run(const weft_arguments *arguments, json_t *result) {
     checks = json_array();
-    bool healthy = check_job(weft_option_text(arguments, "hosts", NULL));
+    const char *hosts = weft_option_text(arguments, "hosts", NULL);
+    bool healthy = check_job(hosts);
     check_own_command("mpiexec");
     check_own_command("mpicc");
     check_processors();
     check_single_copy();
+    check_rdma(hosts);
     check_launcher("ssh", "for other hosts without a batch system");
     check_launcher("srun", "on a Slurm cluster");
     check_optional("pmix", weft_load("pmix", "weft_launcher_pmix", &(const void *){0}),
                    "libpmix loads", "under a PMIx launcher");
+    check_optional("hwloc", weft_load("hwloc", "weft_hwloc", &(const void *){0}), "hwloc loads",
+                   "to bind ranks, and for levels within a host");
     check_optional("migration", weft_image_try(), "CRIU dumps a process", "to move ranks");
 
     json_object_set_new(result, "version", json_string(WEFT_VERSION));

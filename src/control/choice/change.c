@@ -225,6 +225,7 @@ int weft_change_named(const char *name, const char *value, const char *source, w
     if (weft_word_same(name, "class"))
         return weft_change_class(comm, value);
     WEFT_SCOPED char *rule = weft_format("%s = %s", name, value);
+    preload_transports(rule, source);
     weft_attempt attempt = {0};
     WEFT_TRY(weft_attempt_rules(&attempt, rule, source, comm));
     weft_attempt_keep(&attempt);

@@ -9,6 +9,7 @@
 #include "control/choice/record.h"
 #include "control/policy/reason.h"
 #include "control/policy/rule.h"
+#include "engine/channel/adapters.h"
 #include "engine/channel/stack.h"
 #include "engine/coll/collective.h"
 #include "engine/core/identity.h"

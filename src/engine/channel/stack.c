@@ -2,25 +2,13 @@
 
 #include "base/base.h"
 #include "base/error.h"
-#include "engine/core/identity.h"
 #include "engine/core/slot.h"
-#include "engine/host/host.h"
 
 weft_slot weft_protocol_slot = {.name = "protocol"};
 weft_slot weft_flow_slot = {.name = "flow"};
 weft_slot weft_filter_slot = {.name = "filter"};
 weft_slot weft_reliability_slot = {.name = "reliability"};
 weft_slot weft_transport_slot = {.name = "transport"};
-
-int weft_adapters(void) {
-    int most = 0;
-    for (int i = 0; weft_job_may_span_hosts() && i < weft_transport_slot.count; i++) {
-        const weft_transport *transport = (const weft_transport *)weft_transport_slot.modules[i];
-        int count = transport->adapters ? transport->adapters() : 0;
-        most = WEFT_MAX(most, count);
-    }
-    return most;
-}
 
 // The best reliability module under which frames arrive once and in order.
 static const weft_module *choose_reliability(const weft_situation *situation, unsigned provided) {

@@ -53,9 +53,14 @@ typedef struct {
     // another address. May come without a listen, but never during a delivery. If a transport lacks
     // this, a move stops every rank and calls `stop` instead.
     void (*close_peer)(int peer);
-    // Optional. Loads the libraries that `listen` needs, which reports any failure. Called before a
-    // switch, by any thread and without the engine's lock.
+    // Optional. Does the slow part of `listen`, such as loading libraries, and leaves it to that to
+    // report any failure. Called before a switch, by any thread and without the engine's lock.
     void (*preload)(void);
+    // Optional, and for one transport only: how the ranks try its adapters (channel/adapters.h).
+    const struct weft_adapter_trial *trial;
+    // Optional. Reads from the kernel what `listen` will need, before threads could be kept
+    // waiting.
+    void (*look_ahead)(void);
 } weft_transport;
 
 typedef struct {
@@ -106,10 +111,6 @@ typedef struct {
 
 extern weft_slot weft_protocol_slot, weft_flow_slot, weft_filter_slot, weft_reliability_slot,
     weft_transport_slot;
-
-// For rules: the most adapters that any transport can drive. Looking can be slow, so a job that
-// stays on one host has none.
-int weft_adapters(void);
 
 // What the chooser wants for a situation. A transport that needs reliability brings it in.
 int weft_stack_choose(const weft_situation *situation, weft_stack *stack);

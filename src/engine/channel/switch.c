@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/list.h"
 #include "boot/boot.h"
+#include "engine/channel/adapters.h"
 #include "engine/channel/frame.h"
 #include "engine/channel/remote_link.h"
 #include "engine/channel/send_queue.h"

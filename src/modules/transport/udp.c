@@ -271,5 +271,6 @@ const weft_transport weft_transport_udp = {
     .open = open_link,
     .watches = true,
     .stop = weft_net_stop,
+    .look_ahead = weft_address_look_ahead,
     .close_peer = close_peer,
 };

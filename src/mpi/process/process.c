@@ -150,13 +150,19 @@ static void stop_at_exit(void) {
 }
 
 // A frame's handler may be the first to need lz4 or hwloc, and cannot release the lock to load
-// them. Whatever needs a library that is missing reports that.
+// them. Whatever needs a library that is missing reports that. The same goes for the list of
+// network interfaces.
 static void admit_threads(void) {
     weft_thread_multiple = true;
     for (int i = 0; i < weft_filter_slot.count; i++) {
         const weft_filter *filter = (const weft_filter *)weft_filter_slot.modules[i];
         if (filter->prepare)
             (void)filter->prepare();
+    }
+    for (int i = 0; i < weft_transport_slot.count; i++) {
+        const weft_transport *transport = (const weft_transport *)weft_transport_slot.modules[i];
+        if (transport->look_ahead)
+            transport->look_ahead();
     }
     weft_place_now();
 }

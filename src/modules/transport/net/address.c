@@ -37,6 +37,7 @@ typedef struct {
 enum { MOST_INTERFACES = 256 };
 static interface interfaces[MOST_INTERFACES];
 static int interface_count;
+static bool has_read_interfaces;
 static struct in6_addr last_worked;
 
 static const struct in6_addr loopback = {.s6_addr = {[10] = 0xff, 0xff, 127, 0, 0, 1}};
@@ -115,14 +116,21 @@ static void add_interface(interface added) {
     interfaces[place] = added;
 }
 
-// A listener outlasts the moves of other ranks, and so must be open to wherever they may go.
-static bool job_is_spread(void) {
-    if (weft_job_can_move())
-        return true;
+static bool has_rank_on_other_machine(void) {
     for (int peer = 0; peer < WEFT_MIN(weft_self.boot.size, weft_peer_count); peer++)
         if (weft_peers[peer].locality < WEFT_HOST && !weft_peer_on_machine(peer))
             return true;
     return false;
+}
+
+// A listener outlasts the moves of other ranks, and so must be open to wherever they may go. The
+// answer is kept for threads that lack the engine's lock, and so may not look at the peers.
+static bool job_is_spread(void) {
+    static bool is_known, is_spread;
+    if (!is_known)
+        is_spread = weft_job_can_move() || has_rank_on_other_machine();
+    is_known = true;
+    return is_spread;
 }
 
 static int read_interfaces(bool spread) {
@@ -148,7 +156,8 @@ static int read_interfaces(bool spread) {
         add_interface(added);
     }
     freeifaddrs(all);
-    if (found || !setting)
+    has_read_interfaces = found || !setting;
+    if (has_read_interfaces)
         return WEFT_OK;
     interface_count = 0;
     return weft_fail(WEFT_ERR_INPUT,
@@ -158,7 +167,7 @@ static int read_interfaces(bool spread) {
 }
 
 static int list_chosen(bool spread, weft_addresses *address) {
-    if (!interface_count)
+    if (!has_read_interfaces)
         WEFT_TRY(read_interfaces(spread));
     *address = (weft_addresses){0};
     memcpy(address->host, weft_self.host, strnlen(weft_self.host, sizeof address->host - 1));
@@ -195,6 +204,7 @@ static int bind_free_port(int type, bool spread, int *descriptor, weft_addresses
 }
 
 void weft_address_forget(void) {
+    has_read_interfaces = false;
     interface_count = 0;
 }
 
@@ -212,7 +222,16 @@ static size_t used_bytes(const weft_addresses *address) {
 }
 
 int weft_address_list(weft_addresses *address) {
+    WEFT_HOLD(&weft_net_mutex);
     return list_chosen(job_is_spread(), address);
+}
+
+// With their speeds, since even a job on one machine may listen for others.
+void weft_address_look_ahead(void) {
+    WEFT_HOLD(&weft_net_mutex);
+    (void)job_is_spread();
+    if (!has_read_interfaces)
+        (void)read_interfaces(true);
 }
 
 struct in6_addr weft_socket_ip(int socket, bool far_end) {
@@ -270,7 +289,7 @@ static int likelihood(const struct in6_addr *ip) {
 bool weft_endpoint_is_own(const weft_endpoint *endpoint) {
     struct in6_addr ip = ip_of(&endpoint->any);
     pthread_mutex_lock(&weft_net_mutex);
-    bool listed = (!interface_count && read_interfaces(true)) || likelihood(&ip) < 0;
+    bool listed = (!has_read_interfaces && read_interfaces(true)) || likelihood(&ip) < 0;
     pthread_mutex_unlock(&weft_net_mutex);
     return listed || IN6_IS_ADDR_LOOPBACK(&ip) || IN6_IS_ADDR_LINKLOCAL(&ip) ||
            common_bits(&ip, &loopback) >= MAPPED_BITS + 8;

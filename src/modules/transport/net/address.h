@@ -26,8 +26,10 @@ typedef union {
     struct sockaddr_in6 v6;
 } weft_endpoint;
 
-// What this rank would publish, without a port: no address at all if loopback will do.
+// What this rank would publish, without a port: no address at all if loopback will do. It takes
+// weft_net_mutex. The second is a transport's `look_ahead`.
 int weft_address_list(weft_addresses *address);
+void weft_address_look_ahead(void);
 
 // Where an IP address comes in that list, or -1. An empty list holds loopback.
 int weft_address_place(const weft_addresses *own, const struct sockaddr *address);

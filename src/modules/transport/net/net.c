@@ -21,6 +21,7 @@
 #include "modules/transport/net/wire.h"
 
 enum { LIVELY = 200 * WEFT_MICROSECOND, BETWEEN_LOOKS = 4 * WEFT_MICROSECOND };
+enum { DEFAULT_TIMEOUT = 30 };
 
 // The kernel probes an idle connection at most once a second, and one probe may be lost.
 static const double shortest_timeout = 3, longest_timeout = 100000;
@@ -28,7 +29,7 @@ static const double shortest_timeout = 3, longest_timeout = 100000;
 weft_watch weft_net_service = {.descriptor = -1};
 pthread_mutex_t weft_net_mutex = PTHREAD_MUTEX_INITIALIZER;
 
-static double timeout = 30;
+static double timeout = DEFAULT_TIMEOUT;
 static weft_list networks = WEFT_LIST_EMPTY(networks); // those that listen
 static _Thread_local bool polling;
 
@@ -100,6 +101,10 @@ uint64_t weft_net_beat(void) {
     return heartbeat.period;
 }
 
+double weft_net_timeout(void) {
+    return timeout != 0 ? timeout : DEFAULT_TIMEOUT;
+}
+
 static int start_service(void) {
     WEFT_TRY(weft_setting_number("WEFT_TIMEOUT", &timeout));
     if (timeout != 0 && (timeout < shortest_timeout || timeout > longest_timeout))
@@ -168,9 +173,10 @@ static void stop_network(weft_network *network) {
 }
 
 void weft_net_stop(void) {
+    WEFT_HOLD(&weft_net_mutex);
+    weft_address_forget();
     if (weft_net_service.descriptor < 0)
         return;
-    WEFT_HOLD(&weft_net_mutex);
     weft_timers_stop();
     weft_list_each_of (weft_network, network, &networks, member)
         stop_network(network);
@@ -180,7 +186,6 @@ void weft_net_stop(void) {
     close(weft_net_service.descriptor);
     weft_net_service.descriptor = -1;
     weft_poller_remove(poll_networks);
-    weft_address_forget();
     weft_blocks_trim();
     weft_parsers_trim();
 }

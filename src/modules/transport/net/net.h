@@ -110,7 +110,8 @@ void weft_net_wake(void);
 // A peer is given up after this many beats of silence, which is within WEFT_TIMEOUT. Silence is
 // counted in beats rather than read from the clock so that a job may be suspended and resumed.
 enum { WEFT_NET_PATIENCE = 9 };
-uint64_t weft_net_beat(void); // in nanoseconds; zero if peers are never given up
+uint64_t weft_net_beat(void);  // in nanoseconds; zero if peers are never given up
+double weft_net_timeout(void); // in seconds; the default if they are not
 
 // Counts a beat of silence, which may end the job unless the peer's witness shows it to be stopped.
 // Says whether to ask for a sign of life.

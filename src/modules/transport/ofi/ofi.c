@@ -1,14 +1,14 @@
 #include "modules/transport/ofi/ofi.h"
 
-#include <glob.h>
 #include <pthread.h>
 #include <signal.h>
 
 #include "base/base.h"
 #include "base/error.h"
-#include "base/file.h"
 #include "base/load.h"
+#include "engine/channel/adapters.h"
 #include "engine/channel/stack.h"
+#include "engine/core/identity.h"
 #include "engine/core/slot.h"
 #include "modules/transport/net/net.h"
 
@@ -28,46 +28,65 @@ static int load_library(const void **calls) {
     return failure;
 }
 
-static void preload(void) {
-    const void *calls;
-    (void)load_library(&calls);
-}
-
-static int load(void) {
-    if (weft_ofi)
+static int load(const weft_ofi_calls **calls) {
+    if (!load_library((const void **)calls))
         return WEFT_OK;
-    const void *calls;
-    int failure = load_library(&calls);
-    weft_ofi = calls;
-    return failure ? weft_fail(failure, "ofi needs libfabric, and a Weft built with it: %s",
-                               weft_error_text())
-                   : WEFT_OK;
+    return weft_fail(WEFT_ERR_SYSTEM,
+                     "ofi cannot be loaded on host %s (%s); install libfabric, or put it on "
+                     "LD_LIBRARY_PATH",
+                     weft_self.host, weft_error_text());
 }
 
-// InfiniBand, RoCE, Omni-Path and EFA share one class of device, whose ports' states read
-// "4: ACTIVE" when they can carry traffic. Slingshot has its own.
-static bool kernel_has_adapter(void) {
-    glob_t found = {0};
-    bool any = !glob("/sys/class/cxi/*", 0, NULL, &found);
-    glob("/sys/class/infiniband/*/ports/*/state", GLOB_APPEND, NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc && !any; i++) {
-        WEFT_SCOPED char *state = NULL;
-        any = !weft_read_text(found.gl_pathv[i], 1, &state) && *state == '4';
-    }
-    globfree(&found);
-    return any;
+static int load_for_use(void) {
+    return weft_ofi ? WEFT_OK : load(&weft_ofi);
+}
+
+// What a thread without the engine's lock has loaded, and may have opened.
+static const weft_ofi_calls *_Atomic preloaded;
+
+static void preload(void) {
+    const weft_ofi_calls *calls;
+    if (load(&calls))
+        return;
+    preloaded = calls;
+    calls->transport.preload();
 }
 
 static int count_adapters(void) {
     static int count = -1;
     if (count < 0)
-        count = kernel_has_adapter() && !load() ? weft_ofi->transport.adapters() : 0;
+        count = weft_kernel_has_adapter() && !load_for_use() ? weft_ofi->transport.adapters() : 0;
     return count;
 }
 
 static int listen_once(void *address, size_t *bytes) {
-    WEFT_TRY(load());
+    WEFT_TRY(load_for_use());
     return weft_ofi->transport.listen(address, bytes);
+}
+
+static void stop(void) {
+    weft_net_stop();
+    const weft_ofi_calls *calls = weft_ofi ?: preloaded;
+    if (calls)
+        calls->transport.stop();
+}
+
+static int open_on_trial(const char *wanted, void *address, size_t *bytes, int *choices) {
+    WEFT_TRY(load_for_use());
+    return weft_ofi->transport.trial->open(wanted, address, bytes, choices);
+}
+
+static int reach(int peer, const void *address, size_t bytes) {
+    return weft_ofi->transport.trial->reach(peer, address, bytes);
+}
+
+static bool name_choice(int choice, char name[WEFT_ADAPTER_NAME]) {
+    return weft_ofi && weft_ofi->transport.trial->name(choice, name);
+}
+
+static void end_trial(bool keep) {
+    if (weft_ofi)
+        weft_ofi->transport.trial->end(keep);
 }
 
 static int open_link(int peer, const void *address, size_t bytes, weft_link **link) {
@@ -86,8 +105,10 @@ const weft_transport weft_transport_ofi = {
     .listen = listen_once,
     .open = open_link,
     .watches = true,
-    .stop = weft_net_stop,
+    .stop = stop,
     .adapters = count_adapters,
     .close_peer = close_peer,
     .preload = preload,
+    .trial = &(const weft_adapter_trial){open_on_trial, reach, name_choice, end_trial},
+    .look_ahead = weft_address_look_ahead,
 };

@@ -195,5 +195,6 @@ const weft_transport weft_transport_tcp = {
     .invite = invite,
     .delivered = delivered,
     .stop = weft_net_stop,
+    .look_ahead = weft_address_look_ahead,
     .close_peer = close_peer,
 };

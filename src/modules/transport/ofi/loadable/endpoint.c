@@ -29,7 +29,7 @@ static void on_stalled(weft_list *member) {
 // At the end of a job, a peer that fails has probably left.
 static void on_failed(weft_list *member) {
     const weft_ofi_peer *peer = WEFT_CONTAINER(member, weft_ofi_peer, failed);
-    if (!weft_leaving && !weft_parked)
+    if (!weft_leaving && !weft_parked && !weft_provider.on_trial)
         weft_panic("rank %d on host %s has died, or the network to it has failed (ofi: %s)",
                    peer->contact.peer, peer->contact.address.host, fi_strerror(peer->error));
 }
@@ -170,7 +170,7 @@ static bool look(bool lively) {
 // A peer whose first packet is still on its way has no address yet.
 static void beat(void *contact) {
     weft_ofi_peer *peer = contact;
-    if (peer->address == FI_ADDR_NOTAVAIL || !weft_net_doubts(contact))
+    if (weft_provider.on_trial || peer->address == FI_ADDR_NOTAVAIL || !weft_net_doubts(contact))
         return;
     if (!peer->packets) // questions need not pile up for a peer that is stopped
         weft_packets_ask(peer);
@@ -194,19 +194,22 @@ static void retire(void *contact) {
     free_if_idle(peer);
 }
 
+static _Atomic bool is_open;
+
 static void stop(void) {
     weft_provider_close();
+    is_open = false;
     weft_list_each_of (weft_ofi_peer, peer, &retired, retired)
         free(peer);
     weft_list_init(&retired);
 }
 
 static int start(void) {
-    WEFT_TRY(weft_provider_open());
-    WEFT_TRY(weft_packets_start());
+    weft_addresses witness;
+    WEFT_TRY(weft_witness_listen(&witness));
+    weft_provider.address.witness = witness.witness;
     weft_ofi_network.wanted = 1;
     weft_ofi_attend();
-    weft_progress_sleep_lightly();
     return WEFT_OK;
 }
 
@@ -221,11 +224,62 @@ weft_network weft_ofi_network = {
     .retire = retire,
 };
 
-static int listen_once(void *address, size_t *bytes) {
+// Opening. Its mutex comes before weft_net_mutex.
+
+static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
+static char *preload_failure; // what the latest preload has left for `listen` to say
+
+static void forget_preload_failure(void) {
+    free(preload_failure);
+    preload_failure = NULL;
+}
+
+static int open_once(bool on_trial, const char *wanted) {
+    if (!is_open)
+        WEFT_TRY(weft_provider_open(on_trial, wanted));
+    is_open = true;
+    return WEFT_OK;
+}
+
+// A job that can move might be frozen meanwhile.
+static void preload(void) {
+    WEFT_HOLD(&opening);
+    forget_preload_failure();
+    if (!weft_leaving && !weft_job_can_move() && open_once(false, NULL))
+        preload_failure = weft_copy_text(weft_error_text());
+}
+
+int weft_ofi_open(bool on_trial, const char *wanted) {
+    WEFT_HOLD(&opening);
+    if (preload_failure)
+        return weft_fail(WEFT_ERR_SYSTEM, "%s", preload_failure);
+    return open_once(on_trial, wanted);
+}
+
+static int count_adapters(void) {
+    WEFT_HOLD(&opening);
+    return weft_provider_adapters();
+}
+
+// The network has stopped, or never started.
+static void close_unstarted(void) {
+    WEFT_HOLD(&opening);
+    forget_preload_failure();
+    if (is_open)
+        stop();
+}
+
+int weft_ofi_publish(void *address, size_t *bytes) {
     WEFT_TRY(weft_net_listen(&weft_ofi_network));
     *bytes = weft_provider.address_bytes;
     memcpy(address, &weft_provider.address, *bytes);
     return WEFT_OK;
+}
+
+static int listen_once(void *address, size_t *bytes) {
+    WEFT_TRY(weft_ofi_open(false, NULL));
+    weft_progress_sleep_lightly();
+    return weft_ofi_publish(address, bytes);
 }
 
 static int open_link(int number, const void *address, size_t bytes, weft_link **link) {
@@ -244,7 +298,10 @@ static void close_peer(int peer) {
 
 const weft_ofi_calls weft_ofi_loaded = {.transport = {.listen = listen_once,
                                                       .open = open_link,
-                                                      .adapters = weft_provider_adapters,
-                                                      .close_peer = close_peer},
+                                                      .stop = close_unstarted,
+                                                      .adapters = count_adapters,
+                                                      .close_peer = close_peer,
+                                                      .preload = preload,
+                                                      .trial = &weft_ofi_trial},
                                         .expose = weft_reads_expose,
                                         .copy = weft_reads_begin};

@@ -1,6 +1,8 @@
 // One endpoint serves all peers.
 //
-//   provider.c  chooses the provider, opens it, and registers memory as it demands
+//   offers.c    chooses the provider and the adapter
+//   provider.c  opens them, and registers memory as they demand
+//   trial.c     finds whether they reach the other ranks
 //   packets.c   links: each peer's frames form a stream, cut into numbered packets
 //   reads.c     RMA reads and writes, for the rdma protocol and for windows
 //   endpoint.c  the module, peers, completions and liveness
@@ -9,6 +11,7 @@
 // their numbers. Nor is progress: when the engine is not polling, the helper thread does. It copies
 // packets out as they come, so a rank that computes still answers, and stalls no shared queue.
 //
+// Opening is slow, so it is done before the network starts, under a mutex of its own. From then on
 // libfabric is called only under weft_net_mutex. Functions here need it unless they say otherwise.
 #pragma once
 
@@ -19,6 +22,7 @@
 
 #include "base/list.h"
 #include "boot/boot.h"
+#include "engine/channel/adapters.h"
 #include "engine/p2p/transfer.h"
 #include "modules/transport/net/net.h"
 #include "modules/transport/net/pulse.h"
@@ -47,6 +51,7 @@ typedef struct {
     weft_ofi_address address;
     size_t address_bytes;
     unsigned posted, sending, exposures; // operations; packets, posted or not; regions
+    bool on_trial;                       // no failure of a peer ends the job
 } weft_ofi_provider;
 
 extern weft_ofi_provider weft_provider;
@@ -88,11 +93,21 @@ typedef struct weft_ofi_operation {
     void (*complete)(struct weft_ofi_operation *operation, size_t bytes);
 } weft_ofi_operation;
 
-// Needs no lock.
-int weft_provider_adapters(void);
+extern const weft_adapter_trial weft_ofi_trial;
 
-// Close it even if opening failed.
-int weft_provider_open(void);
+// What the latest opening could choose from; failing that, the first asks libfabric. These need the
+// mutex for opening, or that no other thread opens.
+int weft_provider_adapters(void);
+int weft_provider_choices(void);
+bool weft_provider_name_choice(int choice, char name[WEFT_ADAPTER_NAME]);
+
+// For a trial, `wanted` is as in weft_adapter_trial. These take the locks that they need.
+int weft_ofi_open(bool on_trial, const char *wanted);
+int weft_ofi_publish(void *address, size_t *bytes); // starts the network
+
+// Needs the mutex for opening instead. It also posts the receives, and leaves nothing open if it
+// fails.
+int weft_provider_open(bool on_trial, const char *wanted);
 void weft_provider_close(void);
 
 // Takes over the allocation, and frees it on failure.

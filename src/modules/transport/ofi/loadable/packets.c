@@ -1,5 +1,8 @@
 // A packet waits until the provider has room for it, and goes on filling meanwhile, so frames that
 // queue share packets. The first that a peer gets is a question, which tells it how to answer.
+//
+// Packets lie in registered memory. When no more can be registered, as at `ulimit -l`, further
+// packets lie in plain memory, and each is copied to a *staging* packet when its turn comes.
 #include <pthread.h>
 #include <rdma/fi_errno.h>
 #include <string.h>
@@ -21,8 +24,9 @@
 enum {
     PACKET_BYTES = 16 * 1024, // what ofi_rxm sends without a rendezvous of its own
     SLAB_PACKETS = 32,        // are registered as one
-    MOST_UNPOSTED = 8,        // for each peer, before a frame is refused
-    MOST_SENDING = 1024,      // for all, before those with any under way are refused
+    STAGING_PACKETS = 16,
+    MOST_UNPOSTED = 8,   // for each peer, before a frame is refused
+    MOST_SENDING = 1024, // for all, before those with any under way are refused
     ROOM = 64 * 1024 + 1024,
 };
 
@@ -36,10 +40,12 @@ typedef struct {
     uint16_t key; // the low bits of the number of the one that made the proof
 } header;
 
-typedef struct {
+typedef struct packet {
     weft_ofi_operation operation;
+    bool is_registered;
     void *descriptor;
-    size_t bytes; // with the header
+    struct packet *staged; // the copy that is posted in its place
+    size_t bytes;          // with the header
     header head;
     char data[PACKET_BYTES - sizeof(header)];
 } packet;
@@ -49,7 +55,7 @@ typedef struct {
     packet packets[SLAB_PACKETS];
 } slab;
 
-static weft_list spares, unposted_receives;
+static weft_list spares, stages, unposted_receives;
 static size_t packet_bytes;
 
 static packet *packet_of(weft_ofi_operation *operation) {
@@ -60,28 +66,54 @@ static weft_ofi_operation *operation_at(weft_list *node) {
     return WEFT_CONTAINER(node, weft_ofi_operation, node);
 }
 
-static int find_spare(void) {
-    if (!weft_list_empty(&spares))
-        return WEFT_OK;
+// With no access, it cannot fail.
+static int add_slab(uint64_t access) {
     slab *added = weft_alloc(sizeof *added);
     WEFT_TRY(weft_provider_register(&added->registration, added->packets, sizeof added->packets,
-                                    FI_SEND | FI_RECV));
+                                    access));
     for (packet *each = added->packets; each < added->packets + SLAB_PACKETS; each++) {
+        each->is_registered = access != 0;
         each->descriptor = added->registration.descriptor;
+        each->staged = NULL;
         weft_list_append(&spares, &each->operation.node);
     }
     return WEFT_OK;
 }
 
-static ssize_t post_send(weft_ofi_operation *operation) {
-    packet *sent = packet_of(operation);
-    ssize_t result = fi_send(weft_provider.endpoint, &sent->head, sent->bytes, sent->descriptor,
+static int find_spare(void) {
+    return weft_list_empty(&spares) ? add_slab(FI_SEND | FI_RECV) : WEFT_OK;
+}
+
+static ssize_t post_from(const packet *source, packet *sent) {
+    weft_ofi_operation *operation = &sent->operation;
+    ssize_t result = fi_send(weft_provider.endpoint, &source->head, sent->bytes, source->descriptor,
                              operation->peer->address, &operation->context);
     operation->peer->packets -= !result;
     return result;
 }
 
+static ssize_t post_send(weft_ofi_operation *operation) {
+    packet *sent = packet_of(operation);
+    if (sent->is_registered)
+        return post_from(sent, sent);
+    if (weft_list_empty(&stages))
+        return -FI_EAGAIN;
+    packet *stage = packet_of(operation_at(stages.next));
+    stage->head = sent->head;
+    memcpy(stage->data, sent->data, sent->bytes - sizeof(header));
+    ssize_t result = post_from(stage, sent);
+    if (!result) {
+        weft_list_remove(&stage->operation.node);
+        sent->staged = stage;
+    }
+    return result;
+}
+
 void weft_packets_drop(weft_ofi_operation *operation) {
+    packet *dropped = packet_of(operation);
+    if (dropped->staged)
+        weft_list_append(&stages, &dropped->staged->operation.node);
+    dropped->staged = NULL;
     weft_provider.sending--;
     weft_list_move(&operation->node, &spares);
 }
@@ -106,8 +138,8 @@ static void make_proof(weft_ofi_peer *peer) {
 static packet *add_packet(weft_ofi_peer *peer, uint16_t purpose) {
     if (!peer->made)
         make_proof(peer);
-    if (find_spare())
-        weft_panic("%s", weft_error_text());
+    if (weft_list_empty(&spares) && add_slab(FI_SEND | FI_RECV))
+        add_slab(0);
     packet *added = packet_of(operation_at(spares.previous));
     weft_list_move(&added->operation.node, &peer->unposted);
     added->operation.peer = peer;
@@ -196,7 +228,10 @@ static void on_received(weft_ofi_operation *operation, size_t bytes) {
     peer->contact.silence = 0;
     bytes -= sizeof *head;
     if (head->purpose == QUESTION) {
-        if (weft_ofi_learn(peer, received->data, bytes))
+        int failure = weft_ofi_learn(peer, received->data, bytes);
+        if (failure && weft_provider.on_trial) // which the peer then fails
+            return;
+        if (failure)
             weft_panic("%s", weft_error_text());
         add_packet(peer, ANSWER);
         weft_ofi_flush(peer);
@@ -233,7 +268,11 @@ int weft_packets_start(void) {
         return weft_fail(WEFT_ERR_SYSTEM, "ofi: the provider %s carries only %zu bytes at once",
                          weft_provider.address.provider, packet_bytes);
     weft_list_init(&spares);
+    weft_list_init(&stages);
     weft_list_init(&unposted_receives);
+    WEFT_TRY(find_spare());
+    for (int i = 0; i < STAGING_PACKETS; i++)
+        weft_list_move(spares.next, &stages);
     for (size_t i = 0; i < WEFT_MIN((size_t)WEFT_OFI_RECEIVES, info->rx_attr->size); i++) {
         WEFT_TRY(find_spare());
         weft_ofi_operation *receive = operation_at(spares.next);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "base/base.h"
 #include "base/error.h"
@@ -12,106 +13,128 @@
 #include "engine/peer/key.h"
 #include "modules/transport/net/address.h"
 #include "modules/transport/net/net.h"
-#include "modules/transport/net/pulse.h"
 #include "modules/transport/ofi/loadable/endpoint.h"
+#include "modules/transport/ofi/loadable/offers.h"
 
 weft_ofi_provider weft_provider;
 
 static weft_list registrations = WEFT_LIST_EMPTY(registrations);
 
-// Best first. The caller frees them.
-static struct fi_info *list_offers(void) {
-    struct fi_info *hints = fi_allocinfo(), *offers = NULL;
-    if (!hints)
+static weft_offers offers; // as last listed
+static bool has_listed;
+
+// Providers take these from the environment alone. Unless the user has set them, they are set while
+// libfabric is being opened, and no longer: other jobs that this one starts have their own size.
+//
+// Over verbs, ofi_rxm pins 2 MB of receive buffers for each peer, unless they share one queue. It
+// sizes its completion queue by the number of peers, and adapters refuse one for many more than
+// MOST_PEERS. Weft never has that many operations under way. FEWEST_PEERS is libfabric's default,
+// on which others in this process may count.
+enum { FEWEST_PEERS = 256, MOST_PEERS = 16384 };
+static const char SHARED_QUEUE[] = "FI_OFI_RXM_USE_SRX", PEERS[] = "FI_UNIVERSE_SIZE";
+
+// Gives the name if it has set the variable, for withdraw_setting.
+static const char *suggest_setting(const char *name, int value) {
+    if (getenv(name))
         return NULL;
-    hints->caps =
-        FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_READ | FI_REMOTE_READ | FI_WRITE | FI_REMOTE_WRITE;
-    hints->mode = FI_CONTEXT | FI_CONTEXT2;
-    hints->ep_attr->type = FI_EP_RDM;
-    hints->domain_attr->threading = FI_THREAD_DOMAIN;
-    hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
-    hints->domain_attr->mr_mode =
-        FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
-    fi_getinfo(FI_VERSION(1, 9), NULL, NULL, 0, hints, &offers);
-    fi_freeinfo(hints);
-    return offers;
+    WEFT_SCOPED char *text = weft_format("%d", value);
+    setenv(name, text, true);
+    return name;
 }
 
-// A layered provider is named as in verbs;ofi_rxm.
-static bool is_hardware(const struct fi_info *offer) {
-    static const char *const names[] = {"verbs", "efa", "cxi", "opx", "psm2", "gni"};
-    const char *name = offer->fabric_attr->prov_name;
-    size_t length = strcspn(name, ";");
-    for (size_t i = 0; i < WEFT_COUNT(names); i++)
-        if (strlen(names[i]) == length && !strncmp(name, names[i], length))
-            return true;
-    return false;
+static void withdraw_setting(const char *const *name) {
+    if (*name)
+        unsetenv(*name);
 }
 
-// Providers offer one adapter several times over, in different ways.
+#define SUGGESTION WEFT_FREED_BY(withdraw_setting) __attribute__((unused)) const char *
+
+static const char *suggest_peers(void) {
+    int peers = WEFT_MAX(weft_self.boot.size, FEWEST_PEERS);
+    return suggest_setting(PEERS, WEFT_MIN(peers, MOST_PEERS));
+}
+
+static int list_offers(void) {
+    weft_offers_free(&offers);
+    has_listed = true;
+    return weft_offers_list(&offers);
+}
+
 int weft_provider_adapters(void) {
-    struct fi_info *offers = list_offers();
-    int count = 0;
-    for (const struct fi_info *offer = offers; offer; offer = offer->next) {
-        const struct fi_info *first = offers;
-        while (first != offer &&
-               (!is_hardware(first) || strcmp(first->domain_attr->name, offer->domain_attr->name)))
-            first = first->next;
-        count += first == offer && is_hardware(offer);
+    if (!has_listed) {
+        SUGGESTION peers = suggest_peers(); // libfabric reads it at its first call
+        (void)list_offers();
     }
-    fi_freeinfo(offers);
-    return count;
+    return weft_offers_count_devices(&offers);
 }
 
-// Lower is better; negative if it cannot serve. libfabric offers a software provider once for each
-// interface, and a rank takes the one that tcp would publish first.
-static int demerit(const struct fi_info *offer, const weft_addresses *own) {
-    uint32_t format = offer->addr_format;
-    bool ip = offer->src_addr &&
-              (format == FI_SOCKADDR || format == FI_SOCKADDR_IN || format == FI_SOCKADDR_IN6);
-    int place = ip ? weft_address_place(own, offer->src_addr) : -1;
-    if (is_hardware(offer))
-        return place < 0 && weft_setting("WEFT_INTERFACE", NULL);
-    if (ip)
-        return place < 0 ? -1 : 2 + place;
-    return own->count ? -1 : 2 + WEFT_ADDRESS_CHOICES; // such as shm, good for one machine alone
+int weft_provider_choices(void) {
+    return (int)offers.adapters.count;
 }
 
-static int choose(void) {
-    weft_addresses own;
-    WEFT_TRY(weft_address_list(&own));
-    struct fi_info *offers = list_offers(), *best = NULL;
-    for (struct fi_info *offer = offers; offer; offer = offer->next)
-        if (demerit(offer, &own) >= 0 && (!best || demerit(offer, &own) < demerit(best, &own)))
-            best = offer;
+bool weft_provider_name_choice(int choice, char name[WEFT_ADAPTER_NAME]) {
+    if (choice >= weft_provider_choices())
+        return false;
+    weft_offers_name(&offers.adapters.items[choice], name);
+    return true;
+}
+
+static int fail_without_hardware(void) {
+    const char *narrowed = weft_setting("FI_PROVIDER", NULL);
+    if (narrowed)
+        return weft_fail(
+            WEFT_ERR_SYSTEM,
+            "on host %s, FI_PROVIDER is '%s', which drives none of its adapters; unset "
+            "it",
+            weft_self.host, narrowed);
+    return weft_fail(WEFT_ERR_SYSTEM,
+                     "libfabric has no provider for the adapters of host %s; see `fi_info -t "
+                     "FI_EP_RDM` there: verbs needs an IP address on the adapter, and others a "
+                     "libfabric that was built with them",
+                     weft_self.host);
+}
+
+static int choose(bool on_trial, const char *wanted) {
+    WEFT_TRY(list_offers());
+    const struct fi_info *best = weft_offers_hardware(&offers, wanted);
+    if (!best && on_trial)
+        return fail_without_hardware();
+    best = best ?: weft_offers_software(&offers);
     weft_provider.info = best ? fi_dupinfo(best) : NULL;
-    fi_freeinfo(offers);
     if (!weft_provider.info)
         return weft_fail(WEFT_ERR_SYSTEM,
                          "ofi: libfabric has no provider on host %s with reliable datagrams and "
                          "RMA that reaches the other ranks (FI_PROVIDER is '%s'); `fi_info` lists "
                          "those that it has",
                          weft_self.host, weft_setting("FI_PROVIDER", ""));
+    weft_provider.on_trial = on_trial;
     weft_ofi_address *address = &weft_provider.address;
-    WEFT_TRY(weft_witness_listen(&own));
-    address->witness = own.witness;
-    address->ip_count = WEFT_MIN(own.count, (uint16_t)WEFT_OFI_IPS);
-    memcpy(address->ips, own.ips, address->ip_count * sizeof own.ips[0]);
-    memcpy(address->host, own.host, sizeof address->host);
-    snprintf(address->provider, sizeof address->provider, "%s",
-             weft_provider.info->fabric_attr->prov_name);
+    address->ip_count = WEFT_MIN(offers.own.count, (uint16_t)WEFT_OFI_IPS);
+    memcpy(address->ips, offers.own.ips, address->ip_count * sizeof address->ips[0]);
+    memcpy(address->host, offers.own.host, sizeof address->host);
+    snprintf(address->provider, sizeof address->provider, "%s", best->fabric_attr->prov_name);
     return WEFT_OK;
+}
+
+// Adapters lock the memory that they use, and which error a low limit gives depends on the driver.
+static char *suggest_cure(void) {
+    struct rlimit locked;
+    if (getrlimit(RLIMIT_MEMLOCK, &locked) || locked.rlim_cur == RLIM_INFINITY)
+        return weft_copy_text("FI_LOG_LEVEL=warn says more");
+    return weft_format("`ulimit -l` is %llu there, and RDMA needs `ulimit -l unlimited`",
+                       (unsigned long long)locked.rlim_cur / 1024);
 }
 
 static int check(int result, const char *what) {
     if (!result)
         return WEFT_OK;
-    return weft_fail(WEFT_ERR_SYSTEM, "ofi: the provider %s cannot %s on host %s: %s",
-                     weft_provider.address.provider, what, weft_self.host, fi_strerror(-result));
+    WEFT_SCOPED char *cure = suggest_cure();
+    return weft_fail(WEFT_ERR_SYSTEM, "ofi: the provider %s cannot %s on %s of host %s: %s; %s",
+                     weft_provider.address.provider, what, weft_provider.info->domain_attr->name,
+                     weft_self.host, fi_strerror(-result), cure);
 }
 
-int weft_provider_open(void) {
-    WEFT_TRY(choose());
+static int open_endpoint(void) {
     weft_ofi_provider *own = &weft_provider;
     struct fi_info *info = own->info;
     struct fi_av_attr vector = {.type = info->domain_attr->av_type};
@@ -132,6 +155,25 @@ int weft_provider_open(void) {
     return WEFT_OK;
 }
 
+static int try_to_open(bool on_trial, const char *wanted) {
+    int failure = choose(on_trial, wanted) ?: open_endpoint() ?: weft_packets_start();
+    if (failure)
+        weft_provider_close();
+    return failure;
+}
+
+// Some adapters have no shared receive queues.
+int weft_provider_open(bool on_trial, const char *wanted) {
+    SUGGESTION peers = suggest_peers();
+    {
+        SUGGESTION shared_queue = suggest_setting(SHARED_QUEUE, true);
+        int failure = try_to_open(on_trial, wanted);
+        if (!failure || !shared_queue)
+            return failure;
+    }
+    return try_to_open(on_trial, wanted);
+}
+
 // Each of libfabric's objects begins with its fid.
 static void close_object(void *object) {
     if (object)
@@ -144,7 +186,17 @@ void weft_provider_release(weft_registration *registration) {
     free(registration);
 }
 
+// cxi refuses to close an endpoint while regions are bound to it. A provider that wants the other
+// order refuses here instead.
+static void close_bound_regions(void) {
+    weft_list_each_of (weft_registration, registration, &registrations, node)
+        if (registration->region && !fi_close(&registration->region->fid))
+            registration->region = NULL;
+}
+
 void weft_provider_close(void) {
+    if (weft_provider.info && weft_provider.info->domain_attr->mr_mode & FI_MR_ENDPOINT)
+        close_bound_regions();
     close_object(weft_provider.endpoint); // ends all operations, so that their memory can go
     weft_list_each_of (weft_registration, registration, &registrations, node)
         weft_provider_release(registration);
@@ -171,7 +223,8 @@ int weft_provider_register(weft_registration *made, const void *base, size_t byt
     const struct fi_domain_attr *domain = weft_provider.info->domain_attr;
     *made = (weft_registration){0};
     weft_list_append(&registrations, &made->node);
-    if (!(access & FI_REMOTE_READ) && !(domain->mr_mode & FI_MR_LOCAL))
+    bool is_needed = access & FI_REMOTE_READ || (access && domain->mr_mode & FI_MR_LOCAL);
+    if (!is_needed)
         return WEFT_OK;
     struct fid_mr *region = NULL;
     int result = -FI_ENOKEY; // it is in use
@@ -186,5 +239,5 @@ int weft_provider_register(weft_registration *made, const void *base, size_t byt
         weft_provider_release(made);
     else
         made->descriptor = fi_mr_desc(region);
-    return check(result, "register memory (see `ulimit -l`)");
+    return check(result, "register memory");
 }
