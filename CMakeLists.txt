@@ -27,6 +27,10 @@ add_compile_options(-Wall -Wextra -fPIC -fno-plt -fno-semantic-interposition)
 if(CMAKE_C_COMPILER_ID STREQUAL "Clang" OR CMAKE_C_COMPILER_VERSION VERSION_LESS 12)
     add_compile_options(-Wno-missing-field-initializers)
 endif()
+# Older releases of gcc take every bounded copy of a string for a mistake.
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION VERSION_LESS 12)
+    add_compile_options(-Wno-stringop-truncation -Wno-format-truncation)
+endif()
 if(WEFT_WERROR)
     add_compile_options(-Werror)
 endif()
@@ -43,6 +47,8 @@ endif()
 
 include(src/requirements.cmake)
 
+# Before glibc 2.34, these parts of the C library are files of their own.
+link_libraries(Threads::Threads ${CMAKE_DL_LIBS} rt)
 include_directories(src include)
 add_subdirectory(src)
 add_subdirectory(packaging)

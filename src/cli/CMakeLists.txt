@@ -11,6 +11,7 @@ add_library(redirect MODULE redirect/audit.c)
 set_target_properties(redirect PROPERTIES
     PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft)
 target_compile_options(redirect PRIVATE -ffreestanding -fno-stack-protector -fno-sanitize=all)
+set_property(TARGET redirect PROPERTY LINK_LIBRARIES "")
 target_link_options(redirect PRIVATE -nostdlib -fno-sanitize=all -Wl,--no-undefined)
 add_dependencies(weft_command redirect)
 install(TARGETS redirect LIBRARY DESTINATION lib/weft)

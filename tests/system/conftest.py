@@ -151,7 +151,7 @@ def program(tmp_path_factory):
             target = tmp_path_factory.mktemp("program") / name
             source = ROOT / "tests/system/programs" / f"{name}.c"
             includes = [f"-I{ROOT}/tests", "-D_GNU_SOURCE"]
-            run_command("mpicc", *includes, source, "-o", target, *flags)
+            run_command("mpicc", *includes, source, "-o", target, *flags, "-pthread", "-ldl")
             built[name, flags] = target
         return built[name, flags]
 
