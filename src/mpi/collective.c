@@ -127,8 +127,13 @@ WEFT_INLINE int submit(weft_call *call, bool both, weft_comm *comm, form how,
     } else {
         WEFT_TRY(check(&call->send, "sendbuf"));
         WEFT_TRY(check(&call->receive, "recvbuf"));
-        WEFT_TRY(WEFT_REQUIRE(!both || !aliased(call, comm), BUFFER,
-                              "sendbuf and recvbuf are the same memory: use MPI_IN_PLACE"));
+        if (both && weft_unlikely(aliased(call, comm))) {
+            WEFT_TRY(WEFT_REQUIRE(WEFT_LIKE_OPENMPI, BUFFER,
+                                  "sendbuf and recvbuf are the same memory: use MPI_IN_PLACE"));
+            if (!call->op)
+                *optional = even(NULL, 0, NULL);
+            optional->base = WEFT_IN_PLACE;
+        }
     }
     return issue(call, comm, how, request);
 }

@@ -72,7 +72,7 @@ int weft_error_code(int kind, const char *call) {
     if (kind == WEFT_ERR_KINDS)
         return code_from_callback;
     unsigned serials = ((MPI_ERR_LASTCODE >> CLASS_BITS) - FIRST_SERIAL) / KEPT * KEPT;
-    int serial = weft_dialect.plain_codes ? 0 : FIRST_SERIAL + (int)(count++ % serials);
+    int serial = WEFT_LIKE_OPENMPI ? 0 : FIRST_SERIAL + (int)(count++ % serials);
     recent[serial % KEPT].code = serial << CLASS_BITS | weft_callers_class(classes[kind].class);
     weft_describe_error(recent[serial % KEPT].text, kind, call);
     return recent[serial % KEPT].code;
@@ -101,7 +101,11 @@ int weft_error_string(int code, char text[MPI_MAX_ERROR_STRING]) {
         kind++;
     if (own)
         return weft_give_text(text, MPI_MAX_ERROR_STRING, own->text ? own->text : "");
-    if (code && recent[slot].code == code)
+    bool is_recent = code && recent[slot].code == code;
+    if (WEFT_LIKE_OPENMPI && kind < WEFT_ERR_KINDS)
+        return sprintf(text, "%s: %.400s", classes[kind].name,
+                       is_recent ? recent[slot].text : classes[kind].meaning);
+    if (is_recent)
         return weft_give_text(text, MPI_MAX_ERROR_STRING, recent[slot].text);
     if (kind == WEFT_ERR_KINDS)
         return sprintf(text, "error code %d", code);

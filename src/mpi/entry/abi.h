@@ -16,7 +16,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
 
 // WEFT_STRICT: the standard ABI refuses what the standard calls erroneous. MPICH's does as MPICH 5
 // does wherever a program can get right results from that, and Open MPI's is as lenient;
-// docs/standard.md lists the cases. WEFT_LIKE_MPICH is for where MPICH has results of its own.
+// docs/standard.md lists the cases. WEFT_LIKE_MPICH and WEFT_LIKE_OPENMPI are for what only one
+// of them does.
 //
 // WEFT_ENTRY: Open MPI's library links the standard ABI's code, and replaces its entry points.
 //
@@ -26,7 +27,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
 
 #ifdef MPI_ABI
 
-#define WEFT_STRICT (weft_dialect.strict)
+#define WEFT_STRICT (!WEFT_LIKE_OPENMPI)
+#define WEFT_LIKE_OPENMPI (weft_dialect.openmpi)
 #define WEFT_LIKE_MPICH false
 #define WEFT_ENTRY WEFT_EXPORT __attribute__((weak))
 #define WEFT_LIBRARY_VERSION                                                                       \
@@ -47,6 +49,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
 #else
 
 #define WEFT_STRICT false
+#define WEFT_LIKE_OPENMPI false
 #define WEFT_LIKE_MPICH true
 #define WEFT_ENTRY WEFT_EXPORT
 #define WEFT_LIBRARY_VERSION                                                                       \

@@ -3,7 +3,7 @@
 
 #include "mpi/entry/abi.h"
 
-const weft_dialect_facts weft_dialect = {.strict = !WEFT_LIKE_MPICH,
+const weft_dialect_facts weft_dialect = {
                                          .last_code = MPI_ERR_LASTCODE,
                                          .bsend_overhead = MPI_BSEND_OVERHEAD,
                                          .default_block = MPI_DISTRIBUTE_DFLT_DARG};

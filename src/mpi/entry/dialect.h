@@ -7,8 +7,7 @@
 #include "mpi/entry/foreign.h"
 
 typedef struct {
-    bool strict;      // see WEFT_STRICT
-    bool plain_codes; // an error's code is its class
+    bool openmpi;
     int last_code;    // MPI_ERR_LASTCODE
     int bsend_overhead;
     int default_block; // MPI_DISTRIBUTE_DFLT_DARG

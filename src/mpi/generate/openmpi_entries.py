@@ -9,15 +9,14 @@ from openmpi_view import Constants, is_converter, is_provided, length_of, names_
 from table import Function, Parameter
 
 # These go through openmpi/adapted.c.
-ADAPTED = {"Comm_split_type", "Get_library_version", "Get_version", "Type_get_contents"}
-# Open MPI 4 sets MPI_ERROR in the status of these, and programs test it.
-SETS_ERROR = {"Recv", "Sendrecv", "Sendrecv_replace"}
+ADAPTED = {"Cancel", "Comm_split_type", "Get_library_version", "Get_version", "Type_get_contents"}
 
 # For each sort of argument: what comes before the call, what is passed, and what comes after. @ is
 # the caller's argument and $ a temporary, and ~ stands for the prefix of the layer's names.
 CONVERSIONS = {
     "plain": ("", "@", ""),
     "handle": ("", "~in(@)", ""),
+    "reduced": ("", "~reduced_in(@, op)", ""),
     "handle_out": ("{type} $ = NULL;", "@ ? &$ : NULL", "if ($) *@ = ~out($);"),
     "handle_inout": (
         "{type} $ = @ ? ~in(*@) : NULL, $before = $;",
@@ -93,6 +92,9 @@ class Layer:
 
     def sort_of(self, parameter: Parameter) -> str:
         argument = Argument(parameter, False)
+        reduces = any(other.name == "op" for other in self.parameters)
+        if reduces and parameter.name == "datatype" and self.function.chapter != "access":
+            return "reduced"
         if argument.base[4:] in HANDLES:
             return handle_sort(argument, parameter)
         if argument.base == "MPI_Status":
@@ -139,8 +141,6 @@ class Layer:
         lines = [before for before, _, _ in steps if before]
         lines.append(f"int error = {call};")
         lines += [after for _, _, after in steps if after]
-        if self.stem in SETS_ERROR:
-            lines.append("if (status) status->MPI_ERROR = error;")
         code = "weft_openmpi_tool_error_out(error)" if self.function.for_tools else "error"
         return [*lines, f"return {code};"]
 

@@ -119,7 +119,7 @@ static int transfer_converted(const io *call, weft_range *range, int64_t size) {
 // end of the file, if the read is blocking and has no gaps on either side.
 static bool pointer_stops_at_end(const io *call) {
     bool plain_read = !(call->how & ~ALL);
-    return !WEFT_STRICT && plain_read && call->file->view.layout->dense && call->type->dense;
+    return WEFT_LIKE_MPICH && plain_read && call->file->view.layout->dense && call->type->dense;
 }
 
 // A rank that fails still does its part in a collective.

@@ -3,6 +3,11 @@
 
 #include "mpi/openmpi/layer.h"
 
+int weft_openmpi_cancel(MPI_Request *request) {
+    bool is_null = request && *request == MPI_REQUEST_NULL;
+    return is_null ? MPI_SUCCESS : standard_MPI_Cancel(request);
+}
+
 int weft_openmpi_get_version(int *version, int *subversion) {
     int error = standard_MPI_Get_version(version, subversion);
     if (error)

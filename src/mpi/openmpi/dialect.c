@@ -7,7 +7,7 @@
 #include "mpi/entry/handle.h"
 #include "mpi/openmpi/layer.h"
 
-const weft_dialect_facts weft_dialect = {.plain_codes = true,
+const weft_dialect_facts weft_dialect = {.openmpi = true,
                                          .last_code = OPENMPI_ERR_LASTCODE,
                                          .bsend_overhead = OPENMPI_BSEND_OVERHEAD,
                                          .default_block = OPENMPI_DISTRIBUTE_DFLT_DARG};

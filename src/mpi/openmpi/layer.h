@@ -67,6 +67,12 @@ WEFT_INLINE void weft_openmpi_requests_out(MPI_Request *requests, int count) {
     weft_openmpi_replace(requests, count, MPI_REQUEST_NULL, OPENMPI_REQUEST_NULL);
 }
 
+// Open MPI does arithmetic on bytes too.
+WEFT_INLINE MPI_Datatype weft_openmpi_reduced_in(MPI_Datatype type, MPI_Op op) {
+    bool predefined_op = (intptr_t)op > 0;
+    return type == OPENMPI_BYTE && predefined_op ? MPI_UNSIGNED_CHAR : weft_openmpi_in(type);
+}
+
 static inline int *weft_openmpi_weights_in(const int *weights) {
     if (weights == OPENMPI_UNWEIGHTED)
         return MPI_UNWEIGHTED;
@@ -87,6 +93,7 @@ void weft_openmpi_text_out(char *to, int room, const char *text, int *length);
 int weft_openmpi_copy_status(const void *from, void *to, const char *call);
 
 // These are called in place of the standard ABI's functions, with the same arguments.
+__typeof__(standard_MPI_Cancel) weft_openmpi_cancel;
 __typeof__(standard_MPI_Comm_split_type) weft_openmpi_comm_split_type;
 __typeof__(standard_MPI_Get_library_version) weft_openmpi_get_library_version;
 __typeof__(standard_MPI_Get_version) weft_openmpi_get_version;
