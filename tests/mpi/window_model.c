@@ -1,5 +1,6 @@
 // ranks: 1 3
 // env: TRANSPORTS=shm,tcp
+// env: WEFT_HEAP=shared
 // Random accesses, checked against a copy that each origin keeps, for every flavour of window and
 // every kind of epoch. Modules change at random in the midst of it all, and so do channels,
 // between the two TRANSPORTS if those are named.

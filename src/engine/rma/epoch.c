@@ -108,7 +108,8 @@ static int end_target(weft_target *target, weft_ending ending) {
 int weft_window_end_epoch(weft_window *window, weft_ending ending) {
     int error = WEFT_OK;
     weft_list_each_of (weft_target, target, &window->engaged, in_engaged)
-        begin_ending(target, ending);
+        if (ending != WEFT_FLUSH || !target->reach) // the fence's barrier orders loads and stores
+            begin_ending(target, ending);
     weft_list_each_of (weft_target, target, &window->engaged, in_engaged) {
         int failure = window->unmapped ? await_ending(target) : WEFT_OK;
         error = failure ? failure : error;

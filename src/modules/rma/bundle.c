@@ -16,6 +16,7 @@ typedef struct weft_bundle {
     weft_target *target;
     weft_request *request;
     size_t bytes, frames;
+    weft_rma_inner *latest;
     // The longest frame fits only if it is alone, and then goes without its header.
     _Alignas(weft_rma_inner) char content[sizeof(weft_rma_inner) + WEFT_FRAME_ROOM];
 } bundle;
@@ -105,7 +106,12 @@ void *weft_bundle_add(weft_target *target, weft_rma_detail detail, uint64_t word
     *inner = (weft_rma_inner){(uint32_t)bytes, detail, .word = word};
     own->bytes += whole;
     own->frames++;
+    own->latest = inner;
     return inner + 1;
+}
+
+weft_rma_inner *weft_bundle_latest(const weft_target *target) {
+    return target->bundle ? target->bundle->latest : NULL;
 }
 
 void weft_rma_post(weft_target *target, weft_rma_detail detail, uint64_t word, const void *payload,

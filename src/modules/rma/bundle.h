@@ -16,6 +16,9 @@
 void *weft_bundle_add(weft_target *target, weft_rma_detail detail, uint64_t word, size_t bytes,
                       weft_request *request);
 
+// The latest frame that waits for the target, which may still be changed; or NULL.
+weft_rma_inner *weft_bundle_latest(const weft_target *target);
+
 // These do nothing if no frame waits for the target.
 void weft_bundle_send(weft_target *target);
 void weft_bundle_discard(weft_target *target);

@@ -23,20 +23,29 @@ static const weft_type *type_of(const weft_data *data) {
     return data->type ? data->type : &weft_types[WEFT_BYTE];
 }
 
+// Programs do pass one buffer as both the operand and the result.
+static bool needs_buffer(const weft_access *access) {
+    const weft_data *origin = &access->origin, *result = &access->result;
+    uintptr_t distance = (uintptr_t)result->base - (uintptr_t)origin->base;
+    bool overlap = distance + access->bytes < 2 * access->bytes;
+    return result->type || origin->type || overlap || access->compare;
+}
+
 static void update_in_pieces(weft_target *target, char *base, const weft_access *access) {
     static _Alignas(WEFT_LINE) char operand[LONGEST_PIECE], before[LONGEST_PIECE];
     const weft_data *origin = &access->origin, *result = &access->result;
     size_t piece = weft_update_piece(access->type, LONGEST_PIECE);
     weft_update update = {base, access->type, access->op, .compare = access->compare};
-    // Programs do pass one buffer as both the operand and the result.
-    update.before = result->bytes ? before : NULL;
+    bool buffered = result->bytes && needs_buffer(access);
     for (; update.offset < access->bytes; update.offset += piece) {
         update.bytes = WEFT_MIN(piece, access->bytes - update.offset);
         update.operand = origin->type ? operand : weft_address(origin->base, update.offset);
         if (origin->bytes && origin->type)
             weft_data_read(origin, update.offset, operand, update.bytes);
-        weft_update_apply(target->exposure, &update);
         if (result->bytes)
+            update.before = buffered ? before : weft_address(result->base, update.offset);
+        weft_update_apply(target->exposure, &update);
+        if (buffered)
             weft_data_write(result, update.offset, before, update.bytes);
     }
 }
@@ -74,6 +83,8 @@ static void end_accesses(weft_target *target, weft_ending ending) {
     if (ending == WEFT_UNLOCK) {
         weft_claim_release(target->window, target->exposure, target->lock);
     } else if (ending == WEFT_COMPLETE) {
+        // The addition would not ask for its line until the accesses had theirs.
+        weft_prefetch_to_write(&target->exposure->completions);
         atomic_fetch_add(&target->exposure->completions, 1);
         weft_doorbell_wake(weft_peers[target->channel->peer].mailbox);
         weft_state_changed = true;

@@ -48,6 +48,8 @@ typedef struct weft_pending_operations {
     bool used;             // anything has been sent since an ending last asked for an ACK
     bool locking;          // no ACK has been asked for since the lock or the gate
     uint64_t lock_ack;     // the first that was
+    bool lone;             // the latest flush was of one access
+    uint64_t accesses;     // since then, or any other ending
     size_t behind_lock;    // bytes sent meanwhile
     const weft_type *type; // the derived type that the target has; held
 } pending_operations;
@@ -156,8 +158,13 @@ static void expect_ack(pending_operations *own) {
     own->unseen = own->unchecked = own->locking = false;
 }
 
+// A short update that asks for the flush by itself still fits in one cache line.
 static void ask_for_ending(weft_target *target, weft_ending ending, bool ack) {
-    post(target, (weft_rma_detail){{WEFT_RMA_END, ending, ack}}, target->lock, 0);
+    weft_rma_inner *latest = weft_bundle_latest(target);
+    if (ending == WEFT_FLUSH && latest && latest->detail.action == WEFT_RMA_UPDATE)
+        latest->detail.action = WEFT_RMA_LAST_UPDATE;
+    else
+        post(target, (weft_rma_detail){{WEFT_RMA_END, ending, ack}}, target->lock, 0);
     if (!ack)
         return;
     expect_ack(target->pending);
@@ -167,6 +174,10 @@ static void ask_for_ending(weft_target *target, weft_ending ending, bool ack) {
 // Answers vouch for gets and fetches, so flushing those costs no further round trip.
 void weft_rma_end(weft_target *target, weft_ending ending) {
     pending_operations *own = target->pending;
+    if (ending != WEFT_FLUSH_LOCAL && own->accesses) {
+        own->lone = ending == WEFT_FLUSH && own->accesses == 1;
+        own->accesses = 0;
+    }
     bool needs_flush = (ending == WEFT_DRAIN && own->used) || (ending == WEFT_FLUSH && own->unseen);
     if (ending == WEFT_COMPLETE)
         ask_for_ending(target, ending, own->unchecked);
@@ -313,23 +324,31 @@ static bool is_urgent(const weft_target *target, const weft_access *access) {
     return access->request || (prefetches && !target->pending->fetching);
 }
 
+static void send_pieces(weft_target *target, const weft_access *access) {
+    weft_rma_action action = access->result.bytes ? WEFT_RMA_FETCH : WEFT_RMA_UPDATE;
+    for (size_t done = 0; done < access->bytes;) {
+        keep_pace(target);
+        done += send_piece(target, access, done, access->compare ? WEFT_RMA_SWAP : action);
+    }
+}
+
+// A program that flushed after one access will probably do so again. If such an access leaves
+// before its flush, it takes the request for the ACK along.
 void weft_rma_access(weft_target *target, const weft_access *access) {
     pending_operations *own = target->pending;
-    bool fetching = access->result.bytes;
-    if (access->bytes > WEFT_RMA_PIECE && !(fetching && access->op)) {
+    bool fetching = access->result.bytes, is_long = access->bytes > WEFT_RMA_PIECE;
+    bool urgent = is_long || is_urgent(target, access);
+    if (is_long && !(fetching && access->op))
         start_transfer(target, access);
-    } else {
-        bool urgent = is_urgent(target, access) || access->bytes > WEFT_RMA_PIECE;
-        weft_rma_action action = fetching ? WEFT_RMA_FETCH : WEFT_RMA_UPDATE;
-        for (size_t done = 0; done < access->bytes;) {
-            keep_pace(target);
-            done += send_piece(target, access, done, access->compare ? WEFT_RMA_SWAP : action);
-        }
-        if (urgent)
-            weft_bundle_send(target);
-    }
+    else
+        send_pieces(target, access);
     own->unseen |= !fetching;
     own->unchecked |= !fetching && !access->checked;
+    own->accesses++;
+    if (urgent && !is_long && !fetching && own->lone && own->accesses == 1)
+        ask_for_ending(target, WEFT_FLUSH, true);
+    if (urgent)
+        weft_bundle_send(target);
 }
 
 const weft_rma weft_rma_messages = {

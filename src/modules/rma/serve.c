@@ -211,7 +211,12 @@ static bool take_lock(target_state *served, weft_lock_kind kind) {
 static bool carry_out(target_state *served, const weft_frame *frame, const void *payload) {
     weft_window *window = served->origin->window;
     weft_rma_detail detail = {.bits = frame->detail};
-    if (detail.action < WEFT_RMA_OPERAND) {
+    if (detail.action == WEFT_RMA_LAST_UPDATE) {
+        if (served->moving.steps)
+            return false;
+        carry_out_access(served, frame, payload);
+        acknowledge(served);
+    } else if (detail.action < WEFT_RMA_OPERAND) {
         carry_out_access(served, frame, payload);
     } else if (detail.action == WEFT_RMA_OPERAND) {
         take_operand(served, frame, payload);

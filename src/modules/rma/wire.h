@@ -20,6 +20,7 @@
 typedef enum {
     // word[1] is the displacement, and the payload starts with a weft_rma_piece.
     WEFT_RMA_UPDATE,      // the operand follows
+    WEFT_RMA_LAST_UPDATE, // the same; answered by an ACK, like an END that flushes
     WEFT_RMA_FETCH,       // the same, unless the operation is NO_OP; answered by a RESULT
     WEFT_RMA_SWAP,        // the operand and then the value to compare; answered by a RESULT
     WEFT_RMA_LONG_COPY,   // a put, or if the operation is NO_OP a get

@@ -190,6 +190,7 @@ static void lifetime(void) {
         if (sharing) {
             use_without_target(early[i], sizes[i], false);
             use_without_target(late[i], sizes[i], false);
+            use_without_target(late[i], sizes[i], true);
         }
         check_fork(late[i], sizes[i], 1);
     }
