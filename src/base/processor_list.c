@@ -2,20 +2,29 @@
 
 #include <ctype.h>
 
-#include "base/array.h"
-
-bool weft_processors_read(const char *list, weft_processors *set) {
+bool weft_processors_read_in_order(const char *list, weft_ints *numbers) {
     for (char *end; isdigit((unsigned char)*list); list = end + 1) {
         long first = strtol(list, &end, 10);
         long last = *end == '-' ? strtol(end + 1, &end, 10) : first;
         if (last < first || last >= WEFT_MOST_PROCESSORS)
             return false;
         for (long number = first; number <= last; number++)
-            weft_processors_add(set, (int)number);
+            WEFT_PUSH(*numbers, (int)number);
+        if (numbers->count > WEFT_MOST_PROCESSORS)
+            return false;
         if (*end != ',')
             return !*end;
     }
     return false;
+}
+
+bool weft_processors_read(const char *list, weft_processors *set) {
+    WEFT_SCOPED weft_ints numbers = {0};
+    if (!weft_processors_read_in_order(list, &numbers))
+        return false;
+    for (size_t i = 0; i < numbers.count; i++)
+        weft_processors_add(set, numbers.items[i]);
+    return true;
 }
 
 char *weft_processors_write(const weft_processors *set) {

@@ -1,7 +1,7 @@
 // Sets of processors as text, in the kernel's form: "0-3,8".
 #pragma once
 
-#include "base/base.h"
+#include "base/array.h"
 #include "base/processors.h"
 
 static inline void weft_processors_add(weft_processors *set, int number) {
@@ -14,6 +14,9 @@ static inline bool weft_processors_have(const weft_processors *set, int number) 
 
 // Adds those of the list to `set`. False if it is no such list.
 bool weft_processors_read(const char *list, weft_processors *set);
+
+// Appends them in the order in which they are written, of which there may be WEFT_MOST_PROCESSORS.
+bool weft_processors_read_in_order(const char *list, weft_ints *numbers);
 
 // The list, to be freed.
 char *weft_processors_write(const weft_processors *set);

@@ -90,7 +90,8 @@ def test_host_files_as_people_write_them(run, tmp_path, text):
         ("n[08-09,11]:2,m", "n08:2 n09:2 n11:2 m:1"),
         ("n[1-2] slots=3\nm 2 all.q=1", "n1:3 n2:3 m:2"),
         ("a\nb,2", "hosts:2: '2' is not a host name"),
-        ("a slots = 2", "hosts:1: 'slots' is not a host name"),
+        ("a slots = 2", "a:2"),
+        ("a slots 2", "hosts:1: 'slots' is not a host name"),
         ("n[1-", "hosts:1: "),
     ],
 )

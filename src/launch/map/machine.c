@@ -15,7 +15,7 @@ bool weft_machine_is_described(void) {
     return weft_setting("HWLOC_SYNTHETIC", NULL) || weft_setting("HWLOC_XMLFILE", NULL);
 }
 
-char *weft_machine_count_only(const char *why) {
+static char *count_only(const char *why) {
     char *description = weft_format("unknown %d %s", weft_processor_count(), why);
     for (char *letter = description; *letter; letter++) {
         if (!isprint((unsigned char)*letter))
@@ -41,7 +41,7 @@ static int list_threads(weft_thread_list *list) {
 char *weft_machine_describe(void) {
     weft_thread_list list = {0};
     if (list_threads(&list))
-        return weft_machine_count_only(weft_error_text());
+        return count_only(weft_error_text());
     weft_chars text = {0};
     const char *kind = list.simulated ? "simulated" : "real";
     WEFT_EXTEND(text, kind, strlen(kind));

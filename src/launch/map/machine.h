@@ -28,14 +28,16 @@ typedef struct {
 int weft_machine_read(const char *description, weft_machine *machine);
 void weft_machine_free(weft_machine *machine);
 
-// A description that is made without hwloc, which is quick. It is not enough for binding.
-char *weft_machine_count_only(const char *why);
-
 // Whether hwloc is told to see another machine than this.
 bool weft_machine_is_described(void);
 
 static inline int weft_object_count(const weft_machine *machine, int kind) {
     return (int)machine->objects[kind].count;
+}
+
+// In threads, on average.
+static inline double weft_object_size(const weft_machine *machine, int kind) {
+    return (double)machine->thread_count / weft_object_count(machine, kind);
 }
 
 // The index of the object of that kind which holds the thread, or -1.

@@ -8,19 +8,12 @@
 
 #include "base/array.h"
 #include "base/processors.h"
-
-typedef enum {
-    WEFT_NO_ALLOCATION,
-    WEFT_SLURM,
-    WEFT_PBS,
-    WEFT_LSF,
-    WEFT_GRID_ENGINE
-} weft_batch_system;
+#include "launch/options/hosts.h"
 
 typedef struct {
     const char *name; // as the user or the batch system wrote it; this host's own for `localhost`
     bool is_here;     // it is the host on which mpiexec runs
-    const char *machine; // from weft_machine_describe there; may stay NULL if `is_here`
+    const char *machine; // from weft_machine_describe there; NULL stands for this host's
     int ranks;           // how many it runs, once they are placed; possibly none
     int cores;           // likewise, how many processors the job may use there
 } weft_map_host;
@@ -38,6 +31,7 @@ typedef struct {
     WEFT_ARRAY(weft_map_host) hosts; // each once
     weft_place *places;              // by rank
     int size, universe;
+    struct weft_layout *layout; // what the first step leaves for the last
 } weft_job_map;
 
 // Reads weft_launch and the batch system's variables, and fills in `batch_system` and `hosts`.
