@@ -103,11 +103,15 @@ void weft_modules_register(void) {
 
     ALGORITHM(GATHER, gather, linear);
     ALGORITHM(GATHER, gather, binomial);
+    ALGORITHM(GATHER, gather, direct);
     ALGORITHM(GATHERV, gather, linear);
+    ALGORITHM(GATHERV, gather, direct);
 
     ALGORITHM(SCATTER, scatter, linear);
     ALGORITHM(SCATTER, scatter, binomial);
+    ALGORITHM(SCATTER, scatter, direct);
     ALGORITHM(SCATTERV, scatter, linear);
+    ALGORITHM(SCATTERV, scatter, direct);
 
     ALGORITHM(ALLGATHER, allgather, ring);
     ALGORITHM(ALLGATHER, allgather, bruck);

@@ -9,7 +9,7 @@
 #include "engine/core/request.h"
 #include "engine/core/slot.h"
 
-enum { TURNS = 3 * FORMS, AT_ONCE = 12, SUMMED = 100000 };
+enum { TURNS = 3 * FORMS, AT_ONCE = 12, SUMMED_BY_ALL = 2200000 };
 
 static uint64_t seed = 5;
 
@@ -21,10 +21,14 @@ static void try_module(const circle *c, weft_comm *comm, weft_collective kind,
     MPI_Barrier(c->comm);
     bool served = false;
     for (int turn = 0; turn < TURNS; turn++) {
-        try_once(c, kind, turn % FORMS, (turn % 2 ? 300000 : 60000) / c->size, &seed);
+        try_once(c, kind, turn / 3, (turn % 3 ? 300000 : 60000) / c->size, &seed);
         served |= weft_collective_latest(comm, kind) == module;
     }
     CHECK(served);
+    // Operands are lent only when they are this long.
+    bool lends_operands = !strcmp(module->name, "direct-scatter") && c->size == 3;
+    for (int turn = 0; lends_operands && turn < TURNS; turn++)
+        try_once(c, kind, turn % FORMS, kind == WEFT_REDUCE_SCATTER ? 800000 : 2000000, &seed);
 }
 
 // Nonblocking calls share a segment. Persistent ones may be started in any order.
@@ -47,20 +51,20 @@ static void try_many_at_once(const circle *c, int form) {
 
 // Where a rank's buffers lie must not change a sum's bits. Afterwards a buffer is its owner's
 // again.
-static void check_sums_repeat(int rank) {
-    double *first = malloc(SUMMED * sizeof *first);
-    double *private = malloc(2 * SUMMED * sizeof *private), *shared;
-    MPI_Alloc_mem(2 * SUMMED * sizeof *shared, MPI_INFO_NULL, &shared);
+static void check_sums_repeat(int rank, int count) {
+    double *first = malloc(count * sizeof *first);
+    double *private = malloc(2 * count * sizeof *private), *shared;
+    MPI_Alloc_mem(2 * count * sizeof *shared, MPI_INFO_NULL, &shared);
     for (int lenders = 0; lenders <= 2; lenders++) {
         double *values = rank % 2 < lenders ? shared : private;
-        for (int i = 0; i < SUMMED; i++)
+        for (int i = 0; i < count; i++)
             values[i] = 1.0 / (1 + i + 1000 * rank);
-        MPI_Allreduce(values, values + SUMMED, SUMMED, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+        MPI_Allreduce(values, values + count, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
         if (!lenders)
-            memcpy(first, values + SUMMED, SUMMED * sizeof *first);
-        for (int i = 0; i < SUMMED; i++) {
-            CHECK(values[SUMMED + i] == first[i]);
-            values[i] = values[SUMMED + i] = -1;
+            memcpy(first, values + count, count * sizeof *first);
+        for (int i = 0; i < count; i++) {
+            CHECK(values[count + i] == first[i]);
+            values[i] = values[count + i] = -1;
         }
     }
     MPI_Free_mem(shared);
@@ -84,7 +88,7 @@ int main(void) {
                 try_module(&c, comm, kind, slot->modules[i]);
         }
     }
-    check_sums_repeat(c.rank);
+    check_sums_repeat(c.rank, SUMMED_BY_ALL / c.size);
     MPI_Comm_free(&copy);
     stop_collectives();
 }

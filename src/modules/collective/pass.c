@@ -1,7 +1,6 @@
 #include "modules/collective/pass.h"
 
 #include "base/error.h"
-#include "engine/host/copier.h"
 #include "engine/host/cross_memory.h"
 
 _Static_assert((int)WEFT_SWAP_BUFFER <= (int)WEFT_VIEW_REACH, "a step's data must lie in one view");
@@ -30,10 +29,13 @@ const void *weft_lent_view(uint64_t place) {
     return view;
 }
 
-void weft_lent_read(const weft_data *to, uint64_t place) {
-    for (size_t done = 0; done < to->bytes; done += WEFT_SWAP_BUFFER)
-        weft_block_write(to, done, weft_lent_view(place + done),
-                         WEFT_MIN(to->bytes - done, (size_t)WEFT_SWAP_BUFFER));
+// A read fault maps the pages round it too, and a write fault only its own.
+char *weft_lent_view_to_write(uint64_t place, size_t bytes) {
+    enum { FAULT_AROUND = 64 << 10 };
+    char *view = (char *)weft_lent_view(place);
+    for (size_t at = 0; at < bytes; at += FAULT_AROUND)
+        (void)*(volatile char *)(view + at);
+    return view;
 }
 
 void weft_pass_await(weft_pass *pass, weft_stage *stage) {
@@ -133,6 +135,7 @@ static void start(void *argument) {
     queued_pass *previous = segment->last_pass;
     queued->pass.done = 0;
     queued->pass.has_lent = false;
+    queued->pass.begun_again = false;
     queued->stage = GIVE;
     queued->next = NULL;
     weft_schedule_suspend(queued->pass.schedule);

@@ -4,9 +4,9 @@
 // that is missing it returns false, having changed nothing, and is called again when it has come. A
 // blocking call waits between the two, and for a request progress does.
 //
-// A rank whose buffer lies in the host's file may *lend* it: it posts the buffer's place instead of
-// a copy, and its call ends when the others have read it. Each rank decides for itself, so neither
-// the number of steps that a rank expects nor the order of a sum may depend on its own choice.
+// A rank whose buffer lies in the host's file may *lend* it: it posts the buffer's place, and
+// others work on it there. Each rank decides for itself, so the order of a sum must not depend on
+// that.
 #pragma once
 
 #include <stdatomic.h>
@@ -20,19 +20,17 @@
 #include "engine/host/memory.h"
 #include "modules/collective/segment.h"
 
-// Below these sizes a copy costs less than waiting for the readers. That wait is long on a crowded
-// host, and where the rank could otherwise have left at once.
-enum { WEFT_LEAST_LENT = 8 << 10, WEFT_LEAST_LENT_ALONE = 64 << 10 };
-
 typedef struct weft_pass {
     weft_schedule *schedule;
     const weft_call *call;
     weft_segment *segment;
-    size_t done;     // the module's measure of what earlier steps have moved; at first zero
-    bool more;       // set by the last stage: another step follows
-    bool has_lent;   // in any step
-    const void *own; // the module's, from one stage to the next
-    struct {         // what the latest stage that returned false needs
+    size_t done;      // the module's measure of what earlier steps have moved; at first zero
+    bool more;        // set by the last stage: another step follows
+    bool has_lent;    // for reading, so the call ends only when the others have finished it
+    int offers;       // see modules/collective/push.h
+    bool begun_again; // likewise
+    const void *own;  // the module's, from one stage to the next
+    struct {          // what the latest stage that returned false needs
         int rank;
         _Atomic uint64_t *counter;
         uint64_t least;
@@ -85,26 +83,17 @@ WEFT_INLINE bool weft_pass_may_post(weft_pass *pass, size_t bytes) {
 
 // Lending.
 
-// The size from which lending pays, in a call where every rank waits for every other.
-WEFT_INLINE size_t weft_least_lent(void) {
-    return weft_crowded ? WEFT_LEAST_LENT_ALONE : WEFT_LEAST_LENT;
-}
-
-// Lends bytes that stay unchanged while others read them, and returns their place in the host's
-// file; or zero. Where segments need a vote, a reader might be unable to map them.
-WEFT_INLINE uint64_t weft_pass_lend(weft_pass *pass, weft_data data) {
+// The place of some data in the host's file, or zero if it cannot be lent. Where segments need a
+// vote, the others might be unable to map it.
+WEFT_INLINE uint64_t weft_pass_place_of(const weft_pass *pass, weft_data data) {
     if (data.type || pass->segment->voted || pass->schedule->starved)
         return 0;
-    uint64_t place = weft_memory_offset(data.base, data.bytes);
-    pass->has_lent |= place != 0;
-    return place;
+    return weft_memory_offset(data.base, data.bytes);
 }
 
 // Up to WEFT_SWAP_BUFFER bytes that another rank has lent. Only the latest view is good.
 const void *weft_lent_view(uint64_t place);
-
-// Fills `to` with the start of what another rank has lent.
-void weft_lent_read(const weft_data *to, uint64_t place);
+char *weft_lent_view_to_write(uint64_t place, size_t bytes);
 
 // Running a pass.
 

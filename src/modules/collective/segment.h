@@ -33,10 +33,11 @@ enum {
     WEFT_SLAB = 64 << 10,
     WEFT_LEAST_SLABS = 32, // in a segment
     WEFT_SWAP_BUFFER = 256 << 10,
-    WEFT_SWAP_BUFFERS_EACH = 3, // two that stay with a rank, and one that it trades
+    WEFT_SWAP_BUFFERS_EACH = 4, // two that stay with a rank, one that it trades, and its pair cells
     WEFT_PIECES = 8,            // into which one-way data is cut, if they fit in slabs
     WEFT_FEW_LINES = 1 << 10,   // in bytes
     WEFT_MOST_CELLS = WEFT_SWAP_BUFFER / WEFT_LINE,
+    WEFT_LEAST_TRADED = 256, // shorter cells are better packed together
     WEFT_EVERYONE = -1,
 };
 
@@ -72,6 +73,9 @@ typedef struct {
     weft_control_block *controls, *own;
     char *slabs, *swap_buffers;
     uint32_t held_buffer; // the swap buffer that this rank trades next
+    uint32_t pair_stride;
+    bool traded; // see weft_pair_cell
+    bool slabs_populated;
     weft_copier copier;
     unsigned depth; // slabs for each rank; a power of two
     int size;
@@ -160,6 +164,26 @@ WEFT_INLINE size_t weft_cell_stride(size_t bytes, int cells) {
     if (stride * cells <= WEFT_SWAP_BUFFER)
         return stride;
     return WEFT_SWAP_BUFFER / (unsigned)cells / WEFT_LINE * WEFT_LINE;
+}
+
+// Each two ranks also have a *pair of cells*, of the longest stride for all other ranks. They trade
+// them after each step in which both could have written one, and have read the other's. So each
+// writes the lines that it has just read, which no other cache holds any more.
+WEFT_INLINE char *weft_pair_cell(const weft_segment *segment, int from, int to) {
+    int owner = segment->traded ? to : from;
+    int other = segment->traded ? from : to;
+    int index = other < owner ? other : other - 1;
+    return weft_segment_swap_buffer(segment, owner * WEFT_SWAP_BUFFERS_EACH + 3) +
+           index * (size_t)segment->pair_stride;
+}
+
+// Whether cells of this stride had better be those.
+WEFT_INLINE bool weft_suits_pair_cells(const weft_segment *segment, size_t stride) {
+    return segment->size == 2 ? stride > WEFT_FLAG_BYTES : stride >= WEFT_LEAST_TRADED;
+}
+
+WEFT_INLINE void weft_trade_pair_cells(weft_segment *segment) {
+    segment->traded = !segment->traded;
 }
 
 // Where a rank that has posted `bytes` has lent them, or zero.

@@ -63,27 +63,16 @@ WEFT_INLINE weft_piece weft_piece_of(const weft_pass *pass, bool one_way) {
     return (weft_piece){count, count * extent, vector->count * vector->type->size};
 }
 
-// Lends this rank's piece, or copies it to the rank's area. A post must follow.
-WEFT_INLINE void weft_give_operand(weft_pass *pass, weft_piece piece, bool may_lend) {
+WEFT_INLINE void weft_give_operand(weft_pass *pass, weft_piece piece) {
     const weft_buffer *vector = &pass->call->send;
-    weft_segment *segment = pass->segment;
-    int rank = pass->schedule->rank;
-    const void *own = weft_element(vector->base, pass->done, vector->type);
-    uint64_t place = 0;
-    if (may_lend && piece.total >= WEFT_LEAST_LENT_ALONE && piece.bytes > WEFT_FLAG_BYTES)
-        place = weft_pass_lend(pass, weft_data_bytes(own, piece.bytes));
-    weft_segment_flag(segment, rank)->place = place;
-    if (!place)
-        weft_segment_put(pass->schedule, segment, weft_segment_data(segment, rank, piece.bytes),
-                         own, piece.count, vector->type);
+    char *out = weft_segment_data(pass->segment, pass->schedule->rank, piece.bytes);
+    weft_segment_put(pass->schedule, pass->segment, out,
+                     weft_element(vector->base, pass->done, vector->type), piece.count,
+                     vector->type);
 }
 
 // The piece that another rank has posted.
 WEFT_INLINE const void *weft_operand_of(weft_pass *pass, int rank, weft_piece piece) {
-    weft_segment *segment = pass->segment;
-    weft_segment_check(pass->schedule, segment, rank, piece.total);
-    uint64_t place = weft_segment_place(segment, rank, piece.bytes);
-    if (place && !pass->schedule->error)
-        return weft_lent_view(place);
-    return weft_segment_data(segment, rank, piece.bytes);
+    weft_segment_check(pass->schedule, pass->segment, rank, piece.total);
+    return weft_segment_data(pass->segment, rank, piece.bytes);
 }

@@ -1,5 +1,4 @@
-// Ranks take the number of steps from the lengths that are posted, so all agree on it. A block that
-// is lent is read whole, in the first.
+// Ranks take the number of steps from the lengths that are posted, so all agree on it.
 #include "base/base.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
@@ -7,6 +6,7 @@
 #include "engine/core/slot.h"
 #include "modules/collective/algorithm.h"
 #include "modules/collective/pass.h"
+#include "modules/collective/push.h"
 #include "modules/collective/segment.h"
 
 // The bytes of a block that go in this step.
@@ -14,57 +14,65 @@ static size_t piece_of(const weft_pass *pass, size_t block) {
     return pass->done < block ? WEFT_MIN(block - pass->done, (size_t)WEFT_SWAP_BUFFER) : 0;
 }
 
+WEFT_INLINE bool trades(const weft_segment *segment, size_t block) {
+    return segment->size == 2 && weft_suits_pair_cells(segment, block);
+}
+
+WEFT_INLINE char *area_of(const weft_segment *segment, int rank, size_t block) {
+    if (trades(segment, block))
+        return weft_pair_cell(segment, rank, 1 - rank);
+    return weft_segment_area(segment, rank, block);
+}
+
 static bool give(weft_pass *pass) {
     weft_schedule *schedule = pass->schedule;
     weft_segment *segment = pass->segment;
+    const weft_buffer *all = &pass->call->receive;
     int rank = schedule->rank;
     weft_data own = weft_buffer_data(&pass->call->send);
-    if (!weft_pass_may_post(pass, own.bytes))
+    size_t arriving = weft_buffer_elements(all, schedule->size) * all->type->size;
+    arriving -= WEFT_MIN(arriving, own.bytes);
+    if (!weft_pass_may_post(pass, WEFT_MAX(own.bytes, arriving)))
         return false;
-    uint64_t place = own.bytes >= weft_least_lent() ? weft_pass_lend(pass, own) : 0;
-    size_t piece = place ? 0 : piece_of(pass, own.bytes);
-    weft_segment_flag(segment, rank)->place = place;
-    if (piece && !schedule->error)
-        weft_segment_write(segment, weft_segment_area(segment, rank, own.bytes), &own, pass->done,
-                           piece);
+    if (weft_push_offer(pass, arriving))
+        return true;
+    size_t piece = schedule->error ? 0 : piece_of(pass, own.bytes);
+    if (piece && trades(segment, own.bytes))
+        weft_data_read(&own, pass->done, area_of(segment, rank, own.bytes), piece);
+    else if (piece)
+        weft_segment_write(segment, area_of(segment, rank, own.bytes), &own, pass->done, piece);
     weft_segment_post(schedule, segment, own.bytes);
-    pass->more = pass->done + piece < own.bytes && !place;
-    if (!pass->done) {
-        weft_segment_count(segment, WEFT_EVERYONE, own.bytes);
-        weft_schedule_copy_now(schedule, weft_buffer_block(&pass->call->receive, rank), own);
-    }
+    if (!pass->done)
+        weft_schedule_copy_now(schedule, weft_buffer_block(all, rank), own);
     return true;
 }
 
-static void take_block(weft_pass *pass, int rank) {
+static bool take(weft_pass *pass) {
+    if (weft_unlikely(pass->offers))
+        return weft_push_take(pass);
     weft_schedule *schedule = pass->schedule;
     weft_segment *segment = pass->segment;
-    weft_data block = weft_buffer_block(&pass->call->receive, rank);
-    size_t given = weft_segment_check(schedule, segment, rank, block.bytes);
-    uint64_t place = weft_segment_place(segment, rank, given);
-    size_t piece = piece_of(pass, given);
-    pass->more |= pass->done + piece < given && !place;
-    if (schedule->error)
-        return;
-    if (!place)
-        weft_block_write(&block, pass->done, weft_segment_area(segment, rank, given), piece);
-    else if (!pass->done)
-        weft_lent_read(&block, place);
-}
-
-static bool take(weft_pass *pass) {
-    weft_schedule *schedule = pass->schedule;
-    if (!weft_pass_heard_all(pass, schedule->size))
-        return false;
-    for (int distance = 1; distance < schedule->size; distance++)
-        take_block(pass, weft_around(schedule, schedule->rank, distance));
-    weft_segment_finish(pass->segment, true);
+    size_t longest = weft_buffer_data(&pass->call->send).bytes;
+    if (!pass->done)
+        weft_segment_count(segment, WEFT_EVERYONE, longest);
+    for (int distance = 1; distance < schedule->size; distance++) {
+        int rank = weft_around(schedule, schedule->rank, distance);
+        weft_data block = weft_buffer_block(&pass->call->receive, rank);
+        size_t given = weft_segment_check(schedule, segment, rank, block.bytes);
+        size_t piece = piece_of(pass, given);
+        longest = WEFT_MAX(longest, given);
+        if (piece && !schedule->error)
+            weft_block_write(&block, pass->done, area_of(segment, rank, given), piece);
+    }
+    weft_trade_pair_cells(segment);
+    weft_segment_finish(segment, true);
     pass->done += WEFT_SWAP_BUFFER;
+    pass->more = pass->done < longest;
     return true;
 }
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
-    static const weft_stages stages = {.give = give, .take = take};
+    static const weft_stages stages = {give, weft_push_combine, take};
     return weft_pass_list(schedule, call, &stages);
 }
 

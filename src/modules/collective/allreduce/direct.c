@@ -47,7 +47,6 @@ WEFT_INLINE int next_child(int rank, int child) {
 static void add_children(weft_pass *pass, weft_piece piece, int end) {
     int rank = pass->schedule->rank;
     char *out = weft_segment_data(pass->segment, rank, piece.bytes);
-    weft_segment_flag(pass->segment, rank)->place = 0;
     for (int child = rank + 1; child < end; child = next_child(rank, child)) {
         const void *operand = weft_operand_of(pass, child, piece);
         if (piece.count)
@@ -83,7 +82,7 @@ static bool give(weft_pass *pass) {
     if (end > rank + 1)
         add_children(pass, piece, end);
     else if (piece.count)
-        weft_give_operand(pass, piece, rooted && !is_root);
+        weft_give_operand(pass, piece);
     weft_segment_post(schedule, segment, piece.total);
     if (overwritten)
         pass->own = weft_segment_data(segment, rank, piece.bytes);
@@ -99,12 +98,6 @@ WEFT_INLINE void add_leaders(weft_pass *pass, weft_piece piece, int top) {
     const weft_call *call = pass->call;
     void *result = weft_element(call->receive.base, pass->done, call->send.type);
     const void *sum = schedule->rank == 0 ? pass->own : weft_operand_of(pass, 0, piece);
-    bool needs_two_views =
-        schedule->rank > top && weft_segment_place(pass->segment, 0, piece.bytes);
-    if (needs_two_views) {
-        weft_segment_copy(schedule, result, sum, piece.count, call->send.type);
-        sum = result;
-    }
     for (int leader = top; leader < schedule->size; leader += top, sum = result) {
         const void *next =
             leader == schedule->rank ? pass->own : weft_operand_of(pass, leader, piece);

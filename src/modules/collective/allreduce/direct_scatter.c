@@ -16,12 +16,17 @@
 #include "modules/collective/segment.h"
 #include "modules/collective/segment_sum.h"
 
+// Lines that other cores have read are slow to write again, so lending pays only when the ranks'
+// vectors together are too long to stay in the caches.
+enum { LEAST_LENT_BY_ALL = 16 << 20 };
+
 typedef struct {
     size_t elements; // in the whole vector
     size_t longest;  // part, in elements
     size_t stride;   // of the cells
     size_t area;     // that all the cells take
     size_t most;     // elements of a part in this step
+    bool trades;     // it uses pair cells, which suits operands that go one way
     bool all_lent;
 } step_plan;
 
@@ -47,6 +52,8 @@ WEFT_INLINE step_plan plan_step(const weft_pass *pass) {
         bytes = weft_round_up(bytes, WEFT_LINE);
     plan.stride = weft_cell_stride(bytes, size);
     plan.area = plan.stride * size;
+    plan.trades = pass->call->kind == WEFT_REDUCE_SCATTER &&
+                  weft_suits_pair_cells(pass->segment, plan.stride);
     plan.most = bytes <= plan.stride ? plan.longest : plan.stride / vector->type->extent;
     return plan;
 }
@@ -81,6 +88,8 @@ WEFT_INLINE elements piece_of(const weft_pass *pass, const step_plan *plan, int 
 }
 
 WEFT_INLINE char *cell_of(const weft_pass *pass, const step_plan *plan, int owner, int part) {
+    if (plan->trades)
+        return weft_pair_cell(pass->segment, owner, part);
     return weft_segment_area(pass->segment, owner, plan->area) + part * plan->stride;
 }
 
@@ -108,11 +117,12 @@ static void lend(weft_pass *pass, const step_plan *plan, weft_flag *flag) {
     bool overwritten = call->kind == WEFT_REDUCE_SCATTER && call->send.base == call->receive.base;
     flag->place = 0;
     flag->result_place = 0;
-    if (bytes < weft_least_lent() || overwritten)
+    if (bytes * pass->schedule->size < LEAST_LENT_BY_ALL || overwritten)
         return;
-    flag->place = weft_pass_lend(pass, weft_data_bytes(call->send.base, bytes));
+    flag->place = weft_pass_place_of(pass, weft_data_bytes(call->send.base, bytes));
     if (call->kind == WEFT_ALLREDUCE)
-        flag->result_place = weft_pass_lend(pass, weft_data_bytes(call->receive.base, bytes));
+        flag->result_place = weft_pass_place_of(pass, weft_data_bytes(call->receive.base, bytes));
+    pass->has_lent |= flag->place || flag->result_place;
 }
 
 static bool give(weft_pass *pass) {
@@ -243,6 +253,8 @@ static bool take(weft_pass *pass) {
     step_plan plan = plan_with_others(pass);
     for (int distance = 1; collects && !schedule->error && distance < schedule->size; distance++)
         copy_sum(pass, &plan, weft_around(schedule, schedule->rank, distance));
+    if (call->kind == WEFT_REDUCE_SCATTER)
+        weft_trade_pair_cells(pass->segment);
     weft_segment_finish(pass->segment, true);
     pass->done += plan.most;
     pass->more = pass->done < plan.longest && !schedule->error;

@@ -8,6 +8,7 @@
 #include "engine/core/slot.h"
 #include "modules/collective/algorithm.h"
 #include "modules/collective/pass.h"
+#include "modules/collective/push.h"
 #include "modules/collective/segment.h"
 
 enum { ENTRY_BYTES = WEFT_FLAG_BYTES - sizeof(uint64_t) };
@@ -18,7 +19,6 @@ typedef struct {
     union {
         char data[ENTRY_BYTES]; // the whole of a short block
         struct {
-            uint64_t place;        // of a block that is lent; otherwise zero
             uint64_t first, bytes; // the piece
             uint64_t offset;       // from the start of the segment
         };
@@ -34,58 +34,66 @@ static weft_data block_for(const weft_pass *pass, int distance) {
     return weft_buffer_block(&pass->call->send, weft_around(schedule, schedule->rank, distance));
 }
 
-// The blocks that have pieces to go through this rank's area.
+// The blocks that go in pieces.
 typedef struct {
     int count;
     size_t longest;
-} staged_blocks;
+} long_blocks;
 
-// Completes the entries of the blocks that are short, lent or over.
-static staged_blocks begin_entries(weft_pass *pass, entry *entries) {
-    int others = pass->schedule->size - 1;
-    staged_blocks staged = {0};
-    for (int i = 0; i < others; i++) {
+// Completes the entries of the blocks that are short, or over.
+static long_blocks begin_entries(const weft_pass *pass, entry *entries) {
+    long_blocks left = {0};
+    for (int i = 0; i < pass->schedule->size - 1; i++) {
         weft_data block = block_for(pass, i + 1);
-        entries[i].block = block.bytes > pass->done ? block.bytes : 0;
-        if (entries[i].block <= ENTRY_BYTES) {
-            weft_data_read(&block, 0, entries[i].data, entries[i].block);
-            continue;
-        }
-        bool may_lend = !pass->call->in_place && block.bytes * others >= weft_least_lent();
-        entries[i].place = may_lend ? weft_pass_lend(pass, block) : 0;
-        if (!entries[i].place) {
-            staged.count++;
-            staged.longest = WEFT_MAX(staged.longest, block.bytes);
-        } else if (pass->done) {
-            entries[i].block = 0;
+        size_t bytes = block.bytes > pass->done ? block.bytes : 0;
+        entries[i].block = bytes;
+        if (bytes > ENTRY_BYTES) {
+            left.count++;
+            left.longest = WEFT_MAX(left.longest, bytes);
+        } else if (bytes) {
+            weft_data_read(&block, 0, entries[i].data, bytes);
         }
     }
-    return staged;
+    return left;
 }
 
-// In place, every rank must get through its blocks at the same rate.
-static void stage_pieces(weft_pass *pass, entry *entries, staged_blocks staged) {
+// A few long blocks share this rank's area between them, and so need fewer steps than in pair
+// cells. But in place, every rank must get through its blocks at the same rate.
+static void give_pieces(weft_pass *pass, entry *entries, long_blocks left) {
+    const weft_schedule *schedule = pass->schedule;
     weft_segment *segment = pass->segment;
-    int others = segment->size - 1;
-    int cells = pass->call->in_place ? others : staged.count;
-    size_t stride = weft_cell_stride(staged.longest - pass->done, cells);
+    int others = schedule->size - 1;
+    bool are_few = 2 * left.count <= others && !pass->call->in_place;
+    int cells = are_few ? left.count : others;
+    size_t stride = weft_cell_stride(left.longest - pass->done, cells);
+    bool trades = !are_few && weft_suits_pair_cells(segment, stride);
     size_t table = weft_round_up(others * sizeof(entry), WEFT_LINE);
-    char *cell = weft_segment_area(segment, pass->schedule->rank, table + stride * cells);
-    if (table + stride * cells <= WEFT_SLAB)
-        cell += table;
+    size_t area = table + stride * cells;
+    char *next = weft_segment_area(segment, schedule->rank, area) + (area <= WEFT_SLAB ? table : 0);
     for (int i = 0; i < others; i++) {
-        entry *each = &entries[i];
-        if (each->block <= ENTRY_BYTES || each->place)
-            continue;
         weft_data block = block_for(pass, i + 1);
-        each->first = pass->done;
-        each->bytes = WEFT_MIN(block.bytes - pass->done, stride);
-        each->offset = (uint64_t)(cell - (char *)segment->region.memory);
-        weft_segment_write(segment, cell, &block, each->first, each->bytes);
-        cell += stride;
+        if (block.bytes <= WEFT_MAX(pass->done, (size_t)ENTRY_BYTES))
+            continue;
+        int to = weft_around(schedule, schedule->rank, i + 1);
+        char *cell = trades ? weft_pair_cell(segment, schedule->rank, to) : next;
+        size_t bytes = WEFT_MIN(block.bytes - pass->done, stride);
+        weft_data_read(&block, pass->done, cell, bytes);
+        entries[i].first = pass->done;
+        entries[i].bytes = bytes;
+        entries[i].offset = (uint64_t)(cell - (char *)segment->region.memory);
+        next += stride;
     }
     pass->done += stride;
-    pass->more = pass->done < staged.longest;
+}
+
+static size_t bytes_arriving(const weft_pass *pass) {
+    size_t bytes = 0;
+    for (int rank = 0; rank < pass->schedule->size; rank++) {
+        const weft_block *block = &pass->call->receive.blocks[rank];
+        if (rank != pass->schedule->rank)
+            bytes += (size_t)(block->count * block->type->size);
+    }
+    return bytes;
 }
 
 static bool give(weft_pass *pass) {
@@ -94,26 +102,22 @@ static bool give(weft_pass *pass) {
     const weft_call *call = pass->call;
     if (!weft_pass_may_post(pass, WEFT_SWAP_BUFFER))
         return false;
+    if (weft_push_offer(pass, bytes_arriving(pass)))
+        return true;
     bool is_first = !pass->done;
     entry *entries = entries_of(segment, schedule->rank);
-    staged_blocks staged = begin_entries(pass, entries);
-    pass->more = false;
-    if (staged.count)
-        stage_pieces(pass, entries, staged);
+    long_blocks left = begin_entries(pass, entries);
+    if (left.count)
+        give_pieces(pass, entries, left);
+    pass->more = pass->done < left.longest;
     if (!pass->more)
         pass->done = SIZE_MAX;
     weft_flag *flag = weft_segment_flag(segment, schedule->rank);
     flag->total = pass->more;
     weft_segment_advance(segment, &flag->step, segment->step);
-    if (!is_first)
-        return true;
-    for (int rank = 0; rank < schedule->size; rank++) {
-        size_t bytes = weft_buffer_block(&call->send, rank).bytes;
-        if (bytes)
-            weft_segment_count(segment, rank, bytes);
-    }
-    weft_schedule_copy_now(schedule, weft_buffer_block(&call->receive, schedule->rank),
-                           weft_buffer_block(&call->send, schedule->rank));
+    if (is_first)
+        weft_schedule_copy_now(schedule, weft_buffer_block(&call->receive, schedule->rank),
+                               weft_buffer_block(&call->send, schedule->rank));
     return true;
 }
 
@@ -127,29 +131,33 @@ static void take_piece(weft_pass *pass, int rank, const entry *given) {
     block.bytes = WEFT_MIN(block.bytes, given->block);
     if (given->block <= ENTRY_BYTES)
         weft_data_write(&block, 0, given->data, block.bytes);
-    else if (given->place)
-        weft_lent_read(&block, given->place);
     else if (given->first < block.bytes)
         weft_block_write(&block, given->first, (char *)pass->segment->region.memory + given->offset,
                          WEFT_MIN(given->bytes, block.bytes - given->first));
 }
 
 static bool take(weft_pass *pass) {
+    if (weft_unlikely(pass->offers))
+        return weft_push_take(pass);
     const weft_schedule *schedule = pass->schedule;
     weft_segment *segment = pass->segment;
-    if (!weft_pass_heard_all(pass, schedule->size))
-        return false;
     for (int distance = 1; distance < schedule->size; distance++) {
         int rank = weft_around(schedule, schedule->rank, -distance);
         take_piece(pass, rank, &entries_of(segment, rank)[distance - 1]);
         pass->more |= weft_segment_flag(segment, rank)->total;
     }
+    weft_trade_pair_cells(segment);
     weft_segment_finish(segment, true);
+    for (int rank = 0; !pass->more && rank < schedule->size; rank++) {
+        size_t bytes = weft_buffer_block(&pass->call->send, rank).bytes;
+        if (bytes)
+            weft_segment_count(segment, rank, bytes);
+    }
     return true;
 }
 
 static bool list(weft_schedule *schedule, const weft_call *call) {
-    static const weft_stages stages = {.give = give, .take = take};
+    static const weft_stages stages = {give, weft_push_combine, take};
     bool entries_fit = schedule->size * sizeof(entry) <= WEFT_SLAB;
     return entries_fit && weft_pass_list(schedule, call, &stages);
 }

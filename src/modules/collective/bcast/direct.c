@@ -1,6 +1,10 @@
 // The root runs ahead, so its copies overlap the others'. They take the length from its first flag,
-// and so stay in step with it even if their own is wrong. Data that is lent takes one step.
+// and so stay in step with it even if their own is wrong.
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "base/base.h"
+#include "base/portable.h"
 #include "engine/coll/collective.h"
 #include "engine/coll/schedule.h"
 #include "engine/core/data.h"
@@ -10,12 +14,28 @@
 
 // Only the root writes, so it takes the slabs of several ranks in turn; and, on each round of them,
 // another part of each. Its lines have then left the readers' caches before it comes back to them.
-static char *piece_address(const weft_segment *segment, int root, size_t total, size_t piece) {
+// Persistent requests may be many, and keep to the start of each slab.
+WEFT_INLINE bool uses_whole_slabs(const weft_pass *pass, size_t total, size_t piece) {
+    return total > piece && !pass->schedule->recording;
+}
+
+WEFT_INLINE char *piece_address(const weft_pass *pass, size_t total, size_t piece) {
+    const weft_segment *segment = pass->segment;
     if (total <= WEFT_FLAG_BYTES)
-        return weft_segment_data(segment, root, total);
-    int lender = (int)(segment->step % WEFT_LEAST_SLABS >> __builtin_ctz(segment->depth));
-    size_t offset = total > piece ? segment->step / WEFT_LEAST_SLABS * piece % WEFT_SLAB : 0;
-    return weft_segment_data(segment, lender, total) + offset;
+        return weft_segment_data(segment, pass->call->root, total);
+    int owner = (int)(segment->step % WEFT_LEAST_SLABS >> __builtin_ctz(segment->depth));
+    char *slab = weft_segment_data(segment, owner, total);
+    if (!uses_whole_slabs(pass, total, piece))
+        return slab;
+    return slab + segment->step / WEFT_LEAST_SLABS * piece % WEFT_SLAB;
+}
+
+// Otherwise the first hundreds of steps would each take page faults. It is only a hint.
+static WEFT_COLD void populate_slabs(weft_segment *segment) {
+    size_t before = (uintptr_t)segment->slabs % getpagesize();
+    madvise(segment->slabs - before, before + (size_t)WEFT_LEAST_SLABS * WEFT_SLAB,
+            MADV_POPULATE_WRITE);
+    segment->slabs_populated = true;
 }
 
 static bool give(weft_pass *pass) {
@@ -29,17 +49,16 @@ static bool give(weft_pass *pass) {
     size_t piece = weft_segment_piece(total);
     if (!weft_pass_may_post(pass, WEFT_MIN(total, piece)))
         return false;
-    uint64_t place = !pass->done && total >= WEFT_LEAST_LENT_ALONE ? weft_pass_lend(pass, data) : 0;
-    weft_segment_flag(segment, root)->place = place;
-    if (!place)
-        weft_segment_write(segment, piece_address(segment, root, total, piece), &data, pass->done,
-                           WEFT_MIN(piece, total - pass->done));
+    if (uses_whole_slabs(pass, total, piece) && !segment->slabs_populated)
+        populate_slabs(segment);
+    weft_segment_write(segment, piece_address(pass, total, piece), &data, pass->done,
+                       WEFT_MIN(piece, total - pass->done));
     weft_segment_post(schedule, segment, total);
     weft_segment_finish(segment, false);
     pass->done += piece;
-    pass->more = pass->done < total && !place;
+    pass->more = pass->done < total;
     if (!pass->more) {
-        weft_segment_prefetch(piece_address(segment, root, total, piece), total);
+        weft_segment_prefetch(piece_address(pass, total, piece), total);
         weft_segment_count(segment, WEFT_EVERYONE, total);
     }
     return true;
@@ -56,16 +75,13 @@ static bool take(weft_pass *pass) {
     weft_data data = weft_buffer_data(&pass->call->send);
     size_t total = weft_segment_check(schedule, segment, root, data.bytes);
     size_t piece = weft_segment_piece(total);
-    uint64_t place = weft_segment_place(segment, root, total);
     data.bytes = schedule->starved ? 0 : WEFT_MIN(total, data.bytes);
-    if (place)
-        weft_lent_read(&data, place);
-    else if (pass->done < data.bytes)
-        weft_data_write(&data, pass->done, piece_address(segment, root, total, piece),
+    if (pass->done < data.bytes)
+        weft_data_write(&data, pass->done, piece_address(pass, total, piece),
                         WEFT_MIN(piece, data.bytes - pass->done));
     weft_segment_finish(segment, false);
     pass->done += piece;
-    pass->more = pass->done < total && !place;
+    pass->more = pass->done < total;
     return true;
 }
 

@@ -17,8 +17,7 @@ static bool give(weft_pass *pass) {
         return true;
     if (!weft_pass_may_post(pass, piece.bytes))
         return false;
-    const weft_call *call = pass->call;
-    weft_give_operand(pass, piece, call->send.base != call->receive.base);
+    weft_give_operand(pass, piece);
     weft_segment_post(schedule, pass->segment, piece.total);
     for (int reader = schedule->rank + 1; !pass->done && reader < schedule->size; reader++)
         weft_segment_count(pass->segment, reader, piece.total);
