@@ -24,9 +24,9 @@ TESTBED = peers.BENCH.parent / "tools/testbed"
 FABRIC, BANDWIDTH, HEADROOM = "fat-tree:leaves=2,hosts=4,spines=2", "25Mbit", 0.08
 RANKS, KIB = 8, 1024
 HOSTS = ",".join(f"h{rank}" for rank in range(RANKS))
-METHODS = ("none", "rounds", "paced", "local")
+METHODS = ("none", "rounds", "paced", "local", "default")
 BUFFERS = {"shallow": 16_000, "deep": 1_000_000}
-REPETITIONS = 4
+LEARNING, REPETITIONS = 4, 7
 
 Matrix = list[list[int]]
 
@@ -63,13 +63,16 @@ def write_matrix(path: Path, matrix: Matrix) -> Path:
 
 
 def predict(path: Path, method: str) -> dict[str, Any]:
+    method = "local" if method == "default" else method
     options = ["--method", method, "--bandwidth", BANDWIDTH, "--headroom", str(HEADROOM), "--json"]
     command = [OPTIONS.build / "bin/weft", "schedule", FABRIC, path, *options]
     return dict(json.loads(subprocess.run(command, capture_output=True, check=True).stdout))
 
 
 def scheduled(method: str, *flags: str) -> peers.Contestant:
-    """`local` is not told the fabric."""
+    """`local` is not told the fabric, and `default` is told nothing."""
+    if method == "default":
+        return peers.weft(OPTIONS.build).variant(method, *flags)
     network = {"WEFT_BANDWIDTH": BANDWIDTH} | ({} if method == "local" else {"WEFT_FABRIC": FABRIC})
     return peers.weft(OPTIONS.build).variant(method, *flags, WEFT_BATCH=method, **network)
 
@@ -85,14 +88,14 @@ def open_mpi() -> peers.Contestant:
 def measure(
     contestants: list[peers.Contestant], words: dict[str, str], ranks: int, repetitions: int
 ) -> dict[str, dict[str, float]]:
-    """Median seconds, by case and contestant. A batch's first time in a job is a case by itself."""
+    """Median seconds, by case and contestant. From the fifth batch on, and of the first."""
 
     def trial(contestant: peers.Contestant) -> Iterable[Sample]:
         program = peers.compile_for(contestant.abi, "batch.c", OPTIONS.build.resolve())
         output = contestant.run(ranks, program, str(repetitions), *words.values())
         for case, line in zip(words, output.splitlines(), strict=True):
             first, *others = map(float, line.split())
-            yield from (Sample(case, seconds) for seconds in others)
+            yield from (Sample(case, seconds) for seconds in others[LEARNING - 1 :])
             yield Sample(f"{case}, first", first)
 
     entrants = [each for each in contestants if re.search(OPTIONS.peers, each.name)]
@@ -122,8 +125,10 @@ def on_testbed(folder: Path, part: str, cases: list[str]) -> None:
     if part == "deep":
         cost = max(times[case]["paced"] / times[case]["none"] for case in judged)
         judge("paced over unscheduled, at worst", cost, 1.05)
+        cost = max(times[case]["default"] / times[case]["none"] for case in judged)
+        judge("The default over unscheduled, at worst", cost, 1.03)
         return
-    for method, target in (("paced", 1.15), ("local", 1.3)):
+    for method, target in (("paced", 1.15), ("local", 1.3), ("default", 1.25)):
         worst = max(times[case][method] / plans[case][method]["bound_seconds"] for case in judged)
         judge(f"{method} over the bound, at worst", worst, target)
     errors = (abs(plans[case]["paced"]["seconds"] / times[case]["paced"] - 1) for case in judged)

@@ -52,6 +52,7 @@ int weft_control_prepare(void) {
     weft_orders_prepare();
     weft_reports_prepare();
     weft_hooks.choose = weft_choose_by_rules;
+    weft_hooks.refresh = weft_refresh;
     weft_self.settings = fingerprint();
     weft_self.own_settings = weft_reports_wanted();
     return WEFT_OK;

@@ -140,6 +140,7 @@ void weft_modules_register(void) {
     MODULE(weft_batcher, batch, rounds);
     MODULE(weft_batcher, batch, paced);
     MODULE(weft_batcher, batch, local);
+    MODULE(weft_batcher, batch, learned);
     weft_batch_driver = &weft_batch_metering;
 
     // A rank is a target, and hears of batches, without ever having chosen a module.

@@ -121,3 +121,16 @@ def test_the_fabric_says_who_shares_a_switch(run, cluster, program, tmp_path):
 def test_bad_settings_are_named(run, program, name, value):
     result = run("mpiexec", "-n", 1, program("incast"), env={name: value}, status=None)
     assert result.returncode and name in result.stderr
+
+
+@pytest.mark.parametrize("form", ["alltoallv", "isend"])
+def test_pacing_comes_and_goes_with_congestion(run, testbed, program, form):
+    """Only the port to the receiver is slow. A busy host can make it seem far slower or faster."""
+    port = "qdisc {} dev to-h0 root tbf rate 100mbit burst 8000 limit 16000"
+    script = f"""
+        for host in 1 2 3 4; do ip -n h$host link set eth0 gso_max_segs 1; done
+        tc -n leaf0 {port.format("add")}
+        mpiexec -n 5 -hosts h0,h1,h2,h3,h4 {program("congestion", "-lweft")} {form} \\
+            'tc -n leaf0 {port.format("del")}'"""
+    rate = int(run(testbed, "--", "sh", "-ec", script, timeout=120).stdout)
+    assert 12.5e6 / 20 < rate < 12.5e6 * 20

@@ -301,7 +301,7 @@ const weft_module *weft_module_in_use(const weft_slot *slot, weft_comm *comm, in
             .module;
     WEFT_SCOPED_TABLE raw = weft_choose_raw(slot, &situation, true);
     if (slot == &weft_batch_slot)
-        weft_table_add(
-            &raw, (weft_choice){.most = SIZE_MAX, .module = weft_batch_driver->default_module()});
+        weft_table_add(&raw, (weft_choice){.most = SIZE_MAX,
+                                           .module = weft_batch_driver->default_choice().module});
     return weft_table_offer(slot, &raw, bytes, situation.locality).module;
 }

@@ -64,29 +64,6 @@ static weft_slot_set live_slots(const weft_comm_record *comm) {
     return with_dependents(slots);
 }
 
-// Batches.
-
-static bool names_batch_module(const weft_policy *policy) {
-    for (int i = 0; policy->ruled & weft_batch_slot.bit && i < policy->count; i++) {
-        const weft_rule *rule = &policy->rules[i];
-        bool is_empty = rule->pick.module == weft_batch_slot.modules[0];
-        if (rule->slot == &weft_batch_slot && !is_empty)
-            return true;
-    }
-    return false;
-}
-
-static void choose_batches_again(void) {
-    weft_batch_driver->forget_choices();
-    bool may_be_wanted =
-        weft_steering.callback.function || names_batch_module(&weft_steering.rules);
-    for (const weft_change *change = weft_changes; change; change = change->older)
-        may_be_wanted |= names_batch_module(change->policy);
-    int error = may_be_wanted ? weft_batches_expect() : WEFT_OK;
-    if (error)
-        weft_note_refusal(error);
-}
-
 // Channels.
 
 static weft_situation situation_of(const weft_channel *channel) {
@@ -294,7 +271,7 @@ void weft_steer_comm(weft_comm *comm) {
     weft_comm_record *record = weft_comm_record_of(comm);
     bool renamed = strcmp(record->name, comm->name);
     weft_shown_copy(record->name, comm->name, sizeof record->name);
-    choose_batches_again();
+    weft_batch_driver->forget_choices();
     if (record->leads)
         weft_refresh_comm(record, live_slots(record));
     if (renamed && weft_steering.by_comm)
@@ -327,6 +304,16 @@ static void plan_watching(weft_channel *channel) {
     channel->unwatched = weft_steering.by_comm ? 0 : WEFT_LEAST_WATCHED;
 }
 
+static weft_choice default_batch_choice(void) {
+    static const weft_fixed_reason reasons[] = {[WEFT_BATCH_BY_SETTINGS] = WEFT_BY_BATCH_SETTINGS,
+                                                [WEFT_BATCH_NO_LOSSES] = WEFT_BY_NO_LOSSES,
+                                                [WEFT_BATCH_LOSSES] = WEFT_BY_LOSSES};
+    weft_batch_default_choice choice = weft_batch_driver->default_choice();
+    return (weft_choice){.most = SIZE_MAX,
+                         .module = choice.module,
+                         .reason = weft_reason_fixed(reasons[choice.cause])};
+}
+
 void weft_choose_by_rules(const weft_slot *slot, const weft_situation *situation,
                           weft_table *table) {
     weft_scope scope = weft_slot_scope(slot);
@@ -347,9 +334,7 @@ void weft_choose_by_rules(const weft_slot *slot, const weft_situation *situation
     } else if (scope == WEFT_OF_PROCESS || scope == WEFT_OF_WINDOW) {
         weft_shown_put(&weft_process_shown, slot, &raw);
     } else if (comm && slot == &weft_batch_slot) {
-        weft_table_add(&raw, (weft_choice){.most = SIZE_MAX,
-                                           .module = weft_batch_driver->default_module(),
-                                           .reason = weft_reason_fixed(WEFT_BY_BATCH_SETTINGS)});
+        weft_table_add(&raw, default_batch_choice());
         weft_shown_put(&comm->shown, slot, &raw);
     } else if (comm && comm->leads && !situation->ranks && situation->locality == comm->locality &&
                !weft_shown_get(&comm->shown, slot)) {
@@ -403,7 +388,7 @@ void weft_refresh(weft_slot_set slots) {
     if (!weft_steering.running || !slots)
         return;
     slots = with_dependents(slots);
-    choose_batches_again();
+    weft_batch_driver->forget_choices();
     if (slots & weft_slots_of(WEFT_OF_PROCESS))
         weft_engine_choose();
     if (slots & weft_slots_of(WEFT_OF_MESSAGE | WEFT_OF_CHANNEL))
@@ -429,6 +414,6 @@ void weft_steer_relocate(void) {
 
 void weft_steer_start(void) {
     weft_steering.running = true;
-    choose_batches_again();
+    weft_batch_driver->forget_choices();
     weft_steering.by_comm = messages_depend_on_comm();
 }

@@ -34,7 +34,9 @@ const char *weft_reason_fixed(weft_fixed_reason which) {
         [WEFT_BY_FUNCTION] = "the policy function",
         [WEFT_BY_TRANSPORT] = "the transport needs it",
         [WEFT_BY_ORDER] = "the first module that can serve",
-        [WEFT_BY_BATCH_SETTINGS] = "the default, by WEFT_FABRIC and WEFT_BANDWIDTH"};
+        [WEFT_BY_BATCH_SETTINGS] = "the default, by WEFT_FABRIC and WEFT_BANDWIDTH",
+        [WEFT_BY_NO_LOSSES] = "the default, while batches lose no packets",
+        [WEFT_BY_LOSSES] = "the default, since batches lost packets"};
     static const char *reasons[WEFT_FIXED_REASONS];
     if (!reasons[which])
         reasons[which] = weft_reason_make(texts[which]);

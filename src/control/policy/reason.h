@@ -17,6 +17,8 @@ typedef enum {
     WEFT_BY_TRANSPORT,
     WEFT_BY_ORDER,
     WEFT_BY_BATCH_SETTINGS,
+    WEFT_BY_NO_LOSSES,
+    WEFT_BY_LOSSES,
     WEFT_FIXED_REASONS
 } weft_fixed_reason;
 

@@ -6,6 +6,15 @@
 #include "engine/core/request.h"
 #include "engine/core/slot.h"
 
+// What a link and its counterpart from the peer have carried so far.
+typedef struct {
+    uint32_t packets, lost; // that were sent, and that the network dropped; they wrap
+    // Two reckonings of the bytes that have reached this process, in order or not. Over any time,
+    // each may grow by too much, and neither by too little.
+    uint64_t arrived[2];
+    bool unacknowledged; // something that was sent may yet prove lost
+} weft_link_counts;
+
 // The sending end of a one-way, ordered stream of frames. Its maker embeds it in its own state.
 typedef struct weft_link {
     // Never waits. True means that the payload may be reused, and that the frame will arrive with
@@ -20,8 +29,8 @@ typedef struct weft_link {
     // Optional. From now on, what has been accepted leaves at no more than this many bytes a
     // second.
     void (*pace)(struct weft_link *link, double rate);
-    // Optional. A count that grows whenever the network loses something that the link has sent.
-    uint32_t (*losses)(struct weft_link *link);
+    // Optional.
+    weft_link_counts (*count)(struct weft_link *link);
     size_t room;  // the largest payload of a frame; at least WEFT_FRAME_ROOM + WEFT_FILTER_GROWTH
     size_t piece; // long payloads are cut into a few pieces, of this size at least
     // Optional. The same for scattered data. Packing is slow, so it pays to overlap it more finely.

@@ -13,24 +13,18 @@ const weft_batch_functions *weft_batch_driver;
 bool weft_batching;
 weft_batch_counts weft_batch_counters;
 
-static bool running;  // between weft_batches_start and weft_batches_stop
-static bool expected; // a module may be wanted
+static bool running; // between weft_batches_start and weft_batches_stop
 
 static bool spans_hosts(void) {
     return weft_host.ranks < weft_self.boot.size;
 }
 
 static int start_driver_if_needed(void) {
-    if (weft_batching || !running || !expected || !spans_hosts())
+    if (weft_batching || !running || !spans_hosts())
         return WEFT_OK;
     WEFT_TRY(weft_batch_driver->start());
     weft_batching = true;
     return WEFT_OK;
-}
-
-int weft_batches_expect(void) {
-    expected = true;
-    return start_driver_if_needed();
 }
 
 static bool is_first_on_host(void) {
@@ -50,7 +44,6 @@ int weft_batches_start(const char **warning) {
         *warning = text;
     }
     running = true;
-    expected |= weft_batch_driver->default_module() != weft_batch_slot.modules[0];
     return start_driver_if_needed();
 }
 

@@ -59,8 +59,13 @@ extern weft_slot weft_batch_slot;
 // The rest is for Weft itself.
 
 typedef struct {
+    const weft_module *module;
+    enum { WEFT_BATCH_BY_SETTINGS, WEFT_BATCH_NO_LOSSES, WEFT_BATCH_LOSSES } cause;
+} weft_batch_default_choice;
+
+typedef struct {
     // For batches that no rule covers.
-    const weft_module *(*default_module)(void);
+    weft_batch_default_choice (*default_choice)(void);
 
     int (*start)(void);
     void (*stop)(void);
@@ -78,17 +83,14 @@ typedef struct {
 // Set with the slot's modules.
 extern const weft_batch_functions *weft_batch_driver;
 
-// Whether the driver runs. It starts once the job spans hosts and a module may be wanted. Until
-// then the slot costs one test of this flag.
+// Whether the driver runs. It starts once the job spans hosts. Until then the slot costs one test
+// of this flag.
 extern bool weft_batching;
 
 // Once the engine has started. `*warning` is NULL, or something that the user should be told.
 int weft_batches_start(const char **warning);
 void weft_batches_stop(void);
 int weft_batches_relocate(void);
-
-// Says that a module may be wanted from now on. Fails if the driver cannot start.
-int weft_batches_expect(void);
 
 // Tried first by the algorithms that send each block straight to its rank. If the call is a batch
 // it lists those same messages, all at once, and returns true.
@@ -97,10 +99,11 @@ static inline bool weft_batch_list(weft_schedule *schedule, const weft_call *cal
 }
 
 typedef struct {
-    uint64_t batches; // in which this rank had something to send
-    uint64_t planned; // those of them that began with a leader's plan
-    uint64_t plans;   // made by this rank
-    uint64_t metered; // bytes
+    uint64_t batches;      // in which this rank had something to send
+    uint64_t planned;      // those of them that began with a leader's plan
+    uint64_t plans;        // made by this rank
+    uint64_t metered;      // bytes
+    uint64_t learned_rate; // in bytes a second, while `learned` paces; otherwise zero
 } weft_batch_counts;
 
 extern weft_batch_counts weft_batch_counters;

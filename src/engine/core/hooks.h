@@ -16,6 +16,9 @@ typedef struct {
     // For a communicator that is `watched`, before each call. `kind` is a weft_collective.
     void (*on_collective)(weft_comm *comm, unsigned kind, size_t bytes);
 
+    // Chooses these slots again, since the modules that they have by default have changed.
+    void (*refresh)(weft_slot_set slots);
+
     // Optional. Called on rank 0 by the first start, once the job has its id, and before it waits
     // for any other rank.
     int (*on_founding)(void);

@@ -30,5 +30,14 @@ const weft_batcher weft_batch_local = {
 const weft_module *weft_batch_default(void) {
     if (weft_site.mapped)
         return &weft_batch_paced.module;
-    return weft_site.rated ? &weft_batch_local.module : &weft_batch_none.module;
+    return weft_site.rated ? &weft_batch_local.module : &weft_batch_learned.module;
+}
+
+weft_batch_default_choice weft_batch_default_shown(void) {
+    const weft_module *module = weft_batch_default();
+    if (module != &weft_batch_learned.module)
+        return (weft_batch_default_choice){module, WEFT_BATCH_BY_SETTINGS};
+    if (weft_learner_is_pacing())
+        return (weft_batch_default_choice){module, WEFT_BATCH_LOSSES};
+    return (weft_batch_default_choice){&weft_batch_none.module, WEFT_BATCH_NO_LOSSES};
 }

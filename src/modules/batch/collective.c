@@ -108,9 +108,13 @@ bool weft_batch_list_collective(weft_schedule *schedule, const weft_call *call) 
         if (batch->portions[i].bytes >= weft_large_bytes)
             batch->largest = WEFT_MAX(batch->largest, batch->portions[i].bytes);
     }
-    weft_schedule_do(schedule, begin, batch);
-    if (!batch->largest || !to_all ||
-        weft_batcher_for(comm, batch->largest, true) == &weft_batch_none)
+    bool is_scheduled =
+        batch->largest && weft_batcher_for(comm, batch->largest, true) != &weft_batch_none;
+    // A leader may ask about any batch, and the host's other ranks count this one's latest load.
+    bool is_of_interest = !batch->blocking || weft_site.mapped || batch->group->latest;
+    if (is_scheduled || is_of_interest)
+        weft_schedule_do(schedule, begin, batch);
+    if (!is_scheduled || !to_all)
         return false;
     list_alltoall(schedule, call);
     return true;

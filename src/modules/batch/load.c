@@ -11,6 +11,7 @@
 
 #include "base/array.h"
 #include "base/base.h"
+#include "engine/channel/channel.h"
 #include "engine/channel/stack.h"
 #include "engine/coll/batch.h"
 #include "engine/core/progress.h"
@@ -58,7 +59,7 @@ void weft_load_tell(weft_batch_group *group, const weft_portions *receives) {
         int rank = (int)receives->items[i].rank;
         weft_loads *told = &weft_partner_in(group, rank)->told;
         const struct weft_load *known = find_load(told, load.bytes);
-        if (load.bytes <= weft_meter_chunk || (known && !differs(known->seconds, seconds)))
+        if (load.bytes <= weft_large_bytes / 2 || (known && !differs(known->seconds, seconds)))
             continue;
         keep_load(told, load);
         weft_batch_message header = {.kind = WEFT_BATCH_LOAD, .bytes = sizeof load};
@@ -77,17 +78,21 @@ double weft_load_seconds(const weft_batch_group *group, const weft_portion *send
 }
 
 void weft_load_learn(const weft_batch_group *group, weft_pattern *pattern, bool over) {
-    bool lost = false;
+    double packets = 0, lost = 0;
     for (size_t i = 0; i < pattern->sends.count && !pattern->course.count; i++) {
         weft_partner *partner = weft_partner_in(group, pattern->sends.items[i].rank);
         weft_link *link = partner->meter.channel->link;
-        uint32_t losses = link && link->losses ? link->losses(link) : 0;
-        lost |= (int32_t)(losses - partner->losses) > 0;
-        partner->losses = losses;
+        weft_link_counts counts = link && link->count ? link->count(link) : (weft_link_counts){0};
+        packets += WEFT_MAX((int32_t)(counts.packets - partner->packets), 0);
+        lost += WEFT_MAX((int32_t)(counts.lost - partner->lost), 0);
+        partner->packets = counts.packets;
+        partner->lost = counts.lost;
     }
-    if (over)
-        pattern->caution = lost ? fmin(pattern->caution + CAUTION_ADDED, MOST_CAUTION)
-                                : pattern->caution * CAUTION_KEPT;
+    if (over && pattern->module == &weft_batch_learned)
+        weft_learner_judges_batch(group, lost / fmax(packets, 1));
+    else if (over)
+        pattern->caution = lost > 0 ? fmin(pattern->caution + CAUTION_ADDED, MOST_CAUTION)
+                                    : pattern->caution * CAUTION_KEPT;
 }
 
 static void mark_stale(weft_batch_group *group) {

@@ -21,9 +21,13 @@ static const struct {
     weft_batch_handler *handler;
     bool along_tree;
 } kinds[WEFT_BATCH_MESSAGES] = {
-    [WEFT_BATCH_LOAD] = {weft_hear_load, false},      [WEFT_BATCH_SHARE] = {weft_hear_share, false},
-    [WEFT_BATCH_REQUEST] = {weft_hear_request, true}, [WEFT_BATCH_ASK] = {weft_hear_ask, true},
-    [WEFT_BATCH_ROW] = {weft_hear_row, true},         [WEFT_BATCH_PLAN] = {weft_hear_plan, true},
+    [WEFT_BATCH_LOAD] = {weft_hear_load, false},
+    [WEFT_BATCH_SHARE] = {weft_hear_share, false},
+    [WEFT_BATCH_REQUEST] = {weft_hear_request, true},
+    [WEFT_BATCH_ASK] = {weft_hear_ask, true},
+    [WEFT_BATCH_ROW] = {weft_hear_row, true},
+    [WEFT_BATCH_PLAN] = {weft_hear_plan, true},
+    [WEFT_BATCH_VERDICT] = {weft_hear_verdict, false},
 };
 
 enum { JOB_GROUP = 1 }; // in place of a context, since no communicator has an odd one
@@ -82,8 +86,7 @@ weft_delivery weft_batch_frame_arrived(weft_inlet *inlet, const weft_frame *fram
     // Once this rank has finished, those whom it would answer may be gone.
     if (weft_leaving)
         return WEFT_TAKEN;
-    // The sender may have a module where this rank has none.
-    if (weft_batches_expect() || !weft_batching)
+    if (!weft_batching || !frame->bytes)
         return WEFT_TAKEN;
     weft_chars *arriving = &weft_partner_of(inlet->channel->peer)->arriving;
     WEFT_EXTEND(*arriving, payload, frame->bytes);

@@ -28,6 +28,7 @@ enum { SEGMENT = 1448, FEWEST_SEGMENTS = 2, MOST_SEGMENTS = 90 };
 
 static const double CHUNK_SECONDS = 20e-6; // several times what it costs to send one
 
+double weft_meter_rate;
 size_t weft_meter_chunk;
 
 // A meter that has fallen behind makes up only for as long as the adapter needs for this many
@@ -35,6 +36,12 @@ size_t weft_meter_chunk;
 enum { SLACK_CHUNKS = 6 };
 static const double LEAST_SLACK = 100e-6;
 
+// TCP notices the loss of a last packet only after 200 ms, but at once if a later one arrives. So
+// empty frames trail a paced batch: the first after a pause, which then doubles.
+enum { TRAILERS = 4 };
+static const double FIRST_TRAILER_SECONDS = 1e-3;
+
+static weft_list trailing = WEFT_LIST_EMPTY(trailing);
 static weft_list meters = WEFT_LIST_EMPTY(meters);
 static double next_due; // no meter has anything to do before then
 static int timer = -1;  // ends a sleep at that time
@@ -137,13 +144,39 @@ static void let_out(weft_meter *meter, weft_queued_frame *held, size_t bytes) {
 
 static void leave_channel(weft_meter *meter) {
     delegate(meter, false);
-    weft_list_remove(&meter->member);
+    weft_list_move(&meter->member, NULL);
     weft_channel_set_gate(meter->channel, NULL);
+}
+
+static double start_trailing(weft_meter *meter, double now) {
+    const weft_link *link = meter->channel->link;
+    if (meter->seconds == 0 || !link || !link->count)
+        return INFINITY;
+    weft_list_append(&trailing, &meter->member);
+    meter->trailers = 0;
+    meter->trailer_due = now + FIRST_TRAILER_SECONDS;
+    return meter->trailer_due;
+}
+
+// Returns when it next has something to do.
+static double trail(weft_meter *meter, double now) {
+    if (now < meter->trailer_due)
+        return meter->trailer_due;
+    weft_link *link = meter->channel->link;
+    bool is_needed = !weft_leaving && link && link->count && link->count(link).unacknowledged;
+    if (is_needed)
+        weft_channel_post(meter->channel, &(weft_frame){.kind = WEFT_FRAME_BATCH}, NULL, NULL);
+    if (!is_needed || ++meter->trailers == TRAILERS) {
+        weft_list_move(&meter->member, NULL);
+        return INFINITY;
+    }
+    meter->trailer_due = now + FIRST_TRAILER_SECONDS * (1 << meter->trailers);
+    return meter->trailer_due;
 }
 
 // Returns when it next has something to do. Frames that have wholly left go to `finished`.
 static double serve(weft_meter *meter, double now, weft_list *finished, bool *busy) {
-    double chunk_seconds = (double)weft_meter_chunk / weft_site.bandwidth;
+    double chunk_seconds = (double)weft_meter_chunk / weft_meter_rate;
     double slack = fmax(SLACK_CHUNKS * chunk_seconds, LEAST_SLACK);
     if (!meter->course.count)
         return INFINITY;
@@ -170,9 +203,10 @@ static double serve(weft_meter *meter, double now, weft_list *finished, bool *bu
     if (end > now)
         return end;
     delegate(meter, false);
-    if (meter->sent >= meter->expected)
-        leave_channel(meter);
-    return INFINITY;
+    if (meter->sent < meter->expected)
+        return INFINITY;
+    leave_channel(meter);
+    return start_trailing(meter, now);
 }
 
 static bool turn(void) {
@@ -186,12 +220,14 @@ static bool turn(void) {
         double due = serve(meter, now, &finished, &busy);
         next_due = fmin(next_due, due);
     }
+    weft_list_each_of (weft_meter, meter, &trailing, member)
+        next_due = fmin(next_due, trail(meter, now));
     // Setting the timer, even to never, also takes its last event.
     struct itimerspec ring = {0};
     if (isinf(next_due))
         weft_poller_remove(turn);
     else
-        ring.it_value = (struct timespec){(time_t)next_due, (long)(fmod(next_due, 1) * 1e9)};
+        ring.it_value = weft_timespec_of(next_due);
     timerfd_settime(timer, TFD_TIMER_ABSTIME, &ring, NULL);
     // Last, because a request's end may begin the next batch.
     weft_list_each_of (weft_queued_frame, held, &finished, node)
@@ -201,7 +237,7 @@ static bool turn(void) {
 
 void weft_meter_begin(weft_meter *meter, bool ahead, double seconds) {
     if (!meter->channel->gate) {
-        weft_list_append(&meters, &meter->member);
+        weft_list_move(&meter->member, &meters);
         weft_channel_set_gate(meter->channel, &meter->gate);
     }
     meter->origin = weft_seconds();
@@ -227,6 +263,7 @@ void weft_meter_set(weft_meter *meter, const weft_leg *course, size_t count) {
 
 void weft_meter_init(weft_meter *meter, weft_channel *channel) {
     *meter = (weft_meter){.gate = {take}, .channel = channel};
+    weft_list_init(&meter->member);
     weft_list_init(&meter->messages);
     weft_list_init(&meter->pieces);
 }
@@ -237,11 +274,15 @@ void weft_meter_clear(weft_meter *meter) {
     free(meter->course.items);
 }
 
-void weft_meters_measure(void) {
-    weft_site_measure();
-    double segments = WEFT_MIN(weft_site.bandwidth * CHUNK_SECONDS / SEGMENT, MOST_SEGMENTS);
+size_t weft_meter_chunk_at(double rate) {
+    double segments = WEFT_MIN(rate * CHUNK_SECONDS / SEGMENT, MOST_SEGMENTS);
     uint32_t whole = (uint32_t)WEFT_MAX(segments, FEWEST_SEGMENTS) * SEGMENT;
-    weft_meter_chunk = whole - weft_wire_head(&(weft_frame){.bytes = whole});
+    return whole - weft_wire_head(&(weft_frame){.bytes = whole});
+}
+
+void weft_meters_suit(double rate) {
+    weft_meter_rate = rate;
+    weft_meter_chunk = weft_meter_chunk_at(rate);
 }
 
 int weft_meters_start(void) {
@@ -254,6 +295,8 @@ int weft_meters_start(void) {
 }
 
 void weft_meters_relocate(void) {
+    weft_list_each_of (weft_meter, meter, &trailing, member)
+        weft_list_move(&meter->member, NULL);
     weft_list_each_of (weft_meter, meter, &meters, member) {
         meter->origin = fmin(meter->origin, weft_seconds());
         serve_soon();
@@ -265,4 +308,5 @@ void weft_meters_stop(void) {
         close(timer);
     timer = -1;
     weft_list_init(&meters);
+    weft_list_init(&trailing);
 }

@@ -54,6 +54,8 @@ weft_pattern *weft_pattern_enter(weft_batch_group *group, uint64_t number,
     uint64_t key = hash(receives, hash(sends, position + 1));
     if (group->latest)
         weft_load_learn(group, group->latest, true);
+    if (module == &weft_batch_learned)
+        weft_learner_begins_batch();
     weft_pattern *found = known_or_oldest(group, key);
     if (found->key != key) {
         found->key = key;
@@ -83,7 +85,7 @@ weft_pattern *weft_pattern_enter(weft_batch_group *group, uint64_t number,
 static void set_meter(weft_batch_group *group, weft_meter *meter, const weft_leg *course,
                       size_t count, bool certain) {
     double end = course[count - 1].begin + course[count - 1].seconds;
-    double alone = (double)course->bytes / weft_site.bandwidth * (1 + weft_site.headroom);
+    double alone = (double)course->bytes / weft_meter_rate * (1 + weft_site.headroom);
     group->seconds = fmax(group->seconds, end);
     bool unhindered =
         certain && group->latest->sends.count == 1 && count == 1 && end < 1.01 * alone;
@@ -115,6 +117,12 @@ void weft_pattern_steer(weft_batch_group *group, bool outset) {
         bool is_final = outset && heard && !pattern->module->plan;
         set_meter(group, &partner->meter, &own, 1, is_final);
     }
+}
+
+void weft_patterns_outdate(void) {
+    weft_list_each_of (weft_batch_group, group, &weft_batch_groups, member)
+        group->stale = true;
+    weft_poller_add(weft_patterns_review);
 }
 
 bool weft_patterns_review(void) {

@@ -12,6 +12,7 @@
 #include "engine/core/hooks.h"
 #include "engine/core/identity.h"
 #include "engine/core/slot.h"
+#include "modules/batch/delivery.h"
 
 weft_batch_group weft_job_batch_group;
 weft_list weft_batch_groups = WEFT_LIST_EMPTY(weft_batch_groups);
@@ -27,8 +28,7 @@ static void free_partner(weft_partner *partner) {
 
 static void release_partner(weft_channel *channel) {
     weft_partner *partner = partners.items[channel->peer];
-    if (channel->gate)
-        weft_list_remove(&partner->meter.member);
+    weft_list_move(&partner->meter.member, NULL);
     free_partner(partner);
     partners.items[channel->peer] = NULL;
 }
@@ -72,7 +72,7 @@ weft_batch_group *weft_batch_group_of(weft_comm *comm) {
     return comm->batches;
 }
 
-const weft_batcher *weft_batcher_for(weft_comm *comm, size_t bytes, bool by_default) {
+static const weft_batcher *choose_module(weft_comm *comm, size_t bytes, bool by_default) {
     weft_batch_group *group = weft_batch_group_of(comm);
     weft_table *table = &group->table;
     if (group->generation != generation) {
@@ -85,7 +85,18 @@ const weft_batcher *weft_batcher_for(weft_comm *comm, size_t bytes, bool by_defa
         if (weft_choice_covers(&table->choices[i], bytes))
             return module->pace ? module : &weft_batch_none;
     }
-    return by_default ? (const weft_batcher *)weft_batch_default() : &weft_batch_none;
+    const weft_batcher *usual = (const weft_batcher *)weft_batch_default();
+    return by_default || usual == &weft_batch_learned ? usual : &weft_batch_none;
+}
+
+// What is large for `learned` depends on a rate that it has yet to find.
+const weft_batcher *weft_batcher_for(weft_comm *comm, size_t bytes, bool by_default) {
+    const weft_batcher *module = choose_module(comm, bytes, by_default);
+    bool learns = module == &weft_batch_learned;
+    if (learns && !weft_learner_takes_batch())
+        return &weft_batch_none;
+    bool is_large = bytes >= 2 * weft_meter_chunk || (learns && !weft_learner_is_pacing());
+    return is_large ? module : &weft_batch_none;
 }
 
 static void forget_choices(void) {
@@ -94,8 +105,10 @@ static void forget_choices(void) {
 
 // Large sends must leave the fast path, on the channels that exist already too.
 static void watch_large_sends(void) {
-    weft_meters_measure();
-    weft_large_bytes = 2 * weft_meter_chunk;
+    weft_site_measure();
+    weft_meters_suit(weft_site.bandwidth);
+    bool speed_is_known = weft_site.mapped || weft_site.rated;
+    weft_large_bytes = 2 * weft_meter_chunk_at(speed_is_known ? weft_site.bandwidth : 0);
     weft_large_watcher = weft_sends_watch;
     weft_list_each_of (weft_channel, channel, &weft_channels, member) {
         if (channel->link)
@@ -117,6 +130,7 @@ static void relocate(void) {
             group->patterns[i].doubted = true;
     }
     watch_large_sends();
+    weft_learner_relocate();
     weft_meters_relocate();
     // What is held for a peer that has come to this host need wait no longer.
     for (size_t peer = 0; peer < partners.count; peer++) {
@@ -137,11 +151,12 @@ static void stop(void) {
     free(partners.items);
     clear_group(&weft_job_batch_group);
     weft_sends_stop();
+    weft_delivery_stop();
     weft_meters_stop();
 }
 
 const weft_batch_functions weft_batch_metering = {
-    .default_module = weft_batch_default,
+    .default_choice = weft_batch_default_shown,
     .start = start,
     .stop = stop,
     .relocate = relocate,

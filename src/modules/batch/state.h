@@ -1,8 +1,9 @@
 // What the files of this folder share. engine/coll/batch.h says what a batch is.
 //
 // The modules:
-//   batchers.c    all four
+//   batchers.c    all but `learned`, and the default
 //   plan.c        the plans of `paced` and `rounds`, made with src/flow
+//   learn.c       `learned`, which watches the links through delivery.c
 // The driver:
 //   state.c       its start and end, and what it keeps for each peer and communicator
 //   collective.c  finds a collective's batch
@@ -11,7 +12,7 @@
 //   load.c        what ranks tell each other about their adapters
 //   gather.c      a leader gathers a batch, and hands out the plan
 //   meter.c       holds a channel's payload to its course
-//   message.c     carries the control messages of load.c and gather.c
+//   message.c     carries the control messages of load.c, gather.c and learn.c
 #pragma once
 
 #include "base/array.h"
@@ -46,9 +47,9 @@ typedef struct {
     weft_meter meter;
     const struct weft_pattern *pattern; // that the meter was last begun for
     weft_loads heard, told;
-    uint32_t losses;     // its link's, when last read
-    size_t place[2];     // in the sends, and the receives, that are being added up
-    weft_chars arriving; // the start of a control message from it
+    uint32_t packets, lost; // its link's, when last read
+    size_t place[2];        // in the sends, and the receives, that are being added up
+    weft_chars arriving;    // the start of a control message from it
 } weft_partner;
 
 // This rank's part of a batch, with one portion for each peer on another host.
@@ -113,10 +114,25 @@ typedef struct weft_batches {
 
 extern const weft_batcher weft_batch_none;
 const weft_module *weft_batch_default(void);
+weft_batch_default_choice weft_batch_default_shown(void); // `none` while `learned` does nothing
 
 // They fail if a pair has no route.
 int weft_plan_paced(weft_batch_row *rows, int ranks, bool together);
 int weft_plan_rounds(weft_batch_row *rows, int ranks, bool together);
+
+// learn.c
+
+extern const weft_batcher weft_batch_learned;
+
+// Whether a batch that has `learned` is to be treated as one. If not, it is left alone.
+bool weft_learner_takes_batch(void);
+
+// At the start of such a batch: first on the group's one before it, and then for the new one.
+void weft_learner_judges_batch(const weft_batch_group *group, double lost_share);
+void weft_learner_begins_batch(void);
+
+bool weft_learner_is_pacing(void);
+void weft_learner_relocate(void);
 
 // state.c
 
@@ -152,8 +168,9 @@ static inline bool weft_is_remote(int peer) {
     return weft_peers[peer].locality < WEFT_HOST;
 }
 
-// The module for a batch on `comm` whose largest message has `bytes`. Unless `by_default`, it is
-// `none` where no rule names one. `none` also stands for any module that holds nothing back.
+// The module for a batch on `comm` whose largest message has `bytes`. Where no rule names one, a
+// default that comes from settings holds only `by_default`. `none` also stands for any module that
+// holds nothing back.
 const weft_batcher *weft_batcher_for(weft_comm *comm, size_t bytes, bool by_default);
 
 // collective.c and sends.c
@@ -186,6 +203,9 @@ void weft_pattern_run(weft_batch_group *group);
 // a meter be found needless: news that comes later may soon be followed by more.
 void weft_pattern_steer(weft_batch_group *group, bool outset);
 
+// Has every group set its meters anew, in the next turn of progress.
+void weft_patterns_outdate(void);
+
 // A poller for one turn, which serves all the groups that are `stale` or `watching`.
 bool weft_patterns_review(void);
 
@@ -198,6 +218,7 @@ typedef enum {
     WEFT_BATCH_ASK,     // down the tree: what do you send in it?
     WEFT_BATCH_ROW,     // to the leader: the portions
     WEFT_BATCH_PLAN,    // leader to each: its course
+    WEFT_BATCH_VERDICT, // to a neighbour in the job's tree: how `learned` should pace
     WEFT_BATCH_MESSAGES
 } weft_batch_message_kind;
 
@@ -213,7 +234,7 @@ typedef struct {
 
 typedef void weft_batch_handler(weft_batch_group *group, const weft_batch_message *message);
 weft_batch_handler weft_hear_load, weft_hear_share, weft_hear_request, weft_hear_ask, weft_hear_row,
-    weft_hear_plan;
+    weft_hear_plan, weft_hear_verdict;
 
 // Sends straight to `rank`; or for the kinds that pass between the leader and any rank, along the
 // group's tree. A message to this process is heard at once.

@@ -47,6 +47,7 @@ static uint64_t batches(void) { return weft_batch_counters.batches; }
 static uint64_t planned(void) { return weft_batch_counters.planned; }
 static uint64_t plans(void) { return weft_batch_counters.plans; }
 static uint64_t metered(void) { return weft_batch_counters.metered; }
+static uint64_t learned_rate(void) { return weft_batch_counters.learned_rate; }
 static uint64_t refusals(void) { return weft_refusals.count; }
 
 #define COUNTER MPI_T_PVAR_CLASS_COUNTER
@@ -73,6 +74,8 @@ static const weft_tool_item variables[] = {
     {"weft_batches_planned", "Those that began with a leader's plan", COUNTER, .of_process = planned},
     {"weft_plans_made", "Plans for batches that this rank made", COUNTER, .of_process = plans},
     {"weft_bytes_metered", "Payload that meters let out", AGGREGATE, .of_process = metered},
+    {"weft_learned_rate", "Bytes a second at which `learned` paces an adapter, or 0", LEVEL,
+     .of_process = learned_rate},
 };
 // clang-format on
 

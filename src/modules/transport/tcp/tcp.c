@@ -27,13 +27,20 @@ static void pace_link(weft_link *link, double rate) {
         setsockopt(route->socket, SOL_SOCKET, SO_MAX_PACING_RATE, &limit, sizeof limit);
 }
 
-// A segment that the peer then reports twice was only late.
-static uint32_t count_losses(weft_link *link) {
+// A segment that the peer then reports twice was only late. A count of segments takes short
+// ones for full, and the count of bytes leaps when a gap is filled.
+static weft_link_counts count_traffic(weft_link *link) {
     const weft_route *route = WEFT_CONTAINER(link, weft_route, contact.link);
     struct tcp_info state = {0};
     WEFT_HOLD(&weft_net_mutex);
     getsockopt(route->socket, IPPROTO_TCP, TCP_INFO, &state, &(socklen_t){sizeof state});
-    return state.tcpi_total_retrans - state.tcpi_dsack_dups;
+    uint64_t segment = state.tcpi_snd_mss;
+    return (weft_link_counts){
+        .packets = state.tcpi_data_segs_out,
+        .lost = state.tcpi_total_retrans - state.tcpi_dsack_dups,
+        .arrived = {state.tcpi_data_segs_in * segment,
+                    state.tcpi_bytes_received + state.tcpi_rcv_ooopack * segment},
+        .unacknowledged = state.tcpi_unacked};
 }
 
 static void close_link(weft_link *link) {
@@ -45,7 +52,7 @@ static void prepare(void *contact) {
     route->contact.link = (weft_link){.send = weft_tcp_send,
                                       .close = close_link,
                                       .pace = pace_link,
-                                      .losses = count_losses,
+                                      .count = count_traffic,
                                       .room = WEFT_WIRE_ROOM,
                                       .piece = WEFT_WIRE_ROOM};
     route->contact.packet_bytes = WEFT_PACKET_BYTES;
