@@ -144,7 +144,7 @@ moves: build criu
 
 # Each suite is a script in bench/, and can be run alone: make bench SUITES=host
 ## make bench         measures Weft against other MPIs
-SUITES ?= host offsets application instructions tcp model io windows policy batch migration replay placement
+SUITES ?= host offsets application instructions tcp model io policy batch migration replay placement
 bench: build criu
 	@tools/setup bench
 	@for suite in $(SUITES); do python3 -B bench/$$suite.py --build $(BUILD) || exit; done

@@ -26,17 +26,15 @@ Trial = Callable[[Contestant], Iterable[Sample]]
 Results = dict[str, dict[str, list[Sample]]]  # by case, then by contestant
 
 
-def parse_options(description: str | None, chart: bool = False) -> argparse.Namespace:
+def parse_options(description: str | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
-    if chart:
-        parser.add_argument("--chart", type=Path, help="draw the results in this SVG file")
     parser.add_argument("--build", type=Path, default=Path("build"), help="Weft's build tree")
     parser.add_argument("--rounds", type=int, default=5, help="turns for each contestant")
     parser.add_argument(
         "--abi", choices=["mpich", "standard", "openmpi"], help="the ABI that Weft is called by"
     )
     parser.add_argument("--peers", default="", help="only those whose names contain this")
-    parser.add_argument("cases", nargs="*", help="only these, such as latency:8")
+    parser.add_argument("cases", nargs="*", help="only these, as the suite names them")
     return parser.parse_args()
 
 
@@ -97,8 +95,8 @@ def ratio_to_best(samples: dict[str, list[Sample]], name: str) -> float | None:
 def print_table(title: str, rows: list[list[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     print(f"\n{title}\n")
-    for first, *rest in rows:
-        print(first.ljust(widths[0]), *map(str.rjust, rest, widths[1:]), sep="  ")
+    for row in rows[0], ["-" * width for width in widths], *rows[1:]:
+        print("|", " | ".join(map(str.ljust, row, widths)), "|")
 
 
 def report(title: str, results: Results, names: list[str]) -> dict[str, float]:

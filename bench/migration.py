@@ -26,7 +26,9 @@ def program(build: Path, name: str = "moved") -> Path:
     path = build / "bench" / name
     path.parent.mkdir(exist_ok=True)
     flags = ["-O2", "-D_GNU_SOURCE"]
-    subprocess.run([build / "bin/mpicc", *flags, BENCH / f"{name}.c", "-o", path], check=True)
+    subprocess.run(
+        [build / "bin/mpicc", *flags, peers.PROGRAMS / f"{name}.c", "-o", path], check=True
+    )
     return path
 
 

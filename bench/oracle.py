@@ -79,7 +79,7 @@ def simulate(
     """The processor seconds of SimGrid's run, without loading, and each flow's finish time."""
     program, layout = folder / "simgrid_flows", folder / "platform.xml"
     if not program.exists():
-        source = Path(__file__).parent / "simgrid/flows.c"
+        source = Path(__file__).parent / "programs/simgrid/flows.c"
         subprocess.run(["cc", "-O2", source, "-o", program, "-lsimgrid"], check=True, timeout=120)
     layout.write_text(platform(flows, routing, bytes_per_second))
     options = [f"--cfg={setting}" for setting in (*EXACT, *settings)]

@@ -18,10 +18,13 @@ PACKAGES = {
     "intel": "impi_rt",
     "mpi4py": "mpi4py numpy mpich=5",
     "mpi4py-openmpi": "mpi4py numpy openmpi=5",
-    "neuron-mpich": "neuron=9.0=mpi_mpich* mpich=5",
-    "neuron-openmpi": "neuron=9.0=mpi_openmpi* openmpi=5",
+    "lammps-openmpi": "lammps=2024.08.29=cpu*mpi_openmpi* openmpi=5",
+    "petsc-mpich": "petsc4py petsc=3.25.6=real* mpich=5",
+    "petsc-openmpi": "petsc4py petsc=3.26=real* openmpi=5",
+    "nwchem-openmpi": "nwchem=7.3.1=*mpi_ts* openmpi=5",
 }
 SECONDS = 300
+HEAP = "Weft, shared heap"
 
 
 def installed(name: str) -> Path:
@@ -65,10 +68,11 @@ class Contestant:
             placement = self.unbound if threads > 1 else self.bound
         return [*self.launcher, *placement, "-n", str(ranks), *program]
 
-    def run(self, ranks: int, program: Path, *arguments: str) -> str:
+    def run(self, ranks: int, program: Path, *arguments: str, folder: str | None = None) -> str:
         command = self.command(ranks, [str(program), *arguments])
         result = subprocess.run(
             command,
+            cwd=folder,
             env=os.environ | self.environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -107,17 +111,21 @@ def build_for(abi: str, name: str, sources: list[Path], build: Path, flags: list
         flags = [*flags, "-fallow-argument-mismatch"]
     # Bound lazily, a call that an MPI lacks spoils only the cases that make it.
     linking = ["-Wl,--as-needed,-z,lazy", *libraries, "-lm"]
-    command = ["cc", "-w", *flags, *includes, *sources, "-o", program, *linking]
+    command = ["cc", "-w", *flags, *includes, *map(str, sources), "-o", str(program), *linking]
     subprocess.run(command, cwd=program.parent, check=True)
     return program
 
 
 def compile_for(abi: str, source: str, build: Path) -> Path:
-    return build_for(abi, Path(source).stem, [BENCH / source], build, ["-O2"])
+    return build_for(abi, Path(source).stem, [PROGRAMS / source], build, ["-O2"])
 
 
 def weft(build: Path) -> Contestant:
     return Contestant("Weft", [str(build.resolve() / "bin/mpiexec")], "mpich")
+
+
+def with_heap(weft: Contestant) -> Contestant:
+    return weft.variant(HEAP, WEFT_HEAP="shared")
 
 
 def mpich() -> Contestant:

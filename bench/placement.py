@@ -64,7 +64,7 @@ def beside(others: str, hosts: str, words: list[str]) -> float:
 def on_testbed(folder: Path) -> None:
     program, traffic, jobs = folder / "neighbour", folder / "traffic.csv", folder / "jobs"
     compiler = OPTIONS.build / "bin/mpicc"
-    subprocess.run([compiler, "-O2", BENCH / "neighbour.c", "-o", program], check=True)
+    subprocess.run([compiler, "-O2", BENCH / "programs/neighbour.c", "-o", program], check=True)
     jobs.write_text("h[4-7] sensitive\n")
     for kind, arguments in PROGRAMS.items():
         words = [str(program), *arguments]

@@ -17,11 +17,12 @@ from compare import (
     judge,
     like_medians,
     parse_options,
-    program_trial,
     report,
     take_turns,
 )
 from peers import BENCH, Contestant
+from suite.cases import Case
+from suite.runner import Runner
 
 ROOT = BENCH.parent
 RATE = "100mbit"
@@ -38,7 +39,9 @@ def trial_of(build: Path, name: str, ranks: int, *arguments: str) -> Trial:
     """Builds a program of this folder that uses weft.h. It prints as measure.h does."""
     program = build / "bench" / name
     program.parent.mkdir(exist_ok=True)
-    subprocess.run([build / "bin/mpicc", "-O2", BENCH / f"{name}.c", "-o", program], check=True)
+    subprocess.run(
+        [build / "bin/mpicc", "-O2", peers.PROGRAMS / f"{name}.c", "-o", program], check=True
+    )
 
     def trial(contestant: Contestant) -> Iterable[Sample]:
         for line in contestant.run(ranks, program, *arguments).splitlines():
@@ -92,9 +95,14 @@ def build_before_steering(build: Path) -> Path:
     return folder / "build"
 
 
+def latency_trial(build: Path) -> Trial:
+    case, runner = Case("p2p.pingpong", "8", ranks=2), Runner(build, seed=1)
+    return lambda contestant: runner.run(contestant, [case])[case].batches
+
+
 def unsteered(options: argparse.Namespace) -> None:
     before = peers.weft(build_before_steering(options.build)).variant("Before steering")
-    trial = program_trial(options.build, "cases.c", 2, "--floor", "latency:8")
+    trial = latency_trial(options.build)
     results = take_turns([peers.weft(options.build), before], [trial], 8 * options.rounds)
     ratios = report("A job that nobody steers, microseconds", results, ["Weft", before.name])
     print()

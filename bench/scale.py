@@ -78,7 +78,7 @@ def measure(build: Path, sizes: list[int], runs: int) -> list[Cost]:
     """For each size, the run of the last rank that took the median time."""
     costs = []
     with tempfile.TemporaryDirectory() as folder:
-        program, source = Path(folder, "scale"), Path(__file__).with_suffix(".c")
+        program, source = Path(folder, "scale"), Path(__file__).parent / "programs/scale.c"
         subprocess.run([build / "bin/mpicc", source, "-o", program], check=True)
         for size in sizes:
             values: dict[str, str] = {}

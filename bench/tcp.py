@@ -1,31 +1,25 @@
-"""Weft beside the other MPIs, with two ranks that may use nothing but TCP on loopback."""
+"""Weft beside the other MPIs, with ranks that may use nothing but TCP on loopback."""
 
 from __future__ import annotations
 
 from statistics import median
 
-import peers
-from compare import judge, line_up, parse_options, program_trial, report, take_turns
-from host import PAIR
+import calls
+from compare import judge, program_trial, report, take_turns
 
 
 def main() -> None:
-    options = parse_options(__doc__)
-    weft = peers.weft(options.build).variant("Weft", WEFT_TRANSPORT="tcp")
-    contestants = line_up(options, weft, peers.over_tcp())
-    trial = program_trial(options.build, "cases.c", 2, "--floor", *(options.cases or PAIR))
-    names = [contestant.name for contestant in contestants]
-    results = take_turns(contestants, [trial], options.rounds)
-    ratios = report("TCP on loopback, microseconds", results, names)
-    if options.cases or "stream:8" not in ratios:
+    options = calls.parse_options(__doc__, transport="tcp", rounds=2, worst=20)
+    ratios = calls.run(options)["Weft"]
+    if not calls.is_whole_run(options):
         return
     print()
-    judge("Median ratio", median(ratios.values()), 1.0)
-    judge("Worst ratio", max(ratios.values()), 1.25)
-    judge("Ratio for a stream of 8-byte messages", ratios["stream:8"], 0.2)
+    judge("Median ratio", median(ratios), 0.75)
+    judge("Worst ratio", max(ratios), 1.1)
 
-    trial = program_trial(options.build, "burst.c", 2)
-    results = take_turns(contestants, [trial], options.rounds)
+    contestants = calls.choose_contestants(options)
+    results = take_turns(contestants, [program_trial(options.build, "burst.c", 2)], options.rounds)
+    names = [contestant.name for contestant in contestants]
     report("Delivery of a burst whose sender then computes, microseconds", results, names)
 
 

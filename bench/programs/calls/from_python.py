@@ -6,8 +6,8 @@ import ctypes
 import sys
 from collections.abc import Callable
 
-import numpy  # type: ignore[import-not-found, unused-ignore]
-from mpi4py import MPI  # type: ignore[import-not-found, unused-ignore]
+import numpy
+from mpi4py import MPI
 
 harness = ctypes.CDLL(sys.argv[1])
 harness.next_case.restype = ctypes.c_char_p

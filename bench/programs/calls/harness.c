@@ -1,7 +1,8 @@
 // Reads the plan, times batches, and appends to the results.
 //
-// A line of the plan is "NAME BYTES SEED". A line of the results is "ok" or "wrong", and then for
-// each batch the microseconds of a step and the distance before and after it.
+// A line of the plan is "NAME BYTES SEED". A line of the results is "ok" or "wrong", the bytes that
+// TCP carried for a step, and then for each batch the microseconds of a step and the distance
+// before and after it.
 #include "harness.h"
 
 #include <stdatomic.h>
@@ -11,6 +12,7 @@
 #include <unistd.h>
 
 #include "distance.h"
+#include "traffic.h"
 
 enum { MOST_BATCHES = 5, PAGE = 4096, MALLOC_PLACE = 16, MOST_GROWTH = 16 };
 
@@ -28,6 +30,7 @@ static bool blocks_are_mpi;
 static atomic_int wrong;
 static struct { double microseconds, before, after; } batches[MOST_BATCHES];
 static int batch_count;
+static double tcp_bytes; // that this rank received for a step
 
 _Noreturn static void give_up(const char *why, const char *what) {
     fprintf(stderr, "calls: %s %s\n", why, what);
@@ -67,11 +70,11 @@ static void free_buffers(void) {
 }
 
 static void report_case(void) {
-    int mine = atomic_exchange(&wrong, 0), any;
-    MPI_Allreduce(&mine, &any, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+    double mine[] = {atomic_exchange(&wrong, 0), tcp_bytes}, sums[2];
+    MPI_Allreduce(mine, sums, 2, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     if (rank != 0)
         return;
-    fputs(any ? "wrong" : "ok", results);
+    fprintf(results, "%s %.4g", sums[0] ? "wrong" : "ok", sums[1]);
     for (int i = 0; i < batch_count; i++)
         fprintf(results, " %.5g %.3g %.3g", batches[i].microseconds, batches[i].before,
                 batches[i].after);
@@ -180,6 +183,7 @@ void measure_batches(void (*batch)(long steps)) {
         return;
     }
     long steps = count_steps(batch);
+    double received = tcp_bytes_received();
     double distance = measure_distance(), spent = 0;
     // Slow steps get fewer batches.
     while (batch_count < MOST_BATCHES && spent < 2 * MOST_BATCHES * batch_seconds) {
@@ -190,6 +194,7 @@ void measure_batches(void (*batch)(long steps)) {
         distance = measure_distance();
         batches[batch_count++].after = distance;
     }
+    tcp_bytes = (tcp_bytes_received() - received) / (double)(steps * batch_count);
 }
 
 static void (*repeated)(void);

@@ -17,7 +17,8 @@ extern int length;       // the case's size, in doubles
 extern long step_number; // the same on every rank
 extern double *out, *in;
 
-// Starts on the plan that the environment names (see bench/runner.py). MPI is initialised already.
+// Starts on the plan that the environment names (see bench/suite/runner.py). MPI is initialised
+// already.
 void open_plan(void);
 // Returns the next case's name, or null after the last.
 const char *next_case(void);

@@ -10,12 +10,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import peers
-from cases import Case
 from compare import Sample
 from peers import Contestant
 
+from suite.cases import Case
+
 SOURCES = peers.PROGRAMS / "calls"
+# Families that an ABI cannot run: conda-forge has no mpi4py for these two.
+LACKING = {"debian": ["python"], "standard": ["python", "fortran"]}
 FLAGS = ["-O3", "-march=native", "-pthread"]
+
+
+def is_crowded(case: Case) -> bool:
+    return case.ranks * case.threads > len(os.sched_getaffinity(0))
 
 
 @dataclass
@@ -32,25 +39,33 @@ class Runner:
     seed: int
     batch_seconds: float = 0.001  # 0 checks each case without timing it
     patience: int = 3  # seconds for one case
+    over_tcp: bool = False
+
+    def program(self, abi: str) -> Path:
+        sources = sorted(SOURCES.glob("*.c"))
+        if abi == "standard":  # which has no Fortran library
+            flags = [*FLAGS, "-Wl,--unresolved-symbols=ignore-all"]
+            return peers.build_for(abi, "calls", sources, self.build, flags)
+        sources.append(SOURCES / "fortran_calls.f90")
+        return peers.build_for(abi, "calls", sources, self.build, FLAGS)
 
     def command(self, abi: str, family: str) -> list[str]:
         """The program for a family of cases, which is built if need be."""
         if family == "python":
-            sources = [SOURCES / "harness.c", SOURCES / "distance.c"]
+            sources = [SOURCES / f"{name}.c" for name in ("harness", "distance", "traffic")]
             flags = [*FLAGS, "-shared", "-fPIC", "-Wl,-Bsymbolic"]
             harness = peers.build_for(abi, "calls-harness", sources, self.build, flags)
             python = peers.installed(f"mpi4py-{abi}".removesuffix("-mpich")) / "bin/python"
             return [str(python), str(SOURCES / "from_python.py"), str(harness)]
-        sources = [*sorted(SOURCES.glob("*.c")), SOURCES / "fortran_calls.f90"]
-        program = str(peers.build_for(abi, "calls", sources, self.build, FLAGS))
+        program = str(self.program(abi))
         return [program, "multiple"] if family == "threads" else [program]
 
     def run(self, contestant: Contestant, cases: list[Case]) -> dict[Case, Outcome]:
         """Cases that can share a job do. After a failure, a new job takes up the rest."""
         jobs = defaultdict(list)
         for case in cases:
-            if case.family == "python" and contestant.abi == "debian":
-                continue  # which conda-forge's mpi4py cannot load
+            if case.family in LACKING.get(contestant.abi, []):
+                continue
             apart = case.family if case.family in ("python", "threads") else ""
             jobs[case.ranks, case.threads, apart].append(case)
         outcomes: dict[Case, Outcome] = {}
@@ -68,7 +83,7 @@ class Runner:
         if first.family == "python":
             contestant = contestant.under_prebuilt()
         cores = sorted(os.sched_getaffinity(0))
-        crowded = first.threads > 1 or first.ranks > len(cores)
+        crowded = first.threads > 1 or is_crowded(first)
         with tempfile.TemporaryDirectory(prefix="weft-calls-", dir="/dev/shm") as folder:
             plan, results, page = (Path(folder, name) for name in ("plan", "results", "page"))
             plan.write_text("".join(case.plan_line(self.seed) for case in cases))
@@ -85,10 +100,20 @@ class Runner:
             command = contestant.command(first.ranks, program, first.threads)
             said = self.watch(command, contestant.environment | settings, results)
             lines = results.read_text().splitlines()
-        outcomes = [read_outcome(case, line) for case, line in zip(cases, lines, strict=False)]
+        outcomes = [self.read(case, line) for case, line in zip(cases, lines, strict=False)]
         if len(outcomes) < len(cases):
-            outcomes.append(Outcome(failure=f"hung or crashed: {said}"))
+            outcomes.append(Outcome(failure=f"hung or stopped: {said}"))
         return outcomes
+
+    def read(self, case: Case, line: str) -> Outcome:
+        verdict, tcp_bytes, *words = line.split()
+        if verdict != "ok":
+            return Outcome(failure="wrong result")
+        if self.over_tcp and float(tcp_bytes) < case.least_traffic:
+            return Outcome(failure="went round the network")
+        numbers = list(map(float, words))
+        batches = zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True)
+        return Outcome([Sample(case.name, time, (first, last)) for time, first, last in batches])
 
     def watch(self, command: list[str], environment: dict[str, str], results: Path) -> str:
         """Runs a job while its results grow, and returns the first thing that it said."""
@@ -116,12 +141,3 @@ def wait(job: subprocess.Popen[bytes], seconds: float) -> None:
         job.wait(seconds)
     except subprocess.TimeoutExpired:
         pass
-
-
-def read_outcome(case: Case, line: str) -> Outcome:
-    verdict, *words = line.split()
-    if verdict != "ok":
-        return Outcome(failure="wrong result")
-    numbers = list(map(float, words))
-    batches = zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True)
-    return Outcome([Sample(case.name, time, (before, after)) for time, before, after in batches])

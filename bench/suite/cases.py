@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -33,6 +34,13 @@ class Case:
     @property
     def threads(self) -> int:
         return 4 if "four" in self.kind.split(".") else 1
+
+    @property
+    def least_traffic(self) -> float:
+        """Bytes that a step must send between ranks, with room for the drawing of its size."""
+        if self.family == "object":
+            return 0
+        return self.nominal_bytes / 8
 
     def plan_line(self, seed: int) -> str:
         """The size is drawn from the octave round the nominal one. The program draws offsets."""
@@ -162,6 +170,12 @@ def expand(kinds: Kinds, ranks: int) -> list[Case]:
     return [
         Case(kind.rstrip("."), size, ranks) for kind, sizes in kinds for size in sizes.split(" ")
     ]
+
+
+def rank_counts() -> list[int]:
+    """Two ranks, eight, and one for each core."""
+    cores = len(os.sched_getaffinity(0))
+    return sorted({2, 8, max(2, cores - cores % 2)})
 
 
 def all_cases(rank_counts: list[int]) -> list[Case]:

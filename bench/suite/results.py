@@ -9,7 +9,8 @@ from pathlib import Path
 from statistics import median
 
 from compare import Sample, like_medians
-from runner import Outcome
+
+from suite.runner import Outcome
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,9 @@ class Results:
         kept = self.outcomes[case].setdefault(name, Outcome())
         kept.batches += outcome.batches
         kept.failure = kept.failure or outcome.failure
+
+    def wefts(self) -> list[str]:
+        return sorted({name for own in self.outcomes.values() for name in own if is_weft(name)})
 
     def times(self, case: str) -> dict[str, list[Sample]]:
         """The batches of the contestants that never failed in a case."""
@@ -79,7 +83,8 @@ class Results:
         if self.unmatched(case, name):
             return None
         found = (self.compare(case, name, peer) for peer in self.times(case) if not is_weft(peer))
-        return max(filter(None, found), key=lambda like: like.ratio, default=None)
+        likes = [like for like in found if like]
+        return max(likes, key=lambda like: like.ratio) if likes else None
 
     def save(self, path: Path) -> None:
         def plain(outcome: Outcome) -> dict[str, object]:

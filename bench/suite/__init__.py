@@ -1,0 +1,1 @@
+"""The suite of calls, which calls.py, host.py and tcp.py run."""
