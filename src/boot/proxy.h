@@ -11,8 +11,8 @@
 #include "base/error.h"
 #include "boot/boot.h"
 
-// The first three are the standard streams. The others carry notes, and have the descriptors from
-// WEFT_PROXY_DESCRIPTOR up.
+// The first three are the standard streams. The others carry messages, and have the descriptors
+// from WEFT_PROXY_DESCRIPTOR up.
 typedef enum {
     WEFT_PIPE_INPUT,
     WEFT_PIPE_OUTPUT,
@@ -21,7 +21,7 @@ typedef enum {
     WEFT_PIPE_ANSWERS,
     WEFT_PIPE_FENCES,
     WEFT_PIPE_ORDERS,
-    WEFT_PIPE_AGENT, // its own answers, which never leave the host
+    WEFT_PIPE_SHIM, // its own answers, which never leave the host
     WEFT_PIPES
 } weft_pipe;
 
@@ -43,10 +43,10 @@ typedef enum {
     WEFT_PROXY_IDENTITY, // `host` is the rank's, and `serial` the id of its job
     WEFT_PROXY_MOVE,     // asks for one; its outcome comes among the orders
     WEFT_PROXY_DONE,     // with the order that has this serial number
-    WEFT_PROXY_AGENT,    // not from the rank: a new agent answers the invitation with this number
+    WEFT_PROXY_SHIM,     // not from the rank: a new shim answers the invitation with this number
     WEFT_PROXY_CALL_OFF, // from another proxy: stop waiting in the steps of this move
 
-    // Requests that the agent serves itself.
+    // Requests that the shim serves itself.
     WEFT_PROXY_KEY,
     WEFT_PROXY_CHILDREN,
     WEFT_PROXY_FREEZE,
@@ -97,13 +97,13 @@ typedef struct {
     double pause_seconds, dump_seconds, restore_seconds, image_bytes;
 } weft_proxy_message;
 
-_Static_assert(sizeof(weft_proxy_message) <= PIPE_BUF, "a note is written in one piece");
+_Static_assert(sizeof(weft_proxy_message) <= PIPE_BUF, "a message is written in one piece");
 
-// These fail if the proxy has gone. The second also gives the failure that the note carries.
-int weft_proxy_tell(const weft_proxy_message *note);
-int weft_proxy_hear(weft_pipe pipe, weft_proxy_message *note);
+// These fail if the proxy has gone. The second also gives the failure that the message carries.
+int weft_proxy_tell(const weft_proxy_message *message);
+int weft_proxy_hear(weft_pipe pipe, weft_proxy_message *message);
 
-// Only proxies and agents know the job's secret. A rank gets a key in its place, which holds
+// Only proxies and shims know the job's secret. A rank gets a key in its place, which holds
 // until the next move. Nothing but `key` is written, so that wiping it leaves no copy.
 int weft_proxy_take_key(uint32_t moves, void *key, size_t bytes);
 
@@ -115,8 +115,8 @@ int weft_proxy_check_children(void);
 int weft_proxy_freeze(pid_t helper, double seconds);
 void weft_proxy_thaw(void);
 
-// Puts a failure and the thread's latest message in a note, or takes them out.
-void weft_note_set_failure(weft_proxy_message *note, int failure);
-int weft_note_failure(const weft_proxy_message *note);
+// Puts a failure and the thread's latest error text in a message, or takes them out.
+void weft_proxy_set_failure(weft_proxy_message *message, int failure);
+int weft_proxy_failure(const weft_proxy_message *message);
 
-bool weft_note_moves(const weft_proxy_message *note, int rank);
+bool weft_proxy_moves(const weft_proxy_message *message, int rank);

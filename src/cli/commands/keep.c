@@ -28,7 +28,7 @@ static int ward(const weft_arguments *arguments, json_t *result) {
         setenv("WEFT_CRIU", invitation.criu, true);
     int link;
     WEFT_TRY(weft_link_dial(&invitation.address, weft_self.boot.rank, &link));
-    weft_agent_adopt(link, &invitation);
+    weft_shim_adopt(link, &invitation);
 }
 
 const weft_command weft_command_keep = {

@@ -44,7 +44,7 @@ static void (*callback)(int epoch, void *context);
 static void *callback_context;
 
 static bool stops_for(const weft_proxy_message *step) {
-    return weft_move_stops(weft_note_moves(step, weft_self.boot.rank));
+    return weft_move_stops(weft_proxy_moves(step, weft_self.boot.rank));
 }
 
 // Once the movers are parked, a rank that runs on may be computing. So its helper thread answers.
@@ -76,7 +76,7 @@ static void report(const weft_proxy_message *step, int failure) {
     insist(step, failure);
     weft_proxy_message done = *step;
     done.kind = WEFT_PROXY_DONE;
-    weft_note_set_failure(&done, failure);
+    weft_proxy_set_failure(&done, failure);
     weft_proxy_tell(&done);
 }
 
@@ -148,7 +148,7 @@ static int join(bool mover) {
 }
 
 static int take_step(void) {
-    bool mover = weft_note_moves(&order, weft_self.boot.rank);
+    bool mover = weft_proxy_moves(&order, weft_self.boot.rank);
     switch (order.kind) {
     case WEFT_STEP_PREPARE:
         go_on(); // the last move may have been abandoned unheard
@@ -278,7 +278,7 @@ int weft_migration_ask(int count, const int *ranks, const char *host, bool force
     WEFT_WAIT_UNTIL(answered);
     weft_progress(); // takes the last steps, if this rank has only heard of them
     asking = false;
-    return weft_note_failure(&outcome);
+    return weft_proxy_failure(&outcome);
 }
 
 int weft_migration_watch(void (*function)(int epoch, void *context), void *context) {

@@ -24,11 +24,11 @@ int weft_directory_dial(int rank, int *link) {
     return weft_link_dial(&address, rank, link);
 }
 
-static int ask_proxy(int rank, weft_proxy_message *note) {
+static int ask_proxy(int rank, weft_proxy_message *message) {
     int link;
     WEFT_TRY(weft_directory_dial(rank, &link));
-    weft_link_tell(link, note);
-    int failure = weft_link_hear(link, note) ?: weft_note_failure(note);
+    weft_link_tell(link, message);
+    int failure = weft_link_hear(link, message) ?: weft_proxy_failure(message);
     close(link);
     return failure;
 }
@@ -40,9 +40,9 @@ static void *watch_launcher(void *unused) {
     return unused;
 }
 
-static int start(weft_proxy_message *note) {
+static int start(weft_proxy_message *message) {
     WEFT_TRY(weft_boot_start(&weft_self.boot));
-    memcpy(note->value, &weft_self.boot, sizeof weft_self.boot);
+    memcpy(message->value, &weft_self.boot, sizeof weft_self.boot);
     if (weft_self.boot.lifeline >= 0)
         weft_proxy_thread(watch_launcher, NULL);
     gethostname(weft_self.host, sizeof weft_self.host - 1);
@@ -53,44 +53,44 @@ static int start(weft_proxy_message *note) {
     return weft_boot_put("proxy", value, bytes);
 }
 
-static int get(weft_proxy_message *note) {
-    if (weft_directory_renewed && note->number != weft_self.boot.rank)
-        return ask_proxy(note->number, note);
-    size_t bytes = note->bytes;
-    int failure = weft_boot_get(note->number, note->key, note->value, &bytes);
-    note->bytes = (uint32_t)bytes;
+static int get(weft_proxy_message *message) {
+    if (weft_directory_renewed && message->number != weft_self.boot.rank)
+        return ask_proxy(message->number, message);
+    size_t bytes = message->bytes;
+    int failure = weft_boot_get(message->number, message->key, message->value, &bytes);
+    message->bytes = (uint32_t)bytes;
     return failure;
 }
 
 // The job's secret is the start of a value that rank 0 publishes. The proxies put their own there,
 // and keep it from the ranks, whose memory travels in the clear.
-static int exchange_secret(weft_proxy_message *note) {
-    if (note->kind == WEFT_PROXY_GET) {
-        WEFT_TRY(get(note));
+static int exchange_secret(weft_proxy_message *message) {
+    if (message->kind == WEFT_PROXY_GET) {
+        WEFT_TRY(get(message));
     } else {
-        if (getentropy(note->value, WEFT_SECRET_BYTES))
+        if (getentropy(message->value, WEFT_SECRET_BYTES))
             return weft_fail(WEFT_ERR_SYSTEM, "cannot draw the job's secret: %m");
-        WEFT_TRY(weft_boot_put(note->key, note->value, note->bytes));
+        WEFT_TRY(weft_boot_put(message->key, message->value, message->bytes));
     }
-    memcpy(weft_self.secret, note->value, WEFT_SECRET_BYTES);
-    memset(note->value, 0, WEFT_SECRET_BYTES);
+    memcpy(weft_self.secret, message->value, WEFT_SECRET_BYTES);
+    memset(message->value, 0, WEFT_SECRET_BYTES);
     weft_proxy_send(WEFT_LINK_SECRET, weft_self.secret, WEFT_SECRET_BYTES);
     return WEFT_OK;
 }
 
-static int serve(weft_proxy_message *note) {
-    if (!strcmp(note->key, "secret"))
-        return exchange_secret(note);
-    switch (note->kind) {
+static int serve(weft_proxy_message *message) {
+    if (!strcmp(message->key, "secret"))
+        return exchange_secret(message);
+    switch (message->kind) {
     case WEFT_PROXY_START:
-        return start(note);
+        return start(message);
     case WEFT_PROXY_PUT:
         if (!weft_directory_renewed)
-            return weft_boot_put(note->key, note->value, note->bytes);
-        weft_boot_remember(note->key, note->value, note->bytes);
+            return weft_boot_put(message->key, message->value, message->bytes);
+        weft_boot_remember(message->key, message->value, message->bytes);
         return WEFT_OK;
     case WEFT_PROXY_GET:
-        return get(note);
+        return get(message);
     case WEFT_PROXY_FENCE:
         // The job must not end during a move: a rank that resumes asks other proxies for addresses.
         weft_steps_begin();
@@ -101,40 +101,41 @@ static int serve(weft_proxy_message *note) {
         weft_boot_finish();
         return WEFT_OK;
     default:
-        return weft_self.boot.rank ? ask_proxy(0, note) : weft_reception_move(note);
+        return weft_self.boot.rank ? ask_proxy(0, message) : weft_reception_move(message);
     }
 }
 
 static void *answer(void *request) {
-    WEFT_SCOPED weft_proxy_message *note = request;
-    int kind = note->kind, pipe = kind == WEFT_PROXY_FENCE ? WEFT_PIPE_FENCES : WEFT_PIPE_ANSWERS;
-    weft_note_set_failure(note, serve(note));
-    note->kind = kind;
-    weft_proxy_send(kind == WEFT_PROXY_MOVE ? WEFT_PIPE_ORDERS : pipe, note, sizeof *note);
+    WEFT_SCOPED weft_proxy_message *message = request;
+    int kind = message->kind,
+        pipe = kind == WEFT_PROXY_FENCE ? WEFT_PIPE_FENCES : WEFT_PIPE_ANSWERS;
+    weft_proxy_set_failure(message, serve(message));
+    message->kind = kind;
+    weft_proxy_send(kind == WEFT_PROXY_MOVE ? WEFT_PIPE_ORDERS : pipe, message, sizeof *message);
     return NULL;
 }
 
-// The first note says why another proxy or an agent has dialled. The secret is needed only at the
+// The first message says why another proxy or a shim has dialled. The secret is needed only at the
 // start, and never goes to either.
 static void serve_caller(int link) {
-    weft_proxy_message note;
-    if (weft_link_hear(link, &note) || !strcmp(note.key, "secret"))
+    weft_proxy_message message;
+    if (weft_link_hear(link, &message) || !strcmp(message.key, "secret"))
         return;
-    if (note.kind == WEFT_PROXY_AGENT) {
-        weft_shipping_welcome(link, &note);
-    } else if (note.kind == WEFT_PROXY_CALL_OFF) {
-        weft_steps_call_off(note.move);
-    } else if (note.kind >= WEFT_STEP_PREPARE) {
-        weft_steps_serve(link, &note);
-    } else if (note.kind == WEFT_PROXY_GET || note.kind == WEFT_PROXY_MOVE) {
-        weft_note_set_failure(&note, serve(&note));
-        weft_link_tell(link, &note);
+    if (message.kind == WEFT_PROXY_SHIM) {
+        weft_shipping_welcome(link, &message);
+    } else if (message.kind == WEFT_PROXY_CALL_OFF) {
+        weft_steps_call_off(message.move);
+    } else if (message.kind >= WEFT_STEP_PREPARE) {
+        weft_steps_serve(link, &message);
+    } else if (message.kind == WEFT_PROXY_GET || message.kind == WEFT_PROXY_MOVE) {
+        weft_proxy_set_failure(&message, serve(&message));
+        weft_link_tell(link, &message);
     }
 }
 
-static void learn_identity(const weft_proxy_message *note) {
-    memcpy(weft_self.host, note->host, sizeof weft_self.host);
-    weft_self.job = note->serial;
+static void learn_identity(const weft_proxy_message *message) {
+    memcpy(weft_self.host, message->host, sizeof weft_self.host);
+    weft_self.job = message->serial;
     listener.admit = weft_link_admit;
     listener.serve = serve_caller;
     weft_proxy_open_listener(&listener);

@@ -114,19 +114,19 @@ static void add_holds(holds *found, pid_t process) {
     }
 }
 
-// The agent's pipes count for neither side: they are made anew.
+// The shim's pipes count for neither side: they are made anew.
 static void find_holds(holds *own, holds *others) {
     char self[16] = "";
     if (readlinkat(host_processes, "self", self, sizeof self - 1) < 0)
         return;
-    pid_t agent = (pid_t)strtol(self, NULL, 10);
+    pid_t shim = (pid_t)strtol(self, NULL, 10);
     DIR *processes = fdopendir(openat(host_processes, ".", O_RDONLY | O_CLOEXEC));
     if (!processes)
         return;
     for (struct dirent *each; (each = readdir(processes));) {
         pid_t process = (pid_t)strtol(each->d_name, NULL, 10);
-        if (process > 0 && process != agent)
-            add_holds(descends(process, agent) ? own : others, process);
+        if (process > 0 && process != shim)
+            add_holds(descends(process, shim) ? own : others, process);
     }
     closedir(processes);
 }

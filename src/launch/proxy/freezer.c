@@ -96,12 +96,12 @@ static int await_stop(pid_t thread, uint64_t deadline) {
     return WEFT_OK;
 }
 
-static int freeze_process(pid_t process, const weft_proxy_message *note, uint64_t deadline) {
+static int freeze_process(pid_t process, const weft_proxy_message *message, uint64_t deadline) {
     size_t first = traced.count;
     WEFT_FREED_BY(globfree) glob_t paths = find_threads(process, "");
     for (size_t i = 0; i < paths.gl_pathc; i++) {
         pid_t thread = (pid_t)strtol(basename(paths.gl_pathv[i]), NULL, 10);
-        if (thread == note->spared[0] || thread == note->spared[1] || is_traced(thread))
+        if (thread == message->spared[0] || thread == message->spared[1] || is_traced(thread))
             continue;
         if (!ptrace(PTRACE_SEIZE, thread, NULL, NULL)) {
             WEFT_PUSH(traced, thread);
@@ -117,14 +117,14 @@ static int freeze_process(pid_t process, const weft_proxy_message *note, uint64_
 }
 
 // Threads start others until they stop. Parents go first, since one in vfork waits for its child.
-int weft_freeze(const weft_proxy_message *note) {
-    uint64_t deadline = weft_deadline(WEFT_MAX(note->timeout, LEAST_SECONDS));
+int weft_freeze(const weft_proxy_message *message) {
+    uint64_t deadline = weft_deadline(WEFT_MAX(message->timeout, LEAST_SECONDS));
     size_t known;
     do {
         known = traced.count;
         WEFT_SCOPED weft_ints processes = weft_descendants();
         for (size_t i = 0; i < processes.count; i++)
-            WEFT_TRY(freeze_process(processes.items[i], note, deadline));
+            WEFT_TRY(freeze_process(processes.items[i], message, deadline));
     } while (traced.count > known);
     return WEFT_OK;
 }

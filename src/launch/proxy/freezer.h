@@ -1,6 +1,6 @@
 // Holds a rank's threads still while its memory is exchanged and copied, without their noticing.
 //
-// The agent traces them, which no signal mask can keep off and which runs no handler. A system
+// The shim traces them, which no signal mask can keep off and which runs no handler. A system
 // call that this interrupts begins again when they go on.
 #pragma once
 
@@ -13,9 +13,9 @@
 weft_ints weft_descendants(void);
 void weft_descendants_signal(int number);
 
-// Stops every thread of those processes but the note's `spared`, within its time-out. They stay
+// Stops every thread of those processes but the message's `spared`, within its time-out. They stay
 // stopped through a SIGCONT. Thaw after a failure too.
-int weft_freeze(const weft_proxy_message *note);
+int weft_freeze(const weft_proxy_message *message);
 void weft_thaw(void);
 
 // Call it when waitpid reports a stop. It lets go of a thread that stopped too late for its freeze.

@@ -1,4 +1,4 @@
-// A stopped process as a folder of files, made and read by CRIU. A note says what else there is
+// A stopped process as a folder of files, made and read by CRIU. A message says what else there is
 // to know of it: its process, its pipes, its size, and how long each of these took. CRIU is killed
 // if the proxy hangs up `link`.
 #pragma once
@@ -12,7 +12,7 @@ int weft_image_check_host(int link);
 // The same, more thoroughly: it also dumps a process of its own.
 int weft_image_try(void);
 
-// Leaves the process stopped. It has the note's time-out.
+// Leaves the process stopped. It has the message's time-out.
 int weft_image_dump(weft_proxy_message *image, int link);
 int weft_image_send(weft_proxy_message *image, int link, uint64_t deadline);
 

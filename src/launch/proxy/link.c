@@ -30,15 +30,15 @@ bool weft_link_receive(int link, weft_link_frame *frame) {
     return weft_read_all(link, frame->payload, frame->header.bytes);
 }
 
-bool weft_link_tell(int link, const weft_proxy_message *note) {
-    return weft_link_send(link, WEFT_LINK_NOTE, note, sizeof *note);
+bool weft_link_tell(int link, const weft_proxy_message *message) {
+    return weft_link_send(link, WEFT_LINK_MESSAGE, message, sizeof *message);
 }
 
-int weft_link_hear(int link, weft_proxy_message *note) {
+int weft_link_hear(int link, weft_proxy_message *message) {
     weft_link_header header;
     errno = 0;
-    if (!weft_read_all(link, &header, sizeof header) || header.kind != WEFT_LINK_NOTE ||
-        header.bytes != sizeof *note || !weft_read_all(link, note, sizeof *note))
+    if (!weft_read_all(link, &header, sizeof header) || header.kind != WEFT_LINK_MESSAGE ||
+        header.bytes != sizeof *message || !weft_read_all(link, message, sizeof *message))
         return weft_fail(WEFT_ERR_SYSTEM, errno == EAGAIN ? "it did not answer in time"
                                                           : "the connection to it was lost");
     return WEFT_OK;

@@ -1,4 +1,4 @@
-// The connections of migration: between the proxies of a job, and from a proxy to the agent that
+// The connections of migration: between the proxies of a job, and from a proxy to the shim that
 // is its rank's parent. Both ends prove that they know the job's secret before anything else is
 // said. All of these calls block, and a link may be sent on by one thread at a time.
 #pragma once
@@ -13,20 +13,20 @@
 
 // A frame's kind is one of these, or the weft_pipe to or from which its bytes go.
 enum {
-    WEFT_LINK_NOTE = WEFT_PIPES,
+    WEFT_LINK_MESSAGE = WEFT_PIPES,
 
-    // To an agent. Hanging up kills its copy of the rank.
-    WEFT_LINK_SECRET, // the job's, and only to the first agent, which is on the proxy's host
+    // To a shim. Hanging up kills its copy of the rank.
+    WEFT_LINK_SECRET, // the job's, and only to the first shim, which is on the proxy's host
     WEFT_LINK_SIGNAL,
-    WEFT_LINK_DUMP,     // a note: stop the rank, and send its image
+    WEFT_LINK_DUMP,     // a message: stop the rank, and send its image
     WEFT_LINK_CONTINUE, // let the stopped rank run
 
-    // From an agent.
+    // From a shim.
     WEFT_LINK_TAKEN, // the rank has read its input, so more may come
     WEFT_LINK_EXIT,  // as waitpid gives it
 
-    // An image, which the proxy passes from one agent to the next: its files, what the rank has
-    // yet to read from each pipe, and the dump's note. The second agent sends that note back.
+    // An image, which the proxy passes from one shim to the next: its files, what the rank has
+    // yet to read from each pipe, and the dump's message. The second shim sends that message back.
     WEFT_LINK_EXPECT, // a file that the rank must find again (files.h)
     WEFT_LINK_FILE,   // its name
     WEFT_LINK_PIECE,
@@ -42,7 +42,7 @@ typedef struct {
     weft_link_header header;
     union {
         char payload[WEFT_LINK_ROOM + 1]; // a NUL follows it
-        weft_proxy_message note;
+        weft_proxy_message message;
         int number;
     };
 } weft_link_frame;
@@ -50,8 +50,9 @@ typedef struct {
 bool weft_link_send(int link, int kind, const void *payload, size_t bytes);
 bool weft_link_receive(int link, weft_link_frame *frame);
 
-bool weft_link_tell(int link, const weft_proxy_message *note);
-int weft_link_hear(int link, weft_proxy_message *note); // leaves any failure of the note's in it
+bool weft_link_tell(int link, const weft_proxy_message *message);
+int weft_link_hear(int link,
+                   weft_proxy_message *message); // leaves any failure of the message's in it
 
 // Makes receives fail after that many seconds of silence, or with 0 never.
 void weft_link_patience(int link, double seconds);

@@ -23,9 +23,9 @@
 
 enum { MOST_STRANGERS = 256, STRANGERS_WAIT_MS = 10 };
 
-// Held to send to the agent, and from when the rank is shipped until one of its copies is chosen.
+// Held to send to the shim, and from when the rank is shipped until one of its copies is chosen.
 static pthread_mutex_t sending = PTHREAD_MUTEX_INITIALIZER;
-static int agent, arrival = -1;
+static int shim, arrival = -1;
 static sem_t copy_chosen, input_taken;
 static sigset_t passed_on;
 
@@ -79,21 +79,21 @@ void weft_proxy_open_listener(weft_listener *listener) {
 
 void weft_proxy_send(int kind, const void *payload, size_t bytes) {
     WEFT_HOLD(&sending);
-    weft_link_send(agent, kind, payload, bytes);
+    weft_link_send(shim, kind, payload, bytes);
 }
 
 void weft_proxy_ship(int link, const weft_proxy_message *step) {
     pthread_mutex_lock(&sending);
     arrival = link;
-    weft_link_send(agent, WEFT_LINK_DUMP, step, sizeof *step);
+    weft_link_send(shim, WEFT_LINK_DUMP, step, sizeof *step);
 }
 
 void weft_proxy_choose_copy(int link) {
     if (link >= 0) {
-        close(agent);
-        agent = link;
+        close(shim);
+        shim = link;
     }
-    weft_link_send(agent, WEFT_LINK_CONTINUE, NULL, 0);
+    weft_link_send(shim, WEFT_LINK_CONTINUE, NULL, 0);
     sem_post(&copy_chosen);
     pthread_mutex_unlock(&sending);
 }
@@ -132,13 +132,13 @@ static _Noreturn void end_as(int status) {
     _exit(status);
 }
 
-// If the new agent has gone, its part of the image is dropped, and the step finds out from it.
+// If the new shim has gone, its part of the image is dropped, and the step finds out from it.
 static void take(weft_link_frame *frame) {
     int kind = (int)frame->header.kind;
     if (kind == WEFT_PIPE_OUTPUT || kind == WEFT_PIPE_ERRORS)
         weft_write_all(kind, frame->payload, frame->header.bytes);
     else if (kind == WEFT_PIPE_REQUESTS)
-        weft_directory_serve(&frame->note);
+        weft_directory_serve(&frame->message);
     else if (kind == WEFT_LINK_TAKEN)
         sem_post(&input_taken);
     else if (kind == WEFT_LINK_EXIT)
@@ -146,9 +146,9 @@ static void take(weft_link_frame *frame) {
     else
         weft_link_send(arrival, kind, frame->payload, frame->header.bytes);
 
-    // The old agent has no more to say until it is known whether its copy lives.
-    if (kind == WEFT_LINK_NOTE) {
-        weft_steps_done(&frame->note);
+    // The old shim has no more to say until it is known whether its copy lives.
+    if (kind == WEFT_LINK_MESSAGE) {
+        weft_steps_done(&frame->message);
         sem_wait(&copy_chosen);
     }
 }
@@ -162,9 +162,9 @@ void weft_proxy_run(char **command) {
     if (child < 0)
         weft_panic("the proxy cannot start its rank: %m");
     if (!child)
-        weft_agent_start(ends[1], command);
+        weft_shim_start(ends[1], command);
     close(ends[1]);
-    agent = ends[0];
+    shim = ends[0];
     unsetenv("WEFT_MIGRATE"); // the proxy itself talks to the real launcher
 
     signal(SIGCHLD, SIG_IGN);
@@ -175,9 +175,9 @@ void weft_proxy_run(char **command) {
     sem_init(&input_taken, false, 0);
     weft_proxy_thread(pass_signals, NULL);
     weft_proxy_thread(pass_input, NULL);
-    while (weft_link_receive(agent, &frame))
+    while (weft_link_receive(shim, &frame))
         take(&frame);
-    fprintf(stderr, "weft: rank %d on host %s is lost: the connection to its agent has ended\n",
+    fprintf(stderr, "weft: rank %d on host %s is lost: the connection to its shim has ended\n",
             weft_self.boot.rank, weft_self.host);
     _exit(1);
 }

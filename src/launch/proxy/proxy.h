@@ -1,6 +1,6 @@
 // The proxy: what a launcher takes for a rank that can move (boot/proxy.h).
 //
-//   proxy.c     stands in for the rank towards the launcher, and holds the link to its agent
+//   proxy.c     stands in for the rank towards the launcher, and holds the link to its shim
 //   directory.c  the launcher's calls, and the other proxies' questions
 //   steps.c      takes each step of a move, and passes it down a tree of proxies
 //   shipping.c   the steps that copy this proxy's own rank
@@ -10,7 +10,7 @@
 // A proxy alone decides which copy of its rank lives, so there are never two. Each job here has a
 // thread, which blocks.
 //
-// An agent (agent.c) is the parent of a rank on the host where it now runs. It joins the other
+// A shim (shim.c) is the parent of a rank on the host where it now runs. It joins the other
 // ends of the rank's pipes to the link to the proxy. When that link ends, so does the rank.
 #pragma once
 
@@ -25,8 +25,8 @@ enum { WEFT_LOOK_MS = 5, WEFT_LEAST_DUMP_SECONDS = 2 };
 _Noreturn void weft_proxy_run(char **command);
 
 // The first starts the rank. The second takes it over, in a new namespace for process ids.
-_Noreturn void weft_agent_start(int link, char **command);
-_Noreturn void weft_agent_adopt(int link, const weft_invitation *invitation);
+_Noreturn void weft_shim_start(int link, char **command);
+_Noreturn void weft_shim_adopt(int link, const weft_invitation *invitation);
 
 // As fork, for a child that is to run another program: in a session of its own, with default
 // signals, and with no descriptors but `input` (or -1 for this process's) and `output`.
@@ -44,7 +44,7 @@ typedef struct {
 
 void weft_proxy_open_listener(weft_listener *listener);
 
-// Sends to the rank's agent. While the rank is being copied, it waits for the copy that lives.
+// Sends to the rank's shim. While the rank is being copied, it waits for the copy that lives.
 void weft_proxy_send(int kind, const void *payload, size_t bytes);
 
 // Has the rank stopped, and its image sent on `link`. The same thread then chooses the copy that
@@ -63,33 +63,33 @@ extern _Atomic bool weft_directory_renewed;
 void weft_steps_begin(void);
 void weft_steps_end(void);
 
-// Takes a step here and in all the proxies below. The note returns with what they have given.
-int weft_steps_take(weft_proxy_message *note);
-void weft_steps_serve(int parent, weft_proxy_message *note);
+// Takes a step here and in all the proxies below. The message returns with what they have given.
+int weft_steps_take(weft_proxy_message *message);
+void weft_steps_serve(int parent, weft_proxy_message *message);
 
 // Ends the waits of a move that will not be committed, here and in all the proxies below.
 void weft_steps_call_off(uint64_t move);
 
 // Fails if the step's move has been called off. Whoever waits asks every WEFT_LOOK_MS.
-int weft_steps_check(const weft_proxy_message *note);
+int weft_steps_check(const weft_proxy_message *message);
 
 // How much longer than its time-out a step may take to come back to this proxy.
 double weft_steps_grace(void);
 
-// The rank has answered a step, or its agent has for it. The deadline may be 0, for none; a wait
+// The rank has answered a step, or its shim has for it. The deadline may be 0, for none; a wait
 // that has one also ends if the move is called off.
 void weft_steps_done(const weft_proxy_message *done);
-int weft_steps_await(weft_proxy_message *note, uint64_t deadline);
+int weft_steps_await(weft_proxy_message *message, uint64_t deadline);
 
-// A new agent has dialled. If it is awaited, this keeps a copy of the link.
+// A new shim has dialled. If it is awaited, this keeps a copy of the link.
 void weft_shipping_welcome(int link, const weft_proxy_message *hello);
-int weft_shipping_step(weft_proxy_message *note);
+int weft_shipping_step(weft_proxy_message *message);
 
 // Whichever leaves UNDECIDED first holds, so a move is either made on all ranks or on none.
 typedef enum { WEFT_UNDECIDED, WEFT_COMMITTED, WEFT_CALLED_OFF } weft_decision;
 
 typedef struct {
-    weft_proxy_message note; // the request, and in the end its failure or its figures
+    weft_proxy_message message; // the request, and in the end its failure or its figures
     _Atomic weft_decision decision;
     _Atomic uint64_t due; // of the present step; if that passes, a rank or proxy is stuck
 } weft_move;
@@ -98,5 +98,5 @@ typedef struct {
 int weft_leader_move(weft_move *move);
 
 // Makes the move that a rank has asked for.
-int weft_reception_move(weft_proxy_message *note);
+int weft_reception_move(weft_proxy_message *message);
 void weft_reception_open_listener(void);

@@ -44,12 +44,12 @@ static json_int_t ticket_of(const json_t *words) {
     return json_integer_value(json_object_get(words, "ticket"));
 }
 
-static int check_request(const weft_proxy_message *note) {
-    for (int i = 0; i < note->count; i++)
-        if (note->ranks[i] < 0 || note->ranks[i] >= weft_self.boot.size)
+static int check_request(const weft_proxy_message *message) {
+    for (int i = 0; i < message->count; i++)
+        if (message->ranks[i] < 0 || message->ranks[i] >= weft_self.boot.size)
             return weft_fail(WEFT_ERR_INPUT, "there is no rank %d: the job has ranks 0 to %d",
-                             note->ranks[i], weft_self.boot.size - 1);
-    return weft_check_host(note->host);
+                             message->ranks[i], weft_self.boot.size - 1);
+    return weft_check_host(message->host);
 }
 
 static int fail_unmoved(int failure, const char *reason) {
@@ -60,16 +60,16 @@ static int fail_unmoved(int failure, const char *reason) {
 static int lead(request *asked) {
     static uint64_t moves;
     pthread_mutex_lock(&lock);
-    asked->move.note.move = asked->number = ++moves;
+    asked->move.message.move = asked->number = ++moves;
     pthread_mutex_unlock(&lock);
     int failure = weft_leader_move(&asked->move);
     WEFT_HOLD(&lock);
     return failure ? fail_unmoved(failure, asked->reason ?: weft_error_text()) : WEFT_OK;
 }
 
-int weft_reception_move(weft_proxy_message *note) {
-    WEFT_TRY(check_request(note));
-    request asked = {.move.note = *note};
+int weft_reception_move(weft_proxy_message *message) {
+    WEFT_TRY(check_request(message));
+    request asked = {.move.message = *message};
     weft_steps_begin();
     int failure = lead(&asked);
     weft_steps_end();
@@ -80,7 +80,7 @@ int weft_reception_move(weft_proxy_message *note) {
 static void *run_move(void *argument) {
     request *asked = argument;
     weft_steps_begin();
-    weft_note_set_failure(&asked->move.note, lead(asked));
+    weft_proxy_set_failure(&asked->move.message, lead(asked));
     pthread_mutex_lock(&lock);
     asked->under_way = false;
     while (asked->clients) {
@@ -104,21 +104,21 @@ static void call_off(request *asked, const char *reason) {
 }
 
 static void start_move(request *asked, const json_t *words) {
-    weft_proxy_message *note = &asked->move.note;
-    note->force = json_is_true(json_object_get(words, "force"));
-    note->timeout = json_number_value(json_object_get(words, "timeout"));
-    snprintf(note->host, sizeof note->host, "%s",
+    weft_proxy_message *message = &asked->move.message;
+    message->force = json_is_true(json_object_get(words, "force"));
+    message->timeout = json_number_value(json_object_get(words, "timeout"));
+    snprintf(message->host, sizeof message->host, "%s",
              json_string_value(json_object_get(words, "host")) ?: "");
     size_t index;
     json_t *rank;
     json_array_foreach (json_object_get(words, "ranks"), index, rank) {
         if (index < WEFT_MOST_MOVERS)
-            note->ranks[note->count++] = (int32_t)json_integer_value(rank);
+            message->ranks[message->count++] = (int32_t)json_integer_value(rank);
     }
-    weft_note_set_failure(note, check_request(note));
-    if (note->failure)
+    weft_proxy_set_failure(message, check_request(message));
+    if (message->failure)
         return;
-    asked->move.due = weft_deadline(note->timeout);
+    asked->move.due = weft_deadline(message->timeout);
     asked->under_way = true;
     weft_proxy_thread(run_move, asked);
 }
@@ -150,7 +150,7 @@ static request *receive(const json_t *words) {
         return NULL;
     asked->clients++;
     if (calls_off && is_new)
-        weft_note_set_failure(&asked->move.note, fail_unmoved(WEFT_ERR_OTHER, INTERRUPTED));
+        weft_proxy_set_failure(&asked->move.message, fail_unmoved(WEFT_ERR_OTHER, INTERRUPTED));
     else if (calls_off)
         call_off(asked, INTERRUPTED);
     else if (is_new)
@@ -182,12 +182,12 @@ static json_t *describe_outcome(request *asked, bool abandoned) {
         call_off(asked, INTERRUPTED);
     if (asked->under_way)
         return weft_now() < asked->move.due ? NULL : describe_failure(fail_overdue(asked));
-    const weft_proxy_message *note = &asked->move.note;
-    if (note->failure)
-        return describe_failure(weft_note_failure(note));
-    return json_pack("{sf sf sf sI}", "pause_seconds", note->pause_seconds, "dump_seconds",
-                     note->dump_seconds, "restore_seconds", note->restore_seconds, "image_bytes",
-                     (json_int_t)note->image_bytes);
+    const weft_proxy_message *message = &asked->move.message;
+    if (message->failure)
+        return describe_failure(weft_proxy_failure(message));
+    return json_pack("{sf sf sf sI}", "pause_seconds", message->pause_seconds, "dump_seconds",
+                     message->dump_seconds, "restore_seconds", message->restore_seconds,
+                     "image_bytes", (json_int_t)message->image_bytes);
 }
 
 static void say(int client, json_t *answer) {

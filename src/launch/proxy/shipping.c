@@ -23,8 +23,8 @@
 
 // Whoever clears the serial number of the invitation sets the next two, and then signals `arrived`.
 static _Atomic uint64_t awaited;
-static int arrival = -1; // the link to the new agent
-static weft_proxy_message agent_hello;
+static int arrival = -1; // the link to the new shim
+static weft_proxy_message shim_hello;
 static int arrived; // an eventfd
 
 static bool shipped;
@@ -33,7 +33,7 @@ void weft_shipping_welcome(int link, const weft_proxy_message *hello) {
     if (!hello->serial || !atomic_compare_exchange_strong(&awaited, &(uint64_t){hello->serial}, 0))
         return;
     arrival = fcntl(link, F_DUPFD_CLOEXEC, 0);
-    agent_hello = *hello;
+    shim_hello = *hello;
     eventfd_write(arrived, 1);
 }
 
@@ -54,17 +54,17 @@ static pid_t start_shell(const char *host, int socket) {
     return child;
 }
 
-// Until the agent dials, or the remote shell ends. Then its last line is the likely reason.
-static int await_agent(int output, pid_t shell, const weft_proxy_message *note) {
+// Until the shim dials, or the remote shell ends. Then its last line is the likely reason.
+static int await_shim(int output, pid_t shell, const weft_proxy_message *message) {
     char said[1024] = "", *last = said;
-    for (uint64_t end = weft_deadline(note->timeout);
-         weft_now() < end && !weft_steps_check(note);) {
+    for (uint64_t end = weft_deadline(message->timeout);
+         weft_now() < end && !weft_steps_check(message);) {
         struct pollfd either[] = {{arrived, POLLIN, 0}, {output, POLLIN, 0}};
         poll(either, 2, WEFT_LOOK_MS);
         if (either[0].revents)
             return WEFT_OK;
         ssize_t got = either[1].revents ? read(output, said, sizeof said - 1) : 0;
-        // An agent that can take no rank says why, and ends.
+        // A shim that can take no rank says why, and ends.
         if (either[1].revents && got <= 0 && poll(either, 1, 200) < 1)
             return weft_fail(WEFT_ERR_SYSTEM, "cannot reach it by WEFT_RSH: %s", last);
         while (got > 0 && strchr("\r\n", said[got - 1]))
@@ -78,23 +78,23 @@ static int await_agent(int output, pid_t shell, const weft_proxy_message *note) 
     return weft_fail(WEFT_ERR_SYSTEM, "it did not answer in time");
 }
 
-// Takes the new agent's next note, or fails with the words `late`.
-static int await_arrival(weft_proxy_message *note, uint64_t deadline, const char *late) {
+// Takes the new shim's next message, or fails with the words `late`.
+static int await_arrival(weft_proxy_message *message, uint64_t deadline, const char *late) {
     while (poll(&(struct pollfd){arrival, POLLIN, 0}, 1, WEFT_LOOK_MS) < 1) {
-        WEFT_TRY(weft_steps_check(note));
+        WEFT_TRY(weft_steps_check(message));
         if (weft_now() >= deadline)
             return weft_fail(WEFT_ERR_SYSTEM, "%s (--timeout)", late);
     }
-    weft_link_patience(arrival, note->timeout);
-    WEFT_TRY(weft_link_hear(arrival, note));
+    weft_link_patience(arrival, message->timeout);
+    WEFT_TRY(weft_link_hear(arrival, message));
     weft_link_patience(arrival, 0);
-    return weft_note_failure(note);
+    return weft_proxy_failure(message);
 }
 
-static int invite(const weft_proxy_message *note) {
+static int invite(const weft_proxy_message *message) {
     weft_invitation invitation = {WEFT_VERSION, weft_self, weft_proxy_address,
-                                  .serial = note->serial, .clocks = weft_clocks_read()};
-    uint64_t deadline = weft_deadline(note->timeout);
+                                  .serial = message->serial, .clocks = weft_clocks_read()};
+    uint64_t deadline = weft_deadline(message->timeout);
     snprintf(invitation.criu, sizeof invitation.criu, "%s", weft_setting("WEFT_CRIU", ""));
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
@@ -102,16 +102,16 @@ static int invite(const weft_proxy_message *note) {
     weft_write_all(ends[0], &invitation, sizeof invitation);
     shutdown(ends[0], SHUT_WR);
     arrived = eventfd(0, EFD_CLOEXEC);
-    awaited = note->serial;
-    pid_t shell = start_shell(note->host, ends[1]);
+    awaited = message->serial;
+    pid_t shell = start_shell(message->host, ends[1]);
     close(ends[1]);
     int failure = shell < 0 ? weft_fail(WEFT_ERR_SYSTEM, "cannot start a process: %m")
-                            : await_agent(ends[0], shell, note);
+                            : await_shim(ends[0], shell, message);
     if (!atomic_exchange(&awaited, 0))
         eventfd_read(arrived, &(eventfd_t){0});
     close(arrived);
     close(ends[0]);
-    weft_proxy_message ready = *note;
+    weft_proxy_message ready = *message;
     return failure ?: await_arrival(&ready, deadline, "it did not answer in time");
 }
 
@@ -121,31 +121,31 @@ static int blame(const char *host, int failure) {
                    : WEFT_OK;
 }
 
-// The old agent is always heard out, since the rank cannot go on without it. It keeps the time-out
+// The old shim is always heard out, since the rank cannot go on without it. It keeps the time-out
 // too, and once the link to the new one is cut, nothing holds it up.
-static int ship(weft_proxy_message *note) {
+static int ship(weft_proxy_message *message) {
     shipped = true;
-    weft_proxy_ship(arrival, note);
-    int late = weft_steps_await(note, weft_deadline(note->timeout));
+    weft_proxy_ship(arrival, message);
+    int late = weft_steps_await(message, weft_deadline(message->timeout));
     WEFT_SCOPED char *reason = weft_copy_text(weft_error_text());
     if (late)
         shutdown(arrival, SHUT_RDWR);
-    WEFT_TRY(blame(weft_self.host, weft_steps_await(note, 0)));
+    WEFT_TRY(blame(weft_self.host, weft_steps_await(message, 0)));
     if (late)
-        return blame(note->host, weft_fail(late, "%s", reason));
-    uint64_t deadline = weft_deadline(note->timeout);
-    return blame(note->host, await_arrival(note, deadline, "it was not restored in time"));
+        return blame(message->host, weft_fail(late, "%s", reason));
+    uint64_t deadline = weft_deadline(message->timeout);
+    return blame(message->host, await_arrival(message, deadline, "it was not restored in time"));
 }
 
-int weft_shipping_step(weft_proxy_message *note) {
-    if (note->kind == WEFT_STEP_PREPARE)
-        return blame(note->host, invite(note));
-    if (note->kind == WEFT_STEP_SHIP)
-        return ship(note);
-    if (note->kind == WEFT_STEP_COMMIT) {
+int weft_shipping_step(weft_proxy_message *message) {
+    if (message->kind == WEFT_STEP_PREPARE)
+        return blame(message->host, invite(message));
+    if (message->kind == WEFT_STEP_SHIP)
+        return ship(message);
+    if (message->kind == WEFT_STEP_COMMIT) {
         weft_proxy_choose_copy(arrival);
-        memcpy(weft_self.host, agent_hello.host, sizeof weft_self.host);
-    } else if (note->kind == WEFT_STEP_RECALL || note->kind == WEFT_STEP_ABANDON) {
+        memcpy(weft_self.host, shim_hello.host, sizeof weft_self.host);
+    } else if (message->kind == WEFT_STEP_RECALL || message->kind == WEFT_STEP_ABANDON) {
         if (arrival >= 0)
             close(arrival);
         if (shipped)

@@ -32,55 +32,56 @@ void weft_steps_done(const weft_proxy_message *done) {
     pthread_cond_signal(&answered);
 }
 
-int weft_steps_check(const weft_proxy_message *note) {
-    return note->move == called_off ? weft_fail(WEFT_ERR_OTHER, "the move was called off")
-                                    : WEFT_OK;
+int weft_steps_check(const weft_proxy_message *message) {
+    return message->move == called_off ? weft_fail(WEFT_ERR_OTHER, "the move was called off")
+                                       : WEFT_OK;
 }
 
-static bool may_time_out(const weft_proxy_message *note) {
-    return note->kind < WEFT_STEP_ABANDON;
+static bool may_time_out(const weft_proxy_message *message) {
+    return message->kind < WEFT_STEP_ABANDON;
 }
 
-static int fail_late(const weft_proxy_message *note) {
-    if (note->kind == WEFT_STEP_RETREAT)
+static int fail_late(const weft_proxy_message *message) {
+    if (message->kind == WEFT_STEP_RETREAT)
         return weft_fail(WEFT_ERR_OTHER,
                          "rank %d was not ready in time: it or another rank made no MPI call, lags "
                          "behind in a collective, or waits for a window's lock",
                          weft_self.boot.rank);
-    if (note->kind == WEFT_STEP_SHIP)
+    if (message->kind == WEFT_STEP_SHIP)
         return weft_fail(WEFT_ERR_OTHER, "its image did not arrive in time");
     return weft_fail(WEFT_ERR_OTHER, "rank %d made no MPI call in time", weft_self.boot.rank);
 }
 
-int weft_steps_await(weft_proxy_message *note, uint64_t deadline) {
+int weft_steps_await(weft_proxy_message *message, uint64_t deadline) {
     WEFT_HOLD(&lock);
-    for (int late = 0; !late && latest.serial != note->serial;) {
+    for (int late = 0; !late && latest.serial != message->serial;) {
         if (deadline) {
-            WEFT_TRY(weft_steps_check(note));
+            WEFT_TRY(weft_steps_check(message));
             late = weft_condition_wait_until(&answered, &lock, deadline);
         } else {
             pthread_cond_wait(&answered, &lock);
         }
     }
-    int failure = latest.serial == note->serial ? weft_note_failure(&latest) : fail_late(note);
-    note->balance = latest.balance;
+    int failure =
+        latest.serial == message->serial ? weft_proxy_failure(&latest) : fail_late(message);
+    message->balance = latest.balance;
     return failure;
 }
 
-static int take_here(weft_proxy_message *note) {
-    uint64_t deadline = may_time_out(note) ? weft_deadline(note->timeout) : 0;
-    bool mover = weft_note_moves(note, weft_self.boot.rank);
-    if (note->kind == WEFT_STEP_PARK)
+static int take_here(weft_proxy_message *message) {
+    uint64_t deadline = may_time_out(message) ? weft_deadline(message->timeout) : 0;
+    bool mover = weft_proxy_moves(message, weft_self.boot.rank);
+    if (message->kind == WEFT_STEP_PARK)
         weft_directory_renewed = true;
     if (mover)
-        WEFT_TRY(weft_shipping_step(note));
-    if (note->kind == WEFT_STEP_COMMIT || note->kind == WEFT_STEP_RECALL ||
-        (note->kind == WEFT_STEP_SHIP && mover))
+        WEFT_TRY(weft_shipping_step(message));
+    if (message->kind == WEFT_STEP_COMMIT || message->kind == WEFT_STEP_RECALL ||
+        (message->kind == WEFT_STEP_SHIP && mover))
         return WEFT_OK;
-    weft_proxy_message order = *note;
+    weft_proxy_message order = *message;
     memcpy(order.host, weft_self.host, sizeof order.host);
     weft_proxy_send(WEFT_PIPE_ORDERS, &order, sizeof order);
-    return note->kind == WEFT_STEP_ABANDON ? WEFT_OK : weft_steps_await(note, deadline);
+    return message->kind == WEFT_STEP_ABANDON ? WEFT_OK : weft_steps_await(message, deadline);
 }
 
 static int64_t rank_of_branch(int branch) {
@@ -98,12 +99,12 @@ double weft_steps_grace(void) {
 
 // The links of the move are busy, so this makes others.
 static void *pass_call_off(void *unused) {
-    weft_proxy_message note = {.kind = WEFT_PROXY_CALL_OFF, .move = called_off};
+    weft_proxy_message message = {.kind = WEFT_PROXY_CALL_OFF, .move = called_off};
     for (int i = 0; i < BRANCHES && rank_of_branch(i) < weft_self.boot.size; i++) {
         int link;
         if (weft_directory_dial((int)rank_of_branch(i), &link))
             continue;
-        weft_link_tell(link, &note);
+        weft_link_tell(link, &message);
         close(link);
     }
     return unused;
@@ -142,24 +143,24 @@ static void gather(weft_proxy_message *all, int branch, uint64_t deadline) {
     int milliseconds_left = WEFT_MAX(weft_milliseconds_until(deadline), 1);
     weft_link_patience(branches[branch], bounded ? milliseconds_left / 1e3 : 0);
     if (weft_link_hear(branches[branch], &part)) {
-        weft_note_set_failure(&part, weft_fail(WEFT_ERR_SYSTEM, "the proxy of rank %d: %s",
-                                               (int)rank_of_branch(branch), weft_error_text()));
+        weft_proxy_set_failure(&part, weft_fail(WEFT_ERR_SYSTEM, "the proxy of rank %d: %s",
+                                                (int)rank_of_branch(branch), weft_error_text()));
         shutdown(branches[branch], SHUT_RDWR);
     }
     merge(all, &part);
 }
 
-int weft_steps_take(weft_proxy_message *note) {
-    note->failure = WEFT_OK;
-    note->balance = 0;
-    uint64_t deadline = weft_deadline(note->timeout + weft_steps_grace());
-    int failure = note->kind == WEFT_STEP_PREPARE ? dial_branches() : WEFT_OK;
+int weft_steps_take(weft_proxy_message *message) {
+    message->failure = WEFT_OK;
+    message->balance = 0;
+    uint64_t deadline = weft_deadline(message->timeout + weft_steps_grace());
+    int failure = message->kind == WEFT_STEP_PREPARE ? dial_branches() : WEFT_OK;
     for (int i = 0; i < branch_count; i++)
-        weft_link_tell(branches[i], note);
-    weft_note_set_failure(note, failure ?: take_here(note));
+        weft_link_tell(branches[i], message);
+    weft_proxy_set_failure(message, failure ?: take_here(message));
     for (int i = 0; i < branch_count; i++)
-        gather(note, i, deadline);
-    return weft_note_failure(note);
+        gather(message, i, deadline);
+    return weft_proxy_failure(message);
 }
 
 void weft_steps_begin(void) {
@@ -172,21 +173,21 @@ void weft_steps_end(void) {
     pthread_mutex_unlock(&busy);
 }
 
-void weft_steps_serve(int parent, weft_proxy_message *note) {
+void weft_steps_serve(int parent, weft_proxy_message *message) {
     weft_steps_begin();
     for (;;) {
-        int kind = note->kind;
-        weft_steps_take(note);
-        weft_link_tell(parent, note);
+        int kind = message->kind;
+        weft_steps_take(message);
+        weft_link_tell(parent, message);
         if (kind == WEFT_STEP_RESUME || kind == WEFT_STEP_ABANDON)
             break;
-        if (!weft_link_hear(parent, note))
+        if (!weft_link_hear(parent, message))
             continue;
         if (kind > WEFT_STEP_ABANDON)
             weft_panic("the proxy of rank %d was cut off in the middle of a move",
                        weft_self.boot.rank);
-        note->kind = WEFT_STEP_ABANDON;
+        message->kind = WEFT_STEP_ABANDON;
     }
-    weft_link_hear(parent, note); // until it hangs up
+    weft_link_hear(parent, message); // until it hangs up
     weft_steps_end();
 }

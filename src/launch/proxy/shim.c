@@ -28,7 +28,7 @@
 #include "launch/proxy/link.h"
 #include "launch/proxy/proxy.h"
 
-// The agent keeps the rank's ends open too, to see what the rank has not yet read.
+// The shim keeps the rank's ends open too, to see what the rank has not yet read.
 static int ours[WEFT_PIPES], theirs[WEFT_PIPES], link_to_proxy;
 static pid_t rank; // 0 until it is here
 static weft_link_frame frame;
@@ -53,9 +53,9 @@ static void tell(int kind, const void *payload, size_t bytes) {
         quit();
 }
 
-static void report(weft_proxy_message *note, int failure) {
-    weft_note_set_failure(note, failure);
-    tell(WEFT_LINK_NOTE, note, sizeof *note);
+static void report(weft_proxy_message *message, int failure) {
+    weft_proxy_set_failure(message, failure);
+    tell(WEFT_LINK_MESSAGE, message, sizeof *message);
 }
 
 // The pipe for input has one page, so that it is writable exactly when it is empty.
@@ -81,36 +81,36 @@ static void give_key(uint64_t moves) {
         uint64_t purpose[] = {moves, at};
         weft_siphash(weft_self.secret, purpose, sizeof purpose, key + at);
     }
-    weft_write_all(ours[WEFT_PIPE_AGENT], key, sizeof key);
+    weft_write_all(ours[WEFT_PIPE_SHIM], key, sizeof key);
 }
 
 // False if the request is for the proxy.
-static bool serve_request(weft_proxy_message *note) {
-    if (note->kind == WEFT_PROXY_KEY) {
-        give_key(note->serial);
+static bool serve_request(weft_proxy_message *message) {
+    if (message->kind == WEFT_PROXY_KEY) {
+        give_key(message->serial);
         return true;
     }
-    if (note->kind == WEFT_PROXY_FREEZE) {
-        freeze = *note;
-        weft_note_set_failure(note, weft_freeze(&freeze));
-    } else if (note->kind == WEFT_PROXY_CHILDREN) {
-        weft_note_set_failure(note, weft_files_check_children(note->number));
-    } else if (note->kind == WEFT_PROXY_THAW) {
+    if (message->kind == WEFT_PROXY_FREEZE) {
+        freeze = *message;
+        weft_proxy_set_failure(message, weft_freeze(&freeze));
+    } else if (message->kind == WEFT_PROXY_CHILDREN) {
+        weft_proxy_set_failure(message, weft_files_check_children(message->number));
+    } else if (message->kind == WEFT_PROXY_THAW) {
         weft_thaw();
     } else {
         return false;
     }
-    weft_write_all(ours[WEFT_PIPE_AGENT], note, sizeof *note);
+    weft_write_all(ours[WEFT_PIPE_SHIM], message, sizeof *message);
     return true;
 }
 
 // Sends on as much as has come through one end of a pipe, and says how much that was.
 static size_t pass_on(int pipe, int end) {
-    size_t most = pipe == WEFT_PIPE_REQUESTS ? sizeof frame.note : WEFT_LINK_ROOM;
+    size_t most = pipe == WEFT_PIPE_REQUESTS ? sizeof frame.message : WEFT_LINK_ROOM;
     ssize_t got = is_readable(end) ? read(end, frame.payload, most) : 0;
     if (got <= 0)
         return 0;
-    if (pipe != WEFT_PIPE_REQUESTS || !serve_request(&frame.note))
+    if (pipe != WEFT_PIPE_REQUESTS || !serve_request(&frame.message))
         tell(pipe, frame.payload, (size_t)got);
     return (size_t)got;
 }
@@ -156,9 +156,9 @@ static int make_image(weft_proxy_message *image) {
     WEFT_TRY(weft_files_check_open(link_to_proxy));
     weft_descendants_signal(SIGSTOP);
     weft_thaw();
-    weft_note_set_failure(image, weft_image_dump(image, link_to_proxy));
+    weft_proxy_set_failure(image, weft_image_dump(image, link_to_proxy));
     int refrozen = weft_freeze(&freeze);
-    WEFT_TRY(weft_note_failure(image));
+    WEFT_TRY(weft_proxy_failure(image));
     WEFT_TRY(refrozen);
     return weft_image_send(image, link_to_proxy, deadline);
 }
@@ -180,7 +180,7 @@ static void dump(weft_proxy_message image) {
 }
 
 static int restore(weft_proxy_message *image) {
-    WEFT_TRY(weft_note_failure(image));
+    WEFT_TRY(weft_proxy_failure(image));
     WEFT_TRY(weft_image_restore(image, theirs, link_to_proxy));
     rank = image->number;
     return weft_freeze(image);
@@ -193,12 +193,12 @@ static void take_image(void) {
         failure = failure ?: weft_files_expect(&frame);
         return;
     }
-    if (frame.header.kind != WEFT_LINK_NOTE) {
+    if (frame.header.kind != WEFT_LINK_MESSAGE) {
         failure = failure ?: weft_image_receive(&frame);
         return;
     }
-    failure = failure ?: restore(&frame.note);
-    report(&frame.note, failure);
+    failure = failure ?: restore(&frame.message);
+    report(&frame.message, failure);
     if (failure)
         quit();
 }
@@ -212,7 +212,7 @@ static void obey(void) {
     } else if (kind == WEFT_LINK_SECRET) {
         memcpy(weft_self.secret, frame.payload, sizeof weft_self.secret);
     } else if (kind == WEFT_LINK_DUMP) {
-        dump(frame.note);
+        dump(frame.message);
     } else if (kind == WEFT_LINK_SIGNAL && rank > 1) {
         kill(-rank, frame.number);
     } else if (kind == WEFT_LINK_CONTINUE) {
@@ -223,7 +223,7 @@ static void obey(void) {
     }
 }
 
-// In its own namespace the agent also inherits every orphan.
+// In its own namespace the shim also inherits every orphan.
 static void reap(int children) {
     struct signalfd_siginfo signal;
     weft_read_all(children, &signal, sizeof signal);
@@ -288,7 +288,7 @@ static _Noreturn void become_rank(char **command, const sigset_t *blocked) {
     _exit(127);
 }
 
-void weft_agent_start(int link, char **command) {
+void weft_shim_start(int link, char **command) {
     sigset_t blocked;
     ignore_signals(&blocked);
     setsid();
@@ -300,7 +300,7 @@ void weft_agent_start(int link, char **command) {
     make_pipes();
     rank = fork();
     if (rank < 0)
-        weft_panic("the agent cannot start its rank: %m");
+        weft_panic("the shim cannot start its rank: %m");
     if (!rank)
         become_rank(command, &blocked);
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -326,15 +326,15 @@ static int enter_namespace(const weft_clocks *clocks) {
     return WEFT_OK;
 }
 
-void weft_agent_adopt(int link, const weft_invitation *invitation) {
+void weft_shim_adopt(int link, const weft_invitation *invitation) {
     ignore_signals(NULL);
     link_to_proxy = link;
     weft_files_start();
-    weft_proxy_message note = {.kind = WEFT_PROXY_AGENT, .serial = invitation->serial};
-    gethostname(note.host, sizeof note.host - 1);
-    report(&note, WEFT_OK); // from now on the proxy can hang up, should the check stall
+    weft_proxy_message message = {.kind = WEFT_PROXY_SHIM, .serial = invitation->serial};
+    gethostname(message.host, sizeof message.host - 1);
+    report(&message, WEFT_OK); // from now on the proxy can hang up, should the check stall
     int failure = weft_image_check_host(link) ?: enter_namespace(&invitation->clocks);
-    report(&note, failure);
+    report(&message, failure);
     if (failure)
         quit();
     make_pipes();
