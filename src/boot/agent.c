@@ -13,36 +13,36 @@
 #include "base/file.h"
 #include "base/setting.h"
 
-// WEFT_AGENT is ID:INODE, both in hexadecimal.
+// It holds ID:RANK:INODE, all in hexadecimal.
 static const char variable[] = "WEFT_AGENT";
+enum { ID, RANK, PMI_SOCKET };
 
 typedef struct {
     int32_t failure;
     char text[1020];
 } answer;
 
-void weft_agent_announce(uint64_t id, ino_t pmi_socket) {
-    char value[40];
-    snprintf(value, sizeof value, "%" PRIx64 ":%" PRIx64, id, (uint64_t)pmi_socket);
+void weft_agent_announce(uint64_t id, int rank, ino_t pmi_socket) {
+    WEFT_SCOPED char *value =
+        weft_format("%" PRIx64 ":%x:%" PRIx64, id, rank, (uint64_t)pmi_socket);
     setenv(variable, value, true);
 }
 
-static uint64_t announced_id(void) {
-    return strtoull(weft_setting(variable, ""), NULL, 16);
-}
-
-static ino_t announced_socket(void) {
-    const char *colon = strchr(weft_setting(variable, ""), ':');
-    return colon ? strtoull(colon + 1, NULL, 16) : 0;
+// Zero if it is absent.
+static uint64_t announced(int field) {
+    const char *text = weft_setting(variable, "");
+    for (int skipped = 0; skipped < field; skipped++)
+        text = strchr(text, ':') ? strchr(text, ':') + 1 : "";
+    return strtoull(text, NULL, 16);
 }
 
 weft_local_address weft_agent_address(uint64_t id) {
     return weft_local_name("weft/agent/%" PRIx64, id);
 }
 
-void weft_agent_answer(int caller, int failure) {
+void weft_agent_answer(int caller, int failure, const char *text) {
     answer given = {.failure = failure};
-    snprintf(given.text, sizeof given.text, "%s", failure ? weft_error_text() : "");
+    snprintf(given.text, sizeof given.text, "%s", text);
     send(caller, &given, sizeof given, MSG_NOSIGNAL);
 }
 
@@ -62,36 +62,47 @@ int weft_inherited_pmi_socket(void) {
     return fcntl((int)number, F_GETFD) & FD_CLOEXEC ? -1 : (int)number;
 }
 
-// Gives the connection, or -1.
-static int call(const weft_agent_request *request) {
-    weft_local_address address = weft_agent_address(announced_id());
-    int made = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (made >= 0 && !TEMP_FAILURE_RETRY(weft_local_connect(made, &address)) &&
-        weft_local_is_owner(made) && send(made, request, sizeof *request, MSG_NOSIGNAL) > 0)
-        return made;
-    close(made);
-    return -1;
+int weft_agent_call(weft_agent_request request, const void *invitation, size_t bytes,
+                    int *connection) {
+    request.rank = (int32_t)announced(RANK);
+    struct iovec parts[] = {{&request, sizeof request}, {(void *)invitation, bytes}};
+    struct msghdr whole = {.msg_iov = parts, .msg_iovlen = WEFT_COUNT(parts)};
+    weft_local_address address = weft_agent_address(announced(ID));
+    *connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (*connection >= 0 && !TEMP_FAILURE_RETRY(weft_local_connect(*connection, &address)) &&
+        weft_local_is_owner(*connection) && sendmsg(*connection, &whole, MSG_NOSIGNAL) > 0)
+        return WEFT_OK;
+    int failure = weft_fail(WEFT_ERR_SYSTEM, "cannot reach the job's agent: %m");
+    close(*connection);
+    return failure;
 }
 
-static int await_answer(int connection) {
+int weft_agent_await(int connection) {
     answer heard;
     if (!weft_read_all(connection, &heard, sizeof heard))
         return weft_fail(WEFT_ERR_SYSTEM, "lost the agent");
     return heard.failure ? weft_fail(heard.failure, "%s", heard.text) : WEFT_OK;
 }
 
+int weft_agent_ask(weft_agent_request request) {
+    int connection;
+    WEFT_TRY(weft_agent_call(request, NULL, 0, &connection));
+    int failure = weft_agent_await(connection);
+    close(connection);
+    return failure;
+}
+
 bool weft_agent_claim(void) {
     int inherited = weft_inherited_pmi_socket();
     struct stat status;
     bool is_foreign =
-        inherited >= 0 && !fstat(inherited, &status) && status.st_ino != announced_socket();
-    if (!announced_socket() || is_foreign)
+        inherited >= 0 && !fstat(inherited, &status) && status.st_ino != announced(PMI_SOCKET);
+    if (!announced(PMI_SOCKET) || is_foreign)
         return true;
-    int rank = (int)strtol(weft_setting("PMI_RANK", "-1"), NULL, 10);
-    int connection = call(&(weft_agent_request){WEFT_AGENT_CLAIM, rank});
-    if (connection < 0)
+    int connection;
+    if (weft_agent_call((weft_agent_request){.kind = WEFT_AGENT_CLAIM}, NULL, 0, &connection))
         return true;
-    int failure = await_answer(connection);
+    int failure = weft_agent_await(connection);
     if (failure) {
         close(connection);
         return failure != WEFT_ERR_RANK;

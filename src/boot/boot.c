@@ -240,6 +240,11 @@ void weft_boot_give_up(int status) {
         choice->abort(failure_status(status));
 }
 
+void weft_boot_abort_for_child(int status) {
+    if (weft_inherited_pmi_socket() >= 0 && must_be_told(&weft_launcher_pmi))
+        weft_launcher_pmi.abort(status);
+}
+
 void weft_boot_abort(int status) {
     if (status != 0)
         status = failure_status(status);

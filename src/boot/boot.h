@@ -38,5 +38,8 @@ void weft_boot_finish(void);
 // would leave the other ranks waiting for it, so they are told to end the job.
 void weft_boot_give_up(int status);
 
+// The same once a child has joined the job over this process's PMI socket, and has gone.
+void weft_boot_abort_for_child(int status);
+
 // Ends the whole job with `status`.
 _Noreturn void weft_boot_abort(int status);

@@ -17,6 +17,7 @@
 #include "base/base.h"
 #include "base/error.h"
 #include "base/setting.h"
+#include "boot/agent.h"
 #include "boot/boot.h"
 #include "boot/launcher.h"
 #include "boot/wire.h"
@@ -176,7 +177,9 @@ static void abort_job(int status) {
         for (int tries = 0; tries < 100 && !ioctl(descriptor, FIONREAD, &unread) && unread; tries++)
             poll(NULL, 0, 1);
     }
-    weft_pmi_send(stream.descriptor, "cmd=abort exitcode=%d", status);
+    bool has_started = *space;
+    int socket = has_started ? stream.descriptor : weft_inherited_pmi_socket();
+    weft_pmi_send(socket, "cmd=abort exitcode=%d", status);
 }
 
 const weft_launcher weft_launcher_pmi = {

@@ -1,8 +1,8 @@
 // What a rank that can move says to its proxy.
 //
-// A launcher ends the job when its child goes. So under WEFT_MIGRATE its child is a proxy, which
-// stays where it is, talks to the launcher, and passes on the rank's input, output and status
-// (launch/proxy). The rank has nothing but pipes to it, which are made anew on each host.
+// A launcher serves each rank on the host where it started it. So under WEFT_MIGRATE a proxy stays
+// there and talks to the launcher, and the rank's parent on its present host is a shim
+// (launch/proxy). The rank has nothing but pipes, which are made anew on each host.
 #pragma once
 
 #include <limits.h>

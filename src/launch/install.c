@@ -59,28 +59,37 @@ int weft_redirect(void) {
 }
 
 // A variable that cannot be read is left for the rank to report.
-static bool needs_proxy(void) {
+bool weft_needs_proxy(void) {
     bool movable = false;
     return !weft_setting_flag("WEFT_MIGRATE", &movable) && movable &&
            (!weft_setting("WEFT_KEEPER", NULL) || weft_setting("PMI_FD", NULL));
 }
 
-void weft_execute(const char *place, char *const *command) {
-    if (!needs_proxy() || (strchr(place, '/') && access(place, X_OK))) {
+static void execute_by(const char *program, const char *word, const char *place,
+                       char *const *command) {
+    if (!weft_needs_proxy() || (strchr(place, '/') && access(place, X_OK))) {
         execvp(place, command);
         return;
     }
     size_t count = 0;
     while (command[count])
         count++;
-    char weft[PATH_MAX + sizeof "/bin/weft"];
-    snprintf(weft, sizeof weft, "%s/bin/weft", weft_prefix());
+    char path[PATH_MAX + sizeof "/bin/mpiexec"];
+    snprintf(path, sizeof path, "%s/bin/%s", weft_prefix(), program);
     const char *words[count + 3];
     memcpy(words + 2, command, (count + 1) * sizeof *words);
-    words[0] = weft;
-    words[1] = "keep";
+    words[0] = path;
+    words[1] = word;
     words[2] = place;
-    execv(weft, (char **)words);
+    execv(path, (char **)words);
+}
+
+void weft_execute_under_agent(const char *place, char *const *command) {
+    execute_by("weft", "keep", place, command);
+}
+
+void weft_execute(const char *place, char *const *command) {
+    execute_by("mpiexec", WEFT_AS_STAND_IN, place, command);
 }
 
 int weft_check_host(const char *host) {

@@ -17,8 +17,18 @@
 // The folder that holds bin/, lib/ and include/.
 const char *weft_prefix(void);
 
-// As execvp, but by way of `weft keep` if the rank needs a proxy (boot/proxy.h) and has none yet.
-// Allocates nothing.
+// The first word of the command line of an mpiexec that stands in for a rank (mpiexec/stand_in.h).
+#define WEFT_AS_STAND_IN "--weft-stand-in"
+
+// The variable in which an agent tells its shims how the paths of images are to begin.
+#define WEFT_IMAGE_PREFIX "WEFT_IMAGE_PREFIX"
+
+// Whether a rank with this process's environment needs a proxy (boot/proxy.h) and has none yet.
+bool weft_needs_proxy(void);
+
+// As execvp, but if the rank needs a proxy, by way of what provides one. The first is for an agent,
+// and the second for other launchers. They allocate nothing.
+void weft_execute_under_agent(const char *place, char *const *command);
 void weft_execute(const char *place, char *const *command);
 
 // Sets this process's environment so that programs started from it load Weft in place of their MPI.

@@ -1,7 +1,6 @@
-// The two processes that stand between a launcher and a rank that can move (launch/proxy/proxy.h).
+// The two processes that stand between an agent and a rank that can move (launch/proxy/proxy.h).
 
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -19,22 +18,22 @@ static int keep(const weft_arguments *arguments, json_t *result) {
 static int ward(const weft_arguments *arguments, json_t *result) {
     (void)arguments, (void)result;
     static weft_invitation invitation;
-    if (!weft_read_all(STDIN_FILENO, &invitation, sizeof invitation) ||
-        strncmp(invitation.version, WEFT_VERSION, sizeof invitation.version))
-        return weft_fail(WEFT_ERR_INPUT, "only a job that runs on Weft %s can move here",
-                         WEFT_VERSION);
+    if (!weft_read_all(STDIN_FILENO, &invitation, sizeof invitation))
+        return weft_fail(WEFT_ERR_INPUT, "there is no invitation on standard input");
     weft_self = invitation.identity;
     if (*invitation.criu)
         setenv("WEFT_CRIU", invitation.criu, true);
     int link;
-    WEFT_TRY(weft_link_dial(&invitation.address, weft_self.boot.rank, &link));
+    // Its output is the job's. The agent tells the proxy of a shim that has come to nothing.
+    if (weft_link_dial(&invitation.address, weft_self.boot.rank, &link))
+        _exit(1);
     weft_shim_adopt(link, &invitation);
 }
 
 const weft_command weft_command_keep = {
     .name = "keep",
     .operands = "PROGRAM [ARGUMENT...]",
-    .summary = "Stand in for a rank that can move; mpiexec and exec start it themselves",
+    .summary = "Stand in for a rank that can move; an agent starts it itself",
     .internal = true,
     .becomes_rank = true,
     .run = keep,

@@ -21,6 +21,7 @@
 #include "launch/agent/output.h"
 #include "launch/agent/ranks.h"
 #include "launch/agent/setup.h"
+#include "launch/agent/shims.h"
 #include "launch/agent/tree.h"
 
 // How many seconds an agent that finishes waits: for what still holds the ranks' output after a
@@ -64,6 +65,7 @@ static void reap(void) {
     for (pid_t process; (process = waitpid(-1, &status, WNOHANG)) > 0;) {
         weft_ranks_reaped(process, status);
         weft_login_reaped(process, status);
+        weft_shims_reaped(process);
     }
 }
 
@@ -142,6 +144,12 @@ void weft_agent_obey(const weft_tree_message *order) {
     case WEFT_ORDER_FINISH:
         weft_agent.finish = WEFT_MAX(weft_agent.finish, (weft_finish)order->number);
         break;
+    case WEFT_ORDER_START_SHIM:
+        weft_shims_start(order);
+        break;
+    case WEFT_ORDER_ANSWER:
+        weft_callers_answer(order);
+        break;
     default:
         break;
     }
@@ -205,7 +213,7 @@ void weft_agent_run(void) {
     serve_while(weft_tree_has_children, 0, neighbour_patience);
     serve_while(weft_logins_remain, login_patience, short_login_patience);
     if (weft_agent.finish == WEFT_FINISH_WELL)
-        weft_logins_kill();
+        weft_login_kill(WEFT_ALL_AGENTS);
     else
         weft_kill_descendants(NULL);
 

@@ -26,6 +26,7 @@ extern struct weft_agent {
     int number;
     uint64_t id;                // random: names its socket and its files
     const weft_tree_root *root; // NULL unless it is the root
+    bool stands_in;             // for one rank of another launcher (mpiexec/stand_in.h)
     weft_finish finish;
 } weft_agent;
 

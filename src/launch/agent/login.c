@@ -237,9 +237,11 @@ bool weft_logins_remain(void) {
     return logins.count > 0;
 }
 
-void weft_logins_kill(void) {
-    for (size_t i = 0; i < logins.count; i++)
-        weft_signal_group(logins.items[i].process, SIGKILL);
+void weft_login_kill(int agent) {
+    for (size_t i = 0; i < logins.count; i++) {
+        if (agent == WEFT_ALL_AGENTS || logins.items[i].agent == agent)
+            weft_signal_group(logins.items[i].process, SIGKILL);
+    }
 }
 
 static int find_own_number(int file, int *agent) {

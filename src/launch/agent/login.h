@@ -36,7 +36,9 @@ void weft_login_reaped(pid_t process, int status);
 
 bool weft_is_login(pid_t process);
 bool weft_logins_remain(void);
-void weft_logins_kill(void);
+
+// That for one agent, or for WEFT_ALL_AGENTS every login.
+void weft_login_kill(int agent);
 
 // In the new agent, given the words after WEFT_AS_AGENT.
 int weft_login_accept(char **words, weft_agent_invitation *invitation, int *agent);

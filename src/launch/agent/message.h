@@ -31,6 +31,13 @@ typedef enum {
     WEFT_REPORT_ABORTED,     // `rank` wants the job ended with status `number`
     WEFT_REPORT_STUCK,       // a rank waits in a barrier that cannot be passed
 
+    // Reports of moves. `number` is that of a caller's call (boot/agent.h), but in the last.
+    WEFT_REPORT_ADOPT,     // `rank` is to move: the host, and then the invitation for a shim there
+    WEFT_REPORT_HUNG_UP,   // the caller no longer waits
+    WEFT_REPORT_FLUSHED,   // all of the caller's output has gone before this
+    WEFT_REPORT_ARRIVED,   // `rank` runs here
+    WEFT_REPORT_SHIM_GONE, // that of adoption `number`, and why
+
     // Orders, which go from the root down to `agent`, or to all.
     WEFT_ORDER_LOG_IN,  // start agent `number` on the host that is named
     WEFT_ORDER_START,   // start `number` ranks (ranks.h)
@@ -40,9 +47,9 @@ typedef enum {
     WEFT_ORDER_RELEASE, // all ranks are in the barrier
     WEFT_ORDER_ABSENT,  // a rank has gone, so no barrier can be passed any more
     WEFT_ORDER_FINISH,  // `number` is a weft_finish
+    WEFT_ORDER_START_SHIM, // for `rank`, as adoption `number`, with this invitation
+    WEFT_ORDER_ANSWER,     // to call `number`: a kind of error in `flags`, and its text
 } weft_tree_kind;
-
-typedef enum { WEFT_HAD_INITIALIZED = 1, WEFT_HAD_FINALIZED = 2 } weft_exit_flags;
 
 // What becomes of the processes that are left when an agent finishes.
 typedef enum {

@@ -52,7 +52,7 @@ int weft_program_environment(const weft_program *program) {
 static void try_in(const char *folder, int length, char *const *command, int *error) {
     static char place[2 * PATH_MAX];
     snprintf(place, sizeof place, "%.*s%s%s", length, folder, length ? "/" : "", command[0]);
-    weft_execute(place, command);
+    weft_execute_under_agent(place, command);
     if (errno != ENOENT)
         *error = errno;
 }

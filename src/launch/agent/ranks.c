@@ -22,7 +22,9 @@
 #include "launch/agent/program.h"
 #include "launch/agent/server.h"
 #include "launch/agent/setup.h"
+#include "launch/agent/shims.h"
 #include "launch/agent/tree.h"
+#include "launch/install.h"
 #include "launch/mpiexec/launch.h"
 #include "launch/reach.h"
 
@@ -75,7 +77,8 @@ static WEFT_NOINLINE _Noreturn void become_rank(birth *child) {
     dup2(child->input, STDIN_FILENO);
     dup2(child->output[1], STDOUT_FILENO);
     dup2(child->errors[1], STDERR_FILENO);
-    dup2(child->socket[1], nothing);
+    if (!weft_agent.stands_in)
+        dup2(child->socket[1], nothing);
     setrlimit(RLIMIT_NOFILE, &weft_users_file_limit);
     if (child->processors)
         sched_setaffinity(0, sizeof *child->processors, child->processors->sets);
@@ -98,7 +101,7 @@ static bool make_streams(birth *child, int rank) {
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, child->socket) ||
         fstat(child->socket[1], &socket))
         return false;
-    weft_agent_announce(weft_agent.id, socket.st_ino);
+    weft_agent_announce(weft_agent.id, rank, weft_agent.stands_in ? 0 : socket.st_ino);
     return true;
 }
 
@@ -117,14 +120,19 @@ static void keep_streams(const birth *child, weft_rank *rank) {
 static int start_rank(const weft_place *place) {
     birth child = {.program = &weft_launch.programs[place->program]};
     weft_processors processors;
-    if (weft_place_prepare(place, job_size, weft_ranks.universe, &processors))
+    if (!weft_agent.stands_in &&
+        weft_place_prepare(place, job_size, weft_ranks.universe, &processors))
         child.processors = &processors;
     pid_t process = make_streams(&child, place->rank) ? give_birth(&child) : -1;
     if (process < 0)
         return weft_fail(WEFT_ERR_SYSTEM, "cannot start rank %d: %m", place->rank);
     weft_rank *rank = &weft_ranks.items[weft_ranks.count++];
-    *rank =
-        (weft_rank){place->rank, place->program, process, .running = true, .watch.descriptor = -1};
+    *rank = (weft_rank){place->rank,
+                        place->program,
+                        process,
+                        .running = true,
+                        .is_proxy = weft_needs_proxy(),
+                        .watch.descriptor = -1};
     keep_streams(&child, rank);
     return child.failure;
 }
@@ -132,6 +140,10 @@ static int start_rank(const weft_place *place) {
 static int prepare_program(int program) {
     const weft_program *described = &weft_launch.programs[program];
     WEFT_TRY(weft_program_environment(described));
+    if (weft_needs_proxy())
+        weft_shims_prepare();
+    if (weft_agent.stands_in)
+        return WEFT_OK;
     WEFT_TRY(weft_check_reach(described->command.items[0], described->folder, true));
     weft_set_number("PMI_FD", nothing);
     weft_set_number("WEFT_CORES", host_cores);
@@ -182,14 +194,21 @@ weft_rank *weft_ranks_find(int number) {
     return NULL;
 }
 
+void weft_ranks_report_exit(int rank, int status, int flags) {
+    weft_output_drain(rank);
+    weft_tree_up(
+        (weft_tree_message){WEFT_REPORT_EXITED, .rank = rank, .number = status, .flags = flags});
+}
+
 static void report_exit(weft_rank *rank, int status) {
     rank->running = false;
     weft_server_serve(rank); // its last words may be an abort
-    weft_output_drain(rank->number);
     int flags =
         (rank->initialized ? WEFT_HAD_INITIALIZED : 0) | (rank->finalized ? WEFT_HAD_FINALIZED : 0);
-    weft_tree_up((weft_tree_message){WEFT_REPORT_EXITED, .rank = rank->number, .number = status,
-                                     .flags = flags});
+    if (!rank->is_proxy)
+        weft_ranks_report_exit(rank->number, status, flags);
+    else if (status)
+        weft_ranks_report_exit(rank->number, status, WEFT_OF_PROXY);
 }
 
 void weft_ranks_reaped(pid_t process, int status) {

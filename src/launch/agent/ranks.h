@@ -12,6 +12,7 @@ typedef struct {
     int number, program;
     pid_t process; // which also names its process group
     bool running;
+    bool is_proxy;  // that process is its proxy, and its shim reports its end
     pid_t claimant; // the descendant that last called to be this rank (boot/agent.h), or 0
     bool initialized, in_barrier, finalized;
     weft_watch watch;       // its PMI socket, or -1 once that is closed
@@ -32,6 +33,9 @@ void weft_ranks_start(const weft_tree_message *order);
 
 // NULL if it is not one of this host's.
 weft_rank *weft_ranks_find(int number);
+
+// Sends what the rank has written, and then that it has ended.
+void weft_ranks_report_exit(int rank, int status, int flags);
 
 // Reports the end of a rank, if the process was one.
 void weft_ranks_reaped(pid_t process, int status);

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -18,16 +19,18 @@
 #include "launch/agent/tree.h"
 #include "launch/mpiexec/job.h"
 #include "launch/mpiexec/launch.h"
+#include "launch/mpiexec/moves.h"
 #include "launch/mpiexec/relay.h"
 
 enum { NOBODY = -1, MOST_TRIES = 8 };
 static const double retry_seconds = 0.3;
 
-typedef enum { UNCALLED, CALLED, TURNED_AWAY, READY } agent_state;
+typedef enum { UNCALLED, CALLED, TURNED_AWAY, READY, GONE } agent_state;
 
 typedef struct {
     const char *host;
-    weft_map_host *in_map; // NULL for a root that has no ranks
+    weft_map_host *in_map; // NULL for a latecomer, and for a root that has no ranks
+    bool is_latecomer;
     agent_state state;
     int caller, tries; // the agent that logs in to its host, and how often it has
     int parent, children;
@@ -102,7 +105,8 @@ static void send_places(void) {
 
 static int start_ranks(void) {
     weft_alarm_cancel(&start_alarm);
-    WEFT_TRY(weft_map_place_ranks(&weft_job));
+    if (!weft_agent.stands_in)
+        WEFT_TRY(weft_map_place_ranks(&weft_job));
     WEFT_TRY(weft_relay_start());
     if (weft_launch.input_rank >= 0 && agent_of_rank(weft_launch.input_rank) != WEFT_ROOT_AGENT)
         WEFT_TRY(weft_input_send_to(agent_of_rank(weft_launch.input_rank)));
@@ -210,6 +214,11 @@ static void take_failed_login(int agent, int status, const char *words) {
         weft_alarm_set(&retry_alarm, retry_seconds * failed->tries);
     } else if (failed->caller != WEFT_ROOT_AGENT) {
         call(agent, WEFT_ROOT_AGENT);
+    } else if (failed->is_latecomer) {
+        WEFT_SCOPED char *reason =
+            weft_format("cannot reach it by %s: %s",
+                        means == WEFT_BY_RSH ? "WEFT_RSH" : "the batch system", words);
+        weft_moves_give_up(agent, reason);
     } else {
         weft_job_end(1, "the login to host %s ended with status %d%s%s", failed->host, status,
                      *words ? ": " : "", words);
@@ -221,18 +230,49 @@ static void take_login_end(int agent, int status, const char *words) {
     bool is_of_all = agent == WEFT_ALL_AGENTS;
     if (blamed != NOBODY && (agent == blamed || is_of_all) && *words)
         weft_job_explain(words);
-    if (weft_job_is_ending() || started)
+    if (weft_job_is_ending())
         return;
-    if (is_of_all)
+    if (is_of_all && !started)
         weft_job_end(1, "srun ended with status %d before the job had started: %s", status, words);
-    else if (agents.items[agent].state == CALLED)
+    else if (!is_of_all && agents.items[agent].state == CALLED)
         take_failed_login(agent, status, words);
 }
 
 void weft_agents_lose(int agent, const char *how) {
+    if (agents.items[agent].is_latecomer && !weft_moves_depend_on(agent)) {
+        weft_login_kill(agent);
+        weft_moves_give_up(agent, "its agent was lost");
+        return;
+    }
     if (!weft_job_is_ending())
         blamed = agent;
     weft_job_end(1, "lost the agent on host %s: %s", weft_agents_host(agent), how);
+}
+
+// The port stays open only while a latecomer may call.
+static void close_port(void) {
+    for (size_t agent = 0; agent < agents.count; agent++) {
+        agent_state state = agents.items[agent].state;
+        if (state == CALLED || state == TURNED_AWAY)
+            return;
+    }
+    weft_contact_stop_listening();
+}
+
+static void take_description(const weft_tree_message *report) {
+    known_agent *sender = &agents.items[report->agent];
+    memcpy(&sender->address, report->payload, sizeof sender->address);
+    const char *cursor = report->payload + sizeof sender->address;
+    sender->in_map->machine = weft_copy_text(weft_unpack_text(&cursor));
+    take_ready(report->agent);
+}
+
+static void take_latecomer(int agent) {
+    if (agents.items[agent].state == GONE)
+        return;
+    agents.items[agent].state = READY;
+    close_port();
+    weft_moves_welcome(agent);
 }
 
 void weft_agents_hear(const weft_tree_message *report) {
@@ -240,12 +280,10 @@ void weft_agents_hear(const weft_tree_message *report) {
         weft_agents_lose(report->number, report->payload);
     } else if (report->kind == WEFT_REPORT_LOGIN_ENDED) {
         take_login_end(report->number, report->flags, report->payload);
-    } else if (report->kind == WEFT_REPORT_READY) {
-        known_agent *sender = &agents.items[report->agent];
-        memcpy(&sender->address, report->payload, sizeof sender->address);
-        const char *cursor = report->payload + sizeof sender->address;
-        sender->in_map->machine = weft_copy_text(weft_unpack_text(&cursor));
-        take_ready(report->agent);
+    } else if (agents.items[report->agent].is_latecomer) {
+        take_latecomer(report->agent);
+    } else {
+        take_description(report);
     }
 }
 
@@ -268,20 +306,59 @@ static void list_agents(void) {
     }
 }
 
-static int prepare_tree(void) {
+static int open_port(void) {
+    if (weft_setup.count)
+        return weft_tree_listen();
     WEFT_TRY(weft_setting_number("WEFT_START_TIMEOUT", &start_seconds));
     if (getentropy(weft_own_invitation.secret, sizeof weft_own_invitation.secret))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot draw the agents' secret: %m");
-    weft_setup_make(agents.count - 1 > WEFT_BRANCHES);
     WEFT_TRY(weft_tree_watch_neighbours());
+    weft_setup_make(agents.count - 1 > WEFT_BRANCHES);
     return weft_tree_listen();
+}
+
+// The root comes last, since under Slurm its host has another agent, which is in the job's step.
+int weft_agents_find(const char *host) {
+    for (int agent = (int)agents.count - 1; agent >= WEFT_ROOT_AGENT; agent--) {
+        if (agents.items[agent].state != GONE && !strcasecmp(agents.items[agent].host, host))
+            return agent;
+    }
+    WEFT_PUSH(agents,
+              (known_agent){weft_copy_text(host), .is_latecomer = true, .parent = WEFT_ROOT_AGENT});
+    return (int)agents.count - 1;
+}
+
+bool weft_agents_is_ready(int agent) {
+    return agents.items[agent].state == READY;
+}
+
+void weft_agents_summon(int agent) {
+    if (agents.items[agent].state != UNCALLED || weft_agent.finish)
+        return;
+    if (open_port()) {
+        WEFT_SCOPED char *reason = weft_copy_text(weft_error_text());
+        weft_moves_give_up(agent, reason);
+        return;
+    }
+    call(agent, WEFT_ROOT_AGENT);
+}
+
+void weft_agents_dismiss(int agent) {
+    known_agent *idle = &agents.items[agent];
+    if (!idle->is_latecomer)
+        return;
+    if (idle->state != READY)
+        weft_login_kill(agent);
+    idle->state = GONE;
+    close_port();
+    weft_tree_down((weft_tree_message){WEFT_ORDER_FINISH, agent, .number = WEFT_FINISH_NOW});
 }
 
 int weft_agents_start(void) {
     means = weft_login_choose(weft_job.batch_system);
     list_agents();
     if (agents.count > 1)
-        WEFT_TRY(prepare_tree());
+        WEFT_TRY(open_port());
     take_ready(WEFT_ROOT_AGENT);
     return WEFT_OK;
 }

@@ -18,3 +18,12 @@ void weft_agents_hear(const weft_tree_message *report);
 
 void weft_agents_lose(int agent, const char *how);
 const char *weft_agents_host(int agent);
+
+// The agent for a host, while the job runs. On a host that was not the job's it is a *latecomer*,
+// which must be summoned, and whose loss matters only if a rank has moved there.
+int weft_agents_find(const char *host);
+bool weft_agents_is_ready(int agent);
+
+// These do nothing unless they concern a latecomer, and it has not yet come or gone.
+void weft_agents_summon(int agent);
+void weft_agents_dismiss(int agent);

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/setting.h"
+#include "boot/agent.h"
 #include "launch/agent/agent.h"
 #include "launch/agent/guard.h"
 #include "launch/agent/input.h"
@@ -14,11 +15,13 @@
 #include "launch/agent/tree.h"
 #include "launch/mpiexec/agents.h"
 #include "launch/mpiexec/launch.h"
+#include "launch/mpiexec/moves.h"
 #include "launch/mpiexec/relay.h"
 
 enum { STATUS_TIMEOUT = 124 };
 
 weft_job_map weft_job;
+int weft_first_rank;
 
 // How many seconds ranks get to end by themselves: after a failure, and after a signal. Batch
 // systems commonly allow 30 between SIGTERM and SIGKILL.
@@ -29,7 +32,8 @@ static double signal_grace = 25;
 static const double echo_seconds = 0.25;
 
 static struct {
-    int exited; // how many ranks have
+    bool *has_exited;      // by rank
+    int exited, last_exit; // how many have, and with what flags
     bool ending;
     int status;
     char message[2048]; // why the job ended early
@@ -39,7 +43,7 @@ static struct {
 
     int absent_rank, absent_agent; // the first rank to exit
     bool absent_had_initialized;
-} job;
+} job = {.last_exit = WEFT_OF_PROXY};
 
 static void on_timeout(void) {
     weft_job_end(STATUS_TIMEOUT, "the job ran into its time-out of %d seconds",
@@ -113,11 +117,14 @@ void weft_job_explain(const char *words) {
 }
 
 static void judge_exit(const weft_tree_message *report) {
-    int rank = report->rank, status = weft_shell_status(report->number);
+    int rank = weft_first_rank + report->rank, status = weft_shell_status(report->number);
     const char *host = weft_agents_host(report->agent);
     bool initialized = report->flags & WEFT_HAD_INITIALIZED;
     bool finalized = report->flags & WEFT_HAD_FINALIZED;
-    if (WIFSIGNALED(report->number))
+    if (report->flags & WEFT_OF_PROXY)
+        weft_job_end(status, "the proxy of rank %d ended with status %d, on host %s", rank, status,
+                     host);
+    else if (WIFSIGNALED(report->number))
         weft_job_end(status, "rank %d was killed by signal %d (%s), on host %s", rank,
                      WTERMSIG(report->number), strsignal(WTERMSIG(report->number)), host);
     else if (initialized && !finalized)
@@ -131,6 +138,12 @@ static void judge_exit(const weft_tree_message *report) {
 }
 
 static void take_exit(const weft_tree_message *report) {
+    if (!job.has_exited)
+        job.has_exited = WEFT_NEW(bool, weft_job.size);
+    if (job.has_exited[report->rank]) // and this is its proxy
+        return;
+    job.has_exited[report->rank] = true;
+    job.last_exit = report->flags;
     weft_relay_take(report);
     judge_exit(report);
     job.exited++;
@@ -191,7 +204,7 @@ static void hear(const weft_tree_message *report) {
         break;
     case WEFT_REPORT_ABORTED:
         weft_job_end(report->number & 0xff, "rank %d aborted the job with status %d, on host %s",
-                     report->rank, report->number, host);
+                     weft_first_rank + report->rank, report->number, host);
         break;
     case WEFT_REPORT_STUCK:
         weft_job_end(1, "rank %d has exited, but other ranks wait for it in %s; it ran on host %s",
@@ -201,8 +214,13 @@ static void hear(const weft_tree_message *report) {
     case WEFT_REPORT_FAILED:
         weft_job_end(report->number, "%s, on host %s", report->payload, host);
         break;
-    default:
+    case WEFT_REPORT_READY:
+    case WEFT_REPORT_LOGIN_ENDED:
+    case WEFT_REPORT_LOST:
         weft_agents_hear(report);
+        break;
+    default:
+        weft_moves_hear(report);
     }
 }
 
@@ -218,7 +236,7 @@ static void unblock_fatal_signals(void) {
     weft_die_with(weft_guard.process);
 }
 
-int weft_job_run(bool spawned, int *status) {
+int weft_job_run(bool spawned, weft_job_outcome *outcome) {
     static const weft_tree_root root = {.hear = hear, .admit = weft_agents_admit};
     WEFT_TRY(weft_setting_number("WEFT_GRACE", &signal_grace));
     weft_agent.root = &root;
@@ -236,6 +254,6 @@ int weft_job_run(bool spawned, int *status) {
     }
     if (*job.message)
         fprintf(stderr, "mpiexec: %s\n", job.message);
-    *status = job.status;
+    *outcome = (weft_job_outcome){job.status, job.last_exit};
     return WEFT_OK;
 }

@@ -14,8 +14,10 @@
 #include "launch/agent/agent.h"
 #include "launch/agent/login.h"
 #include "launch/agent/program.h"
+#include "launch/install.h"
 #include "launch/mpiexec/job.h"
 #include "launch/mpiexec/launch.h"
+#include "launch/mpiexec/stand_in.h"
 #include "modules/modules.h"
 
 static int report(int failure) {
@@ -73,7 +75,10 @@ static int launch(bool spawned, int *status) {
     else
         unsetenv("WEFT_PARENT");
     WEFT_TRY(weft_map_choose_hosts(&weft_job));
-    return weft_job_run(spawned, status);
+    weft_job_outcome outcome;
+    WEFT_TRY(weft_job_run(spawned, &outcome));
+    *status = outcome.status;
+    return WEFT_OK;
 }
 
 static bool begins_with(char **words, const char *mark) {
@@ -83,6 +88,8 @@ static bool begins_with(char **words, const char *mark) {
 static int run_command_line(char **words, int *status) {
     if (begins_with(words, WEFT_AS_AGENT))
         return weft_agent_serve(words + 1);
+    if (begins_with(words, WEFT_AS_STAND_IN))
+        return weft_stand_in(words + 1, status);
     bool spawned = begins_with(words, WEFT_SPAWNED);
     if (spawned)
         WEFT_TRY(weft_launch_read(words + 1, WEFT_NEXT_PROGRAM));

@@ -144,9 +144,7 @@ static void learn_identity(const weft_proxy_message *message) {
 }
 
 void weft_directory_serve(const weft_proxy_message *request) {
-    if (request->kind == WEFT_PROXY_ABORT)
-        weft_boot_abort(request->number);
-    else if (request->kind == WEFT_PROXY_IDENTITY)
+    if (request->kind == WEFT_PROXY_IDENTITY)
         learn_identity(request);
     else if (request->kind == WEFT_PROXY_DONE)
         weft_steps_done(request);

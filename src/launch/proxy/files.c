@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -80,6 +81,18 @@ static int examine(int folder, const char *path, struct statx *file) {
     return statx(folder, path, AT_STATX_DONT_SYNC, wanted, file);
 }
 
+// The agent has the other ends of these, and they are made anew.
+static bool is_output(const struct statx *file) {
+    for (int stream = STDOUT_FILENO; S_ISFIFO(file->stx_mode) && stream <= STDERR_FILENO;
+         stream++) {
+        struct stat own;
+        if (!fstat(stream, &own) && own.st_ino == file->stx_ino &&
+            own.st_dev == makedev(file->stx_dev_major, file->stx_dev_minor))
+            return true;
+    }
+    return false;
+}
+
 // The mode of the link in /proc is that in which the file was opened.
 static void add_hold(holds *found, pid_t process, const char *folder, const char *name) {
     hold next = {.process = process};
@@ -89,7 +102,7 @@ static void add_hold(holds *found, pid_t process, const char *folder, const char
         fstatat(host_processes, next.entry, &link, AT_SYMLINK_NOFOLLOW))
         return;
     next.writes = link.st_mode & S_IWUSR;
-    if (S_ISREG(next.file.stx_mode) || S_ISFIFO(next.file.stx_mode))
+    if (S_ISREG(next.file.stx_mode) || (S_ISFIFO(next.file.stx_mode) && !is_output(&next.file)))
         WEFT_PUSH(*found, next);
 }
 

@@ -26,6 +26,7 @@
 #include "launch/install.h"
 #include "launch/proxy/proxy.h"
 
+static pid_t owner; // the shim, as its agent knows it
 static char folder[PATH_MAX];
 static DIR *files;    // of that folder, while there is one
 static int file = -1; // being sent or received
@@ -90,12 +91,28 @@ static int await_criu(pid_t child, int link, uint64_t deadline, int *status) {
     return WEFT_OK;
 }
 
+// As fork, for a child that is to run another program: in a session of its own, with default
+// signals, and with no descriptors but its input and `output`.
+static pid_t fork_afresh(int output) {
+    pid_t child = fork();
+    if (child)
+        return child;
+    setsid();
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
+    dup2(output, STDOUT_FILENO);
+    dup2(output, STDERR_FILENO);
+    weft_close_on_exec_from(STDERR_FILENO + 1);
+    return 0;
+}
+
 // A dump has an image, and a restore has pipes too. `link` may be -1, and `deadline` 0.
 static int run(const char *verb, weft_proxy_message *image, const int *pipes, int link,
                uint64_t deadline) {
     uint64_t start = weft_now();
     int log = memfd_create("log", MFD_CLOEXEC), status = 1;
-    pid_t child = weft_fork_afresh(-1, log);
+    pid_t child = fork_afresh(log);
     if (!child)
         become_criu(verb, image, pipes);
     int failure = child < 0 ? WEFT_OK : await_criu(child, link, deadline, &status);
@@ -115,12 +132,17 @@ int weft_image_check_host(int link) {
     return run("--version", NULL, NULL, link, 0);
 }
 
+void weft_image_start(void) {
+    owner = getpid();
+}
+
+// The agent knows a shim's folders by their names, and removes them if it is killed.
 static int make_folder(void) {
-    const char *parent = weft_setting("TMPDIR", "/tmp");
-    snprintf(folder, sizeof folder, "%s/weft-image-XXXXXX", parent);
+    WEFT_SCOPED char *usual = weft_format("%s/weft-image-", weft_setting("TMPDIR", "/tmp"));
+    snprintf(folder, sizeof folder, "%s%d-XXXXXX", weft_setting(WEFT_IMAGE_PREFIX, usual), owner);
     files = mkdtemp(folder) ? opendir(folder) : NULL;
     if (!files)
-        return weft_fail(WEFT_ERR_SYSTEM, "cannot make a folder in %s (TMPDIR): %m", parent);
+        return weft_fail(WEFT_ERR_SYSTEM, "cannot make the folder %s (TMPDIR): %m", folder);
     return WEFT_OK;
 }
 

@@ -6,6 +6,9 @@
 #include "boot/proxy.h"
 #include "launch/proxy/link.h"
 
+// For a shim, before it enters a namespace.
+void weft_image_start(void);
+
 // Fails, with the reason, unless this host could restore a rank.
 int weft_image_check_host(int link);
 

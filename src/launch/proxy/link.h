@@ -6,6 +6,7 @@
 #include <limits.h>
 
 #include "base/file.h"
+#include "boot/agent.h"
 #include "boot/proxy.h"
 #include "engine/core/identity.h"
 #include "launch/proxy/clocks.h"
@@ -23,7 +24,7 @@ enum {
 
     // From a shim.
     WEFT_LINK_TAKEN, // the rank has read its input, so more may come
-    WEFT_LINK_EXIT,  // as waitpid gives it
+    WEFT_LINK_EXIT,  // the rank has ended
 
     // An image, which the proxy passes from one shim to the next: its files, what the rank has
     // yet to read from each pipe, and the dump's message. The second shim sends that message back.
@@ -65,12 +66,14 @@ int weft_link_dial(const weft_addresses *address, int rank, int *link);
 // For a connection that the proxy has accepted.
 bool weft_link_admit(int link);
 
-// What a proxy writes to the standard input of `weft ward` on another host.
+// What a proxy writes for `weft ward` on another host, whose agent makes it its standard input.
 typedef struct {
-    char version[16];
     weft_identity identity;
     weft_addresses address;
     uint64_t serial;
     weft_clocks clocks;
     char criu[PATH_MAX]; // WEFT_CRIU, or ""
 } weft_invitation;
+
+_Static_assert(sizeof(weft_invitation) <= WEFT_LONGEST_INVITATION,
+               "an agent must have room for it");

@@ -8,17 +8,12 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/base.h"
 #include "base/error.h"
-#include "base/file.h"
-#include "base/portable.h"
 #include "base/thread.h"
-#include "boot/boot.h"
 #include "engine/core/identity.h"
 
 enum { MOST_STRANGERS = 256, STRANGERS_WAIT_MS = 10 };
@@ -28,21 +23,6 @@ static pthread_mutex_t sending = PTHREAD_MUTEX_INITIALIZER;
 static int shim, arrival = -1;
 static sem_t copy_chosen, input_taken;
 static sigset_t passed_on;
-
-pid_t weft_fork_afresh(int input, int output) {
-    pid_t child = fork();
-    if (child)
-        return child;
-    setsid();
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
-    sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
-    dup2(input, STDIN_FILENO);
-    dup2(output, STDOUT_FILENO);
-    dup2(output, STDERR_FILENO);
-    weft_close_on_exec_from(STDERR_FILENO + 1);
-    return 0;
-}
 
 void weft_proxy_thread(void *(*function)(void *), void *argument) {
     pthread_t thread;
@@ -117,32 +97,15 @@ static void *pass_signals(void *unused) {
     return unused;
 }
 
-static _Noreturn void end_as(int status) {
-    if (WIFSIGNALED(status)) {
-        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-        signal(WTERMSIG(status), SIG_DFL);
-        sigset_t fatal = {0};
-        sigaddset(&fatal, WTERMSIG(status));
-        pthread_sigmask(SIG_UNBLOCK, &fatal, NULL);
-        raise(WTERMSIG(status));
-    }
-    status = WIFEXITED(status) ? WEXITSTATUS(status) : 1;
-    if (status)
-        weft_boot_give_up(status);
-    _exit(status);
-}
-
 // If the new shim has gone, its part of the image is dropped, and the step finds out from it.
 static void take(weft_link_frame *frame) {
     int kind = (int)frame->header.kind;
-    if (kind == WEFT_PIPE_OUTPUT || kind == WEFT_PIPE_ERRORS)
-        weft_write_all(kind, frame->payload, frame->header.bytes);
-    else if (kind == WEFT_PIPE_REQUESTS)
+    if (kind == WEFT_PIPE_REQUESTS)
         weft_directory_serve(&frame->message);
     else if (kind == WEFT_LINK_TAKEN)
         sem_post(&input_taken);
     else if (kind == WEFT_LINK_EXIT)
-        end_as(frame->number);
+        _exit(0);
     else
         weft_link_send(arrival, kind, frame->payload, frame->header.bytes);
 

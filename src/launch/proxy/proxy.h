@@ -1,6 +1,6 @@
 // The proxy: what a launcher takes for a rank that can move (boot/proxy.h).
 //
-//   proxy.c     stands in for the rank towards the launcher, and holds the link to its shim
+//   proxy.c     holds the link to the rank's shim, and passes on input and signals
 //   directory.c  the launcher's calls, and the other proxies' questions
 //   steps.c      takes each step of a move, and passes it down a tree of proxies
 //   shipping.c   the steps that copy this proxy's own rank
@@ -10,8 +10,12 @@
 // A proxy alone decides which copy of its rank lives, so there are never two. Each job here has a
 // thread, which blocks.
 //
-// A shim (shim.c) is the parent of a rank on the host where it now runs. It joins the other
-// ends of the rank's pipes to the link to the proxy. When that link ends, so does the rank.
+// A shim (shim.c) is the parent of a rank on the host where it now runs, and copies it. It joins
+// the rank's requests and input to the link to the proxy, and when that link ends, so does the
+// rank.
+//
+// Neither supervises. That is for the agent of the rank's present host (launch/agent): the rank
+// writes to that agent's pipes, the shim tells it how the rank has ended, and it clears up.
 #pragma once
 
 #include <sys/types.h>
@@ -27,10 +31,6 @@ _Noreturn void weft_proxy_run(char **command);
 // The first starts the rank. The second takes it over, in a new namespace for process ids.
 _Noreturn void weft_shim_start(int link, char **command);
 _Noreturn void weft_shim_adopt(int link, const weft_invitation *invitation);
-
-// As fork, for a child that is to run another program: in a session of its own, with default
-// signals, and with no descriptors but `input` (or -1 for this process's) and `output`.
-pid_t weft_fork_afresh(int input, int output);
 
 void weft_proxy_thread(void *(*function)(void *), void *argument);
 

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -18,6 +19,7 @@
 #include "base/file.h"
 #include "base/portable.h"
 #include "base/siphash.h"
+#include "boot/agent.h"
 #include "boot/ancestry.h"
 #include "boot/proxy.h"
 #include "engine/core/identity.h"
@@ -30,7 +32,9 @@
 
 // The shim keeps the rank's ends open too, to see what the rank has not yet read.
 static int ours[WEFT_PIPES], theirs[WEFT_PIPES], link_to_proxy;
-static pid_t rank; // 0 until it is here
+static pid_t rank;     // 0 until it is here
+static bool is_chosen; // its copy is, or has been, the one that lives
+static int exit_flags; // weft_exit_flags
 static weft_link_frame frame;
 static weft_proxy_message freeze; // the latest request for one
 static bool input_pending;        // the proxy waits to hear that the rank has read it
@@ -53,14 +57,24 @@ static void tell(int kind, const void *payload, size_t bytes) {
         quit();
 }
 
+static void tell_agent(weft_agent_request request) {
+    if (weft_agent_ask(request))
+        quit();
+}
+
 static void report(weft_proxy_message *message, int failure) {
     weft_proxy_set_failure(message, failure);
     tell(WEFT_LINK_MESSAGE, message, sizeof *message);
 }
 
-// The pipe for input has one page, so that it is writable exactly when it is empty.
+// The pipe for input has one page, so that it is writable exactly when it is empty. Those for
+// output are the agent's, which the shim has as its own.
 static void make_pipes(void) {
     for (int i = 0; i < WEFT_PIPES; i++) {
+        if (i == WEFT_PIPE_OUTPUT || i == WEFT_PIPE_ERRORS) {
+            theirs[i] = fcntl(i, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+            continue;
+        }
         int ends[2];
         if (pipe2(ends, O_CLOEXEC))
             quit();
@@ -86,6 +100,14 @@ static void give_key(uint64_t moves) {
 
 // False if the request is for the proxy.
 static bool serve_request(weft_proxy_message *message) {
+    if (message->kind == WEFT_PROXY_START)
+        exit_flags |= WEFT_HAD_INITIALIZED;
+    if (message->kind == WEFT_PROXY_FINISH)
+        exit_flags |= WEFT_HAD_FINALIZED;
+    if (message->kind == WEFT_PROXY_ABORT) {
+        tell_agent((weft_agent_request){WEFT_AGENT_ABORTED, .status = message->number});
+        return true;
+    }
     if (message->kind == WEFT_PROXY_KEY) {
         give_key(message->serial);
         return true;
@@ -115,12 +137,9 @@ static size_t pass_on(int pipe, int end) {
     return (size_t)got;
 }
 
-// Output goes first, so that the last words of a rank come before its request to end the job.
-static bool pass_on_all(void) {
-    bool requested = is_readable(ours[WEFT_PIPE_REQUESTS]);
-    pass_on(WEFT_PIPE_OUTPUT, ours[WEFT_PIPE_OUTPUT]);
-    pass_on(WEFT_PIPE_ERRORS, ours[WEFT_PIPE_ERRORS]);
-    return requested && pass_on(WEFT_PIPE_REQUESTS, ours[WEFT_PIPE_REQUESTS]);
+static void pass_on_requests(void) {
+    while (pass_on(WEFT_PIPE_REQUESTS, ours[WEFT_PIPE_REQUESTS]))
+        continue;
 }
 
 // No bytes are the end of the input.
@@ -167,8 +186,11 @@ static void dump(weft_proxy_message image) {
     image.number = rank;
     memcpy(image.spared, freeze.spared, sizeof image.spared);
     int failure = make_image(&image);
-    while (!failure && pass_on_all())
-        continue;
+    if (!failure) {
+        pass_on_requests();
+        // What this copy has written must come before what the next one writes.
+        tell_agent((weft_agent_request){.kind = WEFT_AGENT_FLUSH});
+    }
     for (int pipe = 0; !failure && pipe < WEFT_PIPES; pipe++) {
         struct stat status;
         image.inodes[pipe] = fstat(theirs[pipe], &status) ? 0 : status.st_ino;
@@ -217,6 +239,8 @@ static void obey(void) {
         kill(-rank, frame.number);
     } else if (kind == WEFT_LINK_CONTINUE) {
         weft_descendants_signal(SIGCONT);
+        is_chosen = true;
+        tell_agent((weft_agent_request){.kind = WEFT_AGENT_ARRIVED});
         weft_image_discard(); // only now, so as not to lengthen the pause
     } else {
         take_image();
@@ -233,9 +257,11 @@ static void reap(int children) {
             weft_freezer_notice(ended);
         if (ended != rank || WIFSTOPPED(status))
             continue;
-        while (pass_on_all())
-            continue;
-        tell(WEFT_LINK_EXIT, &status, sizeof status);
+        if (!is_chosen)
+            quit();
+        pass_on_requests();
+        tell_agent((weft_agent_request){WEFT_AGENT_EXITED, status, .flags = exit_flags});
+        tell(WEFT_LINK_EXIT, NULL, 0);
         // Closing with bytes unread would reset the connection, and lose those just sent.
         while (weft_link_receive(link_to_proxy, &frame))
             continue;
@@ -251,12 +277,10 @@ static _Noreturn void serve(void) {
         struct pollfd watched[] = {{link_to_proxy, POLLIN, 0},
                                    {children, POLLIN, 0},
                                    {input_pending ? ours[WEFT_PIPE_INPUT] : -1, POLLOUT, 0},
-                                   {ours[WEFT_PIPE_OUTPUT], POLLIN, 0},
-                                   {ours[WEFT_PIPE_ERRORS], POLLIN, 0},
                                    {ours[WEFT_PIPE_REQUESTS], POLLIN, 0}};
         poll(watched, WEFT_COUNT(watched), -1);
-        if (watched[3].revents || watched[4].revents || watched[5].revents)
-            pass_on_all();
+        if (watched[3].revents)
+            pass_on(WEFT_PIPE_REQUESTS, ours[WEFT_PIPE_REQUESTS]);
         if (watched[2].revents)
             ask_for_input();
         if (watched[1].revents)
@@ -297,15 +321,15 @@ void weft_shim_start(int link, char **command) {
     fcntl(link_to_proxy, F_SETFD, FD_CLOEXEC);
     weft_close_from(link_to_proxy + 1);
     weft_files_start();
+    weft_image_start();
     make_pipes();
+    is_chosen = true;
     rank = fork();
     if (rank < 0)
         weft_panic("the shim cannot start its rank: %m");
     if (!rank)
         become_rank(command, &blocked);
-    int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
-        dup2(nothing, stream);
+    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     serve();
 }
 
@@ -320,6 +344,7 @@ static int enter_namespace(const weft_clocks *clocks) {
         waitpid(first, NULL, 0);
         _exit(0);
     }
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (first < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) ||
         mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL))
         return weft_fail(WEFT_ERR_SYSTEM, "cannot mount /proc in a new namespace: %m");
@@ -329,7 +354,9 @@ static int enter_namespace(const weft_clocks *clocks) {
 void weft_shim_adopt(int link, const weft_invitation *invitation) {
     ignore_signals(NULL);
     link_to_proxy = link;
+    exit_flags = WEFT_HAD_INITIALIZED;
     weft_files_start();
+    weft_image_start();
     weft_proxy_message message = {.kind = WEFT_PROXY_SHIM, .serial = invitation->serial};
     gethostname(message.host, sizeof message.host - 1);
     report(&message, WEFT_OK); // from now on the proxy can hang up, should the check stall

@@ -1,6 +1,5 @@
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -10,13 +9,10 @@
 
 #include "base/base.h"
 #include "base/error.h"
-#include "base/file.h"
 #include "base/setting.h"
-#include "base/words.h"
+#include "boot/agent.h"
 #include "boot/proxy.h"
-#include "control/command/server.h"
 #include "engine/core/identity.h"
-#include "launch/install.h"
 #include "launch/proxy/clocks.h"
 #include "launch/proxy/link.h"
 #include "launch/proxy/proxy.h"
@@ -37,45 +33,33 @@ void weft_shipping_welcome(int link, const weft_proxy_message *hello) {
     eventfd_write(arrived, 1);
 }
 
-// A task's variables would make srun repeat the shape of its step.
-static pid_t start_shell(const char *host, int socket) {
-    WEFT_SCOPED char *shell = weft_remote_shell();
-    weft_words command = weft_command_on(host, "ward"), environment = {0};
-    weft_words_add(&environment, weft_format("WEFT_RSH=%s", shell));
-    weft_words_inherit(&environment, "@(SLURM_!(CONF*)|PMI*|WEFT_RSH=*)");
-    pid_t child = weft_fork_afresh(socket, socket);
-    if (!child) {
-        execve(command.items[0], command.items, environment.items);
-        dprintf(STDERR_FILENO, "cannot run %s: %m", command.items[0]);
-        _exit(127);
-    }
-    weft_words_free(&environment);
-    weft_words_free(&command);
-    return child;
-}
-
-// Until the shim dials, or the remote shell ends. Then its last line is the likely reason.
-static int await_shim(int output, pid_t shell, const weft_proxy_message *message) {
-    char said[1024] = "", *last = said;
+// Until the shim dials, or mpiexec says why it will not.
+static int await_shim(int call, const weft_proxy_message *message) {
+    enum { LAST_CHANCE_MS = 200 };
     for (uint64_t end = weft_deadline(message->timeout);
          weft_now() < end && !weft_steps_check(message);) {
-        struct pollfd either[] = {{arrived, POLLIN, 0}, {output, POLLIN, 0}};
+        struct pollfd either[] = {{arrived, POLLIN, 0}, {call, POLLIN, 0}};
         poll(either, 2, WEFT_LOOK_MS);
-        if (either[0].revents)
-            return WEFT_OK;
-        ssize_t got = either[1].revents ? read(output, said, sizeof said - 1) : 0;
         // A shim that can take no rank says why, and ends.
-        if (either[1].revents && got <= 0 && poll(either, 1, 200) < 1)
-            return weft_fail(WEFT_ERR_SYSTEM, "cannot reach it by WEFT_RSH: %s", last);
-        while (got > 0 && strchr("\r\n", said[got - 1]))
-            got--;
-        if (got > 0) {
-            said[got] = '\0';
-            last = strrchr(said, '\n') ? strrchr(said, '\n') + 1 : said;
-        }
+        if (either[0].revents || (either[1].revents && poll(either, 1, LAST_CHANCE_MS) == 1))
+            return WEFT_OK;
+        if (either[1].revents)
+            return weft_agent_await(call);
     }
-    kill(-shell, SIGTERM); // its output is still open, so its group still exists
     return weft_fail(WEFT_ERR_SYSTEM, "it did not answer in time");
+}
+
+static int send_for_shim(const weft_proxy_message *message) {
+    weft_invitation invitation = {weft_self, weft_proxy_address, message->serial,
+                                  .clocks = weft_clocks_read()};
+    snprintf(invitation.criu, sizeof invitation.criu, "%s", weft_setting("WEFT_CRIU", ""));
+    weft_agent_request request = {.kind = WEFT_AGENT_ADOPT};
+    memcpy(request.host, message->host, sizeof request.host);
+    int call;
+    WEFT_TRY(weft_agent_call(request, &invitation, sizeof invitation, &call));
+    int failure = await_shim(call, message);
+    close(call);
+    return failure;
 }
 
 // Takes the new shim's next message, or fails with the words `late`.
@@ -92,25 +76,13 @@ static int await_arrival(weft_proxy_message *message, uint64_t deadline, const c
 }
 
 static int invite(const weft_proxy_message *message) {
-    weft_invitation invitation = {WEFT_VERSION, weft_self, weft_proxy_address,
-                                  .serial = message->serial, .clocks = weft_clocks_read()};
     uint64_t deadline = weft_deadline(message->timeout);
-    snprintf(invitation.criu, sizeof invitation.criu, "%s", weft_setting("WEFT_CRIU", ""));
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
-        return weft_fail(WEFT_ERR_SYSTEM, "cannot make a socket: %m");
-    weft_write_all(ends[0], &invitation, sizeof invitation);
-    shutdown(ends[0], SHUT_WR);
     arrived = eventfd(0, EFD_CLOEXEC);
     awaited = message->serial;
-    pid_t shell = start_shell(message->host, ends[1]);
-    close(ends[1]);
-    int failure = shell < 0 ? weft_fail(WEFT_ERR_SYSTEM, "cannot start a process: %m")
-                            : await_shim(ends[0], shell, message);
+    int failure = send_for_shim(message);
     if (!atomic_exchange(&awaited, 0))
         eventfd_read(arrived, &(eventfd_t){0});
     close(arrived);
-    close(ends[0]);
     weft_proxy_message ready = *message;
     return failure ?: await_arrival(&ready, deadline, "it did not answer in time");
 }
