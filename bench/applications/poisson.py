@@ -5,12 +5,12 @@ import time
 
 from petsc4py import PETSc
 
-SIDE, SOLVES = 12, 400  # each rank has a cube of this side
+SIDE, SOLVES = 12, 300  # each rank has a cube of this side
 
 world = PETSc.COMM_WORLD
 sizes = (SIDE, SIDE, SIDE * world.size)
 grid = PETSc.DMDA().create(sizes=sizes, proc_sizes=(1, 1, world.size), stencil_width=1)
-matrix = grid.createMatrix()
+matrix = grid.createMat()
 for row in range(*matrix.getOwnershipRange()):
     matrix[row, row] = 6.0
     stride = 1

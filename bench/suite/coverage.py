@@ -24,6 +24,7 @@ NOT_TIMED = {
         " request/Request_get_status_.* window/Win_(test|flush_local_all) buffered/.*"
     ),
     "Its time is that of the program's own callbacks": "generalized",
+    "Not in the standard": "extension",
     "Converts for files that move between machines": "type_pack/.*_external.*",
 }
 
