@@ -45,6 +45,10 @@ static void before_fork(void) {
     if (!copying)
         return;
     sigset_t all;
+    const heap_segment *stack = heap_segment_of(&all);
+    if (stack && stack->offset)
+        heap_warn("fork was called on a stack from malloc, which the child cannot have; "
+                  "unset WEFT_HEAP");
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &signals_before);
     if (pipe2(copied, O_CLOEXEC))
@@ -120,14 +124,12 @@ static void in_child(void) {
     errno = error;
 }
 
-static void register_handlers(void) {
-    if (HEAP_NEXT(__register_atfork)(before_fork, in_parent, in_child, NULL))
-        heap_abort("out of memory");
-}
-
+// The first call is a constructor's. ThreadSanitizer's is one, and could not yet take pthread_once.
 void heap_fork_watch(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, register_handlers);
+    static atomic_flag done = ATOMIC_FLAG_INIT;
+    if (!atomic_flag_test_and_set(&done) &&
+        HEAP_NEXT(__register_atfork)(before_fork, in_parent, in_child, NULL))
+        heap_abort("out of memory");
 }
 
 // What pthread_atfork calls. Other libraries' constructors may run before the heap's.

@@ -15,9 +15,13 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic int waiters;
 static int holder_cancel_state;
 
-void heap_abort(const char *message) {
+void heap_warn(const char *message) {
     struct iovec parts[] = {{"weft: ", 6}, {(char *)message, strlen(message)}, {"\n", 1}};
     (void)!writev(STDERR_FILENO, parts, WEFT_COUNT(parts));
+}
+
+void heap_abort(const char *message) {
+    heap_warn(message);
     abort();
 }
 

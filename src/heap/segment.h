@@ -103,5 +103,6 @@ WEFT_INLINE heap_segment *heap_segment_of(const void *address) {
     return atomic_load_explicit(&(*leaf)[chunk % HEAP_LEAF_CHUNKS], memory_order_acquire);
 }
 
-// Prints one line and aborts.
+// These print one line.
+WEFT_COLD void heap_warn(const char *message);
 _Noreturn WEFT_COLD void heap_abort(const char *message);

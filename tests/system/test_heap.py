@@ -65,7 +65,7 @@ def test_status_shows_the_heap(heap, status_of, unsanitized):
     assert status_of(heap, "waiting") == "shared"
 
 
-@pytest.mark.parametrize("flag", ["-fsanitize=address", "-DOWN_MALLOC"])
+@pytest.mark.parametrize("flag", ["-fsanitize=address", "-fsanitize=thread", "-DOWN_MALLOC"])
 def test_it_stands_aside_for_a_linked_allocator(program, status_of, unsanitized, flag):
     status = status_of(
         program("heap", "-pthread", flag), "waiting", "private", ASAN_OPTIONS="detect_leaks=0"

@@ -41,6 +41,9 @@ static char *view_of(uint64_t offset) {
     struct view *view = &views[offset / VIEW_BYTES % usable];
     uint64_t start = offset - offset % VIEW_BYTES;
     if (!view->memory || view->start != start) {
+        if (!view->memory)
+            view->memory = weft_memory_place_for(start, MAPPED_BYTES);
+        view->start = UINT64_MAX;
         if (weft_host_map(start, MAPPED_BYTES, (void **)&view->memory))
             return NULL;
         madvise(view->memory, MAPPED_BYTES, MADV_DONTDUMP); // a dump would commit every page

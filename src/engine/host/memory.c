@@ -23,6 +23,8 @@ enum { MOST_PIECES = LEAST_SLAB / WEFT_LINE, SIZE_CLASSES = 21 };
 // programs then do with them. The C library's malloc keeps as much.
 enum { MOST_SPARES = 64, MOST_SPARE_BYTES = 64 << 20 };
 
+enum { HUGE_PAGE = 2 << 20 };
+
 typedef struct {
     char *start;
     size_t bytes;
@@ -49,16 +51,20 @@ int weft_memory_check(size_t bytes) {
     return WEFT_OK;
 }
 
-// Address space, not yet usable, that starts at a multiple of `alignment`.
-static void *reserve_aligned(size_t bytes, size_t alignment) {
+// Address space, not yet usable, that starts `phase` bytes after a multiple of `alignment`.
+static void *reserve_aligned(size_t bytes, size_t alignment, size_t phase) {
     char *area = mmap(NULL, bytes + alignment, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (area == MAP_FAILED)
         return NULL;
-    size_t before = -(uintptr_t)area & (alignment - 1);
+    size_t before = (phase - (uintptr_t)area) & (alignment - 1);
     if (before)
         munmap(area, before);
     munmap(area + before + bytes, alignment - before);
     return area + before;
+}
+
+void *weft_memory_place_for(uint64_t offset, size_t bytes) {
+    return bytes >= HUGE_PAGE ? reserve_aligned(bytes, HUGE_PAGE, offset % HUGE_PAGE) : NULL;
 }
 
 static int map_private(size_t bytes, void **address) {
@@ -73,8 +79,10 @@ static int map_private(size_t bytes, void **address) {
 int weft_memory_map(uint64_t offset, size_t bytes, size_t alignment, char **memory) {
     size_t before = offset % getpagesize(), whole = weft_round_up(before + bytes, getpagesize());
     void *address = NULL;
-    if (alignment > (size_t)getpagesize() && !(address = reserve_aligned(whole, alignment)))
+    if (alignment > (size_t)getpagesize() && !(address = reserve_aligned(whole, alignment, 0)))
         return weft_fail(WEFT_ERR_NO_MEM, "cannot align %zu bytes to %zu: %m", bytes, alignment);
+    if (!address && offset)
+        address = weft_memory_place_for(offset - before, whole);
     int error =
         offset ? weft_host_map(offset - before, whole, &address) : map_private(whole, &address);
     if (error) {

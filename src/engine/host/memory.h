@@ -31,3 +31,7 @@ void weft_memory_each_in_use(weft_memory_callback *callback);
 // the page that holds it. An offset of zero gives private memory.
 int weft_memory_map(uint64_t offset, size_t bytes, size_t alignment, char **memory);
 void weft_memory_unmap(char *memory, size_t bytes);
+
+// Address space, to be mapped over, where the huge pages of the file from `offset` would stay
+// huge; or NULL.
+void *weft_memory_place_for(uint64_t offset, size_t bytes);
