@@ -106,8 +106,8 @@ static int start_tender(void) {
     return WEFT_OK;
 }
 
-// Blocks could not leave the file for a move while the program's other threads write to them, and
-// messages in such a job take no short cut through the file anyway.
+// A move freezes threads wherever they are, perhaps within the heap, so its blocks could not leave
+// the file. Messages in such a job take no short cut through the file anyway.
 int weft_heap_attach(void) {
     if (library && weft_job_can_move())
         stand_aside("the job can move");
