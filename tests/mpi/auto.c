@@ -5,13 +5,14 @@
 // module behind it, and would win by chance.
 #include <mpi.h>
 #include <string.h>
+#include <unistd.h>
 #include <weft.h>
 
 #include "check.h"
 #include "control/choice/choose.h"
 #include "control/choice/finding.h"
 
-enum { BYTES = 4096 };
+enum { BYTES = 260 << 10 }; // too long for `eager` to send synchronously
 
 static char out[3 * BYTES], in[3 * BYTES];
 static int rank;
@@ -48,12 +49,27 @@ static void try_out(const char *rule, const char *slot, void (*call)(void), cons
     }
 }
 
+// At first the program only gathers, and then it also sleeps for far longer than that takes.
+static void looks_again_when_the_pace_changes(void) {
+    weft_set_phase("watched");
+    size_t place = weft_results.count;
+    for (int trials = 0; trials < 2;) {
+        gather();
+        if (trials && !rank)
+            usleep((useconds_t)(5e6 * weft_results.items[place].seconds) + 100);
+        trials = !rank && weft_results.count > place ? weft_results.items[place].trials : 0;
+        MPI_Bcast(&trials, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    }
+    CHECK(rank || weft_results.items[place].seconds > 100e-6);
+}
+
 int main(void) {
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     try_out("protocol = auto", "protocol", send_synchronously, "eager rdma");
     // On one host, and on a number of ranks that is no power of two.
     try_out("allgather = auto", "allgather", gather, "hierarchical recursive-doubling");
+    looks_again_when_the_pace_changes();
     weft_set_phase("filtered");
     try_out("filter = checksum", "protocol", send_synchronously, "eager rdma single-copy");
     MPI_Finalize();

@@ -229,8 +229,11 @@ def test_auto_saves_findings_that_are_a_policy(launch, status, eventually, weft_
         "-n", 2, env={"WEFT_PROTOCOL": "auto", "WEFT_ALLREDUCE": "auto", "WEFT_FINDINGS": findings}
     )
     eventually(lambda: len(status()["ranks"][0]["findings"]) >= 2, 40)
+    timings = status()["ranks"][0]["timings"]
+    assert all(each["seconds"] > 0 and each["rival"] and "margin" in each for each in timings[:2])
     (job.folder / "stop").touch()
     job.process.wait()
+    assert " us a call; " in findings.read_text()
     found = weft_json("policy", "check", findings)["rules"]
     assert {rule["slot"] for rule in found} == {"protocol", "allreduce"}
     launch("-n", 2, env={"WEFT_POLICY": findings})

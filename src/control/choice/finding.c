@@ -1,12 +1,25 @@
 #include "control/choice/finding.h"
 
+#include <string.h>
+
 #include "base/base.h"
 #include "base/word.h"
 #include "engine/channel/stack.h"
 #include "engine/core/request.h"
 
 weft_finding *weft_finding_list, *weft_on_trial;
-weft_chars weft_findings;
+weft_result_list weft_results;
+unsigned weft_interruptions;
+
+void weft_result_write(const weft_result *result, char end, weft_chars *text) {
+    WEFT_SCOPED char *lead =
+        result->rival ? weft_format("%s takes %+.1f%%", result->rival, 100 * result->margin)
+                      : weft_copy_text("no other module serves");
+    WEFT_SCOPED char *line =
+        weft_format("%s # %.3f us a call; %s", result->rule, 1e6 * result->seconds, lead);
+    WEFT_EXTEND(*text, line, strlen(line));
+    WEFT_PUSH(*text, end);
+}
 
 bool weft_finding_concerns(const weft_finding *finding, const weft_slot *slot,
                            const weft_circumstances *now) {
@@ -58,6 +71,7 @@ bool weft_table_has_auto(const weft_table *raw) {
 }
 
 void weft_trial_interrupt(void) {
+    weft_interruptions++;
     if (weft_on_trial)
         weft_on_trial->last_bytes = 0;
 }

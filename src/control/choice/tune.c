@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -31,6 +32,11 @@ static const weft_selector_rules trial_rules = {
 
 // Noise alone must not displace the module that the rules behind `auto` would choose.
 static const float USUAL_HANDICAP = 0.97f;
+
+// A finding is tried again once so many runs in a row have had another pace than its trial, by this
+// factor. But trials take no more than a small part of the time.
+enum { WATCHED_CALLS = 16, WATCHED_NS = 50000000, ODD_RUNS = 3, REST_PER_TRIAL = 10 };
+static const double ODD_PACE = 1.5;
 
 _Static_assert((int)WEFT_SLOT_MODULES <= (int)WEFT_MOST_WAYS, "every module must fit a selector");
 
@@ -136,12 +142,43 @@ static char *write_rule(const weft_finding *entry) {
                        ranks, sizes);
 }
 
+static weft_result result_of(const weft_finding *entry) {
+    const weft_selector *selector = &entry->selector;
+    double cost = weft_selector_cost(selector, selector->leader);
+    weft_result result = {.rule = write_rule(entry),
+                          .seconds = cost * (double)entry->last_bytes / 1e9};
+    for (int way = 0; way < selector->count; way++) {
+        double other = weft_selector_cost(selector, way);
+        if (way == selector->leader || other == 0)
+            continue;
+        double margin = other / cost - 1;
+        if (!result.rival || margin < result.margin) {
+            result.rival = entry->candidates[way]->name;
+            result.margin = margin;
+        }
+    }
+    return result;
+}
+
+static void publish(weft_finding *entry, weft_result result) {
+    WEFT_HOLD(&weft_records_lock);
+    if (!entry->result) {
+        WEFT_PUSH(weft_results, (weft_result){0});
+        entry->result = weft_results.count;
+    }
+    weft_result *kept = &weft_results.items[entry->result - 1];
+    result.trials = kept->trials + 1;
+    free(kept->rule);
+    *kept = result;
+}
+
 static void declare_winner(weft_finding *entry) {
+    const weft_selector *selector = &entry->selector;
     entry->decided = true;
-    WEFT_SCOPED char *rule = write_rule(entry);
-    pthread_mutex_lock(&weft_records_lock);
-    WEFT_EXTEND(weft_findings, rule, strlen(rule) + 1);
-    pthread_mutex_unlock(&weft_records_lock);
+    memset(&entry->watch, 0, sizeof entry->watch);
+    entry->watch.cost = weft_selector_cost(selector, selector->leader);
+    entry->watch.not_before = entry->last_at + REST_PER_TRIAL * selector->spent;
+    publish(entry, result_of(entry));
     weft_on_trial = NULL;
 }
 
@@ -163,12 +200,50 @@ static bool report_call(weft_finding *entry, uint64_t nanoseconds) {
     return weft_selector_report(selector, selector->current, nanoseconds, entry->last_bytes);
 }
 
+static void end_watched_run(weft_finding *entry) {
+    double cost = (double)entry->watch.nanoseconds / (double)entry->watch.bytes;
+    bool is_odd = cost > ODD_PACE * entry->watch.cost || ODD_PACE * cost < entry->watch.cost;
+    entry->watch.odd_runs = is_odd ? entry->watch.odd_runs + 1 : 0;
+    entry->watch.nanoseconds = entry->watch.bytes = entry->watch.calls = 0;
+}
+
+static bool is_under_way(const weft_finding *trial, uint64_t now) {
+    return trial && trial->last_bytes && now - trial->last_at < IDLE_NS;
+}
+
+// Says whether the program's pace has changed. Another finding's trial changes it too.
+static bool watch_call(weft_finding *entry, size_t bytes, uint64_t now) {
+    bool is_timed =
+        entry->watch.interruptions == weft_interruptions && !is_under_way(weft_on_trial, now);
+    if (is_timed) {
+        entry->watch.nanoseconds += now - entry->last_at;
+        entry->watch.bytes += entry->last_bytes;
+        entry->watch.calls++;
+    }
+    entry->watch.interruptions = weft_interruptions;
+    entry->last_at = now;
+    entry->last_bytes = WEFT_MAX(bytes, 1);
+    if (entry->watch.calls >= WATCHED_CALLS && entry->watch.nanoseconds >= WATCHED_NS)
+        end_watched_run(entry);
+    return is_timed && entry->watch.odd_runs >= ODD_RUNS && now >= entry->watch.not_before;
+}
+
+static void try_again(weft_finding *entry) {
+    entry->decided = false;
+    weft_selector_begin_trial(&entry->selector);
+    entry->module = entry->candidates[0];
+}
+
 static void count_call(weft_finding *entry, size_t bytes) {
-    if (!entry || entry->decided)
+    if (!entry)
         return;
     uint64_t now = weft_now();
+    if (entry->decided && !watch_call(entry, bytes, now))
+        return;
+    if (entry->decided)
+        try_again(entry);
     if (entry != weft_on_trial) {
-        if (weft_on_trial && weft_on_trial->last_bytes && now - weft_on_trial->last_at < IDLE_NS)
+        if (is_under_way(weft_on_trial, now))
             return;
         weft_slot_set slots = entry->slot->bit | (weft_on_trial ? weft_on_trial->slot->bit : 0);
         weft_on_trial = entry;

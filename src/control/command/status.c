@@ -159,6 +159,18 @@ static void put_place(weft_chars *json) {
     }
 }
 
+// As whole numbers with exponents, since the program's locale may have a decimal comma.
+static void put_result(weft_chars *json, const weft_result *result) {
+    weft_json_put(json, "{\"trials\":%d,\"seconds\":%.0fe-9", result->trials,
+                  1e9 * result->seconds);
+    weft_json_text(json, "rule", result->rule);
+    if (result->rival) {
+        weft_json_text(json, "rival", result->rival);
+        weft_json_put(json, "\"margin\":%.0fe-3", 1e3 * result->margin);
+    }
+    weft_json_put(json, "}");
+}
+
 void weft_json_rank(weft_chars *json) {
     weft_json_text(json, "host", weft_self.host);
     weft_json_put(json, "\"pid\":%d", getpid());
@@ -181,8 +193,11 @@ void weft_json_rank(weft_chars *json) {
         if (record->leads && (record->comm->size > 1 || strcmp(record->name, "MPI_COMM_SELF")))
             put_comm(json, record);
     weft_json_put(json, "],\"findings\":[");
-    for (size_t at = 0; at < weft_findings.count; at += strlen(weft_findings.items + at) + 1)
-        weft_json_text(json, NULL, weft_findings.items + at);
+    for (size_t i = 0; i < weft_results.count; i++)
+        weft_json_text(json, NULL, weft_results.items[i].rule);
+    weft_json_put(json, "],\"timings\":[");
+    for (size_t i = 0; i < weft_results.count; i++)
+        put_result(json, &weft_results.items[i]);
     weft_json_put(json, "]");
 }
 

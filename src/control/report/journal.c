@@ -63,9 +63,9 @@ static pid_t owner;                                      // a forked child write
 
 static void *rows_by_pair; // a search tree
 static WEFT_ARRAY(row *) unsaved_rows;
-static size_t findings_saved; // bytes
-static int share;             // of rank 0's time in MPI, in parts of 10,000
-static bool out_of_reach;     // this host does not have the file of traffic
+static size_t findings_saved;
+static int share;         // of rank 0's time in MPI, in parts of 10,000
+static bool out_of_reach; // this host does not have the file of traffic
 
 static pthread_t thread;
 WEFT_TIMED_CONDITION(pausing);
@@ -266,13 +266,14 @@ static void save_traffic(bool with_share) {
 static void save_findings(void) {
     weft_chars text = {0};
     pthread_mutex_lock(&weft_records_lock);
-    for (size_t at = findings_saved; at < weft_findings.count; at++)
-        WEFT_PUSH(text, weft_findings.items[at] ?: '\n');
+    size_t count = weft_results.count;
+    for (size_t i = findings_saved; i < count; i++)
+        weft_result_write(&weft_results.items[i], '\n', &text);
     pthread_mutex_unlock(&weft_records_lock);
     int file = text.count ? open_journal(WEFT_FINDINGS_REPORT) : -1;
     if (file >= 0) {
         if (append(file, &text))
-            findings_saved += text.count;
+            findings_saved = count;
         close(file);
     }
     free(text.items);

@@ -142,13 +142,26 @@ static void write_flows(char *all, size_t bytes, FILE *file) {
 }
 
 static void list_findings(weft_chars *entries) {
-    WEFT_EXTEND(*entries, weft_findings.items, weft_findings.count);
+    for (size_t i = 0; i < weft_results.count; i++)
+        weft_result_write(&weft_results.items[i], 0, entries);
+}
+
+// Without the comment that has its timings.
+static char *copy_rule(const char *finding) {
+    return weft_format("%.*s", (int)(strrchr(finding, '#') - finding), finding);
+}
+
+static bool is_same_rule(const char *x, const char *y) {
+    return !strncmp(x, y, (size_t)(strrchr(x, '#') - x + 1));
 }
 
 // By slot and conditions, and so without the module.
 static int compare_cases(const char *x, const char *y) {
     int order = strncmp(x, y, strcspn(x, "=") + 1);
-    return order ? order : strverscmp(strstr(x, " when "), strstr(y, " when "));
+    if (order)
+        return order;
+    WEFT_SCOPED char *first = copy_rule(x), *second = copy_rule(y);
+    return strverscmp(strstr(first, " when "), strstr(second, " when "));
 }
 
 static int compare_rules(const void *a, const void *b) {
@@ -167,7 +180,7 @@ static void write_findings(char *all, size_t bytes, FILE *file) {
           file);
     size_t votes = 0, most_votes = 0, best = 0;
     for (size_t i = 0; i < count; i++) {
-        bool repeats = i && !strcmp(rules[i], rules[i - 1]);
+        bool repeats = i && is_same_rule(rules[i], rules[i - 1]);
         votes = repeats ? votes + 1 : 1;
         if (votes > most_votes) {
             most_votes = votes;

@@ -53,15 +53,21 @@ static bool is_alone(const weft_selector *selector, int way) {
     return first_from(selector, 0) == way && first_from(selector, way + 1) == selector->count;
 }
 
+static void insert_sorted(float *sorted, int count, float value) {
+    for (; count > 0 && sorted[count - 1] > value; count--)
+        sorted[count] = sorted[count - 1];
+    sorted[count] = value;
+}
+
 // Fills `ratios` with a way's cost over another's in each finished round, in rising order.
 static void compare(const weft_selector *selector, int way, int other, float *ratios) {
-    for (int round = 0; round < selector->round; round++) {
-        float ratio = selector->ways[way].costs[round] / selector->ways[other].costs[round];
-        int place = round;
-        for (; place > 0 && ratios[place - 1] > ratio; place--)
-            ratios[place] = ratios[place - 1];
-        ratios[place] = ratio;
-    }
+    for (int round = 0; round < selector->round; round++)
+        insert_sorted(ratios, round,
+                      selector->ways[way].costs[round] / selector->ways[other].costs[round]);
+}
+
+static float median_of(const float *sorted, int count) {
+    return (sorted[(count - 1) / 2] + sorted[count / 2]) / 2;
 }
 
 static int best_way(const weft_selector *selector) {
@@ -70,7 +76,7 @@ static int best_way(const weft_selector *selector) {
     for (int way = first; way < selector->count; way = first_from(selector, way + 1)) {
         float ratios[WEFT_MOST_ROUNDS] = {0};
         compare(selector, way, first, ratios);
-        float median = (ratios[(rounds - 1) / 2] + ratios[rounds / 2]) / 2;
+        float median = median_of(ratios, rounds);
         if (median < least) {
             least = median;
             best = way;
@@ -79,12 +85,22 @@ static int best_way(const weft_selector *selector) {
     return best;
 }
 
+float weft_selector_cost(const weft_selector *selector, int way) {
+    const weft_way *own = &selector->ways[way];
+    int rounds = own->dropped ? own->hopeless_rounds : selector->round;
+    float costs[WEFT_MOST_ROUNDS] = {0};
+    for (int round = 0; round < rounds; round++)
+        insert_sorted(costs, round, own->costs[round]);
+    return rounds ? median_of(costs, rounds) / own->handicap : 0;
+}
+
 static void drop_hopeless(weft_selector *selector, int best) {
     for (int way = first_from(selector, 0); way < selector->count;
          way = first_from(selector, way + 1)) {
         float ratios[WEFT_MOST_ROUNDS] = {0};
         compare(selector, way, best, ratios);
         selector->ways[way].dropped = ratios[0] > HOPELESS;
+        selector->ways[way].hopeless_rounds = (uint8_t)selector->round;
     }
 }
 
@@ -116,6 +132,7 @@ bool weft_selector_drop(weft_selector *selector) {
     if (is_alone(selector, selector->current))
         return false;
     selector->ways[selector->current].dropped = true;
+    selector->ways[selector->current].hopeless_rounds = 0;
     next_turn(selector);
     return true;
 }

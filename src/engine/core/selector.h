@@ -27,6 +27,7 @@ typedef struct {
 typedef struct {
     float handicap;                // multiplies its costs
     bool dropped;                  // from this trial
+    uint8_t hopeless_rounds;       // after which it was dropped as too slow; else zero
     float costs[WEFT_MOST_ROUNDS]; // in nanoseconds a byte
 } weft_way;
 
@@ -63,6 +64,10 @@ static inline int weft_selector_next(weft_selector *selector, int64_t units) {
 // Reports a call, and says whether that ended a run. One that used another way than the current is
 // ignored. Between trials, reporting is optional: it lets a leader that has slowed be replaced.
 bool weft_selector_report(weft_selector *selector, int way, uint64_t nanoseconds, size_t bytes);
+
+// Straight after a trial: a way's median cost without its handicap, or zero if the caller dropped
+// it.
+float weft_selector_cost(const weft_selector *selector, int way);
 
 // Takes the current way out of the trial, and ends its run. False if it is the only one left.
 bool weft_selector_drop(weft_selector *selector);

@@ -106,6 +106,14 @@ static json_t *values_of(json_t *object) {
     return values;
 }
 
+// Ranks that found the same rule share a row, with the timings of the last.
+static void keep_finding(json_t *findings, json_t *timing) {
+    json_auto_t *rows = json_array();
+    add_row(rows, json_object(), timing, "seconds rival margin trials rule");
+    json_object_set(findings, json_string_value(json_object_get(timing, "rule")),
+                    json_array_get(rows, 0));
+}
+
 static void show(const json_t *result) {
     json_t *ranks = json_array(), *channels = json_array(), *comms = json_array();
     json_t *choices = json_object(), *findings = json_object(), *rank, *item;
@@ -124,8 +132,8 @@ static void show(const json_t *result) {
                     "preposted depth loss compressibility");
             count_choices(choices, item, "channels");
         }
-        json_array_foreach (json_object_get(rank, "findings"), inner, item)
-            json_object_set_new(findings, json_string_value(item), json_pack("{sO}", "rule", item));
+        json_array_foreach (json_object_get(rank, "timings"), inner, item)
+            keep_finding(findings, item);
     }
     json_array_foreach (json_object_get(result, "communicators"), index, item) {
         add_row(comms, json_object(), item, "leader size level domains class name phase");
