@@ -43,6 +43,9 @@ struct weft_collectives {
     bool running;         // a blocking call is, in a job that can move
 };
 
+// What a short call needs besides, so that it allocates nothing when it reuses a spare operation.
+enum { ROOM_BYTES = 256, LEAST_BLOCKS = 16, MOST_SPARE_ACTIONS = 64 };
+
 // The state of a nonblocking or persistent request.
 typedef struct {
     weft_call call;
@@ -52,8 +55,12 @@ typedef struct {
     weft_sequence *starts; // if it is persistent
     bool held;             // its latest start
     const weft_module *module;
+    char room[ROOM_BYTES + WEFT_LINE];
+    size_t block_room;
     weft_block blocks[];
 } operation;
+
+static operation *spare_operation;
 
 static void resume_calls(weft_sequence *sequence);
 
@@ -264,6 +271,31 @@ static void keep(weft_buffer *buffer, weft_block *room) {
     for_each_type(buffer, weft_type_hold);
 }
 
+// Its recording has no actions, but may have room for some.
+static operation *allocate_operation(size_t blocks) {
+    operation *made = spare_operation;
+    if (made && blocks <= made->block_room) {
+        spare_operation = NULL;
+        return made;
+    }
+    blocks = WEFT_MAX(blocks, (size_t)LEAST_BLOCKS);
+    made = weft_alloc(sizeof *made + blocks * sizeof(weft_block));
+    made->block_room = blocks;
+    void *room = (void *)weft_round_up((uintptr_t)made->room, WEFT_LINE);
+    made->recording = (weft_recording){.room = weft_data_bytes(room, ROOM_BYTES)};
+    return made;
+}
+
+static void free_operation(operation *old) {
+    bool is_small = old->block_room == LEAST_BLOCKS && old->recording.actions.room <= MOST_SPARE_ACTIONS;
+    if (is_small && !spare_operation) {
+        spare_operation = old;
+        return;
+    }
+    free(old->recording.actions.items);
+    free(old);
+}
+
 static operation *create_operation(const weft_request_class *class, weft_comm *comm,
                                    weft_call *call) {
     struct weft_collectives *state = collectives_of(comm);
@@ -271,13 +303,13 @@ static operation *create_operation(const weft_request_class *class, weft_comm *c
         weft_agreement_retry(state->nonblocking.sequence, comm);
     weft_schedule schedule = begin(&state->nonblocking, NONBLOCKING_TAG, call);
     size_t sent = block_count(&call->send), blocks = sent + block_count(&call->receive);
-    operation *made = weft_alloc(sizeof *made + blocks * sizeof(weft_block));
+    operation *made = allocate_operation(blocks);
     made->call = *call;
     made->schedule = schedule;
     made->schedule.recording = &made->recording;
-    made->recording =
-        (weft_recording){.request = weft_request_create(class, comm),
-                         .position = schedule.number + state->blocking.sequence->issued};
+    made->recording.request = weft_request_create(class, comm);
+    made->recording.position = schedule.number + state->blocking.sequence->issued;
+    made->recording.persistent = class->start;
     made->recording.request->state = made;
     made->starts = NULL;
     keep(&made->call.send, made->blocks);
@@ -299,7 +331,7 @@ static void destroy_operation(weft_request *request) {
     for_each_type(&old->call.receive, weft_type_release);
     if (old->call.op)
         weft_op_release(old->call.op);
-    free(old);
+    free_operation(old);
 }
 
 static void record(struct weft_collectives *state, operation *made, const weft_table *table) {
@@ -389,7 +421,6 @@ weft_request *weft_collective_prepare(weft_comm *comm, weft_call *call) {
     struct weft_collectives *state = comm->collectives;
     await_changes(&state->nonblocking, made->schedule.number);
     made->held = false;
-    made->recording.persistent = true;
     made->starts = weft_sequence_open(comm, resume_start, made);
     made->schedule.tag = PERSISTENT_TAG + (int)(made->starts->id % TAGS);
     weft_list_append(&state->persistent, &made->member);

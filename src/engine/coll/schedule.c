@@ -223,6 +223,12 @@ void weft_schedule_reduce(weft_schedule *schedule, const weft_call *call, void *
 }
 
 weft_data weft_schedule_bytes(weft_schedule *schedule, size_t bytes) {
+    weft_recording *recording = schedule->recording;
+    if (recording && bytes < recording->room.bytes - recording->room_used) {
+        weft_data part = weft_data_slice(recording->room, recording->room_used, bytes);
+        recording->room_used += weft_round_up(bytes, WEFT_LINE);
+        return part;
+    }
     void **block = bytes < PTRDIFF_MAX / 2 ? malloc(sizeof(void *) + WEFT_LINE + bytes) : NULL;
     if (weft_unlikely(!block)) {
         starve(schedule);
@@ -249,7 +255,8 @@ int weft_schedule_clear(weft_schedule *schedule) {
         free(block);
     }
     if (schedule->recording) {
-        WEFT_CLEAR(schedule->recording->actions);
+        schedule->recording->actions.count = 0;
+        schedule->recording->room_used = 0;
         schedule->recording->next = 0;
     }
     schedule->starved = false;

@@ -61,6 +61,8 @@ typedef struct {
     uint64_t position;     // see weft_schedule_position
     bool persistent;
     weft_team_memory direct; // a persistent request's own, which outlasts its actions
+    weft_data room; // lent by its owner, for scratch memory; aligned to a line
+    size_t room_used;
 } weft_recording;
 
 typedef struct {
@@ -140,7 +142,7 @@ static inline uint64_t weft_schedule_position(const weft_schedule *schedule) {
 // Plays a recording from its start.
 void weft_schedule_play(weft_schedule *schedule);
 
-// Frees the schedule's memory and recorded actions, and returns its error, with the reason as the
+// Frees the schedule's memory, empties its recording, and returns its error, with the reason as the
 // thread's latest message. It can then be used again.
 int weft_schedule_clear(weft_schedule *schedule);
 

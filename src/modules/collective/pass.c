@@ -38,13 +38,6 @@ char *weft_lent_view_to_write(uint64_t place, size_t bytes) {
     return view;
 }
 
-void weft_pass_await(weft_pass *pass, weft_stage *stage) {
-    do
-        weft_segment_await(pass->segment, pass->awaited.rank, pass->awaited.counter,
-                           pass->awaited.least);
-    while (!stage(pass));
-}
-
 // The passes of requests. Those on one segment run in the order in which they were started.
 
 enum { GIVE, COMBINE, TAKE, RETURN, OVER };

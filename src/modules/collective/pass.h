@@ -27,6 +27,7 @@ typedef struct weft_pass {
     size_t done;      // the module's measure of what earlier steps have moved; at first zero
     bool more;        // set by the last stage: another step follows
     bool has_lent;    // for reading, so the call ends only when the others have finished it
+    bool lent_all;    // every buffer that others would use
     int offers;       // see modules/collective/push.h
     bool begun_again; // likewise
     const void *own;  // the module's, from one stage to the next
@@ -71,6 +72,22 @@ WEFT_INLINE bool weft_pass_heard_all(weft_pass *pass, int end) {
     return true;
 }
 
+// A step may have a second meeting. A rank sets its flag's `turns` to zero before it posts, and
+// ends its turn when it has done its part.
+WEFT_INLINE void weft_pass_end_turn(weft_pass *pass) {
+    weft_flag *flag = weft_segment_flag(pass->segment, pass->schedule->rank);
+    weft_segment_advance(pass->segment, &flag->turns, 1);
+}
+
+WEFT_INLINE bool weft_pass_all_had_turn(weft_pass *pass) {
+    for (int rank = 0; rank < pass->schedule->size; rank++) {
+        _Atomic uint64_t *turns = &weft_segment_flag(pass->segment, rank)->turns;
+        if (rank != pass->schedule->rank && !weft_pass_reached(pass, rank, turns, 1))
+            return false;
+    }
+    return true;
+}
+
 bool weft_pass_all_finished(weft_pass *pass, uint64_t step);
 
 // Whether this rank may post, and write its area for so many bytes (weft_segment_area).
@@ -100,13 +117,13 @@ char *weft_lent_view_to_write(uint64_t place, size_t bytes);
 // Whether every rank has read what this one lent.
 bool weft_pass_returned(weft_pass *pass);
 
-void weft_pass_await(weft_pass *pass, weft_stage *stage);
 void weft_pass_record(weft_schedule *schedule, const weft_call *call, weft_segment *segment,
                       const weft_stages *stages);
 
 WEFT_INLINE void weft_pass_complete(weft_pass *pass, weft_stage *stage) {
-    if (!stage(pass))
-        weft_pass_await(pass, stage);
+    while (!stage(pass))
+        weft_segment_await(pass->segment, pass->awaited.rank, pass->awaited.counter,
+                           pass->awaited.least);
 }
 
 // Serves a call by these stages; or returns false, on every rank, if it has to use messages.

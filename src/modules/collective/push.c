@@ -81,7 +81,7 @@ void weft_push_if_all_offer(weft_pass *pass) {
         return;
     for (int distance = 1; distance < schedule->size; distance++)
         push_block(pass, weft_around(schedule, rank, distance));
-    weft_segment_advance(pass->segment, &weft_segment_flag(pass->segment, rank)->turns, 1);
+    weft_pass_end_turn(pass);
     weft_schedule_copy_now(schedule, weft_buffer_block(&pass->call->receive, rank),
                            block_for(pass->call, rank));
 }
@@ -100,10 +100,8 @@ static void check_block(weft_pass *pass, int rank) {
 bool weft_push_take(weft_pass *pass) {
     const weft_schedule *schedule = pass->schedule;
     bool pushed = pass->offers == schedule->size;
-    for (int rank = 0; pushed && rank < schedule->size; rank++) {
-        if (!weft_pass_reached(pass, rank, &weft_segment_flag(pass->segment, rank)->turns, 1))
-            return false;
-    }
+    if (pushed && !weft_pass_all_had_turn(pass))
+        return false;
     for (int distance = 1; pushed && distance < schedule->size; distance++)
         check_block(pass, weft_around(schedule, schedule->rank, distance));
     weft_segment_finish(pass->segment, true);

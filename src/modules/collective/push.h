@@ -13,7 +13,7 @@
 #include "modules/collective/segment.h"
 
 // Below this a second copy stays in the nearest caches, and costs less than a second meeting.
-enum { WEFT_LEAST_PUSHED = 256 << 10 };
+enum { WEFT_LEAST_PUSHED = 128 << 10 };
 
 // In a flag's total.
 #define WEFT_OFFER ((uint64_t)1 << 62)
@@ -24,17 +24,19 @@ void weft_push_if_all_offer(weft_pass *pass);
 // For `give`, once it may post to a slab: true if it has posted an offer. The rank is to receive
 // so many bytes from the others.
 WEFT_INLINE bool weft_push_offer(weft_pass *pass, size_t bytes) {
-    return weft_unlikely(bytes >= WEFT_LEAST_PUSHED) && !pass->done && !pass->begun_again &&
-           weft_push_post_offer(pass);
+    bool may_offer = weft_unlikely(bytes >= WEFT_LEAST_PUSHED) && !pass->done && !pass->begun_again;
+    pass->offers = may_offer && weft_push_post_offer(pass);
+    return pass->offers;
 }
 
 // The `combine` stage. It waits for every rank, and counts the offers.
-WEFT_INLINE bool weft_push_combine(weft_pass *pass) {
+static inline bool weft_push_combine(weft_pass *pass) {
     if (!weft_pass_heard_all(pass, pass->schedule->size))
         return false;
-    pass->offers = 0;
-    for (int rank = 0; rank < pass->schedule->size; rank++)
-        pass->offers += weft_segment_flag(pass->segment, rank)->total == WEFT_OFFER;
+    for (int rank = 0; rank < pass->schedule->size; rank++) {
+        if (rank != pass->schedule->rank)
+            pass->offers += weft_segment_flag(pass->segment, rank)->total == WEFT_OFFER;
+    }
     if (weft_unlikely(pass->offers))
         weft_push_if_all_offer(pass);
     return true;

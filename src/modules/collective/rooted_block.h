@@ -18,7 +18,7 @@ WEFT_INLINE weft_segment *weft_rooted_segment_for(weft_schedule *schedule, const
 
 // A message is read while it is written, which suits two ranks better.
 WEFT_INLINE bool weft_block_is_message(const weft_segment *segment, size_t bytes) {
-    return bytes > (segment->size == 2 ? WEFT_FEW_LINES : WEFT_SWAP_BUFFER);
+    return bytes > (segment->size == 2 ? 2 * WEFT_COPIER_TRIAL : WEFT_SWAP_BUFFER);
 }
 
 WEFT_INLINE void weft_give_block(weft_schedule *schedule, weft_segment *segment, int leaf, int to,
@@ -38,15 +38,15 @@ WEFT_INLINE void weft_give_block(weft_schedule *schedule, weft_segment *segment,
         weft_segment_count(segment, to, staged);
 }
 
-// As with messages, an empty buffer expects nothing, and does not wait.
+// As with messages, an empty buffer expects nothing, and among many ranks does not wait.
 WEFT_INLINE void weft_take_block(weft_schedule *schedule, weft_segment *segment, int leaf, int from,
                                  weft_data block) {
-    if (!block.bytes)
+    if (!block.bytes && segment->size > 2)
         return;
     weft_flag *flag = weft_segment_flag(segment, leaf);
     if (atomic_load_explicit(&flag->step, memory_order_acquire) != segment->step)
         weft_segment_await(segment, from, &flag->step, segment->step);
-    size_t given = flag->total;
+    size_t given = block.bytes ? flag->total : 0;
     if (weft_block_is_message(segment, given)) {
         weft_schedule_receive(schedule, from, block);
         return;

@@ -169,7 +169,7 @@ weft_segment *weft_segment_open(weft_schedule *schedule, const weft_call *call,
         return NULL;
     unsigned depth = WEFT_MAX(WEFT_LEAST_SLABS / weft_power_within(team->size), LEAST_DEPTH);
     size_t head = weft_round_up(sizeof(header) + team->size * sizeof(weft_control_block), PAGE);
-    size_t slabs = (size_t)team->size * depth * WEFT_SLAB;
+    size_t slabs = ((size_t)team->size * depth + 1) * WEFT_SLAB;
     size_t bytes = head + slabs + (size_t)team->size * WEFT_SWAP_BUFFERS_EACH * WEFT_SWAP_BUFFER;
     weft_pooled region;
     weft_pool_call asking = {schedule->number, .for_request = schedule->recording};
@@ -189,7 +189,8 @@ weft_segment *weft_segment_open(weft_schedule *schedule, const weft_call *call,
                               .controls = shared->controls,
                               .own = &shared->controls[team->rank],
                               .slabs = (char *)shared + head,
-                              .swap_buffers = (char *)shared + head + slabs,
+                              .returned_slab = (char *)shared + head + slabs - WEFT_SLAB,
+.swap_buffers = (char *)shared + head + slabs,
                               .held_buffer = team->rank * WEFT_SWAP_BUFFERS_EACH + 2,
                               .pair_stride = weft_cell_stride(WEFT_SWAP_BUFFER, team->size - 1),
                               .depth = depth,

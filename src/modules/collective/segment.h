@@ -10,7 +10,8 @@
 //
 // What costs most is to write a line that another core's cache still holds. So a slab, whose data
 // goes one way, is reused only after more data than such a cache holds. Swap buffers are for data
-// that goes back and forth: each is reused at once, by the rank that read it last.
+// that goes back and forth: each is reused at once, by the rank that read it last. For the
+// same reason, a team of two answers a flag in the line that it came in, when it safely can.
 #pragma once
 
 #include <stdatomic.h>
@@ -65,13 +66,20 @@ typedef struct {
     // A bit, modulo 64, for each rank that may be asleep until this one moves on.
     _Alignas(2 * WEFT_LINE) _Atomic uint64_t sleepers;
     _Alignas(2 * WEFT_LINE) weft_flag flags[WEFT_FLAGS];
+    // In a team of two, these stand in for those in some steps, and belong to neither rank.
+    _Alignas(2 * WEFT_LINE) weft_flag exchanged;
+    _Alignas(2 * WEFT_LINE) weft_flag returned;
 } weft_control_block;
 
 typedef struct {
     uint64_t step;
     uint64_t all_finished; // the last step that every rank is known to have finished
     weft_control_block *controls, *own;
-    char *slabs, *swap_buffers;
+    weft_flag *stand_ins[2]; // by rank, for this step; or NULL
+    char *stand_in_slab;     // likewise, for both
+    int exchanges;           // steps that have used the `exchanged` flags, modulo 2
+    uint64_t answer_step[2]; // by rank: the step after the last in which it only read
+    char *slabs, *returned_slab, *swap_buffers;
     uint32_t held_buffer; // the swap buffer that this rank trades next
     uint32_t pair_stride;
     bool traded; // see weft_pair_cell
@@ -127,7 +135,33 @@ WEFT_INLINE void weft_segment_advance(weft_segment *segment, _Atomic uint64_t *c
 }
 
 WEFT_INLINE weft_flag *weft_segment_flag(const weft_segment *segment, int rank) {
+    if (segment->stand_ins[0])
+        return segment->stand_ins[rank];
     return &segment->controls[rank].flags[segment->step % WEFT_FLAGS];
+}
+
+// All ranks may begin a step with one of the next two, which may be repeated. A rank must then not
+// read its own flag once the others could have finished the step.
+
+// Every rank will post, and wait for every other's flag.
+WEFT_INLINE void weft_segment_begin_exchange(weft_segment *segment) {
+    if (segment->size != 2 || segment->stand_ins[0])
+        return;
+    segment->exchanges ^= 1;
+    segment->stand_ins[0] = &segment->controls[segment->exchanges].exchanged;
+    segment->stand_ins[1] = &segment->controls[segment->exchanges ^ 1].exchanged;
+}
+
+// In a team of two, `from` will post and the other rank wait for that. If it was the other way
+// round in the step before, `from` knows that the other has read everything older.
+WEFT_INLINE void weft_segment_begin_one_way(weft_segment *segment, int from) {
+    if (segment->size != 2)
+        return;
+    if (segment->answer_step[from] == segment->step) {
+        segment->stand_ins[0] = segment->stand_ins[1] = &segment->controls[0].returned;
+        segment->stand_in_slab = segment->returned_slab;
+    }
+    segment->answer_step[1 - from] = segment->step + 1;
 }
 
 WEFT_INLINE char *weft_segment_swap_buffer(const weft_segment *segment, uint32_t buffer) {
@@ -138,6 +172,8 @@ WEFT_INLINE char *weft_segment_swap_buffer(const weft_segment *segment, uint32_t
 WEFT_INLINE char *weft_segment_data(const weft_segment *segment, int rank, size_t bytes) {
     if (bytes <= WEFT_FLAG_BYTES)
         return weft_segment_flag(segment, rank)->data;
+    if (segment->stand_in_slab)
+        return segment->stand_in_slab;
     size_t slab = (size_t)rank * segment->depth + (segment->step & (segment->depth - 1));
     return segment->slabs + slab * WEFT_SLAB;
 }
@@ -213,10 +249,10 @@ WEFT_INLINE char *weft_segment_claim(weft_segment *segment, int rank, size_t byt
 }
 
 // Copies to what was claimed. For a few lines, the reader's trip to memory would outweigh any gain
-// from streaming.
+// from streaming, and a slab that stands in is already in this rank's cache.
 WEFT_INLINE void weft_segment_write(weft_segment *segment, char *out, const weft_data *data,
                                     size_t offset, size_t bytes) {
-    if (bytes <= WEFT_FEW_LINES)
+    if (bytes <= WEFT_FEW_LINES || segment->stand_in_slab)
         weft_data_read(data, offset, out, bytes);
     else
         weft_copier_write(&segment->copier, out, bytes, data, offset, bytes);
@@ -264,6 +300,8 @@ WEFT_INLINE void weft_segment_finish(weft_segment *segment, bool all_began) {
         segment->all_finished = segment->step - 1;
     uint64_t step = segment->step;
     segment->step = step + 1;
+    segment->stand_ins[0] = NULL;
+    segment->stand_in_slab = NULL;
     weft_segment_advance(segment, &segment->own->finished, step);
 }
 

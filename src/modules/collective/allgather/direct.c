@@ -24,7 +24,7 @@ WEFT_INLINE char *area_of(const weft_segment *segment, int rank, size_t block) {
     return weft_segment_area(segment, rank, block);
 }
 
-static bool give(weft_pass *pass) {
+static inline bool give(weft_pass *pass) {
     weft_schedule *schedule = pass->schedule;
     weft_segment *segment = pass->segment;
     const weft_buffer *all = &pass->call->receive;
@@ -32,6 +32,7 @@ static bool give(weft_pass *pass) {
     weft_data own = weft_buffer_data(&pass->call->send);
     size_t arriving = weft_buffer_elements(all, schedule->size) * all->type->size;
     arriving -= WEFT_MIN(arriving, own.bytes);
+    weft_segment_begin_exchange(segment);
     if (!weft_pass_may_post(pass, WEFT_MAX(own.bytes, arriving)))
         return false;
     if (weft_push_offer(pass, arriving))
@@ -47,7 +48,7 @@ static bool give(weft_pass *pass) {
     return true;
 }
 
-static bool take(weft_pass *pass) {
+static inline bool take(weft_pass *pass) {
     if (weft_unlikely(pass->offers))
         return weft_push_take(pass);
     weft_schedule *schedule = pass->schedule;

@@ -56,7 +56,7 @@ static void add_children(weft_pass *pass, weft_piece piece, int end) {
 }
 
 // Posts the sum of this rank's subtree. `pass->own` becomes where this rank can read that.
-static bool give(weft_pass *pass) {
+static inline bool give(weft_pass *pass) {
     weft_schedule *schedule = pass->schedule;
     weft_segment *segment = pass->segment;
     const weft_call *call = pass->call;
@@ -68,6 +68,10 @@ static bool give(weft_pass *pass) {
     // In place, the sum of the first two overwrites a later rank's operand.
     bool overwritten = call->send.base == call->receive.base && rank > tree.top;
     pass->own = piece.count ? weft_element(call->send.base, pass->done, call->send.type) : NULL;
+    if (rooted)
+        weft_segment_begin_one_way(segment, 1 - call->root);
+    else
+        weft_segment_begin_exchange(segment);
     // The root of a single group has no readers, and posts only to save its operand.
     if (is_root && tree.top == 1 && !overwritten)
         return true;
@@ -105,7 +109,7 @@ WEFT_INLINE void add_leaders(weft_pass *pass, weft_piece piece, int top) {
     }
 }
 
-static bool take(weft_pass *pass) {
+static inline bool take(weft_pass *pass) {
     const weft_schedule *schedule = pass->schedule;
     weft_segment *segment = pass->segment;
     const weft_call *call = pass->call;

@@ -58,14 +58,18 @@ WEFT_INLINE step_plan plan_step(const weft_pass *pass) {
     return plan;
 }
 
+// A reduce's sums always go through cells.
+WEFT_INLINE bool lends_all(const weft_call *call, const weft_flag *flag) {
+    return flag->place && (flag->result_place || call->kind == WEFT_REDUCE_SCATTER);
+}
+
 // Valid once all ranks have posted.
 WEFT_INLINE step_plan plan_with_others(const weft_pass *pass) {
     step_plan plan = plan_step(pass);
-    weft_collective kind = pass->call->kind;
-    plan.all_lent = pass->has_lent && kind != WEFT_REDUCE;
+    plan.all_lent = pass->lent_all;
     for (int rank = 0; rank < pass->schedule->size && plan.all_lent; rank++) {
-        const weft_flag *flag = weft_segment_flag(pass->segment, rank);
-        plan.all_lent = flag->place && (flag->result_place || kind == WEFT_REDUCE_SCATTER);
+        if (rank != pass->schedule->rank)
+            plan.all_lent = lends_all(pass->call, weft_segment_flag(pass->segment, rank));
     }
     if (plan.all_lent)
         plan.most = plan.longest;
@@ -117,18 +121,22 @@ static void lend(weft_pass *pass, const step_plan *plan, weft_flag *flag) {
     bool overwritten = call->kind == WEFT_REDUCE_SCATTER && call->send.base == call->receive.base;
     flag->place = 0;
     flag->result_place = 0;
+    pass->lent_all = false;
     if (bytes * pass->schedule->size < LEAST_LENT_BY_ALL || overwritten)
         return;
     flag->place = weft_pass_place_of(pass, weft_data_bytes(call->send.base, bytes));
     if (call->kind == WEFT_ALLREDUCE)
         flag->result_place = weft_pass_place_of(pass, weft_data_bytes(call->receive.base, bytes));
     pass->has_lent |= flag->place || flag->result_place;
+    pass->lent_all = lends_all(call, flag);
 }
 
-static bool give(weft_pass *pass) {
+static inline bool give(weft_pass *pass) {
     weft_schedule *schedule = pass->schedule;
     const weft_buffer *vector = &pass->call->send;
     step_plan plan = plan_step(pass);
+    if (pass->call->kind != WEFT_REDUCE)
+        weft_segment_begin_exchange(pass->segment);
     if (!weft_pass_may_post(pass, plan.area))
         return false;
     weft_flag *flag = weft_segment_flag(pass->segment, schedule->rank);
@@ -209,7 +217,7 @@ static void add_own_piece(weft_pass *pass, const step_plan *plan) {
     }
 }
 
-static bool combine(weft_pass *pass) {
+static inline bool combine(weft_pass *pass) {
     weft_schedule *schedule = pass->schedule;
     weft_segment *segment = pass->segment;
     if (!weft_pass_heard_all(pass, schedule->size))
@@ -223,7 +231,7 @@ static bool combine(weft_pass *pass) {
     if (!schedule->error)
         add_own_piece(pass, &plan);
     if (pass->call->kind != WEFT_REDUCE_SCATTER)
-        weft_segment_advance(segment, &weft_segment_flag(segment, schedule->rank)->turns, 1);
+        weft_pass_end_turn(pass);
     return true;
 }
 
@@ -241,15 +249,13 @@ static void copy_sum(weft_pass *pass, const step_plan *plan, int rank) {
 }
 
 // Every rank has read every flag, so an error is known to all, and ends the call.
-static bool take(weft_pass *pass) {
+static inline bool take(weft_pass *pass) {
     weft_schedule *schedule = pass->schedule;
     const weft_call *call = pass->call;
     bool collects =
         call->kind == WEFT_ALLREDUCE || (call->kind == WEFT_REDUCE && schedule->rank == call->root);
-    for (int rank = 0; collects && rank < schedule->size; rank++) {
-        if (!weft_pass_reached(pass, rank, &weft_segment_flag(pass->segment, rank)->turns, 1))
-            return false;
-    }
+    if (collects && !weft_pass_all_had_turn(pass))
+        return false;
     step_plan plan = plan_with_others(pass);
     for (int distance = 1; collects && !schedule->error && distance < schedule->size; distance++)
         copy_sum(pass, &plan, weft_around(schedule, schedule->rank, distance));

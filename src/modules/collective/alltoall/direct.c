@@ -31,11 +31,12 @@ WEFT_INLINE char *cell_of(const weft_pass *pass, const cells *step, int from, in
     return weft_segment_area(pass->segment, from, step->area) + (distance - 1) * step->stride;
 }
 
-static bool give(weft_pass *pass) {
+static inline bool give(weft_pass *pass) {
     weft_schedule *schedule = pass->schedule;
     const weft_call *call = pass->call;
     int rank = schedule->rank;
     cells step = cells_of(pass);
+    weft_segment_begin_exchange(pass->segment);
     if (!weft_pass_may_post(pass, step.area))
         return false;
     if (weft_push_offer(pass, step.block * (schedule->size - 1)))
@@ -52,7 +53,7 @@ static bool give(weft_pass *pass) {
 }
 
 // Ranks whose blocks differ all learn of it in the first step, and stop there.
-static bool take(weft_pass *pass) {
+static inline bool take(weft_pass *pass) {
     if (weft_unlikely(pass->offers))
         return weft_push_take(pass);
     weft_schedule *schedule = pass->schedule;

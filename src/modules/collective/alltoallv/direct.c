@@ -96,10 +96,11 @@ static size_t bytes_arriving(const weft_pass *pass) {
     return bytes;
 }
 
-static bool give(weft_pass *pass) {
+static inline bool give(weft_pass *pass) {
     weft_schedule *schedule = pass->schedule;
     weft_segment *segment = pass->segment;
     const weft_call *call = pass->call;
+    weft_segment_begin_exchange(segment);
     if (!weft_pass_may_post(pass, WEFT_SWAP_BUFFER))
         return false;
     if (weft_push_offer(pass, bytes_arriving(pass)))
@@ -136,7 +137,7 @@ static void take_piece(weft_pass *pass, int rank, const entry *given) {
                          WEFT_MIN(given->bytes, block.bytes - given->first));
 }
 
-static bool take(weft_pass *pass) {
+static inline bool take(weft_pass *pass) {
     if (weft_unlikely(pass->offers))
         return weft_push_take(pass);
     const weft_schedule *schedule = pass->schedule;

@@ -25,7 +25,7 @@ WEFT_INLINE char *piece_address(const weft_pass *pass, size_t total, size_t piec
         return weft_segment_data(segment, pass->call->root, total);
     int owner = (int)(segment->step % WEFT_LEAST_SLABS >> __builtin_ctz(segment->depth));
     char *slab = weft_segment_data(segment, owner, total);
-    if (!uses_whole_slabs(pass, total, piece))
+    if (!uses_whole_slabs(pass, total, piece) || segment->stand_in_slab)
         return slab;
     return slab + segment->step / WEFT_LEAST_SLABS * piece % WEFT_SLAB;
 }
@@ -38,10 +38,11 @@ static WEFT_COLD void populate_slabs(weft_segment *segment) {
     segment->slabs_populated = true;
 }
 
-static bool give(weft_pass *pass) {
+static inline bool give(weft_pass *pass) {
     weft_schedule *schedule = pass->schedule;
     weft_segment *segment = pass->segment;
     int root = pass->call->root;
+    weft_segment_begin_one_way(segment, root);
     if (schedule->rank != root)
         return true;
     weft_data data = weft_buffer_data(&pass->call->send);
@@ -64,7 +65,7 @@ static bool give(weft_pass *pass) {
     return true;
 }
 
-static bool take(weft_pass *pass) {
+static inline bool take(weft_pass *pass) {
     weft_schedule *schedule = pass->schedule;
     weft_segment *segment = pass->segment;
     int root = pass->call->root;

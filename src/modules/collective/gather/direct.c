@@ -14,6 +14,7 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
         return false;
     int root = call->root;
     weft_data own = weft_buffer_data(&call->send);
+    weft_segment_begin_one_way(segment, 1 - root);
     if (schedule->rank != root) {
         weft_give_block(schedule, segment, schedule->rank, root, own);
     } else {

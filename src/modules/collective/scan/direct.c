@@ -10,7 +10,7 @@
 #include "modules/collective/segment.h"
 #include "modules/collective/segment_sum.h"
 
-static bool give(weft_pass *pass) {
+static inline bool give(weft_pass *pass) {
     weft_schedule *schedule = pass->schedule;
     weft_piece piece = weft_piece_of(pass, true);
     if (schedule->rank == schedule->size - 1)
@@ -25,7 +25,7 @@ static bool give(weft_pass *pass) {
 }
 
 // The sum grows leftwards, which is how users' operations work.
-static bool take(weft_pass *pass) {
+static inline bool take(weft_pass *pass) {
     weft_schedule *schedule = pass->schedule;
     const weft_call *call = pass->call;
     const weft_type *type = call->send.type;

@@ -15,6 +15,7 @@ static bool list(weft_schedule *schedule, const weft_call *call) {
     int root = call->root;
     weft_data own = weft_buffer_data(&call->receive);
     schedule->lenient |= call->roomy;
+    weft_segment_begin_one_way(segment, root);
     if (schedule->rank != root) {
         weft_take_block(schedule, segment, schedule->rank, root, own);
     } else {
