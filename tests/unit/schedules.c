@@ -111,6 +111,7 @@ static bool record(const weft_algorithm *algorithm, weft_call call, int rank, in
 static void forget(int ranks) {
     for (player *p = players; p < players + ranks; p++) {
         CHECK(!weft_schedule_clear(&p->schedule));
+        free(p->recording.actions.items);
         free(p->out);
         free(p->in);
         *p = (player){0};
