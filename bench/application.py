@@ -36,7 +36,7 @@ class Application:
 
 
 def lammps(prefix: Path) -> list[str]:
-    variables = ["-var", "cells", str(4 * RANKS), "-var", "steps", "6000"]
+    variables = ["-var", "cells", str(4 * RANKS), "-var", "steps", "4000"]
     return [f"{prefix}/bin/lmp", "-log", "none", *variables, "-in", f"{INPUTS}/melt.lammps"]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import math
 import re
 import sys
 from dataclasses import replace
@@ -30,6 +31,7 @@ def parse_options(description: str | None, **defaults: object) -> argparse.Names
     add("--peers", default="", help="only those whose names match this regular expression")
     add("--heap", action=argparse.BooleanOptionalAction, help="also time WEFT_HEAP=shared")
     add("--rounds", type=int, default=3, help="turns for each contestant")
+    add("--seconds", type=float, default=math.inf, help="start no further round after so long")
     add("--reuse", type=Path, help="a folder that keeps the peers' results from run to run")
     add("--save", type=Path, help="write every batch to this JSON file")
     add("--load", type=Path, help="report on such a file, and run nothing")
@@ -63,7 +65,8 @@ def choose_contestants(options: argparse.Namespace) -> list[Contestant]:
 def measure(options: argparse.Namespace, cases: list[Case]) -> Results:
     runner = Runner(options.build, options.seed, over_tcp=options.transport == "tcp")
     store = options.reuse and options.reuse / f"{options.transport}-{options.seed}.json"
-    return Contest(choose_contestants(options), cases, runner, store).run(options.rounds)
+    contest = Contest(choose_contestants(options), cases, runner, store)
+    return contest.run(options.rounds, options.seconds)
 
 
 def run(options: argparse.Namespace) -> dict[str, list[float]]:

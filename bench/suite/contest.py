@@ -90,10 +90,14 @@ class Contest:
             for name in timed - hopeful - set(self.wefts):
                 self.excused.update((case.name, name) for case in crowd)
 
-    def run(self, rounds: int) -> Results:
+    def run(self, rounds: int, seconds: float) -> Results:
+        """No round but the first, and one to make up, starts once `seconds` have passed."""
+        end = time.monotonic() + seconds
         self.excuse_from_crowds()
         for turn in range(rounds):
-            self.take_turns(turn, {case: self.wanted_in_round(turn, case) for case in self.cases})
+            if turn == 0 or time.monotonic() < end:
+                self.take_turns(turn, {c: self.wanted_in_round(turn, c) for c in self.cases})
         for turn in range(MAKE_UP_ROUNDS):
-            self.take_turns(turn, {case: self.wanted_to_make_up(case) for case in self.cases})
+            if turn == 0 or time.monotonic() < end:
+                self.take_turns(turn, {case: self.wanted_to_make_up(case) for case in self.cases})
         return self.results

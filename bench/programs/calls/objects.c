@@ -98,7 +98,7 @@ static void graph(void) {
 // Windows
 
 static MPI_Aint window_bytes(void) {
-    return length * (MPI_Aint)sizeof(double);
+    return length / 2 * 2 * (MPI_Aint)sizeof(double); // a multiple of 16, as MPICH 4.0 needs
 }
 
 static void put_and_free(MPI_Win window, const double *exposed, MPI_Aint target) {
@@ -168,7 +168,7 @@ static void persistent_exchange(void) {
 static void memory(void) {
     double *block;
     MPI_Alloc_mem(window_bytes(), MPI_INFO_NULL, &block);
-    write_ramp(block, length, start_of(rank));
+    write_ramp(block, length / 2 * 2, start_of(rank));
     MPI_Free_mem(block);
 }
 

@@ -144,8 +144,11 @@ static void step(void) {
 }
 
 static void make_window(void) {
-    MPI_Aint bytes = length * (MPI_Aint)sizeof(double);
+    // The window's base and size are multiples of what malloc aligns to, as MPICH 4.0 needs.
+    enum { ALIGNED = 16 };
+    MPI_Aint bytes = (length * (MPI_Aint)sizeof(double) + ALIGNED - 1) / ALIGNED * ALIGNED;
     exposed = in + length;
+    exposed += (size_t)exposed % ALIGNED / sizeof(double);
     target = 0;
     if (has_word("allocate")) {
         MPI_Win_allocate(bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &exposed, &window);
@@ -223,7 +226,7 @@ static void time_load_and_store(void) {
 }
 
 void time_window(void) {
-    make_buffers(2 * (size_t)length);
+    make_buffers(2 * (size_t)length + 2);
     make_window();
     if (has_word("load-store"))
         time_load_and_store();
