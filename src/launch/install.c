@@ -25,6 +25,12 @@ const char *weft_prefix(void) {
     return prefix;
 }
 
+void weft_set_number(const char *variable, int value) {
+    char text[16];
+    snprintf(text, sizeof text, "%d", value);
+    setenv(variable, text, true);
+}
+
 // Puts `entry` at the front of a variable that holds a list with colons between.
 static void prepend(const char *variable, const char *entry) {
     const char *rest = weft_setting(variable, "");

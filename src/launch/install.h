@@ -31,6 +31,8 @@ bool weft_needs_proxy(void);
 void weft_execute_under_agent(const char *place, char *const *command);
 void weft_execute(const char *place, char *const *command);
 
+void weft_set_number(const char *variable, int value);
+
 // Sets this process's environment so that programs started from it load Weft in place of their MPI.
 int weft_redirect(void);
 

@@ -1,13 +1,14 @@
 // The input is all that one of a job's two ranks ever sends to its agent, and the other repeats it.
-// sources: launch/agent/server.c launch/agent/keys.c launch/agent/barrier.c launch/agent/loop.c
+// sources: launch/agent/pmi/server.c launch/agent/pmi/keys.c
+// sources: launch/agent/pmi/barrier.c launch/agent/loop.c
 #include <unistd.h>
 
 #include "fuzz/fuzz.h"
 #include "launch/agent/agent.h"
-#include "launch/agent/barrier.h"
 #include "launch/agent/loop.h"
-#include "launch/agent/server.h"
-#include "launch/agent/tree.h"
+#include "launch/agent/pmi/barrier.h"
+#include "launch/agent/pmi/server.h"
+#include "launch/agent/tree/tree.h"
 
 enum { RANKS = 2 };
 

@@ -10,19 +10,19 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "launch/agent/barrier.h"
 #include "launch/agent/callers.h"
-#include "launch/agent/contact.h"
 #include "launch/agent/guard.h"
 #include "launch/agent/input.h"
 #include "launch/agent/leftovers.h"
-#include "launch/agent/login.h"
 #include "launch/agent/loop.h"
 #include "launch/agent/output.h"
+#include "launch/agent/pmi/barrier.h"
 #include "launch/agent/ranks.h"
-#include "launch/agent/setup.h"
 #include "launch/agent/shims.h"
-#include "launch/agent/tree.h"
+#include "launch/agent/tree/contact.h"
+#include "launch/agent/tree/login.h"
+#include "launch/agent/tree/setup.h"
+#include "launch/agent/tree/tree.h"
 
 // How many seconds an agent that finishes waits: for what still holds the ranks' output after a
 // good job, for its neighbours in the tree after a bad one, and for its logins after each.

@@ -1,14 +1,14 @@
 // The agent: a job's one supervisor on each host. It starts the host's ranks, serves their PMI
 // requests, carries their input, output and signals, and leaves nothing behind.
 //
-// Agents report what happens and obey orders (message.h). All that concerns the job as a whole is
-// decided in launch/mpiexec, whose process is also the agent of its own host. So a job on one host
-// is a tree of one, and behaves as a job on many does.
+// Agents report what happens and obey orders (tree/message.h). All that concerns the job as a whole
+// is decided in launch/mpiexec, whose process is also the agent of its own host. So a job on one
+// host is a tree of one, and behaves as a job on many does.
 #pragma once
 
 #include <sys/wait.h>
 
-#include "launch/agent/message.h"
+#include "launch/agent/tree/message.h"
 #include "modules/transport/net/address.h"
 
 enum { WEFT_STATUS_CANNOT_RUN = 127 };

@@ -12,9 +12,9 @@
 #include "launch/agent/agent.h"
 #include "launch/agent/loop.h"
 #include "launch/agent/output.h"
+#include "launch/agent/pmi/server.h"
 #include "launch/agent/ranks.h"
-#include "launch/agent/server.h"
-#include "launch/agent/tree.h"
+#include "launch/agent/tree/tree.h"
 
 // A call whose answer is to come from mpiexec.
 typedef struct {

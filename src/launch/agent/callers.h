@@ -1,7 +1,7 @@
 // The socket at which the job's processes on this host call their agent (boot/agent.h).
 #pragma once
 
-#include "launch/agent/message.h"
+#include "launch/agent/tree/message.h"
 
 int weft_callers_listen(void);
 

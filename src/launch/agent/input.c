@@ -9,7 +9,7 @@
 #include "launch/agent/agent.h"
 #include "launch/agent/guard.h"
 #include "launch/agent/loop.h"
-#include "launch/agent/tree.h"
+#include "launch/agent/tree/tree.h"
 
 enum { PIECE = 64 << 10 };
 

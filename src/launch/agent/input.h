@@ -2,7 +2,7 @@
 // time, the next when the rank's pipe has taken the last.
 #pragma once
 
-#include "launch/agent/message.h"
+#include "launch/agent/tree/message.h"
 
 // On the host of the rank that reads: the descriptor to give it, or -1 and errno.
 int weft_input_open(void);

@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "launch/agent/loop.h"
-#include "launch/agent/tree.h"
+#include "launch/agent/tree/tree.h"
 #include "modules/transport/net/net.h"
 
 enum { CHUNK = 64 << 10, WINDOW = 256 << 10 };

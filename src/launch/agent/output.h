@@ -2,7 +2,7 @@
 // so a reader who stops reading holds up the ranks that write, and no agent's memory fills.
 #pragma once
 
-#include "launch/agent/message.h"
+#include "launch/agent/tree/message.h"
 
 enum { WEFT_EVERY_RANK = -1 };
 

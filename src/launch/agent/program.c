@@ -10,13 +10,7 @@
 #include "base/error.h"
 #include "base/words.h"
 #include "launch/install.h"
-#include "launch/mpiexec/launch.h"
-
-void weft_set_number(const char *variable, int value) {
-    char text[16];
-    snprintf(text, sizeof text, "%d", value);
-    setenv(variable, text, true);
-}
+#include "launch/options/options.h"
 
 static bool is_kept(const char *setting, const char *kept) {
     return !kept || !strncmp(setting, "WEFT_", 5) || !strncmp(setting, "PMI_", 4) ||

@@ -1,7 +1,7 @@
 // Turns a process into a rank of one of the job's programs.
 #pragma once
 
-#include "launch/mpiexec/launch.h"
+#include "launch/options/options.h"
 
 // Gives this process the environment that `program` is to see, with its MPI libraries redirected.
 // Each call starts afresh from the environment that the first one found.

@@ -19,13 +19,13 @@
 #include "launch/agent/guard.h"
 #include "launch/agent/input.h"
 #include "launch/agent/output.h"
+#include "launch/agent/pmi/server.h"
 #include "launch/agent/program.h"
-#include "launch/agent/server.h"
-#include "launch/agent/setup.h"
 #include "launch/agent/shims.h"
-#include "launch/agent/tree.h"
+#include "launch/agent/tree/setup.h"
+#include "launch/agent/tree/tree.h"
 #include "launch/install.h"
-#include "launch/mpiexec/launch.h"
+#include "launch/options/options.h"
 #include "launch/reach.h"
 
 enum { FILES_PER_RANK = 3, SPARE_FILES = 24 };

@@ -5,7 +5,7 @@
 
 #include "boot/wire.h"
 #include "engine/core/helper.h"
-#include "launch/agent/message.h"
+#include "launch/agent/tree/message.h"
 #include "launch/map/map.h"
 
 typedef struct {

@@ -12,10 +12,10 @@
 #include "boot/agent.h"
 #include "launch/agent/agent.h"
 #include "launch/agent/leftovers.h"
-#include "launch/agent/login.h"
 #include "launch/agent/output.h"
 #include "launch/agent/program.h"
-#include "launch/agent/tree.h"
+#include "launch/agent/tree/login.h"
+#include "launch/agent/tree/tree.h"
 #include "launch/install.h"
 
 typedef struct {

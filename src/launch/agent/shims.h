@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "launch/agent/message.h"
+#include "launch/agent/tree/message.h"
 
 // Tells the shims that are started from now on where to keep images, which the agent then removes.
 void weft_shims_prepare(void);

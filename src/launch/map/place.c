@@ -1,7 +1,7 @@
 // Tells a rank its place, in the variables of each launcher whose scripts it may be running.
 #include "base/processor_list.h"
+#include "launch/install.h"
 #include "launch/map/map.h"
-#include "launch/mpiexec/launch.h"
 
 bool weft_place_prepare(const weft_place *place, int size, int universe,
                         weft_processors *processors) {

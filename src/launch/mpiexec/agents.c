@@ -12,15 +12,15 @@
 #include "control/command/server.h"
 #include "launch/agent/agent.h"
 #include "launch/agent/input.h"
-#include "launch/agent/login.h"
 #include "launch/agent/loop.h"
 #include "launch/agent/ranks.h"
-#include "launch/agent/setup.h"
-#include "launch/agent/tree.h"
+#include "launch/agent/tree/login.h"
+#include "launch/agent/tree/setup.h"
+#include "launch/agent/tree/tree.h"
 #include "launch/mpiexec/job.h"
-#include "launch/mpiexec/launch.h"
 #include "launch/mpiexec/moves.h"
 #include "launch/mpiexec/relay.h"
+#include "launch/options/options.h"
 
 enum { NOBODY = -1, MOST_TRIES = 8 };
 static const double retry_seconds = 0.3;
@@ -42,7 +42,7 @@ static weft_ints ready_agents; // in the order in which they became so
 static int *agent_of_host;
 static weft_login_means means;
 static bool started;
-static int blamed = NOBODY; // the agent whose loss has ended the job
+static int blamed = NOBODY; // the agent whose loss or absence has ended the job
 static double start_seconds = 60;
 
 const char *weft_agents_host(int agent) {
@@ -53,21 +53,16 @@ bool weft_agents_have_started(void) {
     return started;
 }
 
-// The first agent that is not ready, and how many are not.
-static const known_agent *first_missing(int *count) {
-    *count = (int)(agents.count - ready_agents.count);
-    const known_agent *missing = agents.items;
-    while (missing->state == READY)
-        missing++;
-    return missing;
-}
-
 static void on_start_overdue(void) {
-    int count;
-    const known_agent *missing = first_missing(&count);
-    WEFT_SCOPED char *others = weft_format(", nor on %d more", count - 1);
+    if (weft_job_is_ending())
+        return;
+    blamed = WEFT_ROOT_AGENT;
+    while (agents.items[blamed].state == READY)
+        blamed++;
+    size_t missing = agents.count - ready_agents.count;
+    WEFT_SCOPED char *others = weft_format(", nor on %zu more", missing - 1);
     weft_job_end(1, "no agent has started on host %s within %g s (WEFT_START_TIMEOUT)%s",
-                 missing->host, start_seconds, count > 1 ? others : "");
+                 weft_agents_host(blamed), start_seconds, missing > 1 ? others : "");
 }
 
 static weft_alarm start_alarm = {.ring = on_start_overdue};

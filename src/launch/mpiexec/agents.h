@@ -5,7 +5,7 @@
 // the first are sent on to another parent.
 #pragma once
 
-#include "launch/agent/message.h"
+#include "launch/agent/tree/message.h"
 #include "modules/transport/net/address.h"
 
 // Once all are ready, it places the ranks and starts them.

@@ -12,11 +12,11 @@
 #include "launch/agent/guard.h"
 #include "launch/agent/input.h"
 #include "launch/agent/loop.h"
-#include "launch/agent/tree.h"
+#include "launch/agent/tree/tree.h"
 #include "launch/mpiexec/agents.h"
-#include "launch/mpiexec/launch.h"
 #include "launch/mpiexec/moves.h"
 #include "launch/mpiexec/relay.h"
+#include "launch/options/options.h"
 
 enum { STATUS_TIMEOUT = 124 };
 

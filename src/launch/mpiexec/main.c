@@ -12,12 +12,12 @@
 #include "boot/spawn.h"
 #include "control/control.h"
 #include "launch/agent/agent.h"
-#include "launch/agent/login.h"
 #include "launch/agent/program.h"
+#include "launch/agent/tree/login.h"
 #include "launch/install.h"
 #include "launch/mpiexec/job.h"
-#include "launch/mpiexec/launch.h"
 #include "launch/mpiexec/stand_in.h"
+#include "launch/options/options.h"
 #include "modules/modules.h"
 
 static int report(int failure) {
@@ -75,6 +75,8 @@ static int launch(bool spawned, int *status) {
     else
         unsetenv("WEFT_PARENT");
     WEFT_TRY(weft_map_choose_hosts(&weft_job));
+    if (weft_launch.dry_run)
+        return weft_map_place_ranks(&weft_job);
     weft_job_outcome outcome;
     WEFT_TRY(weft_job_run(spawned, &outcome));
     *status = outcome.status;

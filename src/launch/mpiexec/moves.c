@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/list.h"
-#include "launch/agent/tree.h"
+#include "launch/agent/tree/tree.h"
 #include "launch/mpiexec/agents.h"
 
 // From a proxy's request until the shim that it brings about has gone.

@@ -3,7 +3,7 @@
 // a shim.
 #pragma once
 
-#include "launch/agent/message.h"
+#include "launch/agent/tree/message.h"
 
 void weft_moves_hear(const weft_tree_message *report);
 

@@ -17,7 +17,7 @@
 #include "base/list.h"
 #include "base/thread.h"
 #include "launch/agent/loop.h"
-#include "launch/agent/tree.h"
+#include "launch/agent/tree/tree.h"
 #include "launch/mpiexec/job.h"
 #include "launch/options/output.h"
 

@@ -5,7 +5,7 @@
 // for the end of that line, for a few seconds at most.
 #pragma once
 
-#include "launch/agent/message.h"
+#include "launch/agent/tree/message.h"
 
 // Once the ranks are placed.
 int weft_relay_start(void);

@@ -8,7 +8,7 @@
 #include "boot/boot.h"
 #include "launch/agent/agent.h"
 #include "launch/mpiexec/job.h"
-#include "launch/mpiexec/launch.h"
+#include "launch/options/options.h"
 
 static void describe_job(char **command) {
     static weft_program program = {.ranks = 1};

@@ -1,4 +1,4 @@
-#include "launch/agent/contact.h"
+#include "launch/agent/tree/contact.h"
 
 #include <errno.h>
 #include <poll.h>

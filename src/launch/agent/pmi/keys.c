@@ -1,11 +1,11 @@
-#include "launch/agent/keys.h"
+#include "launch/agent/pmi/keys.h"
 
 #include <stdlib.h>
 
 #include "base/names.h"
 #include "launch/agent/agent.h"
-#include "launch/agent/server.h"
-#include "launch/agent/tree.h"
+#include "launch/agent/pmi/server.h"
+#include "launch/agent/tree/tree.h"
 
 typedef struct {
     weft_rank *rank; // or if NULL,

@@ -1,5 +1,5 @@
 // A request that makes no sense ends the job, since its sender would otherwise wait for ever.
-#include "launch/agent/server.h"
+#include "launch/agent/pmi/server.h"
 
 #include <string.h>
 #include <sys/epoll.h>
@@ -8,10 +8,10 @@
 #include "base/error.h"
 #include "boot/wire.h"
 #include "launch/agent/agent.h"
-#include "launch/agent/barrier.h"
-#include "launch/agent/keys.h"
 #include "launch/agent/loop.h"
-#include "launch/agent/tree.h"
+#include "launch/agent/pmi/barrier.h"
+#include "launch/agent/pmi/keys.h"
+#include "launch/agent/tree/tree.h"
 
 // A rank that has gone is judged when it is reaped, so a reply that fails is no error here.
 #define REPLY(rank, ...) ((void)weft_pmi_send((rank)->stream.descriptor, __VA_ARGS__), WEFT_OK)

@@ -1,4 +1,4 @@
-#include "launch/agent/message.h"
+#include "launch/agent/tree/message.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
-#include "launch/agent/barrier.h"
+#include "launch/agent/pmi/barrier.h"
 
 #include "launch/agent/agent.h"
-#include "launch/agent/keys.h"
-#include "launch/agent/server.h"
-#include "launch/agent/tree.h"
+#include "launch/agent/pmi/keys.h"
+#include "launch/agent/pmi/server.h"
+#include "launch/agent/tree/tree.h"
 
 static int expected;
 static int entered, reported; // of those, in the present barrier

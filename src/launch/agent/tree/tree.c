@@ -1,4 +1,4 @@
-#include "launch/agent/tree.h"
+#include "launch/agent/tree/tree.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -10,11 +10,11 @@
 #include "base/error.h"
 #include "base/setting.h"
 #include "launch/agent/agent.h"
-#include "launch/agent/barrier.h"
-#include "launch/agent/contact.h"
-#include "launch/agent/keys.h"
 #include "launch/agent/loop.h"
-#include "launch/agent/setup.h"
+#include "launch/agent/pmi/barrier.h"
+#include "launch/agent/pmi/keys.h"
+#include "launch/agent/tree/contact.h"
+#include "launch/agent/tree/setup.h"
 #include "modules/transport/net/pulse.h"
 
 enum { HEADER = offsetof(weft_tree_message, payload), CHUNK = 64 << 10 };

@@ -3,8 +3,8 @@
 // holds only what its own branch has put or wanted.
 #pragma once
 
-#include "launch/agent/message.h"
 #include "launch/agent/ranks.h"
+#include "launch/agent/tree/message.h"
 
 void weft_keys_put(const char *key, const char *value);
 

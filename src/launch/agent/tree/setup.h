@@ -4,8 +4,8 @@
 
 #include <sys/resource.h>
 
-#include "launch/agent/message.h"
-#include "launch/mpiexec/launch.h"
+#include "launch/agent/tree/message.h"
+#include "launch/options/options.h"
 
 extern weft_chars weft_setup;
 

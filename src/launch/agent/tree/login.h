@@ -9,7 +9,7 @@
 #include <sys/types.h>
 
 #include "base/words.h"
-#include "launch/agent/contact.h"
+#include "launch/agent/tree/contact.h"
 #include "launch/map/map.h"
 
 // The first word of an agent's command line. Then come its number, and perhaps that file.

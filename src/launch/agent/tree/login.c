@@ -1,4 +1,4 @@
-#include "launch/agent/login.h"
+#include "launch/agent/tree/login.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,7 +17,7 @@
 #include "launch/agent/agent.h"
 #include "launch/agent/guard.h"
 #include "launch/agent/leftovers.h"
-#include "launch/agent/tree.h"
+#include "launch/agent/tree/tree.h"
 #include "launch/install.h"
 
 enum { LAST_WORDS = 800, MOST_LIST_BYTES = 64 << 20 };

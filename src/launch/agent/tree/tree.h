@@ -1,7 +1,7 @@
 // The connections between a job's agents, which form a tree under mpiexec. Sending never blocks.
 #pragma once
 
-#include "launch/agent/message.h"
+#include "launch/agent/tree/message.h"
 #include "modules/transport/net/address.h"
 
 // The most children that an agent is given.

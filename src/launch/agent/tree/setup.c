@@ -1,4 +1,4 @@
-#include "launch/agent/setup.h"
+#include "launch/agent/tree/setup.h"
 
 #include <errno.h>
 #include <fnmatch.h>
