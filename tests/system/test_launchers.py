@@ -131,6 +131,25 @@ def test_a_host_file_and_input(cluster, hello, prefix, tmp_path):
     assert cluster(f"echo typed | {prefix} {job}") == (0, expected)
 
 
+def test_ranks_leave_the_login_node(cluster):
+    assert cluster("env -u WEFT_RSH salloc -Q -N1 -w h5 -n 2 mpiexec hostname") == (0, ["h5"] * 2)
+
+
+@pytest.mark.parametrize("setting", ["", "SRUN_CPUS_PER_TASK=2"])
+def test_one_step_has_all_the_cpus_of_the_allocation(cluster, setting):
+    step = "scontrol show step $SLURM_JOB_ID.$SLURM_STEP_ID | grep -o 'CPUs=[0-9]* Tasks=[0-9]*'"
+    show = shlex.quote(f"echo $SLURMD_NODENAME $SLURM_CPUS_PER_TASK $({step})")
+    job = f"{ALLOCATION} --ntasks-per-node=2 -c 2 env {setting} mpiexec sh -c {show}"
+    assert cluster(job) == (0, [f"h{rank // 2} 2 CPUs=12 Tasks=3" for rank in range(6)])
+
+
+@pytest.mark.parametrize("launch", [list(STARTS)[n] for n in (3, 5, 6)])
+@pytest.mark.parametrize("mishap", ["abort 7", "exit 7", "die"])
+def test_a_movable_rank_that_fails_ends_the_job(cluster, hello, launch, mishap):
+    status, output = cluster(f"WEFT_MIGRATE=1 {launch} {hello} {mishap}")
+    assert status not in (0, 124) and any("is about to" in line for line in output), output
+
+
 def test_srun_without_pmi_is_refused(cluster, hello):
     status, output = cluster(f"srun --mpi=none -n 2 {hello}")
     assert status and any("srun --mpi=pmi2" in line for line in output)

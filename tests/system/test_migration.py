@@ -463,6 +463,51 @@ def process_of(run, cluster, rank, *pattern):
     return next(p for p in processes(run, cluster, *pattern) if f"PMI_RANK={rank}" in variables(p))
 
 
+def test_output_and_status_go_by_the_new_host(launch, run, cluster, tmp_path):
+    """One login serves both movers, and nothing on their old host runs afterwards."""
+    rsh = tmp_path / "rsh"
+    rsh.write_text(f'#!/bin/sh\necho "$@" >>{tmp_path}/logins; exec /run/rsh "$@"\n')
+    rsh.chmod(0o755)
+    job = launch(["h0", "h1", "h1"], settings=[f"WEFT_RSH={rsh}"])
+    job.move("1-2", "h2")
+    assert [line.split()[0] for line in (tmp_path / "logins").read_text().splitlines()] == [
+        "h1",
+        "h2",
+    ]
+    mover = process_of(run, cluster, 2, "--exact", "wander")
+    run(*cluster, "kill", "-STOP", *on_host(run, cluster, "h1"), status=None)
+    run(*cluster, "sh", "-c", f"echo last words >/proc/{mover}/fd/1")
+    assert job.process.stdout.readline() == "last words\n"
+    run(*cluster, "kill", "-KILL", mover)
+    errors = job.process.communicate(timeout=60)[1]
+    assert "rank 2 was killed by signal 9 (Killed), on host h2" in errors
+    assert job.process.returncode == 137
+
+
+@pytest.mark.parametrize("verb", ["dump", "restore"])
+def test_a_shim_that_is_killed_in_a_move_leaves_nothing(
+    launch, start, run, cluster, criu, eventually, verb
+):
+    """The job ends with the old copy, and goes on without the new."""
+    job = launch(["h0", "h1"])
+    if verb == "dump":
+        (job.folder / verb).write_text(f'"{criu}" "$@"; kill -KILL $PPID; sleep 777')
+    else:
+        (job.folder / verb).write_text(f'"{criu}" "$@"; touch {job.folder}/restored; sleep 777')
+    command = start(*cluster, "weft", "migrate", "wander", "--rank", 1, "--to", "h2")
+    if verb == "restore":
+        eventually((job.folder / "restored").exists, 30)
+        run(*cluster, "kill", "-KILL", *processes(run, cluster, "--oldest", "--full", "weft ward"))
+    assert command.wait(60) == 1
+    if verb == "dump":
+        assert "rank 1" in job.process.communicate(timeout=60)[1] and job.process.returncode
+    else:
+        eventually(lambda: not on_host(run, cluster, "h2"), 30)
+        job.finish(["h0", "h1"], 0)
+    eventually(lambda: not processes(run, cluster, "--exact", "wander|sleep"), 30)
+    eventually(lambda: not run(*cluster, "find", "/run/disk", "-name", "weft-image*").stdout, 30)
+
+
 def test_no_thread_handler_or_system_call_notices(launch, criu, tmp_path):
     """The other hosts have been up for a day longer, which is past every thread's deadline."""
     rsh = tmp_path / "rsh"

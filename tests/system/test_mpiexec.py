@@ -98,7 +98,16 @@ def test_host_files_as_people_write_them(run, tmp_path, text):
 def test_ranges_and_counts_in_host_files(run, tmp_path, text, expected):
     (tmp_path / "hosts").write_text(text)
     (tmp_path / "rsh").write_text('#!/bin/sh\nexport THERE=$1; shift; exec sh -c "$*"\n')
-    words = ["env", "WEFT_RSH=sh rsh", "mpiexec", "-f", "hosts", "printenv", "THERE"]
+    words = [
+        "env",
+        "WEFT_RSH=sh rsh",
+        "WEFT_INTERFACE=lo",
+        "mpiexec",
+        "-f",
+        "hosts",
+        "printenv",
+        "THERE",
+    ]
     if expected.startswith("hosts:"):
         assert expected in run(*words, cwd=tmp_path, status=2).stderr
     else:

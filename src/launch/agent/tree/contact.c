@@ -12,7 +12,7 @@
 #include "launch/agent/loop.h"
 #include "modules/transport/net/handshake.h"
 
-enum { MOST_STRANGERS = 256, DIAL_SECONDS = 20, MOST_DIALS = 10, REDIAL_MILLISECONDS = 100 };
+enum { MOST_STRANGERS = 256, DIAL_SECONDS = 20, MOST_DIALS = 6, REDIAL_MILLISECONDS = 100 };
 
 weft_agent_invitation weft_own_invitation = {.version = WEFT_VERSION};
 
@@ -118,12 +118,12 @@ int weft_contact_dial(const weft_addresses *parent, int *socket) {
     weft_handshakes_open(&made.attempts, epoll_create1(EPOLL_CLOEXEC), find_key, on_parent_proved);
     made.attempts.failed = on_attempt_failed;
     uint64_t deadline = weft_deadline(DIAL_SECONDS);
-    for (int dials = 1; dials <= MOST_DIALS; dials++) {
+    for (int dials = 0; dials < MOST_DIALS; dials++) {
+        poll(NULL, 0, dials * REDIAL_MILLISECONDS);
         made.dropped = false;
         try_addresses(&made, &address, deadline);
         if (made.socket >= 0 || !made.dropped)
             break;
-        poll(NULL, 0, dials * REDIAL_MILLISECONDS);
     }
     close(made.attempts.set);
     *socket = made.socket;
