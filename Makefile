@@ -5,8 +5,15 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 CMAKE ?= cmake
+CACHE = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weft
 
-.PHONY: all configure criu build help demo test install deb installation lint sanitize fuzz races clang aarch64 oldest oldest-quick minimal conformance ecosystem moves bench clean
+# What tools/setup fetches for a user without root. An installed Weft goes on using it.
+export WEFT_PACKAGES ?= $(or $(XDG_DATA_HOME),$(HOME)/.local/share)/weft/packages
+export PATH := $(WEFT_PACKAGES)/tools:$(PATH)
+export PKG_CONFIG_PATH := $(PKG_CONFIG_PATH:%=%:)$(WEFT_PACKAGES)/lib/pkgconfig
+export CMAKE_GENERATOR ?= $(if $(shell command -v ninja),Ninja,Unix Makefiles)
+
+.PHONY: all configure criu build help demo test install deb installation lint sanitize fuzz races clang aarch64 oldest oldest-quick dist bare libfabric2 minimal conformance ecosystem moves bench clean
 .NOTPARALLEL:
 
 all: build
@@ -16,11 +23,12 @@ help:
 
 configure:
 	@tools/setup build
-	@$(CMAKE) -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
+	@$(CMAKE) -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
 
 ## make               builds Weft in ./build, from where it runs as if installed
 build: configure
-	@cmake --build $(BUILD) -j $(JOBS) --target src/all
+	@if [ -f $(BUILD)/build.ninja ]; then cmake --build $(BUILD) -j $(JOBS) --target src/all; \
+	else $(MAKE) --no-print-directory -C $(BUILD)/src -j $(JOBS); fi
 
 # Only migration needs it, so nothing else stops where it cannot be had.
 ## make criu          puts CRIU, which moves ranks, in the build's tree
@@ -88,7 +96,7 @@ clang:
 
 # Most other system tests start Weft from native programs, or need many hosts.
 EMULATED = unit/|network/|mpi/|system/(collectives|errors|fabric|fortran|model|placement|replay)
-SYSROOT = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weft/aarch64/root
+SYSROOT = $(CACHE)/aarch64/root
 ## make aarch64       cross-builds, and runs the tests for one host under qemu
 aarch64: export CMAKE_TOOLCHAIN_FILE = $(CURDIR)/tests/aarch64/toolchain.cmake
 aarch64: export QEMU_LD_PREFIX = $(SYSROOT)
@@ -102,7 +110,7 @@ aarch64:
 	$(MAKE) test BUILD=$(BUILD)-aarch64 CTEST_FLAGS="-R '$(EMULATED)' $(CTEST_FLAGS)" \
 	    CMAKE_FLAGS="$(CMAKE_FLAGS) -DCMAKE_SYSROOT=$(SYSROOT) -DWEFT_WERROR=ON"
 
-OLDEST = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weft/oldest
+OLDEST = $(CACHE)/oldest
 OLDEST_MAKE = @$(MAKE) --no-print-directory CMAKE=$(OLDEST)/conda/bin/cmake \
     CMAKE_FLAGS="$(CMAKE_FLAGS) -DCMAKE_TOOLCHAIN_FILE=tests/oldest.cmake -DWEFT_OLDEST=$(OLDEST) $(1)"
 ## make oldest        builds and tests with gcc 8, glibc 2.28 and old libraries
@@ -117,6 +125,26 @@ oldest-quick:
 	@tools/setup-oldest $(OLDEST)
 	+$(call OLDEST_MAKE,-DCMAKE_BUILD_TYPE=Plain -DWEFT_WERROR=OFF) build BUILD=$(BUILD)-oldest-quick
 	$(BUILD)-oldest-quick/bin/weft doctor
+
+## make dist          builds an archive that runs wherever it is unpacked, from glibc 2.28 on
+dist:
+	@tools/setup-oldest $(OLDEST)
+	+$(call OLDEST_MAKE) build BUILD=$(BUILD)-oldest
+	@packaging/dist $(BUILD)-oldest $(OLDEST)
+	@tests/archive "$$(ls -t $(BUILD)-oldest/weft-*.tar.gz | head -1)" >/dev/null
+
+## make bare          builds and tries Weft without any optional library
+bare:
+	$(MAKE) configure BUILD=$(BUILD)-bare CMAKE_FLAGS="$(CMAKE_FLAGS) -DCMAKE_BUILD_TYPE=Plain -DWEFT_WERROR=OFF \
+	    -DWEFT_WITHOUT='hwloc libfabric lz4 pmix scotch xxhash yaml zlib'"
+	@cmake --build $(BUILD)-bare -j $(JOBS) --target src/all mpi_messages
+	tests/bare $(BUILD)-bare
+
+## make libfabric2    runs the tests of ofi on conda-forge's libfabric 2
+libfabric2:
+	@[ -d $(CACHE)/libfabric2 ] || micromamba create -qy -p $(CACHE)/libfabric2 \
+	    --override-channels -c conda-forge 'libfabric=2'
+	LD_LIBRARY_PATH=$(CACHE)/libfabric2/lib $(MAKE) test CTEST_FLAGS="-R 'ofi|adapters|stopped' $(CTEST_FLAGS)"
 
 # To be quick this build is not optimised, which misleads some warnings.
 ## make minimal       builds and tests Weft with shared memory alone
@@ -151,4 +179,4 @@ bench: build criu
 
 ## make clean         removes what was built
 clean:
-	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-fuzz $(BUILD)-tsan $(BUILD)-clang $(BUILD)-aarch64 $(BUILD)-minimal $(BUILD)-before $(BUILD)-oldest $(BUILD)-oldest-quick
+	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-fuzz $(BUILD)-tsan $(BUILD)-clang $(BUILD)-aarch64 $(BUILD)-minimal $(BUILD)-before $(BUILD)-oldest $(BUILD)-oldest-quick $(BUILD)-bare

@@ -9,6 +9,9 @@ set(Python3_EXECUTABLE ${conda}/bin/python3 CACHE FILEPATH "")
 # To gcc 8, a function that glibc 2.28 lacks is worth only a warning.
 set(CMAKE_C_FLAGS_INIT -Werror=implicit-function-declaration)
 
+# This compiler gives every program libpthread, which CMake would take for a part of libc.
+set(CMAKE_HAVE_LIBC_PTHREAD OFF CACHE INTERNAL "")
+
 set(CMAKE_FIND_USE_CMAKE_SYSTEM_PATH OFF)
 set(CMAKE_INCLUDE_PATH ${conda}/include ${debian}/pmix2/include)
 set(CMAKE_LIBRARY_PATH ${conda}/lib ${debian}/pmix2/lib)

@@ -18,13 +18,24 @@
 #include "modules/transport/net/timers.h"
 #include "modules/transport/net/wire.h"
 
+// Older kernels, such as 4.18, read only the low half of a rate.
+static bool takes_wide_rates(int socket) {
+    uint64_t rate;
+    socklen_t bytes = sizeof rate;
+    return !getsockopt(socket, SOL_SOCKET, SO_MAX_PACING_RATE, &rate, &bytes) &&
+           bytes == sizeof rate;
+}
+
 // The kernel paces a TCP socket whatever the queueing discipline is.
 static void pace_link(weft_link *link, double rate) {
     weft_route *route = WEFT_CONTAINER(link, weft_route, contact.link);
     uint64_t limit = rate < (double)INT64_MAX ? (uint64_t)rate + 1 : UINT64_MAX;
     WEFT_HOLD(&weft_net_mutex);
-    if (route->socket >= 0)
-        setsockopt(route->socket, SOL_SOCKET, SO_MAX_PACING_RATE, &limit, sizeof limit);
+    if (route->socket < 0)
+        return;
+    if (limit > UINT32_MAX && !takes_wide_rates(route->socket))
+        limit = UINT64_MAX;
+    setsockopt(route->socket, SOL_SOCKET, SO_MAX_PACING_RATE, &limit, sizeof limit);
 }
 
 // A segment that the peer then reports twice was only late. A count of segments takes short
