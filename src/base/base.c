@@ -19,7 +19,16 @@ void *weft_alloc(size_t bytes) {
     return granted(malloc(WEFT_MAX(bytes, 1)));
 }
 
+// For small blocks glibc's malloc has a cache in each thread, which its calloc passes by. The
+// compiler would turn malloc and memset back into calloc.
 void *weft_alloc_zero(size_t count, size_t size) {
+    enum { SMALL = 1024 };
+    size_t bytes;
+    if (!__builtin_mul_overflow(count, size, &bytes) && bytes <= SMALL) {
+        void *memory = weft_alloc(bytes);
+        explicit_bzero(memory, bytes);
+        return memory;
+    }
     return granted(calloc(WEFT_MAX(count, 1), WEFT_MAX(size, 1)));
 }
 

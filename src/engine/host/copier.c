@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 enum { HALF = WEFT_COPIER_TRIAL / 2, TRUSTED_BYTES = 4 << 20 };
+// Packed at a time: enough for several columns of a matrix, which are then transposed together.
+enum { PACKED_BYTES = 16 << 10 };
 enum { STREAMED, CACHED, WAYS };
 
 // Streaming also costs the reader a trip to memory, so it must win by a wide margin.
@@ -19,7 +21,7 @@ void weft_stream(char *place, const weft_data *data, size_t offset, size_t bytes
     size_t done = data->type ? 0 : bytes & -(size_t)WEFT_LINE;
     if (done)
         weft_copy_uncached(place, data->base + offset, done);
-    _Alignas(WEFT_LINE) char packed[HALF];
+    _Alignas(WEFT_LINE) char packed[PACKED_BYTES];
     for (size_t part; done < bytes; done += part) {
         part = WEFT_MIN(bytes - done, sizeof packed);
         weft_data_read(data, offset + done, packed, part);

@@ -17,11 +17,16 @@ static int to_bytes(weft_argument distances, int64_t index, const weft_type *old
                         (long long)unit);
 }
 
+enum { FEW_BLOCKS = 16 };
+
 // One length, or one type, serves every block.
 static int follow_blocks(const weft_recipe *recipe, weft_type *const *types, weft_type **made) {
     bool is_struct = recipe->combiner == MPI_COMBINER_STRUCT;
     weft_argument lengths = recipe->arguments[1], distances = recipe->arguments[2];
-    WEFT_SCOPED weft_block *blocks = weft_resize(NULL, distances.count, sizeof *blocks);
+    weft_block few[FEW_BLOCKS];
+    WEFT_SCOPED weft_block *many =
+        distances.count > FEW_BLOCKS ? weft_resize(NULL, distances.count, sizeof *many) : NULL;
+    weft_block *blocks = many ? many : few;
     for (int64_t i = 0; i < distances.count; i++) {
         blocks[i].count = lengths.values[lengths.count == 1 ? 0 : i];
         blocks[i].type = types[is_struct ? i : 0];
