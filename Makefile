@@ -159,7 +159,7 @@ conformance: build
 	@tools/setup conformance
 	python3 -B tests/conformance/run.py --build $(BUILD) $(CONFORMANCE_FLAGS)
 
-## make ecosystem     runs programs that others built for MPICH; some of them: PARTS=hdf5
+## make ecosystem     runs programs that others built; some of them: PARTS=hdf5
 ecosystem: build
 	@tools/setup ecosystem
 	python3 -B tests/ecosystem/run.py --build $(BUILD) $(ECOSYSTEM_FLAGS) $(PARTS)

@@ -19,11 +19,11 @@ static bounds bounds_of_block(const weft_type *type, int64_t count, weft_wide of
 }
 
 // Bounds that do not fit are no use to any program, so the type then keeps the standard's.
-static void impose(weft_type *type, bounds wanted) {
-    weft_wide extent = wanted.high - wanted.low;
-    if (!weft_fits(wanted.low) || !weft_fits(wanted.high) || !weft_fits(extent))
+void weft_type_impose_bounds(weft_type *type, weft_wide low, weft_wide high) {
+    weft_wide extent = high - low;
+    if (!weft_fits(low) || !weft_fits(high) || !weft_fits(extent))
         return;
-    type->lb = (int64_t)wanted.low;
+    type->lb = (int64_t)low;
     type->extent = (int64_t)extent;
     type->dense = !type->layout && (type->extent == type->size || type->size == 0);
 }
@@ -39,7 +39,7 @@ void weft_type_bound_vector_as_mpich(weft_type *type, int64_t count, int64_t blo
         all.low += WEFT_MIN(reach, 0);
         all.high += WEFT_MAX(reach, 0);
     }
-    impose(type, all);
+    weft_type_impose_bounds(type, all.low, all.high);
 }
 
 static bool is_marker(const weft_type *type) {
@@ -81,5 +81,5 @@ void weft_type_bound_blocks_as_mpich(weft_type *type, int64_t count, const weft_
             all.high = block->offset;
     }
     type->alignment = (uint8_t)alignment;
-    impose(type, all);
+    weft_type_impose_bounds(type, all.low, all.high);
 }

@@ -104,6 +104,9 @@ int weft_type_array(int dimensions, const weft_selection *selections, const weft
 int weft_type_resized(const weft_type *old, int64_t lb, int64_t extent, weft_type **made);
 int weft_type_duplicate(const weft_type *old, weft_type **made);
 
+// For a type that has just been made.
+void weft_type_impose_bounds(weft_type *type, __int128 low, __int128 high);
+
 // These give a type that has just been made from the same arguments the bounds that MPICH would.
 void weft_type_bound_vector_as_mpich(weft_type *type, int64_t count, int64_t block, int64_t stride,
                                      const weft_type *old);

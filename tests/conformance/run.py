@@ -23,6 +23,7 @@ EXCEPTIONS = Path(__file__).with_name("exceptions.txt")
 ROOM_TO_SPAWN = "MPIEXEC_UNIVERSE_SIZE=64"
 OPENMPI = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 OPENMPI += ["--mca", "btl_tcp_if_include", "lo", "--mca", "oob_tcp_if_include", "lo"]
+MOST_REFUSED = 60
 HARMLESS = re.compile(r"\s*(No [Ee]rrors|Test Passed)\s*|.*FORTRAN STOP.*")
 
 
@@ -151,6 +152,15 @@ def passes(
     return True
 
 
+def compiled(suite: Path, programs: dict[str, list[Run]]) -> dict[str, list[Run]]:
+    """Leaves out the few that need more than Open MPI has, such as MPI 4."""
+    refused = [program for program in programs if not (suite / program).exists()]
+    print(f"{len(refused)} programs do not compile with Open MPI:", *refused, flush=True)
+    if len(refused) > MOST_REFUSED:
+        sys.exit(f"conformance: that is more than expected: see {suite}/build.log")
+    return {program: runs for program, runs in programs.items() if program not in refused}
+
+
 def summarise(results: dict[str, bool]) -> None:
     totals = Counter(program.split("/")[0] for program in results)
     passed = Counter(program.split("/")[0] for program in results if results[program])
@@ -166,6 +176,9 @@ def main() -> int:
     suite = configure(options.build, options.abi, options.debian)
     programs = choose(suite, options)
     make(suite, list(programs))
+    if options.debian == "openmpi":
+        programs = compiled(suite, programs)
+        exceptions = {name: why for name, why in exceptions.items() if "--openmpi" in why}
     shared: set[str] = set()
     with ThreadPoolExecutor(options.jobs) as pool:
         outcomes = pool.map(

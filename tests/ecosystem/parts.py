@@ -1,32 +1,17 @@
-"""The outside programs: where each comes from, how it is run, and what it prints if all is well."""
+"""Outside programs that check their own results: how each is run, and what it prints if all is well."""
 
 from __future__ import annotations
 
 import re
 import subprocess
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-sys.path.append(str(HERE.parents[1] / "bench"))
-
-from peers import installed  # noqa: E402
-
-SIZES = (1, 2, 4)
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    ranks: int
-    command: list[str | Path]
-    success: str  # a regular expression that the output must hold
-    failure: str = "FAILED"  # and one that it must not
-    status: int = 0
-    files: dict[str, str] = field(default_factory=dict)  # for its working directory
+import applications
+from case import HERE, SIZES, Case, installed, open_mpi
 
 
 def debian_folder(pattern: str) -> Path:
@@ -56,13 +41,13 @@ def imb(build: Path) -> Iterator[Case]:
             yield Case(name, ranks, [*command, "-npmin", str(ranks)], success)
 
 
-def scalapack(build: Path) -> Iterator[Case]:
+def scalapack(build: Path, mpi: str = "mpich") -> Iterator[Case]:
     """Most programs pass over the grids that are too large for the job. The others need 4 ranks.
 
     On a 2 x 2 grid, the ranks of three programs can part ways in the condition estimates and hang,
     on Open MPI too (issue 121 of Reference-ScaLAPACK/scalapack). They run without those.
     """
-    folder = debian_folder("scalapack/mpich-tests")
+    folder = debian_folder(f"scalapack/{mpi}-tests")
     shipped = inputs(folder) | inputs(folder / "PBLAS")
     shorter = {n: re.sub(r"(?m)^T(?=\s.*Test Cond)", "F", text) for n, text in shipped.items()}
     failure = r"FAILED(?!  SKIPPED)|\bFailed|[1-9]\d* tests completed and failed"
@@ -76,7 +61,8 @@ def scalapack(build: Path) -> Iterator[Case]:
             success = r"(?s)Passed.*End of tests" if name.endswith("svd") else "PASSED"
         for ranks in (4,) if name.endswith(("sep", "svd", "evr", "tst", "evc")) else SIZES:
             files = shorter if ranks == 4 and name in ("xslu", "xsllt", "xdllt") else shipped
-            yield Case(name, ranks, [program], success, failure, files=files)
+            figures = r"\d+ tests (completed|skipped).*|\|  P\w+( +\d+)+"
+            yield Case(name, ranks, [program], success, failure, files=files, figures=figures)
 
 
 def blacs(build: Path) -> Iterator[Case]:
@@ -120,18 +106,19 @@ COARRAY_SIZES = {
 }
 
 
-def coarrays(build: Path) -> Iterator[Case]:
-    for program in sorted(debian_folder("open-coarrays/mpich/bin/OpenCoarrays-*-tests").iterdir()):
+def coarrays(build: Path, mpi: str = "mpich") -> Iterator[Case]:
+    folder = debian_folder(f"open-coarrays/{mpi}/bin/OpenCoarrays-*-tests")
+    for program in sorted(folder.iterdir()):
         sizes = next(sizes for name, sizes in COARRAY_SIZES.items() if fnmatch(program.name, name))
         for ranks in sizes:
             yield Case(program.name, ranks, [program], "(?i)test passed", "(?i:test failed)")
 
 
-def hdf5(build: Path) -> Iterator[Case]:
-    """Debian has no tests of its parallel HDF5, so this builds one, against MPICH."""
-    program = build / "ecosystem-hdf5"
-    flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", "hdf5-mpich"], text=True)
-    command = ["mpicc.mpich", "-O1", f"-I{HERE.parent}", HERE / "hdf5.c", "-o", program]
+def hdf5(build: Path, mpi: str = "mpich") -> Iterator[Case]:
+    """Debian has no tests of its parallel HDF5, so this builds one."""
+    program = build / f"ecosystem-hdf5-{mpi}"
+    flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", f"hdf5-{mpi}"], text=True)
+    command = [f"mpicc.{mpi}", "-O1", f"-I{HERE.parent}", HERE / "hdf5.c", "-o", program]
     subprocess.run([*command, *flags.split()], check=True)
     for layout in ("contiguous", "chunked", "compressed"):
         for ranks in SIZES:
@@ -139,7 +126,10 @@ def hdf5(build: Path) -> Iterator[Case]:
 
 
 def mpi4py(build: Path) -> Iterator[Case]:
-    python = installed("mpi4py") / "bin/python"
+    return mpi4py_in(installed("mpi4py") / "bin/python")
+
+
+def mpi4py_in(python: Path) -> Iterator[Case]:
     script = ["-B", "-m", "mpi4py", HERE / "with_mpi4py.py"]
     for ranks in SIZES:
         for name in ("objects", "buffers", "files", "windows"):
@@ -151,4 +141,30 @@ def mpi4py(build: Path) -> Iterator[Case]:
         )
 
 
-PARTS = {part.__name__: part for part in (netpipe, imb, hdf5, mpi4py, coarrays, blacs, scalapack)}
+def compared(cases: Iterator[Case], launcher: str | Path = "mpirun.openmpi") -> Iterator[Case]:
+    return (replace(case, peer=open_mpi(launcher)) for case in cases)
+
+
+def mpi4py_on_openmpi5(build: Path) -> Iterator[Case]:
+    prefix = installed("mpi4py-openmpi")
+    return compared(mpi4py_in(prefix / "bin/python"), prefix / "bin/mpiexec")
+
+
+PARTS: dict[str, Callable[[Path], Iterator[Case]]] = {
+    "netpipe": netpipe,
+    "imb": imb,
+    "hdf5": hdf5,
+    "mpi4py": mpi4py,
+    "coarrays": coarrays,
+    "blacs": blacs,
+    "scalapack": scalapack,
+    "lammps": lambda build: compared(applications.lammps()),
+    "gromacs": lambda build: compared(applications.gromacs(build)),
+    "espresso": lambda build: compared(applications.espresso()),
+    "hpcc": lambda build: compared(applications.hpcc()),
+    "hdf5-openmpi": lambda build: compared(hdf5(build, "openmpi")),
+    "mpi4py-openmpi": lambda build: compared(mpi4py_in(Path("/usr/bin/python3"))),
+    "mpi4py-openmpi5": mpi4py_on_openmpi5,
+    "coarrays-openmpi": lambda build: coarrays(build, "openmpi"),
+    "scalapack-openmpi": lambda build: compared(scalapack(build, "openmpi")),
+}

@@ -3,16 +3,18 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import mpi4py
 import numpy as np
 from mpi4py import MPI
 from mpi4py.futures import MPIPoolExecutor
-from mpi4py.util import dtlib, pkl5, sync
+from mpi4py.util import dtlib, pkl5
 from numpy.testing import assert_array_equal
 
 world = MPI.COMM_WORLD
 rank, ranks = world.rank, world.size
 left, right = (rank - 1) % ranks, (rank + 1) % ranks
 everyone = list(range(ranks))
+MODERN = int(mpi4py.__version__.split(".")[0]) >= 4  # Debian has version 3
 
 
 def objects():
@@ -76,6 +78,11 @@ def buffers():
     world.Allreduce([matrices[rank], square], [product, square], MPI.Op.Create(compose))
     assert_array_equal(product, np.linalg.multi_dot([np.eye(2), *matrices]))
 
+    if MODERN:
+        persistent_collective()
+
+
+def persistent_collective():
     out, back = np.empty(ranks), np.empty(ranks)
     request = world.Alltoall_init(out, back)
     for turn in range(3):
@@ -135,6 +142,13 @@ def windows():
     assert np.frombuffer(window.Shared_query(right)[0])[0] == right
     window.Free()
 
+    if MODERN:
+        shared_counter()
+
+
+def shared_counter():
+    from mpi4py.util import sync
+
     counter, mutex = sync.Counter(comm=world), sync.Mutex(comm=world)
     with mutex:
         tickets = [counter.next() for _ in range(20)]
@@ -153,10 +167,9 @@ def futures(workers):
     with MPIPoolExecutor(int(workers)) as pool:
         assert list(pool.map(triangle, range(100))) == [n * (n + 1) // 2 for n in range(100)]
         assert isinstance(pool.submit(divmod, 1, 0).exception(), ZeroDivisionError)
-        assert pool.num_workers == (ranks - 1 or int(workers))
+        assert not MODERN or pool.num_workers == (ranks - 1 or int(workers))
 
 
 if __name__ == "__main__":
-    assert "Weft" in MPI.Get_library_version()
     globals()[sys.argv[1]](*sys.argv[2:])
     print(f"{sys.argv[1]}: right")

@@ -277,7 +277,7 @@ char *la_objsearch(const char *name, uintptr_t *cookie, unsigned stage) {
         return (char *)name;
     // The loader has come to its last resort, so Open MPI is not installed here.
     if (stage == LA_SER_DEFAULT && is_support_library(file))
-        return in_weft(OPENMPI "libmpi.so.40");
+        return in_weft(OPENMPI "libempty.so.40");
     if (stage != LA_SER_ORIG)
         return (char *)name;
     if (means_openmpi(name))

@@ -58,7 +58,7 @@ static int follow_vector(int64_t count, int64_t block, int64_t stride, const wef
     return WEFT_OK;
 }
 
-int weft_recipe_follow(const weft_recipe *recipe, weft_type *const *types, weft_type **made) {
+static int follow(const weft_recipe *recipe, weft_type *const *types, weft_type **made) {
     const weft_argument *given = recipe->arguments;
     int64_t stride;
     switch (recipe->combiner) {
@@ -81,6 +81,13 @@ int weft_recipe_follow(const weft_recipe *recipe, weft_type *const *types, weft_
         *made = try_indexed(given[1], given[2], types[0]);
         return *made ? WEFT_OK : follow_blocks(recipe, types, made);
     }
+}
+
+int weft_recipe_follow(const weft_recipe *recipe, weft_type *const *types, weft_type **made) {
+    WEFT_TRY(follow(recipe, types, made));
+    if (WEFT_LIKE_OPENMPI)
+        weft_recipe_bound_as_openmpi(recipe, types, *made);
+    return WEFT_OK;
 }
 
 static int construct(const weft_recipe *recipe, weft_type **made) {

@@ -26,6 +26,10 @@ typedef struct {
 int weft_recipe_follow(const weft_recipe *recipe, weft_type *const *types, weft_type **made);
 int weft_recipe_follow_array(const weft_recipe *recipe, const weft_type *old, weft_type **made);
 
+// Gives a type that has just been made from the recipe the bounds that Open MPI would.
+void weft_recipe_bound_as_openmpi(const weft_recipe *recipe, weft_type *const *types,
+                                  weft_type *made);
+
 // Gives the type a copy of the recipe, which holds its types.
 void weft_recipe_attach(const weft_recipe *recipe, weft_type *type);
 

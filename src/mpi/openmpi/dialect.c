@@ -24,6 +24,7 @@ __attribute__((constructor)) static void adopt_dialect(void) {
     // Open MPI's handles are addresses, which work for as long as anything holds the object.
     weft_type_table.lingers = true;
     weft_group_table.lingers = true;
+    weft_type_table.recycles = true; // as its allocator does
     predefine_pair(MPI_2COMPLEX, WEFT_COMPLEX, "MPI_2COMPLEX");
     predefine_pair(MPI_2DOUBLE_COMPLEX, WEFT_DOUBLE_COMPLEX, "MPI_2DOUBLE_COMPLEX");
 }

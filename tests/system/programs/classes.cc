@@ -1,4 +1,4 @@
-// The callbacks of MPICH's C++ library, which reach MPI through calls outside the standard.
+// The callbacks of the C++ binding, which reach MPI through calls outside the standard.
 #include "check.h"
 
 #include <mpi.h>
@@ -26,8 +26,42 @@ static int discard(MPI::Comm &comm, int, void *value, void *) {
     return MPI::SUCCESS;
 }
 
+static int query(void *state, MPI::Status &status) {
+    status.Set_tag(*static_cast<int *>(state));
+    status.Set_elements(MPI::INT, 3);
+    return MPI::SUCCESS;
+}
+
+static int release(void *state) {
+    *static_cast<int *>(state) = 0;
+    return MPI::SUCCESS;
+}
+
+static int cancel(void *, bool) {
+    return MPI::SUCCESS;
+}
+
+static void test_generalized() {
+    int state = 7;
+    MPI::Status status;
+    MPI::Grequest request = MPI::Grequest::Start(query, release, cancel, &state);
+    request.Complete();
+    request.Wait(status);
+    CHECK(status.Get_tag() == 7 && status.Get_count(MPI::INT) == 3 && state == 0);
+}
+
+// These calls go through the virtual tables of the library's own objects.
+static void test_methods(const MPI::Comm &world, const MPI::Datatype &type) {
+    MPI::Datatype pair = type.Create_contiguous(2);
+    CHECK_EQ(pair.Get_size(), 4 * world.Get_size());
+    pair.Free();
+    CHECK(pair == MPI::DATATYPE_NULL);
+}
+
 int main() {
     MPI::Init();
+    test_generalized();
+    test_methods(MPI::COMM_WORLD, MPI::INT);
     MPI::Intracomm comm = MPI::COMM_WORLD.Dup();
     int one = 1, total = 0;
     MPI::Op op;
@@ -43,6 +77,7 @@ int main() {
     comm.Set_errhandler(MPI::Comm::Create_errhandler(note_error));
     comm.Send(&one, 1, MPI::INT, 2, 0);
     CHECK_EQ(raised, MPI::ERR_RANK);
+#ifndef OPEN_MPI // which is built without exceptions
     comm.Set_errhandler(MPI::ERRORS_THROW_EXCEPTIONS);
     try {
         comm.Send(&one, 1, MPI::INT, 0, -9);
@@ -50,6 +85,7 @@ int main() {
         raised = error.Get_error_class();
     }
     CHECK_EQ(raised, MPI::ERR_TAG);
+#endif
 
     char version[MPI_MAX_LIBRARY_VERSION_STRING];
     MPI_Get_library_version(version, &total);

@@ -77,9 +77,11 @@ contains
     value = 'unset'
     call MPI_Info_get(info, 'other', 8, value, flag, error)
     call check(.not. flag .and. value == 'unset', 'a missing key')
+#ifndef OPEN_MPI
     length = 2
     call MPI_Info_get_string(info, 'key', length, value, flag, error)
     call check(flag .and. value == 'a' .and. length == 3, 'Info_get_string')
+#endif
     call MPI_Info_free(info, error)
   end subroutine
 
