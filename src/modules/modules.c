@@ -64,18 +64,21 @@ void weft_modules_register(void) {
     MODULE(weft_wait_strategy, wait, sleep);
 
     ALGORITHM(BARRIER, barrier, dissemination);
+    ALGORITHM(BARRIER, barrier, binomial);
     ALGORITHM(BARRIER, barrier, direct);
     ALGORITHM(BARRIER, barrier, hierarchical);
     ALGORITHM(BARRIER, barrier, nested);
 
     ALGORITHM(BCAST, bcast, binomial);
     ALGORITHM(BCAST, bcast, scatter_ring);
+    ALGORITHM(BCAST, bcast, linear);
     ALGORITHM(BCAST, bcast, direct);
     ALGORITHM(BCAST, bcast, hierarchical);
     ALGORITHM(BCAST, bcast, nested);
 
     ALGORITHM(REDUCE, reduce, binomial);
     ALGORITHM(REDUCE, reduce, halving);
+    ALGORITHM(REDUCE, reduce, linear);
     ALGORITHM(REDUCE, reduce, direct);
     ALGORITHM(REDUCE, reduce, direct_ring);
     ALGORITHM(REDUCE, reduce, direct_scatter);
@@ -85,6 +88,7 @@ void weft_modules_register(void) {
     ALGORITHM(ALLREDUCE, allreduce, recursive_doubling);
     ALGORITHM(ALLREDUCE, allreduce, halving);
     ALGORITHM(ALLREDUCE, allreduce, ring);
+    ALGORITHM(ALLREDUCE, allreduce, reduce_bcast);
     ALGORITHM(ALLREDUCE, allreduce, direct);
     ALGORITHM(ALLREDUCE, allreduce, direct_ring);
     ALGORITHM(ALLREDUCE, allreduce, direct_scatter);
@@ -97,8 +101,10 @@ void weft_modules_register(void) {
     ALGORITHM(REDUCE_SCATTER, reduce_scatter, direct_scatter);
 
     ALGORITHM(SCAN, scan, recursive_doubling);
+    ALGORITHM(SCAN, scan, chain);
     ALGORITHM(SCAN, scan, direct);
     ALGORITHM(EXSCAN, scan, recursive_doubling);
+    ALGORITHM(EXSCAN, scan, chain);
     ALGORITHM(EXSCAN, scan, direct);
 
     ALGORITHM(GATHER, gather, linear);
@@ -116,12 +122,14 @@ void weft_modules_register(void) {
     ALGORITHM(ALLGATHER, allgather, ring);
     ALGORITHM(ALLGATHER, allgather, bruck);
     ALGORITHM(ALLGATHER, allgather, recursive_doubling);
+    ALGORITHM(ALLGATHER, allgather, gather_bcast);
     ALGORITHM(ALLGATHER, allgather, direct);
     ALGORITHM(ALLGATHER, allgather, direct_pairwise);
     ALGORITHM(ALLGATHER, allgather, hierarchical);
     ALGORITHM(ALLGATHER, allgather, nested);
     ALGORITHM(ALLGATHERV, allgather, ring);
     ALGORITHM(ALLGATHERV, allgather, bruck);
+    ALGORITHM(ALLGATHERV, allgather, gather_bcast);
     ALGORITHM(ALLGATHERV, allgather, direct);
 
     ALGORITHM(ALLTOALL, alltoall, pairwise);

@@ -13,6 +13,7 @@
 #include "engine/channel/stack.h"
 #include "engine/coll/collective.h"
 #include "engine/core/identity.h"
+#include "engine/core/progress.h"
 #include "engine/core/slot.h"
 #include "engine/peer/comm.h"
 #include "engine/peer/context.h"
@@ -46,6 +47,11 @@ static bool find_spread(weft_circumstances *now) {
     return now->spread.domains > 0;
 }
 
+// Only the ranks of one host see it alike, and only if none can come or go.
+static bool is_crowded(const weft_circumstances *now) {
+    return weft_crowded && now->locality == WEFT_HOST && !weft_job_can_move();
+}
+
 static int outcome(const weft_condition *condition, weft_circumstances *now) {
     switch (condition->fact) {
     case WEFT_FACT_RANKS:
@@ -58,6 +64,8 @@ static int outcome(const weft_condition *condition, weft_circumstances *now) {
         return find_spread(now) ? compare(now->spread.level, condition->number) : 0;
     case WEFT_FACT_DOMAINS:
         return find_spread(now) ? compare(now->spread.domains, condition->number) : 0;
+    case WEFT_FACT_CROWDED:
+        return compare(is_crowded(now), condition->number);
     case WEFT_FACT_CLASS:
         return compare(now->class, condition->number);
     case WEFT_FACT_PHASE:

@@ -39,6 +39,7 @@ static const struct {
     [WEFT_FACT_ADAPTERS] = {"adapters", COUNT, WEFT_OF_CHANNEL},
     [WEFT_FACT_LEVEL] = {"level", LEVEL, OF_ANY & ~WEFT_OF_PROCESS},
     [WEFT_FACT_DOMAINS] = {"domains", COUNT, WEFT_OF_COMMUNICATOR},
+    [WEFT_FACT_CROWDED] = {"crowded", COUNT, WEFT_OF_COMMUNICATOR},
 };
 
 const char *const weft_class_names[WEFT_CLASSES] = {"none", "latency", "bandwidth", "integrity"};
@@ -223,7 +224,7 @@ static const char *why_unseen(weft_scope scope, weft_fact fact) {
         return "is chosen once for a whole process";
     if (scope == WEFT_OF_WINDOW)
         return "is chosen once for each target";
-    if (fact == WEFT_FACT_DOMAINS)
+    if (fact == WEFT_FACT_DOMAINS || fact == WEFT_FACT_CROWDED)
         return "is chosen for one peer at a time";
     if (fact == WEFT_FACT_BYTES)
         return "serves messages of every size";

@@ -47,6 +47,7 @@ typedef enum {
     WEFT_FACT_ADAPTERS,
     WEFT_FACT_LEVEL,
     WEFT_FACT_DOMAINS,
+    WEFT_FACT_CROWDED,
     WEFT_FACTS
 } weft_fact;
 
