@@ -13,7 +13,7 @@ from suite.results import Results, is_weft
 from suite.runner import Runner, is_crowded
 
 # After the first round, a peer runs only the cases in which it is within this factor of the best.
-CONTENDING = 1.2
+CONTENDING = 1.5
 # A peer that is this many times slower than another in each of a few crowded cases runs no more.
 HOPELESS, PILOTS = 10, 3
 MAKE_UP_ROUNDS = 3
