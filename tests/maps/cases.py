@@ -81,3 +81,21 @@ def spell(places: list[Place], machine: str) -> str:
         binding = f":{spell_ranges(threads)}" if 0 < len(threads) < len(numbers) else ""
         words.append(place.host + program + binding)
     return " ".join(words)
+
+
+EXPECTED = Path(__file__).with_name("expected.txt")
+
+
+@dataclass
+class Record:
+    """What a real launcher made of a case."""
+
+    launcher: str
+    case: Case
+    map: str
+
+
+def read_records() -> list[Record]:
+    """Each is a line `LAUNCHER MACHINE ARGUMENTS`, and then an indented one with the map."""
+    found = re.findall(r"^(\w+) (\w+) (.+)\n(?: +(.+))?", EXPECTED.read_text(), re.MULTILINE)
+    return [Record(launcher, Case(machine, line), map) for launcher, machine, line, map in found]

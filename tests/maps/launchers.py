@@ -6,6 +6,7 @@ a machine that hwloc describes, and affinity.c records the bindings that the lau
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,13 +15,14 @@ from pathlib import Path
 from cases import MACHINES, REFUSED, Case, Place, spell
 
 HOSTS = "a b c d".split()
-CACHE = Path.home() / ".cache/weft"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weft"  # `make bench`'s
 OPEN_MPI = ["--allow-run-as-root", "--mca", "plm_rsh_agent", "{rsh}"]
 COMMANDS = {
     "ompi4": ["mpiexec.openmpi", *OPEN_MPI],
     "ompi5": [f"{CACHE}/openmpi/bin/mpirun", *OPEN_MPI],
     "hydra4": ["mpiexec.hydra", "-launcher", "rsh", "-launcher-exec", "{rsh}"],
     "hydra5": [f"{CACHE}/mpich/bin/mpiexec", "-launcher", "rsh", "-launcher-exec", "{rsh}"],
+    "intel": [f"{CACHE}/intel/bin/mpiexec.hydra", "-bootstrap", "fork"],
 }
 # Open MPI 5's daemons will not use loopback. Both ends of this link are in the namespace.
 NETWORK = """ip link set lo up && ip link add near up type veth peer name far &&
@@ -45,6 +47,10 @@ def isolate() -> None:
     if os.uname().nodename != HOSTS[0]:
         setup = f'{NETWORK} && hostname {HOSTS[0]} && exec "$@"'
         os.execvp("unshare", ["unshare", "-rnmu", "sh", "-c", setup, "sh", sys.executable, *sys.argv])
+
+
+def is_installed(launcher: str) -> bool:
+    return shutil.which(COMMANDS[launcher][0]) is not None
 
 
 class Bench:
@@ -93,7 +99,7 @@ class Bench:
         complaint = " ".join((result.stdout + result.stderr).replace("--", "").split())
         lines = [shlex.split(line) for line in result.stdout.splitlines() if line.startswith("@ ")]
         if not lines:  # Open MPI 5's status is no guide, since its daemons may fail as they end
-            return f"{REFUSED} {complaint[:200]}"
+            return f"{REFUSED} {complaint[:400]}"
         lines.sort(key=lambda words: int(words[1]))
         places = [Place(host, name, {*map(int, cpus)}) for _, _, host, name, *cpus in lines]
         return spell(places, case.machine)

@@ -179,6 +179,8 @@ def complete(there, prefix):
         ("weft modules fil", "filter"),
         ("weft exec ./app --h", ""),
         ("mpiexec -n 2 -host", "-hosts -hostfile"),
+        ("mpiexec --rank", "--rank-by --rankfile"),
+        ("mpiexec -n 2 --bind-to n", "none numa"),
     ],
 )
 def test_completion(complete, line, offered):

@@ -39,8 +39,16 @@ _weft_choices() {
     esac
 }
 
+# Every option takes one dash or two, so each is offered in the form that has been begun.
 _weft_launcher_choices() {
-    [[ ${*: -1} != -* ]] || _weft_terms "$1" -help | cut -d' ' -f1
+    local objects='hwthread core l1cache l2cache l3cache numa socket package' before=${*: -2:1}
+    case ${before#"${before%%[!-]*}"}:${*: -1} in
+    *:--*) _weft_terms "$1" -help | sed -E 's/^-+([^ ]+).*/--\1/' | sort -u ;;
+    *:-*) _weft_terms "$1" -help | sed -E 's/^-+([^ ]+).*/-\1/' | sort -u ;;
+    map-by:*) echo "slot node seq $objects" ;;
+    rank-by:*) echo "slot node fill span $objects" ;;
+    bind-to:*) echo "none $objects" ;;
+    esac
 }
 
 _weft_complete() {

@@ -1,7 +1,7 @@
 """pages.py TREE writes TREE/share/man/man1 from the help of the commands in TREE/bin.
 
-Help is paragraphs: the usage, a summary, a table of options or commands, and any details, in which
-an indented line is an example.
+Help is paragraphs: the usage, a summary, tables of options or commands, and any details, in which an
+indented line is an example. A table may begin with a heading.
 """
 
 import os
@@ -9,7 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
-from itertools import groupby
+from itertools import groupby, takewhile
 from pathlib import Path
 from typing import Iterator, List, Union
 
@@ -31,17 +31,25 @@ def prose(paragraph: str) -> Iterator[str]:
         yield f".PP\n.EX\n{text}\n.EE" if example else f".PP\n{text}"
 
 
+def table(paragraph: str) -> Iterator[str]:
+    heading = paragraph.splitlines()[0]
+    if not heading.startswith(" "):
+        yield f".SS {escape(heading.rstrip(':'))}"
+    for term, meaning in ROW.findall(paragraph):
+        yield f".TP\n\\fB{escape(term)}\\fR\n{escape(meaning)}"
+
+
 def page(name: str, text: str, release: str, related: List[str]) -> Iterator[str]:
     usage, summary, *rest = text.strip().split("\n\n")
-    rows = ROW.findall(rest[0]) if rest else []
-    details = rest[1:] if rows else rest
+    tables = list(takewhile(ROW.search, rest))
+    details = rest[len(tables) :]
     yield f'.TH {name.upper()} 1 "" "{release}" "Weft manual"\n.nh\n.ad l'
     yield f".SH NAME\n{name} \\- {escape(summary)}"
     yield f".SH SYNOPSIS\n{escape(re.sub('^usage: ', '', usage))}"
-    if rows:
+    if tables:
         yield ".SH COMMANDS" if name == "weft" else ".SH OPTIONS"
-    for term, meaning in rows:
-        yield f".TP\n\\fB{escape(term)}\\fR\n{escape(meaning)}"
+    for paragraph in tables:
+        yield from table(paragraph)
     if details:
         yield ".SH DESCRIPTION"
     for paragraph in details:

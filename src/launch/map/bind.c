@@ -44,47 +44,48 @@ static int greatest_divisor(int a, int b) {
     return b ? greatest_divisor(b, a % b) : a;
 }
 
-// Lists the objects of a kind that a domain touches.
-static void list_within(const weft_machine *machine, weft_objects domain, int first, int kind,
-                        weft_ints *objects) {
-    objects->count = 0;
-    for (int i = 0; i < domain.count; i++) {
-        int index = (first + i) % weft_object_count(machine, domain.kind);
-        weft_threads threads = machine->objects[domain.kind].items[index];
-        for (int thread = threads.first; thread < threads.end; thread++) {
-            int object = weft_object_holding(machine, kind, thread);
-            if (object >= 0 && (!objects->count || objects->items[objects->count - 1] != object))
-                WEFT_PUSH(*objects, object);
-        }
-    }
+// The threads of some objects in a row. Those beyond the machine's last stand for its first ones.
+static weft_threads threads_of(const weft_machine *machine, weft_objects row, int first) {
+    int count = weft_object_count(machine, row.kind), last = first + row.count - 1;
+    const weft_threads *objects = machine->objects[row.kind].items;
+    int end = objects[last % count].end + last / count * machine->thread_count;
+    return (weft_threads){objects[first].first, end};
 }
 
 // Hydra cuts the host into the domains of -map-by, going round until one ends at the last object.
-// Ranks go round those. A domain's ranks take its objects of -bind-to in order, and go round too.
-static int bind_as_hydra(const binder *self, weft_objects binding) {
+// Ranks go round those, and a domain's ranks go round its threads, a binding's width at a time. A
+// binding that runs over goes round within the smallest part of the host that holds the domain.
+static void bind_in_domain(const binder *self, int rank, weft_objects mapping, weft_objects binding) {
     const weft_machine *machine = self->machine;
+    int map_objects = weft_object_count(machine, mapping.kind);
+    int domains = map_objects / greatest_divisor(map_objects, mapping.count);
+    weft_threads domain = threads_of(machine, mapping, rank % domains * mapping.count % map_objects);
+    int domain_width = domain.end - domain.first;
+    int width = machine->thread_count / weft_object_count(machine, binding.kind) * binding.count;
+
+    int start = domain.first;
+    weft_threads bounds = {0, machine->thread_count};
+    if (width < domain_width)
+        start = (start + (int)((int64_t)(rank / domains) * width % domain_width)) % bounds.end;
+    if (width < domain_width && domain.end <= bounds.end)
+        bounds = weft_machine_enclose(machine, domain);
+    weft_object_range among = weft_objects_touching(machine, binding.kind, bounds);
+    int offset = WEFT_MAX(weft_object_holding(machine, binding.kind, start) - among.first, 0);
+    weft_processors set = {0};
+    for (int i = 0; i < WEFT_MIN(binding.count, among.count); i++) {
+        int object = among.first + (offset + i) % among.count;
+        weft_machine_add(machine, machine->objects[binding.kind].items[object], &set);
+    }
+    weft_layout_bind(machine, &set, self->places[rank]);
+}
+
+static int bind_as_hydra(const binder *self, weft_objects binding) {
     weft_objects mapping = weft_placement.mapping.count ? weft_placement.mapping : binding;
     WEFT_TRY(weft_layout_need(self->layout, self->host, binding.kind));
     WEFT_TRY(need_objects(self, mapping));
-    int map_objects = weft_object_count(machine, mapping.kind);
-    int bind_objects = weft_object_count(machine, binding.kind);
-    binding.count = WEFT_MIN(binding.count, bind_objects);
-    int domains = map_objects / greatest_divisor(map_objects, mapping.count);
-    WEFT_SCOPED weft_ints within = {0};
-    for (int rank = 0; rank < self->count; rank++) {
-        int first = rank % domains * mapping.count % map_objects;
-        list_within(machine, mapping, first, binding.kind, &within);
-        bool fits = weft_object_size(machine, binding.kind) * binding.count <
-                    weft_object_size(machine, mapping.kind) * mapping.count;
-        size_t skipped = (size_t)(rank / domains) * (size_t)binding.count;
-        weft_processors set = {0};
-        for (int i = 0; within.count && i < binding.count; i++) {
-            int object = fits ? within.items[(skipped + (size_t)i) % within.count]
-                              : (within.items[0] + i) % bind_objects;
-            weft_machine_add(machine, machine->objects[binding.kind].items[object], &set);
-        }
-        weft_layout_bind(machine, &set, self->places[rank]);
-    }
+    binding.count = WEFT_MIN(binding.count, weft_object_count(self->machine, binding.kind));
+    for (int rank = 0; rank < self->count; rank++)
+        bind_in_domain(self, rank, mapping, binding);
     return WEFT_OK;
 }
 

@@ -148,6 +148,32 @@ int weft_object_holding(const weft_machine *machine, int kind, int thread) {
     return found ? (int)(found - objects) : -1;
 }
 
+weft_object_range weft_objects_touching(const weft_machine *machine, int kind,
+                                        weft_threads threads) {
+    int first = -1, last = -1;
+    for (int thread = threads.first; first < 0 && thread < threads.end; thread++)
+        first = weft_object_holding(machine, kind, thread);
+    for (int thread = threads.end - 1; last < 0 && thread >= threads.first; thread--)
+        last = weft_object_holding(machine, kind, thread);
+    return (weft_object_range){first, first < 0 ? 0 : last - first + 1};
+}
+
+static int depth_holding(const weft_machine *machine, weft_threads threads) {
+    int depth = INT_MAX;
+    for (int thread = threads.first + 1; thread < threads.end; thread++)
+        depth = WEFT_MIN(depth, machine->forks.items[thread]);
+    return depth;
+}
+
+weft_threads weft_machine_enclose(const weft_machine *machine, weft_threads threads) {
+    int depth = depth_holding(machine, threads);
+    while (threads.first > 0 && machine->forks.items[threads.first] >= depth)
+        threads.first--;
+    while (threads.end < machine->thread_count && machine->forks.items[threads.end] >= depth)
+        threads.end++;
+    return threads;
+}
+
 void weft_machine_add(const weft_machine *machine, weft_threads threads, weft_processors *set) {
     for (int thread = threads.first; thread < threads.end; thread++)
         weft_processors_add(set, machine->numbers.items[thread]);
@@ -165,9 +191,7 @@ static void divide(const weft_machine *machine, weft_threads range, int atom, in
         return;
     }
     const int *forks = machine->forks.items;
-    int depth = INT_MAX;
-    for (int thread = range.first + 1; thread < range.end; thread++)
-        depth = WEFT_MIN(depth, forks[thread]);
+    int depth = depth_holding(machine, range);
 
     int64_t weight = range.end - range.first;
     int given = 0;

@@ -35,13 +35,19 @@ static inline int weft_object_count(const weft_machine *machine, int kind) {
     return (int)machine->objects[kind].count;
 }
 
-// In threads, on average.
-static inline double weft_object_size(const weft_machine *machine, int kind) {
-    return (double)machine->thread_count / weft_object_count(machine, kind);
-}
-
 // The index of the object of that kind which holds the thread, or -1.
 int weft_object_holding(const weft_machine *machine, int kind, int thread);
+
+// The indices of the objects of a kind that hold any of some threads.
+typedef struct {
+    int first, count;
+} weft_object_range;
+
+weft_object_range weft_objects_touching(const weft_machine *machine, int kind,
+                                        weft_threads threads);
+
+// The threads of the smallest object in hwloc's tree, of whatever kind, that holds two or more.
+weft_threads weft_machine_enclose(const weft_machine *machine, weft_threads threads);
 
 // Adds the kernel's numbers for some threads to a set.
 void weft_machine_add(const weft_machine *machine, weft_threads threads, weft_processors *set);

@@ -26,6 +26,11 @@ bool weft_place_prepare(const weft_place *place, int size, int universe,
     };
     for (size_t i = 0; i < WEFT_COUNT(variables); i++)
         weft_set_number(variables[i].name, variables[i].value);
+    // These would otherwise be the batch script's or the agent's, and the same for every rank.
+    if (getenv("SLURM_JOB_ID")) {
+        weft_set_number("SLURM_PROCID", place->rank);
+        weft_set_number("SLURM_LOCALID", place->local_rank);
+    }
 
     unsetenv("WEFT_BINDING");
     if (!place->processors)

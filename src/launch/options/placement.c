@@ -106,7 +106,8 @@ static weft_syntax syntax_of_directives(void) {
     // Hydra's -map-by does nothing without -bind-to, so nobody who writes it alone means Hydra's.
     if (!binding && !weft_launch_variable("HYDRA_BINDING"))
         return WEFT_OPEN_MPI_SYNTAX;
-    bool hints_at_hydra = weft_placement.signs & WEFT_HINT_OF_HYDRA;
+    bool hints_at_hydra = weft_placement.signs & WEFT_HINT_OF_HYDRA ||
+                          (weft_placement.signs & WEFT_HYDRAS_HOSTS && !mapping);
     bool hints_at_open_mpi = weft_placement.signs & WEFT_HINT_OF_OPEN_MPI;
     if (hints_at_hydra != hints_at_open_mpi)
         return hints_at_hydra ? WEFT_HYDRA_SYNTAX : WEFT_OPEN_MPI_SYNTAX;

@@ -36,7 +36,8 @@ typedef enum {
     WEFT_HINT_OF_HYDRA = 1,
     WEFT_HINT_OF_OPEN_MPI = 2,
     WEFT_SURELY_OPEN_MPI = 4,
-    WEFT_SURELY_VERSION_5 = 8
+    WEFT_SURELY_VERSION_5 = 8,
+    WEFT_HYDRAS_HOSTS = 16 // -hosts, which is Weft's own spelling too
 } weft_sign;
 
 typedef enum {

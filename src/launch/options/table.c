@@ -107,6 +107,7 @@ static int read_memory_binding(const char *policy) {
 }
 
 #define DIRECTIVE(name, value) .directive = WEFT_##name, .form = value
+#define LONG .two_dashes = true
 #define HYDRA .signs = WEFT_HINT_OF_HYDRA
 #define OPEN_MPI .signs = WEFT_HINT_OF_OPEN_MPI
 #define OPEN_MPI_MAPS .signs = WEFT_SURELY_OPEN_MPI
@@ -117,8 +118,9 @@ const weft_option weft_options[] = {
      .count = &weft_next_program.ranks},
     {"soft", "A:B,C", "start as many as the largest of these counts that -n allows",
      .text = &weft_next_program.soft},
-    {"hosts host hostlist", "A,B:4", "deal ranks to these hosts in turn; B takes four",
-     .read = read_hosts},
+    {"hosts hostlist", "A,B:4", "deal ranks to these hosts in turn; B takes four",
+     .signs = WEFT_HYDRAS_HOSTS, .read = read_hosts},
+    {"host", "A,B:4", .read = read_hosts},
     {"H", "A,B:4", OPEN_MPI, .read = read_hosts},
     {"hostfile machinefile machine", "FILE", "the same, with a host on each line",
      .read = read_host_file},
@@ -135,22 +137,21 @@ const weft_option weft_options[] = {
      .read = weft_read_program_file},
     {"app", "FILE", OPEN_MPI, .read = weft_read_program_file},
 
-    {"bind-to", "WHAT", "none, hwthread, core, l3cache, numa, socket, core:2, user:0,4",
-     .heading =
-         "Mapping and binding (--bind-to and --map-by as in Open MPI; with one dash, as in Hydra)",
+    {"map-by", "WHAT", "slot, node, an object, or ppr:N:OBJECT; and :PE=N for N cores each",
+     .heading = "Mapping and binding as in Open MPI", LONG, DIRECTIVE(MAP_BY, "%s")},
+    {"bind-to", "WHAT", "none, or an object: hwthread, core, l2cache, l3cache, numa, socket", LONG,
      DIRECTIVE(BIND_TO, "%s")},
-    {"binding", "WHAT", HYDRA, DIRECTIVE(BIND_TO, "%s")},
-    {"map-by", "WHAT", "such as node, socket, slot:PE=4 or ppr:2:socket", DIRECTIVE(MAP_BY, "%s")},
-    {"rank-by", "WHAT", "slot, node, fill, span or an object", DIRECTIVE(RANK_BY, "%s")},
-    {"rankfile rf", "FILE", "each rank's host and cores", DIRECTIVE(RANK_FILE, "%s")},
-    {"cpu-set cpu-list", "LIST", "bind the ranks to these cores", DIRECTIVE(CPU_LIST, "%s")},
-    {"cpus-per-proc cpus-per-rank", "N", "bind each rank to N cores",
+    {"rank-by", "WHAT", "slot, node, fill, span or an object", LONG, DIRECTIVE(RANK_BY, "%s")},
+    {"rankfile rf", "FILE", "each rank's host and cores", LONG, DIRECTIVE(RANK_FILE, "%s")},
+    {"cpu-set cpu-list", "LIST", "bind the ranks to these cores", LONG, DIRECTIVE(CPU_LIST, "%s")},
+    {"cpus-per-proc cpus-per-rank", "N", "bind each rank to N cores", LONG,
      DIRECTIVE(CPUS_PER_RANK, "%s")},
-    {"npersocket", "N", "start N ranks on each socket", OPEN_MPI_MAPS,
+    {"npersocket", "N", "start N ranks on each socket", LONG, OPEN_MPI_MAPS,
      DIRECTIVE(MAP_BY, "ppr:%s:socket")},
-    {"use-hwthread-cpus", NULL, "count hardware threads in place of cores",
+    {"use-hwthread-cpus", NULL, "count hardware threads in place of cores", LONG,
      DIRECTIVE(THREADS_AS_CPUS, "")},
-    {"nooversubscribe", NULL, "refuse more ranks than slots", DIRECTIVE(NO_OVERSUBSCRIBE, "")},
+    {"nooversubscribe", NULL, "refuse more ranks than slots", LONG,
+     DIRECTIVE(NO_OVERSUBSCRIBE, "")},
     {"oversubscribe", OPEN_MPI, DIRECTIVE(OVERSUBSCRIBE, "")},
     {"pernode", OPEN_MPI_MAPS, DIRECTIVE(MAP_BY, "ppr:1:node")},
     {"ppr", "N:OBJECT", OPEN_MPI_MAPS, DIRECTIVE(MAP_BY, "ppr:%s")},
@@ -163,14 +164,23 @@ const weft_option weft_options[] = {
     {"bind-to-none", OPEN_MPI_MAPS, DIRECTIVE(BIND_TO, "none")},
     {"mca gmca", "NAME VALUE", OPEN_MPI, .note = weft_open_mpi_note_parameter},
     {"prtemca pmixmca gpmixmca", "NAME VALUE", OPEN_MPI_5, .note = weft_open_mpi_note_parameter},
+
+    // The first two are here for the help. The words are read as those above.
+    {"bind-to", "WHAT", "none, an object, several as in core:4, or a list as in user:0+1,2+3",
+     .heading = "Binding as in Hydra", DIRECTIVE(BIND_TO, "%s")},
+    {"map-by", "WHAT", "the objects that a host's ranks go round, such as socket",
+     DIRECTIVE(MAP_BY, "%s")},
+    {"binding", "WHAT", HYDRA, DIRECTIVE(BIND_TO, "%s")},
     {"membind", "POLICY", HYDRA, .read = read_memory_binding},
-    {"display-map display-devel-map print-rank-map", NULL, "print each host's ranks",
-     .flag = &weft_launch.show_map},
-    {"report-bindings", NULL, "print the processors of each rank",
+
+    {"display-map display-devel-map print-rank-map", NULL, "print each rank's host and processors",
+     .heading = "Seeing the result", LONG, .flag = &weft_launch.show_map},
+    {"report-bindings", NULL, "print the bindings on standard error",
      .flag = &weft_launch.show_bindings},
-    {"display-allocation display-devel-allocation", .flag = &weft_launch.show_hosts},
+    {"display-allocation display-devel-allocation", NULL, "print the hosts and their slots", LONG,
+     .flag = &weft_launch.show_hosts},
     {"display", "WHAT", .read = read_display},
-    {"do-not-launch", NULL, "print the map, taking all hosts to be like this, and stop",
+    {"do-not-launch", NULL, "print the map, taking all hosts to be like this, and stop", LONG,
      .flag = &weft_launch.dry_run},
     {"runtime-options rtos", "LIST", .read = read_runtime_options},
 
@@ -197,14 +207,14 @@ const weft_option weft_options[] = {
      .heading = "Input, output and time", .read = label_with_rank},
     {"prepend-pattern", "TEXT", "or with this: %r is the rank, %h its host, %t the seconds",
      .read = read_label},
-    {"tag-output", NULL, "or with [1,RANK]<stdout>:", .flag = &weft_output.tags},
-    {"timestamp-output prepend-timestamp", NULL, "begin each line with the time",
+    {"tag-output", NULL, "or with [1,RANK]<stdout>:", LONG, .flag = &weft_output.tags},
+    {"timestamp-output prepend-timestamp", NULL, "begin each line with the time", LONG,
      .flag = &weft_output.timestamps},
     {"outfile-pattern outfile", "PATH", "write standard output to files, such as out.%r",
      .read = read_output_file},
     {"errfile-pattern errfile", "PATH", "the same for standard error", .read = read_error_file},
     {"output-filename output-directory", "FOLDER", "copy both to FOLDER/1/rank.N/stdout and stderr",
-     .read = weft_output_read_folder},
+     LONG, .read = weft_output_read_folder},
     {"output", "LIST", .read = weft_output_read_directives},
     {"merge-stderr-to-stdout", .flag = &weft_output.merged},
     {"stdin", "RANK", "give standard input to this rank, or to none (default 0)",
@@ -243,15 +253,20 @@ void weft_launch_help(void) {
             printf("\n%s:\n", known->heading);
         if (!known->help)
             continue;
-        int used = printf("  -%.*s %s", (int)strcspn(known->names, " "), known->names,
-                          known->value ? known->value : "");
-        printf("%*s%s\n", 27 - used, "", known->help);
+        int used =
+            printf("  %s%.*s %s", known->two_dashes ? "--" : "-", (int)strcspn(known->names, " "),
+                   known->names, known->value ? known->value : "");
+        printf("%*s%s\n", 28 - used, "", known->help);
     }
-    puts("\nOptions take one dash or two, and the usual ones of MPICH and Open MPI are accepted "
-         "too.\n"
+    puts("\nOptions take one dash or two. Where Open MPI and Hydra read a line differently, its\n"
+         "other options decide, or else the dashes of `--bind-to`. Their other options are\n"
+         "accepted too, or refused if they cannot be obeyed. By default each rank is bound to\n"
+         "an equal share of its host.\n\n"
          "Without -n, a lone program gets a rank for each processor, or for each slot of the\n"
          "hosts or the allocation. The programs between `:` share one world:\n\n"
-         "  mpiexec -n 1 ./ocean : -n 7 -env LEVELS 40 ./air\n\n"
+         "  mpiexec -n 1 ./ocean : -n 7 -env LEVELS 40 ./air\n"
+         "  mpiexec --map-by ppr:2:socket:PE=8 -x OMP_NUM_THREADS=8 ./app\n"
+         "  mpiexec -f hosts -ppn 4 -bind-to core:8 -outfile-pattern out.%r ./app\n\n"
          "The exit status is that of the first rank to fail. If a job does not start, try\n"
          "`weft doctor`.");
 }

@@ -9,6 +9,7 @@ typedef struct {
     const char *value;   // NULL for a flag; a space in it calls for a second word
     const char *help;    // NULL to leave it out of the help
     const char *heading; // in the help, if a group begins here
+    bool two_dashes;     // the help shows it so, as Open MPI does
     int signs;           // of weft_sign
 
     // Where the value goes. An option with none of these changes nothing.

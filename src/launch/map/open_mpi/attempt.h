@@ -45,14 +45,6 @@ static inline const char *weft_node_name(const weft_attempt *attempt, const weft
     return attempt->layout->map->hosts.items[node->host].name;
 }
 
-// The indices of the objects of a kind that hold any of some threads.
-typedef struct {
-    int first, count;
-} weft_object_range;
-
-weft_object_range weft_objects_touching(const weft_machine *machine, int kind,
-                                        weft_threads threads);
-
 // Maps and binds up to `wanted` processes of a program. It fails if it maps fewer, unless it may.
 int weft_map_program(weft_attempt *attempt, int program, weft_nodes *nodes, int wanted,
                      bool may_fall_short);

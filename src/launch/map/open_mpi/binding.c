@@ -12,16 +12,6 @@ typedef struct {
     int width; // how many objects it is to have
 } binder;
 
-weft_object_range weft_objects_touching(const weft_machine *machine, int kind,
-                                        weft_threads threads) {
-    int first = -1, last = -1;
-    for (int thread = threads.first; first < 0 && thread < threads.end; thread++)
-        first = weft_object_holding(machine, kind, thread);
-    for (int thread = threads.end - 1; last < 0 && thread >= threads.first; thread--)
-        last = weft_object_holding(machine, kind, thread);
-    return (weft_object_range){first, first < 0 ? 0 : last - first + 1};
-}
-
 static weft_object_range candidates(const binder *self, weft_threads threads) {
     return weft_objects_touching(self->machine, self->rules->bind_kind, threads);
 }
@@ -206,15 +196,20 @@ typedef struct {
     weft_processors set;
 } slot_binder;
 
+// Each number stands for the CPU that holds that hardware thread.
 static int add_by_kernels_numbers(slot_binder *self, weft_slot_range range) {
-    weft_processors usable = {0};
-    weft_machine_add(self->machine, (weft_threads){0, self->machine->thread_count}, &usable);
+    const weft_machine *machine = self->machine;
+    int kind = weft_cpu_kind(self->rules);
     if (range.socket >= 0 || range.last < 0)
         return weft_fail(WEFT_ERR_INPUT, "a physical rank file lists processors by number alone");
     for (int number = range.first; number <= range.last; number++) {
-        if (!weft_processors_have(&usable, number))
+        int thread = 0;
+        while (thread < machine->thread_count && machine->numbers.items[thread] != number)
+            thread++;
+        if (thread == machine->thread_count)
             return weft_fail(WEFT_ERR_INPUT, "the job may not use processor %d there", number);
-        weft_processors_add(&self->set, number);
+        int cpu = weft_object_holding(machine, kind, thread);
+        weft_machine_add(machine, machine->objects[kind].items[cpu], &self->set);
     }
     return WEFT_OK;
 }
