@@ -13,7 +13,7 @@ export PATH := $(WEFT_PACKAGES)/tools:$(PATH)
 export PKG_CONFIG_PATH := $(PKG_CONFIG_PATH:%=%:)$(WEFT_PACKAGES)/lib/pkgconfig
 export CMAKE_GENERATOR ?= $(if $(shell command -v ninja),Ninja,Unix Makefiles)
 
-.PHONY: all configure criu build help demo test install deb installation lint sanitize fuzz races clang aarch64 oldest oldest-quick dist bare libfabric2 minimal conformance ecosystem moves bench clean
+.PHONY: all configure criu build help demo test install deb installation lint sanitize fuzz races clang aarch64 oldest oldest-quick dist bare libfabric2 minimal conformance ecosystem maps moves bench clean
 .NOTPARALLEL:
 
 all: build
@@ -163,6 +163,10 @@ conformance: build
 ecosystem: build
 	@tools/setup ecosystem
 	python3 -B tests/ecosystem/run.py --build $(BUILD) $(ECOSYSTEM_FLAGS) $(PARTS)
+
+## make maps          compares mpiexec's maps with those of the real launchers that are installed
+maps: build
+	python3 -B tests/maps/compare.py --build $(BUILD) $(MAPS_FLAGS)
 
 ## make moves         as root, moves ranks at random under checked traffic
 moves: build criu

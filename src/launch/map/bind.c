@@ -55,11 +55,13 @@ static weft_threads threads_of(const weft_machine *machine, weft_objects row, in
 // Hydra cuts the host into the domains of -map-by, going round until one ends at the last object.
 // Ranks go round those, and a domain's ranks go round its threads, a binding's width at a time. A
 // binding that runs over goes round within the smallest part of the host that holds the domain.
-static void bind_in_domain(const binder *self, int rank, weft_objects mapping, weft_objects binding) {
+static void bind_in_domain(const binder *self, int rank, weft_objects mapping,
+                           weft_objects binding) {
     const weft_machine *machine = self->machine;
     int map_objects = weft_object_count(machine, mapping.kind);
     int domains = map_objects / greatest_divisor(map_objects, mapping.count);
-    weft_threads domain = threads_of(machine, mapping, rank % domains * mapping.count % map_objects);
+    weft_threads domain =
+        threads_of(machine, mapping, rank % domains * mapping.count % map_objects);
     int domain_width = domain.end - domain.first;
     int width = machine->thread_count / weft_object_count(machine, binding.kind) * binding.count;
 

@@ -68,7 +68,8 @@ static int read_domain(const char *text, weft_intel_domain *domain) {
     char *layout = size;
     strsep(&layout, ":");
     // Beside a layout, Intel MPI takes a number now for cores and now for hardware threads.
-bool known_layout = !layout || (weft_word_among(layout, "compact") && weft_word_among(size, "omp|auto"));
+    bool known_layout =
+        !layout || (weft_word_among(layout, "compact") && weft_word_among(size, "omp|auto"));
     if (!known_layout || read_domain_size(size, &domain->size))
         return refuse("I_MPI_PIN_DOMAIN",
                       "use auto, omp, a number, core, cache1 to cache3, numa, socket or node, ");

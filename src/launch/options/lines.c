@@ -15,13 +15,27 @@ static long take_text(void *context, char *buffer, size_t room) {
     return (long)length;
 }
 
+// A line that ends with a blank and a backslash goes on in the next, as in a shell.
+static char *next_line(weft_text *text) {
+    char *line = weft_text_line(text);
+    for (char *part = line; part && *part != '#' && *text->rest;) {
+        size_t length = strlen(part);
+        if (length < 2 || strcmp(part + length - 2, " \\") != 0)
+            break;
+        char *backslash = part + length - 1;
+        part = weft_text_line(text);
+        memset(backslash, ' ', (size_t)(part - backslash));
+    }
+    return line;
+}
+
 int weft_read_lines(const char *path, weft_line_reader *take, void *context) {
     WEFT_SCOPED char *bytes = NULL;
     WEFT_TRY(weft_read_text(path, MOST_MEBIBYTES, &bytes));
     weft_text text; // never freed, since what is read points into it
     const char *rest = bytes;
     WEFT_TRY(weft_text_gather(&text, path, take_text, &rest));
-    for (char *line = weft_text_line(&text); line; line = weft_text_line(&text)) {
+    for (char *line = next_line(&text); line; line = next_line(&text)) {
         if (*line && !weft_begins_with(line, "#|// "))
             WEFT_TEXT_TRY(&text, take(line, context));
     }
