@@ -65,10 +65,8 @@ static const char refused[] =
     "hwloc_base_topo_file|hwloc_use_topo_file|hwloc_@(base|default)_mem_alloc_policy|"
     "@(orte|prte)_@(set_default_slots|default_dash_host|max_vm_size|soft_locations))";
 
-static WEFT_ARRAY(weft_given) noted; // with the name as the source
-
 void weft_open_mpi_note_parameter(const char *name, const char *value) {
-    WEFT_PUSH(noted, (weft_given){value, name});
+    WEFT_PUSH(weft_placement.parameters, (weft_given){value, name});
 }
 
 static bool is_off(const char *value) {
@@ -113,8 +111,9 @@ static int read_parameter(const char *name, const char *value, const char *sourc
 
 // The first value that is suggested stands, and so the last one that was given is read first.
 int weft_open_mpi_read_parameters(void) {
-    for (size_t i = noted.count; i-- > 0;) {
-        const char *name = noted.items[i].source, *value = noted.items[i].value;
+    for (size_t i = weft_placement.parameters.count; i-- > 0;) {
+        const char *name = weft_placement.parameters.items[i].source,
+                   *value = weft_placement.parameters.items[i].value;
         WEFT_TRY(read_parameter(name, value, weft_format("the MCA parameter %s", name)));
         bool is_login = weft_word_among(name, "plm_rsh_agent|orte_rsh_agent|plm_ssh_agent");
         if (is_login && !strchr(value, ':')) // which would come between alternatives

@@ -116,9 +116,10 @@ typedef struct {
 
 extern struct weft_placement {
     weft_given given[WEFT_DIRECTIVES];
-    int signs;              // of weft_sign
-    bool only_here;         // -launcher fork
-    bool ignore_allocation; // -rmk user
+    WEFT_ARRAY(weft_given) parameters; // from -mca, with the name as the source
+    int signs;                         // of weft_sign
+    bool only_here;                    // -launcher fork
+    bool ignore_allocation;            // -rmk user
 
     // weft_placement_settle fills in the rest.
     weft_syntax syntax;
