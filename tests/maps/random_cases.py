@@ -87,7 +87,16 @@ def hydra(random: Random) -> list[str]:
     ]
 
 
-SYNTAXES = {"ompi4": open_mpi_4, "ompi5": open_mpi_5, "hydra4": hydra}
+def intel(random: Random) -> list[str]:
+    domain = random.choice("core socket numa cache2 cache3 node omp omp omp:compact 2 4".split())
+    return [
+        f"I_MPI_PIN_DOMAIN={domain} OMP_NUM_THREADS={random.choice([1, 2, 2, 4, 6])}",
+        sometimes(random, 0.3, "I_MPI_PIN_ORDER=compact", "I_MPI_PIN_ORDER=bunch"),
+        f"-n {random.randint(1, 8)}",
+    ]
+
+
+SYNTAXES = {"ompi4": open_mpi_4, "ompi5": open_mpi_5, "hydra4": hydra, "intel": intel}
 
 
 def random_case(launcher: str, seed: int) -> Case:

@@ -156,7 +156,8 @@ static int add_line(char *text, void *context) {
 int weft_hosts_add_file(weft_hosts *hosts, const char *path) {
     WEFT_TRY(weft_read_lines(path, add_line, hosts));
     drop_hosts_without_slots(hosts);
-    for (weft_listed_host *host = hosts->items; host < hosts->items + hosts->count; host++) {
+    for (size_t i = 0; i < hosts->count; i++) {
+weft_listed_host *host = &hosts->items[i];
         host->in_file = true;
         host->slots = host->slots ?: host->most_slots;
         if (host->most_slots && host->slots > host->most_slots)
