@@ -21,7 +21,10 @@ AT_ONCE = 4  # the launchers mostly sleep
 
 
 def is_known_difference(launcher: str, case: Case) -> bool:
-    """Faults that Weft does not copy, as docs/mapping.md says."""
+    """Where Weft departs from the launcher, as docs/mapping.md says."""
+    if launcher == "intel":
+        numa_nodes = 4 if case.machine == "chiplets" else 1
+        return int(case.line.split()[-1]) % numa_nodes != 0
     if launcher == "ompi4":  # without -n, it takes the slots for the size of most patterns
         return " -n " not in case.line and re.search(r"ppr:\d+:numa", case.line) is not None
     # With OVERSUBSCRIBE, Open MPI 5 maps every rank to the objects of the first host.

@@ -92,7 +92,7 @@ def intel(random: Random) -> list[str]:
     return [
         f"I_MPI_PIN_DOMAIN={domain} OMP_NUM_THREADS={random.choice([1, 2, 2, 4, 6])}",
         sometimes(random, 0.3, "I_MPI_PIN_ORDER=compact", "I_MPI_PIN_ORDER=bunch"),
-        f"-n {random.randint(1, 8)}",
+        f"-n {random.randint(1, 12)}",
     ]
 
 

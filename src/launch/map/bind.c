@@ -142,20 +142,21 @@ static weft_threads domain_at(const weft_machine *machine, weft_objects size, in
     return (weft_threads){thread, machine->objects[size.kind].items[last].end};
 }
 
-// Divides the ranks evenly among the objects of a kind. False if their domains do not fit in those.
+// Gives each object of a kind the same number of ranks, and the last the rest. False if their
+// domains do not fit, or if NUMA nodes would be used too unevenly.
 static bool bunch(const binder *self, weft_objects size, int kind, weft_threads *domains) {
     int groups = weft_object_count(self->machine, kind);
-    if (!groups || (kind == WEFT_PART_NUMA && self->count % groups))
+    int each = groups ? (self->count + groups - 1) / groups : 0;
+    bool is_even = size.kind == WEFT_PART_THREAD ? each * groups == self->count
+                                                 : each * (groups - 1) < self->count;
+    if (!groups || (kind == WEFT_PART_NUMA && !is_even))
         return false;
-    for (int group = 0, rank = 0; group < groups; group++) {
-        weft_threads room = self->machine->objects[kind].items[group];
-        int ranks = self->count / groups + (group < self->count % groups);
-        for (int i = 0; i < ranks; i++, rank++) {
-            domains[rank] = domain_at(self->machine, size, room.first);
-            room.first = domains[rank].end;
-            if (room.first > room.end)
-                return false;
-        }
+    for (int rank = 0; rank < self->count; rank++) {
+        weft_threads room = self->machine->objects[kind].items[rank / each];
+        int start = rank % each ? domains[rank - 1].end : room.first;
+        domains[rank] = domain_at(self->machine, size, start);
+        if (domains[rank].end > room.end)
+            return false;
     }
     return true;
 }
@@ -163,17 +164,14 @@ static bool bunch(const binder *self, weft_objects size, int kind, weft_threads 
 static int bind_as_intel(const binder *self, weft_intel_domain domain) {
     WEFT_TRY(need_objects(self, domain.size));
     WEFT_SCOPED weft_threads *domains = WEFT_NEW(weft_threads, self->count);
-    bool by_numa = domain.size.kind == WEFT_PART_THREAD;
-    bool bunched =
-        !domain.compact && ((by_numa && bunch(self, domain.size, WEFT_PART_NUMA, domains)) ||
-                            bunch(self, domain.size, WEFT_PART_SOCKET, domains));
-    for (int rank = 0; rank < self->count && !bunched; rank++) {
-        domains[rank] = domain_at(self->machine, domain.size, rank ? domains[rank - 1].end : 0);
-        if (domains[rank].end > self->machine->thread_count)
-            domains[rank] = domains[0];
+    bool bunched = !domain.compact && (bunch(self, domain.size, WEFT_PART_NUMA, domains) ||
+                                       bunch(self, domain.size, WEFT_PART_SOCKET, domains));
+    int objects = weft_object_count(self->machine, domain.size.kind);
+    for (int rank = 0; rank < self->count; rank++) {
+        int first = (int)((int64_t)rank * domain.size.count % objects);
+        bind_to_threads(self, rank,
+                        bunched ? domains[rank] : threads_of(self->machine, domain.size, first));
     }
-    for (int rank = 0; rank < self->count; rank++)
-        bind_to_threads(self, rank, domains[rank]);
     return WEFT_OK;
 }
 

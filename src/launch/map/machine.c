@@ -176,7 +176,7 @@ weft_threads weft_machine_enclose(const weft_machine *machine, weft_threads thre
 
 void weft_machine_add(const weft_machine *machine, weft_threads threads, weft_processors *set) {
     for (int thread = threads.first; thread < threads.end; thread++)
-        weft_processors_add(set, machine->numbers.items[thread]);
+        weft_processors_add(set, machine->numbers.items[thread % machine->thread_count]);
 }
 
 // Each branch of the range gets shares in proportion to its threads, and one that gets none joins

@@ -49,7 +49,7 @@ weft_object_range weft_objects_touching(const weft_machine *machine, int kind,
 // The threads of the smallest object in hwloc's tree, of whatever kind, that holds two or more.
 weft_threads weft_machine_enclose(const weft_machine *machine, weft_threads threads);
 
-// Adds the kernel's numbers for some threads to a set.
+// Adds the kernel's numbers for some threads to a set. Threads beyond the last go round.
 void weft_machine_add(const weft_machine *machine, weft_threads threads, weft_processors *set);
 
 // Cuts the host into equal shares that follow its sockets and caches, and that are whole cores if

@@ -157,7 +157,7 @@ int weft_hosts_add_file(weft_hosts *hosts, const char *path) {
     WEFT_TRY(weft_read_lines(path, add_line, hosts));
     drop_hosts_without_slots(hosts);
     for (size_t i = 0; i < hosts->count; i++) {
-weft_listed_host *host = &hosts->items[i];
+        weft_listed_host *host = &hosts->items[i];
         host->in_file = true;
         host->slots = host->slots ?: host->most_slots;
         if (host->most_slots && host->slots > host->most_slots)

@@ -263,7 +263,10 @@ static int least_share(const weft_turn *turn) {
     bool fills_slots =
         stated->mapper != WEFT_MAP_NODE && !stated->span && stated->mapper != WEFT_MAP_CPU_LIST;
     if (stated->mapper == WEFT_MAP_PATTERN)
-        return weft_launch.program_count > 1 ? 1 : stated->per_object;
+        return weft_launch.program_count > 1
+                   ? 1
+                   : WEFT_MIN(stated->per_object,
+                              turn->slots > 0 ? turn->slots : stated->per_object);
     // A host that runs out of CPUs to bind to passes ranks on.
     bool may_run_out =
         stated->cpus_per_rank || (stated->binder == WEFT_BIND_OBJECT && !stated->overload);

@@ -54,6 +54,9 @@ int weft_map_program(weft_attempt *attempt, int program, weft_nodes *nodes, int 
 int weft_bind_process(weft_attempt *attempt, const weft_node *node, weft_process *process,
                       bool *is_full);
 
+// Whether processes bound so far leave too few CPUs in an object of the mapping for that many more.
+bool weft_is_crowded(const weft_attempt *attempt, const weft_node *node, int object, int processes);
+
 // Binds a process to the CPUs of a rank file's line.
 int weft_bind_to_slots(const weft_attempt *attempt, const weft_machine *machine, const char *list,
                        weft_process *process);

@@ -16,11 +16,11 @@ static weft_object_range candidates(const binder *self, weft_threads threads) {
     return weft_objects_touching(self->machine, self->rules->bind_kind, threads);
 }
 
-// An object holds as many processes as it has CPUs.
+// An object holds as many processes as it has CPUs, unless each takes several objects.
 static bool has_room(const binder *self, int object) {
     weft_threads threads = self->machine->objects[self->rules->bind_kind].items[object];
     int cpus = weft_objects_touching(self->machine, weft_cpu_kind(self->rules), threads).count;
-    return self->loads[object] < cpus;
+    return self->loads[object] < (self->width > 1 ? 1 : cpus);
 }
 
 static bool all_have_room(const binder *self, int first) {
@@ -188,6 +188,19 @@ int weft_bind_process(weft_attempt *attempt, const weft_node *node, weft_process
         return WEFT_OK;
     }
     return failure;
+}
+
+bool weft_is_crowded(const weft_attempt *attempt, const weft_node *node, int object,
+                     int processes) {
+    const weft_open_mpi_rules *rules = &attempt->rules;
+    const int *loads = attempt->loads[node->host];
+    weft_threads threads = node->machine->objects[rules->map_kind].items[object];
+    weft_object_range bound = weft_objects_touching(node->machine, rules->bind_kind, threads);
+    int taken = 0;
+    for (int i = 0; loads && i < bound.count; i++)
+        taken += loads[bound.first + i];
+    int cpus = weft_objects_touching(node->machine, weft_cpu_kind(rules), threads).count;
+    return taken && cpus - taken < (int64_t)processes * WEFT_MAX(rules->cpus_per_rank, 1);
 }
 
 typedef struct {

@@ -31,9 +31,7 @@ static int try_object(mapper *self, weft_node *node, int object) {
     WEFT_TRY(weft_bind_process(self->attempt, node, &process, &is_full));
     if (is_full)
         return WEFT_OK;
-    bool ignores_slots =
-        self->rules->span && !self->rules->version_5 && !self->rules->no_oversubscribe;
-    self->attempt->oversubscribed |= !has_free_slot(node) && !ignores_slots;
+    self->attempt->oversubscribed |= !has_free_slot(node);
     node->used++;
     self->left--;
     WEFT_PUSH(self->attempt->processes, process);
@@ -74,13 +72,14 @@ static int go_round(mapper *self, bool within_slots) {
     return WEFT_OK;
 }
 
-static int follow_pattern_on(mapper *self, weft_node *node) {
+static int fill_object(mapper *self, weft_node *node, int object) {
     const weft_open_mpi_rules *rules = self->rules;
     bool stops_at_slots = rules->version_5 && !rules->oversubscribe;
-    int64_t count = (int64_t)object_count(self, node) * rules->per_object;
-    for (int i = 0; i < count && self->left && (!stops_at_slots || has_free_slot(node)); i++) {
+    for (int i = 0; i < rules->per_object && self->left; i++) {
+        if (stops_at_slots && !has_free_slot(node))
+            break;
         int before = self->left;
-        WEFT_TRY(try_object(self, node, i / rules->per_object));
+        WEFT_TRY(try_object(self, node, object));
         if (self->left == before)
             return weft_fail(WEFT_ERR_INPUT, "there is no room for %d ranks%s on each %s of %s",
                              rules->per_object, rules->cpus_per_rank ? " with that many CPUs" : "",
@@ -90,11 +89,18 @@ static int follow_pattern_on(mapper *self, weft_node *node) {
     return WEFT_OK;
 }
 
-// A host whose slots an earlier program has filled is passed over.
+// A host whose slots an earlier program has filled is passed over, and in version 5 so is an object
+// that it has left too small.
 static int follow_pattern(mapper *self) {
+    const weft_open_mpi_rules *rules = self->rules;
+    bool may_pass_over = rules->version_5 && self->program > 0 && !rules->overload;
     each_node (node, self) {
-        if (has_free_slot(node) || self->rules->oversubscribe)
-            WEFT_TRY(follow_pattern_on(self, node));
+        if (!has_free_slot(node) && !rules->oversubscribe)
+            continue;
+        for (int object = 0; object < object_count(self, node); object++) {
+            if (!may_pass_over || !weft_is_crowded(self->attempt, node, object, rules->per_object))
+                WEFT_TRY(fill_object(self, node, object));
+        }
     }
     return WEFT_OK;
 }
@@ -138,7 +144,9 @@ int weft_map_program(weft_attempt *attempt, int program, weft_nodes *nodes, int 
     each_node (node, &self)
         WEFT_TRY(prepare_node(&self, node));
     WEFT_TRY(map_by_rules(&self));
-    if (attempt->oversubscribed && !attempt->rules.oversubscribe)
+    const weft_open_mpi_rules *rules = self.rules;
+    bool ignores_slots = rules->span && !rules->version_5 && !rules->no_oversubscribe;
+    if (attempt->oversubscribed && !rules->oversubscribe && !ignores_slots)
         return weft_fail(WEFT_ERR_INPUT, "the mapping puts more ranks on a host than it has slots");
     if (!self.left || (may_fall_short && self.left < wanted))
         return WEFT_OK;
