@@ -31,6 +31,11 @@ def prose(paragraph: str) -> Iterator[str]:
         yield f".PP\n.EX\n{text}\n.EE" if example else f".PP\n{text}"
 
 
+def is_table(paragraph: str) -> bool:
+    first, *others = paragraph.splitlines()
+    return bool(ROW.match(first) or (first.endswith(":") and others and others[0].startswith("  -")))
+
+
 def table(paragraph: str) -> Iterator[str]:
     heading = paragraph.splitlines()[0]
     if not heading.startswith(" "):
@@ -41,7 +46,7 @@ def table(paragraph: str) -> Iterator[str]:
 
 def page(name: str, text: str, release: str, related: List[str]) -> Iterator[str]:
     usage, summary, *rest = text.strip().split("\n\n")
-    tables = list(takewhile(ROW.search, rest))
+    tables = list(takewhile(is_table, rest))
     details = rest[len(tables) :]
     yield f'.TH {name.upper()} 1 "" "{release}" "Weft manual"\n.nh\n.ad l'
     yield f".SH NAME\n{name} \\- {escape(summary)}"

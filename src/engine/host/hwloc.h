@@ -24,8 +24,9 @@ typedef struct {
     // zero if hwloc fails. `places` has room for WEFT_MOST_PROCESSORS.
     int (*describe)(weft_host_place *places);
 
-    // Lists the processors that this process may use.
-    int (*list_threads)(weft_thread_list *list);
+    // Lists the processors that this process may use. With `pretend`, any machine that is described
+    // counts as simulated.
+    int (*list_threads)(bool pretend, weft_thread_list *list);
 } weft_hwloc_calls;
 
 static inline int weft_hwloc_load(const weft_hwloc_calls **calls) {

@@ -10,6 +10,7 @@
 #include "base/setting.h"
 #include "engine/host/hwloc.h"
 #include "launch/map/map.h"
+#include "launch/options/options.h"
 
 bool weft_machine_is_described(void) {
     return weft_setting("HWLOC_SYNTHETIC", NULL) || weft_setting("HWLOC_XMLFILE", NULL);
@@ -32,7 +33,7 @@ static int list_threads(weft_thread_list *list) {
         return weft_fail(WEFT_ERR_SYSTEM, "this needs hwloc: %s", weft_error_text());
     bool set_by_user = getenv(plug_ins);
     setenv(plug_ins, "", false);
-    int error = hwloc->list_threads(list);
+    int error = hwloc->list_threads(weft_launch.dry_run, list);
     if (!set_by_user)
         unsetenv(plug_ins);
     return error;

@@ -93,10 +93,10 @@ static int keep_allowed_processors(hwloc_topology_t topology) {
     return WEFT_OK;
 }
 
-static int list_threads(weft_thread_list *list) {
+static int list_threads(bool pretend, weft_thread_list *list) {
     SCOPED_TOPOLOGY topology = NULL;
     WEFT_TRY(load_topology(&topology, 0));
-    list->simulated = is_simulated(topology);
+    list->simulated = pretend ? !hwloc_topology_is_thissystem(topology) : is_simulated(topology);
     if (!list->simulated)
         WEFT_TRY(keep_allowed_processors(topology));
     list->count = hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_PU);
