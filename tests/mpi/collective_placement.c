@@ -75,10 +75,9 @@ int main(void) {
     comm = newest_comm();
     c = circle_of(copy);
     // Every pair gets its link, and the world its segment, while the table is still true.
-    int blocks[RANKS] = {0};
-    MPI_Request request;
-    MPI_Ialltoall(MPI_IN_PLACE, 0, MPI_INT, blocks, 1, MPI_INT, MPI_COMM_WORLD, &request);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    for (int distance = 1; distance < RANKS; distance++)
+        MPI_Sendrecv(NULL, 0, MPI_INT, (c.rank + distance) % RANKS, 0, NULL, 0, MPI_INT,
+                     (c.rank + RANKS - distance) % RANKS, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     for (int i = 0; i < 8; i++)
         MPI_Barrier(MPI_COMM_WORLD);
 
