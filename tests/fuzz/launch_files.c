@@ -1,5 +1,5 @@
-// The input is a host file, a rank file or a file of programs, or else a command line with a word on
-// each line, by its first byte. What is read is then mapped to a machine of two sockets.
+// The input is a host file, a rank file or a file of programs, or else a command line with a word
+// on each line, by its first byte. What is read is then mapped to a machine of two sockets.
 // sources: launch/options/allocation.c launch/options/hosts.c launch/options/hydra.c
 // sources: launch/options/intel.c launch/options/lines.c launch/options/mca.c
 // sources: launch/options/open_mpi.c launch/options/options.c launch/options/output.c

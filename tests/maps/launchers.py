@@ -46,7 +46,9 @@ def isolate() -> None:
     """Starts this script again in namespaces of its own, as host a."""
     if os.uname().nodename != HOSTS[0]:
         setup = f'{NETWORK} && hostname {HOSTS[0]} && exec "$@"'
-        os.execvp("unshare", ["unshare", "-rnmu", "sh", "-c", setup, "sh", sys.executable, *sys.argv])
+        os.execvp(
+            "unshare", ["unshare", "-rnmu", "sh", "-c", setup, "sh", sys.executable, *sys.argv]
+        )
 
 
 def is_installed(launcher: str) -> bool:

@@ -18,9 +18,16 @@ def map_of(mpiexec: Path, case: Case) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         variables, words = case.with_host_a_as("localhost").prepare(Path(scratch))
         kept = {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
-        environment = {"HWLOC_SYNTHETIC": MACHINES[case.machine].shape, "WEFT_RSH": "false", **kept, **variables}
+        environment = {
+            "HWLOC_SYNTHETIC": MACHINES[case.machine].shape,
+            "WEFT_RSH": "false",
+            **kept,
+            **variables,
+        }
         command = [mpiexec, "--do-not-launch", *words]
-        result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
+        result = subprocess.run(
+            command, env=environment, capture_output=True, text=True, timeout=60
+        )
     if result.returncode == 2:
         return f"{REFUSED} {result.stderr.strip()}"
     result.check_returncode()

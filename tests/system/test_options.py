@@ -119,7 +119,9 @@ def test_ranks_are_told_their_places_in_each_launchers_variables(mpiexec):
     groups = [
         "PMI_RANK PMI_SIZE MPI_LOCALRANKID MPI_LOCALNRANKS",
         *(
-            " ".join(f"{mpi}_COMM_WORLD_{name}" for name in "RANK SIZE LOCAL_RANK LOCAL_SIZE".split())
+            " ".join(
+                f"{mpi}_COMM_WORLD_{name}" for name in "RANK SIZE LOCAL_RANK LOCAL_SIZE".split()
+            )
             for mpi in ("OMPI", "MV2")
         ),
         "SLURM_PROCID PMI_SIZE SLURM_LOCALID MPI_LOCALNRANKS",
@@ -139,7 +141,7 @@ def test_ranks_are_told_their_places_in_each_launchers_variables(mpiexec):
         ("--map-by ppr:2", "write ppr:COUNT:OBJECT"),
         ("--map-by dist:span", "cannot map by distance"),
         ("--map-by rankfile", "needs a file"),
-        ("--map-by core:PE=2", "PE=2 asks for more cores than a core"),
+        ("--map-by core:PE=2", "PE=2 asks for more cores than the core"),
         ("--map-by l3cache", "hwloc finds no L3 cache"),
         ("--map-by socket --npersocket 2", "give one"),
         ("--map-by socket --cpu-set 0", "this is a mapping, and so is --map-by"),
@@ -264,8 +266,8 @@ def test_errors_in_files(mpiexec, tmp_path, options, text, message):
 
 
 def test_options_beside_a_file_of_programs_hold_for_each(mpiexec, tmp_path):
-    text = "-genv B all\n-n 1 \\\n  sh -c 'echo $THERE $A $B'\n-n 2 -env A own sh -c 'echo $THERE $A $B'\n"
-    (tmp_path / "job").write_text(text)
+    show = "sh -c 'echo $THERE $A $B'"
+    (tmp_path / "job").write_text(f"-genv B all\n-n 1 \\\n  {show}\n-n 2 -env A own {show}\n")
     result = mpiexec("-hosts a,b,c -env A outer -configfile job")
     assert lines(result) == ["a outer all", "b own all", "c own all"]
 
@@ -325,6 +327,15 @@ def test_this_host_is_known_by_the_batch_systems_name(mpiexec, tmp_path):
     for env in slurm, {"LSB_HOSTS": f"{socket.gethostname()}.cluster.example"}:
         assert lines(mpiexec("echo ran", env=env)) == ["ran"]
     assert not (tmp_path / "logins").exists()
+
+
+def test_hosts_that_a_script_names_are_matched_with_the_allocations(mpiexec, hosts_of):
+    """As when a host file comes from `srun hostname`."""
+    slurm = ALLOCATIONS["slurm"] | {"WEFT_RSH": None}
+    assert hosts_of("-hosts n2.example,N1", env=slurm) == "n2 n1"
+    assert hosts_of("-hosts n1,n2", env={"LSB_HOSTS": "n1.a n2.a n2.b"}) == "n1.a n2"
+    result = mpiexec("--do-not-launch -hosts n1,n9 true", env=slurm, status=None)
+    assert "n9 is not one of the Slurm job's nodes, n[1-3]" in complaint(result)
 
 
 def test_a_task_among_others_keeps_to_its_host(hosts_of):
@@ -387,7 +398,12 @@ def test_labels(mpiexec, options, label):
         ),
         (
             "--output file=o/f:nocopy",
-            {"f.1.0.out": "out 0", "f.1.0.err": "err 0", "f.1.1.out": "out 1", "f.1.1.err": "err 1"},
+            {
+                "f.1.0.out": "out 0",
+                "f.1.0.err": "err 0",
+                "f.1.1.out": "out 1",
+                "f.1.1.err": "err 1",
+            },
             "",
         ),
         ("-outfile-pattern o/%h.%r", {"a.0": "out 0", "b.1": "out 1"}, "err 0,err 1"),

@@ -1,7 +1,7 @@
 """pages.py TREE writes TREE/share/man/man1 from the help of the commands in TREE/bin.
 
-Help is paragraphs: the usage, a summary, tables of options or commands, and any details, in which an
-indented line is an example. A table may begin with a heading.
+Help is paragraphs: the usage, a summary, tables of options or commands, and any details, in which
+an indented line is an example. A table may begin with a heading.
 """
 
 import os
@@ -33,7 +33,9 @@ def prose(paragraph: str) -> Iterator[str]:
 
 def is_table(paragraph: str) -> bool:
     first, *others = paragraph.splitlines()
-    return bool(ROW.match(first) or (first.endswith(":") and others and others[0].startswith("  -")))
+    return bool(
+        ROW.match(first) or (first.endswith(":") and others and others[0].startswith("  -"))
+    )
 
 
 def table(paragraph: str) -> Iterator[str]:

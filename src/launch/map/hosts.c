@@ -13,6 +13,8 @@ typedef struct {
     char own_name[HOST_NAME_MAX + 1];
     weft_names keys; // of the map's hosts
     weft_hosts allocation;
+    weft_names short_names; // of the allocation's hosts
+    weft_ints short_hosts;  // for each of those: its host, or -1 if there are several
 } finder;
 
 static bool is_short_for(const char *name, const char *full) {
@@ -32,12 +34,43 @@ static bool is_here(const finder *self, const char *name) {
     return system != WEFT_NO_ALLOCATION && is_short_for(self->own_name, name);
 }
 
-static int index_of(finder *self, const char *name) {
-    bool here = is_here(self, name);
-    WEFT_SCOPED char *key = weft_copy_text(here ? "" : name);
+// To be freed.
+static char *in_lower_case(const char *name, size_t length) {
+    char *key = weft_format("%.*s", (int)length, name);
     for (char *letter = key; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
-    int index = weft_names_add(&self->keys, key);
+    return key;
+}
+
+// A script may name an allocated host with its domain where the batch system has none, or the
+// reverse.
+static int find_allocated(const finder *self, const char *name) {
+    WEFT_SCOPED char *key = in_lower_case(name, strcspn(name, "."));
+    int position = weft_names_find(&self->short_names, key);
+    int host = position < 0 ? -1 : self->short_hosts.items[position];
+    if (host < 0)
+        return -1;
+    const char *known = self->layout->map->hosts.items[host].name;
+    return is_short_for(name, known) || is_short_for(known, name) ? host : -1;
+}
+
+static void note_short_name(finder *self, int host) {
+    const char *name = self->layout->map->hosts.items[host].name;
+    WEFT_SCOPED char *key = in_lower_case(name, strcspn(name, "."));
+    int position = weft_names_add(&self->short_names, key);
+    if ((size_t)position == self->short_hosts.count)
+        WEFT_PUSH(self->short_hosts, host);
+    else
+        self->short_hosts.items[position] = -1;
+}
+
+static int index_of(finder *self, const char *name) {
+    bool here = is_here(self, name);
+    int index = here ? -1 : find_allocated(self, name);
+    if (index >= 0)
+        return index;
+    WEFT_SCOPED char *key = in_lower_case(name, here ? 0 : strlen(name));
+    index = weft_names_add(&self->keys, key);
     weft_layout *layout = self->layout;
     if ((size_t)index < layout->map->hosts.count)
         return index;
@@ -152,6 +185,8 @@ static int read_allocation(finder *self) {
         int *slots = &self->layout->facts.items[index].allocated_slots;
         *slots = WEFT_MIN(*slots + self->allocation.items[i].slots, WEFT_MOST_RANKS);
     }
+    for (int host = 0; (size_t)host < map->hosts.count; host++)
+        note_short_name(self, host);
     if (weft_launch.spawned && map->batch_system != WEFT_SLURM)
         self->allocation.count = 0;
     return WEFT_OK;
@@ -177,23 +212,36 @@ static int find_line_hosts(finder *self) {
     return WEFT_OK;
 }
 
+// A host whose slots depend on its processors is taken to have as many as this one.
+static int estimate_slots(const weft_layout *layout, const weft_turn *turn) {
+    if (turn->slots > 0)
+        return turn->slots;
+    if (turn->slots == WEFT_SLOT_PER_CPU)
+        return weft_processor_count();
+    if (weft_placement.ranks_per_host)
+        return weft_placement.ranks_per_host;
+    if (weft_placement.syntax != WEFT_OPEN_MPI_SYNTAX || !turn->in_file)
+        return 1;
+    return layout->facts.items[turn->host].allocated_slots ?: weft_processor_count();
+}
+
 // As in Open MPI, the universe is the slots that the job was given, however many it uses.
 static int count_slots(const weft_layout *layout) {
     int64_t slots = 0;
     for (size_t i = 0; i < layout->lists.count; i++) {
-        const weft_turns *turns = layout->lists.items[i];
-        for (size_t turn = 0; turn < turns->count; turn++) {
-            int stated = turns->items[turn].slots;
-            if (stated == WEFT_SLOT_PER_CPU)
-                stated = weft_processor_count();
-            slots += stated ?: weft_placement.ranks_per_host ?: 1;
-        }
+        const weft_turns *listed = layout->lists.items[i];
+        WEFT_SCOPED weft_turns turns = weft_layout_merge(layout, listed);
+        for (size_t turn = 0; turn < turns.count; turn++)
+            slots += estimate_slots(layout, &turns.items[turn]);
     }
+    slots = WEFT_MAX(slots, (int64_t)layout->line_hosts.count);
     return (int)WEFT_MIN(slots, WEFT_MOST_RANKS);
 }
 
 static void free_finder(finder *self) {
     weft_names_free(&self->keys);
+    weft_names_free(&self->short_names);
+    free(self->short_hosts.items);
 }
 
 int weft_layout_find_hosts(weft_layout *layout) {

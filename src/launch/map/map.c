@@ -1,6 +1,7 @@
 #include "launch/map/map.h"
 
 #include "base/processor_list.h"
+#include "base/setting.h"
 #include "launch/map/layout.h"
 
 int weft_layout_machine(weft_layout *layout, int host, const weft_machine **machine) {
@@ -97,12 +98,22 @@ static void mark_listed_hosts(const weft_layout *layout, bool *needed) {
     }
 }
 
-static int check_launcher(const weft_job_map *map) {
-    for (size_t host = 0; weft_placement.only_here && host < map->hosts.count; host++) {
-        if (!map->hosts.items[host].is_here)
+// srun starts nothing outside the allocation, and would not say which host is at fault.
+static int check_reach(const weft_layout *layout) {
+    const weft_job_map *map = layout->map;
+    bool by_srun = map->batch_system == WEFT_SLURM && !weft_setting("WEFT_RSH", NULL);
+    for (size_t i = 0; i < map->hosts.count; i++) {
+        const weft_map_host *host = &map->hosts.items[i];
+        if (host->is_here)
+            continue;
+        if (weft_placement.only_here)
             return weft_fail(WEFT_ERR_INPUT,
                              "-launcher fork starts ranks on this host alone, not on %s",
-                             map->hosts.items[host].name);
+                             host->name);
+        if (by_srun && !layout->facts.items[i].allocated_slots)
+            return weft_fail(
+                WEFT_ERR_INPUT, "%s is not one of the Slurm job's nodes, %.200s", host->name,
+                weft_setting("SLURM_JOB_NODELIST", weft_setting("SLURM_NODELIST", "")));
     }
     return WEFT_OK;
 }
@@ -125,7 +136,7 @@ int weft_map_choose_hosts(weft_job_map *map) {
         mark_listed_hosts(layout, needed);
     }
     keep_hosts(layout, needed);
-    return check_launcher(map);
+    return check_reach(layout);
 }
 
 static void number_places(weft_layout *layout) {

@@ -92,10 +92,12 @@ static int refuse_overload(const binder *self) {
 static int check_locale(const binder *self) {
     weft_object_range range = candidates(self, self->locale);
     if (self->width > range.count)
-        return weft_fail(WEFT_ERR_INPUT, "PE=%d asks for more %ss than a %s of %s has, which is %d",
-                         self->width, weft_object_name(self->rules->bind_kind),
-                         weft_object_name(self->rules->map_kind),
-                         weft_node_name(self->attempt, self->node), range.count);
+        return weft_fail(
+            WEFT_ERR_INPUT,
+            "PE=%d asks for more %ss than the %s that a rank is mapped to has (on %s, %d)",
+            self->width, weft_object_name(self->rules->bind_kind),
+            weft_object_name(self->rules->map_kind), weft_node_name(self->attempt, self->node),
+            range.count);
     return WEFT_OK;
 }
 
