@@ -48,6 +48,17 @@ WEFT_INLINE bool overlap(const char *to, const char *from, size_t bytes) {
     return (uintptr_t)to - (uintptr_t)from + bytes < 2 * bytes;
 }
 
+// The library gives up `rep movsb` for a copy that is longer than a core's own cache.
+static void copy_by_library_in_pieces(char *to, const char *from, size_t bytes) {
+    enum { PIECE = 256 << 10 };
+    if (weft_likely(bytes <= PIECE) || bytes >= least_uncached || overlap(to, from, bytes)) {
+        memmove(to, from, bytes);
+        return;
+    }
+    for (size_t done = 0; done < bytes; done += PIECE)
+        memmove(to + done, from + done, WEFT_MIN(bytes - done, (size_t)PIECE));
+}
+
 // Defines a copy by vectors of `width` bytes. In the loop the stores are aligned, and the ragged
 // ends are covered by vectors that overlap it.
 #define DEFINE_COPY(name, instructions, width)                                                     \
@@ -96,7 +107,7 @@ __attribute__((constructor)) static void choose_routine(void) {
     if (weft_can_stream && __builtin_cpu_supports("avx512vbmi"))
         weft_copy_long = weft_vector_copies[2] = copy_avx512;
     if (!weft_copy_has_cliff(copy_by_library, weft_copy_long))
-        weft_copy_long = copy_by_library;
+        weft_copy_long = copy_by_library_in_pieces;
 }
 
 __attribute__((target("avx2"))) static void stream_lines(char *to, const char *from, size_t bytes) {

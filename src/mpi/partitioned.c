@@ -323,9 +323,11 @@ static int mark_ready(weft_request *request, int partition) {
     return WEFT_OK;
 }
 
-// Long partitions wait for the receiver to ask, so the calls that send them answer what they can.
-static void answer_receivers(void) {
-    if (weft_list_empty(&gathering))
+// Long partitions wait for the receiver to ask, so these calls answer it while any is on its way.
+static void answer_receiver(const weft_request *request) {
+    const partitioned *state = request->state;
+    bool on_its_way = request->steps > state->left + state->run_count;
+    if (on_its_way && !state->run_count)
         weft_progress();
 }
 
@@ -337,14 +339,15 @@ static int send_range(int low, int high, weft_request *request) {
                          high);
     for (int partition = low; partition <= high; partition++)
         WEFT_TRY(mark_ready(request, partition));
-    answer_receivers();
+    answer_receiver(request);
     return WEFT_OK;
 }
 
 static int send_list(int length, const int *partitions, weft_request *request) {
     for (int i = 0; i < length; i++)
         WEFT_TRY(mark_ready(request, partitions[i]));
-    answer_receivers();
+    if (length)
+        answer_receiver(request);
     return WEFT_OK;
 }
 

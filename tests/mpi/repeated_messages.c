@@ -3,6 +3,7 @@
 // What changes once traffic repeats: long messages that go unasked, buffers that are reused before
 // their bytes have left, and partitions that share a message.
 #include <mpi.h>
+#include <stdbool.h>
 #include <string.h>
 
 #include "payload.h"
@@ -21,10 +22,26 @@ static void fill(uint64_t key, int bytes) {
 // Each receive is posted before its message comes, which earns the sender a permit.
 static void replace_repeatedly(int bytes) {
     fill(rank, bytes);
-    for (int round = 1; round <= 5; round++) {
+    for (int round = 1; round <= 9; round++) {
         MPI_Sendrecv_replace(buffer, bytes, MPI_BYTE, other, 0, other, 0, world, MPI_STATUS_IGNORE);
         CHECK(is_payload(buffer, round % 2 ? other : rank, bytes));
     }
+}
+
+// Enough rounds for a trial of every way to copy, with the receive's buffer mapped or not.
+static void exchange_mapped(int bytes, bool both) {
+    unsigned char *out, *in = buffer;
+    MPI_Alloc_mem(2 * (MPI_Aint)bytes, MPI_INFO_NULL, &out);
+    if (both)
+        in = out + bytes;
+    for (int round = 0; round < 40; round++) {
+        memset(out, 2 * round + rank, bytes);
+        MPI_Sendrecv(out, bytes, MPI_BYTE, other, 0, in, bytes, MPI_BYTE, other, 0, world,
+                     MPI_STATUS_IGNORE);
+        CHECK_EQ(in[0], 2 * round + other);
+        CHECK(!memcmp(in, in + 1, bytes - 1));
+    }
+    MPI_Free_mem(out);
 }
 
 // Together they are more than a link holds, so the later ones must be copied.
@@ -92,6 +109,8 @@ int main(int count, char **words) {
         synchronous_needs_a_receive(sizes[i]);
         overwrite_buffered_sends(sizes[i]);
     }
+    exchange_mapped(100001, false);
+    exchange_mapped(100001, true);
     uint64_t seed = 1;
     for (int round = 0; round < 20; round++)
         short_partitions_arrive_early(&seed);

@@ -34,9 +34,8 @@ struct weft_request {
     bool withdrawable; // a send whose receiver may yet be asked to drop it
     uint8_t filters;   // of an announced message, as they were chosen when it was sent
     uint8_t way;       // see `selector`
-    bool both_ways;    // a transfer that began while this rank was sending one
-    bool preposted;    // a transfer whose receive was there before its RTS
-    bool unmatched;    // a send that is announced or held, and not yet asked for
+    bool both_ways; // a transfer that began while this rank was sending one, or on a crowded host
+    bool unmatched; // a send that is announced or held, and not yet asked for
     const weft_request_class *class; // NULL only while in the pool
     weft_comm *comm;                 // held, or NULL
     weft_data data;                  // its type is held

@@ -29,6 +29,12 @@
 
 enum { CPU_WORDS = 128, JOIN_ATTEMPTS = 10000 };
 
+// A region of which the host has one, or none if there was no room when it was first asked for.
+typedef struct {
+    bool asked_for;
+    uint64_t offset;
+} sole_region;
+
 // The start of the file. The launcher's fence orders what is written here during the join before
 // weft_host_find_members, so the atomics only need to be atomic.
 typedef struct {
@@ -41,8 +47,7 @@ typedef struct {
     _Atomic unsigned long cpus[CPU_WORDS]; // the union of the members' affinity masks
     weft_mailbox mailboxes[WEFT_MAILBOXES];
     pthread_mutex_t mutex; // guards the rest
-    bool pool_asked_for;
-    uint64_t segment_pool;
+    sole_region segment_pool, block_pool;
     weft_extents unused;
 } registry;
 
@@ -107,12 +112,20 @@ uint64_t weft_host_reserve_if_roomy(size_t bytes) {
     return reserve_if_roomy(bytes);
 }
 
-uint64_t weft_host_segment_pool(size_t bytes) {
+static uint64_t reserve_once(sole_region *region, size_t bytes) {
     WEFT_HOLD(&shared->mutex);
-    if (!shared->pool_asked_for)
-        shared->segment_pool = reserve_if_roomy(bytes);
-    shared->pool_asked_for = true;
-    return shared->segment_pool;
+    if (!region->asked_for)
+        region->offset = reserve_if_roomy(bytes);
+    region->asked_for = true;
+    return region->offset;
+}
+
+uint64_t weft_host_segment_pool(size_t bytes) {
+    return reserve_once(&shared->segment_pool, bytes);
+}
+
+uint64_t weft_host_block_pool(size_t bytes) {
+    return reserve_once(&shared->block_pool, bytes);
 }
 
 // After MPI_Finalize the file is closed, and lasts only as long as its mappings.
@@ -298,7 +311,6 @@ void weft_host_find_members(void) {
 void weft_host_depart(void) {
     weft_mailbox *mailbox = weft_host.mailbox;
     mailbox->windows = 0;
-    mailbox->share = 0;
     mailbox->asleep = 0;
     mailbox->rank = -1;
     weft_topology_depart();

@@ -8,7 +8,7 @@
 #include "base/base.h"
 #include "base/error.h"
 
-enum { WEFT_MAILBOXES = 8192 };
+enum { WEFT_MAILBOXES = 8192, WEFT_TICKETS = 32 };
 
 // One for each rank on the host.
 typedef struct weft_mailbox {
@@ -22,7 +22,7 @@ typedef struct weft_mailbox {
     _Atomic uint64_t arrivals; // the shm transport's stack of frames and new rings
     _Atomic uint64_t inbox;    // the region that holds those frames, or zero
     _Atomic uint64_t windows;  // the region that lists its windows (engine/rma/exposure.h), or zero
-    _Alignas(2 * WEFT_LINE) _Atomic uint64_t share; // the single-copy protocol's open offer
+    _Alignas(2 * WEFT_LINE) _Atomic uint32_t tickets[WEFT_TICKETS]; // of single-copy's open offers
 } weft_mailbox;
 
 typedef struct {
@@ -61,6 +61,9 @@ uint64_t weft_host_reserve_if_roomy(size_t bytes);
 // The one region in which the collectives list their segments. The first rank to ask reserves it in
 // the same way, and all get what that did.
 uint64_t weft_host_segment_pool(size_t bytes);
+
+// The same for the blocks of the shm transport.
+uint64_t weft_host_block_pool(size_t bytes);
 
 // Maps a region or, from a page boundary, part of one. If `*address` is not NULL, the mapping
 // replaces what is there. munmap undoes it.

@@ -363,7 +363,6 @@ static weft_delivery on_rts(weft_inlet *inlet, const weft_frame *frame, const vo
             keep(message);
         weft_credit_widen(channel);
     } else if (receive) {
-        receive->preposted = true;
         weft_transfer_begin(receive, channel, protocol, announced);
     } else {
         weft_message *message =
@@ -396,7 +395,6 @@ WEFT_INLINE void receive_payload(weft_request *receive, weft_message *message) {
 
 static WEFT_NOINLINE void receive_announced(weft_request *receive, weft_message *message) {
     if (!is_held(message)) {
-        receive->preposted = false;
         weft_transfer_begin(receive, message->channel, message->protocol, (void *)message->payload);
         free(message);
     } else if (stand_in_of(message)->supplied) {

@@ -11,9 +11,9 @@
 #include "engine/channel/send_queue.h"
 #include "engine/channel/stack.h"
 #include "engine/core/data.h"
+#include "engine/core/progress.h"
 #include "engine/core/request.h"
 #include "engine/core/slot.h"
-#include "engine/host/cross_memory.h"
 #include "engine/p2p/match.h"
 
 typedef struct {
@@ -40,14 +40,9 @@ void weft_transfer_await_answer(weft_request *send) {
 }
 
 void weft_transfer_send_rts(weft_channel *channel, weft_request *send,
-                            const weft_protocol *protocol, bool expose) {
-    weft_rts rts = {send->data.bytes, send->index, 0, 0};
-    if (expose)
-        rts.address = weft_cross_memory_address(channel->peer, send->data.base, send->data.bytes);
-    if (send->region) {
-        rts.address = send->region->address;
-        rts.key = send->region->key;
-    }
+                            const weft_protocol *protocol, weft_rts rts) {
+    rts.bytes = send->data.bytes;
+    rts.sender = send->index;
     weft_frame frame = {.bytes = sizeof rts,
                         .kind = WEFT_FRAME_RTS,
                         .detail =
@@ -67,7 +62,7 @@ void weft_transfer_begin(weft_request *receive, weft_channel *channel,
     receive->missing = receive->bytes;
     receive->selector = NULL;
     receive->spent = 0;
-    receive->both_ways = announced_sends > 0;
+    receive->both_ways = announced_sends > 0 || weft_crowded;
     if (!receive->bytes) {
         weft_transfer_send_fin(receive);
         weft_request_step(receive);
@@ -104,7 +99,7 @@ void weft_transfer_push(weft_request *send, uint64_t receiver, size_t offset, si
     weft_channel_stream(send->channel, &frame, &send->data, end, send);
 }
 
-static void finish_send(weft_request *send) {
+void weft_transfer_finish_send(weft_request *send) {
     if (send->region)
         send->region->close(send->region);
     send->region = NULL;
@@ -118,13 +113,13 @@ static weft_delivery on_cts(weft_inlet *inlet, const weft_frame *frame, const vo
     const range *wanted = payload;
     weft_request *send = weft_transfer_request(frame->word[0]);
     weft_transfer_push(send, frame->word[1], wanted->offset, wanted->end);
-    finish_send(send);
+    weft_transfer_finish_send(send);
     return WEFT_TAKEN;
 }
 
 static weft_delivery on_fin(weft_inlet *inlet, const weft_frame *frame, const void *payload) {
     (void)inlet, (void)payload;
-    finish_send(weft_transfer_request(frame->word[0]));
+    weft_transfer_finish_send(weft_transfer_request(frame->word[0]));
     // The peer's reply is often just behind, and the program has yet to post its receive.
     return weft_nothing_posted() ? WEFT_SATED : WEFT_TAKEN;
 }
@@ -147,7 +142,7 @@ void *weft_frame_destination(const weft_frame *frame) {
 
 // One way, a piece is charged with the time since the one before, of whichever transfer, so that
 // the slower end counts. Both ways, that would count how the peer fetches its own; but then this
-// rank writes as much as it reads.
+// rank writes as much as it reads. On a crowded host too, it is the copying that counts.
 static void time_piece(weft_request *receive, size_t bytes, uint64_t start) {
     static uint64_t previous;
     uint64_t now = weft_now();

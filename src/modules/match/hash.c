@@ -1,11 +1,11 @@
 // Matching in constant time, however deep the queues and whatever the wildcards.
 //
 // Most searches end within a few entries, so entries are hashed only when a search has to go
-// further, and then once. The hashed entries are always the oldest of their queue.
+// further. The hashed entries are always the oldest of their queue.
 //
 // An envelope has four shapes, with and without each wildcard. A posted receive is filed under its
-// own shape, and a message looks up all four; a message is filed under all four, and a receive
-// looks up its own.
+// own shape, and a message looks up all four; a receive looks up its own, and a message is filed
+// under each shape that has been looked up.
 
 #include <stdlib.h>
 
@@ -29,6 +29,7 @@ typedef struct {
     filing **buckets;
     size_t mask, keys;
     size_t by_shape[SHAPES];
+    unsigned sought; // a bit for each shape that messages are filed under
     uint64_t ages;
     weft_list *newest; // the last entry that is hashed, or the queue's head
 } table;
@@ -97,19 +98,19 @@ static void unfile(table *index, filing *filed) {
     weft_list_remove(&filed->equals);
 }
 
-static int filings_of(const weft_match_queue *queue) {
-    return queue->wild ? 1 : SHAPES;
+static int filings_of(const weft_match_queue *queue, const table *index) {
+    return queue->wild ? 1 : __builtin_popcount(index->sought);
 }
 
 static void hash_the_rest(weft_match_queue *queue, table *index) {
     while (index->newest->next != &queue->entries) {
         index->newest = index->newest->next;
         weft_match_entry *entry = WEFT_CONTAINER(index->newest, weft_match_entry, node);
-        filing *filings = entry->index = weft_alloc(filings_of(queue) * sizeof *filings);
-        for (int shape = 0; shape < filings_of(queue); shape++) {
-            filings[shape] = (filing){
-                .key = shaped(&entry->envelope, shape), .entry = entry, .age = index->ages++};
-            file(index, &filings[shape]);
+        filing *filings = entry->index = weft_alloc(filings_of(queue, index) * sizeof *filings);
+        for (unsigned shapes = queue->wild ? 1 : index->sought; shapes; shapes &= shapes - 1) {
+            weft_envelope key = shaped(&entry->envelope, __builtin_ctz(shapes));
+            *filings = (filing){.key = key, .entry = entry, .age = index->ages++};
+            file(index, filings++);
         }
     }
 }
@@ -130,11 +131,32 @@ static weft_match_entry *look_up(const weft_match_queue *queue, const table *ind
     return oldest ? oldest->entry : NULL;
 }
 
+static void forget(weft_match_queue *queue, weft_match_entry *entry) {
+    table *index = queue->index;
+    filing *filings = entry->index;
+    for (int i = 0; i < filings_of(queue, index); i++)
+        unfile(index, &filings[i]);
+    free(filings);
+    entry->index = NULL;
+    if (index->newest == &entry->node)
+        index->newest = entry->node.previous;
+}
+
+static void forget_all(weft_match_queue *queue, const table *index) {
+    while (index->newest != &queue->entries)
+        forget(queue, WEFT_CONTAINER(index->newest, weft_match_entry, node));
+}
+
 static weft_match_entry *find(weft_match_queue *queue, const weft_envelope *envelope) {
     table *index = queue->index;
     if (!index) {
         index = queue->index = weft_alloc_zero(1, sizeof *index);
         index->newest = &queue->entries;
+    }
+    unsigned shape = 1u << shape_of(envelope);
+    if (!queue->wild && !(index->sought & shape)) {
+        forget_all(queue, index);
+        index->sought |= shape;
     }
     weft_match_entry *entry = index->keys ? look_up(queue, index, envelope) : NULL;
     if (entry)
@@ -151,23 +173,11 @@ static weft_match_entry *find(weft_match_queue *queue, const weft_envelope *enve
     return look_up(queue, index, envelope);
 }
 
-static void forget(weft_match_queue *queue, weft_match_entry *entry) {
-    table *index = queue->index;
-    filing *filings = entry->index;
-    for (int shape = 0; shape < filings_of(queue); shape++)
-        unfile(index, &filings[shape]);
-    free(filings);
-    entry->index = NULL;
-    if (index->newest == &entry->node)
-        index->newest = entry->node.previous;
-}
-
 static void reset(weft_match_queue *queue) {
     table *index = queue->index;
     if (!index)
         return;
-    while (index->newest != &queue->entries)
-        forget(queue, WEFT_CONTAINER(index->newest, weft_match_entry, node));
+    forget_all(queue, index);
     free(index->buckets);
     free(index);
     queue->index = NULL;

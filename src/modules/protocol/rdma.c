@@ -16,7 +16,8 @@ static bool send_rts(weft_channel *channel, weft_request *send) {
     send->region = weft_ofi->expose(send->data.base, send->data.bytes, false);
     if (!send->region)
         return false;
-    weft_transfer_send_rts(channel, send, &weft_protocol_rdma, false);
+    weft_rts rts = {.address = send->region->address, .key = send->region->key};
+    weft_transfer_send_rts(channel, send, &weft_protocol_rdma, rts);
     return true;
 }
 

@@ -7,7 +7,7 @@
 extern const weft_protocol weft_protocol_rendezvous;
 
 static bool send_rts(weft_channel *channel, weft_request *send) {
-    weft_transfer_send_rts(channel, send, &weft_protocol_rendezvous, false);
+    weft_transfer_send_rts(channel, send, &weft_protocol_rendezvous, (weft_rts){0});
     return true;
 }
 

@@ -87,7 +87,7 @@ static bool send_frame(weft_link *link, const weft_frame *frame, const void *pay
     bool accepted = weft_sender_add(session, frame, payload);
     session->refused = !accepted;
     bool gather = accepted && frame->bytes <= WEFT_BURST_PAYLOAD &&
-                  weft_burst_gathers(&session->burst) &&
+                  weft_burst_gathers(&session->burst, frame, true) &&
                   session->out.made <= session->out.sent + 1; // and no segment is full
     if (accepted && !gather)
         run(session, TELL_AFTER);

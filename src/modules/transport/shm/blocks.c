@@ -1,69 +1,61 @@
 #include "modules/transport/shm/blocks.h"
 
-#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "base/base.h"
-#include "engine/core/identity.h"
+#include "base/error.h"
 #include "engine/host/host.h"
+#include "modules/transport/shm/bitmap.h"
 
-// A rank shares out so many blocks among the host's other ranks.
-enum { BLOCKS_OF_RANK = 64 };
+// A rank with several peers may have more on their way at once than it keeps.
+enum { BLOCKS_A_RANK = 2 * WEFT_BLOCKS_EACH, MOST_BLOCKS = WEFT_BLOCK_SHARERS * BLOCKS_A_RANK };
 
-weft_block_pool weft_no_blocks;
+// A visit to the pool costs both ends a contended line, which a ring would spare a shorter payload.
+enum { LEAST_REFILLED = 8 << 10 };
 
-static weft_block_pool *pairs;
+typedef struct {
+    _Atomic uint64_t taken[MOST_BLOCKS / 64];
+    _Alignas(4096) char blocks[MOST_BLOCKS][WEFT_BLOCK_BYTES];
+} block_pool;
 
-static weft_block_pool *shared_with(int peer) {
-    for (weft_block_pool *pair = pairs; pair; pair = pair->next)
-        if (pair->peer == peer)
-            return pair;
-    weft_block_pool *pair = weft_alloc(sizeof *pair);
-    *pair = (weft_block_pool){.peer = peer, .next = pairs};
-    pairs = pair;
-    return pair;
-}
+weft_block_stock weft_blocks;
 
-int weft_blocks_offer(int peer, weft_block_pool **blocks) {
-    weft_block_pool *pair = *blocks = shared_with(peer);
-    if (pair->regions[0])
+static block_pool *pool;
+static int first_share; // blocks that may still be taken for payloads of any size
+
+int weft_blocks_start(void) {
+    uint64_t offset = pool ? 0 : weft_host_block_pool(sizeof *pool);
+    if (!offset)
         return WEFT_OK;
-    WEFT_TRY(weft_host_reserve(WEFT_BLOCK_REGION, &pair->offset));
-    WEFT_TRY(weft_host_map(pair->offset, WEFT_BLOCK_REGION, (void **)&pair->regions[0]));
-    uint32_t share = WEFT_MIN(BLOCKS_OF_RANK / WEFT_MAX(weft_host.ranks - 1, 1), WEFT_BLOCKS_EACH);
-    for (uint32_t i = 0; i < share; i++)
-        pair->held[pair->count++] = weft_block_named(pair, 2 * i, 0);
+    WEFT_TRY(weft_host_map(offset, sizeof *pool, (void **)&pool));
+    weft_blocks.first = pool->blocks[0];
+    first_share = WEFT_BLOCKS_EACH;
     return WEFT_OK;
 }
 
-int weft_blocks_accept(int peer, uint64_t offset, weft_block_pool **blocks) {
-    weft_block_pool *pair = *blocks = shared_with(peer);
-    if (pair->regions[1])
-        return WEFT_OK;
-    return weft_host_map(offset, WEFT_BLOCK_REGION, (void **)&pair->regions[1]);
+// When a rank is parked, the pool outlasts the transport.
+void weft_blocks_stop(void) {
+    if (!pool)
+        return;
+    while (weft_blocks.count)
+        weft_blocks_give_back(weft_blocks.held[--weft_blocks.count].number);
+    munmap(pool, sizeof *pool);
+    pool = NULL;
+    weft_blocks.first = NULL;
 }
 
-static void drop_pair(weft_block_pool **place, bool release) {
-    weft_block_pool *pair = *place;
-    *place = pair->next;
-    for (int i = 0; i < 2; i++)
-        if (pair->regions[i])
-            munmap(pair->regions[i], WEFT_BLOCK_REGION);
-    if (pair->regions[0] && release)
-        weft_host_release(pair->offset, WEFT_BLOCK_REGION);
-    free(pair);
+bool weft_blocks_refill(uint32_t bytes) {
+    if (!pool || (bytes < LEAST_REFILLED && !first_share))
+        return false;
+    first_share -= first_share > 0;
+    int usable = WEFT_MIN((weft_host.ranks - 1) * BLOCKS_A_RANK, MOST_BLOCKS);
+    int number = weft_bitmap_take(pool->taken, 0, usable);
+    if (number < 0)
+        return false;
+    weft_blocks_keep((uint32_t)number, 0);
+    return true;
 }
 
-void weft_blocks_close(int peer) {
-    weft_block_pool **place = &pairs;
-    while (*place && (*place)->peer != peer)
-        place = &(*place)->next;
-    if (*place)
-        drop_pair(place, true);
-}
-
-// When a rank is parked, the host's file outlasts the transport.
-void weft_blocks_drop(void) {
-    while (pairs)
-        drop_pair(&pairs, weft_parked);
+void weft_blocks_give_back(uint32_t number) {
+    weft_bitmap_clear(pool->taken, number);
 }

@@ -1,48 +1,47 @@
-// Blocks of shared memory that two ranks pass back and forth, on a host of few ranks.
+// Blocks of shared memory that the ranks of a host pass to each other, if they are few.
 //
-// Whoever receives a payload in a block keeps the block, and sends its own next payload in it. The
-// lines are then already in the writer's cache, so an exchange moves each of them between the cores
-// once, where a ring moves it twice. One-way traffic soon leaves its sender with no block, and goes
-// through the ring. A pair's blocks outlast its links.
+// Whoever receives a payload in a block keeps the block, and sends its own next payload in it, to
+// any peer. The lines are then already in the writer's cache, so each crosses between cores once,
+// where in a ring it crosses twice. A rank that has too many blocks returns them to the host's
+// pool, and one that has none takes from there. Failing that, a payload goes through its link's
+// ring.
 #pragma once
 
 #include "base/base.h"
-#include "base/error.h"
 
-enum { WEFT_BLOCK_BYTES = 32 << 10, WEFT_BLOCKS_EACH = 16 };
-enum { WEFT_BLOCK_REGION = WEFT_BLOCKS_EACH * WEFT_BLOCK_BYTES };
+enum { WEFT_BLOCK_BYTES = 64 << 10, WEFT_BLOCKS_EACH = 16, WEFT_BLOCK_SHARERS = 16 };
 
 typedef struct {
-    char *bytes;
-    uint32_t number; // as the peer knows it: its own are the even ones
-    uint32_t warm;   // bytes that this rank has read since the peer last wrote
+    uint32_t number;
+    uint32_t warm; // bytes that this rank has read since another wrote them
 } weft_held_block;
 
-typedef struct weft_block_pool {
+typedef struct {
     int count;
-    weft_held_block held[2 * WEFT_BLOCKS_EACH]; // the latest to arrive is the last
-    char *regions[2];                           // this rank's and the peer's; NULL until needed
-    uint64_t offset;                            // of this rank's
-    int peer;
-    struct weft_block_pool *next;
-} weft_block_pool;
+    weft_held_block held[WEFT_BLOCKS_EACH]; // the latest to arrive is the last
+    char *first;                            // of the host's blocks; NULL if this rank has no pool
+} weft_block_stock;
 
-// For links that have none.
-extern weft_block_pool weft_no_blocks;
+extern weft_block_stock weft_blocks;
 
-// For a link to the peer: gives this rank its share at the first call.
-int weft_blocks_offer(int peer, weft_block_pool **blocks);
+// Maps the host's pool, if it has room for one. Every ring that may carry blocks needs this at both
+// ends.
+int weft_blocks_start(void);
+void weft_blocks_stop(void);
 
-// For a link from the peer, whose share is at `offset`.
-int weft_blocks_accept(int peer, uint64_t offset, weft_block_pool **blocks);
+// Takes a block from the pool for a payload of this size, if there is one and that is worth it.
+bool weft_blocks_refill(uint32_t bytes);
 
-// Drop one pair's, or every pair's.
-void weft_blocks_close(int peer);
-void weft_blocks_drop(void);
+void weft_blocks_give_back(uint32_t number);
 
-// The block that the peer has named.
-WEFT_INLINE weft_held_block weft_block_named(const weft_block_pool *blocks, uint32_t number,
-                                             uint32_t bytes) {
-    char *start = blocks->regions[number % 2] + (size_t)(number / 2) * WEFT_BLOCK_BYTES;
-    return (weft_held_block){start, number ^ 1, bytes};
+WEFT_INLINE char *weft_block_at(uint32_t number) {
+    return weft_blocks.first + (size_t)number * WEFT_BLOCK_BYTES;
+}
+
+// For a block whose payload, of so many bytes, has been delivered.
+WEFT_INLINE void weft_blocks_keep(uint32_t number, uint32_t bytes) {
+    if (weft_likely(weft_blocks.count < WEFT_BLOCKS_EACH))
+        weft_blocks.held[weft_blocks.count++] = (weft_held_block){number, bytes};
+    else
+        weft_blocks_give_back(number);
 }

@@ -6,6 +6,7 @@
 #include "base/base.h"
 #include "base/error.h"
 #include "engine/host/doorbell.h"
+#include "modules/transport/shm/bitmap.h"
 #include "modules/transport/shm/shm.h"
 
 // Bytes of a buffer, and words of 64 buffers, in each size.
@@ -17,7 +18,6 @@ enum { FIRST_MEDIUM = 64 * SMALL_WORDS, FIRST_LARGE = FIRST_MEDIUM + 64 * MEDIUM
 enum { HEAD_BYTES = 64 << 10, TAIL_BYTES = 64 * (MEDIUM_WORDS * MEDIUM + LARGE_WORDS * LARGE) };
 
 typedef struct weft_inbox_head {
-    // A bit for each buffer. Setting it acquires what the owner's clearing released.
     _Atomic uint64_t taken[SMALL_WORDS + MEDIUM_WORDS + LARGE_WORDS];
     _Atomic int rings;
     // Senders that found no buffer, by their mailboxes' numbers, and whether there are any.
@@ -77,17 +77,9 @@ weft_inbox_buffer *weft_inbox_at(weft_inbox *inbox, uint64_t name) {
     return (weft_inbox_buffer *)(inbox->tail + mediums * MEDIUM + larges * LARGE);
 }
 
-static uint64_t take_among(head *shared, size_t first_word, size_t words) {
-    for (size_t word = first_word; word < first_word + words; word++) {
-        uint64_t taken = atomic_load(&shared->taken[word]);
-        while (taken != UINT64_MAX) {
-            int position = __builtin_ctzll(~taken);
-            uint64_t bit = (uint64_t)1 << position;
-            if (atomic_compare_exchange_weak(&shared->taken[word], &taken, taken | bit))
-                return name_of(64 * word + position);
-        }
-    }
-    return 0;
+static uint64_t take_among(head *shared, int first, int words) {
+    int number = weft_bitmap_take(shared->taken, first, first + 64 * words);
+    return number < 0 ? 0 : name_of((size_t)number);
 }
 
 static uint64_t take_for(head *shared, size_t bytes) {
@@ -95,8 +87,8 @@ static uint64_t take_for(head *shared, size_t bytes) {
     if (needed <= SMALL)
         return take_among(shared, 0, SMALL_WORDS);
     if (needed <= MEDIUM)
-        return take_among(shared, FIRST_MEDIUM / 64, MEDIUM_WORDS);
-    return take_among(shared, FIRST_LARGE / 64, LARGE_WORDS);
+        return take_among(shared, FIRST_MEDIUM, MEDIUM_WORDS);
+    return take_among(shared, FIRST_LARGE, LARGE_WORDS);
 }
 
 uint64_t weft_inbox_take(weft_inbox *inbox, size_t bytes) {
@@ -121,8 +113,7 @@ void weft_inbox_post(weft_mailbox *owner, weft_arrival *arrival, uint64_t name) 
 }
 
 void weft_inbox_free(weft_inbox *inbox, uint64_t name) {
-    size_t number = number_of(name);
-    atomic_fetch_and(&inbox->head->taken[number / 64], ~((uint64_t)1 << number % 64));
+    weft_bitmap_clear(inbox->head->taken, number_of(name));
 }
 
 void weft_inbox_wake_senders(weft_inbox *inbox) {

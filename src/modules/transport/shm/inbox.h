@@ -1,8 +1,7 @@
 // A rank's inbox: a pool of buffers that any sender on the host may take, fill and post.
 //
 // Posting pushes a buffer on a stack in the receiver's mailbox, which the receiver takes whole. So
-// a sender that is stopped halfway holds up nobody else. The lowest free buffer is always taken, so
-// only as many pages are committed as have been needed at once.
+// a sender that is stopped halfway holds up nobody else.
 #pragma once
 
 #include "engine/channel/frame.h"

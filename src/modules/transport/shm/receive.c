@@ -93,10 +93,9 @@ static weft_ring *map_whole_ring(uint64_t offset) {
 
 static void adopt_ring(reader *in, weft_ring *shared, uint64_t offset) {
     int sender = shared->arrival.sender;
-    weft_block_pool *blocks = &weft_no_blocks;
-    if (shared->blocks && weft_blocks_accept(sender, shared->blocks, &blocks))
+    if (!shared->earned && weft_blocks_start())
         weft_panic("%s", weft_error_text());
-    in->ring = weft_ring_view_of(shared, weft_peers[sender].mailbox, blocks);
+    in->ring = weft_ring_view_of(shared, weft_peers[sender].mailbox);
     in->ring_offset = offset;
     WEFT_PUSH(ring_readers, in);
 }
@@ -124,15 +123,14 @@ WEFT_INLINE bool has_frame(const reader *in) {
 static weft_delivery deliver_longer(reader *in, const weft_cell *next) {
     weft_ring_view *ring = &in->ring;
     uint32_t bytes = next->frame.bytes, end = next->end;
-    weft_held_block block = {0};
-    if (end & WEFT_IN_BLOCK)
-        block = weft_block_named(ring->blocks, end - WEFT_IN_BLOCK, bytes);
-    const char *payload = block.bytes ? block.bytes : ring->bytes + end - weft_whole_lines(bytes);
+    bool in_block = end & WEFT_IN_BLOCK;
+    const char *payload =
+        in_block ? weft_block_at(end - WEFT_IN_BLOCK) : ring->bytes + end - weft_whole_lines(bytes);
     weft_delivery result = weft_deliver(&in->inlet, &next->frame, payload);
     if (result == WEFT_HELD)
         return result;
-    if (block.bytes)
-        ring->blocks->held[ring->blocks->count++] = block;
+    if (in_block)
+        weft_blocks_keep(end - WEFT_IN_BLOCK, bytes);
     else
         atomic_store_explicit(&ring->shared->bytes_read, end, memory_order_release);
     return result;

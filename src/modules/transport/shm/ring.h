@@ -9,7 +9,6 @@
 #include "base/base.h"
 #include "engine/channel/frame.h"
 #include "engine/host/host.h"
-#include "modules/transport/shm/blocks.h"
 #include "modules/transport/shm/inbox.h"
 
 enum { WEFT_IN_CELL = 32 };
@@ -26,9 +25,8 @@ typedef struct {
 // The count of cells is a power of two, and frames count on for ever, wrapping at 2^32.
 typedef struct {
     weft_arrival arrival;
-    uint64_t blocks; // the offset of the writer's share, or zero
     uint32_t cell_count, byte_count;
-    bool earned;
+    bool earned;          // if so, it carries no blocks
     _Atomic bool revoked; // by the reader
     _Atomic bool closed;  // by the writer, after its last frame
     // The reader's cells and bytes, released when it has read them. The writer acquires them only
@@ -43,7 +41,6 @@ typedef struct {
     weft_ring *shared; // NULL if the link has no ring
     char *bytes;
     weft_mailbox *other;
-    weft_block_pool *blocks;
     uint32_t cell_mask, byte_count;
     uint32_t frames; // written or read
 } weft_ring_view;
@@ -52,12 +49,10 @@ static inline size_t weft_ring_size(uint32_t cells, uint32_t bytes) {
     return sizeof(weft_ring) + cells * sizeof(weft_cell) + bytes;
 }
 
-static inline weft_ring_view weft_ring_view_of(weft_ring *shared, weft_mailbox *other,
-                                               weft_block_pool *blocks) {
+static inline weft_ring_view weft_ring_view_of(weft_ring *shared, weft_mailbox *other) {
     return (weft_ring_view){.shared = shared,
                             .bytes = (char *)&shared->cells[shared->cell_count],
                             .other = other,
-                            .blocks = blocks,
                             .cell_mask = shared->cell_count - 1,
                             .byte_count = shared->byte_count};
 }

@@ -13,6 +13,7 @@
 #include "engine/channel/frame.h"
 #include "engine/core/data.h"
 #include "engine/core/identity.h"
+#include "engine/core/progress.h"
 #include "engine/host/copier.h"
 #include "engine/host/doorbell.h"
 #include "engine/host/host.h"
@@ -25,7 +26,7 @@ enum { LARGE_CELLS = 256, LARGE_BYTES = 256 << 10, EARNED_CELLS = 128, EARNED_BY
 // A line is several times cheaper to write again once it has left the reader's own cache. So a few
 // of a process's large rings send their long payloads round a wider one, which is larger than that
 // cache. Its fresh pages cost a millisecond or two, so a link must first have gone round the narrow
-// ring, the more often the smaller its payloads.
+// ring, the more often the smaller its payloads. Ranks that share cores have no cache to spare.
 enum { LEAST_WIDE = 1 << 10, WIDE_LINKS = 4, EARNS_WIDE = 256 << 10 };
 
 typedef struct {
@@ -35,7 +36,7 @@ typedef struct {
     uint32_t head, tail;  // in the byte ring: where it writes, and where it last saw the receiver
     uint32_t size;        // of the byte ring, for all but large payloads on a wide link
     uint64_t wrapped;     // the sum of the payloads that began a new lap
-    bool wide;
+    bool wide, uses_blocks;
     weft_copier copier;
 } writer;
 
@@ -60,7 +61,8 @@ static uint32_t free_run(writer *out, uint32_t bytes) {
             return 0;
         out->head = 0;
         out->wrapped += bytes;
-        bool can_widen = !out->wide && out->size < out->ring.byte_count && wide_links < WIDE_LINKS;
+        bool can_widen = !out->wide && !weft_crowded && out->size < out->ring.byte_count &&
+                         wide_links < WIDE_LINKS;
         if (can_widen && out->wrapped >= EARNS_WIDE && bytes >= LEAST_WIDE) {
             out->wide = true;
             wide_links++;
@@ -82,24 +84,27 @@ WEFT_INLINE void publish(writer *out, const weft_frame *frame, uint32_t end) {
 // Far cores read large payloads faster from memory than from each other's caches. Only the ring can
 // tell whether they are far, so it also gets those for which a trial is due.
 WEFT_INLINE bool suits_block(writer *out, uint32_t bytes) {
-    if (bytes > WEFT_BLOCK_BYTES || !out->ring.blocks->count)
+    if (bytes > WEFT_BLOCK_BYTES || !out->uses_blocks)
         return false;
-    if (bytes < WEFT_COPIER_TRIAL)
-        return true;
-    if (out->copier.streams)
-        return false;
-    out->copier.until_trial -= bytes;
-    return out->copier.until_trial > 0;
+    if (bytes >= WEFT_COPIER_TRIAL) {
+        if (out->copier.streams)
+            return false;
+        out->copier.until_trial -= bytes;
+        if (out->copier.until_trial <= 0)
+            return false;
+    }
+    return weft_blocks.count || weft_blocks_refill(bytes);
 }
 
 static void send_in_block(writer *out, const weft_frame *frame, const weft_data *data,
                           size_t offset) {
-    weft_held_block block = out->ring.blocks->held[--out->ring.blocks->count];
+    weft_held_block block = weft_blocks.held[--weft_blocks.count];
+    char *place = weft_block_at(block.number);
     if (frame->bytes <= 2 * block.warm)
-        weft_data_read(data, offset, block.bytes, frame->bytes);
+        weft_data_read(data, offset, place, frame->bytes);
     else
-        weft_copier_write(&out->copier, block.bytes, frame->bytes, data, offset, frame->bytes);
-    weft_mark_initialised(block.bytes, weft_whole_lines(frame->bytes)); // the peer writes it next
+        weft_copier_write(&out->copier, place, 0, data, offset, frame->bytes);
+    weft_mark_initialised(place, weft_whole_lines(frame->bytes)); // a peer writes it next
     publish(out, frame, WEFT_IN_BLOCK | block.number);
 }
 
@@ -165,9 +170,10 @@ static void close_writer(weft_link *link) {
     free(out);
 }
 
-// Makes a ring like `header`. It uses `size` of its bytes until it is wide.
+// Makes a ring like `header`. It uses `size` of its bytes until it is wide. On a crowded host the
+// two ends seldom run at once, so small pieces would overlap nothing.
 static int open_ring(const weft_ring *header, uint32_t size, weft_mailbox *reader,
-                     weft_block_pool *blocks, weft_link **link) {
+                     weft_link **link) {
     size_t bytes = weft_ring_size(header->cell_count, header->byte_count);
     uint64_t offset;
     weft_ring *shared = NULL;
@@ -183,22 +189,22 @@ static int open_ring(const weft_ring *header, uint32_t size, weft_mailbox *reade
                              .send_packed = send_packed,
                              .close = close_writer,
                              .room = WEFT_MIN(size / 4, WEFT_BLOCK_BYTES) + WEFT_FILTER_GROWTH,
-                             .piece = WEFT_SHM_PIECE,
-                             .packed_piece = WEFT_SHM_PACKED_PIECE},
-                    .ring = weft_ring_view_of(shared, reader, blocks),
+                             .piece = weft_crowded ? WEFT_BLOCK_BYTES : WEFT_SHM_PIECE,
+                             .packed_piece = weft_crowded ? 0 : WEFT_SHM_PACKED_PIECE},
+                    .ring = weft_ring_view_of(shared, reader),
+                    .uses_blocks = !header->earned,
                     .size = size};
     *link = &out->link;
     weft_inbox_post(reader, &shared->arrival, offset);
     return WEFT_OK;
 }
 
-int weft_large_ring_open(weft_mailbox *reader, uint32_t number, weft_block_pool *blocks,
-                         weft_link **link) {
+int weft_large_ring_open(weft_mailbox *reader, uint32_t number, weft_link **link) {
+    WEFT_TRY(weft_blocks_start());
     weft_ring header = {.arrival = {.sender = weft_self.boot.rank, .link = number},
-                        .blocks = blocks->offset,
                         .cell_count = LARGE_CELLS,
                         .byte_count = WEFT_LARGE_RING_BYTES};
-    return open_ring(&header, LARGE_BYTES, reader, blocks, link);
+    return open_ring(&header, LARGE_BYTES, reader, link);
 }
 
 int weft_earned_ring_open(weft_mailbox *reader, uint32_t number, weft_link **link) {
@@ -206,7 +212,7 @@ int weft_earned_ring_open(weft_mailbox *reader, uint32_t number, weft_link **lin
                         .cell_count = EARNED_CELLS,
                         .byte_count = EARNED_BYTES,
                         .earned = true};
-    return open_ring(&header, EARNED_BYTES, reader, &weft_no_blocks, link);
+    return open_ring(&header, EARNED_BYTES, reader, link);
 }
 
 bool weft_ring_return_if_revoked(weft_link *link) {

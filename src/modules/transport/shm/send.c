@@ -20,7 +20,7 @@
 
 // With at most FEW_RANKS on the host, each link is a large ring. Otherwise it goes through the
 // inbox, and tries for a small ring after every so many frames.
-enum { FEW_RANKS = 16, EARNING_FRAMES = 32 };
+enum { FEW_RANKS = WEFT_BLOCK_SHARERS, EARNING_FRAMES = 32 };
 
 typedef struct {
     weft_link link;
@@ -110,7 +110,7 @@ static bool suits_large_rings(void) {
     struct rlimit limit;
     getrlimit(RLIMIT_FSIZE, &limit);
     rlim_t links = (rlim_t)weft_host.ranks * (weft_host.ranks - 1);
-    return links * (WEFT_LARGE_RING_BYTES + WEFT_BLOCK_REGION) <= limit.rlim_cur / 4;
+    return links * WEFT_LARGE_RING_BYTES <= limit.rlim_cur / 4;
 }
 
 static int open_link(int peer, const void *address, size_t address_bytes, weft_link **link) {
@@ -119,9 +119,7 @@ static int open_link(int peer, const void *address, size_t address_bytes, weft_l
     uint32_t number = ++opened;
     if (!suits_large_rings())
         return open_inbox_link(weft_peers[peer].mailbox, number, link);
-    weft_block_pool *blocks;
-    WEFT_TRY(weft_blocks_offer(peer, &blocks));
-    return weft_large_ring_open(weft_peers[peer].mailbox, number, blocks, link);
+    return weft_large_ring_open(weft_peers[peer].mailbox, number, link);
 }
 
 static int listen_on_mailbox(void *address, size_t *bytes) {
@@ -131,14 +129,9 @@ static int listen_on_mailbox(void *address, size_t *bytes) {
     return WEFT_OK;
 }
 
-static void close_peer(int peer) {
-    weft_shm_close_sender(peer);
-    weft_blocks_close(peer);
-}
-
 static void stop(void) {
     weft_shm_stop_receiving();
-    weft_blocks_drop();
+    weft_blocks_stop();
     weft_poller_remove(weft_shm_poll);
 }
 
@@ -149,4 +142,4 @@ const weft_transport weft_transport_shm = {.module = {.name = "shm",
                                            .listen = listen_on_mailbox,
                                            .open = open_link,
                                            .stop = stop,
-                                           .close_peer = close_peer};
+                                           .close_peer = weft_shm_close_sender};

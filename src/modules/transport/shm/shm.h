@@ -3,7 +3,8 @@
 //   inbox.h        one queue for all of a receiver's senders
 //   ring.h         a faster queue, with one writer and one reader
 //   ring_writer.h  its writing end
-//   blocks.h       buffers that two ranks pass back and forth
+//   blocks.h       buffers that ranks pass to each other
+//   bitmap.h       which buffers are taken
 //   send.c         the sending end of a link, and the module
 //   receive.c      the receiving end, and polling
 //

@@ -21,8 +21,8 @@
 #include "modules/transport/tcp/tcp.h"
 
 enum {
-    GATHER_BYTES = 32 * 1024,
-    KEEP_BYTES = 128 * 1024, // what may be copied, for a socket that is full or not yet made
+    GATHER_BYTES = 60 * 1024, // within one segment on loopback
+    KEEP_BYTES = 128 * 1024,  // what may be copied, for a socket that is full or not yet made
 };
 
 static size_t kept(const weft_route *route) {
@@ -125,6 +125,12 @@ void weft_tcp_write_burst(weft_burst *part) {
         weft_tcp_write(route);
 }
 
+static bool gathers(weft_route *route, const weft_frame *frame, bool can_keep) {
+    if (frame->kind == WEFT_FRAME_HEAD && frame->detail & WEFT_HEAD_AT_ONCE)
+        return can_keep;
+    return weft_burst_gathers(&route->burst, frame, can_keep);
+}
+
 bool weft_tcp_send(weft_link *link, const weft_frame *frame, const void *payload) {
     weft_route *route = WEFT_CONTAINER(link, weft_route, contact.link);
     bool accepted = true, gather = false;
@@ -133,18 +139,19 @@ bool weft_tcp_send(weft_link *link, const weft_frame *frame, const void *payload
         !weft_retransmit_is_drained(&route->contact)) {
         // The peer would hold it, and with it the packets behind it that it is waiting for.
         accepted = false;
-    } else if (frame->bytes <= WEFT_BURST_PAYLOAD && !route->partial &&
-               kept(route) < GATHER_BYTES) {
-        keep(route, frame, payload, 0);
-        route->frames++;
-        bool heads_a_part = frame->kind == WEFT_FRAME_HEAD && frame->detail & WEFT_HEAD_AT_ONCE;
-        gather = heads_a_part || (weft_burst_gathers(&route->burst) && kept(route) < GATHER_BYTES);
-        if (!gather)
-            weft_tcp_write_burst(&route->burst);
     } else {
-        accepted = write_through(route, frame, payload);
+        bool can_keep = !route->partial && frame->bytes <= GATHER_BYTES / 2 &&
+                        kept(route) + frame->bytes <= GATHER_BYTES;
+        gather = gathers(route, frame, can_keep);
+        if (gather || (can_keep && frame->bytes <= WEFT_BURST_PAYLOAD)) {
+            keep(route, frame, payload, 0);
+            if (!gather)
+                weft_tcp_write_burst(&route->burst);
+        } else {
+            accepted = write_through(route, frame, payload);
+            schedule_rest(route);
+        }
         route->frames += accepted;
-        schedule_rest(route);
     }
     pthread_mutex_unlock(&weft_net_mutex);
     if (!gather)
