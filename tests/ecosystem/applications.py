@@ -56,6 +56,7 @@ WATER_TOPOLOGY = """
 [ system ]
 Water
 [ molecules ]
+SOL 864
 """
 WATER_RUN = """
 integrator = md
@@ -77,9 +78,9 @@ def gromacs(build: Path) -> Iterator[Case]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "topol.top").write_text(WATER_TOPOLOGY)
         Path(folder, "grompp.mdp").write_text(WATER_RUN)
-        for step in (["solvate", "-cs", "-box", "3", "-o", "conf.gro"], ["grompp", "-o", prepared]):
-            command = ["gmx_d", "-nobackup", *step, "-p", "topol.top"]
-            subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        tile = ["genconf", "-f", "/usr/share/gromacs/top/spc216.gro", "-nbox", "2", "2", "1"]
+        for step in ([*tile, "-o", "conf.gro"], ["grompp", "-o", str(prepared)]):
+            subprocess.run(["gmx_d", "-nobackup", *step], cwd=folder, check=True, capture_output=True)
     for ranks in SIZES:
         command = ["gmx_mpi_d", "mdrun", "-s", prepared, "-reprod", "-npme", str(ranks // 4)]
         yield Case(

@@ -183,6 +183,24 @@ mpi.MPI_Finalize()
     assert run("mpiexec", "-n", 2, sys.executable, "-c", script).stdout == "2 dissemination\n" * 2
 
 
+def test_a_bare_name_means_the_mpi_that_the_search_would_find(run, openmpi, tmp_path, unsanitized):
+    source = """#include <dlfcn.h>
+        int uses_openmpi(void) { return !!dlsym(dlopen("libmpi.so", RTLD_NOW), "ompi_mpi_init"); }"""
+
+    def finds_openmpi(run_path, library_path):
+        flags = ["-shared", "-fPIC", "-o", tmp_path / "opener.so", f"-Wl,-rpath,{run_path}"]
+        run("cc", "-xc", "-", *flags, input=source)
+        script = f"import ctypes; print(ctypes.CDLL('{tmp_path}/opener.so').uses_openmpi())"
+        settings = {"LD_LIBRARY_PATH": library_path}
+        return run("weft", "exec", sys.executable, "-c", script, env=settings).stdout == "1\n"
+
+    (tmp_path / "listed").mkdir()
+    (tmp_path / "listed/libmpi.so").symlink_to(openmpi[1] / "libmpi.so")
+    assert finds_openmpi("/nowhere:$ORIGIN/listed", None)
+    assert finds_openmpi("/nowhere", f"/nowhere:{tmp_path}/listed")
+    assert not finds_openmpi("/nowhere", None)
+
+
 def test_open_mpi_under_another_name_fails_the_job(run, compiled, tmp_path, unsanitized):
     hello = compiled("mpicc", "hello.c")
     library = re.search(r"libmpi\.so\.40 => (\S+)", run("ldd", hello).stdout)[1]

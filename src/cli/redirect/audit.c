@@ -43,7 +43,10 @@ static char **settings, **tunables;
 static size_t room;   // that the loader has set aside for libraries' thread-local storage
 static size_t needed; // by the libraries that the program starts with
 static bool started;
-static bool uses_openmpi;
+static const char *library_path = "";
+
+typedef enum { NO_ABI, OPENMPI_ABI, OTHER_ABI } abi;
+static abi loaded_abi; // the first that was asked for
 
 enum { LOADER_SPARE = 512 }; // what the loader leaves for dlopen when it is not audited
 
@@ -139,6 +142,8 @@ __attribute__((constructor)) static void start(int count, char **words, char **e
     for (; *entry; entry++) {
         if (after(*entry, "LD_AUDIT="))
             find_folder(after(*entry, "LD_AUDIT="));
+        if (after(*entry, "LD_LIBRARY_PATH="))
+            library_path = after(*entry, "LD_LIBRARY_PATH=");
         if (after(*entry, "GLIBC_TUNABLES="))
             tunables = entry;
     }
@@ -243,25 +248,68 @@ static char *in_weft(const char *library) {
     return path;
 }
 
-// Follows the links from a name without a version, to see whether they end at Open MPI's library.
-static bool leads_to_openmpi(const char *name) {
+// Follows the links from a name without a version. Gives NO_ABI if there is no such file.
+static abi abi_at(const char *name) {
     static char link[sizeof "/proc/self/fd/" + 20], target[PATH_MAX];
     long file = call_kernel(SYS_openat, AT_FDCWD, (long)name, O_PATH | O_CLOEXEC, 0);
     if (file < 0)
-        return false;
+        return NO_ABI;
     copy_number(copy(link, "/proc/self/fd/"), (size_t)file);
     long length = call_kernel(SYS_readlinkat, 0, (long)link, (long)target, PATH_MAX - 1);
     call_kernel(SYS_close, file, 0, 0, 0);
     target[WEFT_MAX(length, 0)] = 0;
-    return after(file_of(target), "libmpi.so.40");
+    return after(file_of(target), "libmpi.so.40") ? OPENMPI_ABI : OTHER_ABI;
 }
 
-// Both MPICH and Open MPI have a libmpi.so, which programs open to get at the one that they link.
-static bool means_openmpi(const char *name) {
+// Of the first libmpi.so in a list of folders. $ORIGIN is the folder of the file `origin`.
+static abi abi_in(const char *list, const char *origin) {
+    static char name[PATH_MAX + sizeof "/libmpi.so"];
+    abi found = NO_ABI;
+    while (*list && !found) {
+        size_t length = 0;
+        if (after(list, "$ORIGIN")) {
+            list = after(list, "$ORIGIN");
+            for (; origin + length < file_of(origin) && length < PATH_MAX; length++)
+                name[length] = origin[length];
+        }
+        for (; *list && *list != ':'; list++)
+            if (length < PATH_MAX)
+                name[length++] = *list;
+        list += *list == ':';
+        copy(name + length, "/libmpi.so");
+        found = abi_at(name);
+    }
+    return found;
+}
+
+static const char *run_path_of(const struct link_map *library) {
+    const ElfW(Dyn) *strings = NULL, *run_path = NULL;
+    for (const ElfW(Dyn) *entry = library->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
+        if (entry->d_tag == DT_STRTAB)
+            strings = entry;
+        if (entry->d_tag == DT_RPATH || entry->d_tag == DT_RUNPATH)
+            run_path = entry;
+    }
+    // The loader has made the address absolute, unless it could not write to the section.
+    if (!strings || !run_path || strings->d_un.d_ptr < library->l_addr)
+        return "";
+    return (const char *)strings->d_un.d_ptr + run_path->d_un.d_val;
+}
+
+// Both MPICH and Open MPI have a libmpi.so. Programs open it to get at the one that they link, or
+// that their environment provides. The system's default says nothing of the program.
+static bool means_openmpi(const char *name, const struct link_map *caller) {
     const char *file = file_of(name), *version = after(file, "libmpi.so");
     if (!version || *version)
         return false;
-    return uses_openmpi || (file != name && leads_to_openmpi(name));
+    abi meant = loaded_abi;
+    if (!meant && file != name)
+        meant = abi_at(name);
+    if (!meant)
+        meant = abi_in(run_path_of(caller), caller->l_name);
+    if (!meant)
+        meant = abi_in(library_path, "");
+    return meant == OPENMPI_ABI;
 }
 
 // Open MPI's wrappers link programs with its support libraries, which they do not call.
@@ -271,7 +319,6 @@ static bool is_support_library(const char *file) {
 
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): link.h has reserved names
 char *la_objsearch(const char *name, uintptr_t *cookie, unsigned stage) {
-    (void)cookie;
     const char *file = file_of(name);
     if (!folder_length)
         return (char *)name;
@@ -280,12 +327,13 @@ char *la_objsearch(const char *name, uintptr_t *cookie, unsigned stage) {
         return in_weft(OPENMPI "libempty.so.40");
     if (stage != LA_SER_ORIG)
         return (char *)name;
-    if (means_openmpi(name))
+    if (means_openmpi(name, (const struct link_map *)*cookie))
         file = "libmpi.so.40";
     for (size_t i = 0; i < WEFT_COUNT(libraries); i++) {
         if (!is_named(file, libraries[i].stem, libraries[i].version))
             continue;
-        uses_openmpi |= after(libraries[i].replacement, OPENMPI) != NULL;
+        if (!loaded_abi)
+            loaded_abi = after(libraries[i].replacement, OPENMPI) ? OPENMPI_ABI : OTHER_ABI;
         return in_weft(libraries[i].replacement);
     }
     return (char *)name;

@@ -12,6 +12,8 @@ NO_SUCH_BIT = 1 << 30
 def switch(name: str, cases: Dict[int, int]) -> str:
     lines = [f"case {old}: return {new};" for old, new in cases.items() if old != new]
     body = ["switch (value) {", *lines, "default: return value;", "}"]
+    if all(old < 0 for old in cases):  # as for ranks and tags, which every message converts
+        body.insert(0, "if (weft_likely(value >= 0)) return value;")
     return block(f"static inline int64_t {name}(int64_t value)", body)
 
 

@@ -65,3 +65,6 @@ WEFT_EXPORT int OMPI_Affinity_str(UNUSED int format, char *launched, char *curre
     snprintf(all, AFFINITY_ROOM, "%ld processors", sysconf(_SC_NPROCESSORS_ONLN));
     return MPI_SUCCESS;
 }
+
+// Programs that open libmpi.so, such as NEURON, tell Open MPI's by this name. None calls it.
+WEFT_EXPORT const char ompi_mpi_init = 0;
