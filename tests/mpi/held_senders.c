@@ -3,6 +3,7 @@
 // A receiver that polls, is slow, or waits for a third rank holds its senders back.
 #include <mpi.h>
 #include <unistd.h>
+#include <weft.h>
 
 #include "base/list.h"
 #include "check.h"
@@ -104,6 +105,7 @@ static void receiver_waits_for_another(bool probes) {
 }
 
 static void gather_with_a_late_rank(void) {
+    CHECK(!weft_comm_set(MPI_COMM_WORLD, "gather = linear")); // by messages, also on one host
     if (rank == 0) {
         poll_until_held(1);
         MPI_Send(NULL, 0, MPI_INT, 2, LATE, MPI_COMM_WORLD);
