@@ -54,6 +54,7 @@ struct weft_target {
     weft_exposure *exposure; // NULL until found
     weft_channel *channel;
 
+    uint64_t offset; // of `memory` in the host's file, if it was mapped for this target
     weft_window *window;
     int rank;
     const weft_rma *module; // NULL until first used

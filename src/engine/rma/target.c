@@ -8,12 +8,12 @@
 #include "engine/core/identity.h"
 #include "engine/core/lock.h"
 #include "engine/core/slot.h"
-#include "engine/host/memory.h"
 #include "engine/peer/group.h"
 #include "engine/peer/peer.h"
 #include "engine/rma/attachment.h"
 #include "engine/rma/epoch.h"
 #include "engine/rma/exposure.h"
+#include "engine/rma/mapping.h"
 #include "engine/rma/rma.h"
 
 weft_slot weft_rma_slot = {.name = "rma"};
@@ -52,8 +52,10 @@ bool weft_target_map(weft_target *target) {
     if (window->flavour == WEFT_WINDOW_SHARED)
         return !weft_window_query(window, target->rank, (void **)&target->memory, &target->bytes,
                                   &target->unit);
-    uint64_t offset = target->exposure->offset;
-    return offset && !weft_memory_map(offset, (size_t)target->bytes, 0, &target->memory);
+    target->offset = target->exposure->offset;
+    if (target->offset)
+        target->memory = weft_mapping_open(target->offset, (size_t)target->bytes);
+    return target->memory;
 }
 
 static bool try_module(weft_target *target, const weft_module *module) {
@@ -113,7 +115,7 @@ void weft_window_unmap(weft_window *window) {
     weft_window_choose(window);
     weft_list_each_of (weft_target, target, &window->used, in_used) {
         if (target->memory && target->rank != window->rank && !window->shares)
-            weft_memory_unmap(target->memory, (size_t)target->bytes);
+            weft_mapping_close(target->memory, target->offset, (size_t)target->bytes);
         target->memory = NULL;
         target->exposure = NULL;
     }

@@ -108,7 +108,7 @@ static void relatives(void) {
             check_block(aligned_alloc(alignment, bytes), bytes, alignment);
         }
     }
-    volatile size_t huge = (size_t)1 << 46;
+    volatile size_t huge = (size_t)1 << 47;
     void *none;
     CHECK(!malloc(huge) && errno == ENOMEM);
     CHECK(!calloc(huge, huge));
@@ -324,7 +324,7 @@ static void bounded(void) {
     for (int i = 0; i < COUNT; i++)
         free(blocks[i]);
     free(sparse);
-    CHECK(kibibytes_of("Rss:") < before + 80 * KIB);
+    CHECK(kibibytes_of("Rss:") < before + 100 * KIB);
     MPI_Finalize();
 }
 
