@@ -27,7 +27,14 @@ def test_any_launch_gets_the_heap(run, heap, unsanitized, launcher):
 
 
 def test_a_program_that_is_not_position_independent_gets_it(run, program, unsanitized):
-    run("mpiexec", "-n", 1, program("heap", "-pthread", "-fno-pie", "-no-pie"), "waiting", env=SHARED)
+    run(
+        "mpiexec",
+        "-n",
+        1,
+        program("heap", "-pthread", "-fno-pie", "-no-pie"),
+        "waiting",
+        env=SHARED,
+    )
 
 
 def test_nothing_is_preloaded_unless_it_is_asked_for(run, heap):
