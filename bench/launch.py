@@ -1,7 +1,8 @@
 """How long a job takes to start and exit: launch.py [BUILD [ROUNDS]]
 
-Weft's mpiexec and Hydra start the same programs on the testbed, in turn. One program does nothing,
-and the other joins its job and leaves it, on Weft under both launchers. It needs root.
+Weft's mpiexec and Hydra start the same programs on the testbed, in turn. One does nothing. The others
+join their job and leave it: one is on Weft under both launchers, and one is built for MPICH, and so
+is on MPICH under Hydra. It needs root.
 """
 
 import os
@@ -13,7 +14,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-LAYOUTS = [(2, 1), (64, 8)]  # ranks, and hosts
+RANKS, HOSTS = 64, 8
 JOINER = "#include <mpi.h>\nint main(void) { MPI_Init(0, 0); return MPI_Finalize(); }\n"
 
 
@@ -28,28 +29,33 @@ def compare(build: Path, programs: dict[str, str], rounds: int) -> None:
         [str(build / "bin/mpiexec")],
         ["mpiexec.hydra", "-launcher", "ssh", "-launcher-exec", os.environ["WEFT_RSH"]],
     ]
-    print("| Ranks | Hosts | Program | `mpiexec` | Hydra | Ratio |\n|---|---|---|---|---|---|")
-    for ranks, hosts in LAYOUTS:
-        places = ",".join(f"h{host}:{ranks // hosts}" for host in range(hosts))
-        for name, program in programs.items():
-            job = ["-hosts", places, "-n", str(ranks), program]
-            times = [[seconds_of([*each, *job]) for each in launchers] for _ in range(rounds)]
-            weft, hydra = (1000 * statistics.median(each) for each in zip(*times, strict=True))
-            figures = f"{weft:.1f} ms | {hydra:.1f} ms | {weft / hydra:.2f}"
-            print(f"| {ranks} | {hosts} | {name} | {figures} |", flush=True)
+    places = ",".join(f"h{host}:{RANKS // HOSTS}" for host in range(HOSTS))
+    print("| Program | `mpiexec` | Hydra | Ratio |\n|---|---|---|---|")
+    for name, program in programs.items():
+        job = ["-hosts", places, "-n", str(RANKS), program]
+        times = [[seconds_of([*each, *job]) for each in launchers] for _ in range(rounds)]
+        weft, hydra = (1000 * statistics.median(each) for each in zip(*times, strict=True))
+        print(f"| {name} | {weft:.0f} ms | {hydra:.0f} ms | {weft / hydra:.2f} |", flush=True)
+
+
+def build_joiner(compiler: str, path: str) -> str:
+    subprocess.run([compiler, "-x", "c", "-", "-o", path], input=JOINER, text=True, check=True)
+    return path
 
 
 def main() -> None:
     build = Path(sys.argv[1] if len(sys.argv) > 1 else "build").resolve()
-    rounds = int(sys.argv[2]) if len(sys.argv) > 2 else 11
+    rounds = int(sys.argv[2]) if len(sys.argv) > 2 else 5
     if not Path("/run/rsh").exists():
         testbed = str(ROOT / "tools/testbed")
         os.execv(testbed, [testbed, "--", sys.executable, __file__, str(build), str(rounds)])
     with tempfile.TemporaryDirectory(dir=build) as folder:  # which all the hosts see
-        joiner = f"{folder}/joiner"
-        compiler = [str(build / "bin/mpicc"), "-x", "c", "-", "-o", joiner]
-        subprocess.run(compiler, input=JOINER, text=True, check=True)
-        compare(build, {"`true`": "true", "`MPI_Init`, `MPI_Finalize`": joiner}, rounds)
+        programs = {
+            "`true`": "true",
+            "Built for Weft": build_joiner(str(build / "bin/mpicc"), f"{folder}/weft"),
+            "Built for MPICH": build_joiner("mpicc.mpich", f"{folder}/mpich"),
+        }
+        compare(build, programs, rounds)
 
 
 if __name__ == "__main__":

@@ -89,6 +89,16 @@ def test_failures_read_the_same_on_any_hosts(run, cluster, hello, movable, misha
         assert re.search(f"^mpiexec: {message} {hosts[-2:]}\n\\Z", errors, re.MULTILINE), errors
 
 
+def test_a_crash_is_named_though_its_peers_tell_first(launch, hello):
+    job = launch("-hosts", "h1,h2", "sh", "-c", f"[ $PMI_RANK = 0 ] || echo $PPID; exec {hello} hang")
+    supervisor, rank = job.line(), job.line().split()[0]
+    job.signal("STOP", supervisor)
+    job.signal("KILL", rank)
+    job.run("sh", "-c", "while ip netns pids h1 | xargs -r ps -o comm= | grep -q hello; do :; done")
+    job.signal("CONT", supervisor)
+    assert re.search("mpiexec: .*rank 1 was killed by signal 9", job.end()[1])
+
+
 def test_a_host_is_made_like_mpiexecs(run, cluster, tmp_path):
     """The login starts afresh, as one by ssh does."""
     login = "cd /; umask 0; ulimit -Ss 2000; ulimit -Sn 99"

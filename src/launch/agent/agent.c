@@ -189,6 +189,7 @@ static void kill_holders_of_output(void) {
 }
 
 static void end_processes(void) {
+    reap(); // a rank that has crashed may be the cause of it all
     if (weft_agent.finish == WEFT_FINISH_WELL)
         serve_while(output_is_open, output_patience, 0);
     else if (weft_agent.finish == WEFT_FINISH_PATIENTLY)

@@ -41,6 +41,8 @@ static struct {
     int signal;         // that is ending the job, or 0
     uint64_t echo_ends; // of that signal
 
+    bool by_abort; // and no crash has been heard of since
+
     int absent_rank, absent_agent; // the first rank to exit
     bool absent_had_initialized;
 } job = {.last_exit = WEFT_OF_PROXY};
@@ -137,6 +139,19 @@ static void judge_exit(const weft_tree_message *report) {
         job.status = status;
 }
 
+// The peers of a rank that has crashed abort the job, and if its agent is slow they are heard
+// first.
+static void mention_crash(const weft_tree_message *report) {
+    bool has_crashed = WIFSIGNALED(report->number) && WTERMSIG(report->number) != SIGTERM;
+    if (!job.by_abort || !has_crashed)
+        return;
+    job.by_abort = false;
+    WEFT_SCOPED char *words =
+        weft_format("rank %d was killed by signal %d, on host %s", weft_first_rank + report->rank,
+                    WTERMSIG(report->number), weft_agents_host(report->agent));
+    weft_job_explain(words);
+}
+
 static void take_exit(const weft_tree_message *report) {
     if (!job.has_exited)
         job.has_exited = WEFT_NEW(bool, weft_job.size);
@@ -146,6 +161,7 @@ static void take_exit(const weft_tree_message *report) {
     job.last_exit = report->flags;
     weft_relay_take(report);
     judge_exit(report);
+    mention_crash(report);
     job.exited++;
     if (job.exited == 1 && !job.ending) {
         job.absent_rank = report->rank;
@@ -203,6 +219,7 @@ static void hear(const weft_tree_message *report) {
         take_signal(report->agent, report->number);
         break;
     case WEFT_REPORT_ABORTED:
+        job.by_abort |= !job.ending;
         weft_job_end(report->number & 0xff, "rank %d aborted the job with status %d, on host %s",
                      weft_first_rank + report->rank, report->number, host);
         break;

@@ -64,11 +64,12 @@ static void flush(branch *self) {
     }
 }
 
+// A value that is put need not be seen before the next barrier, and so waits for other messages.
 static void send_on(branch *self, const weft_tree_message *message) {
-    bool was_idle = self->unsent.count == 0;
     WEFT_EXTEND(self->unsent, message, HEADER);
     WEFT_EXTEND(self->unsent, message->payload, message->bytes);
-    if (was_idle)
+    bool is_full = self->watch.events & EPOLLOUT;
+    if (!is_full && message->kind != WEFT_TREE_PUT)
         flush(self);
 }
 
