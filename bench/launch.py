@@ -45,7 +45,7 @@ def build_joiner(compiler: str, path: str) -> str:
 
 def main() -> None:
     build = Path(sys.argv[1] if len(sys.argv) > 1 else "build").resolve()
-    rounds = int(sys.argv[2]) if len(sys.argv) > 2 else 5
+    rounds = int(sys.argv[2]) if len(sys.argv) > 2 else 3
     if not Path("/run/rsh").exists():
         testbed = str(ROOT / "tools/testbed")
         os.execv(testbed, [testbed, "--", sys.executable, __file__, str(build), str(rounds)])
