@@ -134,9 +134,11 @@ def start_saver(start, seconds, *wrapper, **options):
 
 def test_a_program_gets_time_to_save_itself(start):
     direct = start_saver(start, 3.5)
-    wrapped = start_saver(start, 3.5, "sh", "-c", '"$@"; echo never', "sh")
+    wrapper = ["sh", "-c", '"$@"; echo never', "sh"]
+    wrapped = [start_saver(start, 3.5, *wrapper, env={"WEFT_MIGRATE": on}) for on in (0, 1)]
     assert (direct.stdout.read(), direct.wait()) == ("saved\n", 0)
-    assert (wrapped.stdout.read(), wrapped.wait()) == ("saved\n", 143)
+    for job in wrapped:
+        assert (job.stdout.read(), job.wait()) == ("saved\n", 143)
 
 
 def test_a_kill_names_the_grace(start):

@@ -81,6 +81,7 @@ static void signal_ranks(int agent, int signal) {
 static void finish_if_over(void) {
     if (weft_agents_have_started() && job.exited < weft_job.size)
         return;
+    weft_alarm_cancel(&timeout);
     if (!job.ending)
         weft_agent_finish(WEFT_FINISH_WELL);
     else if (job.signal == SIGTERM || job.signal == SIGHUP)

@@ -32,9 +32,12 @@
 
 // The shim keeps the rank's ends open too, to see what the rank has not yet read.
 static int ours[WEFT_PIPES], theirs[WEFT_PIPES], link_to_proxy;
-static pid_t rank;     // 0 until it is here
-static bool is_chosen; // its copy is, or has been, the one that lives
-static int exit_flags; // weft_exit_flags
+static pid_t rank;           // 0 until it is here
+static bool is_chosen;       // its copy is, or has been, the one that lives
+static int exit_flags;       // weft_exit_flags
+static bool was_told_to_end; // by a signal that leaves it time
+static bool has_exited;
+static int exit_status;
 static weft_link_frame frame;
 static weft_proxy_message freeze; // the latest request for one
 static bool input_pending;        // the proxy waits to hear that the rank has read it
@@ -237,6 +240,7 @@ static void obey(void) {
         dump(frame.message);
     } else if (kind == WEFT_LINK_SIGNAL && rank > 1) {
         kill(-rank, frame.number);
+        was_told_to_end |= frame.number == SIGTERM || frame.number == SIGHUP;
     } else if (kind == WEFT_LINK_CONTINUE) {
         weft_descendants_signal(SIGCONT);
         is_chosen = true;
@@ -257,16 +261,26 @@ static void reap(int children) {
             weft_freezer_notice(ended);
         if (ended != rank || WIFSTOPPED(status))
             continue;
-        if (!is_chosen)
-            quit();
-        pass_on_requests();
-        tell_agent((weft_agent_request){WEFT_AGENT_EXITED, status, .flags = exit_flags});
-        tell(WEFT_LINK_EXIT, NULL, 0);
-        // Closing with bytes unread would reset the connection, and lose those just sent.
-        while (weft_link_receive(link_to_proxy, &frame))
-            continue;
-        quit();
+        has_exited = true;
+        exit_status = status;
     }
+}
+
+// A wrapper may die of a signal at once, while the program that it started still saves its work.
+static bool has_ended(void) {
+    return has_exited && !(was_told_to_end && kill(-rank, 0) == 0);
+}
+
+static _Noreturn void report_end(void) {
+    if (!is_chosen)
+        quit();
+    pass_on_requests();
+    tell_agent((weft_agent_request){WEFT_AGENT_EXITED, exit_status, .flags = exit_flags});
+    tell(WEFT_LINK_EXIT, NULL, 0);
+    // Closing with bytes unread would reset the connection, and lose those just sent.
+    while (weft_link_receive(link_to_proxy, &frame))
+        continue;
+    quit();
 }
 
 static _Noreturn void serve(void) {
@@ -278,13 +292,15 @@ static _Noreturn void serve(void) {
                                    {children, POLLIN, 0},
                                    {input_pending ? ours[WEFT_PIPE_INPUT] : -1, POLLOUT, 0},
                                    {ours[WEFT_PIPE_REQUESTS], POLLIN, 0}};
-        poll(watched, WEFT_COUNT(watched), -1);
+        poll(watched, WEFT_COUNT(watched), has_exited ? WEFT_LOOK_MS : -1);
         if (watched[3].revents)
             pass_on(WEFT_PIPE_REQUESTS, ours[WEFT_PIPE_REQUESTS]);
         if (watched[2].revents)
             ask_for_input();
         if (watched[1].revents)
             reap(children);
+        if (has_ended())
+            report_end();
         if (watched[0].revents)
             obey();
     }
