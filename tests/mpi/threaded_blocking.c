@@ -297,6 +297,7 @@ static void send_until_journal_is_written(void) {
 typedef struct {
     const char *system_call;
     void (*function)(void);
+    bool may_be_spared; // the function may find that it need not make the system call
     pthread_t thread;
 } held_call;
 
@@ -304,6 +305,8 @@ static void *run_call(void *argument) {
     const held_call *call = argument;
     to_hold = call->system_call;
     call->function();
+    if (to_hold && call->may_be_spared)
+        intercept(call->system_call);
     if (to_hold)
         fprintf(stderr, "%s was never called\n", to_hold);
     CHECK(!to_hold);
@@ -325,11 +328,14 @@ static void make_round_trip(void) {
     CHECK_OK(MPI_Recv(NULL, 0, MPI_INT, 1, TAG_ECHO, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
 }
 
-static void check_messages_pass(const char *system_call, void (*function)(void)) {
-    held_call call = {.system_call = system_call, .function = function};
+static void make_round_trip_during(held_call call) {
     hold(&call);
     make_round_trip();
     release(&call);
+}
+
+static void check_messages_pass(const char *system_call, void (*function)(void)) {
+    make_round_trip_during((held_call){.system_call = system_call, .function = function});
 }
 
 // The held write must keep the view that it began with, though that is the view's last reference.
@@ -433,13 +439,15 @@ static void check_first_contact(void (*function)(void)) {
         function();
 }
 
-// These peers may speak first. Where peers have to be located, the main thread could then be the
-// one to ask, and would wait for its turn at the launcher behind the held thread.
+// These peers may speak first, and so bring their address. Where peers have to be located, the main
+// thread could then be the one to ask, and would wait for its turn at the launcher behind the held
+// thread.
 static void check_mutual_contact(void (*function)(void)) {
-    if (getenv("HOLD_PLACEMENT"))
+    if (getenv("HOLD_PLACEMENT") || !getenv("WEFT_TRANSPORT"))
         function();
     else
-        check_first_contact(function);
+        make_round_trip_during(
+            (held_call){.system_call = "launcher", .function = function, .may_be_spared = true});
 }
 
 static void hold_first_contacts(void) {
@@ -509,6 +517,14 @@ static void echo(void) {
     }
 }
 
+// Keeps the others from freeing the window, and so from speaking to rank 0, until it is done.
+static void await_end(int rank) {
+    for (int other = 2; rank == 1 && other < size_of(MPI_COMM_WORLD); other++)
+        CHECK_OK(MPI_Send(NULL, 0, MPI_INT, other, TAG_END, MPI_COMM_WORLD));
+    if (rank > 1)
+        CHECK_OK(MPI_Recv(NULL, 0, MPI_INT, 1, TAG_END, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+}
+
 static void play_part(int rank) {
     CHECK_OK(MPI_Win_create(&exposed, sizeof exposed, sizeof exposed, MPI_INFO_NULL, MPI_COMM_WORLD,
                             &window));
@@ -518,6 +534,7 @@ static void play_part(int rank) {
         echo();
     else
         meet_first_contact(rank);
+    await_end(rank);
     CHECK_OK(MPI_Win_free(&window));
     CHECK_EQ(exposed, rank == BY_PUT ? COUNT : 0);
 }
@@ -540,6 +557,9 @@ int main(int count, char **arguments) {
     if (getenv("HOLD_PLACEMENT"))
         pretend_to_be_spread();
     setenv("FI_PROVIDER", "shm", 1);
+    // Making the window must not connect rank 0 to every rank.
+    setenv("WEFT_BCAST", "binomial", 1);
+    setenv("WEFT_REDUCE", "binomial", 1);
     int provided;
     MPI_Init_thread(&count, &arguments, MPI_THREAD_MULTIPLE, &provided);
     has_started = true;
