@@ -72,6 +72,30 @@ static void check_sums_repeat(int rank, int count) {
     free(first);
 }
 
+// Rank 0 has `room` words for each block of `words`. It keeps what fits, and writes nothing else.
+static void check_unequal_room(const circle *c, int words, int room) {
+    int counts[MOST_PEERS], rooms[MOST_PEERS], places[MOST_PEERS];
+    int stride = 2 * words, all = stride * c->size;
+    int *out = malloc(all * sizeof *out), *in;
+    MPI_Alloc_mem(all * (MPI_Aint)sizeof *in, MPI_INFO_NULL, &in);
+    for (int i = 0; i < all; i++) {
+        out[i] = c->rank;
+        in[i] = -1;
+    }
+    for (int rank = 0; rank < c->size; rank++) {
+        counts[rank] = words;
+        rooms[rank] = c->rank == 0 && rank != 0 ? room : words;
+        places[rank] = rank * stride;
+    }
+    int error = MPI_Alltoallv(out, counts, places, MPI_INT, in, rooms, places, MPI_INT, c->comm);
+    MPI_Error_class(error, &error);
+    CHECK_EQ(error, c->rank == 0 && room < words ? MPI_ERR_TRUNCATE : MPI_SUCCESS);
+    for (int i = 0; i < all; i++)
+        CHECK_EQ(in[i], i % stride < WEFT_MIN(words, rooms[i / stride]) ? i / stride : -1);
+    MPI_Free_mem(in);
+    free(out);
+}
+
 int main(void) {
     setenv("ALLOCATED", "1", 1);
     start_collectives();
@@ -89,6 +113,11 @@ int main(void) {
         }
     }
     check_sums_repeat(c.rank, SUMMED_BY_ALL / c.size);
+    MPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN);
+    for (int words = 8; words <= 80000; words *= 100) {
+        check_unequal_room(&c, words, words - 3);
+        check_unequal_room(&c, words, words + 3);
+    }
     MPI_Comm_free(&copy);
     stop_collectives();
 }

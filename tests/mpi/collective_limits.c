@@ -134,6 +134,8 @@ int main(void) {
         unequal_counts("nested", WEFT_ALLGATHER, WEFT_MIN(count, 200));
         unequal_counts("nested", WEFT_ALLREDUCE, WEFT_MIN(count, 200));
         unequal_counts("direct-pairwise", WEFT_ALLTOALL, count);
+        unequal_counts("direct", WEFT_ALLTOALL, count);
+        unequal_counts("direct-scatter", WEFT_ALLREDUCE, count);
     }
     MPI_Comm_free(&pair);
     stop_collectives();

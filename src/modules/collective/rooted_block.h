@@ -32,6 +32,7 @@ WEFT_INLINE void weft_give_block(weft_schedule *schedule, weft_segment *segment,
     weft_flag *flag = weft_segment_flag(segment, leaf);
     flag->total = block.bytes;
     weft_segment_advance(segment, &flag->step, segment->step);
+    weft_segment_fetch_to_post(segment, leaf);
     if (is_message)
         weft_schedule_send(schedule, to, block);
     else if (staged)
@@ -46,6 +47,7 @@ WEFT_INLINE void weft_take_block(weft_schedule *schedule, weft_segment *segment,
     weft_flag *flag = weft_segment_flag(segment, leaf);
     if (atomic_load_explicit(&flag->step, memory_order_acquire) != segment->step)
         weft_segment_await(segment, from, &flag->step, segment->step);
+    weft_segment_fetch_to_read(segment, leaf);
     size_t given = block.bytes ? flag->total : 0;
     if (weft_block_is_message(segment, given)) {
         weft_schedule_receive(schedule, from, block);

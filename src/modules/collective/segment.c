@@ -13,6 +13,7 @@
 #include "engine/host/host.h"
 #include "engine/peer/comm.h"
 #include "engine/peer/peer.h"
+#include "modules/collective/cells.h"
 
 // A segment may have to be made, which a communicator that is hardly used would not repay.
 enum { CALLS_PASSED_UP = 3, LEAST_DEPTH = 4, PAGE = 4096 };
@@ -190,7 +191,7 @@ weft_segment *weft_segment_open(weft_schedule *schedule, const weft_call *call,
                               .own = &shared->controls[team->rank],
                               .slabs = (char *)shared + head,
                               .returned_slab = (char *)shared + head + slabs - WEFT_SLAB,
-.swap_buffers = (char *)shared + head + slabs,
+                              .swap_buffers = (char *)shared + head + slabs,
                               .held_buffer = team->rank * WEFT_SWAP_BUFFERS_EACH + 2,
                               .pair_stride = weft_cell_stride(WEFT_SWAP_BUFFER, team->size - 1),
                               .depth = depth,

@@ -37,8 +37,6 @@ enum {
     WEFT_SWAP_BUFFERS_EACH = 4, // two that stay with a rank, one that it trades, and its pair cells
     WEFT_PIECES = 8,            // into which one-way data is cut, if they fit in slabs
     WEFT_FEW_LINES = 1 << 10,   // in bytes
-    WEFT_MOST_CELLS = WEFT_SWAP_BUFFER / WEFT_LINE,
-    WEFT_LEAST_TRADED = 256, // shorter cells are better packed together
     WEFT_EVERYONE = -1,
 };
 
@@ -81,9 +79,9 @@ typedef struct {
     uint64_t answer_step[2]; // by rank: the step after the last in which it only read
     char *slabs, *returned_slab, *swap_buffers;
     uint32_t held_buffer; // the swap buffer that this rank trades next
-    uint32_t pair_stride;
-    bool traded; // see weft_pair_cell
-    bool slabs_populated;
+    uint32_t pair_stride; // see modules/collective/cells.h
+    bool traded;          // likewise
+    bool slabs_populated; // those that broadcasts use
     weft_copier copier;
     unsigned depth; // slabs for each rank; a power of two
     int size;
@@ -178,6 +176,18 @@ WEFT_INLINE char *weft_segment_data(const weft_segment *segment, int rank, size_
     return segment->slabs + slab * WEFT_SLAB;
 }
 
+// Where data goes one way call after call, the poster runs ahead. Then it and its readers each
+// fetch the flags that they will soon need, which hides the time that a line takes between cores.
+WEFT_INLINE void weft_segment_fetch_to_post(const weft_segment *segment, int rank) {
+    if (!segment->stand_ins[0])
+        weft_prefetch_to_write(&segment->controls[rank].flags[(segment->step + 2) % WEFT_FLAGS]);
+}
+
+WEFT_INLINE void weft_segment_fetch_to_read(const weft_segment *segment, int rank) {
+    if (!segment->stand_ins[0])
+        __builtin_prefetch(&segment->controls[rank].flags[(segment->step + 4) % WEFT_FLAGS]);
+}
+
 // A rank's *area* in this step: the same, or for more than a slab one of the swap buffers that stay
 // with it. It holds up to WEFT_SWAP_BUFFER bytes.
 WEFT_INLINE char *weft_segment_area(const weft_segment *segment, int rank, size_t bytes) {
@@ -191,40 +201,6 @@ WEFT_INLINE unsigned weft_segment_area_depth(const weft_segment *segment, size_t
     if (bytes <= WEFT_FLAG_BYTES)
         return WEFT_FLAGS;
     return bytes <= WEFT_SLAB ? segment->depth : 2;
-}
-
-// An area can be divided into *cells*, one for each block. This is the distance between them: room
-// for `bytes`, or else as much as there is. Unless they are short, they start on cache lines.
-WEFT_INLINE size_t weft_cell_stride(size_t bytes, int cells) {
-    size_t stride = bytes < WEFT_LINE ? bytes : weft_round_up(bytes, WEFT_LINE);
-    if (stride * cells <= WEFT_SWAP_BUFFER)
-        return stride;
-    return WEFT_SWAP_BUFFER / (unsigned)cells / WEFT_LINE * WEFT_LINE;
-}
-
-// Each two ranks also have a *pair of cells*, of the longest stride for all other ranks. They trade
-// them after each step in which both could have written one, and have read the other's. So each
-// writes the lines that it has just read, which no other cache holds any more.
-WEFT_INLINE char *weft_pair_cell(const weft_segment *segment, int from, int to) {
-    int owner = segment->traded ? to : from;
-    int other = segment->traded ? from : to;
-    int index = other < owner ? other : other - 1;
-    return weft_segment_swap_buffer(segment, owner * WEFT_SWAP_BUFFERS_EACH + 3) +
-           index * (size_t)segment->pair_stride;
-}
-
-// Whether cells of this stride had better be those.
-WEFT_INLINE bool weft_suits_pair_cells(const weft_segment *segment, size_t stride) {
-    return segment->size == 2 ? stride > WEFT_FLAG_BYTES : stride >= WEFT_LEAST_TRADED;
-}
-
-WEFT_INLINE void weft_trade_pair_cells(weft_segment *segment) {
-    segment->traded = !segment->traded;
-}
-
-// Where a rank that has posted `bytes` has lent them, or zero.
-WEFT_INLINE uint64_t weft_segment_place(const weft_segment *segment, int rank, size_t bytes) {
-    return bytes <= WEFT_FLAG_BYTES ? 0 : weft_segment_flag(segment, rank)->place;
 }
 
 // How much of a call's one-way data goes in a step, so that the reader works while the writer does.
@@ -294,8 +270,7 @@ WEFT_INLINE size_t weft_segment_read(weft_schedule *schedule, weft_segment *segm
 
 // Ends a step. With `all_began`, this rank has learnt that every other has begun it.
 WEFT_INLINE void weft_segment_finish(weft_segment *segment, bool all_began) {
-    weft_mark_initialised(segment->swap_buffers,
-                          (size_t)segment->size * WEFT_SWAP_BUFFERS_EACH * WEFT_SWAP_BUFFER);
+    weft_mark_initialised(segment->region.memory, segment->region.bytes);
     if (all_began)
         segment->all_finished = segment->step - 1;
     uint64_t step = segment->step;

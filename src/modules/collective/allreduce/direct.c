@@ -88,6 +88,8 @@ static inline bool give(weft_pass *pass) {
     else if (piece.count)
         weft_give_operand(pass, piece);
     weft_segment_post(schedule, segment, piece.total);
+    if (rooted)
+        weft_segment_fetch_to_post(segment, rank);
     if (overwritten)
         pass->own = weft_segment_data(segment, rank, piece.bytes);
     if (!pass->done) {
@@ -114,7 +116,8 @@ static inline bool take(weft_pass *pass) {
     weft_segment *segment = pass->segment;
     const weft_call *call = pass->call;
     int top = node_of(schedule).top;
-    bool wants_sum = call->kind != WEFT_REDUCE || schedule->rank == call->root;
+    bool is_root = call->kind == WEFT_REDUCE && schedule->rank == call->root;
+    bool wants_sum = call->kind != WEFT_REDUCE || is_root;
     for (int leader = 0; wants_sum && leader < schedule->size; leader += top) {
         if (leader != schedule->rank && !weft_pass_heard(pass, leader))
             return false;
@@ -122,6 +125,10 @@ static inline bool take(weft_pass *pass) {
     weft_piece piece = piece_of(pass);
     if (wants_sum && piece.count)
         add_leaders(pass, piece, top);
+    for (int leader = 0; is_root && leader < schedule->size; leader += top) {
+        if (leader != schedule->rank)
+            weft_segment_fetch_to_read(segment, leader);
+    }
     weft_segment_finish(segment, wants_sum);
     weft_segment_prefetch(weft_segment_data(segment, schedule->rank, piece.bytes), piece.bytes);
     pass->done += piece.count;

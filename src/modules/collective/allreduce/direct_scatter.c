@@ -12,6 +12,7 @@
 #include "engine/coll/schedule.h"
 #include "engine/core/slot.h"
 #include "modules/collective/algorithm.h"
+#include "modules/collective/cells.h"
 #include "modules/collective/pass.h"
 #include "modules/collective/segment.h"
 #include "modules/collective/segment_sum.h"
@@ -158,7 +159,10 @@ static inline bool give(weft_pass *pass) {
 
 // Where `rank` has lent its operands, or zero; always zero for this rank.
 WEFT_INLINE uint64_t lent_by(const weft_pass *pass, const step_plan *plan, int rank) {
-    return rank == pass->schedule->rank ? 0 : weft_segment_place(pass->segment, rank, plan->area);
+    bool flag_holds_data = plan->area <= WEFT_FLAG_BYTES;
+    if (rank == pass->schedule->rank || flag_holds_data)
+        return 0;
+    return weft_segment_flag(pass->segment, rank)->place;
 }
 
 // A rank's operands for this rank's piece, from the element `skipped` of that.

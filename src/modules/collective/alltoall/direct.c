@@ -6,6 +6,7 @@
 #include "engine/core/data.h"
 #include "engine/core/slot.h"
 #include "modules/collective/algorithm.h"
+#include "modules/collective/cells.h"
 #include "modules/collective/pass.h"
 #include "modules/collective/push.h"
 #include "modules/collective/segment.h"

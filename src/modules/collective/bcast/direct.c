@@ -55,6 +55,7 @@ static inline bool give(weft_pass *pass) {
     weft_segment_write(segment, piece_address(pass, total, piece), &data, pass->done,
                        WEFT_MIN(piece, total - pass->done));
     weft_segment_post(schedule, segment, total);
+    weft_segment_fetch_to_post(segment, root);
     weft_segment_finish(segment, false);
     pass->done += piece;
     pass->more = pass->done < total;
@@ -73,6 +74,7 @@ static inline bool take(weft_pass *pass) {
         return true;
     if (!weft_pass_heard(pass, root))
         return false;
+    weft_segment_fetch_to_read(segment, root);
     weft_data data = weft_buffer_data(&pass->call->send);
     size_t total = weft_segment_check(schedule, segment, root, data.bytes);
     size_t piece = weft_segment_piece(total);

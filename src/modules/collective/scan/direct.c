@@ -19,6 +19,7 @@ static inline bool give(weft_pass *pass) {
         return false;
     weft_give_operand(pass, piece);
     weft_segment_post(schedule, pass->segment, piece.total);
+    weft_segment_fetch_to_post(pass->segment, schedule->rank);
     for (int reader = schedule->rank + 1; !pass->done && reader < schedule->size; reader++)
         weft_segment_count(pass->segment, reader, piece.total);
     return true;
@@ -37,6 +38,7 @@ static inline bool take(weft_pass *pass) {
     if (call->kind == WEFT_SCAN)
         sum = weft_element(call->send.base, pass->done, type);
     for (int rank = schedule->rank; rank-- > 0; sum = result) {
+        weft_segment_fetch_to_read(pass->segment, rank);
         const void *operand = weft_operand_of(pass, rank, piece);
         if (sum)
             weft_segment_add(schedule, call, result, operand, sum, piece.count);
