@@ -110,6 +110,8 @@ WEFT_INLINE void weft_layout_note(weft_layout *node, weft_piece piece, int64_t c
 // Repeating a piece, like joining, gives the simplest piece that it can find.
 WEFT_INLINE weft_piece weft_sketch_repeat(weft_sketch *sketch, weft_piece piece, int64_t count,
                                           int64_t stride) {
+    if (count == 1 && piece.size)
+        return piece;
     weft_footprint print = weft_footprint_of(piece, 0);
     weft_wide reach = (weft_wide)(count - 1) * stride;
     print.size *= count;
@@ -118,7 +120,7 @@ WEFT_INLINE weft_piece weft_sketch_repeat(weft_sketch *sketch, weft_piece piece,
     if (!print.size || !weft_sketch_admit(sketch, print))
         return (weft_piece){0};
     const weft_layout *inner = piece.layout;
-    if (count == 1 || (!inner && stride == piece.size))
+    if (!inner && stride == piece.size)
         return (weft_piece){piece.offset, print.size, piece.layout};
     if (inner && weft_layout_strided(inner) && (weft_wide)inner->count * inner->stride == stride) {
         count *= inner->count;
