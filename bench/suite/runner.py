@@ -38,7 +38,7 @@ class Runner:
     build: Path
     seed: int
     batch_seconds: float = 0.001  # 0 checks each case without timing it
-    patience: int = 3  # seconds for one case
+    patience: int = 3  # seconds for one case, and as long again for every 16 ranks
     over_tcp: bool = False
 
     def program(self, abi: str) -> Path:
@@ -82,6 +82,7 @@ class Runner:
         program = self.command(contestant.abi, first.family)
         if first.family == "python":
             contestant = contestant.under_prebuilt()
+        patience = self.patience * (1 + first.ranks // 16)
         cores = sorted(os.sched_getaffinity(0))
         crowded = first.threads > 1 or is_crowded(first)
         with tempfile.TemporaryDirectory(prefix="weft-calls-", dir="/dev/shm") as folder:
@@ -95,10 +96,10 @@ class Runner:
                 "CALLS_PAGE": str(page),
                 "CALLS_CORES": f"{cores[0]} {cores[-1]}" if crowded else "",
                 "CALLS_BATCH_SECONDS": str(self.batch_seconds),
-                "CALLS_PATIENCE": str(self.patience),
+                "CALLS_PATIENCE": str(patience),
             }
             command = contestant.command(first.ranks, program, first.threads)
-            said = self.watch(command, contestant.environment | settings, results)
+            said = self.watch(command, contestant.environment | settings, results, patience)
             lines = results.read_text().splitlines()
         outcomes = [self.read(case, line) for case, line in zip(cases, lines, strict=False)]
         if len(outcomes) < len(cases):
@@ -115,7 +116,9 @@ class Runner:
         batches = zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True)
         return Outcome([Sample(case.name, time, (first, last)) for time, first, last in batches])
 
-    def watch(self, command: list[str], environment: dict[str, str], results: Path) -> str:
+    def watch(
+        self, command: list[str], environment: dict[str, str], results: Path, patience: int
+    ) -> str:
         """Runs a job while its results grow, and returns the first thing that it said."""
         with tempfile.TemporaryFile("w+", errors="replace") as output:
             job = subprocess.Popen(
@@ -127,7 +130,7 @@ class Runner:
             )
             size = -1
             while job.poll() is None and size < (size := results.stat().st_size):
-                wait(job, 2 * self.patience + 4)
+                wait(job, 2 * patience + 4)
             job.terminate()
             wait(job, 3)
             job.kill()

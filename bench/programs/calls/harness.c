@@ -166,8 +166,8 @@ static double time_batch(void (*batch)(long), long steps) {
 
 // How many steps fill a batch. Finding out also warms everything up.
 static long count_steps(void (*batch)(long)) {
-    long steps = 2; // so that a root has changed
-    time_batch(batch, steps);
+    time_batch(batch, ranks); // so that each has been the root, and made its connections
+    long steps = 2;
     for (;;) {
         double seconds = time_batch(batch, steps);
         double growth = batch_seconds / seconds;
