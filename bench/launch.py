@@ -1,8 +1,8 @@
 """How long a job takes to start and exit: launch.py [BUILD [ROUNDS]]
 
-Weft's mpiexec and Hydra start the same programs on the testbed, in turn. One does nothing. The others
-join their job and leave it: one is on Weft under both launchers, and one is built for MPICH, and so
-is on MPICH under Hydra. It needs root.
+Weft's mpiexec and Hydra start the same programs on the testbed, in turn. One does nothing. The
+others join their job and leave it: one is on Weft under both launchers, and one is built for MPICH,
+and so is on MPICH under Hydra. It needs root.
 """
 
 import os

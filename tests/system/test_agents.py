@@ -90,7 +90,9 @@ def test_failures_read_the_same_on_any_hosts(run, cluster, hello, movable, misha
 
 
 def test_a_crash_is_named_though_its_peers_tell_first(launch, hello):
-    job = launch("-hosts", "h1,h2", "sh", "-c", f"[ $PMI_RANK = 0 ] || echo $PPID; exec {hello} hang")
+    job = launch(
+        "-hosts", "h1,h2", "sh", "-c", f"[ $PMI_RANK = 0 ] || echo $PPID; exec {hello} hang"
+    )
     supervisor, rank = job.line(), job.line().split()[0]
     job.signal("STOP", supervisor)
     job.signal("KILL", rank)

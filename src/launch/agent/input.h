@@ -6,7 +6,7 @@
 
 // On the host of the rank that reads: the descriptor to give it, or -1 and errno.
 int weft_input_open(void);
-void weft_input_feed(const weft_tree_message *piece);
+void weft_input_feed(const weft_tree_message *order);
 
 // In the root, if that host is another.
 int weft_input_send_to(int agent);

@@ -11,7 +11,7 @@ int weft_output_prepare(void);
 // Takes over the reading end of the pipe for the rank's standard output or error.
 void weft_output_add(int source, int rank, int stream);
 
-void weft_output_take_credit(const weft_tree_message *credit);
+void weft_output_take_credit(const weft_tree_message *order);
 
 // These also take WEFT_EVERY_RANK. The first sends all that has been written, with or without
 // credit.

@@ -9,7 +9,7 @@
 void weft_keys_put(const char *key, const char *value);
 
 // Calls weft_server_answer, now or later.
-void weft_keys_get(const char *key, weft_rank *asker);
+void weft_keys_get(const char *key, weft_rank *rank);
 
 // Takes a PUT or GET from a child, or a VALUE from the parent.
 void weft_keys_hear(const weft_tree_message *message);

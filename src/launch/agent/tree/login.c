@@ -126,6 +126,7 @@ static void add_srun(weft_words *command, const weft_words *hosts) {
     ADD("--overlap");
     ADD("--cpu-bind=none"); // the agent binds the ranks
     ADD("--mpi=none");
+    ADD("--quiet");
     ADD("--export=ALL");
     ADD("--kill-on-bad-exit=0"); // mpiexec ends the job, and says why
     ADD("--wait=0");

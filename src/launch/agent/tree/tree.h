@@ -8,7 +8,7 @@
 enum { WEFT_BRANCHES = 32 };
 
 // Blocks until there is a connection. The setup then comes as a message.
-int weft_tree_join(const weft_addresses *parent);
+int weft_tree_join(const weft_addresses *address);
 
 // Lets children join, at the address in weft_own_invitation.
 int weft_tree_listen(void);
