@@ -120,16 +120,24 @@ static size_t ready_length(const stream *self, uint64_t now, bool last_chance) {
     return speaker == self || overdue || self->ended || last_chance ? self->text.count : 0;
 }
 
+static bool emit_if_ready(stream *self, uint64_t now, bool last_chance) {
+    size_t length = self->text.count ? ready_length(self, now, last_chance) : 0;
+    if (length)
+        emit(self, length, now);
+    return length > 0;
+}
+
+// The rest of an unfinished line goes first, however long others have waited.
 static void emit_ready(bool last_chance) {
     uint64_t now = weft_now();
     for (bool again = true; again;) {
         again = false;
-        weft_list_each_of (stream, self, &waiting, node) {
-            size_t length = ready_length(self, now, last_chance);
-            if (length)
-                emit(self, length, now);
-            again |= length > 0;
+        for (size_t i = 0; i < WEFT_COUNT(speakers); i++) {
+            if (speakers[i])
+                again |= emit_if_ready(speakers[i], now, last_chance);
         }
+        weft_list_each_of (stream, self, &waiting, node)
+            again |= emit_if_ready(self, now, last_chance);
     }
 }
 
@@ -147,7 +155,7 @@ static void add_text(const weft_tree_message *report) {
 
 static void end_stream(stream *self) {
     self->ended = true;
-    if (*speaker_of(self) == self)
+    if (*speaker_of(self) == self && !self->text.count)
         *speaker_of(self) = NULL;
 }
 
