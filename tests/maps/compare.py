@@ -91,7 +91,7 @@ def main() -> int:
             print(f"{launcher} is left out, for want of {COMMANDS[launcher][0]}")
     mpiexec = options.build.resolve() / "bin/mpiexec"
     seeds = range(options.seed, options.seed + options.random)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         bench = Bench(Path(folder))
         results = [check_records(bench, options.record)]
         if not options.record:

@@ -76,7 +76,8 @@ class Bench:
     def map_of(self, launcher: str, case: Case) -> str:
         """If the launcher refuses the line, this gives REFUSED and its complaint."""
         command = [word.format(rsh=self.folder / "rsh") for word in COMMANDS[launcher]]
-        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+        # A daemon may outlive its launcher by a moment, and still be writing there.
+        with tempfile.TemporaryDirectory(dir=self.folder, ignore_cleanup_errors=True) as scratch:
             variables, words = case.prepare(Path(scratch))
             environment = {
                 "PATH": f"{self.folder}:{os.environ['PATH']}",
