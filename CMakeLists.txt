@@ -45,9 +45,9 @@ if(WEFT_SANITIZE MATCHES "thread")
     add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
 endif()
 
-# The system's own libraries come before those that tools/setup-user has fetched.
+# What tools/setup-user has fetched.
 if(IS_DIRECTORY "$ENV{WEFT_PACKAGES}")
-    list(APPEND CMAKE_SYSTEM_PREFIX_PATH $ENV{WEFT_PACKAGES})
+    list(APPEND CMAKE_PREFIX_PATH $ENV{WEFT_PACKAGES})
 endif()
 include(src/requirements.cmake)
 
