@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "check.h"
+#include "malloc_use.h"
 
 typedef struct {
     long resident, heap, page_tables, shared_file; // bytes
@@ -54,9 +55,8 @@ static inline void measure_descriptors(footprint *now) {
 }
 
 static inline footprint measure_footprint(void) {
-    struct mallinfo2 heap = mallinfo2();
     footprint now = {.resident = 1024 * kilobytes_in("/proc/self/status", "VmRSS:"),
-                     .heap = (long)(heap.uordblks + heap.hblkhd),
+                     .heap = malloc_bytes_in_use(),
                      .page_tables = 1024 * kilobytes_in("/proc/self/status", "VmPTE:"),
                      .mappings = count_mappings()};
     measure_descriptors(&now);

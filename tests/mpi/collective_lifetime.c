@@ -3,11 +3,11 @@
 // A change of module may reach a rank before it has made the communicator or persistent request, or
 // after it has freed it. Results must stay right, and nothing may be kept for what is gone.
 #include <inttypes.h>
-#include <malloc.h>
 #include <stdio.h>
 #include <weft.h>
 
 #include "collective.h"
+#include "malloc_use.h"
 
 enum { ROUNDS = 50, MOST_STRETCHES = 30, FLAT_BYTES_A_ROUND = 8 };
 
@@ -21,8 +21,7 @@ static int64_t heap_in_use(void) {
 #ifdef __SANITIZE_ADDRESS__
     return (int64_t)__sanitizer_get_current_allocated_bytes();
 #else
-    struct mallinfo2 heap = mallinfo2();
-    return (int64_t)(heap.uordblks + heap.hblkhd);
+    return malloc_bytes_in_use();
 #endif
 }
 

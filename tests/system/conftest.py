@@ -180,6 +180,13 @@ def unsanitized():
 
 
 @pytest.fixture(scope="session")
+def system_libraries():
+    """For tests that load the system's libraries, such as libpmix, into this build's programs."""
+    if os.environ.get("WEFT_TEST_OLDEST"):
+        pytest.skip("the system's libraries need a newer glibc than this build runs on")
+
+
+@pytest.fixture(scope="session")
 def shared_data():
     """The folder of real users' files beside the checkout."""
     folder = ROOT.parent / "shared/data"

@@ -80,7 +80,7 @@ def test_it_stands_aside_for_a_linked_allocator(program, status_of, unsanitized,
     assert status == "private: the program has its own allocator"
 
 
-def test_it_stands_aside_for_a_preloaded_allocator(heap, status_of, unsanitized):
+def test_it_stands_aside_for_a_preloaded_allocator(heap, status_of, unsanitized, system_libraries):
     status = status_of(heap, "waiting", "private", LD_PRELOAD="libjemalloc.so.2")
     assert status == "private: the program has its own allocator"
 

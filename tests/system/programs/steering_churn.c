@@ -11,14 +11,14 @@
 #include <weft.h>
 
 #include "check.h"
+#include "malloc_use.h"
 
 enum { HEAP, PAGE_TABLES, SHARED_FILE, DESCRIPTORS, THREADS, MEASURES };
 
 static int rank;
 
 static void measure(long held[MEASURES]) {
-    struct mallinfo2 heap = mallinfo2();
-    held[HEAP] = (long)((heap.uordblks + heap.hblkhd) >> 10);
+    held[HEAP] = malloc_bytes_in_use() >> 10;
     FILE *status = fopen("/proc/self/status", "r");
     for (char line[256]; fgets(line, sizeof line, status);) {
         if (!strncmp(line, "VmPTE:", 6))
