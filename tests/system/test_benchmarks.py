@@ -24,7 +24,7 @@ def program(run, tmp_path_factory):
         pytest.skip("the suite starts its jobs without an emulator")
     folder = tmp_path_factory.mktemp("calls")
     sources = [*runner.SOURCES.glob("*.c"), runner.SOURCES / "fortran_calls.f90"]
-    flags = ["-w", "-fallow-argument-mismatch", "-pthread"]
+    flags = ["-w", "-std=legacy", "-pthread"]
     run("mpifort", *flags, *sources, "-o", "calls", "-lm", cwd=folder, timeout=300)
     return folder / "calls"
 

@@ -3,7 +3,7 @@
 import pytest
 
 BINDINGS = {
-    "mpif.h": ["classic.F90", "-fallow-argument-mismatch", "-w"],
+    "mpif.h": ["classic.F90", "-std=legacy", "-w"],
     "mpi": ["classic.F90", "-DMODULE"],
     "mpi_f08": ["modern.f90", "-std=f2018"],
 }
