@@ -115,7 +115,7 @@ OLDEST_MAKE = @$(MAKE) --no-print-directory CMAKE=$(OLDEST)/conda/bin/cmake \
     CMAKE_FLAGS="$(CMAKE_FLAGS) -DCMAKE_TOOLCHAIN_FILE=tests/oldest.cmake -DWEFT_OLDEST=$(OLDEST) $(1)"
 ## make oldest        builds and tests with gcc 8, glibc 2.28 and old libraries
 oldest: export WEFT_TEST_OLDEST = 1
-oldest: export WEFT_CC = $(OLDEST)/bin/gcc
+oldest: export WEFT_CC = $(OLDEST)/bin/gcc -idirafter $(OLDEST)/conda/include
 oldest: export WEFT_FC = $(OLDEST)/bin/gfortran
 oldest:
 	@tools/setup-oldest $(OLDEST)

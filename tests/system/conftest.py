@@ -186,6 +186,13 @@ def system_libraries():
         pytest.skip("the system's libraries need a newer glibc than this build runs on")
 
 
+@pytest.fixture(autouse=True)
+def libpmix(request):
+    """Cases that are named after a PMIx launcher need the system's libpmix."""
+    if "pmix" in request.node.name or "mpiexec.openmpi" in request.node.name:
+        request.getfixturevalue("system_libraries")
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of real users' files beside the checkout."""

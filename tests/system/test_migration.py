@@ -426,7 +426,7 @@ def test_status_and_signals_reach_a_moved_rank(start, run, cluster, program, cri
     assert "wander" not in run(*cluster, "weft", "ps", "--host", "h3").stdout
 
 
-def test_under_slurm(run, testbed, need, program, criu, tmp_path):
+def test_under_slurm(run, testbed, need, program, criu, tmp_path, system_libraries):
     need("slurmctld", "munged")
     moved = shutil.copy(program("wander"), tmp_path)
     script = f"""for kind in pmix pmi2; do

@@ -14,22 +14,27 @@
 
 const weft_ofi_calls *weft_ofi;
 
-// Libraries that libfabric links (PSM's) take over fatal signals as they load.
-static int load_library(const void **calls) {
-    static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
-    static const int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGABRT, SIGINT, SIGTERM};
-    struct sigaction actions[WEFT_COUNT(signals)];
-    WEFT_HOLD(&loading);
-    for (size_t i = 0; i < WEFT_COUNT(signals); i++)
-        sigaction(signals[i], NULL, &actions[i]);
-    int failure = weft_load("ofi", "weft_ofi_loaded", calls);
-    for (size_t i = 0; i < WEFT_COUNT(signals); i++)
-        sigaction(signals[i], &actions[i], NULL);
-    return failure;
+static const int fatal_signals[WEFT_OFI_SIGNALS] = {SIGSEGV, SIGBUS, SIGILL,
+                                                    SIGABRT, SIGINT, SIGTERM};
+static pthread_mutex_t keeping_signals = PTHREAD_MUTEX_INITIALIZER;
+
+weft_ofi_signals weft_ofi_save_signals(void) {
+    pthread_mutex_lock(&keeping_signals);
+    weft_ofi_signals saved;
+    for (int i = 0; i < WEFT_OFI_SIGNALS; i++)
+        sigaction(fatal_signals[i], NULL, &saved.actions[i]);
+    return saved;
+}
+
+void weft_ofi_restore_signals(const weft_ofi_signals *saved) {
+    for (int i = 0; i < WEFT_OFI_SIGNALS; i++)
+        sigaction(fatal_signals[i], &saved->actions[i], NULL);
+    pthread_mutex_unlock(&keeping_signals);
 }
 
 static int load(const weft_ofi_calls **calls) {
-    if (!load_library((const void **)calls))
+    WEFT_OFI_KEEP_SIGNALS;
+    if (!weft_load("ofi", "weft_ofi_loaded", (const void **)calls))
         return WEFT_OK;
     return weft_fail(WEFT_ERR_SYSTEM,
                      "ofi cannot be loaded on host %s (%s); install libfabric, or put it on "

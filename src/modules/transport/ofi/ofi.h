@@ -2,6 +2,8 @@
 // a second, so all that needs it is in loadable/, and this is what the rest of Weft sees of it.
 #pragma once
 
+#include <signal.h>
+
 #include "engine/channel/stack.h"
 #include "engine/core/request.h"
 #include "engine/p2p/transfer.h"
@@ -26,6 +28,21 @@ typedef struct {
     // Starts it, unless the provider will not register the local bytes.
     bool (*copy)(const weft_ofi_copy *copy);
 } weft_ofi_calls;
+
+// Libraries that libfabric links (PSM's) take over fatal signals as they load, and some of its
+// providers as they start. This gives the program its own handlers back at the end of the scope.
+#define WEFT_OFI_KEEP_SIGNALS                                                                      \
+    WEFT_FREED_BY(weft_ofi_restore_signals)                                                        \
+    __attribute__((unused)) weft_ofi_signals signals_ = weft_ofi_save_signals()
+
+enum { WEFT_OFI_SIGNALS = 6 };
+
+typedef struct {
+    struct sigaction actions[WEFT_OFI_SIGNALS];
+} weft_ofi_signals;
+
+weft_ofi_signals weft_ofi_save_signals(void);
+void weft_ofi_restore_signals(const weft_ofi_signals *saved);
 
 extern const weft_transport weft_transport_ofi;
 

@@ -10,6 +10,7 @@
 #include "base/setting.h"
 #include "engine/core/identity.h"
 #include "engine/host/host.h"
+#include "modules/transport/ofi/ofi.h"
 
 // In order of preference. Those before `verbs` each drive one maker's network, and do so better
 // than verbs does where it also can.
@@ -18,6 +19,7 @@ enum { FIRST_GENERAL_PROVIDER = 5 };
 
 // Older EFA devices use RDMA only for those who ask for version 1.18 of the interface.
 static struct fi_info *ask_libfabric(void) {
+    WEFT_OFI_KEEP_SIGNALS;
     struct fi_info *hints = fi_allocinfo(), *offers = NULL;
     if (!hints)
         return NULL;
