@@ -1,10 +1,13 @@
 // ranks: 2
 // env: WEFT_TRANSPORT=tcp
+// local: one rank signals the other
 // What changes once traffic repeats: long messages that go unasked, buffers that are reused before
 // their bytes have left, and partitions that share a message.
 #include <mpi.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "payload.h"
 
@@ -98,6 +101,33 @@ static void short_partitions_arrive_early(uint64_t *seed) {
     MPI_Request_free(&requests[1]);
 }
 
+static volatile sig_atomic_t signalled;
+
+static void note_signal(int number) {
+    signalled = number;
+}
+
+// Messages have always come in pairs, and then one comes alone, whose sender makes no further call.
+static void lone_message_leaves(void) {
+    int own = getpid(), sender = 0;
+    signal(SIGUSR1, note_signal);
+    for (int round = 0; round < 50; round++) {
+        for (int i = 0; i < 2; i++)
+            MPI_Send(&own, 1, MPI_INT, other, 0, world);
+        for (int i = 0; i < 2; i++)
+            MPI_Recv(&sender, 1, MPI_INT, other, 0, world, MPI_STATUS_IGNORE);
+    }
+    if (rank == 0) {
+        usleep(100); // which ends any burst
+        MPI_Send(&own, 1, MPI_INT, other, 0, world);
+        while (!signalled)
+            usleep(100);
+    } else {
+        MPI_Recv(&sender, 1, MPI_INT, other, 0, world, MPI_STATUS_IGNORE);
+        CHECK(!kill(sender, SIGUSR1));
+    }
+}
+
 int main(int count, char **words) {
     static const int sizes[] = {0, 8, 32768, 32769, 70000, 200001, MOST_BYTES};
     MPI_Init(&count, &words);
@@ -111,6 +141,7 @@ int main(int count, char **words) {
     }
     exchange_mapped(100001, false);
     exchange_mapped(100001, true);
+    lone_message_leaves();
     uint64_t seed = 1;
     for (int round = 0; round < 20; round++)
         short_partitions_arrive_early(&seed);

@@ -47,6 +47,10 @@ void weft_permit_give(const weft_request *receive, int64_t most) {
     weft_channel_post(channel, &frame, NULL, NULL);
 }
 
+int64_t weft_permit_spent_before(const weft_request *receive) {
+    return receive->bytes < LONGEST_UNASKED ? (int64_t)receive->key : 0;
+}
+
 void weft_permit_take(const weft_channel *channel, const weft_frame *frame) {
     permits *own = permits_of(channel);
     own->messages = (uint32_t)frame->word[0];

@@ -18,10 +18,13 @@ enum { WEFT_SHARE_OFFER, WEFT_SHARE_ORDER, WEFT_SHARE_PERMIT, WEFT_SHARE_PERMIT_
 // messages, of sizes up to the next power of two.
 void weft_permit_give(const weft_request *receive, int64_t most);
 
+// The messages like this receive's that came unasked before its RTS.
+int64_t weft_permit_spent_before(const weft_request *receive);
+
 // At the sender.
 void weft_permit_take(const weft_channel *channel, const weft_frame *frame);
 bool weft_permit_covers(const weft_channel *channel, const weft_data *data);
 void weft_permit_spend(const weft_channel *channel);
 
-// How many messages have gone unasked since the last call.
+// How many messages have gone unasked since the last call, for the `key` of an RTS.
 uint32_t weft_permit_collect_spent(const weft_channel *channel);

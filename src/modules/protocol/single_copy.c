@@ -262,7 +262,6 @@ static bool give_order(weft_request *receive) {
     return true;
 }
 
-// The `key` of an RTS counts the messages that have come unasked since the one before.
 static bool fetch(weft_request *receive) {
     static int insisted = -1;
     if (insisted < 0)
@@ -276,7 +275,8 @@ static bool fetch(weft_request *receive) {
     receive->way = BY_READING;
     if (!insisted && sender->locality != WEFT_SELF) {
         receive->selector = selector_for(receive);
-        receive->way = (uint8_t)weft_selector_next(receive->selector, 1 + (int64_t)receive->key);
+        receive->way =
+            (uint8_t)weft_selector_next(receive->selector, 1 + weft_permit_spent_before(receive));
         receive->began = weft_now();
     }
     if (receive->way == BY_CHANNEL) {

@@ -1,5 +1,6 @@
 // All connections are in one epoll set, so a turn costs the same however many there are. But a peer
 // that has spoken twice running is mostly read directly, which saves a system call on each message.
+// Not so on a crowded host, where each turn that overlooks the other peers costs a yield.
 
 #include <errno.h>
 #include <fcntl.h>
@@ -142,7 +143,7 @@ bool weft_tcp_look(bool lively) {
     weft_list_each_of (weft_route, route, &held, held)
         moved |= receive(route);
     weft_retransmit_serve();
-    bool reads_directly = favourite && lively && ++turns % POLL_ALL_TURNS;
+    bool reads_directly = favourite && lively && !weft_crowded && ++turns % POLL_ALL_TURNS;
     moved |= reads_directly ? receive(favourite) : poll_all_routes();
     // No event says when a held frame can go on, so it is offered on every turn.
     if (!weft_list_empty(&held))
