@@ -38,7 +38,7 @@ static void poll_once(void) {
 // Polls until the senders are held, and then for long enough that any probe has come back.
 static void poll_until_held(int senders) {
     for (int sender = 1; sender <= senders; sender++)
-        while (weft_list_empty(&weft_channel_to(sender)->unsupplied))
+        while (weft_list_empty(&weft_channel_shortage(weft_channel_to(sender))->unsupplied))
             poll_once();
     for (double end = MPI_Wtime() + 0.05; MPI_Wtime() < end;)
         poll_once();

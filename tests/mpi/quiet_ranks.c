@@ -22,7 +22,7 @@ int main(void) {
     if (rank == 0) {
         for (int arrived = 0; !arrived;)
             MPI_Iprobe(1, LAST, MPI_COMM_WORLD, &arrived, MPI_STATUS_IGNORE);
-        CHECK_EQ(weft_channel_to(1)->loan.lent, 0);
+        CHECK_EQ(weft_channel_shortage(weft_channel_to(1))->loan.lent, 0);
         for (int i = 0; i <= MESSAGES; i++)
             MPI_Recv(buffer, BYTES, MPI_BYTE, 1, MPI_ANY_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     }

@@ -20,12 +20,19 @@ weft_channel *weft_channel_create(int peer) {
     weft_channel_locate(channel);
     weft_list_init(&channel->send_queue);
     weft_list_init(&channel->waiting);
-    weft_list_init(&channel->held);
-    weft_list_init(&channel->unsupplied);
-    weft_list_init(&channel->wanted);
     weft_list_init(&channel->changes);
     weft_list_append(&weft_channels, &channel->member);
     return weft_peers[peer].channel = channel;
+}
+
+weft_shortage *weft_channel_shortage(weft_channel *channel) {
+    if (!channel->shortage) {
+        channel->shortage = weft_alloc_zero(1, sizeof *channel->shortage);
+        weft_list_init(&channel->shortage->held);
+        weft_list_init(&channel->shortage->unsupplied);
+        weft_list_init(&channel->shortage->wanted);
+    }
+    return channel->shortage;
 }
 
 static void free_channel(weft_channel *channel) {
@@ -35,6 +42,7 @@ static void free_channel(weft_channel *channel) {
     weft_table_clear(&channel->filters);
     weft_peers[channel->peer].channel = NULL;
     weft_list_remove(&channel->member);
+    free(channel->shortage);
     free(channel);
 }
 

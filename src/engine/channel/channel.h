@@ -30,6 +30,15 @@ typedef struct {
     bool widened;     // the peer has had what its flow module adds to a window
 } weft_loan;
 
+// What a channel needs only once a sender has been held for want of credit (engine/p2p/credit.h).
+typedef struct {
+    weft_list held;       // sends that wait for credit, oldest first
+    weft_list unsupplied; // the peer's held messages, oldest first
+    weft_list wanted;     // those of them that are matched, in that order
+    weft_loan loan;
+} weft_shortage;
+
+// A rank may have one for every other, so it is kept small.
 struct weft_channel {
     // A message of fewer bytes goes eagerly and unfiltered, straight to the link. Zero whenever
     // frames are waiting, or there is no link yet.
@@ -59,10 +68,7 @@ struct weft_channel {
     weft_list waiting;               // in the list of channels with a backlog
     weft_list member;                // in weft_channels
 
-    weft_list held;       // sends that wait for credit, oldest first
-    weft_list unsupplied; // the peer's held messages, oldest first
-    weft_list wanted;     // those of them that are matched, in that order
-    weft_loan loan;
+    weft_shortage *shortage; // NULL until either end has run out of credit
 
     // The eager message from the peer whose parts are arriving: into a receive, or not yet.
     weft_request *filling;
@@ -106,6 +112,9 @@ static inline weft_channel *weft_channel_to(int peer) {
     weft_channel *channel = weft_peers[peer].channel;
     return weft_likely(channel) ? channel : weft_channel_create(peer);
 }
+
+// Makes it if there is none.
+weft_shortage *weft_channel_shortage(weft_channel *channel);
 
 // Asks the chooser again for the protocols and filters of this channel's next messages.
 void weft_channel_choose(weft_channel *channel);

@@ -62,7 +62,7 @@ struct weft_request {
     struct weft_region *region; // a send's bytes, while that key is good; otherwise NULL
 };
 
-enum { WEFT_REQUEST_INDEX_BITS = 24, WEFT_REQUEST_BLOCK = 128 };
+enum { WEFT_REQUEST_INDEX_BITS = 24, WEFT_REQUEST_BLOCK = 32 };
 
 typedef struct {
     weft_request *spare; // a stack, linked through `owner`

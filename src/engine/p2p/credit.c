@@ -61,7 +61,7 @@ static void send_payload(weft_channel *channel, weft_request *send, bool was_hel
 static WEFT_NOINLINE void hold(weft_channel *channel, weft_request *send) {
     send->partner = channel->envelopes_out;
     send->unmatched = true;
-    weft_list_append(&channel->held, &send->held);
+    weft_list_append(&weft_channel_shortage(channel)->held, &send->held);
     weft_held_sends++;
     weft_rts rts = {.bytes = send->data.bytes, .sender = send->index};
     weft_frame frame = {.bytes = sizeof rts,
@@ -119,10 +119,10 @@ void weft_supply_now(weft_request *request) {
         supply(request);
         return;
     }
-    weft_list *held = &request->channel->held;
     const weft_request *oldest = weft_oldest_held(request->channel);
     if (!oldest || request->partner < oldest->partner)
         return;
+    weft_list *held = &request->channel->shortage->held;
     for (weft_list *node = held->previous; node != held; node = node->previous) {
         weft_request *send = WEFT_CONTAINER(node, weft_request, held);
         if (send->partner > request->partner)
@@ -151,7 +151,7 @@ static void post_credit(weft_channel *channel, int64_t amount) {
 void weft_credit_send(weft_channel *channel) {
     int64_t amount = channel->owed;
     channel->owed = 0;
-    if (weft_unlikely(channel->loan.lent))
+    if (weft_unlikely(channel->shortage) && channel->shortage->loan.lent)
         amount = weft_loan_collect(channel, amount);
     if (amount)
         post_credit(channel, amount);
@@ -169,9 +169,10 @@ static weft_delivery on_credit(weft_inlet *inlet, const weft_frame *frame, const
 }
 
 void weft_credit_widen(weft_channel *channel) {
-    if (channel->loan.widened)
+    weft_loan *loan = &weft_channel_shortage(channel)->loan;
+    if (loan->widened)
         return;
-    channel->loan.widened = true;
+    loan->widened = true;
     weft_situation situation = {.locality = weft_peers[channel->peer].locality};
     const weft_flow *flow = (const weft_flow *)weft_choose(&weft_flow_slot, &situation, ~0u).module;
     int64_t added = flow->widen ? flow->widen(REPAYMENTS * (channel->repay_at - 1)) : 0;

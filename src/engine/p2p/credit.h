@@ -37,7 +37,10 @@ bool weft_send_eagerly_with_fin(weft_channel *channel, weft_request *send);
 
 // The oldest send that is held on the channel, or NULL.
 static inline weft_request *weft_oldest_held(const weft_channel *channel) {
-    return weft_list_owner(channel->held.next, &channel->held, offsetof(weft_request, held));
+    if (!channel->shortage)
+        return NULL;
+    const weft_list *held = &channel->shortage->held;
+    return weft_list_owner(held->next, held, offsetof(weft_request, held));
 }
 
 // Adds to the channel's credit, and supplies the held sends that it now covers.

@@ -121,9 +121,10 @@ static bool lend(weft_channel *channel, int64_t wanted, int64_t needed) {
         warn(channel);
         return false;
     }
-    borrowers += !channel->loan.lent;
+    weft_loan *loan = &weft_channel_shortage(channel)->loan;
+    borrowers += !loan->lent;
     int64_t amount = WEFT_MAX(WEFT_MIN(wanted, room / borrowers), needed);
-    channel->loan.lent += amount;
+    loan->lent += amount;
     post(channel, WEFT_CREDIT_LOAN, (uint64_t)amount, 0);
     return true;
 }
@@ -131,16 +132,17 @@ static bool lend(weft_channel *channel, int64_t wanted, int64_t needed) {
 // Several answers to one probe must not each bring a loan.
 static void grant(const probe *request) {
     weft_channel *channel = weft_channel_to(request->ends.borrower);
-    if (channel->loan.lent && channel->loan.granted == request->state.ticket)
+    weft_loan *loan = &weft_channel_shortage(channel)->loan;
+    if (loan->lent && loan->granted == request->state.ticket)
         return;
     int64_t window = WEFT_MIN(channel->repay_at, (int64_t)limit / 4) * 4;
-    int64_t doubling = WEFT_MAX(window + channel->loan.lent, (int64_t)LEAST_LOAN);
+    int64_t doubling = WEFT_MAX(window + loan->lent, (int64_t)LEAST_LOAN);
     if (lend(channel, doubling, request->needed))
-        channel->loan.granted = request->state.ticket;
+        loan->granted = request->state.ticket;
 }
 
 static void watch_for_standstill(weft_channel *channel, uint32_t ticket) {
-    weft_loan *loan = &channel->loan;
+    weft_loan *loan = &weft_channel_shortage(channel)->loan;
     uint64_t now = weft_now();
     if (!loan->still_since || loan->ticket != ticket || loan->owed != channel->owed) {
         loan->ticket = ticket;
@@ -154,9 +156,10 @@ static void watch_for_standstill(weft_channel *channel, uint32_t ticket) {
 }
 
 int64_t weft_loan_collect(weft_channel *channel, int64_t due) {
-    int64_t collected = WEFT_MIN(due, channel->loan.lent);
-    channel->loan.lent -= collected;
-    borrowers -= !channel->loan.lent;
+    weft_loan *loan = &weft_channel_shortage(channel)->loan;
+    int64_t collected = WEFT_MIN(due, loan->lent);
+    loan->lent -= collected;
+    borrowers -= !loan->lent;
     return due - collected;
 }
 

@@ -253,11 +253,12 @@ static weft_message *first_if_numbered(const weft_list *list, size_t link, uint6
 
 // A sender supplies either its oldest held message, or the one that was first asked for.
 static void begin_supply(weft_channel *channel, uint64_t number, size_t bytes) {
-    weft_message *message = first_if_numbered(&channel->wanted, offsetof(stand_in, wanted), number);
+    weft_shortage *lists = weft_channel_shortage(channel);
+    weft_message *message = first_if_numbered(&lists->wanted, offsetof(stand_in, wanted), number);
     if (!message)
-        message = first_if_numbered(&channel->unsupplied, offsetof(stand_in, unsupplied), number);
+        message = first_if_numbered(&lists->unsupplied, offsetof(stand_in, unsupplied), number);
     // Or one that it is about to withdraw, which is most often the newest.
-    for (weft_list *node = channel->unsupplied.previous; !message && node != &channel->unsupplied;
+    for (weft_list *node = lists->unsupplied.previous; !message && node != &lists->unsupplied;
          node = node->previous)
         message = first_if_numbered(node->previous, offsetof(stand_in, unsupplied), number);
     if (!message || message->bytes != bytes)
@@ -329,7 +330,7 @@ static weft_delivery on_part(weft_inlet *inlet, const weft_frame *frame, const v
 static void want(weft_message *message, weft_request *receive) {
     stand_in *held = stand_in_of(message);
     held->receive = receive;
-    weft_list_append(&message->channel->wanted, &held->wanted);
+    weft_list_append(&message->channel->shortage->wanted, &held->wanted);
     weft_frame frame = {.kind = WEFT_FRAME_CREDIT,
                         .detail = WEFT_CREDIT_WANT,
                         .word = {held->sender, message->number}};
@@ -342,7 +343,7 @@ static weft_message *create_stand_in(weft_channel *channel, const weft_envelope 
     stand_in *held = stand_in_of(message);
     *held = (stand_in){.sender = announced->sender};
     weft_list_init(&held->wanted);
-    weft_list_append(&channel->unsupplied, &held->unsupplied);
+    weft_list_append(&weft_channel_shortage(channel)->unsupplied, &held->unsupplied);
     return message;
 }
 
@@ -533,8 +534,9 @@ void weft_messages_start(void) {
 void weft_messages_stop(void) {
     weft_match_use(NULL);
     weft_list_each_of (weft_channel, channel, &weft_channels, member)
-        weft_list_each_of (stand_in, held, &channel->wanted, wanted)
-            free((char *)held - offsetof(weft_message, payload));
+        if (channel->shortage)
+            weft_list_each_of (stand_in, held, &channel->shortage->wanted, wanted)
+                free((char *)held - offsetof(weft_message, payload));
     weft_list_each_of (weft_message, message, &weft_unexpected.entries, entry.node)
         free_unreceived(message);
     weft_list_init(&weft_unexpected.entries);

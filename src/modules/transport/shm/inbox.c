@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/base.h"
 #include "base/error.h"
@@ -10,23 +11,38 @@
 #include "modules/transport/shm/shm.h"
 
 // Bytes of a buffer, and words of 64 buffers, in each size.
-enum { SMALL = 2 * WEFT_LINE, MEDIUM = 1024 + WEFT_LINE, LARGE = WEFT_INBOX_ROOM + WEFT_LINE };
-enum { SMALL_WORDS = 7, MEDIUM_WORDS = 2, LARGE_WORDS = 1 };
-enum { FIRST_MEDIUM = 64 * SMALL_WORDS, FIRST_LARGE = FIRST_MEDIUM + 64 * MEDIUM_WORDS };
+enum { TINY = WEFT_LINE, SMALL = 2 * WEFT_LINE, MEDIUM = 1024 + WEFT_LINE };
+enum { LARGE = WEFT_INBOX_ROOM + WEFT_LINE };
+enum { TINY_WORDS = 7, SMALL_WORDS = 7, MEDIUM_WORDS = 2, LARGE_WORDS = 1 };
+enum { FIRST_SMALL = 64 * TINY_WORDS, FIRST_MEDIUM = FIRST_SMALL + 64 * SMALL_WORDS };
+enum { FIRST_LARGE = FIRST_MEDIUM + 64 * MEDIUM_WORDS, BUFFERS = FIRST_LARGE + 64 * LARGE_WORDS };
 
 // The head is mapped apart, so that the heads of many inboxes share page tables.
-enum { HEAD_BYTES = 64 << 10, TAIL_BYTES = 64 * (MEDIUM_WORDS * MEDIUM + LARGE_WORDS * LARGE) };
+enum { HEAD_BYTES = 32 << 10 };
+
+typedef struct weft_inbox_tail {
+    char small[FIRST_MEDIUM - FIRST_SMALL][SMALL];
+    char medium[FIRST_LARGE - FIRST_MEDIUM][MEDIUM];
+    char large[BUFFERS - FIRST_LARGE][LARGE];
+} tail;
+
+enum { TAIL_BYTES = sizeof(tail) };
 
 typedef struct weft_inbox_head {
-    _Atomic uint64_t taken[SMALL_WORDS + MEDIUM_WORDS + LARGE_WORDS];
+    _Atomic uint64_t taken[BUFFERS / 64];
     _Atomic int rings;
     // Senders that found no buffer, by their mailboxes' numbers, and whether there are any.
     _Alignas(2 * WEFT_LINE) _Atomic bool awaited;
     _Atomic uint64_t waiters[WEFT_MAILBOXES / 64];
-    _Alignas(2 * WEFT_LINE) char small[FIRST_MEDIUM][SMALL];
+    _Alignas(2 * WEFT_LINE) char tiny[FIRST_SMALL][TINY];
 } head;
 
-_Static_assert(sizeof(head) <= HEAD_BYTES, "the small buffers must fit the head");
+_Static_assert(sizeof(head) <= HEAD_BYTES, "the tiny buffers must fit the head");
+
+// A page may be larger than the head.
+static size_t tail_offset(void) {
+    return weft_round_up(HEAD_BYTES, (size_t)sysconf(_SC_PAGESIZE));
+}
 
 int weft_inbox_map(weft_inbox *inbox) {
     if (inbox->head)
@@ -34,11 +50,11 @@ int weft_inbox_map(weft_inbox *inbox) {
     uint64_t offset = atomic_load(&inbox->owner->inbox);
     if (!offset) {
         uint64_t fresh;
-        WEFT_TRY(weft_host_reserve(HEAD_BYTES + TAIL_BYTES, &fresh));
+        WEFT_TRY(weft_host_reserve(tail_offset() + TAIL_BYTES, &fresh));
         if (atomic_compare_exchange_strong(&inbox->owner->inbox, &offset, fresh))
             offset = fresh;
         else
-            weft_host_release(fresh, HEAD_BYTES + TAIL_BYTES);
+            weft_host_release(fresh, tail_offset() + TAIL_BYTES);
     }
     return weft_host_map(offset, HEAD_BYTES, (void **)&inbox->head);
 }
@@ -54,7 +70,7 @@ void weft_inbox_unmap(weft_inbox *inbox) {
 void weft_inbox_destroy(void) {
     uint64_t offset = atomic_exchange(&weft_host.mailbox->inbox, 0);
     if (offset)
-        weft_host_release(offset, HEAD_BYTES + TAIL_BYTES);
+        weft_host_release(offset, tail_offset() + TAIL_BYTES);
 }
 
 static uint64_t name_of(size_t number) {
@@ -67,14 +83,16 @@ static size_t number_of(uint64_t name) {
 
 weft_inbox_buffer *weft_inbox_at(weft_inbox *inbox, uint64_t name) {
     size_t number = number_of(name);
-    if (number < FIRST_MEDIUM)
-        return (weft_inbox_buffer *)inbox->head->small[number];
+    if (number < FIRST_SMALL)
+        return (weft_inbox_buffer *)inbox->head->tiny[number];
     if (!inbox->tail &&
-        weft_host_map(inbox->owner->inbox + HEAD_BYTES, TAIL_BYTES, (void **)&inbox->tail))
+        weft_host_map(inbox->owner->inbox + tail_offset(), TAIL_BYTES, (void **)&inbox->tail))
         weft_panic("%s", weft_error_text());
-    size_t mediums = WEFT_MIN(number, (size_t)FIRST_LARGE) - FIRST_MEDIUM;
-    size_t larges = number - FIRST_MEDIUM - mediums;
-    return (weft_inbox_buffer *)(inbox->tail + mediums * MEDIUM + larges * LARGE);
+    if (number < FIRST_MEDIUM)
+        return (weft_inbox_buffer *)inbox->tail->small[number - FIRST_SMALL];
+    if (number < FIRST_LARGE)
+        return (weft_inbox_buffer *)inbox->tail->medium[number - FIRST_MEDIUM];
+    return (weft_inbox_buffer *)inbox->tail->large[number - FIRST_LARGE];
 }
 
 static uint64_t take_among(head *shared, int first, int words) {
@@ -84,8 +102,10 @@ static uint64_t take_among(head *shared, int first, int words) {
 
 static uint64_t take_for(head *shared, size_t bytes) {
     size_t needed = sizeof(weft_inbox_buffer) + bytes;
+    if (needed <= TINY)
+        return take_among(shared, 0, TINY_WORDS);
     if (needed <= SMALL)
-        return take_among(shared, 0, SMALL_WORDS);
+        return take_among(shared, FIRST_SMALL, SMALL_WORDS);
     if (needed <= MEDIUM)
         return take_among(shared, FIRST_MEDIUM, MEDIUM_WORDS);
     return take_among(shared, FIRST_LARGE, LARGE_WORDS);

@@ -30,8 +30,8 @@ enum { WEFT_INBOX_ROOM = WEFT_FRAME_ROOM + WEFT_FILTER_GROWTH };
 // One process's view of an inbox. It starts with only `owner` set, and maps parts as it needs them.
 typedef struct {
     weft_mailbox *owner;
-    struct weft_inbox_head *head; // with the small buffers
-    char *tail;                   // the larger ones
+    struct weft_inbox_head *head; // with the smallest buffers
+    struct weft_inbox_tail *tail; // the larger ones
 } weft_inbox;
 
 // Makes the inbox if nobody has yet.

@@ -21,16 +21,22 @@
 // revoked if some sender without a ring has sent several times as much.
 enum { REVIEW_FRAMES_A_RANK = 32, BUSIER_FACTOR = 4 };
 
+// A rank may have one for every other, so it is kept small.
 typedef struct reader {
     weft_inlet inlet;
-    weft_ring_view ring;
-    uint64_t ring_offset;
+    struct ring_reader *ringed; // NULL unless it has a ring now
+    struct reader *next;        // from the same sender
     uint32_t link;
-    struct reader *next; // from the same sender
     bool retired;
-    uint64_t review;        // the one for which its frames were last counted,
-    uint64_t frames_before; // and how many it had taken by the start of that
+    uint32_t review;        // the one for which its frames were last counted,
+    uint32_t frames_before; // and how many it had taken by the start of that
 } reader;
+
+typedef struct ring_reader {
+    weft_ring_view ring;
+    reader *owner;
+    uint64_t offset;
+} ring_reader;
 
 // What has been taken from the mailbox's stack.
 typedef struct {
@@ -39,13 +45,14 @@ typedef struct {
 } item;
 
 static weft_inbox inbox;
-static WEFT_ARRAY(item) pending;          // the oldest is the last
-static WEFT_ARRAY(reader *) by_mailbox;   // each sender's readers, by its mailbox's number
-static WEFT_ARRAY(reader *) ring_readers; // those that have a ring now
+static WEFT_ARRAY(item) pending;        // the oldest is the last
+static WEFT_ARRAY(reader *) by_mailbox; // each sender's readers, by its mailbox's number
+static WEFT_ARRAY(ring_reader *) ring_readers;
 static bool any_retired, rings_changed;
 static bool needs_tending; // one of those two is set, or something is pending
 
-static uint64_t review = 1, frames_since_review, busiest_in_inbox;
+static uint32_t review = 1;
+static uint64_t frames_since_review, busiest_in_inbox;
 
 // The sender closed its end before it sent the frame that retires this one.
 static void retire(weft_inlet *inlet) {
@@ -95,38 +102,39 @@ static void adopt_ring(reader *in, weft_ring *shared, uint64_t offset) {
     int sender = shared->arrival.sender;
     if (!shared->earned && weft_blocks_start())
         weft_panic("%s", weft_error_text());
-    in->ring = weft_ring_view_of(shared, weft_peers[sender].mailbox);
-    in->ring_offset = offset;
-    WEFT_PUSH(ring_readers, in);
+    in->ringed = weft_alloc(sizeof *in->ringed);
+    *in->ringed = (ring_reader){weft_ring_view_of(shared, weft_peers[sender].mailbox), in, offset};
+    WEFT_PUSH(ring_readers, in->ringed);
 }
 
-static void drop_ring(reader *in, bool release) {
+static void drop_ring(ring_reader *in, bool release) {
     bool earned = in->ring.shared->earned;
     size_t bytes = weft_ring_view_size(&in->ring);
     munmap(in->ring.shared, bytes);
-    in->ring.shared = NULL;
+    in->owner->ringed = NULL;
     if (release)
-        weft_host_release(in->ring_offset, bytes);
+        weft_host_release(in->offset, bytes);
     if (earned)
         weft_inbox_return_ring(&inbox);
     size_t index = 0;
     while (ring_readers.items[index] != in)
         index++;
     ring_readers.items[index] = ring_readers.items[--ring_readers.count];
+    free(in);
 }
 
-WEFT_INLINE bool has_frame(const reader *in) {
+WEFT_INLINE bool has_frame(const ring_reader *in) {
     return atomic_load_explicit(&weft_next_cell(&in->ring)->stamp, memory_order_acquire) ==
            in->ring.frames + 1;
 }
 
-static weft_delivery deliver_longer(reader *in, const weft_cell *next) {
+static weft_delivery deliver_longer(ring_reader *in, const weft_cell *next) {
     weft_ring_view *ring = &in->ring;
     uint32_t bytes = next->frame.bytes, end = next->end;
     bool in_block = end & WEFT_IN_BLOCK;
     const char *payload =
         in_block ? weft_block_at(end - WEFT_IN_BLOCK) : ring->bytes + end - weft_whole_lines(bytes);
-    weft_delivery result = weft_deliver(&in->inlet, &next->frame, payload);
+    weft_delivery result = weft_deliver(&in->owner->inlet, &next->frame, payload);
     if (result == WEFT_HELD)
         return result;
     if (in_block)
@@ -137,14 +145,14 @@ static weft_delivery deliver_longer(reader *in, const weft_cell *next) {
 }
 
 // Takes at most a ring's worth, so that a flood from one peer cannot starve the others.
-static WEFT_NOINLINE bool drain(reader *in) {
+static WEFT_NOINLINE bool drain(ring_reader *in) {
     weft_ring_view *ring = &in->ring;
     uint32_t first = ring->frames;
     weft_delivery result;
     do {
         const weft_cell *next = weft_next_cell(ring);
         result = next->frame.bytes <= WEFT_IN_CELL
-                     ? weft_deliver(&in->inlet, &next->frame, next->payload)
+                     ? weft_deliver(&in->owner->inlet, &next->frame, next->payload)
                      : deliver_longer(in, next);
         if (weft_unlikely(result == WEFT_HELD))
             break;
@@ -157,7 +165,7 @@ static WEFT_NOINLINE bool drain(reader *in) {
 }
 
 // Drops a ring that its writer has closed, unless a frame in it cannot be taken yet.
-static bool finish_ring(reader *in) {
+static bool finish_ring(ring_reader *in) {
     while (has_frame(in))
         if (!drain(in))
             return false;
@@ -178,30 +186,30 @@ static bool finish_closed_rings(void) {
 static uint64_t frames_in_review(reader *in) {
     if (in->review != review) {
         in->review = review;
-        in->frames_before = in->inlet.frames;
+        in->frames_before = (uint32_t)in->inlet.frames;
     }
-    return in->inlet.frames - in->frames_before;
+    return (uint32_t)in->inlet.frames - in->frames_before;
 }
 
 static void review_rings(void) {
-    reader *idlest = NULL;
+    ring_reader *idlest = NULL;
     int earned = 0;
     for (size_t i = 0; i < ring_readers.count; i++) {
-        reader *in = ring_readers.items[i];
+        ring_reader *in = ring_readers.items[i];
         earned += in->ring.shared->earned;
         bool revocable = in->ring.shared->earned && !atomic_load(&in->ring.shared->revoked);
-        if (revocable && (!idlest || frames_in_review(in) < frames_in_review(idlest)))
+        if (revocable && (!idlest || frames_in_review(in->owner) < frames_in_review(idlest->owner)))
             idlest = in;
     }
     if (earned == WEFT_EARNED_RINGS && idlest &&
-        BUSIER_FACTOR * frames_in_review(idlest) < busiest_in_inbox) {
+        BUSIER_FACTOR * frames_in_review(idlest->owner) < busiest_in_inbox) {
         atomic_store(&idlest->ring.shared->revoked, true);
         weft_signal_rings_changed(idlest->ring.other);
     }
     review++;
     frames_since_review = busiest_in_inbox = 0;
     for (size_t i = 0; i < ring_readers.count; i++)
-        frames_in_review(ring_readers.items[i]);
+        frames_in_review(ring_readers.items[i]->owner);
 }
 
 static void count_inbox_frame(reader *in) {
@@ -236,7 +244,7 @@ static weft_delivery take_item(item next) {
     if (weft_peer_state_of(next.arrival->sender) == WEFT_PARKED)
         return WEFT_HELD; // it has come to this host, and this rank is about to hear so
     reader *in = reader_for(next.arrival);
-    if (in->ring.shared && !finish_ring(in))
+    if (in->ringed && !finish_ring(in->ringed))
         return WEFT_HELD;
     if (!(next.name & WEFT_IS_BUFFER)) {
         adopt_ring(in, (weft_ring *)next.arrival, next.name);
@@ -273,8 +281,8 @@ static void drop_readers(bool all, bool release) {
                 place = &in->next;
                 continue;
             }
-            if (in->ring.shared)
-                drop_ring(in, release);
+            if (in->ringed)
+                drop_ring(in->ringed, release);
             *place = in->next;
             free(in);
         }
