@@ -287,7 +287,8 @@ static operation *allocate_operation(size_t blocks) {
 }
 
 static void free_operation(operation *old) {
-    bool is_small = old->block_room == LEAST_BLOCKS && old->recording.actions.room <= MOST_SPARE_ACTIONS;
+    bool is_small =
+        old->block_room == LEAST_BLOCKS && old->recording.actions.room <= MOST_SPARE_ACTIONS;
     if (is_small && !spare_operation) {
         spare_operation = old;
         return;

@@ -61,7 +61,7 @@ typedef struct {
     uint64_t position;     // see weft_schedule_position
     bool persistent;
     weft_team_memory direct; // a persistent request's own, which outlasts its actions
-    weft_data room; // lent by its owner, for scratch memory; aligned to a line
+    weft_data room;          // lent by its owner, for scratch memory; aligned to a line
     size_t room_used;
 } weft_recording;
 
