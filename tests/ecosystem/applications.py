@@ -73,14 +73,16 @@ gen-seed = 4711
 
 
 def gromacs(build: Path) -> Iterator[Case]:
-    """In double precision, so that the order of a sum hardly shows. One of 4 ranks does only PME."""
+    """In double precision, where the order of a sum hardly shows. One of 4 ranks does only PME."""
     prepared = build / "ecosystem-water.tpr"
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "topol.top").write_text(WATER_TOPOLOGY)
         Path(folder, "grompp.mdp").write_text(WATER_RUN)
         tile = ["genconf", "-f", "/usr/share/gromacs/top/spc216.gro", "-nbox", "2", "2", "1"]
         for step in ([*tile, "-o", "conf.gro"], ["grompp", "-o", str(prepared)]):
-            subprocess.run(["gmx_d", "-nobackup", *step], cwd=folder, check=True, capture_output=True)
+            subprocess.run(
+                ["gmx_d", "-nobackup", *step], cwd=folder, check=True, capture_output=True
+            )
     for ranks in SIZES:
         command = ["gmx_mpi_d", "mdrun", "-s", prepared, "-reprod", "-npme", str(ranks // 4)]
         yield Case(
@@ -116,7 +118,7 @@ K_POINTS automatic
 
 
 def espresso() -> Iterator[Case]:
-    """Divided by plane waves; at 4 ranks also by points of the zone, or diagonalised by ScaLAPACK."""
+    """Divided by plane waves; at 4 ranks also by pools, or diagonalised by ScaLAPACK."""
     divisions = [("waves", ranks, []) for ranks in SIZES]
     divisions += [("pools", 4, ["-npool", "2"]), ("scalapack", 4, ["-ndiag", "4"])]
     for name, ranks, flags in divisions:

@@ -1,4 +1,4 @@
-"""Outside programs that check their own results: how each is run, and what it prints if all is well."""
+"""Outside programs that check their own results: how each is run, and what it must print."""
 
 from __future__ import annotations
 

@@ -49,7 +49,9 @@ def execute(case: Case, launcher: list[str], seconds: float) -> tuple[int | None
         )
         report = Path(folder, case.report)
         output = done.stdout + (report.read_bytes() if report.is_file() else b"")
-    return None if done.returncode == TIMED_OUT else done.returncode, output.decode(errors="replace")
+    return None if done.returncode == TIMED_OUT else done.returncode, output.decode(
+        errors="replace"
+    )
 
 
 def on_weft(case: Case, options: argparse.Namespace, *settings: str) -> tuple[int | None, str]:

@@ -185,12 +185,12 @@ mpi.MPI_Finalize()
 
 def test_a_bare_name_means_the_mpi_that_the_search_would_find(run, openmpi, tmp_path, unsanitized):
     source = """#include <dlfcn.h>
-        int uses_openmpi(void) { return !!dlsym(dlopen("libmpi.so", RTLD_NOW), "ompi_mpi_init"); }"""
+        int opened(void) { return !!dlsym(dlopen("libmpi.so", RTLD_NOW), "ompi_mpi_init"); }"""
 
     def finds_openmpi(run_path, library_path):
         flags = ["-shared", "-fPIC", "-o", tmp_path / "opener.so", f"-Wl,-rpath,{run_path}"]
         run("cc", "-xc", "-", *flags, input=source)
-        script = f"import ctypes; print(ctypes.CDLL('{tmp_path}/opener.so').uses_openmpi())"
+        script = f"import ctypes; print(ctypes.CDLL('{tmp_path}/opener.so').opened())"
         settings = {"LD_LIBRARY_PATH": library_path}
         return run("weft", "exec", sys.executable, "-c", script, env=settings).stdout == "1\n"
 

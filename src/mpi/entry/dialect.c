@@ -3,8 +3,7 @@
 
 #include "mpi/entry/abi.h"
 
-const weft_dialect_facts weft_dialect = {
-                                         .last_code = MPI_ERR_LASTCODE,
+const weft_dialect_facts weft_dialect = {.last_code = MPI_ERR_LASTCODE,
                                          .bsend_overhead = MPI_BSEND_OVERHEAD,
                                          .default_block = MPI_DISTRIBUTE_DFLT_DARG};
 

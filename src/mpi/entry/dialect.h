@@ -8,7 +8,7 @@
 
 typedef struct {
     bool openmpi;
-    int last_code;    // MPI_ERR_LASTCODE
+    int last_code; // MPI_ERR_LASTCODE
     int bsend_overhead;
     int default_block; // MPI_DISTRIBUTE_DFLT_DARG
 } weft_dialect_facts;

@@ -149,7 +149,9 @@ class Layer:
         text = block(f"{self.function.result} {first}({signature(self.function)})", self.lines())
         for name in names_of(self.function):
             for alias in (a for a in (name, f"P{name}") if a != first):
-                text += f'WEFT_EXPORT __typeof__({first}) {alias} __attribute__((alias("{first}")));\n'
+                text += (
+                    f'WEFT_EXPORT __typeof__({first}) {alias} __attribute__((alias("{first}")));\n'
+                )
         return text
 
 

@@ -64,7 +64,7 @@ class Constants:
 def look_up(table: Dict[str, str], function: Function, parameter: Parameter) -> str:
     """By the parameter's name, which the function's may qualify."""
     stem = function.name.partition("_")[2]
-    return table.get(f"{stem}.{parameter.name}") or table.get(parameter.name, "")
+    return table.get(f"{stem}.{parameter.name}", table.get(parameter.name, ""))
 
 
 def length_of(function: Function, parameter: Parameter) -> str:
