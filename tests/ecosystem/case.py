@@ -33,5 +33,5 @@ class Case:
 
 def open_mpi(launcher: str | Path = "mpirun.openmpi") -> list[str]:
     flags = "--allow-run-as-root --oversubscribe --bind-to none --mca mpi_yield_when_idle 1"
-    flags += " --mca pml ob1 --mca osc ^ucx --mca btl_tcp_if_include lo"
+    flags += " --mca pml ob1 --mca btl_tcp_if_include lo"
     return [str(launcher), *flags.split()]

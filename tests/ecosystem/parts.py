@@ -145,6 +145,12 @@ def compared(cases: Iterator[Case], launcher: str | Path = "mpirun.openmpi") -> 
     return (replace(case, peer=open_mpi(launcher)) for case in cases)
 
 
+def mpi4py_on_openmpi4(build: Path) -> Iterator[Case]:
+    """With threads, Open MPI 4 has no way to create a window in a world of one."""
+    for case in compared(mpi4py_in(Path("/usr/bin/python3"))):
+        yield replace(case, peer=None) if (case.name, case.ranks) == ("windows", 1) else case
+
+
 def mpi4py_on_openmpi5(build: Path) -> Iterator[Case]:
     prefix = installed("mpi4py-openmpi")
     return compared(mpi4py_in(prefix / "bin/python"), prefix / "bin/mpiexec")
@@ -163,7 +169,7 @@ PARTS: dict[str, Callable[[Path], Iterator[Case]]] = {
     "espresso": lambda build: compared(applications.espresso()),
     "hpcc": lambda build: compared(applications.hpcc()),
     "hdf5-openmpi": lambda build: compared(hdf5(build, "openmpi")),
-    "mpi4py-openmpi": lambda build: compared(mpi4py_in(Path("/usr/bin/python3"))),
+    "mpi4py-openmpi": mpi4py_on_openmpi4,
     "mpi4py-openmpi5": mpi4py_on_openmpi5,
     "coarrays-openmpi": lambda build: coarrays(build, "openmpi"),
     "scalapack-openmpi": lambda build: compared(scalapack(build, "openmpi")),
