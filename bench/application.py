@@ -73,8 +73,7 @@ def trial_of(application: Application, abi: str, answers: list[float]) -> Trial:
 
     def trial(contestant: Contestant) -> Iterable[Sample]:
         with tempfile.TemporaryDirectory() as folder:  # so that no run restarts from another
-            ready = contestant.under_prebuilt()
-            output = ready.run(RANKS, Path(program), *arguments, folder=folder)
+            output = contestant.run(RANKS, Path(program), *arguments, folder=folder)
         patterns = application.seconds, application.answer, application.ranks
         found = [re.findall(pattern, output) for pattern in patterns]
         if not all(found) or int(found[2][-1]) != RANKS:
@@ -119,12 +118,14 @@ def main() -> None:
     options = parse_options(__doc__)
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     weft = peers.weft(options.build)
+    # Intel MPI cannot load this PETSc, which calls MPICH's extensions.
+    candidates = [peer for peer in peers.on_one_host() if peer.name != "Intel MPI"]
     results: Results = {}
     for application in APPLICATIONS:
         if options.cases and application.name.lower() not in options.cases:
             continue
         for abi in application.abis:
-            others = [p for p in peers.on_one_host() if p.abi == abi and options.peers in p.name]
+            others = [p for p in candidates if p.abi == abi and options.peers in p.name]
             if others:
                 contestants = [weft, peers.with_heap(weft), *others]
                 results |= time_build(application, abi, contestants, options.rounds)

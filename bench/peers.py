@@ -49,7 +49,7 @@ class Contestant:
     bound: list[str] = field(default_factory=list)  # flags when each rank has a core
     crowded: list[str] = field(default_factory=list)  # and when not
     unbound: list[str] = field(default_factory=list)  # and when each has several
-    preload: str = ""  # its libraries, if a prebuilt program would find others of the same ABI
+    preload: str = ""  # its library, if a prebuilt program would find another of the same ABI
 
     def variant(self, name: str, *flags: str, **settings: str) -> Contestant:
         environment = self.environment | settings
@@ -161,9 +161,8 @@ def intel_mpi() -> Contestant:
         "I_MPI_ROOT": str(prefix),
         "I_MPI_FABRICS": "shm",
     }
-    launcher = [f"{prefix}/bin/mpiexec"]
-    libraries = f"{prefix}/lib/libmpi.so.12:{prefix}/lib/libmpifort.so.12"
-    return Contestant("Intel MPI", launcher, "mpich", environment, preload=libraries)
+    launcher, library = [f"{prefix}/bin/mpiexec"], f"{prefix}/lib/libmpi.so.12"
+    return Contestant("Intel MPI", launcher, "mpich", environment, preload=library)
 
 
 def on_one_host() -> list[Contestant]:
