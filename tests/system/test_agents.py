@@ -146,6 +146,13 @@ for line in range(40):
         assert sorted("".join(set(line)) for line in text.splitlines()) == sorted("0123" * 20)
 
 
+def test_a_last_line_stays_whole_as_its_rank_exits(run):
+    script = "import os; os.write(1, os.environb[b'PMI_RANK'] * 150000 + b'\\n')"
+    for _ in range(8):
+        result = run("mpiexec", "-n", 6, sys.executable, "-S", "-c", script)
+        assert ["".join(set(line)) for line in lines(result)] == list("012345")
+
+
 @pytest.mark.parametrize("movable", MIGRATE)
 def test_a_reader_that_goes_ends_the_job(run, cluster, movable):
     result = run(*cluster, movable, "sh", "-c", "mpiexec -hosts h1,h2 yes | head -1")
