@@ -17,7 +17,9 @@ def test_descriptors_are_closed(run, old, build):
 
 @pytest.mark.parametrize("transport", ["shm", "tcp", "udp"])
 def test_messages_and_windows(run, old, program, transport):
-    result = run(old, "mpiexec", "-n", 3, program("talk"), *STEPS, env={"WEFT_TRANSPORT": transport})
+    result = run(
+        old, "mpiexec", "-n", 3, program("talk"), *STEPS, env={"WEFT_TRANSPORT": transport}
+    )
     assert result.stderr == ""
 
 
