@@ -116,6 +116,14 @@ def test_random_moves(launch):
     assert job.finish(hosts, moves) == typed
 
 
+def test_a_trial_may_end_while_a_peer_is_parked(launch):
+    job = launch(["h0", "h1", "h2"], name="trial_in_move", rules="protocol = auto")
+    stall = f'until [ -f "{job.folder}/sent" ] || [ -f "{job.folder}/stop" ]; do sleep 0.01; done'
+    (job.folder / "dump").write_text(f'touch "{job.folder}/parked"; {stall}')
+    job.move(2, "h3")
+    job.stop()
+
+
 @pytest.mark.parametrize(
     ("transport", "fails"), [("tcp", False), ("tcp", True), ("udp", False), ("ofi", False)]
 )

@@ -361,6 +361,14 @@ static bool messages_depend_on_comm(void) {
     return slots & weft_slots_of(WEFT_OF_MESSAGE);
 }
 
+// A channel to a mover has no link to switch, but sends still go by its tables, which may name the
+// counter of a trial that is over.
+static void refresh_parked_channel(weft_channel *channel, weft_slot_set slots) {
+    bool has_tables = channel->pause && channel->stack.transport;
+    if (has_tables && slots & weft_slots_of(WEFT_OF_MESSAGE))
+        weft_channel_choose(channel);
+}
+
 static void refresh_channels(weft_slot_set slots) {
     if (slots & weft_slots_of(WEFT_OF_MESSAGE))
         weft_steering.by_comm = messages_depend_on_comm();
@@ -375,8 +383,10 @@ static void refresh_channels(weft_slot_set slots) {
         if (!channel->links && weft_channel_is_steered(channel) &&
             slots & weft_slots_of(WEFT_OF_CHANNEL))
             weft_channel_connect(channel);
-        if (!channel->links && !weft_channel_is_connecting(channel))
+        if (!channel->links && !weft_channel_is_connecting(channel)) {
+            refresh_parked_channel(channel, slots);
             continue;
+        }
         if (!weft_steering.by_comm)
             channel->control->latest = NULL;
         channel->control->wanted &= unaffected;
