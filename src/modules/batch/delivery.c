@@ -8,6 +8,7 @@
 #include "base/list.h"
 #include "engine/channel/channel.h"
 #include "engine/channel/stack.h"
+#include "engine/core/identity.h"
 #include "engine/core/progress.h"
 #include "modules/batch/meter.h"
 #include "modules/batch/state.h"
@@ -83,12 +84,13 @@ static void record_window(double rate) {
 }
 
 // The links were read between `before` and `now`. A window opens once the first bytes after a lull
-// have come, since those may have waited in a buffer.
+// have come, since those may have waited in a buffer. One that spans a lull says nothing of the
+// network: the program may have been computing.
 static void advance_window(const weft_link_counts *counts, double before, double now) {
     int64_t bytes = arrived_since(&at_window_start, counts);
-    if (window_is_open && bytes >= WINDOW_BYTES)
-        record_window((double)(bytes - BURST_BYTES) / (now - window_start));
     bool has_lull = now - last_movement > LULL_SECONDS;
+    if (window_is_open && !has_lull && bytes >= WINDOW_BYTES)
+        record_window((double)(bytes - BURST_BYTES) / (now - window_start));
     if (!window_is_open || has_lull || bytes >= WINDOW_BYTES || bytes < 0) {
         at_window_start = *counts;
         window_start = before;
@@ -113,6 +115,11 @@ static void end_sampling(void) {
 }
 
 static bool take_sample(void) {
+    // Those who would be told of the peak may be gone, and their addresses too.
+    if (weft_leaving) {
+        end_sampling();
+        return false;
+    }
     double before = weft_seconds();
     if (before < next_sample)
         return false;

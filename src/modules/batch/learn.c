@@ -5,6 +5,8 @@
 // While it is off, batches are left alone. Measuring takes the highest rate that any rank sees
 // delivered. From there, a batch that loses packets cuts the rate, and those that do not raise it.
 //
+// It is the rate of one rank, not of an adapter, since a rank can count only its own connections.
+//
 // A batch lasts as long as its slowest sender, so all ranks keep to one rate. Any rank may announce
 // a new verdict, which spreads along the job's tree. Verdicts are ordered, and a rank passes on
 // only one that prevails over its own, so all end with the same one, whatever crosses on the way.
@@ -229,7 +231,7 @@ bool weft_learner_is_pacing(void) {
     return is_pacing();
 }
 
-// Loads are reckoned at the adapters' own speed.
+// Loads are reckoned at the speed of this rank's adapter.
 static double pace_by_verdict(uint64_t bytes, double adapter_seconds) {
     (void)bytes;
     return is_pacing() ? adapter_seconds * weft_site.bandwidth / current.rate : 0;

@@ -53,13 +53,15 @@ static void keep_load(weft_loads *loads, struct weft_load load) {
 }
 
 void weft_load_tell(weft_batch_group *group, const weft_portions *receives) {
-    double seconds = (weft_portions_bytes(receives) + group->others.received) / weft_site.bandwidth;
+    double total = weft_portions_bytes(receives);
+    double seconds = (total + group->others.received) / weft_site.bandwidth;
     for (size_t i = 0; i < receives->count; i++) {
-        struct weft_load load = {receives->items[i].bytes, seconds};
+        struct weft_load load = {receives->items[i].bytes, seconds, total};
         int rank = (int)receives->items[i].rank;
         weft_loads *told = &weft_partner_in(group, rank)->told;
         const struct weft_load *known = find_load(told, load.bytes);
-        if (load.bytes <= weft_large_bytes / 2 || (known && !differs(known->seconds, seconds)))
+        bool is_news = !known || differs(known->seconds, seconds) || differs(known->total, total);
+        if (load.bytes <= weft_large_bytes / 2 || !is_news)
             continue;
         keep_load(told, load);
         weft_batch_message header = {.kind = WEFT_BATCH_LOAD, .bytes = sizeof load};
@@ -71,10 +73,12 @@ double weft_load_seconds(const weft_batch_group *group, const weft_portion *send
                          bool *heard) {
     const struct weft_load *known =
         find_load(&weft_partner_in(group, send->rank)->heard, send->bytes);
-    double sending = (total + group->others.sent) / weft_site.bandwidth;
     *heard = known;
-    return fmax(sending, known ? known->seconds : 0) * (1 + weft_site.headroom) *
-           (1 + group->latest->caution);
+    double margin = (1 + weft_site.headroom) * (1 + group->latest->caution);
+    if (group->latest->module == &weft_batch_learned)
+        return margin * fmax(total, known ? known->total : 0) / weft_site.bandwidth;
+    double sending = (total + group->others.sent) / weft_site.bandwidth;
+    return margin * fmax(sending, known ? known->seconds : 0);
 }
 
 void weft_load_learn(const weft_batch_group *group, weft_pattern *pattern, bool over) {

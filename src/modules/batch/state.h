@@ -33,11 +33,12 @@
 enum { WEFT_PATTERNS = 8, WEFT_GATHERS = 4, WEFT_LOADS = 4 };
 
 // The latest things that a receiver has told a sender: in the batch that has `bytes` from it, how
-// long the receiver's adapter needs. Both ends keep the same copy.
+// long the receiver's adapter needs, and the `total` of bytes that the receiver itself gets. Both
+// ends keep the same copy.
 typedef struct {
     struct weft_load {
         uint64_t bytes;
-        double seconds;
+        double seconds, total;
     } entries[WEFT_LOADS];
     unsigned next;
 } weft_loads;
@@ -254,7 +255,8 @@ void weft_load_tell(weft_batch_group *group, const weft_portions *receives);
 void weft_load_learn(const weft_batch_group *group, weft_pattern *pattern, bool over);
 
 // How long the busier of a send's two adapters needs, when this rank sends `total`; and whether
-// that takes its receiver's load into account.
+// that takes its receiver's load into account. For `learned`, whose rate is that of one rank, it is
+// the time that this rank's adapter would need for the busier rank's own bytes.
 double weft_load_seconds(const weft_batch_group *group, const weft_portion *send, double total,
                          bool *heard);
 
