@@ -6,6 +6,7 @@
 #include "base/base.h"
 #include "check.h"
 #include "engine/channel/channel.h"
+#include "engine/core/hooks.h"
 #include "engine/core/identity.h"
 #include "engine/core/progress.h"
 #include "engine/peer/peer.h"
@@ -14,14 +15,15 @@
 #include "modules/batch/state.h"
 
 enum { PEER = 1, MESSAGE = 64 << 10, COMPUTE_MICROSECONDS = 60000, EXCHANGES = 4 };
-static const double BANDWIDTH = 1e9;
+static const double BANDWIDTH = 1e9, LONG_BATCH = 1e12;
 
 static uint64_t arrived;
+static uint32_t lost;
 static int peaks;
 
 static weft_link_counts count_arrived(weft_link *link) {
     (void)link;
-    return (weft_link_counts){.arrived = {arrived, arrived}};
+    return (weft_link_counts){.packets = lost, .lost = lost, .arrived = {arrived, arrived}};
 }
 
 static void note_peak(void) {
@@ -93,6 +95,46 @@ static void the_rate_is_that_of_one_rank(void) {
     CHECK(load_under(&by_adapters, 0, slow) == 20 * MESSAGE);
 }
 
+static void refresh_nothing(weft_slot_set slots) {
+    (void)slots;
+}
+
+// If sampling has lapsed, a new batch begins it again.
+static void receive_until_paced(void) {
+    while (!weft_learner_is_pacing()) {
+        lost += 100;
+        if (weft_learner_takes_batch())
+            weft_learner_begins_batch();
+        for (int i = 0; i < EXCHANGES; i++) {
+            usleep(1000);
+            arrived += MESSAGE;
+            weft_progress();
+        }
+    }
+}
+
+static void begin_batch_of(double bytes) {
+    weft_learner_checks_length(bytes / (double)weft_batch_counters.learned_rate);
+}
+
+static void a_far_longer_batch_is_measured_again(void) {
+    weft_self.boot.size = 1; // so that there is nobody to tell
+    weft_hooks.refresh = refresh_nothing;
+    weft_delivery_reset();
+    receive_until_paced();
+    begin_batch_of(MESSAGE);
+    CHECK(weft_learner_is_pacing());
+
+    begin_batch_of(LONG_BATCH);
+    CHECK(!weft_learner_is_pacing());
+
+    // But not for every such batch. Measuring lapses, and is forgotten, if this process is held up.
+    do {
+        receive_until_paced();
+        begin_batch_of(LONG_BATCH);
+    } while (!weft_learner_is_pacing());
+}
+
 int main(void) {
     static weft_link link = {.count = count_arrived};
     weft_self.boot.size = 2;
@@ -104,5 +146,6 @@ int main(void) {
     computing_is_not_taken_for_a_slow_network();
     a_rank_that_has_finished_announces_nothing();
     the_rate_is_that_of_one_rank();
+    a_far_longer_batch_is_measured_again();
     return 0;
 }

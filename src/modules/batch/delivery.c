@@ -126,7 +126,9 @@ static bool take_sample(void) {
     weft_link_counts counts = count_all();
     double now = weft_seconds();
     advance_window(&counts, before, now);
-    if (arrived_since(&at_last_sample, &counts) > 0) {
+    int64_t arrived = arrived_since(&at_last_sample, &counts);
+    if (arrived > 0) {
+        peak.bytes += (double)arrived;
         peak.seconds += fmin(now, next_sample) - last_sample;
         last_movement = now;
     }

@@ -12,6 +12,7 @@ bool weft_delivery_suffers(void);
 typedef struct {
     double rate;    // in bytes a second; zero until enough has been delivered
     double seconds; // for which anything was on the move
+    double bytes;   // that arrived meanwhile
 } weft_delivery_peak;
 
 // Samples the links during progress, until they have been idle for a while. It may be repeated.

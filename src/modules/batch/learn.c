@@ -45,6 +45,10 @@ static const double FIRST_REST_SECONDS = 1, LONGEST_REST_SECONDS = 300;
 
 enum { MOST_MEASURED_BATCHES = 8 };
 
+// Short batches may never fill the wire, and the rate rises only between batches. So it is measured
+// again for a long one that has so many times the bytes on which it was found.
+static const double LONG_SECONDS = 0.1, OUTGROWN = 8;
+
 typedef enum { OFF, RESTING, MEASURING, MEASURED, CUT_BACK } stage;
 
 typedef struct {
@@ -55,6 +59,7 @@ typedef struct {
     double rate, peak; // in bytes a second, headers included
     double cut;        // the share that began this era
     double seconds;    // that batches must last, alone or together, to count as a clean one
+    double bytes;      // that the peak was measured on, or for
 } verdict;
 
 static verdict current;
@@ -127,8 +132,12 @@ static void announce_stage(stage entered) {
 static verdict measured_verdict(uint32_t era) {
     weft_delivery_peak peak = weft_delivery_so_far();
     double rate = peak.rate * (1 + weft_site.headroom);
-    return (verdict){
-        .era = era, .stage = MEASURED, .rate = rate, .peak = rate, .seconds = peak.seconds / 4};
+    return (verdict){.era = era,
+                     .stage = MEASURED,
+                     .rate = rate,
+                     .peak = rate,
+                     .seconds = peak.seconds / 4,
+                     .bytes = fmax(current.bytes, peak.bytes)};
 }
 
 static void announce_peak(void) {
@@ -173,11 +182,18 @@ void weft_learner_begins_batch(void) {
         weft_delivery_sample(announce_peak);
 }
 
+void weft_learner_checks_length(double seconds) {
+    double bytes = seconds * current.rate;
+    if (is_pacing() && seconds > LONG_SECONDS && bytes > OUTGROWN * current.bytes)
+        announce((verdict){.era = current.era + 1, .stage = MEASURING, .bytes = bytes});
+}
+
 static void cut_rate(double lost_share, double batch_seconds) {
     verdict next = {.era = current.era + 1,
                     .stage = CUT_BACK,
                     .peak = current.peak,
-                    .seconds = batch_seconds / 2};
+                    .seconds = batch_seconds / 2,
+                    .bytes = current.bytes};
     bool is_in_a_row = !current.raises && !clean_batches;
     double least = fmax(LEAST_CUT, is_in_a_row ? CUT_GROWTH * current.cut : 0);
     next.cut = fmin(fmax(lost_share / 2, least), MOST_CUT);

@@ -149,6 +149,8 @@ void weft_pattern_run(weft_batch_group *group) {
     weft_load_share(group, pattern);
     weft_load_tell(group, &pattern->receives);
     weft_pattern_steer(group, true);
+    if (pattern->module == &weft_batch_learned)
+        weft_learner_checks_length(group->seconds);
     weft_gather_join(group);
     group->watching = pattern->sends.count;
     if (group->watching)

@@ -132,6 +132,9 @@ bool weft_learner_takes_batch(void);
 void weft_learner_judges_batch(const weft_batch_group *group, double lost_share);
 void weft_learner_begins_batch(void);
 
+// Once the new one's meters are set, with the time that it would take.
+void weft_learner_checks_length(double seconds);
+
 bool weft_learner_is_pacing(void);
 void weft_learner_relocate(void);
 
