@@ -18,8 +18,15 @@
 #define WEFT_COLD __attribute__((cold, noinline))
 #define WEFT_PRINTF(position) __attribute__((format(printf, position, position + 1)))
 
-#define WEFT_MIN(a, b) ((a) < (b) ? (a) : (b))
-#define WEFT_MAX(a, b) ((a) > (b) ? (a) : (b))
+// Each argument is evaluated once, so it may be a value that another process changes.
+#define WEFT_MIN(a, b) WEFT_EITHER(a, <, b)
+#define WEFT_MAX(a, b) WEFT_EITHER(a, >, b)
+#define WEFT_EITHER(a, beats, b)                                                                   \
+    ({                                                                                             \
+        __typeof__(1 ? (a) : (b)) first_ = (a), second_ = (b);                                     \
+        first_ beats second_ ? first_ : second_;                                                   \
+    })
+
 #define WEFT_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define WEFT_CONTAINER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 

@@ -12,9 +12,7 @@ bool weft_pass_all_finished(weft_pass *pass, uint64_t step) {
         _Atomic uint64_t *finished = &segment->controls[rank].finished;
         if (!weft_pass_reached(pass, rank, finished, step))
             return false;
-        // Loaded once: WEFT_MIN would load it again, and might get a later step than `least`.
-        uint64_t reached = atomic_load_explicit(finished, memory_order_acquire);
-        least = WEFT_MIN(least, reached);
+        least = WEFT_MIN(least, atomic_load_explicit(finished, memory_order_acquire));
     }
     segment->all_finished = least;
     return true;
