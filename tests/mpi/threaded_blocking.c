@@ -3,6 +3,7 @@
 // env: WEFT_TRANSPORT=tcp HOLD_PLACEMENT=1
 // env: HOLD_JOURNAL=1
 // env: HOLD_LIBRARIES=1
+// env: HOLD_LIBRARIES=1 WEFT_MIGRATE=1
 // env: HOLD_LIBRARIES=hint
 // env: HOLD_LIBRARIES=endpoint
 // A thread that is held inside a system call does not stop the messages of others. This program

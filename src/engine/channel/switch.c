@@ -203,14 +203,20 @@ void weft_channel_connect(weft_channel *channel) {
         require_contact(channel->peer, connect_first(channel));
 }
 
-// A transport's first load is slow. A job that can move might stop its transports meanwhile.
+int weft_switches_loading;
+
+// A transport's first load is slow. A move stops transports, so it waits for the loads that have
+// begun, and those that begin during it keep the lock.
 static bool defers_preload(const weft_transport *transport) {
-    return transport->preload && weft_lock_can_defer() && !weft_job_can_move();
+    return transport->preload && weft_lock_can_defer() && !weft_movers.count;
 }
 
-void weft_switch_preload(const weft_transport *transport) {
-    WEFT_WITHOUT_LOCK;
-    transport->preload();
+static void preload(const weft_transport *transport) {
+    {
+        WEFT_WITHOUT_LOCK;
+        transport->preload();
+    }
+    weft_switches_loading--;
 }
 
 static int prepare(weft_channel *channel, const weft_stack *stack, void *address, size_t *bytes) {
@@ -251,9 +257,14 @@ typedef struct {
     weft_request *request; // the sender's
 } delayed_switch;
 
+static void defer_preload(void (*then)(const void *), const delayed_switch *delayed) {
+    weft_switches_loading++;
+    weft_lock_defer(then, delayed, sizeof *delayed);
+}
+
 static void load_and_begin(const void *argument) {
     const delayed_switch *delayed = argument;
-    weft_switch_preload(delayed->stack.transport);
+    preload(delayed->stack.transport);
     begin_switch(delayed->channel, &delayed->stack, delayed->request);
 }
 
@@ -263,7 +274,7 @@ weft_request *weft_channel_switch(weft_channel *channel, const weft_stack *stack
     if (weft_in_remote_job(channel->peer)) // it keeps its stack
         weft_request_step(request);
     else if (defers_preload(stack->transport))
-        weft_lock_defer(load_and_begin, &delayed, sizeof delayed);
+        defer_preload(load_and_begin, &delayed);
     else
         begin_switch(channel, stack, request);
     return request;
@@ -288,7 +299,7 @@ static void answer_offer(weft_channel *channel, const weft_stack *stack) {
 
 static void load_and_answer(const void *argument) {
     const delayed_switch *delayed = argument;
-    weft_switch_preload(delayed->stack.transport);
+    preload(delayed->stack.transport);
     answer_offer(delayed->channel, &delayed->stack);
 }
 
@@ -306,7 +317,7 @@ static weft_delivery on_offer(weft_inlet *inlet, const weft_frame *frame, const 
                         (const weft_flow *)weft_flow_slot.modules[named->flow]};
     delayed_switch delayed = {channel, stack, NULL};
     if (defers_preload(stack.transport) && !weft_in_remote_job(channel->peer))
-        weft_lock_defer(load_and_answer, &delayed, sizeof delayed);
+        defer_preload(load_and_answer, &delayed);
     else
         answer_offer(channel, &stack);
     return WEFT_TAKEN;

@@ -28,8 +28,8 @@ extern weft_link_hook_set weft_link_hooks;
 // first stack, and a switch that a move has made unsound ends without an error.
 weft_request *weft_channel_switch(weft_channel *channel, const weft_stack *stack);
 
-// Calls the transport's `preload`, which it must have, without the lock.
-void weft_switch_preload(const weft_transport *transport);
+// How many switches wait, without the lock, for their transports to be loaded.
+extern int weft_switches_loading;
 
 // A move is a switch point at which the new link is not yet known. The first call is for a peer
 // that has begun to drain. The second is for one that is connected again: frames go on over the old

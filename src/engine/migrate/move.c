@@ -169,7 +169,7 @@ bool weft_move_has_retreated(void) {
     }
     // A rank cannot stop its transports while a process of another job is still being closed.
     bool closing = weft_move_stops(is_mover()) && weft_remote_process_count;
-    return !pinned && !relocations && !closing;
+    return !pinned && !relocations && !closing && !weft_switches_loading;
 }
 
 // Both ends of a link get the same value once the receiver has taken all that was sent.
