@@ -44,7 +44,8 @@ static int cancel(void *, bool) {
 static void test_generalized() {
     int state = 7;
     MPI::Status status;
-    MPI::Grequest request = MPI::Grequest::Start(query, release, cancel, &state);
+    MPI::Grequest request;
+    request = request.Start(query, release, cancel, &state); // not static in MPICH
     request.Complete();
     request.Wait(status);
     CHECK(status.Get_tag() == 7 && status.Get_count(MPI::INT) == 3 && state == 0);
