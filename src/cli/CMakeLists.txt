@@ -7,7 +7,7 @@ target_link_libraries(weft_command PRIVATE weft_plan weft_flow_files PkgConfig::
 install(TARGETS weft_command RUNTIME DESTINATION bin)
 
 # Loaded into every process of a job, before any C library or sanitizer.
-add_library(redirect MODULE redirect/audit.c)
+add_library(redirect MODULE redirect/audit.c redirect/allocator.c)
 set_target_properties(redirect PROPERTIES
     PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft)
 target_compile_options(redirect PRIVATE -ffreestanding -fno-stack-protector -fno-sanitize=all)

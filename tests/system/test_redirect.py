@@ -97,6 +97,28 @@ def storage(run, folder, size):
     return shared_library(run, folder / f"libcache{size}.so", source)
 
 
+@pytest.mark.parametrize("size", [8, 20000])
+def test_an_allocator_may_have_thread_local_storage(run, tmp_path, size):
+    source = f"""void *__libc_malloc(unsigned long);
+        static __thread int calls[{size}] = {{1000000}};
+        void *malloc(unsigned long bytes) {{ calls[0]++; return __libc_malloc(bytes); }}
+        int has_counted(void) {{ return calls[0] > 1000000; }}"""
+    allocator = shared_library(run, tmp_path / "libownmalloc.so", source)
+    source = """#include <pthread.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        int has_counted(void);
+        void *allocate(void *none) { free(malloc(1)); printf("%d", has_counted()); return none; }
+        int main(void) {
+            pthread_t thread;
+            pthread_create(&thread, NULL, allocate, allocate(NULL));
+            return pthread_join(thread, NULL);
+        }"""
+    flags = ["-fno-builtin", "-pthread", "-o", tmp_path / "program"]
+    run("cc", "-xc", "-", "-xnone", allocator, *flags, input=source)
+    assert run("mpiexec", "-n", 1, tmp_path / "program").stdout == "11"
+
+
 def test_a_running_program_is_not_restarted_for_room(run, tmp_path):
     library = storage(run, tmp_path, 20000)
     script = f"import ctypes; print('once', flush=True); ctypes.CDLL('{library}')"

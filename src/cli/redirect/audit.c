@@ -11,6 +11,7 @@
 
 #include "base/base.h"
 #include "base/valgrind.h"
+#include "cli/redirect/allocator.h"
 #include "launch/install.h"
 
 #define OPENMPI "weft/openmpi/"
@@ -219,6 +220,13 @@ static bool is_named(const char *file, const char *stem, const char *version) {
     return rest && (!*rest || *rest == '.');
 }
 
+// Such as jemalloc, mimalloc and tcmalloc.
+static bool is_allocator(const char *file) {
+    while (*file && !after(file, "malloc"))
+        file++;
+    return *file;
+}
+
 unsigned la_version(unsigned version) {
     return version < LAV_CURRENT ? version : LAV_CURRENT;
 }
@@ -237,9 +245,12 @@ unsigned la_objopen(struct link_map *library, Lmid_t space, uintptr_t *cookie) {
     (void)cookie;
     if (started || space != LM_ID_BASE || !*library->l_name)
         return 0;
-    needed += storage_of(library->l_name);
+    size_t storage = storage_of(library->l_name);
+    needed += storage;
     if (needed + LOADER_SPARE > room)
         restart_with_room(needed + LOADER_SPARE + FOR_LATER_LIBRARIES);
+    else if (storage && is_allocator(file_of(library->l_name)))
+        weft_fix_storage_in_place(library);
     return 0;
 }
 
