@@ -101,7 +101,9 @@ def test_the_first_process_of_a_namespace_dies_with_its_launcher(
 
 def test_a_good_job_leaves_a_detached_child_alone(run, eventually, tmp_path):
     child = "timeout 60 sh -c 'until [ -e go ]; do sleep 0.02; done'; touch $0"
-    script = 'setsid sh -c "$0" session >&- 2>&- & nohup sh -c "$0" nohup >/dev/null 2>&1 &'
+    # Each substitution lasts until its child has let go of the rank's output.
+    script = """: $(setsid sh -c "$0" session 2>&- >&- &)
+        : $(nohup sh -c "$0" nohup 2>/dev/null >/dev/null &)"""
     run("mpiexec", "-n", 1, "sh", "-c", script, child, cwd=tmp_path)
     assert not list(tmp_path.iterdir())
     (tmp_path / "go").touch()
@@ -143,10 +145,9 @@ def test_a_program_gets_time_to_save_itself(start):
 
 def test_a_kill_names_the_grace(start):
     job = start_saver(start, 100, env={"WEFT_GRACE": 1000})
-    while job.poll() is None:
-        job.terminate()
-        time.sleep(0.1)
-    assert job.returncode == 137 and "second signal" in job.stderr.read()
+    time.sleep(0.3)  # any sooner, and it would pass for an echo of the first
+    job.terminate()
+    assert job.wait(30) == 137 and "second signal" in job.stderr.read()
 
     script = "trap '' TERM; echo; sleep 100"
     job = start("mpiexec", "-n", 1, "sh", "-c", script, env={"WEFT_GRACE": 0.1})
