@@ -6,6 +6,7 @@ import pytest
 
 OPEN_MPI = "mpiexec.openmpi --allow-run-as-root --bind-to none --mca plm_rsh_agent $WEFT_RSH"
 ALLOCATION = "env -u WEFT_RSH salloc --quiet --nodelist=h[0-2]"
+ON_A_TERMINAL = "import pty, sys; sys.exit(pty.spawn(sys.argv[1:]) != 0)"
 
 # How a job is started, and the host of each rank.
 STARTS = {
@@ -133,6 +134,23 @@ def test_a_host_file_and_input(cluster, hello, prefix, tmp_path):
 
 def test_ranks_leave_the_login_node(cluster):
     assert cluster("env -u WEFT_RSH salloc -Q -N1 -w h5 -n 2 mpiexec hostname") == (0, ["h5"] * 2)
+
+
+@pytest.mark.parametrize(
+    "command, hosts",
+    [
+        ("mpiexec hostname", "h1 h1 h2 h2"),
+        ("mpiexec -ppn 1 mpiexec -n 1 hostname", "h1 h2"),
+        ("srun -Q --overlap mpiexec -n 1 hostname", "h1 h1 h2 h2"),
+    ],
+)
+def test_an_interactive_shell_has_the_whole_allocation(cluster, tmp_path, command, hosts):
+    """Only the first task has the terminal, and a shell in any other would end at once."""
+    shell = shlex.quote(f"[ $SLURM_PROCID != 0 ] || {command} </dev/null >{tmp_path}/hosts")
+    srun = f"env -u WEFT_RSH srun -Q -w h1,h2 -n 4 --ntasks-per-node=2 --pty sh -c {shell}"
+    status, output = cluster(f"python3 -c {shlex.quote(ON_A_TERMINAL)} {srun}")
+    assert status == 0, output
+    assert sorted((tmp_path / "hosts").read_text().split()) == hosts.split()
 
 
 @pytest.mark.parametrize("setting", ["", "SRUN_CPUS_PER_TASK=2"])

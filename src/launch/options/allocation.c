@@ -1,4 +1,7 @@
 // The hosts of a batch job, from the variables and files that each system's manual describes.
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "base/setting.h"
 #include "fabric/hostlist.h"
 #include "launch/options/hosts.h"
@@ -91,10 +94,22 @@ static const struct {
     {WEFT_GRID_ENGINE, "PE_HOSTFILE", read_grid_engine},
 };
 
+// `srun -n 8 --pty bash` gives its user one task of eight, from which to start jobs on them all.
+// The tasks of a further srun inherit its variables, but not its terminal.
+static bool is_in_interactive_step(void) {
+    if (!weft_setting("SLURM_PTY_PORT", NULL) || weft_setting("WEFT_AGENT", NULL))
+        return false;
+    int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC);
+    if (terminal >= 0)
+        close(terminal);
+    return terminal >= 0;
+}
+
 int weft_allocation_read(weft_batch_system *system, weft_hosts *hosts) {
     *system = WEFT_NO_ALLOCATION;
     // One task among several, whether srun or a launcher started it, has its own host and no more.
-    if (number_in("SLURM_STEP_NUM_TASKS") > 1 || number_in("PMI_SIZE") > 1)
+    bool is_among_others = number_in("SLURM_STEP_NUM_TASKS") > 1 || number_in("PMI_SIZE") > 1;
+    if (is_among_others && !is_in_interactive_step())
         return WEFT_OK;
     for (size_t i = 0; i < WEFT_COUNT(sources); i++) {
         const char *value = weft_setting(sources[i].variable, NULL);
