@@ -123,6 +123,15 @@ def test_a_working_folder_that_a_host_lacks(run, cluster):
     assert run(*cluster, "sh", "-c", script, "sh", "-wdir", "/run").stdout == "/run\n"
 
 
+@pytest.mark.parametrize("hosts", ["h0,h1", "h1,h2"])
+def test_one_warning_of_a_static_mpi(run, cluster, need, tmp_path, hosts):
+    need("cc")
+    source = 'int main() { puts("MPI_Init MPI_Comm_size PMI_FD"); }'
+    run("cc", "-include", "stdio.h", "-static", "-xc", "-", "-o", tmp_path / "app", input=source)
+    errors = run(*cluster, "mpiexec", "-hosts", hosts, tmp_path / "app").stderr
+    assert errors.count("runs on its own MPI") == 1
+
+
 def test_input_and_output_are_unchanged(run, cluster):
     data = random.Random(1).randbytes(3 << 20)
     job = ["mpiexec", "-hosts", "h1,h2", "-stdin", 1, "cat"]
@@ -385,13 +394,17 @@ def test_two_hundred_hosts(launch, build, tmp_path):
     hosts = sorted(f"n{number}" for number in range(1, 201))
     assert sorted(job.line() for _ in hosts) == hosts, job.end()
 
-    def sockets(process):
-        return sum(
-            str(link.readlink()).startswith("socket:") for link in (process / "fd").iterdir()
-        )
+    def is_supervisor(process):
+        with contextlib.suppress(OSError):  # it has ended
+            return "weft" in (process / "comm").read_text()
 
-    supervisors = [p for p in marked_processes(job.mark) if "weft" in (p / "comm").read_text()]
-    assert len(supervisors) == 201 and max(map(sockets, supervisors)) <= 40
+    def is_socket(descriptor):
+        with contextlib.suppress(OSError):  # it has been closed
+            return str(descriptor.readlink()).startswith("socket:")
+
+    supervisors = list(filter(is_supervisor, marked_processes(job.mark)))
+    sockets = [list(filter(is_socket, (process / "fd").iterdir())) for process in supervisors]
+    assert len(supervisors) == 201 and 32 <= max(map(len, sockets)) <= 40
     logins = [line.split() for line in (tmp_path / "logins").read_text().splitlines()]
     assert sorted(host for host, _ in logins) == hosts
     assert sum(caller == "h0" for _, caller in logins) == 32
@@ -408,15 +421,25 @@ def test_hosts_that_cannot_log_in_to_each_other(run, cluster, program, tmp_path)
     assert lines(result) == sorted(f"{rank}/36 n{rank + 1} 0 Weft" for rank in range(36))
 
 
-def test_a_batch_systems_agents_form_a_tree_too(launch, tmp_path):
+def test_a_batch_systems_agents_form_a_tree_too(launch, eventually, tmp_path):
+    """All call before any is ready, since each reads its host's layout from a slow pipe."""
     hosts = [f"n{number}" for number in range(50)]
-    login = 'exec unshare --uts sh -c "hostname $1; exec $2 $3 $4"'
-    write_script(tmp_path / "blaunch", login)
+    gate = tmp_path / "gate"
+    wait = f"until [ -e {gate} ]; do sleep 0.5; done"
+    agent = 'HWLOC_XMLFILE=/dev/fd/8 unshare --uts sh -c "hostname $1; exec $2 $3 $4"'
+    write_script(tmp_path / "blaunch", f"exec 9<&0; {wait} | {agent} 8<&0 <&9")
     path = f"PATH={tmp_path}:{environment({})['PATH']}"
     settings = ["WEFT_RSH=", path, "LSB_JOBID=1", f"LSB_HOSTS={' '.join(hosts)}"]
     job = launch("sh", "-c", "hostname; exec sleep 200", settings=settings)
+    search = ["pgrep", "--parent", job.launcher, "weft-supervisor"]
+    supervisor = eventually(lambda: job.run(*search, status=None).stdout.strip(), 60)
+
+    def connections():
+        return job.run("ss", "-Htnp").stdout.count(f"pid={supervisor},")
+
+    eventually(lambda: connections() == len(hosts), 60)
+    gate.touch()
     assert sorted(job.line() for _ in hosts) == sorted(hosts)
-    supervisor = job.run("pgrep", "--parent", job.launcher).stdout.strip()
-    assert job.run("ss", "-Htnp").stdout.count(f"pid={supervisor},") == 32
+    eventually(lambda: connections() == 32, 60)
     job.signal("TERM")
     assert job.end() == (143, "")

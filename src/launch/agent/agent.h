@@ -17,6 +17,9 @@ enum { WEFT_STATUS_CANNOT_RUN = 127 };
 typedef struct {
     void (*hear)(const weft_tree_message *report);
 
+    // Whether there is a parent for that agent yet. If not, it waits for weft_tree_admit_waiting.
+    bool (*has_place_for)(int agent);
+
     // Whether that agent is awaited. It joins the root unless `*elsewhere` is set to another
     // parent.
     bool (*admit)(int agent, const weft_addresses **elsewhere);

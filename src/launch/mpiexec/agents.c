@@ -21,6 +21,7 @@
 #include "launch/mpiexec/moves.h"
 #include "launch/mpiexec/relay.h"
 #include "launch/options/options.h"
+#include "launch/reach.h"
 
 enum { NOBODY = -1, MOST_TRIES = 8 };
 static const double retry_seconds = 0.3;
@@ -98,6 +99,18 @@ static void send_places(void) {
     }
 }
 
+// What an agent on another host prints is not shown. It does report a program that cannot run.
+static void warn_of_static_programs(void) {
+    WEFT_SCOPED bool *runs_here = WEFT_NEW(bool, weft_launch.program_count);
+    for (int rank = 0; rank < weft_job.size; rank++)
+        runs_here[weft_job.places[rank].program] |= agent_of_rank(rank) == WEFT_ROOT_AGENT;
+    for (int i = 0; i < weft_launch.program_count; i++) {
+        const weft_program *program = &weft_launch.programs[i];
+        if (!runs_here[i])
+            weft_check_reach(program->command.items[0], program->folder, true);
+    }
+}
+
 static int start_ranks(void) {
     weft_alarm_cancel(&start_alarm);
     if (!weft_agent.stands_in)
@@ -107,6 +120,7 @@ static int start_ranks(void) {
         WEFT_TRY(weft_input_send_to(agent_of_rank(weft_launch.input_rank)));
     if (agent_of_rank(0) != WEFT_ROOT_AGENT)
         advertise_job(weft_agents_host(agent_of_rank(0)));
+    warn_of_static_programs();
     started = true;
     send_places();
     return WEFT_OK;
@@ -163,9 +177,11 @@ static void take_ready(int agent) {
         call_children(agent);
     else if (agent == WEFT_ROOT_AGENT)
         call_all();
+    else
+        weft_tree_admit_waiting();
 }
 
-// If those that have room are not yet ready, the root takes one more.
+// NOBODY, if those that will have room are not yet ready.
 static int find_parent(void) {
     static size_t first_with_room;
     for (; first_with_room < ready_agents.count; first_with_room++) {
@@ -173,12 +189,21 @@ static int find_parent(void) {
         if (agents.items[agent].children < WEFT_BRANCHES)
             return agent;
     }
-    return WEFT_ROOT_AGENT;
+    return NOBODY;
+}
+
+static bool is_awaited(int agent) {
+    return agent > WEFT_ROOT_AGENT && (size_t)agent < agents.count &&
+           agents.items[agent].state == CALLED;
+}
+
+bool weft_agents_have_place_for(int agent) {
+    bool needs_parent = is_awaited(agent) && agents.items[agent].parent == NOBODY;
+    return !needs_parent || find_parent() != NOBODY;
 }
 
 bool weft_agents_admit(int agent, const weft_addresses **elsewhere) {
-    if (agent <= WEFT_ROOT_AGENT || (size_t)agent >= agents.count ||
-        agents.items[agent].state != CALLED)
+    if (!is_awaited(agent))
         return false;
     known_agent *caller = &agents.items[agent];
     if (caller->parent == NOBODY) {

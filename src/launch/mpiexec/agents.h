@@ -13,6 +13,7 @@ int weft_agents_start(void);
 bool weft_agents_have_started(void);
 
 // For weft_tree_root.
+bool weft_agents_have_place_for(int agent);
 bool weft_agents_admit(int agent, const weft_addresses **elsewhere);
 void weft_agents_hear(const weft_tree_message *report);
 

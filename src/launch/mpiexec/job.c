@@ -255,7 +255,8 @@ static void unblock_fatal_signals(void) {
 }
 
 int weft_job_run(bool spawned, weft_job_outcome *outcome) {
-    static const weft_tree_root root = {.hear = hear, .admit = weft_agents_admit};
+    static const weft_tree_root root = {
+        .hear = hear, .has_place_for = weft_agents_have_place_for, .admit = weft_agents_admit};
     WEFT_TRY(weft_setting_number("WEFT_GRACE", &signal_grace));
     weft_agent.root = &root;
     WEFT_TRY(weft_agent_start(spawned));

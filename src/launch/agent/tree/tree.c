@@ -25,6 +25,7 @@ typedef struct {
     weft_watch watch;
     weft_list node; // among the children
     int agent;      // a child's number
+    int applicant;  // that of one which waits to join, or NOT_JOINED
     weft_chars arrived, unsent;
     size_t sent; // of `unsent`
     bool parting;
@@ -87,7 +88,8 @@ static void keep_alive(const branch *self) {
 
 static branch *open_branch(int socket) {
     branch *made = weft_alloc(sizeof *made);
-    *made = (branch){.watch = {socket, EPOLLIN, on_branch}, .agent = NOT_JOINED};
+    *made = (branch){
+        .watch = {socket, EPOLLIN, on_branch}, .agent = NOT_JOINED, .applicant = NOT_JOINED};
     weft_list_init(&made->node);
     weft_loop_watch(&made->watch);
     keep_alive(made);
@@ -208,10 +210,26 @@ static void welcome(branch *child, int agent) {
     }
 }
 
+// False if the agent must wait.
+static bool try_to_welcome(branch *child, int agent) {
+    bool must_wait = weft_agent.root && !weft_agent.root->has_place_for(agent);
+    child->applicant = must_wait ? agent : NOT_JOINED;
+    if (!must_wait)
+        welcome(child, agent);
+    return !must_wait;
+}
+
+void weft_tree_admit_waiting(void) {
+    weft_list_each_of (branch, child, &children, node) {
+        if (child->applicant != NOT_JOINED && !try_to_welcome(child, child->applicant))
+            return;
+    }
+}
+
 static void hear_child(branch *child, const weft_tree_message *message) {
     switch (message->kind) {
     case WEFT_TREE_JOIN:
-        welcome(child, message->agent);
+        try_to_welcome(child, message->agent);
         break;
     case WEFT_TREE_PUT:
     case WEFT_TREE_GET:

@@ -13,6 +13,9 @@ int weft_tree_join(const weft_addresses *address);
 // Lets children join, at the address in weft_own_invitation.
 int weft_tree_listen(void);
 
+// In the root: answers the agents that wait to join, as far as there are places for them now.
+void weft_tree_admit_waiting(void);
+
 // From now on, a neighbour is given up once its host has been silent for WEFT_TIMEOUT.
 int weft_tree_watch_neighbours(void);
 
