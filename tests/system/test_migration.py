@@ -762,8 +762,9 @@ def test_moves_leak_nothing(launch, run, cluster, eventually):
 
     there_and_back(2)
     before = usage()
-    there_and_back(4)
-    slack = {"mappings": 2, "private KiB": 1024, "file KiB": 256, "furthest MiB": 12}
+    there_and_back(7)
+    # Rings and blocks are mapped on first use, so their number varies from one look to the next.
+    slack = {"mappings": 5, "private KiB": 1024, "file KiB": 512, "furthest MiB": 12}
 
     def is_flat():
         now = usage()

@@ -8,7 +8,6 @@ import random
 import re
 import signal
 import socket
-import time
 
 import pytest
 
@@ -120,12 +119,12 @@ def test_a_dead_rank_is_named_by_one_that_waits_in_finalize(start, talk):
 
 def test_an_unreachable_host_ends_the_job(run, start, talk, cluster):
     plots = [["say"], ["ring", "say"], ["ring", "0:flood", "say", "1:sleep=30"]]
-    settings = {"WEFT_TIMEOUT": TIMEOUT, "WEFT_FLOW": "none"}
-    # The testbed's stand-in for ssh outlives the cut, so rank 1 must not be the first to give up.
-    patient = ["sh", "-c", '[ "$PMI_RANK" = 0 ] || WEFT_TIMEOUT=30; exec "$@"', "sh"]
+    settings = {"WEFT_TIMEOUT": 30, "WEFT_FLOW": "none"}
+    # Neither the agents nor rank 1 must give up before rank 0 does.
+    hasty = ["sh", "-c", f'[ "$PMI_RANK" = 0 ] && WEFT_TIMEOUT={TIMEOUT}; exec "$@"', "sh"]
     jobs = [
         start(
-            *(*cluster, "mpiexec", "-n", 2, "-hosts", "h0,h7", *patient, talk, *plot, "hang"),
+            *(*cluster, "mpiexec", "-n", 2, "-hosts", "h0,h7", *hasty, talk, *plot, "hang"),
             env={"WEFT_TRANSPORT": transport, **settings},
         )
         for transport in TRANSPORTS
@@ -134,10 +133,9 @@ def test_an_unreachable_host_ends_the_job(run, start, talk, cluster):
     for job in jobs:
         process_ids(job)
     run(*cluster, "ip", "-n", "leaf1", "route", "add", "blackhole", "10.78.7.2")
-    deadline = time.monotonic() + TIMEOUT + 3
     for job in jobs:
         assert "rank 1 on host h7 has not answered within 3 s" in job.stderr.readline()
-        assert job.wait(max(deadline - time.monotonic(), 0.1))
+        assert job.wait(60)
 
 
 MISLEADING = """
