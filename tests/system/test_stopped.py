@@ -65,12 +65,13 @@ def test_a_stopped_rank_goes_on_and_a_dead_one_is_named(launch):
 
 
 def test_a_host_that_is_cut_off_while_its_rank_is_stopped(run, start, program, cluster):
-    patient = ["sh", "-c", '[ "$PMI_RANK" = 0 ] || WEFT_TIMEOUT=30; exec "$@"', "sh"]
-    steps = [*patient, program("talk"), "1:say", "1:stop", "0:sleep=0.3", "ring"]
+    # Neither the agents nor rank 1 must give up before rank 0 does.
+    hasty = ["sh", "-c", f'[ "$PMI_RANK" = 0 ] && WEFT_TIMEOUT={TIMEOUT}; exec "$@"', "sh"]
+    steps = [*hasty, program("talk"), "1:say", "1:stop", "0:sleep=0.3", "ring"]
     jobs = [
         start(
             *(*cluster, "mpiexec", "-n", 2, "-hosts", "h0,h7", *steps),
-            env={"WEFT_TRANSPORT": name, "WEFT_TIMEOUT": TIMEOUT},
+            env={"WEFT_TRANSPORT": name, "WEFT_TIMEOUT": 30},
         )
         for name in TRANSPORTS
     ]
