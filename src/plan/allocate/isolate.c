@@ -73,7 +73,8 @@ static bool mark_uses(search *state) {
         bool rival = job->class == WEFT_SENSITIVE || allocator->request.class == WEFT_SENSITIVE;
         for (size_t j = 0; j < job->links.count; j++) {
             char *use = &state->uses[job->links.items[j]];
-            *use = WEFT_MAX(*use, rival ? BARRED : SHARED);
+            if (*use != BARRED)
+                *use = rival ? BARRED : SHARED;
         }
         barred |= rival;
     }
