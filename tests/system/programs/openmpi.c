@@ -1,6 +1,6 @@
 // Uses each sort of handle, constant and callback that Open MPI's ABI fixes, and what programs lean
-// on in Open MPI's behaviour. It passes there too, but for cancelling a null request, which Open MPI
-// allows only when it checks no parameters. Prints the name of the library that ran it.
+// on in Open MPI's behaviour. It passes there too, but for cancelling a null request, which Open
+// MPI allows only when it checks no parameters. Prints the name of the library that ran it.
 #include "check.h"
 
 #include <mpi.h>
