@@ -177,3 +177,21 @@ def test_srun_without_pmi_is_refused(cluster, hello):
 def test_doctor_tries_other_hosts(cluster):
     status, output = cluster("weft doctor --hosts h0,h3,h7")
     assert status == 0 and any("3 ranks" in line for line in output)
+
+
+def test_a_signal_from_slurm_reaches_each_rank_once(cluster, program, tmp_path):
+    """A busy host can hold up a copy for so long that it passes for a new signal."""
+    script = f"""mpiexec {program("signalled")} $1 &
+        until [ -e $1/0 ] && [ -e $1/1 ] && [ -e $1/2 ]; do sleep 0.1; done
+        scancel --signal=USR1 $SLURM_JOB_ID
+        wait $!"""
+    counts = []
+    for attempt in range(4):
+        folder = tmp_path / str(attempt)
+        folder.mkdir()
+        status, output = cluster(f"{ALLOCATION} sh -c {shlex.quote(script)} sh {folder}")
+        assert status == 0 and len(output) == 3, output
+        counts += output
+        if output == ["1"] * 3:
+            return
+    pytest.fail(f"ranks got {counts} signals")

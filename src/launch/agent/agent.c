@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "engine/core/identity.h"
 #include "launch/agent/callers.h"
 #include "launch/agent/guard.h"
 #include "launch/agent/input.h"
@@ -69,14 +70,27 @@ static void reap(void) {
     }
 }
 
+// A signal that Slurm sends to the supervisor, which is not its task, goes to every process of the
+// step. So the ranks have it already, and for a while it is not passed on.
+static const double echo_seconds = 1;
+static uint64_t echo_ends[NSIG];
+
+static void pass_on_signal(int signal) {
+    if (signal <= 0 || signal >= NSIG || weft_now() >= echo_ends[signal])
+        weft_ranks_signal(signal);
+}
+
 static void on_signal(weft_watch *watch) {
     struct signalfd_siginfo caught;
     if (read(watch->descriptor, &caught, sizeof caught) <= 0)
         return;
-    if (caught.ssi_signo == SIGCHLD)
+    if (caught.ssi_signo == SIGCHLD) {
         reap();
-    else
-        report_signal((int)caught.ssi_signo);
+        return;
+    }
+    if (weft_is_slurm((pid_t)caught.ssi_pid))
+        echo_ends[caught.ssi_signo] = weft_deadline(echo_seconds);
+    report_signal((int)caught.ssi_signo);
 }
 
 int weft_agent_start(bool spawned) {
@@ -127,7 +141,7 @@ void weft_agent_obey(const weft_tree_message *order) {
         start_ranks(order);
         break;
     case WEFT_ORDER_SIGNAL:
-        weft_ranks_signal(order->number);
+        pass_on_signal(order->number);
         break;
     case WEFT_ORDER_INPUT:
         weft_input_feed(order);

@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -106,9 +107,19 @@ static _Noreturn void leave(int status) {
     _exit(status);
 }
 
+enum { SLURM_HEAD_START_MS = 100 };
+
+bool weft_is_slurm(pid_t sender) {
+    WEFT_SCOPED char *path = weft_format("/proc/%d/comm", sender), *name = NULL;
+    return !weft_read_text(path, 1, &name) && !strcmp(name, "slurmstepd\n");
+}
+
 static void handle_signals(pid_t supervisor) {
     struct signalfd_siginfo caught;
     while (read(weft_guard.signals, &caught, sizeof caught) > 0) {
+        // If the supervisor gets Slurm's signal too, it must see that one first.
+        if (caught.ssi_signo != SIGCHLD && weft_is_slurm((pid_t)caught.ssi_pid))
+            poll(NULL, 0, SLURM_HEAD_START_MS);
         if (caught.ssi_signo != SIGCHLD)
             weft_signal_child(supervisor, (int)caught.ssi_signo);
         if (caught.ssi_signo == SIGTSTP)

@@ -29,6 +29,9 @@ bool weft_signal_child(pid_t child, int signal);
 bool weft_signal_group(pid_t group, int signal);
 bool weft_has_child_in_group(pid_t group);
 
+// Whether a signal came from the process that runs a step of Slurm's.
+bool weft_is_slurm(pid_t sender);
+
 // Kills and reaps this process's descendants, if they are all the job's. `is_spared` may be NULL.
 void weft_kill_descendants(bool (*is_spared)(pid_t child));
 
