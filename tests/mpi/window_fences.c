@@ -60,6 +60,34 @@ static void pass_round(const window *in, int round) {
     check_all(values, count, round + (left + ranks - 1) % ranks + 1);
 }
 
+static MPI_Group group_of_one(const window *in, int member) {
+    MPI_Group all, one;
+    MPI_Win_get_group(in->win, &all);
+    MPI_Group_incl(all, 1, &member, &one);
+    MPI_Group_free(&all);
+    return one;
+}
+
+// The other ranks go on to the next fence, which must not end rank 0's wait for a late origin.
+static void fence_during_exposure(const window *in) {
+    int value = -1;
+    if (rank == 0) {
+        MPI_Group origin = group_of_one(in, 1);
+        MPI_Win_post(origin, 0, in->win);
+        MPI_Win_wait(in->win);
+        CHECK_EQ(*in->memory, value);
+        MPI_Group_free(&origin);
+    } else if (rank == 1) {
+        MPI_Group target = group_of_one(in, 0);
+        MPI_Win_start(target, 0, in->win);
+        usleep(20000);
+        MPI_Put(&value, 1, MPI_INT, 0, place(in, 0, 0), 1, MPI_INT, in->win);
+        MPI_Win_complete(in->win);
+        MPI_Group_free(&target);
+    }
+    MPI_Win_fence(0, in->win);
+}
+
 // The program's own loads wait for the fence too.
 static void load_from_neighbour(void) {
     window in = open_window(ALLOCATED, 1);
@@ -87,6 +115,7 @@ int main(void) {
                 ask_for_module(in.win, "messages");
             pass_round(&in, round);
         }
+        fence_during_exposure(&in);
         close_window(&in);
     }
     load_from_neighbour();

@@ -63,7 +63,10 @@ static void open_gate(weft_window *window) {
             weft_target_await_gate(target);
 }
 
+// A rank that this one has not accessed may still be in MPI_Win_wait, which would take a mark for
+// an origin's MPI_Win_complete. So a first gate holds the mark back until that rank is here too.
 static int exchange_marks(weft_window *window) {
+    open_gate(window);
     for (int i = 1; i < window->size; i++)
         weft_target_admit(weft_target_of(window, (window->rank + i) % window->size));
     bool marks_itself = weft_target_of(window, window->rank)->engaged;
