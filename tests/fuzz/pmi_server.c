@@ -1,6 +1,6 @@
 // The input is all that one of a job's two ranks ever sends to its agent, and the other repeats it.
 // sources: launch/agent/pmi/server.c launch/agent/pmi/keys.c
-// sources: launch/agent/pmi/barrier.c launch/agent/loop.c
+// sources: launch/agent/pmi/barrier.c launch/agent/loop.c launch/agent/tree/message.c
 #include <unistd.h>
 
 #include "fuzz/fuzz.h"

@@ -158,8 +158,11 @@ void weft_copy_input(int source, int sink) {
     static int ends[2];
     ends[0] = source;
     ends[1] = sink;
-    if (weft_thread_create(&(pthread_t){0}, copy_input, ends))
+    pthread_t thread;
+    if (weft_thread_create(&thread, copy_input, ends))
         close(sink);
+    else
+        pthread_detach(thread);
 }
 
 static _Noreturn void guard(pid_t supervisor) {
