@@ -26,6 +26,7 @@
 // A cut is by half the share of packets that were lost, within these bounds. TCP's own backing off
 // hides losses, so cuts in a row also grow.
 static const double LEAST_CUT = 0.04, MOST_CUT = 0.25, CUT_GROWTH = 1.3;
+static const double MOST_FIRST_CUT = 0.08; // one batch may have lost much by chance
 
 // Each raise is half as large again as the one before.
 static const double FIRST_RAISE = 0.01, MOST_RAISE = 0.25;
@@ -196,7 +197,8 @@ static void cut_rate(double lost_share, double batch_seconds) {
                     .bytes = current.bytes};
     bool is_in_a_row = !current.raises && !clean_batches;
     double least = fmax(LEAST_CUT, is_in_a_row ? CUT_GROWTH * current.cut : 0);
-    next.cut = fmin(fmax(lost_share / 2, least), MOST_CUT);
+    bool follows_a_cut = is_in_a_row && current.stage == CUT_BACK;
+    next.cut = fmin(fmax(lost_share / 2, least), follows_a_cut ? MOST_CUT : MOST_FIRST_CUT);
     next.rate = current.rate * (1 - next.cut);
     bool was_too_bold = current.raises && next.rate > CROWDED_SHARE * next.peak;
     next.patience = LEAST_PATIENCE;
